@@ -1,0 +1,73 @@
+"""Where each kind that the hub reads or writes lives in a Kubernetes API."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hub.api.keys import KUEUE
+
+
+class Key(NamedTuple):
+    """Names an object within its kind. The namespace of a cluster-scoped object is empty."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    group: str
+    version: str
+    kind: str
+    plural: str
+    namespaced: bool = False
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def root(self) -> str:
+        return f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        scope = f"namespaces/{namespace}" if namespace else ""
+        return "/".join(filter(None, (self.root, scope, self.plural, name, subresource)))
+
+
+def _kueue(kind: str, plural: str, *, namespaced: bool = False) -> Resource:
+    return Resource(KUEUE, "v1beta2", kind, plural, namespaced)
+
+
+WORKLOADS = _kueue("Workload", "workloads", namespaced=True)
+LOCAL_QUEUES = _kueue("LocalQueue", "localqueues", namespaced=True)
+CLUSTER_QUEUES = _kueue("ClusterQueue", "clusterqueues")
+RESOURCE_FLAVORS = _kueue("ResourceFlavor", "resourceflavors")
+ADMISSION_CHECKS = _kueue("AdmissionCheck", "admissionchecks")
+MULTIKUEUE_CONFIGS = _kueue("MultiKueueConfig", "multikueueconfigs")
+MULTIKUEUE_CLUSTERS = _kueue("MultiKueueCluster", "multikueueclusters")
+WORKLOAD_PRIORITY_CLASSES = _kueue("WorkloadPriorityClass", "workloadpriorityclasses")
+COHORTS = _kueue("Cohort", "cohorts")
+TOPOLOGIES = _kueue("Topology", "topologies")
+PROVISIONING_REQUEST_CONFIGS = _kueue("ProvisioningRequestConfig", "provisioningrequestconfigs")
+
+NAMESPACES = Resource("", "v1", "Namespace", "namespaces")
+NODES = Resource("", "v1", "Node", "nodes")
+PODS = Resource("", "v1", "Pod", "pods", namespaced=True)
+SECRETS = Resource("", "v1", "Secret", "secrets", namespaced=True)
+SERVICES = Resource("", "v1", "Service", "services", namespaced=True)
+SERVICE_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", namespaced=True)
+LIMIT_RANGES = Resource("", "v1", "LimitRange", "limitranges", namespaced=True)
+JOBS = Resource("batch", "v1", "Job", "jobs", namespaced=True)
+PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses")
+RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "RuntimeClass", "runtimeclasses")
+CRDS = Resource("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions")
+CLUSTER_ROLES = Resource("rbac.authorization.k8s.io", "v1", "ClusterRole", "clusterroles")
+CLUSTER_ROLE_BINDINGS = Resource(
+    "rbac.authorization.k8s.io", "v1", "ClusterRoleBinding", "clusterrolebindings"
+)
+MUTATING_WEBHOOKS = Resource(
+    "admissionregistration.k8s.io", "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"
+)

@@ -1,0 +1,165 @@
+"""The configuration file.
+
+Keys are Kueue's wherever the meaning is the same, so that its file loads. A key that the hub
+knows but does not act on yields a warning, and any other is an error: nothing is ignored in silence.
+"""
+
+import difflib
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from hub.errors import ConfigError
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = r"(\d{1,9}(?:\.\d+)?)(ns|us|µs|ms|s|m|h)"
+
+
+def _duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    text = str(value)
+    if text != "0" and not re.fullmatch(f"({_DURATION_PART})+", text):
+        raise ValueError(f"{value!r} is not a duration, such as 30s, 5m or 1h30m")
+    return timedelta(seconds=sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, text)))
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+_LabelValue = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True)
+
+
+class MultiKueue(_Section):
+    origin: _LabelValue | None = None
+    gc_interval: Duration = timedelta(minutes=1)
+    kubeconfig_directory: Path = Path("/etc/multikueue/kubeconfigs")
+
+
+class Config(_Section):
+    api_version: Literal["config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1beta2"] | None = None
+    kind: Literal["Configuration"] | None = None
+    namespace: Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")] = (
+        "kueue-system"
+    )
+    multi_kueue: MultiKueue = MultiKueue()
+
+
+_HTTP = "use --http-address"
+_NOT_NEEDED = "the hub needs no such setting"
+_UNSUPPORTED = "the hub does not support it"
+_NO_EFFECT = {
+    path: why
+    for why, paths in {
+        _HTTP: "health.healthProbeBindAddress health.readinessEndpointName health.livenessEndpointName "
+        "metrics.bindAddress",
+        "use --https-address": "webhook.port webhook.host visibilityServer.bindAddress "
+        "visibilityServer.bindPort",
+        "the hub keeps its own certificate": "webhook.certDir internalCertManagement.enable "
+        "internalCertManagement.webhookServiceName internalCertManagement.webhookSecretName",
+        "the leader holds a lease in Postgres": "leaderElection.leaderElect leaderElection.resourceName "
+        "leaderElection.resourceNamespace leaderElection.resourceLock leaderElection.leaseDuration "
+        "leaderElection.renewDeadline leaderElection.retryPeriod",
+        _NOT_NEEDED: "controller.groupKindConcurrency controller.cacheSyncTimeout clientConnection.qps "
+        "clientConnection.burst pprofBindAddress",
+        "the hub queues batch/job only": "integrations.frameworks integrations.externalFrameworks "
+        "integrations.podOptions multiKueue.externalFrameworks",
+        _UNSUPPORTED: "tls.minVersion tls.cipherSuites tls.curvePreferences integrations.labelKeysToCopy "
+        "manageJobsWithoutQueueName managedJobsNamespaceSelector featureGates "
+        "metrics.enableClusterQueueResources metrics.customLabels metrics.localQueueMetrics "
+        "queueVisibility.clusterQueues.maxCount queueVisibility.updateIntervalSeconds "
+        "waitForPodsReady.enable waitForPodsReady.timeout waitForPodsReady.recoveryTimeout "
+        "waitForPodsReady.blockAdmission waitForPodsReady.requeuingStrategy.timestamp "
+        "waitForPodsReady.requeuingStrategy.backoffLimitCount "
+        "waitForPodsReady.requeuingStrategy.backoffBaseSeconds "
+        "waitForPodsReady.requeuingStrategy.backoffMaxSeconds "
+        "fairSharing.enable fairSharing.preemptionStrategies admissionFairSharing.usageHalfLifeTime "
+        "admissionFairSharing.usageSamplingInterval admissionFairSharing.resourceWeights "
+        "resources.excludeResourcePrefixes resources.transformations resources.quotaCheckStrategy "
+        "resources.deviceClassMappings objectRetentionPolicies.workloads.afterFinished "
+        "objectRetentionPolicies.workloads.afterDeactivatedByKueue multiKueue.workerLostTimeout "
+        "multiKueue.dispatcherName multiKueue.incrementalDispatcherConfig.stepSize "
+        "multiKueue.clusterProfile.accessProviders multiKueue.clusterProfile.credentialsProviders",
+    }.items()
+    for path in paths.split()
+}
+
+
+def load(path: Path | None) -> tuple[Config, list[str]]:
+    """The configuration, and a warning for each key that has no effect."""
+    if path is None:
+        return Config(), []
+    warnings: list[str] = []
+    try:
+        return Config.model_validate(_effective(_read(path), "", warnings)), warnings
+    except ValidationError as error:
+        problems = "; ".join(
+            f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}"
+            for e in error.errors()
+        )
+        raise ConfigError(f"{path}: {problems}") from None
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """YAML lets the last of two equal keys win, which would drop settings without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in names[:index]:
+                raise ConfigError(f"line {key.start_mark.line + 1}: key {key.value!r} is given twice")
+        return super().construct_mapping(node, deep)
+
+
+def _read(path: Path) -> object:
+    try:
+        documents = [d for d in yaml.load_all(path.read_bytes(), _StrictLoader) if d is not None]
+    except OSError as error:
+        raise ConfigError(f"cannot read the configuration: {error.strerror}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise ConfigError(f"not valid YAML: {error}") from None
+    if len(documents) > 1:
+        raise ConfigError(f"expected one YAML document, found {len(documents)}")
+    return documents[0] if documents else {}
+
+
+def _paths(section: type[_Section], prefix: str = "") -> Iterator[str]:
+    for field in section.model_fields.values():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, _Section):
+            yield from _paths(field.annotation, f"{prefix}{field.alias}.")
+        else:
+            yield f"{prefix}{field.alias}"
+
+
+def _effective(section: object, prefix: str, warnings: list[str]) -> dict[str, Any]:
+    """The part of `section` that the hub acts on."""
+    if not isinstance(section, dict):
+        raise ConfigError(f"{prefix.rstrip('.') or 'the file'} must hold keys and values")
+    settings = set(_paths(Config))
+    known = {p[len(prefix) :].partition(".")[0] for p in (*settings, *_NO_EFFECT) if p.startswith(prefix)}
+    kept: dict[str, Any] = {}
+    for key, value in section.items():
+        path = f"{prefix}{key}"
+        if key not in known:
+            similar = difflib.get_close_matches(str(key), known, n=1)
+            hint = f"did you mean {prefix}{similar[0]}?" if similar else "see docs/configuration.md"
+            raise ConfigError(f"unknown key {path}; {hint}")
+        if value is None:
+            continue
+        if path in settings:
+            kept[key] = value
+        elif path in _NO_EFFECT:
+            warnings.append(f"{path} has no effect: {_NO_EFFECT[path]}")
+        elif inner := _effective(value, f"{path}.", warnings):
+            kept[key] = inner
+    return kept

@@ -1,0 +1,1 @@
+"""The loops. Data flows one way through them: observe, decide, commit, act."""

@@ -1,0 +1,58 @@
+"""The hub's own errors. Their messages are written for users and never hold credentials."""
+
+
+class HubError(Exception):
+    """Something that a user can understand and mend. Commands print it without a traceback."""
+
+
+class ConfigError(HubError):
+    """A flag, an environment variable or the configuration file is wrong."""
+
+
+class InvalidObjectError(HubError):
+    """A Kubernetes object holds a value that the hub cannot work with."""
+
+
+class SandboxError(HubError):
+    """The local fleet could not be started, found or stopped."""
+
+
+class DatabaseError(HubError):
+    """Postgres could not be reached, or refused a statement. Whether a commit landed is unknown."""
+
+
+class LeaseLostError(HubError):
+    """Another replica leads now."""
+
+
+class ClusterError(HubError):
+    """A call to an API server failed. `status` is the HTTP status, or 0 when no answer came."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def refused(self) -> bool:
+        """The server understood the request and said no, so repeating it will not help."""
+        return self.status in (400, 403, 404, 405, 413, 422)
+
+
+class NotFoundError(ClusterError):
+    """The object, its namespace or its kind does not exist."""
+
+
+class ConflictError(ClusterError):
+    """The object exists already, or is no longer the one that the caller saw."""
+
+
+class KubeconfigError(HubError):
+    """A kubeconfig yields no client."""
+
+
+class MissingKubeconfigError(KubeconfigError):
+    """The Secret or file that should hold a worker's kubeconfig cannot be read."""
+
+
+class InsecureKubeconfigError(KubeconfigError):
+    """A worker's kubeconfig would make the hub run a program, read a file or skip TLS."""

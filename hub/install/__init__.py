@@ -1,0 +1,1 @@
+"""The objects that the hub needs on the manager and on workers."""

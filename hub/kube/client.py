@@ -1,0 +1,244 @@
+"""Calls to one API server, as raw JSON.
+
+Every failure becomes a `ClusterError`. Every update and delete carries the UID of the object
+that the caller saw, so it can never hit another object that has since taken the name.
+"""
+
+import ssl
+import urllib.request
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Literal
+from urllib.parse import urlencode, urlsplit
+
+import aiohttp
+import orjson
+from kubernetes.aio.client.configuration import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
+
+from hub.api.keys import FIELD_MANAGER
+from hub.api.meta import Meta, key_of
+from hub.api.model import Json
+from hub.api.resources import Key, Resource
+from hub.errors import ClusterError, ConflictError, NotFoundError
+
+CALL_SECONDS = 15
+WATCH_SECONDS = 120
+_PAGE_SIZE = 500
+_LONGEST_MESSAGE = 1000
+_WRITER = {"fieldManager": FIELD_MANAGER}
+
+
+def _is_passing(error: BaseException) -> bool:
+    """Overload, or a kept-alive connection that the server had closed. Time-outs are not retried."""
+    if not isinstance(error, ClusterError):
+        return False
+    dropped = isinstance(error.__cause__, aiohttp.ServerDisconnectedError | ConnectionResetError)
+    return dropped or error.status in (429, 500, 503)
+
+
+async def _refuse_redirects(
+    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """A worker must not be able to point the hub at another host."""
+    response = await handler(request)
+    if 300 <= response.status < 400:
+        response.close()
+        raise ClusterError("the server answered with a redirect", response.status)
+    return response
+
+
+class Cluster:
+    def __init__(self, configuration: Configuration) -> None:
+        self.server = configuration.host
+        if not configuration.proxy and not urllib.request.proxy_bypass(urlsplit(self.server).netloc):
+            configuration.proxy = urllib.request.getproxies().get("https")
+        # With trust_env, aiohttp looks up the proxy and ~/.netrc in a thread for every request.
+        configuration.client_session_kwargs = {
+            "trust_env": False,
+            "read_bufsize": 2**16,
+            "middlewares": (_refuse_redirects,),
+        }
+        self._configuration = configuration
+        self._transport = RESTClientObject(configuration)  # type: ignore[no-untyped-call]
+        self._closed = False
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._transport.close()
+
+    async def get(self, resource: Resource, key: Key) -> Json | None:
+        try:
+            return await self.call("GET", resource.path(*key))
+        except NotFoundError:
+            return None
+
+    async def pages(
+        self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
+    ) -> AsyncIterator[Json]:
+        """A consistent list, one page at a time."""
+        query = {"limit": str(_PAGE_SIZE), **(selectors or {})}
+        while True:
+            page = await self.call("GET", resource.path(namespace), query=query)
+            yield page
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    async def create(self, resource: Resource, manifest: Json) -> Json:
+        path = resource.path(manifest["metadata"].get("namespace", ""))
+        return await self.call("POST", path, manifest, query=_WRITER)
+
+    async def apply(self, resource: Resource, manifest: Json) -> Json:
+        """Server-side apply, for the objects that `hub install` owns."""
+        return await self.call(
+            "PATCH",
+            resource.path(*key_of(manifest)),
+            manifest,
+            query=_WRITER | {"force": "true"},
+            content_type="application/apply-patch+yaml",
+        )
+
+    async def patch(
+        self, resource: Resource, seen: Meta, changes: Json, subresource: str = "", *, if_unchanged: bool = True
+    ) -> Json:
+        """A merge patch. With `if_unchanged` it fails unless the object is still as `seen`."""
+        guard = {"uid": seen.uid} | ({"resourceVersion": seen.resource_version} if if_unchanged else {})
+        return await self.call(
+            "PATCH",
+            resource.path(*seen.key, subresource),
+            changes | {"metadata": changes.get("metadata", {}) | guard},
+            query=_WRITER,
+            content_type="application/merge-patch+json",
+        )
+
+    async def delete(
+        self,
+        resource: Resource,
+        seen: Meta,
+        propagation: Literal["Foreground", "Background"] = "Background",
+        grace_seconds: int | None = None,
+    ) -> None:
+        """Succeeds also when the object is gone already."""
+        options = {
+            "propagationPolicy": propagation,
+            "preconditions": {"uid": seen.uid},
+            "gracePeriodSeconds": grace_seconds,
+        }
+        try:
+            await self.call("DELETE", resource.path(*seen.key), options)
+        except (NotFoundError, ConflictError):
+            return
+
+    async def serves(self, resource: Resource) -> bool:
+        try:
+            listing = await self.call("GET", resource.root)
+        except NotFoundError:
+            return False
+        return any(entry["name"] == resource.plural for entry in listing.get("resources", ()))
+
+    @retry(
+        retry=retry_if_exception(_is_passing),
+        stop=stop_after_attempt(3),
+        wait=wait_exponential(multiplier=0.1),
+        reraise=True,
+    )
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> Json:
+        with self._translated():
+            response = await self._send(method, path, query, CALL_SECONDS, body, content_type)
+            return _object(await response.read())
+
+    async def watch(
+        self, resource: Resource, namespace: str, selectors: Mapping[str, str], version: str
+    ) -> AsyncIterator[Json]:
+        """Returns once the watch is open. The server ends it in time; if it does not, that is a failure."""
+        query = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(WATCH_SECONDS),
+            **selectors,
+        }
+        with self._translated():
+            response = await self._send("GET", resource.path(namespace), query, WATCH_SECONDS + CALL_SECONDS)
+        return self._events(response)
+
+    async def _events(self, response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
+        with self._translated():
+            try:
+                rest = b""
+                async for chunk in response.content.iter_any():
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    for line in lines:
+                        event = _object(line)
+                        if event.get("type") == "ERROR":
+                            raise _refusal(event["object"].get("code", 500), event["object"])
+                        yield event
+            finally:
+                response.close()
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None,
+        seconds: float,
+        body: Json | None = None,
+        content_type: str = "application/json",
+    ) -> aiohttp.ClientResponse:
+        if self._closed:
+            raise ClusterError(f"the connection to {self.server} is closed")
+        headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": FIELD_MANAGER}
+        if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
+            headers["Authorization"] = token
+        url = f"{self.server}{path}?{urlencode(query)}" if query else f"{self.server}{path}"
+        timeout = aiohttp.ClientTimeout(total=seconds, connect=CALL_SECONDS)
+        answer = await self._transport.request(  # type: ignore[no-untyped-call]
+            method, url, headers, body, _request_timeout=timeout
+        )
+        response: aiohttp.ClientResponse = answer.response
+        if response.status >= 400:
+            content = await response.read()
+            try:
+                status = _object(content)
+            except ClusterError:
+                status = {"message": content.decode(errors="replace")}
+            raise _refusal(response.status, status)
+        return response
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError as error:
+            raise ClusterError(f"{self.server} did not answer in time") from error
+        except aiohttp.ClientResponseError as error:
+            # Its text would include the proxy's URL, which may hold a password.
+            raise ClusterError(f"cannot reach {self.server}: {error.message}") from error
+        except (aiohttp.ClientError, ssl.SSLError, OSError) as error:
+            cause = getattr(error, "certificate_error", None) or getattr(error, "os_error", None) or error
+            raise ClusterError(f"cannot reach {self.server}: {str(cause) or 'connection closed'}") from error
+
+
+def _object(content: bytes) -> Json:
+    try:
+        value: Any = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        value = None
+    if not isinstance(value, dict):
+        raise ClusterError("the server's answer is not a Kubernetes object")
+    return value
+
+
+def _refusal(code: int, status: Json) -> ClusterError:
+    message = str(status.get("message") or "").strip()[:_LONGEST_MESSAGE] or f"HTTP status {code}"
+    return {404: NotFoundError, 409: ConflictError}.get(code, ClusterError)(message, code)

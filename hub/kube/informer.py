@@ -1,0 +1,178 @@
+"""A cache of one kind, kept current by a list and a watch.
+
+The cache never goes back in time, and an object leaves it only when the server has said that it
+is gone. Controllers rely on both when they read absence as deletion.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from typing import Generic, NoReturn, TypeVar
+
+import structlog
+
+from hub.api.meta import key_of
+from hub.api.model import Json
+from hub.api.resources import Key, Resource
+from hub.errors import ClusterError
+from hub.kube.client import Cluster
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_EXPIRED = 410
+_SHORTEST_WATCH_SECONDS = 1
+_LONGEST_RETRY_SECONDS = 5
+
+
+class Informer(Generic[T]):
+    def __init__(
+        self,
+        cluster: Cluster,
+        resource: Resource,
+        parse: Callable[[Json], T],
+        on_change: Callable[[T | None, T | None], None] = lambda old, new: None,
+        *,
+        index: Callable[[T], Hashable | None] = lambda value: None,
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+    ) -> None:
+        self.resource = resource
+        self._cluster = cluster
+        self._parse = parse
+        self._on_change = on_change
+        self._index = index
+        self._namespace = namespace
+        self._selectors = {k: v for k, v in (("labelSelector", labels), ("fieldSelector", fields)) if v}
+        self._entries: dict[Key, tuple[int, T]] = {}
+        self._indexed: dict[Hashable, list[Key]] = {}
+        self._version = 0
+        self._events: AsyncIterator[Json] | None = None
+
+    def get(self, key: Key) -> T | None:
+        entry = self._entries.get(key)
+        return entry[1] if entry else None
+
+    def named(self, name: str) -> T | None:
+        return self.get(Key(self._namespace, name))
+
+    def lookup(self, indexed_by: Hashable) -> list[T]:
+        return [self._entries[key][1] for key in self._indexed.get(indexed_by, ())]
+
+    def __iter__(self) -> Iterator[T]:
+        return iter([value for _, value in self._entries.values()])
+
+    def wrote(self, manifest: Json) -> None:
+        """Takes in the answer to a write, so that the next decision need not wait for the watch."""
+        if _version(manifest) <= self._version:
+            return
+        metadata = manifest["metadata"]
+        # Dropping the last finalizer deletes the object, and the watch will say so.
+        if "deletionTimestamp" not in metadata or metadata.get("finalizers"):
+            self._put(manifest)
+
+    async def open(self) -> None:
+        """Returns once the cache is fresh and the watch is open."""
+        await self._list()
+        await self._watch()
+
+    async def follow(self) -> NoReturn:
+        """Applies changes until the watch breaks, and raises the cause."""
+        clock = asyncio.get_running_loop().time
+        short_watches = 0
+        while True:
+            started = clock()
+            try:
+                await self._drain()
+            except ClusterError as error:
+                if error.status != _EXPIRED:
+                    raise
+                await self._list()
+            short_watches = short_watches + 1 if clock() - started < _SHORTEST_WATCH_SECONDS else 0
+            if short_watches == 3:
+                raise ClusterError(f"the watch on {self.resource.plural} keeps ending at once")
+
+    async def follow_forever(self) -> NoReturn:
+        """For the manager, which the hub cannot do without."""
+        clock = asyncio.get_running_loop().time
+        delay = 0.0
+        while True:
+            started = clock()
+            try:
+                await self.follow()
+            except ClusterError as error:
+                lasted = clock() - started > _LONGEST_RETRY_SECONDS
+                delay = 0.1 if lasted else min(2 * delay + 0.1, _LONGEST_RETRY_SECONDS)
+                log.warning("watch broke", resource=self.resource.plural, error=str(error))
+                await asyncio.sleep(delay)
+
+    async def _list(self) -> None:
+        listed: set[Key] = set()
+        version = 0
+        async for page in self._cluster.pages(self.resource, self._namespace, self._selectors):
+            version = _version(page)
+            if version < self._version:
+                # The cluster was restored from a backup, so the versions in the cache mean nothing.
+                self._version = 0
+                self._entries = {key: (0, value) for key, (_, value) in self._entries.items()}
+            for manifest in page["items"] or ():
+                listed.add(key_of(manifest))
+                self._put(manifest)
+        for key in self._entries.keys() - listed:
+            self._remove(key, version)
+        self._version = version
+
+    async def _watch(self) -> AsyncIterator[Json]:
+        if self._events is None:
+            version = str(self._version)
+            self._events = await self._cluster.watch(self.resource, self._namespace, self._selectors, version)
+        return self._events
+
+    async def _drain(self) -> None:
+        try:
+            async for event in await self._watch():
+                manifest = event["object"]
+                if event["type"] == "DELETED":
+                    self._remove(key_of(manifest), _version(manifest))
+                elif event["type"] != "BOOKMARK":
+                    self._put(manifest)
+                self._version = _version(manifest)
+        finally:
+            self._events = None
+
+    def _put(self, manifest: Json) -> None:
+        key, version = key_of(manifest), _version(manifest)
+        if key in self._entries and self._entries[key][0] >= version:
+            return
+        manifest["metadata"].pop("managedFields", None)
+        try:
+            new = self._parse(manifest)
+        except Exception:
+            # One bad object must not stop the watch, and unreadable is not gone: the old value stays.
+            log.exception("cannot read an object", kind=self.resource.kind, name=str(key))
+            return
+        old = self._pop(key)
+        self._entries[key] = (version, new)
+        if (indexed_by := self._index(new)) is not None:
+            self._indexed.setdefault(indexed_by, []).append(key)
+        self._on_change(old, new)
+
+    def _remove(self, key: Key, version: int) -> None:
+        if key in self._entries and self._entries[key][0] <= version:
+            self._on_change(self._pop(key), None)
+
+    def _pop(self, key: Key) -> T | None:
+        if key not in self._entries:
+            return None
+        _, value = self._entries.pop(key)
+        if (indexed_by := self._index(value)) is not None:
+            self._indexed[indexed_by].remove(key)
+            if not self._indexed[indexed_by]:
+                del self._indexed[indexed_by]
+        return value
+
+
+def _version(manifest: Json) -> int:
+    """Within one resource, Kubernetes' versions are integers that only grow."""
+    return int(manifest["metadata"]["resourceVersion"])

@@ -1,0 +1,172 @@
+"""Clients from kubeconfigs.
+
+The manager's kubeconfig belongs to whoever runs the hub, and may do all that kubectl allows. A
+worker's comes from whoever can write a Secret, so it never meets the library's loader, which
+would run programs and read files. Errors name the place of a fault and never quote the text.
+"""
+
+import base64
+import os
+import re
+import ssl
+import tempfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import yaml
+from kubernetes.aio.client.configuration import Configuration
+from kubernetes.aio.config.config_exception import ConfigException
+from kubernetes.aio.config.incluster_config import load_incluster_config
+from kubernetes.aio.config.kube_config import load_kube_config
+
+from hub.api.model import Json
+from hub.errors import ConfigError, InsecureKubeconfigError, KubeconfigError
+from hub.kube.client import Cluster
+
+_UNSAFE = {
+    "cluster": {
+        "certificate-authority": "would read a file; use certificate-authority-data",
+        "insecure-skip-tls-verify": "would skip TLS checks",
+    },
+    "user": {
+        "exec": "would run a program",
+        "auth-provider": "would run a plugin",
+        "tokenFile": "would read a file; use token",
+        "client-certificate": "would read a file; use client-certificate-data",
+        "client-key": "would read a file; use client-key-data",
+        "username": "is basic authentication; use a token or a client certificate",
+        "password": "is basic authentication; use a token or a client certificate",
+    },
+}
+_HOST = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|[0-9a-fA-F:.]+")
+
+
+async def connect_manager(path: str | None) -> Cluster:
+    """From `path` (a list, as in KUBECONFIG), else the pod's service account, else ~/.kube/config."""
+    configuration = Configuration()
+    in_cluster = not path and "KUBERNETES_SERVICE_HOST" in os.environ
+    path = path or os.fspath(Path.home() / ".kube" / "config")
+    try:
+        if in_cluster:
+            load_incluster_config(configuration)  # type: ignore[no-untyped-call]
+        else:
+            _require_file(path)
+            loader = await load_kube_config(path, None, configuration, False)  # type: ignore[no-untyped-call]
+            if loader._user and "exec" in loader._user:
+                # The library runs a credential program once; this runs it again when the token expires.
+                configuration.refresh_api_key_hook = _renewer(loader)
+        return Cluster(configuration)
+    except yaml.YAMLError as error:
+        raise ConfigError(f"kubeconfig {path}: {_yaml_problem(error)}") from None
+    except (ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
+        source = "the pod's service account" if in_cluster else f"kubeconfig {path}"
+        raise ConfigError(f"cannot use {source}: {error}") from None
+
+
+def _require_file(paths: str) -> None:
+    if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
+        raise ConfigError(f"no kubeconfig at {paths}; set KUBECONFIG or pass --kubeconfig")
+
+
+def _renewer(loader: Any) -> Any:
+    async def renew(configuration: Configuration) -> None:
+        if hasattr(loader, "exec_plugin_expiry"):
+            await loader.load_and_set(configuration)
+
+    return renew
+
+
+def connect_worker(kubeconfig: bytes) -> Cluster:
+    """Builds a client without running, reading or contacting anything."""
+    try:
+        document = yaml.safe_load(kubeconfig)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise KubeconfigError(f"invalid kubeconfig: {_yaml_problem(error)}") from None
+    if not isinstance(document, dict):
+        raise KubeconfigError("invalid kubeconfig: it is not a YAML mapping")
+    clusters, users = _entries(document, "cluster"), _entries(document, "user")
+    contexts = _entries(document, "context")
+    for section, entries in (("cluster", clusters), ("user", users)):
+        for name, entry in entries.items():
+            for field, why in _UNSAFE[section].items():
+                if entry.get(field) not in (None, "", False):
+                    raise InsecureKubeconfigError(f"{section} {name!r} sets {field}, which {why}")
+    context = _chosen(contexts, document.get("current-context"), "current-context")
+    cluster = _chosen(clusters, context.get("cluster"), "the current context's cluster")
+    user = _chosen(users, context["user"], "the current context's user") if context.get("user") else {}
+    return _client(cluster, user)
+
+
+def _yaml_problem(error: Exception) -> str:
+    mark = getattr(error, "problem_mark", None)
+    return "not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
+
+
+def _entries(document: Json, section: str) -> dict[str, Json]:
+    listed = document.get(f"{section}s") or []
+    if not isinstance(listed, list) or not all(
+        isinstance(entry, dict) and isinstance(entry.get(section) or {}, dict) for entry in listed
+    ):
+        raise KubeconfigError(f"invalid kubeconfig: {section}s is not a list of named entries")
+    return {str(entry.get("name")): entry.get(section) or {} for entry in listed}
+
+
+def _chosen(entries: dict[str, Json], name: object, what: str) -> Json:
+    if str(name) not in entries:
+        raise KubeconfigError(f"invalid kubeconfig: {what} is {'not defined' if name else 'not set'}")
+    return entries[str(name)]
+
+
+def _text(entry: Json, field: str) -> str:
+    value = entry.get(field) or ""
+    if not isinstance(value, str) or not value.strip().isprintable():
+        raise KubeconfigError(f"invalid kubeconfig: {field} is not one line of text")
+    return value.strip()
+
+
+def _data(entry: Json, field: str) -> bytes:
+    try:
+        return base64.b64decode(entry.get(field) or "")
+    except (ValueError, TypeError):
+        raise KubeconfigError(f"invalid kubeconfig: {field} is not base64") from None
+
+
+def _server(cluster: Json) -> str:
+    server = _text(cluster, "server").rstrip("/")
+    try:
+        url = urlsplit(server)
+        usable = url.port != 0 and _HOST.fullmatch(url.hostname or "") and "@" not in url.netloc
+    except ValueError:
+        usable = False
+    if not usable or url.query or url.fragment:
+        raise InsecureKubeconfigError("the server is not a URL of the form https://HOST:PORT")
+    if url.scheme != "https":
+        raise InsecureKubeconfigError("the server's URL is not https, so credentials would travel in clear")
+    return server
+
+
+def _client(cluster: Json, user: Json) -> Cluster:
+    configuration = Configuration(
+        host=_server(cluster),
+        tls_server_name=_text(cluster, "tls-server-name") or None,
+        proxy=_text(cluster, "proxy-url") or None,
+        ca_cert_data=_data(cluster, "certificate-authority-data").decode("ascii", "ignore") or None,
+    )
+    if configuration.proxy and not re.fullmatch(r"https?://([^/@\s]+@)?[-\w.:\[\]]+/?", configuration.proxy):
+        raise KubeconfigError("invalid kubeconfig: proxy-url is not an http or https URL")
+    if token := _text(user, "token"):
+        configuration.api_key["BearerToken"] = f"Bearer {token}"
+    # OpenSSL takes a client certificate only from a file. It exists just while the client is built.
+    with tempfile.TemporaryDirectory() as directory:
+        if certificate := _data(user, "client-certificate-data"):
+            key = _data(user, "client-key-data")
+            if b"ENCRYPTED" in key:
+                raise KubeconfigError("invalid kubeconfig: client-key-data needs a password")
+            identity = Path(directory, "client.pem")
+            identity.write_bytes(certificate + b"\n" + key)
+            configuration.cert_file = str(identity)
+        try:
+            return Cluster(configuration)
+        except (ssl.SSLError, ValueError) as error:
+            raise KubeconfigError(f"invalid kubeconfig: unusable certificate or key: {error}") from None

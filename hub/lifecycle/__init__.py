@@ -1,0 +1,1 @@
+"""The states of a workload, an attempt and a connection, and the moves between them. Pure."""

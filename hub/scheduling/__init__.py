@@ -1,0 +1,1 @@
+"""Which waiting workloads run next, on which flavors and which worker. Pure."""

@@ -1,0 +1,1 @@
+"""The process behind `hub serve`: what every replica answers over HTTPS and HTTP."""
