@@ -47,9 +47,7 @@ class MultiKueue(_Section):
 class Config(_Section):
     api_version: Literal["config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1beta2"] | None = None
     kind: Literal["Configuration"] | None = None
-    namespace: Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")] = (
-        "kueue-system"
-    )
+    namespace: Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")] = "kueue-system"
     multi_kueue: MultiKueue = MultiKueue()
 
 
@@ -61,8 +59,7 @@ _NO_EFFECT = {
     for why, paths in {
         _HTTP: "health.healthProbeBindAddress health.readinessEndpointName health.livenessEndpointName "
         "metrics.bindAddress",
-        "use --https-address": "webhook.port webhook.host visibilityServer.bindAddress "
-        "visibilityServer.bindPort",
+        "use --https-address": "webhook.port webhook.host visibilityServer.bindAddress visibilityServer.bindPort",
         "the hub keeps its own certificate": "webhook.certDir internalCertManagement.enable "
         "internalCertManagement.webhookServiceName internalCertManagement.webhookSecretName",
         "the leader holds a lease in Postgres": "leaderElection.leaderElect leaderElection.resourceName "
@@ -102,8 +99,7 @@ def load(path: Path | None) -> tuple[Config, list[str]]:
         return Config.model_validate(_effective(_read(path), "", warnings)), warnings
     except ValidationError as error:
         problems = "; ".join(
-            f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}"
-            for e in error.errors()
+            f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors()
         )
         raise ConfigError(f"{path}: {problems}") from None
     except ConfigError as error:

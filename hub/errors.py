@@ -56,3 +56,10 @@ class MissingKubeconfigError(KubeconfigError):
 
 class InsecureKubeconfigError(KubeconfigError):
     """A worker's kubeconfig would make the hub run a program, read a file or skip TLS."""
+
+
+def first_of(error: BaseException) -> BaseException:
+    """The error that stopped a group of tasks."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

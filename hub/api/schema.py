@@ -15,6 +15,12 @@ def structural_schema(model: type[Model]) -> Json:
     return root
 
 
+def _without_nulls(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+
+
 def _structural(node: Json, definitions: Json) -> Json:
     node = {key: value for key, value in node.items() if key != "title" and value is not None}
     options = node.get("anyOf", [])
@@ -23,9 +29,8 @@ def _structural(node: Json, definitions: Json) -> Json:
         return _structural(options[0] | node, definitions)
     if reference := node.pop("$ref", None):
         return _structural(definitions[reference.rpartition("/")[2]] | node, definitions)
-    if isinstance(node.get("default"), dict):
-        # The API server fills in the defaults of the fields below.
-        node["default"] = {}
+    if "default" in node:
+        node["default"] = _without_nulls(node["default"])
     if "description" in node:
         node["description"] = " ".join(node["description"].split())
     if "properties" in node:

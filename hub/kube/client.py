@@ -61,7 +61,7 @@ class Cluster:
             "middlewares": (_refuse_redirects,),
         }
         self._configuration = configuration
-        self._transport = RESTClientObject(configuration)  # type: ignore[no-untyped-call]
+        self._transport = RESTClientObject(configuration)
         self._closed = False
 
     async def close(self) -> None:
@@ -101,7 +101,13 @@ class Cluster:
         )
 
     async def patch(
-        self, resource: Resource, seen: Meta, changes: Json, subresource: str = "", *, if_unchanged: bool = True
+        self,
+        resource: Resource,
+        seen: Meta,
+        changes: Json,
+        subresource: str = "",
+        *,
+        if_unchanged: bool = True,
     ) -> Json:
         """A merge patch. With `if_unchanged` it fails unless the object is still as `seen`."""
         guard = {"uid": seen.uid} | ({"resourceVersion": seen.resource_version} if if_unchanged else {})
@@ -137,6 +143,10 @@ class Cluster:
         except NotFoundError:
             return False
         return any(entry["name"] == resource.plural for entry in listing.get("resources", ()))
+
+    async def check_ready(self) -> None:
+        with self._translated():
+            await (await self._send("GET", "/readyz", None, CALL_SECONDS)).read()
 
     @retry(
         retry=retry_if_exception(_is_passing),

@@ -99,9 +99,9 @@ class Admission(Model):
 
     cluster_queue: Name | None = None
     """The ClusterQueue that gave it."""
-    pod_set_assignments: (
-        Annotated[list[PodSetAssignment], Field(max_length=MAX_POD_SETS), keyed_by("name")] | None
-    ) = None
+    pod_set_assignments: Annotated[list[PodSetAssignment], Field(max_length=MAX_POD_SETS), keyed_by("name")] | None = (
+        None
+    )
     """One entry per pod set."""
 
 

@@ -74,17 +74,13 @@ class ProvisioningRequestConfigSpec(Model):
 
     provisioning_class_name: Name
     """The autoscaler's provisioning class."""
-    parameters: (
-        Annotated[dict[str, Annotated[str, Field(max_length=255)]], Field(max_length=100)] | None
-    ) = None
+    parameters: Annotated[dict[str, Annotated[str, Field(max_length=255)]], Field(max_length=100)] | None = None
     """Passed to the provisioning class."""
     managed_resources: Annotated[list[str], Field(max_length=100), UNIQUE] | None = None
     """Only pod sets that use one of these are provisioned. Empty means all."""
     retry_strategy: RetryStrategy = RetryStrategy()
     pod_set_updates: ProvisionedPodSetUpdates | None = None
-    pod_set_merge_policy: (
-        Literal["IdenticalPodTemplates", "IdenticalWorkloadSchedulingRequirements"] | None
-    ) = None
+    pod_set_merge_policy: Literal["IdenticalPodTemplates", "IdenticalWorkloadSchedulingRequirements"] | None = None
     """Which pod sets are asked for as one. Unset merges none."""
 
 

@@ -98,9 +98,7 @@ class CommonTopologyRequest(Model):
 class TopologyRequest(CommonTopologyRequest):
     """How close together the pods should run."""
 
-    podset_slice_required_topology_constraints: (
-        Annotated[list[SliceConstraint], Field(max_length=3)] | None
-    ) = None
+    podset_slice_required_topology_constraints: Annotated[list[SliceConstraint], Field(max_length=3)] | None = None
     """Nested slices, from the largest to the smallest."""
 
 
@@ -169,9 +167,7 @@ class WorkloadSpec(CommonWorkloadSpec):
         rule("!has(self.priorityClassRef) || has(self.priority)", "is needed with a class", ".priority")
     )
 
-    pod_sets: (
-        Annotated[list[PodSet], Field(min_length=1, max_length=MAX_POD_SETS), keyed_by("name")] | None
-    ) = None
+    pod_sets: Annotated[list[PodSet], Field(min_length=1, max_length=MAX_POD_SETS), keyed_by("name")] | None = None
     """The pods, grouped by template."""
     priority_class_ref: PriorityClassRef | None = None
     preemption_gates: Annotated[list[PreemptionGate], Field(max_length=8), keyed_by("name")] | None = None
@@ -219,9 +215,9 @@ class EvictionCount(Model):
 class SchedulingStats(Model):
     """Totals over the workload's life."""
 
-    evictions: (
-        Annotated[list[EvictionCount], Field(max_length=256), keyed_by("reason", "underlyingCause")] | None
-    ) = None
+    evictions: Annotated[list[EvictionCount], Field(max_length=256), keyed_by("reason", "underlyingCause")] | None = (
+        None
+    )
     """One entry per cause."""
 
 
@@ -249,8 +245,7 @@ class CommonWorkloadStatus(Model):
             ".clusterName",
         ),
         rule(
-            "!has(self.clusterName) || !has(self.nominatedClusterNames)"
-            " || size(self.nominatedClusterNames) == 0",
+            "!has(self.clusterName) || !has(self.nominatedClusterNames) || size(self.nominatedClusterNames) == 0",
             "cannot be set together with clusterName",
             ".nominatedClusterNames",
         ),
@@ -265,13 +260,9 @@ class CommonWorkloadStatus(Model):
     nominated_cluster_names: Annotated[list[WorkerName], Field(max_length=20)] | None = None
     """Workers that the workload is offered to."""
     requeue_state: RequeueState | None = None
-    reclaimable_pods: (
-        Annotated[list[ReclaimablePods], Field(max_length=MAX_POD_SETS), keyed_by("name")] | None
-    ) = None
+    reclaimable_pods: Annotated[list[ReclaimablePods], Field(max_length=MAX_POD_SETS), keyed_by("name")] | None = None
     """Finished pods that will not be replaced."""
-    resource_requests: (
-        Annotated[list[PodSetRequest], Field(max_length=MAX_POD_SETS), keyed_by("name")] | None
-    ) = None
+    resource_requests: Annotated[list[PodSetRequest], Field(max_length=MAX_POD_SETS), keyed_by("name")] | None = None
     """What a waiting workload would be charged."""
     scheduling_stats: SchedulingStats | None = None
     unhealthy_nodes: Annotated[list[UnhealthyNode], Field(max_length=8), keyed_by("name")] | None = None
@@ -284,9 +275,7 @@ class WorkloadStatus(CommonWorkloadStatus):
     admission: Admission | None = None
     accumulated_past_execution_time_seconds: Int32 | None = None
     """The time that earlier admissions lasted."""
-    preemption_gates: Annotated[list[PreemptionGateState], Field(max_length=8), keyed_by("name")] | None = (
-        None
-    )
+    preemption_gates: Annotated[list[PreemptionGateState], Field(max_length=8), keyed_by("name")] | None = None
     """The position of each gate."""
 
 

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test unit lint format bench generate pin
+
+demo: .venv/installed
+	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
+
+test: .venv/dev-installed
+	$(BIN)/pytest $(ARGS)
+
+unit: .venv/dev-installed
+	$(BIN)/pytest -m 'not sandbox' $(ARGS)
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: .venv/dev-installed
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.dispatch $(ARGS)
+
+generate: .venv/installed
+	$(BIN)/python -m hub.install.worker_role > deploy/worker-role.yaml
+
+pin: .venv/installed
+	$(BIN)/pip install --quiet uv
+	{ head -n 1 constraints.txt; $(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal \
+		--python-version 3.11 --no-header --no-annotate; } > constraints.new
+	mv constraints.new constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; try PYTHON=python3.11")'
+	@echo "Installing into .venv"
+	@$(PYTHON) -m venv .venv
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/dev-installed: .venv/installed
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,54 @@
+"""Tests on labels, as label selectors and node affinity write them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from hub.api.model import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, expression: Json) -> Self:
+        return cls(expression["key"], expression["operator"], tuple(expression.get("values") or ()))
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        """A requirement that makes no sense matches nothing."""
+        value = labels.get(self.key)
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+            case "Gt" | "Lt" if value is not None and len(self.values) == 1:
+                try:
+                    difference = int(value) - int(self.values[0])
+                except ValueError:
+                    return False
+                return difference > 0 if self.operator == "Gt" else difference < 0
+        return False
+
+
+Selector = tuple[Requirement, ...]
+
+
+def equal_to(labels: Mapping[str, str] | None) -> Selector:
+    return tuple(Requirement(key, "In", (value,)) for key, value in sorted((labels or {}).items()))
+
+
+def selector_of(label_selector: Json) -> Selector:
+    expressions = map(Requirement.of, label_selector.get("matchExpressions") or ())
+    return (*equal_to(label_selector.get("matchLabels")), *expressions)
+
+
+def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
+    return all(requirement.matches(labels) for requirement in selector)

@@ -1,0 +1,112 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hub.cli import sandbox
+from hub.cli.logs import LogLevel, configure_logs
+from hub.errors import ConfigError, HubError, first_of
+
+app = typer.Typer(
+    help="Queue batch jobs on one Kubernetes cluster and run them on many.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(sandbox.app, name="sandbox")
+
+Kubeconfig = Annotated[
+    str | None,
+    typer.Option(envvar="KUBECONFIG", metavar="FILE", help="The manager's kubeconfig. Default: in-cluster."),
+]
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The configuration file.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(version("federation-hub"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def install(
+    url: Annotated[
+        str | None,
+        typer.Option(metavar="https://HOST:PORT", help="Where the API server reaches a hub outside the cluster."),
+    ] = None,
+    config_file: ConfigFile = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Put the CRDs, webhooks and certificate on the manager. Safe to repeat."""
+    import asyncio
+
+    from hub import config
+    from hub.install import apply
+    from hub.install.endpoint import Endpoint
+    from hub.kube.kubeconfig import connect_manager
+
+    endpoint = Endpoint.of(config.load(config_file)[0].namespace, url)
+
+    async def run() -> None:
+        manager = await connect_manager(kubeconfig)
+        try:
+            async for applied in apply.install(manager, endpoint):
+                typer.echo(f"applied {applied}")
+        finally:
+            await manager.close()
+
+    asyncio.run(run())
+
+
+@app.command()
+def serve(
+    config_file: ConfigFile = None,
+    https_address: Annotated[str, typer.Option(metavar="HOST:PORT", help="For the API server's calls.")] = ":9443",
+    http_address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")
+    ] = ":8080",
+    kubeconfig: Kubeconfig = None,
+    database_url: Annotated[
+        str | None, typer.Option(envvar="HUB_DATABASE_URL", metavar="URL", help="A postgresql:// URL.")
+    ] = None,
+    log_level: Annotated[LogLevel, typer.Option(help="debug also logs each transition.")] = LogLevel.INFO,
+) -> None:
+    """Migrate the database and run the hub."""
+    import structlog
+    import uvloop
+
+    from hub import config
+    from hub.server import serve as server
+    from hub.server.listeners import Address
+
+    configure_logs(log_level)
+    settings, warnings = config.load(config_file)
+    for warning in warnings:
+        structlog.get_logger().warning(warning)
+    if not database_url:
+        raise ConfigError("no database is given; set HUB_DATABASE_URL or pass --database-url")
+    https, http = Address.of("--https-address", https_address), Address.of("--http-address", http_address)
+    uvloop.run(server.serve(server.Options(settings, kubeconfig, database_url, https, http)))
+
+
+def main() -> None:
+    try:
+        app()
+    except* HubError as errors:
+        typer.echo(f"error: {first_of(errors)}", err=True)
+    else:
+        return
+    sys.exit(1)

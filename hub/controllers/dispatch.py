@@ -1,0 +1,119 @@
+"""Makes one worker hold what the hub has committed for it.
+
+A create can arrive late, from a call that timed out or a leader that was paused, so a create
+starts nothing: the job is made suspended, and is released only by a later, committed decision.
+Only the job of a record's own attempt is touched here. Any other is for the garbage collector.
+"""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from hub.api.resources import PODS, Key
+from hub.controllers.inbox import Inbox
+from hub.controllers.ledger import Ledger
+from hub.controllers.submissions import Submissions
+from hub.controllers.work_queue import WorkQueue
+from hub.controllers.worker_session import WorkerSession
+from hub.errors import ClusterError, ConflictError, NotFoundError
+from hub.jobs.job import Job
+from hub.jobs.remote_copy import release_patch, remote_copy
+from hub.lifecycle.records import Attempt, State, Workload
+from hub.store.lease import Lease
+
+_CALLS_AT_ONCE = 8
+# People delete a job and apply it again at once. The old copy's pods get this long to go.
+_PATIENCE_FOR_NAME = timedelta(minutes=1)
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        session: WorkerSession,
+        origin: str,
+        submissions: Submissions,
+        ledger: Ledger,
+        inbox: Inbox,
+        lease: Lease,
+        collect_garbage: Callable[[str], None],
+    ) -> None:
+        self._session = session
+        self._origin = origin
+        self._submissions = submissions
+        self._ledger = ledger
+        self._inbox = inbox
+        self._collect_garbage = collect_garbage
+        self.queue: WorkQueue[Key] = WorkQueue(f"call to {session.name}", self._act, lease, _CALLS_AT_ONCE)
+
+    async def _act(self, key: Key) -> None:
+        workload = self._ledger.get(key)
+        attempt = workload.attempt if workload else None
+        if workload is None or attempt is None or attempt.worker != self._session.name:
+            return
+        if workload.state not in (State.ADMITTED, State.RUNNING):
+            await self._remove(workload)
+        elif attempt.id in self._inbox.refusals:
+            return
+        elif (remote := self._session.job_of(workload)) is None:
+            if workload.state is State.ADMITTED:
+                await self._create(workload, attempt)
+        elif workload.state is State.RUNNING and not remote.released and not remote.meta.deleting:
+            await self._release(attempt, remote)
+
+    async def _create(self, workload: Workload, attempt: Attempt) -> None:
+        job = self._submissions.job_of(workload)
+        if job is None or workload.reservation is None:
+            return
+        if self._session.occupant(workload) and datetime.now(UTC) < attempt.assigned_at + _PATIENCE_FOR_NAME:
+            self._collect_garbage(self._session.name)
+            self.queue.add_after(workload.key, 0.5)
+            return
+        resource = job.kind.resource
+        steering = {assignment.pod_set: assignment.steering for assignment in workload.reservation.assignments}
+        try:
+            created = await self._session.cluster.create(resource, remote_copy(job, self._origin, attempt.id, steering))
+        except ConflictError:
+            # The first try of this very create may have landed although its answer did not.
+            found = await self._session.cluster.get(resource, job.meta.key)
+            if found is None:
+                raise
+            if Job.of(job.kind, found).attempt != attempt.id:
+                self._refused(attempt, f"it already has another {resource.kind} named {job.meta.key}")
+        except ClusterError as error:
+            # Nothing was released, so giving up is safe even if the create did land.
+            self._refused(attempt, str(error))
+        else:
+            if not job.kind.control_of(created).get("suspend"):
+                self._refused(attempt, "a policy there unsuspended the job before the hub released it")
+            self._session.jobs[resource.kind].wrote(created)
+
+    async def _release(self, attempt: Attempt, remote: Job) -> None:
+        resource = remote.kind.resource
+        try:
+            # The worker's own controller is writing the status just now, which is no reason to fail.
+            released = await self._session.cluster.patch(
+                resource, remote.meta, release_patch(remote), if_unchanged=False
+            )
+        except ClusterError as error:
+            if not error.refused or isinstance(error, NotFoundError):
+                raise
+            self._refused(attempt, str(error))
+        else:
+            self._session.jobs[resource.kind].wrote(released)
+
+    async def _remove(self, workload: Workload) -> None:
+        remote = self._session.job_of(workload)
+        if remote is None:
+            # Left behind when someone deleted the job with --cascade=orphan.
+            for pod in self._session.pods_of(workload):
+                if pod.meta and not pod.meta.deleting:
+                    await self._session.cluster.delete(PODS, pod.meta)
+        elif not self._awaits_mirror(workload):
+            await self._session.delete(remote)
+
+    def _awaits_mirror(self, workload: Workload) -> bool:
+        """Until the manager has the result, the remote job is its only copy outside the database."""
+        job = self._submissions.job_of(workload)
+        return bool(workload.final_status and job and job.result is None and not job.meta.deleting)
+
+    def _refused(self, attempt: Attempt, why: str) -> None:
+        self._inbox.refused(attempt.id, f"Worker {attempt.worker} did not take the job: {why}")

@@ -1,0 +1,52 @@
+"""What has changed since the last cycle. Observers and actors post here; only the cycle reads."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from hub.api.resources import Key
+
+
+@dataclass
+class News:
+    workloads: dict[Key, None] = field(default_factory=dict)
+    """An ordered set."""
+    attempts: set[str] = field(default_factory=set)
+    workers: set[str] = field(default_factory=set)
+    namespaces: set[str] = field(default_factory=set)
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._news = News()
+        self._arrived = asyncio.Event()
+        self.refusals: dict[str, str] = {}
+        """By attempt: what a cluster said when it refused a step towards starting it."""
+
+    def wake(self) -> None:
+        self._arrived.set()
+
+    def workload_changed(self, key: Key) -> None:
+        self._news.workloads[key] = None
+        self.wake()
+
+    def attempt_changed(self, attempt: str) -> None:
+        self._news.attempts.add(attempt)
+        self.wake()
+
+    def worker_changed(self, name: str) -> None:
+        self._news.workers.add(name)
+        self.wake()
+
+    def namespace_changed(self, name: str) -> None:
+        self._news.namespaces.add(name)
+        self.wake()
+
+    def refused(self, attempt: str, message: str) -> None:
+        self.refusals[attempt] = message
+        self.attempt_changed(attempt)
+
+    async def take(self) -> News:
+        await self._arrived.wait()
+        self._arrived.clear()
+        news, self._news = self._news, News()
+        return news

@@ -1,0 +1,69 @@
+"""Competing for the lease, and serving a term whenever this replica holds it."""
+
+import asyncio
+import os
+import socket
+from contextlib import suppress
+from typing import NoReturn
+
+import structlog
+
+from hub.api.resources import NAMESPACES
+from hub.config import Config
+from hub.controllers.catalog import Catalog
+from hub.controllers.term import Term
+from hub.errors import ClusterError, DatabaseError, LeaseLostError, first_of
+from hub.kube.client import Cluster
+from hub.store.database import Database
+from hub.store.lease import DURATION, Lease
+from hub.store.migrate import migrate
+from hub.store.origin import claim_origin
+
+log = structlog.get_logger()
+
+_RENEW_SECONDS = DURATION.total_seconds() / 4
+_STANDBY_SECONDS = 0.25
+_RETRY_SECONDS = 1
+
+
+async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Database) -> NoReturn:
+    origin = config.multi_kueue.origin or await _default_origin(manager)
+    lease = Lease(database, f"{socket.gethostname()}/{os.getpid()}")
+    try:
+        while True:
+            try:
+                await migrate(database)
+                async with database.transaction() as transaction:
+                    await claim_origin(transaction, origin)
+                await _stand_by(lease)
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(_renew(lease))
+                    tasks.create_task(Term(config, origin, manager, catalog, lease).run(database))
+            except* (ClusterError, DatabaseError, LeaseLostError) as errors:
+                log.error("not leading; running jobs are left alone", error=str(first_of(errors)))
+            await asyncio.sleep(_RETRY_SECONDS)
+    finally:
+        # So that a standby need not wait for the lease to expire.
+        with suppress(DatabaseError, TimeoutError):
+            async with asyncio.timeout(_RETRY_SECONDS):
+                await lease.release()
+
+
+async def _default_origin(manager: Cluster) -> str:
+    """Unique to the manager, and the same after the database is lost."""
+    kube_system = await manager.call("GET", NAMESPACES.path(name="kube-system"))
+    return f"hub-{kube_system['metadata']['uid']}"
+
+
+async def _stand_by(lease: Lease) -> None:
+    if await lease.acquire():
+        return
+    log.info("standing by: another replica holds the lease")
+    while not await lease.acquire():  # noqa: ASYNC110 - Postgres has no event for an expiry.
+        await asyncio.sleep(_STANDBY_SECONDS)
+
+
+async def _renew(lease: Lease) -> NoReturn:
+    while True:
+        await asyncio.sleep(_RENEW_SECONDS)
+        await lease.renew()

@@ -1,0 +1,199 @@
+"""Keeping a session open to one worker, with backoff.
+
+A change of state is committed before anything else hears of it.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import structlog
+
+from hub.api import keys
+from hub.controllers.catalog import Catalog
+from hub.controllers.credentials import Credentials
+from hub.controllers.inbox import Inbox
+from hub.controllers.worker_session import WorkerSession
+from hub.errors import (
+    ClusterError,
+    DatabaseError,
+    InsecureKubeconfigError,
+    KubeconfigError,
+    LeaseLostError,
+    MissingKubeconfigError,
+    first_of,
+)
+from hub.kube.client import Cluster
+from hub.kube.kubeconfig import connect_worker
+from hub.lifecycle.connection import Connection, ConnectionReason, WorkerKind
+from hub.lifecycle.observation import Reach
+from hub.store import workers as stored
+from hub.store.lease import Lease
+
+log = structlog.get_logger()
+
+# Nothing announces a change to a kubeconfig file.
+_POLL_SECONDS = 5
+_SHORTEST_SESSION_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class LinkContext:
+    catalog: Catalog
+    credentials: Credentials
+    lease: Lease
+    inbox: Inbox
+    origin: str
+    serve: Callable[[WorkerSession], Awaitable[None]]
+    """Runs for as long as a session lasts."""
+    on_state: Callable[[], None]
+
+
+class Link:
+    def __init__(self, state: Connection, context: LinkContext) -> None:
+        self.state = state
+        self.session: WorkerSession | None = None
+        self.poked = asyncio.Event()
+        self._context = context
+        self._forced_kind: WorkerKind | None = None
+        self._serving: asyncio.Task[str] | None = None
+        self._cluster: Cluster | None = None
+        self._connected_at = 0.0
+        self._last_session_was_short = False
+
+    @property
+    def reach(self) -> Reach:
+        if self.session:
+            return Reach.CONNECTED
+        undecided = self.state.reason in (ConnectionReason.ACTIVE, ConnectionReason.CONNECTING)
+        return Reach.CONNECTING if undecided else Reach.UNREACHABLE
+
+    async def run(self) -> None:
+        """Returns when the MultiKueueCluster is gone and its state is removed."""
+        try:
+            while self._context.catalog.workers.named(self.state.worker):
+                self.poked.clear()
+                await self._reconcile()
+                due = self.state.next_attempt_at
+                seconds = (due - datetime.now(UTC)).total_seconds() if due else _POLL_SECONDS
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(seconds, _POLL_SECONDS)):
+                        await self.poked.wait()
+        finally:
+            await self._disconnect()
+        async with self._context.lease.transaction() as transaction:
+            await stored.remove_connection(transaction, self.state.worker, datetime.now(UTC))
+
+    async def _reconcile(self) -> None:
+        declared = self._context.catalog.workers.named(self.state.worker)
+        assert declared
+        try:
+            forced_kind = _kind_named(declared.meta.annotations.get(keys.WORKER_KIND))
+            kubeconfig = self._context.credentials.read(declared)
+        except MissingKubeconfigError as error:
+            await self._disconnect()
+            await self._commit(self.state.unusable(None, ConnectionReason.BAD_CONFIG, _load_failed(error)))
+            return
+        fingerprint = hashlib.sha256(kubeconfig).hexdigest()
+        if self._serving and (fingerprint, forced_kind) == (self.state.fingerprint, self._forced_kind):
+            if not self._serving.done():
+                return
+            breakage = self._serving.result()
+            if self._is_flapping():
+                await self._disconnect()
+                await self._commit(self.state.failed(fingerprint, breakage, datetime.now(UTC)))
+                return
+        await self._disconnect()
+        if self.state.is_due(fingerprint, datetime.now(UTC)):
+            self._forced_kind = forced_kind
+            await self._connect(kubeconfig, fingerprint)
+
+    def _is_flapping(self) -> bool:
+        """One broken session is replaced at once. Two short ones in a row count as a failure."""
+        short = asyncio.get_running_loop().time() - self._connected_at < _SHORTEST_SESSION_SECONDS
+        flapping, self._last_session_was_short = short and self._last_session_was_short, short
+        return flapping
+
+    async def _connect(self, kubeconfig: bytes, fingerprint: str) -> None:
+        try:
+            self._cluster = connect_worker(kubeconfig)
+        except InsecureKubeconfigError as error:
+            await self._commit(self.state.unusable(fingerprint, ConnectionReason.INSECURE, _load_failed(error)))
+            return
+        except KubeconfigError as error:
+            await self._commit(self.state.unusable(fingerprint, ConnectionReason.FAILED, str(error)))
+            return
+        session = WorkerSession(self.state.worker, self._cluster, self._context.origin, self._context.inbox)
+        try:
+            await session.open(self._forced_kind)
+        except Exception as error:
+            await self._disconnect()
+            message = f"client cannot watch: {_describe(error)}"
+            await self._commit(self.state.failed(fingerprint, message, datetime.now(UTC)))
+            return
+        await self._commit(self.state.connected(fingerprint, session.kind))
+        self.session = session
+        self._connected_at = asyncio.get_running_loop().time()
+        self._serving = asyncio.create_task(self._serve(session))
+        self._serving.add_done_callback(lambda _: self.poked.set())
+        self._context.inbox.worker_changed(self.state.worker)
+
+    async def _serve(self, session: WorkerSession) -> str:
+        """Returns why the session broke."""
+        breakage = ""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(session.follow())
+                await self._context.serve(session)
+        except ExceptionGroup as errors:
+            if errors.subgroup((DatabaseError, LeaseLostError)):
+                raise
+            breakage = f"client cannot watch: {_describe(errors)}"
+            log.warning("worker session broke", worker=session.name, error=breakage)
+        finally:
+            self.session = None
+        return breakage
+
+    async def _disconnect(self) -> None:
+        serving, self._serving, self.session = self._serving, None, None
+        cluster, self._cluster = self._cluster, None
+        try:
+            if serving:
+                serving.cancel()
+                await asyncio.wait([serving])
+        finally:
+            if cluster:
+                await cluster.close()
+
+    async def _commit(self, state: Connection) -> None:
+        if state == self.state:
+            return
+        async with self._context.lease.transaction() as transaction:
+            await stored.save_connection(transaction, state, datetime.now(UTC))
+        self.state = state
+        report = log.info if state.active else log.warning
+        report("worker connection", worker=state.worker, reason=state.reason.value, message=state.message)
+        self._context.inbox.worker_changed(state.worker)
+        self._context.on_state()
+
+
+def _kind_named(annotation: str | None) -> WorkerKind | None:
+    try:
+        return WorkerKind(annotation) if annotation else None
+    except ValueError:
+        raise MissingKubeconfigError(f"the annotation {keys.WORKER_KIND} must be Plain or Queued") from None
+
+
+def _load_failed(error: KubeconfigError) -> str:
+    return f"load client config failed: {error}"
+
+
+def _describe(error: BaseException) -> str:
+    error = first_of(error)
+    if isinstance(error, ClusterError):
+        return str(error)
+    log.error("unexpected answer from a worker", exc_info=error)
+    return f"the worker's answer could not be read ({type(error).__name__})"

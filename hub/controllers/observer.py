@@ -1,0 +1,79 @@
+"""Reads the caches into the values that the pure functions decide on."""
+
+from dataclasses import replace
+
+from hub.api.resources import Key
+from hub.controllers.catalog import Catalog
+from hub.controllers.connections import Connections
+from hub.controllers.inbox import Inbox
+from hub.controllers.ledger import Ledger
+from hub.controllers.submissions import Submissions
+from hub.jobs.job import Job
+from hub.lifecycle.connection import WorkerKind
+from hub.lifecycle.observation import Observation, Remote
+from hub.lifecycle.records import Cause, Workload
+from hub.lifecycle.workload_object import WorkloadObject
+from hub.scheduling.demand import demand_of
+from hub.scheduling.policy import Policy
+from hub.scheduling.room import Room
+from hub.scheduling.routing import route
+
+
+class Observer:
+    def __init__(
+        self,
+        catalog: Catalog,
+        submissions: Submissions,
+        connections: Connections,
+        ledger: Ledger,
+        inbox: Inbox,
+    ) -> None:
+        self._catalog = catalog
+        self._submissions = submissions
+        self._connections = connections
+        self._ledger = ledger
+        self._inbox = inbox
+
+    def newcomer(self, key: Key) -> Job | WorkloadObject | None:
+        """What needs a record under this key, given that there is none."""
+        seen = self._submissions.objects.get(key)
+        source = self._submissions.job(key) or (seen if seen and seen.job_uid is None else None)
+        return source if source and source.result is None and not source.meta.deleting else None
+
+    def observe(self, workload: Workload, policy: Policy) -> Observation:
+        job, seen = self._submissions.job_of(workload), self._submissions.object_of(workload)
+        source = job if workload.job_kind else seen
+        if source is None or source.meta.deleting:
+            return Observation(job, seen, None, remote=self._remote(workload))
+        demand, problem = demand_of(job, seen, self._catalog.priorities)
+        namespace = workload.key.namespace
+        way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
+        obstacle = self._name_taken(workload) or problem or way.obstacle
+        return Observation(job, seen, demand, replace(way, obstacle=obstacle), self._remote(workload))
+
+    def room(self, worker: str) -> Room | str:
+        link = self._connections.link(worker)
+        if link is None:
+            return "there is no such MultiKueueCluster"
+        session = link.session
+        if session is None or not session.accepting:
+            return "connecting" if link.state.active else f"not connected ({link.state.reason})"
+        if session.kind is not WorkerKind.PLAIN:
+            return "it runs a queue of its own, and the hub sends jobs only to plain workers"
+        return session.room(self._ledger.last_sent_to(worker))
+
+    def _name_taken(self, workload: Workload) -> Cause | None:
+        holder = self._submissions.objects.get(workload.key)
+        if holder and (holder.meta.deleting or holder.source_uid != workload.source_uid):
+            return Cause("WorkloadInTheWay", f"Waiting for the old Workload {workload.key.name} to be deleted")
+        return None
+
+    def _remote(self, workload: Workload) -> Remote:
+        attempt = workload.attempt
+        link = self._connections.link(attempt.worker) if attempt else None
+        if attempt is None or link is None:
+            return Remote()
+        if link.session is None:
+            return Remote(link.reach)
+        job, pods = link.session.job_of(workload), link.session.pods_of(workload)
+        return Remote(link.reach, job, len(pods), self._inbox.refusals.get(attempt.id))

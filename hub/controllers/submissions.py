@@ -1,0 +1,65 @@
+"""The manager's queued jobs and Workloads, found by the workload's key.
+
+Each term lists them afresh. A cache that is older than the database would lack jobs that the
+previous leader has recorded, and they would look deleted.
+"""
+
+import asyncio
+from functools import partial
+
+from hub.api import keys
+from hub.api.resources import WORKLOADS, Key
+from hub.controllers.inbox import Inbox
+from hub.jobs.job import Job
+from hub.jobs.registry import JOB_KINDS
+from hub.kube.client import Cluster
+from hub.kube.informer import Informer
+from hub.lifecycle.records import Workload
+from hub.lifecycle.workload_object import WorkloadObject
+
+
+class Submissions:
+    def __init__(self, manager: Cluster, inbox: Inbox) -> None:
+        self._inbox = inbox
+        self.objects = Informer(manager, WORKLOADS, WorkloadObject.of, self._object_changed)
+        self.jobs = {
+            name: Informer(
+                manager,
+                kind.resource,
+                partial(Job.of, kind),
+                self._job_changed,
+                index=lambda job: job.workload_key,
+                labels=keys.QUEUE_NAME,
+            )
+            for name, kind in JOB_KINDS.items()
+        }
+
+    async def open(self) -> None:
+        await self.objects.open()
+        for informer in self.jobs.values():
+            await informer.open()
+
+    async def follow(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.objects.follow_forever())
+            for informer in self.jobs.values():
+                tasks.create_task(informer.follow_forever())
+
+    def job(self, key: Key) -> Job | None:
+        return next((job for informer in self.jobs.values() for job in informer.lookup(key)), None)
+
+    def job_of(self, workload: Workload) -> Job | None:
+        job = self.job(workload.key)
+        return job if job and job.meta.uid == workload.source_uid else None
+
+    def object_of(self, workload: Workload) -> WorkloadObject | None:
+        seen = self.objects.get(workload.key)
+        return seen if seen and seen.source_uid == workload.source_uid else None
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        for job in filter(None, (old, new)):
+            self._inbox.workload_changed(job.workload_key)
+
+    def _object_changed(self, old: WorkloadObject | None, new: WorkloadObject | None) -> None:
+        for seen in filter(None, (old, new)):
+            self._inbox.workload_changed(seen.meta.key)

@@ -1,0 +1,132 @@
+"""One term as leader: every loop that decides or acts, wired together.
+
+A term begins by reading Postgres and listing the clusters afresh, and any doubt about the
+database or the lease ends it. Nothing is carried from one term into the next.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from datetime import UTC
+
+import structlog
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from hub.api import resources
+from hub.api.meta import Meta
+from hub.api.resources import Key, Resource
+from hub.config import Config
+from hub.controllers.catalog import Catalog
+from hub.controllers.connections import Connections
+from hub.controllers.credentials import Credentials
+from hub.controllers.cycle import Cycle
+from hub.controllers.dispatch import Dispatcher
+from hub.controllers.garbage import GarbageCollector
+from hub.controllers.inbox import Inbox
+from hub.controllers.job_writer import JobWriter
+from hub.controllers.ledger import Ledger
+from hub.controllers.link import LinkContext
+from hub.controllers.observer import Observer
+from hub.controllers.submissions import Submissions
+from hub.controllers.worker_session import WorkerSession
+from hub.controllers.worker_status import WorkerStatus
+from hub.controllers.workload_writer import WorkloadWriter
+from hub.kube.client import Cluster
+from hub.lifecycle.records import WAITING
+from hub.store.database import Database
+from hub.store.lease import Lease
+from hub.store.workloads import Change
+
+log = structlog.get_logger()
+
+_ABOUT_WORKERS = (resources.MULTIKUEUE_CLUSTERS, resources.MULTIKUEUE_CONFIGS, resources.ADMISSION_CHECKS)
+
+
+class Term:
+    def __init__(self, config: Config, origin: str, manager: Cluster, catalog: Catalog, lease: Lease) -> None:
+        self._gc_seconds = config.multi_kueue.gc_interval.total_seconds()
+        self._origin = origin
+        self._catalog = catalog
+        self._lease = lease
+        self._inbox = inbox = Inbox()
+        self._ledger = ledger = Ledger(lease)
+        self._submissions = submissions = Submissions(manager, inbox)
+        self._connections = connections = Connections()
+        self._credentials = Credentials(manager, config, connections.poke)
+        self._worker_status = WorkerStatus(manager, catalog, connections, lease)
+        self._workload_writer = WorkloadWriter(manager, submissions, ledger, inbox, lease)
+        self._job_writer = JobWriter(manager, submissions, ledger, connections, lease)
+        self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, lease)
+        self._dispatchers: dict[str, Dispatcher] = {}
+        observer = Observer(catalog, submissions, connections, ledger, inbox)
+        self._cycle = Cycle(catalog, observer, ledger, inbox, lease, self._act)
+        self._links = LinkContext(
+            catalog, self._credentials, lease, inbox, origin, self._serve, self._worker_status.refresh
+        )
+
+    async def run(self, database: Database) -> None:
+        with self._catalog.listening(self._declared):
+            await self._ledger.load(database)
+            await self._submissions.open()
+            await self._credentials.secrets.open()
+            await self._connections.load(self._links)
+            self._worker_status.refresh()
+            log.info("leading", origin=self._origin)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._submissions.follow())
+                tasks.create_task(self._credentials.secrets.follow_forever())
+                tasks.create_task(self._connections.run(self._links))
+                tasks.create_task(self._cycle.run())
+                tasks.create_task(self._repeat())
+                for actor in (self._workload_writer, self._job_writer, self._worker_status, self._collector):
+                    tasks.create_task(actor.queue.run())
+
+    async def _repeat(self) -> None:
+        scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        if self._gc_seconds:
+            scheduler.add_job(self._collector.request_all, "interval", seconds=self._gc_seconds)
+        scheduler.start()
+        try:
+            await asyncio.Future()
+        finally:
+            scheduler.shutdown(wait=False)
+
+    async def _serve(self, session: WorkerSession) -> None:
+        dispatcher = Dispatcher(
+            session,
+            self._origin,
+            self._submissions,
+            self._ledger,
+            self._inbox,
+            self._lease,
+            self._collector.queue.add,
+        )
+        self._dispatchers[session.name] = dispatcher
+        try:
+            if self._gc_seconds:
+                await self._collector.collect(session)
+            session.accepting = True
+            self._inbox.worker_changed(session.name)
+            await dispatcher.queue.run()
+        finally:
+            del self._dispatchers[session.name]
+
+    def _declared(self, resource: Resource, meta: Meta) -> None:
+        if resource in _ABOUT_WORKERS:
+            self._connections.poke()
+            self._worker_status.refresh()
+        if resource is resources.NAMESPACES:
+            self._inbox.namespace_changed(meta.name)
+        self._inbox.wake()
+
+    def _act(self, keys: Iterable[Key], changes: list[Change]) -> None:
+        for key in keys:
+            workload = self._ledger.get(key)
+            if workload and workload.attempt and (dispatcher := self._dispatchers.get(workload.attempt.worker)):
+                dispatcher.queue.add(key)
+            urgent = workload is not None and (workload.state not in WAITING or workload.stop is not None)
+            self._workload_writer.queue.add(key, urgent=urgent)
+            self._job_writer.queue.add(key, urgent=urgent)
+        for change in changes:
+            if change.is_transition:
+                new = change.new
+                log.debug("transition", workload=str(new.key), state=new.state.value, message=new.cause.message)

@@ -1,0 +1,79 @@
+"""Shows the connections on the manager: on each MultiKueueCluster, and summed up on MultiKueue checks."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from hub.api import conditions, keys
+from hub.api.conditions import Verdict
+from hub.api.meta import timestamp
+from hub.api.model import Json
+from hub.api.resources import ADMISSION_CHECKS, MULTIKUEUE_CLUSTERS, Resource
+from hub.api.v1beta2.checks import AdmissionCheckSpec
+from hub.controllers.catalog import Catalog
+from hub.controllers.connections import Connections
+from hub.controllers.work_queue import WorkQueue
+from hub.kube.client import Cluster
+from hub.kube.informer import Informer
+from hub.lifecycle.connection import ConnectionReason
+from hub.scheduling.policy import config_name
+from hub.store.lease import Lease
+
+
+class WorkerStatus:
+    def __init__(self, manager: Cluster, catalog: Catalog, connections: Connections, lease: Lease) -> None:
+        self._manager = manager
+        self._catalog = catalog
+        self._connections = connections
+        self.queue: WorkQueue[tuple[Resource, str]] = WorkQueue("status write", self._write, lease, 2)
+
+    def refresh(self) -> None:
+        for worker in self._catalog.workers:
+            self.queue.add((MULTIKUEUE_CLUSTERS, worker.meta.name))
+        for check in self._catalog.checks:
+            self.queue.add((ADMISSION_CHECKS, check.meta.name))
+
+    async def _write(self, item: tuple[Resource, str]) -> None:
+        resource, name = item
+        if resource is ADMISSION_CHECKS:
+            check = self._catalog.checks.named(name)
+            if check and check.spec and check.spec.controller_name == keys.MULTIKUEUE:
+                await self._show(self._catalog.checks, name, self._check_verdict(check.spec), {})
+            return
+        link = self._connections.link(name)
+        if link and link.state.reason is not ConnectionReason.CONNECTING:
+            state = link.state
+            details = {
+                "workerKind": state.kind,
+                "failedAttempts": state.failed_attempts,
+                "nextAttemptTime": state.next_attempt_at and timestamp(state.next_attempt_at),
+            }
+            await self._show(self._catalog.workers, name, Verdict(state.active, state.reason, state.message), details)
+
+    async def _show(self, informer: Informer[Any], name: str, verdict: Verdict, details: Json) -> None:
+        if (seen := informer.named(name)) is None:
+            return
+        listed = seen.status.get("conditions", [])
+        active = conditions.with_condition(listed, "Active", verdict, datetime.now(UTC), seen.meta.generation)
+        status = details | {"conditions": active}
+        if any(seen.status.get(field) != value for field, value in status.items()):
+            informer.wrote(await self._manager.patch(informer.resource, seen.meta, {"status": status}, "status"))
+
+    def _check_verdict(self, check: AdmissionCheckSpec) -> Verdict:
+        name = config_name(check)
+        config = self._catalog.configs.named(name) if name else None
+        if config is None or config.spec is None:
+            missing = f'MultiKueueConfig "{name}" not found' if name else "they must name a MultiKueueConfig"
+            problem = config.problem if config else missing
+            return Verdict(False, "BadConfig", f"Cannot load the AdmissionChecks parameters: {problem}")
+        groups: dict[str, list[str]] = {"Missing": [], "Inactive": []}
+        for worker in config.spec.clusters:
+            link = self._connections.link(worker)
+            if not self._catalog.workers.named(worker):
+                groups["Missing"].append(worker)
+            elif not (link and link.state.active):
+                groups["Inactive"].append(worker)
+        message = ", ".join(f"{what} clusters: [{' '.join(names)}]" for what, names in groups.items() if names)
+        if not message:
+            return Verdict(True, "Active", "The admission check is active")
+        usable = sum(map(len, groups.values())) < len(config.spec.clusters)
+        return Verdict(usable, "SomeActiveClusters" if usable else "NoUsableClusters", message)

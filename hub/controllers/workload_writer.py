@@ -1,0 +1,105 @@
+"""Makes each Workload object on the manager say what the hub has committed."""
+
+from datetime import UTC, datetime
+
+from hub.api import conditions, keys
+from hub.api.model import Json
+from hub.api.resources import WORKLOADS, Key
+from hub.controllers.inbox import Inbox
+from hub.controllers.ledger import Ledger
+from hub.controllers.submissions import Submissions
+from hub.controllers.work_queue import WorkQueue
+from hub.errors import ClusterError
+from hub.jobs.job import Job
+from hub.kube.client import Cluster
+from hub.kube.patches import replacing
+from hub.lifecycle import projection
+from hub.lifecycle.records import ENDED, FINISHED, WAITING, State, Workload
+from hub.lifecycle.workload_object import WorkloadObject
+from hub.store.lease import Lease
+
+# Most short waits end before they are worth a write, and the numbers in a reason change all the time.
+_FIRST_REASON_SECONDS = 0.5
+_NEW_MESSAGE_SECONDS = 5
+
+
+class WorkloadWriter:
+    def __init__(self, manager: Cluster, submissions: Submissions, ledger: Ledger, inbox: Inbox, lease: Lease) -> None:
+        self._manager = manager
+        self._submissions = submissions
+        self._ledger = ledger
+        self._inbox = inbox
+        self.queue: WorkQueue[Key] = WorkQueue("Workload write", self._write, lease, 16)
+
+    async def _write(self, key: Key) -> None:
+        workload, seen = self._ledger.get(key), self._submissions.objects.get(key)
+        if workload is None or (seen and seen.source_uid != workload.source_uid):
+            if seen and seen.meta.deleting:
+                await self._let_go(seen)
+            return
+        try:
+            await self._reconcile(workload, seen)
+        except ClusterError as error:
+            if error.refused and workload.state is State.ADMITTED and workload.attempt:
+                self._inbox.refused(workload.attempt.id, f"The manager refused the Workload: {error}")
+            raise
+
+    async def _reconcile(self, workload: Workload, seen: WorkloadObject | None) -> None:
+        job = self._submissions.job_of(workload)
+        job_is_gone = workload.job_kind and (job is None or job.meta.deleting)
+        if seen is None:
+            if job is None or job_is_gone or workload.state in ENDED:
+                return
+            seen = self._wrote(await self._manager.create(WORKLOADS, projection.workload_manifest(workload, job)))
+        if seen.meta.deleting:
+            if workload.reservation is None:
+                await self._let_go(seen)
+        elif job_is_gone:
+            if workload.state in ENDED:
+                await self._manager.delete(WORKLOADS, seen.meta)
+        else:
+            if job and (spec := _spec_changes(workload, job, seen)):
+                seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"spec": spec}))
+            seen = await self._write_status(workload, seen)
+            if workload.state in FINISHED:
+                await self._let_go(seen)
+
+    async def _write_status(self, workload: Workload, seen: WorkloadObject) -> WorkloadObject:
+        waiting = workload.state in WAITING
+        if not workload.job_kind and ((waiting and seen.has_admission) or seen.result):
+            return seen  # Someone else's word, which the cycle takes over.
+        old = seen.status()
+        new = projection.workload_status(workload, old, seen.meta.generation, datetime.now(UTC))
+        if new == old:
+            return seen
+        if waiting and not seen.has_admission:
+            seconds = _NEW_MESSAGE_SECONDS if _reason(new) == _reason(old) else _FIRST_REASON_SECONDS
+            if not self.queue.has_waited(workload.key, seconds):
+                return seen
+        changes = {"status": replacing(old, new)}
+        return self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes, "status"))
+
+    async def _let_go(self, seen: WorkloadObject) -> None:
+        if seen.held:
+            others = [finalizer for finalizer in seen.meta.finalizers if finalizer != keys.IN_USE]
+            self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"metadata": {"finalizers": others}}))
+
+    def _wrote(self, manifest: Json) -> WorkloadObject:
+        self._submissions.objects.wrote(manifest)
+        return WorkloadObject.of(manifest)
+
+
+def _reason(status: Json) -> str | None:
+    return (conditions.find(status.get("conditions", ()), "QuotaReserved") or {}).get("reason")
+
+
+def _spec_changes(workload: Workload, job: Job, seen: WorkloadObject) -> Json:
+    """While the object shows an admission, only one WorkloadPriorityClass may replace another."""
+    changes: Json = {}
+    demand = workload.demand
+    if not seen.has_admission and (seen.local_queue, seen.pod_sets) != (demand.local_queue, job.pod_sets()):
+        changes |= projection.job_spec(demand, job)
+    kinds = {source and source.kind for source in (seen.priority_class, demand.priority_class)}
+    if seen.priority_class != demand.priority_class and (not seen.has_admission or kinds == {"WorkloadPriorityClass"}):
+        changes |= projection.priority_spec(demand)
+    return changes

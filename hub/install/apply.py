@@ -1,0 +1,54 @@
+"""`hub install`: puts what the hub needs on the manager. Repeating it changes nothing."""
+
+from collections.abc import AsyncIterator
+
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from hub.api import resources
+from hub.api.kinds import KINDS, crd
+from hub.api.meta import new_object
+from hub.api.model import Json
+from hub.api.resources import Key, Resource
+from hub.errors import NotFoundError
+from hub.install.endpoint import HTTPS_PORT, NAME, Endpoint
+from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
+from hub.install.webhooks import mutating_webhooks
+from hub.kube.client import Cluster
+
+
+async def install(manager: Cluster, endpoint: Endpoint) -> AsyncIterator[str]:
+    """Yields each object as it is applied."""
+    secret = await manager.get(resources.SECRETS, Key(endpoint.namespace, SECRET_NAME))
+    certificate = ServingCertificate.covering(endpoint.hosts, ServingCertificate.of(secret) if secret else None)
+    for resource, manifest in _objects(endpoint, certificate):
+        await manager.apply(resource, manifest)
+        yield f"{resource.kind} {manifest['metadata']['name']}"
+    for kind in KINDS:
+        await until_served(manager, kind.resource)
+
+
+def _objects(endpoint: Endpoint, certificate: ServingCertificate) -> list[tuple[Resource, Json]]:
+    objects = [
+        (resources.NAMESPACES, new_object(resources.NAMESPACES, endpoint.namespace)),
+        (resources.SECRETS, certificate.secret(endpoint.namespace)),
+        *((resources.CRDS, crd(kind)) for kind in KINDS),
+        (resources.MUTATING_WEBHOOKS, mutating_webhooks(endpoint, certificate.authority.certificate)),
+    ]
+    if endpoint.host is None:
+        spec = {
+            "selector": {"app.kubernetes.io/name": NAME},
+            "ports": [{"name": "https", "port": endpoint.port, "targetPort": HTTPS_PORT}],
+        }
+        objects.append((resources.SERVICES, new_object(resources.SERVICES, NAME, endpoint.namespace, spec=spec)))
+    return objects
+
+
+@retry(
+    retry=retry_if_exception_type(NotFoundError),
+    stop=stop_after_delay(60),
+    wait=wait_fixed(0.1),
+    reraise=True,
+)
+async def until_served(cluster: Cluster, resource: Resource) -> None:
+    if not await cluster.serves(resource):
+        raise NotFoundError(f"the CRD of {resource.kind} did not become ready; see `kubectl describe crd`")

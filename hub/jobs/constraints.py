@@ -1,0 +1,108 @@
+"""Which nodes a pod accepts, by labels and taints. The same rules choose flavors and find room."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from hub.api.model import Json
+from hub.api.selectors import Requirement, Selector, equal_to, selects
+
+NODE_NAME = "metadata.name"
+"""The one field that node affinity can match. It is treated as a label of that name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+
+
+def hard_taints(taints: Iterable[Json] | None) -> tuple[Taint, ...]:
+    return tuple(
+        Taint(taint["key"], taint.get("value", ""), taint["effect"])
+        for taint in taints or ()
+        if taint["effect"] != "PreferNoSchedule"
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Toleration:
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+    seconds: int | None = None
+
+    @classmethod
+    def of(cls, toleration: Json) -> Self:
+        text = (toleration.get(field) or "" for field in ("key", "operator", "value", "effect"))
+        key, operator, value, effect = text
+        return cls(key, operator, value, effect, toleration.get("tolerationSeconds"))
+
+    def to_json(self) -> Json:
+        text = {"key": self.key, "operator": self.operator, "value": self.value, "effect": self.effect}
+        seconds = {} if self.seconds is None else {"tolerationSeconds": self.seconds}
+        return {**{field: value for field, value in text.items() if value}, **seconds}
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.key in ("", taint.key)
+            and self.effect in ("", taint.effect)
+            and (self.operator == "Exists" or self.value == taint.value)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Steering:
+    """What a pod set's flavors add to its pods, so that they run on what they were charged for."""
+
+    node_labels: tuple[tuple[str, str], ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+    def __add__(self, other: "Steering") -> "Steering":
+        return Steering(
+            tuple(dict.fromkeys(self.node_labels + other.node_labels)),
+            tuple(dict.fromkeys(self.tolerations + other.tolerations)),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Constraints:
+    required: Selector = ()
+    any_of: tuple[Selector, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+    @classmethod
+    def of(cls, pod_spec: Json) -> Self:
+        node_affinity = (pod_spec.get("affinity") or {}).get("nodeAffinity") or {}
+        hard = node_affinity.get("requiredDuringSchedulingIgnoredDuringExecution") or {}
+        pinned = {NODE_NAME: pod_spec["nodeName"]} if pod_spec.get("nodeName") else {}
+        return cls(
+            required=equal_to((pod_spec.get("nodeSelector") or {}) | pinned),
+            any_of=tuple(
+                tuple(map(Requirement.of, (term.get("matchExpressions") or []) + (term.get("matchFields") or [])))
+                for term in hard.get("nodeSelectorTerms") or ()
+            ),
+            tolerations=tuple(map(Toleration.of, pod_spec.get("tolerations") or ())),
+        )
+
+    def steered(self, steering: Steering) -> "Constraints":
+        labels = tuple(Requirement(key, "In", (value,)) for key, value in steering.node_labels)
+        return Constraints(self.required + labels, self.any_of, self.tolerations + steering.tolerations)
+
+    def about(self, keys: Collection[str]) -> "Constraints":
+        """Only the tests on `keys`: a flavor says nothing of its nodes' other labels."""
+        return Constraints(
+            tuple(r for r in self.required if r.key in keys),
+            tuple(tuple(r for r in term if r.key in keys) for term in self.any_of),
+            self.tolerations,
+        )
+
+    def accepts(self, labels: Mapping[str, str]) -> bool:
+        return selects(self.required, labels) and (
+            not self.any_of or any(selects(term, labels) for term in self.any_of)
+        )
+
+    def untolerated(self, taints: Iterable[Taint]) -> Taint | None:
+        return next((t for t in taints if not any(mine.tolerates(t) for mine in self.tolerations)), None)

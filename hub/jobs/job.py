@@ -1,0 +1,89 @@
+"""A job of any kind, on the manager or on a worker, as the hub sees it."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+import orjson
+
+from hub.api import keys
+from hub.api.meta import Meta
+from hub.api.model import Json
+from hub.api.resources import Key
+from hub.jobs.kind import JobKind, Result
+from hub.jobs.pod_sets import PodSetSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    kind: JobKind
+    meta: Meta
+    suspended: bool
+    managed_by: str | None
+    result: Result | None
+    encoded: bytes
+
+    @classmethod
+    def of(cls, kind: JobKind, manifest: Json) -> Self:
+        control = kind.control_of(manifest)
+        return cls(
+            kind=kind,
+            meta=Meta.of(manifest),
+            suspended=bool(control.get("suspend")),
+            managed_by=control.get("managedBy"),
+            result=kind.result(manifest.get("status") or {}),
+            # orjson's buffers are oversized, and a cache holds tens of thousands of these.
+            encoded=memoryview(orjson.dumps(manifest)).tobytes(),
+        )
+
+    def manifest(self) -> Json:
+        """A fresh copy, which the caller may change."""
+        manifest: Json = orjson.loads(self.encoded)
+        return manifest
+
+    def status(self) -> Json:
+        return self.manifest().get("status") or {}
+
+    def pod_sets(self) -> tuple[PodSetSpec, ...]:
+        """Without the labels that the API server generated for this very job."""
+        roles = list(self.kind.roles(self.manifest()))
+        for role in roles:
+            labels = (role.template.get("metadata") or {}).get("labels") or {}
+            for label in self.kind.local_pod_labels:
+                labels.pop(label, None)
+        return tuple(PodSetSpec.of(*role) for role in roles)
+
+    # On the manager.
+
+    @property
+    def workload_key(self) -> Key:
+        """The name is the one that Kueue would give."""
+        resource, meta = self.kind.resource, self.meta
+        identity = "\n".join((resource.kind, resource.group, meta.name, meta.uid))
+        digest = hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()
+        return Key(meta.namespace, f"{f'{resource.kind.lower()}-{meta.name}'[:247]}-{digest[:5]}")
+
+    @property
+    def running_attempt(self) -> str | None:
+        return self.meta.annotations.get(keys.ATTEMPT)
+
+    @property
+    def suspended_by_user(self) -> bool:
+        """The hub sets the annotation as it unsuspends, and drops it as it suspends, each in one write."""
+        return self.suspended and self.running_attempt is not None
+
+    # On a worker.
+
+    @property
+    def attempt(self) -> str | None:
+        return self.meta.labels.get(keys.ATTEMPT)
+
+    @property
+    def released(self) -> bool:
+        return keys.RELEASED in self.meta.annotations
+
+    @property
+    def prebuilt_key(self) -> Key | None:
+        """The manager's Workload that this copy runs for."""
+        name = self.meta.annotations.get(keys.PREBUILT_WORKLOAD) or self.meta.labels.get(keys.PREBUILT_WORKLOAD)
+        return Key(self.meta.namespace, name) if name else None

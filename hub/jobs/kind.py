@@ -1,0 +1,64 @@
+"""The description of a kind of job. Controllers know a kind only through it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from hub.api.model import Json
+from hub.api.resources import Resource
+
+Path = tuple[str, ...]
+
+
+class Role(NamedTuple):
+    """One pod set of a manifest. `template` is the manifest's own dictionary, not a copy."""
+
+    name: str
+    pods: int
+    template: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    succeeded: bool
+    message: str
+
+
+@dataclass(frozen=True)
+class JobKind:
+    resource: Resource
+    control: Path
+    """The object that holds `suspend` and `managedBy`."""
+    own_controller: str
+    """The `managedBy` that means the same as none."""
+    roles: Callable[[Json], Iterable[Role]]
+    result: Callable[[Json], Result | None]
+    """Reads a status."""
+    local_fields: tuple[Path, ...]
+    """Left out of a remote copy: what one cluster generated, and what would make the copy delete itself."""
+    local_pod_labels: frozenset[str]
+    progress: Callable[[Json, Json], Json]
+    """The manager job's next status, from that job and a worker's status, short of any result."""
+    conclusion: Callable[[Json, Json, datetime], Json]
+    """The same, with the result."""
+    idle: Callable[[Json, datetime], Json]
+    """The next status of a suspended manager job that runs nowhere."""
+
+    def control_of(self, manifest: Json) -> Json:
+        return descend(manifest, self.control)
+
+    def control_patch(self, **fields: object) -> Json:
+        patch: Json = dict(fields)
+        for step in reversed(self.control):
+            patch = {step: patch}
+        return patch
+
+
+def descend(manifest: Json, path: Path) -> Json:
+    """The object at `path`, which is created if it is missing."""
+    for step in path:
+        if manifest.get(step) is None:
+            manifest[step] = {}
+        manifest = manifest[step]
+    return manifest

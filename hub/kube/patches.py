@@ -1,0 +1,13 @@
+"""JSON merge patches."""
+
+from hub.api.model import Json
+
+
+def replacing(old: Json, new: Json) -> Json:
+    """The patch that turns `old` into `new`. What a merge patch does not name, it keeps."""
+    patch: Json = dict.fromkeys(old.keys() - new.keys())
+    for field, value in new.items():
+        if value != old.get(field):
+            nested = isinstance(value, dict) and isinstance(old.get(field), dict)
+            patch[field] = replacing(old[field], value) if nested else value
+    return patch

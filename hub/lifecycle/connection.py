@@ -1,0 +1,61 @@
+"""The state of the hub's link to one worker.
+
+The next attempt is a stored time and not a timer, so a restart continues the count and the wait.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import StrEnum
+
+from hub.lifecycle.backoff import delay_after
+
+
+class WorkerKind(StrEnum):
+    PLAIN = "Plain"
+    QUEUED = "Queued"
+
+
+class ConnectionReason(StrEnum):
+    CONNECTING = "Connecting"
+    ACTIVE = "Active"
+    FAILED = "ClientConnectionFailed"
+    BAD_CONFIG = "BadConfig"
+    INSECURE = "InsecureKubeConfig"
+
+
+@dataclass(frozen=True, slots=True)
+class Connection:
+    worker: str
+    reason: ConnectionReason = ConnectionReason.CONNECTING
+    message: str = "Not tried yet"
+    fingerprint: str | None = None
+    """A digest of the kubeconfig that the state is about."""
+    kind: WorkerKind | None = None
+    failed_attempts: int = 0
+    next_attempt_at: datetime | None = None
+
+    @property
+    def active(self) -> bool:
+        return self.reason is ConnectionReason.ACTIVE
+
+    def is_due(self, fingerprint: str, now: datetime) -> bool:
+        """Only new credentials cut a wait short."""
+        return fingerprint != self.fingerprint or self.next_attempt_at is None or self.next_attempt_at <= now
+
+    def connected(self, fingerprint: str, kind: WorkerKind) -> "Connection":
+        return Connection(self.worker, ConnectionReason.ACTIVE, "Connected", fingerprint, kind)
+
+    def failed(self, fingerprint: str, message: str, now: datetime) -> "Connection":
+        failures = 1 + (self.failed_attempts if fingerprint == self.fingerprint else 0)
+        return replace(
+            self,
+            reason=ConnectionReason.FAILED,
+            message=message,
+            fingerprint=fingerprint,
+            failed_attempts=failures,
+            next_attempt_at=now + delay_after(failures),
+        )
+
+    def unusable(self, fingerprint: str | None, reason: ConnectionReason, message: str) -> "Connection":
+        """The kubeconfig itself is at fault, so trying it again is pointless."""
+        return Connection(self.worker, reason, message, fingerprint, self.kind)

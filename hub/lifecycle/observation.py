@@ -1,0 +1,47 @@
+"""Everything that the hub knows about one workload at one moment, apart from its own record."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from hub.jobs.job import Job
+from hub.lifecycle.records import Cause, Demand
+from hub.lifecycle.workload_object import WorkloadObject
+
+
+class Reach(Enum):
+    CONNECTED = auto()
+    """The worker was listed afresh and is watched, so what the caches lack is gone."""
+    CONNECTING = auto()
+    UNREACHABLE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Remote:
+    """The latest attempt, on its worker."""
+
+    reach: Reach = Reach.UNREACHABLE
+    job: Job | None = None
+    pods: int = 0
+    refusal: str | None = None
+    """What a cluster said when it refused a step towards starting the attempt."""
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """What the queues say about the workload."""
+
+    cluster_queue: str | None = None
+    obstacle: Cause | None = None
+    """Why it cannot get in line."""
+    drain: Cause | None = None
+    """Why it must stop if it is running."""
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    job: Job | None
+    object: WorkloadObject | None
+    demand: Demand | None
+    """None when the job, or a Workload without one, is gone or going."""
+    route: Route = Route()
+    remote: Remote = Remote()

@@ -1,0 +1,95 @@
+"""The command lines of etcd and of each cluster's Kubernetes programs."""
+
+from hub.errors import ClusterError
+from hub.kube.client import Cluster
+from hub.sandbox.credentials import FRONT_PROXY
+from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
+from hub.sandbox.processes import Program
+
+# etcd makes a socket with this name in its working directory. Other users cannot write to it.
+_ETCD = "unix://etcd:2379"
+_ETCD_PEER = "unix://etcd:2380"
+
+_CONTROLLERS = (
+    "clusterrole-aggregation-controller",
+    "cronjob-controller",
+    "garbage-collector-controller",
+    "namespace-controller",
+    "resourcequota-controller",
+    "serviceaccount-controller",
+    "ttl-after-finished-controller",
+)
+_CLIENT = ("--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000")
+
+
+def etcd(sandbox: Sandbox) -> Program:
+    """One for all clusters, each under its own prefix."""
+
+    async def is_ready() -> bool:
+        return (sandbox.runtime / _ETCD.removeprefix("unix://")).exists()
+
+    flags = [
+        f"--data-dir={sandbox.directory / 'etcd'}",
+        f"--listen-client-urls={_ETCD}",
+        f"--advertise-client-urls={_ETCD}",
+        f"--listen-peer-urls={_ETCD_PEER}",
+        f"--initial-advertise-peer-urls={_ETCD_PEER}",
+        f"--initial-cluster=default={_ETCD_PEER}",
+        "--logger=zap",
+        "--log-level=error",
+    ]
+    return Program("etcd", [sandbox.programs / "etcd", *flags], is_ready, environment={})
+
+
+def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
+    async def is_ready() -> bool:
+        try:
+            await client.check_ready()
+        except ClusterError:
+            return False
+        return True
+
+    pki = sandbox.authority.parent
+    flags = [
+        f"--bind-address={LOOPBACK}",
+        f"--advertise-address={LOOPBACK}",
+        f"--secure-port={sandbox.ports[name]}",
+        f"--tls-cert-file={pki / 'server.crt'}",
+        f"--tls-private-key-file={pki / 'server.key'}",
+        f"--client-ca-file={pki / 'ca.crt'}",
+        f"--token-auth-file={pki / 'tokens.csv'}",
+        "--authorization-mode=RBAC",
+        f"--etcd-servers={_ETCD}",
+        f"--etcd-prefix=/{name}",
+        "--service-cluster-ip-range=10.96.0.0/16",
+        f"--service-account-issuer=https://{name}.sandbox.invalid",
+        f"--service-account-key-file={pki / 'accounts.key'}",
+        f"--service-account-signing-key-file={pki / 'accounts.key'}",
+        f"--requestheader-client-ca-file={pki / 'proxy-ca.crt'}",
+        f"--requestheader-allowed-names={FRONT_PROXY}",
+        "--requestheader-username-headers=X-Remote-User",
+        "--requestheader-group-headers=X-Remote-Group",
+        "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+        f"--proxy-client-cert-file={pki / 'proxy.crt'}",
+        f"--proxy-client-key-file={pki / 'proxy.key'}",
+        # It refuses to publish a loopback address.
+        "--endpoint-reconciler-type=none",
+        # This etcd is too old for it: every watch without a resourceVersion would fail.
+        "--feature-gates=WatchList=false",
+        # No node controller runs that would take the not-ready taint off again.
+        "--disable-admission-plugins=TaintNodesByCondition",
+    ]
+    return Program(f"{name}-apiserver", [sandbox.programs / "kube-apiserver", *flags], is_ready, environment={})
+
+
+def controllers(sandbox: Sandbox, name: str) -> list[Program]:
+    """The manager runs a real Job controller too, so a job that could start there would."""
+    shared = [f"--kubeconfig={sandbox.kubeconfig(name)}", *_CLIENT]
+    runs_jobs = name == MANAGER or sandbox.shape.run_jobs
+    enabled = ",".join([*_CONTROLLERS, *["job-controller"] * runs_jobs])
+    manager = [str(sandbox.programs / "kube-controller-manager"), *shared, f"--controllers={enabled}"]
+    programs = [Program(f"{name}-controller-manager", manager, environment={})]
+    if name != MANAGER and runs_jobs:
+        scheduler = [str(sandbox.programs / "kube-scheduler"), *shared]
+        programs.append(Program(f"{name}-scheduler", scheduler, environment={}))
+    return programs

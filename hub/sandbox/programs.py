@@ -1,0 +1,59 @@
+"""Fetching the sandbox's programs from conda-forge into a cache, once."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from hub.errors import SandboxError
+
+_PACKAGES = ("kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "etcd 3.4.*", "postgresql 17.*")
+
+
+def cache_directory() -> Path:
+    if chosen := os.environ.get("HUB_CACHE_DIR"):
+        return Path(chosen).resolve()
+    if os.geteuid() == 0:
+        # Postgres refuses to run as root, and no other user can read programs under root's home.
+        return Path("/var/cache/federation-hub")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "federation-hub")
+
+
+def fetch() -> Path:
+    """The directory that holds the programs."""
+    cache = cache_directory()
+    prefix = cache / f"programs-{hashlib.sha256(repr(_PACKAGES).encode()).hexdigest()[:8]}"
+    complete = prefix / ".complete"
+    umask = os.umask(0o022)
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with (cache / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not complete.exists():
+                shutil.rmtree(prefix, ignore_errors=True)
+                asyncio.run(_install(prefix, cache))
+                complete.touch()
+    except OSError as error:
+        raise SandboxError(f"cannot write to {cache}: {error.strerror}; set HUB_CACHE_DIR") from None
+    finally:
+        os.umask(umask)
+    return prefix / "bin"
+
+
+async def _install(prefix: Path, cache: Path) -> None:
+    import rattler
+
+    print("Fetching Kubernetes, etcd and Postgres from conda-forge (about 200 MB, once)", file=sys.stderr)
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            _PACKAGES,
+            gateway=rattler.Gateway(cache_dir=cache / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=True)
+    except Exception as error:
+        raise SandboxError(f"cannot fetch the sandbox's programs from conda-forge: {error}") from None

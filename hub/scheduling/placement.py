@@ -1,0 +1,44 @@
+"""Choosing the one worker that gets a job."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from hub.jobs.pod_sets import PodSet
+from hub.lifecycle.records import Cause
+from hub.scheduling.line import Shape
+from hub.scheduling.room import Plan, Room
+
+Fleet = Callable[[str], Room | str]
+"""A worker's room, the same object throughout a cycle, or why the worker takes no work."""
+
+_WORKERS_NAMED = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    worker: str
+    room: Room
+    plan: Plan
+
+
+def place(pod_sets: Sequence[PodSet], shape: Shape, workers: Sequence[str], fleet: Fleet) -> Placement | Cause:
+    """The least loaded worker with room, so that jobs spread."""
+    why_not = dict(shape.skipped)
+    rooms: dict[str, Room] = {}
+    for worker in workers:
+        room = why_not.get(worker) or fleet(worker)
+        if isinstance(room, Room):
+            rooms[worker] = room
+        else:
+            why_not[worker] = room
+    resources = {resource for pod_set in pod_sets for resource, _ in pod_set.requests}
+    for worker in sorted(rooms, key=lambda name: (name in shape.last_resorts, rooms[name].load(resources))):
+        if (plan := rooms[worker].plan(pod_sets)) is not None:
+            return Placement(worker, rooms[worker], plan)
+    for worker, room in rooms.items():
+        never = "its nodes cannot hold these pods even when empty"
+        why_not[worker] = "no room at the moment" if room.could_ever_fit(pod_sets) else never
+    reasons = [f"{worker}: {why_not[worker]}" for worker in workers[:_WORKERS_NAMED]]
+    if len(workers) > _WORKERS_NAMED:
+        reasons.append(f"and {len(workers) - _WORKERS_NAMED} more")
+    return Cause("NoWorker", f"No worker can take it. {'; '.join(reasons)}")

@@ -1,0 +1,111 @@
+"""Whether pods fit on a plain worker's actual nodes.
+
+This predicts the worker's own scheduler by first fit. Pods are counted per node and not one by
+one, so the cost follows the number of nodes, whatever the size of the job.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from hub.api import conditions, quantity
+from hub.api.model import Json
+from hub.api.quantity import UNIT, Amounts
+from hub.jobs.constraints import NODE_NAME, Taint, hard_taints
+from hub.jobs.pod_sets import PodSet
+from hub.lifecycle.records import Assignment
+
+Plan = dict[str, Counter[str]]
+"""What a job would take, by node."""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    allocatable: Amounts
+    usable: bool = True
+
+    @classmethod
+    def of(cls, manifest: Json) -> Self:
+        name, spec, status = (
+            manifest["metadata"]["name"],
+            manifest.get("spec", {}),
+            manifest.get("status", {}),
+        )
+        return cls(
+            name=name,
+            labels=manifest["metadata"].get("labels", {}) | {NODE_NAME: name},
+            taints=hard_taints(spec.get("taints")),
+            allocatable=quantity.amounts(status.get("allocatable", {})),
+            usable=conditions.is_true(status.get("conditions", ()), "Ready") and not spec.get("unschedulable"),
+        )
+
+    def suits(self, pod_set: PodSet) -> bool:
+        return pod_set.constraints.accepts(self.labels) and not pod_set.constraints.untolerated(self.taints)
+
+
+def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[Assignment]) -> list[PodSet]:
+    """The pods as the worker will see them."""
+    given = {assignment.pod_set: assignment for assignment in assignments}
+    return [
+        replace(
+            pods,
+            count=given[pods.name].count,
+            constraints=pods.constraints.steered(given[pods.name].steering),
+        )
+        for pods in pod_sets
+        if pods.name in given
+    ]
+
+
+class Room:
+    """One worker's free capacity. `take` changes it, so a cycle works on a copy of its own."""
+
+    def __init__(self, nodes: Iterable[Node], used: Mapping[str, Amounts]) -> None:
+        self._nodes = [node for node in nodes if node.usable]
+        self._used = {node.name: Counter(used.get(node.name, {})) for node in self._nodes}
+
+    def plan(self, pod_sets: Sequence[PodSet]) -> Plan | None:
+        plan, left_over = self._pack(pod_sets)
+        return None if left_over else plan
+
+    def take(self, plan: Plan) -> None:
+        for node, amounts in plan.items():
+            self._used[node].update(amounts)
+
+    def hold(self, pod_sets: Sequence[PodSet]) -> None:
+        """Sets aside room for pods that were sent but are on no node yet, as far as there is any."""
+        self.take(self._pack(pod_sets)[0])
+
+    def could_ever_fit(self, pod_sets: Sequence[PodSet]) -> bool:
+        return Room(self._nodes, {}).plan(pod_sets) is not None
+
+    def load(self, resources: Iterable[str]) -> float:
+        """The largest used fraction among `resources` and pod slots."""
+        fractions = [0.0]
+        for resource in (*resources, "pods"):
+            if capacity := sum(node.allocatable.get(resource, 0) for node in self._nodes):
+                fractions.append(min(sum(used[resource] for used in self._used.values()), capacity) / capacity)
+        return max(fractions)
+
+    def _pack(self, pod_sets: Sequence[PodSet]) -> tuple[Plan, int]:
+        plan: Plan = {}
+        left_over = 0
+        for pod_set in pod_sets:
+            requests = (*pod_set.requests, ("pods", UNIT))
+            remaining = pod_set.count
+            for node in self._nodes:
+                if not remaining:
+                    break
+                used, planned = self._used[node.name], plan.get(node.name, Counter())
+                fitting = min((node.allocatable.get(r, 0) - used[r] - planned[r]) // n for r, n in requests)
+                if fitting > 0 and node.suits(pod_set):
+                    pods = min(fitting, remaining)
+                    planned.update({resource: amount * pods for resource, amount in requests})
+                    plan[node.name] = planned
+                    remaining -= pods
+            left_over += remaining
+        return plan, left_over

@@ -1,0 +1,54 @@
+"""From a workload to its ClusterQueue, or to the reason why it cannot get in line there."""
+
+from collections.abc import Mapping
+
+from hub.api import keys
+from hub.api.resources import Key
+from hub.api.selectors import selects
+from hub.jobs.job import Job
+from hub.lifecycle.observation import Route
+from hub.lifecycle.records import Cause
+from hub.scheduling.policy import ClusterQueue, Policy
+
+
+def route(policy: Policy, local_queue: Key, namespace_labels: Mapping[str, str], job: Job | None) -> Route:
+    if not local_queue.name:
+        fix = f"set the label {keys.QUEUE_NAME}" if job else "set spec.queueName"
+        return Route(obstacle=Cause("NoQueue", f"No LocalQueue is named; {fix}"))
+    entrance = policy.local_queues.get(local_queue)
+    if entrance is None:
+        return Route(obstacle=Cause("LocalQueueNotFound", f"LocalQueue {local_queue.name} doesn't exist"))
+    name = entrance.cluster_queue or ""
+    queue = policy.cluster_queues.get(name)
+    if entrance.stop_policy != "None":
+        drain = Cause("LocalQueueStopped", "The LocalQueue is stopped")
+        obstacle = Cause("LocalQueueStopped", f"LocalQueue {local_queue.name} is inactive")
+        return Route(name, obstacle, drain if entrance.stop_policy == "HoldAndDrain" else None)
+    if queue is None:
+        return Route(name, Cause("ClusterQueueNotFound", f"ClusterQueue {name} doesn't exist"))
+    drain = Cause("ClusterQueueStopped", "The ClusterQueue is stopped")
+    return Route(name, _obstacle(queue, namespace_labels, job), drain if queue.stop_policy == "HoldAndDrain" else None)
+
+
+def _obstacle(queue: ClusterQueue, namespace_labels: Mapping[str, str], job: Job | None) -> Cause | None:
+    if not queue.active.holds:
+        details = [f"AdmissionCheck {check.name}: {check.message}" for check in queue.checks if check.message]
+        message = " ".join([f"ClusterQueue {queue.name} is inactive.", queue.active.message, *details])
+        return Cause("ClusterQueueInactive", message)
+    if queue.namespaces is None or not selects(queue.namespaces, namespace_labels):
+        return Cause("NamespaceNotSelected", "workload namespace doesn't match ClusterQueue selector")
+    if others := [check.name for check in queue.checks if check is not queue.multikueue]:
+        return Cause("Unsupported", f"The hub runs only MultiKueue checks, and {others[0]} is of another kind")
+    if job is None:
+        message = "No multikueue adapter found: only a Workload that belongs to a Job can be sent to a worker"
+        return Cause("NoJob", message) if queue.multikueue else None
+    if not queue.multikueue:
+        message = f"ClusterQueue {queue.name} has no MultiKueue check, and the hub runs jobs only on workers"
+        return Cause("Unsupported", message)
+    if job.managed_by != keys.MULTIKUEUE:
+        message = (
+            f"ClusterQueue {queue.name} runs jobs on workers, which needs managedBy: {keys.MULTIKUEUE}. "
+            "That field cannot be changed, so delete the job and create it again"
+        )
+        return Cause("WrongManagedBy", message)
+    return None

@@ -1,0 +1,46 @@
+"""The hub's two listening sockets."""
+
+import ssl
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from aiohttp import web
+
+from hub.errors import ConfigError
+from hub.install.certificates import Identity
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def of(cls, flag: str, text: str) -> Self:
+        host, colon, port = text.rpartition(":")
+        if not (colon and port.isdecimal() and 0 < int(port) < 2**16):
+            raise ConfigError(f"{flag} must have the form HOST:PORT or :PORT, not {text!r}")
+        return cls(host.strip("[]"), int(port))
+
+
+def load_identity(context: ssl.SSLContext, identity: Identity) -> None:
+    with tempfile.TemporaryDirectory() as directory:
+        pem = Path(directory, "server.pem")
+        pem.write_bytes(identity.certificate + identity.key)
+        context.load_cert_chain(pem)
+
+
+@asynccontextmanager
+async def listening(app: web.Application, address: Address, tls: ssl.SSLContext | None = None) -> AsyncIterator[None]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, address.host or None, address.port, ssl_context=tls, backlog=1024).start()
+        except OSError as error:
+            raise ConfigError(f"cannot listen on {address.host}:{address.port}: {error.strerror}") from None
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,67 @@
+"""The connection pool. Driver errors leave the store only as `DatabaseError`, without credentials."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from hub.errors import ConfigError, DatabaseError
+
+Transaction = AsyncConnection
+
+_DEFAULTS = {
+    "application_name": "federation-hub",
+    "connect_timeout": "5",
+    # A server that vanished without closing its sockets is noticed in about 15 seconds.
+    "keepalives_idle": "5",
+    "keepalives_interval": "3",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "15000",
+}
+_ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+
+
+def _to_json(value: object) -> str:
+    """jsonb cannot hold NUL. The standard library is used since it writes integers of any size."""
+    text = json.dumps(value)
+    return _ESCAPED_NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        form = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded"
+        try:
+            options = conninfo_to_dict(url) if url.startswith(("postgresql://", "postgres://")) else None
+        except psycopg.Error:
+            options = None
+        # With an unencoded "@" or "/", part of the password is read as the host, and errors would show it.
+        if options is None or any("@" in str(options.get(part, "")) for part in ("host", "port", "dbname")):
+            raise ConfigError(f"the database URL must have the form {form}")
+        self.address = f"{options.get('host', 'localhost')}:{options.get('port', 5432)}"
+        self._engine = create_async_engine(
+            "postgresql+psycopg://",
+            # Prepared statements do not survive a pooler in transaction mode.
+            connect_args={**_DEFAULTS, **options, "prepare_threshold": None},
+            json_serializer=_to_json,
+            hide_parameters=True,
+            pool_size=5,
+            max_overflow=5,
+        )
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        try:
+            async with self._engine.begin() as connection:
+                yield connection
+        except (SQLAlchemyError, psycopg.Error) as error:
+            lines = str(getattr(error, "orig", None) or error).splitlines()
+            cause = lines[0] if lines else type(error).__name__
+            raise DatabaseError(f"cannot use the database at {self.address}: {cause}") from error
+
+    async def close(self) -> None:
+        await self._engine.dispose()

@@ -1,0 +1,196 @@
+"""Saving and loading workload records, with their reservations, attempts and history."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from hub.api.resources import Key
+from hub.jobs.pod_sets import PodSet
+from hub.lifecycle.records import (
+    Assignment,
+    Attempt,
+    Cause,
+    Demand,
+    PriorityClass,
+    Reservation,
+    Setback,
+    State,
+    Stop,
+    Workload,
+)
+from hub.store.database import Database, Transaction
+from hub.store.tables import attempts, reservations, transitions, workloads
+from hub.store.upsert import upsert
+
+Row = dict[str, Any]
+
+_POD_SETS = TypeAdapter(tuple[PodSet, ...])
+_ASSIGNMENTS = TypeAdapter(tuple[Assignment, ...])
+_SETBACKS = TypeAdapter(tuple[Setback, ...])
+_STOP: TypeAdapter[Stop | None] = TypeAdapter(Stop | None)
+_CLASS: TypeAdapter[PriorityClass | None] = TypeAdapter(PriorityClass | None)
+_ATTEMPT = TypeAdapter(Attempt)
+
+_PLAIN_COLUMNS = (
+    "id",
+    "source_uid",
+    "job_kind",
+    "job_name",
+    "submitter",
+    "submitted_at",
+    "arrival",
+    "labels",
+    "cluster_queue",
+    "final_status",
+    "ended_at",
+    "closed",
+)
+_PAGE_SIZE = 2000
+
+_WRITES = (
+    upsert(workloads),
+    upsert(reservations, ["assignments", "released_at"]),
+    upsert(attempts),
+    sa.insert(transitions),
+)
+
+
+class Change(NamedTuple):
+    old: Workload | None
+    new: Workload
+    at: datetime
+
+    @property
+    def is_transition(self) -> bool:
+        """A message that changes only in its numbers is not history."""
+        old, new = self.old, self.new
+        return old is None or (old.state, old.cause.reason) != (new.state, new.cause.reason)
+
+
+async def save(transaction: Transaction, changes: Sequence[Change]) -> None:
+    """Rows keep the order of the changes, so the unique indexes see an end before the next start."""
+    latest: dict[str, Workload] = {}
+    reservation_rows: dict[str, Row] = {}
+    attempt_rows: dict[str, Row] = {}
+    for old, new, at in changes:
+        latest[new.id] = new
+        held_before = old.reservation if old else None
+        if held_before and held_before != new.reservation:
+            reservation_rows[held_before.id] = _reservation_row(new, held_before, at)
+        if new.reservation and new.reservation != held_before:
+            reservation_rows[new.reservation.id] = _reservation_row(new, new.reservation, None)
+        if new.attempt and new.attempt != (old.attempt if old else None):
+            attempt_rows[new.attempt.id] = asdict(new.attempt) | {"workload_id": new.id}
+    batches = (
+        [_workload_row(workload) for workload in latest.values()],
+        list(reservation_rows.values()),
+        list(attempt_rows.values()),
+        [_transition_row(change) for change in changes if change.is_transition],
+    )
+    for statement, rows in zip(_WRITES, batches, strict=True):
+        if rows:
+            await transaction.execute(statement, rows)
+
+
+async def load_open(database: Database) -> AsyncIterator[Workload]:
+    """Every workload that is not closed. Call it as leader, when nobody else writes."""
+    attempt = (
+        sa.select(sa.func.to_jsonb(attempts.table_valued()))
+        .where(attempts.c.workload_id == workloads.c.id)
+        .order_by(attempts.c.number.desc())
+        .limit(1)
+    )
+    reservation = sa.select(sa.func.to_jsonb(reservations.table_valued())).where(
+        reservations.c.workload_id == workloads.c.id, reservations.c.released_at.is_(None)
+    )
+    query = (
+        sa.select(workloads, attempt.label("attempt"), reservation.label("reservation"))
+        .where(~workloads.c.closed)
+        .order_by(workloads.c.namespace, workloads.c.name)
+        .limit(_PAGE_SIZE)
+    )
+    after = Key("", "")
+    while True:
+        async with database.transaction() as transaction:
+            page = query.where(sa.tuple_(workloads.c.namespace, workloads.c.name) > after)
+            rows = (await transaction.execute(page)).mappings().all()
+        if not rows:
+            return
+        for row in rows:
+            yield _workload(row)
+        after = Key(rows[-1]["namespace"], rows[-1]["name"])
+
+
+def _workload_row(workload: Workload) -> Row:
+    demand = workload.demand
+    return {name: getattr(workload, name) for name in _PLAIN_COLUMNS} | {
+        "namespace": workload.key.namespace,
+        "name": workload.key.name,
+        "local_queue": demand.local_queue,
+        "priority": demand.priority,
+        "priority_class": _CLASS.dump_python(demand.priority_class),
+        "pod_sets": _POD_SETS.dump_python(demand.pod_sets, mode="json"),
+        "state": workload.state.value,
+        "reason": workload.cause.reason,
+        "message": workload.cause.message,
+        "stop": _STOP.dump_python(workload.stop, mode="json"),
+        "setbacks": _SETBACKS.dump_python(workload.setbacks, mode="json"),
+    }
+
+
+def _workload(row: sa.RowMapping) -> Workload:
+    return Workload(
+        **{name: row[name] for name in _PLAIN_COLUMNS},
+        key=Key(row["namespace"], row["name"]),
+        demand=Demand(
+            row["local_queue"],
+            _POD_SETS.validate_python(row["pod_sets"]),
+            row["priority"],
+            _CLASS.validate_python(row["priority_class"]),
+        ),
+        state=State(row["state"]),
+        cause=Cause(row["reason"], row["message"]),
+        reservation=row["reservation"] and _reservation(row["reservation"]),
+        attempt=row["attempt"] and _ATTEMPT.validate_python(row["attempt"]),
+        stop=_STOP.validate_python(row["stop"]),
+        setbacks=_SETBACKS.validate_python(row["setbacks"]),
+    )
+
+
+def _reservation_row(workload: Workload, reservation: Reservation, released_at: datetime | None) -> Row:
+    return {
+        "id": reservation.id,
+        "workload_id": workload.id,
+        "cluster_queue": reservation.cluster_queue,
+        "admission_check": reservation.check,
+        "assignments": _ASSIGNMENTS.dump_python(reservation.assignments, mode="json"),
+        "reserved_at": reservation.reserved_at,
+        "released_at": released_at,
+    }
+
+
+def _reservation(row: Row) -> Reservation:
+    return Reservation(
+        row["id"],
+        row["cluster_queue"],
+        _ASSIGNMENTS.validate_python(row["assignments"]),
+        datetime.fromisoformat(row["reserved_at"]),
+        row["admission_check"],
+    )
+
+
+def _transition_row(change: Change) -> Row:
+    old, new, at = change
+    attempt = new.live_attempt or (old.live_attempt if old else None)
+    return {
+        "workload_id": new.id,
+        "at": at,
+        "state": new.state.value,
+        "reason": new.cause.reason,
+        "message": new.cause.message,
+        "attempt_id": attempt.id if attempt else None,
+    }
