@@ -105,6 +105,7 @@ class Term:
             if self._gc_seconds:
                 await self._collector.collect(session)
             session.accepting = True
+            log.info("worker is ready for work", worker=session.name)
             self._inbox.worker_changed(session.name)
             await dispatcher.queue.run()
         finally:

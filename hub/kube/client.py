@@ -148,13 +148,7 @@ class Cluster:
         with self._translated():
             await (await self._send("GET", "/readyz", None, CALL_SECONDS)).read()
 
-    @retry(
-        retry=retry_if_exception(_is_passing),
-        stop=stop_after_attempt(3),
-        wait=wait_exponential(multiplier=0.1),
-        reraise=True,
-    )
-    async def call(
+    async def call_once(
         self,
         method: str,
         path: str,
@@ -166,6 +160,13 @@ class Cluster:
         with self._translated():
             response = await self._send(method, path, query, CALL_SECONDS, body, content_type)
             return _object(await response.read())
+
+    call = retry(
+        retry=retry_if_exception(_is_passing),
+        stop=stop_after_attempt(3),
+        wait=wait_exponential(multiplier=0.1),
+        reraise=True,
+    )(call_once)
 
     async def watch(
         self, resource: Resource, namespace: str, selectors: Mapping[str, str], version: str

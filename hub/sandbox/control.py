@@ -128,12 +128,12 @@ def _stop(directory: Path) -> None:
         except psutil.NoSuchProcess:
             return
         for _ in range(60):
-            family = [process for process in psutil.wait_procs(family, timeout=0.25)[1] if _is_alive(process)]
+            family = [process for process in psutil.wait_procs(family, timeout=0.25)[1] if is_alive(process)]
         for straggler in family:
             straggler.kill()
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     try:
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

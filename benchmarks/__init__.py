@@ -1,0 +1,1 @@
+"""Measurements. Tests never assert on speed or memory."""

@@ -1,0 +1,50 @@
+from hub.api import keys
+from hub.jobs.constraints import Steering, Toleration
+from hub.jobs.remote_copy import remote_copy
+from tests.support import manifests, values
+
+
+def test_the_workload_has_the_name_that_kueue_would_give():
+    # printf 'Job\nbatch\ntrain\nuid-train' | sha1sum
+    assert values.job().workload_key == ("ns", "job-train-3cdf6")
+
+
+def test_the_copy_is_suspended_marked_and_free_of_what_belongs_to_the_manager():
+    template = manifests.pod_template(nodeSelector={"zone": "a"}, futureField="kept")
+    generated = {"job-name": "train", "controller-uid": "u", "batch.kubernetes.io/controller-uid": "u"}
+    job = values.job(
+        metadata={
+            "labels": {keys.QUEUE_NAME: "queue", "app.kubernetes.io/instance": "argo-app", keys.ORIGIN: "forged"},
+            "annotations": {"note": "kept", "argocd.argoproj.io/tracking-id": "x", keys.RELEASED: "true"},
+            "finalizers": ["example.com/hold"],
+        },
+        status={"active": 1},
+        suspend=False,
+        selector={"matchLabels": {"controller-uid": "u"}},
+        ttlSecondsAfterFinished=0,
+        template=template | {"metadata": {"labels": generated | {"app": "kept"}}},
+    )
+    steering = Steering((("gpu", "a100"),), (Toleration("spot", "Exists"),))
+
+    assert remote_copy(job, "us", "attempt-1", {"main": steering}) == {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {
+            "name": "train",
+            "namespace": "ns",
+            "labels": {keys.QUEUE_NAME: "queue", keys.ORIGIN: "us", keys.ATTEMPT: "attempt-1"},
+            "annotations": {"note": "kept", keys.PREBUILT_WORKLOAD: job.workload_key.name},
+        },
+        "spec": {
+            "backoffLimit": 0,
+            "suspend": True,
+            "template": {
+                "metadata": {"labels": {"app": "kept", keys.ATTEMPT: "attempt-1"}},
+                "spec": template["spec"]
+                | {
+                    "nodeSelector": {"zone": "a", "gpu": "a100"},
+                    "tolerations": [{"key": "spot", "operator": "Exists"}],
+                },
+            },
+        },
+    }

@@ -1,0 +1,131 @@
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from hub.api import keys
+from hub.lifecycle.observation import Observation, Reach, Remote, Route
+from hub.lifecycle.records import Cause, Outcome, Reservation, State, Stop
+from hub.lifecycle.transitions import admit, release, step, wakes_at
+from tests.support import values
+from tests.support.values import NOW, job_conditions
+
+PENDING = values.record()
+ADMITTED = admit(PENDING, Reservation("r1", "cq", (), NOW, "check"), "w1", "a1")
+RUNNING = release(ADMITTED, ADMITTED.attempt, NOW)
+DRAIN = Cause("ClusterQueueStopped", "stopped")
+STOPPING = RUNNING.moved(State.STOPPING, DRAIN, stop=Stop(Outcome.EVICTED, DRAIN))
+
+DELETING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+RELEASED = {"annotations": {keys.RELEASED: "true"}}
+
+
+def showing(attempt, worker="w1"):
+    updates = [{"name": "main", "labels": {keys.ATTEMPT: attempt}}]
+    return values.workload_object(
+        {"admission": {}, "clusterName": worker, "admissionChecks": [{"podSetUpdates": updates}]}
+    )
+
+
+def connected(job=None, **fields):
+    return Remote(Reach.CONNECTED, job, **fields)
+
+
+def ended(*types, **options):
+    return connected(values.job({"conditions": job_conditions(*types)}, **options))
+
+
+CREATED = connected(values.job(suspend=True))
+ALIVE = connected(values.job(metadata=RELEASED))
+UNREACHABLE, CONNECTING = Remote(Reach.UNREACHABLE), Remote(Reach.CONNECTING)
+GONE = {"job": None, "demand": None}
+USER_SUSPENDED = values.job(suspend=True, metadata={"annotations": {keys.ATTEMPT: "a1"}})
+
+
+def settle(workload, now=NOW, **seen):
+    defaults = {"job": values.job(), "object": showing("a1"), "demand": PENDING.demand, "route": Route("cq")}
+    observation = Observation(**(defaults | seen))
+    for _ in range(10):
+        following = step(workload, observation, now)
+        if following == workload or following.closed:
+            return following
+        workload = following
+    pytest.fail("the record never settles")
+
+
+# The start, what is seen; then the state, whether quota is held, and the attempt's outcome.
+CASES = {
+    "released once created and recorded": (ADMITTED, {"remote": CREATED}, ("running", True, None)),
+    "not released before it is created": (ADMITTED, {"remote": connected()}, ("admitted", True, None)),
+    "not released before the Workload shows it": (
+        ADMITTED,
+        {"remote": CREATED, "object": values.workload_object()},
+        ("admitted", True, None),
+    ),
+    "not released while the Workload shows an earlier attempt": (
+        ADMITTED,
+        {"remote": CREATED, "object": showing("a0")},
+        ("admitted", True, None),
+    ),
+    "an unreleased attempt leaves an unreachable worker": (
+        ADMITTED,
+        {"remote": UNREACHABLE},
+        ("pending", False, "refused"),
+    ),
+    "a refused attempt queues again": (ADMITTED, {"remote": connected(refusal="no")}, ("pending", False, "refused")),
+    "unreachable is not gone": (RUNNING, {"remote": UNREACHABLE}, ("running", True, None)),
+    "not yet listed is not gone": (RUNNING, {"remote": CONNECTING}, ("running", True, None)),
+    "gone from a listed worker is lost": (RUNNING, {"remote": connected()}, ("pending", False, "lost")),
+    "a lost job's pods keep its quota": (RUNNING, {"remote": connected(pods=1)}, ("stopping", True, None)),
+    "success": (RUNNING, {"remote": ended("Complete")}, ("succeeded", False, "succeeded")),
+    "failure": (RUNNING, {"remote": ended("Failed")}, ("failed", False, "failed")),
+    "about to fail is not failed": (RUNNING, {"remote": ended("FailureTarget")}, ("running", True, None)),
+    "a user's suspension stops it": (RUNNING, {"remote": ALIVE, "job": USER_SUSPENDED}, ("stopping", True, None)),
+    "not yet unsuspended by the hub is no suspension": (
+        RUNNING,
+        {"remote": ALIVE, "job": values.job(suspend=True)},
+        ("running", True, None),
+    ),
+    "a missing queue stops nothing": (
+        RUNNING,
+        {"remote": ALIVE, "route": Route(obstacle=Cause("LocalQueueNotFound", ""))},
+        ("running", True, None),
+    ),
+    "a drain stops it": (RUNNING, {"remote": ALIVE, "route": Route("cq", DRAIN, DRAIN)}, ("stopping", True, None)),
+    "an eviction waits for an unreachable worker": (STOPPING, {"remote": UNREACHABLE}, ("stopping", True, None)),
+    "a deleted job does not": (RUNNING, {"remote": UNREACHABLE, **GONE}, ("deleted", False, "deleted")),
+    "success during an eviction counts": (STOPPING, {"remote": ended("Complete")}, ("succeeded", False, "succeeded")),
+    "a failure caused by the eviction does not": (
+        STOPPING,
+        {"remote": ended("Failed", metadata=DELETING)},
+        ("stopping", True, None),
+    ),
+    "stopped and queued again": (STOPPING, {"remote": connected()}, ("pending", False, "evicted")),
+}
+
+
+@pytest.mark.parametrize(("start", "seen", "expected"), CASES.values(), ids=CASES)
+def test_transition(start, seen, expected):
+    result = settle(start, **seen)
+    assert (result.state, result.reservation is not None, result.attempt.outcome) == expected
+
+
+def test_a_result_is_stored_and_the_record_stays_open_until_the_clusters_show_it():
+    done = settle(RUNNING, remote=ended("Complete"))
+    assert done.final_status == {"conditions": job_conditions("Complete")}
+    mirrored = {"job": ended("Complete").job, "object": None}
+
+    assert not settle(done, remote=connected(), object=None).closed
+    assert not settle(done, remote=ended("Complete"), **mirrored).closed
+    assert settle(done, remote=connected(), **mirrored) == replace(done, closed=True)
+
+
+def test_a_worker_that_keeps_refusing_is_skipped_for_longer_each_time():
+    workload, waits = PENDING, []
+    for number in range(3):
+        workload = admit(workload, Reservation(f"r{number}", "cq", (), NOW), "w1", f"a{number}")
+        workload = settle(workload, remote=connected(refusal="no"))
+        waits.append(wakes_at(workload) - NOW)
+    assert waits == [timedelta(seconds=seconds) for seconds in (5, 10, 20)]
+    assert workload.attempt.number == 3
+    assert wakes_at(settle(workload, now=NOW + waits[-1])) is None

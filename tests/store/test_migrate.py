@@ -1,0 +1,45 @@
+import asyncio
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from hub.errors import ConfigError
+from hub.store.database import Database
+from hub.store.migrate import migrate
+from hub.store.tables import metadata
+
+PROMISED = {
+    "workloads": "namespace, name, job_name, cluster_queue, state, cluster",
+    "attempts": "namespace, job_name, number, cluster, started_at, ended_at, outcome",
+    "cluster_queues": "name, pending, admitted",
+    "worker_clusters": "name, active, reason, failed_attempts, next_attempt_at",
+}
+
+
+async def test_a_plain_owner_gets_the_tables_that_the_code_expects(database):
+    def differences(connection):
+        options = {"include_schemas": True, "version_table_schema": "hub"}
+        return compare_metadata(MigrationContext.configure(connection, opts=options), metadata)
+
+    async with database.transaction() as transaction:
+        rights = "SELECT rolsuper OR rolcreatedb OR rolcreaterole FROM pg_roles WHERE rolname = current_user"
+        assert await transaction.scalar(sa.text(rights)) is False
+        assert await transaction.run_sync(differences) == []
+
+
+async def test_replicas_that_start_together_migrate_once_and_get_the_report_views(empty_database):
+    replicas = [Database(empty_database) for _ in range(3)]
+    await asyncio.gather(*map(migrate, replicas))
+    async with replicas[0].transaction() as transaction:
+        for view, columns in PROMISED.items():
+            assert (await transaction.execute(sa.text(f"SELECT {columns} FROM report.{view}"))).all() == []
+    await asyncio.gather(*(replica.close() for replica in replicas))
+
+
+async def test_a_newer_schema_is_refused(database):
+    async with database.transaction() as transaction:
+        await transaction.execute(sa.text("UPDATE hub.alembic_version SET version_num = '9999'"))
+    with pytest.raises(ConfigError, match="revision 9999, which is newer than this hub"):
+        await migrate(database)

@@ -1,0 +1,82 @@
+"""A user's view of a cluster. It shares no code with the hub's own client."""
+
+import requests
+
+
+class RefusedError(Exception):
+    def __init__(self, response):
+        super().__init__(f"{response.status_code}: {response.text}")
+        self.code = response.status_code
+        self.status = response.json() if "json" in response.headers.get("Content-Type", "") else {}
+        self.message = self.status.get("message", response.text)
+
+
+class Kube:
+    def __init__(self, sandbox, name, user=None):
+        self.name = name
+        self._sandbox = sandbox
+        self._session = requests.Session()
+        self._session.trust_env = False
+        self._session.verify = str(sandbox.authority)
+        self._session.headers["Authorization"] = f"Bearer {sandbox.secrets['admin']}"
+        if user:
+            self._session.headers["Impersonate-User"] = user
+        self.warnings = ""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._session.close()
+
+    def as_user(self, user):
+        return Kube(self._sandbox, self.name, user)
+
+    def request(self, method, path, body=None, content_type="application/json", **query):
+        url = self._sandbox.server(self.name) + path
+        headers = {"Content-Type": content_type}
+        response = self._session.request(method, url, json=body, params=query, headers=headers, timeout=60)
+        self.warnings = response.headers.get("Warning", "")
+        if not response.ok:
+            raise RefusedError(response)
+        return response
+
+    def may(self, verb, group, resource, namespace=""):
+        spec = {"resourceAttributes": {"verb": verb, "group": group, "resource": resource, "namespace": namespace}}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        return self.request("POST", path, {"spec": spec}).json()["status"]["allowed"]
+
+    def create(self, resource, manifest, **query):
+        manifest = {"apiVersion": resource.api_version, "kind": resource.kind, **manifest}
+        return self.request("POST", resource.path(manifest["metadata"].get("namespace", "")), manifest, **query).json()
+
+    def get(self, resource, name, namespace=""):
+        try:
+            return self.request("GET", resource.path(namespace, name)).json()
+        except RefusedError as error:
+            if error.code != 404:
+                raise
+            return None
+
+    def list(self, resource, namespace="", **query):
+        return self.request("GET", resource.path(namespace), **query).json()["items"]
+
+    def patch(self, resource, name, changes, namespace="", subresource="", **query):
+        path = resource.path(namespace, name, subresource)
+        return self.request("PATCH", path, changes, "application/merge-patch+json", **query).json()
+
+    def delete(self, resource, name, namespace="", propagation="Background"):
+        try:
+            self.request("DELETE", resource.path(namespace, name), {"propagationPolicy": propagation})
+        except RefusedError as error:
+            if error.code != 404:
+                raise
+
+
+def condition(manifest, type_):
+    listed = (manifest or {}).get("status", {}).get("conditions") or []
+    return next((entry for entry in listed if entry["type"] == type_), {})
+
+
+def is_true(manifest, type_):
+    return condition(manifest, type_).get("status") == "True"

@@ -1,0 +1,48 @@
+"""Builders for the pure code's inputs."""
+
+from datetime import UTC, datetime
+
+from hub.api import keys, quantity
+from hub.api.resources import Key
+from hub.jobs.batch import BATCH_JOB
+from hub.jobs.constraints import Constraints
+from hub.jobs.job import Job
+from hub.jobs.pod_sets import PodSet
+from hub.lifecycle.records import Demand, Workload
+from hub.lifecycle.workload_object import WorkloadObject
+from hub.scheduling.room import Node
+from tests.support import manifests
+
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+GPU = "nvidia.com/gpu"
+
+
+def pods(count=1, name="main", spec=None, **requests):
+    amounts = quantity.amounts({GPU if resource == "gpu" else resource: n for resource, n in requests.items()})
+    return PodSet(name, count, tuple(sorted(amounts.items())), Constraints.of(spec or {}))
+
+
+def node(name="node", labels=None, taints=(), **allocatable):
+    amounts = {GPU if resource == "gpu" else resource: n for resource, n in ({"pods": 110} | allocatable).items()}
+    return Node(name, labels or {}, taints, quantity.amounts(amounts))
+
+
+def record(name="train", *pod_sets, priority=0, arrival=0, **fields):
+    defaults = {"cluster_queue": "cq", "job_kind": "Job", "job_name": name, "submitter": None, "submitted_at": NOW}
+    demand = Demand("queue", pod_sets or (pods(cpu=1),), priority)
+    identity = {"id": f"id-{name}", "key": Key("ns", name), "source_uid": f"uid-{name}"}
+    return Workload(**(identity | defaults | {"arrival": arrival, "demand": demand} | fields))
+
+
+def job(status=None, metadata=(), **spec):
+    manifest = manifests.job("train", **({"managedBy": keys.MULTIKUEUE} | spec))
+    return Job.of(BATCH_JOB, manifests.as_stored(manifest, **dict(metadata)) | {"status": status or {}})
+
+
+def workload_object(status=None, metadata=(), **spec):
+    manifest = manifests.as_stored(manifests.workload("train", **spec), **dict(metadata))
+    return WorkloadObject.of(manifest | {"status": status or {}})
+
+
+def job_conditions(*types):
+    return [{"type": type_, "status": "True", "reason": "Because", "message": "it ended"} for type_ in types]

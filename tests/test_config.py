@@ -1,0 +1,59 @@
+from datetime import timedelta
+
+import pytest
+
+from hub import config
+from hub.errors import ConfigError
+
+
+@pytest.fixture
+def load(tmp_path):
+    def from_text(text):
+        file = tmp_path / "config.yaml"
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return config.load(file)
+
+    return from_text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "multiKueue:\n  gcInterval: 1m30s\n",
+        "\ufeffmultiKueue:\r\n  gcInterval: 90s # often\r\n",
+        "multiKueue:\n  gcInterval: 1.5m\n".encode("utf-16"),
+        '{"multiKueue": {"gcInterval": "90s"}}',
+        "---\napiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nmultiKueue: {gcInterval: 90s}\n---\n",
+    ],
+)
+def test_files_load_as_people_save_them(load, text):
+    settings, warnings = load(text)
+    assert (settings.multi_kueue.gc_interval, warnings) == (timedelta(seconds=90), [])
+
+
+def test_an_empty_file_or_section_means_the_defaults(load):
+    assert load("") == load("multiKueue:\n") == (config.Config(), [])
+
+
+def test_a_key_without_effect_is_named_in_a_warning(load):
+    assert load("webhook:\n  port: 9443\n") == (config.Config(), ["webhook.port has no effect: use --https-address"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("multiKueue:\n  gcIntervall: 1m", "unknown key multiKueue.gcIntervall; did you mean multiKueue.gcInterval?"),
+        ("multikueue: {}", "unknown key multikueue; did you mean multiKueue?"),
+        ("webhook:\n  prot: 1", "unknown key webhook.prot"),
+        ("multiKueue:\n  gcInterval: 60", "multiKueue.gcInterval: 60 is not a duration"),
+        ("multiKueue:\n  origin: not a label", "multiKueue.origin: "),
+        ("multiKueue: yes", "multiKueue must hold keys and values"),
+        ("namespace: a\nnamespace: b", "line 2: key 'namespace' is given twice"),
+        ("namespace: a\n---\nnamespace: b", "expected one YAML document, found 2"),
+        ("a: [", "not valid YAML"),
+    ],
+)
+def test_a_mistake_is_named(load, text, message):
+    with pytest.raises(ConfigError) as error:
+        load(text)
+    assert f"config.yaml: {message}" in str(error.value)
