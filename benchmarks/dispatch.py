@@ -59,11 +59,15 @@ class Run:
         if new and conditions.is_true(new["status"].get("conditions", ()), "Complete"):
             self._completed[new["metadata"]["name"]].set()
 
+    async def _submit(self, name: str) -> None:
+        """As a user: without retries, and without the field manager that lets the hub skip its webhooks."""
+        await self._manager.call_once("POST", JOBS.path("default"), _job(name))
+
     async def singles(self, count: int) -> None:
         latencies = []
         for number in range(_WARM_UP_JOBS + count):
             name, submitted = f"single-{number}", time.monotonic()
-            await self._manager.create(JOBS, _job(name))
+            await self._submit(name)
             await self._completed[name].wait()
             latencies.append(1000 * (self.started[name] - submitted))
             await asyncio.sleep(0.1)
@@ -77,7 +81,7 @@ class Run:
         async def submit(names: Iterator[str]) -> None:
             for name in names:
                 try:
-                    await self._manager.call_once("POST", JOBS.path("default"), _job(name))
+                    await self._submit(name)
                     accepted.append(name)
                 except ClusterError as error:
                     print(f"Refused: {error}")
