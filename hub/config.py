@@ -32,6 +32,11 @@ def _duration(value: object) -> timedelta:
 
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
 _LabelValue = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]
+_Quantity = Annotated[
+    str,
+    BeforeValidator(str),
+    Field(max_length=64, pattern=r"^[+-]?[0-9]*\.?[0-9]+([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"),
+]
 
 
 class _Section(BaseModel):
@@ -44,11 +49,58 @@ class MultiKueue(_Section):
     kubeconfig_directory: Path = Path("/etc/multikueue/kubeconfigs")
 
 
+class Transformation(_Section):
+    input: str
+    strategy: Literal["Retain", "Replace"] = "Retain"
+    multiply_by: str | None = None
+    outputs: dict[str, _Quantity] = {}
+
+
+class ResourceRules(_Section):
+    exclude_resource_prefixes: tuple[str, ...] = ()
+    transformations: tuple[Transformation, ...] = ()
+
+
+class _Requirement(_Section):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+
+class NamespaceSelector(_Section):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[_Requirement, ...] = ()
+
+
+class Metrics(_Section):
+    enable_cluster_queue_resources: bool = False
+
+
+class SnapshotSize(_Section):
+    max_count: Annotated[int, Field(ge=0, le=500)] = 10
+
+
+class QueueVisibility(_Section):
+    cluster_queues: SnapshotSize = SnapshotSize()
+    update_interval_seconds: Annotated[float, Field(gt=0, le=86400)] = 5
+
+
+class FeatureGates(_Section):
+    queue_visibility: Annotated[bool, Field(alias="QueueVisibility")] = False
+    local_queue_metrics: Annotated[bool, Field(alias="LocalQueueMetrics")] = True
+
+
 class Config(_Section):
     api_version: Literal["config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1beta2"] | None = None
     kind: Literal["Configuration"] | None = None
     namespace: Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")] = "kueue-system"
+    manage_jobs_without_queue_name: bool = False
+    managed_jobs_namespace_selector: NamespaceSelector | None = None
     multi_kueue: MultiKueue = MultiKueue()
+    resources: ResourceRules = ResourceRules()
+    metrics: Metrics = Metrics()
+    queue_visibility: QueueVisibility = QueueVisibility()
+    feature_gates: FeatureGates = FeatureGates()
 
 
 _HTTP = "use --http-address"
@@ -70,9 +122,7 @@ _NO_EFFECT = {
         "the hub queues batch/job only": "integrations.frameworks integrations.externalFrameworks "
         "integrations.podOptions multiKueue.externalFrameworks",
         _UNSUPPORTED: "tls.minVersion tls.cipherSuites tls.curvePreferences integrations.labelKeysToCopy "
-        "manageJobsWithoutQueueName managedJobsNamespaceSelector featureGates "
-        "metrics.enableClusterQueueResources metrics.customLabels metrics.localQueueMetrics "
-        "queueVisibility.clusterQueues.maxCount queueVisibility.updateIntervalSeconds "
+        "metrics.customLabels metrics.localQueueMetrics "
         "waitForPodsReady.enable waitForPodsReady.timeout waitForPodsReady.recoveryTimeout "
         "waitForPodsReady.blockAdmission waitForPodsReady.requeuingStrategy.timestamp "
         "waitForPodsReady.requeuingStrategy.backoffLimitCount "
@@ -80,7 +130,7 @@ _NO_EFFECT = {
         "waitForPodsReady.requeuingStrategy.backoffMaxSeconds "
         "fairSharing.enable fairSharing.preemptionStrategies admissionFairSharing.usageHalfLifeTime "
         "admissionFairSharing.usageSamplingInterval admissionFairSharing.resourceWeights "
-        "resources.excludeResourcePrefixes resources.transformations resources.quotaCheckStrategy "
+        "resources.quotaCheckStrategy "
         "resources.deviceClassMappings objectRetentionPolicies.workloads.afterFinished "
         "objectRetentionPolicies.workloads.afterDeactivatedByKueue multiKueue.workerLostTimeout "
         "multiKueue.dispatcherName multiKueue.incrementalDispatcherConfig.stepSize "
@@ -146,6 +196,9 @@ def _effective(section: object, prefix: str, warnings: list[str]) -> dict[str, A
     kept: dict[str, Any] = {}
     for key, value in section.items():
         path = f"{prefix}{key}"
+        if key not in known and prefix == "featureGates.":
+            warnings.append(f"{path} has no effect: the hub has no such gate")
+            continue
         if key not in known:
             similar = difflib.get_close_matches(str(key), known, n=1)
             hint = f"did you mean {prefix}{similar[0]}?" if similar else "see docs/configuration.md"

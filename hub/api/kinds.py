@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 
 from hub.api import resources
+from hub.api.conversion import CONVERTERS, STORED
 from hub.api.meta import new_object
 from hub.api.model import Json, Model
 from hub.api.resources import Resource
 from hub.api.schema import structural_schema
+from hub.api.v1beta1 import checks as beta_checks
+from hub.api.v1beta1 import multikueue as beta_multikueue
+from hub.api.v1beta1 import queues as beta_queues
+from hub.api.v1beta1 import workload as beta_workload
 from hub.api.v1beta2 import checks, flavors, multikueue, priority, queues, workload
 
 
@@ -16,6 +21,7 @@ class Column:
     path: str
     type: str = "string"
     wide: bool = False
+    older_path: str | None = None
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,20 @@ class ServedKind:
     model: type[Model]
     short_names: tuple[str, ...]
     columns: tuple[Column, ...] = ()
+    beta: type[Model] | None = None
+    """The model of v1beta1, if it is another."""
+    alpha: type[Model] | None = None
+    """The model of v1alpha1, if that is served."""
+    selectable: tuple[str, ...] = ()
+
+    @property
+    def versions(self) -> dict[str, type[Model]]:
+        alpha = {"v1alpha1": self.alpha} if self.alpha else {}
+        return {STORED: self.model, "v1beta1": self.beta or self.model, **alpha}
+
+    @property
+    def crd_name(self) -> str:
+        return f"{self.resource.plural}.{self.resource.group}"
 
 
 def _condition(type_: str, field: str = "status") -> str:
@@ -47,6 +67,8 @@ KINDS = (
             Column("Worker", ".status.clusterName"),
             Column("Message", _condition("QuotaReserved", "message"), wide=True),
         ),
+        beta_workload.Workload,
+        selectable=(".status.admission.clusterQueue",),
     ),
     ServedKind(
         resources.LOCAL_QUEUES,
@@ -57,17 +79,19 @@ KINDS = (
             _PENDING,
             Column("Admitted Workloads", ".status.admittedWorkloads", "integer"),
         ),
+        beta_queues.LocalQueue,
     ),
     ServedKind(
         resources.CLUSTER_QUEUES,
         queues.ClusterQueue,
         ("cq",),
         (
-            Column("Cohort", ".spec.cohortName"),
+            Column("Cohort", ".spec.cohortName", older_path=".spec.cohort"),
             Column("Strategy", ".spec.queueingStrategy", wide=True),
             _PENDING,
             Column("Admitted Workloads", ".status.admittedWorkloads", "integer", wide=True),
         ),
+        beta_queues.ClusterQueue,
     ),
     ServedKind(resources.RESOURCE_FLAVORS, flavors.ResourceFlavor, ("flavor", "flavors", "rf")),
     ServedKind(
@@ -76,7 +100,7 @@ KINDS = (
         ("wpc",),
         (Column("Value", ".value", "integer"),),
     ),
-    ServedKind(resources.ADMISSION_CHECKS, checks.AdmissionCheck, ("ac",)),
+    ServedKind(resources.ADMISSION_CHECKS, checks.AdmissionCheck, ("ac",), beta=beta_checks.AdmissionCheck),
     ServedKind(resources.PROVISIONING_REQUEST_CONFIGS, checks.ProvisioningRequestConfig, ("prc",)),
     ServedKind(
         resources.MULTIKUEUE_CLUSTERS,
@@ -89,30 +113,28 @@ KINDS = (
             Column("Failed Attempts", ".status.failedAttempts", "integer"),
             Column("Message", _condition("Active", "message"), wide=True),
         ),
+        beta_multikueue.MultiKueueCluster,
+        beta_multikueue.AlphaCluster,
     ),
-    ServedKind(resources.MULTIKUEUE_CONFIGS, multikueue.MultiKueueConfig, ("mkconf",)),
-    ServedKind(resources.COHORTS, queues.Cohort, ("co",)),
+    ServedKind(
+        resources.MULTIKUEUE_CONFIGS,
+        multikueue.MultiKueueConfig,
+        ("mkconf",),
+        beta=beta_multikueue.MultiKueueConfig,
+        alpha=beta_multikueue.MultiKueueConfig,
+    ),
+    ServedKind(resources.COHORTS, queues.Cohort, ("co",), beta=beta_queues.Cohort),
     ServedKind(resources.TOPOLOGIES, flavors.Topology, ("topo",)),
 )
 
 
-def crd(kind: ServedKind) -> Json:
+def crd(kind: ServedKind, webhook: Json) -> Json:
+    """`webhook` is the client configuration that reaches the hub's conversion."""
     resource = kind.resource
-    version: Json = {
-        "name": resource.version,
-        "served": True,
-        "storage": True,
-        "schema": {"openAPIV3Schema": structural_schema(kind.model)},
-        "additionalPrinterColumns": [
-            {"name": column.name, "jsonPath": column.path, "type": column.type, "priority": int(column.wide)}
-            for column in kind.columns
-        ],
-    }
-    if "status" in kind.model.model_fields:
-        version["subresources"] = {"status": {}}
+    converter = {"strategy": "Webhook", "webhook": {"clientConfig": webhook, "conversionReviewVersions": ["v1"]}}
     return new_object(
         resources.CRDS,
-        f"{resource.plural}.{resource.group}",
+        kind.crd_name,
         spec={
             "group": resource.group,
             "scope": "Namespaced" if resource.namespaced else "Cluster",
@@ -123,6 +145,32 @@ def crd(kind: ServedKind) -> Json:
                 "singular": resource.kind.lower(),
                 "shortNames": list(kind.short_names),
             },
-            "versions": [version],
+            "versions": [_version(kind, name, model) for name, model in kind.versions.items()],
+            "conversion": converter if resource.kind in CONVERTERS else {"strategy": "None"},
         },
     )
+
+
+def _version(kind: ServedKind, name: str, model: type[Model]) -> Json:
+    stored = name == STORED
+    version: Json = {
+        "name": name,
+        "served": True,
+        "storage": stored,
+        "schema": {"openAPIV3Schema": structural_schema(model)},
+    }
+    if kind.columns:
+        version["additionalPrinterColumns"] = [
+            {
+                "name": column.name,
+                "jsonPath": column.path if stored else column.older_path or column.path,
+                "type": column.type,
+                "priority": int(column.wide),
+            }
+            for column in kind.columns
+        ]
+    if "status" in model.model_fields:
+        version["subresources"] = {"status": {}}
+    if stored and kind.selectable:
+        version["selectableFields"] = [{"jsonPath": path} for path in kind.selectable]
+    return version

@@ -36,6 +36,12 @@ def rule(expression: str, message: str, field: str = "") -> Json:
     return {"rule": expression, "message": message} | ({"fieldPath": field} if field else {})
 
 
+def unchanged(path: str) -> str:
+    """CEL: an optional field is as it was. The shorter `?.` form has no cost bound, so the server refuses it."""
+    new, old = f"self.{path}", f"oldSelf.{path}"
+    return f"(has({new}) ? has({old}) && {new} == {old} : !has({old}))"
+
+
 def object_rules(*rules: Json) -> ConfigDict:
     return ConfigDict(json_schema_extra={"x-kubernetes-validations": list(rules)})
 
@@ -55,7 +61,7 @@ IMMUTABLE = field_rules(rule("self == oldSelf", "field is immutable"))
 
 Label = Annotated[str, Field(max_length=63, pattern=DNS_LABEL)]
 Name = Annotated[str, Field(max_length=253, pattern=DNS_SUBDOMAIN)]
-Int32 = Annotated[int, Field(json_schema_extra={"format": "int32"})]
+Int32 = Annotated[int, Field(ge=-(2**31), le=2**31 - 1, json_schema_extra={"format": "int32"})]
 Int64 = Annotated[int, Field(json_schema_extra={"format": "int64"})]
 Count = Annotated[Int32, Field(ge=0)]
 Time = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]

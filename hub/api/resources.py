@@ -59,6 +59,8 @@ PODS = Resource("", "v1", "Pod", "pods", namespaced=True)
 SECRETS = Resource("", "v1", "Secret", "secrets", namespaced=True)
 SERVICES = Resource("", "v1", "Service", "services", namespaced=True)
 SERVICE_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", namespaced=True)
+CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", namespaced=True)
+EVENTS = Resource("", "v1", "Event", "events", namespaced=True)
 LIMIT_RANGES = Resource("", "v1", "LimitRange", "limitranges", namespaced=True)
 JOBS = Resource("batch", "v1", "Job", "jobs", namespaced=True)
 PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses")
@@ -69,3 +71,8 @@ CLUSTER_ROLE_BINDINGS = Resource("rbac.authorization.k8s.io", "v1", "ClusterRole
 MUTATING_WEBHOOKS = Resource(
     "admissionregistration.k8s.io", "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"
 )
+VALIDATING_WEBHOOKS = Resource(
+    "admissionregistration.k8s.io", "v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"
+)
+API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices")
+ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews")

@@ -11,11 +11,15 @@ from hub.api import resources
 from hub.api.declared import declared
 from hub.api.meta import Meta
 from hub.api.model import Json
-from hub.api.resources import Resource
+from hub.api.resources import Key, Resource
+from hub.api.selectors import Requirement, Selector, selector_of, selects
 from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.api.v1beta2.flavors import ResourceFlavorSpec
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec, MultiKueueConfigSpec
-from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
+from hub.api.v1beta2.queues import ClusterQueueSpec, CohortSpec, LocalQueueSpec
+from hub.config import Config
+from hub.jobs.kind import descend
+from hub.jobs.request_rules import RequestRules
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.records import PriorityClass
@@ -31,10 +35,21 @@ class _Object(Protocol):
 T = TypeVar("T", bound=_Object)
 Listener = Callable[[Resource, Meta], None]
 
+SHAPING_REQUESTS = (resources.NAMESPACES, resources.LIMIT_RANGES, resources.RUNTIME_CLASSES)
+_QUEUES = (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES)
+_NAME_LABEL = "kubernetes.io/metadata.name"
+
 
 @dataclass(frozen=True, slots=True)
-class _Namespace:
+class _Plain:
+    """An object of which at most one field matters."""
+
     meta: Meta
+    value: Any
+
+    @classmethod
+    def reading(cls, *path: str) -> Callable[[Json], Self]:
+        return lambda manifest: cls(Meta.of(manifest), descend(manifest, path) if path else None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +64,13 @@ class _Class:
 
 
 class Catalog:
-    def __init__(self, manager: Cluster) -> None:
+    def __init__(self, manager: Cluster, config: Config) -> None:
+        self.opened = asyncio.Event()
+        self.manages_unlabelled = config.manage_jobs_without_queue_name
         self._manager = manager
+        self._charging = config.resources
+        self._managed = _managed_namespaces(config)
+        self._request_rules: dict[str, RequestRules] = {}
         self._informers: list[Informer[Any]] = []
         self._listeners: list[Listener] = []
         self.cluster_queues = self._watch(resources.CLUSTER_QUEUES, partial(declared, ClusterQueueSpec))
@@ -59,13 +79,18 @@ class Catalog:
         self.checks = self._watch(resources.ADMISSION_CHECKS, partial(declared, AdmissionCheckSpec))
         self.configs = self._watch(resources.MULTIKUEUE_CONFIGS, partial(declared, MultiKueueConfigSpec))
         self.workers = self._watch(resources.MULTIKUEUE_CLUSTERS, partial(declared, MultiKueueClusterSpec))
-        self._namespaces = self._watch(resources.NAMESPACES, lambda manifest: _Namespace(Meta.of(manifest)))
+        self.cohorts = self._watch(resources.COHORTS, partial(declared, CohortSpec))
+        self.topologies = self._watch(resources.TOPOLOGIES, _Plain.reading())
+        self._namespaces = self._watch(resources.NAMESPACES, _Plain.reading())
+        self._limit_ranges = self._watch(resources.LIMIT_RANGES, _Plain.reading("spec"))
+        self._runtime_classes = self._watch(resources.RUNTIME_CLASSES, _Plain.reading("overhead", "podFixed"))
         self._workload_classes = self._watch(resources.WORKLOAD_PRIORITY_CLASSES, _Class.of)
         self._pod_classes = self._watch(resources.PRIORITY_CLASSES, _Class.of)
 
     async def open(self) -> None:
         for informer in self._informers:
             await informer.open()
+        self.opened.set()
 
     async def follow(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -82,7 +107,8 @@ class Catalog:
 
     @cached_property
     def policy(self) -> Policy:
-        return resolve(self.cluster_queues, self.local_queues, self.flavors, self.checks, self.configs)
+        topologies = {topology.meta.name for topology in self.topologies}
+        return resolve(self.cluster_queues, self.local_queues, self.flavors, self.checks, self.configs, topologies)
 
     @cached_property
     def priorities(self) -> Priorities:
@@ -96,17 +122,47 @@ class Catalog:
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
         namespace = self._namespaces.named(name)
-        return namespace.meta.labels if namespace else {}
+        return namespace.meta.labels if namespace else {_NAME_LABEL: name}
+
+    async def fetch_namespace(self, name: str) -> None:
+        """For a namespace that must exist, although the watch may not have reported it yet."""
+        if not self._namespaces.named(name) and (found := await self._manager.get(resources.NAMESPACES, Key("", name))):
+            self._namespaces.wrote(found)
+
+    def manages(self, namespace: str) -> bool:
+        return selects(self._managed, self.namespace_labels(namespace))
+
+    def request_rules(self, namespace: str) -> RequestRules:
+        if namespace not in self._request_rules:
+            ranges = sorted((r for r in self._limit_ranges if r.meta.namespace == namespace), key=lambda r: r.meta.name)
+            limits = [item for limit_range in ranges for item in limit_range.value.get("limits") or ()]
+            overheads = {runtime.meta.name: runtime.value for runtime in self._runtime_classes}
+            self._request_rules[namespace] = RequestRules(limits, overheads, self._charging)
+        return self._request_rules[namespace]
 
     def _watch(self, resource: Resource, parse: Callable[[Json], T]) -> Informer[T]:
         def changed(old: T | None, new: T | None) -> None:
-            for derived in ("policy", "priorities"):
-                vars(self).pop(derived, None)
             subject = new or old
             assert subject
+            if resource in SHAPING_REQUESTS:
+                self._request_rules.clear()
+            elif not (resource in _QUEUES and old and new and _same_spec(old.meta, new.meta)):
+                for derived in ("policy", "priorities"):
+                    vars(self).pop(derived, None)
             for listener in self._listeners:
                 listener(resource, subject.meta)
 
         informer = Informer(self._manager, resource, parse, changed)
         self._informers.append(informer)
         return informer
+
+
+def _same_spec(old: Meta, new: Meta) -> bool:
+    """The hub writes a busy queue's status every second, which is no reason to resolve all queues again."""
+    return (old.uid, old.generation, old.deleting) == (new.uid, new.generation, new.deleting)
+
+
+def _managed_namespaces(config: Config) -> Selector:
+    if chosen := config.managed_jobs_namespace_selector:
+        return selector_of(chosen.model_dump(by_alias=True))
+    return (Requirement(_NAME_LABEL, "NotIn", ("kube-system", config.namespace)),)

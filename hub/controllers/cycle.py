@@ -4,8 +4,9 @@ It makes no call to any cluster, so no cluster can slow it down.
 """
 
 import asyncio
+import time
 import uuid
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
@@ -13,6 +14,7 @@ from itertools import islice
 
 import structlog
 
+from hub import metrics
 from hub.api.resources import Key
 from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox, News
@@ -21,16 +23,15 @@ from hub.controllers.observer import Observer
 from hub.lifecycle import intake, transitions
 from hub.lifecycle.records import QUEUED, WAITING, Cause, Reservation, State, Workload
 from hub.scheduling.demand import Priorities
-from hub.scheduling.line import shape_of
+from hub.scheduling.line import Shape, shape_of
 from hub.scheduling.policy import Policy
-from hub.scheduling.scheduler import Decisions, Snapshot, schedule
-from hub.store.lease import Lease
-from hub.store.queues import replace_cluster_queues
+from hub.scheduling.scheduler import Admission, Snapshot, schedule
 from hub.store.workloads import Change
 
 log = structlog.get_logger()
 
 _BATCH = 250
+_LONGEST_STRETCH_SECONDS = 0.01
 # When a reason changes, only this many workloads of a shape are rewritten. The rest follow as they move up.
 _WINDOW = 100
 
@@ -49,14 +50,12 @@ class Cycle:
         observer: Observer,
         ledger: Ledger,
         inbox: Inbox,
-        lease: Lease,
         committed: Committed,
     ) -> None:
         self._catalog = catalog
         self._observer = observer
         self._ledger = ledger
         self._inbox = inbox
-        self._lease = lease
         self._committed = committed
         self._policy = Policy({}, {})
         self._priorities: Priorities | None = None
@@ -65,26 +64,24 @@ class Cycle:
     async def run(self) -> None:
         self._inbox.wake()
         while True:
-            keys = await self._affected(await self._inbox.take())
+            keys = self._affected(await self._inbox.take())
             # Every arrival is in line before any is admitted, or a large batch could jump the order.
             *earlier, last = [keys[start : start + _BATCH] for start in range(0, len(keys) or 1, _BATCH)]
             for batch in earlier:
                 self._advance_all(batch)
                 await self._commit(batch)
             self._advance_all(last)
-            self._schedule(keys)
+            await self._schedule(keys)
             await self._commit(last)
 
-    async def _affected(self, news: News) -> list[Key]:
-        keys = news.workloads
-        policy, priorities = self._catalog.policy, self._catalog.priorities
-        rules_changed = (policy, priorities) != (self._policy, self._priorities)
-        self._policy, self._priorities = policy, priorities
-        if rules_changed:
-            async with self._lease.transaction() as transaction:
-                await replace_cluster_queues(transaction, policy.cluster_queues.values())
-        if rules_changed or news.namespaces:
-            keys |= {w.key: None for w in self._ledger if rules_changed or w.key.namespace in news.namespaces}
+    def _affected(self, news: News) -> list[Key]:
+        keys, rules = news.workloads, (self._catalog.policy, self._catalog.priorities)
+        if rules != (self._policy, self._priorities):
+            self._policy, self._priorities = rules
+            news.everything = True
+        if news.everything or news.namespaces:
+            known = (*(workload.key for workload in self._ledger), *self._observer.unfinished_jobs())
+            keys |= {key: None for key in known if news.everything or key.namespace in news.namespaces}
         keys |= {workload.key: None for workload in map(self._ledger.by_attempt, news.attempts) if workload}
         for worker in news.workers:
             keys |= {workload.key: None for workload in self._ledger.last_sent_to(worker)}
@@ -127,36 +124,54 @@ class Cycle:
             seconds = (due - now).total_seconds()
             self._alarms[key] = asyncio.get_running_loop().call_later(seconds, self._inbox.workload_changed, key)
 
-    def _schedule(self, arrivals: Collection[Key]) -> None:
-        ledger, now = self._ledger, datetime.now(UTC)
-        decisions = schedule(Snapshot(self._policy, ledger.line, ledger.usage, cache(self._observer.room)), _BATCH)
-        for admission in decisions.admissions:
-            workload, check = ledger.latest(admission.key), admission.queue.multikueue
+    async def _schedule(self, arrivals: Collection[Key]) -> None:
+        admissions, refusals = await self._decide()
+        now = datetime.now(UTC)
+        for admission in admissions:
+            workload, queue = self._ledger.latest(admission.key), admission.queue
             assert workload
-            reservation = Reservation(
-                _new_id(), admission.queue.name, admission.assignments, now, check.name if check else None
-            )
-            ledger.stage(transitions.admit(workload, reservation, admission.worker, _new_id()), now)
-        if len(decisions.admissions) == _BATCH:
-            self._inbox.wake()
-        self._explain(decisions, arrivals, now)
+            check = queue.multikueue.name if queue.multikueue else None
+            reservation = Reservation(_new_id(), queue.name, admission.assignments, now, check)
+            self._ledger.stage(transitions.admit(workload, reservation, admission.worker, _new_id()), now)
+        if refusals:
+            self._explain(refusals, arrivals, now)
 
-    def _explain(self, decisions: Decisions, arrivals: Collection[Key], now: datetime) -> None:
-        if not decisions.refusals:
-            return
-        heads = [
-            place.key for shape in decisions.refusals for place in islice(self._ledger.line.places(shape), _WINDOW)
-        ]
+    async def _decide(self) -> tuple[list[Admission], dict[Shape, Cause]]:
+        admissions: list[Admission] = []
+        refusals: dict[Shape, Cause] = {}
+        began = paused = time.monotonic()
+        for decision in schedule(
+            Snapshot(self._policy, self._ledger.line, self._ledger.tallies, cache(self._observer.room))
+        ):
+            if isinstance(decision, Admission):
+                admissions.append(decision)
+            else:
+                refusals[decision.shape] = decision.cause
+            if len(admissions) == _BATCH:
+                self._inbox.wake()
+                break
+            # The lease and the webhooks share this event loop. Nothing but the cycle changes the line.
+            if time.monotonic() - paused > _LONGEST_STRETCH_SECONDS:
+                await asyncio.sleep(0)
+                paused = time.monotonic()
+        if admissions or refusals:
+            labels = ("success" if admissions else "inadmissible", *metrics.ROLE.values())
+            metrics.ADMISSION_ATTEMPTS.labels(*labels).inc()
+            metrics.ADMISSION_ATTEMPT_DURATION.labels(*labels).observe(time.monotonic() - began)
+        return admissions, refusals
+
+    def _explain(self, refusals: Mapping[Shape, Cause], arrivals: Collection[Key], now: datetime) -> None:
+        heads = [place.key for shape in refusals for place in islice(self._ledger.line.places(shape), _WINDOW)]
         unexplained = [key for key in arrivals if (w := self._ledger.latest(key)) and w.cause == QUEUED]
         for key in (*heads, *unexplained):
             workload = self._ledger.latest(key)
             assert workload
-            cause = decisions.refusals.get(shape_of(workload), workload.cause)
+            cause = refusals.get(shape_of(workload), workload.cause)
             if cause != workload.cause:
                 self._ledger.stage(replace(workload, cause=cause), now)
 
     async def _commit(self, looked_at: Collection[Key]) -> None:
-        changes = await self._ledger.commit()
+        changes = await self._ledger.commit(self._policy)
         for change in changes:
             if change.new.attempt and not change.new.live_attempt:
                 self._inbox.refusals.pop(change.new.attempt.id, None)

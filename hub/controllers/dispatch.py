@@ -50,7 +50,12 @@ class Dispatcher:
         if workload is None or attempt is None or attempt.worker != self._session.name:
             return
         if workload.state not in (State.ADMITTED, State.RUNNING):
-            await self._remove(workload)
+            try:
+                await self._remove(workload)
+            except ClusterError as error:
+                if error.status and workload.live_attempt:
+                    self._inbox.refused(attempt.id, f"Worker {attempt.worker} did not delete the job: {error}")
+                raise
         elif attempt.id in self._inbox.refusals:
             return
         elif (remote := self._session.job_of(workload)) is None:
@@ -82,8 +87,6 @@ class Dispatcher:
             # Nothing was released, so giving up is safe even if the create did land.
             self._refused(attempt, str(error))
         else:
-            if not job.kind.control_of(created).get("suspend"):
-                self._refused(attempt, "a policy there unsuspended the job before the hub released it")
             self._session.jobs[resource.kind].wrote(created)
 
     async def _release(self, attempt: Attempt, remote: Job) -> None:
@@ -94,7 +97,7 @@ class Dispatcher:
                 resource, remote.meta, release_patch(remote), if_unchanged=False
             )
         except ClusterError as error:
-            if not error.refused or isinstance(error, NotFoundError):
+            if not error.status or isinstance(error, NotFoundError):
                 raise
             self._refused(attempt, str(error))
         else:

@@ -20,6 +20,7 @@ from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.jobs.registry import kind_of
 from hub.kube.client import Cluster
+from hub.kube.patches import without_finalizer
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.store import workers as stored
 from hub.store.lease import Lease
@@ -75,8 +76,7 @@ class GarbageCollector:
             await session.delete(owner)
         await self._record(session, WORKLOADS, remote)
         if keys.IN_USE in remote.finalizers:
-            others = [finalizer for finalizer in remote.finalizers if finalizer != keys.IN_USE]
-            await session.cluster.patch(WORKLOADS, remote, {"metadata": {"finalizers": others}})
+            await session.cluster.patch(WORKLOADS, remote, without_finalizer(remote, keys.IN_USE))
         await session.cluster.delete(WORKLOADS, remote)
 
     async def _controller_of(self, session: WorkerSession, remote: Meta) -> Job | None:

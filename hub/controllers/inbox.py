@@ -13,6 +13,7 @@ class News:
     attempts: set[str] = field(default_factory=set)
     workers: set[str] = field(default_factory=set)
     namespaces: set[str] = field(default_factory=set)
+    everything: bool = False
 
 
 class Inbox:
@@ -20,7 +21,7 @@ class Inbox:
         self._news = News()
         self._arrived = asyncio.Event()
         self.refusals: dict[str, str] = {}
-        """By attempt: what a cluster said when it refused a step towards starting it."""
+        """By attempt: what a cluster said when it refused a step towards starting or stopping it."""
 
     def wake(self) -> None:
         self._arrived.set()
@@ -41,9 +42,14 @@ class Inbox:
         self._news.namespaces.add(name)
         self.wake()
 
+    def everything_changed(self) -> None:
+        self._news.everything = True
+        self.wake()
+
     def refused(self, attempt: str, message: str) -> None:
-        self.refusals[attempt] = message
-        self.attempt_changed(attempt)
+        if self.refusals.get(attempt) != message:
+            self.refusals[attempt] = message
+            self.attempt_changed(attempt)
 
     async def take(self) -> News:
         await self._arrived.wait()

@@ -38,7 +38,7 @@ async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Dat
                 await _stand_by(lease)
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(_renew(lease))
-                    tasks.create_task(Term(config, origin, manager, catalog, lease).run(database))
+                    tasks.create_task(Term(config, origin, manager, catalog, database, lease).run())
             except* (ClusterError, DatabaseError, LeaseLostError) as errors:
                 log.error("not leading; running jobs are left alone", error=str(first_of(errors)))
             await asyncio.sleep(_RETRY_SECONDS)

@@ -4,17 +4,19 @@ The cycle stages changes and decides on top of them. Everything else sees a reco
 is committed. A failed commit ends the term, so staged changes never need to be undone.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
 from hub.api.resources import Key
 from hub.lifecycle.records import State, Workload
 from hub.scheduling.line import Line
-from hub.scheduling.policy import Slot
+from hub.scheduling.policy import Policy
+from hub.scheduling.tally import Tallies
 from hub.store import workloads
 from hub.store.database import Database
 from hub.store.lease import Lease
+from hub.store.queues import replace_cluster_queues
 from hub.store.workloads import Change
 
 
@@ -24,9 +26,11 @@ class Ledger:
         self._committed: dict[Key, Workload] = {}
         self._staged: dict[Key, Workload] = {}
         self._changes: list[Change] = []
+        self.policy = Policy({}, {})
+        """What the committed records were decided against."""
         # These include what is staged.
         self.line = Line()
-        self.usage: dict[str, Counter[Slot]] = defaultdict(Counter)
+        self.tallies = Tallies()
         self._by_worker: dict[str, dict[Key, Workload]] = defaultdict(dict)
         self._by_attempt: dict[str, Workload] = {}
 
@@ -60,10 +64,12 @@ class Ledger:
         self._staged[workload.key] = workload
         self._changes.append(Change(old, workload, now))
 
-    async def commit(self) -> list[Change]:
+    async def commit(self, policy: Policy) -> list[Change]:
         changes, self._changes = self._changes, []
-        if changes:
+        if changes or policy is not self.policy:
             async with self._lease.transaction() as transaction:
+                if policy is not self.policy:
+                    await replace_cluster_queues(transaction, policy.cluster_queues.values())
                 await workloads.save(transaction, changes)
         for key, workload in self._staged.items():
             if workload.closed:
@@ -71,6 +77,7 @@ class Ledger:
             else:
                 self._committed[key] = workload
         self._staged.clear()
+        self.policy = policy
         return changes
 
     def _index(self, workload: Workload) -> None:
@@ -79,7 +86,7 @@ class Ledger:
         if workload.attempt:
             self._by_worker[workload.attempt.worker][workload.key] = workload
             self._by_attempt[workload.attempt.id] = workload
-        self._charge(workload, 1)
+        self.tallies.count(workload, 1)
 
     def _unindex(self, workload: Workload) -> None:
         if workload.state is State.PENDING:
@@ -87,9 +94,4 @@ class Ledger:
         if workload.attempt:
             del self._by_worker[workload.attempt.worker][workload.key]
             self._by_attempt.pop(workload.attempt.id, None)
-        self._charge(workload, -1)
-
-    def _charge(self, workload: Workload, sign: int) -> None:
-        if reservation := workload.reservation:
-            for charge in reservation.charges():
-                self.usage[reservation.cluster_queue][charge.flavor, charge.resource] += sign * charge.amount
+        self.tallies.count(workload, -1)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from hub.api import keys
 from hub.api.resources import Key
 from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
@@ -37,16 +38,24 @@ class Observer:
     def newcomer(self, key: Key) -> Job | WorkloadObject | None:
         """What needs a record under this key, given that there is none."""
         seen = self._submissions.objects.get(key)
-        source = self._submissions.job(key) or (seen if seen and seen.job_uid is None else None)
+        job = self._submissions.job(key)
+        if job and not (self._asks_for_a_queue(job) and self._catalog.manages(key.namespace)):
+            return None
+        source = job or (seen if seen and seen.job_uid is None else None)
         return source if source and source.result is None and not source.meta.deleting else None
+
+    def unfinished_jobs(self) -> list[Key]:
+        return [job.workload_key for jobs in self._submissions.jobs.values() for job in jobs if job.result is None]
 
     def observe(self, workload: Workload, policy: Policy) -> Observation:
         job, seen = self._submissions.job_of(workload), self._submissions.object_of(workload)
         source = job if workload.job_kind else seen
-        if source is None or source.meta.deleting:
+        # Without its label a job is free to run on the manager, unless it was handed to the hub for good.
+        withdrawn = job and not self._asks_for_a_queue(job) and job.managed_by != keys.MULTIKUEUE
+        if source is None or source.meta.deleting or withdrawn:
             return Observation(job, seen, None, remote=self._remote(workload))
-        demand, problem = demand_of(job, seen, self._catalog.priorities)
         namespace = workload.key.namespace
+        demand, problem = demand_of(job, seen, self._catalog.priorities, self._catalog.request_rules(namespace))
         way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
         obstacle = self._name_taken(workload) or problem or way.obstacle
         return Observation(job, seen, demand, replace(way, obstacle=obstacle), self._remote(workload))
@@ -61,6 +70,9 @@ class Observer:
         if session.kind is not WorkerKind.PLAIN:
             return "it runs a queue of its own, and the hub sends jobs only to plain workers"
         return session.room(self._ledger.last_sent_to(worker))
+
+    def _asks_for_a_queue(self, job: Job) -> bool:
+        return keys.QUEUE_NAME in job.meta.labels or self._catalog.manages_unlabelled
 
     def _name_taken(self, workload: Workload) -> Cause | None:
         holder = self._submissions.objects.get(workload.key)

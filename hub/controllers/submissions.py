@@ -1,13 +1,13 @@
-"""The manager's queued jobs and Workloads, found by the workload's key.
+"""The manager's jobs and Workloads, found by the workload's key.
 
 Each term lists them afresh. A cache that is older than the database would lack jobs that the
-previous leader has recorded, and they would look deleted.
+previous leader has recorded, and they would look deleted. For the same reason jobs are not selected
+by their queue label: one that lost it would look deleted too.
 """
 
 import asyncio
 from functools import partial
 
-from hub.api import keys
 from hub.api.resources import WORKLOADS, Key
 from hub.controllers.inbox import Inbox
 from hub.jobs.job import Job
@@ -29,7 +29,6 @@ class Submissions:
                 partial(Job.of, kind),
                 self._job_changed,
                 index=lambda job: job.workload_key,
-                labels=keys.QUEUE_NAME,
             )
             for name, kind in JOB_KINDS.items()
         }

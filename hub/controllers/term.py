@@ -15,23 +15,29 @@ from hub.api import resources
 from hub.api.meta import Meta
 from hub.api.resources import Key, Resource
 from hub.config import Config
-from hub.controllers.catalog import Catalog
+from hub.controllers.catalog import SHAPING_REQUESTS, Catalog
 from hub.controllers.connections import Connections
 from hub.controllers.credentials import Credentials
 from hub.controllers.cycle import Cycle
 from hub.controllers.dispatch import Dispatcher
+from hub.controllers.events import Events
+from hub.controllers.finalizers import Finalizers
 from hub.controllers.garbage import GarbageCollector
 from hub.controllers.inbox import Inbox
 from hub.controllers.job_writer import JobWriter
 from hub.controllers.ledger import Ledger
 from hub.controllers.link import LinkContext
 from hub.controllers.observer import Observer
+from hub.controllers.pending_snapshot import PendingSnapshots
+from hub.controllers.queue_metrics import QueueMetrics
+from hub.controllers.queue_status import QueueStatus
 from hub.controllers.submissions import Submissions
 from hub.controllers.worker_session import WorkerSession
 from hub.controllers.worker_status import WorkerStatus
 from hub.controllers.workload_writer import WorkloadWriter
 from hub.kube.client import Cluster
 from hub.lifecycle.records import WAITING
+from hub.scheduling.policy import Policy
 from hub.store.database import Database
 from hub.store.lease import Lease
 from hub.store.workloads import Change
@@ -42,9 +48,13 @@ _ABOUT_WORKERS = (resources.MULTIKUEUE_CLUSTERS, resources.MULTIKUEUE_CONFIGS, r
 
 
 class Term:
-    def __init__(self, config: Config, origin: str, manager: Cluster, catalog: Catalog, lease: Lease) -> None:
+    def __init__(
+        self, config: Config, origin: str, manager: Cluster, catalog: Catalog, database: Database, lease: Lease
+    ) -> None:
         self._gc_seconds = config.multi_kueue.gc_interval.total_seconds()
+        self._snapshot_seconds = config.queue_visibility.update_interval_seconds
         self._origin = origin
+        self._database = database
         self._catalog = catalog
         self._lease = lease
         self._inbox = inbox = Inbox()
@@ -53,37 +63,60 @@ class Term:
         self._connections = connections = Connections()
         self._credentials = Credentials(manager, config, connections.poke)
         self._worker_status = WorkerStatus(manager, catalog, connections, lease)
-        self._workload_writer = WorkloadWriter(manager, submissions, ledger, inbox, lease)
+        self._workload_writer = WorkloadWriter(manager, catalog, submissions, ledger, inbox, lease)
         self._job_writer = JobWriter(manager, submissions, ledger, connections, lease)
         self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, lease)
+        self._queue_status = QueueStatus(manager, catalog, ledger, lease)
+        self._finalizers = Finalizers(manager, catalog, ledger, lease)
+        self._snapshots = PendingSnapshots(config, manager, catalog, database, lease)
+        self._events = Events(manager, lease)
+        self._metrics = QueueMetrics(config, catalog, submissions, ledger)
+        self._announced: Policy | None = None
         self._dispatchers: dict[str, Dispatcher] = {}
         observer = Observer(catalog, submissions, connections, ledger, inbox)
-        self._cycle = Cycle(catalog, observer, ledger, inbox, lease, self._act)
+        self._cycle = Cycle(catalog, observer, ledger, inbox, self._act)
         self._links = LinkContext(
             catalog, self._credentials, lease, inbox, origin, self._serve, self._worker_status.refresh
         )
 
-    async def run(self, database: Database) -> None:
+    async def run(self) -> None:
         with self._catalog.listening(self._declared):
-            await self._ledger.load(database)
+            await self._ledger.load(self._database)
             await self._submissions.open()
             await self._credentials.secrets.open()
             await self._connections.load(self._links)
             self._worker_status.refresh()
+            self._finalizers.refresh()
+            await self._snapshots.refresh()
             log.info("leading", origin=self._origin)
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._submissions.follow())
-                tasks.create_task(self._credentials.secrets.follow_forever())
-                tasks.create_task(self._connections.run(self._links))
-                tasks.create_task(self._cycle.run())
-                tasks.create_task(self._repeat())
-                for actor in (self._workload_writer, self._job_writer, self._worker_status, self._collector):
-                    tasks.create_task(actor.queue.run())
+            with self._metrics.exposed():
+                await self._run_loops()
+
+    async def _run_loops(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._submissions.follow())
+            tasks.create_task(self._credentials.secrets.follow_forever())
+            tasks.create_task(self._connections.run(self._links))
+            tasks.create_task(self._cycle.run())
+            tasks.create_task(self._repeat())
+            for actor in (
+                self._workload_writer,
+                self._job_writer,
+                self._worker_status,
+                self._queue_status,
+                self._finalizers,
+                self._snapshots,
+                self._events,
+                self._collector,
+            ):
+                tasks.create_task(actor.queue.run())
 
     async def _repeat(self) -> None:
         scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         if self._gc_seconds:
             scheduler.add_job(self._collector.request_all, "interval", seconds=self._gc_seconds)
+        if self._snapshots.size:
+            scheduler.add_job(self._snapshots.refresh, "interval", seconds=self._snapshot_seconds)
         scheduler.start()
         try:
             await asyncio.Future()
@@ -115,8 +148,13 @@ class Term:
         if resource in _ABOUT_WORKERS:
             self._connections.poke()
             self._worker_status.refresh()
-        if resource is resources.NAMESPACES:
-            self._inbox.namespace_changed(meta.name)
+        if resource in (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES):
+            self._queue_status.queue.add(meta.key)
+        if resource is resources.RUNTIME_CLASSES:
+            self._inbox.everything_changed()
+        elif resource in SHAPING_REQUESTS:
+            self._inbox.namespace_changed(meta.namespace or meta.name)
+        self._finalizers.changed(resource, meta.name)
         self._inbox.wake()
 
     def _act(self, keys: Iterable[Key], changes: list[Change]) -> None:
@@ -127,6 +165,13 @@ class Term:
             urgent = workload is not None and (workload.state not in WAITING or workload.stop is not None)
             self._workload_writer.queue.add(key, urgent=urgent)
             self._job_writer.queue.add(key, urgent=urgent)
+        if self._ledger.policy is not self._announced:
+            self._announced = self._ledger.policy
+            self._queue_status.refresh()
+            self._metrics.keep_only(self._announced)
+        self._queue_status.counted(changes)
+        self._events.announce(changes)
+        self._metrics.record(changes)
         for change in changes:
             if change.is_transition:
                 new = change.new

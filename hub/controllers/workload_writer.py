@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from hub.api import conditions, keys
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key
+from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.submissions import Submissions
@@ -12,9 +13,9 @@ from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.kube.client import Cluster
-from hub.kube.patches import replacing
+from hub.kube.patches import replacing, without_finalizer
 from hub.lifecycle import projection
-from hub.lifecycle.records import ENDED, FINISHED, WAITING, State, Workload
+from hub.lifecycle.records import ENDED, FINISHED, WAITING, Demand, State, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.store.lease import Lease
 
@@ -24,8 +25,11 @@ _NEW_MESSAGE_SECONDS = 5
 
 
 class WorkloadWriter:
-    def __init__(self, manager: Cluster, submissions: Submissions, ledger: Ledger, inbox: Inbox, lease: Lease) -> None:
+    def __init__(
+        self, manager: Cluster, catalog: Catalog, submissions: Submissions, ledger: Ledger, inbox: Inbox, lease: Lease
+    ) -> None:
         self._manager = manager
+        self._catalog = catalog
         self._submissions = submissions
         self._ledger = ledger
         self._inbox = inbox
@@ -46,7 +50,7 @@ class WorkloadWriter:
 
     async def _reconcile(self, workload: Workload, seen: WorkloadObject | None) -> None:
         job = self._submissions.job_of(workload)
-        job_is_gone = workload.job_kind and (job is None or job.meta.deleting)
+        job_is_gone = workload.job_kind and (job is None or job.meta.deleting or workload.state is State.DELETED)
         if seen is None:
             if job is None or job_is_gone or workload.state in ENDED:
                 return
@@ -58,11 +62,25 @@ class WorkloadWriter:
             if workload.state in ENDED:
                 await self._manager.delete(WORKLOADS, seen.meta)
         else:
-            if job and (spec := _spec_changes(workload, job, seen)):
-                seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"spec": spec}))
+            if job and (changes := self._spec_changes(workload.demand, job, seen)):
+                seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
             seen = await self._write_status(workload, seen)
             if workload.state in FINISHED:
                 await self._let_go(seen)
+
+    def _spec_changes(self, demand: Demand, job: Job, seen: WorkloadObject) -> Json:
+        """While the object shows an admission, only one WorkloadPriorityClass may replace another."""
+        changes: Json = {}
+        source = demand.priority_class
+        kinds = {each and each.kind for each in (seen.priority_class, source)}
+        new_class = seen.priority_class != source and (not seen.has_admission or kinds == {"WorkloadPriorityClass"})
+        value = self._catalog.priorities.values.get(source) if source else None
+        if new_class or (seen.priority_class == source and seen.predates(value) and demand.priority == value):
+            changes = projection.priority_changes(demand)
+        wanted = (demand.local_queue, job.pod_sets(), projection.max_seconds(job))
+        if not seen.has_admission and (seen.local_queue, seen.pod_sets, seen.max_seconds) != wanted:
+            changes["spec"] = changes.get("spec", {}) | projection.job_spec(demand, job)
+        return changes
 
     async def _write_status(self, workload: Workload, seen: WorkloadObject) -> WorkloadObject:
         waiting = workload.state in WAITING
@@ -81,8 +99,7 @@ class WorkloadWriter:
 
     async def _let_go(self, seen: WorkloadObject) -> None:
         if seen.held:
-            others = [finalizer for finalizer in seen.meta.finalizers if finalizer != keys.IN_USE]
-            self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"metadata": {"finalizers": others}}))
+            self._wrote(await self._manager.patch(WORKLOADS, seen.meta, without_finalizer(seen.meta, keys.IN_USE)))
 
     def _wrote(self, manifest: Json) -> WorkloadObject:
         self._submissions.objects.wrote(manifest)
@@ -91,15 +108,3 @@ class WorkloadWriter:
 
 def _reason(status: Json) -> str | None:
     return (conditions.find(status.get("conditions", ()), "QuotaReserved") or {}).get("reason")
-
-
-def _spec_changes(workload: Workload, job: Job, seen: WorkloadObject) -> Json:
-    """While the object shows an admission, only one WorkloadPriorityClass may replace another."""
-    changes: Json = {}
-    demand = workload.demand
-    if not seen.has_admission and (seen.local_queue, seen.pod_sets) != (demand.local_queue, job.pod_sets()):
-        changes |= projection.job_spec(demand, job)
-    kinds = {source and source.kind for source in (seen.priority_class, demand.priority_class)}
-    if seen.priority_class != demand.priority_class and (not seen.has_admission or kinds == {"WorkloadPriorityClass"}):
-        changes |= projection.priority_spec(demand)
-    return changes

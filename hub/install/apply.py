@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from hub.api import resources
-from hub.api.kinds import KINDS, crd
+from hub.api.kinds import KINDS
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.errors import NotFoundError
-from hub.install.endpoint import HTTPS_PORT, NAME, Endpoint
+from hub.install.endpoint import NAME, Endpoint
 from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
-from hub.install.webhooks import mutating_webhooks
+from hub.install.webhooks import calls_to_the_hub
 from hub.kube.client import Cluster
 
 
@@ -28,19 +28,13 @@ async def install(manager: Cluster, endpoint: Endpoint) -> AsyncIterator[str]:
 
 
 def _objects(endpoint: Endpoint, certificate: ServingCertificate) -> list[tuple[Resource, Json]]:
-    objects = [
-        (resources.NAMESPACES, new_object(resources.NAMESPACES, endpoint.namespace)),
-        (resources.SECRETS, certificate.secret(endpoint.namespace)),
-        *((resources.CRDS, crd(kind)) for kind in KINDS),
-        (resources.MUTATING_WEBHOOKS, mutating_webhooks(endpoint, certificate.authority.certificate)),
+    namespace = endpoint.namespace
+    return [
+        (resources.NAMESPACES, new_object(resources.NAMESPACES, namespace)),
+        (resources.SECRETS, certificate.secret(namespace)),
+        (resources.SERVICES, new_object(resources.SERVICES, NAME, namespace, spec=endpoint.service_spec)),
+        *calls_to_the_hub(endpoint, certificate.authority.certificate),
     ]
-    if endpoint.host is None:
-        spec = {
-            "selector": {"app.kubernetes.io/name": NAME},
-            "ports": [{"name": "https", "port": endpoint.port, "targetPort": HTTPS_PORT}],
-        }
-        objects.append((resources.SERVICES, new_object(resources.SERVICES, NAME, endpoint.namespace, spec=spec)))
-    return objects
 
 
 @retry(

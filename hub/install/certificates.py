@@ -24,14 +24,19 @@ class Identity:
     def parsed(self) -> x509.Certificate:
         return x509.load_pem_x509_certificate(self.certificate)
 
+    def private_key(self) -> ec.EllipticCurvePrivateKey:
+        key = serialization.load_pem_private_key(self.key, None)
+        assert isinstance(key, ec.EllipticCurvePrivateKey)
+        return key
+
     @property
     def hosts(self) -> list[str]:
         names = self.parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         return [str(name.value) for name in names]
 
 
-def new_authority(name: str, lifetime: timedelta) -> Identity:
-    key = ec.generate_private_key(ec.SECP256R1())
+def new_authority(name: str, lifetime: timedelta, same_key_as: Identity | None = None) -> Identity:
+    key = same_key_as.private_key() if same_key_as else ec.generate_private_key(ec.SECP256R1())
     usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
     certificate = (
         _builder(name, key, lifetime)
@@ -46,8 +51,7 @@ def new_authority(name: str, lifetime: timedelta) -> Identity:
 def issue(authority: Identity, name: str, lifetime: timedelta, hosts: Sequence[str] = ()) -> Identity:
     """A server certificate for `hosts`, or without hosts a client certificate."""
     key = ec.generate_private_key(ec.SECP256R1())
-    signer = serialization.load_pem_private_key(authority.key, None)
-    assert isinstance(signer, ec.EllipticCurvePrivateKey)
+    signer = authority.private_key()
     purpose = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
     builder = (
         _builder(name, key, lifetime)

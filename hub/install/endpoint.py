@@ -1,15 +1,20 @@
 """How the manager's API server reaches the hub: through a Service, or at a URL outside the cluster."""
 
 import base64
+import re
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
 
-from hub.api.model import Json
+from hub.api.model import DNS_SUBDOMAIN, Json
 from hub.errors import ConfigError
 
 NAME = "federation-hub"
 HTTPS_PORT = 9443
+
+
+def bundle(authority: bytes) -> str:
+    return base64.b64encode(authority).decode()
 
 
 @dataclass(frozen=True)
@@ -25,20 +30,34 @@ class Endpoint:
         try:
             parts = urlsplit(url)
             bare = not (parts.path.strip("/") or parts.query or parts.fragment or parts.username)
-            if parts.scheme == "https" and parts.hostname and parts.hostname.isascii() and bare:
+            if parts.scheme == "https" and parts.hostname and re.fullmatch(DNS_SUBDOMAIN, parts.hostname) and bare:
                 return cls(namespace, parts.hostname, parts.port or 443)
         except ValueError:
             pass
-        raise ConfigError(f"--url must have the form https://HOST:PORT, not {url!r}")
+        raise ConfigError(
+            f"--url must have the form https://HOST:PORT, with a DNS name or an IPv4 address, not {url!r}"
+        )
 
     @property
     def hosts(self) -> list[str]:
         """The names that the hub's certificate must cover."""
         return [f"{NAME}.{self.namespace}.svc", *filter(None, [self.host])]
 
+    @property
+    def service(self) -> Json:
+        return {"namespace": self.namespace, "name": NAME, "port": self.port}
+
+    @property
+    def service_spec(self) -> Json:
+        """An aggregated API is reached only through a Service, so a hub outside gets one that names its host."""
+        port = {"name": "https", "port": self.port}
+        if self.host:
+            return {"type": "ExternalName", "externalName": self.host, "ports": [port]}
+        selector = {"app.kubernetes.io/name": NAME}
+        return {"type": "ClusterIP", "selector": selector, "ports": [port | {"targetPort": HTTPS_PORT}]}
+
     def client_config(self, path: str, authority: bytes) -> Json:
-        trust = {"caBundle": base64.b64encode(authority).decode()}
-        if self.host is None:
-            return trust | {"service": {"namespace": self.namespace, "name": NAME, "path": path, "port": self.port}}
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return trust | {"url": f"https://{host}:{self.port}{path}"}
+        trust = {"caBundle": bundle(authority)}
+        if self.host:
+            return trust | {"url": f"https://{self.host}:{self.port}{path}"}
+        return trust | {"service": self.service | {"path": path}}

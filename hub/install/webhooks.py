@@ -1,49 +1,114 @@
-"""The webhook configurations."""
+"""How the API server calls the hub: webhooks, conversion and the aggregated API."""
 
-from hub.api import keys
+from collections.abc import Iterable
+
+from hub.api import keys, resources
+from hub.api.kinds import KINDS, crd
 from hub.api.meta import new_object
 from hub.api.model import Json
-from hub.api.resources import MUTATING_WEBHOOKS
-from hub.install.endpoint import NAME, Endpoint
+from hub.api.resources import Resource
+from hub.install.endpoint import NAME, Endpoint, bundle
 from hub.jobs.registry import JOB_KINDS
 
-JOB_PATH = "/mutate/job"
+MUTATE_JOB = "/mutate/job"
+VALIDATE_JOB = "/validate/job"
+MUTATE_WORKLOAD = "/mutate/workload"
+VALIDATE_KIND = "/validate/kind"
+CONVERT = "/convert"
+
+VISIBILITY_GROUP = f"visibility.{keys.KUEUE}"
+VISIBILITY_VERSIONS = ("v1beta2", "v1beta1")
 
 # Anyone can claim the hub's field manager, so skipping also takes a permission that no user role has.
 _NOT_THE_HUB = (
     f"!(has(request.options.fieldManager) && request.options.fieldManager == '{keys.FIELD_MANAGER}'"
     f" && authorizer.group('{keys.HUB}').resource('webhooks').check('skip').allowed())"
 )
-# Dropping a finalizer must work while the hub is down, or deletions would hang.
-_NOT_ONLY_FINALIZERS = (
-    "request.operation != 'UPDATE' || object.spec != oldObject.spec"
-    " || object.metadata.?labels != oldObject.metadata.?labels"
-    " || object.metadata.?annotations != oldObject.metadata.?annotations"
-)
+_WRITES = ["CREATE", "UPDATE"]
 
 
-def mutating_webhooks(endpoint: Endpoint, authority: bytes) -> Json:
-    rules = [
-        {
-            "apiGroups": [kind.resource.group],
-            "apiVersions": [kind.resource.version],
-            "resources": [kind.resource.plural],
-            "operations": ["CREATE", "UPDATE"],
+def _changing(*fields: str) -> Json:
+    """Other updates, such as dropping a finalizer, must work while the hub is down."""
+    differences = (f"object.{field} != oldObject.{field}" for field in fields)
+    return {"name": "relevant", "expression": " || ".join(["request.operation != 'UPDATE'", *differences])}
+
+
+def _rule(resource: Resource, versions: Iterable[str], operations: list[str]) -> Json:
+    names = [resource.plural, f"{resource.plural}/status"]
+    return {"apiGroups": [resource.group], "apiVersions": list(versions), "resources": names, "operations": operations}
+
+
+def _job_rules(operations: list[str]) -> list[Json]:
+    """With `status`, through which labels and annotations can be changed too."""
+    return [_rule(kind.resource, [kind.resource.version], operations) for kind in JOB_KINDS.values()]
+
+
+def _with_queue_label(operator: str) -> Json:
+    return {"matchExpressions": [{"key": keys.QUEUE_NAME, "operator": operator}]}
+
+
+def calls_to_the_hub(endpoint: Endpoint, authority: bytes) -> list[tuple[Resource, Json]]:
+    """Every object that tells the API server to trust the hub's certificate."""
+
+    def webhook(name: str, path: str, rules: list[Json], *conditions: Json, **fields: object) -> Json:
+        return {
+            "name": f"{name}.{keys.HUB}",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": endpoint.client_config(path, authority),
+            "rules": rules,
+            "matchConditions": [{"name": "not-the-hub", "expression": _NOT_THE_HUB}, *conditions],
+            "failurePolicy": "Fail",
+            **fields,
         }
-        for kind in JOB_KINDS.values()
+
+    def for_queued_jobs(path: str) -> Json:
+        """It fails closed: let through unchanged, a job would start on the manager and outside any quota."""
+        relevant = _changing("spec", "metadata.?labels", "metadata.?annotations")
+        return webhook("queued-jobs", path, _job_rules(_WRITES), relevant, objectSelector=_with_queue_label("Exists"))
+
+    system = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", endpoint.namespace]}
+    mutating = [
+        for_queued_jobs(MUTATE_JOB),
+        webhook(
+            "other-jobs",
+            MUTATE_JOB,
+            _job_rules(["CREATE"]),
+            objectSelector=_with_queue_label("DoesNotExist"),
+            namespaceSelector={"matchExpressions": [system]},
+            failurePolicy="Ignore",
+            timeoutSeconds=3,
+        ),
+        webhook(
+            "beta-workloads",
+            MUTATE_WORKLOAD,
+            [_rule(resources.WORKLOADS, ["v1beta1"], _WRITES)],
+            _changing("?spec"),
+            matchPolicy="Exact",
+        ),
     ]
-    queued_jobs = {
-        "name": f"queued-jobs.{keys.HUB}",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "clientConfig": endpoint.client_config(JOB_PATH, authority),
-        "rules": rules,
-        "objectSelector": {"matchExpressions": [{"key": keys.QUEUE_NAME, "operator": "Exists"}]},
-        "matchConditions": [
-            {"name": "not-the-hub", "expression": _NOT_THE_HUB},
-            {"name": "not-only-finalizers", "expression": _NOT_ONLY_FINALIZERS},
-        ],
-        # Let through unchanged, a job would start on the manager and outside any quota.
-        "failurePolicy": "Fail",
+    kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in KINDS]
+    spec_or_workload_status = _changing("?spec")
+    spec_or_workload_status["expression"] += (
+        " || request.kind.kind == 'Workload' && request.?subResource.orValue('') == 'status'"
+    )
+    validating = [for_queued_jobs(VALIDATE_JOB), webhook("kinds", VALIDATE_KIND, kinds, spec_or_workload_status)]
+    return [
+        *((resources.CRDS, crd(kind, endpoint.client_config(CONVERT, authority))) for kind in KINDS),
+        (resources.MUTATING_WEBHOOKS, new_object(resources.MUTATING_WEBHOOKS, NAME, webhooks=mutating)),
+        (resources.VALIDATING_WEBHOOKS, new_object(resources.VALIDATING_WEBHOOKS, NAME, webhooks=validating)),
+        *((resources.API_SERVICES, _api_service(endpoint, version, authority)) for version in VISIBILITY_VERSIONS),
+    ]
+
+
+def _api_service(endpoint: Endpoint, version: str, authority: bytes) -> Json:
+    spec = {
+        "group": VISIBILITY_GROUP,
+        "version": version,
+        # Below the CRDs' 1000, so that `kubectl get clusterqueues` still means the real ones.
+        "groupPriorityMinimum": 100,
+        "versionPriority": 100,
+        "service": endpoint.service,
+        "caBundle": bundle(authority),
     }
-    return new_object(MUTATING_WEBHOOKS, NAME, webhooks=[queued_jobs])
+    return new_object(resources.API_SERVICES, f"{version}.{VISIBILITY_GROUP}", spec=spec)

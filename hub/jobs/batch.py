@@ -8,13 +8,16 @@ that are a valid next step from the manager's current one.
 from collections.abc import Iterator
 from datetime import datetime
 
-from hub.api import conditions
+from hub.api import conditions, keys
 from hub.api.conditions import Verdict
 from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.api.resources import JOBS
+from hub.api.validation.fields import Problem, Problems
 from hub.jobs.kind import JobKind, Result, Role
+from hub.jobs.manifest import annotation, positive_integer
 
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _NEVER_FALL = ("succeeded", "failed")
 _INDEXES = ("completedIndexes", "failedIndexes")
 _SUSPENDED = Verdict(True, "JobSuspended", "Not running on any worker; the Job's Workload says why")
@@ -22,9 +25,38 @@ _RESUMED = Verdict(False, "JobResumed", "Job resumed")
 
 
 def _roles(job: Json) -> Iterator[Role]:
-    spec = job["spec"]
-    parallelism = spec.get("parallelism", 1)
-    yield Role("main", min(parallelism, spec.get("completions", parallelism)), spec["template"])
+    pods, fewest = _pods(job["spec"]), positive_integer(annotation(job, keys.MIN_PARALLELISM))
+    yield Role("main", pods, job["spec"]["template"], fewest if fewest and fewest <= pods else None)
+
+
+def _pods(spec: Json) -> int:
+    parallelism: int = spec.get("parallelism", 1)
+    return min(parallelism, int(spec.get("completions", parallelism)))
+
+
+def _problems(job: Json, old: Json | None) -> Problems:
+    spec, fewest = job["spec"], annotation(job, keys.MIN_PARALLELISM)
+    if fewest is not None and not 0 < (positive_integer(fewest) or 0) < _pods(spec):
+        message = f"{fewest!r} must be a whole number above 0 and below the number of pods, {_pods(spec)}"
+        yield Problem(f"metadata.annotations[{keys.MIN_PARALLELISM}]", message)
+    equal, path = _keeps_equal(job), f"metadata.annotations[{keys.COMPLETIONS_EQUAL_PARALLELISM}]"
+    if equal is None:
+        yield Problem(path, "must be true or false")
+    if equal and spec.get("completionMode") != "Indexed":
+        yield Problem(path, "can be true only for an Indexed job")
+    if equal and spec.get("completions") != spec.get("parallelism"):
+        yield Problem("spec.completions", f"must equal parallelism when {keys.COMPLETIONS_EQUAL_PARALLELISM} is true")
+    if old is None or old["spec"].get("suspend"):
+        return
+    if annotation(old, keys.MIN_PARALLELISM) and spec.get("parallelism") != old["spec"].get("parallelism"):
+        yield Problem("spec.parallelism", f"cannot change while a job with {keys.MIN_PARALLELISM} is running")
+    if equal != _keeps_equal(old) and not spec.get("suspend"):
+        yield Problem(path, "cannot change while the job is running")
+
+
+def _keeps_equal(job: Json) -> bool | None:
+    text = annotation(job, keys.COMPLETIONS_EQUAL_PARALLELISM)
+    return False if text is None else _BOOLEANS.get(text.lower())
 
 
 def _result(status: Json) -> Result | None:
@@ -102,4 +134,5 @@ BATCH_JOB = JobKind(
     progress=_progress,
     conclusion=_conclusion,
     idle=_idle,
+    problems=_problems,
 )

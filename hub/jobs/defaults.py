@@ -1,36 +1,41 @@
-"""What the webhook changes in a job that names a queue. Each function edits the manifest in place."""
+"""What the webhook changes in a job. Each function edits the manifest in place."""
 
 from hub.api import keys
 from hub.api.model import Json
 from hub.jobs.kind import JobKind, descend
+from hub.jobs.manifest import annotation, label
+
+DEFAULT_QUEUE = "default"
 
 
-def queue_of(manifest: Json) -> str | None:
-    queue: str | None = (manifest["metadata"].get("labels") or {}).get(keys.QUEUE_NAME)
-    return queue
+def use_default_queue(manifest: Json) -> None:
+    descend(manifest, ("metadata", "labels"))[keys.QUEUE_NAME] = DEFAULT_QUEUE
 
 
-def default_new_job(kind: JobKind, manifest: Json, submitter: str, *, for_workers: bool) -> None:
+def hand_over(kind: JobKind, manifest: Json, *, for_workers: bool) -> None:
     control = kind.control_of(manifest)
     control["suspend"] = True
     if for_workers and control.get("managedBy") in (None, kind.own_controller):
         control["managedBy"] = keys.MULTIKUEUE
-    _enter_queue(manifest, submitter)
-
-
-def default_updated_job(manifest: Json, old: Json, user: str) -> None:
-    """No webhook sees a job without a queue, so its annotations are not believed when it gets one."""
-    if queue_of(old) is None:
-        _enter_queue(manifest, user)
-        return
-    annotations = descend(manifest, ("metadata", "annotations"))
-    annotations.pop(keys.SUBMITTER, None)
-    if submitter := (old["metadata"].get("annotations") or {}).get(keys.SUBMITTER):
-        annotations[keys.SUBMITTER] = submitter
-
-
-def _enter_queue(manifest: Json, submitter: str) -> None:
-    annotations = descend(manifest, ("metadata", "annotations"))
-    annotations[keys.SUBMITTER] = submitter
     # Copied from a job that was running, it would mark this one as suspended by its user.
-    annotations.pop(keys.ATTEMPT, None)
+    (manifest["metadata"].get("annotations") or {}).pop(keys.ATTEMPT, None)
+
+
+def keep_suspended(kind: JobKind, manifest: Json, old: Json) -> bool:
+    """Undoes an unsuspension that would start pods on the manager, and says whether it did."""
+    control = kind.control_of(manifest)
+    if control.get("suspend") or not kind.control_of(old).get("suspend") or control.get("managedBy") == keys.MULTIKUEUE:
+        return False
+    control["suspend"] = True
+    return True
+
+
+def stamp(manifest: Json, old: Json | None, user: str) -> None:
+    """The submitter is whoever gives the job its queue. No webhook guards the annotation before that."""
+    was_queued = old is not None and label(old, keys.QUEUE_NAME) is not None
+    submitter = annotation(old, keys.SUBMITTER) if old and was_queued else user
+    annotations = descend(manifest, ("metadata", "annotations"))
+    if submitter:
+        annotations[keys.SUBMITTER] = submitter
+    else:
+        annotations.pop(keys.SUBMITTER, None)

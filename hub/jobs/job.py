@@ -7,6 +7,7 @@ from typing import Self
 import orjson
 
 from hub.api import keys
+from hub.api.encoding import encode
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import Key
@@ -32,8 +33,7 @@ class Job:
             suspended=bool(control.get("suspend")),
             managed_by=control.get("managedBy"),
             result=kind.result(manifest.get("status") or {}),
-            # orjson's buffers are oversized, and a cache holds tens of thousands of these.
-            encoded=memoryview(orjson.dumps(manifest)).tobytes(),
+            encoded=encode(manifest),
         )
 
     def manifest(self) -> Json:
@@ -62,6 +62,11 @@ class Job:
         identity = "\n".join((resource.kind, resource.group, meta.name, meta.uid))
         digest = hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()
         return Key(meta.namespace, f"{f'{resource.kind.lower()}-{meta.name}'[:247]}-{digest[:5]}")
+
+    @property
+    def submitter(self) -> str | None:
+        """No webhook guards the annotation while the job has no queue."""
+        return self.meta.annotations.get(keys.SUBMITTER) if keys.QUEUE_NAME in self.meta.labels else None
 
     @property
     def running_attempt(self) -> str | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hub.api.model import Json
 from hub.api.resources import Resource
+from hub.api.validation.fields import Problems
 
 Path = tuple[str, ...]
 
@@ -17,6 +18,7 @@ class Role(NamedTuple):
     name: str
     pods: int
     template: Json
+    fewest_pods: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,8 @@ class JobKind:
     """The same, with the result."""
     idle: Callable[[Json, datetime], Json]
     """The next status of a suspended manager job that runs nowhere."""
+    problems: Callable[[Json, Json | None], Problems]
+    """The kind's own rules for a new manifest, given the old one if this is an update."""
 
     def control_of(self, manifest: Json) -> Json:
         return descend(manifest, self.control)

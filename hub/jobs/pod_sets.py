@@ -1,15 +1,18 @@
 """Pod sets: as a job writes them, and as the scheduler needs them."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Self
 
 import orjson
+from pydantic import TypeAdapter, ValidationError
 
+from hub.api.encoding import encode
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
 from hub.jobs.constraints import Constraints
-from hub.jobs.requests import pod_requests, rounded
+from hub.jobs.request_rules import RequestRules
+from hub.jobs.requests import rounded
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,15 +22,20 @@ class PodSetSpec:
     name: str
     count: int
     template: bytes
+    min_count: int | None = None
 
     @classmethod
-    def of(cls, name: str, count: int, template: Json) -> Self:
-        metadata = {k: v for k, v in (template.get("metadata") or {}).items() if v}
-        canonical = template | {"metadata": metadata}
-        return cls(name, count, orjson.dumps(canonical, option=orjson.OPT_SORT_KEYS))
+    def of(cls, name: str, count: int, template: Json, min_count: int | None = None) -> Self:
+        metadata = template.get("metadata")
+        kept = {field: value for field, value in metadata.items() if value} if isinstance(metadata, dict) else {}
+        try:
+            return cls(name, count, encode(template | {"metadata": kept}), min_count)
+        except orjson.JSONEncodeError:
+            return cls(name, count, encode({"spec": "nested too deeply"}), min_count)
 
     def to_json(self) -> Json:
-        return {"name": self.name, "count": self.count, "template": orjson.loads(self.template)}
+        fewest = {"minCount": self.min_count} if self.min_count else {}
+        return {"name": self.name, "count": self.count, "template": orjson.loads(self.template), **fewest}
 
     @property
     def pod_spec(self) -> Json:
@@ -42,17 +50,22 @@ class PodSet:
     name: str
     count: int
     requests: tuple[tuple[str, int], ...]
-    """Of one pod, in thousandths."""
+    """What one pod takes of a node, in thousandths."""
+    charges: tuple[tuple[str, int], ...]
+    """What one pod takes of the quota."""
     constraints: Constraints = Constraints()
 
 
+_CONSTRAINTS = TypeAdapter(Constraints)
+
+
 @lru_cache(maxsize=1024)
-def measure(spec: PodSetSpec) -> PodSet:
+def measure(spec: PodSetSpec, rules: RequestRules) -> PodSet:
     try:
         pod_spec = spec.pod_spec
-        pod_set = PodSet(spec.name, spec.count, rounded(pod_requests(pod_spec)), Constraints.of(pod_spec))
-        hash(pod_set)
-    except (AttributeError, KeyError, TypeError):
+        requests, constraints = rules.requests(pod_spec), _CONSTRAINTS.validate_python(asdict(Constraints.of(pod_spec)))
+        pod_set = PodSet(spec.name, spec.count, rounded(requests), rounded(rules.charges(requests)), constraints)
+    except (AttributeError, KeyError, TypeError, ValidationError):
         # A Workload's template is opaque to the API server, so it can hold anything.
         raise InvalidObjectError(f"the template of pod set {spec.name} is not a valid pod template") from None
     if negative := [resource for resource, amount in pod_set.requests if amount < 0]:

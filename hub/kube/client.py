@@ -17,6 +17,7 @@ from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
+from hub.api.encoding import decode
 from hub.api.keys import FIELD_MANAGER
 from hub.api.meta import Meta, key_of
 from hub.api.model import Json
@@ -232,8 +233,10 @@ class Cluster:
             yield
         except TimeoutError as error:
             raise ClusterError(f"{self.server} did not answer in time") from error
+        except aiohttp.InvalidURL:
+            raise ClusterError(f"cannot reach {self.server}: its URL or its proxy's is not valid") from None
         except aiohttp.ClientResponseError as error:
-            # Its text would include the proxy's URL, which may hold a password.
+            # Like the one above, its text includes the proxy's URL, which may hold a password.
             raise ClusterError(f"cannot reach {self.server}: {error.message}") from error
         except (aiohttp.ClientError, ssl.SSLError, OSError) as error:
             cause = getattr(error, "certificate_error", None) or getattr(error, "os_error", None) or error
@@ -242,7 +245,7 @@ class Cluster:
 
 def _object(content: bytes) -> Json:
     try:
-        value: Any = orjson.loads(content)
+        value: Any = decode(content)
     except orjson.JSONDecodeError:
         value = None
     if not isinstance(value, dict):

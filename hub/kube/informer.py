@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from typing import Generic, NoReturn, TypeVar
 
 import structlog
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from hub.api.meta import key_of
 from hub.api.model import Json
@@ -21,6 +22,7 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _EXPIRED = 410
+_BUSY = 429
 _SHORTEST_WATCH_SECONDS = 1
 _LONGEST_RETRY_SECONDS = 5
 
@@ -72,6 +74,13 @@ class Informer(Generic[T]):
         if "deletionTimestamp" not in metadata or metadata.get("finalizers"):
             self._put(manifest)
 
+    # A CRD that was just made or changed answers 429 until the API server has filled its cache.
+    @retry(
+        retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and error.status == _BUSY),
+        stop=stop_after_delay(30),
+        wait=wait_fixed(0.2),
+        reraise=True,
+    )
     async def open(self) -> None:
         """Returns once the cache is fresh and the watch is open."""
         await self._list()

@@ -81,7 +81,7 @@ def connect_worker(kubeconfig: bytes) -> Cluster:
     """Builds a client without running, reading or contacting anything."""
     try:
         document = yaml.safe_load(kubeconfig)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except Exception as error:  # A tag such as !!bool makes the parser raise errors of any type.
         raise KubeconfigError(f"invalid kubeconfig: {_yaml_problem(error)}") from None
     if not isinstance(document, dict):
         raise KubeconfigError("invalid kubeconfig: it is not a YAML mapping")

@@ -1,5 +1,6 @@
 """JSON merge patches."""
 
+from hub.api.meta import Meta
 from hub.api.model import Json
 
 
@@ -11,3 +12,7 @@ def replacing(old: Json, new: Json) -> Json:
             nested = isinstance(value, dict) and isinstance(old.get(field), dict)
             patch[field] = replacing(old[field], value) if nested else value
     return patch
+
+
+def without_finalizer(seen: Meta, finalizer: str) -> Json:
+    return {"metadata": {"finalizers": [other for other in seen.finalizers if other != finalizer]}}

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from hub.api import keys, quantity
+from hub.api import quantity
 from hub.jobs.job import Job
 from hub.lifecycle.records import WAITING, Assignment, Charge, Demand, Reservation, Workload
 from hub.lifecycle.transitions import admit, release
@@ -18,7 +18,7 @@ def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
         source_uid=meta.uid,
         job_kind=job.kind.resource.kind if job else None,
         job_name=meta.name if job else None,
-        submitter=meta.annotations.get(keys.SUBMITTER) if job else None,
+        submitter=job.submitter if job else None,
         submitted_at=meta.created_at,
         arrival=int(meta.resource_version),
         demand=Demand(""),

@@ -23,7 +23,7 @@ class Remote:
     job: Job | None = None
     pods: int = 0
     refusal: str | None = None
-    """What a cluster said when it refused a step towards starting the attempt."""
+    """What a cluster said when it refused a step towards starting or stopping the attempt."""
 
 
 @dataclass(frozen=True, slots=True)

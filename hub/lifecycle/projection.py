@@ -11,19 +11,29 @@ from hub.api.meta import new_object, timestamp
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS
 from hub.jobs.job import Job
-from hub.lifecycle.records import FINISHED, Assignment, Demand, Reservation, State, Workload
+from hub.jobs.manifest import positive_integer
+from hub.jobs.pod_sets import PodSet
+from hub.lifecycle.records import FINISHED, Assignment, Demand, Reservation, State, Workload, eviction_reasons
 from hub.lifecycle.workload_object import attempt_in
 
+_REQUEUED = {
+    "Deactivated": "Reactivated",
+    "OnHold": "Reactivated",
+    "ClusterQueueStopped": "ClusterQueueRestarted",
+    "LocalQueueStopped": "LocalQueueRestarted",
+}
 _CLASS_GROUPS = {"WorkloadPriorityClass": keys.KUEUE, "PriorityClass": "scheduling.k8s.io"}
 
 
 def workload_manifest(workload: Workload, job: Job) -> Json:
     resource = job.kind.resource
-    spec = job_spec(workload.demand, job) | priority_spec(workload.demand)
+    priority = priority_changes(workload.demand)
+    spec = job_spec(workload.demand, job) | priority["spec"]
+    passed_on = {k: v for k, v in job.meta.annotations.items() if k.startswith(keys.PROVISIONING_PREFIX)}
     manifest = new_object(WORKLOADS, workload.key.name, workload.key.namespace, spec=spec)
     manifest["metadata"] |= {
         "labels": {keys.JOB_UID: job.meta.uid},
-        "annotations": {k: v for k, v in job.meta.annotations.items() if k.startswith(keys.PROVISIONING_PREFIX)},
+        "annotations": passed_on | {key: value for key, value in priority["metadata"]["annotations"].items() if value},
         "finalizers": [keys.IN_USE],
         "ownerReferences": [
             {
@@ -39,14 +49,26 @@ def workload_manifest(workload: Workload, job: Job) -> Json:
     return manifest
 
 
+def max_seconds(job: Job) -> int | None:
+    return positive_integer(job.meta.labels.get(keys.MAX_EXECUTION_TIME))
+
+
 def job_spec(demand: Demand, job: Job) -> Json:
-    return {"queueName": demand.local_queue or None, "podSets": [p.to_json() for p in job.pod_sets()]}
+    return {
+        "queueName": demand.local_queue or None,
+        "podSets": [pod_set.to_json() for pod_set in job.pod_sets()],
+        "maximumExecutionTimeSeconds": max_seconds(job),
+    }
 
 
-def priority_spec(demand: Demand) -> Json:
+def priority_changes(demand: Demand) -> Json:
     source = demand.priority_class
     reference = source and {"group": _CLASS_GROUPS[source.kind], "kind": source.kind, "name": source.name}
-    return {"priority": demand.priority, "priorityClassRef": reference}
+    can_change = source and source.kind == "WorkloadPriorityClass"
+    return {
+        "metadata": {"annotations": {keys.CLASS_VALUE: str(demand.priority) if can_change else None}},
+        "spec": {"priority": demand.priority, "priorityClassRef": reference},
+    }
 
 
 def workload_status(workload: Workload, old: Json, generation: int, now: datetime) -> Json:
@@ -69,21 +91,44 @@ def workload_status(workload: Workload, old: Json, generation: int, now: datetim
         reserved = f"Quota reserved in ClusterQueue {reservation.cluster_queue}"
         put("QuotaReserved", Verdict(True, "QuotaReserved", reserved))
         put("Admitted", Verdict(True, "Admitted", "The workload is admitted"))
-        if workload.stop:
-            put("Evicted", Verdict(True, workload.stop.cause.reason, workload.stop.cause.message))
-        elif conditions.is_true(old.get("conditions", ()), "Evicted"):
+        status.pop("resourceRequests", None)
+        if not workload.stop and has("Evicted"):
             put("Evicted", Verdict(False, "QuotaReserved", reserved))
+        if not workload.stop and (stopped := conditions.find(old.get("conditions", ()), "Requeued")):
+            put("Requeued", _requeued(stopped["reason"]))
     else:
         status.pop("admission", None)
         status.pop("clusterName", None)
         if "admissionChecks" in old:
             status["admissionChecks"] = [_reset(check, now) for check in old["admissionChecks"]]
+        status["resourceRequests"] = [_request(pod_set) for pod_set in workload.demand.pod_sets]
         put("QuotaReserved", Verdict(False, _waiting_reason(workload), workload.cause.message))
         if has("Admitted"):
             put("Admitted", Verdict(False, "NoReservation", "The workload has no reservation"))
-        if workload.stop:
-            put("Evicted", Verdict(True, workload.stop.cause.reason, workload.stop.cause.message))
+    if (stop := workload.stop) and workload.state not in FINISHED:
+        reason = stop.eviction[0]
+        put("Evicted", Verdict(True, reason, stop.cause.message))
+        in_line = workload.state is State.PENDING
+        put("Requeued", _requeued(reason) if in_line else Verdict(False, reason, stop.cause.message))
+    if workload.evictions:
+        status["schedulingStats"] = {"evictions": [_evictions(*entry) for entry in sorted(workload.evictions.items())]}
     return status
+
+
+def _requeued(reason: str) -> Verdict:
+    """From the reason of the eviction. Given its own result, it returns the same."""
+    reason = reason if reason in _REQUEUED.values() else _REQUEUED.get(reason, "BackoffFinished")
+    return Verdict(True, reason, "The workload is back in its queue")
+
+
+def _evictions(reason: str, count: int) -> Json:
+    reason, cause = eviction_reasons(reason)
+    return {"reason": reason, "underlyingCause": cause, "count": count}
+
+
+def _request(pod_set: PodSet) -> Json:
+    totals = {resource: quantity.text(resource, amount * pod_set.count) for resource, amount in pod_set.charges}
+    return {"name": pod_set.name, "resources": totals}
 
 
 def _may_show(workload: Workload, old: Json) -> bool:
@@ -96,7 +141,7 @@ def _waiting_reason(workload: Workload) -> str:
     """One of Kueue's reasons, which people's alerts match on. The record keeps the finer one."""
     if workload.state is State.INADMISSIBLE:
         return "Inadmissible"
-    return "OnHold" if workload.state is State.SUSPENDED else "Pending"
+    return "OnHold" if workload.cause.reason == "OnHold" else "Pending"
 
 
 def _placement(workload: Workload, reservation: Reservation, now: datetime) -> Json:

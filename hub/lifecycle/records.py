@@ -64,6 +64,7 @@ class Cause:
     message: str
 
 
+_ON_WORKER = ("PlacementFailed", "RemoteJobDeleted", "EvictedOnWorker")
 QUEUED = Cause("Queued", "Waiting for its turn")
 
 
@@ -73,6 +74,16 @@ class Stop:
 
     outcome: Outcome
     cause: Cause
+    at: datetime | None = None
+
+    @property
+    def eviction(self) -> tuple[str, str]:
+        return eviction_reasons(self.cause.reason)
+
+
+def eviction_reasons(reason: str) -> tuple[str, str]:
+    """The reason as Kueue would give it, and the finer cause. There, trouble on a worker is a check's retry."""
+    return ("AdmissionCheck", reason) if reason in _ON_WORKER else (reason, "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +178,8 @@ class Workload:
     stop: Stop | None = None
     """The latest since the last reservation."""
     setbacks: tuple[Setback, ...] = ()
+    evictions: Mapping[str, int] = field(default_factory=dict)
+    """How often it had to stop, by reason."""
     final_status: Json | None = None
     ended_at: datetime | None = None
     closed: bool = False

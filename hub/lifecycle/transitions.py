@@ -5,12 +5,13 @@ a worker that cannot be seen changes nothing about work that may be running ther
 that may have started is over only when its job and its pods are seen to be gone.
 """
 
+from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
 from hub.jobs.kind import Result
 from hub.lifecycle.backoff import delay_after
-from hub.lifecycle.observation import Observation, Reach
+from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.records import (
     ENDED,
     QUEUED,
@@ -39,10 +40,15 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
         return _while_waiting(workload, seen, now)
     if finished := _finished(workload, seen, now):
         return finished
+    attempt, remote = workload.live_attempt, seen.remote.job
+    if attempt and attempt.started_at is None and remote and not remote.suspended:
+        # Something on the worker started it, so it can no longer be abandoned as never started.
+        return replace(workload, attempt=replace(attempt, started_at=now))
     if workload.state is State.STOPPING:
         return _while_stopping(workload, seen, now)
     if stop := _reason_to_stop(workload, seen):
-        return workload.moved(State.STOPPING, stop.cause, stop=stop)
+        evictions = Counter(workload.evictions) + Counter([stop.cause.reason])
+        return workload.moved(State.STOPPING, stop.cause, stop=replace(stop, at=now), evictions=dict(evictions))
     return _while_placed(workload, seen, now)
 
 
@@ -88,6 +94,7 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         cause,
         demand=seen.demand,
         cluster_queue=seen.route.cluster_queue,
+        submitter=(seen.job.submitter if seen.job else None) or workload.submitter,
         labels=seen.job.meta.labels if seen.job else workload.labels,
         setbacks=tuple(replace(s, until=None) if s.until and s.until <= now else s for s in workload.setbacks),
     )
@@ -174,6 +181,9 @@ def _trouble_on_worker(attempt: Attempt, seen: Observation) -> Stop | None:
         return Stop(Outcome.LOST, Cause("RemoteJobDeleted", f"The job was deleted on worker {worker}"))
     if remote.job and remote.job.released and remote.job.suspended:
         return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was suspended on worker {worker}"))
+    if remote.job and not remote.job.released and not remote.job.suspended:
+        message = f"Something on worker {worker} unsuspended the job before the hub released it"
+        return Stop(Outcome.REFUSED, Cause("PlacementFailed", message))
     return None
 
 
@@ -199,8 +209,8 @@ def _running_on(attempt: Attempt) -> Cause:
 
 def _while_stopping(workload: Workload, seen: Observation, now: datetime) -> Workload:
     assert workload.stop
-    if not _has_stopped(workload, seen):
-        return workload
+    if workload.live_attempt and not _has_stopped(workload.live_attempt, seen):
+        return replace(workload, cause=_why_not_stopped(workload.stop, workload.live_attempt, seen.remote))
     if seen.demand is None:
         vacated = _vacated(workload, Stop(Outcome.DELETED, _DELETED), now)
         return vacated.moved(State.DELETED, _DELETED, ended_at=now)
@@ -212,10 +222,16 @@ def _while_stopping(workload: Workload, seen: Observation, now: datetime) -> Wor
     return workload.moved(*_place_in_line(seen), demand=seen.demand, cluster_queue=seen.route.cluster_queue)
 
 
-def _has_stopped(workload: Workload, seen: Observation) -> bool:
-    attempt, remote = workload.live_attempt, seen.remote
-    if attempt is None:
-        return True
+def _why_not_stopped(stop: Stop, attempt: Attempt, remote: Remote) -> Cause:
+    if remote.reach is Reach.UNREACHABLE:
+        return Cause("WorkerUnreachable", f"The job must stop, but worker {attempt.worker} cannot be reached")
+    if remote.refusal and remote.refusal != stop.cause.message:
+        return Cause("StopRefused", remote.refusal)
+    return stop.cause
+
+
+def _has_stopped(attempt: Attempt, seen: Observation) -> bool:
+    remote = seen.remote
     if remote.reach is Reach.CONNECTED:
         return remote.job is None and remote.pods == 0
     # Garbage collection removes what is left when the worker returns. Nothing can run twice: either

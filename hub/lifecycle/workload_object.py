@@ -6,6 +6,7 @@ from typing import Self
 import orjson
 
 from hub.api import conditions, keys
+from hub.api.encoding import encode
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.jobs.kind import Result
@@ -32,7 +33,9 @@ class WorkloadObject:
     priority_class: PriorityClass | None
     active: bool
     pod_sets: tuple[PodSetSpec, ...]
+    max_seconds: int | None
     has_admission: bool
+    cluster_queue: str | None
     worker: str | None
     attempt: str | None
     result: Result | None
@@ -49,8 +52,12 @@ class WorkloadObject:
             priority=spec.get("priority"),
             priority_class=PriorityClass(reference["kind"], reference["name"]) if reference else None,
             active=spec.get("active", True),
-            pod_sets=tuple(PodSetSpec.of(p["name"], p["count"], p["template"]) for p in spec.get("podSets", ())),
+            pod_sets=tuple(
+                PodSetSpec.of(p["name"], p["count"], p["template"], p.get("minCount")) for p in spec.get("podSets", ())
+            ),
+            max_seconds=spec.get("maximumExecutionTimeSeconds"),
             has_admission="admission" in status,
+            cluster_queue=status.get("admission", {}).get("clusterQueue"),
             worker=status.get("clusterName"),
             attempt=attempt_in(status),
             result=(
@@ -58,7 +65,7 @@ class WorkloadObject:
                 if finished and finished["status"] == "True"
                 else None
             ),
-            encoded_status=memoryview(orjson.dumps(status)).tobytes(),
+            encoded_status=encode(status),
         )
 
     def status(self) -> Json:
@@ -77,6 +84,11 @@ class WorkloadObject:
     @property
     def source_uid(self) -> str:
         return self.job_uid or self.meta.uid
+
+    def predates(self, class_value: int | None) -> bool:
+        """Whether its WorkloadPriorityClass has been given `class_value` since the hub set the priority."""
+        recorded = self.meta.annotations.get(keys.CLASS_VALUE)
+        return None not in (recorded, class_value) and recorded != str(class_value)
 
     @property
     def held(self) -> bool:

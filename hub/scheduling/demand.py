@@ -7,6 +7,7 @@ from hub.api import keys
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.pod_sets import PodSetSpec, measure
+from hub.jobs.request_rules import RequestRules
 from hub.lifecycle.records import Cause, Demand, PriorityClass
 from hub.lifecycle.workload_object import WorkloadObject
 
@@ -17,24 +18,32 @@ class Priorities:
     default: PriorityClass | None = None
 
 
-def demand_of(job: Job | None, seen: WorkloadObject | None, priorities: Priorities) -> tuple[Demand, Cause | None]:
-    """The demand, and what is wrong with it, if anything.
-
-    Once there is a Workload, its priority counts, since users may edit it.
-    """
+def demand_of(
+    job: Job | None, seen: WorkloadObject | None, priorities: Priorities, rules: RequestRules
+) -> tuple[Demand, Cause | None]:
+    """The demand, and what is wrong with it, if anything."""
     specs = job.pod_sets() if job else seen.pod_sets if seen else ()
     local_queue = job.meta.labels.get(keys.QUEUE_NAME, "") if job else seen.local_queue if seen else ""
-    demand = Demand(local_queue, (), seen.priority or 0, seen.priority_class) if seen else Demand(local_queue)
+    demand, problem = Demand(local_queue), None
+    # Once there is a Workload its priority counts, since users may edit it.
+    if seen:
+        demand = Demand(local_queue, (), _int32(seen.priority or 0), seen.priority_class)
+    wanted = (_named_class(job, specs) or (None if seen else priorities.default)) if job else None
+    value = priorities.values.get(wanted) if wanted else None
+    if wanted and (wanted != demand.priority_class or (seen and seen.predates(value))):
+        if value is None:
+            problem = Cause("PriorityClassNotFound", f"{wanted.kind} {wanted.name} doesn't exist")
+        else:
+            demand = Demand(local_queue, (), _int32(value), wanted)
     try:
-        demand = replace(demand, pod_sets=tuple(map(measure, specs)))
+        return replace(demand, pod_sets=tuple(measure(spec, rules) for spec in specs)), problem
     except InvalidObjectError as error:
-        return demand, Cause("InvalidRequest", str(error))
-    wanted = job and (_named_class(job, specs) or (None if seen else priorities.default))
-    if not wanted or wanted == demand.priority_class:
-        return demand, None
-    if wanted not in priorities.values:
-        return demand, Cause("PriorityClassNotFound", f"{wanted.kind} {wanted.name} doesn't exist")
-    return replace(demand, priority=priorities.values[wanted], priority_class=wanted), None
+        return demand, Cause("InvalidRequest", f"The pods cannot be admitted: {error}")
+
+
+def _int32(priority: int) -> int:
+    """Older API servers do not hold a custom resource's integers to their format."""
+    return max(-(2**31), min(priority, 2**31 - 1))
 
 
 def _named_class(job: Job, specs: tuple[PodSetSpec, ...]) -> PriorityClass | None:

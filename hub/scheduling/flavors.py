@@ -38,7 +38,7 @@ class FlavorSearch:
                 yield (assignment, *rest)
 
     def _wanted(self, pod_set: PodSet) -> dict[str, int]:
-        wanted = {resource: amount * pod_set.count for resource, amount in pod_set.requests}
+        wanted = {resource: amount * pod_set.count for resource, amount in pod_set.charges}
         if any("pods" in group.resources for group in self.queue.groups):
             wanted["pods"] = UNIT * pod_set.count
         return wanted

@@ -37,7 +37,7 @@ def place(pod_sets: Sequence[PodSet], shape: Shape, workers: Sequence[str], flee
             return Placement(worker, rooms[worker], plan)
     for worker, room in rooms.items():
         never = "its nodes cannot hold these pods even when empty"
-        why_not[worker] = "no room at the moment" if room.could_ever_fit(pod_sets) else never
+        why_not[worker] = never if room.when_empty.plan(pod_sets) is None else "no room at the moment"
     reasons = [f"{worker}: {why_not[worker]}" for worker in workers[:_WORKERS_NAMED]]
     if len(workers) > _WORKERS_NAMED:
         reasons.append(f"and {len(workers) - _WORKERS_NAMED} more")

@@ -1,6 +1,6 @@
 """The admins' queues, flavors and checks, resolved into one immutable value to decide against."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from hub.api import conditions, keys, quantity
@@ -12,6 +12,7 @@ from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.api.v1beta2.flavors import ResourceFlavorSpec
 from hub.api.v1beta2.multikueue import MultiKueueConfigSpec
 from hub.api.v1beta2.queues import CheckRule, ClusterQueueSpec, LocalQueueSpec, StopPolicy
+from hub.api.validation import quota as validation
 from hub.errors import InvalidObjectError
 from hub.jobs.constraints import Steering, Taint, Toleration, hard_taints
 
@@ -27,7 +28,8 @@ _PROVISIONING = f"{keys.KUEUE}/provisioning-request"
 class Flavor:
     name: str
     taints: tuple[Taint, ...] = ()
-    steering: Steering = field(default_factory=Steering)
+    steering: Steering = Steering()
+    missing_topology: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +77,18 @@ class Policy:
     cluster_queues: Mapping[str, ClusterQueue]
     local_queues: Mapping[Key, LocalQueueSpec]
 
+    def behind(self, local_queue: Key) -> ClusterQueue | None:
+        entrance = self.local_queues.get(local_queue)
+        return self.cluster_queues.get(entrance.cluster_queue or "") if entrance else None
+
+
+def check_rules(spec: ClusterQueueSpec) -> list[CheckRule]:
+    return spec.admission_checks_strategy.admission_checks if spec.admission_checks_strategy else []
+
+
+def flavor_names(spec: ClusterQueueSpec) -> set[str]:
+    return {flavor.name for group in spec.resource_groups or () for flavor in group.flavors}
+
 
 def config_name(check: AdmissionCheckSpec) -> str | None:
     parameters = check.parameters
@@ -88,9 +102,12 @@ def resolve(
     flavors: Iterable[Declared[ResourceFlavorSpec]],
     checks: Iterable[Declared[AdmissionCheckSpec]],
     configs: Iterable[Declared[MultiKueueConfigSpec]],
+    topologies: Collection[str],
 ) -> Policy:
     workers = {config.meta.name: tuple(config.spec.clusters) for config in configs if config.spec}
-    known_flavors = {flavor.meta.name: _flavor(flavor.meta.name, flavor.spec) for flavor in flavors if flavor.spec}
+    known_flavors = {
+        flavor.meta.name: _flavor(flavor.meta.name, flavor.spec, topologies) for flavor in flavors if flavor.spec
+    }
     known_checks = {check.meta.name: _check(check, check.spec, workers) for check in checks if check.spec}
     return Policy(
         {queue.meta.name: _cluster_queue(queue, known_flavors, known_checks) for queue in cluster_queues},
@@ -98,12 +115,13 @@ def resolve(
     )
 
 
-def _flavor(name: str, spec: ResourceFlavorSpec) -> Flavor:
+def _flavor(name: str, spec: ResourceFlavorSpec, topologies: Collection[str]) -> Flavor:
     steering = Steering(
         tuple(sorted((spec.node_labels or {}).items())),
         tuple(Toleration.of(toleration.to_json()) for toleration in spec.tolerations or ()),
     )
-    return Flavor(name, hard_taints(taint.to_json() for taint in spec.node_taints or ()), steering)
+    taints = hard_taints(taint.to_json() for taint in spec.node_taints or ())
+    return Flavor(name, taints, steering, None if spec.topology_name in topologies else spec.topology_name)
 
 
 def _check(
@@ -121,6 +139,8 @@ def _cluster_queue(
     try:
         if queue.spec is None:
             raise InvalidObjectError(queue.problem)
+        if problem := next(validation.cluster_queue({"spec": queue.spec.to_json()}), None):
+            raise InvalidObjectError(str(problem))
         resolved = _valid_cluster_queue(queue.meta.name, queue.spec, flavors, checks)
     except InvalidObjectError as error:
         resolved = ClusterQueue(queue.meta.name, _inactive([("Misconfigured", f"is invalid: {error}")]))
@@ -134,7 +154,7 @@ def _valid_cluster_queue(
         return None if value is None else quantity.amount(resource, value)
 
     groups = spec.resource_groups or []
-    rules = spec.admission_checks_strategy.admission_checks if spec.admission_checks_strategy else []
+    rules = check_rules(spec)
     faults = [(reason, part) for reason, part in _faults(spec, rules, flavors, checks) if part]
     return ClusterQueue(
         name=name,
@@ -173,15 +193,15 @@ def _faults(
         listed = sorted(names)
         return text + ",".join(listed) if len(listed) >= at_least else ""
 
-    used = [flavor.name for group in spec.resource_groups or () for flavor in group.flavors]
+    used = flavor_names(spec)
     found = [checks[rule.name] for rule in rules if rule.name in checks]
     multikueue = [check.name for check in found if check.controller == keys.MULTIKUEUE]
     provisioning = [check.name for check in found if check.controller == _PROVISIONING]
-    per_flavor = [r.name for r in rules if r.name in multikueue and r.on_flavors and set(used) - set(r.on_flavors)]
+    per_flavor = [r.name for r in rules if r.name in multikueue and r.on_flavors and used - set(r.on_flavors)]
     both = "Cannot use both MultiKueue and ProvisioningRequest AdmissionChecks together, found: "
     return [
         ("Stopped", "" if spec.stop_policy == "None" else "is stopped"),
-        ("FlavorNotFound", listing("references missing ResourceFlavor(s): ", set(used) - flavors.keys())),
+        ("FlavorNotFound", listing("references missing ResourceFlavor(s): ", used - flavors.keys())),
         (
             "AdmissionCheckNotFound",
             listing("references missing AdmissionCheck(s): ", {rule.name for rule in rules} - checks.keys()),
@@ -205,6 +225,11 @@ def _faults(
         (
             "MultiKueueWithProvisioningRequest",
             f"{both}{','.join(multikueue)}, {','.join(provisioning)}" if multikueue and provisioning else "",
+        ),
+        *(
+            ("TopologyNotFound", f'there is no Topology "{flavors[name].missing_topology}" for TAS flavor "{name}"')
+            for name in sorted(used & flavors.keys())
+            if flavors[name].missing_topology and not multikueue
         ),
     ]
 

@@ -7,7 +7,8 @@ one, so the cost follows the number of nodes, whatever the size of the job.
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 from hub.api import conditions, quantity
 from hub.api.model import Json
@@ -61,35 +62,51 @@ def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[Assignment]) -> 
     ]
 
 
+class _Summary(NamedTuple):
+    load: float
+    largest_gap: int
+
+
 class Room:
     """One worker's free capacity. `take` changes it, so a cycle works on a copy of its own."""
 
     def __init__(self, nodes: Iterable[Node], used: Mapping[str, Amounts]) -> None:
         self._nodes = [node for node in nodes if node.usable]
         self._used = {node.name: Counter(used.get(node.name, {})) for node in self._nodes}
+        self._summaries: dict[str, _Summary] = {}
 
     def plan(self, pod_sets: Sequence[PodSet]) -> Plan | None:
+        requests = (request for pod_set in pod_sets if pod_set.count for request in pod_set.requests)
+        if any(amount > self._summary(resource).largest_gap for resource, amount in requests):
+            return None
         plan, left_over = self._pack(pod_sets)
         return None if left_over else plan
 
     def take(self, plan: Plan) -> None:
         for node, amounts in plan.items():
             self._used[node].update(amounts)
+        self._summaries.clear()
 
     def hold(self, pod_sets: Sequence[PodSet]) -> None:
         """Sets aside room for pods that were sent but are on no node yet, as far as there is any."""
         self.take(self._pack(pod_sets)[0])
 
-    def could_ever_fit(self, pod_sets: Sequence[PodSet]) -> bool:
-        return Room(self._nodes, {}).plan(pod_sets) is not None
+    @cached_property
+    def when_empty(self) -> "Room":
+        return Room(self._nodes, {})
 
     def load(self, resources: Iterable[str]) -> float:
         """The largest used fraction among `resources` and pod slots."""
-        fractions = [0.0]
-        for resource in (*resources, "pods"):
-            if capacity := sum(node.allocatable.get(resource, 0) for node in self._nodes):
-                fractions.append(min(sum(used[resource] for used in self._used.values()), capacity) / capacity)
-        return max(fractions)
+        return max(self._summary(resource).load for resource in (*resources, "pods"))
+
+    def _summary(self, resource: str) -> _Summary:
+        """Kept until something is taken, so that a full worker turns down a long line without a walk for each."""
+        if resource not in self._summaries:
+            sizes = [(node.allocatable.get(resource, 0), self._used[node.name][resource]) for node in self._nodes]
+            capacity = sum(size for size, _ in sizes)
+            load = sum(min(size, used) for size, used in sizes) / capacity if capacity else 0.0
+            self._summaries[resource] = _Summary(load, max((size - used for size, used in sizes), default=0))
+        return self._summaries[resource]
 
     def _pack(self, pod_sets: Sequence[PodSet]) -> tuple[Plan, int]:
         plan: Plan = {}

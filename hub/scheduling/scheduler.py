@@ -6,8 +6,8 @@ Quota, flavors and worker are decided together, so a workload never holds quota 
 
 import heapq
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from hub.api.resources import Key
 from hub.lifecycle.records import Assignment, Cause
@@ -16,13 +16,14 @@ from hub.scheduling.line import Line, Shape
 from hub.scheduling.placement import Fleet, Placement, place
 from hub.scheduling.policy import ClusterQueue, Policy, Slot
 from hub.scheduling.room import as_placed
+from hub.scheduling.tally import Tallies
 
 
 @dataclass(frozen=True)
 class Snapshot:
     policy: Policy
     line: Line
-    usage: Mapping[str, Mapping[Slot, int]]
+    tallies: Tallies
     fleet: Fleet
 
 
@@ -34,36 +35,35 @@ class Admission:
     worker: str | None
 
 
-@dataclass
-class Decisions:
-    admissions: list[Admission] = field(default_factory=list)
-    refusals: dict[Shape, Cause] = field(default_factory=dict)
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    shape: Shape
+    cause: Cause
 
 
-def schedule(snapshot: Snapshot, most_admissions: int) -> Decisions:
-    decisions = Decisions()
+def schedule(snapshot: Snapshot) -> Iterator[Admission | Refusal]:
+    """Decisions in order. The caller may stop at any point, and may pause between them."""
     usage: dict[str, Counter[Slot]] = {}
     blocked: dict[str, Cause] = {}
     places = {shape: snapshot.line.places(shape) for shape in snapshot.line.shapes()}
     heads = [(next(waiting), shape) for shape, waiting in places.items()]
     heapq.heapify(heads)
-    while heads and len(decisions.admissions) < most_admissions:
+    while heads:
         head, shape = heapq.heappop(heads)
         queue = snapshot.policy.cluster_queues[shape.cluster_queue]
         if queue.name not in usage:
-            usage[queue.name] = Counter(snapshot.usage.get(queue.name))
+            usage[queue.name] = Counter(snapshot.tallies.of(Key("", queue.name)).usage)
         result = blocked.get(queue.name) or _admit(head.key, shape, queue, usage[queue.name], snapshot.fleet)
         if isinstance(result, Admission):
-            decisions.admissions.append(result)
+            yield result
             if following := next(places[shape], None):
                 heapq.heappush(heads, (following, shape))
             continue
-        decisions.refusals[shape] = result
+        yield Refusal(shape, result)
         if queue.strict:
             # The head may be another tenant's, so it is not named.
             message = f"ClusterQueue {queue.name} is StrictFIFO, and a workload ahead does not fit"
             blocked[queue.name] = Cause("Blocked", message)
-    return decisions
 
 
 def _admit(key: Key, shape: Shape, queue: ClusterQueue, usage: Counter[Slot], fleet: Fleet) -> Admission | Cause:

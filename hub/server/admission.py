@@ -10,7 +10,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from hub.api.model import Json
+from hub.api.validation.fields import Problem
 from hub.errors import HubError
+from hub.server.aggregated import json_response
+
+_MOST_PROBLEMS = 20
 
 
 @dataclass
@@ -22,11 +26,11 @@ class Review:
     """A mutating webhook edits this in place."""
     old: Json | None
     warnings: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    """Any of these refuses the request."""
 
 
 def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
-    """`decide` refuses the request by raising a `HubError`."""
-
     async def handle(request: web.Request) -> web.Response:
         try:
             asked = orjson.loads(await request.read())["request"]
@@ -39,23 +43,23 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
                 old=asked.get("oldObject"),
             )
         except (orjson.JSONDecodeError, KeyError, TypeError, AttributeError):
-            raise web.HTTPBadRequest(text="the body is not an AdmissionReview") from None
+            raise web.HTTPBadRequest(
+                text="the body is not an AdmissionReview, or its object is nested too deeply"
+            ) from None
         try:
             await decide(review)
         except HubError as error:
-            response |= {
-                "allowed": False,
-                "status": {"code": 403, "reason": "Forbidden", "message": str(error)},
-            }
-        else:
-            if review.new != asked["object"]:
-                patch = jsonpatch.make_patch(asked["object"], review.new).patch
-                response |= {
-                    "patchType": "JSONPatch",
-                    "patch": base64.b64encode(orjson.dumps(patch)).decode(),
-                }
+            response |= _refusal(500, "InternalError", f"the hub cannot decide just now: {error}")
+        if review.problems:
+            response |= _refusal(403, "Forbidden", "; ".join(map(str, review.problems[:_MOST_PROBLEMS])))
+        elif response["allowed"] and review.new != asked["object"]:
+            patch = jsonpatch.make_patch(asked["object"], review.new).patch
+            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(orjson.dumps(patch)).decode()}
         response["warnings"] = review.warnings
-        body = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
-        return web.Response(body=orjson.dumps(body), content_type="application/json")
+        return json_response({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 
     return handle
+
+
+def _refusal(code: int, reason: str, message: str) -> Json:
+    return {"allowed": False, "status": {"code": code, "reason": reason, "message": message}}

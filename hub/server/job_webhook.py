@@ -1,4 +1,4 @@
-"""The webhook that suspends a queued job, hands it to the hub and stamps who submitted it."""
+"""The webhooks for jobs: they suspend a queued job, hand it to the hub, and stamp who submitted it."""
 
 from typing import TypeVar
 
@@ -8,11 +8,15 @@ from hub.api.model import Model
 from hub.api.resources import MULTIKUEUE_CLUSTERS, Key
 from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
+from hub.api.validation.fields import subdomain
 from hub.controllers.catalog import Catalog
-from hub.jobs.defaults import default_new_job, default_updated_job, queue_of
+from hub.jobs import defaults, validation
+from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.manifest import label
 from hub.jobs.registry import JOB_KINDS
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
+from hub.scheduling.policy import check_rules
 from hub.server.admission import Review
 
 M = TypeVar("M", bound=Model)
@@ -24,27 +28,50 @@ class JobWebhook:
         self._catalog = catalog
 
     async def mutate(self, review: Review) -> None:
-        queue = queue_of(review.new)
-        if queue is None:
+        kind, job, queue = JOB_KINDS[review.kind], review.new, label(review.new, keys.QUEUE_NAME)
+        if queue is not None:
+            defaults.stamp(job, review.old, review.user)
+        if not await self._is_managed(review.namespace):
+            if queue is not None and not review.old:
+                review.warnings.append(
+                    f"the hub does not manage namespace {review.namespace}, so the job is not queued"
+                )
+        elif not review.old:
+            await self._queue_new_job(review, queue)
+        elif queue is not None and defaults.keep_suspended(kind, job, review.old):
+            review.warnings.append("the job stays suspended until it is admitted")
+
+    async def validate(self, review: Review) -> None:
+        kind = JOB_KINDS[review.kind]
+        if await self._is_managed(review.namespace):
+            has_default = bool(self._catalog.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
+            review.problems += validation.problems(kind, review.new, review.old, has_default_queue=has_default)
+            review.warnings += validation.warnings(kind, review.new, review.old)
+
+    async def _queue_new_job(self, review: Review, queue: str | None) -> None:
+        name = DEFAULT_QUEUE if queue is None else queue
+        entrance = await self._find(self._catalog.local_queues, LocalQueueSpec, Key(review.namespace, name))
+        if queue is None and entrance:
+            defaults.use_default_queue(review.new)
+            defaults.stamp(review.new, None, review.user)
+        elif queue is None and not self._catalog.manages_unlabelled:
             return
-        if review.old:
-            default_updated_job(review.new, review.old, review.user)
-            return
-        entrance = await self._find(self._catalog.local_queues, LocalQueueSpec, Key(review.namespace, queue))
-        if entrance is None:
-            review.warnings.append(
-                f"LocalQueue {queue} doesn't exist in namespace {review.namespace}; the job waits until it does"
-            )
-        for_workers = await self._leads_to_workers(entrance)
-        default_new_job(JOB_KINDS[review.kind], review.new, review.user, for_workers=for_workers)
+        elif entrance is None:
+            missing = f"LocalQueue {queue} doesn't exist in namespace {review.namespace}; the job waits until it does"
+            review.warnings.append(missing if queue else f"the job waits until it has the label {keys.QUEUE_NAME}")
+        defaults.hand_over(JOB_KINDS[review.kind], review.new, for_workers=await self._leads_to_workers(entrance))
+
+    async def _is_managed(self, namespace: str) -> bool:
+        await self._catalog.opened.wait()
+        await self._catalog.fetch_namespace(namespace)
+        return self._catalog.manages(namespace)
 
     async def _leads_to_workers(self, entrance: LocalQueueSpec | None) -> bool:
         """`managedBy` cannot be set later, so where the queue is not complete yet, this has to guess."""
         name = entrance.cluster_queue if entrance else None
-        queue = await self._find(self._catalog.cluster_queues, ClusterQueueSpec, Key("", name or ""))
-        if queue:
-            rules = queue.admission_checks_strategy.admission_checks if queue.admission_checks_strategy else []
-            checks = [await self._find(self._catalog.checks, AdmissionCheckSpec, Key("", r.name)) for r in rules]
+        if queue := await self._find(self._catalog.cluster_queues, ClusterQueueSpec, Key("", name or "")):
+            names = [Key("", rule.name) for rule in check_rules(queue)]
+            checks = [await self._find(self._catalog.checks, AdmissionCheckSpec, key) for key in names]
             if any(check and check.controller_name == keys.MULTIKUEUE for check in checks):
                 return True
             if all(checks):
@@ -57,5 +84,6 @@ class JobWebhook:
         """One `kubectl apply` can bring a queue and its first job, faster than the watch reports the queue."""
         if cached := informer.get(key):
             return cached.spec
-        manifest = await self._manager.get(informer.resource, key) if key.name else None
+        # The name has not been validated yet, and becomes part of a URL.
+        manifest = None if any(subdomain(key.name, "")) else await self._manager.get(informer.resource, key)
         return declared(model, manifest).spec if manifest else None

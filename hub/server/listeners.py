@@ -1,16 +1,13 @@
 """The hub's two listening sockets."""
 
 import ssl
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from aiohttp import web
 
 from hub.errors import ConfigError
-from hub.install.certificates import Identity
 
 
 class Address(NamedTuple):
@@ -23,13 +20,6 @@ class Address(NamedTuple):
         if not (colon and port.isdecimal() and 0 < int(port) < 2**16):
             raise ConfigError(f"{flag} must have the form HOST:PORT or :PORT, not {text!r}")
         return cls(host.strip("[]"), int(port))
-
-
-def load_identity(context: ssl.SSLContext, identity: Identity) -> None:
-    with tempfile.TemporaryDirectory() as directory:
-        pem = Path(directory, "server.pem")
-        pem.write_bytes(identity.certificate + identity.key)
-        context.load_cert_chain(pem)
 
 
 @asynccontextmanager

@@ -2,32 +2,32 @@
 
 import asyncio
 import signal
-import ssl
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 import structlog
 from aiohttp import web
-from prometheus_client.aiohttp import make_aiohttp_handler
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from hub.api.resources import SECRETS, Key
 from hub.config import Config
 from hub.controllers.catalog import Catalog
 from hub.controllers.leadership import lead
 from hub.errors import ConfigError, NotFoundError
-from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
-from hub.install.webhooks import JOB_PATH
-from hub.kube.client import Cluster
+from hub.install import webhooks
 from hub.kube.kubeconfig import connect_manager
+from hub.server import kind_webhooks
 from hub.server.admission import webhook
+from hub.server.aggregated import Gatekeeper
 from hub.server.job_webhook import JobWebhook
-from hub.server.listeners import Address, listening, load_identity
+from hub.server.listeners import Address, listening
+from hub.server.tls import Tls
+from hub.server.visibility import Visibility
 from hub.store.database import Database
 
 log = structlog.get_logger()
 
-# A review holds an object twice, and the API server takes objects of up to 3 MiB.
-_LARGEST_BODY = 8 * 2**20
+# A conversion can hold a whole list.
+_LARGEST_BODY = 256 * 2**20
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,10 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     stack.push_async_callback(database.close)
     manager = await connect_manager(options.kubeconfig)
     stack.push_async_callback(manager.close)
-    catalog = Catalog(manager)
-    tls = await _tls(manager, options.config.namespace)
-    await stack.enter_async_context(listening(_https_app(manager, catalog), options.https, tls))
+    catalog, tls = Catalog(manager, options.config), Tls(manager, options.config.namespace)
+    await tls.open()
+    https_app = _https_app(JobWebhook(manager, catalog), Visibility(catalog, database, Gatekeeper(manager, tls)))
+    await stack.enter_async_context(listening(https_app, options.https, tls.context))
     await stack.enter_async_context(listening(_http_app(), options.http))
     log.info("serving", https=options.https.port, http=options.http.port, manager=manager.server)
     try:
@@ -65,22 +66,23 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     except NotFoundError:
         raise ConfigError("the manager lacks some of the hub's CRDs; run `hub install`") from None
     async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(tls.keep_current())
         tasks.create_task(catalog.follow())
         tasks.create_task(lead(options.config, manager, catalog, database))
 
 
-async def _tls(manager: Cluster, namespace: str) -> ssl.SSLContext:
-    secret = await manager.get(SECRETS, Key(namespace, SECRET_NAME))
-    if secret is None:
-        raise ConfigError(f"the manager has no Secret {namespace}/{SECRET_NAME}; run `hub install` first")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    load_identity(context, ServingCertificate.of(secret).server)
-    return context
-
-
-def _https_app(manager: Cluster, catalog: Catalog) -> web.Application:
+def _https_app(jobs: JobWebhook, visibility: Visibility) -> web.Application:
     app = web.Application(client_max_size=_LARGEST_BODY)
-    app.router.add_post(JOB_PATH, webhook(JobWebhook(manager, catalog).mutate))
+    app.add_routes(
+        [
+            web.post(webhooks.MUTATE_JOB, webhook(jobs.mutate)),
+            web.post(webhooks.VALIDATE_JOB, webhook(jobs.validate)),
+            web.post(webhooks.MUTATE_WORKLOAD, webhook(kind_webhooks.mutate_workload)),
+            web.post(webhooks.VALIDATE_KIND, webhook(kind_webhooks.validate)),
+            web.post(webhooks.CONVERT, kind_webhooks.conversion),
+            *visibility.routes(),
+        ]
+    )
     return app
 
 
@@ -90,8 +92,12 @@ def _http_app() -> web.Application:
     async def ok(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
+    async def scrape(request: web.Request) -> web.Response:
+        # On the event loop, not in a thread, since the gauges read the caches.
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
     app = web.Application()
     app.router.add_get("/healthz", ok)
     app.router.add_get("/readyz", ok)
-    app.router.add_get("/metrics", make_aiohttp_handler())
+    app.router.add_get("/metrics", scrape)
     return app

@@ -72,6 +72,7 @@ workloads = sa.Table(
     _required("message", _Text),
     sa.Column("stop", _Json),
     _required("setbacks", _Json),
+    _required("evictions", _Json),
     sa.Column("final_status", _Json),
     sa.Column("ended_at", _Time),
     _required("closed", sa.Boolean),

@@ -45,6 +45,7 @@ _PLAIN_COLUMNS = (
     "arrival",
     "labels",
     "cluster_queue",
+    "evictions",
     "final_status",
     "ended_at",
     "closed",

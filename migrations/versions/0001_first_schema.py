@@ -36,6 +36,7 @@ CREATE TABLE hub.workloads (
     message text NOT NULL,
     stop jsonb,
     setbacks jsonb NOT NULL,
+    evictions jsonb NOT NULL,
     final_status jsonb,
     ended_at timestamptz,
     closed boolean NOT NULL

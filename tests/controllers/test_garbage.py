@@ -21,7 +21,7 @@ UNSUPPORTED_OWNER = {"apiVersion": "example.com/v1", "kind": "Gadget", "name": "
 def worker(hub_process, manager, workers):
     """worker1 with a Workload CRD, as if a queue had run there."""
     cluster = workers["worker1"]
-    definition = crd(next(kind for kind in KINDS if kind.resource is WORKLOADS))
+    definition = crd(next(kind for kind in KINDS if kind.resource is WORKLOADS), {})
     definition["spec"] |= {"versions": [v for v in definition["spec"]["versions"] if v["storage"]], "conversion": None}
     name = cluster.create(resources.CRDS, definition)["metadata"]["name"]
     eventually(lambda: is_true(cluster.get(resources.CRDS, name), "Established"))

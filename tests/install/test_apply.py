@@ -24,9 +24,9 @@ def test_installing_again_changes_nothing(sandbox, manager):
 
 def test_a_new_address_gets_a_new_certificate_from_the_same_authority():
     inside = ServingCertificate.covering(Endpoint.of("ns", None).hosts, None)
-    outside = ServingCertificate.covering(Endpoint.of("ns", "https://[::1]:9443").hosts, inside)
+    outside = ServingCertificate.covering(Endpoint.of("ns", "https://127.0.0.1:9443").hosts, inside)
     assert outside.authority == inside.authority
-    assert outside.server.hosts == [f"{NAME}.ns.svc", "::1"]
+    assert outside.server.hosts == [f"{NAME}.ns.svc", "127.0.0.1"]
 
 
 def test_the_worker_role_in_deploy_is_current():

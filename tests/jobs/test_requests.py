@@ -2,6 +2,7 @@ import pytest
 
 from hub.errors import InvalidObjectError
 from hub.jobs.pod_sets import PodSetSpec, measure
+from hub.jobs.request_rules import RequestRules
 from hub.jobs.requests import Resources, pod_requests, values
 
 
@@ -44,4 +45,4 @@ def test_a_default_request_beats_an_explicit_limit():
 )
 def test_a_malformed_template_is_an_error_for_its_owner(spec):
     with pytest.raises(InvalidObjectError):
-        measure(PodSetSpec.of("main", 1, {"spec": spec or "text"}))
+        measure(PodSetSpec.of("main", 1, {"spec": spec or "text"}), RequestRules())

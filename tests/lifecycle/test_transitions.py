@@ -31,8 +31,8 @@ def connected(job=None, **fields):
     return Remote(Reach.CONNECTED, job, **fields)
 
 
-def ended(*types, **options):
-    return connected(values.job({"conditions": job_conditions(*types)}, **options))
+def ended(*types, metadata=()):
+    return connected(values.job({"conditions": job_conditions(*types)}, RELEASED | dict(metadata)))
 
 
 CREATED = connected(values.job(suspend=True))
@@ -73,6 +73,11 @@ CASES = {
         ("pending", False, "refused"),
     ),
     "a refused attempt queues again": (ADMITTED, {"remote": connected(refusal="no")}, ("pending", False, "refused")),
+    "a job that the worker started by itself is stopped": (
+        ADMITTED,
+        {"remote": connected(values.job())},
+        ("stopping", True, None),
+    ),
     "unreachable is not gone": (RUNNING, {"remote": UNREACHABLE}, ("running", True, None)),
     "not yet listed is not gone": (RUNNING, {"remote": CONNECTING}, ("running", True, None)),
     "gone from a listed worker is lost": (RUNNING, {"remote": connected()}, ("pending", False, "lost")),

@@ -1,14 +1,16 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from hub.api import keys
 from hub.jobs.constraints import Steering, Taint, Toleration
-from hub.lifecycle.records import Setback
+from hub.lifecycle.records import Assignment, Charge, Reservation, Setback
 from hub.scheduling.line import Line
 from hub.scheduling.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
 from hub.scheduling.room import Room
-from hub.scheduling.scheduler import Snapshot, schedule
+from hub.scheduling.scheduler import Admission, Snapshot, schedule
+from hub.scheduling.tally import Tallies
 from tests.support.values import GPU, NOW, node, pods, record
 
 DEFAULT = Flavor("default")
@@ -29,8 +31,14 @@ def decide(cluster_queue, *workloads, used=0, w1=None, w2="not connected"):
         line.add(replace(workload, arrival=arrival))
     nodes = {"w1": [node(gpu=100)] if w1 is None else w1, "w2": w2}
     rooms = {name: found if isinstance(found, str) else Room(found, {}) for name, found in nodes.items()}
-    usage = {"cq": {("default", GPU): used * 1000}}
-    return schedule(Snapshot(Policy({"cq": cluster_queue}, {}), line, usage, rooms.__getitem__), 100)
+    tallies = Tallies()
+    held = Reservation("r", "cq", (Assignment("main", 1, (Charge("default", GPU, used * 1000),)),), NOW)
+    tallies.count(record("running", reservation=held), 1)
+    decisions = list(schedule(Snapshot(Policy({"cq": cluster_queue}, {}), line, tallies, rooms.__getitem__)))
+    return SimpleNamespace(
+        admissions=[decision for decision in decisions if isinstance(decision, Admission)],
+        refusals=[decision.cause for decision in decisions if not isinstance(decision, Admission)],
+    )
 
 
 def gpus(name, count, **fields):
@@ -42,7 +50,7 @@ def admitted(decisions):
 
 
 def messages(decisions):
-    return [cause.message for cause in decisions.refusals.values()]
+    return [cause.message for cause in decisions.refusals]
 
 
 def test_priority_goes_before_age_and_quota_is_never_exceeded():

@@ -19,7 +19,8 @@ GPU = "nvidia.com/gpu"
 
 def pods(count=1, name="main", spec=None, **requests):
     amounts = quantity.amounts({GPU if resource == "gpu" else resource: n for resource, n in requests.items()})
-    return PodSet(name, count, tuple(sorted(amounts.items())), Constraints.of(spec or {}))
+    each = tuple(sorted(amounts.items()))
+    return PodSet(name, count, each, each, Constraints.of(spec or {}))
 
 
 def node(name="node", labels=None, taints=(), **allocatable):

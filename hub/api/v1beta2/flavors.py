@@ -5,12 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from hub.api.core import Taint, Tolerations
-from hub.api.model import IMMUTABLE, QUALIFIED_NAME, Model, Name, object_rules, rule
+from hub.api.model import IMMUTABLE, QUALIFIED_NAME, Model, Name, object_rules, rule, unchanged
 
 
 def _frozen_by_topology(field: str) -> str:
-    unchanged = f"has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field}"
-    return f"!has(oldSelf.topologyName) || ({unchanged} : !has(oldSelf.{field}))"
+    return f"!has(oldSelf.topologyName) || {unchanged(field)}"
 
 
 class ResourceFlavorSpec(Model):

@@ -66,11 +66,14 @@ class MultiKueueCluster(Model):
     status: MultiKueueClusterStatus | None = None
 
 
-class MultiKueueConfigSpec(Model):
-    """The workers of the group."""
-
+class CommonConfigSpec(Model):
     clusters: Annotated[list[ClusterName], Field(min_length=1, max_length=1000), UNIQUE]
     """Names of MultiKueueClusters."""
+
+
+class MultiKueueConfigSpec(CommonConfigSpec):
+    """The workers of the group."""
+
     quota_management: Literal["Manual", "Automated"] | None = None
     """Whether the ClusterQueue's quota is written by an admin or derived from the workers."""
 

@@ -55,7 +55,12 @@ class AdmissionChecksStrategy(Model):
     """The checks."""
 
 
-class FlavorFungibility(Model):
+class FlavorPreference(Model):
+    preference: Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"] | None = None
+    """Which flavor wins when the search does not stop."""
+
+
+class FlavorFungibility(FlavorPreference):
     """When the search through a resource group's flavors stops."""
 
     model_config = object_rules(PREFERENCE_RULE)
@@ -64,8 +69,6 @@ class FlavorFungibility(Model):
     """What to do at a flavor that fits only by borrowing."""
     when_can_preempt: Literal["MayStopSearch", "TryNextFlavor"] = "TryNextFlavor"
     """What to do at a flavor that fits only by preempting."""
-    preference: Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"] | None = None
-    """Which flavor wins when the search does not stop."""
 
 
 class BorrowWithinCohort(Model):
@@ -131,7 +134,6 @@ class CommonClusterQueueSpec(Model):
     namespace_selector: LabelSelector | None = None
     """The namespaces that may use the queue. {} selects all; unset selects none."""
     preemption: Preemption = Preemption()
-    admission_checks_strategy: AdmissionChecksStrategy | None = None
     stop_policy: StopPolicy = "None"
     """Hold admits nothing more. HoldAndDrain also evicts what is running."""
     fair_sharing: FairSharing | None = None
@@ -146,6 +148,7 @@ class ClusterQueueSpec(CommonClusterQueueSpec):
     cohort_name: Name | None = None
     """ClusterQueues of one cohort borrow each other's unused quota."""
     flavor_fungibility: FlavorFungibility = FlavorFungibility()
+    admission_checks_strategy: AdmissionChecksStrategy | None = None
     concurrent_admission_policy: ConcurrentAdmissionPolicy | None = None
 
 

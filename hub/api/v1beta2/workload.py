@@ -18,6 +18,7 @@ from hub.api.model import (
     keyed_by,
     object_rules,
     rule,
+    unchanged,
 )
 from hub.api.v1beta2.admission import MAX_POD_SETS, Admission, CheckState, LabelValue, Positive
 
@@ -38,11 +39,6 @@ def stays(type_: str) -> str:
     return f"({has_condition('oldSelf', type_)} && {has_condition('self', type_)})"
 
 
-def unchanged(field: str) -> str:
-    new, old = f"self.spec.{field}", f"oldSelf.spec.{field}"
-    return f"(has({new}) ? has({old}) && {new} == {old} : !has({old}))"
-
-
 ASSIGNMENTS_RULE = rule(
     f"!({has_condition('self', 'QuotaReserved')}) || !has(self.status.admission)"
     " || (has(self.status.admission.podSetAssignments) ? size(self.status.admission.podSetAssignments) : 0)"
@@ -51,7 +47,7 @@ ASSIGNMENTS_RULE = rule(
     ".status.admission.podSetAssignments",
 )
 EXECUTION_TIME_RULE = rule(
-    f"!{stays('Admitted')} || {unchanged('maximumExecutionTimeSeconds')}",
+    f"!{stays('Admitted')} || {unchanged('spec.maximumExecutionTimeSeconds')}",
     "is immutable while the workload is admitted",
     ".spec.maximumExecutionTimeSeconds",
 )
@@ -59,7 +55,7 @@ EXECUTION_TIME_RULE = rule(
 
 def fixed_while_reserved(field: str, unless: str = "false") -> Json:
     return rule(
-        f"!{stays('QuotaReserved')} || {unchanged(field)} || {unless}",
+        f"!{stays('QuotaReserved')} || {unchanged(f'spec.{field}')} || {unless}",
         "is immutable while quota is reserved",
         f".spec.{field}",
     )

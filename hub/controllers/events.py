@@ -1,0 +1,88 @@
+"""Writes Kubernetes Events on jobs, and on Workloads without one. They are a courtesy: the history is in Postgres."""
+
+import asyncio
+import uuid
+from collections import deque
+from collections.abc import Iterable
+
+import structlog
+
+from hub.api import keys
+from hub.api.meta import new_object, timestamp
+from hub.api.model import Json
+from hub.api.resources import EVENTS, WORKLOADS, Key
+from hub.controllers.work_queue import WorkQueue
+from hub.errors import ClusterError
+from hub.jobs.registry import JOB_KINDS
+from hub.kube.client import Cluster
+from hub.lifecycle.notices import Notice, notice_of
+from hub.store.lease import Lease
+from hub.store.workloads import Change
+
+log = structlog.get_logger()
+
+_LONGEST_MESSAGE = 1024
+_MOST_UNSENT = 4
+
+
+class Events:
+    def __init__(self, manager: Cluster, lease: Lease) -> None:
+        self._manager = manager
+        self._lasting: dict[Key, asyncio.TimerHandle] = {}
+        self._unsent: dict[Key, deque[Json]] = {}
+        self._told_pending: set[Key] = set()
+        self.queue: WorkQueue[Key] = WorkQueue("Event write", self._write, lease, 2)
+
+    def announce(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            key = change.new.key
+            if change.new.reservation or change.new.closed:
+                self._told_pending.discard(key)
+            if not change.is_transition:
+                continue
+            if timer := self._lasting.pop(key, None):
+                timer.cancel()
+            notice = notice_of(change.new)
+            if notice and notice.must_last_seconds:
+                loop = asyncio.get_running_loop()
+                self._lasting[key] = loop.call_later(notice.must_last_seconds, self._post, change, notice)
+            elif notice:
+                self._post(change, notice)
+
+    def _post(self, change: Change, notice: Notice) -> None:
+        key = change.new.key
+        self._lasting.pop(key, None)
+        # In a busy queue, what a workload waits for flips between quota and room all the time.
+        if notice.reason == "Pending":
+            if key in self._told_pending:
+                return
+            self._told_pending.add(key)
+        self._unsent.setdefault(key, deque(maxlen=_MOST_UNSENT)).append(_event(change, notice))
+        self.queue.add(key, urgent=notice.reason != "Pending")
+
+    async def _write(self, key: Key) -> None:
+        for event in self._unsent.pop(key, ()):
+            try:
+                await self._manager.create(EVENTS, event)
+            except ClusterError as error:
+                log.warning("an Event was dropped", workload=str(key), error=str(error))
+
+
+def _event(change: Change, notice: Notice) -> Json:
+    workload, at = change.new, timestamp(change.at)
+    resource = JOB_KINDS[workload.job_kind].resource if workload.job_kind else WORKLOADS
+    namespace, name = workload.key.namespace, workload.job_name or workload.key.name
+    subject = {"apiVersion": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name}
+    return new_object(
+        EVENTS,
+        f"{name[:200].rstrip('-.')}.{uuid.uuid4().hex[:16]}",
+        namespace,
+        involvedObject=subject | {"uid": workload.source_uid},
+        type="Warning" if notice.warning else "Normal",
+        reason=notice.reason,
+        message=notice.message[:_LONGEST_MESSAGE],
+        source={"component": keys.FIELD_MANAGER},
+        firstTimestamp=at,
+        lastTimestamp=at,
+        count=1,
+    )

@@ -1,0 +1,19 @@
+"""Reading a manifest that is still on its way into a cluster, and so may lack any field."""
+
+import re
+
+from hub.api.model import Json
+
+
+def label(manifest: Json, key: str) -> str | None:
+    value: str | None = (manifest["metadata"].get("labels") or {}).get(key)
+    return value
+
+
+def annotation(manifest: Json, key: str) -> str | None:
+    value: str | None = (manifest["metadata"].get("annotations") or {}).get(key)
+    return value
+
+
+def positive_integer(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(r"\+?[0-9]{1,10}", text) and 0 < int(text) < 2**31 else None

@@ -1,0 +1,76 @@
+"""Rules for the labels and annotations by which a job of any kind speaks to the hub."""
+
+from collections.abc import Iterator
+
+from hub.api import keys
+from hub.api.model import Json
+from hub.api.validation import fields, unused
+from hub.api.validation.fields import Problem, Problems
+from hub.jobs.kind import JobKind
+from hub.jobs.manifest import annotation, label, positive_integer
+
+_UNUSED_KEYS = {
+    keys.PREBUILT_WORKLOAD: "the hub makes a Workload of its own for each job",
+    keys.MAX_EXECUTION_TIME: unused.NO_TIME_LIMIT,
+    keys.MIN_PARALLELISM: unused.NO_PARTIAL_ADMISSION,
+    keys.COMPLETIONS_EQUAL_PARALLELISM: unused.NO_PARTIAL_ADMISSION,
+    f"{keys.KUEUE}/elastic-job": "a job whose size changes is stopped and queued again",
+    f"{keys.KUEUE}/admission-gated-by": "the hub has no admission gates",
+    f"{keys.KUEUE}/priority-boost": "edit the Workload's spec.priority instead",
+}
+
+
+def problems(kind: JobKind, new: Json, old: Json | None, *, has_default_queue: bool) -> list[Problem]:
+    known = {*_values(old), *kind.problems(old, None)} if old else set()
+    found = [problem for problem in (*_values(new), *kind.problems(new, old)) if problem not in known]
+    return [*found, *_changes(kind, new, old, has_default_queue)] if old else found
+
+
+def _values(job: Json) -> Problems:
+    for key in (keys.QUEUE_NAME, keys.PREBUILT_WORKLOAD):
+        if (name := label(job, key)) is not None:
+            yield from fields.subdomain(name, f"metadata.labels[{key}]")
+    if (name := annotation(job, keys.PREBUILT_WORKLOAD)) is not None:
+        yield from fields.subdomain(name, f"metadata.annotations[{keys.PREBUILT_WORKLOAD}]")
+    if (seconds := label(job, keys.MAX_EXECUTION_TIME)) is not None and not positive_integer(seconds):
+        yield Problem(f"metadata.labels[{keys.MAX_EXECUTION_TIME}]", f"{seconds!r} must be a whole number above 0")
+
+
+def _changes(kind: JobKind, new: Json, old: Json, has_default_queue: bool) -> Problems:
+    def changed(key: str) -> bool:
+        return label(new, key) != label(old, key)
+
+    def at_label(key: str, message: str) -> Problem:
+        return Problem(f"metadata.labels[{key}]", message)
+
+    suspended, was_suspended = (bool(kind.control_of(job).get("suspend")) for job in (new, old))
+    fixed = "can change only while the job is suspended"
+    if not suspended:
+        yield from (at_label(key, fixed) for key in (keys.QUEUE_NAME, keys.PREBUILT_WORKLOAD) if changed(key))
+        if annotation(new, keys.PREBUILT_WORKLOAD) != annotation(old, keys.PREBUILT_WORKLOAD):
+            yield Problem(f"metadata.annotations[{keys.PREBUILT_WORKLOAD}]", fixed)
+    if has_default_queue and changed(keys.QUEUE_NAME) and not label(new, keys.QUEUE_NAME):
+        yield at_label(keys.QUEUE_NAME, "cannot be removed in a namespace that has a LocalQueue named default")
+    if label(old, keys.PRIORITY_CLASS) and not label(new, keys.PRIORITY_CLASS):
+        yield at_label(keys.PRIORITY_CLASS, "cannot be removed")
+    if label(new, keys.PRIORITY_CLASS) and not label(old, keys.PRIORITY_CLASS) and not suspended:
+        yield at_label(keys.PRIORITY_CLASS, "can be added only while the job is suspended")
+    if changed(keys.MAX_EXECUTION_TIME) and not (suspended and was_suspended):
+        yield at_label(keys.MAX_EXECUTION_TIME, fixed)
+
+
+def warnings(kind: JobKind, new: Json, old: Json | None) -> list[str]:
+    known = set(_unused(kind, old)) if old else set()
+    return [warning for warning in _unused(kind, new) if warning not in known]
+
+
+def _unused(kind: JobKind, job: Json) -> Iterator[str]:
+    for key, why in _UNUSED_KEYS.items():
+        if label(job, key) or annotation(job, key):
+            yield unused.warning(key, why)
+    for role in kind.roles(job):
+        for key in (role.template.get("metadata") or {}).get("annotations") or ():
+            if key.startswith(f"{keys.KUEUE}/podset-"):
+                yield unused.warning(key, unused.NO_TOPOLOGY)
+        if role.template["spec"].get("resourceClaims"):
+            yield unused.warning("resourceClaims", unused.NO_DRA)

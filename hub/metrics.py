@@ -1,0 +1,73 @@
+"""Counters and histograms, under Kueue's names and with its labels, so that its dashboards and alerts work.
+
+Gauges are not here: they are computed at each scrape, so none can go stale.
+"""
+
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from prometheus_client import Counter, Histogram, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+PREFIX = "kueue_"
+ROLE = {"replica_role": "leader"}
+"""Only the leader reports on queues, so a sum over replicas counts nothing twice."""
+
+M = TypeVar("M", Counter, Histogram)
+
+_BY_CLASS = ("priority_class",)
+_BY_CAUSE = ("reason", "underlying_cause", *_BY_CLASS)
+_PER_QUEUE: list["PerQueue[Counter] | PerQueue[Histogram]"] = []
+
+
+def _waits(count: int = 14) -> list[float]:
+    return [1, *(2.5 * 2**power for power in range(count - 1))]
+
+
+class PerQueue(Generic[M]):
+    """A metric by ClusterQueue, and its twin by LocalQueue."""
+
+    def __init__(self, type_: type[M], name: str, help_: str, labels: Sequence[str], buckets: int = 14) -> None:
+        def define(prefix: str, queue: tuple[str, ...], size: int) -> M:
+            options = {"buckets": _waits(size)} if issubclass(type_, Histogram) else {}
+            return type_(f"{PREFIX}{prefix}{name}", help_, (*queue, *labels, *ROLE), **options)  # type: ignore[arg-type]
+
+        self.cluster: M = define("", ("cluster_queue",), buckets)
+        self.local: M = define("local_queue_", ("name", "namespace"), 14)
+        _PER_QUEUE.append(self)
+
+
+QUOTA_RESERVED = PerQueue(Counter, "quota_reserved_workloads_total", "Workloads that got quota.", _BY_CLASS)
+ADMITTED = PerQueue(Counter, "admitted_workloads_total", "Workloads that were admitted.", _BY_CLASS)
+FINISHED = PerQueue(Counter, "finished_workloads_total", "Workloads that succeeded or failed.", _BY_CLASS)
+EVICTED = PerQueue(Counter, "evicted_workloads_total", "Evictions.", _BY_CAUSE)
+QUOTA_WAIT = PerQueue(Histogram, "quota_reserved_wait_time_seconds", "From queueing to quota.", _BY_CLASS)
+ADMISSION_WAIT = PerQueue(Histogram, "admission_wait_time_seconds", "From queueing to admission.", _BY_CLASS, 16)
+CHECKS_WAIT = PerQueue(Histogram, "admission_checks_wait_time_seconds", "From quota to admission.", _BY_CLASS)
+
+EVICTED_ONCE = Counter(
+    f"{PREFIX}evicted_workloads_once_total",
+    "Workloads evicted, each counted once for a reason.",
+    ("cluster_queue", *_BY_CAUSE, *ROLE),
+)
+EVICTION_LATENCY = Histogram(
+    f"{PREFIX}workload_eviction_latency_seconds",
+    "From an eviction until the quota is free.",
+    ("cluster_queue", "reason", *ROLE),
+    buckets=_waits(),
+)
+ADMISSION_ATTEMPTS = Counter(f"{PREFIX}admission_attempts_total", "Scheduling cycles.", ("result", *ROLE))
+ADMISSION_ATTEMPT_DURATION = Histogram(
+    f"{PREFIX}admission_attempt_duration_seconds", "The length of a scheduling cycle.", ("result", *ROLE)
+)
+
+
+def forget_cluster_queue(name: str) -> None:
+    for metric in (EVICTED_ONCE, EVICTION_LATENCY, *(twins.cluster for twins in _PER_QUEUE)):
+        metric.remove_by_labels({"cluster_queue": name})
+
+
+def forget_local_queue(namespace: str, name: str) -> None:
+    for twins in _PER_QUEUE:
+        twins.local.remove_by_labels({"namespace": namespace, "name": name})

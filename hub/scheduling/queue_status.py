@@ -1,0 +1,52 @@
+"""What a queue's status should say. Unchanged facts give an equal status, and so no write."""
+
+from datetime import datetime
+
+from hub.api import conditions, quantity
+from hub.api.conditions import Verdict
+from hub.api.declared import Declared
+from hub.api.model import Json
+from hub.api.v1beta2.queues import LocalQueueSpec
+from hub.scheduling.policy import ClusterQueue
+from hub.scheduling.tally import Tally
+
+_CANNOT_SUBMIT = "Can't submit new workloads to clusterQueue"
+
+
+def local_queue_verdict(queue: Declared[LocalQueueSpec], target: ClusterQueue | None) -> Verdict:
+    if queue.spec is None:
+        return Verdict(False, "Misconfigured", f"LocalQueue is invalid: {queue.problem}")
+    if queue.spec.stop_policy != "None":
+        return Verdict(False, "Stopped", "LocalQueue is stopped")
+    if target is None:
+        return Verdict(False, "ClusterQueueDoesNotExist", _CANNOT_SUBMIT)
+    if not target.active.holds:
+        return Verdict(False, "ClusterQueueIsInactive", _CANNOT_SUBMIT)
+    return Verdict(True, "Ready", "Can submit new workloads to localQueue")
+
+
+def refreshed(old: Json, generation: int, active: Verdict, tally: Tally, usage: list[Json], now: datetime) -> Json:
+    """Reserving and admitted are the same here: a workload is admitted as it gets its quota."""
+    return old | {
+        "conditions": conditions.with_condition(old.get("conditions", []), "Active", active, now, generation),
+        "pendingWorkloads": tally.pending,
+        "reservingWorkloads": tally.admitted,
+        "admittedWorkloads": tally.admitted,
+        "flavorsReservation": usage,
+        "flavorsUsage": usage,
+    }
+
+
+def flavor_usage(queue: ClusterQueue | None, tally: Tally, *, with_borrowed: bool) -> list[Json]:
+    """Every flavor in the order of the spec, with its resources by name and zeros included."""
+    if queue is None:
+        return []
+
+    def entry(flavor: str, resource: str) -> Json:
+        total, quota = tally.usage[flavor, resource], queue.quotas.get((flavor, resource))
+        borrowed = max(0, total - quota.nominal) if quota and queue.cohort else 0
+        amounts = {"total": total, "borrowed": borrowed} if with_borrowed else {"total": total}
+        return {"name": resource} | {field: quantity.text(resource, amount) for field, amount in amounts.items()}
+
+    flavors = {flavor.name: sorted(set(group.resources)) for group in queue.groups for flavor in group.flavors}
+    return [{"name": name, "resources": [entry(name, r) for r in resources]} for name, resources in flavors.items()]

@@ -1,0 +1,55 @@
+"""What every aggregated API needs: who is asking, whether the manager allows it, and errors as a Status."""
+
+from urllib.parse import unquote
+
+import orjson
+from aiohttp import web
+
+from hub.api.model import Json
+from hub.api.resources import ACCESS_REVIEWS
+from hub.kube.client import Cluster
+from hub.server.tls import FrontProxy, Tls
+
+_REASONS = {400: "BadRequest", 401: "Unauthorized", 403: "Forbidden", 404: "NotFound", 503: "ServiceUnavailable"}
+
+
+def json_response(body: Json) -> web.Response:
+    return web.Response(body=orjson.dumps(body), content_type="application/json")
+
+
+def failure(error: type[web.HTTPError], message: str) -> web.HTTPError:
+    code = error.status_code
+    status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": _REASONS[code], "code": code}
+    return error(text=orjson.dumps(status | {"message": message}).decode(), content_type="application/json")
+
+
+class Gatekeeper:
+    def __init__(self, manager: Cluster, tls: Tls) -> None:
+        self._manager = manager
+        self._tls = tls
+
+    async def require(self, request: web.Request, attributes: Json) -> None:
+        """Raises unless the manager's own authorization lets the caller do what `attributes` describe."""
+        caller = _caller(request, self._tls.front_proxy)
+        review = {"metadata": {}, "spec": caller | {"resourceAttributes": attributes}}
+        if not (await self._manager.create(ACCESS_REVIEWS, review))["status"].get("allowed"):
+            what = f"{attributes['verb']} {attributes['resource']}/{attributes['subresource']}"
+            raise failure(web.HTTPForbidden, f'User "{caller["user"]}" cannot {what} in {attributes["group"]}')
+
+
+def _caller(request: web.Request, proxy: FrontProxy) -> Json:
+    """Anyone can send these headers. TLS has checked that a client certificate is from the proxy's authority."""
+    certificate = request.get_extra_info("peercert")
+    names = (
+        {value for part in certificate["subject"] for key, value in part if key == "commonName"} if certificate else ()
+    )
+    user = next(filter(None, map(request.headers.get, proxy.user_headers)), None)
+    if not certificate or not user or (proxy.names and not set(names) & set(proxy.names)):
+        raise failure(web.HTTPUnauthorized, "this API can be reached only through the manager's API server")
+    extra: dict[str, list[str]] = {}
+    for header, value in request.headers.items():
+        for prefix in proxy.extra_prefixes:
+            if header.lower().startswith(prefix.lower()):
+                extra.setdefault(unquote(header[len(prefix) :].lower()), []).append(value)
+    groups = [group for header in proxy.group_headers for group in request.headers.getall(header, ())]
+    return {"user": user, "groups": groups, "extra": extra}

@@ -1,0 +1,38 @@
+"""Defaulting, validation and conversion of the served kinds. None of them reads anything but the request."""
+
+import orjson
+from aiohttp import web
+
+from hub.api.conversion import convert
+from hub.api.encoding import decode, shallow
+from hub.api.validation import review as rules
+from hub.server.admission import Review
+from hub.server.aggregated import json_response
+
+
+async def mutate_workload(review: Review) -> None:
+    rules.default_beta_workload(review.new)
+
+
+async def validate(review: Review) -> None:
+    review.problems += rules.problems(review.new, review.old)
+    review.warnings += rules.warnings(review.new, review.old)
+
+
+async def conversion(request: web.Request) -> web.Response:
+    body = await request.read()
+    try:
+        try:
+            return _converted(body)
+        except orjson.JSONEncodeError:
+            return _converted(shallow(body))
+    except (orjson.JSONDecodeError, KeyError, TypeError, AttributeError):
+        raise web.HTTPBadRequest(text="the body is not a ConversionReview") from None
+
+
+def _converted(body: bytes) -> web.Response:
+    asked = decode(body)["request"]
+    version = asked["desiredAPIVersion"].rpartition("/")[2]
+    objects = [convert(manifest, version) for manifest in asked["objects"]]
+    response = {"uid": asked["uid"], "result": {"status": "Success"}, "convertedObjects": objects}
+    return json_response({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response})

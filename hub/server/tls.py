@@ -1,0 +1,146 @@
+"""The HTTPS server's certificate, and the one client that it believes: the API server's front proxy.
+
+Both can change while the hub runs. Each new connection gets the current ones, and open connections
+go on undisturbed. Every replica renews, so renewal needs neither Postgres nor the lease.
+"""
+
+import asyncio
+import json
+import ssl
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+import structlog
+
+from hub.api.meta import Meta
+from hub.api.model import Json
+from hub.api.resources import CONFIG_MAPS, SECRETS
+from hub.errors import ConfigError, ConflictError, HubError
+from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
+from hub.install.trust import spread_trust
+from hub.kube.client import Cluster
+from hub.kube.informer import Informer
+
+log = structlog.get_logger()
+
+_AUTHENTICATION = "extension-apiserver-authentication"
+_CHECK_SECONDS = 3600
+_RETRY_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class FrontProxy:
+    """How the API server says who is asking, as it publishes it."""
+
+    authority: str = ""
+    names: tuple[str, ...] = ()
+    """Empty allows every name."""
+    user_headers: tuple[str, ...] = ()
+    group_headers: tuple[str, ...] = ()
+    extra_prefixes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, config_map: Json) -> Self:
+        data = config_map.get("data", {})
+        settings = ("allowed-names", "username-headers", "group-headers", "extra-headers-prefix")
+        lists = (tuple(json.loads(data.get(f"requestheader-{name}") or "[]") or ()) for name in settings)
+        return cls(data.get("requestheader-client-ca-file", ""), *lists)
+
+
+class Tls:
+    def __init__(self, manager: Cluster, namespace: str) -> None:
+        self._manager = manager
+        self._namespace = namespace
+        self._changed = asyncio.Event()
+        self._secret: Informer[Json] = Informer(
+            manager, SECRETS, dict, self._notice, namespace=namespace, fields=f"metadata.name={SECRET_NAME}"
+        )
+        self._proxy = Informer(
+            manager,
+            CONFIG_MAPS,
+            FrontProxy.of,
+            self._notice,
+            namespace="kube-system",
+            fields=f"metadata.name={_AUTHENTICATION}",
+        )
+        self._trusted: bytes | None = None
+        self.front_proxy = FrontProxy()
+        self.context = _context()
+        self.context.sni_callback = self._use_current
+        self._current = self.context
+
+    async def open(self) -> None:
+        await self._secret.open()
+        await self._proxy.open()
+        self._load()
+
+    async def keep_current(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._secret.follow_forever())
+            tasks.create_task(self._proxy.follow_forever())
+            tasks.create_task(self._maintain())
+
+    def _notice(self, old: object, new: object) -> None:
+        self._changed.set()
+
+    def _use_current(self, connection: Any, name: str | None, context: object) -> None:
+        connection.context = self._current
+
+    def _load(self) -> tuple[Meta, ServingCertificate]:
+        secret = self._secret.named(SECRET_NAME)
+        if secret is None:
+            raise ConfigError(f"the manager has no Secret {self._namespace}/{SECRET_NAME}; run `hub install` first")
+        certificate, context = ServingCertificate.of(secret), _context()
+        proxy = self._proxy.named(_AUTHENTICATION) or FrontProxy()
+        try:
+            # OpenSSL takes a certificate only from a file.
+            with tempfile.TemporaryDirectory() as directory:
+                pem = Path(directory, "server.pem")
+                pem.write_bytes(certificate.server.certificate + certificate.server.key)
+                context.load_cert_chain(pem)
+            if proxy.authority:
+                context.load_verify_locations(cadata=proxy.authority)
+        except ssl.SSLError as error:
+            raise ConfigError(
+                f"cannot use the Secret {SECRET_NAME} or the ConfigMap {_AUTHENTICATION}: {error}"
+            ) from None
+        self._current, self.front_proxy = context, proxy
+        return Meta.of(secret), certificate
+
+    async def _maintain(self) -> NoReturn:
+        while True:
+            self._changed.clear()
+            seconds = _CHECK_SECONDS
+            try:
+                await self._renew(*self._load())
+            except HubError as error:
+                seconds = _RETRY_SECONDS
+                if not isinstance(error, ConflictError):  # Another replica was first.
+                    log.warning("cannot keep the certificate current", error=str(error))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._changed.wait()
+
+    async def _renew(self, secret: Meta, certificate: ServingCertificate) -> None:
+        renewed = certificate.renewed(datetime.now(UTC))
+        if renewed != certificate:
+            changes = {"data": renewed.secret(self._namespace)["data"]}
+            self._secret.wrote(await self._manager.patch(SECRETS, secret, changes))
+            log.info("renewed the certificate", until=renewed.server.parsed.not_valid_after_utc.isoformat())
+        elif self._trusted != certificate.authority.certificate:
+            await spread_trust(self._manager, self._namespace, certificate.authority.certificate)
+            self._trusted = certificate.authority.certificate
+
+
+def _context() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    # Webhook calls bring no certificate. One that is shown must be the front proxy's.
+    context.verify_mode = ssl.CERT_OPTIONAL
+    # A resumed session would skip that check.
+    context.num_tickets = 0
+    context.options |= ssl.OP_NO_TICKET
+    return context

@@ -1,0 +1,96 @@
+"""The aggregated API that shows each queue's pending workloads in order."""
+
+from aiohttp import web
+
+from hub.api.meta import timestamp
+from hub.api.model import Json
+from hub.api.resources import Key
+from hub.controllers.catalog import Catalog
+from hub.errors import ClusterError, DatabaseError
+from hub.install.webhooks import VISIBILITY_GROUP, VISIBILITY_VERSIONS
+from hub.jobs.registry import JOB_KINDS
+from hub.server.aggregated import Gatekeeper, failure, json_response
+from hub.store.database import Database
+from hub.store.pending import Pending, pending_workloads
+
+_DEFAULT_LIMIT = 1000
+_LARGEST_LIMIT = 100000
+_SUMMARY = "PendingWorkloadsSummary"
+
+
+class Visibility:
+    def __init__(self, catalog: Catalog, database: Database, gatekeeper: Gatekeeper) -> None:
+        self._catalog = catalog
+        self._database = database
+        self._gatekeeper = gatekeeper
+
+    def routes(self) -> list[web.RouteDef]:
+        root = f"/apis/{VISIBILITY_GROUP}/{{version:{'|'.join(VISIBILITY_VERSIONS)}}}"
+        return [
+            web.get(root, _discovery),
+            web.get(f"{root}/clusterqueues/{{name}}/pendingworkloads", self._summary),
+            web.get(f"{root}/namespaces/{{namespace}}/localqueues/{{name}}/pendingworkloads", self._summary),
+        ]
+
+    async def _summary(self, request: web.Request) -> web.Response:
+        version, queue = (
+            request.match_info["version"],
+            Key(request.match_info.get("namespace", ""), request.match_info["name"]),
+        )
+        resource = "localqueues" if queue.namespace else "clusterqueues"
+        asked = {"verb": "get", "group": VISIBILITY_GROUP, "version": version, "resource": resource}
+        try:
+            await self._gatekeeper.require(request, asked | {"subresource": "pendingworkloads"} | queue._asdict())
+            offset, limit = _number(request, "offset"), _number(request, "limit") or _DEFAULT_LIMIT
+            await self._catalog.opened.wait()
+            waiting = await pending_workloads(
+                self._database,
+                self._cluster_queue(resource, queue),
+                queue if queue.namespace else None,
+                offset=offset,
+                limit=min(limit, _LARGEST_LIMIT),
+            )
+        except (ClusterError, DatabaseError):
+            # The cause names the hub's own servers, and the leader's loop logs it.
+            raise failure(web.HTTPServiceUnavailable, "the hub cannot reach its database or the manager") from None
+        summary = {"apiVersion": f"{VISIBILITY_GROUP}/{version}", "kind": _SUMMARY, "metadata": {}}
+        return json_response(summary | {"items": [_item(entry) for entry in waiting]})
+
+    def _cluster_queue(self, resource: str, queue: Key) -> str:
+        if entrance := self._catalog.policy.local_queues.get(queue):
+            return entrance.cluster_queue or ""
+        if self._catalog.cluster_queues.get(queue):
+            return queue.name
+        raise failure(web.HTTPNotFound, f'{resource}.{VISIBILITY_GROUP} "{queue.name}" not found')
+
+
+async def _discovery(request: web.Request) -> web.Response:
+    """It needs no database: while it fails, no namespace on the manager can be deleted."""
+    listed = [
+        {"name": name, "singularName": "", "namespaced": plural == "localqueues", "kind": kind, "verbs": verbs}
+        for plural, queue_kind in (("clusterqueues", "ClusterQueue"), ("localqueues", "LocalQueue"))
+        for name, kind, verbs in ((plural, queue_kind, []), (f"{plural}/pendingworkloads", _SUMMARY, ["get"]))
+    ]
+    version = f"{VISIBILITY_GROUP}/{request.match_info['version']}"
+    return json_response({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version, "resources": listed})
+
+
+def _number(request: web.Request, parameter: str) -> int:
+    text = request.query.get(parameter) or "0"
+    if not (text.isascii() and text.isdecimal() and len(text) <= 18):
+        raise failure(web.HTTPBadRequest, f"{parameter} must be a whole number that is not negative")
+    return int(text)
+
+
+def _item(entry: Pending) -> Json:
+    metadata: Json = entry.key._asdict() | {"creationTimestamp": timestamp(entry.submitted_at)}
+    if entry.job_kind:
+        owner = {"apiVersion": JOB_KINDS[entry.job_kind].resource.api_version, "kind": entry.job_kind}
+        metadata["ownerReferences"] = [owner | {"name": entry.job_name, "uid": entry.source_uid}]
+    return {
+        "metadata": metadata,
+        "priority": entry.priority,
+        "localQueueName": entry.local_queue,
+        "positionInClusterQueue": entry.position,
+        "positionInLocalQueue": entry.local_position,
+    }

@@ -1,0 +1,45 @@
+"""A queue's waiting workloads, in order. Any replica can read them, whether or not it leads."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from hub.api.resources import Key
+from hub.lifecycle.records import State
+from hub.store.database import Database
+from hub.store.tables import workloads
+
+
+class Pending(NamedTuple):
+    key: Key
+    job_kind: str | None
+    job_name: str
+    source_uid: str
+    submitted_at: datetime
+    priority: int
+    local_queue: str
+    position: int
+    local_position: int
+
+
+async def pending_workloads(
+    database: Database, cluster_queue: str, local_queue: Key | None = None, *, offset: int = 0, limit: int
+) -> list[Pending]:
+    w = workloads.c
+    order = (w.priority.desc(), w.submitted_at, w.arrival)
+    position = sa.func.row_number().over(order_by=order) - 1
+    local_position = sa.func.row_number().over(partition_by=(w.namespace, w.local_queue), order_by=order) - 1
+    line = (
+        sa.select(w.namespace, w.name, w.job_kind, w.job_name, w.source_uid, w.submitted_at, w.priority, w.local_queue)
+        .add_columns(position.label("position"), local_position.label("local_position"))
+        .where(
+            ~w.closed, w.cluster_queue == cluster_queue, w.state.in_([State.PENDING.value, State.INADMISSIBLE.value])
+        )
+        .subquery()
+    )
+    query = sa.select(line).order_by(line.c.position).offset(offset).limit(limit)
+    if local_queue:
+        query = query.where(line.c.namespace == local_queue.namespace, line.c.local_queue == local_queue.name)
+    async with database.transaction() as transaction:
+        return [Pending(Key(row.namespace, row.name), *row[2:]) for row in await transaction.execute(query)]
