@@ -116,3 +116,14 @@ def empty_database(postgres):
         connection.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{name}' NOSUPERUSER NOCREATEDB NOCREATEROLE")
         connection.execute(f"CREATE DATABASE {name} OWNER {name}")
         return f"postgresql://{name}:{name}@{connection.info.host}:{connection.info.port}/{name}"
+
+
+@pytest.fixture
+def kubectl(sandbox):
+    def run(*arguments):
+        options = [f"--kubeconfig={sandbox.kubeconfig()}", f"--cache-dir={sandbox.directory / 'kubectl'}"]
+        result = subprocess.run([sandbox.tools / "kubectl", *options, *arguments], capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run

@@ -39,6 +39,12 @@ def test_a_key_without_effect_is_named_in_a_warning(load):
     assert load("webhook:\n  port: 9443\n") == (config.Config(), ["webhook.port has no effect: use --https-address"])
 
 
+def test_a_gate_is_either_acted_on_or_named_in_a_warning(load):
+    settings, warnings = load("featureGates: {QueueVisibility: true, ElasticJobsViaWorkloadSlices: true}")
+    assert settings.feature_gates.queue_visibility
+    assert warnings == ["featureGates.ElasticJobsViaWorkloadSlices has no effect: the hub has no such gate"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -50,6 +56,7 @@ def test_a_key_without_effect_is_named_in_a_warning(load):
         ("multiKueue: yes", "multiKueue must hold keys and values"),
         ("namespace: a\nnamespace: b", "line 2: key 'namespace' is given twice"),
         ("namespace: a\n---\nnamespace: b", "expected one YAML document, found 2"),
+        ("resources: {transformations: [{input: a, outputs: {b: 5GB}}]}", "resources.transformations.0.outputs.b: "),
         ("a: [", "not valid YAML"),
     ],
 )

@@ -20,6 +20,7 @@ _CLASS_KINDS = {
     f"{keys.KUEUE}/workloadpriorityclass": {"group": keys.KUEUE, "kind": "WorkloadPriorityClass"},
     "scheduling.k8s.io/priorityclass": {"group": "scheduling.k8s.io", "kind": "PriorityClass"},
 }
+_LARGEST_OBJECT = 1_500_000
 _PAST_TIME = ("accumulatedPastExexcutionTimeSeconds", "accumulatedPastExecutionTimeSeconds")
 
 
@@ -57,8 +58,10 @@ def _downgrade_workload(manifest: Json, spec: Json) -> None:
         source = next(source for source, kind in _CLASS_KINDS.items() if kind["kind"] == reference["kind"])
         spec |= {"priorityClassName": reference["name"], "priorityClassSource": source}
     _rename(manifest.get("status"), *reversed(_PAST_TIME))
+    size = sum(topology.expanded_size(entry["topologyAssignment"]) for entry in _with_topology(manifest))
     for entry in _with_topology(manifest):
-        if expanded := topology.as_domains(entry.pop("topologyAssignment")):
+        packed = entry.pop("topologyAssignment")
+        if size <= _LARGEST_OBJECT and (expanded := topology.as_domains(packed)):
             entry["topologyAssignment"] = expanded
 
 

@@ -47,11 +47,6 @@ class Meta:
     @classmethod
     def of(cls, manifest: Json) -> Self:
         metadata = manifest["metadata"]
-        controllers = (
-            Owner(owner["apiVersion"], owner["kind"], owner["name"], owner["uid"])
-            for owner in metadata.get("ownerReferences", ())
-            if owner.get("controller")
-        )
         return cls(
             key=key_of(manifest),
             uid=metadata["uid"],
@@ -62,8 +57,15 @@ class Meta:
             labels=metadata.get("labels", {}),
             annotations={k: v for k, v in metadata.get("annotations", {}).items() if k != _LAST_APPLIED},
             finalizers=tuple(metadata.get("finalizers", ())),
-            controller=next(controllers, None),
+            controller=controller_of(manifest),
         )
+
+
+def controller_of(manifest: Json) -> Owner | None:
+    for owner in manifest["metadata"].get("ownerReferences") or ():
+        if owner.get("controller"):
+            return Owner(owner["apiVersion"], owner["kind"], owner["name"], owner["uid"])
+    return None
 
 
 def key_of(manifest: Json) -> Key:

@@ -4,7 +4,17 @@ from typing import Any
 
 from hub.api.model import Json
 
-MOST_DOMAINS = 100000
+
+def expanded_size(assignment: Json) -> int:
+    """About how many bytes `as_domains` would make. A few bytes of slices can stand for gigabytes."""
+
+    def width(level: Json) -> int:
+        parts = level.get("individual") or {}
+        return 4 + len(level.get("universal", "")) + len(parts.get("prefix", "")) + len(parts.get("suffix", ""))
+
+    return sum(
+        packed["domainCount"] * (24 + sum(map(width, packed["valuesPerLevel"]))) for packed in assignment["slices"]
+    )
 
 
 def as_slices(assignment: Json) -> Json:
@@ -26,9 +36,7 @@ def _packed(values: list[Any], individual: object) -> Json:
 
 
 def as_domains(assignment: Json) -> Json | None:
-    """None if the slices do not add up, or if a few bytes of them would expand without bound."""
-    if sum(packed["domainCount"] for packed in assignment["slices"]) > MOST_DOMAINS:
-        return None
+    """None if the slices do not add up."""
     domains = []
     for packed in assignment["slices"]:
         size, pods = packed["domainCount"], packed["podCounts"]

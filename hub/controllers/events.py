@@ -16,6 +16,7 @@ from hub.errors import ClusterError
 from hub.jobs.registry import JOB_KINDS
 from hub.kube.client import Cluster
 from hub.lifecycle.notices import Notice, notice_of
+from hub.lifecycle.records import WAITING
 from hub.store.lease import Lease
 from hub.store.workloads import Change
 
@@ -30,14 +31,14 @@ class Events:
         self._manager = manager
         self._lasting: dict[Key, asyncio.TimerHandle] = {}
         self._unsent: dict[Key, deque[Json]] = {}
-        self._told_pending: set[Key] = set()
+        self._told_waits: dict[Key, set[str]] = {}
         self.queue: WorkQueue[Key] = WorkQueue("Event write", self._write, lease, 2)
 
     def announce(self, changes: Iterable[Change]) -> None:
         for change in changes:
             key = change.new.key
             if change.new.reservation or change.new.closed:
-                self._told_pending.discard(key)
+                self._told_waits.pop(key, None)
             if not change.is_transition:
                 continue
             if timer := self._lasting.pop(key, None):
@@ -52,13 +53,15 @@ class Events:
     def _post(self, change: Change, notice: Notice) -> None:
         key = change.new.key
         self._lasting.pop(key, None)
-        # In a busy queue, what a workload waits for flips between quota and room all the time.
-        if notice.reason == "Pending":
-            if key in self._told_pending:
+        # A queue that flaps would otherwise cost an Event for each waiting workload each time.
+        waits = change.new.state in WAITING
+        if waits:
+            told, why = self._told_waits.setdefault(key, set()), change.new.cause.reason if notice.warning else ""
+            if why in told:
                 return
-            self._told_pending.add(key)
+            told.add(why)
         self._unsent.setdefault(key, deque(maxlen=_MOST_UNSENT)).append(_event(change, notice))
-        self.queue.add(key, urgent=notice.reason != "Pending")
+        self.queue.add(key, urgent=not waits)
 
     async def _write(self, key: Key) -> None:
         for event in self._unsent.pop(key, ()):

@@ -46,7 +46,7 @@ class GarbageCollector:
         self._lease = lease
         self.queue: WorkQueue[str] = WorkQueue("garbage collection", self._collect_on, lease, 8)
 
-    async def request_all(self) -> None:
+    def request_all(self) -> None:
         for link in self._connections:
             self.queue.add(link.state.worker)
 

@@ -41,6 +41,8 @@ class Observer:
         job = self._submissions.job(key)
         if job and not (self._asks_for_a_queue(job) and self._catalog.manages(key.namespace)):
             return None
+        if job and self._submissions.is_child(job):
+            return None
         source = job or (seen if seen and seen.job_uid is None else None)
         return source if source and source.result is None and not source.meta.deleting else None
 

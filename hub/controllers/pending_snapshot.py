@@ -28,7 +28,7 @@ class PendingSnapshots:
         self._database = database
         self.queue: WorkQueue[str] = WorkQueue("pending snapshot", self._write, lease, 2)
 
-    async def refresh(self) -> None:
+    def refresh(self) -> None:
         """With snapshots switched off, this removes those that are left."""
         for declared in self._catalog.cluster_queues:
             self.queue.add(declared.meta.name)

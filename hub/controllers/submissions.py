@@ -8,10 +8,11 @@ by their queue label: one that lost it would look deleted too.
 import asyncio
 from functools import partial
 
+from hub.api import keys
 from hub.api.resources import WORKLOADS, Key
 from hub.controllers.inbox import Inbox
 from hub.jobs.job import Job
-from hub.jobs.registry import JOB_KINDS
+from hub.jobs.registry import JOB_KINDS, kind_of
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.records import Workload
@@ -46,6 +47,12 @@ class Submissions:
 
     def job(self, key: Key) -> Job | None:
         return next((job for informer in self.jobs.values() for job in informer.lookup(key)), None)
+
+    def is_child(self, job: Job) -> bool:
+        """Whether a queued job controls it."""
+        owner, kind = job.meta.controller, kind_of(job.meta.controller)
+        parent = self.jobs[kind.resource.kind].get(Key(job.meta.namespace, owner.name)) if owner and kind else None
+        return bool(owner and parent and parent.meta.uid == owner.uid and keys.QUEUE_NAME in parent.meta.labels)
 
     def job_of(self, workload: Workload) -> Job | None:
         job = self.job(workload.key)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from datetime import UTC
 
 import structlog
+from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from hub.api import resources
@@ -87,7 +88,7 @@ class Term:
             await self._connections.load(self._links)
             self._worker_status.refresh()
             self._finalizers.refresh()
-            await self._snapshots.refresh()
+            self._snapshots.refresh()
             log.info("leading", origin=self._origin)
             with self._metrics.exposed():
                 await self._run_loops()
@@ -112,7 +113,10 @@ class Term:
                 tasks.create_task(actor.queue.run())
 
     async def _repeat(self) -> None:
-        scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        # The jobs only add keys to queues, so they run inline.
+        scheduler = AsyncIOScheduler(
+            timezone=UTC, executors={"default": DebugExecutor()}, job_defaults={"misfire_grace_time": None}
+        )
         if self._gc_seconds:
             scheduler.add_job(self._collector.request_all, "interval", seconds=self._gc_seconds)
         if self._snapshots.size:

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from hub.api.meta import new_object
@@ -39,7 +39,7 @@ class ServingCertificate:
     def covering(cls, hosts: Sequence[str], existing: Self | None) -> Self:
         """Keeps the authority, so that replicas which still serve the old certificate stay trusted."""
         if existing and set(hosts) <= set(existing.server.hosts):
-            return existing
+            return existing.renewed(datetime.now(UTC))
         authority = existing.authority if existing else new_authority(_AUTHORITY_NAME, _AUTHORITY_LIFETIME)
         return cls(authority, issue(authority, NAME, _LIFETIME, hosts))
 

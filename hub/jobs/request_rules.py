@@ -27,10 +27,9 @@ class RequestRules:
         container_defaults = self._defaults("Container")
         for container in (*(pod_spec.get("initContainers") or ()), *(pod_spec.get("containers") or ())):
             resources, name = container_defaults.fill(container.get("resources")), f"container {container.get('name')}"
-            for resource, request in resources.requests.items():
-                if request > resources.limits.get(resource, request):
-                    raise InvalidObjectError(f"{name} requests more {resource} than its limit")
+            _check_limits(name, resources)
             self._check_range("Container", name, resources.requests, resources.limits)
+        _check_limits("the pod", Resources().fill(pod_spec.get("resources")))
         requests = pod_requests(pod_spec | {"overhead": overhead}, container_defaults, self._defaults("Pod"))
         self._check_range("Pod", "the pod", requests)
         return requests
@@ -65,3 +64,9 @@ class RequestRules:
                     ):
                         message = f"{who} asks for {side} {resource} than the namespace's LimitRange allows, {text}"
                         raise InvalidObjectError(message)
+
+
+def _check_limits(who: str, resources: Resources) -> None:
+    for resource, request in resources.requests.items():
+        if request > resources.limits.get(resource, request):
+            raise InvalidObjectError(f"{who} requests more {resource} than its limit")

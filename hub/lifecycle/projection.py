@@ -88,6 +88,7 @@ def workload_status(workload: Workload, old: Json, generation: int, now: datetim
     elif reservation and _may_show(workload, old):
         if "admission" not in old:
             status |= _placement(workload, reservation, now)
+            status.pop("nominatedClusterNames", None)
         reserved = f"Quota reserved in ClusterQueue {reservation.cluster_queue}"
         put("QuotaReserved", Verdict(True, "QuotaReserved", reserved))
         put("Admitted", Verdict(True, "Admitted", "The workload is admitted"))

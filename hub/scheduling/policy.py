@@ -139,7 +139,7 @@ def _cluster_queue(
     try:
         if queue.spec is None:
             raise InvalidObjectError(queue.problem)
-        if problem := next(validation.cluster_queue({"spec": queue.spec.to_json()}), None):
+        if problem := next(validation.quotas(queue.spec.to_json()), None):
             raise InvalidObjectError(str(problem))
         resolved = _valid_cluster_queue(queue.meta.name, queue.spec, flavors, checks)
     except InvalidObjectError as error:

@@ -1,9 +1,11 @@
 """The webhooks for jobs: they suspend a queued job, hand it to the hub, and stamp who submitted it."""
 
 from typing import TypeVar
+from urllib.parse import quote
 
 from hub.api import keys
 from hub.api.declared import Declared, declared
+from hub.api.meta import controller_of
 from hub.api.model import Model
 from hub.api.resources import MULTIKUEUE_CLUSTERS, Key
 from hub.api.v1beta2.checks import AdmissionCheckSpec
@@ -13,7 +15,7 @@ from hub.controllers.catalog import Catalog
 from hub.jobs import defaults, validation
 from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.manifest import label
-from hub.jobs.registry import JOB_KINDS
+from hub.jobs.registry import JOB_KINDS, kind_of
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.scheduling.policy import check_rules
@@ -36,6 +38,8 @@ class JobWebhook:
                 review.warnings.append(
                     f"the hub does not manage namespace {review.namespace}, so the job is not queued"
                 )
+        elif await self._is_child(review):
+            return
         elif not review.old:
             await self._queue_new_job(review, queue)
         elif queue is not None and defaults.keep_suspended(kind, job, review.old):
@@ -49,9 +53,9 @@ class JobWebhook:
             review.warnings += validation.warnings(kind, review.new, review.old)
 
     async def _queue_new_job(self, review: Review, queue: str | None) -> None:
-        name = DEFAULT_QUEUE if queue is None else queue
+        name = queue or DEFAULT_QUEUE
         entrance = await self._find(self._catalog.local_queues, LocalQueueSpec, Key(review.namespace, name))
-        if queue is None and entrance:
+        if not queue and entrance:
             defaults.use_default_queue(review.new)
             defaults.stamp(review.new, None, review.user)
         elif queue is None and not self._catalog.manages_unlabelled:
@@ -60,6 +64,17 @@ class JobWebhook:
             missing = f"LocalQueue {queue} doesn't exist in namespace {review.namespace}; the job waits until it does"
             review.warnings.append(missing if queue else f"the job waits until it has the label {keys.QUEUE_NAME}")
         defaults.hand_over(JOB_KINDS[review.kind], review.new, for_workers=await self._leads_to_workers(entrance))
+
+    async def _is_child(self, review: Review) -> bool:
+        """A job that a queued job controls runs on its parent's quota."""
+        owner = controller_of(review.new)
+        kind = kind_of(owner)
+        parent = (
+            await self._manager.get(kind.resource, Key(review.namespace, quote(owner.name, "")))
+            if owner and kind
+            else None
+        )
+        return bool(owner and parent and parent["metadata"]["uid"] == owner.uid and label(parent, keys.QUEUE_NAME))
 
     async def _is_managed(self, namespace: str) -> bool:
         await self._catalog.opened.wait()

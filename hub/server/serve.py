@@ -61,12 +61,13 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     await stack.enter_async_context(listening(https_app, options.https, tls.context))
     await stack.enter_async_context(listening(_http_app(), options.http))
     log.info("serving", https=options.https.port, http=options.http.port, manager=manager.server)
-    try:
-        await catalog.open()
-    except NotFoundError:
-        raise ConfigError("the manager lacks some of the hub's CRDs; run `hub install`") from None
     async with asyncio.TaskGroup() as tasks:
+        # First, since listing may need conversion, which an expired certificate would block.
         tasks.create_task(tls.keep_current())
+        try:
+            await catalog.open()
+        except NotFoundError:
+            raise ConfigError("the manager lacks some of the hub's CRDs; run `hub install`") from None
         tasks.create_task(catalog.follow())
         tasks.create_task(lead(options.config, manager, catalog, database))
 

@@ -140,6 +140,8 @@ def _context() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     # Webhook calls bring no certificate. One that is shown must be the front proxy's.
     context.verify_mode = ssl.CERT_OPTIONAL
+    # Kubernetes trusts whatever is in the file, also an intermediate authority without its root.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     # A resumed session would skip that check.
     context.num_tickets = 0
     context.options |= ssl.OP_NO_TICKET

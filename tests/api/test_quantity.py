@@ -1,11 +1,16 @@
+import re
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from hub.api import quantity
+from hub.api.resources import Resource
+from hub.api.validation.fields import value_of
 from hub.errors import InvalidObjectError
+from tests.support.kube import RefusedError
+from tests.support.manifests import pod_template
 
 
 @pytest.mark.parametrize(
@@ -48,3 +53,37 @@ def test_amounts_are_written_as_people_write_them(resource, text):
 @given(st.sampled_from(["cpu", "memory"]), st.integers(0, 10**6), st.sampled_from([1, 1000, 1024000, 2**60 * 1000]))
 def test_F_23_writing_an_amount_loses_nothing(resource, count, size):
     assert quantity.parse(quantity.text(resource, count * size)) * 1000 == count * size
+
+
+_DIGITS = st.text("0123456789", min_size=1, max_size=22)
+_NUMBERS = _DIGITS | st.builds("{}.{}".format, _DIGITS | st.just(""), _DIGITS) | _DIGITS.map("{}.".format)
+_SUFFIXES = st.sampled_from(["", *"numkMGTPE", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "K", "i", "mi", "GB", "e", " k"])
+_EXPONENTS = st.builds("{}{}".format, st.sampled_from(["e", "E", "e+", "e-"]), st.integers(0, 40))
+_TEXTS = st.builds("{}{}{}".format, st.sampled_from(["", "", "+", "-", "--"]), _NUMBERS, _SUFFIXES | _EXPONENTS)
+
+
+def _plain(canonical):
+    """Reads the server's own spelling, which is a whole number and a suffix, without the code under test."""
+    number, suffix = re.fullmatch(r"([-+]?[\d.]+)(.*)", canonical).groups()
+    if suffix.endswith("i"):
+        return Fraction(number) * 1024 ** ("KMGTPE".index(suffix[0]) + 1)
+    exponent = int(suffix[1:]) if len(suffix) > 1 else 3 * ("num kMGTPE".index(suffix or " ") - 3)
+    return Fraction(number) * Fraction(10) ** exponent
+
+
+@settings(max_examples=400)
+@given(_TEXTS)
+def test_F_23_parsing_agrees_with_the_api_server(manager, text):
+    """The size of an emptyDir is the rare field that the server parses and returns without rounding it further."""
+    volume = {"name": "v", "emptyDir": {"sizeLimit": text}}
+    template = {"metadata": {"name": "probe", "namespace": "default"}, "template": pod_template(volumes=[volume])}
+    try:
+        answer = manager.create(Resource("", "v1", "PodTemplate", "podtemplates", True), template, dryRun="All")
+    except RefusedError as refusal:
+        negative = refusal.code == 422
+        assert quantity.parse(text) < 0 if negative else value_of(text) is None
+    else:
+        canonical = answer["template"]["spec"]["volumes"][0]["emptyDir"]["sizeLimit"]
+        # From 10^21 on, the server reads the value correctly but has no suffix to write it back with.
+        assume(abs(quantity.parse(text)) < 10**21 or re.search("[eE].*[0-9]", text))
+        assert quantity.parse(text) == _plain(canonical)

@@ -1,5 +1,10 @@
+from dataclasses import replace
+
 from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS, WORKLOADS
+from hub.sandbox import control
+from hub.sandbox.layout import LinkMode
+from tests.support import manifests
 from tests.support.kube import condition
 from tests.support.waiting import eventually
 
@@ -82,3 +87,73 @@ def test_a_job_whose_workers_cannot_be_used_names_them(team):
     team.queue(workers=["nowhere"])
     team.submit("train")
     eventually(lambda: "Missing clusters: [nowhere]" in team.waiting_message("train"))
+
+
+def test_a_new_class_value_reaches_the_workloads(team, manager):
+    team.make(resources.WORKLOAD_PRIORITY_CLASSES, value=1)
+    team.submit("train", labels={keys.PRIORITY_CLASS: team.name})
+    for value in (1, 2):
+        manager.patch(resources.WORKLOAD_PRIORITY_CLASSES, team.name, {"value": value})
+        eventually(lambda v=value: (team.workload("train") or {}).get("spec", {}).get("priority") == v)
+    assert team.row("train")["priority"] == 2
+
+
+def test_limit_ranges_and_runtime_classes_shape_what_is_charged(team, manager):
+    team.queue({"cpu": 0})
+    team.make(resources.RUNTIME_CLASSES, handler="runc", overhead={"podFixed": {"cpu": "250m"}})
+    team.make(resources.LIMIT_RANGES, spec={"limits": [{"type": "Container", "default": {"cpu": 2}}]})
+    team.submit("train", requests={}, parallelism=2, pod={"runtimeClassName": team.name})
+    expected = [{"name": "main", "resources": {"cpu": "4500m"}}]
+    eventually(lambda: (team.workload("train") or {}).get("status", {}).get("resourceRequests") == expected)
+
+    team.make(resources.LIMIT_RANGES, "small", spec={"limits": [{"type": "Pod", "max": {"cpu": 1}}]})
+    eventually(lambda: "more cpu than the namespace's LimitRange allows" in team.waiting_message("train"))
+
+
+def test_taking_the_label_off_and_on_while_the_worker_is_cut_starts_no_second_copy(team, manager, sandbox):
+    team.queue()
+    worker = team.run("train")
+    control.set_link(sandbox, worker.name, LinkMode.CUT)
+    for queue, suspend in ((None, True), ("queue", True), ("queue", False)):
+        change = {"metadata": {"labels": {keys.QUEUE_NAME: queue}}, "spec": {"suspend": suspend}}
+        manager.patch(JOBS, "train", change, team.name)
+        eventually(lambda: "must stop, but worker" in team.row("train")["message"])
+    team.submit("proof-that-the-hub-is-at-work")
+    team.completes("proof-that-the-hub-is-at-work")
+    assert team.attempts("train") == [(worker.name, None)]
+
+
+def test_bad_objects_that_predate_the_webhook_get_a_condition_and_stop_nothing(team, manager, hub):
+    """The hub's own field manager takes them past the webhooks, as if they had been there before the install."""
+    as_hub = {"fieldManager": keys.FIELD_MANAGER}
+    deep = {}
+    for _ in range(300):
+        deep = {"a": deep}
+    templates = {
+        "text": {"spec": "text"},
+        "huge": manifests.pod_template(requests={"cpu": "1e999999999"}),
+        "negative": manifests.pod_template(requests={"cpu": -1}),
+        "mistyped": manifests.pod_template(nodeSelector={"gpu": True}),
+        "deep": {"spec": deep},
+    }
+    team.queue(check=None, name="bare")
+    for name, template in templates.items():
+        workload = manifests.workload(name, team.name, queueName="bare", podSets=[{"template": template}])
+        manager.create(WORKLOADS, workload, **as_hub)
+    absurd = {"resourceGroups": [manifests.resource_group({"sandbox": {"cpu": "1e999999999"}})]}
+    manager.create(resources.CLUSTER_QUEUES, {"metadata": {"name": f"{team.name}-absurd"}, "spec": absurd}, **as_hub)
+    team.queue()
+    team.submit("greedy", requests={"cpu": "1e100"})
+    hub.start()
+
+    for name in templates:
+        found = eventually(lambda name=name: condition(manager.get(WORKLOADS, name, team.name), "QuotaReserved"))
+        assert (found["reason"], "The pods cannot be admitted" in found["message"]) == ("Inadmissible", True)
+    verdict = eventually(lambda: condition(manager.get(resources.CLUSTER_QUEUES, f"{team.name}-absurd"), "Active"))
+    assert (verdict["reason"], "nominalQuota" in verdict["message"]) == ("Misconfigured", True)
+    eventually(lambda: "request > maximum capacity" in team.waiting_message("greedy"))
+    assert len(manager.list(replace(WORKLOADS, version="v1beta1"), team.name)) == len(templates) + 1
+    assert hub.get("/metrics").ok
+    team.submit("good")
+    team.completes("good")
+    manager.delete(resources.CLUSTER_QUEUES, f"{team.name}-absurd")

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from hub.errors import InsecureKubeconfigError, KubeconfigError
+from hub.errors import ClusterError, InsecureKubeconfigError, KubeconfigError
 from hub.install.certificates import issue, new_authority
 from hub.kube.kubeconfig import connect_worker
 
@@ -46,6 +46,7 @@ def test_F_20_an_unsafe_kubeconfig_is_refused(named, text):
 
 INVALID = {
     "not valid YAML at line 1": f"token: {SECRET}: [".encode(),
+    "not valid YAML": b"a: !!bool maybe",
     "not a YAML mapping": SECRET.encode(),
     "current-context is not set": kubeconfig(**{"current-context": ""}),
     "cluster is not defined": kubeconfig(clusters=[]),
@@ -70,3 +71,12 @@ async def test_a_client_certificate_leaves_no_file_behind(tmp_path, monkeypatch)
     cluster = connect_worker(kubeconfig(user={name: base64.b64encode(pem).decode() for name, pem in user.items()}))
     assert (cluster.server, list(tmp_path.iterdir())) == (SERVER, [])
     await cluster.close()
+
+
+@pytest.mark.parametrize("port", [1, 312800])
+async def test_a_proxys_password_is_in_no_error(port):
+    cluster = connect_worker(kubeconfig({"proxy-url": f"http://me:{SECRET}@127.0.0.1:{port}"}))
+    with pytest.raises(ClusterError, match="cannot reach") as error:
+        await cluster.call("GET", "/version")
+    await cluster.close()
+    assert SECRET not in str(error.value)

@@ -3,7 +3,7 @@ import pytest
 from hub.api import keys, resources
 from hub.api.resources import JOBS
 from tests.support import manifests
-from tests.support.kube import RefusedError
+from tests.support.kube import RefusedError, refusal
 from tests.support.waiting import eventually
 
 FORGED = {"annotations": {keys.SUBMITTER: "the-boss"}}
@@ -76,3 +76,105 @@ def test_with_the_hub_down_a_finalizer_can_still_be_dropped(team, hub, manager):
     manager.delete(JOBS, "train", team.name)
     manager.patch(JOBS, "train", {"metadata": {"finalizers": None}}, team.name)
     eventually(lambda: team.job("train") is None)
+
+
+def test_the_submitter_cannot_be_forged_through_the_status_subresource(team, manager):
+    manager.create(JOBS, _forged_job(team, queue=None, suspend=True))
+    labelled = manager.patch(JOBS, "train", {"metadata": {"labels": {keys.QUEUE_NAME: "queue"}}}, team.name, "status")
+    assert _submitter(labelled) == "admin"
+
+
+def test_a_queued_job_that_the_manager_would_run_itself_cannot_be_unsuspended(team, manager):
+    team.queue(check=None)
+    team.submit("train")
+    assert manager.patch(JOBS, "train", {"spec": {"suspend": False}}, team.name)["spec"]["suspend"]
+    assert "stays suspended" in manager.warnings
+
+
+def test_an_unlabelled_job_goes_to_the_default_queue(team, manager):
+    assert team.submit("before", queue=None, suspend=True)["spec"].get("managedBy") is None
+    team.queue(name="default")
+    assert team.submit("blank", labels={keys.QUEUE_NAME: ""})["metadata"]["labels"][keys.QUEUE_NAME] == "default"
+    job = team.submit("after", queue=None)
+    child = manifests.job("child", team.name, queue=None, suspend=True)
+    child["metadata"]["ownerReferences"] = [manifests.controlled_by(job)]
+    assert "managedBy" not in manager.create(JOBS, child)["spec"]
+    assert (job["metadata"]["labels"][keys.QUEUE_NAME], _submitter(job)) == ("default", "admin")
+    team.completes("after")
+    assert team.workload("before") is None
+
+
+def test_only_managed_namespaces_are_queued_and_there_even_unlabelled_jobs(team, hub, manager):
+    hub.start(
+        {"manageJobsWithoutQueueName": True, "managedJobsNamespaceSelector": {"matchLabels": {"batch": team.name}}}
+    )
+    team.queue()
+    assert "managedBy" not in team.submit("outside", suspend=True)["spec"]
+    assert "does not manage namespace" in manager.warnings
+    manager.delete(JOBS, "outside", team.name)
+
+    manager.patch(resources.NAMESPACES, team.name, {"metadata": {"labels": {"batch": team.name}}})
+    eventually(
+        lambda: manager.create(JOBS, manifests.job("probe", team.name, queue=None), dryRun="All")["spec"]["suspend"]
+    )
+    team.submit("inside", queue=None)
+    eventually(lambda: "No LocalQueue is named" in team.waiting_message("inside"))
+    manager.patch(JOBS, "inside", {"metadata": {"labels": {keys.QUEUE_NAME: "queue"}}}, team.name)
+    team.completes("inside")
+    assert (team.row("inside")["submitter"], team.row("outside")) == ("admin", {})
+
+
+def _metadata(labels=(), annotations=()):
+    return {"labels": dict(labels), "annotations": dict(annotations)}
+
+
+def test_refused_on_create(team, manager):
+    equal = {keys.COMPLETIONS_EQUAL_PARALLELISM: "true"}
+    for labels, annotations, spec, path in [
+        ({keys.QUEUE_NAME: "Not_A_Name"}, {}, {}, f"metadata.labels[{keys.QUEUE_NAME}]"),
+        ({keys.PREBUILT_WORKLOAD: "Not_A_Name"}, {}, {}, f"metadata.labels[{keys.PREBUILT_WORKLOAD}]"),
+        ({}, {keys.PREBUILT_WORKLOAD: "a b"}, {}, f"metadata.annotations[{keys.PREBUILT_WORKLOAD}]"),
+        ({keys.MAX_EXECUTION_TIME: "0"}, {}, {}, keys.MAX_EXECUTION_TIME),
+        ({keys.MAX_EXECUTION_TIME: "1h"}, {}, {}, keys.MAX_EXECUTION_TIME),
+        ({}, {keys.MIN_PARALLELISM: "3"}, {"parallelism": 3}, keys.MIN_PARALLELISM),
+        ({}, {keys.COMPLETIONS_EQUAL_PARALLELISM: "yes"}, {}, "must be true or false"),
+        ({}, equal, {}, "only for an Indexed job"),
+        ({}, equal, {"completionMode": "Indexed", "completions": 2}, "spec.completions"),
+    ]:
+        job = manifests.job("train", team.name, labels=labels, **spec)
+        job["metadata"]["annotations"] = annotations
+        with refusal(403, path):
+            manager.create(JOBS, job)
+
+
+def test_refused_while_running(team, manager):
+    team.queue()
+    job = manifests.job("train", team.name, "sleep infinity", parallelism=2, completions=2, completionMode="Indexed")
+    job["metadata"]["annotations"] = {keys.MIN_PARALLELISM: "1"}
+    manager.create(JOBS, job)
+    eventually(lambda: not team.job("train")["spec"]["suspend"])
+    for change, path in [
+        ({"metadata": _metadata({keys.QUEUE_NAME: "other"})}, keys.QUEUE_NAME),
+        ({"metadata": _metadata({keys.QUEUE_NAME: None})}, keys.QUEUE_NAME),
+        ({"metadata": _metadata({keys.PRIORITY_CLASS: "high"})}, keys.PRIORITY_CLASS),
+        ({"metadata": _metadata({keys.MAX_EXECUTION_TIME: "5"})}, keys.MAX_EXECUTION_TIME),
+        ({"metadata": _metadata(annotations={keys.PREBUILT_WORKLOAD: "w"})}, keys.PREBUILT_WORKLOAD),
+        ({"metadata": _metadata(annotations={keys.COMPLETIONS_EQUAL_PARALLELISM: "true"})}, "while the job is running"),
+        ({"spec": {"parallelism": 3}}, "spec.parallelism"),
+    ]:
+        with refusal(403, path):
+            manager.patch(JOBS, "train", change, team.name)
+
+
+def test_while_waiting_labels_can_change_but_not_all_can_go(team, manager):
+    def relabel(labels):
+        manager.patch(JOBS, "train", {"metadata": {"labels": labels}}, team.name)
+
+    team.queue({"cpu": 0}, name="default")
+    team.submit("train", queue="default", labels={keys.PRIORITY_CLASS: "low"})
+    relabel({keys.QUEUE_NAME: "other", keys.PRIORITY_CLASS: "high", keys.MAX_EXECUTION_TIME: "5"})
+    eventually(lambda: (team.workload("train") or {}).get("spec", {}).get("maximumExecutionTimeSeconds") == 5)
+    assert team.workload("train")["spec"]["queueName"] == "other"
+    for key in (keys.QUEUE_NAME, keys.PRIORITY_CLASS):
+        with refusal(403, f"{key}]: cannot be removed"):
+            relabel({key: None})

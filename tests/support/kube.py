@@ -1,5 +1,8 @@
 """A user's view of a cluster. It shares no code with the hub's own client."""
 
+from contextlib import contextmanager
+
+import pytest
 import requests
 
 
@@ -42,7 +45,9 @@ class Kube:
         return response
 
     def may(self, verb, group, resource, namespace=""):
-        spec = {"resourceAttributes": {"verb": verb, "group": group, "resource": resource, "namespace": namespace}}
+        resource, _, subresource = resource.partition("/")
+        attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+        spec = {"resourceAttributes": attributes | {"namespace": namespace}}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         return self.request("POST", path, {"spec": spec}).json()["status"]["allowed"]
 
@@ -80,3 +85,11 @@ def condition(manifest, type_):
 
 def is_true(manifest, type_):
     return condition(manifest, type_).get("status") == "True"
+
+
+@contextmanager
+def refusal(code, text):
+    with pytest.raises(RefusedError) as raised:
+        yield
+    assert (raised.value.code, text in raised.value.message) == (code, True), raised.value.message
+    assert raised.value.status["reason"] == {403: "Forbidden", 422: "Invalid"}.get(code, raised.value.status["reason"])

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from hub.api.core import Taint, Tolerations
-from hub.api.model import IMMUTABLE, QUALIFIED_NAME, Model, Name, object_rules, rule, unchanged
+from hub.api.model import ATOMIC, IMMUTABLE, QUALIFIED_NAME, Model, Name, object_rules, rule, unchanged
 
 
 def _frozen_by_topology(field: str) -> str:
@@ -27,7 +27,7 @@ class ResourceFlavorSpec(Model):
         ),
     )
 
-    node_labels: Annotated[dict[str, str], Field(max_length=8)] | None = None
+    node_labels: Annotated[dict[str, str], Field(max_length=8), ATOMIC] | None = None
     """Labels of the flavor's nodes. Pods that are charged to the flavor get them as their nodeSelector."""
     node_taints: Annotated[list[Taint], Field(max_length=8)] | None = None
     """Taints of the flavor's nodes. Only pods that tolerate them are given the flavor."""

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from hub.api.core import Conditions, LabelSelector
 from hub.api.model import (
+    ATOMIC,
     IMMUTABLE,
     UNIQUE,
     Int32,
@@ -131,7 +132,7 @@ class CommonClusterQueueSpec(Model):
     """The quota. A workload that requests a resource which no group covers is never admitted."""
     queueing_strategy: Literal["StrictFIFO", "BestEffortFIFO"] = "BestEffortFIFO"
     """Under StrictFIFO a workload that does not fit blocks those behind it."""
-    namespace_selector: LabelSelector | None = None
+    namespace_selector: Annotated[LabelSelector, ATOMIC] | None = None
     """The namespaces that may use the queue. {} selects all; unset selects none."""
     preemption: Preemption = Preemption()
     stop_policy: StopPolicy = "None"

@@ -13,10 +13,9 @@ _SMALLEST_WEIGHT = Fraction(1, 10**9)
 
 def cluster_queue(manifest: Json) -> Problems:
     spec = manifest.get("spec") or {}
-    yield from _groups(spec)
-    yield from _weight(spec)
+    yield from quotas(spec)
     yield from fields.selector(spec.get("namespaceSelector") or {}, "spec.namespaceSelector")
-    for quota, path in _quotas(spec):
+    for quota, path in _entries(spec):
         if "lendingLimit" not in quota:
             continue
         if not spec.get("cohortName"):
@@ -33,9 +32,8 @@ def cluster_queue(manifest: Json) -> Problems:
 
 def cohort(manifest: Json) -> Problems:
     spec = manifest.get("spec") or {}
-    yield from _groups(spec)
-    yield from _weight(spec)
-    for quota, path in _quotas(spec):
+    yield from quotas(spec)
+    for quota, path in _entries(spec):
         for limit in ("borrowingLimit", "lendingLimit"):
             if limit in quota and not spec.get("parentName"):
                 yield Problem(f"{path}.{limit}", "needs a parentName")
@@ -57,7 +55,13 @@ def resource_flavor(manifest: Json) -> Problems:
     yield from fields.repeats(pairs, "repeats the key and effect of an earlier taint")
 
 
-def _quotas(spec: Json) -> list[tuple[Json, str]]:
+def quotas(spec: Json) -> Problems:
+    """What the scheduler cannot work without, in a ClusterQueue or a Cohort."""
+    yield from _groups(spec)
+    yield from _weight(spec)
+
+
+def _entries(spec: Json) -> list[tuple[Json, str]]:
     return [
         entry
         for group, group_path in each(spec, "resourceGroups", "spec")
@@ -85,7 +89,7 @@ def _groups(spec: Json) -> Problems:
         yield from fields.repeats(entries, f"a {what} can be listed only once, in one group")
         if len(entries) > _MOST_IN_ALL:
             yield Problem("spec.resourceGroups", f"must have at most {_MOST_IN_ALL} {what}s in all")
-    for quota, path in _quotas(spec):
+    for quota, path in _entries(spec):
         for field in ("nominalQuota", "borrowingLimit", "lendingLimit"):
             if field in quota:
                 yield from fields.non_negative(quota[field], f"{path}.{field}")

@@ -44,6 +44,8 @@ def warnings(new: Json, old: Json | None) -> list[str]:
     found = [warning for warning in unused.warnings(convert(new, STORED)) if warning not in known]
     if _is_beta_workload(new) and new["spec"].get("priorityClassName") and not new["spec"].get("priorityClassSource"):
         found.append(unused.warning("spec.priorityClassName", "it is stored only with a priorityClassSource"))
+    if new["kind"] == "ClusterQueue" and {"admissionChecks", "admissionChecksStrategy"} <= new.get("spec", {}).keys():
+        found.append(unused.warning("spec.admissionChecksStrategy", "spec.admissionChecks replaces it"))
     return found
 
 

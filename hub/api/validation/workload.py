@@ -5,6 +5,7 @@ from hub.api.model import Json
 from hub.api.validation import fields
 from hub.api.validation.fields import Problem, Problems, each
 
+_QUANTITY_FIELDS = ("requests", "limits", "overhead", "sizeLimit", "resourceUsage")
 _TOPOLOGY_FIELDS = ("topologyAssignment", "delayedTopologyRequest")
 
 
@@ -117,13 +118,13 @@ def _comparable(admission: Json) -> object:
 
 
 def _meaning(value: object, *, holds_quantities: bool = False) -> object:
-    """Typed clients add empty objects and respell quantities as they write an object back. That is no change."""
+    """Typed clients add or drop zero values and respell quantities as they write an object back. That is no change."""
     if isinstance(value, list):
         return [_meaning(item) for item in value]
     if not isinstance(value, dict):
         return fields.value_of(str(value)) if holds_quantities else value
     inner = {
-        field: _meaning(item, holds_quantities=holds_quantities or field in ("requests", "limits", "resourceUsage"))
+        field: _meaning(item, holds_quantities=holds_quantities or field in _QUANTITY_FIELDS)
         for field, item in value.items()
     }
-    return {field: item for field, item in inner.items() if item not in (None, {}, [])}
+    return {field: item for field, item in inner.items() if item and (field, item) != ("protocol", "TCP")}
