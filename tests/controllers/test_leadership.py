@@ -26,18 +26,14 @@ def test_killed_again_and_again_during_100_jobs_every_job_completes_and_ran_once
         sql("UPDATE hub.lease SET expires_at = now()")
         hub.start()
 
-    for number, name in enumerate(names):
-        team.submit(name, f"sleep {rng.choice([0, 1, 2])}")
-        if number in (0, 20, 60):
-            crash()
-    kills = 3
-    while completed() < len(names):
-        target = transitions() + rng.randint(1, 40)
-        eventually(lambda target=target: transitions() >= target or completed() == len(names))
+    for submitted in range(10, 101, 10):
+        for name in names[submitted - 10 : submitted]:
+            team.submit(name, f"sleep {rng.choice([0, 1, 2])}")
+        target = transitions() + rng.randint(0, 20)
+        eventually(lambda target=target, submitted=submitted: transitions() >= target or completed() == submitted)
         crash()
-        kills += 1
+    eventually(lambda: completed() == len(names), 120)
 
-    assert kills >= 5
     assert team.started_pods() == names
     assert manager.list(PODS, team.name) == []
     outcomes = sql("SELECT outcome, count(*) FROM report.attempts WHERE namespace = %s GROUP BY 1", team.name)
