@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test unit lint format bench generate pin
+.PHONY: demo test unit lint format bench bench-scheduler generate pin
 
 demo: .venv/installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
@@ -25,6 +25,9 @@ format: .venv/dev-installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.dispatch $(ARGS)
+
+bench-scheduler: .venv/installed
+	$(BIN)/python -m benchmarks.scheduler
 
 generate: .venv/installed
 	$(BIN)/python -m hub.install.worker_role > deploy/worker-role.yaml

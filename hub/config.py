@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -18,10 +18,10 @@ from pydantic.alias_generators import to_camel
 from hub.errors import ConfigError
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = r"(\d{1,9}(?:\.\d+)?)(ns|us|µs|ms|s|m|h)"
+_DURATION_PART = r"(\d{1,7}(?:\.\d+)?)(ns|us|µs|ms|s|m|h)"
 
 
-def _duration(value: object) -> timedelta:
+def duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
     text = str(value)
@@ -30,67 +30,105 @@ def _duration(value: object) -> timedelta:
     return timedelta(seconds=sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, text)))
 
 
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Duration = Annotated[timedelta, BeforeValidator(duration)]
+_Span = Annotated[Duration, Field(gt=timedelta())]
 _LabelValue = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]
-_Quantity = Annotated[
+Quantity = Annotated[
     str,
     BeforeValidator(str),
     Field(max_length=64, pattern=r"^[+-]?[0-9]*\.?[0-9]+([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"),
 ]
 
 
-class _Section(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True)
 
 
-class MultiKueue(_Section):
+class MultiKueue(Section):
     origin: _LabelValue | None = None
     gc_interval: Duration = timedelta(minutes=1)
     kubeconfig_directory: Path = Path("/etc/multikueue/kubeconfigs")
 
 
-class Transformation(_Section):
+class Transformation(Section):
     input: str
     strategy: Literal["Retain", "Replace"] = "Retain"
     multiply_by: str | None = None
-    outputs: dict[str, _Quantity] = {}
+    outputs: dict[str, Quantity] = {}
 
 
-class ResourceRules(_Section):
+class ResourceRules(Section):
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
 
 
-class _Requirement(_Section):
+class _Requirement(Section):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] = ()
 
 
-class NamespaceSelector(_Section):
+class NamespaceSelector(Section):
     match_labels: dict[str, str] = {}
     match_expressions: tuple[_Requirement, ...] = ()
 
 
-class Metrics(_Section):
+class Metrics(Section):
     enable_cluster_queue_resources: bool = False
 
 
-class SnapshotSize(_Section):
+class SnapshotSize(Section):
     max_count: Annotated[int, Field(ge=0, le=500)] = 10
 
 
-class QueueVisibility(_Section):
+class QueueVisibility(Section):
     cluster_queues: SnapshotSize = SnapshotSize()
     update_interval_seconds: Annotated[float, Field(gt=0, le=86400)] = 5
 
 
-class FeatureGates(_Section):
+class RequeuingStrategy(Section):
+    timestamp: Literal["Eviction", "Creation"] = "Eviction"
+    backoff_limit_count: Annotated[int, Field(ge=0)] | None = None
+    backoff_base_seconds: Annotated[int, Field(ge=0, lt=2**31)] = 60
+    backoff_max_seconds: Annotated[int, Field(ge=0, lt=2**31)] = 3600
+
+
+class WaitForPodsReady(Section):
+    enable: bool = True
+    timeout: _Span = timedelta(minutes=30)
+    recovery_timeout: Duration | None = None
+    block_admission: bool = False
+    requeuing_strategy: RequeuingStrategy = RequeuingStrategy()
+
+
+class FairSharing(Section):
+    enable: bool = True
+    preemption_strategies: Annotated[
+        tuple[Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"], ...], Field(min_length=1, max_length=2)
+    ] = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
+
+
+class AdmissionFairSharing(Section):
+    usage_half_life_time: Duration = timedelta(hours=168)
+    usage_sampling_interval: _Span = timedelta(minutes=5)
+    resource_weights: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
+
+
+class WorkloadRetention(Section):
+    after_finished: Duration | None = None
+
+
+class Retention(Section):
+    workloads: WorkloadRetention = WorkloadRetention()
+
+
+class FeatureGates(Section):
     queue_visibility: Annotated[bool, Field(alias="QueueVisibility")] = False
+    disable_wait_for_pods_ready: Annotated[bool, Field(alias="DisableWaitForPodsReady")] = False
     local_queue_metrics: Annotated[bool, Field(alias="LocalQueueMetrics")] = True
 
 
-class Config(_Section):
+class Config(Section):
     api_version: Literal["config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1beta2"] | None = None
     kind: Literal["Configuration"] | None = None
     namespace: Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")] = "kueue-system"
@@ -100,7 +138,16 @@ class Config(_Section):
     resources: ResourceRules = ResourceRules()
     metrics: Metrics = Metrics()
     queue_visibility: QueueVisibility = QueueVisibility()
+    wait_for_pods_ready: WaitForPodsReady = WaitForPodsReady()
+    fair_sharing: FairSharing | None = None
+    admission_fair_sharing: AdmissionFairSharing = AdmissionFairSharing()
+    object_retention_policies: Retention = Retention()
     feature_gates: FeatureGates = FeatureGates()
+
+    @property
+    def patience(self) -> WaitForPodsReady | None:
+        enabled = self.wait_for_pods_ready.enable and not self.feature_gates.disable_wait_for_pods_ready
+        return self.wait_for_pods_ready if enabled else None
 
 
 _HTTP = "use --http-address"
@@ -123,15 +170,8 @@ _NO_EFFECT = {
         "integrations.podOptions multiKueue.externalFrameworks",
         _UNSUPPORTED: "tls.minVersion tls.cipherSuites tls.curvePreferences integrations.labelKeysToCopy "
         "metrics.customLabels metrics.localQueueMetrics "
-        "waitForPodsReady.enable waitForPodsReady.timeout waitForPodsReady.recoveryTimeout "
-        "waitForPodsReady.blockAdmission waitForPodsReady.requeuingStrategy.timestamp "
-        "waitForPodsReady.requeuingStrategy.backoffLimitCount "
-        "waitForPodsReady.requeuingStrategy.backoffBaseSeconds "
-        "waitForPodsReady.requeuingStrategy.backoffMaxSeconds "
-        "fairSharing.enable fairSharing.preemptionStrategies admissionFairSharing.usageHalfLifeTime "
-        "admissionFairSharing.usageSamplingInterval admissionFairSharing.resourceWeights "
         "resources.quotaCheckStrategy "
-        "resources.deviceClassMappings objectRetentionPolicies.workloads.afterFinished "
+        "resources.deviceClassMappings "
         "objectRetentionPolicies.workloads.afterDeactivatedByKueue multiKueue.workerLostTimeout "
         "multiKueue.dispatcherName multiKueue.incrementalDispatcherConfig.stepSize "
         "multiKueue.clusterProfile.accessProviders multiKueue.clusterProfile.credentialsProviders",
@@ -145,15 +185,26 @@ def load(path: Path | None) -> tuple[Config, list[str]]:
     if path is None:
         return Config(), []
     warnings: list[str] = []
+    document = read_document(path)
     try:
-        return Config.model_validate(_effective(_read(path), "", warnings)), warnings
-    except ValidationError as error:
-        problems = "; ".join(
-            f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors()
-        )
-        raise ConfigError(f"{path}: {problems}") from None
+        effective = _effective(document, "", warnings)
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
+    return validated(Config, effective, path), warnings
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validated(model: type[S], document: object, path: Path) -> S:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        problems = "; ".join(
+            f"{'.'.join(map(str, e['loc'])) or 'the file'}: {e['msg'].removeprefix('Value error, ')}"
+            for e in error.errors()
+        )
+        raise ConfigError(f"{path}: {problems}") from None
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -167,21 +218,27 @@ class _StrictLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _read(path: Path) -> object:
+def read_documents(path: Path) -> list[object]:
     try:
-        documents = [d for d in yaml.load_all(path.read_bytes(), _StrictLoader) if d is not None]
+        return [document for document in yaml.load_all(path.read_bytes(), _StrictLoader) if document is not None]
     except OSError as error:
-        raise ConfigError(f"cannot read the configuration: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise ConfigError(f"not valid YAML: {error}") from None
+        raise ConfigError(f"{path}: cannot read it: {error.strerror}") from None
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    except Exception as error:  # A tag such as !!bool makes the parser raise errors of any type.
+        raise ConfigError(f"{path}: not valid YAML: {error}") from None
+
+
+def read_document(path: Path) -> object:
+    documents = read_documents(path)
     if len(documents) > 1:
-        raise ConfigError(f"expected one YAML document, found {len(documents)}")
+        raise ConfigError(f"{path}: expected one YAML document, found {len(documents)}")
     return documents[0] if documents else {}
 
 
-def _paths(section: type[_Section], prefix: str = "") -> Iterator[str]:
+def _paths(section: type[Section], prefix: str = "") -> Iterator[str]:
     for field in section.model_fields.values():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, _Section):
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
             yield from _paths(field.annotation, f"{prefix}{field.alias}.")
         else:
             yield f"{prefix}{field.alias}"

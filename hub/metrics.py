@@ -45,7 +45,19 @@ EVICTED = PerQueue(Counter, "evicted_workloads_total", "Evictions.", _BY_CAUSE)
 QUOTA_WAIT = PerQueue(Histogram, "quota_reserved_wait_time_seconds", "From queueing to quota.", _BY_CLASS)
 ADMISSION_WAIT = PerQueue(Histogram, "admission_wait_time_seconds", "From queueing to admission.", _BY_CLASS, 16)
 CHECKS_WAIT = PerQueue(Histogram, "admission_checks_wait_time_seconds", "From quota to admission.", _BY_CLASS)
+READY_WAIT = PerQueue(Histogram, "ready_wait_time_seconds", "From queueing until the pods are ready.", _BY_CLASS)
+START_WAIT = PerQueue(Histogram, "admitted_until_ready_wait_time_seconds", "From admission until they are.", _BY_CLASS)
 
+PREEMPTED = Counter(f"{PREFIX}preempted_workloads_total", "Preemptions.", ("preempting_cluster_queue", "reason", *ROLE))
+COHORT_ADMITTED = Counter(
+    f"{PREFIX}cohort_subtree_admitted_workloads_total", "Admissions below a cohort.", ("cohort", *_BY_CLASS, *ROLE)
+)
+READY_UNTIL_EVICTED = Histogram(
+    f"{PREFIX}pods_ready_to_evicted_time_seconds",
+    "How long the pods had been ready at an eviction.",
+    ("cluster_queue", "reason", "underlying_cause", *ROLE),
+    buckets=_waits(),
+)
 EVICTED_ONCE = Counter(
     f"{PREFIX}evicted_workloads_once_total",
     "Workloads evicted, each counted once for a reason.",
@@ -64,8 +76,13 @@ ADMISSION_ATTEMPT_DURATION = Histogram(
 
 
 def forget_cluster_queue(name: str) -> None:
-    for metric in (EVICTED_ONCE, EVICTION_LATENCY, *(twins.cluster for twins in _PER_QUEUE)):
+    for metric in (EVICTED_ONCE, EVICTION_LATENCY, READY_UNTIL_EVICTED, *(twins.cluster for twins in _PER_QUEUE)):
         metric.remove_by_labels({"cluster_queue": name})
+    PREEMPTED.remove_by_labels({"preempting_cluster_queue": name})
+
+
+def forget_cohort(name: str) -> None:
+    COHORT_ADMITTED.remove_by_labels({"cohort": name})
 
 
 def forget_local_queue(namespace: str, name: str) -> None:

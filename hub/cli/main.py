@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -100,6 +101,27 @@ def serve(
         raise ConfigError("no database is given; set HUB_DATABASE_URL or pass --database-url")
     https, http = Address.of("--https-address", https_address), Address.of("--http-address", http_address)
     uvloop.run(server.serve(server.Options(settings, kubeconfig, database_url, https, http)))
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+@app.command()
+def simulate(
+    queues: Annotated[
+        list[Path],
+        typer.Option("--filename", "-f", metavar="FILE", help="Queues, flavors and cohorts. Can be repeated."),
+    ],
+    load: Annotated[Path, typer.Option(metavar="FILE", help="The workloads; see docs/scheduling.md.")],
+    config_file: ConfigFile = None,
+    output: Annotated[Output, typer.Option("--output", "-o")] = Output.TABLE,
+) -> None:
+    """Run the scheduler on a virtual clock, and report waits, usage and preemptions per queue."""
+    from hub.cli.simulate import simulate as run
+
+    run(queues, load, config_file, as_json=output is Output.JSON)
 
 
 def main() -> None:

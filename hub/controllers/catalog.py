@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Protocol, Self, TypeVar
 
-from hub.api import resources
+from hub.api import keys, resources
 from hub.api.declared import declared
 from hub.api.meta import Meta
 from hub.api.model import Json
@@ -23,8 +23,10 @@ from hub.jobs.request_rules import RequestRules
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.records import PriorityClass
+from hub.scheduling.cohorts import Forest
 from hub.scheduling.demand import Priorities
-from hub.scheduling.policy import Policy, resolve
+from hub.scheduling.policy import Policy
+from hub.scheduling.resolution import Declarations, resolve
 
 
 class _Object(Protocol):
@@ -36,7 +38,7 @@ T = TypeVar("T", bound=_Object)
 Listener = Callable[[Resource, Meta], None]
 
 SHAPING_REQUESTS = (resources.NAMESPACES, resources.LIMIT_RANGES, resources.RUNTIME_CLASSES)
-_QUEUES = (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES)
+_QUEUES = (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.COHORTS)
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
 
@@ -68,7 +70,7 @@ class Catalog:
         self.opened = asyncio.Event()
         self.manages_unlabelled = config.manage_jobs_without_queue_name
         self._manager = manager
-        self._charging = config.resources
+        self.config = config
         self._managed = _managed_namespaces(config)
         self._request_rules: dict[str, RequestRules] = {}
         self._informers: list[Informer[Any]] = []
@@ -108,7 +110,12 @@ class Catalog:
     @cached_property
     def policy(self) -> Policy:
         topologies = {topology.meta.name for topology in self.topologies}
-        return resolve(self.cluster_queues, self.local_queues, self.flavors, self.checks, self.configs, topologies)
+        queues = (self.cluster_queues, self.local_queues, self.flavors, self.cohorts)
+        return resolve(Declarations(*queues, self.checks, self.configs, topologies), self.config)
+
+    @cached_property
+    def forest(self) -> Forest:
+        return Forest(self.policy)
 
     @cached_property
     def priorities(self) -> Priorities:
@@ -137,7 +144,7 @@ class Catalog:
             ranges = sorted((r for r in self._limit_ranges if r.meta.namespace == namespace), key=lambda r: r.meta.name)
             limits = [item for limit_range in ranges for item in limit_range.value.get("limits") or ()]
             overheads = {runtime.meta.name: runtime.value for runtime in self._runtime_classes}
-            self._request_rules[namespace] = RequestRules(limits, overheads, self._charging)
+            self._request_rules[namespace] = RequestRules(limits, overheads, self.config.resources)
         return self._request_rules[namespace]
 
     def _watch(self, resource: Resource, parse: Callable[[Json], T]) -> Informer[T]:
@@ -147,7 +154,7 @@ class Catalog:
             if resource in SHAPING_REQUESTS:
                 self._request_rules.clear()
             elif not (resource in _QUEUES and old and new and _same_spec(old.meta, new.meta)):
-                for derived in ("policy", "priorities"):
+                for derived in ("policy", "forest", "priorities"):
                     vars(self).pop(derived, None)
             for listener in self._listeners:
                 listener(resource, subject.meta)
@@ -159,7 +166,8 @@ class Catalog:
 
 def _same_spec(old: Meta, new: Meta) -> bool:
     """The hub writes a busy queue's status every second, which is no reason to resolve all queues again."""
-    return (old.uid, old.generation, old.deleting) == (new.uid, new.generation, new.deleting)
+    before, after = ((m.uid, m.generation, m.deleting, m.annotations.get(keys.MIN_RUN_TIME)) for m in (old, new))
+    return before == after
 
 
 def _managed_namespaces(config: Config) -> Selector:

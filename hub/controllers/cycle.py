@@ -6,11 +6,9 @@ It makes no call to any cluster, so no cluster can slow it down.
 import asyncio
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from functools import cache
-from itertools import islice
 
 import structlog
 
@@ -20,20 +18,20 @@ from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox, News
 from hub.controllers.ledger import Ledger
 from hub.controllers.observer import Observer
-from hub.lifecycle import intake, transitions
-from hub.lifecycle.records import QUEUED, WAITING, Cause, Reservation, State, Workload
+from hub.lifecycle import deadlines, intake, transitions
+from hub.lifecycle.records import QUEUED, WAITING, Cause, State, Workload
 from hub.scheduling.demand import Priorities
-from hub.scheduling.line import Shape, shape_of
+from hub.scheduling.explanations import Explanations
+from hub.scheduling.outcomes import records_after
 from hub.scheduling.policy import Policy
-from hub.scheduling.scheduler import Admission, Snapshot, schedule
+from hub.scheduling.scheduler import Admission, Preemption, Refusal, Scheduler
 from hub.store.workloads import Change
 
 log = structlog.get_logger()
 
 _BATCH = 250
 _LONGEST_STRETCH_SECONDS = 0.01
-# When a reason changes, only this many workloads of a shape are rewritten. The rest follow as they move up.
-_WINDOW = 100
+_EXPLAIN_SECONDS = 1
 
 Committed = Callable[[Iterable[Key], list[Change]], None]
 """Told after each commit which workloads were looked at, and what changed."""
@@ -59,6 +57,10 @@ class Cycle:
         self._committed = committed
         self._policy = Policy({}, {})
         self._priorities: Priorities | None = None
+        self._scheduler = Scheduler(self._policy, ledger.board)
+        self._explanations = Explanations(ledger.board, ledger.latest)
+        self._explained_at = 0.0
+        self._next_cycle: asyncio.TimerHandle | None = None
         self._alarms: dict[Key, asyncio.TimerHandle] = {}
 
     async def run(self) -> None:
@@ -78,7 +80,9 @@ class Cycle:
         keys, rules = news.workloads, (self._catalog.policy, self._catalog.priorities)
         if rules != (self._policy, self._priorities):
             self._policy, self._priorities = rules
+            self._scheduler = Scheduler(self._policy, self._ledger.board)
             news.everything = True
+        self._ledger.board.changes.room |= news.room
         if news.everything or news.namespaces:
             known = (*(workload.key for workload in self._ledger), *self._observer.unfinished_jobs())
             keys |= {key: None for key in known if news.everything or key.namespace in news.namespaces}
@@ -106,8 +110,8 @@ class Cycle:
             workload = intake.new_workload(_new_id(), source)
         seen = self._observer.observe(workload, self._policy)
         following = transitions.step(workload, seen, now)
-        if seen.object and intake.must_adopt(following, seen.object, is_new=known is None):
-            return intake.adopt(following, seen.object, _new_id(), now)
+        if seen.object and intake.must_adopt(following, seen.object, seen.job, is_new=known is None):
+            return intake.adopt(following, seen.object, seen.job, _new_id(), now)
         return None if following == known else following
 
     def _set_aside(self, key: Key, error: Exception, now: datetime) -> None:
@@ -120,55 +124,69 @@ class Cycle:
         if alarm := self._alarms.pop(key, None):
             alarm.cancel()
         workload = self._ledger.latest(key)
-        if workload and (due := transitions.wakes_at(workload)):
+        # A deadline that has passed was put off because the worker cannot be seen, and its return is news.
+        if workload and (due := deadlines.wakes_at(workload, self._catalog.config.patience)) and due > now:
             seconds = (due - now).total_seconds()
             self._alarms[key] = asyncio.get_running_loop().call_later(seconds, self._inbox.workload_changed, key)
 
     async def _schedule(self, arrivals: Collection[Key]) -> None:
-        admissions, refusals = await self._decide()
+        board = self._ledger.board
+        self._explanations.outdate(board.changes.lines | board.changes.holdings)
+        decisions = await self._decide()
         now = datetime.now(UTC)
-        for admission in admissions:
-            workload, queue = self._ledger.latest(admission.key), admission.queue
-            assert workload
-            check = queue.multikueue.name if queue.multikueue else None
-            reservation = Reservation(_new_id(), queue.name, admission.assignments, now, check)
-            self._ledger.stage(transitions.admit(workload, reservation, admission.worker, _new_id()), now)
-        if refusals:
-            self._explain(refusals, arrivals, now)
+        for decision in decisions:
+            for workload in records_after(decision, self._existing, _new_id, now):
+                self._ledger.stage(workload, now)
+                self._set_alarm(workload.key, now)
+        self._explain(arrivals, now)
+        # What was admitted may be what another workload can now reclaim, and what was evicted may have stopped.
+        for key in (holder.key for d in decisions if isinstance(d, Preemption) for holder, _ in d.victims):
+            self._inbox.workload_changed(key)
+        if board.changes:
+            self._inbox.wake()
+        waits = [_EXPLAIN_SECONDS] if self._explanations.has_work else []
+        due = self._scheduler.wakes_at
+        if self._next_cycle:
+            self._next_cycle.cancel()
+        if seconds := [*waits, *([(due - now).total_seconds()] if due else [])]:
+            self._next_cycle = asyncio.get_running_loop().call_later(min(seconds), self._inbox.wake)
 
-    async def _decide(self) -> tuple[list[Admission], dict[Shape, Cause]]:
-        admissions: list[Admission] = []
-        refusals: dict[Shape, Cause] = {}
+    async def _decide(self) -> list[Admission | Preemption]:
+        decisions: list[Admission | Preemption] = []
+        refusing: set[str] = set()
         began = paused = time.monotonic()
-        for decision in schedule(
-            Snapshot(self._policy, self._ledger.line, self._ledger.tallies, cache(self._observer.room))
-        ):
-            if isinstance(decision, Admission):
-                admissions.append(decision)
+        for decision in self._scheduler.cycle(cache(self._observer.room), datetime.now(UTC)):
+            if isinstance(decision, Refusal):
+                refusing.add(decision.shape.cluster_queue)
             else:
-                refusals[decision.shape] = decision.cause
-            if len(admissions) == _BATCH:
+                decisions.append(decision)
+            if len(decisions) == _BATCH:
                 self._inbox.wake()
                 break
-            # The lease and the webhooks share this event loop. Nothing but the cycle changes the line.
+            # The lease and the webhooks share this event loop. Nothing but the cycle changes the board.
             if time.monotonic() - paused > _LONGEST_STRETCH_SECONDS:
                 await asyncio.sleep(0)
                 paused = time.monotonic()
-        if admissions or refusals:
-            labels = ("success" if admissions else "inadmissible", *metrics.ROLE.values())
+        self._explanations.outdate(refusing)
+        if decisions or refusing:
+            admitted = any(isinstance(decision, Admission) for decision in decisions)
+            labels = ("success" if admitted else "inadmissible", *metrics.ROLE.values())
             metrics.ADMISSION_ATTEMPTS.labels(*labels).inc()
             metrics.ADMISSION_ATTEMPT_DURATION.labels(*labels).observe(time.monotonic() - began)
-        return admissions, refusals
+        return decisions
 
-    def _explain(self, refusals: Mapping[Shape, Cause], arrivals: Collection[Key], now: datetime) -> None:
-        heads = [place.key for shape in refusals for place in islice(self._ledger.line.places(shape), _WINDOW)]
-        unexplained = [key for key in arrivals if (w := self._ledger.latest(key)) and w.cause == QUEUED]
-        for key in (*heads, *unexplained):
-            workload = self._ledger.latest(key)
-            assert workload
-            cause = refusals.get(shape_of(workload), workload.cause)
-            if cause != workload.cause:
-                self._ledger.stage(replace(workload, cause=cause), now)
+    def _explain(self, arrivals: Collection[Key], now: datetime) -> None:
+        keys = [key for key in arrivals if (workload := self._ledger.latest(key)) and workload.cause == QUEUED]
+        if time.monotonic() >= self._explained_at + _EXPLAIN_SECONDS:
+            keys += self._explanations.next_pass()
+            self._explained_at = time.monotonic()
+        for workload in self._explanations.rewritten(keys, self._scheduler):
+            self._ledger.stage(workload, now)
+
+    def _existing(self, key: Key) -> Workload:
+        workload = self._ledger.latest(key)
+        assert workload
+        return workload
 
     async def _commit(self, looked_at: Collection[Key]) -> None:
         changes = await self._ledger.commit(self._policy)

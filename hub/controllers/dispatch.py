@@ -73,9 +73,9 @@ class Dispatcher:
             self.queue.add_after(workload.key, 0.5)
             return
         resource = job.kind.resource
-        steering = {assignment.pod_set: assignment.steering for assignment in workload.reservation.assignments}
+        grants = workload.reservation.grants()
         try:
-            created = await self._session.cluster.create(resource, remote_copy(job, self._origin, attempt.id, steering))
+            created = await self._session.cluster.create(resource, remote_copy(job, self._origin, attempt.id, grants))
         except ConflictError:
             # The first try of this very create may have landed although its answer did not.
             found = await self._session.cluster.get(resource, job.meta.key)

@@ -11,7 +11,8 @@ from hub.controllers.work_queue import WorkQueue
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.kube.patches import without_finalizer
-from hub.scheduling.policy import TERMINATING, check_rules, flavor_names
+from hub.scheduling.policy import TERMINATING
+from hub.scheduling.resolution import check_rules, flavor_names
 from hub.store.lease import Lease
 
 # What frees an object changes all the time, and few objects are ever being deleted, so those are polled.

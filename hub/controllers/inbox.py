@@ -14,6 +14,7 @@ class News:
     workers: set[str] = field(default_factory=set)
     namespaces: set[str] = field(default_factory=set)
     everything: bool = False
+    room: bool = False
 
 
 class Inbox:
@@ -36,10 +37,14 @@ class Inbox:
 
     def worker_changed(self, name: str) -> None:
         self._news.workers.add(name)
-        self.wake()
+        self.room_changed()
 
     def namespace_changed(self, name: str) -> None:
         self._news.namespaces.add(name)
+        self.wake()
+
+    def room_changed(self) -> None:
+        self._news.room = True
         self.wake()
 
     def everything_changed(self) -> None:

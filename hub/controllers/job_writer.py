@@ -1,4 +1,7 @@
-"""Makes each job on the manager show its run: suspended while it waits, then its progress and result."""
+"""Makes each job on the manager follow its record: suspended while it waits, and running once it may.
+
+A job that runs on a worker also gets its progress and result from there.
+"""
 
 from datetime import UTC, datetime
 
@@ -6,10 +9,14 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.connections import Connections
+from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.submissions import Submissions
 from hub.controllers.work_queue import WorkQueue
+from hub.errors import ClusterError, NotFoundError
+from hub.jobs.constraints import Steering
 from hub.jobs.job import Job
+from hub.jobs.start import start
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing
 from hub.lifecycle.records import WAITING, Attempt, State, Workload
@@ -26,12 +33,14 @@ class JobWriter:
         submissions: Submissions,
         ledger: Ledger,
         connections: Connections,
+        inbox: Inbox,
         lease: Lease,
     ) -> None:
         self._manager = manager
         self._submissions = submissions
         self._ledger = ledger
         self._connections = connections
+        self._inbox = inbox
         self.queue: WorkQueue[Key] = WorkQueue("job write", self._write, lease, 16)
 
     async def _write(self, key: Key) -> None:
@@ -39,14 +48,19 @@ class JobWriter:
         job = self._submissions.job_of(workload) if workload else None
         if workload is None or job is None or job.result or job.meta.deleting:
             return
+        attempt = workload.attempt
         if workload.state in WAITING or workload.state is State.ADMITTED:
             await self._show_waiting(workload, job)
-        elif workload.attempt and (workload.state is State.RUNNING or workload.final_status):
-            await self._show_run(workload, workload.attempt, job)
+        elif attempt and attempt.is_local and workload.state is State.STOPPING:
+            await self._suspend(job)
+        elif attempt and attempt.is_local and workload.state is State.RUNNING:
+            await self._run_here(workload, attempt, job)
+        elif attempt and (workload.state is State.RUNNING or workload.final_status):
+            await self._show_run(workload, attempt, await self._start(workload, attempt, job))
 
     async def _show_waiting(self, workload: Workload, job: Job) -> None:
-        if not job.suspended:
-            job = await self._set_running(job, None)
+        job = await self._suspend(job)
+        job = await self._edit(job, job.as_submitted())
         if job.managed_by != keys.MULTIKUEUE:
             return  # Its status belongs to the manager's own controller.
         status = job.kind.idle(job.manifest(), datetime.now(UTC))
@@ -57,9 +71,17 @@ class JobWriter:
         if has_run or (workload.state in WAITING and self.queue.has_waited(workload.key, _PROGRESS_SECONDS)):
             await self._write_status(job, status)
 
+    async def _run_here(self, workload: Workload, attempt: Attempt, job: Job) -> None:
+        try:
+            started = await self._start(workload, attempt, job)
+            if started is not job and started.suspended:
+                raise ClusterError(f"a webhook kept it suspended; the hub needs `skip` on webhooks.{keys.HUB}", 403)
+        except ClusterError as error:
+            if not error.refused or isinstance(error, NotFoundError):
+                raise
+            self._inbox.refused(attempt.id, f"The manager did not start the job: {error}")
+
     async def _show_run(self, workload: Workload, attempt: Attempt, job: Job) -> None:
-        if job.running_attempt != attempt.id and not job.suspended_by_user:
-            job = await self._set_running(job, attempt.id)
         if workload.final_status:
             await self._write_status(job, job.kind.conclusion(job.manifest(), workload.final_status, datetime.now(UTC)))
             return
@@ -70,9 +92,34 @@ class JobWriter:
             if status != job.status() and self.queue.has_waited(workload.key, _PROGRESS_SECONDS):
                 await self._write_status(job, status)
 
-    async def _set_running(self, job: Job, attempt: str | None) -> Job:
-        changes = job.kind.control_patch(suspend=attempt is None)
-        return await self._patch(job, changes | {"metadata": {"annotations": {keys.ATTEMPT: attempt}}})
+    async def _start(self, workload: Workload, attempt: Attempt, job: Job) -> Job:
+        if job.running_attempt == attempt.id or job.suspended_by_user or attempt.id in self._inbox.refusals:
+            return job
+        if attempt.is_local:
+            job = await self._suspend(job)
+        grants = workload.reservation.grants() if workload.reservation else {}
+        if not attempt.is_local:
+            grants = {name: (pods, Steering()) for name, (pods, _) in grants.items()}
+        manifest = job.as_submitted()
+        start(job.kind, manifest, attempt.id, grants)
+        return await self._edit(job, manifest)
+
+    async def _suspend(self, job: Job) -> Job:
+        if job.suspended:
+            return job
+        return await self._patch(
+            job, job.kind.control_patch(suspend=True) | {"metadata": {"annotations": {keys.ATTEMPT: None}}}
+        )
+
+    async def _edit(self, job: Job, wanted: Json) -> Job:
+        current = job.manifest()
+        if not (changes := replacing(current, wanted)):
+            return job
+        templates = [[role.template for role in job.kind.roles(manifest)] for manifest in (current, wanted)]
+        started = {field: None for field in job.kind.start_marks if field in job.status()}
+        if started and templates[0] != templates[1]:
+            job = await self._patch(job, {"status": started}, "status")
+        return await self._patch(job, changes)
 
     async def _write_status(self, job: Job, status: Json) -> None:
         await self._patch(job, {"status": replacing(job.status(), status)}, "status")

@@ -9,19 +9,19 @@ from collections.abc import Collection, Iterator
 from datetime import datetime
 
 from hub.api.resources import Key
-from hub.lifecycle.records import State, Workload
-from hub.scheduling.line import Line
+from hub.lifecycle.records import Workload
+from hub.scheduling.board import Board
 from hub.scheduling.policy import Policy
-from hub.scheduling.tally import Tallies
 from hub.store import workloads
 from hub.store.database import Database
 from hub.store.lease import Lease
 from hub.store.queues import replace_cluster_queues
+from hub.store.recent_use import load_recent_use, save_recent_use
 from hub.store.workloads import Change
 
 
 class Ledger:
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, board: Board) -> None:
         self._lease = lease
         self._committed: dict[Key, Workload] = {}
         self._staged: dict[Key, Workload] = {}
@@ -29,15 +29,17 @@ class Ledger:
         self.policy = Policy({}, {})
         """What the committed records were decided against."""
         # These include what is staged.
-        self.line = Line()
-        self.tallies = Tallies()
+        self.board = board
+        self.tallies = board.tallies
         self._by_worker: dict[str, dict[Key, Workload]] = defaultdict(dict)
         self._by_attempt: dict[str, Workload] = {}
 
     async def load(self, database: Database) -> None:
+        async with database.transaction() as transaction:
+            self.board.recent_use.by_queue = await load_recent_use(transaction)
         async for workload in workloads.load_open(database):
             self._committed[workload.key] = workload
-            self._index(workload)
+            self._index(None, workload)
 
     def get(self, key: Key) -> Workload | None:
         return self._committed.get(key)
@@ -57,20 +59,19 @@ class Ledger:
 
     def stage(self, workload: Workload, now: datetime) -> None:
         old = self.latest(workload.key)
-        if old:
-            self._unindex(old)
-        if not workload.closed:
-            self._index(workload)
+        self._index(old, None if workload.closed else workload)
         self._staged[workload.key] = workload
         self._changes.append(Change(old, workload, now))
 
     async def commit(self, policy: Policy) -> list[Change]:
         changes, self._changes = self._changes, []
-        if changes or policy is not self.policy:
+        recent_use = self.board.recent_use
+        if changes or recent_use.unsaved or policy is not self.policy:
             async with self._lease.transaction() as transaction:
                 if policy is not self.policy:
                     await replace_cluster_queues(transaction, policy.cluster_queues.values())
                 await workloads.save(transaction, changes)
+                await save_recent_use(transaction, recent_use)
         for key, workload in self._staged.items():
             if workload.closed:
                 self._committed.pop(key, None)
@@ -80,18 +81,11 @@ class Ledger:
         self.policy = policy
         return changes
 
-    def _index(self, workload: Workload) -> None:
-        if workload.state is State.PENDING:
-            self.line.add(workload)
-        if workload.attempt:
-            self._by_worker[workload.attempt.worker][workload.key] = workload
-            self._by_attempt[workload.attempt.id] = workload
-        self.tallies.count(workload, 1)
-
-    def _unindex(self, workload: Workload) -> None:
-        if workload.state is State.PENDING:
-            self.line.remove(workload)
-        if workload.attempt:
-            del self._by_worker[workload.attempt.worker][workload.key]
-            self._by_attempt.pop(workload.attempt.id, None)
-        self.tallies.count(workload, -1)
+    def _index(self, old: Workload | None, new: Workload | None) -> None:
+        self.board.replace(old, new)
+        if old and old.attempt:
+            del self._by_worker[old.attempt.worker][old.key]
+            self._by_attempt.pop(old.attempt.id, None)
+        if new and new.attempt:
+            self._by_worker[new.attempt.worker][new.key] = new
+            self._by_attempt[new.attempt.id] = new

@@ -10,8 +10,9 @@ from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.submissions import Submissions
 from hub.jobs.job import Job
+from hub.jobs.kind import Activity
 from hub.lifecycle.connection import WorkerKind
-from hub.lifecycle.observation import Observation, Remote
+from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.records import Cause, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.demand import demand_of
@@ -60,7 +61,10 @@ class Observer:
         demand, problem = demand_of(job, seen, self._catalog.priorities, self._catalog.request_rules(namespace))
         way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
         obstacle = self._name_taken(workload) or problem or way.obstacle
-        return Observation(job, seen, demand, replace(way, obstacle=obstacle), self._remote(workload))
+        remote, way = self._remote(workload), replace(way, obstacle=obstacle)
+        return Observation(
+            job, seen, demand, way, remote, _activity(workload, source, remote), self._catalog.config.patience
+        )
 
     def room(self, worker: str) -> Room | str:
         link = self._connections.link(worker)
@@ -84,10 +88,26 @@ class Observer:
 
     def _remote(self, workload: Workload) -> Remote:
         attempt = workload.attempt
+        if attempt and attempt.is_local:
+            job = self._submissions.job_of(workload)
+            # A job that is not suspended may make a pod at any moment.
+            pods = job.activity().pods + (not job.suspended) if job and workload.live_attempt else 0
+            return Remote(Reach.CONNECTED, None, pods, self._inbox.refusals.get(attempt.id))
         link = self._connections.link(attempt.worker) if attempt else None
         if attempt is None or link is None:
             return Remote()
         if link.session is None:
             return Remote(link.reach)
-        job, pods = link.session.job_of(workload), link.session.pods_of(workload)
-        return Remote(link.reach, job, len(pods), self._inbox.refusals.get(attempt.id))
+        job, pods = link.session.job_of(workload), len(link.session.pods_of(workload))
+        return Remote(link.reach, job, pods, self._inbox.refusals.get(attempt.id))
+
+
+def _activity(workload: Workload, source: Job | WorkloadObject, remote: Remote) -> Activity | None:
+    attempt = workload.live_attempt
+    if workload.reservation is None or (attempt and remote.reach is not Reach.CONNECTED):
+        return None
+    if attempt is None:
+        return source.activity()
+    started = isinstance(source, Job) and source.running_attempt == attempt.id
+    running = (source if started else None) if attempt.is_local else remote.job
+    return running.activity() if running else Activity()

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 
+import prometheus_client
 from prometheus_client import REGISTRY
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -46,6 +48,8 @@ class QueueMetrics(Collector):
             metrics.forget_cluster_queue(name)
         for key in self._counted.local_queues.keys() - policy.local_queues.keys():
             metrics.forget_local_queue(*key)
+        for name in self._counted.cohorts.keys() - policy.cohorts.keys():
+            metrics.forget_cohort(name)
         self._counted = policy
 
     def record(self, changes: Iterable[Change]) -> None:
@@ -53,33 +57,54 @@ class QueueMetrics(Collector):
             if old is None or new.cluster_queue not in self._counted.cluster_queues:
                 continue
             if new.reservation and not old.reservation:
-                waited = max(
-                    0.0, (at - (old.stop.at if old.stop and old.stop.at else new.submitted_at)).total_seconds()
-                )
-                for counter in (*self._series(metrics.QUOTA_RESERVED, new), *self._series(metrics.ADMITTED, new)):
-                    counter.inc()
-                for histogram in (*self._series(metrics.QUOTA_WAIT, new), *self._series(metrics.ADMISSION_WAIT, new)):
-                    histogram.observe(waited)
-                for histogram in self._series(metrics.CHECKS_WAIT, new) if new.reservation.check else ():
-                    histogram.observe(0)
+                self._record_admission(new, at - (old.stop.at if old.stop and old.stop.at else new.submitted_at))
+            elif new.reservation and new.timing.pods_ready and old.timing.readiness_changed_at is None:
+                self._observe(metrics.READY_WAIT, new, at - new.queued_at)
+                self._observe(metrics.START_WAIT, new, at - new.reservation.reserved_at)
             elif new.state in FINISHED and old.state not in FINISHED:
-                for counter in self._series(metrics.FINISHED, new):
-                    counter.inc()
+                self._count(metrics.FINISHED, new)
             elif new.state is State.STOPPING and new.stop and new.stop.outcome is not Outcome.DELETED:
-                self._record_eviction(Change(old, new, at))
+                self._record_eviction(old, new, at)
 
-    def _record_eviction(self, change: Change) -> None:
-        old, new, at = change
-        assert old and new.stop and new.stop.at
-        reason, cause = new.stop.eviction
+    def _record_admission(self, workload: Workload, waited: timedelta) -> None:
+        assert workload.reservation
+        self._count(metrics.QUOTA_RESERVED, workload)
+        self._count(metrics.ADMITTED, workload)
+        self._observe(metrics.QUOTA_WAIT, workload, waited)
+        self._observe(metrics.ADMISSION_WAIT, workload, waited)
+        if workload.reservation.check:
+            self._observe(metrics.CHECKS_WAIT, workload, timedelta())
+        cohort = self._counted.cluster_queues[workload.reservation.cluster_queue].cohort
+        while cohort and cohort in self._counted.cohorts:
+            metrics.COHORT_ADMITTED.labels(cohort, *_last_labels(workload)).inc()
+            cohort = self._counted.cohorts[cohort].parent
+
+    def _record_eviction(self, old: Workload, new: Workload, at: datetime) -> None:
+        stop, role = new.stop, metrics.ROLE.values()
+        assert stop and stop.at
+        reason, cause = stop.eviction
         if old.state is not State.STOPPING:
-            for counter in self._series(metrics.EVICTED, new, reason, cause):
-                counter.inc()
-            if new.evictions[new.stop.cause.reason] == 1:
+            self._count(metrics.EVICTED, new, reason, cause)
+            if new.evictions[stop.cause.reason] == 1:
                 metrics.EVICTED_ONCE.labels(new.cluster_queue, reason, cause, *_last_labels(new)).inc()
+            if stop.by:
+                metrics.PREEMPTED.labels(stop.by, stop.cause.reason, *role).inc()
+            if new.timing.pods_ready and (since := new.timing.readiness_changed_at):
+                metrics.READY_UNTIL_EVICTED.labels(new.cluster_queue, reason, cause, *role).observe(
+                    (at - since).total_seconds()
+                )
         elif old.reservation and not new.reservation:
-            latency = metrics.EVICTION_LATENCY.labels(new.cluster_queue, reason, *metrics.ROLE.values())
-            latency.observe((at - new.stop.at).total_seconds())
+            metrics.EVICTION_LATENCY.labels(new.cluster_queue, reason, *role).observe((at - stop.at).total_seconds())
+
+    def _count(self, twins: metrics.PerQueue[prometheus_client.Counter], workload: Workload, *labels: str) -> None:
+        for counter in self._series(twins, workload, *labels):
+            counter.inc()
+
+    def _observe(
+        self, twins: metrics.PerQueue[prometheus_client.Histogram], workload: Workload, span: timedelta
+    ) -> None:
+        for histogram in self._series(twins, workload):
+            histogram.observe(max(0.0, span.total_seconds()))
 
     def _series(self, twins: metrics.PerQueue[metrics.M], workload: Workload, *labels: str) -> list[metrics.M]:
         namespace, name = local_queue = Key(workload.key.namespace, workload.demand.local_queue)
@@ -119,8 +144,8 @@ class QueueMetrics(Collector):
                 local_queue_verdict(entrance, self._catalog.policy.behind(entrance.meta.key)),
             )
             yield from gauges.local_queue_samples(key, active, entrance.status, tallies.of(key), finished[key])
-        parents = {cohort.meta.name: cohort.spec.parent_name for cohort in self._catalog.cohorts if cohort.spec}
-        yield from gauges.tree_samples(queues, parents)
+        fair = bool(self._catalog.policy.fair_strategies)
+        yield from gauges.tree_samples(self._catalog.forest, tallies, with_shares=fair)
 
 
 def _last_labels(workload: Workload) -> tuple[str, ...]:

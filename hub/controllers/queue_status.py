@@ -1,10 +1,10 @@
-"""Keeps the status of ClusterQueues and LocalQueues current."""
+"""Keeps the status of ClusterQueues, LocalQueues and Cohorts current."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-from hub.api.conditions import Verdict
 from hub.api.declared import Declared
 from hub.api.model import Json
 from hub.api.resources import Key
@@ -14,7 +14,8 @@ from hub.controllers.work_queue import WorkQueue
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.kube.patches import replacing
-from hub.scheduling.queue_status import flavor_usage, local_queue_verdict, refreshed
+from hub.scheduling.cohorts import Books, Node
+from hub.scheduling.queue_status import flavor_usage, local_queue_verdict, refreshed, share_status, use_status
 from hub.scheduling.tally import queues_of
 from hub.store.lease import Lease
 from hub.store.workloads import Change
@@ -29,30 +30,50 @@ class QueueStatus:
         self._catalog = catalog
         self._ledger = ledger
         self.queue: WorkQueue[Key] = WorkQueue("queue status write", self._write, lease, 4)
+        self.cohorts: WorkQueue[str] = WorkQueue("cohort status write", self._write_cohort, lease, 1)
 
     def refresh(self) -> None:
         for declared in (*self._catalog.cluster_queues, *self._catalog.local_queues):
             self.queue.add(declared.meta.key, urgent=False)
+        for cohort in self._catalog.cohorts:
+            self.cohorts.add(cohort.meta.name, urgent=False)
 
     def counted(self, changes: Iterable[Change]) -> None:
         for key in {key for old, new, _ in changes for w in (old, new) if w for key in queues_of(w)}:
             self.queue.add(key)
+            node = self._catalog.forest.queues.get(key.name) if not key.namespace else None
+            for cohort in node.lineage[1:] if node and self._catalog.policy.fair_strategies else ():
+                self.cohorts.add(cohort.name)
 
     async def _write(self, key: Key) -> None:
-        queues, tally = self._catalog.policy.cluster_queues, self._ledger.tallies.of(key)
-        if entrance := self._catalog.local_queues.get(key):
-            target = self._catalog.policy.behind(key)
-            usage = flavor_usage(target, tally, with_borrowed=False)
-            await self._show(self._catalog.local_queues, entrance, local_queue_verdict(entrance, target), usage)
-        elif declared := self._catalog.cluster_queues.get(key):
-            usage = flavor_usage(queues[key.name], tally, with_borrowed=True)
-            await self._show(self._catalog.cluster_queues, declared, queues[key.name].active, usage)
+        catalog, tally, now = self._catalog, self._ledger.tallies.of(key), datetime.now(UTC)
+        informer: Informer[Any] = catalog.local_queues if key.namespace else catalog.cluster_queues
+        if (seen := informer.get(key)) is None:
+            return
+        if key.namespace:
+            queue, use = catalog.policy.behind(key), self._ledger.board.recent_use.by_queue.get(key)
+            active, sharing = local_queue_verdict(seen, queue), use_status(use) if use else None
+        else:
+            queue = catalog.policy.cluster_queues[key.name]
+            active, sharing = queue.active, self._share(catalog.forest.queues[key.name])
+        usage = flavor_usage(queue, tally, with_borrowed=not key.namespace)
+        status = refreshed(seen.status, seen.meta.generation, active, tally, usage, now) | {"fairSharing": sharing}
+        await self._show(informer, seen, status, partial(self.queue.has_waited, key))
 
-    async def _show(self, informer: Informer[Any], seen: Declared[Any], active: Verdict, usage: list[Json]) -> None:
-        meta = seen.meta
-        tally = self._ledger.tallies.of(meta.key)
-        changes = replacing(
-            seen.status, refreshed(seen.status, meta.generation, active, tally, usage, datetime.now(UTC))
-        )
-        if changes and ("conditions" in changes or self.queue.has_waited(meta.key, _COUNTS_SECONDS)):
-            informer.wrote(await self._manager.patch(informer.resource, meta, {"status": changes}, "status"))
+    async def _write_cohort(self, name: str) -> None:
+        seen, node = self._catalog.cohorts.named(name), self._catalog.forest.cohorts.get(name)
+        if seen and node:
+            status = seen.status | {"fairSharing": self._share(node)}
+            await self._show(self._catalog.cohorts, seen, status, partial(self.cohorts.has_waited, name))
+
+    def _share(self, node: Node) -> Json | None:
+        if not self._catalog.policy.fair_strategies:
+            return None
+        return share_status(Books.of(self._ledger.tallies, node), node)
+
+    async def _show(
+        self, informer: Informer[Any], seen: Declared[Any], status: Json, has_waited: Callable[[float], bool]
+    ) -> None:
+        changes = replacing(seen.status, status)
+        if changes and ("conditions" in changes or has_waited(_COUNTS_SECONDS)):
+            informer.wrote(await self._manager.patch(informer.resource, seen.meta, {"status": changes}, "status"))

@@ -38,6 +38,7 @@ from hub.controllers.worker_status import WorkerStatus
 from hub.controllers.workload_writer import WorkloadWriter
 from hub.kube.client import Cluster
 from hub.lifecycle.records import WAITING
+from hub.scheduling.board import Board
 from hub.scheduling.policy import Policy
 from hub.store.database import Database
 from hub.store.lease import Lease
@@ -59,13 +60,13 @@ class Term:
         self._catalog = catalog
         self._lease = lease
         self._inbox = inbox = Inbox()
-        self._ledger = ledger = Ledger(lease)
+        self._ledger = ledger = Ledger(lease, Board(config.admission_fair_sharing))
         self._submissions = submissions = Submissions(manager, inbox)
         self._connections = connections = Connections()
         self._credentials = Credentials(manager, config, connections.poke)
         self._worker_status = WorkerStatus(manager, catalog, connections, lease)
         self._workload_writer = WorkloadWriter(manager, catalog, submissions, ledger, inbox, lease)
-        self._job_writer = JobWriter(manager, submissions, ledger, connections, lease)
+        self._job_writer = JobWriter(manager, submissions, ledger, connections, inbox, lease)
         self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, lease)
         self._queue_status = QueueStatus(manager, catalog, ledger, lease)
         self._finalizers = Finalizers(manager, catalog, ledger, lease)
@@ -100,6 +101,8 @@ class Term:
             tasks.create_task(self._connections.run(self._links))
             tasks.create_task(self._cycle.run())
             tasks.create_task(self._repeat())
+            tasks.create_task(self._queue_status.cohorts.run())
+            tasks.create_task(self._workload_writer.rewording.run())
             for actor in (
                 self._workload_writer,
                 self._job_writer,
@@ -121,6 +124,9 @@ class Term:
             scheduler.add_job(self._collector.request_all, "interval", seconds=self._gc_seconds)
         if self._snapshots.size:
             scheduler.add_job(self._snapshots.refresh, "interval", seconds=self._snapshot_seconds)
+        # For each LocalQueue's recent usage, which decays without any change to a workload.
+        sampling = self._catalog.config.admission_fair_sharing.usage_sampling_interval
+        scheduler.add_job(self._queue_status.refresh, "interval", seconds=sampling.total_seconds())
         scheduler.start()
         try:
             await asyncio.Future()

@@ -5,7 +5,7 @@ A session is never mended. When a watch breaks it is closed, and the next one li
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn, Self
@@ -24,7 +24,7 @@ from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.connection import WorkerKind
 from hub.lifecycle.records import Workload
-from hub.scheduling.room import Node, Room, as_placed
+from hub.scheduling.room import Node, Plan, Room, as_placed
 
 _PROBE_SECONDS = 10
 
@@ -112,7 +112,7 @@ class WorkerSession:
         if (cached := self.jobs[job.kind.resource.kind].get(job.meta.key)) and cached.meta.uid == job.meta.uid:
             self._deleted.add(job.meta.uid)
 
-    def room(self, sent: Iterable[Workload]) -> Room:
+    def room(self, sent: Collection[Workload]) -> Room:
         """What is free, less the pods of `sent` that are on no node yet."""
         unbound: Counter[PodSet] = Counter()
         for workload in sent:
@@ -121,9 +121,17 @@ class WorkerSession:
                 for pod_set in as_placed(workload.demand.pod_sets, workload.reservation.assignments):
                     unbound[replace(pod_set, count=0)] += max(0, pod_set.count - bound)
                     bound = max(0, bound - pod_set.count)
-        room = Room(self._nodes, self._used)
+        by_key = {workload.key: workload for workload in sent}
+        room = Room(self._nodes, self._used, lambda key: self._taken_by(by_key[key]))
         room.hold([replace(pod_set, count=count) for pod_set, count in unbound.items()])
         return room
+
+    def _taken_by(self, workload: Workload) -> Plan:
+        taken: Plan = defaultdict(Counter)
+        for pod in self.pods_of(workload):
+            if pod.node:
+                taken[pod.node].update(dict(pod.requests))
+        return taken
 
     async def _probe(self) -> NoReturn:
         """A frozen worker keeps its watches open and silent."""
@@ -140,14 +148,14 @@ class WorkerSession:
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:
-            self._inbox.wake()
+            self._inbox.room_changed()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.node:
             self._used[old.node].subtract(dict(old.requests))
         if new and new.node:
             self._used[new.node].update(dict(new.requests))
-        if old and new is None:
-            self._inbox.wake()
-            if old.attempt and not self._pods.lookup(old.attempt):
-                self._inbox.attempt_changed(old.attempt)
+        if (old.node if old else None) != (new.node if new else None):
+            self._inbox.room_changed()
+        if old and old.attempt and not self._pods.lookup(old.attempt):
+            self._inbox.attempt_changed(old.attempt)

@@ -15,7 +15,7 @@ from hub.controllers.work_queue import WorkQueue
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.connection import ConnectionReason
-from hub.scheduling.policy import config_name
+from hub.scheduling.resolution import config_name
 from hub.store.lease import Lease
 
 

@@ -1,8 +1,9 @@
 """Makes each Workload object on the manager say what the hub has committed."""
 
+import asyncio
 from datetime import UTC, datetime
 
-from hub.api import conditions, keys
+from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key
 from hub.controllers.catalog import Catalog
@@ -21,7 +22,9 @@ from hub.store.lease import Lease
 
 # Most short waits end before they are worth a write, and the numbers in a reason change all the time.
 _FIRST_REASON_SECONDS = 0.5
-_NEW_MESSAGE_SECONDS = 5
+_NEW_MESSAGE_SECONDS = 2
+_NEW_MESSAGES_PER_SECOND = 5
+_READINESS_SECONDS = 1
 
 
 class WorkloadWriter:
@@ -34,12 +37,15 @@ class WorkloadWriter:
         self._ledger = ledger
         self._inbox = inbox
         self.queue: WorkQueue[Key] = WorkQueue("Workload write", self._write, lease, 16)
+        self.rewording: WorkQueue[Key] = WorkQueue("Workload write", self._reword, lease, 1)
 
     async def _write(self, key: Key) -> None:
         workload, seen = self._ledger.get(key), self._submissions.objects.get(key)
         if workload is None or (seen and seen.source_uid != workload.source_uid):
             if seen and seen.meta.deleting:
                 await self._let_go(seen)
+            elif seen and workload is None:
+                await self._expire(seen)
             return
         try:
             await self._reconcile(workload, seen)
@@ -64,6 +70,8 @@ class WorkloadWriter:
         else:
             if job and (changes := self._spec_changes(workload.demand, job, seen)):
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
+            if workload.timing.deactivation and seen.active:
+                seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"spec": {"active": False}}))
             seen = await self._write_status(workload, seen)
             if workload.state in FINISHED:
                 await self._let_go(seen)
@@ -77,25 +85,60 @@ class WorkloadWriter:
         value = self._catalog.priorities.values.get(source) if source else None
         if new_class or (seen.priority_class == source and seen.predates(value) and demand.priority == value):
             changes = projection.priority_changes(demand)
-        wanted = (demand.local_queue, job.pod_sets(), projection.max_seconds(job))
+        wanted = (demand.local_queue, job.pod_sets(), demand.max_seconds)
         if not seen.has_admission and (seen.local_queue, seen.pod_sets, seen.max_seconds) != wanted:
             changes["spec"] = changes.get("spec", {}) | projection.job_spec(demand, job)
         return changes
 
     async def _write_status(self, workload: Workload, seen: WorkloadObject) -> WorkloadObject:
-        waiting = workload.state in WAITING
-        if not workload.job_kind and ((waiting and seen.has_admission) or seen.result):
-            return seen  # Someone else's word, which the cycle takes over.
-        old = seen.status()
-        new = projection.workload_status(workload, old, seen.meta.generation, datetime.now(UTC))
+        old, new = seen.status(), self._status(workload, seen)
         if new == old:
             return seen
-        if waiting and not seen.has_admission:
-            seconds = _NEW_MESSAGE_SECONDS if _reason(new) == _reason(old) else _FIRST_REASON_SECONDS
-            if not self.queue.has_waited(workload.key, seconds):
+        if workload.state in WAITING and not seen.has_admission:
+            if _without_messages(new) == _without_messages(old):
+                self.rewording.add(workload.key)
                 return seen
-        changes = {"status": replacing(old, new)}
+            if not self.queue.has_waited(workload.key, _FIRST_REASON_SECONDS):
+                return seen
+        elif _without(new, "PodsReady") == _without(old, "PodsReady") and not self.queue.has_waited(
+            workload.key, _READINESS_SECONDS
+        ):
+            return seen
+        return await self._patch_status(seen, new)
+
+    async def _reword(self, key: Key) -> None:
+        """A new message for the same reason. These share one slow lane, however long the line is."""
+        workload = self._ledger.get(key)
+        seen = self._submissions.object_of(workload) if workload and workload.state in WAITING else None
+        if workload is None or seen is None:
+            return
+        if (new := self._status(workload, seen)) != seen.status() and self.rewording.has_waited(
+            key, _NEW_MESSAGE_SECONDS
+        ):
+            await self._patch_status(seen, new)
+            await asyncio.sleep(1 / _NEW_MESSAGES_PER_SECOND)
+
+    def _status(self, workload: Workload, seen: WorkloadObject) -> Json:
+        if not workload.job_kind and ((workload.state in WAITING and seen.has_admission) or seen.result):
+            return seen.status()  # Someone else's word, which the cycle takes over.
+        with_readiness, now = self._catalog.config.patience is not None, datetime.now(UTC)
+        return projection.workload_status(
+            workload, seen.status(), seen.meta.generation, now, with_readiness=with_readiness
+        )
+
+    async def _patch_status(self, seen: WorkloadObject, status: Json) -> WorkloadObject:
+        changes = {"status": replacing(seen.status(), status)}
         return self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes, "status"))
+
+    async def _expire(self, seen: WorkloadObject) -> None:
+        """Its job stays, and so does its history in Postgres."""
+        retention = self._catalog.config.object_retention_policies.workloads.after_finished
+        if retention is not None and (finished_at := seen.finished_at()):
+            seconds = (finished_at + retention - datetime.now(UTC)).total_seconds()
+            if seconds > 0:
+                self.queue.add_after(seen.meta.key, seconds)
+            else:
+                await self._manager.delete(WORKLOADS, seen.meta)
 
     async def _let_go(self, seen: WorkloadObject) -> None:
         if seen.held:
@@ -106,5 +149,9 @@ class WorkloadWriter:
         return WorkloadObject.of(manifest)
 
 
-def _reason(status: Json) -> str | None:
-    return (conditions.find(status.get("conditions", ()), "QuotaReserved") or {}).get("reason")
+def _without(status: Json, type_: str) -> Json:
+    return status | {"conditions": [c for c in status.get("conditions", ()) if c["type"] != type_]}
+
+
+def _without_messages(status: Json) -> Json:
+    return status | {"conditions": [c | {"message": ""} for c in status.get("conditions", ())]}

@@ -88,11 +88,9 @@ def calls_to_the_hub(endpoint: Endpoint, authority: bytes) -> list[tuple[Resourc
         ),
     ]
     kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in KINDS]
-    spec_or_workload_status = _changing("?spec")
-    spec_or_workload_status["expression"] += (
-        " || request.kind.kind == 'Workload' && request.?subResource.orValue('') == 'status'"
-    )
-    validating = [for_queued_jobs(VALIDATE_JOB), webhook("kinds", VALIDATE_KIND, kinds, spec_or_workload_status)]
+    relevant = _changing("?spec", f"metadata.?annotations[?'{keys.MIN_RUN_TIME}']")
+    relevant["expression"] += " || request.kind.kind == 'Workload' && request.?subResource.orValue('') == 'status'"
+    validating = [for_queued_jobs(VALIDATE_JOB), webhook("kinds", VALIDATE_KIND, kinds, relevant)]
     return [
         *((resources.CRDS, crd(kind, endpoint.client_config(CONVERT, authority))) for kind in KINDS),
         (resources.MUTATING_WEBHOOKS, new_object(resources.MUTATING_WEBHOOKS, NAME, webhooks=mutating)),

@@ -14,7 +14,7 @@ from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.api.resources import JOBS
 from hub.api.validation.fields import Problem, Problems
-from hub.jobs.kind import JobKind, Result, Role
+from hub.jobs.kind import Activity, JobKind, Result, Role
 from hub.jobs.manifest import annotation, positive_integer
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -32,6 +32,22 @@ def _roles(job: Json) -> Iterator[Role]:
 def _pods(spec: Json) -> int:
     parallelism: int = spec.get("parallelism", 1)
     return min(parallelism, int(spec.get("completions", parallelism)))
+
+
+def _resize(job: Json, role: str, pods: int) -> None:
+    job["spec"] |= {"parallelism": pods} | ({"completions": pods} if _keeps_equal(job) else {})
+
+
+def _activity(job: Json) -> Activity:
+    status, pods = job.get("status") or {}, _pods(job["spec"])
+    done = status.get("succeeded", 0)
+    uncounted = len((status.get("uncountedTerminatedPods") or {}).get("succeeded") or ())
+    spare = pods - max(0, job["spec"].get("completions", pods) - done)
+    return Activity(
+        pods=status.get("active", 0) + status.get("terminating", 0),
+        ready=status.get("ready", 0) + done + uncounted >= pods,
+        reclaimable=(("main", spare),) if pods > 1 and spare > 0 else (),
+    )
 
 
 def _problems(job: Json, old: Json | None) -> Problems:
@@ -129,6 +145,9 @@ BATCH_JOB = JobKind(
     own_controller="kubernetes.io/job-controller",
     roles=_roles,
     result=_result,
+    activity=_activity,
+    resize=_resize,
+    start_marks=("startTime",),
     local_fields=(("spec", "selector"), ("spec", "manualSelector"), ("spec", "ttlSecondsAfterFinished")),
     local_pod_labels=frozenset({"job-name", "controller-uid", "batch.kubernetes.io/controller-uid"}),
     progress=_progress,

@@ -61,6 +61,8 @@ class Steering:
     tolerations: tuple[Toleration, ...] = ()
 
     def __add__(self, other: "Steering") -> "Steering":
+        if not (other.node_labels or other.tolerations):
+            return self
         return Steering(
             tuple(dict.fromkeys(self.node_labels + other.node_labels)),
             tuple(dict.fromkeys(self.tolerations + other.tolerations)),

@@ -4,6 +4,7 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.jobs.kind import JobKind, descend
 from hub.jobs.manifest import annotation, label
+from hub.jobs.start import take_back
 
 DEFAULT_QUEUE = "default"
 
@@ -17,7 +18,13 @@ def hand_over(kind: JobKind, manifest: Json, *, for_workers: bool) -> None:
     control["suspend"] = True
     if for_workers and control.get("managedBy") in (None, kind.own_controller):
         control["managedBy"] = keys.MULTIKUEUE
-    # Copied from a job that was running, it would mark this one as suspended by its user.
+    # The manifest may be a copy of a job that was running.
+    take_back(kind, manifest)
+    _forget_attempt(manifest)
+
+
+def _forget_attempt(manifest: Json) -> None:
+    """Together with `suspend`, the annotation would mark the job as stopped by its user."""
     (manifest["metadata"].get("annotations") or {}).pop(keys.ATTEMPT, None)
 
 
@@ -27,6 +34,7 @@ def keep_suspended(kind: JobKind, manifest: Json, old: Json) -> bool:
     if control.get("suspend") or not kind.control_of(old).get("suspend") or control.get("managedBy") == keys.MULTIKUEUE:
         return False
     control["suspend"] = True
+    _forget_attempt(manifest)
     return True
 
 

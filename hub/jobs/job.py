@@ -11,8 +11,9 @@ from hub.api.encoding import encode
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.jobs.kind import JobKind, Result
+from hub.jobs.kind import Activity, JobKind, Result
 from hub.jobs.pod_sets import PodSetSpec
+from hub.jobs.start import take_back
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +42,24 @@ class Job:
         manifest: Json = orjson.loads(self.encoded)
         return manifest
 
+    def as_submitted(self) -> Json:
+        """A fresh copy, without what the hub changed in order to start it."""
+        manifest = self.manifest()
+        take_back(self.kind, manifest)
+        return manifest
+
+    def activity(self) -> Activity:
+        return self.kind.activity(self.manifest())
+
+    def sizes(self) -> dict[str, int]:
+        return {role.name: role.pods for role in self.kind.roles(self.manifest())}
+
     def status(self) -> Json:
         return self.manifest().get("status") or {}
 
     def pod_sets(self) -> tuple[PodSetSpec, ...]:
         """Without the labels that the API server generated for this very job."""
-        roles = list(self.kind.roles(self.manifest()))
+        roles = list(self.kind.roles(self.as_submitted()))
         for role in roles:
             labels = (role.template.get("metadata") or {}).get("labels") or {}
             for label in self.kind.local_pod_labels:

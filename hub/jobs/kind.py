@@ -27,6 +27,17 @@ class Result:
     message: str
 
 
+@dataclass(frozen=True, slots=True)
+class Activity:
+    """What a running job's pods are doing."""
+
+    pods: int = 0
+    """Those that exist and have not ended."""
+    ready: bool = False
+    reclaimable: tuple[tuple[str, int], ...] = ()
+    """By pod set: pods that have finished and will not be replaced."""
+
+
 @dataclass(frozen=True)
 class JobKind:
     resource: Resource
@@ -37,6 +48,11 @@ class JobKind:
     roles: Callable[[Json], Iterable[Role]]
     result: Callable[[Json], Result | None]
     """Reads a status."""
+    activity: Callable[[Json], Activity]
+    resize: Callable[[Json, str, int], None]
+    """Sets the number of pods of one pod set, in place."""
+    start_marks: tuple[str, ...]
+    """Fields of the status that must be cleared before a pod template can be edited."""
     local_fields: tuple[Path, ...]
     """Left out of a remote copy: what one cluster generated, and what would make the copy delete itself."""
     local_pod_labels: frozenset[str]

@@ -54,6 +54,7 @@ class PodSet:
     charges: tuple[tuple[str, int], ...]
     """What one pod takes of the quota."""
     constraints: Constraints = Constraints()
+    min_count: int | None = None
 
 
 _CONSTRAINTS = TypeAdapter(Constraints)
@@ -64,7 +65,9 @@ def measure(spec: PodSetSpec, rules: RequestRules) -> PodSet:
     try:
         pod_spec = spec.pod_spec
         requests, constraints = rules.requests(pod_spec), _CONSTRAINTS.validate_python(asdict(Constraints.of(pod_spec)))
-        pod_set = PodSet(spec.name, spec.count, rounded(requests), rounded(rules.charges(requests)), constraints)
+        pod_set = PodSet(
+            spec.name, spec.count, rounded(requests), rounded(rules.charges(requests)), constraints, spec.min_count
+        )
     except (AttributeError, KeyError, TypeError, ValidationError):
         # A Workload's template is opaque to the API server, so it can hold anything.
         raise InvalidObjectError(f"the template of pod set {spec.name} is not a valid pod template") from None

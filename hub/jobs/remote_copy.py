@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from hub.api import keys
 from hub.api.meta import new_object
 from hub.api.model import Json
-from hub.jobs.constraints import Steering
 from hub.jobs.job import Job
 from hub.jobs.kind import descend
+from hub.jobs.start import Grants, grant
 
 # A GitOps agent on the worker would take the copy for its own, and prune it.
 _GITOPS = (
@@ -26,13 +26,13 @@ _GITOPS = (
 
 
 def _carried(entries: Mapping[str, str]) -> dict[str, str]:
-    dropped = (*_GITOPS, keys.ATTEMPT, keys.RELEASED, keys.PREBUILT_WORKLOAD)
+    dropped = (*_GITOPS, keys.ATTEMPT, keys.BEFORE_START, keys.RELEASED, keys.PREBUILT_WORKLOAD)
     return {key: value for key, value in entries.items() if not key.startswith(dropped)}
 
 
-def remote_copy(job: Job, origin: str, attempt: str, steering: Mapping[str, Steering]) -> Json:
+def remote_copy(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
     kind, meta = job.kind, job.meta
-    copy = new_object(kind.resource, meta.name, meta.namespace, spec=job.manifest()["spec"])
+    copy = new_object(kind.resource, meta.name, meta.namespace, spec=job.as_submitted()["spec"])
     copy["metadata"]["labels"] = _carried(meta.labels) | {keys.ORIGIN: origin, keys.ATTEMPT: attempt}
     copy["metadata"]["annotations"] = _carried(meta.annotations) | {keys.PREBUILT_WORKLOAD: job.workload_key.name}
     for *parent, field in kind.local_fields:
@@ -44,16 +44,8 @@ def remote_copy(job: Job, origin: str, attempt: str, steering: Mapping[str, Stee
         for label in kind.local_pod_labels:
             labels.pop(label, None)
         labels[keys.ATTEMPT] = attempt
-        steer(role.template["spec"], steering.get(role.name, Steering()))
+    grant(kind, copy, grants)
     return copy
-
-
-def steer(pod_spec: Json, steering: Steering) -> None:
-    if steering.node_labels:
-        descend(pod_spec, ("nodeSelector",)).update(steering.node_labels)
-    for toleration in steering.tolerations:
-        if toleration.to_json() not in pod_spec.setdefault("tolerations", []):
-            pod_spec["tolerations"].append(toleration.to_json())
 
 
 def release_patch(job: Job) -> Json:

@@ -11,9 +11,6 @@ from hub.jobs.manifest import annotation, label, positive_integer
 
 _UNUSED_KEYS = {
     keys.PREBUILT_WORKLOAD: "the hub makes a Workload of its own for each job",
-    keys.MAX_EXECUTION_TIME: unused.NO_TIME_LIMIT,
-    keys.MIN_PARALLELISM: unused.NO_PARTIAL_ADMISSION,
-    keys.COMPLETIONS_EQUAL_PARALLELISM: unused.NO_PARTIAL_ADMISSION,
     f"{keys.KUEUE}/elastic-job": "a job whose size changes is stopped and queued again",
     f"{keys.KUEUE}/admission-gated-by": "the hub has no admission gates",
     f"{keys.KUEUE}/priority-boost": "edit the Workload's spec.priority instead",

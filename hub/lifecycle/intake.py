@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from hub.api import quantity
+from hub.api import keys, quantity
 from hub.jobs.job import Job
-from hub.lifecycle.records import WAITING, Assignment, Charge, Demand, Reservation, Workload
+from hub.lifecycle.records import MANAGER, WAITING, Assignment, Charge, Demand, Reservation, Workload
 from hub.lifecycle.transitions import admit, release
 from hub.lifecycle.workload_object import WorkloadObject
 
@@ -20,23 +20,31 @@ def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
         job_name=meta.name if job else None,
         submitter=job.submitter if job else None,
         submitted_at=meta.created_at,
+        queued_at=meta.created_at,
         arrival=int(meta.resource_version),
         demand=Demand(""),
         labels=meta.labels,
     )
 
 
-def must_adopt(workload: Workload, seen: WorkloadObject, *, is_new: bool) -> bool:
+def must_adopt(workload: Workload, seen: WorkloadObject, job: Job | None, *, is_new: bool) -> bool:
     """Whether the object shows an admission of which the database knows nothing.
 
     For a job, that is an attempt from before the database was lost. Starting another would run it twice.
     """
     if workload.state not in WAITING or not seen.has_admission:
         return False
-    return is_new and bool(seen.worker and seen.attempt) if workload.job_kind else True
+    return is_new and _attempt_shown(seen, job) is not None if workload.job_kind else True
 
 
-def adopt(workload: Workload, seen: WorkloadObject, reservation_id: str, now: datetime) -> Workload:
+def _attempt_shown(seen: WorkloadObject, job: Job | None) -> tuple[str, str] | None:
+    if job and seen.worker and seen.attempt:
+        return seen.worker, seen.attempt
+    runs_here = job and not job.suspended and job.managed_by != keys.MULTIKUEUE
+    return (MANAGER, job.running_attempt) if job and runs_here and job.running_attempt else None
+
+
+def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation_id: str, now: datetime) -> Workload:
     """Counts the object's admission against quota. An attempt that it names may well be running."""
     status = seen.status()
     assignments = tuple(
@@ -54,6 +62,5 @@ def adopt(workload: Workload, seen: WorkloadObject, reservation_id: str, now: da
     checks = (check["name"] for check in status.get("admissionChecks", ()) if check.get("podSetUpdates"))
     cluster_queue = status["admission"].get("clusterQueue", "")
     reservation = Reservation(reservation_id, cluster_queue, assignments, now, next(checks, None))
-    worker = seen.worker if workload.job_kind else None
-    adopted = admit(workload, reservation, worker, seen.attempt or "")
+    adopted = admit(workload, reservation, *(_attempt_shown(seen, job) or (None, "")))
     return release(adopted, adopted.attempt, now) if adopted.attempt else adopted

@@ -25,11 +25,11 @@ def notice_of(workload: Workload) -> Notice | None:
         return Notice(False, "Admitted", cause.message)
     if state is State.STOPPING and stop and stop.outcome is not Outcome.DELETED:
         by_user = stop.outcome is Outcome.SUSPENDED
-        return Notice(not by_user, "Stopped" if by_user else cause.reason, cause.message)
+        return Notice(not by_user, "Stopped" if by_user else "Preempted" if stop.by else cause.reason, cause.message)
     if state is State.FAILED:
         return Notice(True, "Failed", cause.message)
-    if state is State.INADMISSIBLE:
+    if state is State.INADMISSIBLE and cause.reason != "BackingOff":
         return Notice(True, "Inadmissible", cause.message, 1)
-    if state in WAITING and cause.reason in ("NoQuota", "NoWorker", "Blocked"):
+    if state in WAITING and cause.reason in ("NoQuota", "NoWorker", "Blocked", "Waiting"):
         return Notice(False, "Pending", cause.message, 5)
     return None

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from hub.config import WaitForPodsReady
 from hub.jobs.job import Job
+from hub.jobs.kind import Activity
 from hub.lifecycle.records import Cause, Demand
 from hub.lifecycle.workload_object import WorkloadObject
 
@@ -45,3 +47,6 @@ class Observation:
     """None when the job, or a Workload without one, is gone or going."""
     route: Route = Route()
     remote: Remote = Remote()
+    activity: Activity | None = None
+    """None while the pods cannot be seen."""
+    patience: WaitForPodsReady | None = None

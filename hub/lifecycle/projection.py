@@ -11,13 +11,13 @@ from hub.api.meta import new_object, timestamp
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS
 from hub.jobs.job import Job
-from hub.jobs.manifest import positive_integer
 from hub.jobs.pod_sets import PodSet
-from hub.lifecycle.records import FINISHED, Assignment, Demand, Reservation, State, Workload, eviction_reasons
+from hub.lifecycle.records import FINISHED, Assignment, Demand, Reservation, State, Timing, Workload, eviction_reasons
 from hub.lifecycle.workload_object import attempt_in
 
 _REQUEUED = {
     "Deactivated": "Reactivated",
+    "Preempted": "Preempted",
     "OnHold": "Reactivated",
     "ClusterQueueStopped": "ClusterQueueRestarted",
     "LocalQueueStopped": "LocalQueueRestarted",
@@ -49,15 +49,11 @@ def workload_manifest(workload: Workload, job: Job) -> Json:
     return manifest
 
 
-def max_seconds(job: Job) -> int | None:
-    return positive_integer(job.meta.labels.get(keys.MAX_EXECUTION_TIME))
-
-
 def job_spec(demand: Demand, job: Job) -> Json:
     return {
         "queueName": demand.local_queue or None,
         "podSets": [pod_set.to_json() for pod_set in job.pod_sets()],
-        "maximumExecutionTimeSeconds": max_seconds(job),
+        "maximumExecutionTimeSeconds": demand.max_seconds,
     }
 
 
@@ -71,7 +67,7 @@ def priority_changes(demand: Demand) -> Json:
     }
 
 
-def workload_status(workload: Workload, old: Json, generation: int, now: datetime) -> Json:
+def workload_status(workload: Workload, old: Json, generation: int, now: datetime, *, with_readiness: bool) -> Json:
     """The next status. An admission is cleared before another is set, so it can take two writes."""
     status = dict(old)
 
@@ -93,13 +89,18 @@ def workload_status(workload: Workload, old: Json, generation: int, now: datetim
         put("QuotaReserved", Verdict(True, "QuotaReserved", reserved))
         put("Admitted", Verdict(True, "Admitted", "The workload is admitted"))
         status.pop("resourceRequests", None)
-        if not workload.stop and has("Evicted"):
-            put("Evicted", Verdict(False, "QuotaReserved", reserved))
+        for type_ in filter(has, () if workload.stop else ("Evicted", "Preempted")):
+            put(type_, Verdict(False, "QuotaReserved", reserved))
+        reclaimable = [{"name": a.pod_set, "count": a.reclaimed} for a in reservation.assignments if a.reclaimed]
+        if reclaimable and workload.job_kind:
+            status["reclaimablePods"] = reclaimable
         if not workload.stop and (stopped := conditions.find(old.get("conditions", ()), "Requeued")):
             put("Requeued", _requeued(stopped["reason"]))
     else:
         status.pop("admission", None)
         status.pop("clusterName", None)
+        if workload.job_kind:
+            status.pop("reclaimablePods", None)
         if "admissionChecks" in old:
             status["admissionChecks"] = [_reset(check, now) for check in old["admissionChecks"]]
         status["resourceRequests"] = [_request(pod_set) for pod_set in workload.demand.pod_sets]
@@ -108,12 +109,39 @@ def workload_status(workload: Workload, old: Json, generation: int, now: datetim
             put("Admitted", Verdict(False, "NoReservation", "The workload has no reservation"))
     if (stop := workload.stop) and workload.state not in FINISHED:
         reason = stop.eviction[0]
-        put("Evicted", Verdict(True, reason, stop.cause.message))
+        put("Evicted", Verdict(True, stop.cause.reason if reason == "Deactivated" else reason, stop.cause.message))
+        if stop.by:
+            put("Preempted", Verdict(True, stop.cause.reason, stop.cause.message))
         in_line = workload.state is State.PENDING
         put("Requeued", _requeued(reason) if in_line else Verdict(False, reason, stop.cause.message))
+    if workload.state not in FINISHED:
+        if with_readiness and workload.job_kind and (reservation or has("PodsReady")):
+            put("PodsReady", _readiness(workload.timing, conditions.find(old.get("conditions", ()), "PodsReady")))
+        _show_timing(status, workload.timing)
     if workload.evictions:
         status["schedulingStats"] = {"evictions": [_evictions(*entry) for entry in sorted(workload.evictions.items())]}
     return status
+
+
+def _readiness(timing: Timing, shown: Json | None) -> Verdict:
+    if timing.pods_ready:
+        recovered = shown and shown["reason"] in ("WaitForRecovery", "Recovered")
+        return Verdict(True, "Recovered" if recovered else "Started", "All pods are ready or have succeeded")
+    return Verdict(
+        False, "WaitForRecovery" if timing.readiness_changed_at else "WaitForStart", "Not all pods are ready"
+    )
+
+
+def _show_timing(status: Json, timing: Timing) -> None:
+    requeue_at = {"requeueAt": timestamp(timing.requeue_at)} if timing.requeue_at else {}
+    shown = {
+        "requeueState": timing.timeouts and {"count": timing.timeouts} | requeue_at,
+        "accumulatedPastExecutionTimeSeconds": int(timing.ran_seconds),
+    }
+    for field, value in shown.items():
+        status.pop(field, None)
+        if value:
+            status[field] = value
 
 
 def _requeued(reason: str) -> Verdict:
@@ -135,24 +163,27 @@ def _request(pod_set: PodSet) -> Json:
 def _may_show(workload: Workload, old: Json) -> bool:
     """False while the object still shows an earlier attempt."""
     attempt = workload.live_attempt
-    return "admission" not in old or attempt is None or attempt_in(old) == attempt.id
+    if "admission" not in old or attempt is None or workload.reservation is None:
+        return True
+    return old["admission"] == _admission(workload.reservation) if attempt.is_local else attempt_in(old) == attempt.id
 
 
 def _waiting_reason(workload: Workload) -> str:
     """One of Kueue's reasons, which people's alerts match on. The record keeps the finer one."""
-    if workload.state is State.INADMISSIBLE:
+    reason = workload.cause.reason
+    if workload.state is State.INADMISSIBLE and reason != "BackingOff":
         return "Inadmissible"
-    return "OnHold" if workload.cause.reason == "OnHold" else "Pending"
+    return reason if reason in ("OnHold", "Waiting") else "Pending"
+
+
+def _admission(reservation: Reservation) -> Json:
+    assignments = [_assignment(assignment) for assignment in reservation.assignments]
+    return {"clusterQueue": reservation.cluster_queue, "podSetAssignments": assignments}
 
 
 def _placement(workload: Workload, reservation: Reservation, now: datetime) -> Json:
-    placement: Json = {
-        "admission": {
-            "clusterQueue": reservation.cluster_queue,
-            "podSetAssignments": [_assignment(assignment) for assignment in reservation.assignments],
-        }
-    }
-    if attempt := workload.live_attempt:
+    placement: Json = {"admission": _admission(reservation)}
+    if (attempt := workload.live_attempt) and not attempt.is_local:
         check = {
             "name": reservation.check,
             "state": "Ready",

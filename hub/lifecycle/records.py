@@ -1,6 +1,6 @@
 """What the hub has decided about a workload, as immutable values. Postgres holds exactly these."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
@@ -10,6 +10,7 @@ from hub.api.model import Json
 from hub.api.resources import Key
 from hub.jobs.constraints import Steering
 from hub.jobs.pod_sets import PodSet
+from hub.jobs.start import Grants
 
 
 class State(StrEnum):
@@ -52,6 +53,7 @@ class Outcome(StrEnum):
     DELETED = "deleted"
     SUSPENDED = "suspended"
     EVICTED = "evicted"
+    PREEMPTED = "preempted"
     LOST = "lost"
     """Something on the worker deleted or suspended the job."""
     REFUSED = "refused"
@@ -65,6 +67,11 @@ class Cause:
 
 
 _ON_WORKER = ("PlacementFailed", "RemoteJobDeleted", "EvictedOnWorker")
+PREEMPTIONS = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing", "InCohortFairSharing")
+PREEMPTING = "Preempting"
+UNREACHABLE = "WorkerUnreachable"
+MANAGER = "(manager)"
+"""The worker of an attempt that runs on the manager itself. No MultiKueueCluster can have this name."""
 QUEUED = Cause("Queued", "Waiting for its turn")
 
 
@@ -75,6 +82,8 @@ class Stop:
     outcome: Outcome
     cause: Cause
     at: datetime | None = None
+    by: str | None = None
+    """The ClusterQueue that preempted it."""
 
     @property
     def eviction(self) -> tuple[str, str]:
@@ -83,6 +92,10 @@ class Stop:
 
 def eviction_reasons(reason: str) -> tuple[str, str]:
     """The reason as Kueue would give it, and the finer cause. There, trouble on a worker is a check's retry."""
+    if reason in PREEMPTIONS:
+        return "Preempted", reason
+    if reason.startswith("DeactivatedDueTo"):
+        return "Deactivated", reason.removeprefix("DeactivatedDueTo")
     return ("AdmissionCheck", reason) if reason in _ON_WORKER else (reason, "")
 
 
@@ -100,6 +113,7 @@ class Demand:
     pod_sets: tuple[PodSet, ...] = ()
     priority: int = 0
     priority_class: PriorityClass | None = None
+    max_seconds: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +130,8 @@ class Assignment:
     count: int
     charges: tuple[Charge, ...]
     steering: Steering = Steering()
+    reclaimed: int = 0
+    """Pods that have finished for good, whose part of the charges is free again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,8 +143,17 @@ class Reservation:
     check: str | None = None
     """The MultiKueue AdmissionCheck through which the worker was chosen."""
 
-    def charges(self) -> Iterator[Charge]:
-        return (charge for assignment in self.assignments for charge in assignment.charges)
+    def held(self) -> dict[tuple[str, str], int]:
+        """By flavor and resource."""
+        total: dict[tuple[str, str], int] = {}
+        for a in self.assignments:
+            for charge in a.charges:
+                slot, freed = (charge.flavor, charge.resource), charge.amount * a.reclaimed // (a.count or 1)
+                total[slot] = total.get(slot, 0) + charge.amount - freed
+        return total
+
+    def grants(self) -> Grants:
+        return {assignment.pod_set: (assignment.count, assignment.steering) for assignment in self.assignments}
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +169,10 @@ class Attempt:
     outcome: Outcome | None = None
     message: str = ""
 
+    @property
+    def is_local(self) -> bool:
+        return self.worker == MANAGER
+
 
 @dataclass(frozen=True, slots=True)
 class Setback:
@@ -156,6 +185,19 @@ class Setback:
 
 
 @dataclass(frozen=True, slots=True)
+class Timing:
+    ran_seconds: float = 0
+    """How long its earlier admissions lasted."""
+    pods_ready: bool = False
+    readiness_changed_at: datetime | None = None
+    """None until the pods of this admission are first ready."""
+    timeouts: int = 0
+    requeue_at: datetime | None = None
+    deactivation: Cause | None = None
+    """The hub has deactivated it, and the Workload object does not show that yet."""
+
+
+@dataclass(frozen=True, slots=True)
 class Workload:
     id: str
     key: Key
@@ -165,6 +207,8 @@ class Workload:
     job_name: str | None
     submitter: str | None
     submitted_at: datetime
+    queued_at: datetime
+    """Its age in the line: the submission, or an eviction that sends it to the back."""
     arrival: int
     """Orders workloads that were created in the same second."""
     demand: Demand
@@ -180,6 +224,7 @@ class Workload:
     setbacks: tuple[Setback, ...] = ()
     evictions: Mapping[str, int] = field(default_factory=dict)
     """How often it had to stop, by reason."""
+    timing: Timing = Timing()
     final_status: Json | None = None
     ended_at: datetime | None = None
     closed: bool = False

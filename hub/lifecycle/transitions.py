@@ -5,31 +5,29 @@ a worker that cannot be seen changes nothing about work that may be running ther
 that may have started is over only when its job and its pods are seen to be gone.
 """
 
-from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
-from hub.jobs.kind import Result
+from hub.jobs.kind import Activity, Result
+from hub.lifecycle import deadlines
 from hub.lifecycle.backoff import delay_after
 from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.records import (
     ENDED,
     QUEUED,
+    UNREACHABLE,
     WAITING,
     Attempt,
     Cause,
-    Demand,
     Outcome,
     Reservation,
     Setback,
     State,
     Stop,
+    Timing,
     Workload,
 )
-
-_DELETED = Cause("Deleted", "It was deleted from the manager")
-_ON_HOLD = Cause("OnHold", "The job was suspended; set its suspend field to false to queue it again")
-_DEACTIVATED = Cause("Deactivated", "The workload is deactivated; set spec.active to true to queue it again")
+from hub.lifecycle.stops import DEACTIVATED, DELETED, manager_result, reason_to_stop, suspension_of
 
 
 def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
@@ -46,10 +44,43 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
         return replace(workload, attempt=replace(attempt, started_at=now))
     if workload.state is State.STOPPING:
         return _while_stopping(workload, seen, now)
-    if stop := _reason_to_stop(workload, seen):
-        evictions = Counter(workload.evictions) + Counter([stop.cause.reason])
-        return workload.moved(State.STOPPING, stop.cause, stop=replace(stop, at=now), evictions=dict(evictions))
+    if stop := reason_to_stop(workload, seen):
+        return evict(workload, stop, now)
+    if (updated := _with_activity(workload, seen.activity, now)) != workload:
+        return updated
+    if overdue := deadlines.overdue(workload, seen.patience if seen.activity else None, now):
+        keeps_place = seen.patience and seen.patience.requeuing_strategy.timestamp == "Creation"
+        moves_back = overdue[0].cause.reason == deadlines.PODS_READY_TIMEOUT and not keeps_place
+        queued_at = now if moves_back else workload.queued_at
+        return evict(replace(workload, timing=overdue[1], queued_at=queued_at), overdue[0], now)
     return _while_placed(workload, seen, now)
+
+
+def evict(workload: Workload, stop: Stop, now: datetime) -> Workload:
+    """It keeps its quota until it is seen to have stopped."""
+    reason = stop.cause.reason
+    return workload.moved(
+        State.STOPPING,
+        stop.cause,
+        stop=replace(stop, at=now),
+        evictions={**workload.evictions, reason: workload.evictions.get(reason, 0) + 1},
+        queued_at=now if stop.outcome is Outcome.LOST else workload.queued_at,
+    )
+
+
+def _with_activity(workload: Workload, activity: Activity | None, now: datetime) -> Workload:
+    if activity is None or workload.reservation is None:
+        return workload
+    timing, reservation = workload.timing, workload.reservation
+    if activity.ready != timing.pods_ready:
+        workload = replace(workload, timing=replace(timing, pods_ready=activity.ready, readiness_changed_at=now))
+    if reclaimable := dict(activity.reclaimable):
+        assignments = tuple(
+            replace(a, reclaimed=max(a.reclaimed, min(a.count, reclaimable.get(a.pod_set, 0))))
+            for a in reservation.assignments
+        )
+        workload = replace(workload, reservation=replace(reservation, assignments=assignments))
+    return workload
 
 
 def admit(workload: Workload, reservation: Reservation, worker: str | None, attempt_id: str) -> Workload:
@@ -58,7 +89,7 @@ def admit(workload: Workload, reservation: Reservation, worker: str | None, atte
     if worker:
         number = attempt.number + 1 if attempt else 1
         attempt = Attempt(attempt_id, number, worker, reservation.id, reservation.reserved_at)
-        message += f"; sending it to worker {worker}"
+        message += "" if attempt.is_local else f"; sending it to worker {worker}"
     return workload.moved(
         State.ADMITTED,
         Cause("Admitted", message),
@@ -74,25 +105,24 @@ def release(workload: Workload, attempt: Attempt, now: datetime) -> Workload:
     return workload.moved(State.RUNNING, _running_on(attempt), attempt=replace(attempt, started_at=now))
 
 
-def wakes_at(workload: Workload) -> datetime | None:
-    """When the record will change although nothing else has."""
-    if workload.state not in WAITING:
-        return None
-    return min((setback.until for setback in workload.setbacks if setback.until), default=None)
-
-
 def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Workload:
-    if result := _manager_result(workload, seen):
+    if result := manager_result(workload, seen):
         return _finish(workload, result, now)
     if seen.demand is None:
-        return workload.moved(State.DELETED, _DELETED, ended_at=now)
-    state, cause = _place_in_line(seen)
+        return workload.moved(State.DELETED, DELETED, ended_at=now)
+    timing = workload.timing
+    if seen.object and not seen.object.active:
+        timing = replace(timing, deactivation=None, timeouts=0, requeue_at=None)
+    elif timing.requeue_at and timing.requeue_at <= now:
+        timing = replace(timing, requeue_at=None)
+    state, cause = _place_in_line(workload.stop, timing, seen)
     if state is workload.state is State.PENDING and seen.route.cluster_queue == workload.cluster_queue:
         cause = workload.cause  # The scheduler's, which says more.
     return workload.moved(
         state,
         cause,
         demand=seen.demand,
+        timing=timing,
         cluster_queue=seen.route.cluster_queue,
         submitter=(seen.job.submitter if seen.job else None) or workload.submitter,
         labels=seen.job.meta.labels if seen.job else workload.labels,
@@ -100,29 +130,22 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
     )
 
 
-def _place_in_line(seen: Observation) -> tuple[State, Cause]:
-    if suspension := _suspension(seen):
-        return State.SUSPENDED, suspension
+def _place_in_line(stop: Stop | None, timing: Timing, seen: Observation) -> tuple[State, Cause]:
+    if suspension := timing.deactivation or suspension_of(seen):
+        by_the_hub = stop and stop.eviction[0] == DEACTIVATED.reason and stop.eviction[1]
+        why = f"{stop.cause.message}. {DEACTIVATED.message}" if stop and by_the_hub else suspension.message
+        return State.SUSPENDED, Cause(DEACTIVATED.reason if timing.deactivation else suspension.reason, why)
+    if timing.requeue_at:
+        message = f"Its pods were not ready in time; it queues again at {timing.requeue_at:%Y-%m-%d %H:%M:%S} UTC"
+        return State.INADMISSIBLE, Cause("BackingOff", message)
     if seen.route.obstacle:
         return State.INADMISSIBLE, seen.route.obstacle
     return State.PENDING, QUEUED
 
 
-def _suspension(seen: Observation) -> Cause | None:
-    if seen.object and not seen.object.active:
-        return _DEACTIVATED
-    return _ON_HOLD if seen.job and seen.job.suspended_by_user else None
-
-
-def _manager_result(workload: Workload, seen: Observation) -> Result | None:
-    """A result that someone other than the hub wrote on the manager."""
-    source = seen.job if workload.job_kind else seen.object
-    return source.result if source else None
-
-
 def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload | None:
-    if not workload.live_attempt:
-        result = _manager_result(workload, seen)
+    if not workload.live_attempt or workload.live_attempt.is_local:
+        result = manager_result(workload, seen)
         return _finish(workload, result, now) if result else None
     remote = seen.remote.job
     # Deleting a job kills its pods, which can fail it. That is no verdict on the job.
@@ -142,49 +165,7 @@ def _vacated(workload: Workload, stop: Stop, now: datetime) -> Workload:
     attempt = workload.attempt
     if attempt and workload.live_attempt:
         attempt = replace(attempt, ended_at=now, outcome=stop.outcome, message=stop.cause.message)
-    return replace(workload, attempt=attempt, reservation=None)
-
-
-def _reason_to_stop(workload: Workload, seen: Observation) -> Stop | None:
-    if seen.demand is None:
-        return Stop(Outcome.DELETED, _DELETED)
-    if suspension := _suspension(seen):
-        return Stop(Outcome.SUSPENDED, suspension)
-    if eviction := _eviction(workload, seen, seen.demand):
-        return Stop(Outcome.EVICTED, eviction)
-    attempt = workload.live_attempt
-    return _trouble_on_worker(attempt, seen) if attempt else None
-
-
-def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | None:
-    if _manager_result(workload, seen):
-        return Cause("FinishedOnManager", "Something else marked the job as finished on the manager")
-    if seen.object and seen.object.meta.deleting:
-        return Cause("WorkloadDeleted", "The job's Workload was deleted")
-    if demand.local_queue != workload.demand.local_queue:
-        return Cause("JobChanged", "The job was moved to another queue")
-    counts = [[pod_set.count for pod_set in d.pod_sets] for d in (demand, workload.demand)]
-    if workload.job_kind and demand.pod_sets and counts[0] != counts[1]:
-        return Cause("JobChanged", "The job's number of pods changed")
-    return seen.route.drain
-
-
-def _trouble_on_worker(attempt: Attempt, seen: Observation) -> Stop | None:
-    remote, worker = seen.remote, attempt.worker
-    if remote.refusal:
-        return Stop(Outcome.REFUSED, Cause("PlacementFailed", remote.refusal))
-    if remote.reach is Reach.UNREACHABLE and attempt.started_at is None:
-        return Stop(Outcome.REFUSED, Cause("PlacementFailed", f"Worker {worker} became unreachable"))
-    if remote.reach is not Reach.CONNECTED:
-        return None
-    if remote.job.meta.deleting if remote.job else attempt.started_at:
-        return Stop(Outcome.LOST, Cause("RemoteJobDeleted", f"The job was deleted on worker {worker}"))
-    if remote.job and remote.job.released and remote.job.suspended:
-        return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was suspended on worker {worker}"))
-    if remote.job and not remote.job.released and not remote.job.suspended:
-        message = f"Something on worker {worker} unsuspended the job before the hub released it"
-        return Stop(Outcome.REFUSED, Cause("PlacementFailed", message))
-    return None
+    return replace(workload, attempt=attempt, reservation=None, timing=deadlines.after_stop(workload, now))
 
 
 def _while_placed(workload: Workload, seen: Observation, now: datetime) -> Workload:
@@ -195,16 +176,22 @@ def _while_placed(workload: Workload, seen: Observation, now: datetime) -> Workl
     if attempt is None:
         return workload
     if workload.state is State.ADMITTED:
-        recorded = seen.object and (seen.object.worker, seen.object.attempt) == (attempt.worker, attempt.id)
-        return release(workload, attempt, now) if recorded and seen.remote.job else workload
+        return release(workload, attempt, now) if _may_start(attempt, seen) else workload
     if seen.remote.reach is Reach.UNREACHABLE:
         message = f"Worker {attempt.worker} cannot be reached; the job may still be running there"
-        return replace(workload, cause=Cause("WorkerUnreachable", message))
+        return replace(workload, cause=Cause(UNREACHABLE, message))
     return replace(workload, cause=_running_on(attempt)) if seen.remote.reach is Reach.CONNECTED else workload
 
 
+def _may_start(attempt: Attempt, seen: Observation) -> bool:
+    """The manager's Workload must show the attempt first, so that it can be found again without the database."""
+    if seen.object is None or attempt.is_local:
+        return bool(seen.object and seen.object.has_admission)
+    return (seen.object.worker, seen.object.attempt) == (attempt.worker, attempt.id) and seen.remote.job is not None
+
+
 def _running_on(attempt: Attempt) -> Cause:
-    return Cause("Started", f"Running on worker {attempt.worker}")
+    return Cause("Started", "Running on the manager" if attempt.is_local else f"Running on worker {attempt.worker}")
 
 
 def _while_stopping(workload: Workload, seen: Observation, now: datetime) -> Workload:
@@ -212,19 +199,23 @@ def _while_stopping(workload: Workload, seen: Observation, now: datetime) -> Wor
     if workload.live_attempt and not _has_stopped(workload.live_attempt, seen):
         return replace(workload, cause=_why_not_stopped(workload.stop, workload.live_attempt, seen.remote))
     if seen.demand is None:
-        vacated = _vacated(workload, Stop(Outcome.DELETED, _DELETED), now)
-        return vacated.moved(State.DELETED, _DELETED, ended_at=now)
+        vacated = _vacated(workload, Stop(Outcome.DELETED, DELETED), now)
+        return vacated.moved(State.DELETED, DELETED, ended_at=now)
     if workload.reservation:
         return replace(_vacated(workload, workload.stop, now), setbacks=_setbacks(workload, workload.stop, now))
     if not workload.job_kind and seen.object and seen.object.has_admission:
         # Until the hub has cleared it, this admission would look like one that someone else made.
         return workload
-    return workload.moved(*_place_in_line(seen), demand=seen.demand, cluster_queue=seen.route.cluster_queue)
+    return workload.moved(
+        *_place_in_line(workload.stop, workload.timing, seen),
+        demand=seen.demand,
+        cluster_queue=seen.route.cluster_queue,
+    )
 
 
 def _why_not_stopped(stop: Stop, attempt: Attempt, remote: Remote) -> Cause:
     if remote.reach is Reach.UNREACHABLE:
-        return Cause("WorkerUnreachable", f"The job must stop, but worker {attempt.worker} cannot be reached")
+        return Cause(UNREACHABLE, f"The job must stop, but worker {attempt.worker} cannot be reached")
     if remote.refusal and remote.refusal != stop.cause.message:
         return Cause("StopRefused", remote.refusal)
     return stop.cause

@@ -1,6 +1,7 @@
 """A Workload object on a cluster, as the hub sees it."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 import orjson
@@ -9,7 +10,7 @@ from hub.api import conditions, keys
 from hub.api.encoding import encode
 from hub.api.meta import Meta
 from hub.api.model import Json
-from hub.jobs.kind import Result
+from hub.jobs.kind import Activity, Result
 from hub.jobs.pod_sets import PodSetSpec
 from hub.jobs.registry import kind_of
 from hub.lifecycle.records import PriorityClass
@@ -84,6 +85,16 @@ class WorkloadObject:
     @property
     def source_uid(self) -> str:
         return self.job_uid or self.meta.uid
+
+    def activity(self) -> Activity:
+        """As the controller of a Workload without a job reports it."""
+        status = self.status()
+        reclaimable = tuple((entry["name"], entry["count"]) for entry in status.get("reclaimablePods", ()))
+        return Activity(0, conditions.is_true(status.get("conditions", ()), "PodsReady"), reclaimable)
+
+    def finished_at(self) -> datetime | None:
+        finished = conditions.find(self.status().get("conditions", ()), "Finished")
+        return datetime.fromisoformat(finished["lastTransitionTime"]) if finished and self.result else None
 
     def predates(self, class_value: int | None) -> bool:
         """Whether its WorkloadPriorityClass has been given `class_value` since the hub set the priority."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from hub.api import keys
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
+from hub.jobs.manifest import positive_integer
 from hub.jobs.pod_sets import PodSetSpec, measure
 from hub.jobs.request_rules import RequestRules
 from hub.lifecycle.records import Cause, Demand, PriorityClass
@@ -35,8 +36,11 @@ def demand_of(
             problem = Cause("PriorityClassNotFound", f"{wanted.kind} {wanted.name} doesn't exist")
         else:
             demand = Demand(local_queue, (), _int32(value), wanted)
+    seconds = (
+        positive_integer(job.meta.labels.get(keys.MAX_EXECUTION_TIME)) if job else seen.max_seconds if seen else None
+    )
     try:
-        return replace(demand, pod_sets=tuple(measure(spec, rules) for spec in specs)), problem
+        return replace(demand, max_seconds=seconds, pod_sets=tuple(measure(spec, rules) for spec in specs)), problem
     except InvalidObjectError as error:
         return demand, Cause("InvalidRequest", f"The pods cannot be admitted: {error}")
 

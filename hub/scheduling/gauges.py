@@ -9,8 +9,9 @@ from hub.api.model import Json
 from hub.api.quantity import UNIT
 from hub.api.resources import Key
 from hub.api.validation.fields import value_of
+from hub.scheduling.cohorts import Books, Forest
 from hub.scheduling.policy import TERMINATING, ClusterQueue
-from hub.scheduling.tally import Tally
+from hub.scheduling.tally import Tallies, Tally
 
 HELP = {
     "pending_workloads": "Workloads in line. Inadmissible ones were tried and did not fit.",
@@ -18,6 +19,10 @@ HELP = {
     "admitted_active_workloads": "Workloads that are admitted and have not finished.",
     "finished_workloads": "Finished Workloads that still exist.",
     "status": "1 for the queue's state, 0 for the others.",
+    "weighted_share": "The largest borrowed fraction of any resource, in thousandths, over the weight.",
+    "subtree_quota": "The cohort's own quota and what its members lend.",
+    "subtree_resource_reservations": "The quota that workloads hold anywhere below the cohort.",
+    "subtree_admitted_active_workloads": "Admitted workloads anywhere below the cohort.",
     "info": "Always 1. The labels give the place in the cohort tree.",
     "nominal_quota": "The nominal quota.",
     "borrowing_limit": "The borrowing limit, or +Inf.",
@@ -70,18 +75,29 @@ def local_queue_samples(key: Key, active: Verdict, status: Json, tally: Tally, f
         yield Sample("local_queue_", "status", labels | {"active": state}, state == str(active.holds))
 
 
-def tree_samples(queues: Mapping[str, ClusterQueue], parents: Mapping[str, str | None]) -> Iterator[Sample]:
-    def place(parent: str | None, itself: str = "") -> dict[str, str]:
-        lineage = [itself]
-        while parent and parent not in lineage:
-            lineage.append(parent)
-            parent = parents.get(parent)
-        return {"parent_cohort": lineage[1] if lineage[1:] else "", "root_cohort": lineage[-1]}
-
-    for queue in queues.values():
-        yield Sample("cluster_queue_", "info", {"cluster_queue": queue.name} | place(queue.cohort), 1)
-    for cohort in filter(None, {*parents, *parents.values(), *(queue.cohort for queue in queues.values())}):
-        yield Sample("cohort_", "info", {"cohort": cohort} | place(parents.get(cohort), cohort), 1)
+def tree_samples(forest: Forest, tallies: Tallies, *, with_shares: bool) -> Iterator[Sample]:
+    nodes = (*forest.queues.values(), *forest.cohorts.values())
+    books = Books.of(tallies, *(node for node in nodes if node.parent is None))
+    for node in nodes:
+        scope, parent = "cluster_queue_" if node.is_queue else "cohort_", node.parent.name if node.parent else ""
+        labels = {scope.rstrip("_"): node.name}
+        root = "" if node.root.is_queue else node.root.name
+        yield Sample(scope, "info", labels | {"parent_cohort": parent, "root_cohort": root}, 1)
+        if with_shares:
+            yield Sample(
+                scope, "weighted_share", labels | ({"cohort": parent} if node.is_queue else {}), books.share(node)
+            )
+        if node.is_queue:
+            continue
+        below = [tallies.of(Key("", queue.name)) for queue in node.queues]
+        yield Sample(scope, "subtree_admitted_active_workloads", labels, sum(tally.admitted for tally in below))
+        for (flavor, resource), quota in node.quota.items():
+            slot, used = (
+                labels | {"flavor": flavor, "resource": resource},
+                sum(t.usage[flavor, resource] for t in below),
+            )
+            yield Sample(scope, "subtree_quota", slot, quota / UNIT)
+            yield Sample(scope, "subtree_resource_reservations", slot, used / UNIT)
 
 
 def _counts(scope: str, labels: dict[str, str], tally: Tally, finished: int) -> Iterator[Sample]:

@@ -1,11 +1,12 @@
 """The workloads that wait, in order.
 
-The simple form is one sorted list per ClusterQueue. Here each list is split by shape: if the first
-workload of a shape does not fit, none of the others does, so a cycle never has to look at them.
+The simple form is one sorted list per ClusterQueue. Beside it, each list is split into lanes by
+shape: if the first workload of a shape does not fit, none of the others does, so a cycle never has
+to look at them.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
@@ -13,61 +14,94 @@ from sortedcontainers import SortedList
 
 from hub.api.resources import Key
 from hub.jobs.pod_sets import PodSet
-from hub.lifecycle.records import Workload
+from hub.lifecycle.records import PREEMPTING, Workload
 
 
 class Place(NamedTuple):
     """Sorts as the queue does."""
 
     negated_priority: int
-    submitted_at: datetime
+    queued_at: datetime
     arrival: int
     key: Key
 
 
 @dataclass(frozen=True, slots=True)
 class Shape:
-    """All that decides whether a workload fits, and where."""
+    """All that decides whether a workload fits, where, and whom it may preempt."""
 
     cluster_queue: str
     pod_sets: tuple[PodSet, ...]
+    priority: int
+    preempting: bool
+    """It has evicted others, and waits for them to stop."""
+    may_preempt: bool
     skipped: tuple[tuple[str, str], ...]
     """Workers that must not get it now, each with the reason."""
     last_resorts: frozenset[str]
+    _hash: int = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_hash", hash((self.cluster_queue, self.pod_sets, self.priority)))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+class Lane(NamedTuple):
+    shape: Shape
+    local_queue: Key
 
 
 def place_of(workload: Workload) -> Place:
-    return Place(-workload.demand.priority, workload.submitted_at, workload.arrival, workload.key)
+    return Place(-workload.demand.priority, workload.queued_at, workload.arrival, workload.key)
 
 
-def shape_of(workload: Workload) -> Shape:
+def lane_of(workload: Workload, *, may_preempt: bool) -> Lane:
     assert workload.cluster_queue
-    return Shape(
+    shape = Shape(
         workload.cluster_queue,
         workload.demand.pod_sets,
+        workload.demand.priority,
+        workload.cause.reason == PREEMPTING,
+        may_preempt,
         tuple((setback.worker, setback.message) for setback in workload.setbacks if setback.until),
         frozenset(setback.worker for setback in workload.setbacks),
     )
+    return Lane(shape, Key(workload.key.namespace, workload.demand.local_queue))
 
 
 class Line:
     def __init__(self) -> None:
-        self._by_shape: dict[Shape, SortedList[Place]] = {}
+        self._whole: dict[str, SortedList[Place]] = {}
+        self._lanes: dict[str, dict[Lane, SortedList[Place]]] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._by_shape)
+    def add(self, lane: Lane, place: Place) -> bool:
+        """Says whether it went ahead of another in its lane."""
+        queue = lane.shape.cluster_queue
+        if queue not in self._whole:
+            self._whole[queue], self._lanes[queue] = SortedList(), {}
+        places = self._lanes[queue].get(lane)
+        if places is None:
+            places = self._lanes[queue][lane] = SortedList()
+        self._whole[queue].add(place)
+        places.add(place)
+        return len(places) > 1 and places[0] == place
 
-    def add(self, workload: Workload) -> None:
-        self._by_shape.setdefault(shape_of(workload), SortedList()).add(place_of(workload))
+    def remove(self, lane: Lane, place: Place) -> None:
+        queue = lane.shape.cluster_queue
+        self._whole[queue].remove(place)
+        self._lanes[queue][lane].remove(place)
+        if not self._lanes[queue][lane]:
+            del self._lanes[queue][lane]
+        if not self._whole[queue]:
+            del self._whole[queue], self._lanes[queue]
 
-    def remove(self, workload: Workload) -> None:
-        shape = shape_of(workload)
-        self._by_shape[shape].remove(place_of(workload))
-        if not self._by_shape[shape]:
-            del self._by_shape[shape]
+    def lanes(self, queue: str) -> Mapping[Lane, SortedList[Place]]:
+        return self._lanes.get(queue, {})
 
-    def shapes(self) -> list[Shape]:
-        return list(self._by_shape)
+    def places(self, queue: str) -> Iterator[Place]:
+        return iter(self._whole.get(queue, ()))
 
-    def places(self, shape: Shape) -> Iterator[Place]:
-        return iter(self._by_shape.get(shape, ()))
+    def ahead_of(self, queue: str, place: Place) -> int:
+        return self._whole[queue].bisect_left(place)

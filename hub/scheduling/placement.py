@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import Cause
+from hub.scheduling.board import Holder
 from hub.scheduling.line import Shape
 from hub.scheduling.room import Plan, Room
 
@@ -21,8 +22,10 @@ class Placement:
     plan: Plan
 
 
-def place(pod_sets: Sequence[PodSet], shape: Shape, workers: Sequence[str], fleet: Fleet) -> Placement | Cause:
-    """The least loaded worker with room, so that jobs spread."""
+def place(
+    pod_sets: Sequence[PodSet], shape: Shape, workers: Sequence[str], fleet: Fleet, gone: Sequence[Holder]
+) -> Placement | Cause:
+    """The least loaded worker with room, so that jobs spread. The pods of `gone` are left out of account."""
     why_not = dict(shape.skipped)
     rooms: dict[str, Room] = {}
     for worker in workers:
@@ -33,7 +36,8 @@ def place(pod_sets: Sequence[PodSet], shape: Shape, workers: Sequence[str], flee
             why_not[worker] = room
     resources = {resource for pod_set in pod_sets for resource, _ in pod_set.requests}
     for worker in sorted(rooms, key=lambda name: (name in shape.last_resorts, rooms[name].load(resources))):
-        if (plan := rooms[worker].plan(pod_sets)) is not None:
+        freed = [holder.key for holder in gone if holder.worker == worker]
+        if (plan := rooms[worker].without(freed).plan(pod_sets)) is not None:
             return Placement(worker, rooms[worker], plan)
     for worker, room in rooms.items():
         never = "its nodes cannot hold these pods even when empty"

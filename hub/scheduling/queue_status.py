@@ -1,15 +1,21 @@
 """What a queue's status should say. Unchanged facts give an equal status, and so no write."""
 
+import math
 from datetime import datetime
+from fractions import Fraction
 
 from hub.api import conditions, quantity
 from hub.api.conditions import Verdict
 from hub.api.declared import Declared
+from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.api.v1beta2.queues import LocalQueueSpec
+from hub.scheduling.cohorts import Books, Node
 from hub.scheduling.policy import ClusterQueue
+from hub.scheduling.recent_use import Use
 from hub.scheduling.tally import Tally
 
+_LARGEST_SHARE = 2**63 - 1
 _CANNOT_SUBMIT = "Can't submit new workloads to clusterQueue"
 
 
@@ -50,3 +56,16 @@ def flavor_usage(queue: ClusterQueue | None, tally: Tally, *, with_borrowed: boo
 
     flavors = {flavor.name: sorted(set(group.resources)) for group in queue.groups for flavor in group.flavors}
     return [{"name": name, "resources": [entry(name, r) for r in resources]} for name, resources in flavors.items()]
+
+
+def share_status(books: Books, node: Node) -> Json:
+    return {"weightedShare": math.ceil(min(books.share(node), _LARGEST_SHARE))}
+
+
+def use_status(use: Use) -> Json:
+    consumed = {
+        resource: quantity.text(resource, quantity.round_up(resource, Fraction(n)))
+        for resource, n in use.consumed.items()
+    }
+    recent = {"consumedResources": consumed, "lastUpdate": timestamp(use.sampled_at)}
+    return {"weightedShare": 0, "admissionFairSharingStatus": recent}

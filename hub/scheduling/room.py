@@ -5,7 +5,7 @@ one, so the cost follows the number of nodes, whatever the size of the job.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 from hub.api import conditions, quantity
 from hub.api.model import Json
 from hub.api.quantity import UNIT, Amounts
+from hub.api.resources import Key
 from hub.jobs.constraints import NODE_NAME, Taint, hard_taints
 from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import Assignment
@@ -54,7 +55,7 @@ def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[Assignment]) -> 
     return [
         replace(
             pods,
-            count=given[pods.name].count,
+            count=given[pods.name].count - given[pods.name].reclaimed,
             constraints=pods.constraints.steered(given[pods.name].steering),
         )
         for pods in pod_sets
@@ -70,7 +71,10 @@ class _Summary(NamedTuple):
 class Room:
     """One worker's free capacity. `take` changes it, so a cycle works on a copy of its own."""
 
-    def __init__(self, nodes: Iterable[Node], used: Mapping[str, Amounts]) -> None:
+    def __init__(
+        self, nodes: Iterable[Node], used: Mapping[str, Amounts], taken_by: Callable[[Key], Plan] | None = None
+    ) -> None:
+        self._taken_by = taken_by
         self._nodes = [node for node in nodes if node.usable]
         self._used = {node.name: Counter(used.get(node.name, {})) for node in self._nodes}
         self._summaries: dict[str, _Summary] = {}
@@ -90,6 +94,15 @@ class Room:
     def hold(self, pod_sets: Sequence[PodSet]) -> None:
         """Sets aside room for pods that were sent but are on no node yet, as far as there is any."""
         self.take(self._pack(pod_sets)[0])
+
+    def without(self, workloads: Sequence[Key]) -> "Room":
+        if not (workloads and self._taken_by):
+            return self
+        room = Room(self._nodes, self._used)
+        for plan in map(self._taken_by, workloads):
+            for node in plan.keys() & room._used.keys():
+                room._used[node].subtract(plan[node])
+        return room
 
     @cached_property
     def when_empty(self) -> "Room":

@@ -42,12 +42,10 @@ def _obstacle(queue: ClusterQueue, namespace_labels: Mapping[str, str], job: Job
     if job is None:
         message = "No multikueue adapter found: only a Workload that belongs to a Job can be sent to a worker"
         return Cause("NoJob", message) if queue.multikueue else None
-    if not queue.multikueue:
-        message = f"ClusterQueue {queue.name} has no MultiKueue check, and the hub runs jobs only on workers"
-        return Cause("Unsupported", message)
-    if job.managed_by != keys.MULTIKUEUE:
+    if (job.managed_by == keys.MULTIKUEUE) != bool(queue.multikueue):
+        needs = "on workers, which needs" if queue.multikueue else "on the manager, which rules out"
         message = (
-            f"ClusterQueue {queue.name} runs jobs on workers, which needs managedBy: {keys.MULTIKUEUE}. "
+            f"ClusterQueue {queue.name} runs jobs {needs} managedBy: {keys.MULTIKUEUE}. "
             "That field cannot be changed, so delete the job and create it again"
         )
         return Cause("WrongManagedBy", message)

@@ -7,6 +7,7 @@ from hub.api.resources import Key
 from hub.lifecycle.records import State, Workload
 from hub.scheduling.policy import Slot
 
+_IN_LINE = (State.PENDING, State.INADMISSIBLE)
 _NOT_TRIED = ("Queued", "Blocked")
 
 
@@ -27,15 +28,16 @@ class Tally:
     def count(self, workload: Workload, sign: int) -> None:
         if workload.reservation:
             self.admitted += sign
-            for charge in workload.reservation.charges():
-                self.usage[charge.flavor, charge.resource] += sign * charge.amount
-        elif workload.state in (State.PENDING, State.INADMISSIBLE):
+            for slot, amount in workload.reservation.held().items():
+                self.usage[slot] += sign * amount
+        else:
             if workload.cause.reason in _NOT_TRIED:
                 self.untried += sign
             else:
                 self.parked += sign
             for pod_set in workload.demand.pod_sets:
-                self.requested.update({name: sign * pod_set.count * amount for name, amount in pod_set.charges})
+                for resource, amount in pod_set.charges:
+                    self.requested[resource] += sign * pod_set.count * amount
 
 
 def queues_of(workload: Workload) -> tuple[Key, Key]:
@@ -51,8 +53,10 @@ class Tallies:
         return self._by_queue.get(queue) or Tally()
 
     def count(self, workload: Workload, sign: int) -> None:
+        if not (workload.reservation or workload.state in _IN_LINE):
+            return
         for queue in queues_of(workload):
-            tally = self._by_queue.setdefault(queue, Tally())
+            tally = self._by_queue[queue] = self.of(queue)
             tally.count(workload, sign)
             if not (tally.pending or tally.admitted):
                 del self._by_queue[queue]

@@ -18,7 +18,7 @@ from hub.jobs.manifest import label
 from hub.jobs.registry import JOB_KINDS, kind_of
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
-from hub.scheduling.policy import check_rules
+from hub.scheduling.resolution import check_rules
 from hub.server.admission import Review
 
 M = TypeVar("M", bound=Model)

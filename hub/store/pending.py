@@ -6,9 +6,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from hub.api.resources import Key
-from hub.lifecycle.records import State
+from hub.lifecycle.records import PREEMPTING, State
 from hub.store.database import Database
-from hub.store.tables import workloads
+from hub.store.tables import local_queue_usage, workloads
 
 
 class Pending(NamedTuple):
@@ -27,7 +27,9 @@ async def pending_workloads(
     database: Database, cluster_queue: str, local_queue: Key | None = None, *, offset: int = 0, limit: int
 ) -> list[Pending]:
     w = workloads.c
-    order = (w.priority.desc(), w.submitted_at, w.arrival)
+    usage = local_queue_usage.c
+    score = sa.select(usage.score).where(usage.namespace == w.namespace, usage.name == w.local_queue).scalar_subquery()
+    order = (w.reason != PREEMPTING, sa.func.coalesce(score, 0), w.priority.desc(), w.queued_at, w.arrival)
     position = sa.func.row_number().over(order_by=order) - 1
     local_position = sa.func.row_number().over(partition_by=(w.namespace, w.local_queue), order_by=order) - 1
     line = (

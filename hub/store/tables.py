@@ -60,12 +60,14 @@ workloads = sa.Table(
     sa.Column("job_name", sa.Text),
     sa.Column("submitter", _Text),
     _required("submitted_at", _Time),
+    _required("queued_at", _Time),
     _required("arrival", sa.BigInteger),
     _required("labels", _Json),
     _required("local_queue", _Text),
     _required("priority", sa.Integer),
     sa.Column("priority_class", _Json),
     _required("pod_sets", _Json),
+    sa.Column("max_seconds", sa.Integer),
     sa.Column("cluster_queue", sa.Text),
     _required("state", sa.Text),
     _required("reason", _Text),
@@ -73,6 +75,7 @@ workloads = sa.Table(
     sa.Column("stop", _Json),
     _required("setbacks", _Json),
     _required("evictions", _Json),
+    _required("timing", _Json),
     sa.Column("final_status", _Json),
     sa.Column("ended_at", _Time),
     _required("closed", sa.Boolean),
@@ -136,6 +139,16 @@ cluster_queues = sa.Table(
     _required("reason", sa.Text),
     _required("message", _Text),
     _required("quotas", _Json),
+)
+
+local_queue_usage = sa.Table(
+    "local_queue_usage",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("consumed", _Json),
+    _required("score", sa.Double),
+    _required("sampled_at", _Time),
 )
 
 workers = sa.Table(

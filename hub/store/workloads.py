@@ -20,6 +20,7 @@ from hub.lifecycle.records import (
     Setback,
     State,
     Stop,
+    Timing,
     Workload,
 )
 from hub.store.database import Database, Transaction
@@ -33,6 +34,7 @@ _ASSIGNMENTS = TypeAdapter(tuple[Assignment, ...])
 _SETBACKS = TypeAdapter(tuple[Setback, ...])
 _STOP: TypeAdapter[Stop | None] = TypeAdapter(Stop | None)
 _CLASS: TypeAdapter[PriorityClass | None] = TypeAdapter(PriorityClass | None)
+_TIMING = TypeAdapter(Timing)
 _ATTEMPT = TypeAdapter(Attempt)
 
 _PLAIN_COLUMNS = (
@@ -42,6 +44,7 @@ _PLAIN_COLUMNS = (
     "job_name",
     "submitter",
     "submitted_at",
+    "queued_at",
     "arrival",
     "labels",
     "cluster_queue",
@@ -135,6 +138,8 @@ def _workload_row(workload: Workload) -> Row:
         "priority": demand.priority,
         "priority_class": _CLASS.dump_python(demand.priority_class),
         "pod_sets": _POD_SETS.dump_python(demand.pod_sets, mode="json"),
+        "max_seconds": demand.max_seconds,
+        "timing": _TIMING.dump_python(workload.timing, mode="json"),
         "state": workload.state.value,
         "reason": workload.cause.reason,
         "message": workload.cause.message,
@@ -152,11 +157,13 @@ def _workload(row: sa.RowMapping) -> Workload:
             _POD_SETS.validate_python(row["pod_sets"]),
             row["priority"],
             _CLASS.validate_python(row["priority_class"]),
+            row["max_seconds"],
         ),
         state=State(row["state"]),
         cause=Cause(row["reason"], row["message"]),
         reservation=row["reservation"] and _reservation(row["reservation"]),
         attempt=row["attempt"] and _ATTEMPT.validate_python(row["attempt"]),
+        timing=_TIMING.validate_python(row["timing"]),
         stop=_STOP.validate_python(row["stop"]),
         setbacks=_SETBACKS.validate_python(row["setbacks"]),
     )

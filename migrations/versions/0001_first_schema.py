@@ -24,12 +24,14 @@ CREATE TABLE hub.workloads (
     job_name text,
     submitter text,
     submitted_at timestamptz NOT NULL,
+    queued_at timestamptz NOT NULL,
     arrival bigint NOT NULL,
     labels jsonb NOT NULL,
     local_queue text NOT NULL,
     priority integer NOT NULL,
     priority_class jsonb,
     pod_sets jsonb NOT NULL,
+    max_seconds integer,
     cluster_queue text,
     state text NOT NULL,
     reason text NOT NULL,
@@ -37,6 +39,7 @@ CREATE TABLE hub.workloads (
     stop jsonb,
     setbacks jsonb NOT NULL,
     evictions jsonb NOT NULL,
+    timing jsonb NOT NULL,
     final_status jsonb,
     ended_at timestamptz,
     closed boolean NOT NULL
@@ -92,6 +95,15 @@ CREATE TABLE hub.cluster_queues (
     reason text NOT NULL,
     message text NOT NULL,
     quotas jsonb NOT NULL
+);
+
+CREATE TABLE hub.local_queue_usage (
+    namespace text,
+    name text,
+    consumed jsonb NOT NULL,
+    score double precision NOT NULL,
+    sampled_at timestamptz NOT NULL,
+    PRIMARY KEY (namespace, name)
 );
 
 CREATE TABLE hub.workers (

@@ -4,9 +4,10 @@ from datetime import timedelta
 import pytest
 
 from hub.api import keys
+from hub.lifecycle.deadlines import wakes_at
 from hub.lifecycle.observation import Observation, Reach, Remote, Route
 from hub.lifecycle.records import Cause, Outcome, Reservation, State, Stop
-from hub.lifecycle.transitions import admit, release, step, wakes_at
+from hub.lifecycle.transitions import admit, release, step
 from tests.support import values
 from tests.support.values import NOW, job_conditions
 
@@ -130,7 +131,7 @@ def test_a_worker_that_keeps_refusing_is_skipped_for_longer_each_time():
     for number in range(3):
         workload = admit(workload, Reservation(f"r{number}", "cq", (), NOW), "w1", f"a{number}")
         workload = settle(workload, remote=connected(refusal="no"))
-        waits.append(wakes_at(workload) - NOW)
+        waits.append(wakes_at(workload, None) - NOW)
     assert waits == [timedelta(seconds=seconds) for seconds in (5, 10, 20)]
     assert workload.attempt.number == 3
-    assert wakes_at(settle(workload, now=NOW + waits[-1])) is None
+    assert wakes_at(settle(workload, now=NOW + waits[-1]), None) is None

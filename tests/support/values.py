@@ -29,7 +29,14 @@ def node(name="node", labels=None, taints=(), **allocatable):
 
 
 def record(name="train", *pod_sets, priority=0, arrival=0, **fields):
-    defaults = {"cluster_queue": "cq", "job_kind": "Job", "job_name": name, "submitter": None, "submitted_at": NOW}
+    defaults = {
+        "cluster_queue": "cq",
+        "job_kind": "Job",
+        "job_name": name,
+        "submitter": None,
+        "submitted_at": NOW,
+        "queued_at": NOW,
+    }
     demand = Demand("queue", pod_sets or (pods(cpu=1),), priority)
     identity = {"id": f"id-{name}", "key": Key("ns", name), "source_uid": f"uid-{name}"}
     return Workload(**(identity | defaults | {"arrival": arrival, "demand": demand} | fields))

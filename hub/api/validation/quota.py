@@ -2,9 +2,11 @@
 
 from fractions import Fraction
 
+from hub.api import keys
 from hub.api.model import Json
 from hub.api.validation import fields
 from hub.api.validation.fields import Problem, Problems, each
+from hub.config import duration
 
 _MOST_IN_ALL = 256
 _MOST_PAIRS = 512
@@ -14,6 +16,10 @@ _SMALLEST_WEIGHT = Fraction(1, 10**9)
 def cluster_queue(manifest: Json) -> Problems:
     spec = manifest.get("spec") or {}
     yield from quotas(spec)
+    try:
+        duration((manifest["metadata"].get("annotations") or {}).get(keys.MIN_RUN_TIME, 0))
+    except ValueError as error:
+        yield Problem(f"metadata.annotations[{keys.MIN_RUN_TIME}]", str(error))
     yield from fields.selector(spec.get("namespaceSelector") or {}, "spec.namespaceSelector")
     for quota, path in _entries(spec):
         if "lendingLimit" not in quota:

@@ -15,39 +15,17 @@ class Unused(NamedTuple):
 
 NO_TOPOLOGY = "the hub does no topology-aware placement"
 NO_DRA = "the hub does not count devices that are claimed through DRA"
-NO_PARTIAL_ADMISSION = "the hub admits all of a workload's pods or none"
-NO_TIME_LIMIT = "the hub does not limit execution time"
-_NO_BORROWING = "ClusterQueues do not borrow or lend"
-_NO_PREEMPTION = "the hub does not preempt"
-_NO_FAIR_SHARING = "the hub has no fair sharing"
-_QUOTAS = "spec.resourceGroups.flavors.resources"
 
 _UNUSED = {
     "Workload": (
         Unused("spec.podSets.topologyRequest", NO_TOPOLOGY),
         Unused("spec.podSets.template.spec.resourceClaims", NO_DRA),
-        Unused("spec.podSets.minCount", NO_PARTIAL_ADMISSION),
-        Unused("spec.maximumExecutionTimeSeconds", NO_TIME_LIMIT),
-        Unused("spec.preemptionGates", _NO_PREEMPTION),
-        Unused("status.reclaimablePods", "quota is held until the whole workload ends"),
+        Unused("spec.preemptionGates", "the hub preempts whether or not a gate is open"),
         Unused("status.nominatedClusterNames", "the hub chooses the worker itself"),
     ),
     "ClusterQueue": (
         Unused("spec.concurrentAdmissionPolicy", "the hub admits a workload on one set of flavors at a time"),
-        Unused("spec.cohortName", _NO_BORROWING),
-        Unused(f"{_QUOTAS}.borrowingLimit", _NO_BORROWING),
-        Unused(f"{_QUOTAS}.lendingLimit", _NO_BORROWING),
-        Unused("spec.flavorFungibility.whenCanBorrow", _NO_BORROWING, ("MayStopSearch",)),
-        Unused("spec.flavorFungibility.whenCanPreempt", _NO_PREEMPTION, ("TryNextFlavor",)),
-        Unused("spec.flavorFungibility.preference", _NO_PREEMPTION),
-        Unused("spec.preemption.withinClusterQueue", _NO_PREEMPTION, ("Never",)),
-        Unused("spec.preemption.reclaimWithinCohort", _NO_PREEMPTION, ("Never",)),
-        Unused("spec.preemption.borrowWithinCohort.policy", _NO_PREEMPTION, ("Never",)),
-        Unused("spec.fairSharing", _NO_FAIR_SHARING),
-        Unused("spec.admissionScope.admissionMode", _NO_FAIR_SHARING, ("NoAdmissionFairSharing",)),
     ),
-    "LocalQueue": (Unused("spec.fairSharing", _NO_FAIR_SHARING),),
-    "Cohort": (Unused("spec", _NO_BORROWING),),
     "ResourceFlavor": (Unused("spec.topologyName", NO_TOPOLOGY),),
     "Topology": (Unused("spec.levels", NO_TOPOLOGY),),
     "AdmissionCheck": (

@@ -5,7 +5,8 @@ from hub.api.declared import declared
 from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.api.v1beta2.flavors import ResourceFlavorSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec
-from hub.scheduling.policy import resolve
+from hub.config import Config
+from hub.scheduling.resolution import Declarations, resolve
 from tests.support import manifests
 
 ACTIVE = {"conditions": [{"type": "Active", "status": "True"}]}
@@ -39,5 +40,5 @@ def test_why_a_cluster_queue_is_inactive(checks, reason, ending):
     group = manifests.resource_group({"plain": {"cpu": 1}, "tas": {"cpu": 1}})
     strategy = {"admissionChecks": checks} if checks else None
     queue = stored(ClusterQueueSpec, "cq", resourceGroups=[group], admissionChecksStrategy=strategy)
-    verdict = resolve([queue], [], FLAVORS, CHECKS, [], ()).cluster_queues["cq"].active
+    verdict = resolve(Declarations([queue], flavors=FLAVORS, checks=CHECKS), Config()).cluster_queues["cq"].active
     assert (verdict.reason, verdict.message[-len(ending) :]) == (reason, ending)

@@ -1,0 +1,127 @@
+"""Who waits and who holds quota, kept current one record at a time, with a note of what has changed.
+
+The hub and the simulator each keep one, and the scheduler reads nothing else about workloads.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from hub.api.resources import Key
+from hub.config import AdmissionFairSharing
+from hub.lifecycle.records import ENDED, UNREACHABLE, State, Workload
+from hub.scheduling.line import Lane, Line, Place, Shape, lane_of, place_of
+from hub.scheduling.policy import Slot
+from hub.scheduling.recent_use import RecentUse
+from hub.scheduling.tally import Tallies, queues_of
+
+MOST_PREEMPTIONS = 3
+"""Priority within a queue and shares between queues can chase each other for ever. So a workload that
+was preempted this often, with no workload of its cohort tree ending meanwhile, preempts no more until one does."""
+
+
+class Holder(NamedTuple):
+    """A workload with quota, as preemption sees it."""
+
+    key: Key
+    cluster_queue: str
+    place: Place
+    reserved_at: datetime
+    charges: dict[Slot, int]
+    worker: str | None
+    leaving: bool
+    reachable: bool
+    """Evicting one that cannot be reached would free nothing."""
+
+
+@dataclass
+class Changes:
+    lines: set[str] = field(default_factory=set)
+    """ClusterQueues in which a workload joined or left the line."""
+    holdings: set[str] = field(default_factory=set)
+    endings: set[str] = field(default_factory=set)
+    overtaken: set[Shape] = field(default_factory=set)
+    """Shapes with a new first workload, which is older and so may preempt more."""
+    room: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.lines or self.holdings or self.room)
+
+
+class Board:
+    def __init__(self, sharing: AdmissionFairSharing) -> None:
+        self.line = Line()
+        self.tallies = Tallies()
+        self.holders: dict[str, dict[Key, Holder]] = defaultdict(dict)
+        self.recent_use = RecentUse(sharing)
+        self.unready = 0
+        """Workloads with quota whose pods are not ready."""
+        self.spots: dict[Key, tuple[Lane, Place]] = {}
+        self.changes = Changes()
+        self._preempted: dict[str, Counter[Key]] = defaultdict(Counter)
+
+    def replace(self, old: Workload | None, new: Workload | None) -> None:
+        for workload, sign in ((old, -1), (new, 1)):
+            if workload:
+                self.tallies.count(workload, sign)
+                self.unready += sign * bool(workload.reservation and not workload.timing.pods_ready)
+        if subject := new or old:
+            self._move_in_line(subject.key, self._spot(new))
+        before, after = _holder(old), _holder(new)
+        if before == after:
+            return
+        if before:
+            del self.holders[before.cluster_queue][before.key]
+            self.changes.holdings.add(before.cluster_queue)
+            self.changes.room |= before.worker is not None and after is None
+            if new is None or new.state in ENDED:
+                self.changes.endings.add(before.cluster_queue)
+            elif after and after.leaving and not before.leaving and new.stop and new.stop.by:
+                self._preempted[after.cluster_queue][after.key] += 1
+        if after:
+            self.holders[after.cluster_queue][after.key] = after
+            self.changes.holdings.add(after.cluster_queue)
+        if old and after and not before:
+            self.recent_use.charge(queues_of(old)[1], after.charges)
+
+    def pardon(self, queue: str) -> None:
+        """Lets the queue's workloads preempt again, now that one in its cohort tree has ended."""
+        for key in self._preempted.pop(queue, ()):
+            if spot := self.spots.get(key):
+                lane, place = spot
+                self._move_in_line(key, (Lane(replace(lane.shape, may_preempt=True), lane.local_queue), place))
+
+    def _spot(self, workload: Workload | None) -> tuple[Lane, Place] | None:
+        if workload is None or workload.state is not State.PENDING:
+            return None
+        times = self._preempted[workload.cluster_queue or ""][workload.key]
+        return lane_of(workload, may_preempt=times < MOST_PREEMPTIONS), place_of(workload)
+
+    def _move_in_line(self, key: Key, after: tuple[Lane, Place] | None) -> None:
+        before = self.spots.get(key)
+        if before == after:
+            return
+        if before:
+            self.line.remove(*self.spots.pop(key))
+            self.changes.lines.add(before[0].shape.cluster_queue)
+        if after:
+            self.spots[key] = after
+            self.changes.lines.add(after[0].shape.cluster_queue)
+            if self.line.add(*after):
+                self.changes.overtaken.add(after[0].shape)
+
+
+def _holder(workload: Workload | None) -> Holder | None:
+    if workload is None or (reservation := workload.reservation) is None:
+        return None
+    return Holder(
+        workload.key,
+        reservation.cluster_queue,
+        place_of(workload),
+        reservation.reserved_at,
+        reservation.held(),
+        workload.live_attempt.worker if workload.live_attempt else None,
+        leaving=workload.state is State.STOPPING,
+        reachable=workload.cause.reason != UNREACHABLE,
+    )

@@ -1,0 +1,121 @@
+"""The verdict on one workload: it fits, it can make others give way, or it must wait.
+
+Quota, flavors and worker are judged together, so nothing holds quota while it waits for room, and
+nobody is preempted for a workload that would then find no worker.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
+
+from hub.jobs.pod_sets import PodSet
+from hub.lifecycle.records import MANAGER, Cause
+from hub.scheduling.board import Holder
+from hub.scheduling.flavors import Choice, FlavorSearch
+from hub.scheduling.line import Place, Shape
+from hub.scheduling.placement import Fleet, Placement, place
+from hub.scheduling.policy import ClusterQueue
+from hub.scheduling.preemption import Preemptor, Scene, Victim
+from hub.scheduling.room import as_placed
+
+_MOST_CHOICES = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    choice: Choice
+    placement: Placement | None
+    level: int
+    victims: list[Victim] | None = None
+    """None if it fits now. Empty if it will fit once those that are stopping have stopped."""
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    cause: Cause
+    awaited: Choice | None = None
+    """What it could be given if others finished."""
+    for_room: bool = False
+    """More room on a worker might change the verdict."""
+    until: datetime | None = None
+
+
+def judge(scene: Scene, fleet: Fleet, shape: Shape, head: Place) -> Fit | Miss:
+    whole = _Trial(scene, fleet, shape, head).run(shape.pod_sets)
+    flexible = next((pod_set for pod_set in shape.pod_sets if pod_set.min_count), None)
+    if isinstance(whole, Fit) or flexible is None or flexible.min_count is None:
+        return whole
+    best: Fit | None = None
+    low, high = flexible.min_count, flexible.count - 1
+    while low <= high:
+        count = (low + high) // 2
+        pod_sets = [replace(p, count=count) if p is flexible else p for p in shape.pod_sets]
+        verdict = _Trial(scene, fleet, shape, head).run(pod_sets)
+        if isinstance(verdict, Fit):
+            best, low = verdict, count + 1
+        else:
+            whole, high = replace(verdict, for_room=verdict.for_room or whole.for_room), count - 1
+    return best or whole
+
+
+class _Trial:
+    def __init__(self, scene: Scene, fleet: Fleet, shape: Shape, head: Place) -> None:
+        self._scene = scene
+        self._fleet = fleet
+        self._shape = shape
+        self._queue: ClusterQueue = scene.policy.cluster_queues[shape.cluster_queue]
+        self._preemptor = Preemptor(scene, self._queue, head)
+        self._no_worker: Cause | None = None
+
+    def run(self, pod_sets: Sequence[PodSet]) -> Fit | Miss:
+        if setback := dict(self._shape.skipped).get(MANAGER):
+            return Miss(Cause("NoWorker", setback))
+        search, awaited = FlavorSearch(self._scene, self._queue, self._preemptor), None
+        for choice in islice(search.choices(pod_sets), _MOST_CHOICES):
+            if fit := self._now(pod_sets, choice) or self._after_evictions(pod_sets, choice):
+                return fit
+            awaited = awaited or (choice if choice.short else None)
+        until = self._preemptor.protected_until
+        message = search.miss or "no combination of flavors fits"
+        if until:
+            message += f"; what it could preempt is within its minimum run time until {until:%Y-%m-%d %H:%M:%S} UTC"
+        if not self._shape.may_preempt:
+            message += "; it was preempted so often that it preempts no others until a workload in its cohort ends"
+        cause = Cause("NoQuota", message) if search.miss or not self._no_worker else self._no_worker
+        return Miss(cause, awaited, self._no_worker is not None, until)
+
+    def _now(self, pod_sets: Sequence[PodSet], choice: Choice) -> Fit | None:
+        if choice.short:
+            return None
+        placement = self._place(pod_sets, choice, ())
+        if self._queue.multikueue and placement is None:
+            return None
+        node = self._scene.forest.queues[self._queue.name]
+        return Fit(choice, placement, self._scene.books.borrowing_level(node, choice.charges))
+
+    def _after_evictions(self, pod_sets: Sequence[PodSet], choice: Choice) -> Fit | None:
+        """Only a lack of quota starts a preemption. But one that has begun also waits for its victims' room."""
+        if not (
+            self._queue.preemption.enabled and self._shape.may_preempt and (choice.short or self._shape.preempting)
+        ):
+            return None
+
+        def has_room(gone: Sequence[Holder]) -> bool:
+            return self._place(pod_sets, choice, gone) is not None
+
+        way = self._preemptor.find(choice.charges, has_room if self._queue.multikueue else None)
+        if way is None:
+            return None
+        leaving = self._scene.leaving[self._scene.forest.queues[self._queue.name].root]
+        placement = self._place(pod_sets, choice, [*leaving.values(), *(victim.holder for victim in way.victims)])
+        return Fit(choice, placement, way.level, way.victims)
+
+    def _place(self, pod_sets: Sequence[PodSet], choice: Choice, gone: Sequence[Holder]) -> Placement | None:
+        if (check := self._queue.multikueue) is None:
+            return None
+        found = place(as_placed(pod_sets, choice.assignments), self._shape, check.workers, self._fleet, gone)
+        if isinstance(found, Placement):
+            return found
+        self._no_worker = self._no_worker or found
+        return None

@@ -1,0 +1,36 @@
+"""Turns the scheduler's decisions into the workloads' next records."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import datetime
+
+from hub.api.resources import Key
+from hub.lifecycle import transitions
+from hub.lifecycle.records import MANAGER, Cause, Outcome, Reservation, Stop, Workload
+from hub.scheduling import preemption
+from hub.scheduling.scheduler import Admission, Preemption
+
+_WHY = {
+    preemption.IN_QUEUE: "prioritization in the ClusterQueue",
+    preemption.RECLAIM: "reclamation within the cohort",
+    preemption.RECLAIM_WHILE_BORROWING: "reclamation within the cohort while borrowing",
+    preemption.FAIR_SHARING: "fair sharing within the cohort",
+}
+
+
+def records_after(
+    decision: Admission | Preemption, latest: Callable[[Key], Workload], new_id: Callable[[], str], now: datetime
+) -> Iterator[Workload]:
+    workload, queue = latest(decision.key), decision.queue
+    if isinstance(decision, Admission):
+        check = queue.multikueue.name if queue.multikueue else None
+        reservation = Reservation(new_id(), queue.name, decision.assignments, now, check)
+        worker = decision.worker or (MANAGER if workload.job_kind else None)
+        yield transitions.admit(workload, reservation, worker, new_id())
+        return
+    for holder, reason in decision.victims:
+        message = f"Preempted for a workload of priority {workload.demand.priority} in ClusterQueue {queue.name}"
+        cause = Cause(reason, f"{message}, due to {_WHY[reason]}")
+        yield transitions.evict(latest(holder.key), Stop(Outcome.PREEMPTED, cause, by=queue.name), now)
+    if workload.cause != decision.cause:
+        yield replace(workload, cause=decision.cause)

@@ -1,0 +1,109 @@
+"""Plain versions of what the scheduler does cleverly: the quota rules by recursion, and a cycle without memory."""
+
+from hub.config import AdmissionFairSharing
+from hub.lifecycle.records import State
+from hub.scheduling import line as line_module
+from hub.scheduling.board import Board
+from hub.scheduling.cohorts import Books, Forest
+from hub.scheduling.fitting import Fit, judge
+from hub.scheduling.line import place_of
+from hub.scheduling.preemption import Scene
+from hub.scheduling.turns import Contender, by_fair_share
+
+
+def within_limits(policy, usage, slots):
+    """`usage` is by ClusterQueue and slot."""
+
+    def figures(name, node, slot):
+        """Its quota, what it keeps and its usage; raises if it or a node below is over its limit."""
+        members = [(n, q) for n, q in policy.cluster_queues.items() if q.cohort == name]
+        members += [(n, c) for n, c in policy.cohorts.items() if c.parent == name]
+        below = [figures(*member, slot) for member in members]
+        own = node.quotas.get(slot)
+        quota = (own.nominal if own else 0) + sum(q - kept for q, kept, _ in below)
+        used = usage.get((name, slot), 0) + sum(max(0, u - kept) for _, kept, u in below)
+        limit = 0 if parent_of(node) is None else own.borrowing_limit if own else None
+        if limit is not None and used > quota + limit:
+            raise OverflowError
+        return quota, max(0, quota - own.lending_limit) if own and own.lending_limit is not None else 0, used
+
+    def parent_of(node):
+        return node.cohort if hasattr(node, "cohort") else node.parent
+
+    try:
+        for name, node in (policy.cluster_queues | policy.cohorts).items():
+            for slot in slots if parent_of(node) is None else ():
+                figures(name, node, slot)
+    except OverflowError:
+        return False
+    return True
+
+
+def plain_cycle(policy, workloads, now, barred):
+    """Takes one head from each queue's sorted list, decides them one at a time, and repeats.
+
+    Nothing is remembered from earlier cycles, and the books are summed anew for every verdict.
+    """
+    forest, board = Forest(policy), Board(AdmissionFairSharing())
+    for workload in workloads:
+        if workload.reservation:
+            board.replace(None, workload)
+    leaving = {node.root: {} for node in forest.queues.values()}
+    for holder in (holder for holders in board.holders.values() for holder in holders.values() if holder.leaving):
+        leaving[forest.queues[holder.cluster_queue].root][holder.key] = holder
+    granted, refused, decisions = [], set(), []
+
+    def lane_of(workload):
+        return line_module.lane_of(workload, may_preempt=workload.key not in barred)
+
+    def scene():
+        books = Books.of(board.tallies, *leaving)
+        for node, charges in granted:
+            books.add(node, charges)
+        return Scene(policy, forest, board, books, now, leaving)
+
+    def verdict_on(workload):
+        return judge(scene(), str, lane_of(workload).shape, place_of(workload))
+
+    def contender(queue, line):
+        while line:
+            verdict = None if lane_of(line[0]).shape in refused else verdict_on(line[0])
+            if isinstance(verdict, Fit) or queue.strict:
+                choice, node = (
+                    verdict.choice if isinstance(verdict, Fit) else verdict.awaited,
+                    forest.queues[queue.name],
+                )
+                charges = choice.charges if choice else {}
+                level = verdict.level if isinstance(verdict, Fit) else scene().books.borrowing_level(node, charges)
+                return Contender(not lane_of(line[0]).shape.preempting, level, place_of(line[0]), node, charges)
+            refused.add(lane_of(line.pop(0)).shape)
+        return None
+
+    def line_of(queue):
+        waiting = [w for w in workloads if w.state is State.PENDING and w.cluster_queue == queue.name]
+        return sorted(waiting, key=lambda w: (queue.strict or not lane_of(w).shape.preempting, place_of(w)))
+
+    lines = {name: line_of(queue) for name, queue in policy.cluster_queues.items()}
+    while heads := [c for name, line in lines.items() if (c := contender(policy.cluster_queues[name], line))]:
+        while heads:
+            head = next(by_fair_share(heads, scene().books)) if policy.fair_strategies else min(heads)
+            heads.remove(head)
+            node, queue, line = head.node, policy.cluster_queues[head.node.name], lines[head.node.name]
+            verdict = verdict_on(line[0])
+            if isinstance(verdict, Fit):
+                granted.append((node, verdict.choice.charges))
+                if verdict.victims is None:
+                    decisions.append((line.pop(0).key, verdict.choice.assignments))
+                    continue
+                leaving[node.root] |= {holder.key: holder for holder, _ in verdict.victims}
+                if verdict.victims:
+                    decisions.append((line[0].key, verdict.victims))
+            elif not queue.strict:
+                refused.add(lane_of(line[0]).shape)
+                continue
+            elif verdict.awaited and node.parent and queue.preemption.reclaim != "Any":
+                books, wanted = scene().books, verdict.awaited.charges
+                most = node.capacity if books.borrowing_level(node, wanted) else node.quota
+                granted.append((node, {s: max(0, min(n, most[s] - books.usage[node][s])) for s, n in wanted.items()}))
+            line.clear()
+    return decisions
