@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test unit lint format bench bench-scheduler generate pin
+.PHONY: demo test unit worlds lint format bench bench-scheduler generate pin
 
 demo: .venv/installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
@@ -12,6 +12,9 @@ test: .venv/dev-installed
 
 unit: .venv/dev-installed
 	$(BIN)/pytest -m 'not sandbox' $(ARGS)
+
+worlds: .venv/dev-installed
+	HUB_TEST_WORLDS=5000 $(BIN)/pytest tests/scheduling/test_properties.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
