@@ -18,6 +18,7 @@ from pydantic.alias_generators import to_camel
 from hub.errors import ConfigError
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_LONGEST = timedelta(days=36500)
 _DURATION_PART = r"(\d{1,7}(?:\.\d+)?)(ns|us|µs|ms|s|m|h)"
 
 
@@ -27,7 +28,10 @@ def duration(value: object) -> timedelta:
     text = str(value)
     if text != "0" and not re.fullmatch(f"({_DURATION_PART})+", text):
         raise ValueError(f"{value!r} is not a duration, such as 30s, 5m or 1h30m")
-    return timedelta(seconds=sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, text)))
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError(f"{value!r} is longer than 100 years")
+    return timedelta(seconds=seconds)
 
 
 Duration = Annotated[timedelta, BeforeValidator(duration)]

@@ -60,6 +60,7 @@ class Cycle:
         self._scheduler = Scheduler(self._policy, ledger.board)
         self._explanations = Explanations(ledger.board, ledger.latest)
         self._explained_at = 0.0
+        self._was_blocked = False
         self._next_cycle: asyncio.TimerHandle | None = None
         self._alarms: dict[Key, asyncio.TimerHandle] = {}
 
@@ -132,6 +133,9 @@ class Cycle:
     async def _schedule(self, arrivals: Collection[Key]) -> None:
         board = self._ledger.board
         self._explanations.outdate(board.changes.lines | board.changes.holdings)
+        if (blocked := self._policy.one_at_a_time and board.unready > 0) != self._was_blocked:
+            self._was_blocked = blocked
+            self._explanations.outdate(self._policy.cluster_queues)
         decisions = await self._decide()
         now = datetime.now(UTC)
         for decision in decisions:

@@ -46,13 +46,15 @@ class JobWriter:
     async def _write(self, key: Key) -> None:
         workload = self._ledger.get(key)
         job = self._submissions.job_of(workload) if workload else None
-        if workload is None or job is None or job.result or job.meta.deleting:
+        if workload is None or job is None or job.result:
             return
         attempt = workload.attempt
-        if workload.state in WAITING or workload.state is State.ADMITTED:
-            await self._show_waiting(workload, job)
-        elif attempt and attempt.is_local and workload.state is State.STOPPING:
+        if attempt and attempt.is_local and workload.state is State.STOPPING:
             await self._suspend(job)
+        elif job.meta.deleting:
+            return
+        elif workload.state in WAITING or workload.state is State.ADMITTED:
+            await self._show_waiting(workload, job)
         elif attempt and attempt.is_local and workload.state is State.RUNNING:
             await self._run_here(workload, attempt, job)
         elif attempt and (workload.state is State.RUNNING or workload.final_status):

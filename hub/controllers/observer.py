@@ -18,7 +18,7 @@ from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.demand import demand_of
 from hub.scheduling.policy import Policy
 from hub.scheduling.room import Room
-from hub.scheduling.routing import route
+from hub.scheduling.routing import drain_of, route
 
 
 class Observer:
@@ -61,7 +61,10 @@ class Observer:
         demand, problem = demand_of(job, seen, self._catalog.priorities, self._catalog.request_rules(namespace))
         way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
         obstacle = self._name_taken(workload) or problem or way.obstacle
-        remote, way = self._remote(workload), replace(way, obstacle=obstacle)
+        remote, way = (
+            self._remote(workload),
+            replace(way, obstacle=obstacle, drain=way.drain or drain_of(policy, workload)),
+        )
         return Observation(
             job, seen, demand, way, remote, _activity(workload, source, remote), self._catalog.config.patience
         )

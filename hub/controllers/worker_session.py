@@ -23,7 +23,7 @@ from hub.jobs.requests import pod_requests, rounded
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.connection import WorkerKind
-from hub.lifecycle.records import Workload
+from hub.lifecycle.records import State, Workload
 from hub.scheduling.room import Node, Plan, Room, as_placed
 
 _PROBE_SECONDS = 10
@@ -113,10 +113,10 @@ class WorkerSession:
             self._deleted.add(job.meta.uid)
 
     def room(self, sent: Collection[Workload]) -> Room:
-        """What is free, less the pods of `sent` that are on no node yet."""
+        """What is free, less the pods of `sent` that are still to come."""
         unbound: Counter[PodSet] = Counter()
         for workload in sent:
-            if workload.live_attempt and workload.reservation:
+            if workload.reservation and workload.live_attempt and workload.state is not State.STOPPING:
                 bound = sum(1 for pod in self.pods_of(workload) if pod.node)
                 for pod_set in as_placed(workload.demand.pod_sets, workload.reservation.assignments):
                     unbound[replace(pod_set, count=0)] += max(0, pod_set.count - bound)

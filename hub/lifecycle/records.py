@@ -70,6 +70,7 @@ _ON_WORKER = ("PlacementFailed", "RemoteJobDeleted", "EvictedOnWorker")
 PREEMPTIONS = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing", "InCohortFairSharing")
 PREEMPTING = "Preempting"
 UNREACHABLE = "WorkerUnreachable"
+STOP_REFUSED = "StopRefused"
 MANAGER = "(manager)"
 """The worker of an attempt that runs on the manager itself. No MultiKueueCluster can have this name."""
 QUEUED = Cause("Queued", "Waiting for its turn")

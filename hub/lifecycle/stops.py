@@ -43,6 +43,8 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
     if workload.job_kind and demand.pod_sets and counts[0] != counts[1]:
         return Cause("JobChanged", "The job's number of pods changed")
     attempt, job = workload.live_attempt, seen.job
+    if attempt and job and job.running_attempt != attempt.id and demand.pod_sets != workload.demand.pod_sets:
+        return Cause("JobChanged", "The job's pods changed before it started")
     if attempt and job and job.running_attempt == attempt.id and workload.reservation:
         granted = {assignment.pod_set: assignment.count for assignment in workload.reservation.assignments}
         if job.sizes() != granted:

@@ -15,6 +15,7 @@ from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.records import (
     ENDED,
     QUEUED,
+    STOP_REFUSED,
     UNREACHABLE,
     WAITING,
     Attempt,
@@ -217,7 +218,7 @@ def _why_not_stopped(stop: Stop, attempt: Attempt, remote: Remote) -> Cause:
     if remote.reach is Reach.UNREACHABLE:
         return Cause(UNREACHABLE, f"The job must stop, but worker {attempt.worker} cannot be reached")
     if remote.refusal and remote.refusal != stop.cause.message:
-        return Cause("StopRefused", remote.refusal)
+        return Cause(STOP_REFUSED, remote.refusal)
     return stop.cause
 
 

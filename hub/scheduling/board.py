@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.records import ENDED, UNREACHABLE, State, Workload
+from hub.lifecycle.records import ENDED, STOP_REFUSED, UNREACHABLE, State, Workload
 from hub.scheduling.line import Lane, Line, Place, Shape, lane_of, place_of
 from hub.scheduling.policy import Slot
 from hub.scheduling.recent_use import RecentUse
@@ -30,9 +30,9 @@ class Holder(NamedTuple):
     reserved_at: datetime
     charges: dict[Slot, int]
     worker: str | None
-    leaving: bool
+    stopping_since: datetime | None
     reachable: bool
-    """Evicting one that cannot be reached would free nothing."""
+    """Evicting one whose worker cannot be reached, or refuses to delete it, would free nothing."""
 
 
 @dataclass
@@ -41,8 +41,8 @@ class Changes:
     """ClusterQueues in which a workload joined or left the line."""
     holdings: set[str] = field(default_factory=set)
     endings: set[str] = field(default_factory=set)
-    overtaken: set[Shape] = field(default_factory=set)
-    """Shapes with a new first workload, which is older and so may preempt more."""
+    fronts: list[tuple[Shape, Place]] = field(default_factory=list)
+    """Workloads that became the first of their lane. One that is older than others of its shape may preempt more."""
     room: bool = False
 
     def __bool__(self) -> bool:
@@ -77,7 +77,7 @@ class Board:
             self.changes.room |= before.worker is not None and after is None
             if new is None or new.state in ENDED:
                 self.changes.endings.add(before.cluster_queue)
-            elif after and after.leaving and not before.leaving and new.stop and new.stop.by:
+            elif after and after.stopping_since and not before.stopping_since and new.stop and new.stop.by:
                 self._preempted[after.cluster_queue][after.key] += 1
         if after:
             self.holders[after.cluster_queue][after.key] = after
@@ -109,7 +109,7 @@ class Board:
             self.spots[key] = after
             self.changes.lines.add(after[0].shape.cluster_queue)
             if self.line.add(*after):
-                self.changes.overtaken.add(after[0].shape)
+                self.changes.fronts.append((after[0].shape, after[1]))
 
 
 def _holder(workload: Workload | None) -> Holder | None:
@@ -122,6 +122,6 @@ def _holder(workload: Workload | None) -> Holder | None:
         reservation.reserved_at,
         reservation.held(),
         workload.live_attempt.worker if workload.live_attempt else None,
-        leaving=workload.state is State.STOPPING,
-        reachable=workload.cause.reason != UNREACHABLE,
+        stopping_since=workload.stop.at if workload.stop and workload.state is State.STOPPING else None,
+        reachable=workload.cause.reason not in (UNREACHABLE, STOP_REFUSED),
     )

@@ -97,6 +97,12 @@ class Books:
                 books.add(queue, tallies.of(Key("", queue.name)).usage)
         return books
 
+    def copy(self) -> Self:
+        books = type(self)()
+        for node, usage in self.usage.items():
+            books.usage[node].update(usage)
+        return books
+
     def add(self, queue: Node, charges: Charges, sign: int = 1) -> None:
         for slot, amount in charges.items():
             change = sign * amount

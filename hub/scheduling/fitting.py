@@ -16,8 +16,9 @@ from hub.scheduling.flavors import Choice, FlavorSearch
 from hub.scheduling.line import Place, Shape
 from hub.scheduling.placement import Fleet, Placement, place
 from hub.scheduling.policy import ClusterQueue
-from hub.scheduling.preemption import Preemptor, Scene, Victim
+from hub.scheduling.preemption import Preemptor, Victim
 from hub.scheduling.room import as_placed
+from hub.scheduling.scene import Scene
 
 _MOST_CHOICES = 32
 

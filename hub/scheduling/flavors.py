@@ -11,7 +11,8 @@ from hub.api.quantity import UNIT
 from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import Assignment, Charge
 from hub.scheduling.policy import ClusterQueue, Flavor, Group, Slot
-from hub.scheduling.preemption import IN_QUEUE, Preemptor, Scene
+from hub.scheduling.preemption import IN_QUEUE, Preemptor
+from hub.scheduling.scene import Scene
 
 # Pod sets that compete for the same flavors can make the search exponential.
 _MOST_STEPS = 2000

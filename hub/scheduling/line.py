@@ -77,7 +77,7 @@ class Line:
         self._lanes: dict[str, dict[Lane, SortedList[Place]]] = {}
 
     def add(self, lane: Lane, place: Place) -> bool:
-        """Says whether it went ahead of another in its lane."""
+        """Says whether it is the first of its lane."""
         queue = lane.shape.cluster_queue
         if queue not in self._whole:
             self._whole[queue], self._lanes[queue] = SortedList(), {}
@@ -86,7 +86,7 @@ class Line:
             places = self._lanes[queue][lane] = SortedList()
         self._whole[queue].add(place)
         places.add(place)
-        return len(places) > 1 and places[0] == place
+        return places[0] == place
 
     def remove(self, lane: Lane, place: Place) -> None:
         queue = lane.shape.cluster_queue

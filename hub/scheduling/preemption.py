@@ -6,16 +6,16 @@ already count as gone, so asking again while victims stop evicts no more of them
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.lifecycle.records import PREEMPTIONS
-from hub.scheduling.board import Board, Holder
-from hub.scheduling.cohorts import Books, Charges, Forest, Node
+from hub.scheduling.board import Holder
+from hub.scheduling.cohorts import Charges, Node
 from hub.scheduling.line import Place
-from hub.scheduling.policy import ClusterQueue, Policy, Slot
+from hub.scheduling.policy import ClusterQueue, Slot
+from hub.scheduling.scene import Scene
 
 IN_QUEUE, RECLAIM, RECLAIM_WHILE_BORROWING, FAIR_SHARING = PREEMPTIONS
 
@@ -31,19 +31,6 @@ class Way(NamedTuple):
     victims: list[Victim]
     level: int
     """How far it borrows once they are gone."""
-
-
-@dataclass
-class Scene:
-    """What one cycle decides in, with its decisions so far."""
-
-    policy: Policy
-    forest: Forest
-    board: Board
-    books: Books
-    now: datetime
-    leaving: dict[Node, dict[Key, Holder]]
-    """By root: the holders that are stopping, or that this cycle has evicted."""
 
 
 HasRoom = Callable[[Sequence[Holder]], bool]
@@ -62,6 +49,7 @@ class Preemptor:
         self._short: list[Slot] = []
         self._taken: list[Victim] = []
         self._has_room: HasRoom | None = None
+        self._lacked_room = False
         self._leaving = scene.leaving[self._node.root]
 
     def find(self, charges: Charges, has_room: HasRoom | None = None) -> Way | None:
@@ -85,6 +73,18 @@ class Preemptor:
             freed = sum(holder.charges.get(slot, 0) for holders in candidates.values() for holder in holders)
             if self._books.available(self._node, slot) + freed < self._charges[slot]:
                 return False
+        self._lacked_room = False
+        if self._among(candidates):
+            return True
+        # Victims that are spread over workers can free the quota and yet no room. Those on one worker free both.
+        workers = {holder.worker or "" for holders in candidates.values() for holder in holders}
+        return self._lacked_room and any(
+            self._among({node: [h for h in holders if h.worker == worker] for node, holders in candidates.items()})
+            for worker in sorted(workers)
+        )
+
+    def _among(self, candidates: dict[Node, list[Holder]]) -> bool:
+        self._put_all_back()
         if strategies := self._scene.policy.fair_strategies:
             return self._by_fair_share(candidates, strategies)
         return self._by_priority(candidates)
@@ -106,7 +106,7 @@ class Preemptor:
                     or (rule == "LowerOrNewerEqualPriority" and holder.place > mine)
                 )
                 and holder.reachable
-                and holder.key not in self._leaving
+                and not (holder.stopping_since or holder.key in self._leaving)
                 and not holder.charges.keys().isdisjoint(self._short)
             ]
             if protection := self._scene.policy.cluster_queues[node.name].min_run_time:
@@ -190,12 +190,12 @@ class Preemptor:
     def _is_fair(self, other: Node, holder: Holder, strategy: str) -> bool:
         mine, theirs = self._below_shared(self._node, other)[-1], self._below_shared(other, self._node)[-1]
         self._books.add(self._node, self._charges)
-        new_share, before = self._books.share(mine), self._books.share(theirs)
+        new_share, before = self._books.share(mine), self._scene.held.share(theirs)
         self._books.add(self._node, self._charges, -1)
         if strategy == "LessThanInitialShare":
             return new_share < before
         self._move(holder, -1)
-        after = self._books.share(theirs)
+        after = self._scene.held.share(theirs)
         self._move(holder, 1)
         return new_share <= after and new_share < before
 
@@ -221,17 +221,20 @@ class Preemptor:
                 return False
             if not borrowing and self._books.borrows(self._node, slot, amount):
                 return False
-        return not self._has_room or self._has_room([*self._leaving.values(), *(v.holder for v in self._taken)])
+        if self._has_room and not self._has_room([*self._leaving.values(), *(v.holder for v in self._taken)]):
+            self._lacked_room = True
+            return False
+        return True
 
     def _put_all_back(self) -> None:
         while self._taken:
             self._move(self._taken.pop().holder, 1)
 
     def _move(self, holder: Holder, sign: int) -> None:
-        self._books.add(self._scene.forest.queues[holder.cluster_queue], holder.charges, sign)
+        self._scene.hold(self._scene.forest.queues[holder.cluster_queue], holder.charges, sign)
 
     def _borrows(self, node: Node) -> bool:
-        return any(self._books.borrows(node, slot) for slot in self._short)
+        return any(self._scene.held.borrows(node, slot) for slot in self._short)
 
     @staticmethod
     def _below_shared(node: Node, other: Node) -> list[Node]:

@@ -7,7 +7,7 @@ from hub.api.resources import Key
 from hub.api.selectors import selects
 from hub.jobs.job import Job
 from hub.lifecycle.observation import Route
-from hub.lifecycle.records import Cause
+from hub.lifecycle.records import Cause, Workload
 from hub.scheduling.policy import ClusterQueue, Policy
 
 
@@ -26,8 +26,14 @@ def route(policy: Policy, local_queue: Key, namespace_labels: Mapping[str, str],
         return Route(name, obstacle, drain if entrance.stop_policy == "HoldAndDrain" else None)
     if queue is None:
         return Route(name, Cause("ClusterQueueNotFound", f"ClusterQueue {name} doesn't exist"))
-    drain = Cause("ClusterQueueStopped", "The ClusterQueue is stopped")
-    return Route(name, _obstacle(queue, namespace_labels, job), drain if queue.stop_policy == "HoldAndDrain" else None)
+    return Route(name, _obstacle(queue, namespace_labels, job))
+
+
+def drain_of(policy: Policy, workload: Workload) -> Cause | None:
+    """By the ClusterQueue whose quota it holds, whatever has become of its LocalQueue."""
+    queue = policy.cluster_queues.get(workload.reservation.cluster_queue) if workload.reservation else None
+    drains = queue and queue.stop_policy == "HoldAndDrain"
+    return Cause("ClusterQueueStopped", "The ClusterQueue is stopped") if drains else None
 
 
 def _obstacle(queue: ClusterQueue, namespace_labels: Mapping[str, str], job: Job | None) -> Cause | None:

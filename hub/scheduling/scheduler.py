@@ -15,12 +15,13 @@ from typing import NamedTuple
 from hub.api.resources import Key
 from hub.lifecycle.records import PREEMPTING, Assignment, Cause
 from hub.scheduling.board import Board, Changes
-from hub.scheduling.cohorts import Books, Forest, Node
+from hub.scheduling.cohorts import Forest, Node
 from hub.scheduling.fitting import Fit, Miss, judge
 from hub.scheduling.line import Place, Shape
 from hub.scheduling.placement import Fleet
 from hub.scheduling.policy import ClusterQueue, Policy
-from hub.scheduling.preemption import Scene, Victim
+from hub.scheduling.preemption import Victim
+from hub.scheduling.scene import PATIENCE, Scene
 from hub.scheduling.turns import Contender, Cursor, by_fair_share
 
 _AWAITING_PODS = Cause("Waiting", "waiting for all admitted workloads to be in PodsReady condition")
@@ -73,6 +74,7 @@ class _Memory:
     """What the last visit to a tree found."""
 
     refused: dict[Shape, Miss] = field(default_factory=dict)
+    judged: dict[Shape, Place] = field(default_factory=dict)
     blocks: dict[str, _Block] = field(default_factory=dict)
     has_claims: bool = False
     """Some quota was set aside for a waiting head, so the refusals hold only as long as it waits."""
@@ -145,9 +147,10 @@ class Scheduler:
             if root in stale or self._memory[root].has_claims:
                 self._memory[root] = _Memory()
                 self._deadlines.pop(root, None)
-        for shape in changes.overtaken:
-            if shape.cluster_queue in queues:
-                self._memory[queues[shape.cluster_queue].root].refused.pop(shape, None)
+        for shape, place in changes.fronts:
+            memory = self._memory[queues[shape.cluster_queue].root] if shape.cluster_queue in queues else _Memory()
+            if shape in memory.refused and place < memory.judged[shape]:
+                del memory.refused[shape]
 
     def _open(self, now: datetime) -> tuple[Scene, list[Cursor]]:
         board = self._board
@@ -155,13 +158,7 @@ class Scheduler:
         for root in roots:
             self._memory[root].blocks.clear()
         waiting = [node for root in roots for node in root.queues if board.line.lanes(node.name)]
-        leaving = {
-            root: {
-                h.key: h for node in root.queues for h in board.holders[node.name].values() if h.leaving and h.reachable
-            }
-            for root in dict.fromkeys(node.root for node in waiting)
-        }
-        scene = Scene(self.policy, self._forest, board, Books.of(board.tallies, *leaving), now, leaving)
+        scene = Scene(self.policy, self._forest, board, dict.fromkeys(node.root for node in waiting), now)
         return scene, [Cursor(self.policy.cluster_queues[node.name], board) for node in waiting]
 
     def _nominate(self, scene: Scene, fleet: Fleet, cursor: Cursor, heads: dict[Node, _Head]) -> Iterator[Decision]:
@@ -194,13 +191,16 @@ class Scheduler:
                 self._block(head, verdict.cause, f"ClusterQueue {queue.name} is StrictFIFO, and its head does not fit")
                 self._shield(scene, queue, verdict)
             return self._refuse(head, verdict)
-        scene.books.add(node, verdict.choice.charges)
         if verdict.placement:
             verdict.placement.room.take(verdict.placement.plan)
         if verdict.victims is None:
+            scene.hold(node, verdict.choice.charges)
             head.cursor.admit_head(verdict.choice.charges)
             worker = verdict.placement.worker if verdict.placement else None
             return Admission(key, queue, verdict.choice.assignments, worker)
+        scene.set_aside(node, verdict.choice.charges)
+        since = min((h.stopping_since or scene.now for h in scene.leaving[node.root].values()), default=scene.now)
+        self._wake_at(node.root, since + PATIENCE)
         scene.leaving[node.root].update({victim.holder.key: victim.holder for victim in verdict.victims})
         self._memory[node.root].has_claims = True
         reason = PREEMPTING if verdict.victims or head.shape.preempting else "AwaitingEvictions"
@@ -213,13 +213,17 @@ class Scheduler:
     def _refuse(self, head: _Head, miss: Miss) -> Refusal | Preemption:
         shape, node = head.shape, self._forest.queues[head.shape.cluster_queue]
         self._memory[node.root].refused[shape] = miss
+        self._memory[node.root].judged[shape] = head.place
         if miss.until:
-            self._deadlines[node.root] = min(miss.until, self._deadlines.get(node.root, miss.until))
+            self._wake_at(node.root, miss.until)
         if not shape.preempting:
             return Refusal(shape, miss.cause)
         # Its preemption has come to nothing, so it goes back to its own place in the line.
         self._memory[node.root].has_claims = True
         return Preemption(head.place.key, head.cursor.queue, [], miss.cause)
+
+    def _wake_at(self, root: Node, time: datetime) -> None:
+        self._deadlines[root] = min(time, self._deadlines.get(root, time))
 
     def _block(self, head: _Head, own: Cause, message: str) -> None:
         """The head may be another tenant's, so the others are told what it lacks and not who it is."""
@@ -235,5 +239,5 @@ class Scheduler:
             return
         usage, borrows = scene.books.usage[node], scene.books.borrowing_level(node, miss.awaited.charges)
         ceiling = node.capacity if borrows else node.quota
-        scene.books.add(node, {s: max(0, min(n, ceiling[s] - usage[s])) for s, n in miss.awaited.charges.items()})
+        scene.set_aside(node, {s: max(0, min(n, ceiling[s] - usage[s])) for s, n in miss.awaited.charges.items()})
         self._memory[node.root].has_claims = True

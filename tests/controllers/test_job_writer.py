@@ -147,3 +147,15 @@ def test_a_local_job_that_its_user_suspends_goes_back_through_the_queue(team, ma
     eventually(
         lambda: team.attempts("train") == [("(manager)", "suspended"), ("(manager)", None)] and local_pod("train")
     )
+
+
+def test_a_deleted_local_job_frees_its_quota_although_a_finalizer_keeps_it(team, manager, local_pod):
+    team.queue({"cpu": 1}, check=None)
+    team.submit("kept", backoffLimit=6)
+    team.submit("next")
+    eventually(lambda: team.job("kept")["status"].get("active"))
+    manager.patch(JOBS, "kept", {"metadata": {"finalizers": ["example.com/hold"]}}, team.name)
+    manager.delete(JOBS, "kept", team.name, "Foreground")
+    eventually(lambda: local_pod("next"))
+    assert local_pod("kept") is None
+    manager.patch(JOBS, "kept", {"metadata": {"finalizers": None}}, team.name)

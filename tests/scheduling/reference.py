@@ -4,10 +4,10 @@ from hub.config import AdmissionFairSharing
 from hub.lifecycle.records import State
 from hub.scheduling import line as line_module
 from hub.scheduling.board import Board
-from hub.scheduling.cohorts import Books, Forest
+from hub.scheduling.cohorts import Forest
 from hub.scheduling.fitting import Fit, judge
 from hub.scheduling.line import place_of
-from hub.scheduling.preemption import Scene
+from hub.scheduling.scene import Scene
 from hub.scheduling.turns import Contender, by_fair_share
 
 
@@ -48,19 +48,21 @@ def plain_cycle(policy, workloads, now, barred):
     for workload in workloads:
         if workload.reservation:
             board.replace(None, workload)
-    leaving = {node.root: {} for node in forest.queues.values()}
-    for holder in (holder for holders in board.holders.values() for holder in holders.values() if holder.leaving):
-        leaving[forest.queues[holder.cluster_queue].root][holder.key] = holder
-    granted, refused, decisions = [], set(), []
+    roots = dict.fromkeys(node.root for node in forest.queues.values())
+    admitted, set_aside, evicted, refused, decisions = [], [], [], set(), []
 
     def lane_of(workload):
         return line_module.lane_of(workload, may_preempt=workload.key not in barred)
 
     def scene():
-        books = Books.of(board.tallies, *leaving)
-        for node, charges in granted:
-            books.add(node, charges)
-        return Scene(policy, forest, board, books, now, leaving)
+        fresh = Scene(policy, forest, board, roots, now)
+        for node, charges in admitted:
+            fresh.hold(node, charges)
+        for node, charges in set_aside:
+            fresh.set_aside(node, charges)
+        for holder in evicted:
+            fresh.leaving[forest.queues[holder.cluster_queue].root][holder.key] = holder
+        return fresh
 
     def verdict_on(workload):
         return judge(scene(), str, lane_of(workload).shape, place_of(workload))
@@ -91,11 +93,11 @@ def plain_cycle(policy, workloads, now, barred):
             node, queue, line = head.node, policy.cluster_queues[head.node.name], lines[head.node.name]
             verdict = verdict_on(line[0])
             if isinstance(verdict, Fit):
-                granted.append((node, verdict.choice.charges))
+                (admitted if verdict.victims is None else set_aside).append((node, verdict.choice.charges))
                 if verdict.victims is None:
                     decisions.append((line.pop(0).key, verdict.choice.assignments))
                     continue
-                leaving[node.root] |= {holder.key: holder for holder, _ in verdict.victims}
+                evicted += [holder for holder, _ in verdict.victims]
                 if verdict.victims:
                     decisions.append((line[0].key, verdict.victims))
             elif not queue.strict:
@@ -104,6 +106,6 @@ def plain_cycle(policy, workloads, now, barred):
             elif verdict.awaited and node.parent and queue.preemption.reclaim != "Any":
                 books, wanted = scene().books, verdict.awaited.charges
                 most = node.capacity if books.borrowing_level(node, wanted) else node.quota
-                granted.append((node, {s: max(0, min(n, most[s] - books.usage[node][s])) for s, n in wanted.items()}))
+                set_aside.append((node, {s: max(0, min(n, most[s] - books.usage[node][s])) for s, n in wanted.items()}))
             line.clear()
     return decisions

@@ -128,11 +128,18 @@ def _run(seed):
                     simulation.workloads[decision.key].demand,
                 )
                 assert could_fit(rules, remaining, decision.queue.name, demand), "victims were evicted in vain"
+                for holder, _ in decision.victims:
+                    nominal = rules.cluster_queues[holder.cluster_queue].quotas
+                    borrows = any(usage[holder.cluster_queue, slot] > nominal[slot].nominal for slot in nominal)
+                    assert borrows or holder.cluster_queue == decision.queue.name, "a queue lost what was its own"
                 progress = sum(figures.submitted + figures.finished for figures in simulation.figures.values())
                 preemptions_since[progress, decision.key] += 1
                 assert preemptions_since[progress, decision.key] < 10, "workloads preempt each other in a cycle"
                 seen["preemptions"] += 1
-            seen["admissions"] += isinstance(decision, Admission)
+            if isinstance(decision, Admission):
+                (given,) = decision.assignments
+                usage.update({(decision.queue.name, (c.flavor, c.resource)): c.amount for c in given.charges})
+                seen["admissions"] += 1
 
         waiting = [w for w in workloads if w.state is State.PENDING]
         if not (decisions or gone or any(rules.cluster_queues[w.cluster_queue].strict for w in waiting)):

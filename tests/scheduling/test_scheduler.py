@@ -6,7 +6,18 @@ from datetime import timedelta
 import pytest
 
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.records import PREEMPTING, UNREACHABLE, Assignment, Cause, Charge, Reservation, State, Timing
+from hub.lifecycle.records import (
+    PREEMPTING,
+    UNREACHABLE,
+    Assignment,
+    Cause,
+    Charge,
+    Outcome,
+    Reservation,
+    State,
+    Stop,
+    Timing,
+)
 from hub.scheduling import scheduler as scheduler_module
 from hub.scheduling.board import Board
 from hub.scheduling.explanations import Explanations
@@ -31,6 +42,10 @@ def runs(name, queue, cpu, priority=0, *, flavor="f", minutes=60, state=State.RU
     assignments = (Assignment("main", 1, (Charge(flavor, "cpu", cpu * 1000),)),)
     reservation = Reservation(name, queue, assignments, NOW - timedelta(minutes=minutes))
     return waits(name, queue, cpu, priority, state=state, reservation=reservation, **fields)
+
+
+def stopping(minutes):
+    return {"state": State.STOPPING, "stop": Stop(Outcome.EVICTED, Cause("Any", ""), NOW - timedelta(minutes=minutes))}
 
 
 def setting(objects, workloads, **settings):
@@ -110,6 +125,11 @@ QUOTA = {
         [cq("a", 4, reclaim="Any", **STRICT), cq("b", 0, min_run="2h")],
         [runs("r", "b", 2), waits("head", "a", 4), waits("borrower", "b", 1)],
         ["borrower"],
+    ),
+    "a shield does not make its queue a borrower": (
+        [cq("a", 4, **STRICT), cq("b", 4, reclaim="Any")],
+        [runs("a1", "a", 3), runs("r", "b", 2), waits("head", "a", 4), waits("b1", "b", 1), waits("b2", "b", 1)],
+        ["b1"],
     ),
     "the first flavor that fits": ([cq("a", TWO)], [runs("r", "a", 1), waits("w", "a", 2)], ["w@g"]),
     "the search stops at borrowing": ([cq("a", {"f": 0, "g": 2}), cq("b", 2)], [waits("w", "a", 2)], ["w"]),
@@ -200,8 +220,13 @@ PREEMPTION = {
     ),
     "nobody more while victims are stopping": (
         [cq("a", 2, **LOWER)],
-        [runs("going", "a", 1, 1, state=State.STOPPING), runs("r", "a", 1), waits("w", "a", 1, 5)],
+        [runs("going", "a", 1, 1, **stopping(minutes=14)), runs("r", "a", 1), waits("w", "a", 1, 5)],
         {},
+    ),
+    "but a holder that is stuck stopping is not waited for": (
+        [cq("a", 2, **LOWER)],
+        [runs("stuck", "a", 1, **stopping(minutes=15)), runs("r", "a", 1), waits("w", "a", 1, 5)],
+        {"r": IN_QUEUE},
     ),
     "two preemptors do not count on the same victim": (
         [cq("a", 1, reclaim="Any"), cq("b", 1, reclaim="Any"), cq("z", 0)],
@@ -401,6 +426,15 @@ def test_a_shape_that_does_not_fit_is_tried_once_and_again_only_when_its_cohort_
     assert judged == ["w0"]
     board.replace(holder, None)
     assert decide(scheduler) == (["w0"], {})
+
+
+def test_an_older_workload_of_a_refused_shape_is_tried():
+    board, scheduler = setting(
+        [cq("a", 1, within="LowerOrNewerEqualPriority")], [runs("r", "a", 1), waits("new", "a", 1)]
+    )
+    assert decide(scheduler) == ([], {})
+    board.replace(None, waits("old", "a", 1, via="other", arrival=-1))
+    assert decide(scheduler) == ([], {"r": IN_QUEUE})
 
 
 def test_recent_usage_halves_in_one_half_life():
