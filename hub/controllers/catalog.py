@@ -68,7 +68,6 @@ class _Class:
 class Catalog:
     def __init__(self, manager: Cluster, config: Config) -> None:
         self.opened = asyncio.Event()
-        self.manages_unlabelled = config.manage_jobs_without_queue_name
         self._manager = manager
         self.config = config
         self._managed = _managed_namespaces(config)

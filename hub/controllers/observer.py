@@ -61,13 +61,10 @@ class Observer:
         demand, problem = demand_of(job, seen, self._catalog.priorities, self._catalog.request_rules(namespace))
         way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
         obstacle = self._name_taken(workload) or problem or way.obstacle
-        remote, way = (
-            self._remote(workload),
-            replace(way, obstacle=obstacle, drain=way.drain or drain_of(policy, workload)),
-        )
-        return Observation(
-            job, seen, demand, way, remote, _activity(workload, source, remote), self._catalog.config.patience
-        )
+        way = replace(way, obstacle=obstacle, drain=way.drain or drain_of(policy, workload))
+        remote = self._remote(workload)
+        activity = _activity(workload, source, remote)
+        return Observation(job, seen, demand, way, remote, activity, self._catalog.config.patience)
 
     def room(self, worker: str) -> Room | str:
         link = self._connections.link(worker)
@@ -81,7 +78,7 @@ class Observer:
         return session.room(self._ledger.last_sent_to(worker))
 
     def _asks_for_a_queue(self, job: Job) -> bool:
-        return keys.QUEUE_NAME in job.meta.labels or self._catalog.manages_unlabelled
+        return keys.QUEUE_NAME in job.meta.labels or self._catalog.config.manage_jobs_without_queue_name
 
     def _name_taken(self, workload: Workload) -> Cause | None:
         holder = self._submissions.objects.get(workload.key)

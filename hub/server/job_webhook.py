@@ -58,7 +58,7 @@ class JobWebhook:
         if not queue and entrance:
             defaults.use_default_queue(review.new)
             defaults.stamp(review.new, None, review.user)
-        elif queue is None and not self._catalog.manages_unlabelled:
+        elif queue is None and not self._catalog.config.manage_jobs_without_queue_name:
             return
         elif entrance is None:
             missing = f"LocalQueue {queue} doesn't exist in namespace {review.namespace}; the job waits until it does"
