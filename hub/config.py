@@ -48,10 +48,16 @@ class Section(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True)
 
 
+class IncrementalDispatcher(Section):
+    step_size: Annotated[int, Field(ge=1)] = 3
+
+
 class MultiKueue(Section):
     origin: _LabelValue | None = None
     gc_interval: Duration = timedelta(minutes=1)
     kubeconfig_directory: Path = Path("/etc/multikueue/kubeconfigs")
+    dispatcher_name: Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9][-a-z0-9.]*/\S+$")] | None = None
+    incremental_dispatcher_config: IncrementalDispatcher = IncrementalDispatcher()
 
 
 class Transformation(Section):
@@ -177,7 +183,6 @@ _NO_EFFECT = {
         "resources.quotaCheckStrategy "
         "resources.deviceClassMappings "
         "objectRetentionPolicies.workloads.afterDeactivatedByKueue multiKueue.workerLostTimeout "
-        "multiKueue.dispatcherName multiKueue.incrementalDispatcherConfig.stepSize "
         "multiKueue.clusterProfile.accessProviders multiKueue.clusterProfile.credentialsProviders",
     }.items()
     for path in paths.split()
