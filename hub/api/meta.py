@@ -68,6 +68,12 @@ def controller_of(manifest: Json) -> Owner | None:
     return None
 
 
+def owned_by(resource: Resource, owner: Meta) -> Json:
+    """An entry of ownerReferences that makes `owner` the controller."""
+    identity = {"apiVersion": resource.api_version, "kind": resource.kind, "name": owner.name, "uid": owner.uid}
+    return identity | {"controller": True, "blockOwnerDeletion": True}
+
+
 def key_of(manifest: Json) -> Key:
     metadata = manifest["metadata"]
     return Key(metadata.get("namespace", ""), metadata["name"])

@@ -60,6 +60,7 @@ SECRETS = Resource("", "v1", "Secret", "secrets", namespaced=True)
 SERVICES = Resource("", "v1", "Service", "services", namespaced=True)
 SERVICE_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", namespaced=True)
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", namespaced=True)
+POD_TEMPLATES = Resource("", "v1", "PodTemplate", "podtemplates", namespaced=True)
 EVENTS = Resource("", "v1", "Event", "events", namespaced=True)
 LIMIT_RANGES = Resource("", "v1", "LimitRange", "limitranges", namespaced=True)
 JOBS = Resource("batch", "v1", "Job", "jobs", namespaced=True)
@@ -75,4 +76,8 @@ VALIDATING_WEBHOOKS = Resource(
     "admissionregistration.k8s.io", "v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"
 )
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices")
+PROVISIONING_REQUESTS = Resource(
+    "autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "provisioningrequests", namespaced=True
+)
+OWN_ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews")

@@ -1,7 +1,7 @@
 """What admins have declared on the manager. Every replica keeps it, since the webhooks read it too."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,7 +13,7 @@ from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.api.selectors import Requirement, Selector, selector_of, selects
-from hub.api.v1beta2.checks import AdmissionCheckSpec
+from hub.api.v1beta2.checks import AdmissionCheckSpec, ProvisioningRequestConfigSpec
 from hub.api.v1beta2.flavors import ResourceFlavorSpec
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec, MultiKueueConfigSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, CohortSpec, LocalQueueSpec
@@ -22,6 +22,7 @@ from hub.jobs.kind import descend
 from hub.jobs.request_rules import RequestRules
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
+from hub.lifecycle.lookups import by_config
 from hub.lifecycle.records import PriorityClass
 from hub.scheduling.cohorts import Forest
 from hub.scheduling.demand import Priorities
@@ -77,7 +78,10 @@ class Catalog:
         self.cluster_queues = self._watch(resources.CLUSTER_QUEUES, partial(declared, ClusterQueueSpec))
         self.local_queues = self._watch(resources.LOCAL_QUEUES, partial(declared, LocalQueueSpec))
         self.flavors = self._watch(resources.RESOURCE_FLAVORS, partial(declared, ResourceFlavorSpec))
-        self.checks = self._watch(resources.ADMISSION_CHECKS, partial(declared, AdmissionCheckSpec))
+        self.checks = self._watch(resources.ADMISSION_CHECKS, partial(declared, AdmissionCheckSpec), by_config)
+        self.provisioning_configs = self._watch(
+            resources.PROVISIONING_REQUEST_CONFIGS, partial(declared, ProvisioningRequestConfigSpec)
+        )
         self.configs = self._watch(resources.MULTIKUEUE_CONFIGS, partial(declared, MultiKueueConfigSpec))
         self.workers = self._watch(resources.MULTIKUEUE_CLUSTERS, partial(declared, MultiKueueClusterSpec))
         self.cohorts = self._watch(resources.COHORTS, partial(declared, CohortSpec))
@@ -146,7 +150,12 @@ class Catalog:
             self._request_rules[namespace] = RequestRules(limits, overheads, self.config.resources)
         return self._request_rules[namespace]
 
-    def _watch(self, resource: Resource, parse: Callable[[Json], T]) -> Informer[T]:
+    def _watch(
+        self,
+        resource: Resource,
+        parse: Callable[[Json], T],
+        index: Callable[[T], Iterable[Hashable]] = lambda value: (),
+    ) -> Informer[T]:
         def changed(old: T | None, new: T | None) -> None:
             subject = new or old
             assert subject
@@ -158,7 +167,7 @@ class Catalog:
             for listener in self._listeners:
                 listener(resource, subject.meta)
 
-        informer = Informer(self._manager, resource, parse, changed)
+        informer = Informer(self._manager, resource, parse, changed, index=index)
         self._informers.append(informer)
         return informer
 

@@ -21,7 +21,9 @@ from hub.controllers.observer import Observer
 from hub.lifecycle import deadlines, intake, transitions
 from hub.lifecycle.records import QUEUED, WAITING, Cause, State, Workload
 from hub.scheduling.demand import Priorities
+from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.explanations import Explanations
+from hub.scheduling.line import place_of
 from hub.scheduling.outcomes import records_after
 from hub.scheduling.policy import Policy
 from hub.scheduling.scheduler import Admission, Preemption, Refusal, Scheduler
@@ -31,6 +33,7 @@ log = structlog.get_logger()
 
 _BATCH = 250
 _LONGEST_STRETCH_SECONDS = 0.01
+_LONGEST_STRETCH_WORKLOADS = 20
 _EXPLAIN_SECONDS = 1
 
 Committed = Callable[[Iterable[Key], list[Change]], None]
@@ -109,6 +112,8 @@ class Cycle:
             if (source := self._observer.newcomer(key)) is None:
                 return None
             workload = intake.new_workload(_new_id(), source)
+        elif joined := self._observer.joined(workload):
+            return joined
         seen = self._observer.observe(workload, self._policy)
         following = transitions.step(workload, seen, now)
         if seen.object and intake.must_adopt(following, seen.object, seen.job, is_new=known is None):
@@ -131,7 +136,9 @@ class Cycle:
             self._alarms[key] = asyncio.get_running_loop().call_later(seconds, self._inbox.workload_changed, key)
 
     async def _schedule(self, arrivals: Collection[Key]) -> None:
-        board = self._ledger.board
+        board, searching = self._ledger.board, self._ledger.searching
+        # Those that hold quota get free room before any other does.
+        await self._dispatch(searching if board.changes.room else arrivals)
         self._explanations.outdate(board.changes.lines | board.changes.holdings)
         if (blocked := self._policy.one_at_a_time and board.unready > 0) != self._was_blocked:
             self._was_blocked = blocked
@@ -142,6 +149,7 @@ class Cycle:
             for workload in records_after(decision, self._existing, _new_id, now):
                 self._ledger.stage(workload, now)
                 self._set_alarm(workload.key, now)
+        await self._dispatch([decision.key for decision in decisions if isinstance(decision, Admission)])
         self._explain(arrivals, now)
         # What was admitted may be what another workload can now reclaim, and what was evicted may have stopped.
         for key in (holder.key for d in decisions if isinstance(d, Preemption) for holder, _ in d.victims):
@@ -154,6 +162,19 @@ class Cycle:
             self._next_cycle.cancel()
         if seconds := [*waits, *([(due - now).total_seconds()] if due else [])]:
             self._next_cycle = asyncio.get_running_loop().call_later(min(seconds), self._inbox.wake)
+
+    async def _dispatch(self, keys: Iterable[Key]) -> None:
+        searching, now = self._ledger.searching, datetime.now(UTC)
+        dispatch = Dispatch(self._policy, cache(self._observer.room), self._inbox.refusals, _new_id, now)
+        for number, workload in enumerate(sorted(filter(None, map(searching.get, keys)), key=place_of), 1):
+            following = dispatch.advance(workload, self._observer.requested(workload))
+            if following != workload:
+                self._ledger.stage(following, now)
+                self._set_alarm(workload.key, now)
+            if following.state is not State.RESERVED:
+                self._inbox.workload_changed(workload.key)
+            if number % _LONGEST_STRETCH_WORKLOADS == 0:
+                await asyncio.sleep(0)
 
     async def _decide(self) -> list[Admission | Preemption]:
         decisions: list[Admission | Preemption] = []
@@ -197,5 +218,7 @@ class Cycle:
         for change in changes:
             if change.new.attempt and not change.new.live_attempt:
                 self._inbox.refusals.pop(change.new.attempt.id, None)
+            for withdrawn in {*(change.old.nominations if change.old else ())} - {*change.new.nominations}:
+                self._inbox.refusals.pop(withdrawn.id, None)
         self._committed(dict.fromkeys([*looked_at, *(change.new.key for change in changes)]), changes)
         await asyncio.sleep(0)

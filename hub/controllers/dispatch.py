@@ -2,6 +2,7 @@
 
 A create can arrive late, from a call that timed out or a leader that was paused, so a create
 starts nothing: the job is made suspended, and is released only by a later, committed decision.
+Where the hub may not patch jobs, the create itself has to wait for that decision.
 Only the job of a record's own attempt is touched here. Any other is for the garbage collector.
 """
 
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from hub.api.resources import PODS, Key
+from hub.controllers.copy_dispatch import CopyDispatcher
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.submissions import Submissions
@@ -16,7 +18,8 @@ from hub.controllers.work_queue import WorkQueue
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError, ConflictError, NotFoundError
 from hub.jobs.job import Job
-from hub.jobs.remote_copy import release_patch, remote_copy
+from hub.jobs.remote_copy import hold, release_patch, remote_copy
+from hub.kube.patches import patched
 from hub.lifecycle.records import Attempt, State, Workload
 from hub.store.lease import Lease
 
@@ -42,13 +45,20 @@ class Dispatcher:
         self._ledger = ledger
         self._inbox = inbox
         self._collect_garbage = collect_garbage
+        self._copies = CopyDispatcher(session, origin, submissions, inbox)
         self.queue: WorkQueue[Key] = WorkQueue(f"call to {session.name}", self._act, lease, _CALLS_AT_ONCE)
+
+    def has_copy(self, key: Key) -> bool:
+        return self._session.workloads.get(key) is not None
 
     async def _act(self, key: Key) -> None:
         workload = self._ledger.get(key)
-        attempt = workload.attempt if workload else None
-        if workload is None or attempt is None or attempt.worker != self._session.name:
-            return
+        if workload and workload.attempt and workload.attempt.worker == self._session.name:
+            await self._act_on_job(workload, workload.attempt)
+        if self._session.queued:
+            await self._copies.act(key, self._ledger.get(key))
+
+    async def _act_on_job(self, workload: Workload, attempt: Attempt) -> None:
         if workload.state not in (State.ADMITTED, State.RUNNING):
             try:
                 await self._remove(workload)
@@ -59,10 +69,10 @@ class Dispatcher:
         elif attempt.id in self._inbox.refusals:
             return
         elif (remote := self._session.job_of(workload)) is None:
-            if workload.state is State.ADMITTED:
+            if attempt.awaits_create or (workload.state is State.ADMITTED and self._session.can_release(workload)):
                 await self._create(workload, attempt)
         elif workload.state is State.RUNNING and not remote.released and not remote.meta.deleting:
-            await self._release(attempt, remote)
+            await self._release(workload, attempt, remote)
 
     async def _create(self, workload: Workload, attempt: Attempt) -> None:
         job = self._submissions.job_of(workload)
@@ -73,9 +83,13 @@ class Dispatcher:
             self.queue.add_after(workload.key, 0.5)
             return
         resource = job.kind.resource
-        grants = workload.reservation.grants()
+        manifest = remote_copy(job, self._origin, attempt.id, workload.reservation.grants())
+        if attempt.awaits_create:
+            manifest = patched(manifest, release_patch(job.kind, workload.key.name, queued=self._session.queued))
+        elif self._session.queued:
+            hold(manifest, attempt.id)
         try:
-            created = await self._session.cluster.create(resource, remote_copy(job, self._origin, attempt.id, grants))
+            created = await self._session.cluster.create(resource, manifest)
         except ConflictError:
             # The first try of this very create may have landed although its answer did not.
             found = await self._session.cluster.get(resource, job.meta.key)
@@ -84,21 +98,24 @@ class Dispatcher:
             if Job.of(job.kind, found).attempt != attempt.id:
                 self._refused(attempt, f"it already has another {resource.kind} named {job.meta.key}")
         except ClusterError as error:
-            # Nothing was released, so giving up is safe even if the create did land.
+            # Giving up is safe even if the create did land, unless it was one that starts the job.
+            if attempt.awaits_create and not error.refused:
+                raise
+            self._session.doubt(error)
             self._refused(attempt, str(error))
         else:
             self._session.jobs[resource.kind].wrote(created)
 
-    async def _release(self, attempt: Attempt, remote: Job) -> None:
+    async def _release(self, workload: Workload, attempt: Attempt, remote: Job) -> None:
         resource = remote.kind.resource
+        patch = release_patch(remote.kind, workload.key.name, queued=self._session.queued)
         try:
             # The worker's own controller is writing the status just now, which is no reason to fail.
-            released = await self._session.cluster.patch(
-                resource, remote.meta, release_patch(remote), if_unchanged=False
-            )
+            released = await self._session.cluster.patch(resource, remote.meta, patch, if_unchanged=False)
         except ClusterError as error:
             if not error.status or isinstance(error, NotFoundError):
                 raise
+            self._session.doubt(error)
             self._refused(attempt, str(error))
         else:
             self._session.jobs[resource.kind].wrote(released)

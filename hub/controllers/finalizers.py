@@ -60,7 +60,7 @@ class Finalizers:
     def _holds_quota(self, name: str) -> bool:
         """Until a cycle has committed against the deletion, it may still admit something."""
         decided = self._ledger.policy.cluster_queues.get(name)
-        return decided is None or decided.active != TERMINATING or self._ledger.tallies.of(Key("", name)).admitted > 0
+        return decided is None or decided.active != TERMINATING or self._ledger.tallies.of(Key("", name)).reserving > 0
 
     def _flavor_is_used(self, name: str) -> bool:
         return any(name in flavor_names(queue.spec) for queue in self._catalog.cluster_queues if queue.spec)

@@ -20,7 +20,7 @@ from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.jobs.registry import kind_of
 from hub.kube.client import Cluster
-from hub.kube.patches import without_finalizer
+from hub.lifecycle.copies import Copy
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.store import workers as stored
 from hub.store.lease import Lease
@@ -52,10 +52,10 @@ class GarbageCollector:
 
     async def collect(self, session: WorkerSession) -> None:
         """One pass. An object that cannot be removed is reported, and does not hold up the others."""
-        owners = {meta.controller.uid for meta in session.workloads if meta.controller}
+        owners = {copy.meta.controller.uid for copy in session.workloads if copy.meta.controller}
         for subject in (*session.workloads, *(job for jobs in session.jobs.values() for job in jobs)):
             try:
-                if isinstance(subject, Meta):
+                if isinstance(subject, Copy):
                     await self._collect_workload(session, subject)
                 elif subject.attempt or subject.meta.uid not in owners:
                     await self._collect_job(session, subject)
@@ -68,16 +68,15 @@ class GarbageCollector:
         if (session := self._connections.session(worker)) and session.accepting:
             await self.collect(session)
 
-    async def _collect_workload(self, session: WorkerSession, remote: Meta) -> None:
-        if await self._is_wanted(remote.key, None):
+    async def _collect_workload(self, session: WorkerSession, copy: Copy) -> None:
+        remote = copy.meta
+        if self._is_tracked_copy(copy) or await self._is_wanted(remote.key, copy.attempt):
             return
         if owner := await self._controller_of(session, remote):
             await self._record(session, owner.kind.resource, owner.meta)
             await session.delete(owner)
         await self._record(session, WORKLOADS, remote)
-        if keys.IN_USE in remote.finalizers:
-            await session.cluster.patch(WORKLOADS, remote, without_finalizer(remote, keys.IN_USE))
-        await session.cluster.delete(WORKLOADS, remote)
+        await session.delete_copy(copy)
 
     async def _controller_of(self, session: WorkerSession, remote: Meta) -> Job | None:
         """It need not carry our origin, but it must be that very object and carry no other."""
@@ -104,6 +103,10 @@ class GarbageCollector:
         """
         workload = self._ledger.by_attempt(job.attempt) if job.attempt else None
         return workload is not None and workload.job_name == job.meta.name
+
+    def _is_tracked_copy(self, copy: Copy) -> bool:
+        workload = self._ledger.by_attempt(copy.attempt) if copy.attempt else None
+        return workload is not None and workload.key == copy.meta.key
 
     async def _is_wanted(self, key: Key, attempt: str | None) -> bool:
         def wants(seen: WorkloadObject | None) -> bool:

@@ -53,7 +53,7 @@ class JobWriter:
             await self._suspend(job)
         elif job.meta.deleting:
             return
-        elif workload.state in WAITING or workload.state is State.ADMITTED:
+        elif workload.state in WAITING or workload.state in (State.RESERVED, State.ADMITTED):
             await self._show_waiting(workload, job)
         elif attempt and attempt.is_local and workload.state is State.RUNNING:
             await self._run_here(workload, attempt, job)
@@ -70,7 +70,7 @@ class JobWriter:
             return
         # What is left of an earlier attempt goes at once. A job that is about to start needs nothing.
         has_run = workload.attempt and job.status()
-        if has_run or (workload.state in WAITING and self.queue.has_waited(workload.key, _PROGRESS_SECONDS)):
+        if has_run or (workload.state is not State.ADMITTED and self.queue.has_waited(workload.key, _PROGRESS_SECONDS)):
             await self._write_status(job, status)
 
     async def _run_here(self, workload: Workload, attempt: Attempt, job: Job) -> None:

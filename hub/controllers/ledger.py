@@ -31,6 +31,7 @@ class Ledger:
         # These include what is staged.
         self.board = board
         self.tallies = board.tallies
+        self.searching: dict[Key, Workload] = {}
         self._by_worker: dict[str, dict[Key, Workload]] = defaultdict(dict)
         self._by_attempt: dict[str, Workload] = {}
 
@@ -48,6 +49,7 @@ class Ledger:
         return iter(list(self._committed.values()))
 
     def last_sent_to(self, worker: str) -> Collection[Workload]:
+        """By their latest attempt, or by a nomination."""
         return self._by_worker[worker].values()
 
     def by_attempt(self, attempt: str) -> Workload | None:
@@ -83,9 +85,14 @@ class Ledger:
 
     def _index(self, old: Workload | None, new: Workload | None) -> None:
         self.board.replace(old, new)
-        if old and old.attempt:
-            del self._by_worker[old.attempt.worker][old.key]
-            self._by_attempt.pop(old.attempt.id, None)
-        if new and new.attempt:
-            self._by_worker[new.attempt.worker][new.key] = new
-            self._by_attempt[new.attempt.id] = new
+        if old:
+            self.searching.pop(old.key, None)
+            for sent in old.sendings:
+                self._by_worker[sent.worker].pop(old.key, None)
+                self._by_attempt.pop(sent.id, None)
+        if new:
+            if new.search:
+                self.searching[new.key] = new
+            for sent in new.sendings:
+                self._by_worker[sent.worker][new.key] = new
+                self._by_attempt[sent.id] = new

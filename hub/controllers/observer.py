@@ -11,14 +11,15 @@ from hub.controllers.ledger import Ledger
 from hub.controllers.submissions import Submissions
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
-from hub.lifecycle.connection import WorkerKind
+from hub.lifecycle import prebuilt
 from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.records import Cause, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.demand import demand_of
 from hub.scheduling.policy import Policy
 from hub.scheduling.room import Room
-from hub.scheduling.routing import drain_of, route
+from hub.scheduling.routing import checks_of, drain_of, route
+from hub.scheduling.worker_queues import WorkerQueues
 
 
 class Observer:
@@ -38,14 +39,33 @@ class Observer:
 
     def newcomer(self, key: Key) -> Job | WorkloadObject | None:
         """What needs a record under this key, given that there is none."""
-        seen = self._submissions.objects.get(key)
-        job = self._submissions.job(key)
-        if job and not (self._asks_for_a_queue(job) and self._catalog.manages(key.namespace)):
+        seen, job = self._submissions.objects.get(key), self._submissions.job(key)
+        if job and job.prebuilt_key and not (seen and seen.job_uid == job.meta.uid and not seen.meta.deleting):
+            job = None
+        if job and not self._is_queued(job):
             return None
-        if job and self._submissions.is_child(job):
+        if job and seen and seen.job_uid == job.meta.uid and seen.result and not seen.attempt:
             return None
         source = job or (seen if seen and seen.job_uid is None else None)
         return source if source and source.result is None and not source.meta.deleting else None
+
+    def joined(self, workload: Workload) -> Workload | None:
+        if workload.job_kind:
+            return None
+        return prebuilt.joined(
+            workload, self._submissions.objects.get(workload.key), self._submissions.job(workload.key)
+        )
+
+    def claimant(self, key: Key) -> Job | None:
+        """The job that is to become the owner of a prebuilt Workload."""
+        job = self._submissions.job(key)
+        if job is None or job.prebuilt_key is None or job.meta.deleting or job.result:
+            return None
+        return job if self._is_queued(job) else None
+
+    def requested(self, workload: Workload) -> tuple[str, ...]:
+        seen = self._submissions.object_of(workload)
+        return seen.nominated if seen else ()
 
     def unfinished_jobs(self) -> list[Key]:
         return [job.workload_key for jobs in self._submissions.jobs.values() for job in jobs if job.result is None]
@@ -55,27 +75,33 @@ class Observer:
         source = job if workload.job_kind else seen
         # Without its label a job is free to run on the manager, unless it was handed to the hub for good.
         withdrawn = job and not self._asks_for_a_queue(job) and job.managed_by != keys.MULTIKUEUE
-        if source is None or source.meta.deleting or withdrawn:
+        is_prebuilt = bool(job and job.prebuilt_key)
+        if source is None or source.meta.deleting or withdrawn or (is_prebuilt and (not seen or seen.meta.deleting)):
             return Observation(job, seen, None, remote=self._remote(workload))
         namespace = workload.key.namespace
-        demand, problem = demand_of(job, seen, self._catalog.priorities, self._catalog.request_rules(namespace))
+        rules = self._catalog.request_rules(namespace)
+        demand, problem = demand_of(None if is_prebuilt else job, seen, self._catalog.priorities, rules)
         way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
         obstacle = self._name_taken(workload) or problem or way.obstacle
-        way = replace(way, obstacle=obstacle, drain=way.drain or drain_of(policy, workload))
+        checks = checks_of(policy, workload, with_multikueue=False) or ()
+        way = replace(way, obstacle=obstacle, drain=way.drain or drain_of(policy, workload), checks=checks)
         remote = self._remote(workload)
         activity = _activity(workload, source, remote)
-        return Observation(job, seen, demand, way, remote, activity, self._catalog.config.patience)
+        misfit = prebuilt.misfit(job, seen) if job and seen and is_prebuilt and not problem else None
+        return Observation(job, seen, demand, way, remote, activity, self._catalog.config.patience, misfit)
 
-    def room(self, worker: str) -> Room | str:
+    def room(self, worker: str) -> Room | WorkerQueues | str:
         link = self._connections.link(worker)
         if link is None:
             return "there is no such MultiKueueCluster"
         session = link.session
         if session is None or not session.accepting:
             return "connecting" if link.state.active else f"not connected ({link.state.reason})"
-        if session.kind is not WorkerKind.PLAIN:
-            return "it runs a queue of its own, and the hub sends jobs only to plain workers"
         return session.room(self._ledger.last_sent_to(worker))
+
+    def _is_queued(self, job: Job) -> bool:
+        managed = self._asks_for_a_queue(job) and self._catalog.manages(job.meta.namespace)
+        return managed and not self._submissions.is_child(job)
 
     def _asks_for_a_queue(self, job: Job) -> bool:
         return keys.QUEUE_NAME in job.meta.labels or self._catalog.config.manage_jobs_without_queue_name
@@ -96,15 +122,17 @@ class Observer:
         link = self._connections.link(attempt.worker) if attempt else None
         if attempt is None or link is None:
             return Remote()
-        if link.session is None:
+        if (session := link.session) is None:
             return Remote(link.reach)
-        job, pods = link.session.job_of(workload), len(link.session.pods_of(workload))
-        return Remote(link.reach, job, pods, self._inbox.refusals.get(attempt.id))
+        job, pods = session.job_of(workload), len(session.pods_of(workload))
+        refusal = self._inbox.refusals.get(attempt.id)
+        copy = session.copy_of(workload) if session.queued else None
+        return Remote(link.reach, job, pods, refusal, session.queued, copy, session.can_release(workload))
 
 
 def _activity(workload: Workload, source: Job | WorkloadObject, remote: Remote) -> Activity | None:
     attempt = workload.live_attempt
-    if workload.reservation is None or (attempt and remote.reach is not Reach.CONNECTED):
+    if workload.admitted_at is None or (attempt and remote.reach is not Reach.CONNECTED):
         return None
     if attempt is None:
         return source.activity()

@@ -33,6 +33,8 @@ class QueueMetrics(Collector):
         self._ledger = ledger
         self._counted = Policy({}, {})
         """The queues that may have counters."""
+        self._waits: dict[Key, timedelta] = {}
+        """How long those that are not admitted yet had waited for their quota."""
 
     @contextmanager
     def exposed(self) -> Iterator[None]:
@@ -54,27 +56,34 @@ class QueueMetrics(Collector):
 
     def record(self, changes: Iterable[Change]) -> None:
         for old, new, at in changes:
+            if new.reservation is None:
+                self._waits.pop(new.key, None)
             if old is None or new.cluster_queue not in self._counted.cluster_queues:
                 continue
             if new.reservation and not old.reservation:
-                self._record_admission(new, at - (old.stop.at if old.stop and old.stop.at else new.submitted_at))
-            elif new.reservation and new.timing.pods_ready and old.timing.readiness_changed_at is None:
+                self._waits[new.key] = at - (old.stop.at if old.stop and old.stop.at else new.submitted_at)
+                self._count(metrics.QUOTA_RESERVED, new)
+                self._observe(metrics.QUOTA_WAIT, new, self._waits[new.key])
+            if new.admitted_at and not old.admitted_at:
+                self._record_admission(new, new.admitted_at)
+            elif new.admitted_at and new.timing.pods_ready and old.timing.readiness_changed_at is None:
                 self._observe(metrics.READY_WAIT, new, at - new.queued_at)
-                self._observe(metrics.START_WAIT, new, at - new.reservation.reserved_at)
+                self._observe(metrics.START_WAIT, new, at - new.admitted_at)
             elif new.state in FINISHED and old.state not in FINISHED:
                 self._count(metrics.FINISHED, new)
             elif new.state is State.STOPPING and new.stop and new.stop.outcome is not Outcome.DELETED:
                 self._record_eviction(old, new, at)
 
-    def _record_admission(self, workload: Workload, waited: timedelta) -> None:
+    def _record_admission(self, workload: Workload, at: datetime) -> None:
         assert workload.reservation
-        self._count(metrics.QUOTA_RESERVED, workload)
+        queue = self._counted.cluster_queues[workload.reservation.cluster_queue]
+        reserved_at = workload.reservation.reserved_at
+        for_quota = self._waits.pop(workload.key, reserved_at - workload.queued_at)
         self._count(metrics.ADMITTED, workload)
-        self._observe(metrics.QUOTA_WAIT, workload, waited)
-        self._observe(metrics.ADMISSION_WAIT, workload, waited)
-        if workload.reservation.check:
-            self._observe(metrics.CHECKS_WAIT, workload, timedelta())
-        cohort = self._counted.cluster_queues[workload.reservation.cluster_queue].cohort
+        self._observe(metrics.ADMISSION_WAIT, workload, for_quota + (at - reserved_at))
+        if queue.checks:
+            self._observe(metrics.CHECKS_WAIT, workload, at - reserved_at)
+        cohort = queue.cohort
         while cohort and cohort in self._counted.cohorts:
             metrics.COHORT_ADMITTED.labels(cohort, *_last_labels(workload)).inc()
             cohort = self._counted.cohorts[cohort].parent

@@ -56,7 +56,7 @@ class QueueStatus:
         else:
             queue = catalog.policy.cluster_queues[key.name]
             active, sharing = queue.active, self._share(catalog.forest.queues[key.name])
-        usage = flavor_usage(queue, tally, with_borrowed=not key.namespace)
+        usage = partial(flavor_usage, queue, with_borrowed=not key.namespace)
         status = refreshed(seen.status, seen.meta.generation, active, tally, usage, now) | {"fairSharing": sharing}
         await self._show(informer, seen, status, partial(self.queue.has_waited, key))
 

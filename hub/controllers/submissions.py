@@ -6,6 +6,7 @@ by their queue label: one that lost it would look deleted too.
 """
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 
 from hub.api import keys
@@ -15,6 +16,7 @@ from hub.jobs.job import Job
 from hub.jobs.registry import JOB_KINDS, kind_of
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
+from hub.lifecycle.lookups import by_check
 from hub.lifecycle.records import Workload
 from hub.lifecycle.workload_object import WorkloadObject
 
@@ -22,14 +24,15 @@ from hub.lifecycle.workload_object import WorkloadObject
 class Submissions:
     def __init__(self, manager: Cluster, inbox: Inbox) -> None:
         self._inbox = inbox
-        self.objects = Informer(manager, WORKLOADS, WorkloadObject.of, self._object_changed)
+        self.objects = Informer(manager, WORKLOADS, WorkloadObject.of, self._object_changed, index=by_check)
+        self.on_object: Callable[[Key], None] = lambda key: None
         self.jobs = {
             name: Informer(
                 manager,
                 kind.resource,
                 partial(Job.of, kind),
                 self._job_changed,
-                index=lambda job: job.workload_key,
+                index=lambda job: [job.workload_key],
             )
             for name, kind in JOB_KINDS.items()
         }
@@ -46,7 +49,15 @@ class Submissions:
                 tasks.create_task(informer.follow_forever())
 
     def job(self, key: Key) -> Job | None:
-        return next((job for informer in self.jobs.values() for job in informer.lookup(key)), None)
+        """Several may name one prebuilt Workload. Its owner comes first, and then the oldest."""
+        jobs = self._jobs(key)
+        if len(jobs) > 1:
+            owner = seen.job_uid if (seen := self.objects.get(key)) else None
+            jobs.sort(key=lambda job: (job.meta.uid != owner, job.meta.deleting, job.meta.created_at))
+        return jobs[0] if jobs else None
+
+    def _jobs(self, key: Key) -> list[Job]:
+        return [job for informer in self.jobs.values() for job in informer.lookup(key)]
 
     def is_child(self, job: Job) -> bool:
         """Whether a queued job controls it."""
@@ -55,8 +66,7 @@ class Submissions:
         return bool(owner and parent and parent.meta.uid == owner.uid and keys.QUEUE_NAME in parent.meta.labels)
 
     def job_of(self, workload: Workload) -> Job | None:
-        job = self.job(workload.key)
-        return job if job and job.meta.uid == workload.source_uid else None
+        return next((job for job in self._jobs(workload.key) if job.meta.uid == workload.source_uid), None)
 
     def object_of(self, workload: Workload) -> WorkloadObject | None:
         seen = self.objects.get(workload.key)
@@ -69,3 +79,4 @@ class Submissions:
     def _object_changed(self, old: WorkloadObject | None, new: WorkloadObject | None) -> None:
         for seen in filter(None, (old, new)):
             self._inbox.workload_changed(seen.meta.key)
+            self.on_object(seen.meta.key)

@@ -30,6 +30,7 @@ from hub.controllers.ledger import Ledger
 from hub.controllers.link import LinkContext
 from hub.controllers.observer import Observer
 from hub.controllers.pending_snapshot import PendingSnapshots
+from hub.controllers.provisioning import Provisioning
 from hub.controllers.queue_metrics import QueueMetrics
 from hub.controllers.queue_status import QueueStatus
 from hub.controllers.submissions import Submissions
@@ -46,7 +47,12 @@ from hub.store.workloads import Change
 
 log = structlog.get_logger()
 
-_ABOUT_WORKERS = (resources.MULTIKUEUE_CLUSTERS, resources.MULTIKUEUE_CONFIGS, resources.ADMISSION_CHECKS)
+_ABOUT_WORKERS = (
+    resources.MULTIKUEUE_CLUSTERS,
+    resources.MULTIKUEUE_CONFIGS,
+    resources.ADMISSION_CHECKS,
+    resources.PROVISIONING_REQUEST_CONFIGS,
+)
 
 
 class Term:
@@ -65,7 +71,8 @@ class Term:
         self._connections = connections = Connections()
         self._credentials = Credentials(manager, config, connections.poke)
         self._worker_status = WorkerStatus(manager, catalog, connections, lease)
-        self._workload_writer = WorkloadWriter(manager, catalog, submissions, ledger, inbox, lease)
+        observer = Observer(catalog, submissions, connections, ledger, inbox)
+        self._workload_writer = WorkloadWriter(manager, catalog, submissions, observer, ledger, inbox, lease)
         self._job_writer = JobWriter(manager, submissions, ledger, connections, inbox, lease)
         self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, lease)
         self._queue_status = QueueStatus(manager, catalog, ledger, lease)
@@ -75,7 +82,7 @@ class Term:
         self._metrics = QueueMetrics(config, catalog, submissions, ledger)
         self._announced: Policy | None = None
         self._dispatchers: dict[str, Dispatcher] = {}
-        observer = Observer(catalog, submissions, connections, ledger, inbox)
+        self._provisioning = Provisioning(manager, catalog, submissions, lease)
         self._cycle = Cycle(catalog, observer, ledger, inbox, self._act)
         self._links = LinkContext(
             catalog, self._credentials, lease, inbox, origin, self._serve, self._worker_status.refresh
@@ -101,6 +108,7 @@ class Term:
             tasks.create_task(self._connections.run(self._links))
             tasks.create_task(self._cycle.run())
             tasks.create_task(self._repeat())
+            tasks.create_task(self._provisioning.run())
             tasks.create_task(self._queue_status.cohorts.run())
             tasks.create_task(self._workload_writer.rewording.run())
             for actor in (
@@ -150,6 +158,7 @@ class Term:
             session.accepting = True
             log.info("worker is ready for work", worker=session.name)
             self._inbox.worker_changed(session.name)
+            self._worker_status.refresh()
             await dispatcher.queue.run()
         finally:
             del self._dispatchers[session.name]
@@ -164,14 +173,17 @@ class Term:
             self._inbox.everything_changed()
         elif resource in SHAPING_REQUESTS:
             self._inbox.namespace_changed(meta.namespace or meta.name)
+        self._provisioning.declared(resource, meta.name)
         self._finalizers.changed(resource, meta.name)
         self._inbox.wake()
 
     def _act(self, keys: Iterable[Key], changes: list[Change]) -> None:
         for key in keys:
             workload = self._ledger.get(key)
-            if workload and workload.attempt and (dispatcher := self._dispatchers.get(workload.attempt.worker)):
-                dispatcher.queue.add(key)
+            involved = {sent.worker for sent in workload.sendings} if workload else ()
+            for worker, dispatcher in self._dispatchers.items():
+                if worker in involved or dispatcher.has_copy(key):
+                    dispatcher.queue.add(key)
             urgent = workload is not None and (workload.state not in WAITING or workload.stop is not None)
             self._workload_writer.queue.add(key, urgent=urgent)
             self._job_writer.queue.add(key, urgent=urgent)

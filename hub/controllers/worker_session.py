@@ -1,95 +1,113 @@
 """One unbroken connection to a worker: its client, and caches that were listed through that client.
 
-A session is never mended. When a watch breaks it is closed, and the next one lists afresh.
+A session is never mended. When a watch breaks, or the worker's APIs or the hub's rights there
+change, it is closed, and the next one lists afresh.
 """
 
 import asyncio
-from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 from hub.api import keys
-from hub.api.meta import Meta
 from hub.api.model import Json
-from hub.api.quantity import UNIT
-from hub.api.resources import NODES, PODS, WORKLOADS, Key
+from hub.api.resources import CLUSTER_QUEUES, LOCAL_QUEUES, NODES, PODS, WORKLOADS, Key
 from hub.controllers.inbox import Inbox
+from hub.controllers.worker_access import NEEDS, Access
+from hub.controllers.worker_nodes import Pod, WorkerNodes
+from hub.errors import ClusterError
 from hub.jobs.job import Job
-from hub.jobs.pod_sets import PodSet
 from hub.jobs.registry import JOB_KINDS
-from hub.jobs.requests import pod_requests, rounded
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
+from hub.kube.patches import without_finalizer
 from hub.lifecycle.connection import WorkerKind
-from hub.lifecycle.records import State, Workload
-from hub.scheduling.room import Node, Plan, Room, as_placed
+from hub.lifecycle.copies import Copy
+from hub.lifecycle.records import Workload
+from hub.scheduling.room import Room, UnseenRoom
+from hub.scheduling.worker_queues import RemoteQueue, Sight, WorkerQueues
 
 _PROBE_SECONDS = 10
-
-
-@dataclass(frozen=True, slots=True)
-class Pod:
-    node: str | None
-    requests: tuple[tuple[str, int], ...]
-    attempt: str | None
-    meta: Meta | None
-    """Kept only for the pods of an attempt."""
-
-    @classmethod
-    def of(cls, manifest: Json) -> Self:
-        attempt = manifest["metadata"].get("labels", {}).get(keys.ATTEMPT)
-        requests = (*rounded(pod_requests(manifest["spec"])), ("pods", UNIT))
-        return cls(manifest["spec"].get("nodeName"), requests, attempt, Meta.of(manifest) if attempt else None)
+_REVIEW_SECONDS = 30
+_FORBIDDEN = 403
 
 
 class WorkerSession:
+    access: Access
+    workloads: Informer[Copy]
+    _capacity: WorkerNodes
+
     def __init__(self, name: str, cluster: Cluster, origin: str, inbox: Inbox) -> None:
         self.name = name
         self.cluster = cluster
-        self.kind = WorkerKind.PLAIN
         self.accepting = False
         """True once what earlier sessions left behind has been cleared away."""
         self._inbox = inbox
-        self._used: dict[str, Counter[str]] = defaultdict(Counter)
+        self._origin = origin
+        self._forced_kind: WorkerKind | None = None
+        self._doubted = asyncio.Event()
         self._watched: list[Informer[Any]] = []
         self._deleted: set[str] = set()
-        """UIDs of jobs that were deleted, until the watch says so too."""
-        ours = f"{keys.ORIGIN}={origin}"
+        """UIDs of objects that were deleted, until the watch says so too."""
+        self._ours = f"{keys.ORIGIN}={origin}"
         self.jobs = {
-            name: Informer(cluster, kind.resource, partial(Job.of, kind), self._job_changed, labels=ours)
+            name: Informer(
+                cluster,
+                kind.resource,
+                partial(Job.of, kind),
+                self._job_changed,
+                index=lambda job: [job.attempt],
+                labels=self._ours,
+            )
             for name, kind in JOB_KINDS.items()
         }
-        self.workloads = Informer(cluster, WORKLOADS, Meta.of, labels=ours)
-        self._nodes = Informer(cluster, NODES, Node.of, self._node_changed)
-        self._pods = Informer(
-            cluster,
-            PODS,
-            Pod.of,
-            self._pod_changed,
-            index=lambda pod: pod.attempt,
-            fields="status.phase!=Succeeded,status.phase!=Failed",
-        )
+
+    @property
+    def kind(self) -> WorkerKind:
+        return self.access.kind
+
+    @property
+    def queued(self) -> bool:
+        return self.kind is WorkerKind.QUEUED
 
     async def open(self, forced_kind: WorkerKind | None) -> None:
-        has_workloads = await self.cluster.serves(WORKLOADS)
-        has_queue = has_workloads or await self.cluster.serves(replace(WORKLOADS, version="v1beta1"))
-        self.kind = forced_kind or (WorkerKind.QUEUED if has_queue else WorkerKind.PLAIN)
+        cluster, self._forced_kind = self.cluster, forced_kind
+        self.access = access = await Access.of(cluster, forced_kind)
+        resource = access.workloads or WORKLOADS
+        self.workloads = Informer(cluster, resource, Copy.of, self._copy_changed, labels=self._ours)
+        self._capacity = WorkerNodes(cluster, self._inbox, all_pods=not self.queued)
+        queues, entrances = (replace(kind, version=resource.version) for kind in (CLUSTER_QUEUES, LOCAL_QUEUES))
+        self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
+        self._entrances = Informer(cluster, entrances, _cluster_queue_behind, self._changed)
         self._watched = [*self.jobs.values()]
-        if has_workloads:
+        if self.queued or (access.workloads and access.sees(WORKLOADS)):
             self._watched.append(self.workloads)
-        if self.kind is WorkerKind.PLAIN:
-            self._watched += [self._nodes, self._pods]
+        if access.sees(PODS):
+            self._watched.append(self._capacity.pods)
+        if not self.queued and access.sees(NODES):
+            self._watched.append(self._capacity.nodes)
+        if self.queued and access.sees(CLUSTER_QUEUES, LOCAL_QUEUES):
+            self._watched += [each for each in (self._queues, self._entrances) if await cluster.serves(each.resource)]
         for informer in self._watched:
             await informer.open()
 
     async def follow(self) -> None:
-        """Raises when a watch breaks or the worker stops answering."""
+        """Raises when a watch breaks, or the worker stops answering or changes."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._probe())
+            tasks.create_task(self._review())
             for informer in self._watched:
                 tasks.create_task(informer.follow())
+
+    def doubt(self, error: ClusterError) -> None:
+        """A refusal may mean that the hub's role has shrunk."""
+        if error.status == _FORBIDDEN:
+            self._doubted.set()
+
+    def is_ours(self, manifest: Json) -> bool:
+        return bool(manifest["metadata"].get("labels", {}).get(keys.ORIGIN) == self._origin)
 
     def occupant(self, workload: Workload) -> Job | None:
         """The job of our origin that has this workload's job's name, whichever attempt it is for."""
@@ -100,9 +118,19 @@ class WorkerSession:
         job = self.occupant(workload)
         return job if job and workload.attempt and job.attempt == workload.attempt.id else None
 
+    def copy_of(self, workload: Workload) -> Copy | None:
+        copy = self.workloads.get(workload.key)
+        return copy if copy and workload.attempt and copy.attempt == workload.attempt.id else None
+
+    def has_job_for(self, copy: Copy) -> bool:
+        return any(jobs.lookup(copy.attempt) for jobs in self.jobs.values())
+
     def pods_of(self, workload: Workload) -> list[Pod]:
-        """The unfinished pods of the live attempt."""
-        return self._pods.lookup(workload.live_attempt.id) if workload.live_attempt else []
+        return self._capacity.pods_of(workload)
+
+    def can_release(self, workload: Workload) -> bool:
+        assert workload.job_kind
+        return self.access.may("patch", JOB_KINDS[workload.job_kind].resource)
 
     async def delete(self, job: Job) -> None:
         """An unfinished job goes in the foreground, so that it is seen to be gone only after its pods."""
@@ -112,26 +140,25 @@ class WorkerSession:
         if (cached := self.jobs[job.kind.resource.kind].get(job.meta.key)) and cached.meta.uid == job.meta.uid:
             self._deleted.add(job.meta.uid)
 
-    def room(self, sent: Collection[Workload]) -> Room:
-        """What is free, less the pods of `sent` that are still to come."""
-        unbound: Counter[PodSet] = Counter()
-        for workload in sent:
-            if workload.reservation and workload.live_attempt and workload.state is not State.STOPPING:
-                bound = sum(1 for pod in self.pods_of(workload) if pod.node)
-                for pod_set in as_placed(workload.demand.pod_sets, workload.reservation.assignments):
-                    unbound[replace(pod_set, count=0)] += max(0, pod_set.count - bound)
-                    bound = max(0, bound - pod_set.count)
-        by_key = {workload.key: workload for workload in sent}
-        room = Room(self._nodes, self._used, lambda key: self._taken_by(by_key[key]))
-        room.hold([replace(pod_set, count=count) for pod_set, count in unbound.items()])
-        return room
+    async def delete_copy(self, copy: Copy) -> None:
+        meta, resource = copy.meta, self.workloads.resource
+        if meta.uid in self._deleted:
+            return
+        if keys.IN_USE in meta.finalizers:
+            await self.cluster.patch(resource, meta, without_finalizer(meta, keys.IN_USE))
+        await self.cluster.delete(resource, meta)
+        if (cached := self.workloads.get(meta.key)) and cached.meta.uid == meta.uid:
+            self._deleted.add(meta.uid)
 
-    def _taken_by(self, workload: Workload) -> Plan:
-        taken: Plan = defaultdict(Counter)
-        for pod in self.pods_of(workload):
-            if pod.node:
-                taken[pod.node].update(dict(pod.requests))
-        return taken
+    def room(self, sent: Collection[Workload]) -> Room | WorkerQueues:
+        """What is free, less what `sent` is about to take."""
+        if self.queued:
+            queues = self._queues if self.access.sees(CLUSTER_QUEUES, LOCAL_QUEUES) else None
+            long_names = self.workloads.resource == WORKLOADS
+            return WorkerQueues(Sight(self._entrances.get, queues, self.workloads.get, long_names), sent)
+        if self.access.sees(NODES, PODS):
+            return self._capacity.room(sent)
+        return UnseenRoom(sum(1 for workload in sent if workload.live_attempt))
 
     async def _probe(self) -> NoReturn:
         """A frozen worker keeps its watches open and silent."""
@@ -139,23 +166,36 @@ class WorkerSession:
             await asyncio.sleep(_PROBE_SECONDS)
             await self.cluster.call("GET", "/version")
 
+    async def _review(self) -> NoReturn:
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._doubted.wait(), _REVIEW_SECONDS)
+            needs = NEEDS if self._doubted.is_set() else self.access.missing
+            self._doubted.clear()
+            if await Access.of(self.cluster, self._forced_kind, needs) != self.access:
+                raise ClusterError("the worker's APIs or the hub's rights there have changed")
+            await asyncio.sleep(1)
+
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if old and (new is None or new.meta.uid != old.meta.uid):
             self._deleted.discard(old.meta.uid)
         for job in filter(None, (old, new)):
             if job.attempt:
                 self._inbox.attempt_changed(job.attempt)
+        if old and not new and self.queued and (key := old.prebuilt_key):
+            self._inbox.workload_changed(key)
 
-    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+    def _copy_changed(self, old: Copy | None, new: Copy | None) -> None:
+        if old and (new is None or new.meta.uid != old.meta.uid):
+            self._deleted.discard(old.meta.uid)
+        for copy in filter(None, (old, new)):
+            self._inbox.workload_changed(copy.meta.key)
+
+    def _changed(self, old: object, new: object) -> None:
         if old != new:
             self._inbox.room_changed()
 
-    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and old.node:
-            self._used[old.node].subtract(dict(old.requests))
-        if new and new.node:
-            self._used[new.node].update(dict(new.requests))
-        if (old.node if old else None) != (new.node if new else None):
-            self._inbox.room_changed()
-        if old and old.attempt and not self._pods.lookup(old.attempt):
-            self._inbox.attempt_changed(old.attempt)
+
+def _cluster_queue_behind(local_queue: Json) -> str:
+    spec = local_queue.get("spec") or {}
+    return spec.get("clusterQueue", "") if spec.get("stopPolicy", "None") == "None" else ""

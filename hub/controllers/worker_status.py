@@ -1,13 +1,21 @@
-"""Shows the connections on the manager: on each MultiKueueCluster, and summed up on MultiKueue checks."""
+"""Shows the connections on each MultiKueueCluster, and on the hub's own AdmissionChecks whether they can be used."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 from hub.api import conditions, keys
 from hub.api.conditions import Verdict
+from hub.api.declared import Declared
 from hub.api.meta import timestamp
 from hub.api.model import Json
-from hub.api.resources import ADMISSION_CHECKS, MULTIKUEUE_CLUSTERS, Resource
+from hub.api.resources import (
+    ADMISSION_CHECKS,
+    MULTIKUEUE_CLUSTERS,
+    MULTIKUEUE_CONFIGS,
+    PROVISIONING_REQUEST_CONFIGS,
+    Resource,
+)
 from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
@@ -15,8 +23,14 @@ from hub.controllers.work_queue import WorkQueue
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.connection import ConnectionReason
-from hub.scheduling.resolution import config_name
 from hub.store.lease import Lease
+
+_ACTIVE = Verdict(True, "Active", "The admission check is active")
+
+
+def _unusable(resource: Resource, name: str | None, config: Declared[Any] | None) -> str:
+    missing = f'{resource.kind} "{name}" not found' if name else f"they must name a {resource.kind}"
+    return f"Cannot load the AdmissionChecks parameters: {config.problem if config else missing}"
 
 
 class WorkerStatus:
@@ -37,7 +51,9 @@ class WorkerStatus:
         if resource is ADMISSION_CHECKS:
             check = self._catalog.checks.named(name)
             if check and check.spec and check.spec.controller_name == keys.MULTIKUEUE:
-                await self._show(self._catalog.checks, name, self._check_verdict(check.spec), {})
+                await self._show(self._catalog.checks, name, {"Active": self._check_verdict(check.spec)}, {})
+            elif check and check.spec and check.spec.controller_name == keys.PROVISIONING:
+                await self._show(self._catalog.checks, name, {"Active": self._provisioning_verdict(check.spec)}, {})
             return
         link = self._connections.link(name)
         if link and link.state.reason is not ConnectionReason.CONNECTING:
@@ -47,24 +63,37 @@ class WorkerStatus:
                 "failedAttempts": state.failed_attempts,
                 "nextAttemptTime": state.next_attempt_at and timestamp(state.next_attempt_at),
             }
-            await self._show(self._catalog.workers, name, Verdict(state.active, state.reason, state.message), details)
+            verdicts: dict[str, Verdict | None] = {"Active": Verdict(state.active, state.reason, state.message)}
+            if link.session:
+                costs = link.session.access.costs()
+                verdicts["Restricted"] = Verdict(True, "MissingPermissions", costs) if costs else None
+            await self._show(self._catalog.workers, name, verdicts, details)
 
-    async def _show(self, informer: Informer[Any], name: str, verdict: Verdict, details: Json) -> None:
+    async def _show(
+        self, informer: Informer[Any], name: str, verdicts: Mapping[str, Verdict | None], details: Json
+    ) -> None:
         if (seen := informer.named(name)) is None:
             return
-        listed = seen.status.get("conditions", [])
-        active = conditions.with_condition(listed, "Active", verdict, datetime.now(UTC), seen.meta.generation)
-        status = details | {"conditions": active}
+        listed = [c for c in seen.status.get("conditions", []) if verdicts.get(c["type"], True)]
+        for type_, verdict in verdicts.items():
+            if verdict:
+                listed = conditions.with_condition(listed, type_, verdict, datetime.now(UTC), seen.meta.generation)
+        status = details | {"conditions": listed}
         if any(seen.status.get(field) != value for field, value in status.items()):
             informer.wrote(await self._manager.patch(informer.resource, seen.meta, {"status": status}, "status"))
 
+    def _provisioning_verdict(self, check: AdmissionCheckSpec) -> Verdict:
+        name = check.parameters_of(PROVISIONING_REQUEST_CONFIGS)
+        config = self._catalog.provisioning_configs.named(name) if name else None
+        if config and config.spec:
+            return _ACTIVE
+        return Verdict(False, "BadParametersRef", _unusable(PROVISIONING_REQUEST_CONFIGS, name, config))
+
     def _check_verdict(self, check: AdmissionCheckSpec) -> Verdict:
-        name = config_name(check)
+        name = check.parameters_of(MULTIKUEUE_CONFIGS)
         config = self._catalog.configs.named(name) if name else None
         if config is None or config.spec is None:
-            missing = f'MultiKueueConfig "{name}" not found' if name else "they must name a MultiKueueConfig"
-            problem = config.problem if config else missing
-            return Verdict(False, "BadConfig", f"Cannot load the AdmissionChecks parameters: {problem}")
+            return Verdict(False, "BadConfig", _unusable(MULTIKUEUE_CONFIGS, name, config))
         groups: dict[str, list[str]] = {"Missing": [], "Inactive": []}
         for worker in config.spec.clusters:
             link = self._connections.link(worker)
@@ -74,6 +103,6 @@ class WorkerStatus:
                 groups["Inactive"].append(worker)
         message = ", ".join(f"{what} clusters: [{' '.join(names)}]" for what, names in groups.items() if names)
         if not message:
-            return Verdict(True, "Active", "The admission check is active")
+            return _ACTIVE
         usable = sum(map(len, groups.values())) < len(config.spec.clusters)
         return Verdict(usable, "SomeActiveClusters" if usable else "NoUsableClusters", message)

@@ -9,15 +9,17 @@ from hub.api.resources import WORKLOADS, Key
 from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
+from hub.controllers.observer import Observer
 from hub.controllers.submissions import Submissions
 from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing, without_finalizer
-from hub.lifecycle import projection
+from hub.lifecycle import projection, workload_spec
 from hub.lifecycle.records import ENDED, FINISHED, WAITING, Demand, State, Workload
 from hub.lifecycle.workload_object import WorkloadObject
+from hub.scheduling.routing import checks_of
 from hub.store.lease import Lease
 
 # Most short waits end before they are worth a write, and the numbers in a reason change all the time.
@@ -29,11 +31,19 @@ _READINESS_SECONDS = 1
 
 class WorkloadWriter:
     def __init__(
-        self, manager: Cluster, catalog: Catalog, submissions: Submissions, ledger: Ledger, inbox: Inbox, lease: Lease
+        self,
+        manager: Cluster,
+        catalog: Catalog,
+        submissions: Submissions,
+        observer: Observer,
+        ledger: Ledger,
+        inbox: Inbox,
+        lease: Lease,
     ) -> None:
         self._manager = manager
         self._catalog = catalog
         self._submissions = submissions
+        self._observer = observer
         self._ledger = ledger
         self._inbox = inbox
         self.queue: WorkQueue[Key] = WorkQueue("Workload write", self._write, lease, 16)
@@ -58,17 +68,19 @@ class WorkloadWriter:
         job = self._submissions.job_of(workload)
         job_is_gone = workload.job_kind and (job is None or job.meta.deleting or workload.state is State.DELETED)
         if seen is None:
-            if job is None or job_is_gone or workload.state in ENDED:
+            if job is None or job.prebuilt_key or job_is_gone or workload.state in ENDED:
                 return
-            seen = self._wrote(await self._manager.create(WORKLOADS, projection.workload_manifest(workload, job)))
+            seen = self._wrote(await self._manager.create(WORKLOADS, workload_spec.workload_manifest(workload, job)))
         if seen.meta.deleting:
             if workload.reservation is None:
                 await self._let_go(seen)
         elif job_is_gone:
             if workload.state in ENDED:
                 await self._manager.delete(WORKLOADS, seen.meta)
+        elif not (workload.job_kind or seen.meta.controller) and (claimant := self._observer.claimant(workload.key)):
+            self._wrote(await self._manager.patch(WORKLOADS, seen.meta, workload_spec.handed_to(claimant, seen)))
         else:
-            if job and (changes := self._spec_changes(workload.demand, job, seen)):
+            if job and not job.prebuilt_key and (changes := self._spec_changes(workload.demand, job, seen)):
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
             if workload.timing.deactivation and seen.active:
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"spec": {"active": False}}))
@@ -80,25 +92,28 @@ class WorkloadWriter:
         """While the object shows an admission, only one WorkloadPriorityClass may replace another."""
         changes: Json = {}
         source = demand.priority_class
-        kinds = {each and each.kind for each in (seen.priority_class, source)}
-        new_class = seen.priority_class != source and (not seen.has_admission or kinds == {"WorkloadPriorityClass"})
+        may_change = not seen.has_admission or (source is not None and source.may_replace(seen.priority_class))
+        new_class = seen.priority_class != source and may_change
         value = self._catalog.priorities.values.get(source) if source else None
         if new_class or (seen.priority_class == source and seen.predates(value) and demand.priority == value):
-            changes = projection.priority_changes(demand)
+            changes = workload_spec.priority_changes(demand)
         wanted = (demand.local_queue, job.pod_sets(), demand.max_seconds)
         if not seen.has_admission and (seen.local_queue, seen.pod_sets, seen.max_seconds) != wanted:
-            changes["spec"] = changes.get("spec", {}) | projection.job_spec(demand, job)
+            changes["spec"] = changes.get("spec", {}) | workload_spec.job_spec(demand, job)
         return changes
 
     async def _write_status(self, workload: Workload, seen: WorkloadObject) -> WorkloadObject:
         old, new = seen.status(), self._status(workload, seen)
         if new == old:
             return seen
-        if workload.state in WAITING and not seen.has_admission:
+        if _is_waiting(workload, seen):
             if _without_messages(new) == _without_messages(old):
                 self.rewording.add(workload.key)
                 return seen
-            if not self.queue.has_waited(workload.key, _FIRST_REASON_SECONDS):
+            others_wait_for_it = workload.state is State.RESERVED and not (
+                workload.search and self._ledger.policy.nominates
+            )
+            if not (others_wait_for_it or self.queue.has_waited(workload.key, _FIRST_REASON_SECONDS)):
                 return seen
         elif _without(new, "PodsReady") == _without(old, "PodsReady") and not self.queue.has_waited(
             workload.key, _READINESS_SECONDS
@@ -109,8 +124,8 @@ class WorkloadWriter:
     async def _reword(self, key: Key) -> None:
         """A new message for the same reason. These share one slow lane, however long the line is."""
         workload = self._ledger.get(key)
-        seen = self._submissions.object_of(workload) if workload and workload.state in WAITING else None
-        if workload is None or seen is None:
+        seen = self._submissions.object_of(workload) if workload else None
+        if workload is None or seen is None or not _is_waiting(workload, seen):
             return
         if (new := self._status(workload, seen)) != seen.status() and self.rewording.has_waited(
             key, _NEW_MESSAGE_SECONDS
@@ -121,10 +136,11 @@ class WorkloadWriter:
     def _status(self, workload: Workload, seen: WorkloadObject) -> Json:
         if not workload.job_kind and ((workload.state in WAITING and seen.has_admission) or seen.result):
             return seen.status()  # Someone else's word, which the cycle takes over.
-        with_readiness, now = self._catalog.config.patience is not None, datetime.now(UTC)
-        return projection.workload_status(
-            workload, seen.status(), seen.meta.generation, now, with_readiness=with_readiness
+        policy, with_readiness = self._ledger.policy, self._catalog.config.patience is not None
+        setting = projection.Setting(
+            checks_of(policy, workload, with_multikueue=True), with_readiness, policy.nominates
         )
+        return projection.workload_status(workload, seen, setting, datetime.now(UTC))
 
     async def _patch_status(self, seen: WorkloadObject, status: Json) -> WorkloadObject:
         changes = {"status": replacing(seen.status(), status)}
@@ -133,7 +149,8 @@ class WorkloadWriter:
     async def _expire(self, seen: WorkloadObject) -> None:
         """Its job stays, and so does its history in Postgres."""
         retention = self._catalog.config.object_retention_policies.workloads.after_finished
-        if retention is not None and (finished_at := seen.finished_at()):
+        # A manager's copy is for that manager to delete, once it has read the result.
+        if retention is not None and keys.ORIGIN not in seen.meta.labels and (finished_at := seen.finished_at()):
             seconds = (finished_at + retention - datetime.now(UTC)).total_seconds()
             if seconds > 0:
                 self.queue.add_after(seen.meta.key, seconds)
@@ -149,9 +166,19 @@ class WorkloadWriter:
         return WorkloadObject.of(manifest)
 
 
+def _is_waiting(workload: Workload, seen: WorkloadObject) -> bool:
+    """And the object has no earlier admission, which would have to go at once."""
+    if workload.state is State.RESERVED:
+        return not seen.has_admission or seen.shows(workload)
+    return workload.state in WAITING and not seen.has_admission
+
+
 def _without(status: Json, type_: str) -> Json:
     return status | {"conditions": [c for c in status.get("conditions", ()) if c["type"] != type_]}
 
 
 def _without_messages(status: Json) -> Json:
-    return status | {"conditions": [c | {"message": ""} for c in status.get("conditions", ())]}
+    return status | {
+        field: [entry | {"message": ""} for entry in status.get(field, ())]
+        for field in ("conditions", "admissionChecks")
+    }

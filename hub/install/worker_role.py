@@ -1,23 +1,21 @@
-"""What the hub's account on a plain worker must be allowed to do."""
+"""What the hub's account on a worker should be allowed to do."""
 
 import yaml
 
 from hub.api.meta import new_object
 from hub.api.model import Json
-from hub.api.resources import CLUSTER_ROLES, NODES, PODS, WORKLOADS, Resource
-from hub.jobs.registry import JOB_KINDS
+from hub.api.resources import CLUSTER_ROLES, Resource
+from hub.controllers.worker_access import NEEDS
 
 WORKER_ROLE = "federation-hub-worker"
 
 
-def _rule(resource: Resource, *verbs: str) -> Json:
-    return {"apiGroups": [resource.group], "resources": [resource.plural], "verbs": ["list", "watch", *verbs]}
-
-
 def worker_role() -> Json:
-    jobs = [_rule(kind.resource, "get", "create", "patch", "delete") for kind in JOB_KINDS.values()]
-    others = [_rule(NODES), _rule(PODS, "delete"), _rule(WORKLOADS, "patch", "delete")]
-    return new_object(CLUSTER_ROLES, WORKER_ROLE, rules=jobs + others)
+    verbs: dict[Resource, list[str]] = {}
+    for need in NEEDS:
+        verbs.setdefault(need.resource, []).append(need.verb)
+    rules = [{"apiGroups": [each.group], "resources": [each.plural], "verbs": listed} for each, listed in verbs.items()]
+    return new_object(CLUSTER_ROLES, WORKER_ROLE, rules=rules)
 
 
 def as_yaml() -> str:

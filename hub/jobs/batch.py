@@ -15,9 +15,8 @@ from hub.api.model import Json
 from hub.api.resources import JOBS
 from hub.api.validation.fields import Problem, Problems
 from hub.jobs.kind import Activity, JobKind, Result, Role
-from hub.jobs.manifest import annotation, positive_integer
+from hub.jobs.manifest import BOOLEANS, annotation, positive_integer
 
-_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _NEVER_FALL = ("succeeded", "failed")
 _INDEXES = ("completedIndexes", "failedIndexes")
 _SUSPENDED = Verdict(True, "JobSuspended", "Not running on any worker; the Job's Workload says why")
@@ -72,7 +71,7 @@ def _problems(job: Json, old: Json | None) -> Problems:
 
 def _keeps_equal(job: Json) -> bool | None:
     text = annotation(job, keys.COMPLETIONS_EQUAL_PARALLELISM)
-    return False if text is None else _BOOLEANS.get(text.lower())
+    return False if text is None else BOOLEANS.get(text.lower())
 
 
 def _result(status: Json) -> Result | None:
@@ -150,6 +149,7 @@ BATCH_JOB = JobKind(
     start_marks=("startTime",),
     local_fields=(("spec", "selector"), ("spec", "manualSelector"), ("spec", "ttlSecondsAfterFinished")),
     local_pod_labels=frozenset({"job-name", "controller-uid", "batch.kubernetes.io/controller-uid"}),
+    rank_label="batch.kubernetes.io/job-completion-index",
     progress=_progress,
     conclusion=_conclusion,
     idle=_idle,

@@ -55,17 +55,21 @@ class Toleration:
 
 @dataclass(frozen=True, slots=True)
 class Steering:
-    """What a pod set's flavors add to its pods, so that they run on what they were charged for."""
+    """What flavors and admission checks add to a pod set's pods, so that they run on what they were given."""
 
     node_labels: tuple[tuple[str, str], ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    labels: tuple[tuple[str, str], ...] = ()
+    annotations: tuple[tuple[str, str], ...] = ()
 
     def __add__(self, other: "Steering") -> "Steering":
-        if not (other.node_labels or other.tolerations):
+        if not (other.node_labels or other.tolerations or other.labels or other.annotations):
             return self
         return Steering(
             tuple(dict.fromkeys(self.node_labels + other.node_labels)),
             tuple(dict.fromkeys(self.tolerations + other.tolerations)),
+            tuple(dict.fromkeys(self.labels + other.labels)),
+            tuple(dict.fromkeys(self.annotations + other.annotations)),
         )
 
 

@@ -13,7 +13,7 @@ from hub.api.model import Json
 from hub.api.resources import Key
 from hub.jobs.kind import Activity, JobKind, Result
 from hub.jobs.pod_sets import PodSetSpec
-from hub.jobs.start import take_back
+from hub.jobs.start import Grants, conflict, take_back
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +54,11 @@ class Job:
     def sizes(self) -> dict[str, int]:
         return {role.name: role.pods for role in self.kind.roles(self.manifest())}
 
+    def conflict(self, grants: Grants) -> str | None:
+        """Why the grants cannot be applied to its pods."""
+        roles = (role for role in self.kind.roles(self.as_submitted()) if role.name in grants)
+        return next(filter(None, (conflict(role.template, grants[role.name][1]) for role in roles)), None)
+
     def status(self) -> Json:
         return self.manifest().get("status") or {}
 
@@ -70,7 +75,9 @@ class Job:
 
     @property
     def workload_key(self) -> Key:
-        """The name is the one that Kueue would give."""
+        """That of a prebuilt Workload, or else the one that Kueue would give."""
+        if prebuilt := self.prebuilt_key:
+            return prebuilt
         resource, meta = self.kind.resource, self.meta
         identity = "\n".join((resource.kind, resource.group, meta.name, meta.uid))
         digest = hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()
@@ -102,6 +109,6 @@ class Job:
 
     @property
     def prebuilt_key(self) -> Key | None:
-        """The manager's Workload that this copy runs for."""
+        """The Workload that it names, which someone else makes."""
         name = self.meta.annotations.get(keys.PREBUILT_WORKLOAD) or self.meta.labels.get(keys.PREBUILT_WORKLOAD)
         return Key(self.meta.namespace, name) if name else None

@@ -56,6 +56,8 @@ class JobKind:
     local_fields: tuple[Path, ...]
     """Left out of a remote copy: what one cluster generated, and what would make the copy delete itself."""
     local_pod_labels: frozenset[str]
+    rank_label: str
+    """The pod label that holds a pod's index, by which a worker orders the pods in a topology."""
     progress: Callable[[Json, Json], Json]
     """The manager job's next status, from that job and a worker's status, short of any result."""
     conclusion: Callable[[Json, Json, datetime], Json]

@@ -4,6 +4,8 @@ import re
 
 from hub.api.model import Json
 
+BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
 
 def label(manifest: Json, key: str) -> str | None:
     value: str | None = (manifest["metadata"].get("labels") or {}).get(key)

@@ -1,5 +1,6 @@
 """Pod sets: as a job writes them, and as the scheduler needs them."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Self
@@ -10,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from hub.api.encoding import encode
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
+from hub.jobs import topology
 from hub.jobs.constraints import Constraints
 from hub.jobs.request_rules import RequestRules
 from hub.jobs.requests import rounded
@@ -33,9 +35,13 @@ class PodSetSpec:
         except orjson.JSONEncodeError:
             return cls(name, count, encode({"spec": "nested too deeply"}), min_count)
 
-    def to_json(self) -> Json:
-        fewest = {"minCount": self.min_count} if self.min_count else {}
-        return {"name": self.name, "count": self.count, "template": orjson.loads(self.template), **fewest}
+    def to_json(self, rank_label: str) -> Json:
+        template, request = orjson.loads(self.template), {}
+        with suppress(InvalidObjectError):  # `measure` reports it, and keeps the workload out of line.
+            request = topology.request_of(template)
+        optional = {"minCount": self.min_count, "topologyRequest": request and request | {"podIndexLabel": rank_label}}
+        given = {field: value for field, value in optional.items() if value}
+        return {"name": self.name, "count": self.count, "template": template, **given}
 
     @property
     def pod_spec(self) -> Json:
@@ -55,6 +61,8 @@ class PodSet:
     """What one pod takes of the quota."""
     constraints: Constraints = Constraints()
     min_count: int | None = None
+    needs_topology: bool = False
+    """Only a worker's own queue can place it."""
 
 
 _CONSTRAINTS = TypeAdapter(Constraints)
@@ -65,9 +73,10 @@ def measure(spec: PodSetSpec, rules: RequestRules) -> PodSet:
     try:
         pod_spec = spec.pod_spec
         requests, constraints = rules.requests(pod_spec), _CONSTRAINTS.validate_python(asdict(Constraints.of(pod_spec)))
-        pod_set = PodSet(
-            spec.name, spec.count, rounded(requests), rounded(rules.charges(requests)), constraints, spec.min_count
-        )
+        template = orjson.loads(spec.template)
+        needs_topology = bool(topology.request_of(template)) and topology.is_required(template)
+        amounts = rounded(requests), rounded(rules.charges(requests))
+        pod_set = PodSet(spec.name, spec.count, *amounts, constraints, spec.min_count, needs_topology)
     except (AttributeError, KeyError, TypeError, ValidationError):
         # A Workload's template is opaque to the API server, so it can hold anything.
         raise InvalidObjectError(f"the template of pod set {spec.name} is not a valid pod template") from None

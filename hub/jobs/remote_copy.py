@@ -1,4 +1,4 @@
-"""The manifest that a worker gets. It is always suspended, so creating it starts nothing."""
+"""The job that a worker gets. As made here it starts nothing: a release has to follow."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from hub.api import keys
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.jobs.job import Job
-from hub.jobs.kind import descend
+from hub.jobs.kind import JobKind, descend
 from hub.jobs.start import Grants, grant
 
 # A GitOps agent on the worker would take the copy for its own, and prune it.
@@ -23,9 +23,10 @@ _GITOPS = (
     "meta.helm.sh/",
     "objectset.rio.cattle.io/",
 )
+_LONGEST_LABEL = 63
 
 
-def _carried(entries: Mapping[str, str]) -> dict[str, str]:
+def carried(entries: Mapping[str, str]) -> dict[str, str]:
     dropped = (*_GITOPS, keys.ATTEMPT, keys.BEFORE_START, keys.RELEASED, keys.PREBUILT_WORKLOAD)
     return {key: value for key, value in entries.items() if not key.startswith(dropped)}
 
@@ -33,8 +34,8 @@ def _carried(entries: Mapping[str, str]) -> dict[str, str]:
 def remote_copy(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
     kind, meta = job.kind, job.meta
     copy = new_object(kind.resource, meta.name, meta.namespace, spec=job.as_submitted()["spec"])
-    copy["metadata"]["labels"] = _carried(meta.labels) | {keys.ORIGIN: origin, keys.ATTEMPT: attempt}
-    copy["metadata"]["annotations"] = _carried(meta.annotations) | {keys.PREBUILT_WORKLOAD: job.workload_key.name}
+    copy["metadata"]["labels"] = carried(meta.labels) | {keys.ORIGIN: origin, keys.ATTEMPT: attempt}
+    copy["metadata"]["annotations"] = carried(meta.annotations) | {keys.PREBUILT_WORKLOAD: job.workload_key.name}
     for *parent, field in kind.local_fields:
         descend(copy, tuple(parent)).pop(field, None)
     kind.control_of(copy).pop("managedBy", None)
@@ -45,8 +46,24 @@ def remote_copy(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
             labels.pop(label, None)
         labels[keys.ATTEMPT] = attempt
     grant(kind, copy, grants)
+    if not any(role.fewest_pods and role.fewest_pods < role.pods for role in kind.roles(copy)):
+        copy["metadata"]["annotations"].pop(keys.MIN_PARALLELISM, None)
     return copy
 
 
-def release_patch(job: Job) -> Json:
-    return job.kind.control_patch(suspend=False) | {"metadata": {"annotations": {keys.RELEASED: "true"}}}
+def hold(copy: Json, attempt: str) -> None:
+    """A worker's queue starts a job as soon as its Workload is admitted, so this one names a Workload that never is."""
+    for entries in ("labels", "annotations"):
+        copy["metadata"][entries][keys.PREBUILT_WORKLOAD] = f"unreleased-{attempt}"
+
+
+def fits_a_label(workload: str) -> bool:
+    return len(workload) <= _LONGEST_LABEL
+
+
+def release_patch(kind: JobKind, workload: str, *, queued: bool) -> Json:
+    if not queued:
+        return kind.control_patch(suspend=False) | {"metadata": {"annotations": {keys.RELEASED: "true"}}}
+    # Kueue before v0.17.1 reads only the label.
+    labels = {keys.PREBUILT_WORKLOAD: workload if fits_a_label(workload) else None}
+    return {"metadata": {"labels": labels, "annotations": {keys.PREBUILT_WORKLOAD: workload, keys.RELEASED: "true"}}}

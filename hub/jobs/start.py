@@ -1,7 +1,7 @@
 """What starting a job changes in its spec, and how to take that back.
 
 A job may be started with fewer pods than it asked for, and one that runs on the manager also gets
-its flavors' node labels and tolerations. An annotation remembers what was there before.
+what its flavors and admission checks add. An annotation remembers what was there before.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from hub.jobs.kind import JobKind, descend
 Grants = Mapping[str, tuple[int, Steering]]
 """By pod set: how many pods it may have, and where they must run."""
 
-_STEERED = ("nodeSelector", "tolerations")
+_STEERED = {"nodeSelector": "spec", "tolerations": "spec", "labels": "metadata", "annotations": "metadata"}
 
 
 class _Before(BaseModel):
@@ -27,19 +27,44 @@ class _Before(BaseModel):
 _ORIGINALS = TypeAdapter(dict[str, _Before])
 
 
+def _entries(steering: Steering) -> dict[str, tuple[tuple[str, str], ...]]:
+    return {"nodeSelector": steering.node_labels, "labels": steering.labels, "annotations": steering.annotations}
+
+
+def steer(template: Json, steering: Steering) -> Json:
+    """Edits the template in place, and returns what the edited fields held before."""
+    before = {}
+    for field, entries in _entries(steering).items():
+        if entries:
+            holder = descend(template, (_STEERED[field],))
+            before[field] = holder.get(field)
+            holder[field] = (before[field] or {}) | dict(entries)
+    present = template["spec"].get("tolerations") or []
+    if added := [t.to_json() for t in steering.tolerations if t.to_json() not in present]:
+        before["tolerations"] = present
+        template["spec"]["tolerations"] = present + added
+    return before
+
+
+def conflict(template: Json, steering: Steering) -> str | None:
+    """Names a key that would have to take two values."""
+    for field, entries in _entries(steering).items():
+        values = dict((template.get(_STEERED[field]) or {}).get(field) or {})
+        for key, value in entries:
+            if values.setdefault(key, value) != value:
+                return f"{field} {key} cannot be both {values[key]!r} and {value!r}"
+    return None
+
+
 def grant(kind: JobKind, manifest: Json, grants: Grants) -> dict[str, _Before]:
     originals = {}
     for role in list(kind.roles(manifest)):
         pods, steering = grants.get(role.name, (role.pods, Steering()))
-        spec, before = role.template["spec"], _Before()
+        before = _Before()
         if pods != role.pods:
             before.pods = role.pods
             kind.resize(manifest, role.name, pods)
-        if steering != Steering():
-            before.steered = {field: spec.get(field) for field in _STEERED}
-            added = [t.to_json() for t in steering.tolerations if t.to_json() not in spec.get("tolerations", ())]
-            steered = (spec.get("nodeSelector", {}) | dict(steering.node_labels), spec.get("tolerations", []) + added)
-            spec |= {field: value for field, value in zip(_STEERED, steered, strict=True) if value}
+        before.steered = steer(role.template, steering)
         if before != _Before():
             originals[role.name] = before
     return originals
@@ -65,6 +90,7 @@ def take_back(kind: JobKind, manifest: Json) -> None:
         if before.pods:
             kind.resize(manifest, role.name, before.pods)
         for field in before.steered.keys() & _STEERED:
-            role.template["spec"].pop(field, None)
+            holder = descend(role.template, (_STEERED[field],))
+            holder.pop(field, None)
             if before.steered[field]:
-                role.template["spec"][field] = before.steered[field]
+                holder[field] = before.steered[field]

@@ -6,11 +6,12 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.validation import fields, unused
 from hub.api.validation.fields import Problem, Problems
+from hub.errors import InvalidObjectError
+from hub.jobs import topology
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation, label, positive_integer
 
 _UNUSED_KEYS = {
-    keys.PREBUILT_WORKLOAD: "the hub makes a Workload of its own for each job",
     f"{keys.KUEUE}/elastic-job": "a job whose size changes is stopped and queued again",
     f"{keys.KUEUE}/admission-gated-by": "the hub has no admission gates",
     f"{keys.KUEUE}/priority-boost": "edit the Workload's spec.priority instead",
@@ -18,12 +19,12 @@ _UNUSED_KEYS = {
 
 
 def problems(kind: JobKind, new: Json, old: Json | None, *, has_default_queue: bool) -> list[Problem]:
-    known = {*_values(old), *kind.problems(old, None)} if old else set()
-    found = [problem for problem in (*_values(new), *kind.problems(new, old)) if problem not in known]
+    known = {*_values(kind, old), *kind.problems(old, None)} if old else set()
+    found = [problem for problem in (*_values(kind, new), *kind.problems(new, old)) if problem not in known]
     return [*found, *_changes(kind, new, old, has_default_queue)] if old else found
 
 
-def _values(job: Json) -> Problems:
+def _values(kind: JobKind, job: Json) -> Problems:
     for key in (keys.QUEUE_NAME, keys.PREBUILT_WORKLOAD):
         if (name := label(job, key)) is not None:
             yield from fields.subdomain(name, f"metadata.labels[{key}]")
@@ -31,6 +32,11 @@ def _values(job: Json) -> Problems:
         yield from fields.subdomain(name, f"metadata.annotations[{keys.PREBUILT_WORKLOAD}]")
     if (seconds := label(job, keys.MAX_EXECUTION_TIME)) is not None and not positive_integer(seconds):
         yield Problem(f"metadata.labels[{keys.MAX_EXECUTION_TIME}]", f"{seconds!r} must be a whole number above 0")
+    for role in kind.roles(job):
+        try:
+            topology.request_of(role.template)
+        except InvalidObjectError as error:
+            yield Problem(f"spec[{role.name}].metadata.annotations", str(error))
 
 
 def _changes(kind: JobKind, new: Json, old: Json, has_default_queue: bool) -> Problems:
@@ -67,7 +73,7 @@ def _unused(kind: JobKind, job: Json) -> Iterator[str]:
             yield unused.warning(key, why)
     for role in kind.roles(job):
         for key in (role.template.get("metadata") or {}).get("annotations") or ():
-            if key.startswith(f"{keys.KUEUE}/podset-"):
+            if key.startswith(topology.PREFIX) and kind.control_of(job).get("managedBy") != keys.MULTIKUEUE:
                 yield unused.warning(key, unused.NO_TOPOLOGY)
         if role.template["spec"].get("resourceClaims"):
             yield unused.warning("resourceClaims", unused.NO_DRA)

@@ -5,7 +5,7 @@ is gone. Controllers rely on both when they read absence as deletion.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
 from typing import Generic, NoReturn, TypeVar
 
 import structlog
@@ -35,7 +35,7 @@ class Informer(Generic[T]):
         parse: Callable[[Json], T],
         on_change: Callable[[T | None, T | None], None] = lambda old, new: None,
         *,
-        index: Callable[[T], Hashable | None] = lambda value: None,
+        index: Callable[[T], Iterable[Hashable]] = lambda value: (),
         namespace: str = "",
         labels: str = "",
         fields: str = "",
@@ -48,7 +48,7 @@ class Informer(Generic[T]):
         self._namespace = namespace
         self._selectors = {k: v for k, v in (("labelSelector", labels), ("fieldSelector", fields)) if v}
         self._entries: dict[Key, tuple[int, T]] = {}
-        self._indexed: dict[Hashable, list[Key]] = {}
+        self._indexed: dict[Hashable, dict[Key, None]] = {}
         self._version = 0
         self._events: AsyncIterator[Json] | None = None
 
@@ -163,8 +163,8 @@ class Informer(Generic[T]):
             return
         old = self._pop(key)
         self._entries[key] = (version, new)
-        if (indexed_by := self._index(new)) is not None:
-            self._indexed.setdefault(indexed_by, []).append(key)
+        for indexed_by in self._index(new):
+            self._indexed.setdefault(indexed_by, {})[key] = None
         self._on_change(old, new)
 
     def _remove(self, key: Key, version: int) -> None:
@@ -175,8 +175,8 @@ class Informer(Generic[T]):
         if key not in self._entries:
             return None
         _, value = self._entries.pop(key)
-        if (indexed_by := self._index(value)) is not None:
-            self._indexed[indexed_by].remove(key)
+        for indexed_by in set(self._index(value)):
+            del self._indexed[indexed_by][key]
             if not self._indexed[indexed_by]:
                 del self._indexed[indexed_by]
         return value

@@ -16,3 +16,14 @@ def replacing(old: Json, new: Json) -> Json:
 
 def without_finalizer(seen: Meta, finalizer: str) -> Json:
     return {"metadata": {"finalizers": [other for other in seen.finalizers if other != finalizer]}}
+
+
+def patched(old: Json, patch: Json) -> Json:
+    """What the server would make of `old`."""
+    new = dict(old)
+    for field, value in patch.items():
+        if value is None:
+            new.pop(field, None)
+        else:
+            new[field] = patched(old.get(field) or {}, value) if isinstance(value, dict) else value
+    return new

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from hub.api import keys, quantity
+from hub.api import conditions, keys, quantity
 from hub.jobs.job import Job
 from hub.lifecycle.records import MANAGER, WAITING, Assignment, Charge, Demand, Reservation, Workload
-from hub.lifecycle.transitions import admit, release
-from hub.lifecycle.workload_object import WorkloadObject
+from hub.lifecycle.transitions import admit, release, reserve
+from hub.lifecycle.workload_object import WorkloadObject, attempt_in
 
 
 def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
@@ -59,8 +59,11 @@ def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation
         )
         for entry in status["admission"].get("podSetAssignments", ())
     )
-    checks = (check["name"] for check in status.get("admissionChecks", ()) if check.get("podSetUpdates"))
+    checks = (check["name"] for check in status.get("admissionChecks", ()) if attempt_in(check))
     cluster_queue = status["admission"].get("clusterQueue", "")
     reservation = Reservation(reservation_id, cluster_queue, assignments, now, next(checks, None))
+    open_checks = [check["name"] for check in status.get("admissionChecks", ()) if check["state"] != "Ready"]
+    if job is None and open_checks and not conditions.is_true(status.get("conditions", ()), "Admitted"):
+        return reserve(workload, reservation, open_checks)
     adopted = admit(workload, reservation, *(_attempt_shown(seen, job) or (None, "")))
     return release(adopted, adopted.attempt, now) if adopted.attempt else adopted

@@ -30,6 +30,8 @@ def notice_of(workload: Workload) -> Notice | None:
         return Notice(True, "Failed", cause.message)
     if state is State.INADMISSIBLE and cause.reason != "BackingOff":
         return Notice(True, "Inadmissible", cause.message, 1)
+    if state is State.RESERVED:
+        return Notice(False, "Pending", cause.message, 5)
     if state in WAITING and cause.reason in ("NoQuota", "NoWorker", "Blocked", "Waiting"):
         return Notice(False, "Pending", cause.message, 5)
     return None

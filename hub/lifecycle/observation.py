@@ -6,6 +6,7 @@ from enum import Enum, auto
 from hub.config import WaitForPodsReady
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
+from hub.lifecycle.copies import Copy
 from hub.lifecycle.records import Cause, Demand
 from hub.lifecycle.workload_object import WorkloadObject
 
@@ -26,6 +27,10 @@ class Remote:
     pods: int = 0
     refusal: str | None = None
     """What a cluster said when it refused a step towards starting or stopping the attempt."""
+    queued: bool = False
+    copy: Copy | None = None
+    can_release: bool = True
+    """False if the hub may not change a job there, so that it must create one that can start."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,8 @@ class Route:
     """Why it cannot get in line."""
     drain: Cause | None = None
     """Why it must stop if it is running."""
+    checks: tuple[str, ...] = ()
+    """The admission checks that apply to it, apart from MultiKueue's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,3 +57,5 @@ class Observation:
     activity: Activity | None = None
     """None while the pods cannot be seen."""
     patience: WaitForPodsReady | None = None
+    misfit: Cause | None = None
+    """Why the job can never run with its prebuilt Workload."""

@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.jobs.constraints import Steering
@@ -20,6 +21,8 @@ class State(StrEnum):
     """Cannot get in line until someone mends something."""
     SUSPENDED = "suspended"
     """A user stopped it."""
+    RESERVED = "reserved"
+    """Holds quota, and waits for its admission checks or for a worker's queue."""
     ADMITTED = "admitted"
     """Holds quota. Its attempt has not been released, so nothing can be running."""
     RUNNING = "running"
@@ -36,9 +39,8 @@ FINISHED = frozenset({State.SUCCEEDED, State.FAILED})
 ENDED = FINISHED | {State.DELETED}
 
 _MOVES = {
-    State.PENDING: WAITING | ENDED | {State.ADMITTED},
-    State.INADMISSIBLE: WAITING | ENDED | {State.ADMITTED},
-    State.SUSPENDED: WAITING | ENDED | {State.ADMITTED},
+    **dict.fromkeys(WAITING, WAITING | ENDED | {State.RESERVED, State.ADMITTED}),
+    State.RESERVED: FINISHED | {State.ADMITTED, State.STOPPING},
     State.ADMITTED: FINISHED | {State.RUNNING, State.STOPPING},
     State.RUNNING: FINISHED | {State.STOPPING},
     State.STOPPING: WAITING | ENDED,
@@ -66,7 +68,7 @@ class Cause:
     message: str
 
 
-_ON_WORKER = ("PlacementFailed", "RemoteJobDeleted", "EvictedOnWorker")
+ON_WORKER = ("PlacementFailed", "RemoteJobDeleted", "EvictedOnWorker", "OutOfSyncOnWorker")
 PREEMPTIONS = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing", "InCohortFairSharing")
 PREEMPTING = "Preempting"
 UNREACHABLE = "WorkerUnreachable"
@@ -74,6 +76,7 @@ STOP_REFUSED = "StopRefused"
 MANAGER = "(manager)"
 """The worker of an attempt that runs on the manager itself. No MultiKueueCluster can have this name."""
 QUEUED = Cause("Queued", "Waiting for its turn")
+SEARCHING = Cause("AwaitingWorker", "It has quota, and waits for a worker")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +88,7 @@ class Stop:
     at: datetime | None = None
     by: str | None = None
     """The ClusterQueue that preempted it."""
+    requeue_at: datetime | None = None
 
     @property
     def eviction(self) -> tuple[str, str]:
@@ -97,13 +101,25 @@ def eviction_reasons(reason: str) -> tuple[str, str]:
         return "Preempted", reason
     if reason.startswith("DeactivatedDueTo"):
         return "Deactivated", reason.removeprefix("DeactivatedDueTo")
-    return ("AdmissionCheck", reason) if reason in _ON_WORKER else (reason, "")
+    return ("AdmissionCheck", reason) if reason in ON_WORKER else (reason, "")
 
 
 @dataclass(frozen=True, slots=True)
 class PriorityClass:
     kind: str
     name: str
+
+    @classmethod
+    def of(cls, reference: Json | None) -> "PriorityClass | None":
+        return cls(reference["kind"], reference["name"]) if reference else None
+
+    def reference(self) -> Json:
+        group = keys.KUEUE if self.kind == "WorkloadPriorityClass" else "scheduling.k8s.io"
+        return {"group": group, "kind": self.kind, "name": self.name}
+
+    def may_replace(self, other: "PriorityClass | None") -> bool:
+        """On a Workload that has quota."""
+        return other is not None and self.kind == other.kind == "WorkloadPriorityClass"
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +149,8 @@ class Assignment:
     steering: Steering = Steering()
     reclaimed: int = 0
     """Pods that have finished for good, whose part of the charges is free again."""
+    updates: Steering = Steering()
+    """What the admission checks add."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +160,8 @@ class Reservation:
     assignments: tuple[Assignment, ...]
     reserved_at: datetime
     check: str | None = None
-    """The MultiKueue AdmissionCheck through which the worker was chosen."""
+    """The MultiKueue AdmissionCheck through which the worker is chosen."""
+    admitted_at: datetime | None = None
 
     def held(self) -> dict[tuple[str, str], int]:
         """By flavor and resource."""
@@ -154,7 +173,7 @@ class Reservation:
         return total
 
     def grants(self) -> Grants:
-        return {assignment.pod_set: (assignment.count, assignment.steering) for assignment in self.assignments}
+        return {a.pod_set: (a.count, a.steering + a.updates) for a in self.assignments}
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,10 +188,38 @@ class Attempt:
     ended_at: datetime | None = None
     outcome: Outcome | None = None
     message: str = ""
+    awaits_create: bool = False
+    """It was released without a job on the worker, and none has been seen there yet."""
 
     @property
     def is_local(self) -> bool:
         return self.worker == MANAGER
+
+
+@dataclass(frozen=True, slots=True)
+class Nomination:
+    """The workload is offered to a queued worker."""
+
+    id: str
+    """It becomes the attempt's, if the worker wins."""
+    worker: str
+    at: datetime
+    may_preempt: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """The search for a worker, which begins once the other admission checks are Ready."""
+
+    since: datetime
+    nominations: tuple[Nomination, ...] = ()
+    turns: int = 0
+    """How often the right to preempt has moved on."""
+    tried: tuple[str, ...] = ()
+    """The workers that have had that right, the latest last."""
+    doubted: tuple[str, ...] = ()
+    """Those that showed free quota and did not give it."""
+    review_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,6 +265,7 @@ class Workload:
     cause: Cause = QUEUED
     cluster_queue: str | None = None
     reservation: Reservation | None = None
+    search: Search | None = None
     attempt: Attempt | None = None
     """The latest, which may have ended."""
     stop: Stop | None = None
@@ -234,6 +282,19 @@ class Workload:
     @property
     def live_attempt(self) -> Attempt | None:
         return self.attempt if self.attempt and self.attempt.ended_at is None else None
+
+    @property
+    def admitted_at(self) -> datetime | None:
+        return self.reservation.admitted_at if self.reservation else None
+
+    @property
+    def nominations(self) -> tuple[Nomination, ...]:
+        return self.search.nominations if self.search else ()
+
+    @property
+    def sendings(self) -> tuple[Attempt | Nomination, ...]:
+        """All by which a worker may have something of it."""
+        return (self.attempt, *self.nominations) if self.attempt else self.nominations
 
     def moved(self, state: State, cause: Cause, **changes: Any) -> "Workload":
         assert state is self.state or state in _MOVES[self.state], f"{self.state} cannot become {state}"

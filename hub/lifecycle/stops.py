@@ -1,10 +1,13 @@
 """What can be seen that makes an admitted workload give up its place."""
 
 from hub.jobs.kind import Result
-from hub.lifecycle.observation import Observation, Reach
+from hub.lifecycle import checks
+from hub.lifecycle.deadlines import OUT_OF_TIME
+from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.records import Attempt, Cause, Demand, Outcome, Stop, Workload
 
 DELETED = Cause("Deleted", "It was deleted from the manager")
+_FAILED = "PlacementFailed"
 _ON_HOLD = Cause("OnHold", "The job was suspended; set its suspend field to false to queue it again")
 DEACTIVATED = Cause("Deactivated", "The workload is deactivated; set spec.active to true to queue it again")
 
@@ -29,7 +32,7 @@ def reason_to_stop(workload: Workload, seen: Observation) -> Stop | None:
     if eviction := _eviction(workload, seen, seen.demand):
         return Stop(Outcome.EVICTED, eviction)
     attempt = workload.live_attempt
-    return _trouble_on_worker(attempt, seen) if attempt else None
+    return checks.failure(workload, seen) or (_trouble_on_worker(attempt, seen.remote) if attempt else None)
 
 
 def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | None:
@@ -37,34 +40,61 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         return Cause("FinishedOnManager", "Something else marked the job as finished on the manager")
     if seen.object and seen.object.meta.deleting:
         return Cause("WorkloadDeleted", "The job's Workload was deleted")
+    if cause := seen.misfit or (seen.object and seen.object.deactivation):
+        return cause
     if demand.local_queue != workload.demand.local_queue:
         return Cause("JobChanged", "The job was moved to another queue")
     counts = [[pod_set.count for pod_set in d.pod_sets] for d in (demand, workload.demand)]
     if workload.job_kind and demand.pod_sets and counts[0] != counts[1]:
         return Cause("JobChanged", "The job's number of pods changed")
     attempt, job = workload.live_attempt, seen.job
-    if attempt and job and job.running_attempt != attempt.id and demand.pod_sets != workload.demand.pod_sets:
+    started = attempt and job and job.running_attempt == attempt.id
+    if job and not started and demand.pod_sets != workload.demand.pod_sets:
         return Cause("JobChanged", "The job's pods changed before it started")
-    if attempt and job and job.running_attempt == attempt.id and workload.reservation:
+    if job and not attempt and seen.route.obstacle and seen.route.obstacle.reason == "WrongManagedBy":
+        return seen.route.obstacle
+    if job and started and workload.reservation:
         granted = {assignment.pod_set: assignment.count for assignment in workload.reservation.assignments}
         if job.sizes() != granted:
             return Cause("JobChanged", "The job has another number of pods than it was admitted with")
     return seen.route.drain
 
 
-def _trouble_on_worker(attempt: Attempt, seen: Observation) -> Stop | None:
-    remote, worker = seen.remote, attempt.worker
+def _trouble_on_worker(attempt: Attempt, remote: Remote) -> Stop | None:
+    job, worker = remote.job, attempt.worker
     if remote.refusal:
-        return Stop(Outcome.REFUSED, Cause("PlacementFailed", remote.refusal))
+        return _refused(remote.refusal)
     if remote.reach is Reach.UNREACHABLE and attempt.started_at is None:
-        return Stop(Outcome.REFUSED, Cause("PlacementFailed", f"Worker {worker} became unreachable"))
+        return _refused(f"Worker {worker} became unreachable")
     if remote.reach is not Reach.CONNECTED or attempt.is_local:
         return None
-    if remote.job.meta.deleting if remote.job else attempt.started_at:
+    if job.meta.deleting if job else attempt.started_at and not attempt.awaits_create:
         return Stop(Outcome.LOST, Cause("RemoteJobDeleted", f"The job was deleted on worker {worker}"))
-    if remote.job and remote.job.released and remote.job.suspended:
+    if job and not job.released and not job.suspended:
+        return _refused(f"Something on worker {worker} unsuspended the job before the hub released it")
+    if remote.queued:
+        return _trouble_in_queue(worker, remote)
+    if job and job.released and job.suspended:
         return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was suspended on worker {worker}"))
-    if remote.job and not remote.job.released and not remote.job.suspended:
-        message = f"Something on worker {worker} unsuspended the job before the hub released it"
-        return Stop(Outcome.REFUSED, Cause("PlacementFailed", message))
     return None
+
+
+def _trouble_in_queue(worker: str, remote: Remote) -> Stop | None:
+    copy = remote.copy
+    if copy is None or copy.meta.deleting:
+        return Stop(Outcome.LOST, Cause("RemoteJobDeleted", f"The job's Workload was deleted on worker {worker}"))
+    if ending := copy.ending:
+        if ending.reason in ("Succeeded", "Failed"):
+            return None  # The job's own watch is about to say so.
+        message = f"Worker {worker} gave the job up as {ending.reason}: {ending.message}"
+        return Stop(Outcome.REFUSED, Cause("OutOfSyncOnWorker" if ending.reason == "OutOfSync" else _FAILED, message))
+    if copy.is_admitted:
+        return None
+    if copy.eviction and copy.eviction.reason == OUT_OF_TIME.reason:
+        return Stop(Outcome.EVICTED, OUT_OF_TIME)
+    why = f": {copy.eviction.message}" if copy.eviction else ""
+    return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was evicted on worker {worker}{why}"))
+
+
+def _refused(message: str) -> Stop:
+    return Stop(Outcome.REFUSED, Cause(_FAILED, message))

@@ -5,30 +5,30 @@ a worker that cannot be seen changes nothing about work that may be running ther
 that may have started is over only when its job and its pods are seen to be gone.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from hub.jobs.kind import Activity, Result
-from hub.lifecycle import deadlines
-from hub.lifecycle.backoff import delay_after
-from hub.lifecycle.observation import Observation, Reach, Remote
+from hub.lifecycle import checks, deadlines, setbacks
+from hub.lifecycle.observation import Observation, Reach
 from hub.lifecycle.records import (
     ENDED,
-    QUEUED,
-    STOP_REFUSED,
+    MANAGER,
+    SEARCHING,
     UNREACHABLE,
     WAITING,
     Attempt,
     Cause,
     Outcome,
     Reservation,
-    Setback,
+    Search,
     State,
     Stop,
-    Timing,
     Workload,
 )
-from hub.lifecycle.stops import DEACTIVATED, DELETED, manager_result, reason_to_stop, suspension_of
+from hub.lifecycle.requeue import place_in_line, vacated, while_stopping
+from hub.lifecycle.stops import DEACTIVATED, DELETED, manager_result, reason_to_stop
 
 
 def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
@@ -40,11 +40,13 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
     if finished := _finished(workload, seen, now):
         return finished
     attempt, remote = workload.live_attempt, seen.remote.job
+    if attempt and attempt.awaits_create and remote:
+        return replace(workload, attempt=replace(attempt, awaits_create=False))
     if attempt and attempt.started_at is None and remote and not remote.suspended:
         # Something on the worker started it, so it can no longer be abandoned as never started.
         return replace(workload, attempt=replace(attempt, started_at=now))
     if workload.state is State.STOPPING:
-        return _while_stopping(workload, seen, now)
+        return while_stopping(workload, seen, now)
     if stop := reason_to_stop(workload, seen):
         return evict(workload, stop, now)
     if (updated := _with_activity(workload, seen.activity, now)) != workload:
@@ -54,15 +56,22 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
         moves_back = overdue[0].cause.reason == deadlines.PODS_READY_TIMEOUT and not keeps_place
         queued_at = now if moves_back else workload.queued_at
         return evict(replace(workload, timing=overdue[1], queued_at=queued_at), overdue[0], now)
-    return _while_placed(workload, seen, now)
+    new, old = seen.demand, workload.demand
+    if new and (new.priority, new.priority_class) != (old.priority, old.priority_class):
+        return replace(workload, demand=replace(old, priority=new.priority, priority_class=new.priority_class))
+    return (_while_placed if attempt else _while_unplaced)(workload, seen, now)
 
 
 def evict(workload: Workload, stop: Stop, now: datetime) -> Workload:
     """It keeps its quota until it is seen to have stopped."""
-    reason = stop.cause.reason
+    reason, timing = stop.cause.reason, workload.timing
+    if stop.eviction[0] == DEACTIVATED.reason and stop.eviction[1]:
+        timing = replace(timing, deactivation=stop.cause)
     return workload.moved(
         State.STOPPING,
         stop.cause,
+        search=None,
+        timing=replace(timing, requeue_at=stop.requeue_at or timing.requeue_at),
         stop=replace(stop, at=now),
         evictions={**workload.evictions, reason: workload.evictions.get(reason, 0) + 1},
         queued_at=now if stop.outcome is Outcome.LOST else workload.queued_at,
@@ -84,25 +93,34 @@ def _with_activity(workload: Workload, activity: Activity | None, now: datetime)
     return workload
 
 
+def reserve(workload: Workload, reservation: Reservation, checks_ahead: Sequence[str]) -> Workload:
+    """For a workload that cannot be admitted as it gets its quota."""
+    cause = checks.waiting_for([{"name": name} for name in checks_ahead])
+    search = None if cause else Search(reservation.reserved_at)
+    held = {"cluster_queue": reservation.cluster_queue, "reservation": reservation}
+    return workload.moved(State.RESERVED, cause or SEARCHING, **held, search=search, stop=None)
+
+
 def admit(workload: Workload, reservation: Reservation, worker: str | None, attempt_id: str) -> Workload:
     message = f"Quota reserved in ClusterQueue {reservation.cluster_queue}"
-    attempt = workload.attempt
+    attempt, now = workload.attempt, reservation.admitted_at or reservation.reserved_at
     if worker:
         number = attempt.number + 1 if attempt else 1
-        attempt = Attempt(attempt_id, number, worker, reservation.id, reservation.reserved_at)
+        attempt = Attempt(attempt_id, number, worker, reservation.id, now)
         message += "" if attempt.is_local else f"; sending it to worker {worker}"
     return workload.moved(
         State.ADMITTED,
         Cause("Admitted", message),
         cluster_queue=reservation.cluster_queue,
-        reservation=reservation,
+        reservation=replace(reservation, admitted_at=now),
+        search=None,
         attempt=attempt,
         stop=None,
     )
 
 
 def release(workload: Workload, attempt: Attempt, now: datetime) -> Workload:
-    """Once this is committed, and not before, the remote job may be unsuspended."""
+    """Once this is committed, and not before, the remote job may be let start."""
     return workload.moved(State.RUNNING, _running_on(attempt), attempt=replace(attempt, started_at=now))
 
 
@@ -111,12 +129,16 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         return _finish(workload, result, now)
     if seen.demand is None:
         return workload.moved(State.DELETED, DELETED, ended_at=now)
+    if seen.misfit:
+        return workload.moved(State.FAILED, seen.misfit, ended_at=now)
     timing = workload.timing
     if seen.object and not seen.object.active:
         timing = replace(timing, deactivation=None, timeouts=0, requeue_at=None)
+    elif seen.object and seen.object.deactivation:
+        timing = replace(timing, deactivation=seen.object.deactivation)
     elif timing.requeue_at and timing.requeue_at <= now:
         timing = replace(timing, requeue_at=None)
-    state, cause = _place_in_line(workload.stop, timing, seen)
+    state, cause = place_in_line(workload.stop, timing, seen)
     if state is workload.state is State.PENDING and seen.route.cluster_queue == workload.cluster_queue:
         cause = workload.cause  # The scheduler's, which says more.
     return workload.moved(
@@ -127,21 +149,8 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         cluster_queue=seen.route.cluster_queue,
         submitter=(seen.job.submitter if seen.job else None) or workload.submitter,
         labels=seen.job.meta.labels if seen.job else workload.labels,
-        setbacks=tuple(replace(s, until=None) if s.until and s.until <= now else s for s in workload.setbacks),
+        setbacks=setbacks.at(workload.setbacks, now),
     )
-
-
-def _place_in_line(stop: Stop | None, timing: Timing, seen: Observation) -> tuple[State, Cause]:
-    if suspension := timing.deactivation or suspension_of(seen):
-        by_the_hub = stop and stop.eviction[0] == DEACTIVATED.reason and stop.eviction[1]
-        why = f"{stop.cause.message}. {DEACTIVATED.message}" if stop and by_the_hub else suspension.message
-        return State.SUSPENDED, Cause(DEACTIVATED.reason if timing.deactivation else suspension.reason, why)
-    if timing.requeue_at:
-        message = f"Its pods were not ready in time; it queues again at {timing.requeue_at:%Y-%m-%d %H:%M:%S} UTC"
-        return State.INADMISSIBLE, Cause("BackingOff", message)
-    if seen.route.obstacle:
-        return State.INADMISSIBLE, seen.route.obstacle
-    return State.PENDING, QUEUED
 
 
 def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload | None:
@@ -158,25 +167,36 @@ def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload 
 def _finish(workload: Workload, result: Result, now: datetime) -> Workload:
     state = State.SUCCEEDED if result.succeeded else State.FAILED
     cause = Cause(state.capitalize(), result.message or f"The job {state}")
-    return _vacated(workload, Stop(Outcome(state), cause), now).moved(state, cause, ended_at=now)
+    return vacated(workload, Stop(Outcome(state), cause), now).moved(state, cause, ended_at=now)
 
 
-def _vacated(workload: Workload, stop: Stop, now: datetime) -> Workload:
-    """With its attempt ended and its quota free."""
-    attempt = workload.attempt
-    if attempt and workload.live_attempt:
-        attempt = replace(attempt, ended_at=now, outcome=stop.outcome, message=stop.cause.message)
-    return replace(workload, attempt=attempt, reservation=None, timing=deadlines.after_stop(workload, now))
+def _while_unplaced(workload: Workload, seen: Observation, now: datetime) -> Workload:
+    """It has quota and no attempt. `scheduling.dispatchers` ends a search."""
+    reservation = workload.reservation
+    assert reservation
+    if workload.state is State.RESERVED:
+        if cause := checks.awaited(workload, seen):
+            return replace(workload, cause=cause, search=None)
+        if workload.search:
+            return replace(workload, setbacks=setbacks.at(workload.setbacks, now))
+        reservation = checks.with_updates(workload, reservation, seen)
+    elif not workload.job_kind:
+        return workload
+    if seen.job and (problem := seen.job.conflict(reservation.grants())):
+        cause = Cause("FailedToStart", f"What its admission checks add cannot be applied: {problem}")
+        return vacated(workload, Stop(Outcome.FAILED, cause), now).moved(State.FAILED, cause, ended_at=now)
+    if reservation.check:
+        return replace(workload, cause=SEARCHING, reservation=reservation, search=Search(now))
+    reservation = replace(reservation, admitted_at=reservation.admitted_at or now)
+    # A reservation has one attempt at most, so its id is as good as a new one.
+    return admit(workload, reservation, MANAGER if workload.job_kind else None, reservation.id)
 
 
 def _while_placed(workload: Workload, seen: Observation, now: datetime) -> Workload:
-    new, old = seen.demand, workload.demand
-    if new and (new.priority, new.priority_class) != (old.priority, old.priority_class):
-        return replace(workload, demand=replace(old, priority=new.priority, priority_class=new.priority_class))
     attempt = workload.live_attempt
-    if attempt is None:
-        return workload
+    assert attempt
     if workload.state is State.ADMITTED:
+        attempt = replace(attempt, awaits_create=not attempt.is_local and seen.remote.job is None)
         return release(workload, attempt, now) if _may_start(attempt, seen) else workload
     if seen.remote.reach is Reach.UNREACHABLE:
         message = f"Worker {attempt.worker} cannot be reached; the job may still be running there"
@@ -188,56 +208,12 @@ def _may_start(attempt: Attempt, seen: Observation) -> bool:
     """The manager's Workload must show the attempt first, so that it can be found again without the database."""
     if seen.object is None or attempt.is_local:
         return bool(seen.object and seen.object.has_admission)
-    return (seen.object.worker, seen.object.attempt) == (attempt.worker, attempt.id) and seen.remote.job is not None
+    created = seen.remote.job is not None or not seen.remote.can_release
+    return created and (seen.object.worker, seen.object.attempt) == (attempt.worker, attempt.id)
 
 
 def _running_on(attempt: Attempt) -> Cause:
     return Cause("Started", "Running on the manager" if attempt.is_local else f"Running on worker {attempt.worker}")
-
-
-def _while_stopping(workload: Workload, seen: Observation, now: datetime) -> Workload:
-    assert workload.stop
-    if workload.live_attempt and not _has_stopped(workload.live_attempt, seen):
-        return replace(workload, cause=_why_not_stopped(workload.stop, workload.live_attempt, seen.remote))
-    if seen.demand is None:
-        vacated = _vacated(workload, Stop(Outcome.DELETED, DELETED), now)
-        return vacated.moved(State.DELETED, DELETED, ended_at=now)
-    if workload.reservation:
-        return replace(_vacated(workload, workload.stop, now), setbacks=_setbacks(workload, workload.stop, now))
-    if not workload.job_kind and seen.object and seen.object.has_admission:
-        # Until the hub has cleared it, this admission would look like one that someone else made.
-        return workload
-    return workload.moved(
-        *_place_in_line(workload.stop, workload.timing, seen),
-        demand=seen.demand,
-        cluster_queue=seen.route.cluster_queue,
-    )
-
-
-def _why_not_stopped(stop: Stop, attempt: Attempt, remote: Remote) -> Cause:
-    if remote.reach is Reach.UNREACHABLE:
-        return Cause(UNREACHABLE, f"The job must stop, but worker {attempt.worker} cannot be reached")
-    if remote.refusal and remote.refusal != stop.cause.message:
-        return Cause(STOP_REFUSED, remote.refusal)
-    return stop.cause
-
-
-def _has_stopped(attempt: Attempt, seen: Observation) -> bool:
-    remote = seen.remote
-    if remote.reach is Reach.CONNECTED:
-        return remote.job is None and remote.pods == 0
-    # Garbage collection removes what is left when the worker returns. Nothing can run twice: either
-    # the copy was never released, or the job is gone.
-    return remote.reach is Reach.UNREACHABLE and (attempt.started_at is None or seen.demand is None)
-
-
-def _setbacks(workload: Workload, stop: Stop, now: datetime) -> tuple[Setback, ...]:
-    if workload.attempt is None or stop.outcome not in (Outcome.REFUSED, Outcome.LOST):
-        return workload.setbacks
-    worker = workload.attempt.worker
-    count = 1 + sum(setback.count for setback in workload.setbacks if setback.worker == worker)
-    others = (setback for setback in workload.setbacks if setback.worker != worker)
-    return (*others, Setback(worker, count, stop.cause.message, now + delay_after(count)))
 
 
 def _is_settled(workload: Workload, seen: Observation) -> bool:

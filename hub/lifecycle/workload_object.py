@@ -6,24 +6,34 @@ from typing import Self
 
 import orjson
 
-from hub.api import conditions, keys
+from hub.api import conditions, keys, quantity
 from hub.api.encoding import encode
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.jobs.kind import Activity, Result
 from hub.jobs.pod_sets import PodSetSpec
 from hub.jobs.registry import kind_of
-from hub.lifecycle.records import PriorityClass
+from hub.lifecycle.records import Assignment, Cause, PriorityClass, Reservation, Workload
 
 
-def attempt_in(status: Json) -> str | None:
+def attempt_in(check: Json) -> str | None:
     """The attempt's id is a label that the MultiKueue check adds to the pods, so it needs no new field."""
-    attempts = (
-        update.get("labels", {}).get(keys.ATTEMPT)
-        for check in status.get("admissionChecks", ())
-        for update in check.get("podSetUpdates", ())
-    )
+    attempts = (update.get("labels", {}).get(keys.ATTEMPT) for update in check.get("podSetUpdates", ()))
     return next(filter(None, attempts), None)
+
+
+def admission_of(reservation: Reservation) -> Json:
+    assignments = [_assignment(assignment) for assignment in reservation.assignments]
+    return {"clusterQueue": reservation.cluster_queue, "podSetAssignments": assignments}
+
+
+def _assignment(assignment: Assignment) -> Json:
+    return {
+        "name": assignment.pod_set,
+        "count": assignment.count,
+        "flavors": {charge.resource: charge.flavor for charge in assignment.charges},
+        "resourceUsage": {c.resource: quantity.text(c.resource, c.amount) for c in assignment.charges},
+    }
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,19 +49,27 @@ class WorkloadObject:
     cluster_queue: str | None
     worker: str | None
     attempt: str | None
+    checks: tuple[str, ...]
+    has_verdicts: bool
+    """Another controller's check is not Pending."""
+    nominated: tuple[str, ...]
+    deactivation: Cause | None
+    """Another controller asks for it to be deactivated."""
     result: Result | None
+    other_owners: tuple[Json, ...]
     encoded_status: bytes
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
         spec, status = manifest.get("spec") or {}, manifest.get("status") or {}
-        reference = spec.get("priorityClassRef")
         finished = conditions.find(status.get("conditions", ()), "Finished")
+        checks = status.get("admissionChecks", ())
+        target = conditions.find(status.get("conditions", ()), "DeactivationTarget")
         return cls(
             meta=Meta.of(manifest),
             local_queue=spec.get("queueName", ""),
             priority=spec.get("priority"),
-            priority_class=PriorityClass(reference["kind"], reference["name"]) if reference else None,
+            priority_class=PriorityClass.of(spec.get("priorityClassRef")),
             active=spec.get("active", True),
             pod_sets=tuple(
                 PodSetSpec.of(p["name"], p["count"], p["template"], p.get("minCount")) for p in spec.get("podSets", ())
@@ -60,12 +78,21 @@ class WorkloadObject:
             has_admission="admission" in status,
             cluster_queue=status.get("admission", {}).get("clusterQueue"),
             worker=status.get("clusterName"),
-            attempt=attempt_in(status),
+            attempt=next(filter(None, map(attempt_in, checks)), None),
+            checks=tuple(check.get("name", "") for check in checks),
+            has_verdicts=any(check.get("state") != "Pending" and not attempt_in(check) for check in checks),
+            nominated=tuple(status.get("nominatedClusterNames") or ()),
+            deactivation=(
+                Cause(f"DeactivatedDueTo{target['reason']}"[:316], target["message"])
+                if target and target["status"] == "True"
+                else None
+            ),
             result=(
                 Result(finished["reason"] == "Succeeded", finished["message"])
                 if finished and finished["status"] == "True"
                 else None
             ),
+            other_owners=tuple(o for o in manifest["metadata"].get("ownerReferences") or () if not o.get("controller")),
             encoded_status=encode(status),
         )
 
@@ -85,6 +112,17 @@ class WorkloadObject:
     @property
     def source_uid(self) -> str:
         return self.job_uid or self.meta.uid
+
+    def shows(self, workload: Workload) -> bool:
+        """Whether its admission is the workload's present reservation, and not an earlier one."""
+        reservation, attempt = workload.reservation, workload.live_attempt
+        if not (self.has_admission and reservation):
+            return False
+        if not workload.job_kind:
+            return True  # It may be someone else's, in their spelling. An earlier one is always cleared first.
+        if self.attempt:
+            return attempt is not None and attempt.id == self.attempt
+        return bool(self.status()["admission"] == admission_of(reservation))
 
     def activity(self) -> Activity:
         """As the controller of a Workload without a job reports it."""

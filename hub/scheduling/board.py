@@ -28,6 +28,7 @@ class Holder(NamedTuple):
     cluster_queue: str
     place: Place
     reserved_at: datetime
+    admitted_at: datetime | None
     charges: dict[Slot, int]
     worker: str | None
     stopping_since: datetime | None
@@ -56,7 +57,7 @@ class Board:
         self.holders: dict[str, dict[Key, Holder]] = defaultdict(dict)
         self.recent_use = RecentUse(sharing)
         self.unready = 0
-        """Workloads with quota whose pods are not ready."""
+        """Admitted workloads whose pods are not ready."""
         self.spots: dict[Key, tuple[Lane, Place]] = {}
         self.changes = Changes()
         self._preempted: dict[str, Counter[Key]] = defaultdict(Counter)
@@ -65,7 +66,7 @@ class Board:
         for workload, sign in ((old, -1), (new, 1)):
             if workload:
                 self.tallies.count(workload, sign)
-                self.unready += sign * bool(workload.reservation and not workload.timing.pods_ready)
+                self.unready += sign * bool(workload.admitted_at and not workload.timing.pods_ready)
         if subject := new or old:
             self._move_in_line(subject.key, self._spot(new))
         before, after = _holder(old), _holder(new)
@@ -120,6 +121,7 @@ def _holder(workload: Workload | None) -> Holder | None:
         reservation.cluster_queue,
         place_of(workload),
         reservation.reserved_at,
+        reservation.admitted_at,
         reservation.held(),
         workload.live_attempt.worker if workload.live_attempt else None,
         stopping_since=workload.stop.at if workload.stop and workload.state is State.STOPPING else None,

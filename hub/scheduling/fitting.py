@@ -1,7 +1,7 @@
 """The verdict on one workload: it fits, it can make others give way, or it must wait.
 
-Quota, flavors and worker are judged together, so nothing holds quota while it waits for room, and
-nobody is preempted for a workload that would then find no worker.
+Quota, flavors and worker are judged together, so nothing holds quota while it waits for room on plain
+workers, and nobody is preempted for a workload that would then find no worker.
 """
 
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import MANAGER, Cause
 from hub.scheduling.board import Holder
 from hub.scheduling.flavors import Choice, FlavorSearch
-from hub.scheduling.line import Place, Shape
-from hub.scheduling.placement import Fleet, Placement, place
+from hub.scheduling.line import Lane, Place, Shape
+from hub.scheduling.placement import Fleet, Placement, Survey
 from hub.scheduling.policy import ClusterQueue
 from hub.scheduling.preemption import Preemptor, Victim
-from hub.scheduling.room import as_placed
 from hub.scheduling.scene import Scene
+from hub.scheduling.worker_queues import Outlook
 
 _MOST_CHOICES = 32
 
@@ -30,6 +30,10 @@ class Fit:
     level: int
     victims: list[Victim] | None = None
     """None if it fits now. Empty if it will fit once those that are stopping have stopped."""
+
+    @property
+    def outlook(self) -> Outlook:
+        return self.placement.rank.outlook if self.placement else Outlook.ADMITS
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +69,7 @@ class _Trial:
         self._scene = scene
         self._fleet = fleet
         self._shape = shape
+        self._head = head
         self._queue: ClusterQueue = scene.policy.cluster_queues[shape.cluster_queue]
         self._preemptor = Preemptor(scene, self._queue, head)
         self._no_worker: Cause | None = None
@@ -73,10 +78,15 @@ class _Trial:
         if setback := dict(self._shape.skipped).get(MANAGER):
             return Miss(Cause("NoWorker", setback))
         search, awaited = FlavorSearch(self._scene, self._queue, self._preemptor), None
+        doubtful: list[Fit] = []
         for choice in islice(search.choices(pod_sets), _MOST_CHOICES):
-            if fit := self._now(pod_sets, choice) or self._after_evictions(pod_sets, choice):
-                return fit
+            if fit := self._now(pod_sets, choice) or (None if doubtful else self._after_evictions(pod_sets, choice)):
+                if fit.outlook is Outlook.ADMITS or fit.victims is not None:
+                    return fit
+                doubtful.append(fit)
             awaited = awaited or (choice if choice.short else None)
+        if doubtful:
+            return min(doubtful, key=lambda fit: fit.outlook)
         until = self._preemptor.protected_until
         message = search.miss or "no combination of flavors fits"
         if until:
@@ -115,8 +125,10 @@ class _Trial:
     def _place(self, pod_sets: Sequence[PodSet], choice: Choice, gone: Sequence[Holder]) -> Placement | None:
         if (check := self._queue.multikueue) is None:
             return None
-        found = place(as_placed(pod_sets, choice.assignments), self._shape, check.workers, self._fleet, gone)
-        if isinstance(found, Placement):
+        key = self._head.key
+        lane = Lane(self._shape, self._scene.board.spots[key][0].local_queue)
+        survey = Survey(self._fleet, self._queue, key, lane, pod_sets, choice.assignments, check.workers)
+        if found := survey.best(gone):
             return found
-        self._no_worker = self._no_worker or found
+        self._no_worker = self._no_worker or survey.refusal()
         return None

@@ -14,6 +14,7 @@ from sortedcontainers import SortedList
 
 from hub.api.resources import Key
 from hub.jobs.pod_sets import PodSet
+from hub.jobs.remote_copy import fits_a_label
 from hub.lifecycle.records import PREEMPTING, Workload
 
 
@@ -39,6 +40,7 @@ class Shape:
     skipped: tuple[tuple[str, str], ...]
     """Workers that must not get it now, each with the reason."""
     last_resorts: frozenset[str]
+    long_name: bool
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -67,6 +69,7 @@ def lane_of(workload: Workload, *, may_preempt: bool) -> Lane:
         may_preempt,
         tuple((setback.worker, setback.message) for setback in workload.setbacks if setback.until),
         frozenset(setback.worker for setback in workload.setbacks),
+        not fits_a_label(workload.key.name),
     )
     return Lane(shape, Key(workload.key.namespace, workload.demand.local_queue))
 

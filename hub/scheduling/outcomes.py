@@ -25,8 +25,12 @@ def records_after(
     if isinstance(decision, Admission):
         check = queue.multikueue.name if queue.multikueue else None
         reservation = Reservation(new_id(), queue.name, decision.assignments, now, check)
-        worker = decision.worker or (MANAGER if workload.job_kind else None)
-        yield transitions.admit(workload, reservation, worker, new_id())
+        ahead = queue.other_checks(decision.assignments)
+        if ahead or (check and decision.worker is None):
+            yield transitions.reserve(workload, reservation, ahead)
+        else:
+            worker = decision.worker or (MANAGER if workload.job_kind else None)
+            yield transitions.admit(workload, reservation, worker, new_id())
         return
     for holder, reason in decision.victims:
         message = f"Preempted for a workload of priority {workload.demand.priority} in ClusterQueue {queue.name}"

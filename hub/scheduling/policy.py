@@ -1,17 +1,18 @@
 """The admins' queues, flavors and checks, as one immutable value to decide against."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from fractions import Fraction
 from functools import cached_property
 
-from hub.api import keys
+from hub.api import keys, quantity
 from hub.api.conditions import Verdict
 from hub.api.resources import Key
 from hub.api.selectors import Selector
 from hub.api.v1beta2.queues import LocalQueueSpec, StopPolicy
 from hub.jobs.constraints import Steering, Taint
+from hub.lifecycle.records import Assignment
 
 Slot = tuple[str, str]
 """A flavor and a resource: the unit in which quota is given."""
@@ -34,6 +35,11 @@ class Quota:
     borrowing_limit: int | None = None
     lending_limit: int | None = None
 
+    @classmethod
+    def of(cls, resource: str, nominal: str | int, *limits: str | int | None) -> "Quota":
+        amounts = (None if limit is None else quantity.amount(resource, limit) for limit in limits)
+        return cls(quantity.amount(resource, nominal), *amounts)
+
 
 @dataclass(frozen=True, slots=True)
 class Group:
@@ -48,6 +54,8 @@ class Check:
     active: bool
     message: str
     workers: tuple[str, ...]
+    flavors: frozenset[str] = frozenset()
+    """If any, it applies only to workloads that are given one of these."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +110,16 @@ class ClusterQueue:
         return frozenset(resource for group in self.groups for resource in group.resources)
 
     @cached_property
+    def flavor_names(self) -> frozenset[str]:
+        return frozenset(flavor.name for group in self.groups for flavor in group.flavors)
+
+    def other_checks(self, assignments: Iterable[Assignment]) -> tuple[str, ...]:
+        """The checks, apart from MultiKueue's, that apply to a workload with these assignments."""
+        others = [check for check in self.checks if check is not self.multikueue]
+        given = {charge.flavor for a in assignments for charge in a.charges} if others else set()
+        return tuple(check.name for check in others if not check.flavors or check.flavors & given)
+
+    @cached_property
     def multikueue(self) -> Check | None:
         return next((check for check in self.checks if check.controller == keys.MULTIKUEUE), None)
 
@@ -118,6 +136,13 @@ class Policy:
     """Empty without fair sharing."""
     one_at_a_time: bool = False
     """Nothing is admitted while an admitted workload's pods are not ready."""
+    dispatcher: str = keys.BY_FREE_QUOTA
+    step_size: int = 3
+
+    @property
+    def nominates(self) -> bool:
+        """False if that is left to an outside controller."""
+        return self.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE, keys.INCREMENTAL)
 
     def behind(self, local_queue: Key) -> ClusterQueue | None:
         entrance = self.local_queues.get(local_queue)

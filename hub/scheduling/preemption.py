@@ -110,9 +110,9 @@ class Preemptor:
                 and not holder.charges.keys().isdisjoint(self._short)
             ]
             if protection := self._scene.policy.cluster_queues[node.name].min_run_time:
-                ends = [holder.reserved_at + protection for holder in allowed if holder.reserved_at + protection > now]
-                self.protected_until = min(filter(None, (self.protected_until, *ends)), default=None)
-                allowed = [holder for holder in allowed if holder.reserved_at + protection <= now]
+                ends = {h.key: end for h in allowed if h.admitted_at and (end := h.admitted_at + protection) > now}
+                self.protected_until = min(filter(None, (self.protected_until, *ends.values())), default=None)
+                allowed = [holder for holder in allowed if holder.key not in ends]
             if allowed:
                 found[node] = sorted(allowed, key=self._eviction_order)
         return found

@@ -1,6 +1,8 @@
 """What a queue's status should say. Unchanged facts give an equal status, and so no write."""
 
 import math
+from collections import Counter
+from collections.abc import Callable
 from datetime import datetime
 from fractions import Fraction
 
@@ -11,9 +13,11 @@ from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.api.v1beta2.queues import LocalQueueSpec
 from hub.scheduling.cohorts import Books, Node
-from hub.scheduling.policy import ClusterQueue
+from hub.scheduling.policy import ClusterQueue, Slot
 from hub.scheduling.recent_use import Use
 from hub.scheduling.tally import Tally
+
+Listing = Callable[[Counter[Slot]], list[Json]]
 
 _LARGEST_SHARE = 2**63 - 1
 _CANNOT_SUBMIT = "Can't submit new workloads to clusterQueue"
@@ -31,25 +35,24 @@ def local_queue_verdict(queue: Declared[LocalQueueSpec], target: ClusterQueue | 
     return Verdict(True, "Ready", "Can submit new workloads to localQueue")
 
 
-def refreshed(old: Json, generation: int, active: Verdict, tally: Tally, usage: list[Json], now: datetime) -> Json:
-    """Reserving and admitted are the same here: a workload is admitted as it gets its quota."""
+def refreshed(old: Json, generation: int, active: Verdict, tally: Tally, usage: Listing, now: datetime) -> Json:
     return old | {
         "conditions": conditions.with_condition(old.get("conditions", []), "Active", active, now, generation),
         "pendingWorkloads": tally.pending,
-        "reservingWorkloads": tally.admitted,
+        "reservingWorkloads": tally.reserving,
         "admittedWorkloads": tally.admitted,
-        "flavorsReservation": usage,
-        "flavorsUsage": usage,
+        "flavorsReservation": usage(tally.usage),
+        "flavorsUsage": usage(tally.usage - tally.unadmitted_usage),
     }
 
 
-def flavor_usage(queue: ClusterQueue | None, tally: Tally, *, with_borrowed: bool) -> list[Json]:
+def flavor_usage(queue: ClusterQueue | None, usage: Counter[Slot], *, with_borrowed: bool) -> list[Json]:
     """Every flavor in the order of the spec, with its resources by name and zeros included."""
     if queue is None:
         return []
 
     def entry(flavor: str, resource: str) -> Json:
-        total, quota = tally.usage[flavor, resource], queue.quotas.get((flavor, resource))
+        total, quota = usage[flavor, resource], queue.quotas.get((flavor, resource))
         borrowed = max(0, total - quota.nominal) if quota and queue.cohort else 0
         amounts = {"total": total, "borrowed": borrowed} if with_borrowed else {"total": total}
         return {"name": resource} | {field: quantity.text(resource, amount) for field, amount in amounts.items()}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from hub.api import conditions, keys, quantity
+from hub.api import conditions, keys
 from hub.api.conditions import Verdict
 from hub.api.declared import Declared
 from hub.api.resources import MULTIKUEUE_CONFIGS
@@ -35,8 +35,6 @@ from hub.scheduling.policy import (
     Slot,
 )
 
-_PROVISIONING = f"{keys.KUEUE}/provisioning-request"
-
 
 def check_rules(spec: ClusterQueueSpec) -> list[CheckRule]:
     return spec.admission_checks_strategy.admission_checks if spec.admission_checks_strategy else []
@@ -44,12 +42,6 @@ def check_rules(spec: ClusterQueueSpec) -> list[CheckRule]:
 
 def flavor_names(spec: ClusterQueueSpec) -> set[str]:
     return {flavor.name for group in spec.resource_groups or () for flavor in group.flavors}
-
-
-def config_name(check: AdmissionCheckSpec) -> str | None:
-    parameters = check.parameters
-    expected = (MULTIKUEUE_CONFIGS.group, MULTIKUEUE_CONFIGS.kind)
-    return parameters.name if parameters and (parameters.api_group, parameters.kind) == expected else None
 
 
 @dataclass(frozen=True)
@@ -82,6 +74,8 @@ def resolve(declared: Declarations, config: Config) -> Policy:
         {key: _weight(spec.fair_sharing) for key, spec in entrances.items() if spec.cluster_queue in by_use},
         sharing.preemption_strategies if sharing and sharing.enable else (),
         bool(config.patience and config.patience.block_admission),
+        config.multi_kueue.dispatcher_name or keys.BY_FREE_QUOTA,
+        config.multi_kueue.incremental_dispatcher_config.step_size,
     )
 
 
@@ -112,28 +106,24 @@ def _weight(sharing: FairSharing | None) -> Fraction:
 
 
 def _quotas(groups: list[ResourceGroup]) -> dict[Slot, Quota]:
-    def limit(resource: str, value: str | int | None) -> int | None:
-        return None if value is None else quantity.amount(resource, value)
-
     return {
-        (flavor.name, quota.name): Quota(
-            quantity.amount(quota.name, quota.nominal_quota),
-            limit(quota.name, quota.borrowing_limit),
-            limit(quota.name, quota.lending_limit),
-        )
+        (flavor.name, quota.name): Quota.of(quota.name, quota.nominal_quota, quota.borrowing_limit, quota.lending_limit)
         for group in groups
         for flavor in group.flavors
         for quota in flavor.resources
     }
 
 
-def _flavor(name: str, spec: ResourceFlavorSpec, topologies: Collection[str]) -> Flavor:
-    steering = Steering(
+def steering_of(spec: ResourceFlavorSpec) -> Steering:
+    return Steering(
         tuple(sorted((spec.node_labels or {}).items())),
         tuple(Toleration.of(toleration.to_json()) for toleration in spec.tolerations or ()),
     )
+
+
+def _flavor(name: str, spec: ResourceFlavorSpec, topologies: Collection[str]) -> Flavor:
     taints = hard_taints(taint.to_json() for taint in spec.node_taints or ())
-    return Flavor(name, taints, steering, None if spec.topology_name in topologies else spec.topology_name)
+    return Flavor(name, taints, steering_of(spec), None if spec.topology_name in topologies else spec.topology_name)
 
 
 def _check(
@@ -142,7 +132,13 @@ def _check(
     condition = conditions.find(check.status.get("conditions", ()), "Active") or {}
     active = condition.get("status") == "True"
     message = "" if active else condition.get("message", "")
-    return Check(check.meta.name, spec.controller_name, active, message, workers.get(config_name(spec) or "", ()))
+    return Check(
+        check.meta.name,
+        spec.controller_name,
+        active,
+        message,
+        workers.get(spec.parameters_of(MULTIKUEUE_CONFIGS) or "", ()),
+    )
 
 
 def _cluster_queue(
@@ -194,8 +190,13 @@ def _valid_cluster_queue(
         ),
         weight=_weight(spec.fair_sharing),
         by_recent_use=bool(spec.admission_scope and spec.admission_scope.admission_mode != "NoAdmissionFairSharing"),
-        checks=tuple(checks[rule.name] for rule in rules if rule.name in checks),
+        checks=tuple(replace(checks[r.name], flavors=_limited_to(r, spec)) for r in rules if r.name in checks),
     )
+
+
+def _limited_to(rule: CheckRule, spec: ClusterQueueSpec) -> frozenset[str]:
+    named = frozenset(rule.on_flavors or ())
+    return frozenset() if named >= flavor_names(spec) else named
 
 
 def _faults(
@@ -210,8 +211,8 @@ def _faults(
     used = flavor_names(spec)
     found = [checks[rule.name] for rule in rules if rule.name in checks]
     multikueue = [check.name for check in found if check.controller == keys.MULTIKUEUE]
-    provisioning = [check.name for check in found if check.controller == _PROVISIONING]
-    per_flavor = [r.name for r in rules if r.name in multikueue and r.on_flavors and used - set(r.on_flavors)]
+    provisioning = [check.name for check in found if check.controller == keys.PROVISIONING]
+    per_flavor = [r.name for r in rules if r.name in multikueue and _limited_to(r, spec)]
     both = "Cannot use both MultiKueue and ProvisioningRequest AdmissionChecks together, found: "
     return [
         ("Stopped", "" if spec.stop_policy == "None" else "is stopped"),

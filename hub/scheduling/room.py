@@ -56,7 +56,7 @@ def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[Assignment]) -> 
         replace(
             pods,
             count=given[pods.name].count - given[pods.name].reclaimed,
-            constraints=pods.constraints.steered(given[pods.name].steering),
+            constraints=pods.constraints.steered(given[pods.name].steering + given[pods.name].updates),
         )
         for pods in pod_sets
         if pods.name in given
@@ -70,6 +70,8 @@ class _Summary(NamedTuple):
 
 class Room:
     """One worker's free capacity. `take` changes it, so a cycle works on a copy of its own."""
+
+    is_seen = True
 
     def __init__(
         self, nodes: Iterable[Node], used: Mapping[str, Amounts], taken_by: Callable[[Key], Plan] | None = None
@@ -139,3 +141,22 @@ class Room:
                     remaining -= pods
             left_over += remaining
         return plan, left_over
+
+
+class UnseenRoom(Room):
+    """A worker whose nodes or pods the hub may not read. Anything might fit, so only the count of jobs ranks it."""
+
+    is_seen = False
+
+    def __init__(self, jobs: int) -> None:
+        super().__init__((), {})
+        self._jobs = jobs
+
+    def plan(self, pod_sets: Sequence[PodSet]) -> Plan | None:
+        return {}
+
+    def take(self, plan: Plan) -> None:
+        self._jobs += 1
+
+    def load(self, resources: Iterable[str]) -> float:
+        return self._jobs

@@ -36,6 +36,14 @@ def drain_of(policy: Policy, workload: Workload) -> Cause | None:
     return Cause("ClusterQueueStopped", "The ClusterQueue is stopped") if drains else None
 
 
+def checks_of(policy: Policy, workload: Workload, *, with_multikueue: bool) -> tuple[str, ...] | None:
+    """None if there is no such ClusterQueue."""
+    if (queue := policy.cluster_queues.get(workload.cluster_queue or "")) is None:
+        return None
+    own = (queue.multikueue.name,) if with_multikueue and queue.multikueue else ()
+    return own + queue.other_checks(workload.reservation.assignments if workload.reservation else ())
+
+
 def _obstacle(queue: ClusterQueue, namespace_labels: Mapping[str, str], job: Job | None) -> Cause | None:
     if not queue.active.holds:
         details = [f"AdmissionCheck {check.name}: {check.message}" for check in queue.checks if check.message]
@@ -43,8 +51,6 @@ def _obstacle(queue: ClusterQueue, namespace_labels: Mapping[str, str], job: Job
         return Cause("ClusterQueueInactive", message)
     if queue.namespaces is None or not selects(queue.namespaces, namespace_labels):
         return Cause("NamespaceNotSelected", "workload namespace doesn't match ClusterQueue selector")
-    if others := [check.name for check in queue.checks if check is not queue.multikueue]:
-        return Cause("Unsupported", f"The hub runs only MultiKueue checks, and {others[0]} is of another kind")
     if job is None:
         message = "No multikueue adapter found: only a Workload that belongs to a Job can be sent to a worker"
         return Cause("NoJob", message) if queue.multikueue else None

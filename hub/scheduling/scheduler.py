@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from hub.api import keys
 from hub.api.resources import Key
 from hub.lifecycle.records import PREEMPTING, Assignment, Cause
 from hub.scheduling.board import Board, Changes
@@ -33,6 +34,7 @@ class Admission:
     queue: ClusterQueue
     assignments: tuple[Assignment, ...]
     worker: str | None
+    """None also if the worker is left to `dispatchers`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,11 +194,12 @@ class Scheduler:
                 self._shield(scene, queue, verdict)
             return self._refuse(head, verdict)
         if verdict.placement:
-            verdict.placement.room.take(verdict.placement.plan)
+            verdict.placement.take()
         if verdict.victims is None:
             scene.hold(node, verdict.choice.charges)
             head.cursor.admit_head(verdict.choice.charges)
-            worker = verdict.placement.worker if verdict.placement else None
+            direct = self.policy.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE)
+            worker = verdict.placement.worker if verdict.placement and direct and not verdict.placement.queued else None
             return Admission(key, queue, verdict.choice.assignments, worker)
         scene.set_aside(node, verdict.choice.charges)
         since = min((h.stopping_since or scene.now for h in scene.leaving[node.root].values()), default=scene.now)

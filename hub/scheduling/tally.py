@@ -16,8 +16,12 @@ class Tally:
     untried: int = 0
     """Pending, and not known not to fit."""
     parked: int = 0
+    reserving: int = 0
+    """Those that hold quota, admitted or not."""
     admitted: int = 0
     usage: Counter[Slot] = field(default_factory=Counter)
+    """Of all that hold quota."""
+    unadmitted_usage: Counter[Slot] = field(default_factory=Counter)
     requested: Counter[str] = field(default_factory=Counter)
     """By the pending workloads."""
 
@@ -27,9 +31,12 @@ class Tally:
 
     def count(self, workload: Workload, sign: int) -> None:
         if workload.reservation:
-            self.admitted += sign
+            self.reserving += sign
+            self.admitted += sign * bool(workload.admitted_at)
             for slot, amount in workload.reservation.held().items():
                 self.usage[slot] += sign * amount
+                if not workload.admitted_at:
+                    self.unadmitted_usage[slot] += sign * amount
         else:
             if workload.cause.reason in _NOT_TRIED:
                 self.untried += sign
@@ -58,5 +65,5 @@ class Tallies:
         for queue in queues_of(workload):
             tally = self._by_queue[queue] = self.of(queue)
             tally.count(workload, sign)
-            if not (tally.pending or tally.admitted):
+            if not (tally.pending or tally.reserving):
                 del self._by_queue[queue]

@@ -7,14 +7,14 @@ from hub.api import keys
 from hub.api.declared import Declared, declared
 from hub.api.meta import controller_of
 from hub.api.model import Model
-from hub.api.resources import MULTIKUEUE_CLUSTERS, Key
+from hub.api.resources import MULTIKUEUE_CLUSTERS, WORKLOADS, Key
 from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
 from hub.api.validation.fields import subdomain
 from hub.controllers.catalog import Catalog
 from hub.jobs import defaults, validation
 from hub.jobs.defaults import DEFAULT_QUEUE
-from hub.jobs.manifest import label
+from hub.jobs.manifest import annotation, label
 from hub.jobs.registry import JOB_KINDS, kind_of
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
@@ -63,7 +63,19 @@ class JobWebhook:
         elif entrance is None:
             missing = f"LocalQueue {queue} doesn't exist in namespace {review.namespace}; the job waits until it does"
             review.warnings.append(missing if queue else f"the job waits until it has the label {keys.QUEUE_NAME}")
-        defaults.hand_over(JOB_KINDS[review.kind], review.new, for_workers=await self._leads_to_workers(entrance))
+        # What a manager has sent here stays here: sent on, it would be out of that manager's reach.
+        is_copy = label(review.new, keys.ORIGIN) is not None
+        for_workers = not is_copy and await self._leads_to_workers(entrance)
+        defaults.hand_over(JOB_KINDS[review.kind], review.new, for_workers=for_workers)
+        if not is_copy:
+            await self._check_prebuilt(review)
+
+    async def _check_prebuilt(self, review: Review) -> None:
+        name = annotation(review.new, keys.PREBUILT_WORKLOAD) or label(review.new, keys.PREBUILT_WORKLOAD)
+        if name and not any(subdomain(name, "")):
+            found = await self._manager.get(WORKLOADS, Key(review.namespace, name))
+            if found is None or controller_of(found):
+                review.warnings.append(f"the job waits until there is a Workload {name} that belongs to no other job")
 
     async def _is_child(self, review: Review) -> bool:
         """A job that a queued job controls runs on its parent's quota."""

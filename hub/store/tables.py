@@ -73,6 +73,7 @@ workloads = sa.Table(
     _required("reason", _Text),
     _required("message", _Text),
     sa.Column("stop", _Json),
+    sa.Column("search", _Json),
     _required("setbacks", _Json),
     _required("evictions", _Json),
     _required("timing", _Json),
@@ -93,6 +94,7 @@ reservations = sa.Table(
     sa.Column("admission_check", _Text),
     _required("assignments", _Json),
     _required("reserved_at", _Time),
+    sa.Column("admitted_at", _Time),
     sa.Column("released_at", _Time),
     sa.Index(
         "reservations_held_by_workload",
@@ -115,6 +117,7 @@ attempts = sa.Table(
     sa.Column("ended_at", _Time),
     sa.Column("outcome", sa.Text),
     _required("message", _Text),
+    _required("awaits_create", sa.Boolean, server_default=sa.false()),
     sa.Index("attempts_live_by_workload", "workload_id", unique=True, postgresql_where=sa.text("ended_at IS NULL")),
 )
 

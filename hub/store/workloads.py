@@ -17,6 +17,7 @@ from hub.lifecycle.records import (
     Demand,
     PriorityClass,
     Reservation,
+    Search,
     Setback,
     State,
     Stop,
@@ -33,6 +34,7 @@ _POD_SETS = TypeAdapter(tuple[PodSet, ...])
 _ASSIGNMENTS = TypeAdapter(tuple[Assignment, ...])
 _SETBACKS = TypeAdapter(tuple[Setback, ...])
 _STOP: TypeAdapter[Stop | None] = TypeAdapter(Stop | None)
+_SEARCH: TypeAdapter[Search | None] = TypeAdapter(Search | None)
 _CLASS: TypeAdapter[PriorityClass | None] = TypeAdapter(PriorityClass | None)
 _TIMING = TypeAdapter(Timing)
 _ATTEMPT = TypeAdapter(Attempt)
@@ -57,7 +59,7 @@ _PAGE_SIZE = 2000
 
 _WRITES = (
     upsert(workloads),
-    upsert(reservations, ["assignments", "released_at"]),
+    upsert(reservations, ["assignments", "admitted_at", "released_at"]),
     upsert(attempts),
     sa.insert(transitions),
 )
@@ -144,6 +146,7 @@ def _workload_row(workload: Workload) -> Row:
         "reason": workload.cause.reason,
         "message": workload.cause.message,
         "stop": _STOP.dump_python(workload.stop, mode="json"),
+        "search": _SEARCH.dump_python(workload.search, mode="json"),
         "setbacks": _SETBACKS.dump_python(workload.setbacks, mode="json"),
     }
 
@@ -165,6 +168,7 @@ def _workload(row: sa.RowMapping) -> Workload:
         attempt=row["attempt"] and _ATTEMPT.validate_python(row["attempt"]),
         timing=_TIMING.validate_python(row["timing"]),
         stop=_STOP.validate_python(row["stop"]),
+        search=_SEARCH.validate_python(row["search"]),
         setbacks=_SETBACKS.validate_python(row["setbacks"]),
     )
 
@@ -177,6 +181,7 @@ def _reservation_row(workload: Workload, reservation: Reservation, released_at: 
         "admission_check": reservation.check,
         "assignments": _ASSIGNMENTS.dump_python(reservation.assignments, mode="json"),
         "reserved_at": reservation.reserved_at,
+        "admitted_at": reservation.admitted_at,
         "released_at": released_at,
     }
 
@@ -188,6 +193,7 @@ def _reservation(row: Row) -> Reservation:
         _ASSIGNMENTS.validate_python(row["assignments"]),
         datetime.fromisoformat(row["reserved_at"]),
         row["admission_check"],
+        row["admitted_at"] and datetime.fromisoformat(row["admitted_at"]),
     )
 
 

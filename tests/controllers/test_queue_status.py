@@ -28,7 +28,7 @@ def test_a_status_refresh_on_a_real_server_CQ_1_CQ_2_CQ_3_CQ_4_CQ_5(team, manage
 
     def refresh(verdict, pending):
         old = manager.get(CLUSTER_QUEUES, team.name).get("status", {})
-        changes = replacing(old, refreshed(old, 1, verdict, Tally(parked=pending), [], NOW))
+        changes = replacing(old, refreshed(old, 1, verdict, Tally(parked=pending), lambda usage: [], NOW))
         return changes, manager.patch(CLUSTER_QUEUES, team.name, {"status": changes}, subresource="status")
 
     for case, before, verdict, pending in [

@@ -40,7 +40,8 @@ def waits(name, queue, cpu, priority=0, *, count=1, fewest=None, via="queue", **
 
 def runs(name, queue, cpu, priority=0, *, flavor="f", minutes=60, state=State.RUNNING, **fields):
     assignments = (Assignment("main", 1, (Charge(flavor, "cpu", cpu * 1000),)),)
-    reservation = Reservation(name, queue, assignments, NOW - timedelta(minutes=minutes))
+    since = NOW - timedelta(minutes=minutes)
+    reservation = Reservation(name, queue, assignments, since, admitted_at=since)
     return waits(name, queue, cpu, priority, state=state, reservation=reservation, **fields)
 
 

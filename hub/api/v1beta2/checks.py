@@ -6,6 +6,7 @@ from pydantic import Field
 
 from hub.api.core import Conditions
 from hub.api.model import IMMUTABLE, QUALIFIED_NAME, UNIQUE, Int32, Label, Model, Name, keyed_by
+from hub.api.resources import Resource
 
 
 class CheckParameters(Model):
@@ -25,7 +26,12 @@ class AdmissionCheckSpec(Model):
     controller_name: Annotated[str, Field(min_length=1, max_length=253), IMMUTABLE]
     """The deciding controller. kueue.x-k8s.io/multikueue sends jobs to workers."""
     parameters: CheckParameters | None = None
-    """For kueue.x-k8s.io/multikueue, a MultiKueueConfig."""
+    """For kueue.x-k8s.io/multikueue, a MultiKueueConfig; for provisioning, a ProvisioningRequestConfig."""
+
+    def parameters_of(self, resource: Resource) -> str | None:
+        """The name of its parameters, if they are of this kind."""
+        given = self.parameters
+        return given.name if given and (given.api_group, given.kind) == (resource.group, resource.kind) else None
 
 
 class AdmissionCheckStatus(Model):

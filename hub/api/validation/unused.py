@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from hub.api import keys
 from hub.api.model import Json
 
 
@@ -13,7 +12,7 @@ class Unused(NamedTuple):
     harmless: tuple[object, ...] = ()
 
 
-NO_TOPOLOGY = "the hub does no topology-aware placement"
+NO_TOPOLOGY = "the hub leaves topology-aware placement to workers that run Kueue"
 NO_DRA = "the hub does not count devices that are claimed through DRA"
 
 _UNUSED = {
@@ -21,20 +20,14 @@ _UNUSED = {
         Unused("spec.podSets.topologyRequest", NO_TOPOLOGY),
         Unused("spec.podSets.template.spec.resourceClaims", NO_DRA),
         Unused("spec.preemptionGates", "the hub preempts whether or not a gate is open"),
-        Unused("status.nominatedClusterNames", "the hub chooses the worker itself"),
     ),
     "ClusterQueue": (
         Unused("spec.concurrentAdmissionPolicy", "the hub admits a workload on one set of flavors at a time"),
     ),
     "ResourceFlavor": (Unused("spec.topologyName", NO_TOPOLOGY),),
     "Topology": (Unused("spec.levels", NO_TOPOLOGY),),
-    "AdmissionCheck": (
-        Unused("spec.retryDelayMinutes", "it is not stored", (15,)),
-        Unused("spec.controllerName", "a queue with a check other than MultiKueue admits nothing", (keys.MULTIKUEUE,)),
-    ),
-    "ProvisioningRequestConfig": (Unused("spec", "the hub makes no ProvisioningRequests"),),
+    "AdmissionCheck": (Unused("spec.retryDelayMinutes", "it is not stored", (15,)),),
     "MultiKueueConfig": (Unused("spec.quotaManagement", "the hub never changes a quota", ("Manual",)),),
-    "MultiKueueCluster": (Unused("spec.clusterSource.clusterProfileRef", "the hub connects only by kubeConfig"),),
 }
 
 

@@ -107,24 +107,24 @@ def _frozen_pod_sets(new: list[Json], old: list[Json]) -> Problems:
         yield Problem("spec.podSets", "is immutable while quota is reserved")
         return
     for index, (after, before) in enumerate(zip(new, old, strict=True)):
-        if after["count"] > before["count"] or _meaning(after | {"count": 0}) != _meaning(before | {"count": 0}):
+        if after["count"] > before["count"] or meaning(after | {"count": 0}) != meaning(before | {"count": 0}):
             yield Problem(f"spec.podSets[{index}]", "is immutable while quota is reserved, except for a lower count")
 
 
 def _comparable(admission: Json) -> object:
     assignments = admission.get("podSetAssignments") or ()
     kept = [{field: value for field, value in a.items() if field not in _TOPOLOGY_FIELDS} for a in assignments]
-    return _meaning(admission | {"podSetAssignments": kept})
+    return meaning(admission | {"podSetAssignments": kept})
 
 
-def _meaning(value: object, *, holds_quantities: bool = False) -> object:
+def meaning(value: object, *, holds_quantities: bool = False) -> object:
     """Typed clients add or drop zero values and respell quantities as they write an object back. That is no change."""
     if isinstance(value, list):
-        return [_meaning(item) for item in value]
+        return [meaning(item) for item in value]
     if not isinstance(value, dict):
         return fields.value_of(str(value)) if holds_quantities else value
     inner = {
-        field: _meaning(item, holds_quantities=holds_quantities or field in _QUANTITY_FIELDS)
+        field: meaning(item, holds_quantities=holds_quantities or field in _QUANTITY_FIELDS)
         for field, item in value.items()
     }
     return {field: item for field, item in inner.items() if item and (field, item) != ("protocol", "TCP")}

@@ -1,0 +1,74 @@
+"""Makes a queued worker hold a copy of each Workload that is offered to it, and of no other.
+
+A copy without a job runs nothing, so creating or deleting one too late does no harm.
+"""
+
+from hub.api.conversion import convert
+from hub.api.model import Json
+from hub.api.resources import WORKLOADS, Key
+from hub.controllers.inbox import Inbox
+from hub.controllers.submissions import Submissions
+from hub.controllers.worker_session import WorkerSession
+from hub.errors import ClusterError, ConflictError
+from hub.jobs.remote_copy import remote_copy
+from hub.lifecycle.copies import Copy, workload_copy
+from hub.lifecycle.records import Nomination, State, Workload
+
+
+class CopyDispatcher:
+    def __init__(self, session: WorkerSession, origin: str, submissions: Submissions, inbox: Inbox) -> None:
+        self._session = session
+        self._origin = origin
+        self._submissions = submissions
+        self._inbox = inbox
+
+    def _nomination(self, workload: Workload | None) -> Nomination | None:
+        return next((n for n in workload.nominations if n.worker == self._session.name), None) if workload else None
+
+    async def act(self, key: Key, workload: Workload | None) -> None:
+        session, nomination = self._session, self._nomination(workload)
+        copy = session.workloads.get(key)
+        attempt = workload.live_attempt if workload and workload.state is not State.STOPPING else None
+        if copy is None:
+            if workload and nomination and nomination.id not in self._inbox.refusals:
+                await self._create(workload, nomination)
+        elif copy.attempt is None or copy.meta.deleting:
+            if nomination and not copy.meta.deleting:
+                self._refused(nomination, f"it has a Workload {key} of the hub's origin that the hub did not make")
+        elif workload and copy.attempt in (nomination and nomination.id, attempt and attempt.id):
+            await self._pass_on_priority(workload, copy)
+        elif not session.has_job_for(copy):
+            await session.delete_copy(copy)
+
+    async def _create(self, workload: Workload, nomination: Nomination) -> None:
+        session = self._session
+        job, original = self._submissions.job_of(workload), self._submissions.object_of(workload)
+        if job is None or original is None or workload.reservation is None:
+            return
+        if session.occupant(workload):
+            # An earlier attempt's job would take the new copy for its own, and start.
+            self._refused(nomination, "an earlier job of that name is still there")
+            return
+        remote_job = remote_copy(job, self._origin, nomination.id, workload.reservation.grants())
+        manifest = workload_copy(original.meta, workload.demand, job.kind, remote_job)
+        resource = session.workloads.resource
+        try:
+            session.workloads.wrote(await session.cluster.create(resource, convert(manifest, resource.version)))
+        except ConflictError:
+            found = await session.cluster.get(resource, workload.key)
+            if found is None or session.is_ours(found):
+                raise  # The watch is about to report it.
+            self._refused(nomination, f"it already has another Workload named {workload.key}")
+        except ClusterError as error:
+            session.doubt(error)
+            self._refused(nomination, str(error))
+
+    async def _pass_on_priority(self, workload: Workload, copy: Copy) -> None:
+        session, resource = self._session, self._session.workloads.resource
+        changes = copy.priority_changes(workload.demand)
+        if changes and not copy.ending and session.access.may("patch", WORKLOADS):
+            patch: Json = {"apiVersion": WORKLOADS.api_version, "kind": WORKLOADS.kind, "spec": changes}
+            session.workloads.wrote(await session.cluster.patch(resource, copy.meta, convert(patch, resource.version)))
+
+    def _refused(self, nomination: Nomination, why: str) -> None:
+        self._inbox.refused(nomination.id, f"Worker {nomination.worker} did not take the Workload: {why}")

@@ -1,0 +1,101 @@
+"""What the hub would like to do on a worker, what it may do there, and what each refusal costs."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from hub.api.resources import CLUSTER_QUEUES, LOCAL_QUEUES, NODES, OWN_ACCESS_REVIEWS, PODS, WORKLOADS, Resource
+from hub.errors import ClusterError
+from hub.jobs.registry import JOB_KINDS
+from hub.kube.client import Cluster
+from hub.kube.discovery import served
+from hub.lifecycle.connection import WorkerKind
+
+
+class Need(NamedTuple):
+    verb: str
+    resource: Resource
+    on_plain: str | None
+    """What it costs to lack it on a plain worker, or None if it is of no use there."""
+    on_queued: str | None
+
+
+def _needs(verbs: str, resource: Resource, on_plain: str | None, on_queued: str | None) -> list[Need]:
+    return [Need(verb, resource, on_plain, on_queued) for verb in verbs.split()]
+
+
+def _always(verbs: str, resource: Resource, cost: str) -> list[Need]:
+    return _needs(verbs, resource, cost, cost)
+
+
+_BLIND = "jobs are sent without a check for room"
+_NO_GUESS = "the worker is nominated without regard to its free quota, and is taken to preempt"
+_ONE_STEP = "a job starts as it is created, so a create that arrives late could run it a second time"
+
+NEEDS = [
+    *(
+        need
+        for kind in JOB_KINDS.values()
+        for need in (
+            *_always("list watch get create", kind.resource, "no such job can run there"),
+            *_always("patch", kind.resource, _ONE_STEP),
+            *_always("delete", kind.resource, "such a job cannot be stopped or cleaned up"),
+        )
+    ),
+    *_needs("list watch", NODES, _BLIND, f"nothing while it has its own queue, but without one {_BLIND}"),
+    *_needs("list watch", PODS, _BLIND, "pods that outlive their job go unnoticed"),
+    *_always("delete", PODS, "pods that outlive their job keep its quota until someone deletes them"),
+    *_needs("list watch get create delete", WORKLOADS, None, "no job can be offered to its queue"),
+    *_needs("patch", WORKLOADS, None, "a new priority does not reach its queue"),
+    *_needs("list watch", CLUSTER_QUEUES, None, _NO_GUESS),
+    *_needs("list watch", LOCAL_QUEUES, None, _NO_GUESS),
+]
+
+
+@dataclass(frozen=True)
+class Access:
+    kind: WorkerKind
+    workloads: Resource | None
+    """In the newest version that the worker serves."""
+    missing: tuple[Need, ...]
+
+    @classmethod
+    async def of(cls, cluster: Cluster, forced_kind: WorkerKind | None, needs: Iterable[Need] = NEEDS) -> Self:
+        """Takes every need that it is not asked about to be met."""
+        workloads = await served(cluster, WORKLOADS, "v1beta1")
+        kind = forced_kind or (WorkerKind.QUEUED if workloads else WorkerKind.PLAIN)
+        asked = [need for need in needs if workloads or need.on_plain]
+        answers = await asyncio.gather(*(_is_allowed(cluster, need) for need in asked))
+        return cls(kind, workloads, tuple(need for need, allowed in zip(asked, answers, strict=True) if not allowed))
+
+    def may(self, verb: str, resource: Resource) -> bool:
+        return not any(need.verb == verb and need.resource == resource for need in self.missing)
+
+    def sees(self, *resources: Resource) -> bool:
+        return all(self.may(verb, resource) for resource in resources for verb in ("list", "watch"))
+
+    def costs(self) -> str:
+        """Empty if nothing is missing."""
+        grouped: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for need in self.missing:
+            if cost := need.on_queued if self.kind is WorkerKind.QUEUED else need.on_plain:
+                grouped[cost][need.resource.plural].append(need.verb)
+        return " ".join(f"Without {_listing(lacks)}: {cost}." for cost, lacks in grouped.items())
+
+
+def _listing(verbs_by_resource: dict[str, list[str]]) -> str:
+    return " and ".join(f"{', '.join(verbs)} on {plural}" for plural, verbs in verbs_by_resource.items())
+
+
+async def _is_allowed(cluster: Cluster, need: Need) -> bool:
+    """In every namespace. A worker that will not say is taken at its best, and its refusals speak for themselves."""
+    attributes = {"verb": need.verb, "group": need.resource.group, "resource": need.resource.plural}
+    try:
+        review = await cluster.call("POST", OWN_ACCESS_REVIEWS.path(), {"spec": {"resourceAttributes": attributes}})
+    except ClusterError as error:
+        if not error.refused:
+            raise
+        return True
+    return bool(review["status"]["allowed"])

@@ -1,0 +1,112 @@
+"""The copy of a Workload that a queued worker gets, and what that worker's queue says about it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from hub.api import conditions, keys
+from hub.api.conversion import STORED, convert
+from hub.api.meta import Meta, new_object
+from hub.api.model import Json
+from hub.api.resources import WORKLOADS
+from hub.jobs.kind import JobKind
+from hub.jobs.pod_sets import PodSetSpec
+from hub.jobs.remote_copy import carried
+from hub.lifecycle.records import Cause, Demand, PriorityClass
+
+_LONGEST_MESSAGE = 400
+# No condition says that a queue is evicting others for a workload. These are the words of Kueue and of the hub.
+_PREEMPTING = ("Pending the preemption of", "that stopping workloads still hold")
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    meta: Meta
+    local_queue: str
+    priority: int | None
+    priority_class: PriorityClass | None
+    active: bool
+    has_quota: bool
+    admitted_at: datetime | None
+    preempting: bool
+    waits_for: str
+    eviction: Cause | None
+    ending: Cause | None
+
+    @classmethod
+    def of(cls, manifest: Json) -> Self:
+        if manifest["apiVersion"] != WORKLOADS.api_version:
+            manifest = convert(manifest, STORED)
+        spec, status = manifest.get("spec") or {}, manifest.get("status") or {}
+        listed = status.get("conditions") or ()
+        holding = {c["type"]: c for c in listed if c["status"] == "True"}
+        ends = {
+            type_: Cause(holding[type_].get("reason", ""), holding[type_].get("message", "")[:_LONGEST_MESSAGE])
+            for type_ in holding.keys() & {"Evicted", "Finished"}
+        }
+        has_quota, admitted = "QuotaReserved" in holding, holding.get("Admitted")
+        message = (conditions.find(listed, "QuotaReserved") or {}).get("message", "")
+        open_checks = (
+            f"admission check {check['name']} is {check['state']}: {check.get('message', '')}".rstrip(": ")
+            for check in status.get("admissionChecks") or ()
+            if check["state"] != "Ready"
+        )
+        return cls(
+            meta=Meta.of(manifest),
+            local_queue=spec.get("queueName", ""),
+            priority=spec.get("priority"),
+            priority_class=PriorityClass.of(spec.get("priorityClassRef")),
+            active=spec.get("active", True),
+            has_quota=has_quota,
+            admitted_at=datetime.fromisoformat(admitted["lastTransitionTime"]) if admitted else None,
+            preempting=not has_quota and any(words in message for words in _PREEMPTING),
+            waits_for=(next(open_checks, message) if has_quota else message)[:_LONGEST_MESSAGE],
+            eviction=ends.get("Evicted"),
+            ending=ends.get("Finished"),
+        )
+
+    @property
+    def attempt(self) -> str | None:
+        return self.meta.labels.get(keys.ATTEMPT)
+
+    @property
+    def is_admitted(self) -> bool:
+        return bool(self.admitted_at and self.active and not (self.eviction or self.ending or self.meta.deleting))
+
+    def priority_changes(self, demand: Demand) -> Json:
+        """For its spec. While it has quota, only one WorkloadPriorityClass may replace another."""
+        changes: Json = {} if self.priority == demand.priority else {"priority": demand.priority}
+        old, new = self.priority_class, demand.priority_class
+        if new and new != old and (not self.has_quota or new.may_replace(old)):
+            changes["priorityClassRef"] = new.reference()
+        return changes
+
+
+def workload_copy(original: Meta, demand: Demand, kind: JobKind, remote_job: Json) -> Json:
+    """Its pod sets are those of the job that will follow, or the worker would find the two out of sync."""
+    pod_sets = [PodSetSpec.of(*role).to_json(kind.rank_label) for role in kind.roles(remote_job)]
+    for pod_set in pod_sets:
+        if pod_set.get("minCount") == pod_set["count"]:
+            del pod_set["minCount"]
+        _drop_repeated_variables(pod_set["template"]["spec"])
+    spec = {
+        "queueName": demand.local_queue,
+        "podSets": pod_sets,
+        "priority": demand.priority,
+        "priorityClassRef": demand.priority_class and demand.priority_class.reference(),
+        "maximumExecutionTimeSeconds": demand.max_seconds,
+    }
+    copy = new_object(WORKLOADS, original.name, original.namespace)
+    # With the job's UID, the worker would finish the copy as one whose owner is gone.
+    labels = {key: value for key, value in carried(original.labels).items() if key != keys.JOB_UID}
+    annotations = {key: value for key, value in carried(original.annotations).items() if key != keys.CLASS_VALUE}
+    ours = {key: remote_job["metadata"]["labels"][key] for key in (keys.ORIGIN, keys.ATTEMPT)}
+    copy["metadata"] |= {"labels": labels | ours, "annotations": annotations}
+    return copy | {"spec": {field: value for field, value in spec.items() if value is not None}}
+
+
+def _drop_repeated_variables(pod_spec: Json) -> None:
+    """A Job may repeat a name, and the last value counts. Kueue's Workload may not."""
+    for container in (*(pod_spec.get("initContainers") or ()), *pod_spec["containers"]):
+        if variables := container.get("env"):
+            container["env"] = list({v["name"]: v for v in variables}.values())

@@ -1,0 +1,136 @@
+"""Finding the worker for a workload that has quota: by room on a plain one, or by nominating queued ones.
+
+The dispatcher in the configuration says which workers may have the workload by now. The first of
+them to admit it wins, and a plain worker with room wins at once.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from hub.api import keys
+from hub.lifecycle import setbacks, transitions
+from hub.lifecycle.copies import Copy
+from hub.lifecycle.records import SEARCHING, Cause, Nomination, Outcome, Search, Stop, Workload
+from hub.scheduling import nominees
+from hub.scheduling.line import lane_of
+from hub.scheduling.nominees import MOST_NOMINATIONS
+from hub.scheduling.placement import Fleet, Placement, Survey, by_worker
+from hub.scheduling.policy import Policy
+from hub.scheduling.worker_queues import WorkerQueues
+
+WIDEN_AFTER = timedelta(seconds=2)
+INCREMENT_AFTER = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """One pass over the workloads that search."""
+
+    policy: Policy
+    fleet: Fleet
+    refusals: Mapping[str, str]
+    """By nomination: what a worker said when it refused the copy."""
+    new_id: Callable[[], str]
+    now: datetime
+
+    def advance(self, workload: Workload, requested: Sequence[str]) -> Workload:
+        """`requested` is what an outside dispatcher has nominated."""
+        assert workload.reservation
+        queue = self.policy.cluster_queues.get(workload.reservation.cluster_queue)
+        if queue is None or queue.multikueue is None:
+            return self._give_up(workload, "Its ClusterQueue no longer has a MultiKueue check")
+        workers = [w for w in queue.multikueue.workers if self.policy.nominates or w in requested]
+        workload = self._without_failures(workload, workers)
+        assert workload.search and workload.reservation
+        copies = {n.worker: copy for n in workload.nominations if (copy := self._copy(workload, n))}
+        if admitted := [n for n in workload.nominations if n.worker in copies and copies[n.worker].is_admitted]:
+            winner = min(admitted, key=lambda n: copies[n.worker].admitted_at or self.now)
+            return self._admit(workload, winner.worker, winner.id)
+        lane, pods = lane_of(workload, may_preempt=False), (workload.demand.pod_sets, workload.reservation.assignments)
+        survey = Survey(self.fleet, queue, workload.key, lane, *pods, workers)
+        plain, queued, limit, widens_at = self._pool(workload.search, survey, workers)
+        if plain:
+            plain.take()
+            return self._admit(workload, plain.worker, self.new_id())
+        if not (queued or workload.nominations or widens_at) and self.policy.nominates:
+            passed_checks = any(check is not queue.multikueue for check in queue.checks)
+            if not passed_checks:
+                return self._give_up(workload, survey.refusal().message)
+        present = {p.worker: copy for p in queued if (copy := self._present(workload, p.worker))}
+        search = nominees.revised(workload.search, queued, limit, present, self.new_id, self.now)
+        search = replace(search, review_at=min(filter(None, (search.review_at, widens_at)), default=None))
+        return replace(workload, search=search, cause=_cause(search, copies, survey, bool(workers)))
+
+    def _pool(
+        self, search: Search, survey: Survey, workers: Sequence[str]
+    ) -> tuple[Placement | None, list[Placement], int, datetime | None]:
+        """The plain worker that gets it, if any; else the queued ones, how many may have it, and until when."""
+        queued, waited = survey.queued(), max(timedelta(), self.now - search.since)
+        if self.policy.dispatcher == keys.INCREMENTAL:
+            rounds, able = 1 + waited // INCREMENT_AFTER, [*survey.plain(), *queued]
+            in_order = sorted(able, key=lambda placement: workers.index(placement.worker))
+            allowed = {placement.worker for placement in in_order[: rounds * self.policy.step_size]}
+            allowed |= {nomination.worker for nomination in search.nominations}
+            pool = [placement for placement in able if placement.worker in allowed]
+            plain = next((placement for placement in pool if not placement.queued), None)
+            return plain, pool, MOST_NOMINATIONS, search.since + rounds * INCREMENT_AFTER if pool != able else None
+        plain = next(survey.plain(), None)
+        if self.policy.dispatcher != keys.BY_FREE_QUOTA:
+            return plain, queued, MOST_NOMINATIONS, None
+        rounds = waited // WIDEN_AFTER
+        limit = min(2 ** min(rounds, 8), MOST_NOMINATIONS)
+        passed_over = plain and not rounds and (search.nominations or (queued and queued[0].rank < plain.rank))
+        widens = passed_over or limit < min(len(queued), MOST_NOMINATIONS)
+        widens_at = search.since + (rounds + 1) * WIDEN_AFTER if widens else None
+        return None if passed_over else plain, queued, limit, widens_at
+
+    def _without_failures(self, workload: Workload, workers: Sequence[str]) -> Workload:
+        """A worker that cannot be seen keeps its nomination, and with it the copy's place in its queue."""
+        assert workload.search
+        standing, troubles = [], workload.setbacks
+        for nomination in workload.nominations:
+            worker = nomination.worker
+            if trouble := self.refusals.get(nomination.id) or _trouble(self._copy(workload, nomination), workload):
+                troubles = setbacks.after(troubles, worker, trouble, self.now)
+            elif worker in workers and isinstance(self.fleet(worker), WorkerQueues | str):
+                standing.append(nomination)
+        return replace(workload, setbacks=troubles, search=replace(workload.search, nominations=tuple(standing)))
+
+    def _present(self, workload: Workload, worker: str) -> Copy | None:
+        queues = self.fleet(worker)
+        return queues.copy(workload.key) if isinstance(queues, WorkerQueues) else None
+
+    def _copy(self, workload: Workload, nomination: Nomination) -> Copy | None:
+        copy = self._present(workload, nomination.worker)
+        return copy if copy and copy.attempt == nomination.id else None
+
+    def _admit(self, workload: Workload, worker: str, attempt: str) -> Workload:
+        assert workload.reservation
+        return transitions.admit(workload, replace(workload.reservation, admitted_at=self.now), worker, attempt)
+
+    def _give_up(self, workload: Workload, why: str) -> Workload:
+        return transitions.evict(workload, Stop(Outcome.REFUSED, Cause("PlacementFailed", why)), self.now)
+
+
+def _trouble(copy: Copy | None, workload: Workload) -> str | None:
+    if copy is None:
+        return None
+    if copy.ending:
+        return f"its queue gave the Workload up as {copy.ending.reason}: {copy.ending.message}"
+    if not copy.active:
+        return "its queue deactivated the Workload" + (f": {copy.eviction.message}" if copy.eviction else "")
+    moved = copy.local_queue != workload.demand.local_queue
+    return "something there moved the Workload to another queue" if moved else None
+
+
+def _cause(search: Search, copies: Mapping[str, Copy], survey: Survey, has_workers: bool) -> Cause:
+    if not has_workers:
+        return Cause(SEARCHING.reason, "It has quota, and waits for its dispatcher to nominate one of its workers")
+    why_not = survey.why_not()
+    nominated = {
+        n.worker: (copies[n.worker].waits_for if n.worker in copies else why_not.get(n.worker)) or "nominated"
+        for n in search.nominations
+    }
+    reasons = by_worker(nominated | {worker: why for worker, why in why_not.items() if worker not in nominated})
+    return Cause(SEARCHING.reason, f"{SEARCHING.message}. {reasons}") if reasons else SEARCHING
