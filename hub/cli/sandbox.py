@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from hub.errors import SandboxError
 from hub.sandbox import control
 from hub.sandbox.layout import LinkMode, Sandbox, Shape, default_directory
 
@@ -26,18 +27,39 @@ Directory = Annotated[
 @app.command()
 def up(
     directory: Directory,
-    workers: Annotated[int, typer.Option(min=0, max=20, help="How many worker clusters.")] = 2,
+    workers: Annotated[int, typer.Option(min=0, max=20, help="How many plain workers.")] = 2,
+    hub_workers: Annotated[int, typer.Option(min=0, max=5, help="How many queued workers that run a hub.")] = 0,
+    kueue_workers: Annotated[int, typer.Option(min=0, max=5, help="How many queued workers that run Kueue.")] = 0,
+    kueue: Annotated[str | None, typer.Option(metavar="BINARY", help="Kueue's controller, for those workers.")] = None,
+    kueue_manifests: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The manifests.yaml of the same Kueue release.")
+    ] = None,
     nodes: Annotated[int, typer.Option(min=0, max=500, help="Simulated nodes per worker.")] = 2,
-    hub: Annotated[bool, typer.Option(help="Install and run the hub, and register the workers.")] = True,
+    hub: Annotated[bool, typer.Option(help="Install and run the manager's hub, and register the workers.")] = True,
     config_file: Annotated[
-        Path | None, typer.Option("--config", metavar="FILE", help="The hub's configuration file.")
+        Path | None, typer.Option("--config", metavar="FILE", help="The configuration file of the manager's hub.")
     ] = None,
 ) -> None:
     """Start a sandbox in the background. The first run downloads about 200 MB of programs."""
     from hub import config
+    from hub.sandbox.kueue_manifests import read
 
     config.load(config_file)
-    _describe(control.up(directory, Shape(workers, nodes, hub, str(config_file.resolve()) if config_file else None)))
+    if not kueue_workers and (kueue or kueue_manifests):
+        raise SandboxError("--kueue and --kueue-manifests are for Kueue workers; add --kueue-workers 1")
+    if kueue_manifests:
+        read(Path(kueue_manifests))
+    shape = Shape(
+        workers=workers,
+        nodes=nodes,
+        hub=hub,
+        hub_config=str(config_file.resolve()) if config_file else None,
+        hub_workers=hub_workers,
+        kueue_workers=kueue_workers,
+        kueue=kueue,
+        kueue_manifests=kueue_manifests,
+    )
+    _describe(control.up(directory, shape))
 
 
 @app.command()
@@ -69,7 +91,9 @@ def down(directory: Directory) -> None:
 
 
 def _describe(sandbox: Sandbox) -> None:
-    workers = ", ".join(sandbox.workers) or "none"
+    notes = dict.fromkeys(sandbox.shape.hub_worker_names, " (queued by its own hub)")
+    notes |= dict.fromkeys(sandbox.shape.kueue_worker_names, " (queued by Kueue)")
+    workers = ", ".join(worker + notes.get(worker, "") for worker in sandbox.workers) or "none"
     lines = [
         f"The sandbox has a manager and these workers: {workers}.",
         "Its nodes are simulated: a pod follows any `sleep N` and `exit N` in its command, and nothing is executed.",

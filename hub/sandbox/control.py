@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +33,10 @@ class Status:
 
 def up(directory: Path, shape: Shape, *, outlive_caller: bool = True) -> Sandbox:
     directory = directory.resolve()
+    shape = _with_kueue_found(shape)
     _clear(directory)
-    names = ["postgres", "hub-https", "hub-http", MANAGER]
+    names = ["postgres", MANAGER]
+    names += [f"{process}-{scheme}" for process in shape.queue_processes.values() for scheme in ("https", "http")]
     names += [name for worker in shape.worker_names for name in (worker, f"{worker}-link")]
     bin_directory = programs.fetch()
     sandbox = Sandbox(
@@ -43,7 +45,7 @@ def up(directory: Path, shape: Shape, *, outlive_caller: bool = True) -> Sandbox
         programs=bin_directory,
         shape=shape,
         ports=dict(zip(names, free_ports(len(names)), strict=True)),
-        secrets={name: secrets.token_hex(16) for name in ("postgres", "hub", "admin", "worker")},
+        secrets={name: secrets.token_hex(16) for name in ("postgres", "admin", "worker", *shape.databases.values())},
     )
     sandbox.save()
     sandbox.log("supervisor").parent.mkdir()
@@ -54,6 +56,18 @@ def up(directory: Path, shape: Shape, *, outlive_caller: bool = True) -> Sandbox
         down(directory)
         raise
     return sandbox
+
+
+def _with_kueue_found(shape: Shape) -> Shape:
+    """Makes its paths absolute, since the sandbox's processes run in another directory."""
+    if not shape.kueue_workers:
+        return shape
+    if not shape.kueue or not shape.kueue_manifests:
+        raise SandboxError("--kueue-workers needs --kueue BINARY and --kueue-manifests FILE, of one Kueue release")
+    binary = shutil.which(shape.kueue)
+    if not binary:
+        raise SandboxError(f"{shape.kueue} is not an executable file; --kueue takes Kueue's controller binary")
+    return replace(shape, kueue=str(Path(binary).resolve()), kueue_manifests=str(Path(shape.kueue_manifests).resolve()))
 
 
 def _clear(directory: Path) -> None:

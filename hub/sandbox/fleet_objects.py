@@ -6,12 +6,13 @@ from hub.api import keys, quantity, resources
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Resource
-from hub.install.worker_role import WORKER_ROLE, worker_role
+from hub.install.worker_role import worker_role
 from hub.sandbox.credentials import HUB_USER
 from hub.sandbox.layout import Sandbox
 from hub.sandbox.nodes import CAPACITY
 
 NAME = "sandbox"
+QUEUED_WORKER_ROLE = "multikueue"
 
 Objects = list[tuple[Resource, Json]]
 
@@ -20,15 +21,55 @@ def _named(resource: Resource, name: str, namespace: str = "", **fields: object)
     return resource, new_object(resource, name, namespace, **fields)
 
 
-def worker_objects() -> Objects:
-    rbac = resources.CLUSTER_ROLES.group
+def _rule(resource: Resource, *verbs: str, subresource: str = "") -> Json:
+    name = f"{resource.plural}/{subresource}" if subresource else resource.plural
+    return {"apiGroups": [resource.group], "resources": [name], "verbs": list(verbs)}
+
+
+def _queued_worker_role() -> Json:
+    """No more than Kueue's guide grants a MultiKueue manager. It may neither change a Job nor see a node."""
+    read = ("get", "list", "watch")
+    rules = [
+        _rule(resources.JOBS, *read, "create", "delete"),
+        _rule(resources.JOBS, "get", subresource="status"),
+        _rule(resources.PODS, *read, "create", "delete"),
+        _rule(resources.WORKLOADS, *read, "create", "delete", "update", "patch"),
+        _rule(resources.WORKLOADS, "get", "update", "patch", subresource="status"),
+        _rule(resources.CLUSTER_QUEUES, *read),
+        _rule(resources.LOCAL_QUEUES, *read),
+    ]
+    return new_object(resources.CLUSTER_ROLES, QUEUED_WORKER_ROLE, rules=rules)
+
+
+def account_objects(*, queued: bool) -> Objects:
+    """The rights of the manager's account on a worker."""
+    role = _queued_worker_role() if queued else worker_role()
+    rbac, name = resources.CLUSTER_ROLES.group, role["metadata"]["name"]
     binding = _named(
         resources.CLUSTER_ROLE_BINDINGS,
-        WORKER_ROLE,
-        roleRef={"apiGroup": rbac, "kind": "ClusterRole", "name": WORKER_ROLE},
+        name,
+        roleRef={"apiGroup": rbac, "kind": "ClusterRole", "name": name},
         subjects=[{"apiGroup": rbac, "kind": "User", "name": HUB_USER}],
     )
-    return [(resources.CLUSTER_ROLES, worker_role()), binding]
+    return [(resources.CLUSTER_ROLES, role), binding]
+
+
+def queue_objects(nodes: int, **settings: object) -> Objects:
+    """A flavor, a ClusterQueue as large as that many nodes, and a LocalQueue in `default`."""
+    quotas = [
+        {"name": name, "nominalQuota": quantity.text(name, amount * nodes)}
+        for name, amount in quantity.amounts(CAPACITY).items()
+    ]
+    queue = {
+        "namespaceSelector": {},
+        "resourceGroups": [{"coveredResources": list(CAPACITY), "flavors": [{"name": NAME, "resources": quotas}]}],
+        **settings,
+    }
+    return [
+        _named(resources.RESOURCE_FLAVORS, NAME),
+        _named(resources.CLUSTER_QUEUES, NAME, spec=queue),
+        _named(resources.LOCAL_QUEUES, NAME, "default", spec={"clusterQueue": NAME}),
+    ]
 
 
 def manager_objects(sandbox: Sandbox, namespace: str) -> Objects:
@@ -41,17 +82,8 @@ def manager_objects(sandbox: Sandbox, namespace: str) -> Objects:
         objects.append(_named(resources.MULTIKUEUE_CLUSTERS, worker, spec=source))
     if not objects:
         return objects
-    nodes = sandbox.shape.workers * sandbox.shape.nodes
-    quotas = [
-        {"name": name, "nominalQuota": quantity.text(name, amount * nodes)}
-        for name, amount in quantity.amounts(CAPACITY).items()
-    ]
+    nodes = len(sandbox.workers) * sandbox.shape.nodes
     parameters = {"apiGroup": keys.KUEUE, "kind": resources.MULTIKUEUE_CONFIGS.kind, "name": NAME}
-    queue = {
-        "namespaceSelector": {},
-        "admissionChecksStrategy": {"admissionChecks": [{"name": NAME}]},
-        "resourceGroups": [{"coveredResources": list(CAPACITY), "flavors": [{"name": NAME, "resources": quotas}]}],
-    }
     return [
         *objects,
         _named(resources.MULTIKUEUE_CONFIGS, NAME, spec={"clusters": sandbox.workers}),
@@ -60,7 +92,5 @@ def manager_objects(sandbox: Sandbox, namespace: str) -> Objects:
             NAME,
             spec={"controllerName": keys.MULTIKUEUE, "parameters": parameters},
         ),
-        _named(resources.RESOURCE_FLAVORS, NAME),
-        _named(resources.CLUSTER_QUEUES, NAME, spec=queue),
-        _named(resources.LOCAL_QUEUES, NAME, "default", spec={"clusterQueue": NAME}),
+        *queue_objects(nodes, admissionChecksStrategy={"admissionChecks": [{"name": NAME}]}),
     ]

@@ -7,6 +7,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Self
 
+from hub.errors import SandboxError
+
 MANAGER = "manager"
 LOOPBACK = "127.0.0.1"
 STATE_FILE = "sandbox.json"
@@ -21,15 +23,49 @@ class LinkMode(StrEnum):
 @dataclass(frozen=True)
 class Shape:
     workers: int = 2
+    """The plain ones."""
     nodes: int = 2
     hub: bool = True
+    """Whether the manager runs one. A hub worker always does."""
     hub_config: str | None = None
     run_jobs: bool = True
     """False leaves out the workers' Job controllers and schedulers, for a benchmark to stand in."""
+    hub_workers: int = 0
+    kueue_workers: int = 0
+    kueue: str | None = None
+    """The binary that the Kueue workers run."""
+    kueue_manifests: str | None = None
+
+    @property
+    def hub_worker_names(self) -> list[str]:
+        return _numbered("hub", self.hub_workers)
+
+    @property
+    def kueue_worker_names(self) -> list[str]:
+        return _numbered("kueue", self.kueue_workers)
+
+    @property
+    def queued_worker_names(self) -> list[str]:
+        return [*self.hub_worker_names, *self.kueue_worker_names]
 
     @property
     def worker_names(self) -> list[str]:
-        return [f"worker{number}" for number in range(1, self.workers + 1)]
+        return [*_numbered("worker", self.workers), *self.queued_worker_names]
+
+    @property
+    def databases(self) -> dict[str, str]:
+        """By the cluster whose hub uses it. Each is owned by a role of the same name."""
+        return {MANAGER: "hub"} | {worker: worker for worker in self.hub_worker_names}
+
+    @property
+    def queue_processes(self) -> dict[str, str]:
+        """By the cluster whose jobs it queues."""
+        hubs = {worker: f"{worker}-hub" for worker in self.hub_worker_names}
+        return {MANAGER: "hub"} | hubs | {worker: f"{worker}-kueue" for worker in self.kueue_worker_names}
+
+
+def _numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{number}" for number in range(1, count + 1)]
 
 
 def default_directory() -> Path:
@@ -60,6 +96,10 @@ class Sandbox:
         return self.shape.worker_names
 
     @property
+    def queued_workers(self) -> list[str]:
+        return self.shape.queued_worker_names
+
+    @property
     def clusters(self) -> list[str]:
         return [MANAGER, *self.workers]
 
@@ -78,8 +118,7 @@ class Sandbox:
 
     @property
     def database_url(self) -> str:
-        """As a role that owns its database and has no other right."""
-        return f"postgresql://hub:{self.secrets['hub']}@{LOOPBACK}:{self.ports['postgres']}/hub"
+        return self.database_url_of(MANAGER)
 
     @property
     def superuser_url(self) -> str:
@@ -87,11 +126,32 @@ class Sandbox:
 
     @property
     def hub_url(self) -> str:
-        return f"https://localhost:{self.ports['hub-https']}"
+        return self.hub_url_on(MANAGER)
 
     @property
     def hub_flags(self) -> list[str]:
-        return [f"--{name}-address={LOOPBACK}:{self.ports[f'hub-{name}']}" for name in ("https", "http")]
+        return self.hub_flags_on(MANAGER)
+
+    def database_url_of(self, cluster: str) -> str:
+        """As a role that owns the database of that cluster's hub and has no other right."""
+        name = self.shape.databases[cluster]
+        return f"postgresql://{name}:{self.secrets[name]}@{LOOPBACK}:{self.ports['postgres']}/{name}"
+
+    def hub_url_on(self, cluster: str) -> str:
+        return f"https://localhost:{self.queue_port(cluster, 'https')}"
+
+    def hub_flags_on(self, cluster: str) -> list[str]:
+        return [f"--{scheme}-address={LOOPBACK}:{self.queue_port(cluster, scheme)}" for scheme in ("https", "http")]
+
+    def queue_process(self, cluster: str) -> str:
+        """The name of the hub or Kueue process on a queued worker, or on the manager."""
+        if cluster not in self.shape.queue_processes:
+            queued = ", ".join(self.queued_workers) or "none"
+            raise SandboxError(f"the sandbox has no queued worker {cluster!r}; it has {queued}")
+        return self.shape.queue_processes[cluster]
+
+    def queue_port(self, cluster: str, scheme: str) -> int:
+        return self.ports[f"{self.queue_process(cluster)}-{scheme}"]
 
     def server(self, cluster: str) -> str:
         return f"https://{LOOPBACK}:{self.ports[cluster]}"

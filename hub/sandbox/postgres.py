@@ -1,4 +1,4 @@
-"""The sandbox's Postgres, with a database whose owner is an ordinary role."""
+"""The sandbox's Postgres, with a database for each hub, whose owner is an ordinary role."""
 
 import asyncio
 import os
@@ -14,7 +14,12 @@ async def start_postgres(sandbox: Sandbox, processes: Processes) -> None:
     home.mkdir(mode=0o700)
     password, setup = home / "password", home / "setup.sql"
     password.write_text(sandbox.secrets["postgres"])
-    setup.write_text(f"CREATE ROLE hub LOGIN PASSWORD '{sandbox.secrets['hub']}'; CREATE DATABASE hub OWNER hub;")
+    setup.write_text(
+        "".join(
+            f"CREATE ROLE {name} LOGIN PASSWORD '{sandbox.secrets[name]}'; CREATE DATABASE {name} OWNER {name};"
+            for name in sandbox.shape.databases.values()
+        )
+    )
     user = None
     if os.geteuid() == 0:
         nobody = pwd.getpwnam("nobody")

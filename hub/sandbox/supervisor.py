@@ -8,25 +8,23 @@ import sys
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
-import aiohttp
 import psutil
 import uvloop
 
-from hub import config
 from hub.api import conditions, resources
 from hub.api.resources import Key
 from hub.errors import HubError, SandboxError, first_of
-from hub.install.apply import install
-from hub.install.endpoint import Endpoint
 from hub.kube.client import Cluster
 from hub.kube.kubeconfig import connect_manager
 from hub.sandbox import control_plane, fleet_objects
 from hub.sandbox.credentials import write_credentials
-from hub.sandbox.layout import LOOPBACK, MANAGER, LinkMode, Sandbox
+from hub.sandbox.hubs import Hub
+from hub.sandbox.kueue import Kueue
+from hub.sandbox.layout import MANAGER, LinkMode, Sandbox
 from hub.sandbox.links import Link
 from hub.sandbox.nodes import Kubelet, register_node
 from hub.sandbox.postgres import start_postgres
-from hub.sandbox.processes import Processes, Program
+from hub.sandbox.processes import Processes
 
 _SETTLE_SECONDS = 90
 
@@ -62,53 +60,54 @@ class Supervisor:
         for name in sandbox.clusters:
             self._clusters[name] = await connect_manager(str(sandbox.kubeconfig(name)))
             stack.push_async_callback(self._clusters[name].close)
+        queues = self._queues()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(start_postgres(sandbox, self._processes))
+            postgres = tasks.create_task(start_postgres(sandbox, self._processes))
             await self._processes.start(control_plane.etcd(sandbox))
             for name in sandbox.clusters:
-                tasks.create_task(self._start_cluster(name))
-        if sandbox.shape.hub:
-            await self._start_hub()
+                tasks.create_task(self._start_cluster(name, queues.get(name), postgres))
+        if isinstance(hub := queues.get(MANAGER), Hub):
+            await self._register_workers(hub.namespace)
 
-    async def _start_cluster(self, name: str) -> None:
+    def _queues(self) -> dict[str, Hub | Kueue]:
+        sandbox, shape = self._sandbox, self._sandbox.shape
+        with_hub = [*[MANAGER] * shape.hub, *shape.hub_worker_names]
+        hubs = {name: Hub(sandbox, name, self._clusters[name]) for name in with_hub}
+        return hubs | {name: Kueue(sandbox, name, self._clusters[name]) for name in shape.kueue_worker_names}
+
+    async def _start_cluster(self, name: str, queue: Hub | Kueue | None, postgres: asyncio.Task[None]) -> None:
         sandbox, cluster = self._sandbox, self._clusters[name]
         await self._processes.start(control_plane.api_server(sandbox, name, cluster))
+        # Before the controllers: the garbage collector looks for new kinds only every 30 seconds.
+        if queue:
+            await queue.install()
         for program in control_plane.controllers(sandbox, name):
             await self._processes.start(program)
+        if isinstance(queue, Hub):
+            await postgres
+        if queue:
+            await queue.start(self._processes)
         if name != MANAGER:
-            await _apply(cluster, fleet_objects.worker_objects())
-            for number in range(1, sandbox.shape.nodes + 1):
-                await register_node(cluster, f"{name}-node{number}")
-            await self._links[name].set(LinkMode.OPEN)
+            await self._equip_worker(name)
         # Pods are refused until the controller manager has made this account.
         await _until(cluster, resources.SERVICE_ACCOUNTS, Key("default", "default"))
 
-    async def _start_hub(self) -> None:
-        sandbox, manager, file = self._sandbox, self._clusters[MANAGER], self._sandbox.shape.hub_config
-        namespace = config.load(Path(file) if file else None)[0].namespace
-        async for _ in install(manager, Endpoint.of(namespace, sandbox.hub_url)):
-            pass
-        command = [
-            sys.executable,
-            "-m",
-            "hub",
-            "serve",
-            *sandbox.hub_flags,
-            *(["--config", file] if file else []),
-        ]
-        found_by = {"KUBECONFIG": str(sandbox.kubeconfig()), "HUB_DATABASE_URL": sandbox.database_url}
-        await self._processes.start(
-            Program("hub", command, self._hub_is_ready, None, os.environ | found_by, signal.SIGTERM)
-        )
-        await _apply(manager, fleet_objects.manager_objects(sandbox, namespace))
-        for worker in sandbox.workers:
-            await _until(manager, resources.MULTIKUEUE_CLUSTERS, Key("", worker), "Active")
+    async def _equip_worker(self, name: str) -> None:
+        cluster, nodes = self._clusters[name], self._sandbox.shape.nodes
+        queued = name in self._sandbox.queued_workers
+        await _apply(cluster, fleet_objects.account_objects(queued=queued))
+        for number in range(1, nodes + 1):
+            await register_node(cluster, f"{name}-node{number}")
+        if queued:
+            await _apply(cluster, fleet_objects.queue_objects(nodes))
+            await _until(cluster, resources.LOCAL_QUEUES, Key("default", fleet_objects.NAME), "Active")
+        await self._links[name].set(LinkMode.OPEN)
 
-    async def _hub_is_ready(self) -> bool:
-        with suppress(aiohttp.ClientError):
-            async with aiohttp.request("GET", f"http://{LOOPBACK}:{self._sandbox.ports['hub-http']}/readyz") as answer:
-                return answer.ok
-        return False
+    async def _register_workers(self, namespace: str) -> None:
+        manager = self._clusters[MANAGER]
+        await _apply(manager, fleet_objects.manager_objects(self._sandbox, namespace))
+        for worker in self._sandbox.workers:
+            await _until(manager, resources.MULTIKUEUE_CLUSTERS, Key("", worker), "Active")
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:

@@ -1,0 +1,45 @@
+"""Installing and running a hub: the manager's, or the one that queues a worker's jobs."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import aiohttp
+
+from hub import config
+from hub.install.apply import install
+from hub.install.endpoint import Endpoint
+from hub.kube.client import Cluster
+from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
+from hub.sandbox.processes import Processes, Program
+
+
+class Hub:
+    def __init__(self, sandbox: Sandbox, name: str, cluster: Cluster) -> None:
+        self._sandbox = sandbox
+        self._name = name
+        self._cluster = cluster
+        self._file = sandbox.shape.hub_config if name == MANAGER else None
+        self.namespace = config.load(Path(self._file) if self._file else None)[0].namespace
+
+    async def install(self) -> None:
+        async for _ in install(self._cluster, Endpoint.of(self.namespace, self._sandbox.hub_url_on(self._name))):
+            pass
+
+    async def start(self, processes: Processes) -> None:
+        sandbox, name = self._sandbox, self._name
+        flags = [*sandbox.hub_flags_on(name), *(["--config", self._file] if self._file else [])]
+        found_by = {"KUBECONFIG": str(sandbox.kubeconfig(name)), "HUB_DATABASE_URL": sandbox.database_url_of(name)}
+        command = [sys.executable, "-m", "hub", "serve", *flags]
+        await processes.start(
+            Program(sandbox.queue_process(name), command, self._is_ready, None, os.environ | found_by, signal.SIGTERM)
+        )
+
+    async def _is_ready(self) -> bool:
+        port = self._sandbox.queue_port(self._name, "http")
+        with suppress(aiohttp.ClientError):
+            async with aiohttp.request("GET", f"http://{LOOPBACK}:{port}/readyz") as answer:
+                return answer.ok
+        return False

@@ -1,0 +1,60 @@
+"""What a Kueue process outside the cluster needs from the manifests of its release."""
+
+import copy
+from pathlib import Path
+
+import yaml
+
+from hub.api import keys, resources
+from hub.api.meta import new_object
+from hub.api.model import Json
+from hub.api.resources import Key, Resource
+from hub.errors import SandboxError
+
+NAMESPACE = "kueue-system"
+WEBHOOK_SERVICE = Key(NAMESPACE, "kueue-webhook-service")
+WEBHOOK_SECRET = Key(NAMESPACE, "kueue-webhook-server-cert")
+
+_TAKEN = {kind.kind: kind for kind in (resources.CRDS, resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)}
+_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+_ADVICE = "--kueue-manifests takes the manifests.yaml of a Kueue release"
+
+
+def read(file: Path) -> list[Json]:
+    """The CRDs and webhook configurations in the file."""
+    try:
+        documents = list(yaml.load_all(file.read_bytes(), _LOADER))
+    except OSError as error:
+        raise SandboxError(f"cannot read {file}: {error.strerror}; {_ADVICE}") from None
+    except yaml.YAMLError:
+        raise SandboxError(f"{file} is not YAML; {_ADVICE}") from None
+    taken = [document for document in documents if isinstance(document, dict) and document.get("kind") in _TAKEN]
+    if missing := _TAKEN.keys() - {document["kind"] for document in taken}:
+        raise SandboxError(f"{file} holds no {min(missing)}; {_ADVICE}")
+    return taken
+
+
+def rewritten(documents: list[Json], port: int) -> list[tuple[Resource, Json]]:
+    """Calls still go through Kueue's Service, since that is the only name in the certificate that Kueue makes."""
+    namespace, service = WEBHOOK_SERVICE
+    outside = {"type": "ExternalName", "externalName": "localhost", "ports": [{"port": port}]}
+    objects = [
+        (resources.NAMESPACES, new_object(resources.NAMESPACES, NAMESPACE)),
+        (resources.SECRETS, new_object(resources.SECRETS, WEBHOOK_SECRET.name, NAMESPACE)),
+        (resources.SERVICES, new_object(resources.SERVICES, service, namespace, spec=outside)),
+    ]
+    for document in copy.deepcopy(documents):
+        resource = _TAKEN[document["kind"]]
+        if resource is resources.CRDS:
+            conversion = document["spec"].get("conversion", {})
+            callers = [conversion["webhook"]] if "webhook" in conversion else []
+        else:
+            callers = document["webhooks"] = [hook for hook in document["webhooks"] if _is_wanted(hook)]
+        for caller in callers:
+            caller["clientConfig"]["service"] |= {"namespace": namespace, "name": service, "port": port}
+        objects.append((resource, document))
+    return objects
+
+
+def _is_wanted(webhook: Json) -> bool:
+    return any(group in (keys.KUEUE, resources.JOBS.group) for rule in webhook["rules"] for group in rule["apiGroups"])
