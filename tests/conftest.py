@@ -1,99 +1,76 @@
-"""One sandbox and one hub serve all tests. Whatever a test stops or breaks is restored after it."""
+"""One sandbox and one hub serve most tests. Whatever a test stops or breaks is restored after it."""
 
 import shutil
 import subprocess
 import uuid
-from contextlib import ExitStack
 
 import psycopg
 import pytest
 from hypothesis import settings
-from psycopg.rows import dict_row
 
-from hub.api import resources
-from hub.sandbox import control, fleet_objects
-from hub.sandbox.layout import MANAGER, LinkMode, Shape
-from tests.support.hub_process import HubProcess, run_hub
-from tests.support.kube import Kube, condition
-from tests.support.team import Team
-from tests.support.waiting import eventually
+from hub.sandbox.layout import Shape
+from tests.support.fleet import Fleet
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kueue", metavar="BINARY", help="Also run the queued-worker tests against this Kueue.")
+    parser.addoption("--kueue-manifests", metavar="FILE", help="The manifests.yaml of its release.")
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Of two processes, one takes the tests that share the plain fleet, so that only one such fleet is started."""
     for item in items:
-        if {"sandbox", "postgres"} & set(item.fixturenames):
+        uses = set(item.fixturenames)
+        if uses & {"plain_fleet", "postgres", "fleet"}:
             item.add_marker("sandbox")
+        item.add_marker(pytest.mark.xdist_group("plain" if uses & {"plain_fleet", "postgres"} else "other"))
 
 
 @pytest.fixture(scope="session")
-def sandbox(tmp_path_factory):
-    started = control.up(tmp_path_factory.mktemp("sandbox"), Shape(hub=False), outlive_caller=False)
-    try:
-        installed = run_hub("install", "--url", started.hub_url, "--kubeconfig", started.kubeconfig())
-        assert installed.returncode == 0, installed.stderr
+def plain_fleet(tmp_path_factory):
+    with Fleet.started(Shape(hub=False), tmp_path_factory) as started:
         yield started
-    finally:
-        control.down(started.directory)
 
 
 @pytest.fixture(scope="session")
-def manager(sandbox):
-    with Kube(sandbox, MANAGER) as kube:
-        yield kube
+def sandbox(plain_fleet):
+    return plain_fleet.sandbox
 
 
 @pytest.fixture(scope="session")
-def workers(sandbox):
-    with ExitStack() as stack:
-        yield {name: stack.enter_context(Kube(sandbox, name)) for name in sandbox.workers}
+def manager(plain_fleet):
+    return plain_fleet.manager
 
 
 @pytest.fixture(scope="session")
-def sql(sandbox):
-    def query(statement, *parameters):
-        with psycopg.connect(sandbox.database_url, row_factory=dict_row) as connection:
-            cursor = connection.execute(statement, parameters or None)
-            return cursor.fetchall() if cursor.description else None
-
-    return query
+def workers(plain_fleet):
+    return plain_fleet.workers
 
 
 @pytest.fixture(scope="session")
-def hub_process(sandbox, manager, tmp_path_factory):
-    process = HubProcess(sandbox, tmp_path_factory.mktemp("hub"))
-    try:
-        process.start()
-        for resource, manifest in fleet_objects.manager_objects(sandbox, "kueue-system"):
-            manager.create(resource, manifest)
-        yield process
-    finally:
-        process.stop()
+def sql(plain_fleet):
+    return plain_fleet.sql
+
+
+@pytest.fixture(scope="session")
+def hub_process(plain_fleet):
+    return plain_fleet.hub
 
 
 @pytest.fixture
-def hub(hub_process, manager):
-    """Running with the default settings and connected to both workers. It must not log a traceback."""
-    hub_process.ensure_default()
-    eventually(lambda: {"worker1", "worker2"} <= {entry["worker"] for entry in hub_process.logged("ready for work")})
-    eventually(
-        lambda: condition(manager.get(resources.ADMISSION_CHECKS, "sandbox"), "Active").get("reason") == "Active"
-    )
-    earlier = len(hub_process.all_output())
-    yield hub_process
-    assert "Traceback" not in hub_process.all_output()[earlier:]
+def hub(plain_fleet):
+    with plain_fleet.default_hub() as running:
+        yield running
 
 
 @pytest.fixture
-def team(sandbox, hub, manager, workers, sql):
-    made = Team(sandbox, manager, workers, sql)
-    yield made
-    for worker in workers:
-        control.set_link(sandbox, worker, LinkMode.OPEN)
-    hub.ensure_default()
-    made.clean_up()
+def team(plain_fleet, hub):
+    with plain_fleet.team() as made:
+        yield made
 
 
 @pytest.fixture(scope="session")

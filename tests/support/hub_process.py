@@ -9,6 +9,7 @@ import psutil
 import requests
 import yaml
 
+from tests.support import forked
 from tests.support.waiting import eventually
 
 
@@ -25,6 +26,7 @@ class HubProcess:
         self._sandbox = sandbox
         self._directory = directory
         self._process = None
+        self._flags = sandbox.hub_flags
         self._starts = 0
         self._settings = None
 
@@ -55,27 +57,26 @@ class HubProcess:
             "KUBECONFIG": str(self._sandbox.kubeconfig()),
             "HUB_DATABASE_URL": database_url or self._sandbox.database_url,
         }
-        with self.log_path.open("w") as log:
-            command = [sys.executable, "-m", "hub", "serve", "--config", file, *self._sandbox.hub_flags]
-            self._process = subprocess.Popen(command, env=os.environ | found_by, stdout=log, stderr=log)
-        eventually(lambda: self._process.poll() is not None or self.logged(until))
+        self._process = forked.start(["serve", "--config", str(file), *self._flags], found_by, self.log_path)
+        eventually(lambda: self._process.exitcode is not None or self.logged(until))
         assert self.logged(until), self.log_path.read_text()
 
     def ensure_default(self):
-        if self._process is None or self._process.poll() is not None or self._settings != (None, None):
+        if self._process is None or self._process.exitcode is not None or self._settings != (None, None):
             self.start()
 
     def stop(self):
-        if self._process and self._process.poll() is None:
+        if self._process and self._process.exitcode is None:
             self._process.terminate()
-            assert self._process.wait(30) == 0, self.log_path.read_text()
+            assert self.exit_status() == 0, self.log_path.read_text()
 
     def exit_status(self):
-        return self._process.wait(30)
+        self._process.join(30)
+        return self._process.exitcode
 
     def kill(self):
         self._process.kill()
-        self._process.wait()
+        self._process.join()
 
     def get(self, path):
         return requests.get(f"http://127.0.0.1:{self._sandbox.ports['hub-http']}{path}", timeout=30)

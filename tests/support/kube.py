@@ -1,6 +1,8 @@
 """A user's view of a cluster. It shares no code with the hub's own client."""
 
+import json
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import pytest
 import requests
@@ -66,9 +68,24 @@ class Kube:
     def list(self, resource, namespace="", **query):
         return self.request("GET", resource.path(namespace), **query).json()["items"]
 
+    def first_event(self, resource, namespace, since):
+        query = {"watch": "true", "resourceVersion": since, "timeoutSeconds": 1}
+        return json.loads(self.request("GET", resource.path(namespace), **query).text.splitlines()[0])["object"]
+
     def patch(self, resource, name, changes, namespace="", subresource="", **query):
         path = resource.path(namespace, name, subresource)
         return self.request("PATCH", path, changes, "application/merge-patch+json", **query).json()
+
+    def patch_if_unchanged(self, resource, seen, status):
+        """None if the object has changed."""
+        metadata = seen["metadata"]
+        changes = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
+        try:
+            return self.patch(resource, metadata["name"], changes, metadata.get("namespace", ""), "status")
+        except RefusedError as error:
+            if error.code != 409:
+                raise
+            return None
 
     def delete(self, resource, name, namespace="", propagation="Background"):
         try:
@@ -81,6 +98,15 @@ class Kube:
 def condition(manifest, type_):
     listed = (manifest or {}).get("status", {}).get("conditions") or []
     return next((entry for entry in listed if entry["type"] == type_), {})
+
+
+def check_of(workload, name):
+    listed = (workload or {}).get("status", {}).get("admissionChecks") or []
+    return next((entry for entry in listed if entry["name"] == name), {})
+
+
+def now():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def is_true(manifest, type_):

@@ -6,7 +6,7 @@ import uuid
 from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS, WORKLOADS
 from tests.support import manifests
-from tests.support.kube import condition, is_true
+from tests.support.kube import check_of, condition, is_true, now
 from tests.support.waiting import eventually
 
 
@@ -32,7 +32,7 @@ class Team:
         manifest = {"metadata": {"name": name, "namespace": namespace, **dict(metadata)}, **fields}
         return cluster.create(resource, manifest)
 
-    def queue(self, quota=None, *, name="queue", workers=None, check="sandbox", **spec):
+    def queue(self, quota=None, *, name="queue", workers=None, check="sandbox", checks=(), on=None, **spec):
         """A LocalQueue, and a ClusterQueue whose name is returned."""
         cluster_queue = self.name if name == "queue" else f"{self.name}-{name}"
         if workers:
@@ -43,11 +43,33 @@ class Team:
             self.make(resources.ADMISSION_CHECKS, check, spec=controller)
         group = manifests.resource_group({"sandbox": quota or {"cpu": 1000, "nvidia.com/gpu": 1000}})
         defaults = {"namespaceSelector": {}, "resourceGroups": [group]}
-        if check:
-            defaults["admissionChecksStrategy"] = {"admissionChecks": [{"name": check}]}
-        self.make(resources.CLUSTER_QUEUES, cluster_queue, spec=defaults | spec)
-        self.make(resources.LOCAL_QUEUES, name, spec={"clusterQueue": cluster_queue})
+        if names := [*([check] if check and not on else []), *checks]:
+            defaults["admissionChecksStrategy"] = {"admissionChecks": [{"name": each} for each in names]}
+        self.make(resources.CLUSTER_QUEUES, cluster_queue, on=on, spec=defaults | spec)
+        self.make(resources.LOCAL_QUEUES, name, on=on, spec={"clusterQueue": cluster_queue})
+        if on:
+            eventually(lambda: is_true(on.get(resources.CLUSTER_QUEUES, cluster_queue), "Active"))
         return cluster_queue
+
+    def check(self, name, *, on=None):
+        """An active AdmissionCheck whose controller is the test."""
+        cluster, name = on or self._manager, f"{self.name}-{name}"
+        self.make(resources.ADMISSION_CHECKS, name, on=on, spec={"controllerName": "example.com/test"})
+        active = {"type": "Active", "status": "True", "reason": "Test", "message": "", "lastTransitionTime": now()}
+        cluster.patch(resources.ADMISSION_CHECKS, name, {"status": {"conditions": [active]}}, subresource="status")
+        return name
+
+    def decide(self, job_name, check, state, *, on=None, **fields):
+        """As that check's controller, once the Workload has quota."""
+
+        def write():
+            workload = self.workload(job_name, on)
+            assert is_true(workload, "QuotaReserved") and check_of(workload, check)
+            decided = {"state": state, "lastTransitionTime": now(), **fields}
+            listed = [c | decided if c["name"] == check else c for c in workload["status"]["admissionChecks"]]
+            return (on or self._manager).patch_if_unchanged(WORKLOADS, workload, {"admissionChecks": listed})
+
+        eventually(write)
 
     def submit(self, name, command="exit 0", **options):
         return self._manager.create(JOBS, manifests.job(name, self.name, command, **options))
@@ -61,8 +83,8 @@ class Team:
     def job(self, name):
         return self._manager.get(JOBS, name, self.name)
 
-    def workload(self, job_name):
-        listed = self._manager.list(WORKLOADS, self.name)
+    def workload(self, job_name, on=None):
+        listed = (on or self._manager).list(WORKLOADS, self.name)
         return next((w for w in listed if w["metadata"]["name"][:-6] == f"job-{job_name}"), None)
 
     def waiting_message(self, job_name):

@@ -1,0 +1,37 @@
+"""A mixed fleet: one plain worker and two queued ones, on which the hub has only the role of Kueue's guide."""
+
+import pytest
+
+from hub.sandbox.layout import Shape
+from tests.support.fleet import Fleet
+
+
+@pytest.fixture(scope="package", params=["hub", "kueue"])
+def fleet(request, tmp_path_factory):
+    shape = Shape(workers=1, hub=False, hub_workers=2)
+    if request.param == "kueue":
+        binary, manifests = map(request.config.getoption, ("--kueue", "--kueue-manifests"))
+        if not binary:
+            pytest.skip("needs a Kueue: pass --kueue BINARY --kueue-manifests FILE")
+        shape = Shape(workers=1, hub=False, hub_workers=1, kueue_workers=2, kueue=binary, kueue_manifests=manifests)
+    with Fleet.started(shape, tmp_path_factory) as started:
+        started.queued = [worker for name, worker in started.workers.items() if name.startswith(request.param)]
+        yield started
+
+
+@pytest.fixture
+def first(fleet):
+    return fleet.queued[0]
+
+
+@pytest.fixture
+def second(fleet):
+    return fleet.queued[1]
+
+
+@pytest.fixture
+def team(fleet):
+    logs = [fleet.sandbox.log(fleet.sandbox.queue_process(worker)) for worker in fleet.sandbox.queued_workers]
+    with fleet.default_hub(), fleet.team() as made:
+        yield made
+    assert not [log for log in logs if "Traceback" in log.read_text()]

@@ -1,0 +1,64 @@
+"""The test as a cluster's autoscaler."""
+
+from dataclasses import replace
+
+from hub.api import keys, resources
+from hub.api.resources import CRDS, PROVISIONING_REQUESTS
+from tests.support.kube import is_true, now
+from tests.support.waiting import eventually
+
+
+class Autoscaler:
+    def __init__(self, cluster, version="v1"):
+        self._cluster = cluster
+        self._resource = replace(PROVISIONING_REQUESTS, version=version)
+        self._crd = f"{self._resource.plural}.{self._resource.group}"
+
+    def install(self):
+        """False if it is there already."""
+        if self._cluster.get(CRDS, self._crd):
+            return False
+        resource = self._resource
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        version = {"name": resource.version, "served": True, "storage": True, "schema": schema}
+        spec = {
+            "group": resource.group,
+            "scope": "Namespaced",
+            "names": {"kind": resource.kind, "plural": resource.plural},
+            "versions": [version | {"subresources": {"status": {}}}],
+        }
+        self._cluster.create(CRDS, {"metadata": {"name": self._crd}, "spec": spec})
+        eventually(lambda: is_true(self._cluster.get(CRDS, self._crd), "Established"))
+        return True
+
+    def uninstall(self):
+        self._cluster.delete(CRDS, self._crd)
+        eventually(lambda: self._cluster.get(CRDS, self._crd) is None)
+
+    def check(self, team, **settings):
+        """A provisioning check and its settings, both with the team's name."""
+        spec = {"provisioningClassName": "queued.example.com", **settings}
+        team.make(resources.PROVISIONING_REQUEST_CONFIGS, on=self._cluster, spec=spec)
+        parameters = {"apiGroup": keys.KUEUE, "kind": "ProvisioningRequestConfig", "name": team.name}
+        spec = {"controllerName": keys.PROVISIONING, "parameters": parameters}
+        team.make(resources.ADMISSION_CHECKS, on=self._cluster, spec=spec)
+        return team.name
+
+    def requests(self, team):
+        return self._cluster.list(self._resource, team.name)
+
+    def request(self, team, attempt):
+        """Waits until that attempt's is the only one."""
+
+        def only():
+            found = self.requests(team)
+            return len(found) == 1 and found[0]["metadata"]["name"].endswith(f"-{attempt}") and found[0]
+
+        return eventually(only)
+
+    def answer(self, team, attempt, *types, message="", **status):
+        name = self.request(team, attempt)["metadata"]["name"]
+        said = {"status": "True", "reason": "Test", "message": message, "lastTransitionTime": now()}
+        status["conditions"] = [{"type": type_, **said} for type_ in types]
+        self._cluster.patch(self._resource, name, {"status": status}, team.name, "status")
+        return name
