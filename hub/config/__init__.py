@@ -1,0 +1,28 @@
+"""The settings, and the file that they come from."""
+
+from hub.config.file import load, read_document, read_documents, validated
+from hub.config.settings import (
+    AdmissionFairSharing,
+    Config,
+    Duration,
+    Quantity,
+    ResourceRules,
+    Section,
+    WaitForPodsReady,
+    duration,
+)
+
+__all__ = [
+    "AdmissionFairSharing",
+    "Config",
+    "Duration",
+    "Quantity",
+    "ResourceRules",
+    "Section",
+    "WaitForPodsReady",
+    "duration",
+    "load",
+    "read_document",
+    "read_documents",
+    "validated",
+]

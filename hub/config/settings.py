@@ -1,0 +1,151 @@
+"""What can be configured. Keys are Kueue's wherever the meaning is the same, so that its file loads."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_LONGEST = timedelta(days=36500)
+_DURATION_PART = r"(\d{1,7}(?:\.\d+)?)(ns|us|µs|ms|s|m|h)"
+
+
+def duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    text = str(value)
+    if text != "0" and not re.fullmatch(f"({_DURATION_PART})+", text):
+        raise ValueError(f"{value!r} is not a duration, such as 30s, 5m or 1h30m")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError(f"{value!r} is longer than 100 years")
+    return timedelta(seconds=seconds)
+
+
+Duration = Annotated[timedelta, BeforeValidator(duration)]
+_Span = Annotated[Duration, Field(gt=timedelta())]
+_LabelValue = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]
+Quantity = Annotated[
+    str,
+    BeforeValidator(str),
+    Field(max_length=64, pattern=r"^[+-]?[0-9]*\.?[0-9]+([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"),
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True)
+
+
+class IncrementalDispatcher(Section):
+    step_size: Annotated[int, Field(ge=1)] = 3
+
+
+class MultiKueue(Section):
+    origin: _LabelValue | None = None
+    gc_interval: Duration = timedelta(minutes=1)
+    kubeconfig_directory: Path = Path("/etc/multikueue/kubeconfigs")
+    dispatcher_name: Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9][-a-z0-9.]*/\S+$")] | None = None
+    incremental_dispatcher_config: IncrementalDispatcher = IncrementalDispatcher()
+
+
+class Transformation(Section):
+    input: str
+    strategy: Literal["Retain", "Replace"] = "Retain"
+    multiply_by: str | None = None
+    outputs: dict[str, Quantity] = {}
+
+
+class ResourceRules(Section):
+    exclude_resource_prefixes: tuple[str, ...] = ()
+    transformations: tuple[Transformation, ...] = ()
+
+
+class _Requirement(Section):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+
+class NamespaceSelector(Section):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[_Requirement, ...] = ()
+
+
+class Metrics(Section):
+    enable_cluster_queue_resources: bool = False
+
+
+class SnapshotSize(Section):
+    max_count: Annotated[int, Field(ge=0, le=500)] = 10
+
+
+class QueueVisibility(Section):
+    cluster_queues: SnapshotSize = SnapshotSize()
+    update_interval_seconds: Annotated[float, Field(gt=0, le=86400)] = 5
+
+
+class RequeuingStrategy(Section):
+    timestamp: Literal["Eviction", "Creation"] = "Eviction"
+    backoff_limit_count: Annotated[int, Field(ge=0)] | None = None
+    backoff_base_seconds: Annotated[int, Field(ge=0, lt=2**31)] = 60
+    backoff_max_seconds: Annotated[int, Field(ge=0, lt=2**31)] = 3600
+
+
+class WaitForPodsReady(Section):
+    enable: bool = True
+    timeout: _Span = timedelta(minutes=30)
+    recovery_timeout: Duration | None = None
+    block_admission: bool = False
+    requeuing_strategy: RequeuingStrategy = RequeuingStrategy()
+
+
+class FairSharing(Section):
+    enable: bool = True
+    preemption_strategies: Annotated[
+        tuple[Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"], ...], Field(min_length=1, max_length=2)
+    ] = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
+
+
+class AdmissionFairSharing(Section):
+    usage_half_life_time: Duration = timedelta(hours=168)
+    usage_sampling_interval: _Span = timedelta(minutes=5)
+    resource_weights: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
+
+
+class WorkloadRetention(Section):
+    after_finished: Duration | None = None
+
+
+class Retention(Section):
+    workloads: WorkloadRetention = WorkloadRetention()
+
+
+class FeatureGates(Section):
+    queue_visibility: Annotated[bool, Field(alias="QueueVisibility")] = False
+    disable_wait_for_pods_ready: Annotated[bool, Field(alias="DisableWaitForPodsReady")] = False
+    local_queue_metrics: Annotated[bool, Field(alias="LocalQueueMetrics")] = True
+
+
+class Config(Section):
+    api_version: Literal["config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1beta2"] | None = None
+    kind: Literal["Configuration"] | None = None
+    namespace: Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")] = "kueue-system"
+    manage_jobs_without_queue_name: bool = False
+    managed_jobs_namespace_selector: NamespaceSelector | None = None
+    multi_kueue: MultiKueue = MultiKueue()
+    resources: ResourceRules = ResourceRules()
+    metrics: Metrics = Metrics()
+    queue_visibility: QueueVisibility = QueueVisibility()
+    wait_for_pods_ready: WaitForPodsReady = WaitForPodsReady()
+    fair_sharing: FairSharing | None = None
+    admission_fair_sharing: AdmissionFairSharing = AdmissionFairSharing()
+    object_retention_policies: Retention = Retention()
+    feature_gates: FeatureGates = FeatureGates()
+
+    @property
+    def patience(self) -> WaitForPodsReady | None:
+        enabled = self.wait_for_pods_ready.enable and not self.feature_gates.disable_wait_for_pods_ready
+        return self.wait_for_pods_ready if enabled else None
