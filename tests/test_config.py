@@ -45,6 +45,27 @@ def test_a_gate_is_either_acted_on_or_named_in_a_warning(load):
     assert warnings == ["featureGates.ElasticJobsViaWorkloadSlices has no effect: the hub has no such gate"]
 
 
+EXEC = "apiVersion: client.authentication.k8s.io/v1, command: login"
+
+
+def providers(*exec_configs, key="accessProviders"):
+    listed = ", ".join(f"{{name: cloud, execConfig: {{{text}}}}}" for text in exec_configs)
+    return f"multiKueue:\n  clusterProfile:\n    {key}: [{listed}]\n"
+
+
+@pytest.mark.parametrize("key", ["accessProviders", "credentialsProviders"])
+def test_kueues_providers_and_their_gate_load_without_a_warning(load, key):
+    text = providers(f"{EXEC}, args: [a], env: null, interactiveMode: IfAvailable, installHint: Get it", key=key)
+    settings, warnings = load(text + "featureGates: {MultiKueueClusterProfile: true}")
+    (provider,) = settings.multi_kueue.cluster_profile.providers
+    assert (provider.name, provider.exec_config.args, provider.exec_config.env, warnings) == ("cloud", ("a",), (), [])
+
+
+def test_a_program_that_wants_a_terminal_is_named_in_a_warning(load):
+    (warning,) = load(providers(f"{EXEC}, interactiveMode: Always"))[1]
+    assert "provider 'cloud' has no effect" in warning
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -57,6 +78,13 @@ def test_a_gate_is_either_acted_on_or_named_in_a_warning(load):
         ("namespace: a\nnamespace: b", "line 2: key 'namespace' is given twice"),
         ("namespace: a\n---\nnamespace: b", "expected one YAML document, found 2"),
         ("resources: {transformations: [{input: a, outputs: {b: 5GB}}]}", "resources.transformations.0.outputs.b: "),
+        (providers(EXEC, EXEC), "multiKueue.clusterProfile: provider 'cloud' is given twice"),
+        (providers("command: login"), "multiKueue.clusterProfile.accessProviders.0.execConfig.apiVersion: "),
+        (providers(f"{EXEC}, arg: []"), "multiKueue.clusterProfile.accessProviders.0.execConfig.arg: "),
+        (
+            providers(EXEC) + providers(EXEC, key="credentialsProviders").splitlines()[-1],
+            "multiKueue.clusterProfile: set only accessProviders",
+        ),
         ("a: [", "not valid YAML"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from hub.config.file import load, read_document, read_documents, validated
 from hub.config.settings import (
+    AccessProvider,
     AdmissionFairSharing,
     Config,
     Duration,
@@ -13,6 +14,7 @@ from hub.config.settings import (
 )
 
 __all__ = [
+    "AccessProvider",
     "AdmissionFairSharing",
     "Config",
     "Duration",

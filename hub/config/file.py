@@ -37,8 +37,7 @@ _NO_EFFECT = {
         "metrics.customLabels metrics.localQueueMetrics "
         "resources.quotaCheckStrategy "
         "resources.deviceClassMappings "
-        "objectRetentionPolicies.workloads.afterDeactivatedByKueue multiKueue.workerLostTimeout "
-        "multiKueue.clusterProfile.accessProviders multiKueue.clusterProfile.credentialsProviders",
+        "objectRetentionPolicies.workloads.afterDeactivatedByKueue multiKueue.workerLostTimeout",
     }.items()
     for path in paths.split()
 }
@@ -54,7 +53,13 @@ def load(path: Path | None) -> tuple[Config, list[str]]:
         effective = _effective(document, "", warnings)
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
-    return validated(Config, effective, path), warnings
+    config = validated(Config, effective, path)
+    warnings += [
+        f"interactiveMode: Always of provider {provider.name!r} has no effect: its program gets no terminal"
+        for provider in config.multi_kueue.cluster_profile.providers
+        if provider.exec_config.interactive_mode == "Always"
+    ]
+    return config, warnings
 
 
 S = TypeVar("S", bound=Section)

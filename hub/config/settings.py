@@ -3,9 +3,9 @@
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
@@ -43,12 +43,55 @@ class IncrementalDispatcher(Section):
     step_size: Annotated[int, Field(ge=1)] = 3
 
 
+_Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+_NULL_IS_EMPTY = BeforeValidator(lambda value: () if value is None else value)
+
+
+class _Variable(Section):
+    name: Annotated[str, Field(pattern=r"^[^=\x00]+$")]
+    value: _Argument = ""
+
+
+class ExecConfig(Section):
+    api_version: Literal["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"]
+    command: Annotated[_Argument, Field(min_length=1)]
+    args: Annotated[tuple[_Argument, ...], _NULL_IS_EMPTY] = ()
+    env: Annotated[tuple[_Variable, ...], _NULL_IS_EMPTY] = ()
+    provide_cluster_info: bool = False
+    interactive_mode: Literal["Never", "IfAvailable", "Always"] = "Never"
+    install_hint: str = ""
+
+
+class AccessProvider(Section):
+    name: Annotated[str, Field(min_length=1)]
+    exec_config: ExecConfig
+
+
+class ClusterProfiles(Section):
+    access_providers: tuple[AccessProvider, ...] = ()
+    credentials_providers: tuple[AccessProvider, ...] = ()
+
+    @property
+    def providers(self) -> tuple[AccessProvider, ...]:
+        return self.access_providers or self.credentials_providers
+
+    @model_validator(mode="after")
+    def _unambiguous(self) -> Self:
+        if self.access_providers and self.credentials_providers:
+            raise ValueError("set only accessProviders; credentialsProviders is its former name")
+        names = [provider.name for provider in self.providers]
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"provider {repeated!r} is given twice")
+        return self
+
+
 class MultiKueue(Section):
     origin: _LabelValue | None = None
     gc_interval: Duration = timedelta(minutes=1)
     kubeconfig_directory: Path = Path("/etc/multikueue/kubeconfigs")
     dispatcher_name: Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9][-a-z0-9.]*/\S+$")] | None = None
     incremental_dispatcher_config: IncrementalDispatcher = IncrementalDispatcher()
+    cluster_profile: ClusterProfiles = ClusterProfiles()
 
 
 class Transformation(Section):
@@ -127,6 +170,7 @@ class FeatureGates(Section):
     queue_visibility: Annotated[bool, Field(alias="QueueVisibility")] = False
     disable_wait_for_pods_ready: Annotated[bool, Field(alias="DisableWaitForPodsReady")] = False
     local_queue_metrics: Annotated[bool, Field(alias="LocalQueueMetrics")] = True
+    cluster_profiles: Annotated[bool, Field(alias="MultiKueueClusterProfile")] = True
 
 
 class Config(Section):
