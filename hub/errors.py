@@ -46,6 +46,10 @@ class ConflictError(ClusterError):
     """The object exists already, or is no longer the one that the caller saw."""
 
 
+class CredentialError(ClusterError):
+    """A credential program gave nothing to call with."""
+
+
 class KubeconfigError(HubError):
     """A kubeconfig yields no client."""
 
@@ -56,6 +60,18 @@ class MissingKubeconfigError(KubeconfigError):
 
 class InsecureKubeconfigError(KubeconfigError):
     """A worker's kubeconfig would make the hub run a program, read a file or skip TLS."""
+
+
+class ProfileError(KubeconfigError):
+    """A worker's ClusterProfile cannot be read, or names none of the configured providers."""
+
+
+class ProfileEntryError(KubeconfigError):
+    """The cluster entry in a ClusterProfile is unsafe or yields no client."""
+
+
+class ProfilesDisabledError(KubeconfigError):
+    """A worker names a ClusterProfile, and the configuration switches those off."""
 
 
 def first_of(error: BaseException) -> BaseException:

@@ -10,6 +10,8 @@ import os
 import re
 import ssl
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -80,22 +82,35 @@ def _renewer(loader: Any) -> Any:
 def connect_worker(kubeconfig: bytes) -> Cluster:
     """Builds a client without running, reading or contacting anything."""
     try:
+        return _client(*_current_entries(kubeconfig))
+    except InsecureKubeconfigError:
+        raise
+    except KubeconfigError as error:
+        raise KubeconfigError(f"invalid kubeconfig: {error}") from None
+
+
+def _current_entries(kubeconfig: bytes) -> tuple[Json, Json]:
+    try:
         document = yaml.safe_load(kubeconfig)
     except Exception as error:  # A tag such as !!bool makes the parser raise errors of any type.
-        raise KubeconfigError(f"invalid kubeconfig: {_yaml_problem(error)}") from None
+        raise KubeconfigError(_yaml_problem(error)) from None
     if not isinstance(document, dict):
-        raise KubeconfigError("invalid kubeconfig: it is not a YAML mapping")
+        raise KubeconfigError("it is not a YAML mapping")
     clusters, users = _entries(document, "cluster"), _entries(document, "user")
     contexts = _entries(document, "context")
     for section, entries in (("cluster", clusters), ("user", users)):
         for name, entry in entries.items():
-            for field, why in _UNSAFE[section].items():
-                if entry.get(field) not in (None, "", False):
-                    raise InsecureKubeconfigError(f"{section} {name!r} sets {field}, which {why}")
+            require_safe(section, name, entry)
     context = _chosen(contexts, document.get("current-context"), "current-context")
     cluster = _chosen(clusters, context.get("cluster"), "the current context's cluster")
     user = _chosen(users, context["user"], "the current context's user") if context.get("user") else {}
-    return _client(cluster, user)
+    return cluster, user
+
+
+def require_safe(section: str, name: str, entry: Json) -> None:
+    for field, why in _UNSAFE[section].items():
+        if entry.get(field) not in (None, "", False):
+            raise InsecureKubeconfigError(f"{section} {name!r} sets {field}, which {why}")
 
 
 def _yaml_problem(error: Exception) -> str:
@@ -108,20 +123,20 @@ def _entries(document: Json, section: str) -> dict[str, Json]:
     if not isinstance(listed, list) or not all(
         isinstance(entry, dict) and isinstance(entry.get(section) or {}, dict) for entry in listed
     ):
-        raise KubeconfigError(f"invalid kubeconfig: {section}s is not a list of named entries")
+        raise KubeconfigError(f"{section}s is not a list of named entries")
     return {str(entry.get("name")): entry.get(section) or {} for entry in listed}
 
 
 def _chosen(entries: dict[str, Json], name: object, what: str) -> Json:
     if str(name) not in entries:
-        raise KubeconfigError(f"invalid kubeconfig: {what} is {'not defined' if name else 'not set'}")
+        raise KubeconfigError(f"{what} is {'not defined' if name else 'not set'}")
     return entries[str(name)]
 
 
 def _text(entry: Json, field: str) -> str:
     value = entry.get(field) or ""
     if not isinstance(value, str) or not value.strip().isprintable():
-        raise KubeconfigError(f"invalid kubeconfig: {field} is not one line of text")
+        raise KubeconfigError(f"{field} is not one line of text")
     return value.strip()
 
 
@@ -129,7 +144,7 @@ def _data(entry: Json, field: str) -> bytes:
     try:
         return base64.b64decode(entry.get(field) or "")
     except (ValueError, TypeError):
-        raise KubeconfigError(f"invalid kubeconfig: {field} is not base64") from None
+        raise KubeconfigError(f"{field} is not base64") from None
 
 
 def _server(cluster: Json) -> str:
@@ -146,7 +161,8 @@ def _server(cluster: Json) -> str:
     return server
 
 
-def _client(cluster: Json, user: Json) -> Cluster:
+def configuration_for(cluster: Json) -> Configuration:
+    """From a cluster entry, without credentials."""
     configuration = Configuration(
         host=_server(cluster),
         tls_server_name=_text(cluster, "tls-server-name") or None,
@@ -154,19 +170,33 @@ def _client(cluster: Json, user: Json) -> Cluster:
         ca_cert_data=_data(cluster, "certificate-authority-data").decode("ascii", "ignore") or None,
     )
     if configuration.proxy and not re.fullmatch(r"https?://([^/@\s]+@)?[-\w.:\[\]]+/?", configuration.proxy):
-        raise KubeconfigError("invalid kubeconfig: proxy-url is not an http or https URL")
-    if token := _text(user, "token"):
-        configuration.api_key["BearerToken"] = f"Bearer {token}"
-    # OpenSSL takes a client certificate only from a file. It exists just while the client is built.
-    with tempfile.TemporaryDirectory() as directory:
-        if certificate := _data(user, "client-certificate-data"):
-            key = _data(user, "client-key-data")
-            if b"ENCRYPTED" in key:
-                raise KubeconfigError("invalid kubeconfig: client-key-data needs a password")
+        raise KubeconfigError("proxy-url is not an http or https URL")
+    return configuration
+
+
+@contextmanager
+def presenting(configuration: Configuration, certificate: bytes = b"", key: bytes = b"") -> Iterator[None]:
+    """For building a client. OpenSSL takes a client certificate only from a file, which exists just meanwhile."""
+    try:
+        if not certificate:
+            yield
+            return
+        if b"ENCRYPTED" in certificate + key:
+            raise KubeconfigError("the client's key needs a password")
+        with tempfile.TemporaryDirectory() as directory:
             identity = Path(directory, "client.pem")
             identity.write_bytes(certificate + b"\n" + key)
             configuration.cert_file = str(identity)
-        try:
-            return Cluster(configuration)
-        except (ssl.SSLError, ValueError) as error:
-            raise KubeconfigError(f"invalid kubeconfig: unusable certificate or key: {error}") from None
+            yield
+    except (ssl.SSLError, ValueError) as error:
+        raise KubeconfigError(f"unusable certificate or key: {error}") from None
+    finally:
+        configuration.cert_file = None
+
+
+def _client(cluster: Json, user: Json) -> Cluster:
+    configuration = configuration_for(cluster)
+    if token := _text(user, "token"):
+        configuration.api_key["BearerToken"] = f"Bearer {token}"
+    with presenting(configuration, _data(user, "client-certificate-data"), _data(user, "client-key-data")):
+        return Cluster(configuration)
