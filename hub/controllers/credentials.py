@@ -1,19 +1,40 @@
-"""Reading a worker's kubeconfig from the place that its MultiKueueCluster names."""
+"""Reading how to reach a worker from the place that its MultiKueueCluster names."""
 
 import base64
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 from hub.api.declared import Declared
 from hub.api.model import Json
 from hub.api.resources import SECRETS
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec
 from hub.config import Config
+from hub.controllers.profiles import Profiles
 from hub.errors import MissingKubeconfigError
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
+from hub.kube.kubeconfig import connect_worker
 
 _KEY = "kubeconfig"
+
+
+class Access(Protocol):
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the worker must be connected anew."""
+
+    def connect(self) -> Cluster: ...
+
+
+class _Kubeconfig:
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        self.fingerprint = hashlib.sha256(text).hexdigest()
+
+    def connect(self) -> Cluster:
+        return connect_worker(self._text)
 
 
 def _kubeconfig_in(secret: Json) -> bytes:
@@ -24,17 +45,26 @@ class Credentials:
     def __init__(self, manager: Cluster, config: Config, on_change: Callable[[], None]) -> None:
         self._namespace = config.namespace
         self._directory = config.multi_kueue.kubeconfig_directory
+        self._profiles = Profiles(manager, config, on_change)
         self.secrets = Informer(
             manager, SECRETS, _kubeconfig_in, lambda old, new: on_change(), namespace=config.namespace
         )
 
-    def read(self, worker: Declared[MultiKueueClusterSpec]) -> bytes:
+    async def read(self, worker: Declared[MultiKueueClusterSpec]) -> Access:
+        if worker.spec and (profile := worker.spec.cluster_source.cluster_profile_ref):
+            return await self._profiles.access(worker.meta.name, profile.name)
+        await self.release(worker.meta.name)
         if worker.spec is None:
             raise MissingKubeconfigError(worker.problem)
         source = worker.spec.cluster_source.kube_config
         if source is None:
-            raise MissingKubeconfigError("clusterProfileRef is not supported; use kubeConfig")
-        return self._file(source.location) if source.location_type == "Path" else self._secret(source.location)
+            raise MissingKubeconfigError("set one of kubeConfig and clusterProfileRef")
+        read = self._file if source.location_type == "Path" else self._secret
+        return _Kubeconfig(read(source.location))
+
+    async def release(self, worker: str) -> None:
+        """Ends whatever `read` started for the worker."""
+        await self._profiles.release(worker)
 
     def _secret(self, name: str) -> bytes:
         kubeconfig = self.secrets.named(name)

@@ -4,7 +4,6 @@ A change of state is committed before anything else hears of it.
 """
 
 import asyncio
-import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,20 +13,18 @@ import structlog
 
 from hub.api import keys
 from hub.controllers.catalog import Catalog
-from hub.controllers.credentials import Credentials
+from hub.controllers.credentials import Access, Credentials
 from hub.controllers.inbox import Inbox
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import (
     ClusterError,
     DatabaseError,
-    InsecureKubeconfigError,
     KubeconfigError,
     LeaseLostError,
     MissingKubeconfigError,
     first_of,
 )
 from hub.kube.client import Cluster
-from hub.kube.kubeconfig import connect_worker
 from hub.lifecycle.connection import Connection, ConnectionReason, WorkerKind
 from hub.lifecycle.observation import Reach
 from hub.store import workers as stored
@@ -60,6 +57,7 @@ class Link:
         self._context = context
         self._forced_kind: WorkerKind | None = None
         self._serving: asyncio.Task[str] | None = None
+        self._access: Access | None = None
         self._cluster: Cluster | None = None
         self._connected_at = 0.0
         self._last_session_was_short = False
@@ -83,7 +81,10 @@ class Link:
                     async with asyncio.timeout(min(seconds, _POLL_SECONDS)):
                         await self.poked.wait()
         finally:
-            await self._disconnect()
+            try:
+                await self._disconnect()
+            finally:
+                await self._context.credentials.release(self.state.worker)
         async with self._context.lease.transaction() as transaction:
             await stored.remove_connection(transaction, self.state.worker, datetime.now(UTC))
 
@@ -92,12 +93,16 @@ class Link:
         assert declared
         try:
             forced_kind = _kind_named(declared.meta.annotations.get(keys.WORKER_KIND))
-            kubeconfig = self._context.credentials.read(declared)
-        except MissingKubeconfigError as error:
+            access = await self._context.credentials.read(declared)
+        except KubeconfigError as error:
+            self._access = None
             await self._disconnect()
-            await self._commit(self.state.unusable(None, ConnectionReason.BAD_CONFIG, _load_failed(error)))
+            await self._commit(self.state.not_loaded(None, error))
             return
-        fingerprint = hashlib.sha256(kubeconfig).hexdigest()
+        fingerprint = access.fingerprint
+        # The one in use may hold a credential that is still valid while its program is failing.
+        if self._access is None or self._access.fingerprint != fingerprint:
+            self._access = access
         if self._serving and (fingerprint, forced_kind) == (self.state.fingerprint, self._forced_kind):
             if not self._serving.done():
                 return
@@ -109,7 +114,7 @@ class Link:
         await self._disconnect()
         if self.state.is_due(fingerprint, datetime.now(UTC)):
             self._forced_kind = forced_kind
-            await self._connect(kubeconfig, fingerprint)
+            await self._connect(self._access)
 
     def _is_flapping(self) -> bool:
         """One broken session is replaced at once. Two short ones in a row count as a failure."""
@@ -117,14 +122,12 @@ class Link:
         flapping, self._last_session_was_short = short and self._last_session_was_short, short
         return flapping
 
-    async def _connect(self, kubeconfig: bytes, fingerprint: str) -> None:
+    async def _connect(self, access: Access) -> None:
+        fingerprint = access.fingerprint
         try:
-            self._cluster = connect_worker(kubeconfig)
-        except InsecureKubeconfigError as error:
-            await self._commit(self.state.unusable(fingerprint, ConnectionReason.INSECURE, _load_failed(error)))
-            return
+            self._cluster = access.connect()
         except KubeconfigError as error:
-            await self._commit(self.state.unusable(fingerprint, ConnectionReason.FAILED, str(error)))
+            await self._commit(self.state.not_loaded(fingerprint, error))
             return
         session = WorkerSession(self.state.worker, self._cluster, self._context.origin, self._context.inbox)
         try:
@@ -185,10 +188,6 @@ def _kind_named(annotation: str | None) -> WorkerKind | None:
         return WorkerKind(annotation) if annotation else None
     except ValueError:
         raise MissingKubeconfigError(f"the annotation {keys.WORKER_KIND} must be Plain or Queued") from None
-
-
-def _load_failed(error: KubeconfigError) -> str:
-    return f"load client config failed: {error}"
 
 
 def _describe(error: BaseException) -> str:

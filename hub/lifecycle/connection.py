@@ -7,6 +7,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
+from hub.errors import (
+    InsecureKubeconfigError,
+    KubeconfigError,
+    MissingKubeconfigError,
+    ProfileEntryError,
+    ProfileError,
+    ProfilesDisabledError,
+)
 from hub.lifecycle.backoff import delay_after
 
 
@@ -21,6 +29,18 @@ class ConnectionReason(StrEnum):
     FAILED = "ClientConnectionFailed"
     BAD_CONFIG = "BadConfig"
     INSECURE = "InsecureKubeConfig"
+    BAD_PROFILE = "BadClusterProfile"
+    BAD_PROFILE_ENTRY = "BadRestConfig"
+    PROFILES_DISABLED = "MultiKueueClusterProfileFeatureDisabled"
+
+
+_LOAD_FAILURES: dict[type[KubeconfigError], ConnectionReason] = {
+    MissingKubeconfigError: ConnectionReason.BAD_CONFIG,
+    InsecureKubeconfigError: ConnectionReason.INSECURE,
+    ProfileError: ConnectionReason.BAD_PROFILE,
+    ProfileEntryError: ConnectionReason.BAD_PROFILE_ENTRY,
+    ProfilesDisabledError: ConnectionReason.PROFILES_DISABLED,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +49,7 @@ class Connection:
     reason: ConnectionReason = ConnectionReason.CONNECTING
     message: str = "Not tried yet"
     fingerprint: str | None = None
-    """A digest of the kubeconfig that the state is about."""
+    """A digest of the kubeconfig or profile that the state is about."""
     kind: WorkerKind | None = None
     failed_attempts: int = 0
     next_attempt_at: datetime | None = None
@@ -59,3 +79,8 @@ class Connection:
     def unusable(self, fingerprint: str | None, reason: ConnectionReason, message: str) -> "Connection":
         """The kubeconfig itself is at fault, so trying it again is pointless."""
         return Connection(self.worker, reason, message, fingerprint, self.kind)
+
+    def not_loaded(self, fingerprint: str | None, error: KubeconfigError) -> "Connection":
+        if reason := _LOAD_FAILURES.get(type(error)):
+            return self.unusable(fingerprint, reason, f"load client config failed: {error}")
+        return self.unusable(fingerprint, ConnectionReason.FAILED, str(error))
