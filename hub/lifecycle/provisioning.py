@@ -202,4 +202,5 @@ def _containers(pod_spec: Json) -> list[Json]:
 def _shortened(name: str) -> str:
     if len(name) <= _LONGEST_NAME:
         return name
-    return f"{name[:_LONGEST_NAME]}-{hashlib.sha1(name.encode(), usedforsecurity=False).hexdigest()[:5]}"
+    digest = hashlib.sha1(name.encode(), usedforsecurity=False).hexdigest()
+    return f"{name[:_LONGEST_NAME].rstrip('.')}-{digest[:5]}"
