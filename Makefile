@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test unit worlds lint format bench bench-scheduler generate pin
+.PHONY: demo test test-kueue unit worlds lint format bench bench-scheduler generate pin
 
 demo: .venv/installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
 
 test: .venv/dev-installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/python -m compileall -q hub tests
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+
+test-kueue: .venv/dev-installed
+	$(BIN)/pytest tests/controllers/queued -m kueue --kueue '$(KUEUE)' --kueue-manifests '$(KUEUE_MANIFESTS)' $(ARGS)
 
 unit: .venv/dev-installed
 	$(BIN)/pytest -m 'not sandbox' $(ARGS)

@@ -6,7 +6,7 @@ from hub.sandbox.layout import Shape
 from tests.support.fleet import Fleet
 
 
-@pytest.fixture(scope="package", params=["hub", "kueue"])
+@pytest.fixture(scope="package", params=["hub", pytest.param("kueue", marks=pytest.mark.kueue)])
 def fleet(request, tmp_path_factory):
     shape = Shape(workers=1, hub=False, hub_workers=2)
     if request.param == "kueue":
