@@ -25,6 +25,10 @@ class LeaseLostError(HubError):
     """Another replica leads now."""
 
 
+class RewoundError(HubError):
+    """The manager has gone back to an earlier state, as after a restore."""
+
+
 class ClusterError(HubError):
     """A call to an API server failed. `status` is the HTTP status, or 0 when no answer came."""
 
@@ -48,6 +52,10 @@ class ConflictError(ClusterError):
 
 class CredentialError(ClusterError):
     """A credential program gave nothing to call with."""
+
+
+class TooLargeError(ClusterError):
+    """An answer is larger than the hub will read."""
 
 
 class KubeconfigError(HubError):

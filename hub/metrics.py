@@ -1,12 +1,12 @@
 """Counters and histograms, under Kueue's names and with its labels, so that its dashboards and alerts work.
 
-Gauges are not here: they are computed at each scrape, so none can go stale.
+The queues' gauges are not here: they are computed at each scrape, so none can go stale.
 """
 
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from prometheus_client import Counter, Histogram, disable_created_metrics
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -73,6 +73,9 @@ ADMISSION_ATTEMPTS = Counter(f"{PREFIX}admission_attempts_total", "Scheduling cy
 ADMISSION_ATTEMPT_DURATION = Histogram(
     f"{PREFIX}admission_attempt_duration_seconds", "The length of a scheduling cycle.", ("result", *ROLE)
 )
+
+AUDIT_REPAIRS = Counter("federation_hub_audit_repairs", "Differences in quota use that the audit repaired.", ("place",))
+BRAKE_ENGAGED = Gauge("federation_hub_brake_engaged", "1 while the brake holds back deletions or evictions.")
 
 
 def forget_cluster_queue(name: str) -> None:

@@ -33,10 +33,17 @@ BEFORE_START = f"{HUB}/before-start"
 """On the manager's job: the parts of its spec that starting it changed."""
 MIN_RUN_TIME = f"{HUB}/min-run-time"
 """On a ClusterQueue: how long its workloads are safe from preemption after their admission."""
+ON_WORKER_LOST = f"{HUB}/on-worker-lost"
+"""On a job or a ClusterQueue."""
+RESERVATION = f"{HUB}/reservation"
+"""On a ProvisioningRequest and its templates."""
 WORKER_KIND = f"{HUB}/worker-kind"
 CLASS_VALUE = f"{HUB}/priority-class-value"
 """On a Workload: its class's value when the priority was set, which tells a new value from a user's edit."""
 PENDING_SNAPSHOT = f"{HUB}/pending-workloads"
 """On a stored ClusterQueue: what v1beta1 shows as status.pendingWorkloadsStatus."""
+
+QUEUE_SETTINGS = (MIN_RUN_TIME, ON_WORKER_LOST)
+"""The annotations that count as part of a ClusterQueue's spec."""
 
 FIELD_MANAGER = "federation-hub"

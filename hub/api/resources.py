@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import NamedTuple
+from urllib.parse import quote
 
 from hub.api.keys import KUEUE
 
@@ -14,6 +15,10 @@ class Key(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+KUBE_SYSTEM = Key("", "kube-system")
+"""Its UID is the nearest thing that a cluster has to an identity."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +38,13 @@ class Resource:
         return f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        scope = f"namespaces/{namespace}" if namespace else ""
-        return "/".join(filter(None, (self.root, scope, self.plural, name, subresource)))
+        """A name may come from a worker, and must not be able to lead to another path."""
+        scope = f"namespaces/{_segment(namespace)}" if namespace else ""
+        return "/".join(filter(None, (self.root, scope, self.plural, _segment(name), subresource)))
+
+
+def _segment(name: str) -> str:
+    return "_" if name in (".", "..") else quote(name, ":")
 
 
 def _kueue(kind: str, plural: str, *, namespaced: bool = False) -> Resource:

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from hub.cli import sandbox
+from hub.cli import operations, sandbox
 from hub.cli.logs import LogLevel, configure_logs
+from hub.cli.options import ConfigFile, Kubeconfig
 from hub.errors import ConfigError, HubError, first_of
 
 app = typer.Typer(
@@ -17,12 +18,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(sandbox.app, name="sandbox")
-
-Kubeconfig = Annotated[
-    str | None,
-    typer.Option(envvar="KUBECONFIG", metavar="FILE", help="The manager's kubeconfig. Default: in-cluster."),
-]
-ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The configuration file.")]
+app.add_typer(operations.cluster, name="cluster")
+app.add_typer(operations.brake, name="brake")
+app.command()(operations.gc)
 
 
 def _show_version(wanted: bool) -> None:

@@ -37,7 +37,7 @@ _NO_EFFECT = {
         "metrics.customLabels metrics.localQueueMetrics "
         "resources.quotaCheckStrategy "
         "resources.deviceClassMappings "
-        "objectRetentionPolicies.workloads.afterDeactivatedByKueue multiKueue.workerLostTimeout",
+        "objectRetentionPolicies.workloads.afterDeactivatedByKueue",
     }.items()
     for path in paths.split()
 }

@@ -85,10 +85,18 @@ class ClusterProfiles(Section):
         return self
 
 
+OnWorkerLost = Literal["Requeue", "Wait"]
+
+
 class MultiKueue(Section):
     origin: _LabelValue | None = None
     gc_interval: Duration = timedelta(minutes=1)
     kubeconfig_directory: Path = Path("/etc/multikueue/kubeconfigs")
+    worker_lost_timeout: Duration = timedelta(minutes=15)
+    on_worker_lost: OnWorkerLost = "Requeue"
+    max_unseen_deletions: Annotated[int, Field(ge=0)] = 10
+    max_failed_placements: Annotated[int, Field(ge=1)] = 10
+    unscheduled_timeout: Duration = timedelta(minutes=15)
     dispatcher_name: Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9][-a-z0-9.]*/\S+$")] | None = None
     incremental_dispatcher_config: IncrementalDispatcher = IncrementalDispatcher()
     cluster_profile: ClusterProfiles = ClusterProfiles()
@@ -187,6 +195,7 @@ class Config(Section):
     fair_sharing: FairSharing | None = None
     admission_fair_sharing: AdmissionFairSharing = AdmissionFairSharing()
     object_retention_policies: Retention = Retention()
+    audit_interval: _Span = timedelta(minutes=5)
     feature_gates: FeatureGates = FeatureGates()
 
     @property

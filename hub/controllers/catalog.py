@@ -174,7 +174,9 @@ class Catalog:
 
 def _same_spec(old: Meta, new: Meta) -> bool:
     """The hub writes a busy queue's status every second, which is no reason to resolve all queues again."""
-    before, after = ((m.uid, m.generation, m.deleting, m.annotations.get(keys.MIN_RUN_TIME)) for m in (old, new))
+    before, after = (
+        (m.uid, m.generation, m.deleting, *map(m.annotations.get, keys.QUEUE_SETTINGS)) for m in (old, new)
+    )
     return before == after
 
 

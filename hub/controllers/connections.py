@@ -21,6 +21,13 @@ class Connections:
         link = self._links.get(worker)
         return link.session if link else None
 
+    def aliases(self, worker: str) -> list[str]:
+        """The other names under which its cluster is registered."""
+        identity = link.state.identity if (link := self._links.get(worker)) else None
+        return sorted(
+            n for n, other in self._links.items() if identity and other.state.identity == identity and n != worker
+        )
+
     def __iter__(self) -> Iterator[Link]:
         return iter(list(self._links.values()))
 

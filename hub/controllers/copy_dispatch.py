@@ -3,6 +3,8 @@
 A copy without a job runs nothing, so creating or deleting one too late does no harm.
 """
 
+from datetime import UTC, datetime
+
 from hub.api.conversion import convert
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key
@@ -11,7 +13,7 @@ from hub.controllers.submissions import Submissions
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError, ConflictError
 from hub.jobs.remote_copy import remote_copy
-from hub.lifecycle.copies import Copy, workload_copy
+from hub.lifecycle.copies import Copy, quota_returned, workload_copy
 from hub.lifecycle.records import Nomination, State, Workload
 
 
@@ -36,7 +38,13 @@ class CopyDispatcher:
             if nomination and not copy.meta.deleting:
                 self._refused(nomination, f"it has a Workload {key} of the hub's origin that the hub did not make")
         elif workload and copy.attempt in (nomination and nomination.id, attempt and attempt.id):
-            await self._pass_on_priority(workload, copy)
+            if nomination and copy.has_quota and copy.eviction:
+                await self._return_quota(nomination, copy)
+            else:
+                await self._pass_on_priority(workload, copy)
+        elif workload and any(copy.attempt == other.id for other in workload.nominations):
+            if nomination:
+                self._refused(nomination, "the same cluster has it already, under another name")
         elif not session.has_job_for(copy):
             await session.delete_copy(copy)
 
@@ -62,6 +70,20 @@ class CopyDispatcher:
         except ClusterError as error:
             session.doubt(error)
             self._refused(nomination, str(error))
+
+    async def _return_quota(self, nomination: Nomination, copy: Copy) -> None:
+        """Kueue leaves that to the job's controller, so a copy that is evicted before it has a job would keep it."""
+        session, resource = self._session, self._session.workloads.resource
+        found = await session.cluster.get(resource, copy.meta.key)
+        if not (found and (copy := Copy.of(found)).attempt == nomination.id and copy.has_quota and copy.eviction):
+            return
+        changes = {"status": quota_returned(found["status"], copy.eviction, datetime.now(UTC))}
+        try:
+            session.workloads.wrote(await session.cluster.patch(resource, copy.meta, changes, "status"))
+        except ClusterError as error:
+            if not error.refused:
+                raise
+            self._refused(nomination, f"it evicted it: {copy.eviction.message}")
 
     async def _pass_on_priority(self, workload: Workload, copy: Copy) -> None:
         session, resource = self._session, self._session.workloads.resource

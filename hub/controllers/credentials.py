@@ -15,7 +15,7 @@ from hub.controllers.profiles import Profiles
 from hub.errors import MissingKubeconfigError
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
-from hub.kube.kubeconfig import connect_worker
+from hub.kube.kubeconfig import LARGEST_KUBECONFIG, connect_worker
 
 _KEY = "kubeconfig"
 
@@ -82,6 +82,7 @@ class Credentials:
                 raise MissingKubeconfigError(f"path {location} is outside the kubeconfig directory {directory}")
             if not path.is_file():
                 raise MissingKubeconfigError(f"open {location}: no such file or directory (in {directory})")
-            return path.read_bytes()
+            with path.open("rb") as file:
+                return file.read(LARGEST_KUBECONFIG + 1)
         except (OSError, ValueError, RuntimeError) as error:
             raise MissingKubeconfigError(f"open {location}: {error}") from None

@@ -8,16 +8,17 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
-from functools import cache
 
 import structlog
 
 from hub import metrics
 from hub.api.resources import Key
+from hub.controllers.auditor import Auditor
 from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox, News
 from hub.controllers.ledger import Ledger
 from hub.controllers.observer import Observer
+from hub.controllers.recovery import Recovery
 from hub.lifecycle import deadlines, intake, transitions
 from hub.lifecycle.records import QUEUED, WAITING, Cause, State, Workload
 from hub.scheduling.demand import Priorities
@@ -51,8 +52,12 @@ class Cycle:
         observer: Observer,
         ledger: Ledger,
         inbox: Inbox,
+        recovery: Recovery,
+        auditor: Auditor,
         committed: Committed,
     ) -> None:
+        self._strangers = recovery.strangers
+        self._auditor = auditor
         self._catalog = catalog
         self._observer = observer
         self._ledger = ledger
@@ -70,7 +75,10 @@ class Cycle:
     async def run(self) -> None:
         self._inbox.wake()
         while True:
-            keys = self._affected(await self._inbox.take())
+            news = await self._inbox.take()
+            if news.audit:
+                await self._auditor.audit()
+            keys = self._affected(news)
             # Every arrival is in line before any is admitted, or a large batch could jump the order.
             *earlier, last = [keys[start : start + _BATCH] for start in range(0, len(keys) or 1, _BATCH)]
             for batch in earlier:
@@ -115,9 +123,20 @@ class Cycle:
         elif joined := self._observer.joined(workload):
             return joined
         seen = self._observer.observe(workload, self._policy)
+        if (
+            seen.object
+            and workload.state not in WAITING
+            and intake.is_ahead(workload, seen.object, seen.job, self._strangers)
+        ):
+            return intake.superseded(workload, now)
         following = transitions.step(workload, seen, now)
-        if seen.object and intake.must_adopt(following, seen.object, seen.job, is_new=known is None):
-            return intake.adopt(following, seen.object, seen.job, _new_id(), now)
+        if (
+            seen.object
+            and following.state in WAITING
+            and intake.is_ahead(following, seen.object, seen.job, self._strangers)
+        ):
+            following = intake.adopt(following, seen.object, seen.job, _new_id(), now)
+            self._strangers.difference_update(sent.id for sent in following.sendings)
         return None if following == known else following
 
     def _set_aside(self, key: Key, error: Exception, now: datetime) -> None:
@@ -131,7 +150,9 @@ class Cycle:
             alarm.cancel()
         workload = self._ledger.latest(key)
         # A deadline that has passed was put off because the worker cannot be seen, and its return is news.
-        if workload and (due := deadlines.wakes_at(workload, self._catalog.config.patience)) and due > now:
+        config = self._catalog.config
+        due = workload and deadlines.wakes_at(workload, config.patience, config.multi_kueue.unscheduled_timeout)
+        if due and due > now:
             seconds = (due - now).total_seconds()
             self._alarms[key] = asyncio.get_running_loop().call_later(seconds, self._inbox.workload_changed, key)
 
@@ -165,7 +186,7 @@ class Cycle:
 
     async def _dispatch(self, keys: Iterable[Key]) -> None:
         searching, now = self._ledger.searching, datetime.now(UTC)
-        dispatch = Dispatch(self._policy, cache(self._observer.room), self._inbox.refusals, _new_id, now)
+        dispatch = Dispatch(self._policy, self._observer.fleet(), self._inbox.refusals, _new_id, now)
         for number, workload in enumerate(sorted(filter(None, map(searching.get, keys)), key=place_of), 1):
             following = dispatch.advance(workload, self._observer.requested(workload))
             if following != workload:
@@ -180,7 +201,7 @@ class Cycle:
         decisions: list[Admission | Preemption] = []
         refusing: set[str] = set()
         began = paused = time.monotonic()
-        for decision in self._scheduler.cycle(cache(self._observer.room), datetime.now(UTC)):
+        for decision in self._scheduler.cycle(self._observer.fleet(), datetime.now(UTC)):
             if isinstance(decision, Refusal):
                 refusing.add(decision.shape.cluster_queue)
             else:
@@ -218,6 +239,8 @@ class Cycle:
         for change in changes:
             if change.new.attempt and not change.new.live_attempt:
                 self._inbox.refusals.pop(change.new.attempt.id, None)
+            if change.old and change.old.reservation and not change.new.reservation:
+                self._inbox.refusals.pop(change.old.reservation.id, None)
             for withdrawn in {*(change.old.nominations if change.old else ())} - {*change.new.nominations}:
                 self._inbox.refusals.pop(withdrawn.id, None)
         self._committed(dict.fromkeys([*looked_at, *(change.new.key for change in changes)]), changes)

@@ -18,7 +18,7 @@ from hub.controllers.work_queue import WorkQueue
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError, ConflictError, NotFoundError
 from hub.jobs.job import Job
-from hub.jobs.remote_copy import hold, release_patch, remote_copy
+from hub.jobs.remote_copy import hold, release_patch, remote_copy, rewrite
 from hub.kube.patches import patched
 from hub.lifecycle.records import Attempt, State, Workload
 from hub.store.lease import Lease
@@ -69,10 +69,24 @@ class Dispatcher:
         elif attempt.id in self._inbox.refusals:
             return
         elif (remote := self._session.job_of(workload)) is None:
-            if attempt.awaits_create or (workload.state is State.ADMITTED and self._session.can_release(workload)):
+            if attempt.awaits_create:
+                await self._create_released(workload, attempt)
+            elif workload.state is State.ADMITTED and self._session.can_release(workload):
                 await self._create(workload, attempt)
         elif workload.state is State.RUNNING and not remote.released and not remote.meta.deleting:
             await self._release(workload, attempt, remote)
+
+    async def _create_released(self, workload: Workload, attempt: Attempt) -> None:
+        """While the call is under way, the cycle must not take the absence of the job for the end of the attempt."""
+        latest = self._ledger.latest(workload.key)
+        if latest and latest.live_attempt == attempt:
+            self._session.starting.add(attempt.id)
+            try:
+                await self._create(workload, attempt)
+            finally:
+                self._session.starting.discard(attempt.id)
+                if (latest := self._ledger.latest(workload.key)) and latest.state is State.STOPPING:
+                    self._inbox.attempt_changed(attempt.id)
 
     async def _create(self, workload: Workload, attempt: Attempt) -> None:
         job = self._submissions.job_of(workload)
@@ -85,8 +99,8 @@ class Dispatcher:
         resource = job.kind.resource
         manifest = remote_copy(job, self._origin, attempt.id, workload.reservation.grants())
         if attempt.awaits_create:
-            manifest = patched(manifest, release_patch(job.kind, workload.key.name, queued=self._session.queued))
-        elif self._session.queued:
+            manifest = patched(manifest, release_patch(job.kind, workload.key.name, queued=attempt.queued))
+        elif attempt.queued:
             hold(manifest, attempt.id)
         try:
             created = await self._session.cluster.create(resource, manifest)
@@ -104,11 +118,15 @@ class Dispatcher:
             self._session.doubt(error)
             self._refused(attempt, str(error))
         else:
-            self._session.jobs[resource.kind].wrote(created)
+            if changed := rewrite(manifest, stored := Job.of(job.kind, created)):
+                self._refused(attempt, f"a policy there changed {changed}")
+                await self._session.delete(stored)
+            else:
+                self._session.jobs[resource.kind].wrote(created)
 
     async def _release(self, workload: Workload, attempt: Attempt, remote: Job) -> None:
         resource = remote.kind.resource
-        patch = release_patch(remote.kind, workload.key.name, queued=self._session.queued)
+        patch = release_patch(remote.kind, workload.key.name, queued=attempt.queued)
         try:
             # The worker's own controller is writing the status just now, which is no reason to fail.
             released = await self._session.cluster.patch(resource, remote.meta, patch, if_unchanged=False)

@@ -4,13 +4,19 @@ Absence is confirmed by a fresh read of the manager, and a failed read keeps the
 deletion is recorded under the lease first, so a former leader with old records deletes nothing.
 """
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
+from typing import NamedTuple
 
 import structlog
 
 from hub.api import keys
 from hub.api.meta import Meta
 from hub.api.resources import WORKLOADS, Key, Resource
+from hub.controllers.brake import Brake, Suspect
 from hub.controllers.connections import Connections
 from hub.controllers.ledger import Ledger
 from hub.controllers.submissions import Submissions
@@ -23,9 +29,27 @@ from hub.kube.client import Cluster
 from hub.lifecycle.copies import Copy
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.store import workers as stored
+from hub.store.history import known_attempts
 from hub.store.lease import Lease
 
 log = structlog.get_logger()
+
+# A stale job that cannot be removed must not keep its worker idle for ever. Its pods still count against the room.
+_STALE_SECONDS = 60
+
+
+class Orphan(NamedTuple):
+    """A job, a Workload, or a Workload and its job."""
+
+    job: Job | None
+    copy: Copy | None
+
+    @property
+    def subject(self) -> tuple[str, Key]:
+        if self.job:
+            return self.job.kind.resource.kind, self.job.meta.key
+        assert self.copy
+        return WORKLOADS.kind, self.copy.meta.key
 
 
 class GarbageCollector:
@@ -36,6 +60,7 @@ class GarbageCollector:
         submissions: Submissions,
         ledger: Ledger,
         connections: Connections,
+        brake: Brake,
         lease: Lease,
     ) -> None:
         self._manager = manager
@@ -43,6 +68,7 @@ class GarbageCollector:
         self._submissions = submissions
         self._ledger = ledger
         self._connections = connections
+        self._brake = brake
         self._lease = lease
         self.queue: WorkQueue[str] = WorkQueue("garbage collection", self._collect_on, lease, 8)
 
@@ -52,31 +78,71 @@ class GarbageCollector:
 
     async def collect(self, session: WorkerSession) -> None:
         """One pass. An object that cannot be removed is reported, and does not hold up the others."""
+        try:
+            async for orphan in self.orphans(session):
+                if await self._may_delete(session, orphan):
+                    await self._delete(session, orphan)
+        except ClusterError as error:
+            log.warning("garbage collection failed", worker=session.name, error=str(error))
+
+    async def remove_stale(self, session: WorkerSession) -> None:
+        """Returns once the attempts that were given up while the worker was away no longer run there."""
+        suspects = [job for job in session.all_jobs() if job.result is None and not self._is_live(job)]
+        known = await self._known(*suspects)
+        stale = [job for job in suspects if job.attempt in known]
+        with suppress(TimeoutError, ClusterError):
+            async with asyncio.timeout(_STALE_SECONDS):
+                for job in stale:
+                    await self._delete(session, Orphan(job, None))
+                while any(map(session.still_has, stale)):  # noqa: ASYNC110 - rare and short, so no event is kept for it.
+                    await asyncio.sleep(0.05)
+
+    async def orphans(self, session: WorkerSession) -> AsyncIterator[Orphan]:
         owners = {copy.meta.controller.uid for copy in session.workloads if copy.meta.controller}
-        for subject in (*session.workloads, *(job for jobs in session.jobs.values() for job in jobs)):
-            try:
-                if isinstance(subject, Copy):
-                    await self._collect_workload(session, subject)
-                elif subject.attempt or subject.meta.uid not in owners:
-                    await self._collect_job(session, subject)
-            except ClusterError as error:
-                log.warning("garbage collection failed", worker=session.name, error=str(error))
-                if not error.status:
-                    return
+        taken = set[str]()
+        for copy in session.workloads:
+            if not (self._is_tracked_copy(copy) or await self._is_wanted(copy.meta.key, copy.attempt)):
+                if owner := await self._controller_of(session, copy.meta):
+                    taken.add(owner.meta.uid)
+                yield Orphan(owner, copy)
+        for job in session.all_jobs():
+            if job.meta.uid in (taken if job.attempt else owners) or job.meta.deleting or self._is_tracked(job):
+                continue
+            if job.prebuilt_key is None or not await self._is_wanted(job.prebuilt_key, job.attempt):
+                yield Orphan(job, None)
 
     async def _collect_on(self, worker: str) -> None:
-        if (session := self._connections.session(worker)) and session.accepting:
+        if session := self._connections.session(worker):
             await self.collect(session)
 
-    async def _collect_workload(self, session: WorkerSession, copy: Copy) -> None:
-        remote = copy.meta
-        if self._is_tracked_copy(copy) or await self._is_wanted(remote.key, copy.attempt):
-            return
-        if owner := await self._controller_of(session, remote):
-            await self._record(session, owner.kind.resource, owner.meta)
-            await session.delete(owner)
-        await self._record(session, WORKLOADS, remote)
-        await session.delete_copy(copy)
+    async def _may_delete(self, session: WorkerSession, orphan: Orphan) -> bool:
+        """A job that was held while it ran stays held when it ends, since it has the only copy of its result."""
+        job = orphan.job
+        harmless = job is None or job.suspended or (job.result and not self._brake.engaged)
+        if job is None or harmless or await self._known(job):
+            return True
+        key = orphan.copy.meta.key if orphan.copy else job.prebuilt_key
+
+        def remains() -> bool:
+            there = session.workloads.get(key) if orphan.copy and key else session.still_has(job)
+            owned = key and self._wants(self._submissions.objects.get(key), job.attempt)
+            return bool(self._connections.session(session.name) is session and there and not owned)
+
+        suspect = Suspect(session.name, *orphan.subject, remains, partial(self.queue.add, session.name))
+        return self._brake.allows(job.meta.uid, suspect)
+
+    async def _delete(self, session: WorkerSession, orphan: Orphan) -> None:
+        try:
+            if job := orphan.job:
+                await self._record(session, job.kind.resource, job.meta)
+                await session.delete(job)
+            if copy := orphan.copy:
+                await self._record(session, WORKLOADS, copy.meta)
+                await session.delete_copy(copy)
+        except ClusterError as error:
+            if not error.status:
+                raise
+            log.warning("garbage collection failed", worker=session.name, error=str(error))
 
     async def _controller_of(self, session: WorkerSession, remote: Meta) -> Job | None:
         """It need not carry our origin, but it must be that very object and carry no other."""
@@ -86,15 +152,19 @@ class GarbageCollector:
             return None
         job = Job.of(kind, found)
         ours = job.meta.labels.get(keys.ORIGIN, self._origin) == self._origin
-        return job if ours and job.meta.uid == owner.uid and not job.meta.deleting else None
+        return job if ours and job.meta.uid == owner.uid and not (job.meta.deleting or self._is_live(job)) else None
 
-    async def _collect_job(self, session: WorkerSession, job: Job) -> None:
-        key = job.prebuilt_key
-        if job.meta.deleting or self._is_tracked(job):
-            return
-        if key is None or not await self._is_wanted(key, job.attempt):
-            await self._record(session, job.kind.resource, job.meta)
-            await session.delete(job)
+    async def _known(self, *jobs: Job) -> set[str]:
+        """Those of their attempts that the database has."""
+        if not (attempts := {job.attempt for job in jobs if job.attempt}):
+            return set()
+        async with self._lease.transaction() as transaction:
+            return await known_attempts(transaction, attempts)
+
+    def _is_live(self, job: Job) -> bool:
+        workload = self._ledger.by_attempt(job.attempt) if job.attempt else None
+        attempt = workload.live_attempt if workload and workload.job_name == job.meta.name else None
+        return attempt is not None and attempt.id == job.attempt
 
     def _is_tracked(self, job: Job) -> bool:
         """Whether a record has it as its latest attempt, which leaves it to the dispatcher.
@@ -109,19 +179,16 @@ class GarbageCollector:
         return workload is not None and workload.key == copy.meta.key
 
     async def _is_wanted(self, key: Key, attempt: str | None) -> bool:
-        def wants(seen: WorkloadObject | None) -> bool:
-            if seen is None or seen.meta.deleting:
-                return False
-            return attempt is None or (seen.attempt == attempt and not self._has_ended(seen))
-
-        if wants(self._submissions.objects.get(key)):
+        if self._wants(self._submissions.objects.get(key), attempt):
             return True
         fresh = await self._manager.get(WORKLOADS, key)
-        return wants(WorkloadObject.of(fresh) if fresh else None)
+        return self._wants(WorkloadObject.of(fresh) if fresh else None, attempt)
 
-    def _has_ended(self, seen: WorkloadObject) -> bool:
+    def _wants(self, seen: WorkloadObject | None, attempt: str | None) -> bool:
+        if seen is None or seen.meta.deleting:
+            return False
         job = self._submissions.job(seen.meta.key)
-        return job is None or job.result is not None
+        return attempt is None or (seen.attempt == attempt and job is not None and job.result is None)
 
     async def _record(self, session: WorkerSession, resource: Resource, orphan: Meta) -> None:
         async with self._lease.transaction() as transaction:

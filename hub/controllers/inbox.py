@@ -15,6 +15,7 @@ class News:
     namespaces: set[str] = field(default_factory=set)
     everything: bool = False
     room: bool = False
+    audit: bool = False
 
 
 class Inbox:
@@ -49,6 +50,10 @@ class Inbox:
 
     def everything_changed(self) -> None:
         self._news.everything = True
+        self.wake()
+
+    def audit_is_due(self) -> None:
+        self._news.audit = True
         self.wake()
 
     def refused(self, attempt: str, message: str) -> None:

@@ -16,6 +16,7 @@ from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError, NotFoundError
 from hub.jobs.constraints import Steering
 from hub.jobs.job import Job
+from hub.jobs.kind import Result
 from hub.jobs.start import start
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing
@@ -85,7 +86,7 @@ class JobWriter:
 
     async def _show_run(self, workload: Workload, attempt: Attempt, job: Job) -> None:
         if workload.final_status:
-            await self._write_status(job, job.kind.conclusion(job.manifest(), workload.final_status, datetime.now(UTC)))
+            await self._conclude(workload, workload.final_status, job)
             return
         session = self._connections.session(attempt.worker)
         remote = session.job_of(workload) if session else None
@@ -93,6 +94,17 @@ class JobWriter:
             status = job.kind.progress(job.manifest(), remote.status())
             if status != job.status() and self.queue.has_waited(workload.key, _PROGRESS_SECONDS):
                 await self._write_status(job, status)
+
+    async def _conclude(self, workload: Workload, remote: Json, job: Job) -> None:
+        kind, now = job.kind, datetime.now(UTC)
+        try:
+            await self._write_status(job, kind.conclusion(job.manifest(), remote, now))
+        except (ClusterError, LookupError, TypeError, AttributeError) as error:
+            if isinstance(error, ClusterError) and (not error.refused or isinstance(error, NotFoundError)):
+                raise
+            # The worker's details are not to be had, but the result must still arrive.
+            bare = kind.ended(Result(workload.state is State.SUCCEEDED, workload.cause.message), now)
+            await self._write_status(job, kind.conclusion(job.manifest(), bare, now))
 
     async def _start(self, workload: Workload, attempt: Attempt, job: Job) -> Job:
         if job.running_attempt == attempt.id or job.suspended_by_user or attempt.id in self._inbox.refusals:

@@ -8,16 +8,16 @@ from typing import NoReturn
 
 import structlog
 
-from hub.api.resources import NAMESPACES
+from hub.api.resources import KUBE_SYSTEM, NAMESPACES
 from hub.config import Config
 from hub.controllers.catalog import Catalog
 from hub.controllers.term import Term
-from hub.errors import ClusterError, DatabaseError, LeaseLostError, first_of
+from hub.errors import ClusterError, DatabaseError, LeaseLostError, RewoundError, first_of
 from hub.kube.client import Cluster
 from hub.store.database import Database
 from hub.store.lease import DURATION, Lease
 from hub.store.migrate import migrate
-from hub.store.origin import claim_origin
+from hub.store.settings import claim_origin
 
 log = structlog.get_logger()
 
@@ -27,11 +27,12 @@ _RETRY_SECONDS = 1
 
 
 async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Database) -> NoReturn:
-    origin = config.multi_kueue.origin or await _default_origin(manager)
+    origin = config.multi_kueue.origin
     lease = Lease(database, f"{socket.gethostname()}/{os.getpid()}")
     try:
         while True:
             try:
+                origin = origin or await _default_origin(manager)
                 await migrate(database)
                 async with database.transaction() as transaction:
                     await claim_origin(transaction, origin)
@@ -39,8 +40,10 @@ async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Dat
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(_renew(lease))
                     tasks.create_task(Term(config, origin, manager, catalog, database, lease).run())
-            except* (ClusterError, DatabaseError, LeaseLostError) as errors:
+            except* (ClusterError, DatabaseError, LeaseLostError, RewoundError) as errors:
                 log.error("not leading; running jobs are left alone", error=str(first_of(errors)))
+            # The pool's connections may lead to a server that is no longer the primary.
+            await database.close()
             await asyncio.sleep(_RETRY_SECONDS)
     finally:
         # So that a standby need not wait for the lease to expire.
@@ -51,7 +54,7 @@ async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Dat
 
 async def _default_origin(manager: Cluster) -> str:
     """Unique to the manager, and the same after the database is lost."""
-    kube_system = await manager.call("GET", NAMESPACES.path(name="kube-system"))
+    kube_system = await manager.call("GET", NAMESPACES.path(*KUBE_SYSTEM))
     return f"hub-{kube_system['metadata']['uid']}"
 
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime
 
 from hub.api.resources import Key
-from hub.lifecycle.records import Workload
+from hub.lifecycle.records import MANAGER, State, Workload
 from hub.scheduling.board import Board
 from hub.scheduling.policy import Policy
 from hub.store import workloads
@@ -52,7 +52,16 @@ class Ledger:
         """By their latest attempt, or by a nomination."""
         return self._by_worker[worker].values()
 
+    def live_on(self, worker: str) -> list[Workload]:
+        return [w for w in self._by_worker.get(worker, {}).values() if _runs_on(w, worker)]
+
+    def workers_in_use(self) -> set[str]:
+        return {name for name, sent in self._by_worker.items() if any(_runs_on(w, name) for w in sent.values())} - {
+            MANAGER
+        }
+
     def by_attempt(self, attempt: str) -> Workload | None:
+        """Or by what stands for one until there is one: a nomination, or the reservation."""
         return self._by_attempt.get(attempt)
 
     def latest(self, key: Key) -> Workload | None:
@@ -87,12 +96,20 @@ class Ledger:
         self.board.replace(old, new)
         if old:
             self.searching.pop(old.key, None)
+            if old.state is State.RESERVED and old.reservation:
+                del self._by_attempt[old.reservation.id]
             for sent in old.sendings:
                 self._by_worker[sent.worker].pop(old.key, None)
                 self._by_attempt.pop(sent.id, None)
         if new:
+            if new.state is State.RESERVED and new.reservation:
+                self._by_attempt[new.reservation.id] = new
             if new.search:
                 self.searching[new.key] = new
             for sent in new.sendings:
                 self._by_worker[sent.worker][new.key] = new
                 self._by_attempt[sent.id] = new
+
+
+def _runs_on(workload: Workload, worker: str) -> bool:
+    return workload.live_attempt is not None and workload.live_attempt.worker == worker

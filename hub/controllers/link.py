@@ -4,7 +4,7 @@ A change of state is committed before anything else hears of it.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -27,6 +27,7 @@ from hub.errors import (
 from hub.kube.client import Cluster
 from hub.lifecycle.connection import Connection, ConnectionReason, WorkerKind
 from hub.lifecycle.observation import Reach
+from hub.lifecycle.records import Workload
 from hub.store import workers as stored
 from hub.store.lease import Lease
 
@@ -35,6 +36,7 @@ log = structlog.get_logger()
 # Nothing announces a change to a kubeconfig file.
 _POLL_SECONDS = 5
 _SHORTEST_SESSION_SECONDS = 5
+_UNKNOWN = "credentials "
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class LinkContext:
     serve: Callable[[WorkerSession], Awaitable[None]]
     """Runs for as long as a session lasts."""
     on_state: Callable[[], None]
+    live_on: Callable[[str], Collection[Workload]]
 
 
 class Link:
@@ -56,11 +59,14 @@ class Link:
         self.poked = asyncio.Event()
         self._context = context
         self._forced_kind: WorkerKind | None = None
-        self._serving: asyncio.Task[str] | None = None
+        self._serving: asyncio.Task[None] | None = None
         self._access: Access | None = None
         self._cluster: Cluster | None = None
         self._connected_at = 0.0
-        self._last_session_was_short = False
+        self._on_probation = False
+        """The last session broke at once, so the next does not count until it has lasted."""
+        self.is_urged = False
+        """True from `look_again` until a try that began after it has ended."""
 
     @property
     def reach(self) -> Reach:
@@ -69,12 +75,18 @@ class Link:
         undecided = self.state.reason in (ConnectionReason.ACTIVE, ConnectionReason.CONNECTING)
         return Reach.CONNECTING if undecided else Reach.UNREACHABLE
 
+    def look_again(self) -> None:
+        self.is_urged = True
+        self.poked.set()
+
     async def run(self) -> None:
         """Returns when the MultiKueueCluster is gone and its state is removed."""
         try:
             while self._context.catalog.workers.named(self.state.worker):
                 self.poked.clear()
-                await self._reconcile()
+                urged = self.is_urged
+                await self._reconcile(urged)
+                self.is_urged &= not urged
                 due = self.state.next_attempt_at
                 seconds = (due - datetime.now(UTC)).total_seconds() if due else _POLL_SECONDS
                 with suppress(TimeoutError):
@@ -88,7 +100,7 @@ class Link:
         async with self._context.lease.transaction() as transaction:
             await stored.remove_connection(transaction, self.state.worker, datetime.now(UTC))
 
-    async def _reconcile(self) -> None:
+    async def _reconcile(self, urged: bool) -> None:
         declared = self._context.catalog.workers.named(self.state.worker)
         assert declared
         try:
@@ -106,21 +118,12 @@ class Link:
         if self._serving and (fingerprint, forced_kind) == (self.state.fingerprint, self._forced_kind):
             if not self._serving.done():
                 return
-            breakage = self._serving.result()
-            if self._is_flapping():
-                await self._disconnect()
-                await self._commit(self.state.failed(fingerprint, breakage, datetime.now(UTC)))
-                return
+            self._serving.result()
+            self._on_probation = asyncio.get_running_loop().time() - self._connected_at < _SHORTEST_SESSION_SECONDS
         await self._disconnect()
-        if self.state.is_due(fingerprint, datetime.now(UTC)):
+        if urged or self.state.is_due(fingerprint, datetime.now(UTC)):
             self._forced_kind = forced_kind
             await self._connect(self._access)
-
-    def _is_flapping(self) -> bool:
-        """One broken session is replaced at once. Two short ones in a row count as a failure."""
-        short = asyncio.get_running_loop().time() - self._connected_at < _SHORTEST_SESSION_SECONDS
-        flapping, self._last_session_was_short = short and self._last_session_was_short, short
-        return flapping
 
     async def _connect(self, access: Access) -> None:
         fingerprint = access.fingerprint
@@ -132,21 +135,33 @@ class Link:
         session = WorkerSession(self.state.worker, self._cluster, self._context.origin, self._context.inbox)
         try:
             await session.open(self._forced_kind)
+            if self._on_probation:
+                await session.prove()
         except Exception as error:
             await self._disconnect()
             message = f"client cannot watch: {_describe(error)}"
             await self._commit(self.state.failed(fingerprint, message, datetime.now(UTC)))
             return
-        await self._commit(self.state.connected(fingerprint, session.kind))
+        if self._is_another_cluster(session, fingerprint):
+            await self._disconnect()
+            await self._commit(self.state.swapped(fingerprint, datetime.now(UTC)))
+            return
+        self._on_probation = False
+        await self._commit(self.state.connected(fingerprint, session.kind, session.identity or _UNKNOWN + fingerprint))
         self.session = session
         self._connected_at = asyncio.get_running_loop().time()
         self._serving = asyncio.create_task(self._serve(session))
         self._serving.add_done_callback(lambda _: self.poked.set())
         self._context.inbox.worker_changed(self.state.worker)
 
-    async def _serve(self, session: WorkerSession) -> str:
-        """Returns why the session broke."""
-        breakage = ""
+    def _is_another_cluster(self, session: WorkerSession, fingerprint: str) -> bool:
+        """With no work on the old cluster, the name is free to move."""
+        pinned, found = self.state.identity, session.identity or _UNKNOWN + fingerprint
+        started = [w for w in self._context.live_on(session.name) if w.attempt and w.attempt.started_at]
+        # Where an identity cannot be read, new credentials and none of the jobs are sign enough.
+        return bool(started and pinned and pinned != found and not any(map(session.job_of, started)))
+
+    async def _serve(self, session: WorkerSession) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(session.follow())
@@ -154,11 +169,9 @@ class Link:
         except ExceptionGroup as errors:
             if errors.subgroup((DatabaseError, LeaseLostError)):
                 raise
-            breakage = f"client cannot watch: {_describe(errors)}"
-            log.warning("worker session broke", worker=session.name, error=breakage)
+            log.warning("worker session broke", worker=session.name, error=_describe(errors))
         finally:
             self.session = None
-        return breakage
 
     async def _disconnect(self) -> None:
         serving, self._serving, self.session = self._serving, None, None

@@ -1,25 +1,32 @@
 """Reads the caches into the values that the pure functions decide on."""
 
 from dataclasses import replace
+from functools import cache, partial
 
 from hub.api import keys
 from hub.api.resources import Key
+from hub.controllers.brake import Brake, Suspect
 from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
+from hub.controllers.outages import Outages
+from hub.controllers.recovery import Recovery
 from hub.controllers.submissions import Submissions
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.lifecycle import prebuilt
 from hub.lifecycle.observation import Observation, Reach, Remote
-from hub.lifecycle.records import Cause, Workload
+from hub.lifecycle.records import HELD, Cause, State, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.demand import demand_of
+from hub.scheduling.placement import Fleet
 from hub.scheduling.policy import Policy
 from hub.scheduling.room import Room
-from hub.scheduling.routing import checks_of, drain_of, route
+from hub.scheduling.routing import checks_of, drain_of, on_worker_lost, route
 from hub.scheduling.worker_queues import WorkerQueues
+
+_HELD = Cause(HELD, "The job has vanished from the manager. If many have, they run on until `hub brake release`")
 
 
 class Observer:
@@ -30,7 +37,13 @@ class Observer:
         connections: Connections,
         ledger: Ledger,
         inbox: Inbox,
+        outages: Outages,
+        brake: Brake,
+        recovery: Recovery,
     ) -> None:
+        self._outages = outages
+        self._brake = brake
+        self._recovery = recovery
         self._catalog = catalog
         self._submissions = submissions
         self._connections = connections
@@ -77,7 +90,7 @@ class Observer:
         withdrawn = job and not self._asks_for_a_queue(job) and job.managed_by != keys.MULTIKUEUE
         is_prebuilt = bool(job and job.prebuilt_key)
         if source is None or source.meta.deleting or withdrawn or (is_prebuilt and (not seen or seen.meta.deleting)):
-            return Observation(job, seen, None, remote=self._remote(workload))
+            return Observation(job, seen, None, remote=self._remote(workload), held=self._held(workload))
         namespace = workload.key.namespace
         rules = self._catalog.request_rules(namespace)
         demand, problem = demand_of(None if is_prebuilt else job, seen, self._catalog.priorities, rules)
@@ -88,16 +101,47 @@ class Observer:
         remote = self._remote(workload)
         activity = _activity(workload, source, remote)
         misfit = prebuilt.misfit(job, seen) if job and seen and is_prebuilt and not problem else None
-        return Observation(job, seen, demand, way, remote, activity, self._catalog.config.patience, misfit)
+        config = self._catalog.config
+        on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
+        return Observation(
+            job, seen, demand, way, remote, activity, config.patience, misfit, None, on_lost, config.multi_kueue
+        )
 
-    def room(self, worker: str) -> Room | WorkerQueues | str:
-        link = self._connections.link(worker)
-        if link is None:
-            return "there is no such MultiKueueCluster"
-        session = link.session
-        if session is None or not session.accepting:
-            return "connecting" if link.state.active else f"not connected ({link.state.reason})"
-        return session.room(self._ledger.last_sent_to(worker))
+    def fleet(self) -> Fleet:
+        """For one pass. A cluster with several names has one room, in which the work of all of them counts."""
+        rooms: dict[str | None, Room | WorkerQueues] = {}
+
+        @cache
+        def room(worker: str) -> Room | WorkerQueues | str:
+            link = self._connections.link(worker)
+            if link is None:
+                return "there is no such MultiKueueCluster"
+            session, identity = link.session, link.state.identity
+            if session is None or not session.accepting:
+                return "connecting" if link.state.active else f"not connected ({link.state.reason})"
+            if identity not in rooms:
+                names = (worker, *self._connections.aliases(worker))
+                sent = {w.key: w for name in names for w in self._ledger.last_sent_to(name)}
+                rooms[identity] = session.room(sent.values())
+            return rooms[identity]
+
+        return room
+
+    def _has_vanished(self, key: Key) -> bool:
+        """A finalizer keeps the Workload of a deleted job until the hub has stopped it. Here both are gone."""
+        workload = self._ledger.latest(key)
+        attempt = workload.live_attempt if workload and workload.state is State.RUNNING else None
+        if workload is None or attempt is None or attempt.is_local:
+            return False
+        return self._submissions.job_of(workload) is None and self._submissions.object_of(workload) is None
+
+    def _held(self, workload: Workload) -> Cause | None:
+        attempt, key = workload.live_attempt, workload.key
+        if not (attempt and workload.job_kind and workload.job_name and self._has_vanished(key)):
+            return None
+        job, proceed = Key(key.namespace, workload.job_name), partial(self._inbox.workload_changed, key)
+        suspect = Suspect(attempt.worker, workload.job_kind, job, partial(self._has_vanished, key), proceed)
+        return None if self._brake.allows(attempt.id, suspect) else _HELD
 
     def _is_queued(self, job: Job) -> bool:
         managed = self._asks_for_a_queue(job) and self._catalog.manages(job.meta.namespace)
@@ -114,20 +158,37 @@ class Observer:
 
     def _remote(self, workload: Workload) -> Remote:
         attempt = workload.attempt
+        if workload.state is State.RESERVED and workload.reservation:
+            return Remote(refusal=self._inbox.refusals.get(workload.reservation.id))
         if attempt and attempt.is_local:
             job = self._submissions.job_of(workload)
             # A job that is not suspended may make a pod at any moment.
             pods = job.activity().pods + (not job.suspended) if job and workload.live_attempt else 0
             return Remote(Reach.CONNECTED, None, pods, self._inbox.refusals.get(attempt.id))
-        link = self._connections.link(attempt.worker) if attempt else None
-        if attempt is None or link is None:
+        if attempt is None:
             return Remote()
-        if (session := link.session) is None:
-            return Remote(link.reach)
-        job, pods = session.job_of(workload), len(session.pods_of(workload))
+        link = self._connections.link(attempt.worker)
+        if link is None or (session := link.session) is None:
+            return Remote(
+                link.reach if link else Reach.UNREACHABLE,
+                outage=self._outages.of(attempt.worker),
+                obstacle=link.state.reason if link else "there is no such MultiKueueCluster",
+                in_doubt=attempt.id in self._recovery.in_doubt,
+            )
+        job, pods = session.job_of(workload), len(session.pods_of(workload)) + (attempt.id in session.starting)
         refusal = self._inbox.refusals.get(attempt.id)
+        unscheduled = session.unscheduled(workload, job) if job and job.released else None
         copy = session.copy_of(workload) if session.queued else None
-        return Remote(link.reach, job, pods, refusal, session.queued, copy, session.can_release(workload))
+        return Remote(
+            link.reach,
+            job,
+            pods,
+            refusal,
+            session.queued and attempt.queued,
+            copy,
+            session.can_release(workload),
+            unscheduled,
+        )
 
 
 def _activity(workload: Workload, source: Job | WorkloadObject, remote: Remote) -> Activity | None:

@@ -42,6 +42,8 @@ class Provisioning:
         self._requests: Informer[Request] | None = None
         self._obstacle: str | None = None
         """Why there are no `_requests`, unless they are about to be listed."""
+        self._deleted: set[str] = set()
+        """UIDs of requests that were deleted, until the watch says so too."""
         self._in_use = asyncio.Event()
         self._queue: WorkQueue[Key] = WorkQueue("provisioning", self._reconcile, lease, 4)
         submissions.on_object = self._workload_changed
@@ -71,8 +73,13 @@ class Provisioning:
             self._queue.add(key)
 
     def _request_changed(self, old: Request | None, new: Request | None) -> None:
+        if old and (new is None or new.meta.uid != old.meta.uid):
+            self._deleted.discard(old.meta.uid)
         for key in {key for request in (old, new) if request for key in by_owner(request)}:
             self._queue.add(key)
+
+    def _is_going(self, request: Request) -> bool:
+        return request.meta.deleting or request.meta.uid in self._deleted
 
     def _is_ours(self, name: str) -> bool:
         check = self._catalog.checks.named(name)
@@ -116,8 +123,9 @@ class Provisioning:
             if self._is_ours(check["name"]) and (fields := await self._advance(workload, check, owned, kept)):
                 new[index] = checks.with_fields(check, fields, datetime.now(UTC))
         for request in owned:
-            if requests and request.meta.name not in kept and not request.meta.deleting:
+            if requests and request.meta.name not in kept and not self._is_going(request):
                 await self._manager.delete(requests.resource, request.meta)
+                self._deleted.update(r.meta.uid for r in requests.lookup(key) if r.meta.uid == request.meta.uid)
         if new != old:
             changes = {"status": {"admissionChecks": new}}
             self._workloads.wrote(await self._manager.patch(WORKLOADS, workload.meta, changes, "status"))
@@ -133,9 +141,9 @@ class Provisioning:
             return {"message": "the check is not active"} if pending else None
         if request := next(filter(order.is_met_by, owned), None):
             kept.add(request.meta.name)
-            is_open = check["state"] in ("Pending", "Ready") and not request.meta.deleting
+            is_open = check["state"] in ("Pending", "Ready") and not self._is_going(request)
             return order.verdict(request) if is_open else None
-        if not pending:
+        if not pending or order.is_admitted:
             return None
         if not order.pod_sets():
             return {"state": "Ready", "message": "the provisioning request is not needed"}
@@ -178,6 +186,9 @@ class Provisioning:
             found = await self._manager.get(POD_TEMPLATES, key_of(manifest))
             if found is None or not order.made(old := Meta.of(found)):
                 raise
+        is_ours = old.controller and old.controller.uid == order.workload.meta.uid
+        if is_ours and old.annotations.get(keys.RESERVATION) == order.reservation:
+            return old
         await self._manager.delete(POD_TEMPLATES, old)
         return Meta.of(await self._manager.create(POD_TEMPLATES, manifest))
 

@@ -12,6 +12,7 @@ from functools import partial
 from hub.api import keys
 from hub.api.resources import WORKLOADS, Key
 from hub.controllers.inbox import Inbox
+from hub.errors import RewoundError
 from hub.jobs.job import Job
 from hub.jobs.registry import JOB_KINDS, kind_of
 from hub.kube.client import Cluster
@@ -24,7 +25,9 @@ from hub.lifecycle.workload_object import WorkloadObject
 class Submissions:
     def __init__(self, manager: Cluster, inbox: Inbox) -> None:
         self._inbox = inbox
-        self.objects = Informer(manager, WORKLOADS, WorkloadObject.of, self._object_changed, index=by_check)
+        self.objects = Informer(
+            manager, WORKLOADS, WorkloadObject.of, self._object_changed, index=by_check, may_rewind=False
+        )
         self.on_object: Callable[[Key], None] = lambda key: None
         self.jobs = {
             name: Informer(
@@ -33,6 +36,7 @@ class Submissions:
                 partial(Job.of, kind),
                 self._job_changed,
                 index=lambda job: [job.workload_key],
+                may_rewind=False,
             )
             for name, kind in JOB_KINDS.items()
         }
@@ -73,6 +77,8 @@ class Submissions:
         return seen if seen and seen.source_uid == workload.source_uid else None
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if old and new and old.meta.uid == new.meta.uid and old.result and not new.result:
+            raise RewoundError(f"the finished job {new.meta.key} has gone back to an earlier state")
         for job in filter(None, (old, new)):
             self._inbox.workload_changed(job.workload_key)
 

@@ -12,10 +12,13 @@ import structlog
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from hub import metrics
 from hub.api import resources
 from hub.api.meta import Meta
 from hub.api.resources import Key, Resource
 from hub.config import Config
+from hub.controllers.auditor import Auditor
+from hub.controllers.brake import Brake
 from hub.controllers.catalog import SHAPING_REQUESTS, Catalog
 from hub.controllers.connections import Connections
 from hub.controllers.credentials import Credentials
@@ -29,10 +32,13 @@ from hub.controllers.job_writer import JobWriter
 from hub.controllers.ledger import Ledger
 from hub.controllers.link import LinkContext
 from hub.controllers.observer import Observer
+from hub.controllers.orders import Orders
+from hub.controllers.outages import Outages
 from hub.controllers.pending_snapshot import PendingSnapshots
 from hub.controllers.provisioning import Provisioning
 from hub.controllers.queue_metrics import QueueMetrics
 from hub.controllers.queue_status import QueueStatus
+from hub.controllers.recovery import Recovery
 from hub.controllers.submissions import Submissions
 from hub.controllers.worker_session import WorkerSession
 from hub.controllers.worker_status import WorkerStatus
@@ -70,11 +76,16 @@ class Term:
         self._submissions = submissions = Submissions(manager, inbox)
         self._connections = connections = Connections()
         self._credentials = Credentials(manager, config, connections.poke)
-        self._worker_status = WorkerStatus(manager, catalog, connections, lease)
-        observer = Observer(catalog, submissions, connections, ledger, inbox)
+        self._recovery = recovery = Recovery(submissions, ledger, lease)
+        lost_after = config.multi_kueue.worker_lost_timeout
+        self._outages = outages = Outages(lost_after, connections, ledger, inbox, lease, self._show_brake)
+        self._brake = brake = Brake(config.multi_kueue, connections, lease, self._show_brake)
+        self._worker_status = WorkerStatus(manager, catalog, connections, outages, brake, lease)
+        observer = Observer(catalog, submissions, connections, ledger, inbox, outages, brake, recovery)
         self._workload_writer = WorkloadWriter(manager, catalog, submissions, observer, ledger, inbox, lease)
         self._job_writer = JobWriter(manager, submissions, ledger, connections, inbox, lease)
-        self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, lease)
+        self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, brake, lease)
+        self._orders = Orders(connections, ledger, outages, brake, self._collector, lease)
         self._queue_status = QueueStatus(manager, catalog, ledger, lease)
         self._finalizers = Finalizers(manager, catalog, ledger, lease)
         self._snapshots = PendingSnapshots(config, manager, catalog, database, lease)
@@ -83,32 +94,39 @@ class Term:
         self._announced: Policy | None = None
         self._dispatchers: dict[str, Dispatcher] = {}
         self._provisioning = Provisioning(manager, catalog, submissions, lease)
-        self._cycle = Cycle(catalog, observer, ledger, inbox, self._act)
+        self._cycle = Cycle(catalog, observer, ledger, inbox, recovery, Auditor(ledger, inbox, lease), self._act)
         self._links = LinkContext(
-            catalog, self._credentials, lease, inbox, origin, self._serve, self._worker_status.refresh
+            catalog, self._credentials, lease, inbox, origin, self._serve, self._worker_status.refresh, ledger.live_on
         )
 
     async def run(self) -> None:
         with self._catalog.listening(self._declared):
-            await self._ledger.load(self._database)
             await self._submissions.open()
+            await self._recovery.reopen_finished()
+            await self._ledger.load(self._database)
+            await self._recovery.compare()
+            await self._outages.load()
+            await self._brake.load()
             await self._credentials.secrets.open()
             await self._connections.load(self._links)
-            self._worker_status.refresh()
+            self._show_brake()
             self._finalizers.refresh()
             self._snapshots.refresh()
             log.info("leading", origin=self._origin)
-            with self._metrics.exposed():
-                await self._run_loops()
+            try:
+                with self._metrics.exposed():
+                    await self._run_loops()
+            finally:
+                metrics.BRAKE_ENGAGED.set(0)
 
     async def _run_loops(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._submissions.follow())
             tasks.create_task(self._credentials.secrets.follow_forever())
             tasks.create_task(self._connections.run(self._links))
-            tasks.create_task(self._cycle.run())
             tasks.create_task(self._repeat())
-            tasks.create_task(self._provisioning.run())
+            for loop in (self._cycle, self._provisioning, self._outages, self._brake, self._orders):
+                tasks.create_task(loop.run())
             tasks.create_task(self._queue_status.cohorts.run())
             tasks.create_task(self._workload_writer.rewording.run())
             for actor in (
@@ -135,6 +153,9 @@ class Term:
         # For each LocalQueue's recent usage, which decays without any change to a workload.
         sampling = self._catalog.config.admission_fair_sharing.usage_sampling_interval
         scheduler.add_job(self._queue_status.refresh, "interval", seconds=sampling.total_seconds())
+        scheduler.add_job(
+            self._inbox.audit_is_due, "interval", seconds=self._catalog.config.audit_interval.total_seconds()
+        )
         scheduler.start()
         try:
             await asyncio.Future()
@@ -153,15 +174,21 @@ class Term:
         )
         self._dispatchers[session.name] = dispatcher
         try:
-            if self._gc_seconds:
-                await self._collector.collect(session)
-            session.accepting = True
-            log.info("worker is ready for work", worker=session.name)
-            self._inbox.worker_changed(session.name)
-            self._worker_status.refresh()
-            await dispatcher.queue.run()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(dispatcher.queue.run())
+                await self._collector.remove_stale(session)
+                if self._gc_seconds:
+                    await self._collector.collect(session)
+                session.accepting = True
+                log.info("worker is ready for work", worker=session.name)
+                self._inbox.worker_changed(session.name)
+                self._worker_status.refresh()
         finally:
             del self._dispatchers[session.name]
+
+    def _show_brake(self) -> None:
+        metrics.BRAKE_ENGAGED.set(self._brake.engaged or bool(self._outages.held()))
+        self._worker_status.refresh()
 
     def _declared(self, resource: Resource, meta: Meta) -> None:
         if resource in _ABOUT_WORKERS:

@@ -3,10 +3,20 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from hub.api.resources import CLUSTER_QUEUES, LOCAL_QUEUES, NODES, OWN_ACCESS_REVIEWS, PODS, WORKLOADS, Resource
+from hub.api.resources import (
+    CLUSTER_QUEUES,
+    KUBE_SYSTEM,
+    LOCAL_QUEUES,
+    NAMESPACES,
+    NODES,
+    OWN_ACCESS_REVIEWS,
+    PODS,
+    WORKLOADS,
+    Resource,
+)
 from hub.errors import ClusterError
 from hub.jobs.registry import JOB_KINDS
 from hub.kube.client import Cluster
@@ -20,6 +30,7 @@ class Need(NamedTuple):
     on_plain: str | None
     """What it costs to lack it on a plain worker, or None if it is of no use there."""
     on_queued: str | None
+    name: str = ""
 
 
 def _needs(verbs: str, resource: Resource, on_plain: str | None, on_queued: str | None) -> list[Need]:
@@ -30,8 +41,10 @@ def _always(verbs: str, resource: Resource, cost: str) -> list[Need]:
     return _needs(verbs, resource, cost, cost)
 
 
+_WORKLOAD_STATUS = replace(WORKLOADS, plural="workloads/status")
 _BLIND = "jobs are sent without a check for room"
 _NO_GUESS = "the worker is nominated without regard to its free quota, and is taken to preempt"
+_NO_IDENTITY = "a second name for the cluster, or credentials that lead to another, may go unnoticed"
 _ONE_STEP = "a job starts as it is created, so a create that arrives late could run it a second time"
 
 NEEDS = [
@@ -47,8 +60,10 @@ NEEDS = [
     *_needs("list watch", NODES, _BLIND, f"nothing while it has its own queue, but without one {_BLIND}"),
     *_needs("list watch", PODS, _BLIND, "pods that outlive their job go unnoticed"),
     *_always("delete", PODS, "pods that outlive their job keep its quota until someone deletes them"),
+    Need("get", NAMESPACES, _NO_IDENTITY, _NO_IDENTITY, KUBE_SYSTEM.name),
     *_needs("list watch get create delete", WORKLOADS, None, "no job can be offered to its queue"),
     *_needs("patch", WORKLOADS, None, "a new priority does not reach its queue"),
+    *_needs("patch", _WORKLOAD_STATUS, None, "a Workload that Kueue evicts before its job is sent starts afresh"),
     *_needs("list watch", CLUSTER_QUEUES, None, _NO_GUESS),
     *_needs("list watch", LOCAL_QUEUES, None, _NO_GUESS),
 ]
@@ -91,7 +106,9 @@ def _listing(verbs_by_resource: dict[str, list[str]]) -> str:
 
 async def _is_allowed(cluster: Cluster, need: Need) -> bool:
     """In every namespace. A worker that will not say is taken at its best, and its refusals speak for themselves."""
-    attributes = {"verb": need.verb, "group": need.resource.group, "resource": need.resource.plural}
+    plural, _, subresource = need.resource.plural.partition("/")
+    subject = {"group": need.resource.group, "resource": plural, "subresource": subresource, "name": need.name}
+    attributes = {"verb": need.verb} | subject
     try:
         review = await cluster.call("POST", OWN_ACCESS_REVIEWS.path(), {"spec": {"resourceAttributes": attributes}})
     except ClusterError as error:

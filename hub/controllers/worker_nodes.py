@@ -5,11 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
-from hub.api import keys
+from hub.api import conditions, keys
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.quantity import UNIT
 from hub.api.resources import NODES, PODS
+from hub.api.text import one_line
 from hub.controllers.inbox import Inbox
 from hub.jobs.pod_sets import PodSet
 from hub.jobs.requests import pod_requests, rounded
@@ -26,12 +27,19 @@ class Pod:
     attempt: str | None
     meta: Meta | None
     """Kept only for the pods of an attempt."""
+    obstacle: str = ""
+    """What the scheduler says of it."""
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
         attempt = manifest["metadata"].get("labels", {}).get(keys.ATTEMPT)
         requests = (*rounded(pod_requests(manifest["spec"])), ("pods", UNIT))
-        return cls(manifest["spec"].get("nodeName"), requests, attempt, Meta.of(manifest) if attempt else None)
+        if not attempt:
+            return cls(manifest["spec"].get("nodeName"), requests, None, None)
+        scheduled = conditions.find((manifest.get("status") or {}).get("conditions") or (), "PodScheduled") or {}
+        return cls(
+            manifest["spec"].get("nodeName"), requests, attempt, Meta.of(manifest), one_line(scheduled.get("message"))
+        )
 
 
 class WorkerNodes:

@@ -13,7 +13,8 @@ from typing import Any, NoReturn
 
 from hub.api import keys
 from hub.api.model import Json
-from hub.api.resources import CLUSTER_QUEUES, LOCAL_QUEUES, NODES, PODS, WORKLOADS, Key
+from hub.api.resources import CLUSTER_QUEUES, KUBE_SYSTEM, LOCAL_QUEUES, NAMESPACES, NODES, PODS, WORKLOADS, Key
+from hub.api.text import one_line
 from hub.controllers.inbox import Inbox
 from hub.controllers.worker_access import NEEDS, Access
 from hub.controllers.worker_nodes import Pod, WorkerNodes
@@ -31,6 +32,7 @@ from hub.scheduling.worker_queues import RemoteQueue, Sight, WorkerQueues
 
 _PROBE_SECONDS = 10
 _REVIEW_SECONDS = 30
+_PROOF_SECONDS = 1
 _FORBIDDEN = 403
 
 
@@ -44,6 +46,9 @@ class WorkerSession:
         self.cluster = cluster
         self.accepting = False
         """True once what earlier sessions left behind has been cleared away."""
+        self.starting: set[str] = set()
+        """Attempts whose job is being created in a form that starts it."""
+        self.identity: str | None = None
         self._inbox = inbox
         self._origin = origin
         self._forced_kind: WorkerKind | None = None
@@ -75,6 +80,8 @@ class WorkerSession:
     async def open(self, forced_kind: WorkerKind | None) -> None:
         cluster, self._forced_kind = self.cluster, forced_kind
         self.access = access = await Access.of(cluster, forced_kind)
+        if access.may("get", NAMESPACES) and (kube_system := await cluster.get(NAMESPACES, KUBE_SYSTEM)):
+            self.identity = one_line(kube_system["metadata"]["uid"])
         resource = access.workloads or WORKLOADS
         self.workloads = Informer(cluster, resource, Copy.of, self._copy_changed, labels=self._ours)
         self._capacity = WorkerNodes(cluster, self._inbox, all_pods=not self.queued)
@@ -100,6 +107,25 @@ class WorkerSession:
             tasks.create_task(self._review())
             for informer in self._watched:
                 tasks.create_task(informer.follow())
+
+    async def prove(self) -> None:
+        """Raises unless the watches stay open for a moment. Each continues afterwards from where it was."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.follow(), _PROOF_SECONDS)
+
+    def all_jobs(self) -> list[Job]:
+        return [job for jobs in self.jobs.values() for job in jobs]
+
+    def still_has(self, job: Job) -> bool:
+        cached = self.jobs[job.kind.resource.kind].get(job.meta.key)
+        return cached is not None and cached.meta.uid == job.meta.uid
+
+    def unscheduled(self, workload: Workload, job: Job) -> str | None:
+        if not self.access.sees(PODS) or workload.timing.readiness_changed_at:
+            return None
+        if not (pods := self.pods_of(workload)):
+            return None if job.kind.has_had_pods(job.status()) else "none was created; see the job's Events there"
+        return next((pod.obstacle or "no scheduler has placed them" for pod in pods if not pod.node), None)
 
     def doubt(self, error: ClusterError) -> None:
         """A refusal may mean that the hub's role has shrunk."""
@@ -137,7 +163,7 @@ class WorkerSession:
         if job.meta.deleting or job.meta.uid in self._deleted:
             return
         await self.cluster.delete(job.kind.resource, job.meta, "Background" if job.result else "Foreground")
-        if (cached := self.jobs[job.kind.resource.kind].get(job.meta.key)) and cached.meta.uid == job.meta.uid:
+        if self.still_has(job):
             self._deleted.add(job.meta.uid)
 
     async def delete_copy(self, copy: Copy) -> None:

@@ -17,15 +17,22 @@ from hub.api.resources import (
     Resource,
 )
 from hub.api.v1beta2.checks import AdmissionCheckSpec
+from hub.controllers.brake import Brake
 from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
+from hub.controllers.outages import Outages
 from hub.controllers.work_queue import WorkQueue
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.connection import ConnectionReason
+from hub.lifecycle.outage import Fate
 from hub.store.lease import Lease
 
 _ACTIVE = Verdict(True, "Active", "The admission check is active")
+_LOST = {
+    Fate.LOST: Verdict(True, "TimedOut", "Its jobs were given up, except those whose policy is Wait"),
+    Fate.FORGOTTEN: Verdict(True, "Forgotten", "An operator gave up all its jobs"),
+}
 
 
 def _unusable(resource: Resource, name: str | None, config: Declared[Any] | None) -> str:
@@ -34,7 +41,11 @@ def _unusable(resource: Resource, name: str | None, config: Declared[Any] | None
 
 
 class WorkerStatus:
-    def __init__(self, manager: Cluster, catalog: Catalog, connections: Connections, lease: Lease) -> None:
+    def __init__(
+        self, manager: Cluster, catalog: Catalog, connections: Connections, outages: Outages, brake: Brake, lease: Lease
+    ) -> None:
+        self._outages = outages
+        self._brake = brake
         self._manager = manager
         self._catalog = catalog
         self._connections = connections
@@ -64,6 +75,7 @@ class WorkerStatus:
                 "nextAttemptTime": state.next_attempt_at and timestamp(state.next_attempt_at),
             }
             verdicts: dict[str, Verdict | None] = {"Active": Verdict(state.active, state.reason, state.message)}
+            verdicts |= {"Duplicate": self._duplicate(name), "Braked": self._braked(name), "Lost": self._lost(name)}
             if link.session:
                 costs = link.session.access.costs()
                 verdicts["Restricted"] = Verdict(True, "MissingPermissions", costs) if costs else None
@@ -81,6 +93,25 @@ class WorkerStatus:
         status = details | {"conditions": listed}
         if any(seen.status.get(field) != value for field, value in status.items()):
             informer.wrote(await self._manager.patch(informer.resource, seen.meta, {"status": status}, "status"))
+
+    def _duplicate(self, worker: str) -> Verdict | None:
+        aliases = self._connections.aliases(worker)
+        message = f"The same cluster is also registered as {', '.join(aliases[:8])}; its capacity counts once"
+        return Verdict(True, "SameCluster", message) if aliases else None
+
+    def _braked(self, worker: str) -> Verdict | None:
+        advice = "See `hub gc --dry-run`, and `hub brake release`"
+        if worker in self._outages.held():
+            return Verdict(True, "MassLoss", f"Most of the fleet is unreachable, so it is not given up. {advice}")
+        if any(suspect.worker == worker for suspect in self._brake.held()):
+            return Verdict(
+                True, "BulkDeletion", f"Too many running jobs have lost their owner to delete them. {advice}"
+            )
+        return None
+
+    def _lost(self, worker: str) -> Verdict | None:
+        outage = self._outages.of(worker)
+        return _LOST.get(outage.fate) if outage else None
 
     def _provisioning_verdict(self, check: AdmissionCheckSpec) -> Verdict:
         name = check.parameters_of(PROVISIONING_REQUEST_CONFIGS)

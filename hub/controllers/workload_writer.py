@@ -17,7 +17,7 @@ from hub.jobs.job import Job
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing, without_finalizer
 from hub.lifecycle import projection, workload_spec
-from hub.lifecycle.records import ENDED, FINISHED, WAITING, Demand, State, Workload
+from hub.lifecycle.records import ENDED, FINISHED, REFUSED_BY_MANAGER, WAITING, Demand, State, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.routing import checks_of
 from hub.store.lease import Lease
@@ -60,8 +60,9 @@ class WorkloadWriter:
         try:
             await self._reconcile(workload, seen)
         except ClusterError as error:
-            if error.refused and workload.state is State.ADMITTED and workload.attempt:
-                self._inbox.refused(workload.attempt.id, f"The manager refused the Workload: {error}")
+            blocked = workload.reservation if workload.state is State.RESERVED else workload.live_attempt
+            if error.refused and blocked and workload.state in (State.RESERVED, State.ADMITTED):
+                self._inbox.refused(blocked.id, f"{REFUSED_BY_MANAGER}: {error}")
             raise
 
     async def _reconcile(self, workload: Workload, seen: WorkloadObject | None) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hub.api import keys, resources
+from hub.api import keys, operations, resources
 from hub.api.kinds import KINDS, crd
 from hub.api.meta import new_object
 from hub.api.model import Json
@@ -18,6 +18,10 @@ CONVERT = "/convert"
 
 VISIBILITY_GROUP = f"visibility.{keys.KUEUE}"
 VISIBILITY_VERSIONS = ("v1beta2", "v1beta1")
+_AGGREGATED = (
+    *((VISIBILITY_GROUP, version) for version in VISIBILITY_VERSIONS),
+    (operations.GROUP, operations.VERSION),
+)
 
 # Anyone can claim the hub's field manager, so skipping also takes a permission that no user role has.
 _NOT_THE_HUB = (
@@ -33,14 +37,14 @@ def _changing(*fields: str) -> Json:
     return {"name": "relevant", "expression": " || ".join(["request.operation != 'UPDATE'", *differences])}
 
 
-def _rule(resource: Resource, versions: Iterable[str], operations: list[str]) -> Json:
+def _rule(resource: Resource, versions: Iterable[str], verbs: list[str]) -> Json:
     names = [resource.plural, f"{resource.plural}/status"]
-    return {"apiGroups": [resource.group], "apiVersions": list(versions), "resources": names, "operations": operations}
+    return {"apiGroups": [resource.group], "apiVersions": list(versions), "resources": names, "operations": verbs}
 
 
-def _job_rules(operations: list[str]) -> list[Json]:
+def _job_rules(verbs: list[str]) -> list[Json]:
     """With `status`, through which labels and annotations can be changed too."""
-    return [_rule(kind.resource, [kind.resource.version], operations) for kind in JOB_KINDS.values()]
+    return [_rule(kind.resource, [kind.resource.version], verbs) for kind in JOB_KINDS.values()]
 
 
 def _with_queue_label(operator: str) -> Json:
@@ -88,20 +92,20 @@ def calls_to_the_hub(endpoint: Endpoint, authority: bytes) -> list[tuple[Resourc
         ),
     ]
     kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in KINDS]
-    relevant = _changing("?spec", f"metadata.?annotations[?'{keys.MIN_RUN_TIME}']")
+    relevant = _changing("?spec", *(f"metadata.?annotations[?'{key}']" for key in keys.QUEUE_SETTINGS))
     relevant["expression"] += " || request.kind.kind == 'Workload' && request.?subResource.orValue('') == 'status'"
     validating = [for_queued_jobs(VALIDATE_JOB), webhook("kinds", VALIDATE_KIND, kinds, relevant)]
     return [
         *((resources.CRDS, crd(kind, endpoint.client_config(CONVERT, authority))) for kind in KINDS),
         (resources.MUTATING_WEBHOOKS, new_object(resources.MUTATING_WEBHOOKS, NAME, webhooks=mutating)),
         (resources.VALIDATING_WEBHOOKS, new_object(resources.VALIDATING_WEBHOOKS, NAME, webhooks=validating)),
-        *((resources.API_SERVICES, _api_service(endpoint, version, authority)) for version in VISIBILITY_VERSIONS),
+        *((resources.API_SERVICES, _api_service(endpoint, *api, authority)) for api in _AGGREGATED),
     ]
 
 
-def _api_service(endpoint: Endpoint, version: str, authority: bytes) -> Json:
+def _api_service(endpoint: Endpoint, group: str, version: str, authority: bytes) -> Json:
     spec = {
-        "group": VISIBILITY_GROUP,
+        "group": group,
         "version": version,
         # Below the CRDs' 1000, so that `kubectl get clusterqueues` still means the real ones.
         "groupPriorityMinimum": 100,
@@ -109,4 +113,4 @@ def _api_service(endpoint: Endpoint, version: str, authority: bytes) -> Json:
         "service": endpoint.service,
         "caBundle": bundle(authority),
     }
-    return new_object(resources.API_SERVICES, f"{version}.{VISIBILITY_GROUP}", spec=spec)
+    return new_object(resources.API_SERVICES, f"{version}.{group}", spec=spec)

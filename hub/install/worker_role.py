@@ -11,11 +11,12 @@ WORKER_ROLE = "federation-hub-worker"
 
 
 def worker_role() -> Json:
-    verbs: dict[Resource, list[str]] = {}
+    rules: dict[Resource, Json] = {}
     for need in NEEDS:
-        verbs.setdefault(need.resource, []).append(need.verb)
-    rules = [{"apiGroups": [each.group], "resources": [each.plural], "verbs": listed} for each, listed in verbs.items()]
-    return new_object(CLUSTER_ROLES, WORKER_ROLE, rules=rules)
+        subject = {"apiGroups": [need.resource.group], "resources": [need.resource.plural]}
+        names = {"resourceNames": [need.name]} if need.name else {}
+        rules.setdefault(need.resource, subject | names | {"verbs": []})["verbs"].append(need.verb)
+    return new_object(CLUSTER_ROLES, WORKER_ROLE, rules=list(rules.values()))
 
 
 def as_yaml() -> str:

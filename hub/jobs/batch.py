@@ -13,6 +13,7 @@ from hub.api.conditions import Verdict
 from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.api.resources import JOBS
+from hub.api.text import one_line
 from hub.api.validation.fields import Problem, Problems
 from hub.jobs.kind import Activity, JobKind, Result, Role
 from hub.jobs.manifest import BOOLEANS, annotation, positive_integer
@@ -77,7 +78,7 @@ def _keeps_equal(job: Json) -> bool | None:
 def _result(status: Json) -> Result | None:
     for condition in status.get("conditions") or ():
         if condition["type"] in ("Complete", "Failed") and condition["status"] == "True":
-            return Result(condition["type"] == "Complete", condition.get("message", ""))
+            return Result(condition["type"] == "Complete", one_line(condition.get("message")))
     return None
 
 
@@ -116,9 +117,9 @@ def _conclusion(job: Json, remote: Json, now: datetime) -> Json:
     old = job.get("status") or {}
     succeeded = conditions.is_true(remote["conditions"], "Complete")
     target, final = ("SuccessCriteriaMet", "Complete") if succeeded else ("FailureTarget", "Failed")
-    ending = conditions.find(remote["conditions"], final) or {}
+    ending = _cleaned(conditions.find(remote["conditions"], final) or {})
     # Workers before Kubernetes 1.31 write the final condition without the one that announces it.
-    announcement = (conditions.find(remote["conditions"], target) or ending) | {
+    announcement = _cleaned(conditions.find(remote["conditions"], target) or ending) | {
         "type": target,
         "status": "True",
     }
@@ -129,6 +130,15 @@ def _conclusion(job: Json, remote: Json, now: datetime) -> Json:
         # The start may be by another worker's clock.
         status["completionTime"] = max(started, remote.get("completionTime") or timestamp(now))
     return status
+
+
+def _ended(result: Result, now: datetime) -> Json:
+    verdict = Verdict(True, "EndedOnWorker", result.message)
+    return {"conditions": conditions.with_condition([], "Complete" if result.succeeded else "Failed", verdict, now)}
+
+
+def _cleaned(condition: Json) -> Json:
+    return condition | {field: one_line(condition[field]) for field in ("reason", "message") if field in condition}
 
 
 def _idle(job: Json, now: datetime) -> Json:
@@ -144,6 +154,7 @@ BATCH_JOB = JobKind(
     own_controller="kubernetes.io/job-controller",
     roles=_roles,
     result=_result,
+    has_had_pods=lambda status: any(map(status.get, ("active", *_NEVER_FALL))),
     activity=_activity,
     resize=_resize,
     start_marks=("startTime",),
@@ -152,6 +163,7 @@ BATCH_JOB = JobKind(
     rank_label="batch.kubernetes.io/job-completion-index",
     progress=_progress,
     conclusion=_conclusion,
+    ended=_ended,
     idle=_idle,
     problems=_problems,
 )

@@ -48,6 +48,8 @@ class JobKind:
     roles: Callable[[Json], Iterable[Role]]
     result: Callable[[Json], Result | None]
     """Reads a status."""
+    has_had_pods: Callable[[Json], bool]
+    """Reads a status."""
     activity: Callable[[Json], Activity]
     resize: Callable[[Json, str, int], None]
     """Sets the number of pods of one pod set, in place."""
@@ -62,6 +64,8 @@ class JobKind:
     """The manager job's next status, from that job and a worker's status, short of any result."""
     conclusion: Callable[[Json, Json, datetime], Json]
     """The same, with the result."""
+    ended: Callable[[Result, datetime], Json]
+    """A worker's status that has this result and nothing else."""
     idle: Callable[[Json, datetime], Json]
     """The next status of a suspended manager job that runs nowhere."""
     problems: Callable[[Json, Json | None], Problems]

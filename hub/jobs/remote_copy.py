@@ -1,12 +1,14 @@
 """The job that a worker gets. As made here it starts nothing: a release has to follow."""
 
 from collections.abc import Mapping
+from itertools import zip_longest
 
 from hub.api import keys
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind, descend
+from hub.jobs.requests import pod_requests
 from hub.jobs.start import Grants, grant
 
 # A GitOps agent on the worker would take the copy for its own, and prune it.
@@ -67,3 +69,26 @@ def release_patch(kind: JobKind, workload: str, *, queued: bool) -> Json:
     # Kueue before v0.17.1 reads only the label.
     labels = {keys.PREBUILT_WORKLOAD: workload if fits_a_label(workload) else None}
     return {"metadata": {"labels": labels, "annotations": {keys.PREBUILT_WORKLOAD: workload, keys.RELEASED: "true"}}}
+
+
+def rewrite(sent: Json, created: Job) -> str | None:
+    """What a policy on the worker changed that the hub cannot live with. It may add defaults, and swap images."""
+    kind, stored = created.kind, created.manifest()
+    if any(created.meta.labels.get(key) != sent["metadata"]["labels"][key] for key in (keys.ORIGIN, keys.ATTEMPT)):
+        return "the hub's labels"
+    if created.managed_by not in (None, kind.own_controller):
+        return "its managedBy"
+    for ours, theirs in zip_longest(kind.roles(sent), kind.roles(stored)):
+        if not (ours and theirs) or ours.pods != theirs.pods:
+            return "its number of pods"
+        asked, given = (pod_requests(role.template["spec"]) for role in (ours, theirs))
+        if any(given.get(resource) != amount for resource, amount in asked.items()):
+            return "what its pods request"
+        if (
+            not ours.template["spec"].get("nodeSelector", {}).items()
+            <= theirs.template["spec"].get("nodeSelector", {}).items()
+        ):
+            return "its nodeSelector"
+        if theirs.template.get("metadata", {}).get("labels", {}).get(keys.ATTEMPT) != created.attempt:
+            return "the hub's label on its pods"
+    return None

@@ -32,6 +32,7 @@ def _values(kind: JobKind, job: Json) -> Problems:
         yield from fields.subdomain(name, f"metadata.annotations[{keys.PREBUILT_WORKLOAD}]")
     if (seconds := label(job, keys.MAX_EXECUTION_TIME)) is not None and not positive_integer(seconds):
         yield Problem(f"metadata.labels[{keys.MAX_EXECUTION_TIME}]", f"{seconds!r} must be a whole number above 0")
+    yield from fields.on_worker_lost(job)
     for role in kind.roles(job):
         try:
             topology.request_of(role.template)

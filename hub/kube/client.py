@@ -22,12 +22,15 @@ from hub.api.keys import FIELD_MANAGER
 from hub.api.meta import Meta, key_of
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
-from hub.errors import ClusterError, ConflictError, NotFoundError
+from hub.api.text import LONGEST_MESSAGE, one_line
+from hub.errors import ClusterError, ConflictError, NotFoundError, TooLargeError
 
 CALL_SECONDS = 15
 WATCH_SECONDS = 120
 _PAGE_SIZE = 500
-_LONGEST_MESSAGE = 1000
+LARGEST_ANSWER = 64 * 2**20
+# An API server takes no object above 3 MiB, although escapes can make its JSON longer.
+LARGEST_EVENT = 8 * 2**20
 _WRITER = {"fieldManager": FIELD_MANAGER}
 
 
@@ -79,9 +82,15 @@ class Cluster:
         self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
     ) -> AsyncIterator[Json]:
         """A consistent list, one page at a time."""
-        query = {"limit": str(_PAGE_SIZE), **(selectors or {})}
+        query, size = dict(selectors or {}), _PAGE_SIZE
         while True:
-            page = await self.call("GET", resource.path(namespace), query=query)
+            try:
+                page = await self.call("GET", resource.path(namespace), query=query | {"limit": str(size)})
+            except TooLargeError:
+                if size < _PAGE_SIZE:
+                    raise
+                size = LARGEST_ANSWER // LARGEST_EVENT
+                continue
             yield page
             if not page["metadata"].get("continue"):
                 return
@@ -157,10 +166,11 @@ class Cluster:
         *,
         query: Mapping[str, str] | None = None,
         content_type: str = "application/json",
+        seconds: float | None = None,
     ) -> Json:
         with self._translated():
-            response = await self._send(method, path, query, CALL_SECONDS, body, content_type)
-            return _object(await response.read())
+            response = await self._send(method, path, query, seconds or CALL_SECONDS, body, content_type)
+            return _object(await _content(response))
 
     call = retry(
         retry=retry_if_exception(_is_passing),
@@ -190,6 +200,8 @@ class Cluster:
                 rest = b""
                 async for chunk in response.content.iter_any():
                     *lines, rest = (rest + chunk).split(b"\n")
+                    if len(rest) > LARGEST_EVENT:
+                        raise _too_large("an object", LARGEST_EVENT)
                     for line in lines:
                         event = _object(line)
                         if event.get("type") == "ERROR":
@@ -219,11 +231,11 @@ class Cluster:
         )
         response: aiohttp.ClientResponse = answer.response
         if response.status >= 400:
-            content = await response.read()
+            content = await _content(response)
             try:
                 status = _object(content)
             except ClusterError:
-                status = {"message": content.decode(errors="replace")}
+                status = {"message": content[:LONGEST_MESSAGE].decode(errors="replace")}
             raise _refusal(response.status, status)
         return response
 
@@ -243,6 +255,20 @@ class Cluster:
             raise ClusterError(f"cannot reach {self.server}: {str(cause) or 'connection closed'}") from error
 
 
+async def _content(response: aiohttp.ClientResponse) -> bytes:
+    chunks, size = [], 0
+    async for chunk in response.content.iter_any():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > LARGEST_ANSWER:
+            response.close()
+            raise _too_large("an answer", LARGEST_ANSWER)
+    return b"".join(chunks)
+
+
+def _too_large(what: str, limit: int) -> TooLargeError:
+    return TooLargeError(f"the server sent {what} larger than the limit of {limit // 2**20} MiB")
+
+
 def _object(content: bytes) -> Json:
     try:
         value: Any = decode(content)
@@ -254,5 +280,5 @@ def _object(content: bytes) -> Json:
 
 
 def _refusal(code: int, status: Json) -> ClusterError:
-    message = str(status.get("message") or "").strip()[:_LONGEST_MESSAGE] or f"HTTP status {code}"
+    message = one_line(status.get("message")) or f"HTTP status {code}"
     return {404: NotFoundError, 409: ConflictError}.get(code, ClusterError)(message, code)

@@ -14,12 +14,14 @@ from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
-from hub.errors import ClusterError
+from hub.errors import ClusterError, RewoundError, TooLargeError
 from hub.kube.client import Cluster
 
 log = structlog.get_logger()
 
 T = TypeVar("T")
+
+MOST_OBJECTS = 500_000
 
 _EXPIRED = 410
 _BUSY = 429
@@ -39,6 +41,7 @@ class Informer(Generic[T]):
         namespace: str = "",
         labels: str = "",
         fields: str = "",
+        may_rewind: bool = True,
     ) -> None:
         self.resource = resource
         self._cluster = cluster
@@ -49,6 +52,7 @@ class Informer(Generic[T]):
         self._selectors = {k: v for k, v in (("labelSelector", labels), ("fieldSelector", fields)) if v}
         self._entries: dict[Key, tuple[int, T]] = {}
         self._indexed: dict[Hashable, dict[Key, None]] = {}
+        self._may_rewind = may_rewind
         self._version = 0
         self._events: AsyncIterator[Json] | None = None
 
@@ -109,6 +113,8 @@ class Informer(Generic[T]):
         while True:
             started = clock()
             try:
+                if delay:
+                    await self._list()  # A watch from a version that a restored server has not reached stays silent.
                 await self.follow()
             except ClusterError as error:
                 lasted = clock() - started > _LONGEST_RETRY_SECONDS
@@ -118,19 +124,28 @@ class Informer(Generic[T]):
 
     async def _list(self) -> None:
         listed: set[Key] = set()
-        version = 0
+        version = count = 0
         async for page in self._cluster.pages(self.resource, self._namespace, self._selectors):
             version = _version(page)
-            if version < self._version:
+            if version < self._version or any(self._has_gone_back(each, version) for each in page["items"] or ()):
+                if not self._may_rewind:
+                    raise RewoundError(f"the manager's {self.resource.plural} have gone back to an earlier state")
                 # The cluster was restored from a backup, so the versions in the cache mean nothing.
                 self._version = 0
                 self._entries = {key: (0, value) for key, (_, value) in self._entries.items()}
             for manifest in page["items"] or ():
                 listed.add(key_of(manifest))
                 self._put(manifest)
+            if (count := count + max(1, len(page["items"] or ()))) > MOST_OBJECTS:
+                raise TooLargeError(f"the server lists more {self.resource.plural} than the limit of {MOST_OBJECTS}")
         for key in self._entries.keys() - listed:
             self._remove(key, version)
         self._version = version
+
+    def _has_gone_back(self, listed: Json, list_version: int) -> bool:
+        """It is older than the cache has it, or was seen to be deleted."""
+        entry = self._entries.get(key_of(listed))
+        return _version(listed) < entry[0] <= list_version if entry else _version(listed) <= self._version
 
     async def _watch(self) -> AsyncIterator[Json]:
         if self._events is None:
@@ -147,6 +162,8 @@ class Informer(Generic[T]):
                 elif event["type"] != "BOOKMARK":
                     self._put(manifest)
                 self._version = _version(manifest)
+                if len(self._entries) > MOST_OBJECTS:
+                    raise TooLargeError(f"the server has more {self.resource.plural} than the limit of {MOST_OBJECTS}")
         finally:
             self._events = None
 

@@ -41,6 +41,9 @@ _UNSAFE = {
         "password": "is basic authentication; use a token or a client certificate",
     },
 }
+LARGEST_KUBECONFIG = 512 * 1024
+_MOST_VALUES = 5000
+_MOST_ALIASES = 16
 _HOST = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|[0-9a-fA-F:.]+")
 
 
@@ -90,8 +93,12 @@ def connect_worker(kubeconfig: bytes) -> Cluster:
 
 
 def _current_entries(kubeconfig: bytes) -> tuple[Json, Json]:
+    if len(kubeconfig) > LARGEST_KUBECONFIG:
+        raise KubeconfigError(f"invalid kubeconfig: it is larger than the limit of {LARGEST_KUBECONFIG // 1024} KiB")
     try:
-        document = yaml.safe_load(kubeconfig)
+        document = yaml.load(kubeconfig, _FrugalLoader)
+    except KubeconfigError:
+        raise
     except Exception as error:  # A tag such as !!bool makes the parser raise errors of any type.
         raise KubeconfigError(_yaml_problem(error)) from None
     if not isinstance(document, dict):
@@ -111,6 +118,20 @@ def require_safe(section: str, name: str, entry: Json) -> None:
     for field, why in _UNSAFE[section].items():
         if entry.get(field) not in (None, "", False):
             raise InsecureKubeconfigError(f"{section} {name!r} sets {field}, which {why}")
+
+
+class _FrugalLoader(yaml.SafeLoader):
+    """A few aliases can stand for gigabytes, and a parse holds up everything else in the process."""
+
+    values = aliases = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        self.values += 1
+        self.aliases += self.check_event(yaml.AliasEvent)
+        if self.values > _MOST_VALUES or self.aliases > _MOST_ALIASES:
+            limits = f"{_MOST_VALUES} keys and values, or {_MOST_ALIASES} aliases"
+            raise KubeconfigError(f"invalid kubeconfig: it has more than the limit of {limits}")
+        return super().compose_node(parent, index)
 
 
 def _yaml_problem(error: Exception) -> str:

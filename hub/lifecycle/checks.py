@@ -22,6 +22,7 @@ _RETRIES = {
     'Previously: "Ready"',
     "OutOfSyncOnWorker": 'Remote workload on worker cluster "{worker}" is out of sync with its user job, '
     'resetting for re-dispatch, Previously: "Ready"',
+    "WorkerLost": 'Admitting remote lost, Previously: "Ready"',
     "RemoteJobDeleted": 'Admitting remote no longer exists, Previously: "Ready"',
 }
 

@@ -32,6 +32,7 @@ class ConnectionReason(StrEnum):
     BAD_PROFILE = "BadClusterProfile"
     BAD_PROFILE_ENTRY = "BadRestConfig"
     PROFILES_DISABLED = "MultiKueueClusterProfileFeatureDisabled"
+    SWAPPED = "IdentityChanged"
 
 
 _LOAD_FAILURES: dict[type[KubeconfigError], ConnectionReason] = {
@@ -53,6 +54,8 @@ class Connection:
     kind: WorkerKind | None = None
     failed_attempts: int = 0
     next_attempt_at: datetime | None = None
+    identity: str | None = None
+    """The UID of kube-system in the cluster last connected to, or the fingerprint if that could not be read."""
 
     @property
     def active(self) -> bool:
@@ -62,8 +65,15 @@ class Connection:
         """Only new credentials cut a wait short."""
         return fingerprint != self.fingerprint or self.next_attempt_at is None or self.next_attempt_at <= now
 
-    def connected(self, fingerprint: str, kind: WorkerKind) -> "Connection":
-        return Connection(self.worker, ConnectionReason.ACTIVE, "Connected", fingerprint, kind)
+    def connected(self, fingerprint: str, kind: WorkerKind, identity: str | None = None) -> "Connection":
+        return Connection(self.worker, ConnectionReason.ACTIVE, "Connected", fingerprint, kind, identity=identity)
+
+    def swapped(self, fingerprint: str, now: datetime) -> "Connection":
+        message = (
+            "the credentials lead to another cluster than the one that has this worker's running jobs. "
+            f"Restore them, or give those jobs up with `hub cluster forget {self.worker}`"
+        )
+        return replace(self.failed(fingerprint, message, now), reason=ConnectionReason.SWAPPED)
 
     def failed(self, fingerprint: str, message: str, now: datetime) -> "Connection":
         failures = 1 + (self.failed_attempts if fingerprint == self.fingerprint else 0)
@@ -78,7 +88,7 @@ class Connection:
 
     def unusable(self, fingerprint: str | None, reason: ConnectionReason, message: str) -> "Connection":
         """The kubeconfig itself is at fault, so trying it again is pointless."""
-        return Connection(self.worker, reason, message, fingerprint, self.kind)
+        return Connection(self.worker, reason, message, fingerprint, self.kind, identity=self.identity)
 
     def not_loaded(self, fingerprint: str | None, error: KubeconfigError) -> "Connection":
         if reason := _LOAD_FAILURES.get(type(error)):

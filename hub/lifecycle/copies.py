@@ -1,14 +1,16 @@
 """The copy of a Workload that a queued worker gets, and what that worker's queue says about it."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Self
 
 from hub.api import conditions, keys
+from hub.api.conditions import Verdict
 from hub.api.conversion import STORED, convert
 from hub.api.meta import Meta, new_object
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS
+from hub.api.text import one_line
 from hub.jobs.kind import JobKind
 from hub.jobs.pod_sets import PodSetSpec
 from hub.jobs.remote_copy import carried
@@ -32,6 +34,8 @@ class Copy:
     waits_for: str
     eviction: Cause | None
     ending: Cause | None
+    retries_at: datetime | None
+    """A check on the worker has asked for a retry, and until then it does not compete for quota."""
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
@@ -41,7 +45,7 @@ class Copy:
         listed = status.get("conditions") or ()
         holding = {c["type"]: c for c in listed if c["status"] == "True"}
         ends = {
-            type_: Cause(holding[type_].get("reason", ""), holding[type_].get("message", "")[:_LONGEST_MESSAGE])
+            type_: Cause(*(one_line(holding[type_].get(field), _LONGEST_MESSAGE) for field in ("reason", "message")))
             for type_ in holding.keys() & {"Evicted", "Finished"}
         }
         has_quota, admitted = "QuotaReserved" in holding, holding.get("Admitted")
@@ -58,11 +62,12 @@ class Copy:
             priority_class=PriorityClass.of(spec.get("priorityClassRef")),
             active=spec.get("active", True),
             has_quota=has_quota,
-            admitted_at=datetime.fromisoformat(admitted["lastTransitionTime"]) if admitted else None,
+            admitted_at=_time(admitted["lastTransitionTime"]) if admitted else None,
             preempting=not has_quota and any(words in message for words in _PREEMPTING),
-            waits_for=(next(open_checks, message) if has_quota else message)[:_LONGEST_MESSAGE],
+            waits_for=one_line(next(open_checks, message) if has_quota else message, _LONGEST_MESSAGE),
             eviction=ends.get("Evicted"),
             ending=ends.get("Finished"),
+            retries_at=_retry_time(status) if holding.get("Evicted", {}).get("reason") == "AdmissionCheck" else None,
         )
 
     @property
@@ -80,6 +85,29 @@ class Copy:
         if new and new != old and (not self.has_quota or new.may_replace(old)):
             changes["priorityClassRef"] = new.reference()
         return changes
+
+
+def _time(text: str) -> datetime:
+    return datetime.fromisoformat(text).astimezone(UTC)
+
+
+def _retry_time(status: Json) -> datetime:
+    changes = (c["lastTransitionTime"] for c in status["conditions"] if c["type"] in ("Evicted", "Requeued"))
+    return max(map(_time, filter(None, (*changes, status.get("requeueState", {}).get("requeueAt")))))
+
+
+def quota_returned(status: Json, eviction: Cause, now: datetime) -> Json:
+    """The changes to the status of an evicted copy that a job's controller would make once no pod is left."""
+    listed = status["conditions"]
+    verdicts = {
+        "QuotaReserved": Verdict(False, "Pending", eviction.message),
+        "Requeued": Verdict(eviction.reason in ("Preempted", "NodeFailures"), eviction.reason, eviction.message),
+    }
+    if conditions.find(listed, "Admitted"):
+        verdicts["Admitted"] = Verdict(False, "NoReservation", "The workload has no reservation")
+    for type_, verdict in verdicts.items():
+        listed = conditions.with_condition(listed, type_, verdict, now)
+    return {"admission": None, "conditions": listed}
 
 
 def workload_copy(original: Meta, demand: Demand, kind: JobKind, remote_job: Json) -> Json:

@@ -1,9 +1,10 @@
-"""The clocks of an admitted workload: its maximum execution time, and the wait for its pods to be ready."""
+"""The clocks of an admitted workload: its maximum execution time, and the waits for its pods."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from hub.config import WaitForPodsReady
+from hub.lifecycle.observation import Reach
 from hub.lifecycle.records import WAITING, Cause, Outcome, State, Stop, Timing, Workload
 
 PODS_READY_TIMEOUT = "PodsReadyTimeout"
@@ -11,14 +12,16 @@ OUT_OF_TIME = Cause("DeactivatedDueToMaximumExecutionTimeExceeded", "It exceeded
 _OUT_OF_TRIES = Cause("DeactivatedDueToRequeuingLimitExceeded", "Its pods were not ready in time, too many times")
 
 
-def wakes_at(workload: Workload, patience: WaitForPodsReady | None) -> datetime | None:
+def wakes_at(
+    workload: Workload, patience: WaitForPodsReady | None, to_schedule: timedelta = timedelta()
+) -> datetime | None:
     """When the record will change although nothing else has."""
     times: list[datetime | None] = []
     if workload.state in WAITING or workload.search:
         own = workload.search.review_at if workload.search else workload.timing.requeue_at
         times = [own, *(setback.until for setback in workload.setbacks)]
     elif workload.state is not State.STOPPING:
-        times = [_time_limit(workload), _ready_limit(workload, patience)]
+        times = [_time_limit(workload), _ready_limit(workload, patience), _scheduling_limit(workload, to_schedule)]
     return min(filter(None, times), default=None)
 
 
@@ -37,13 +40,35 @@ def overdue(workload: Workload, patience: WaitForPodsReady | None, now: datetime
     return Stop(Outcome.EVICTED, cause), replace(timing, timeouts=count, requeue_at=now + timedelta(seconds=seconds))
 
 
+def unscheduled(workload: Workload, why: str | None, to_schedule: timedelta, now: datetime) -> Stop | None:
+    if not (why and workload.attempt and (limit := _scheduling_limit(workload, to_schedule)) and limit <= now):
+        return None
+    message = f"Its pods were not scheduled on worker {workload.attempt.worker} in time: {why}"
+    return Stop(Outcome.REFUSED, Cause("PlacementFailed", message))
+
+
+def with_sight(timing: Timing, reach: Reach, now: datetime) -> Timing:
+    """Pauses the wait for its pods while their worker cannot be reached."""
+    if reach is Reach.UNREACHABLE and not (timing.pods_ready or timing.unseen_since):
+        return replace(timing, unseen_since=now)
+    if reach is Reach.CONNECTED and timing.unseen_since:
+        unseen = timing.unseen_seconds + (now - timing.unseen_since).total_seconds()
+        return replace(timing, unseen_since=None, unseen_seconds=unseen)
+    return timing
+
+
 def after_stop(workload: Workload, now: datetime) -> Timing:
     """With this admission's time added. A deactivation for running too long starts the count again."""
     timing, since = workload.timing, workload.admitted_at
     ended = workload.stop.at if workload.stop and workload.stop.at else now
     ran = timing.ran_seconds + (ended - since).total_seconds() if since else timing.ran_seconds
     out_of_time = workload.stop and workload.stop.cause == OUT_OF_TIME
-    return replace(timing, ran_seconds=0 if out_of_time else ran, pods_ready=False, readiness_changed_at=None)
+    return Timing(
+        0 if out_of_time else ran,
+        timeouts=timing.timeouts,
+        requeue_at=timing.requeue_at,
+        deactivation=timing.deactivation,
+    )
 
 
 def _time_limit(workload: Workload) -> datetime | None:
@@ -57,7 +82,16 @@ def _ready_limit(workload: Workload, patience: WaitForPodsReady | None) -> datet
     timing = workload.timing
     if patience is None or workload.admitted_at is None or timing.pods_ready:
         return None
+    unseen = timedelta(seconds=timing.unseen_seconds)
     if timing.readiness_changed_at is None:
-        return workload.admitted_at + patience.timeout
+        return workload.admitted_at + patience.timeout + unseen
     recovery = patience.timeout if patience.recovery_timeout is None else patience.recovery_timeout
-    return timing.readiness_changed_at + recovery if recovery else None
+    return timing.readiness_changed_at + recovery + unseen if recovery else None
+
+
+def _scheduling_limit(workload: Workload, to_schedule: timedelta) -> datetime | None:
+    """Only until its pods have been ready once."""
+    attempt, timing = workload.live_attempt, workload.timing
+    if not (to_schedule and attempt and attempt.started_at) or timing.readiness_changed_at:
+        return None
+    return attempt.started_at + to_schedule + timedelta(seconds=timing.unseen_seconds)

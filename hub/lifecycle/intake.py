@@ -1,10 +1,26 @@
 """The first record of a workload, and taking over what a Workload object says is already admitted."""
 
+from collections.abc import Container
+from dataclasses import replace
 from datetime import datetime
 
 from hub.api import conditions, keys, quantity
 from hub.jobs.job import Job
-from hub.lifecycle.records import MANAGER, WAITING, Assignment, Charge, Demand, Reservation, Workload
+from hub.lifecycle.records import (
+    ENDED,
+    MANAGER,
+    WAITING,
+    Assignment,
+    Cause,
+    Charge,
+    Demand,
+    Outcome,
+    Reservation,
+    State,
+    Stop,
+    Workload,
+)
+from hub.lifecycle.requeue import vacated
 from hub.lifecycle.transitions import admit, release, reserve
 from hub.lifecycle.workload_object import WorkloadObject, attempt_in
 
@@ -27,17 +43,26 @@ def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
     )
 
 
-def must_adopt(workload: Workload, seen: WorkloadObject, job: Job | None, *, is_new: bool) -> bool:
+def is_ahead(workload: Workload, seen: WorkloadObject, job: Job | None, strangers: Container[str]) -> bool:
     """Whether the object shows an admission of which the database knows nothing.
 
-    For a job, that is an attempt from before the database was lost. Starting another would run it twice.
+    For a job, that is an attempt from commits that the database has lost. Starting another would run it twice.
     """
-    if workload.state not in WAITING or not seen.has_admission:
+    if workload.state in ENDED or not seen.has_admission:
         return False
-    return is_new and _attempt_shown(seen, job) is not None if workload.job_kind else True
+    if not workload.job_kind:
+        return workload.state in WAITING
+    return (shown := attempt_shown(seen, job)) is not None and shown[1] in strangers
 
 
-def _attempt_shown(seen: WorkloadObject, job: Job | None) -> tuple[str, str] | None:
+def superseded(workload: Workload, now: datetime) -> Workload:
+    """Back in line, so that the later attempt can be adopted. Whatever the record holds ended long ago."""
+    cause = Cause("Superseded", "The manager shows a later attempt than the database, which has lost commits")
+    ended = vacated(workload, Stop(Outcome.LOST, cause), now)
+    return replace(ended, state=State.PENDING, cause=cause, stop=None)
+
+
+def attempt_shown(seen: WorkloadObject, job: Job | None) -> tuple[str, str] | None:
     if job and seen.worker and seen.attempt:
         return seen.worker, seen.attempt
     runs_here = job and not job.suspended and job.managed_by != keys.MULTIKUEUE
@@ -61,9 +86,14 @@ def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation
     )
     checks = (check["name"] for check in status.get("admissionChecks", ()) if attempt_in(check))
     cluster_queue = status["admission"].get("clusterQueue", "")
-    reservation = Reservation(reservation_id, cluster_queue, assignments, now, next(checks, None))
+    admitted = conditions.find(status.get("conditions", ()), "Admitted") if job else None
+    since = min(now, datetime.fromisoformat(admitted["lastTransitionTime"])) if admitted else now
+    reservation = Reservation(reservation_id, cluster_queue, assignments, since, next(checks, None))
+    if job:
+        ran = status.get("accumulatedPastExecutionTimeSeconds", 0)
+        workload = replace(workload, timing=replace(workload.timing, ran_seconds=ran))
     open_checks = [check["name"] for check in status.get("admissionChecks", ()) if check["state"] != "Ready"]
     if job is None and open_checks and not conditions.is_true(status.get("conditions", ()), "Admitted"):
         return reserve(workload, reservation, open_checks)
-    adopted = admit(workload, reservation, *(_attempt_shown(seen, job) or (None, "")))
+    adopted = admit(workload, reservation, *(attempt_shown(seen, job) or (None, "")))
     return release(adopted, adopted.attempt, now) if adopted.attempt else adopted

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from hub.config import WaitForPodsReady
+from hub.config import MultiKueue, OnWorkerLost, WaitForPodsReady
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.lifecycle.copies import Copy
-from hub.lifecycle.records import Cause, Demand
+from hub.lifecycle.outage import Outage
+from hub.lifecycle.records import UNREACHABLE, Cause, Demand
 from hub.lifecycle.workload_object import WorkloadObject
+
+_DEFAULT_LIMITS = MultiKueue()
 
 
 class Reach(Enum):
@@ -31,6 +34,13 @@ class Remote:
     copy: Copy | None = None
     can_release: bool = True
     """False if the hub may not change a job there, so that it must create one that can start."""
+    unscheduled: str | None = None
+    """Why some of its pods are on no node."""
+    outage: Outage | None = None
+    obstacle: str = ""
+    """Why the worker cannot be reached."""
+    in_doubt: bool = False
+    """The attempt may have been released in a commit that the database has lost."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,3 +69,17 @@ class Observation:
     patience: WaitForPodsReady | None = None
     misfit: Cause | None = None
     """Why the job can never run with its prebuilt Workload."""
+    held: Cause | None = None
+    """Its job has vanished from the manager, and the brake does not let it be stopped yet."""
+    on_lost: OnWorkerLost = "Requeue"
+    limits: MultiKueue = _DEFAULT_LIMITS
+
+    @property
+    def is_given_up(self) -> bool:
+        remote = self.remote
+        return bool(remote.reach is Reach.UNREACHABLE and remote.outage and remote.outage.gives_up(self.on_lost))
+
+    def unreachable(self, worker: str, consequence: str) -> Cause:
+        remote = self.remote
+        outlook = f". {remote.outage.outlook(self.on_lost)}" if remote.outage else ""
+        return Cause(UNREACHABLE, f"Worker {worker} cannot be reached ({remote.obstacle}); {consequence}{outlook}")

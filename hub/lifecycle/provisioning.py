@@ -83,7 +83,24 @@ class Order:
         own = {key.removeprefix(prefix): value for key, value in annotations.items() if key.startswith(prefix)}
         return (self.config.parameters or {}) | own
 
+    @property
+    def is_admitted(self) -> bool:
+        return conditions.is_true(self.workload.status().get("conditions", ()), "Admitted")
+
+    @property
+    def reservation(self) -> str:
+        """Tells this reservation from an earlier one, whose request may have had the same name."""
+        status = self.workload.status()
+        since = (conditions.find(status.get("conditions", ()), "QuotaReserved") or {}).get("lastTransitionTime")
+        given = [
+            (a.get("count"), sorted(a.get("flavors", {}).items()))
+            for a in status["admission"].get("podSetAssignments", ())
+        ]
+        return hashlib.sha256(orjson.dumps([since, given])).hexdigest()[:16]
+
     def is_met_by(self, request: Request) -> bool:
+        if request.meta.annotations.get(keys.RESERVATION, self.reservation) != self.reservation:
+            return False
         asked = (self.name, self.config.provisioning_class_name, self.parameters)
         return (request.meta.name, request.provisioning_class, request.parameters) == asked
 
@@ -118,13 +135,12 @@ class Order:
 
     def verdict(self, request: Request) -> Json | None:
         """The fields of the check's next state, or None to leave it."""
-        admitted = conditions.is_true(self.workload.status().get("conditions", ()), "Admitted")
         if (why := request.said("Failed")) is not None:
             return self._after_failure("failure", why)
         if (why := request.said("CapacityRevoked")) is not None:
             return {"state": "Rejected", "message": why or "The capacity was revoked"}
         if (why := request.said("BookingExpired")) is not None:
-            return None if admitted else self._after_failure("booking expired", why)
+            return None if self.is_admitted else self._after_failure("booking expired", why)
         if (why := request.said("Provisioned")) is not None:
             ready = {"state": "Ready", "message": why, "podSetUpdates": self._updates(request)}
             return None if self.check["state"] == "Ready" else ready
@@ -190,6 +206,7 @@ class Order:
         manifest = new_object(resource, name, self.workload.meta.namespace, **fields)
         manifest["metadata"] |= {
             "labels": {keys.MANAGED: "true"},
+            "annotations": {keys.RESERVATION: self.reservation},
             "ownerReferences": [owned_by(WORKLOADS, self.workload.meta)],
         }
         return manifest

@@ -57,7 +57,7 @@ class Outcome(StrEnum):
     EVICTED = "evicted"
     PREEMPTED = "preempted"
     LOST = "lost"
-    """Something on the worker deleted or suspended the job."""
+    """Something on the worker deleted or suspended the job, or the worker itself was given up."""
     REFUSED = "refused"
     """The job never started there."""
 
@@ -68,10 +68,12 @@ class Cause:
     message: str
 
 
-ON_WORKER = ("PlacementFailed", "RemoteJobDeleted", "EvictedOnWorker", "OutOfSyncOnWorker")
+ON_WORKER = ("PlacementFailed", "RemoteJobDeleted", "EvictedOnWorker", "OutOfSyncOnWorker", "WorkerLost")
 PREEMPTIONS = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing", "InCohortFairSharing")
 PREEMPTING = "Preempting"
 UNREACHABLE = "WorkerUnreachable"
+REFUSED_BY_MANAGER = "The manager refused the Workload"
+HELD = "HeldByBrake"
 STOP_REFUSED = "StopRefused"
 MANAGER = "(manager)"
 """The worker of an attempt that runs on the manager itself. No MultiKueueCluster can have this name."""
@@ -188,6 +190,8 @@ class Attempt:
     ended_at: datetime | None = None
     outcome: Outcome | None = None
     message: str = ""
+    queued: bool = False
+    """It went through the worker's own queue. The worker's kind may have changed since."""
     awaits_create: bool = False
     """It was released without a job on the worker, and none has been seen there yet."""
 
@@ -230,6 +234,13 @@ class Setback:
     count: int
     message: str
     until: datetime | None
+    failures: int = 0
+    """Of `count`, those that trying again is unlikely to mend."""
+    final: bool = False
+
+    @property
+    def excludes(self) -> bool:
+        return self.final or self.until is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,6 +250,9 @@ class Timing:
     pods_ready: bool = False
     readiness_changed_at: datetime | None = None
     """None until the pods of this admission are first ready."""
+    unseen_since: datetime | None = None
+    unseen_seconds: float = 0
+    """How much of the wait for its pods does not count, since their worker could not be reached."""
     timeouts: int = 0
     requeue_at: datetime | None = None
     deactivation: Cause | None = None

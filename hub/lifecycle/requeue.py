@@ -4,11 +4,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from hub.lifecycle import deadlines, setbacks
-from hub.lifecycle.observation import Observation, Reach, Remote
+from hub.lifecycle.observation import Observation, Reach
 from hub.lifecycle.records import (
+    MANAGER,
     QUEUED,
+    REFUSED_BY_MANAGER,
     STOP_REFUSED,
-    UNREACHABLE,
     Attempt,
     Cause,
     Outcome,
@@ -24,12 +25,12 @@ from hub.lifecycle.stops import DEACTIVATED, DELETED, suspension_of
 def while_stopping(workload: Workload, seen: Observation, now: datetime) -> Workload:
     assert workload.stop
     if workload.live_attempt and not _has_stopped(workload.live_attempt, seen):
-        return replace(workload, cause=_why_not_stopped(workload.stop, workload.live_attempt, seen.remote))
+        return replace(workload, cause=_why_not_stopped(workload.stop, workload.live_attempt, seen))
     if seen.demand is None:
         gone = vacated(workload, Stop(Outcome.DELETED, DELETED), now)
         return gone.moved(State.DELETED, DELETED, ended_at=now)
     if workload.reservation:
-        return replace(vacated(workload, workload.stop, now), setbacks=_setbacks(workload, workload.stop, now))
+        return replace(vacated(workload, workload.stop, now), setbacks=_setbacks(workload, workload.stop, seen, now))
     if _must_be_cleared_first(workload, workload.stop, seen):
         return workload
     return workload.moved(
@@ -48,15 +49,19 @@ def _must_be_cleared_first(workload: Workload, stop: Stop, seen: Observation) ->
     return not workload.job_kind or seen.object.has_verdicts or (seen.remote.queued and stop.outcome is Outcome.LOST)
 
 
-def _setbacks(workload: Workload, stop: Stop, now: datetime) -> tuple[Setback, ...]:
-    if workload.live_attempt is None or stop.outcome not in (Outcome.REFUSED, Outcome.LOST):
+def _setbacks(workload: Workload, stop: Stop, seen: Observation, now: datetime) -> tuple[Setback, ...]:
+    blamed = MANAGER if stop.cause.message.startswith(REFUSED_BY_MANAGER) else None
+    worker = workload.live_attempt.worker if workload.live_attempt else blamed
+    if worker is None or stop.outcome not in (Outcome.REFUSED, Outcome.LOST):
         return workload.setbacks
-    return setbacks.after(workload.setbacks, workload.live_attempt.worker, stop.cause.message, now)
+    most = None if stop.cause.reason in ("EvictedOnWorker", "WorkerLost") else seen.limits.max_failed_placements
+    return setbacks.after(workload.setbacks, worker, stop.cause.message, now, most)
 
 
-def _why_not_stopped(stop: Stop, attempt: Attempt, remote: Remote) -> Cause:
+def _why_not_stopped(stop: Stop, attempt: Attempt, seen: Observation) -> Cause:
+    remote = seen.remote
     if remote.reach is Reach.UNREACHABLE:
-        return Cause(UNREACHABLE, f"The job must stop, but worker {attempt.worker} cannot be reached")
+        return seen.unreachable(attempt.worker, "the job must stop, and may still be running there")
     if remote.refusal and remote.refusal != stop.cause.message:
         return Cause(STOP_REFUSED, remote.refusal)
     return stop.cause
@@ -66,9 +71,10 @@ def _has_stopped(attempt: Attempt, seen: Observation) -> bool:
     remote = seen.remote
     if remote.reach is Reach.CONNECTED:
         return remote.job is None and remote.pods == 0 and remote.copy is None
-    # Garbage collection removes what is left when the worker returns. Nothing can run twice: either
-    # the copy was never released, or the job is gone.
-    return remote.reach is Reach.UNREACHABLE and (attempt.started_at is None or seen.demand is None)
+    # What is left is removed when the worker returns. Nothing runs twice unless the policy or an operator
+    # allows it: either the copy was never released, or the job is gone.
+    harmless = attempt.started_at is None or seen.demand is None
+    return remote.reach is Reach.UNREACHABLE and (harmless or seen.is_given_up)
 
 
 def vacated(workload: Workload, stop: Stop, now: datetime) -> Workload:

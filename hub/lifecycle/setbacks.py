@@ -7,10 +7,18 @@ from hub.lifecycle.backoff import delay_after
 from hub.lifecycle.records import Setback
 
 
-def after(earlier: tuple[Setback, ...], worker: str, message: str, now: datetime) -> tuple[Setback, ...]:
-    count = 1 + sum(setback.count for setback in earlier if setback.worker == worker)
-    others = (setback for setback in earlier if setback.worker != worker)
-    return (*others, Setback(worker, count, message, now + delay_after(count)))
+def after(
+    earlier: tuple[Setback, ...], worker: str, message: str, now: datetime, most_failures: int | None
+) -> tuple[Setback, ...]:
+    """Without `most_failures` it is the kind of setback, such as an eviction, that may recur for ever."""
+    last = next((setback for setback in earlier if setback.worker == worker), Setback(worker, 0, "", None))
+    count, failures = last.count + 1, last.failures + (most_failures is not None)
+    if most_failures is not None and failures >= most_failures:
+        why = f"given up after {failures} tries, until the Workload is deactivated and activated again: {message}"
+        setback = Setback(worker, count, why, None, failures, final=True)
+    else:
+        setback = Setback(worker, count, message, now + delay_after(count), failures)
+    return (*(other for other in earlier if other is not last), setback)
 
 
 def at(setbacks: tuple[Setback, ...], now: datetime) -> tuple[Setback, ...]:

@@ -4,7 +4,7 @@ from hub.jobs.kind import Result
 from hub.lifecycle import checks
 from hub.lifecycle.deadlines import OUT_OF_TIME
 from hub.lifecycle.observation import Observation, Reach, Remote
-from hub.lifecycle.records import Attempt, Cause, Demand, Outcome, Stop, Workload
+from hub.lifecycle.records import Attempt, Cause, Demand, Outcome, State, Stop, Workload
 
 DELETED = Cause("Deleted", "It was deleted from the manager")
 _FAILED = "PlacementFailed"
@@ -32,6 +32,12 @@ def reason_to_stop(workload: Workload, seen: Observation) -> Stop | None:
     if eviction := _eviction(workload, seen, seen.demand):
         return Stop(Outcome.EVICTED, eviction)
     attempt = workload.live_attempt
+    if workload.state is State.RESERVED and seen.remote.refusal:
+        return _refused(seen.remote.refusal)
+    if attempt and attempt.started_at and seen.is_given_up:
+        return Stop(
+            Outcome.LOST, Cause("WorkerLost", f"Worker {attempt.worker} could not be reached, and was given up")
+        )
     return checks.failure(workload, seen) or (_trouble_on_worker(attempt, seen.remote) if attempt else None)
 
 

@@ -1,8 +1,8 @@
 """How a workload moves from state to state.
 
 `step` makes at most one move, so that each one reaches the history. Two rules carry the promises:
-a worker that cannot be seen changes nothing about work that may be running there, and an attempt
-that may have started is over only when its job and its pods are seen to be gone.
+a worker that cannot be seen changes nothing about work that may be running there until it is given up,
+and an attempt that may have started is otherwise over only when its job and its pods are seen to be gone.
 """
 
 from collections.abc import Sequence
@@ -11,12 +11,11 @@ from datetime import datetime
 
 from hub.jobs.kind import Activity, Result
 from hub.lifecycle import checks, deadlines, setbacks
-from hub.lifecycle.observation import Observation, Reach
+from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.records import (
     ENDED,
     MANAGER,
     SEARCHING,
-    UNREACHABLE,
     WAITING,
     Attempt,
     Cause,
@@ -39,18 +38,19 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
         return _while_waiting(workload, seen, now)
     if finished := _finished(workload, seen, now):
         return finished
-    attempt, remote = workload.live_attempt, seen.remote.job
-    if attempt and attempt.awaits_create and remote:
-        return replace(workload, attempt=replace(attempt, awaits_create=False))
-    if attempt and attempt.started_at is None and remote and not remote.suspended:
-        # Something on the worker started it, so it can no longer be abandoned as never started.
-        return replace(workload, attempt=replace(attempt, started_at=now))
+    attempt = workload.live_attempt
+    if attempt and (updated := _as_seen(workload, attempt, seen.remote, now)) != workload:
+        return updated
+    if seen.held:
+        return replace(workload, cause=seen.held)
     if workload.state is State.STOPPING:
         return while_stopping(workload, seen, now)
     if stop := reason_to_stop(workload, seen):
         return evict(workload, stop, now)
     if (updated := _with_activity(workload, seen.activity, now)) != workload:
         return updated
+    if stop := deadlines.unscheduled(workload, seen.remote.unscheduled, seen.limits.unscheduled_timeout, now):
+        return evict(workload, stop, now)
     if overdue := deadlines.overdue(workload, seen.patience if seen.activity else None, now):
         keeps_place = seen.patience and seen.patience.requeuing_strategy.timestamp == "Creation"
         moves_back = overdue[0].cause.reason == deadlines.PODS_READY_TIMEOUT and not keeps_place
@@ -78,12 +78,30 @@ def evict(workload: Workload, stop: Stop, now: datetime) -> Workload:
     )
 
 
+def _as_seen(workload: Workload, attempt: Attempt, remote: Remote, now: datetime) -> Workload:
+    if attempt.awaits_create and remote.job:
+        attempt = replace(attempt, awaits_create=False)
+    if remote.copy and not attempt.queued:
+        attempt = replace(attempt, queued=True)  # It was adopted.
+    unsuspended = remote.job and not remote.job.suspended
+    if attempt.started_at is None and (unsuspended or (remote.in_doubt and remote.reach is Reach.UNREACHABLE)):
+        # It can no longer be abandoned as never started.
+        attempt = replace(attempt, started_at=now)
+    timing = deadlines.with_sight(workload.timing, remote.reach, now)
+    return (
+        workload
+        if attempt is workload.attempt and timing is workload.timing
+        else replace(workload, attempt=attempt, timing=timing)
+    )
+
+
 def _with_activity(workload: Workload, activity: Activity | None, now: datetime) -> Workload:
     if activity is None or workload.reservation is None:
         return workload
     timing, reservation = workload.timing, workload.reservation
     if activity.ready != timing.pods_ready:
-        workload = replace(workload, timing=replace(timing, pods_ready=activity.ready, readiness_changed_at=now))
+        timing = replace(timing, pods_ready=activity.ready, readiness_changed_at=now, unseen_seconds=0)
+        workload = replace(workload, timing=timing)
     if reclaimable := dict(activity.reclaimable):
         assignments = tuple(
             replace(a, reclaimed=max(a.reclaimed, min(a.count, reclaimable.get(a.pod_set, 0))))
@@ -107,6 +125,7 @@ def admit(workload: Workload, reservation: Reservation, worker: str | None, atte
     if worker:
         number = attempt.number + 1 if attempt else 1
         attempt = Attempt(attempt_id, number, worker, reservation.id, now)
+        attempt = replace(attempt, queued=any(nomination.id == attempt_id for nomination in workload.nominations))
         message += "" if attempt.is_local else f"; sending it to worker {worker}"
     return workload.moved(
         State.ADMITTED,
@@ -149,15 +168,16 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         cluster_queue=seen.route.cluster_queue,
         submitter=(seen.job.submitter if seen.job else None) or workload.submitter,
         labels=seen.job.meta.labels if seen.job else workload.labels,
-        setbacks=setbacks.at(workload.setbacks, now),
+        setbacks=() if seen.object and not seen.object.active else setbacks.at(workload.setbacks, now),
     )
 
 
 def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload | None:
-    if not workload.live_attempt or workload.live_attempt.is_local:
+    attempt, remote = workload.live_attempt, seen.remote.job
+    cleared_away = seen.remote.reach is Reach.CONNECTED and not (remote or seen.remote.pods or workload.stop)
+    if attempt is None or attempt.is_local or cleared_away:
         result = manager_result(workload, seen)
         return _finish(workload, result, now) if result else None
-    remote = seen.remote.job
     # Deleting a job kills its pods, which can fail it. That is no verdict on the job.
     if remote is None or remote.result is None or (remote.meta.deleting and not remote.result.succeeded):
         return None
@@ -195,12 +215,11 @@ def _while_unplaced(workload: Workload, seen: Observation, now: datetime) -> Wor
 def _while_placed(workload: Workload, seen: Observation, now: datetime) -> Workload:
     attempt = workload.live_attempt
     assert attempt
+    if seen.remote.reach is Reach.UNREACHABLE:
+        return replace(workload, cause=seen.unreachable(attempt.worker, "the job may still be running there"))
     if workload.state is State.ADMITTED:
         attempt = replace(attempt, awaits_create=not attempt.is_local and seen.remote.job is None)
         return release(workload, attempt, now) if _may_start(attempt, seen) else workload
-    if seen.remote.reach is Reach.UNREACHABLE:
-        message = f"Worker {attempt.worker} cannot be reached; the job may still be running there"
-        return replace(workload, cause=Cause(UNREACHABLE, message))
     return replace(workload, cause=_running_on(attempt)) if seen.remote.reach is Reach.CONNECTED else workload
 
 

@@ -10,6 +10,7 @@ from hub.api import conditions, keys, quantity
 from hub.api.encoding import encode
 from hub.api.meta import Meta
 from hub.api.model import Json
+from hub.api.validation.workload import meaning
 from hub.jobs.kind import Activity, Result
 from hub.jobs.pod_sets import PodSetSpec
 from hub.jobs.registry import kind_of
@@ -122,7 +123,8 @@ class WorkloadObject:
             return True  # It may be someone else's, in their spelling. An earlier one is always cleared first.
         if self.attempt:
             return attempt is not None and attempt.id == self.attempt
-        return bool(self.status()["admission"] == admission_of(reservation))
+        shown, wanted = self.status()["admission"], admission_of(reservation)
+        return bool(shown == wanted or meaning(shown) == meaning(wanted))
 
     def activity(self) -> Activity:
         """As the controller of a Workload without a job reports it."""

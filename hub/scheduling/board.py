@@ -4,13 +4,14 @@ The hub and the simulator each keep one, and the scheduler reads nothing else ab
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.records import ENDED, STOP_REFUSED, UNREACHABLE, State, Workload
+from hub.lifecycle.records import ENDED, HELD, STOP_REFUSED, UNREACHABLE, State, Workload
 from hub.scheduling.line import Lane, Line, Place, Shape, lane_of, place_of
 from hub.scheduling.policy import Slot
 from hub.scheduling.recent_use import RecentUse
@@ -86,6 +87,22 @@ class Board:
         if old and after and not before:
             self.recent_use.charge(queues_of(old)[1], after.charges)
 
+    def recount(self, workloads: Collection[Workload]) -> list[tuple[str, str]]:
+        """Replaces the running totals with sums, and says in which ClusterQueues they differed, and how."""
+        differences = self.tallies.recount(workloads)
+        holders = {holder.key: holder for holder in map(_holder, workloads) if holder}
+        listed = {key: holder for queue in self.holders.values() for key, holder in queue.items()}
+        for key in {*holders, *listed}:
+            if holders.get(key) != listed.get(key):
+                differences.append(((holders.get(key) or listed[key]).cluster_queue, f"{key} was wrongly listed"))
+        if differences:
+            self.holders.clear()
+            for key, holder in holders.items():
+                self.holders[holder.cluster_queue][key] = holder
+            self.changes.holdings.update(queue for queue, _ in differences)
+        self.unready = sum(1 for workload in workloads if workload.admitted_at and not workload.timing.pods_ready)
+        return differences
+
     def pardon(self, queue: str) -> None:
         """Lets the queue's workloads preempt again, now that one in its cohort tree has ended."""
         for key in self._preempted.pop(queue, ()):
@@ -125,5 +142,5 @@ def _holder(workload: Workload | None) -> Holder | None:
         reservation.held(),
         workload.live_attempt.worker if workload.live_attempt else None,
         stopping_since=workload.stop.at if workload.stop and workload.state is State.STOPPING else None,
-        reachable=workload.cause.reason not in (UNREACHABLE, STOP_REFUSED),
+        reachable=workload.cause.reason not in (UNREACHABLE, STOP_REFUSED, HELD),
     )

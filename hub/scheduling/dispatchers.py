@@ -17,7 +17,7 @@ from hub.scheduling.line import lane_of
 from hub.scheduling.nominees import MOST_NOMINATIONS
 from hub.scheduling.placement import Fleet, Placement, Survey, by_worker
 from hub.scheduling.policy import Policy
-from hub.scheduling.worker_queues import WorkerQueues
+from hub.scheduling.worker_queues import Outlook, WorkerQueues
 
 WIDEN_AFTER = timedelta(seconds=2)
 INCREMENT_AFTER = timedelta(minutes=5)
@@ -50,6 +50,11 @@ class Dispatch:
         lane, pods = lane_of(workload, may_preempt=False), (workload.demand.pod_sets, workload.reservation.assignments)
         survey = Survey(self.fleet, queue, workload.key, lane, *pods, workers)
         plain, queued, limit, widens_at = self._pool(workload.search, survey, workers)
+        likely = any(copy.has_quota for copy in copies.values()) or any(
+            p.rank.outlook is Outlook.ADMITS for p in queued
+        )
+        if plain and plain.rank.outlook is not Outlook.ADMITS and likely:
+            plain = None  # Its room cannot be seen.
         if plain:
             plain.take()
             return self._admit(workload, plain.worker, self.new_id())
@@ -74,7 +79,12 @@ class Dispatch:
             allowed |= {nomination.worker for nomination in search.nominations}
             pool = [placement for placement in able if placement.worker in allowed]
             plain = next((placement for placement in pool if not placement.queued), None)
-            return plain, pool, MOST_NOMINATIONS, search.since + rounds * INCREMENT_AFTER if pool != able else None
+            return (
+                plain,
+                [p for p in pool if p.queued],
+                MOST_NOMINATIONS,
+                search.since + rounds * INCREMENT_AFTER if pool != able else None,
+            )
         plain = next(survey.plain(), None)
         if self.policy.dispatcher != keys.BY_FREE_QUOTA:
             return plain, queued, MOST_NOMINATIONS, None
@@ -92,7 +102,7 @@ class Dispatch:
         for nomination in workload.nominations:
             worker = nomination.worker
             if trouble := self.refusals.get(nomination.id) or _trouble(self._copy(workload, nomination), workload):
-                troubles = setbacks.after(troubles, worker, trouble, self.now)
+                troubles = setbacks.after(troubles, worker, trouble, self.now, self.policy.most_failures)
             elif worker in workers and isinstance(self.fleet(worker), WorkerQueues | str):
                 standing.append(nomination)
         return replace(workload, setbacks=troubles, search=replace(workload.search, nominations=tuple(standing)))

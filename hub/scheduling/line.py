@@ -67,7 +67,7 @@ def lane_of(workload: Workload, *, may_preempt: bool) -> Lane:
         workload.demand.priority,
         workload.cause.reason == PREEMPTING,
         may_preempt,
-        tuple((setback.worker, setback.message) for setback in workload.setbacks if setback.until),
+        tuple((setback.worker, setback.message) for setback in workload.setbacks if setback.excludes),
         frozenset(setback.worker for setback in workload.setbacks),
         not fits_a_label(workload.key.name),
     )

@@ -16,6 +16,7 @@ from hub.scheduling.worker_queues import Outlook
 
 MOST_NOMINATIONS = 20
 FIRST_TURN = timedelta(seconds=2)
+UNSEEN_TURN = timedelta(seconds=30)
 PREEMPTING_TURN = timedelta(minutes=5)
 
 
@@ -29,7 +30,11 @@ def revised(
 ) -> Search:
     """`pool` is best first. `copies` are those that its workers have, also ones that are being withdrawn."""
     visible = {placement.worker: placement for placement in pool}
-    with_quota = {worker for worker, copy in copies.items() if copy.has_quota}
+    retrying = {worker for worker, copy in copies.items() if copy.retries_at and copy.retries_at > now - FIRST_TURN}
+    # One that waits to retry had quota, and would lose its backoff and its count with the copy.
+    with_quota = {worker for worker, copy in copies.items() if copy.has_quota} | retrying
+    still_free = (w for w in search.doubted if w not in visible or visible[w].rank.outlook is Outlook.ADMITS)
+    search = replace(search, doubted=tuple(still_free))
     nominations = [
         replace(n, may_preempt=visible[n.worker].may_preempt) if n.worker in visible else n for n in search.nominations
     ]
@@ -37,8 +42,10 @@ def revised(
     preempting = [n for n in nominations if n.may_preempt and n.worker not in with_quota]
     holder, surplus = next(iter(preempting), None), preempting[1:]
     search = replace(search, nominations=tuple(n for n in nominations if n not in surplus), review_at=None)
-    if holder and (challenger := next((placement for placement in others if placement.may_preempt), None)):
-        held = visible.get(holder.worker)
+    held = visible.get(holder.worker) if holder else None
+    has_a_chance = held is not None and held.rank.outlook is not Outlook.UNLIKELY
+    challengers = (p for p in others if p.may_preempt and not (has_a_chance and p.rank.outlook is Outlook.UNLIKELY))
+    if holder and (challenger := next(challengers, None)):
         ends_at = holder.at + _turn_length(search, held, copies.get(holder.worker), challenger)
         search = _passed_on(search, holder, held) if ends_at <= now else replace(search, review_at=ends_at)
     nominated = {nomination.worker for nomination in search.nominations}
@@ -70,7 +77,10 @@ def _others(search: Search, pool: Sequence[Placement], *, somewhere_has_quota: b
         if placement.worker not in nominated
         and not (somewhere_has_quota and placement.may_preempt and not _is_promising(search, placement))
     )
-    return sorted(others, key=lambda p: (not _is_promising(search, p), last_turn.get(p.worker, -1)))
+    return sorted(
+        others,
+        key=lambda p: (not _is_promising(search, p), p.rank.outlook is Outlook.UNLIKELY, last_turn.get(p.worker, -1)),
+    )
 
 
 def _is_promising(search: Search, placement: Placement | None) -> bool:
@@ -81,8 +91,9 @@ def _turn_length(search: Search, held: Placement | None, copy: Copy | None, chal
     growing: timedelta = FIRST_TURN * 2 ** min(search.turns, 20)
     if not (copy and copy.preempting) and _is_promising(search, challenger):
         return FIRST_TURN
-    # A worker that cannot be seen may be preempting too.
-    return max(growing, PREEMPTING_TURN) if held is None or (copy and copy.preempting) else growing
+    if held is None:
+        return max(growing, UNSEEN_TURN)  # It may be preempting.
+    return max(growing, PREEMPTING_TURN) if copy and copy.preempting else growing
 
 
 def _passed_on(search: Search, holder: Nomination, held: Placement | None) -> Search:

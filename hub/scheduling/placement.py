@@ -62,6 +62,8 @@ class Survey:
                     self._rooms[worker] = room
                 case WorkerQueues(takes_long_names=False) if lane.shape.long_name:
                     self._why_not[worker] = "its queue takes no Workload whose name is longer than 63 characters"
+                case WorkerQueues() as queues if queues in self._queues.values():
+                    self._why_not[worker] = "it is another name for a worker that is listed earlier"
                 case WorkerQueues() as queues:
                     self._queues[worker] = queues
                 case str(why):

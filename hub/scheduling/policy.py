@@ -104,6 +104,7 @@ class ClusterQueue:
     weight: Fraction = Fraction(1)
     by_recent_use: bool = False
     min_run_time: timedelta = timedelta()
+    on_worker_lost: str | None = None
 
     @cached_property
     def covered(self) -> frozenset[str]:
@@ -138,6 +139,7 @@ class Policy:
     """Nothing is admitted while an admitted workload's pods are not ready."""
     dispatcher: str = keys.BY_FREE_QUOTA
     step_size: int = 3
+    most_failures: int = 10
 
     @property
     def nominates(self) -> bool:

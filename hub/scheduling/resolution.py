@@ -76,6 +76,7 @@ def resolve(declared: Declarations, config: Config) -> Policy:
         bool(config.patience and config.patience.block_admission),
         config.multi_kueue.dispatcher_name or keys.BY_FREE_QUOTA,
         config.multi_kueue.incremental_dispatcher_config.step_size,
+        config.multi_kueue.max_failed_placements,
     )
 
 
@@ -153,6 +154,7 @@ def _cluster_queue(
         resolved = replace(resolved, min_run_time=duration(queue.meta.annotations.get(keys.MIN_RUN_TIME, 0)))
     except (InvalidObjectError, ValueError) as error:
         resolved = ClusterQueue(queue.meta.name, _inactive([("Misconfigured", f"is invalid: {error}")]))
+    resolved = replace(resolved, on_worker_lost=queue.meta.annotations.get(keys.ON_WORKER_LOST))
     return replace(resolved, active=TERMINATING) if queue.meta.deleting else resolved
 
 

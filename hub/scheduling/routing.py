@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from hub.api import keys
 from hub.api.resources import Key
 from hub.api.selectors import selects
+from hub.config import OnWorkerLost
 from hub.jobs.job import Job
 from hub.lifecycle.observation import Route
 from hub.lifecycle.records import Cause, Workload
@@ -34,6 +35,13 @@ def drain_of(policy: Policy, workload: Workload) -> Cause | None:
     queue = policy.cluster_queues.get(workload.reservation.cluster_queue) if workload.reservation else None
     drains = queue and queue.stop_policy == "HoldAndDrain"
     return Cause("ClusterQueueStopped", "The ClusterQueue is stopped") if drains else None
+
+
+def on_worker_lost(policy: Policy, workload: Workload, job: Job | None, default: OnWorkerLost) -> OnWorkerLost:
+    """A value that slipped past the webhook is read as the one that can do no harm."""
+    queue = policy.cluster_queues.get(workload.cluster_queue or "")
+    chosen = (job and job.meta.annotations.get(keys.ON_WORKER_LOST)) or (queue and queue.on_worker_lost) or default
+    return "Requeue" if chosen == "Requeue" else "Wait"
 
 
 def checks_of(policy: Policy, workload: Workload, *, with_multikueue: bool) -> tuple[str, ...] | None:

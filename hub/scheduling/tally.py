@@ -1,8 +1,10 @@
 """Running totals per queue, so that status and metrics never have to walk the workloads."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from hub.api import quantity
 from hub.api.resources import Key
 from hub.lifecycle.records import State, Workload
 from hub.scheduling.policy import Slot
@@ -67,3 +69,15 @@ class Tallies:
             tally.count(workload, sign)
             if not (tally.pending or tally.reserving):
                 del self._by_queue[queue]
+
+    def recount(self, workloads: Iterable[Workload]) -> list[tuple[str, str]]:
+        old, self._by_queue = self._by_queue, {}
+        for workload in workloads:
+            self.count(workload, 1)
+        differences = []
+        for queue in sorted(key for key in {*old, *self._by_queue} if not key.namespace):
+            counted, held = old.get(queue, Tally()).usage, self.of(queue).usage
+            for flavor, resource in sorted(slot for slot in {*counted, *held} if counted[slot] != held[slot]):
+                wrong, right = (quantity.text(resource, usage[flavor, resource]) for usage in (counted, held))
+                differences.append((queue.name, f"{resource} in flavor {flavor} was counted as {wrong}, not {right}"))
+        return differences

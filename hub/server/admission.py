@@ -13,6 +13,7 @@ from hub.api.model import Json
 from hub.api.validation.fields import Problem
 from hub.errors import HubError
 from hub.server.aggregated import json_response
+from hub.server.limits import LARGEST_REVIEW, body_of
 
 _MOST_PROBLEMS = 20
 
@@ -33,7 +34,7 @@ class Review:
 def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         try:
-            asked = orjson.loads(await request.read())["request"]
+            asked = orjson.loads(await body_of(request, LARGEST_REVIEW))["request"]
             response: Json = {"uid": asked["uid"], "allowed": True}
             review = Review(
                 kind=asked["kind"]["kind"],

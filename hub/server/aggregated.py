@@ -10,7 +10,14 @@ from hub.api.resources import ACCESS_REVIEWS
 from hub.kube.client import Cluster
 from hub.server.tls import FrontProxy, Tls
 
-_REASONS = {400: "BadRequest", 401: "Unauthorized", 403: "Forbidden", 404: "NotFound", 503: "ServiceUnavailable"}
+_REASONS = {
+    400: "BadRequest",
+    401: "Unauthorized",
+    403: "Forbidden",
+    404: "NotFound",
+    409: "Conflict",
+    503: "ServiceUnavailable",
+}
 
 
 def json_response(body: Json) -> web.Response:
@@ -28,13 +35,14 @@ class Gatekeeper:
         self._manager = manager
         self._tls = tls
 
-    async def require(self, request: web.Request, attributes: Json) -> None:
-        """Raises unless the manager's own authorization lets the caller do what `attributes` describe."""
+    async def require(self, request: web.Request, attributes: Json) -> str:
+        """The caller's name, if the manager's own authorization lets them do what `attributes` describe."""
         caller = _caller(request, self._tls.front_proxy)
         review = {"metadata": {}, "spec": caller | {"resourceAttributes": attributes}}
         if not (await self._manager.create(ACCESS_REVIEWS, review))["status"].get("allowed"):
-            what = f"{attributes['verb']} {attributes['resource']}/{attributes['subresource']}"
+            what = f"{attributes['verb']} {attributes['resource']}/{attributes.get('subresource', '')}".rstrip("/")
             raise failure(web.HTTPForbidden, f'User "{caller["user"]}" cannot {what} in {attributes["group"]}')
+        return str(caller["user"])
 
 
 def _caller(request: web.Request, proxy: FrontProxy) -> Json:

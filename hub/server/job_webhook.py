@@ -1,7 +1,6 @@
 """The webhooks for jobs: they suspend a queued job, hand it to the hub, and stamp who submitted it."""
 
 from typing import TypeVar
-from urllib.parse import quote
 
 from hub.api import keys
 from hub.api.declared import Declared, declared
@@ -81,11 +80,7 @@ class JobWebhook:
         """A job that a queued job controls runs on its parent's quota."""
         owner = controller_of(review.new)
         kind = kind_of(owner)
-        parent = (
-            await self._manager.get(kind.resource, Key(review.namespace, quote(owner.name, "")))
-            if owner and kind
-            else None
-        )
+        parent = await self._manager.get(kind.resource, Key(review.namespace, owner.name)) if owner and kind else None
         return bool(owner and parent and parent["metadata"]["uid"] == owner.uid and label(parent, keys.QUEUE_NAME))
 
     async def _is_managed(self, namespace: str) -> bool:

@@ -11,6 +11,7 @@ from hub.api.validation.fields import Problems, each
 from hub.kube.pod_template import type_problems
 from hub.server.admission import Review
 from hub.server.aggregated import json_response
+from hub.server.limits import LARGEST_CONVERSION, body_of
 
 
 async def mutate_workload(review: Review) -> None:
@@ -31,7 +32,7 @@ def _mistyped(workload: Json) -> Problems:
 
 
 async def conversion(request: web.Request) -> web.Response:
-    body = await request.read()
+    body = await body_of(request, LARGEST_CONVERSION)
     try:
         try:
             return _converted(body)

@@ -20,14 +20,12 @@ from hub.server.admission import webhook
 from hub.server.aggregated import Gatekeeper
 from hub.server.job_webhook import JobWebhook
 from hub.server.listeners import Address, listening
+from hub.server.operations import Operations
 from hub.server.tls import Tls
 from hub.server.visibility import Visibility
 from hub.store.database import Database
 
 log = structlog.get_logger()
-
-# A conversion can hold a whole list.
-_LARGEST_BODY = 256 * 2**20
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,9 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     stack.push_async_callback(manager.close)
     catalog, tls = Catalog(manager, options.config), Tls(manager, options.config.namespace)
     await tls.open()
-    https_app = _https_app(JobWebhook(manager, catalog), Visibility(catalog, database, Gatekeeper(manager, tls)))
+    gatekeeper = Gatekeeper(manager, tls)
+    aggregated = [*Visibility(catalog, database, gatekeeper).routes(), *Operations(database, gatekeeper).routes()]
+    https_app = _https_app(JobWebhook(manager, catalog), aggregated)
     await stack.enter_async_context(listening(https_app, options.https, tls.context))
     await stack.enter_async_context(listening(_http_app(), options.http))
     log.info("serving", https=options.https.port, http=options.http.port, manager=manager.server)
@@ -72,8 +72,8 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
         tasks.create_task(lead(options.config, manager, catalog, database))
 
 
-def _https_app(jobs: JobWebhook, visibility: Visibility) -> web.Application:
-    app = web.Application(client_max_size=_LARGEST_BODY)
+def _https_app(jobs: JobWebhook, aggregated: list[web.RouteDef]) -> web.Application:
+    app = web.Application()
     app.add_routes(
         [
             web.post(webhooks.MUTATE_JOB, webhook(jobs.mutate)),
@@ -81,7 +81,7 @@ def _https_app(jobs: JobWebhook, visibility: Visibility) -> web.Application:
             web.post(webhooks.MUTATE_WORKLOAD, webhook(kind_webhooks.mutate_workload)),
             web.post(webhooks.VALIDATE_KIND, webhook(kind_webhooks.validate)),
             web.post(webhooks.CONVERT, kind_webhooks.conversion),
-            *visibility.routes(),
+            *aggregated,
         ]
     )
     return app

@@ -1,9 +1,12 @@
 """The connection pool. Driver errors leave the store only as `DatabaseError`, without credentials."""
 
+import asyncio
 import json
+import os
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -17,12 +20,15 @@ Transaction = AsyncConnection
 _DEFAULTS = {
     "application_name": "federation-hub",
     "connect_timeout": "5",
+    # Of several hosts in the URL, the one that is primary now.
+    "target_session_attrs": "read-write",
     # A server that vanished without closing its sockets is noticed in about 15 seconds.
     "keepalives_idle": "5",
     "keepalives_interval": "3",
     "keepalives_count": "3",
     "tcp_user_timeout": "15000",
 }
+_TRANSACTION_SECONDS = 30
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 
@@ -30,6 +36,23 @@ def _to_json(value: object) -> str:
     """jsonb cannot hold NUL. The standard library is used since it writes integers of any size."""
     text = json.dumps(value)
     return _ESCAPED_NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text
+
+
+@contextmanager
+def _hanging_up(descriptor: int, seconds: float | None) -> Iterator[None]:
+    """Cancelling would not do: the driver then asks the same server to cancel, and waits for it."""
+    with socket.socket(fileno=os.dup(descriptor)) as line:
+
+        def hang_up() -> None:
+            with suppress(OSError):
+                line.shutdown(socket.SHUT_RDWR)
+
+        timer = asyncio.get_running_loop().call_later(seconds, hang_up) if seconds else None
+        try:
+            yield
+        finally:
+            if timer:
+                timer.cancel()
 
 
 class Database:
@@ -54,14 +77,20 @@ class Database:
         )
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Transaction]:
+    async def transaction(self, seconds: float | None = _TRANSACTION_SECONDS) -> AsyncIterator[Transaction]:
+        """A server that has not let it end within `seconds` is hung up on, as a frozen one would never answer."""
         try:
-            async with self._engine.begin() as connection:
-                yield connection
+            async with self._engine.connect() as connection:
+                driver = (await connection.get_raw_connection()).driver_connection
+                assert driver
+                with _hanging_up(driver.fileno(), seconds):
+                    async with connection.begin():
+                        yield connection
         except (SQLAlchemyError, psycopg.Error) as error:
             lines = str(getattr(error, "orig", None) or error).splitlines()
             cause = lines[0] if lines else type(error).__name__
             raise DatabaseError(f"cannot use the database at {self.address}: {cause}") from error
 
     async def close(self) -> None:
+        """It can be used again, and then connects afresh."""
         await self._engine.dispose()

@@ -2,6 +2,9 @@
 
 Safety rests on the token alone: a transaction commits only while it holds a lock on the row with
 its token, and a takeover must change that token. Expiry only decides when a takeover may happen.
+
+A term also ends if the database may have lost commits: when the server is no longer the same process,
+or the row is older than this replica last wrote it. Behind a pooler, no error would say so.
 """
 
 import asyncio
@@ -23,8 +26,16 @@ DURATION = timedelta(seconds=4)
 # Shorter than the lease, so that a leader frozen inside a transaction cannot block the next one.
 _IDLE_LIMIT = sa.func.set_config("idle_in_transaction_session_timeout", "3s", True)
 _EXPIRY = sa.func.clock_timestamp() + DURATION
+_SERVER = sa.func.pg_postmaster_start_time()
+_IS_OURS = (
+    (lease.c.token == sa.bindparam("held_token"))
+    & (lease.c.expires_at >= sa.bindparam("held_until"))
+    & (sa.bindparam("held_on") == _SERVER)
+)
 # FOR KEY SHARE blocks a change of token, but neither a renewal nor another fenced transaction.
-_FENCE = sa.select(_IDLE_LIMIT).where(lease.c.token == sa.bindparam("token")).with_for_update(read=True, key_share=True)
+_FENCE = sa.select(_IDLE_LIMIT).where(_IS_OURS).with_for_update(read=True, key_share=True)
+_LOST = "another replica has taken the lease, or the database was restarted or restored"
+_ANSWER_SECONDS = 2 * DURATION.total_seconds()
 
 
 class Lease:
@@ -32,6 +43,7 @@ class Lease:
         self._database = database
         self._holder = holder
         self._token = str(uuid.uuid4())
+        self._proof: dict[str, object] = dict.fromkeys(("held_token", "held_until", "held_on"))
         self._good_until = 0.0
         self._renewed = asyncio.Event()
 
@@ -45,15 +57,12 @@ class Lease:
             .values(name="leader", **values)
             .on_conflict_do_update(index_elements=[lease.c.name], set_=values, where=available)
         )
-        acquired = await self._extend(statement.returning(lease.c.name))
-        if acquired:
-            self._token = token
-        return acquired
+        return await self._extend(statement, {})
 
     async def renew(self) -> None:
-        statement = sa.update(lease).where(lease.c.token == self._token).values(expires_at=_EXPIRY)
-        if not await self._extend(statement.returning(lease.c.name)):
-            raise LeaseLostError("another replica has taken the lease")
+        later = sa.func.greatest(_EXPIRY, lease.c.expires_at)
+        if not await self._extend(sa.update(lease).where(_IS_OURS).values(expires_at=later), self._proof):
+            raise LeaseLostError(_LOST)
 
     async def release(self) -> None:
         async with self._database.transaction() as transaction:
@@ -68,16 +77,18 @@ class Lease:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         async with self._database.transaction() as transaction:
-            if (await transaction.execute(_FENCE, {"token": self._token})).first() is None:
-                raise LeaseLostError("another replica has taken the lease")
+            if (await transaction.execute(_FENCE, self._proof)).first() is None:
+                raise LeaseLostError(_LOST)
             yield transaction
 
-    async def _extend(self, statement: sa.Executable) -> bool:
+    async def _extend(self, statement: sa.Insert | sa.Update, parameters: dict[str, object]) -> bool:
         started = time.monotonic()
-        async with self._database.transaction() as transaction:
+        async with self._database.transaction(_ANSWER_SECONDS) as transaction:
             await transaction.execute(sa.select(_IDLE_LIMIT))
-            held = (await transaction.execute(statement)).first() is not None
+            returning = statement.returning(lease.c.token, lease.c.expires_at, _SERVER)
+            held = (await transaction.execute(returning, parameters or None)).first()
         if held:
+            self._token, self._proof = held[0], dict(zip(self._proof, held, strict=True))
             self._good_until = started + DURATION.total_seconds()
             self._renewed.set()
-        return held
+        return held is not None

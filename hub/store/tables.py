@@ -83,6 +83,7 @@ workloads = sa.Table(
     sa.Index("workloads_open_by_name", "namespace", "name", unique=True, postgresql_where=sa.text("NOT closed")),
     sa.Index("workloads_open_by_queue", "cluster_queue", postgresql_where=sa.text("NOT closed")),
     sa.Index("workloads_by_job", "namespace", "job_name"),
+    sa.Index("workloads_by_source", "source_uid"),
 )
 
 reservations = sa.Table(
@@ -117,6 +118,7 @@ attempts = sa.Table(
     sa.Column("ended_at", _Time),
     sa.Column("outcome", sa.Text),
     _required("message", _Text),
+    _required("queued", sa.Boolean, server_default=sa.false()),
     _required("awaits_create", sa.Boolean, server_default=sa.false()),
     sa.Index("attempts_live_by_workload", "workload_id", unique=True, postgresql_where=sa.text("ended_at IS NULL")),
 )
@@ -164,6 +166,7 @@ workers = sa.Table(
     sa.Column("fingerprint", sa.Text),
     _required("failed_attempts", sa.Integer),
     sa.Column("next_attempt_at", _Time),
+    sa.Column("identity", _Text),
 )
 
 connection_changes = sa.Table(
@@ -187,4 +190,35 @@ collections = sa.Table(
     _required("namespace", _Text),
     _required("name", _Text),
     _required("uid", _Text),
+)
+
+outages = sa.Table(
+    "outages",
+    metadata,
+    sa.Column("worker", sa.Text, primary_key=True),
+    _required("since", _Time),
+    _required("seconds", sa.Double),
+    _required("fate", sa.Text),
+)
+
+orders = sa.Table(
+    "orders",
+    metadata,
+    sa.Column("id", _Id, primary_key=True),
+    _required("action", sa.Text),
+    _required("subject", _Text),
+    _required("user", _Text),
+    _required("placed_at", _Time, index=True),
+    sa.Column("taken_at", _Time),
+    sa.Column("result", _Json),
+)
+
+audits = sa.Table(
+    "audits",
+    metadata,
+    _serial(),
+    _required("at", _Time),
+    _required("place", sa.Text),
+    _required("cluster_queue", _Text),
+    _required("message", _Text),
 )

@@ -22,6 +22,7 @@ async def load_connections(transaction: Transaction) -> list[Connection]:
             row.kind and WorkerKind(row.kind),
             row.failed_attempts,
             row.next_attempt_at,
+            row.identity,
         )
         for row in await transaction.execute(sa.select(workers))
     ]
@@ -38,6 +39,7 @@ async def save_connection(transaction: Transaction, connection: Connection, now:
         "kind": connection.kind and connection.kind.value,
         "fingerprint": connection.fingerprint,
         "next_attempt_at": connection.next_attempt_at,
+        "identity": connection.identity,
     }
     await transaction.execute(upsert(workers), state | current)
     await transaction.execute(sa.insert(connection_changes), state | {"worker": connection.worker, "at": now})

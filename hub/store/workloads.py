@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from hub.api.resources import Key
 from hub.jobs.pod_sets import PodSet
@@ -59,7 +59,7 @@ _PAGE_SIZE = 2000
 
 _WRITES = (
     upsert(workloads),
-    upsert(reservations, ["assignments", "admitted_at", "released_at"]),
+    upsert(reservations),
     upsert(attempts),
     sa.insert(transitions),
 )
@@ -129,6 +129,17 @@ async def load_open(database: Database) -> AsyncIterator[Workload]:
         for row in rows:
             yield _workload(row)
         after = Key(rows[-1]["namespace"], rows[-1]["name"])
+
+
+def says(row: sa.RowMapping, workload: Workload, reservation: Reservation) -> bool:
+    """Whether a row of `reservations` charges what the record holds."""
+    expected = _reservation_row(workload, reservation, None)
+    try:
+        charged = [(a.charges, a.reclaimed) for a in _ASSIGNMENTS.validate_python(row["assignments"])]
+    except ValidationError:
+        return False
+    same = all(row[column] == expected[column] for column in ("workload_id", "cluster_queue"))
+    return same and charged == [(a.charges, a.reclaimed) for a in reservation.assignments]
 
 
 def _workload_row(workload: Workload) -> Row:

@@ -7,6 +7,7 @@ down_revision = "0001"
 
 CHANGES = """
 ALTER TABLE hub.workloads ADD COLUMN search jsonb;
+ALTER TABLE hub.attempts ADD COLUMN queued boolean NOT NULL DEFAULT false;
 ALTER TABLE hub.attempts ADD COLUMN awaits_create boolean NOT NULL DEFAULT false;
 ALTER TABLE hub.reservations ADD COLUMN admitted_at timestamptz;
 UPDATE hub.reservations SET admitted_at = reserved_at;

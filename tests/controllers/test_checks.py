@@ -105,6 +105,16 @@ def test_an_update_that_contradicts_the_job_finishes_its_workload_and_frees_the_
     assert (team.row("train")["state"], team.job("train")["spec"]["suspend"]) == ("failed", True)
 
 
+def test_a_workload_that_the_manager_refuses_holds_no_quota_and_says_why(team, manager):
+    team.queue(checks=[team.check("gate")])
+    quota = resources.Resource("", "v1", "ResourceQuota", "resourcequotas", namespaced=True)
+    hard = {"count/workloads.kueue.x-k8s.io": "0"}
+    team.make(quota, spec={"hard": hard})
+    manager.patch(quota, team.name, {"status": {"hard": hard, "used": hard}}, team.name, "status")
+    team.submit("train")
+    eventually(lambda: (row := team.row("train")).get("state") == "pending" and "manager refused" in row["message"])
+
+
 def test_a_job_on_the_manager_gets_the_updates_and_loses_them_when_it_is_evicted(team):
     gate = team.check("gate")
     team.queue(check=None, checks=[gate])

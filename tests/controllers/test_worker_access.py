@@ -37,9 +37,10 @@ def serving_only_v1beta1(worker):
 def test_an_older_queue_is_spoken_to_in_v1beta1_and_by_label(team, hub, manager, workers):
     """The test is that queue."""
     worker = workers["worker1"]
+    team.queue(workers=["worker1"])
+    team.run("from-before")
     with serving_only_v1beta1(worker):
         reconnect(hub, manager, "Queued")
-        team.queue(workers=["worker1"])
         team.make(resources.WORKLOAD_PRIORITY_CLASSES, value=100)
         team.submit("train", labels={keys.PRIORITY_CLASS: team.name})
         team.submit("n" * 60)
@@ -53,14 +54,11 @@ def test_an_older_queue_is_spoken_to_in_v1beta1_and_by_label(team, hub, manager,
         said = {"status": "True", "reason": "Test", "message": "", "lastTransitionTime": now()}
         status = {"conditions": [{"type": type_, **said} for type_ in ("QuotaReserved", "Admitted")]}
         worker.patch(BETA, name, {"status": status}, team.name, "status")
-        eventually(
-            lambda: (
-                [job["metadata"]["labels"][keys.PREBUILT_WORKLOAD] for job in worker.list(JOBS, team.name)] == [name]
-            )
-        )
+        eventually(lambda: worker.list(JOBS, team.name, labelSelector=f"{keys.PREBUILT_WORKLOAD}={name}"))
         worker.patch(JOBS, "train", {"spec": {"suspend": False}}, team.name)
         team.completes("train")
         eventually(lambda: not worker.list(BETA, team.name))
+        assert team.attempts("from-before") == [("worker1", None)]
     reconnect(hub, manager, None)
 
 

@@ -6,6 +6,7 @@ import pytest
 from hub.api import keys
 from hub.lifecycle.deadlines import wakes_at
 from hub.lifecycle.observation import Observation, Reach, Remote, Route
+from hub.lifecycle.outage import Fate, Outage
 from hub.lifecycle.records import Cause, Outcome, Reservation, State, Stop
 from hub.lifecycle.transitions import admit, release, step
 from tests.support import values
@@ -34,6 +35,10 @@ def connected(job=None, **fields):
 
 def ended(*types, metadata=()):
     return connected(values.job({"conditions": job_conditions(*types)}, RELEASED | dict(metadata)))
+
+
+def away(fate):
+    return Remote(Reach.UNREACHABLE, outage=Outage("w1", NOW, 900, fate))
 
 
 CREATED = connected(values.job(suspend=True))
@@ -78,6 +83,24 @@ CASES = {
         ADMITTED,
         {"remote": connected(values.job())},
         ("stopping", True, None),
+    ),
+    "an unreleased attempt whose release may have been lost stays": (
+        ADMITTED,
+        {"remote": replace(UNREACHABLE, in_doubt=True)},
+        ("admitted", True, None),
+    ),
+    "a lost worker's job queues again": (RUNNING, {"remote": away(Fate.LOST)}, ("pending", False, "lost")),
+    "unless its policy is Wait": (RUNNING, {"remote": away(Fate.LOST), "on_lost": "Wait"}, ("running", True, None)),
+    "or the brake holds it": (RUNNING, {"remote": away(Fate.HELD)}, ("running", True, None)),
+    "an operator's word beats Wait": (
+        STOPPING,
+        {"remote": away(Fate.FORGOTTEN), "on_lost": "Wait"},
+        ("pending", False, "evicted"),
+    ),
+    "a result that only the manager still has counts": (
+        RUNNING,
+        {"remote": connected(), "job": ended("Complete").job},
+        ("succeeded", False, "succeeded"),
     ),
     "unreachable is not gone": (RUNNING, {"remote": UNREACHABLE}, ("running", True, None)),
     "not yet listed is not gone": (RUNNING, {"remote": CONNECTING}, ("running", True, None)),

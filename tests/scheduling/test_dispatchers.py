@@ -11,7 +11,7 @@ from hub.lifecycle.records import Assignment, Charge, Reservation, State
 from hub.lifecycle.transitions import reserve
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.policy import Check, ClusterQueue, Policy, Quota
-from hub.scheduling.room import Room
+from hub.scheduling.room import Room, UnseenRoom
 from hub.scheduling.worker_queues import RemoteQueue, Sight, WorkerQueues
 from tests.support import manifests
 from tests.support.values import NOW, node, record
@@ -135,6 +135,18 @@ def test_free_quota_takes_the_turn_at_once_unless_it_has_proved_false():
     world.workers["b"] = queue(1, preempts=True)
     assert world.at(32) == ["b"]
     assert [world.at(seconds) for seconds in (96, 100, 200)] == [["a"], ["a"], ["a"]]
+
+
+def test_a_worker_that_can_never_run_it_gets_no_turn_from_one_that_can():
+    world = World(a=queue(0, preempts=True), b=replace(queue(8, preempts=True), quotas={}))
+    assert [world.at(seconds) for seconds in (0, 2, 600)] == [["a"]] * 3
+
+
+def test_a_plain_worker_whose_room_is_unseen_waits_for_a_queue_with_free_quota():
+    world = World(keys.ALL_AT_ONCE, blind=UnseenRoom(0), a=queue(1))
+    assert world.at(0) == ["a"]
+    world.workers["a"] = queue(0)
+    assert (world.at(1), world.workload.attempt.worker) == ([], "blind")
 
 
 def test_an_unreachable_worker_keeps_its_nomination_and_takes_no_place():

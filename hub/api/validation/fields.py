@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from hub.api import quantity
+from hub.api import keys, quantity
 from hub.api.model import DNS_SUBDOMAIN, QUALIFIED_NAME, Json
+from hub.config import OnWorkerLost
 from hub.errors import InvalidObjectError
 
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
@@ -101,3 +102,9 @@ def repeats(entries: Iterable[tuple[object, str]], message: str) -> Problems:
         if value in seen:
             yield Problem(path, message)
         seen.add(value)
+
+
+def on_worker_lost(manifest: Json) -> Problems:
+    policy = (manifest["metadata"].get("annotations") or {}).get(keys.ON_WORKER_LOST)
+    if policy not in (None, *get_args(OnWorkerLost)):
+        yield Problem(f"metadata.annotations[{keys.ON_WORKER_LOST}]", f"{policy!r} must be Requeue or Wait")

@@ -20,6 +20,7 @@ def cluster_queue(manifest: Json) -> Problems:
         duration((manifest["metadata"].get("annotations") or {}).get(keys.MIN_RUN_TIME, 0))
     except ValueError as error:
         yield Problem(f"metadata.annotations[{keys.MIN_RUN_TIME}]", str(error))
+    yield from fields.on_worker_lost(manifest)
     yield from fields.selector(spec.get("namespaceSelector") or {}, "spec.namespaceSelector")
     for quota, path in _entries(spec):
         if "lendingLimit" not in quota:

@@ -222,6 +222,6 @@ def test_kueue_as_the_manager_dispatches_to_the_hub_and_evicts_there(team, fleet
     first.create(JOBS, manifests.job("long", team.name, "sleep infinity"))
     eventually(lambda: is_true(first.get(JOBS, "short", team.name), "Complete"))
     eventually(lambda: first.get(JOBS, "long", team.name)["status"].get("ready"))
-    first.patch(WORKLOADS, team.workload("long", first)["metadata"]["name"], {"spec": {"active": False}}, team.name)
+    first.patch(CLUSTER_QUEUES, team.name, {"spec": {"stopPolicy": "HoldAndDrain"}})
     eventually(lambda: not is_true(team.workload("long", first), "QuotaReserved") and is_clean(team, worker))
     assert (team.started_pods(), first.list(PODS, team.name)) == (["long", "short"], [])

@@ -1,0 +1,81 @@
+"""`hub cluster`, `hub gc` and `hub brake`. They reach the hub through the manager, with the user's own kubeconfig."""
+
+from typing import Annotated, Any
+
+import typer
+
+from hub.api import operations
+from hub.api.resources import Resource
+from hub.api.text import one_line
+from hub.cli.options import Kubeconfig
+from hub.errors import ClusterError, NotFoundError
+
+cluster = typer.Typer(help="Workers.", no_args_is_help=True)
+brake = typer.Typer(help="The brake on bulk deletion and mass eviction.", no_args_is_help=True)
+
+_ANSWER_SECONDS = 55
+_COLUMNS = ("worker", "kind", "namespace", "name", "action")
+
+
+@cluster.command()
+def forget(name: str, kubeconfig: Kubeconfig = None) -> None:
+    """Give up an unreachable worker for good. Its jobs run elsewhere, whatever their policy."""
+    left = _order(kubeconfig, operations.FORGET_WORKER, worker=name)["left"]
+    typer.echo(f"Worker {one_line(name)} is given up, and holds no more quota.")
+    _table("These may be left there, and are deleted if it ever connects again:", left, _COLUMNS[1:-1])
+
+
+def gc(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be done.")] = False,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Collect orphans on all workers now, and show what the brake holds back."""
+    found = _order(kubeconfig, operations.PREVIEW_GARBAGE if dry_run else operations.COLLECT_GARBAGE)
+    _table("Would be deleted:" if dry_run else "Being deleted:", found["orphans"], _COLUMNS[:-1])
+    _table("Held back by the brake, until `hub brake release`:", found["held"], _COLUMNS)
+    if found["workers"]:
+        typer.echo(f"Most of the fleet is unreachable. Not given up: {one_line(', '.join(found['workers']))}")
+    if not (found["orphans"] or found["held"]):
+        typer.echo("There are no orphans, and no job is held back.")
+    if found["unseen"]:
+        typer.echo(f"warning: could not look at {one_line(', '.join(found['unseen']))}", err=True)
+
+
+@brake.command()
+def release(kubeconfig: Kubeconfig = None) -> None:
+    """Let go what the brake holds back now. See it first with `hub gc --dry-run`."""
+    result = _order(kubeconfig, operations.RELEASE_BRAKE)
+    _table("Released:", result["released"], _COLUMNS)
+    if result["workers"]:
+        typer.echo(f"Given up unless they answer now: {one_line(', '.join(result['workers']))}")
+    elif not result["released"]:
+        typer.echo("The brake holds nothing back.")
+
+
+def _order(kubeconfig: str | None, resource: Resource, **spec: str) -> dict[str, Any]:
+    import asyncio
+
+    from hub.kube.kubeconfig import connect_manager
+
+    async def place() -> dict[str, Any]:
+        manager = await connect_manager(kubeconfig)
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "spec": spec}
+        try:
+            return await manager.call_once("POST", resource.path(), body, seconds=_ANSWER_SECONDS)
+        except NotFoundError:
+            raise ClusterError(f"{manager.server} has no hub; check the kubeconfig, or run `hub install`") from None
+        finally:
+            await manager.close()
+
+    status: dict[str, Any] = asyncio.run(place())["status"]
+    return status
+
+
+def _table(title: str, entries: list[dict[str, str]], columns: tuple[str, ...]) -> None:
+    if not entries:
+        return
+    rows = [[name.upper() for name in columns], *sorted([one_line(e[name]) for name in columns] for e in entries)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    typer.echo(title)
+    for row in rows:
+        typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

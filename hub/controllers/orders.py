@@ -1,0 +1,127 @@
+"""Carries out operators' orders: forgetting a worker, collecting garbage, and releasing the brake."""
+
+import asyncio
+from typing import NoReturn
+
+import structlog
+
+from hub.api import operations
+from hub.api.model import Json
+from hub.api.resources import Key
+from hub.controllers.brake import Brake
+from hub.controllers.connections import Connections
+from hub.controllers.garbage import GarbageCollector
+from hub.controllers.ledger import Ledger
+from hub.controllers.outages import Outages
+from hub.errors import ClusterError
+from hub.lifecycle.observation import Reach
+from hub.store import history
+from hub.store import orders as stored
+from hub.store.lease import Lease
+
+log = structlog.get_logger()
+
+_POLL_SECONDS = 0.5
+# With the wait for a leader, this keeps an answer within what the caller's client allows.
+_WORK_SECONDS = 10
+
+
+class Orders:
+    def __init__(
+        self,
+        connections: Connections,
+        ledger: Ledger,
+        outages: Outages,
+        brake: Brake,
+        collector: GarbageCollector,
+        lease: Lease,
+    ) -> None:
+        self._connections = connections
+        self._ledger = ledger
+        self._outages = outages
+        self._brake = brake
+        self._collector = collector
+        self._lease = lease
+
+    async def run(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            async with self._lease.transaction() as transaction:
+                orders = await stored.take(transaction)
+            for order in orders:
+                log.info("carrying out an order", action=order.action, subject=order.subject, user=order.user)
+                result = await self._carry_out(order)
+                async with self._lease.transaction() as transaction:
+                    await stored.answer(transaction, order, result)
+
+    async def _carry_out(self, order: stored.Order) -> Json:
+        match operations.OPERATIONS.get(order.action):
+            case operations.FORGET_WORKER:
+                return await self._forget(order.subject)
+            case operations.PREVIEW_GARBAGE:
+                return await self._survey()
+            case operations.COLLECT_GARBAGE:
+                found = await self._survey()
+                self._collector.request_all()
+                return found
+            case operations.RELEASE_BRAKE:
+                held = self._held()
+                self._outages.release()
+                await self._brake.release()
+                return {"released": held, "workers": self._outages.held()}
+        return {"refusal": "the leader is an older hub, which does not know this order"}
+
+    async def _forget(self, worker: str) -> Json:
+        link = self._connections.link(worker)
+        if link and link.reach is not Reach.UNREACHABLE:
+            return {"refusal": f"worker {worker} is connected; only one that the hub cannot reach can be forgotten"}
+        outage = self._outages.of(worker)
+        async with self._lease.transaction() as transaction:
+            left = await history.sent_since(transaction, worker, outage.since if outage else None)
+        if not (link or left):
+            return {"refusal": f"there is no worker {worker}, and the hub has no work on one of that name"}
+        self._outages.forget(worker)
+        for _ in range(_WORK_SECONDS * 10):
+            if not self._ledger.live_on(worker):
+                break
+            await asyncio.sleep(0.1)
+        else:
+            return {"refusal": f"worker {worker} still has work; it may have come back"}
+        if link:
+            link.look_again()  # Its name may by now belong to another cluster.
+        return {"left": [_entry(worker, kind, key, "given up") for kind, key in left]}
+
+    async def _survey(self) -> Json:
+        workers = [link.state.worker for link in self._connections]
+        found = await asyncio.gather(*map(self._orphans_on, workers))
+        held = self._held()
+        braked = {(entry["worker"], entry["namespace"], entry["name"]) for entry in held}
+        orphans = (entry for entries in found for entry in entries or ())
+        return {
+            "orphans": [e for e in orphans if (e["worker"], e["namespace"], e["name"]) not in braked],
+            "held": held,
+            "workers": self._outages.held(),
+            "unseen": [worker for worker, entries in zip(workers, found, strict=True) if entries is None],
+        }
+
+    async def _orphans_on(self, worker: str) -> list[Json] | None:
+        if (session := self._connections.session(worker)) is None:
+            return None
+        try:
+            async with asyncio.timeout(_WORK_SECONDS):
+                orphans = [orphan async for orphan in self._collector.orphans(session)]
+        except (ClusterError, TimeoutError):
+            return None
+        return [_entry(worker, *orphan.subject, "delete") for orphan in orphans]
+
+    def _held(self) -> list[Json]:
+        deletions = [_entry(each.worker, each.kind, each.key, "delete") for each in self._brake.held()]
+        return deletions + [
+            _entry(worker, workload.job_kind or "", Key(workload.key.namespace, workload.job_name or ""), "give up")
+            for worker in self._outages.held()
+            for workload in self._ledger.live_on(worker)
+        ]
+
+
+def _entry(worker: str, kind: str, key: Key, action: str) -> Json:
+    return {"worker": worker, "kind": kind, **key._asdict(), "action": action}

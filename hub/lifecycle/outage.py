@@ -1,0 +1,45 @@
+"""A worker that cannot be reached, and when the work on it may be given up."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from hub.config import OnWorkerLost
+
+_SMALLEST_FLEET = 3
+
+
+class Fate(StrEnum):
+    OPEN = "open"
+    HELD = "held"
+    """Its time has run out, but so much of the fleet is missing that the fault is more likely the hub's."""
+    LOST = "lost"
+    FORGOTTEN = "forgotten"
+
+
+@dataclass(frozen=True, slots=True)
+class Outage:
+    worker: str
+    since: datetime
+    seconds: float = 0
+    """How long a running leader has failed to reach it."""
+    fate: Fate = Fate.OPEN
+
+    def gives_up(self, policy: OnWorkerLost) -> bool:
+        return self.fate is Fate.FORGOTTEN or (self.fate is Fate.LOST and policy == "Requeue")
+
+    def outlook(self, policy: OnWorkerLost) -> str:
+        if policy == "Wait":
+            return f"Its policy is Wait, so it stays until the worker returns or `hub cluster forget {self.worker}`"
+        if self.fate is Fate.HELD:
+            return "Most of the fleet is unreachable, so it stays until that ends or `hub brake release`"
+        return "It is given up once that has lasted for multiKueue.workerLostTimeout"
+
+
+def is_mass_loss(fleet: Collection[str], outages: Collection[Outage]) -> bool:
+    """Workers that were given up earlier did not vanish together with the others."""
+    written_off = {outage.worker for outage in outages if outage.fate in (Fate.LOST, Fate.FORGOTTEN)}
+    counted = set(fleet) - written_off
+    down = counted & {outage.worker for outage in outages}
+    return len(counted) >= _SMALLEST_FLEET and 2 * len(down) > len(counted)

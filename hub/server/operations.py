@@ -1,0 +1,78 @@
+"""The aggregated API for operators' orders. It passes each to the leader through the database, and waits."""
+
+import asyncio
+
+import orjson
+from aiohttp import web
+
+from hub.api.model import Json
+from hub.api.operations import FORGET_WORKER, GROUP, OPERATIONS, VERSION
+from hub.api.validation.fields import subdomain
+from hub.errors import ClusterError, DatabaseError
+from hub.server.aggregated import Gatekeeper, failure, json_response
+from hub.server.limits import LARGEST_ORDER, body_of
+from hub.store import orders
+from hub.store.database import Database
+
+_POLL_SECONDS = 0.2
+_ANSWER_SECONDS = 40
+
+
+class Operations:
+    def __init__(self, database: Database, gatekeeper: Gatekeeper) -> None:
+        self._database = database
+        self._gatekeeper = gatekeeper
+
+    def routes(self) -> list[web.RouteDef]:
+        root = f"/apis/{GROUP}/{VERSION}"
+        return [web.get(root, _discovery), web.post(f"{root}/{{plural:{'|'.join(OPERATIONS)}}}", self._create)]
+
+    async def _create(self, request: web.Request) -> web.Response:
+        resource = OPERATIONS[request.match_info["plural"]]
+        try:
+            user = await self._gatekeeper.require(
+                request, {"verb": "create", "group": GROUP, "resource": resource.plural}
+            )
+            if "dryRun" in request.query:
+                raise failure(web.HTTPBadRequest, "an order has no dry run; a GarbageReview changes nothing")
+            subject = _worker_in(await body_of(request, LARGEST_ORDER)) if resource is FORGET_WORKER else ""
+            async with self._database.transaction() as transaction:
+                order = await orders.place(transaction, resource.plural, subject, user)
+            result = await self._result(order)
+        except (ClusterError, DatabaseError):
+            raise failure(web.HTTPServiceUnavailable, "the hub cannot reach its database or the manager") from None
+        if refusal := result.get("refusal"):
+            raise failure(web.HTTPConflict, refusal)
+        return json_response(
+            {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "status": result}
+        )
+
+    async def _result(self, order: str) -> Json:
+        for _ in range(int(_ANSWER_SECONDS / _POLL_SECONDS)):
+            await asyncio.sleep(_POLL_SECONDS)
+            async with self._database.transaction() as transaction:
+                expired, result = await orders.progress(transaction, order)
+            if result is not None:
+                return result
+            if expired:
+                raise failure(web.HTTPServiceUnavailable, "no replica of the hub is leading, so nothing was done")
+        raise failure(web.HTTPServiceUnavailable, "the leader took the order and did not answer; it may have been done")
+
+
+def _worker_in(body: bytes) -> str:
+    try:
+        name = orjson.loads(body)["spec"]["worker"]
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        name = None
+    if not isinstance(name, str) or any(subdomain(name, "")):
+        raise failure(web.HTTPBadRequest, "spec.worker must be the name of a MultiKueueCluster")
+    return name
+
+
+async def _discovery(request: web.Request) -> web.Response:
+    listed = [
+        {"name": each.plural, "singularName": "", "namespaced": False, "kind": each.kind, "verbs": ["create"]}
+        for each in OPERATIONS.values()
+    ]
+    version = f"{GROUP}/{VERSION}"
+    return json_response({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version, "resources": listed})
