@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-kueue unit worlds lint format bench bench-scheduler generate pin
+.PHONY: demo test test-kueue chaos unit worlds lint format bench bench-scheduler generate pin
 
 demo: .venv/installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
@@ -13,6 +13,10 @@ test: .venv/dev-installed
 
 test-kueue: .venv/dev-installed
 	$(BIN)/pytest tests/controllers/queued -m kueue --kueue '$(KUEUE)' --kueue-manifests '$(KUEUE_MANIFESTS)' $(ARGS)
+
+CHAOS ?= 5000,200,1
+chaos: .venv/dev-installed
+	$(BIN)/pytest --capture=no tests/faults/test_chaos.py -k promises_hold --chaos $(CHAOS) $(ARGS)
 
 unit: .venv/dev-installed
 	$(BIN)/pytest -m 'not sandbox' $(ARGS)

@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--kueue", metavar="BINARY", help="Also run the queued-worker tests against this Kueue.")
     parser.addoption("--kueue-manifests", metavar="FILE", help="The manifests.yaml of its release.")
+    parser.addoption("--chaos", metavar="JOBS,FAULTS,SEED", help="The size of the chaos run.")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,6 +34,13 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def plain_fleet(tmp_path_factory):
     with Fleet.started(Shape(hub=False), tmp_path_factory) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def mixed_fleet(tmp_path_factory):
+    """One plain worker, and two whose queue is a hub."""
+    with Fleet.started(Shape(workers=1, hub=False, hub_workers=2), tmp_path_factory) as started:
         yield started
 
 

@@ -128,12 +128,18 @@ class Observer:
         return room
 
     def _has_vanished(self, key: Key) -> bool:
-        """A finalizer keeps the Workload of a deleted job until the hub has stopped it. Here both are gone."""
+        """A finalizer keeps the Workload of a deleted job until the hub has stopped it. Here both are gone.
+
+        It matters only while there may be something on the worker to delete.
+        """
         workload = self._ledger.latest(key)
         attempt = workload.live_attempt if workload and workload.state is State.RUNNING else None
         if workload is None or attempt is None or attempt.is_local:
             return False
-        return self._submissions.job_of(workload) is None and self._submissions.object_of(workload) is None
+        if self._submissions.job_of(workload) or self._submissions.object_of(workload):
+            return False
+        session = self._connections.session(attempt.worker)
+        return session is None or session.job_of(workload) is not None
 
     def _held(self, workload: Workload) -> Cause | None:
         attempt, key = workload.live_attempt, workload.key

@@ -41,6 +41,8 @@ def _always(verbs: str, resource: Resource, cost: str) -> list[Need]:
     return _needs(verbs, resource, cost, cost)
 
 
+# Each takes a connection of its own.
+_REVIEWS_AT_ONCE = 4
 _WORKLOAD_STATUS = replace(WORKLOADS, plural="workloads/status")
 _BLIND = "jobs are sent without a check for room"
 _NO_GUESS = "the worker is nominated without regard to its free quota, and is taken to preempt"
@@ -82,7 +84,10 @@ class Access:
         workloads = await served(cluster, WORKLOADS, "v1beta1")
         kind = forced_kind or (WorkerKind.QUEUED if workloads else WorkerKind.PLAIN)
         asked = [need for need in needs if workloads or need.on_plain]
-        answers = await asyncio.gather(*(_is_allowed(cluster, need) for need in asked))
+        answers: list[bool] = []
+        for start in range(0, len(asked), _REVIEWS_AT_ONCE):
+            batch = asked[start : start + _REVIEWS_AT_ONCE]
+            answers += await asyncio.gather(*(_is_allowed(cluster, need) for need in batch))
         return cls(kind, workloads, tuple(need for need, allowed in zip(asked, answers, strict=True) if not allowed))
 
     def may(self, verb: str, resource: Resource) -> bool:

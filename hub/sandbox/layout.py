@@ -168,5 +168,8 @@ class Sandbox:
         """One JSON line for each pod that the worker's nodes started."""
         return self.directory / f"{worker}.pods.jsonl"
 
+    def pod_endings(self, worker: str) -> Path:
+        return self.directory / f"{worker}.endings.jsonl"
+
     def log(self, process: str) -> Path:
         return self.directory / "logs" / f"{process}.log"

@@ -8,6 +8,7 @@ import asyncio
 import json
 import math
 import re
+import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -63,9 +64,10 @@ async def register_node(cluster: Cluster, name: str) -> None:
 class Kubelet:
     """Plays the kubelet of every node of one cluster."""
 
-    def __init__(self, cluster: Cluster, record: Path) -> None:
+    def __init__(self, cluster: Cluster, starts: Path, ends: Path) -> None:
         self._cluster = cluster
-        self._record = record
+        self._starts = starts
+        self._ends = ends
         self._lives: dict[str, asyncio.Task[None]] = {}
         self._deleted: dict[str, asyncio.Event] = {}
         self._pods: Informer[Json] = Informer(cluster, PODS, dict, self._changed, fields="spec.nodeName!=")
@@ -96,14 +98,16 @@ class Kubelet:
         seconds = max(seconds for seconds, _ in scripts)
         started = timestamp(datetime.now(UTC))
         entry = {"at": started, "namespace": meta.namespace, "pod": meta.name, "labels": meta.labels}
-        with self._record.open("a") as record:
-            print(json.dumps(entry | {"node": pod["spec"]["nodeName"]}), file=record)
-        await self._report(meta, containers, started, None)
+        _note(self._starts, meta, entry | {"node": pod["spec"]["nodeName"]})
+        exits = [_KILLED] * len(containers)
         try:
+            await self._report(meta, containers, started, None)
             await asyncio.wait_for(deleted.wait(), None if math.isinf(seconds) else seconds)
-            await self._report(meta, containers, started, [_KILLED] * len(containers))
         except TimeoutError:
-            await self._report(meta, containers, started, [status for _, status in scripts])
+            exits = [status for _, status in scripts]
+        finally:
+            _note(self._ends, meta, {"exit": max(exits)})
+        await self._report(meta, containers, started, exits)
         await deleted.wait()
         await _until_answered(lambda: self._cluster.delete(PODS, meta, grace_seconds=0))
 
@@ -140,6 +144,11 @@ class Kubelet:
             ],
         }
         await _until_answered(lambda: self._cluster.patch(PODS, meta, {"status": status}, "status", if_unchanged=False))
+
+
+def _note(record: Path, pod: Meta, entry: Json) -> None:
+    with record.open("a") as file:
+        print(json.dumps(entry | {"uid": pod.uid, "time": time.time()}), file=file)
 
 
 async def _until_answered(call: Callable[[], Awaitable[object]]) -> None:

@@ -44,7 +44,11 @@ class Supervisor:
                 tasks.create_task(_outlived(owner))
             await self._start(stack)
             for worker in self._sandbox.workers:
-                tasks.create_task(Kubelet(self._clusters[worker], self._sandbox.pod_record(worker)).run())
+                tasks.create_task(
+                    Kubelet(
+                        self._clusters[worker], self._sandbox.pod_record(worker), self._sandbox.pod_endings(worker)
+                    ).run()
+                )
             server = await asyncio.start_unix_server(self._answer, self._sandbox.control_socket)
             self._sandbox.control_socket.chmod(0o600)
             stack.callback(server.close)

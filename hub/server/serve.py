@@ -4,6 +4,7 @@ import asyncio
 import signal
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import structlog
 from aiohttp import web
@@ -41,11 +42,20 @@ async def serve(options: Options) -> None:
     """Returns after SIGTERM or SIGINT."""
     task = asyncio.current_task()
     assert task
+    asyncio.get_running_loop().set_exception_handler(_report)
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, task.cancel)
     with suppress(asyncio.CancelledError):
         async with AsyncExitStack() as stack:
             await _serve(options, stack)
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop complains of a TLS connection that was closed in mid-handshake. Whoever was using it has its own error."""
+    if context["message"] == "Fatal error on SSL protocol":
+        log.debug(context["message"], error=str(context.get("exception")))
+    else:
+        loop.default_exception_handler(context)
 
 
 async def _serve(options: Options, stack: AsyncExitStack) -> None:

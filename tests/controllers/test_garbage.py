@@ -2,6 +2,8 @@
 Kubernetes' own collector would leave it. The last test shows that: with the hub's off, all stay.
 """
 
+import signal
+
 import pytest
 
 from hub.api import keys, resources
@@ -9,7 +11,7 @@ from hub.api.kinds import KINDS, crd
 from hub.api.resources import JOBS, PODS, WORKLOADS
 from hub.sandbox import control
 from hub.sandbox.layout import LinkMode
-from tests.support import manifests
+from tests.support import manifests, sabotage
 from tests.support.kube import is_true
 from tests.support.waiting import eventually
 
@@ -134,6 +136,20 @@ def test_F_13_a_job_without_a_workload_is_deleted_with_its_pods(scene, worker, t
     eventually(lambda: team.started_pods() == ["orphan"])
     worker.patch(JOBS, "orphan", {"metadata": {"labels": OURS}}, team.name)
     eventually(lambda: scene.on_worker().keys() == {"foreign"} and not worker.list(PODS, team.name))
+
+
+def test_F_13_what_a_hub_that_dies_between_two_deletes_leaves_goes_later(scene, worker, team, hub):
+    hub.stop()
+    owners = [scene.job(name, command="sleep infinity", suspend=False) for name in ("one", "two")]
+    for owner in owners:
+        scene.workload(manifests.controlled_by(owner), name=f"of-{owner['metadata']['name']}", finalizers=[keys.IN_USE])
+    eventually(lambda: len(team.started_pods()) == 2)
+    hub.start(sabotage=sabotage.die_after_a_delete)
+    assert hub.exit_status() == -signal.SIGKILL
+    assert len(scene.on_worker()) >= 3
+
+    hub.start()
+    eventually(lambda: scene.on_worker() == {} and not worker.list(PODS, team.name))
 
 
 def test_a_running_job_is_no_orphan(scene, team):

@@ -80,3 +80,17 @@ async def test_a_proxys_password_is_in_no_error(port):
         await cluster.call("GET", "/version")
     await cluster.close()
     assert SECRET not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("# " + "x" * 2**19, "512 KiB"),
+        ("a: [" + "1," * 6000 + "]", "5000 keys and values"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "16 aliases"),
+    ],
+    ids=["size", "values", "aliases"],
+)
+def test_a_kubeconfig_past_a_limit_is_refused(text, limit):
+    with pytest.raises(KubeconfigError, match=f"limit of .*{limit}"):
+        connect_worker(text.encode())

@@ -3,12 +3,13 @@ from datetime import timedelta
 
 import pytest
 
+from hub.api import keys
 from hub.config import Config
 from hub.jobs.kind import Activity
 from hub.lifecycle.deadlines import wakes_at
-from hub.lifecycle.observation import Observation, Route
+from hub.lifecycle.observation import Observation, Reach, Remote, Route
 from hub.lifecycle.records import Assignment, Charge, Reservation, State
-from hub.lifecycle.transitions import admit, step
+from hub.lifecycle.transitions import admit, release, step
 from tests.support import values
 from tests.support.values import NOW
 
@@ -106,3 +107,16 @@ def test_reclaimed_pods_free_their_part_for_good():
     for reclaimable in (3, 1):
         life.after(1, Activity(reclaimable=(("main", reclaimable),)))
         assert life.workload.reservation.held() == {("f", "cpu"): 1000}
+
+
+def test_the_wait_for_its_pods_pauses_while_their_worker_is_unreachable():
+    patience, admitted = Config().patience, admit(values.record(), Reservation("r", "cq", (), NOW), "w1", "a1")
+    workload = release(admitted, admitted.attempt, NOW)
+    alive = Remote(Reach.CONNECTED, values.job(metadata={"annotations": {keys.RELEASED: "true"}}))
+    states = []
+    for seconds, remote in ((600, Remote()), (4000, Remote()), (4200, alive), (5399, alive), (5400, alive)):
+        seen = Observation(values.job(), None, workload.demand, Route("cq"), remote, remote.job and UNREADY, patience)
+        while (following := step(workload, seen, NOW + timedelta(seconds=seconds))) != workload:
+            workload = following
+        states.append(workload.state)
+    assert states == [State.RUNNING] * 4 + [State.STOPPING]

@@ -156,6 +156,8 @@ def test_a_field_without_effect_earns_a_warning_that_names_it_once(team, manager
 
     job = manifests.job("train", team.name, pod={"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]})
     job["metadata"]["annotations"] = {f"{keys.KUEUE}/elastic-job": "true"}
+    team.queue(name="local", check=None)
+    job["metadata"]["labels"][keys.QUEUE_NAME] = "local"
     job["spec"]["template"]["metadata"] = {"annotations": {f"{keys.KUEUE}/podset-required-topology": "rack"}}
     manager.create(r.JOBS, job, dryRun="All")
     for field in ("resourceClaims", "elastic-job", "podset-required-topology"):

@@ -49,3 +49,20 @@ async def test_a_leader_frozen_in_a_transaction_is_cut_off_before_the_next_takes
         await freeze_and_wake()
     async with second.transaction() as transaction:
         assert await transaction.scalar(sa.text("SELECT count(*) FROM hub.settings")) == 0
+
+
+async def test_a_row_that_has_gone_back_in_time_ends_the_term(database):
+    lease = Lease(database, "first")
+    await lease.acquire()
+    async with database.transaction() as transaction:
+        await transaction.execute(sa.text("UPDATE hub.lease SET expires_at = expires_at - interval '1s'"))
+    with pytest.raises(LeaseLostError, match="restarted or restored"):
+        await lease.renew()
+    assert await lease.acquire()
+
+
+async def test_a_server_that_does_not_answer_is_hung_up_on(database):
+    with pytest.raises(DatabaseError):
+        async with database.transaction(0.2) as transaction:
+            await transaction.execute(sa.text("SELECT pg_sleep(60)"))
+    assert await Lease(database, "next").acquire()

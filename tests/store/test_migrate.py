@@ -1,14 +1,18 @@
 import asyncio
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 
 from hub.errors import ConfigError
 from hub.store.database import Database
 from hub.store.migrate import migrate
 from hub.store.tables import metadata
+from hub.store.workloads import load_open
 
 PROMISED = {
     "workloads": "namespace, name, job_name, cluster_queue, state, cluster",
@@ -43,3 +47,25 @@ async def test_a_newer_schema_is_refused(database):
         await transaction.execute(sa.text("UPDATE hub.alembic_version SET version_num = '9999'"))
     with pytest.raises(ConfigError, match="revision 9999, which is newer than this hub"):
         await migrate(database)
+
+
+async def test_a_running_job_stored_in_the_first_schema_is_loaded_whole(empty_database):
+    def first_schema(connection):
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(Path(__file__).parents[2] / "migrations"))
+        connection.execute(sa.text("CREATE SCHEMA hub"))
+        command.upgrade(config, "0001")
+        connection.exec_driver_sql(Path(__file__).with_name("first_schema_rows.sql").read_text())
+
+    database = Database(empty_database)
+    async with database.transaction() as transaction:
+        await transaction.run_sync(first_schema)
+    await migrate(database)
+    (workload,) = [each async for each in load_open(database)]
+    await database.close()
+    assert (workload.state, workload.live_attempt.worker, workload.reservation.held()) == (
+        "running",
+        "w1",
+        {("f", "cpu"): 1000},
+    )
+    assert workload.admitted_at == workload.reservation.reserved_at

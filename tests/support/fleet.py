@@ -1,5 +1,6 @@
 """A sandbox with a hub that the tests control, and a user's clients for all of it."""
 
+import uuid
 from contextlib import ExitStack, contextmanager
 
 import psycopg
@@ -53,6 +54,22 @@ class Fleet:
             self._connection.close()
         self._connection = None
 
+    def cut(self, *workers):
+        for worker in workers:
+            control.set_link(self.sandbox, worker, LinkMode.CUT)
+
+    def mend(self, *workers):
+        """Without the wait for their backoff, which new credentials cut short."""
+        for worker in workers:
+            control.set_link(self.sandbox, worker, LinkMode.OPEN)
+            self.set_kubeconfig(worker, f"{self.sandbox.hub_kubeconfig(worker).read_text()}# {uuid.uuid4()}\n")
+
+    def set_kubeconfig(self, worker, text):
+        self.manager.patch(resources.SECRETS, worker, {"stringData": {"kubeconfig": text}}, "kueue-system")
+
+    def worker_condition(self, worker, type_="Active"):
+        return condition(self.manager.get(resources.MULTIKUEUE_CLUSTERS, worker), type_)
+
     def until_connected(self):
         eventually(lambda: self.workers.keys() <= {entry["worker"] for entry in self.hub.logged("ready for work")})
         check = (resources.ADMISSION_CHECKS, "sandbox")
@@ -71,7 +88,6 @@ class Fleet:
     def team(self):
         made = Team(self.sandbox, self.manager, self.workers, self.sql)
         yield made
-        for worker in self.workers:
-            control.set_link(self.sandbox, worker, LinkMode.OPEN)
+        self.mend(*(worker for worker, mode in control.status(self.sandbox).links.items() if mode != LinkMode.OPEN))
         self.hub.ensure_default()
         made.clean_up()

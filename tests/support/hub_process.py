@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import psutil
 import requests
 import yaml
 
+from hub.sandbox.control import free_ports
 from tests.support import forked
 from tests.support.waiting import eventually
 
@@ -20,13 +22,17 @@ def run_hub(*arguments, env=()):
 
 
 class HubProcess:
-    def __init__(self, sandbox, directory):
+    def __init__(self, sandbox, directory, *, replica=False):
+        """The API server calls only the one that is no `replica`."""
         self.kubeconfig_directory = directory / "kubeconfigs"
         self.kubeconfig_directory.mkdir()
         self._sandbox = sandbox
         self._directory = directory
         self._process = None
-        self._flags = sandbox.hub_flags
+        self._ports = free_ports(2) if replica else [sandbox.ports["hub-https"], sandbox.ports["hub-http"]]
+        self._flags = [
+            f"--{name}-address=127.0.0.1:{port}" for name, port in zip(("https", "http"), self._ports, strict=True)
+        ]
         self._starts = 0
         self._settings = None
 
@@ -44,9 +50,13 @@ class HubProcess:
     def logged(self, text):
         return [entry for entry in self.log() if text in entry["event"]]
 
-    def start(self, config=None, *, database_url=None, until="leading"):
+    def command(self, *arguments):
+        """Another `hub` command, as the manager's admin."""
+        return run_hub(*arguments, "--kubeconfig", self._sandbox.kubeconfig())
+
+    def start(self, config=None, *, database_url=None, until="leading", sabotage=None):
         self.stop()
-        self._settings = (config, database_url)
+        self._settings = (config, database_url, sabotage)
         self._starts += 1
         config = dict(config or {})
         defaults = {"origin": "multikueue", "gcInterval": "1s", "kubeconfigDirectory": str(self.kubeconfig_directory)}
@@ -57,16 +67,34 @@ class HubProcess:
             "KUBECONFIG": str(self._sandbox.kubeconfig()),
             "HUB_DATABASE_URL": database_url or self._sandbox.database_url,
         }
-        self._process = forked.start(["serve", "--config", str(file), *self._flags], found_by, self.log_path)
-        eventually(lambda: self._process.exitcode is not None or self.logged(until))
-        assert self.logged(until), self.log_path.read_text()
+        self._process = forked.start(["serve", "--config", str(file), *self._flags], found_by, self.log_path, sabotage)
+        if until:
+            eventually(lambda: self._process.exitcode is not None or self.logged(until))
+            assert self.logged(until), self.log_path.read_text()
+
+    @property
+    def is_running(self):
+        return self._process is not None and self._process.exitcode is None
+
+    @property
+    def is_leading(self):
+        terms = [entry["event"] for entry in self.log() if "leading" in entry["event"]]
+        return self.is_running and terms[-1:] == ["leading"]
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def signal(self, signum):
+        os.kill(self._process.pid, signum)
 
     def ensure_default(self):
-        if self._process is None or self._process.exitcode is not None or self._settings != (None, None):
+        if not self.is_running or self._settings != (None, None, None):
             self.start()
 
     def stop(self):
-        if self._process and self._process.exitcode is None:
+        if self.is_running:
+            self.signal(signal.SIGCONT)
             self._process.terminate()
             assert self.exit_status() == 0, self.log_path.read_text()
 
@@ -79,7 +107,7 @@ class HubProcess:
         self._process.join()
 
     def get(self, path):
-        return requests.get(f"http://127.0.0.1:{self._sandbox.ports['hub-http']}{path}", timeout=30)
+        return requests.get(f"http://127.0.0.1:{self._ports[1]}{path}", timeout=30)
 
     def sockets_to(self, port):
         """The local ports of its open connections to `port`."""

@@ -6,7 +6,7 @@ import uuid
 from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS, WORKLOADS
 from tests.support import manifests
-from tests.support.kube import check_of, condition, is_true, now
+from tests.support.kube import RefusedError, check_of, condition, is_true, now
 from tests.support.waiting import eventually
 
 
@@ -51,6 +51,13 @@ class Team:
             eventually(lambda: is_true(on.get(resources.CLUSTER_QUEUES, cluster_queue), "Active"))
         return cluster_queue
 
+    def register(self, kubeconfig, name=None):
+        """Another MultiKueueCluster, whose name is returned."""
+        name = name or self.name
+        self.make(resources.SECRETS, name, namespace="kueue-system", stringData={"kubeconfig": kubeconfig})
+        self.make(resources.MULTIKUEUE_CLUSTERS, name, spec={"clusterSource": {"kubeConfig": {"location": name}}})
+        return name
+
     def check(self, name, *, on=None):
         """An active AdmissionCheck whose controller is the test."""
         cluster, name = on or self._manager, f"{self.name}-{name}"
@@ -71,14 +78,23 @@ class Team:
 
         eventually(write)
 
-    def submit(self, name, command="exit 0", **options):
-        return self._manager.create(JOBS, manifests.job(name, self.name, command, **options))
+    def submit(self, name, command="exit 0", annotations=(), **options):
+        manifest = manifests.job(name, self.name, command, **options)
+        manifest["metadata"]["annotations"] = dict(annotations)
+        return self._manager.create(JOBS, manifest)
+
+    def is_refused(self, name, **options):
+        try:
+            self._manager.create(JOBS, manifests.job(name, self.name, **options), dryRun="All")
+        except RefusedError:
+            return True
+        return False
 
     def run(self, name, command="sleep infinity", **options):
         """Submits a job and returns its worker once the manager shows an active pod."""
         self.submit(name, command, **options)
         eventually(lambda: self.job(name)["status"].get("ready"))
-        return self._workers[self.row(name)["cluster"]]
+        return self._workers.get(self.row(name)["cluster"])
 
     def job(self, name):
         return self._manager.get(JOBS, name, self.name)

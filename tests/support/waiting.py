@@ -3,7 +3,8 @@ import time
 
 def eventually(probe, seconds=45):
     """The first truthy result of `probe`. A failed assertion inside it counts as "not yet"."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
+    deadline = began + seconds
     while True:
         late = time.monotonic() > deadline
         try:
@@ -13,4 +14,4 @@ def eventually(probe, seconds=45):
             if late:
                 raise
         assert not late, f"still false after {seconds} s: {probe.__code__.co_filename}:{probe.__code__.co_firstlineno}"
-        time.sleep(0.05)
+        time.sleep(min(0.25, 0.05 + (time.monotonic() - began) / 20))

@@ -8,25 +8,25 @@ from tests.support.fleet import Fleet
 
 @pytest.fixture(scope="package", params=["hub", pytest.param("kueue", marks=pytest.mark.kueue)])
 def fleet(request, tmp_path_factory):
-    shape = Shape(workers=1, hub=False, hub_workers=2)
-    if request.param == "kueue":
-        binary, manifests = map(request.config.getoption, ("--kueue", "--kueue-manifests"))
-        if not binary:
-            pytest.skip("needs a Kueue: pass --kueue BINARY --kueue-manifests FILE")
-        shape = Shape(workers=1, hub=False, hub_workers=1, kueue_workers=2, kueue=binary, kueue_manifests=manifests)
+    if request.param == "hub":
+        yield request.getfixturevalue("mixed_fleet")
+        return
+    binary, manifests = map(request.config.getoption, ("--kueue", "--kueue-manifests"))
+    if not binary:
+        pytest.skip("needs a Kueue: pass --kueue BINARY --kueue-manifests FILE")
+    shape = Shape(workers=1, hub=False, hub_workers=1, kueue_workers=2, kueue=binary, kueue_manifests=manifests)
     with Fleet.started(shape, tmp_path_factory) as started:
-        started.queued = [worker for name, worker in started.workers.items() if name.startswith(request.param)]
         yield started
 
 
 @pytest.fixture
 def first(fleet):
-    return fleet.queued[0]
+    return fleet.workers.get("kueue1") or fleet.workers["hub1"]
 
 
 @pytest.fixture
 def second(fleet):
-    return fleet.queued[1]
+    return fleet.workers.get("kueue2") or fleet.workers["hub2"]
 
 
 @pytest.fixture

@@ -1,0 +1,67 @@
+"""Several hubs on one database. How fast one takes over is measured in `make chaos`."""
+
+import signal
+
+from hub.api.resources import JOBS
+from hub.sandbox import control
+from tests.support import postgres
+from tests.support.waiting import eventually
+
+
+def lead(fleet, replica, **options):
+    """Makes `replica` the leader. The fleet's own hub, which serves the webhooks, stands by."""
+    replica.start(until="standing by", **options)
+    fleet.hub.stop()
+    eventually(lambda: replica.logged("ready for work"))
+    fleet.hub.start(until="standing by", **options)
+
+
+def test_a_leader_that_is_told_to_stop_gives_up_the_lease_and_one_that_is_killed_loses_it(team, fleet, replica):
+    team.queue(workers=["worker1"])
+    team.run("running")
+    fleet.hub.stop()
+    assert fleet.sql("SELECT * FROM hub.lease") == []
+    replica.start()
+    fleet.hub.start(until="standing by")
+    assert "no job is held back" in fleet.hub.command("gc", "--dry-run").stdout
+
+    team.submit("before", "sleep 1")
+    replica.kill()
+    team.submit("after")
+    team.completes("before", "after")
+    assert (team.started_pods(), team.attempts("running")) == (["after", "before", "running"], [("worker1", None)])
+
+
+def test_F_26_a_leader_that_wakes_after_its_successor_has_finished_its_jobs_starts_nothing(team, fleet, replica):
+    team.queue({"cpu": 6}, workers=["worker1"])
+    lead(fleet, replica)
+    names = [f"job{number:02}" for number in range(12)]
+    for name in names:
+        team.submit(name)
+    replica.signal(signal.SIGSTOP)
+    team.completes(*names)
+    eventually(lambda: not team.remote(JOBS))
+
+    replica.signal(signal.SIGCONT)
+    eventually(lambda: replica.logged("not leading") and len(replica.logged("standing by")) == 2)
+    team.submit("last")
+    team.completes("last")
+    eventually(lambda: not team.remote(JOBS))
+    assert team.started_pods() == [*names, "last"]
+
+
+def test_two_replicas_work_through_pgbouncer_and_a_restart_behind_it(team, fleet, replica):
+    team.queue(workers=["worker1"])
+    with postgres.pgbouncer(fleet.sandbox) as url:
+        lead(fleet, replica, database_url=url)
+        team.run("running")
+        names = [f"job{number}" for number in range(9)]
+        for name in names[:3]:
+            team.submit(name)
+        control.start_process(fleet.sandbox, "postgres")
+        for name in names[3:]:
+            team.submit(name)
+        team.completes(*names)
+        assert (team.started_pods(), team.attempts("running")) == ([*names, "running"], [("worker1", None)])
+        replica.stop()
+        fleet.hub.stop()

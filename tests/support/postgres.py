@@ -1,0 +1,116 @@
+"""What may stand beside the sandbox's Postgres: a replica, and a pooler."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from hub.sandbox import control
+from tests.support.waiting import eventually
+
+_NOBODY = pwd.getpwnam("nobody")
+# Neither program runs as root.
+_AS_USER = {"user": _NOBODY.pw_uid, "group": _NOBODY.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+def _home(sandbox):
+    home = Path(tempfile.mkdtemp(dir=sandbox.runtime))
+    if _AS_USER:
+        os.chown(home, _NOBODY.pw_uid, _NOBODY.pw_gid)
+    return home
+
+
+def _answers(url):
+    with suppress(psycopg.OperationalError), psycopg.connect(url):
+        return True
+
+
+class Replica:
+    """It has what was committed before `start`, and then receives nothing more."""
+
+    def __init__(self, sandbox):
+        self._sandbox = sandbox
+        self._server = None
+        (self._port,) = control.free_ports(1)
+        primary = f"127.0.0.1:{sandbox.ports['postgres']}"
+        self._url = sandbox.superuser_url.replace(primary, f"127.0.0.1:{self._port}").rpartition("/")[0] + "/hub"
+        self.url_of_both = sandbox.database_url.replace(primary, f"127.0.0.1:{self._port},{primary}")
+
+    def __enter__(self):
+        self._home = _home(self._sandbox)
+        return self
+
+    def __exit__(self, *_):
+        if self._server:
+            self._server.send_signal(signal.SIGQUIT)
+            self._server.wait()
+        control.start_process(self._sandbox, "postgres")
+        shutil.rmtree(self._home)
+
+    def start(self):
+        programs, data = self._sandbox.programs, self._home / "data"
+        copy = [
+            programs / "pg_basebackup",
+            "--checkpoint=fast",
+            "--no-sync",
+            "-D",
+            data,
+            "-d",
+            self._sandbox.superuser_url,
+        ]
+        subprocess.run(copy, check=True, cwd=self._home, **_AS_USER)
+        (data / "standby.signal").touch()
+        serve = [
+            programs / "postgres",
+            "-D",
+            data,
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(self._port),
+            "-k",
+            "",
+            "-c",
+            "fsync=off",
+        ]
+        self._server = subprocess.Popen(serve, cwd=self._home, stderr=subprocess.DEVNULL, **_AS_USER)
+        eventually(lambda: _answers(self._url))
+
+    def take_over(self):
+        control.stop_process(self._sandbox, "postgres")
+        assert self.sql("SELECT pg_promote()") == [(True,)]
+
+    def sql(self, statement, *parameters):
+        with psycopg.connect(self._url, autocommit=True) as connection:
+            return connection.execute(statement, parameters or None).fetchall()
+
+
+@contextmanager
+def pgbouncer(sandbox):
+    """The hub's database URL, through two server connections in transaction mode."""
+    program = shutil.which("pgbouncer", path=os.environ["PATH"] + os.pathsep + "/usr/sbin")
+    if program is None:
+        pytest.skip("needs pgbouncer on the PATH")
+    home, (port,) = _home(sandbox), control.free_ports(1)
+    (home / "users").write_text(f'"hub" "{sandbox.secrets["hub"]}"\n')
+    (home / "pgbouncer.ini").write_text(
+        f"[databases]\nhub = host=127.0.0.1 port={sandbox.ports['postgres']}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = scram-sha-256\nauth_file = users\n"
+        "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\nserver_login_retry = 1\n"
+    )
+    url = sandbox.database_url.replace(f":{sandbox.ports['postgres']}/", f":{port}/")
+    with subprocess.Popen([program, "pgbouncer.ini"], cwd=home, stderr=subprocess.DEVNULL, **_AS_USER) as process:
+        try:
+            eventually(lambda: _answers(url))
+            yield url
+        finally:
+            process.kill()
+    shutil.rmtree(home)

@@ -1,0 +1,68 @@
+"""Changes to a hub, made in its own process before it starts. The product has no switch for any of them."""
+
+import json
+import os
+import signal
+
+from hub.controllers.ledger import Ledger
+from hub.kube import client
+from hub.lifecycle.outage import Outage
+from hub.store import workloads
+
+CRASH_POINTS = [f"{when} {what}" for what in ("commit", "manager call", "worker call") for when in ("before", "after")]
+
+
+def _die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_after_a_delete():
+    delete = client.Cluster.delete
+
+    async def fatal(*arguments, **options):
+        await delete(*arguments, **options)
+        _die()
+
+    client.Cluster.delete = fatal
+
+
+def shorten_deadlines():
+    client.WATCH_SECONDS, client.CALL_SECONDS = 1, 3
+
+
+def give_up_workers_at_once():
+    Outage.gives_up = lambda self, policy: True
+
+
+def crash_on_order(order_file, manager):
+    """After SIGUSR1 it dies at the point that the file names, once it has passed it as often as the file says."""
+    order = {}
+    signal.signal(signal.SIGUSR1, lambda *_: order.update(json.loads(order_file.read_text())))
+
+    def passing(point):
+        if order.get("point") == point:
+            order["passes"] -= 1
+            if order["passes"] < 0:
+                _die()
+
+    save, commit, send = workloads.save, Ledger.commit, client.Cluster._send
+
+    async def saving(transaction, changes):
+        await save(transaction, changes)
+        if changes:
+            passing("before commit")
+
+    async def committing(self, policy):
+        if changes := await commit(self, policy):
+            passing("after commit")
+        return changes
+
+    async def sending(self, method, path, *rest):
+        is_write = method != "GET" and not path.endswith("accessreviews")
+        what = "manager call" if self.server == manager else "worker call"
+        passing(is_write and f"before {what}")
+        response = await send(self, method, path, *rest)
+        passing(is_write and f"after {what}")
+        return response
+
+    workloads.save, Ledger.commit, client.Cluster._send = saving, committing, sending
