@@ -134,6 +134,8 @@ class Dispatcher:
             if not error.status or isinstance(error, NotFoundError):
                 raise
             self._session.doubt(error)
+            if not error.refused:
+                raise  # The patch may have landed behind a 502, and then the job is running.
             self._refused(attempt, str(error))
         else:
             self._session.jobs[resource.kind].wrote(released)

@@ -36,6 +36,7 @@ log = structlog.get_logger()
 
 # A stale job that cannot be removed must not keep its worker idle for ever. Its pods still count against the room.
 _STALE_SECONDS = 60
+_RETRY_SECONDS = 2
 
 
 class Orphan(NamedTuple):
@@ -90,12 +91,23 @@ class GarbageCollector:
         suspects = [job for job in session.all_jobs() if job.result is None and not self._is_live(job)]
         known = await self._known(*suspects)
         stale = [job for job in suspects if job.attempt in known]
-        with suppress(TimeoutError, ClusterError):
+        with suppress(TimeoutError):
             async with asyncio.timeout(_STALE_SECONDS):
-                for job in stale:
-                    await self._delete(session, Orphan(job, None))
+                left = stale
+                while left := [job for job in left if not await self._delete_stale(session, job)]:  # noqa: ASYNC110
+                    await asyncio.sleep(_RETRY_SECONDS)
                 while any(map(session.still_has, stale)):  # noqa: ASYNC110 - rare and short, so no event is kept for it.
                     await asyncio.sleep(0.05)
+
+    async def _delete_stale(self, session: WorkerSession, job: Job) -> bool:
+        """False if it is worth another try."""
+        try:
+            await self._record(session, job.kind.resource, job.meta)
+            await session.delete(job)
+        except ClusterError as error:
+            log.warning("garbage collection failed", worker=session.name, error=str(error))
+            return error.refused
+        return True
 
     async def orphans(self, session: WorkerSession) -> AsyncIterator[Orphan]:
         owners = {copy.meta.controller.uid for copy in session.workloads if copy.meta.controller}

@@ -17,6 +17,7 @@ from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.lifecycle import prebuilt
 from hub.lifecycle.observation import Observation, Reach, Remote
+from hub.lifecycle.outage import Fate
 from hub.lifecycle.records import HELD, Cause, State, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.demand import demand_of
@@ -144,6 +145,8 @@ class Observer:
     def _held(self, workload: Workload) -> Cause | None:
         attempt, key = workload.live_attempt, workload.key
         if not (attempt and workload.job_kind and workload.job_name and self._has_vanished(key)):
+            return None
+        if (outage := self._outages.of(attempt.worker)) and outage.fate is Fate.FORGOTTEN:
             return None
         job, proceed = Key(key.namespace, workload.job_name), partial(self._inbox.workload_changed, key)
         suspect = Suspect(attempt.worker, workload.job_kind, job, partial(self._has_vanished, key), proceed)

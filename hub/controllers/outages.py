@@ -48,9 +48,12 @@ class Outages:
         self._running: dict[str, Outage] = {}
         self._looking: set[str] = set()
         self._released: set[str] = set()
+        self._inherited: set[str] = set()
+        """Given up according to the database, which may be an old backup, and not yet tried by this leader."""
 
     def of(self, worker: str) -> Outage | None:
-        return self._committed.get(worker)
+        outage = self._committed.get(worker)
+        return replace(outage, fate=Fate.OPEN) if outage and worker in self._inherited else outage
 
     def held(self) -> list[str]:
         return sorted(worker for worker, outage in self._committed.items() if outage.fate is Fate.HELD)
@@ -68,6 +71,7 @@ class Outages:
         async with self._lease.transaction() as transaction:
             self._committed = {outage.worker: outage for outage in await stored.load(transaction)}
         self._running = dict(self._committed)
+        self._inherited = {worker for worker, outage in self._committed.items() if outage.is_written_off}
 
     async def run(self) -> NoReturn:
         clock = asyncio.get_running_loop().time
@@ -77,6 +81,17 @@ class Outages:
             await self._lease.confirmed()
             self._advance(min(clock() - began, _LONGEST_TICK_SECONDS))
             await self._commit()
+            self._check_inherited()
+
+    def _check_inherited(self) -> None:
+        for worker in list(self._inherited):
+            link = self._connections.link(worker) if worker in self._committed else None
+            if link and worker not in self._looking:
+                self._looking.add(worker)
+                link.look_again()
+            elif not link or (link.reach is Reach.UNREACHABLE and not link.is_urged):
+                self._inherited.discard(worker)
+                self._inbox.worker_changed(worker)
 
     def _advance(self, seconds: float) -> None:
         links = {link.state.worker: link for link in self._connections}

@@ -51,6 +51,7 @@ class Informer(Generic[T]):
         self._namespace = namespace
         self._selectors = {k: v for k, v in (("labelSelector", labels), ("fieldSelector", fields)) if v}
         self._entries: dict[Key, tuple[int, T]] = {}
+        self._unreadable: set[Key] = set()
         self._indexed: dict[Hashable, dict[Key, None]] = {}
         self._may_rewind = may_rewind
         self._version = 0
@@ -140,12 +141,14 @@ class Informer(Generic[T]):
                 raise TooLargeError(f"the server lists more {self.resource.plural} than the limit of {MOST_OBJECTS}")
         for key in self._entries.keys() - listed:
             self._remove(key, version)
+        self._unreadable &= listed
         self._version = version
 
     def _has_gone_back(self, listed: Json, list_version: int) -> bool:
         """It is older than the cache has it, or was seen to be deleted."""
-        entry = self._entries.get(key_of(listed))
-        return _version(listed) < entry[0] <= list_version if entry else _version(listed) <= self._version
+        if entry := self._entries.get(key := key_of(listed)):
+            return _version(listed) < entry[0] <= list_version
+        return key not in self._unreadable and _version(listed) <= self._version
 
     async def _watch(self) -> AsyncIterator[Json]:
         if self._events is None:
@@ -177,6 +180,7 @@ class Informer(Generic[T]):
         except Exception:
             # One bad object must not stop the watch, and unreadable is not gone: the old value stays.
             log.exception("cannot read an object", kind=self.resource.kind, name=str(key))
+            self._unreadable.add(key)
             return
         old = self._pop(key)
         self._entries[key] = (version, new)

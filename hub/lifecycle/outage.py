@@ -26,6 +26,10 @@ class Outage:
     """How long a running leader has failed to reach it."""
     fate: Fate = Fate.OPEN
 
+    @property
+    def is_written_off(self) -> bool:
+        return self.fate in (Fate.LOST, Fate.FORGOTTEN)
+
     def gives_up(self, policy: OnWorkerLost) -> bool:
         return self.fate is Fate.FORGOTTEN or (self.fate is Fate.LOST and policy == "Requeue")
 
@@ -39,7 +43,9 @@ class Outage:
 
 def is_mass_loss(fleet: Collection[str], outages: Collection[Outage]) -> bool:
     """Workers that were given up earlier did not vanish together with the others."""
-    written_off = {outage.worker for outage in outages if outage.fate in (Fate.LOST, Fate.FORGOTTEN)}
+    written_off = {outage.worker for outage in outages if outage.is_written_off}
     counted = set(fleet) - written_off
     down = counted & {outage.worker for outage in outages}
-    return len(counted) >= _SMALLEST_FLEET and 2 * len(down) > len(counted)
+    # Forgetting a worker makes the fleet smaller, which must not let go of the others.
+    engaged = any(outage.fate is Fate.HELD for outage in outages)
+    return (engaged or len(counted) >= _SMALLEST_FLEET) and 2 * len(down) > len(counted)

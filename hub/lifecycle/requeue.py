@@ -19,7 +19,7 @@ from hub.lifecycle.records import (
     Timing,
     Workload,
 )
-from hub.lifecycle.stops import DEACTIVATED, DELETED, suspension_of
+from hub.lifecycle.stops import DEACTIVATED, DELETED, WENT_AWAY, suspension_of
 
 
 def while_stopping(workload: Workload, seen: Observation, now: datetime) -> Workload:
@@ -54,7 +54,8 @@ def _setbacks(workload: Workload, stop: Stop, seen: Observation, now: datetime) 
     worker = workload.live_attempt.worker if workload.live_attempt else blamed
     if worker is None or stop.outcome not in (Outcome.REFUSED, Outcome.LOST):
         return workload.setbacks
-    most = None if stop.cause.reason in ("EvictedOnWorker", "WorkerLost") else seen.limits.max_failed_placements
+    passing = stop.cause.reason in ("EvictedOnWorker", "WorkerLost") or stop.cause.message.endswith(WENT_AWAY)
+    most = None if passing else seen.limits.max_failed_placements
     return setbacks.after(workload.setbacks, worker, stop.cause.message, now, most)
 
 

@@ -6,6 +6,7 @@ from hub.lifecycle.deadlines import OUT_OF_TIME
 from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.records import Attempt, Cause, Demand, Outcome, State, Stop, Workload
 
+WENT_AWAY = "became unreachable"
 DELETED = Cause("Deleted", "It was deleted from the manager")
 _FAILED = "PlacementFailed"
 _ON_HOLD = Cause("OnHold", "The job was suspended; set its suspend field to false to queue it again")
@@ -71,7 +72,7 @@ def _trouble_on_worker(attempt: Attempt, remote: Remote) -> Stop | None:
     if remote.refusal:
         return _refused(remote.refusal)
     if remote.reach is Reach.UNREACHABLE and attempt.started_at is None:
-        return _refused(f"Worker {worker} became unreachable")
+        return _refused(f"Worker {worker} {WENT_AWAY}")
     if remote.reach is not Reach.CONNECTED or attempt.is_local:
         return None
     if job.meta.deleting if job else attempt.started_at and not attempt.awaits_create:

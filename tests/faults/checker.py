@@ -16,6 +16,8 @@ KILLED = 137
 _ONE_OUTAGE_SECONDS = 90
 # A job that was released before its worker went away can start late, as the worker's controllers catch up.
 _LATE_START_SECONDS = 45
+# A hub that was down or frozen may not have seen an end that came this long before its worker went away.
+_UNSEEN_END_SECONDS = 90
 
 
 class Submission(NamedTuple):
@@ -75,7 +77,8 @@ def given_up_at(history, run):
     for outage in own if job.policy == "Requeue" else ():
         began = min(other.start for other in own if outage.start - _ONE_OUTAGE_SECONDS <= other.end)
         due = max(began + history.lost_after, outage.start)
-        if max(due, job.at) <= outage.end and run.start <= outage.end + _LATE_START_SECONDS:
+        caught = began - _UNSEEN_END_SECONDS <= run.end and run.start <= outage.end + _LATE_START_SECONDS
+        if caught and max(due, job.at) <= outage.end:
             times.append(due)
     return min(times)
 
@@ -110,6 +113,7 @@ def _double_runs(history):
     for name, runs in by_job(history).items():
         for first, second in combinations(runs, 2):
             if first.attempt == second.attempt:
+                yield f"double run: one attempt of {name} had two pods on {first.worker}"
                 continue
             if given_up_at(history, first) <= second.start or given_up_at(history, second) <= first.start:
                 continue

@@ -21,6 +21,13 @@ def fleet(request, tmp_path_factory):
         yield started
 
 
+@pytest.fixture
+def team(request, fleet):
+    # A long run has a fleet of its own, and more Jobs than one request can delete.
+    with fleet.default_hub(), fleet.team(clean_up=not request.config.getoption("--chaos")) as made:
+        yield made
+
+
 def test_with_a_safeguard_switched_off_the_checker_finds_double_runs(fleet, team, tmp_path):
     with Chaos(fleet, team, tmp_path, 1, sabotage.give_up_workers_at_once) as chaos:
         chaos.submit(fleet.manager, "train", checker.Submission("contested", 8, 0, "Wait", False, time.time()), 6)

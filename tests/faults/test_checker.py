@@ -16,6 +16,13 @@ CASES = {
     "after a long one": (JOB, [FIRST, AT_ONCE], LONG, []),
     "after a long one elsewhere": (JOB, [FIRST, LATER], [Outage("w3", 2, 25)], ["double run"]),
     "under Wait": (JOB._replace(policy="Wait"), [FIRST, AT_ONCE], LONG, ["double run", "quota overrun"]),
+    "one attempt twice": (JOB, [FIRST, LATER._replace(attempt="1")], [], ["double run"]),
+    "an outage long after its end": (
+        JOB,
+        [FIRST, LATER._replace(start=900, end=910)],
+        [Outage("w1", 500, 520)],
+        ["double run"],
+    ),
     "again": (JOB, [FIRST, LATER], [], ["double run"]),
     "again after a preemption": (JOB._replace(preemptible=True), [FIRST, LATER], [], []),
 }

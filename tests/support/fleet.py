@@ -85,9 +85,11 @@ class Fleet:
         assert "Traceback" not in self.hub.all_output()[earlier:]
 
     @contextmanager
-    def team(self):
+    def team(self, clean_up=True):
         made = Team(self.sandbox, self.manager, self.workers, self.sql)
         yield made
+        if not clean_up:
+            return
         self.mend(*(worker for worker, mode in control.status(self.sandbox).links.items() if mode != LinkMode.OPEN))
         self.hub.ensure_default()
         made.clean_up()
