@@ -141,3 +141,18 @@ def test_the_audit_repairs_and_reports_rows_that_disagree_with_the_live_attempts
     ) == [{"ours": True}]
     assert 'federation_hub_audit_repairs_total{place="database"} 2' in hub.get("/metrics").text
     assert [outcome for _, outcome in team.attempts("train")] == [None]
+
+
+def test_an_outage_from_an_old_backup_gives_up_nothing_on_a_worker_that_is_back(team, hub, plain_fleet):
+    team.queue(workers=["worker1"])
+    team.run("train")
+    hub.stop()
+    plain_fleet.sql(
+        "UPDATE hub.workers SET reason = 'ClientConnectionFailed', failed_attempts = 9,"
+        " next_attempt_at = now() + interval '10 minutes' WHERE name = 'worker1'"
+    )
+    plain_fleet.sql("INSERT INTO hub.outages (worker, since, seconds, fate) VALUES ('worker1', now(), 900, 'lost')")
+    hub.start()
+    team.submit("after")
+    team.completes("after")
+    assert (team.attempts("train"), team.started_pods()) == ([("worker1", None)], ["after", "train"])

@@ -41,7 +41,9 @@ async def test_a_late_answer_to_a_write_does_not_bring_a_deleted_object_back(clu
 
 async def test_a_new_list_notices_deletions_and_skips_what_it_cannot_read(cluster, namespace):
     created = [await cluster.create(SECRETS, new_object(SECRETS, name, namespace)) for name in ("1", "2", "bad")]
-    informer = Informer(cluster, SECRETS, lambda secret: int(secret["metadata"]["name"]), namespace=namespace)
+    informer = Informer(
+        cluster, SECRETS, lambda secret: int(secret["metadata"]["name"]), namespace=namespace, may_rewind=False
+    )
     await informer.open()
     assert list(informer) == [1, 2]
     await cluster.delete(SECRETS, Meta.of(created[0]))
