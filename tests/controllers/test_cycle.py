@@ -117,7 +117,7 @@ def test_taking_the_label_off_and_on_while_the_worker_is_cut_starts_no_second_co
     for queue, suspend in ((None, True), ("queue", True), ("queue", False)):
         change = {"metadata": {"labels": {keys.QUEUE_NAME: queue}}, "spec": {"suspend": suspend}}
         manager.patch(JOBS, "train", change, team.name)
-        eventually(lambda: "must stop, but worker" in team.row("train")["message"])
+        eventually(lambda: "must stop, and may still be running" in team.row("train")["message"])
     team.submit("proof-that-the-hub-is-at-work")
     team.completes("proof-that-the-hub-is-at-work")
     assert team.attempts("train") == [(worker.name, None)]

@@ -138,11 +138,18 @@ def test_CONN_5_an_empty_path_is_a_bad_config(connected):
 def test_CONN_6_removing_one_cluster_leaves_the_others_untouched(connected, manager, sql):
     def worker1():
         history = sql("SELECT * FROM hub.connection_changes WHERE worker = 'worker1'")
-        return manager.get(MULTIKUEUE_CLUSTERS, "worker1"), history
+        cluster = manager.get(MULTIKUEUE_CLUSTERS, "worker1")
+        others = [each for each in cluster["status"]["conditions"] if each["type"] != "Duplicate"]
+        return cluster["spec"], cluster["status"] | {"conditions": others}, history
 
+    def is_duplicate():
+        return condition(manager.get(MULTIKUEUE_CLUSTERS, "worker1"), "Duplicate").get("status") == "True"
+
+    eventually(is_duplicate)  # The cluster to be removed is a second name for it.
     before = worker1()
     manager.delete(MULTIKUEUE_CLUSTERS, connected.name)
     eventually(lambda: connected.row() is None and not connected.sockets("worker1"))
+    eventually(lambda: not is_duplicate())
     assert worker1() == before
 
 
