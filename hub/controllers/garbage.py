@@ -102,8 +102,7 @@ class GarbageCollector:
     async def _delete_stale(self, session: WorkerSession, job: Job) -> bool:
         """False if it is worth another try."""
         try:
-            await self._record(session, job.kind.resource, job.meta)
-            await session.delete(job)
+            await self._delete_job(session, job)
         except ClusterError as error:
             log.warning("garbage collection failed", worker=session.name, error=str(error))
             return error.refused
@@ -145,9 +144,8 @@ class GarbageCollector:
 
     async def _delete(self, session: WorkerSession, orphan: Orphan) -> None:
         try:
-            if job := orphan.job:
-                await self._record(session, job.kind.resource, job.meta)
-                await session.delete(job)
+            if orphan.job:
+                await self._delete_job(session, orphan.job)
             if copy := orphan.copy:
                 await self._record(session, WORKLOADS, copy.meta)
                 await session.delete_copy(copy)
@@ -155,6 +153,10 @@ class GarbageCollector:
             if not error.status:
                 raise
             log.warning("garbage collection failed", worker=session.name, error=str(error))
+
+    async def _delete_job(self, session: WorkerSession, job: Job) -> None:
+        await self._record(session, job.kind.resource, job.meta)
+        await session.delete(job)
 
     async def _controller_of(self, session: WorkerSession, remote: Meta) -> Job | None:
         """It need not carry our origin, but it must be that very object and carry no other."""
