@@ -55,7 +55,7 @@ class CopyDispatcher:
             return
         if session.occupant(workload):
             # An earlier attempt's job would take the new copy for its own, and start.
-            self._refused(nomination, "an earlier job of that name is still there")
+            self._refused(nomination, "an earlier job of that name is still there", passing=True)
             return
         remote_job = remote_copy(job, self._origin, nomination.id, workload.reservation.grants())
         manifest = workload_copy(original.meta, workload.demand, job.kind, remote_job)
@@ -69,7 +69,7 @@ class CopyDispatcher:
             self._refused(nomination, f"it already has another Workload named {workload.key}")
         except ClusterError as error:
             session.doubt(error)
-            self._refused(nomination, str(error))
+            self._refused(nomination, str(error), passing=not error.refused)
 
     async def _return_quota(self, nomination: Nomination, copy: Copy) -> None:
         """Kueue leaves that to the job's controller, so a copy that is evicted before it has a job would keep it."""
@@ -92,5 +92,6 @@ class CopyDispatcher:
             patch: Json = {"apiVersion": WORKLOADS.api_version, "kind": WORKLOADS.kind, "spec": changes}
             session.workloads.wrote(await session.cluster.patch(resource, copy.meta, convert(patch, resource.version)))
 
-    def _refused(self, nomination: Nomination, why: str) -> None:
-        self._inbox.refused(nomination.id, f"Worker {nomination.worker} did not take the Workload: {why}")
+    def _refused(self, nomination: Nomination, why: str, *, passing: bool = False) -> None:
+        message = f"Worker {nomination.worker} did not take the Workload: {why}"
+        self._inbox.refused(nomination.id, message, passing=passing)

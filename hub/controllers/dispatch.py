@@ -116,7 +116,7 @@ class Dispatcher:
             if attempt.awaits_create and not error.refused:
                 raise
             self._session.doubt(error)
-            self._refused(attempt, str(error))
+            self._refused(attempt, str(error), passing=not error.refused)
         else:
             if changed := rewrite(manifest, stored := Job.of(job.kind, created)):
                 self._refused(attempt, f"a policy there changed {changed}")
@@ -155,5 +155,5 @@ class Dispatcher:
         job = self._submissions.job_of(workload)
         return bool(workload.final_status and job and job.result is None and not job.meta.deleting)
 
-    def _refused(self, attempt: Attempt, why: str) -> None:
-        self._inbox.refused(attempt.id, f"Worker {attempt.worker} did not take the job: {why}")
+    def _refused(self, attempt: Attempt, why: str, *, passing: bool = False) -> None:
+        self._inbox.refused(attempt.id, f"Worker {attempt.worker} did not take the job: {why}", passing=passing)

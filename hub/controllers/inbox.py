@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from hub.api.resources import Key
+from hub.lifecycle.observation import Objection
 
 
 @dataclass
@@ -22,8 +23,8 @@ class Inbox:
     def __init__(self) -> None:
         self._news = News()
         self._arrived = asyncio.Event()
-        self.refusals: dict[str, str] = {}
-        """By attempt: what a cluster said when it refused a step towards starting or stopping it."""
+        self.refusals: dict[str, Objection] = {}
+        """By attempt."""
 
     def wake(self) -> None:
         self._arrived.set()
@@ -56,9 +57,9 @@ class Inbox:
         self._news.audit = True
         self.wake()
 
-    def refused(self, attempt: str, message: str) -> None:
-        if self.refusals.get(attempt) != message:
-            self.refusals[attempt] = message
+    def refused(self, attempt: str, message: str, *, passing: bool = False) -> None:
+        if self.refusals.get(attempt) != (objection := Objection(message, passing)):
+            self.refusals[attempt] = objection
             self.attempt_changed(attempt)
 
     async def take(self) -> News:

@@ -22,14 +22,22 @@ class Reach(Enum):
 
 
 @dataclass(frozen=True, slots=True)
+class Objection:
+    """What a cluster said when it did not take a step towards starting or stopping an attempt."""
+
+    message: str
+    passing: bool = False
+    """It failed or did not answer, rather than say no."""
+
+
+@dataclass(frozen=True, slots=True)
 class Remote:
     """The latest attempt, on its worker."""
 
     reach: Reach = Reach.UNREACHABLE
     job: Job | None = None
     pods: int = 0
-    refusal: str | None = None
-    """What a cluster said when it refused a step towards starting or stopping the attempt."""
+    refusal: Objection | None = None
     queued: bool = False
     copy: Copy | None = None
     can_release: bool = True

@@ -91,6 +91,8 @@ class Stop:
     by: str | None = None
     """The ClusterQueue that preempted it."""
     requeue_at: datetime | None = None
+    passing: bool = False
+    """Nothing suggests that the worker would do the same again."""
 
     @property
     def eviction(self) -> tuple[str, str]:

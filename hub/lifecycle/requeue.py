@@ -19,7 +19,7 @@ from hub.lifecycle.records import (
     Timing,
     Workload,
 )
-from hub.lifecycle.stops import DEACTIVATED, DELETED, WENT_AWAY, suspension_of
+from hub.lifecycle.stops import DEACTIVATED, DELETED, suspension_of
 
 
 def while_stopping(workload: Workload, seen: Observation, now: datetime) -> Workload:
@@ -54,8 +54,7 @@ def _setbacks(workload: Workload, stop: Stop, seen: Observation, now: datetime) 
     worker = workload.live_attempt.worker if workload.live_attempt else blamed
     if worker is None or stop.outcome not in (Outcome.REFUSED, Outcome.LOST):
         return workload.setbacks
-    passing = stop.cause.reason in ("EvictedOnWorker", "WorkerLost") or stop.cause.message.endswith(WENT_AWAY)
-    most = None if passing else seen.limits.max_failed_placements
+    most = None if stop.passing else seen.limits.max_failed_placements
     return setbacks.after(workload.setbacks, worker, stop.cause.message, now, most)
 
 
@@ -63,8 +62,8 @@ def _why_not_stopped(stop: Stop, attempt: Attempt, seen: Observation) -> Cause:
     remote = seen.remote
     if remote.reach is Reach.UNREACHABLE:
         return seen.unreachable(attempt.worker, "the job must stop, and may still be running there")
-    if remote.refusal and remote.refusal != stop.cause.message:
-        return Cause(STOP_REFUSED, remote.refusal)
+    if remote.refusal and remote.refusal.message != stop.cause.message:
+        return Cause(STOP_REFUSED, remote.refusal.message)
     return stop.cause
 
 

@@ -3,10 +3,9 @@
 from hub.jobs.kind import Result
 from hub.lifecycle import checks
 from hub.lifecycle.deadlines import OUT_OF_TIME
-from hub.lifecycle.observation import Observation, Reach, Remote
+from hub.lifecycle.observation import Objection, Observation, Reach, Remote
 from hub.lifecycle.records import Attempt, Cause, Demand, Outcome, State, Stop, Workload
 
-WENT_AWAY = "became unreachable"
 DELETED = Cause("Deleted", "It was deleted from the manager")
 _FAILED = "PlacementFailed"
 _ON_HOLD = Cause("OnHold", "The job was suspended; set its suspend field to false to queue it again")
@@ -36,9 +35,8 @@ def reason_to_stop(workload: Workload, seen: Observation) -> Stop | None:
     if workload.state is State.RESERVED and seen.remote.refusal:
         return _refused(seen.remote.refusal)
     if attempt and attempt.started_at and seen.is_given_up:
-        return Stop(
-            Outcome.LOST, Cause("WorkerLost", f"Worker {attempt.worker} could not be reached, and was given up")
-        )
+        cause = Cause("WorkerLost", f"Worker {attempt.worker} could not be reached, and was given up")
+        return Stop(Outcome.LOST, cause, passing=True)
     return checks.failure(workload, seen) or (_trouble_on_worker(attempt, seen.remote) if attempt else None)
 
 
@@ -72,17 +70,17 @@ def _trouble_on_worker(attempt: Attempt, remote: Remote) -> Stop | None:
     if remote.refusal:
         return _refused(remote.refusal)
     if remote.reach is Reach.UNREACHABLE and attempt.started_at is None:
-        return _refused(f"Worker {worker} {WENT_AWAY}")
+        return _refused(Objection(f"Worker {worker} became unreachable", passing=True))
     if remote.reach is not Reach.CONNECTED or attempt.is_local:
         return None
     if job.meta.deleting if job else attempt.started_at and not attempt.awaits_create:
         return Stop(Outcome.LOST, Cause("RemoteJobDeleted", f"The job was deleted on worker {worker}"))
     if job and not job.released and not job.suspended:
-        return _refused(f"Something on worker {worker} unsuspended the job before the hub released it")
+        return _refused(Objection(f"Something on worker {worker} unsuspended the job before the hub released it"))
     if remote.queued:
         return _trouble_in_queue(worker, remote)
     if job and job.released and job.suspended:
-        return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was suspended on worker {worker}"))
+        return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was suspended on worker {worker}"), passing=True)
     return None
 
 
@@ -100,8 +98,8 @@ def _trouble_in_queue(worker: str, remote: Remote) -> Stop | None:
     if copy.eviction and copy.eviction.reason == OUT_OF_TIME.reason:
         return Stop(Outcome.EVICTED, OUT_OF_TIME)
     why = f": {copy.eviction.message}" if copy.eviction else ""
-    return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was evicted on worker {worker}{why}"))
+    return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was evicted on worker {worker}{why}"), passing=True)
 
 
-def _refused(message: str) -> Stop:
-    return Stop(Outcome.REFUSED, Cause(_FAILED, message))
+def _refused(objection: Objection) -> Stop:
+    return Stop(Outcome.REFUSED, Cause(_FAILED, objection.message), passing=objection.passing)

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 from hub.api import keys
 from hub.lifecycle import setbacks, transitions
 from hub.lifecycle.copies import Copy
+from hub.lifecycle.observation import Objection
 from hub.lifecycle.records import SEARCHING, Cause, Nomination, Outcome, Search, Stop, Workload
 from hub.scheduling import nominees
 from hub.scheduling.line import lane_of
@@ -29,7 +30,7 @@ class Dispatch:
 
     policy: Policy
     fleet: Fleet
-    refusals: Mapping[str, str]
+    refusals: Mapping[str, Objection]
     """By nomination: what a worker said when it refused the copy."""
     new_id: Callable[[], str]
     now: datetime
@@ -101,8 +102,10 @@ class Dispatch:
         standing, troubles = [], workload.setbacks
         for nomination in workload.nominations:
             worker = nomination.worker
-            if trouble := self.refusals.get(nomination.id) or _trouble(self._copy(workload, nomination), workload):
-                troubles = setbacks.after(troubles, worker, trouble, self.now, self.policy.most_failures)
+            objection = self.refusals.get(nomination.id)
+            if trouble := objection.message if objection else _trouble(self._copy(workload, nomination), workload):
+                most = None if objection and objection.passing else self.policy.most_failures
+                troubles = setbacks.after(troubles, worker, trouble, self.now, most)
             elif worker in workers and isinstance(self.fleet(worker), WorkerQueues | str):
                 standing.append(nomination)
         return replace(workload, setbacks=troubles, search=replace(workload.search, nominations=tuple(standing)))

@@ -117,6 +117,22 @@ def test_F_12_on_an_empty_manager_many_running_jobs_wait_for_an_operator(
     eventually(lambda: not team.remote(PODS))
 
 
+def test_F_7_forgetting_a_worker_frees_the_quota_of_jobs_that_the_brake_holds(team, hub, manager, plain_fleet):
+    names = ["first", "second"]
+    team.queue(workers=["worker1"])
+    for name in names:
+        team.run(name)
+    hub.stop()
+    wipe(team, manager, names)
+    plain_fleet.cut("worker1")
+    hub.start({"multiKueue": {"maxUnseenDeletions": 1}})
+    eventually(lambda: [team.row(name)["reason"] for name in names] == ["HeldByBrake"] * 2)
+    eventually(lambda: plain_fleet.worker_condition("worker1")["status"] == "False")
+    assert hub.command("cluster", "forget", "worker1").returncode == 0
+    for name in names:
+        team.reaches(name, "deleted")
+
+
 def test_the_audit_repairs_and_reports_rows_that_disagree_with_the_live_attempts(team, hub, sql):
     hub.start({"auditInterval": "1s"})
     queue = team.queue()

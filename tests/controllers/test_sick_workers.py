@@ -84,6 +84,30 @@ def test_F_15_a_status_that_the_manager_refuses_holds_no_quota_and_its_text_is_m
     assert (message[:9], len(message) <= 1000) == ("[2J done!", True)
 
 
+def test_a_502_neither_bans_a_worker_nor_stops_a_job_that_it_has_started(team, proxy, hub):
+    hub.start({"multiKueue": {"maxFailedPlacements": 1}})
+    proxy.failures.update(POST=1, PATCH=1)
+    team.queue(workers=[team.name])
+    team.submit("train", "sleep 1")
+    team.completes("train")
+    assert team.attempts("train") == [(team.name, "refused"), (team.name, "succeeded")]
+    assert (team.started_pods(), proxy.failures.total()) == (["train"], 0)
+
+
+def test_F_3_a_stale_job_whose_deletion_fails_at_first_still_goes_before_new_work(team, proxy, plain_fleet, workers):
+    plain_fleet.hub.start({"multiKueue": {"workerLostTimeout": "1s", "gcInterval": "0s"}})
+    team.queue({"cpu": 1}, workers=[team.name])
+    team.run("stale")
+    plain_fleet.set_kubeconfig(team.name, "")
+    team.reaches("stale", "pending")
+    plain_fleet.manager.delete(JOBS, "stale", team.name)
+    team.submit("new")
+    proxy.failures.update(DELETE=1)
+    plain_fleet.set_kubeconfig(team.name, proxy.kubeconfig)
+    team.completes("new")
+    assert (workers["worker1"].get(JOBS, "stale", team.name), proxy.failures.total()) == (None, 0)
+
+
 REWRITES = {
     "the hub's labels": lambda job: job["metadata"]["labels"].pop(keys.ORIGIN),
     "its number of pods": lambda job: job["spec"].update(parallelism=3, completions=3),

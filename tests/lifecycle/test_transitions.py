@@ -5,7 +5,7 @@ import pytest
 
 from hub.api import keys
 from hub.lifecycle.deadlines import wakes_at
-from hub.lifecycle.observation import Observation, Reach, Remote, Route
+from hub.lifecycle.observation import Objection, Observation, Reach, Remote, Route
 from hub.lifecycle.outage import Fate, Outage
 from hub.lifecycle.records import Cause, Outcome, Reservation, State, Stop
 from hub.lifecycle.transitions import admit, release, step
@@ -78,7 +78,11 @@ CASES = {
         {"remote": UNREACHABLE},
         ("pending", False, "refused"),
     ),
-    "a refused attempt queues again": (ADMITTED, {"remote": connected(refusal="no")}, ("pending", False, "refused")),
+    "a refused attempt queues again": (
+        ADMITTED,
+        {"remote": connected(refusal=Objection("no"))},
+        ("pending", False, "refused"),
+    ),
     "a job that the worker started by itself is stopped": (
         ADMITTED,
         {"remote": connected(values.job())},
@@ -153,7 +157,7 @@ def test_a_worker_that_keeps_refusing_is_skipped_for_longer_each_time():
     workload, waits = PENDING, []
     for number in range(3):
         workload = admit(workload, Reservation(f"r{number}", "cq", (), NOW), "w1", f"a{number}")
-        workload = settle(workload, remote=connected(refusal="no"))
+        workload = settle(workload, remote=connected(refusal=Objection("no")))
         waits.append(wakes_at(workload, None) - NOW)
     assert waits == [timedelta(seconds=seconds) for seconds in (5, 10, 20)]
     assert workload.attempt.number == 3

@@ -7,6 +7,7 @@ from datetime import timedelta
 from hub.api import keys
 from hub.api.resources import WORKLOADS
 from hub.lifecycle.copies import Copy
+from hub.lifecycle.observation import Objection
 from hub.lifecycle.records import Assignment, Charge, Reservation, State
 from hub.lifecycle.transitions import reserve
 from hub.scheduling.dispatchers import Dispatch
@@ -159,7 +160,7 @@ def test_an_unreachable_worker_keeps_its_nomination_and_takes_no_place():
 def test_when_every_worker_has_refused_the_quota_is_given_up():
     world = World(a=queue(1))
     world.at(0)
-    world.refusals[world.workload.nominations[0].id] = "no such namespace"
+    world.refusals[world.workload.nominations[0].id] = Objection("no such namespace")
     world.at(1)
     assert (world.workload.state, world.workload.cause.message) == (
         State.STOPPING,

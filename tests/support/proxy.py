@@ -4,6 +4,7 @@ import asyncio
 import json
 import ssl
 import threading
+from collections import Counter
 from contextlib import suppress
 
 import aiohttp
@@ -20,6 +21,8 @@ class Proxy:
         self.job_watches = "relay"
         """Or: "stall" for ever, "expire" or "end" at once, or "flood" with an object that never ends."""
         self.job_lists = 0
+        self.failures = Counter()
+        """How many more calls on Jobs get a 502, by method. A PATCH lands all the same."""
         self._sandbox, self._worker = sandbox, worker
         (self.port,) = free_ports(1)
         self._loop = asyncio.new_event_loop()
@@ -74,6 +77,10 @@ class Proxy:
             self.on_create(manifest := json.loads(body))
             body = json.dumps(manifest)
         self.job_lists += is_jobs and "limit" in request.query
+        if fails := is_jobs and self.failures[request.method] > 0:
+            self.failures[request.method] -= 1
+            if request.method != "PATCH":
+                return web.Response(status=502)
         headers = {name: request.headers[name] for name in ("Authorization", "Content-Type")}
         async with self._session.request(request.method, request.path_qs, data=body, headers=headers) as upstream:
             if is_watch:
@@ -81,7 +88,7 @@ class Proxy:
             answer = await upstream.json(content_type=None) if upstream.content_type == "application/json" else {}
         for job in answer.get("items", [answer]) if is_jobs and upstream.ok else ():
             self.on_object(job)
-        return web.json_response(answer, status=upstream.status)
+        return web.json_response(answer, status=502 if fails else upstream.status)
 
     async def _watch(self, request, upstream, is_jobs):
         response = web.StreamResponse(status=upstream.status)
