@@ -29,6 +29,10 @@ class RewoundError(HubError):
     """The manager has gone back to an earlier state, as after a restore."""
 
 
+class StaleCacheError(HubError):
+    """What a standby has seen of the manager may be older than what the database says."""
+
+
 class ClusterError(HubError):
     """A call to an API server failed. `status` is the HTTP status, or 0 when no answer came."""
 

@@ -10,9 +10,11 @@ import structlog
 
 from hub.api.resources import KUBE_SYSTEM, NAMESPACES
 from hub.config import Config
+from hub.controllers import standby
 from hub.controllers.catalog import Catalog
+from hub.controllers.submissions import Submissions
 from hub.controllers.term import Term
-from hub.errors import ClusterError, DatabaseError, LeaseLostError, RewoundError, first_of
+from hub.errors import ClusterError, DatabaseError, LeaseLostError, RewoundError, StaleCacheError, first_of
 from hub.kube.client import Cluster
 from hub.store.database import Database
 from hub.store.lease import DURATION, Lease
@@ -22,7 +24,6 @@ from hub.store.settings import claim_origin
 log = structlog.get_logger()
 
 _RENEW_SECONDS = DURATION.total_seconds() / 4
-_STANDBY_SECONDS = 0.25
 _RETRY_SECONDS = 1
 
 
@@ -36,11 +37,15 @@ async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Dat
                 await migrate(database)
                 async with database.transaction() as transaction:
                     await claim_origin(transaction, origin)
-                await _stand_by(lease)
+                acquired, sight = await lease.acquire(), await standby.look(database)
                 async with asyncio.TaskGroup() as tasks:
+                    submissions = Submissions(manager)
+                    tasks.create_task(submissions.run())
+                    last_seen = {} if acquired else await standby.stand_by(lease, database, sight)
                     tasks.create_task(_renew(lease))
-                    tasks.create_task(Term(config, origin, manager, catalog, database, lease).run())
-            except* (ClusterError, DatabaseError, LeaseLostError, RewoundError) as errors:
+                    await standby.catch_up(submissions, last_seen)
+                    await Term(config, origin, manager, catalog, submissions, database, lease).run()
+            except* (ClusterError, DatabaseError, LeaseLostError, RewoundError, StaleCacheError) as errors:
                 log.error("not leading; running jobs are left alone", error=str(first_of(errors)))
             # The pool's connections may lead to a server that is no longer the primary.
             await database.close()
@@ -56,14 +61,6 @@ async def _default_origin(manager: Cluster) -> str:
     """Unique to the manager, and the same after the database is lost."""
     kube_system = await manager.call("GET", NAMESPACES.path(*KUBE_SYSTEM))
     return f"hub-{kube_system['metadata']['uid']}"
-
-
-async def _stand_by(lease: Lease) -> None:
-    if await lease.acquire():
-        return
-    log.info("standing by: another replica holds the lease")
-    while not await lease.acquire():  # noqa: ASYNC110 - Postgres has no event for an expiry.
-        await asyncio.sleep(_STANDBY_SECONDS)
 
 
 async def _renew(lease: Lease) -> NoReturn:

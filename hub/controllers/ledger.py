@@ -5,7 +5,7 @@ is committed. A failed commit ends the term, so staged changes never need to be 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime
 
 from hub.api.resources import Key
@@ -17,11 +17,14 @@ from hub.store.database import Database
 from hub.store.lease import Lease
 from hub.store.queues import replace_cluster_queues
 from hub.store.recent_use import load_recent_use, save_recent_use
+from hub.store.sight import load_sight, save_sight
 from hub.store.workloads import Change
 
 
 class Ledger:
-    def __init__(self, lease: Lease, board: Board) -> None:
+    def __init__(self, lease: Lease, board: Board, versions: Callable[[], Mapping[str, int]]) -> None:
+        self._versions = versions
+        self._commits = 0
         self._lease = lease
         self._committed: dict[Key, Workload] = {}
         self._staged: dict[Key, Workload] = {}
@@ -38,6 +41,7 @@ class Ledger:
     async def load(self, database: Database) -> None:
         async with database.transaction() as transaction:
             self.board.recent_use.by_queue = await load_recent_use(transaction)
+            self._commits = (await load_sight(transaction)).commits
         async for workload in workloads.load_open(database):
             self._committed[workload.key] = workload
             self._index(None, workload)
@@ -83,6 +87,8 @@ class Ledger:
                     await replace_cluster_queues(transaction, policy.cluster_queues.values())
                 await workloads.save(transaction, changes)
                 await save_recent_use(transaction, recent_use)
+                self._commits += 1
+                await save_sight(transaction, self._versions(), self._commits)
         for key, workload in self._staged.items():
             if workload.closed:
                 self._committed.pop(key, None)

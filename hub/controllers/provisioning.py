@@ -46,7 +46,6 @@ class Provisioning:
         """UIDs of requests that were deleted, until the watch says so too."""
         self._in_use = asyncio.Event()
         self._queue: WorkQueue[Key] = WorkQueue("provisioning", self._reconcile, lease, 4)
-        submissions.on_object = self._workload_changed
 
     async def run(self) -> None:
         for check in self._catalog.checks:
@@ -68,7 +67,7 @@ class Provisioning:
         for workload in self._workloads.lookup(name):
             self._queue.add(workload.meta.key)
 
-    def _workload_changed(self, key: Key) -> None:
+    def workload_changed(self, key: Key) -> None:
         if self._in_use.is_set():
             self._queue.add(key)
 

@@ -1,17 +1,19 @@
 """The manager's jobs and Workloads, found by the workload's key.
 
-Each term lists them afresh. A cache that is older than the database would lack jobs that the
-previous leader has recorded, and they would look deleted. For the same reason jobs are not selected
-by their queue label: one that lost it would look deleted too.
+A cache that is older than the database would lack jobs that the previous leader has recorded, and
+they would look deleted. So a term begins with a new list, or with a cache that has seen all that
+that leader had. Jobs are not selected by their queue label: one that lost it would look deleted too.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
+
+import structlog
 
 from hub.api import keys
 from hub.api.resources import WORKLOADS, Key
-from hub.controllers.inbox import Inbox
 from hub.errors import RewoundError
 from hub.jobs.job import Job
 from hub.jobs.registry import JOB_KINDS, kind_of
@@ -21,14 +23,17 @@ from hub.lifecycle.lookups import by_check
 from hub.lifecycle.records import Workload
 from hub.lifecycle.workload_object import WorkloadObject
 
+log = structlog.get_logger()
+
 
 class Submissions:
-    def __init__(self, manager: Cluster, inbox: Inbox) -> None:
-        self._inbox = inbox
+    def __init__(self, manager: Cluster) -> None:
+        self.opened = asyncio.Event()
+        self._on_change: Callable[[Key], None] = lambda key: None
         self.objects = Informer(
             manager, WORKLOADS, WorkloadObject.of, self._object_changed, index=by_check, may_rewind=False
         )
-        self.on_object: Callable[[Key], None] = lambda key: None
+        self._on_object: Callable[[Key], None] = lambda key: None
         self.jobs = {
             name: Informer(
                 manager,
@@ -40,17 +45,29 @@ class Submissions:
             )
             for name, kind in JOB_KINDS.items()
         }
+        self._informers: list[Informer[Any]] = [self.objects, *self.jobs.values()]
 
-    async def open(self) -> None:
-        await self.objects.open()
-        for informer in self.jobs.values():
-            await informer.open()
-
-    async def follow(self) -> None:
+    async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.objects.follow_forever())
-            for informer in self.jobs.values():
+            for informer in self._informers:
+                await informer.open()
                 tasks.create_task(informer.follow_forever())
+            log.info("listed the manager's jobs and Workloads")
+            self.opened.set()
+
+    def report_to(self, on_change: Callable[[Key], None], on_object: Callable[[Key], None]) -> None:
+        """All that is there now, and then each change. `on_object` hears only of Workloads."""
+        self._on_change, self._on_object = on_change, on_object
+        for seen in self.objects:
+            self._object_changed(None, seen)
+        for job in (job for jobs in self.jobs.values() for job in jobs):
+            self._job_changed(None, job)
+
+    def versions(self) -> dict[str, int]:
+        return {informer.resource.kind: informer.newest for informer in self._informers}
+
+    def has_seen(self, versions: Mapping[str, int]) -> bool:
+        return all(informer.has_seen(versions.get(informer.resource.kind, 0)) for informer in self._informers)
 
     def job(self, key: Key) -> Job | None:
         """Several may name one prebuilt Workload. Its owner comes first, and then the oldest."""
@@ -80,9 +97,9 @@ class Submissions:
         if old and new and old.meta.uid == new.meta.uid and old.result and not new.result:
             raise RewoundError(f"the finished job {new.meta.key} has gone back to an earlier state")
         for job in filter(None, (old, new)):
-            self._inbox.workload_changed(job.workload_key)
+            self._on_change(job.workload_key)
 
     def _object_changed(self, old: WorkloadObject | None, new: WorkloadObject | None) -> None:
         for seen in filter(None, (old, new)):
-            self._inbox.workload_changed(seen.meta.key)
-            self.on_object(seen.meta.key)
+            self._on_change(seen.meta.key)
+            self._on_object(seen.meta.key)

@@ -1,6 +1,6 @@
 """One term as leader: every loop that decides or acts, wired together.
 
-A term begins by reading Postgres and listing the clusters afresh, and any doubt about the
+A term begins by reading Postgres and listing the workers afresh, and any doubt about the
 database or the lease ends it. Nothing is carried from one term into the next.
 """
 
@@ -63,7 +63,14 @@ _ABOUT_WORKERS = (
 
 class Term:
     def __init__(
-        self, config: Config, origin: str, manager: Cluster, catalog: Catalog, database: Database, lease: Lease
+        self,
+        config: Config,
+        origin: str,
+        manager: Cluster,
+        catalog: Catalog,
+        submissions: Submissions,
+        database: Database,
+        lease: Lease,
     ) -> None:
         self._gc_seconds = config.multi_kueue.gc_interval.total_seconds()
         self._snapshot_seconds = config.queue_visibility.update_interval_seconds
@@ -72,8 +79,8 @@ class Term:
         self._catalog = catalog
         self._lease = lease
         self._inbox = inbox = Inbox()
-        self._ledger = ledger = Ledger(lease, Board(config.admission_fair_sharing))
-        self._submissions = submissions = Submissions(manager, inbox)
+        self._ledger = ledger = Ledger(lease, Board(config.admission_fair_sharing), submissions.versions)
+        self._submissions = submissions
         self._connections = connections = Connections()
         self._credentials = Credentials(manager, config, connections.poke)
         self._recovery = recovery = Recovery(submissions, ledger, lease)
@@ -101,7 +108,7 @@ class Term:
 
     async def run(self) -> None:
         with self._catalog.listening(self._declared):
-            await self._submissions.open()
+            self._submissions.report_to(self._inbox.workload_changed, self._provisioning.workload_changed)
             await self._recovery.reopen_finished()
             await self._ledger.load(self._database)
             await self._recovery.compare()
@@ -121,7 +128,6 @@ class Term:
 
     async def _run_loops(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._submissions.follow())
             tasks.create_task(self._credentials.secrets.follow_forever())
             tasks.create_task(self._connections.run(self._links))
             tasks.create_task(self._repeat())

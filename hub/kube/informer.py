@@ -55,6 +55,8 @@ class Informer(Generic[T]):
         self._indexed: dict[Hashable, dict[Key, None]] = {}
         self._may_rewind = may_rewind
         self._version = 0
+        self.newest = 0
+        """The version of the latest list or change that it has taken in. Bookmarks do not reach all watches alike."""
         self._events: AsyncIterator[Json] | None = None
 
     def get(self, key: Key) -> T | None:
@@ -69,6 +71,10 @@ class Informer(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         return iter([value for _, value in self._entries.values()])
+
+    def has_seen(self, version: int) -> bool:
+        """All changes up to that one."""
+        return self._version >= version
 
     def wrote(self, manifest: Json) -> None:
         """Takes in the answer to a write, so that the next decision need not wait for the watch."""
@@ -142,7 +148,7 @@ class Informer(Generic[T]):
         for key in self._entries.keys() - listed:
             self._remove(key, version)
         self._unreadable &= listed
-        self._version = version
+        self._version, self.newest = version, max(self.newest, version)
 
     def _has_gone_back(self, listed: Json, list_version: int) -> bool:
         """It is older than the cache has it, or was seen to be deleted."""
@@ -172,6 +178,7 @@ class Informer(Generic[T]):
 
     def _put(self, manifest: Json) -> None:
         key, version = key_of(manifest), _version(manifest)
+        self.newest = max(self.newest, version)
         if key in self._entries and self._entries[key][0] >= version:
             return
         manifest["metadata"].pop("managedFields", None)
@@ -189,6 +196,7 @@ class Informer(Generic[T]):
         self._on_change(old, new)
 
     def _remove(self, key: Key, version: int) -> None:
+        self.newest = max(self.newest, version)
         if key in self._entries and self._entries[key][0] <= version:
             self._on_change(self._pop(key), None)
 

@@ -1,10 +1,12 @@
-"""Several hubs on one database. How fast one takes over is measured in `make chaos`."""
+"""Several hubs on one database. How fast one takes over is measured in `make bench-takeover`."""
 
 import signal
 
+import pytest
+
 from hub.api.resources import JOBS
 from hub.sandbox import control
-from tests.support import postgres
+from tests.support import postgres, sabotage
 from tests.support.waiting import eventually
 
 
@@ -30,6 +32,23 @@ def test_a_leader_that_is_told_to_stop_gives_up_the_lease_and_one_that_is_killed
     team.submit("after")
     team.completes("before", "after")
     assert (team.started_pods(), team.attempts("running")) == (["after", "before", "running"], [("worker1", None)])
+
+
+@pytest.mark.parametrize(
+    ("fault", "lists"), [(None, 1), (sabotage.stall_the_first_watch_on_jobs, 2)], ids=["current", "behind"]
+)
+def test_a_standby_leads_with_the_jobs_that_it_has_watched_unless_it_is_behind(team, fleet, replica, fault, lists):
+    replica.start(until="listed the manager's jobs", sabotage=fault)
+    team.queue(workers=["worker1"])
+    team.run("running")
+    fleet.hub.stop()
+    eventually(lambda: replica.logged("ready for work"))
+    assert len(replica.logged("listed the manager's jobs")) == lists
+
+    fleet.hub.start(until="standing by")
+    team.submit("next")
+    team.completes("next")
+    assert (team.started_pods(), team.attempts("running")) == (["next", "running"], [("worker1", None)])
 
 
 def test_F_26_a_leader_that_wakes_after_its_successor_has_finished_its_jobs_starts_nothing(team, fleet, replica):

@@ -6,7 +6,6 @@ from hub.api import keys
 from hub.api.resources import PROVISIONING_REQUESTS, Key
 from hub.config import Config
 from hub.controllers.catalog import Catalog
-from hub.controllers.inbox import Inbox
 from hub.controllers.submissions import Submissions
 from hub.kube.informer import Informer
 from hub.lifecycle.lookups import by_owner
@@ -47,7 +46,7 @@ def test_requests_by_owner(count, expected):
 @pytest.mark.parametrize(("count", "expected"), GROWING, ids=["PROV_4", "PROV_5", "PROV_6"])
 def test_workloads_by_check(count, expected):
     workloads = [workload("name"), workload("name2", "check"), workload("name3", "check2", "check")]
-    assert found(Submissions(None, Inbox()).objects, workloads[:count], "check") == expected
+    assert found(Submissions(None).objects, workloads[:count], "check") == expected
 
 
 BY_CONFIG = {

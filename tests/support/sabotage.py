@@ -1,11 +1,14 @@
 """Changes to a hub, made in its own process before it starts. The product has no switch for any of them."""
 
+import asyncio
 import json
 import os
 import signal
 
+from hub.api.resources import JOBS
 from hub.controllers.ledger import Ledger
 from hub.kube import client
+from hub.kube.informer import Informer
 from hub.lifecycle.outage import Outage
 from hub.store import workloads
 
@@ -28,6 +31,18 @@ def die_after_a_delete():
 
 def shorten_deadlines():
     client.WATCH_SECONDS, client.CALL_SECONDS = 1, 3
+
+
+def stall_the_first_watch_on_jobs():
+    follow, stalled = Informer.follow_forever, []
+
+    async def following(self):
+        if self.resource == JOBS and not stalled:
+            stalled.append(self)
+            await asyncio.Future()
+        await follow(self)
+
+    Informer.follow_forever = following
 
 
 def give_up_workers_at_once():
