@@ -1,5 +1,6 @@
 """Submits jobs while it breaks things. The seed fixes the jobs and the faults, though not how they interleave."""
 
+import pickle
 import random
 import time
 from collections import Counter
@@ -14,6 +15,7 @@ from hub.api.resources import CLUSTER_QUEUES, JOBS, PODS, WORKLOADS
 from hub.sandbox.layout import MANAGER
 from tests.faults import checker
 from tests.faults.injection import LOST_AFTER, Injector
+from tests.faults.job_record import JobRecord
 from tests.support import manifests
 from tests.support.kube import Kube, RefusedError, is_true
 from tests.support.waiting import eventually
@@ -30,6 +32,8 @@ class Chaos:
         self.injector = Injector(fleet, directory, self.history.outages, sabotage)
         self._fleet, self._team, self._rng = fleet, team, random.Random(seed)
         self._ended = 0
+        self._jobs = JobRecord(fleet.sandbox, team.name)
+        self._saved = directory / "history.pickle"
 
     def __enter__(self):
         team = self._team
@@ -39,10 +43,12 @@ class Chaos:
             for worker in self._fleet.sandbox.queued_workers:
                 team.queue({"cpu": cpu}, name=name, on=self._fleet.workers[worker])
         team.make(resources.WORKLOAD_PRIORITY_CLASSES, value=100)
+        self._jobs.start()
         self.injector.start()
         return self
 
     def __exit__(self, *_):
+        self._jobs.stop()
         self.injector.stop()
 
     def run(self, jobs, faults):
@@ -112,7 +118,8 @@ class Chaos:
                 if late or (all(history.results.values()) and not history.leftovers):
                     break
             time.sleep(1)
-        history.runs = checker.read_runs(self._fleet.sandbox, self._team.name)
+        history.runs = checker.read_runs(self._fleet.sandbox, self._team.name, self._jobs.lifetimes)
+        self._saved.write_bytes(pickle.dumps(history))  # For a closer look at a run that fails.
         return history
 
     def _results(self):

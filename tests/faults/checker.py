@@ -1,4 +1,4 @@
-"""Judges a chaos run by what the nodes recorded, what was submitted, and which faults there were.
+"""Judges a chaos run by what the workers recorded, what was submitted, and which faults there were.
 
 It asks neither the hub nor its database, and shares no code with it.
 """
@@ -7,17 +7,13 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 from typing import NamedTuple
 
 ATTEMPT = "federation.hub/attempt"
 KILLED = 137
-# Failures this close together may be one outage to a hub that is backing off between them.
-_ONE_OUTAGE_SECONDS = 90
-# A job that was released before its worker went away can start late, as the worker's controllers catch up.
-_LATE_START_SECONDS = 45
-# A hub that was down or frozen may not have seen an end that came this long before its worker went away.
-_UNSEEN_END_SECONDS = 90
+# The hub's stated limit on how long a stale job that will not go holds up its worker.
+_STALE_SECONDS = 60
 
 
 class Submission(NamedTuple):
@@ -36,6 +32,10 @@ class Run(NamedTuple):
     start: float
     end: float
     exit: int | None
+    created: float
+    """When its Job was made on the worker, rounded down to a second."""
+    gone: float
+    """When that Job was seen to be gone."""
 
 
 class Outage(NamedTuple):
@@ -56,7 +56,9 @@ class History:
     leftovers: list[str] = field(default_factory=list)
 
 
-def read_runs(sandbox, namespace):
+def read_runs(sandbox, namespace, lifetimes=None):
+    """`lifetimes` has, by attempt, when the Job was created and gone. One that came and went unseen gets its pod's."""
+
     def entries(path):
         return map(json.loads, path.read_text().split("\n")[:-1] if path.exists() else ())
 
@@ -66,19 +68,26 @@ def read_runs(sandbox, namespace):
         for pod in entries(sandbox.pod_record(worker)):
             if pod["namespace"] == namespace:
                 job, attempt = pod["labels"]["job-name"], pod["labels"][ATTEMPT]
-                runs.append(Run(job, attempt, worker, pod["time"], *ends.get(pod["uid"], (math.inf, None))))
+                start, (end, status) = pod["time"], ends.get(pod["uid"], (math.inf, None))
+                lifetime = (lifetimes or {}).get(attempt, (start, end))
+                runs.append(Run(job, attempt, worker, start, end, status, *lifetime))
     return sorted(runs, key=lambda run: run.start)
 
 
 def given_up_at(history, run):
-    """The earliest time at which the hub was allowed to give this run up."""
-    job, own = history.submitted[run.job], [outage for outage in history.outages if outage.worker == run.worker]
+    """The earliest time at which the hub was allowed to give this run up.
+
+    Its worker must have failed, and failed still or again a timeout later, with the Job there all the while. A run
+    that was sent to the worker in between shows that the hub had reached it again.
+    """
+    if history.submitted[run.job].policy != "Requeue":
+        return math.inf
+    own = [o for o in history.outages if o.worker == run.worker and run.created <= o.end and o.start <= run.gone]
     times = [math.inf]
-    for outage in own if job.policy == "Requeue" else ():
-        began = min(other.start for other in own if outage.start - _ONE_OUTAGE_SECONDS <= other.end)
-        due = max(began + history.lost_after, outage.start)
-        caught = began - _UNSEEN_END_SECONDS <= run.end and run.start <= outage.end + _LATE_START_SECONDS
-        if caught and max(due, job.at) <= outage.end:
+    for first, last in combinations_with_replacement(sorted(own), 2):
+        due = max(first.start + history.lost_after, last.start)
+        reached = (other.worker == run.worker and first.end < other.created < last.start - 1 for other in history.runs)
+        if due <= last.end and not any(reached):
             times.append(due)
     return min(times)
 
@@ -88,6 +97,7 @@ def violations(history):
         *_lost(history),
         *_double_runs(history),
         *_overruns(history),
+        *_early_work(history),
         *(f"left over: {x}" for x in history.leftovers),
     ]
 
@@ -119,8 +129,26 @@ def _double_runs(history):
                 continue
             if second.start < first.end:
                 yield f"double run: {name} ran on {first.worker} and {second.worker} at once"
-            elif not history.submitted[name].preemptible:
+            elif not _was_preemptible(history, first):
                 yield f"double run: {name} ran again on {second.worker} after {first.worker}"
+
+
+def _was_preemptible(history, run):
+    """A job that may preempt it was waiting while it was there."""
+    job = history.submitted[run.job]
+    rivals = (history.submitted[other.job] for other in history.runs if other.created >= run.created)
+    return job.preemptible and any(r.queue == job.queue and not r.preemptible and r.at <= run.gone for r in rivals)
+
+
+def _early_work(history):
+    """Once a job has been sent elsewhere, its old worker gets nothing new until the stale pod has ended."""
+    for name, runs in by_job(history).items():
+        for stale, moved in combinations(sorted(runs, key=lambda run: run.created), 2):
+            ends = [o.end for o in history.outages if o.worker == stale.worker and o.start <= stale.end]
+            until = min(stale.end, max(ends, default=-math.inf) + _STALE_SECONDS)
+            for new in history.runs:
+                if new.worker == stale.worker and moved.created + 1 < new.created and new.start < until:
+                    yield f"early work: {new.job} started on {new.worker} while the stale {name} still ran there"
 
 
 def _overruns(history):

@@ -2,33 +2,42 @@ import pytest
 
 from tests.faults.checker import KILLED, History, Outage, Run, Submission, violations
 
+
+def run(job, attempt, worker, start, end):
+    return Run(job, attempt, worker, start, end, 0, start - 1, end + 1)
+
+
 JOB = Submission("queue", 2, 0, "Requeue", False, 0)
-FIRST, AT_ONCE, LATER = Run("a", "1", "w1", 1, 30, 0), Run("a", "2", "w2", 20, 40, 0), Run("a", "2", "w2", 35, 40, 0)
-LONG, SHORT = [Outage("w1", 2, 25)], [Outage("w1", 2, 8)]
+FIRST, AT_ONCE, LATER = run("a", "1", "w1", 1, 30), run("a", "2", "w2", 20, 40), run("a", "2", "w2", 35, 40)
+LONG, SHORT, BLIPS = [Outage("w1", 2, 25)], [Outage("w1", 2, 8)], [Outage("w1", 2, 4), Outage("w1", 11, 13)]
+BOTH = ["double run", "quota overrun"]
+PREEMPTIBLE = JOB._replace(preemptible=True)
 
 CASES = {
     "one run": (JOB, [FIRST], [], []),
     "no run": (JOB, [], [], ["lost"]),
     "only a killed run": (JOB, [FIRST._replace(exit=KILLED)], [], ["lost"]),
     "another result": (JOB._replace(exit=1), [FIRST], [], ["lost"]),
-    "two at once": (JOB, [FIRST, AT_ONCE], [], ["double run", "quota overrun"]),
-    "after a short outage": (JOB, [FIRST, AT_ONCE], SHORT, ["double run", "quota overrun"]),
+    "two at once": (JOB, [FIRST, AT_ONCE], [], BOTH),
+    "after a short outage": (JOB, [FIRST, AT_ONCE], SHORT, BOTH),
     "after a long one": (JOB, [FIRST, AT_ONCE], LONG, []),
     "after a long one elsewhere": (JOB, [FIRST, LATER], [Outage("w3", 2, 25)], ["double run"]),
-    "under Wait": (JOB._replace(policy="Wait"), [FIRST, AT_ONCE], LONG, ["double run", "quota overrun"]),
+    "after two short ones": (JOB, [FIRST, AT_ONCE], BLIPS, []),
+    "after two with contact between": (JOB, [FIRST, AT_ONCE, run("b", "3", "w1", 7, 8)], BLIPS, BOTH),
+    "under Wait": (JOB._replace(policy="Wait"), [FIRST, AT_ONCE], LONG, BOTH),
     "one attempt twice": (JOB, [FIRST, LATER._replace(attempt="1")], [], ["double run"]),
-    "an outage long after its end": (
-        JOB,
-        [FIRST, LATER._replace(start=900, end=910)],
-        [Outage("w1", 500, 520)],
-        ["double run"],
-    ),
+    "an outage before it was sent": (JOB, [FIRST, LATER], [Outage("w1", -20, -1)], ["double run"]),
+    "an outage after it was gone": (JOB, [FIRST, run("a", "2", "w2", 60, 70)], [Outage("w1", 32, 50)], ["double run"]),
     "again": (JOB, [FIRST, LATER], [], ["double run"]),
-    "again after a preemption": (JOB._replace(preemptible=True), [FIRST, LATER], [], []),
+    "again after a preemption": (PREEMPTIBLE, [FIRST, run("b", "3", "w1", 31, 33), LATER], [], []),
+    "again with nothing to preempt it": (PREEMPTIBLE, [FIRST, LATER], [], ["double run"]),
+    "new work beside a stale job": (JOB, [FIRST, AT_ONCE, run("b", "3", "w1", 27, 28)], LONG, ["early work"]),
+    "new work after a stale job": (JOB, [FIRST, AT_ONCE, run("b", "3", "w1", 31, 32)], LONG, []),
 }
 
 
 @pytest.mark.parametrize(("job", "runs", "outages", "expected"), CASES.values(), ids=CASES)
 def test_what_the_checker_forbids(job, runs, outages, expected):
-    history = History({"queue": 3}, 10, {"a": job}, outages, runs, {"a": "Complete"})
+    submitted = {"a": job} | {run.job: JOB._replace(cpu=1) for run in runs if run.job != "a"}
+    history = History({"queue": 3}, 10, submitted, outages, runs, dict.fromkeys(submitted, "Complete"))
     assert [violation.partition(":")[0] for violation in violations(history)] == expected
