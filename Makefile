@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-kueue chaos unit worlds lint format bench bench-scheduler generate pin
+.PHONY: demo test test-kueue chaos unit worlds lint format bench bench-scheduler bench-takeover generate pin
 
 demo: .venv/installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
@@ -39,6 +39,9 @@ bench: .venv/installed
 
 bench-scheduler: .venv/installed
 	$(BIN)/python -m benchmarks.scheduler
+
+bench-takeover: .venv/installed
+	$(BIN)/python -m benchmarks.takeover $(ARGS)
 
 generate: .venv/installed
 	$(BIN)/python -m hub.install.worker_role > deploy/worker-role.yaml
