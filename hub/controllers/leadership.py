@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+from collections.abc import Coroutine
 from contextlib import suppress
 from typing import NoReturn
 
@@ -30,21 +31,26 @@ _RETRY_SECONDS = 1
 async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Database) -> NoReturn:
     origin = config.multi_kueue.origin
     lease = Lease(database, f"{socket.gethostname()}/{os.getpid()}")
+
+    async def one_term() -> None:
+        nonlocal origin
+        origin = origin or await _default_origin(manager)
+        await migrate(database)
+        async with database.transaction() as transaction:
+            await claim_origin(transaction, origin)
+        acquired, sight = await lease.acquire(), await standby.look(database)
+        async with asyncio.TaskGroup() as tasks:
+            submissions = Submissions(manager)
+            tasks.create_task(submissions.run())
+            last_seen = {} if acquired else await standby.stand_by(lease, database, sight)
+            tasks.create_task(_renew(lease))
+            await standby.catch_up(submissions, last_seen)
+            await Term(config, origin, manager, catalog, submissions, database, lease).run()
+
     try:
         while True:
             try:
-                origin = origin or await _default_origin(manager)
-                await migrate(database)
-                async with database.transaction() as transaction:
-                    await claim_origin(transaction, origin)
-                acquired, sight = await lease.acquire(), await standby.look(database)
-                async with asyncio.TaskGroup() as tasks:
-                    submissions = Submissions(manager)
-                    tasks.create_task(submissions.run())
-                    last_seen = {} if acquired else await standby.stand_by(lease, database, sight)
-                    tasks.create_task(_renew(lease))
-                    await standby.catch_up(submissions, last_seen)
-                    await Term(config, origin, manager, catalog, submissions, database, lease).run()
+                await _in_its_own_task(one_term())
             except* (ClusterError, DatabaseError, LeaseLostError, RewoundError, StaleCacheError) as errors:
                 log.error("not leading; running jobs are left alone", error=str(first_of(errors)))
             # The pool's connections may lead to a server that is no longer the primary.
@@ -55,6 +61,18 @@ async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Dat
         with suppress(DatabaseError, TimeoutError):
             async with asyncio.timeout(_RETRY_SECONDS):
                 await lease.release()
+
+
+async def _in_its_own_task(work: Coroutine[object, object, None]) -> None:
+    """Work that fails while it is being cancelled raises its error instead, and the caller would carry on."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+    task.result()
 
 
 async def _default_origin(manager: Cluster) -> str:

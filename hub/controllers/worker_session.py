@@ -195,7 +195,8 @@ class WorkerSession:
     async def _review(self) -> NoReturn:
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._doubted.wait(), _REVIEW_SECONDS)
+                async with asyncio.timeout(_REVIEW_SECONDS):
+                    await self._doubted.wait()
             needs = NEEDS if self._doubted.is_set() else self.access.missing
             self._doubted.clear()
             if await Access.of(self.cluster, self._forced_kind, needs) != self.access:

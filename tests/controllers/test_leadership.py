@@ -1,9 +1,11 @@
 """The hub and its database stop, crash and come back."""
 
 import random
+import signal
 
 from hub.api.resources import JOBS, PODS
 from hub.sandbox import control
+from tests.support import sabotage
 from tests.support.kube import is_true
 from tests.support.waiting import eventually
 
@@ -87,6 +89,12 @@ def test_a_database_outage_stops_no_job_and_refuses_no_submission(team, hub, san
     team.completes("meanwhile")
     assert team.attempts("running") == [(worker.name, None)]
     assert team.started_pods() == ["meanwhile", "running"]
+
+
+def test_sigterm_ends_the_hub_although_its_database_fails_just_then(hub):
+    hub.start(sabotage=sabotage.lose_the_database_while_stopping)
+    hub.signal(signal.SIGTERM)
+    assert hub.exit_status() == 0
 
 
 def test_F_12_on_an_empty_database_running_work_is_adopted(team, hub, empty_database, manager):

@@ -99,7 +99,7 @@ def test_F_3_a_stale_job_whose_deletion_fails_at_first_still_goes_before_new_wor
     team.queue({"cpu": 1}, workers=[team.name])
     team.run("stale")
     plain_fleet.set_kubeconfig(team.name, "")
-    team.reaches("stale", "pending")
+    eventually(lambda: team.attempts("stale") == [(team.name, "lost")])
     plain_fleet.manager.delete(JOBS, "stale", team.name)
     team.submit("new")
     proxy.failures.update(DELETE=1)

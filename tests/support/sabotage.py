@@ -7,6 +7,8 @@ import signal
 
 from hub.api.resources import JOBS
 from hub.controllers.ledger import Ledger
+from hub.controllers.term import Term
+from hub.errors import DatabaseError
 from hub.kube import client
 from hub.kube.informer import Informer
 from hub.lifecycle.outage import Outage
@@ -43,6 +45,18 @@ def stall_the_first_watch_on_jobs():
         await follow(self)
 
     Informer.follow_forever = following
+
+
+def lose_the_database_while_stopping():
+    run = Term.run
+
+    async def running(self):
+        try:
+            await run(self)
+        finally:
+            raise DatabaseError("the server has gone")
+
+    Term.run = running
 
 
 def give_up_workers_at_once():
