@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-kueue chaos unit worlds lint format bench bench-scheduler bench-takeover generate pin
+.PHONY: demo test test-kueue chaos unit worlds lint format bench bench-scheduler bench-takeover bench-placement generate pin
 
 demo: .venv/installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
@@ -43,8 +43,11 @@ bench-scheduler: .venv/installed
 bench-takeover: .venv/installed
 	$(BIN)/python -m benchmarks.takeover $(ARGS)
 
+bench-placement: .venv/installed
+	$(BIN)/python -m benchmarks.placement
+
 generate: .venv/installed
-	$(BIN)/python -m hub.install.worker_role > deploy/worker-role.yaml
+	$(BIN)/python -m hub.install.worker_role deploy
 
 pin: .venv/installed
 	$(BIN)/pip install --quiet uv

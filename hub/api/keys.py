@@ -37,13 +37,19 @@ ON_WORKER_LOST = f"{HUB}/on-worker-lost"
 """On a job or a ClusterQueue."""
 RESERVATION = f"{HUB}/reservation"
 """On a ProvisioningRequest and its templates."""
+COPY = f"{HUB}/copy"
+"""A label on a ConfigMap or Secret, by which its owner lets it be copied to workers."""
+COPY_READER = "federation-hub-copy-reader"
+LENT = f"{HUB}/lent"
+"""A label on an offer that the hub keeps up to date."""
+ROUNDING = f"{HUB}/rounding"
 WORKER_KIND = f"{HUB}/worker-kind"
 CLASS_VALUE = f"{HUB}/priority-class-value"
 """On a Workload: its class's value when the priority was set, which tells a new value from a user's edit."""
 PENDING_SNAPSHOT = f"{HUB}/pending-workloads"
 """On a stored ClusterQueue: what v1beta1 shows as status.pendingWorkloadsStatus."""
 
-QUEUE_SETTINGS = (MIN_RUN_TIME, ON_WORKER_LOST)
+QUEUE_SETTINGS = (MIN_RUN_TIME, ON_WORKER_LOST, f"{HUB}/fleet-share")
 """The annotations that count as part of a ClusterQueue's spec."""
 
 FIELD_MANAGER = "federation-hub"

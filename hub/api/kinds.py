@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hub.api import resources
+from hub.api import offers, resources
 from hub.api.conversion import CONVERTERS, STORED
 from hub.api.meta import new_object
 from hub.api.model import Json, Model
@@ -38,6 +38,8 @@ class ServedKind:
 
     @property
     def versions(self) -> dict[str, type[Model]]:
+        if self.resource.version != STORED:
+            return {self.resource.version: self.model}
         alpha = {"v1alpha1": self.alpha} if self.alpha else {}
         return {STORED: self.model, "v1beta1": self.beta or self.model, **alpha}
 
@@ -127,6 +129,39 @@ KINDS = (
     ServedKind(resources.TOPOLOGIES, flavors.Topology, ("topo",)),
 )
 
+OFFER_KINDS = (
+    ServedKind(
+        resources.FOREIGN_CLUSTERS,
+        offers.ForeignCluster,
+        (),
+        (Column("Cluster ID", ".spec.clusterIdentity.clusterID"), _AGE),
+    ),
+    ServedKind(
+        resources.RESOURCE_OFFERS,
+        offers.ResourceOffer,
+        ("offer",),
+        (
+            Column("Status", ".status.phase"),
+            Column("Virtual Node", ".status.virtualKubeletStatus"),
+            Column("Offered", ".spec.resourceQuota.hard"),
+            _AGE,
+        ),
+    ),
+    ServedKind(
+        resources.VIRTUAL_NODES,
+        offers.VirtualNode,
+        (),
+        (
+            Column("Node", _condition("Node")),
+            Column("Jobs", ".status.jobs", "integer"),
+            Column("Offered", ".spec.resourceQuota.hard"),
+            Column("Used", ".status.used"),
+            _AGE,
+        ),
+    ),
+)
+ALL_KINDS = (*KINDS, *OFFER_KINDS)
+
 
 def crd(kind: ServedKind, webhook: Json) -> Json:
     """`webhook` is the client configuration that reaches the hub's conversion."""
@@ -152,7 +187,7 @@ def crd(kind: ServedKind, webhook: Json) -> Json:
 
 
 def _version(kind: ServedKind, name: str, model: type[Model]) -> Json:
-    stored = name == STORED
+    stored = name == kind.resource.version
     version: Json = {
         "name": name,
         "served": True,

@@ -68,6 +68,10 @@ def controller_of(manifest: Json) -> Owner | None:
     return None
 
 
+def other_owners(manifest: Json) -> tuple[Json, ...]:
+    return tuple(owner for owner in manifest["metadata"].get("ownerReferences") or () if not owner.get("controller"))
+
+
 def owned_by(resource: Resource, owner: Meta) -> Json:
     """An entry of ownerReferences that makes `owner` the controller."""
     identity = {"apiVersion": resource.api_version, "kind": resource.kind, "name": owner.name, "uid": owner.uid}

@@ -51,6 +51,14 @@ def round_up(resource: str, value: Fraction) -> int:
     return math.ceil(value * UNIT) if resource == "cpu" else math.ceil(value) * UNIT
 
 
+def round_down(resource: str, value: Fraction) -> int:
+    return -round_up(resource, -value)
+
+
+def counts_bytes(resource: str) -> bool:
+    return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+
+
 def amount(resource: str, quantity: str | int) -> int:
     return round_up(resource, parse(quantity))
 
@@ -64,8 +72,7 @@ def text(resource: str, thousandths: int) -> str:
     units, rest = divmod(thousandths, UNIT)
     if rest:
         return f"{thousandths}m"
-    counts_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
-    if counts_bytes and 0 < abs(units) <= _LARGEST_BINARY:
+    if counts_bytes(resource) and 0 < abs(units) <= _LARGEST_BINARY:
         for suffix, size in reversed(_BINARY.items()):
             if units % size == 0:
                 return f"{units // size}{suffix}"

@@ -86,6 +86,10 @@ VALIDATING_WEBHOOKS = Resource(
     "admissionregistration.k8s.io", "v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"
 )
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices")
+VOLUME_CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
+FOREIGN_CLUSTERS = Resource("discovery.liqo.io", "v1alpha1", "ForeignCluster", "foreignclusters")
+RESOURCE_OFFERS = Resource("sharing.liqo.io", "v1alpha1", "ResourceOffer", "resourceoffers", namespaced=True)
+VIRTUAL_NODES = Resource("virtualkubelet.liqo.io", "v1alpha1", "VirtualNode", "virtualnodes", namespaced=True)
 PROVISIONING_REQUESTS = Resource(
     "autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "provisioningrequests", namespaced=True
 )

@@ -1,10 +1,18 @@
 """Tests on labels, as label selectors and node affinity write them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from hub.api.model import Json
+
+_KEY, _VALUE = r"[A-Za-z0-9][-A-Za-z0-9_./]*+", r"[-A-Za-z0-9_.]*+"
+_TERMS = re.compile(r"(?:[^,(]|\([^)]*+\)?)++")
+_TERM = re.compile(
+    rf"!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})(?:\s*+(?P<sign>==|=|!=)\s*+(?P<value>{_VALUE})"
+    rf"|\s++(?P<word>in|notin)\s*+\((?P<values>[-A-Za-z0-9_.,\s]++)\))?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +56,20 @@ def equal_to(labels: Mapping[str, str] | None) -> Selector:
 def selector_of(label_selector: Json) -> Selector:
     expressions = map(Requirement.of, label_selector.get("matchExpressions") or ())
     return (*equal_to(label_selector.get("matchLabels")), *expressions)
+
+
+def parse_selector(text: str) -> Selector:
+    """As kubectl's -l takes it."""
+    requirements = []
+    for term in _TERMS.findall(text) or [""]:
+        if not (match := _TERM.fullmatch(term.strip())):
+            raise ValueError(f"{text[:100]!r} is not a label selector, such as region=eu,tier in (a,b),!spot")
+        key, sign, word = match["key"] or match["absent"], match["sign"], match["word"]
+        values = tuple(map(str.strip, match["values"].split(","))) if word else (match["value"],) if sign else ()
+        negated = sign == "!=" or word == "notin"
+        operator = ("NotIn" if negated else "In") if values else "DoesNotExist" if match["absent"] else "Exists"
+        requirements.append(Requirement(key, operator, values))
+    return tuple(requirements)
 
 
 def selects(selector: Selector, labels: Mapping[str, str]) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hub.cli import operations, sandbox
+from hub.cli import cordons, offers, operations, sandbox
 from hub.cli.logs import LogLevel, configure_logs
 from hub.cli.options import ConfigFile, Kubeconfig
 from hub.errors import ConfigError, HubError, first_of
@@ -20,7 +20,10 @@ app = typer.Typer(
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(operations.cluster, name="cluster")
 app.add_typer(operations.brake, name="brake")
+app.add_typer(offers.app, name="offer")
 app.command()(operations.gc)
+for command in (cordons.cordon, cordons.uncordon, cordons.drain):
+    operations.cluster.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

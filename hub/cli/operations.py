@@ -8,7 +8,7 @@ from hub.api import operations
 from hub.api.resources import Resource
 from hub.api.text import one_line
 from hub.cli.options import Kubeconfig
-from hub.errors import ClusterError, NotFoundError
+from hub.cli.remote import print_table, with_manager
 
 cluster = typer.Typer(help="Workers.", no_args_is_help=True)
 brake = typer.Typer(help="The brake on bulk deletion and mass eviction.", no_args_is_help=True)
@@ -53,29 +53,13 @@ def release(kubeconfig: Kubeconfig = None) -> None:
 
 
 def _order(kubeconfig: str | None, resource: Resource, **spec: str) -> dict[str, Any]:
-    import asyncio
-
-    from hub.kube.kubeconfig import connect_manager
-
-    async def place() -> dict[str, Any]:
-        manager = await connect_manager(kubeconfig)
-        body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "spec": spec}
-        try:
-            return await manager.call_once("POST", resource.path(), body, seconds=_ANSWER_SECONDS)
-        except NotFoundError:
-            raise ClusterError(f"{manager.server} has no hub; check the kubeconfig, or run `hub install`") from None
-        finally:
-            await manager.close()
-
-    status: dict[str, Any] = asyncio.run(place())["status"]
+    body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "spec": spec}
+    answer = with_manager(kubeconfig, lambda m: m.call_once("POST", resource.path(), body, seconds=_ANSWER_SECONDS))
+    status: dict[str, Any] = answer["status"]
     return status
 
 
 def _table(title: str, entries: list[dict[str, str]], columns: tuple[str, ...]) -> None:
-    if not entries:
-        return
-    rows = [[name.upper() for name in columns], *sorted([one_line(e[name]) for name in columns] for e in entries)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    typer.echo(title)
-    for row in rows:
-        typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    if entries:
+        typer.echo(title)
+        print_table(columns, ([entry[name] for name in columns] for entry in entries))

@@ -174,6 +174,12 @@ class Retention(Section):
     workloads: WorkloadRetention = WorkloadRetention()
 
 
+class Offers(Section):
+    auto_accept: bool = True
+    drain_timeout: Duration = timedelta(hours=1)
+    update_threshold_percent: Annotated[float, Field(ge=0, le=100)] = 5
+
+
 class FeatureGates(Section):
     queue_visibility: Annotated[bool, Field(alias="QueueVisibility")] = False
     disable_wait_for_pods_ready: Annotated[bool, Field(alias="DisableWaitForPodsReady")] = False
@@ -195,6 +201,7 @@ class Config(Section):
     fair_sharing: FairSharing | None = None
     admission_fair_sharing: AdmissionFairSharing = AdmissionFairSharing()
     object_retention_policies: Retention = Retention()
+    offers: Offers = Offers()
     audit_interval: _Span = timedelta(minutes=5)
     feature_gates: FeatureGates = FeatureGates()
 

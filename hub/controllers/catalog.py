@@ -23,10 +23,11 @@ from hub.jobs.request_rules import RequestRules
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.lookups import by_config
+from hub.lifecycle.offers import ForeignCluster, Offer, VirtualNode
 from hub.lifecycle.records import PriorityClass
 from hub.scheduling.cohorts import Forest
 from hub.scheduling.demand import Priorities
-from hub.scheduling.policy import Policy
+from hub.scheduling.policy import Policy, Slot
 from hub.scheduling.resolution import Declarations, resolve
 
 
@@ -40,6 +41,12 @@ Listener = Callable[[Resource, Meta], None]
 
 SHAPING_REQUESTS = (resources.NAMESPACES, resources.LIMIT_RANGES, resources.RUNTIME_CLASSES)
 _QUEUES = (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.COHORTS)
+_NO_PART_OF_POLICY = (
+    resources.MULTIKUEUE_CLUSTERS,
+    resources.FOREIGN_CLUSTERS,
+    resources.RESOURCE_OFFERS,
+    resources.VIRTUAL_NODES,
+)
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
 
@@ -73,6 +80,7 @@ class Catalog:
         self.config = config
         self._managed = _managed_namespaces(config)
         self._request_rules: dict[str, RequestRules] = {}
+        self._fleet_quotas: Mapping[str, Mapping[Slot, int]] = {}
         self._informers: list[Informer[Any]] = []
         self._listeners: list[Listener] = []
         self.cluster_queues = self._watch(resources.CLUSTER_QUEUES, partial(declared, ClusterQueueSpec))
@@ -86,6 +94,9 @@ class Catalog:
         self.workers = self._watch(resources.MULTIKUEUE_CLUSTERS, partial(declared, MultiKueueClusterSpec))
         self.cohorts = self._watch(resources.COHORTS, partial(declared, CohortSpec))
         self.topologies = self._watch(resources.TOPOLOGIES, _Plain.reading())
+        self.foreign_clusters = self._watch(resources.FOREIGN_CLUSTERS, ForeignCluster.of, lambda cluster: [cluster.id])
+        self.offers = self._watch(resources.RESOURCE_OFFERS, Offer.of, lambda offer: [offer.cluster_id])
+        self.virtual_nodes = self._watch(resources.VIRTUAL_NODES, VirtualNode.of, lambda n: [n.cluster_id, n.offer])
         self._namespaces = self._watch(resources.NAMESPACES, _Plain.reading())
         self._limit_ranges = self._watch(resources.LIMIT_RANGES, _Plain.reading("spec"))
         self._runtime_classes = self._watch(resources.RUNTIME_CLASSES, _Plain.reading("overhead", "podFixed"))
@@ -114,7 +125,7 @@ class Catalog:
     def policy(self) -> Policy:
         topologies = {topology.meta.name for topology in self.topologies}
         queues = (self.cluster_queues, self.local_queues, self.flavors, self.cohorts)
-        return resolve(Declarations(*queues, self.checks, self.configs, topologies), self.config)
+        return resolve(Declarations(*queues, self.checks, self.configs, topologies, self._fleet_quotas), self.config)
 
     @cached_property
     def forest(self) -> Forest:
@@ -129,6 +140,13 @@ class Catalog:
         }
         defaults = [PriorityClass("PriorityClass", c.meta.name) for c in self._pod_classes if c.is_default]
         return Priorities(values, min(defaults, key=values.__getitem__, default=None))
+
+    def follow_fleet(self, quotas: Mapping[str, Mapping[Slot, int]]) -> bool:
+        """Sets the nominal quotas of the ClusterQueues that follow the fleet, and says whether that is news."""
+        is_news, self._fleet_quotas = quotas != self._fleet_quotas, quotas
+        if is_news:
+            self._outdate()
+        return is_news
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
         namespace = self._namespaces.named(name)
@@ -150,6 +168,10 @@ class Catalog:
             self._request_rules[namespace] = RequestRules(limits, overheads, self.config.resources)
         return self._request_rules[namespace]
 
+    def _outdate(self) -> None:
+        for derived in ("policy", "forest", "priorities"):
+            vars(self).pop(derived, None)
+
     def _watch(
         self,
         resource: Resource,
@@ -161,9 +183,11 @@ class Catalog:
             assert subject
             if resource in SHAPING_REQUESTS:
                 self._request_rules.clear()
-            elif not (resource in _QUEUES and old and new and _same_spec(old.meta, new.meta)):
-                for derived in ("policy", "forest", "priorities"):
-                    vars(self).pop(derived, None)
+            elif not (
+                resource in _NO_PART_OF_POLICY
+                or (resource in _QUEUES and old and new and _same_spec(old.meta, new.meta))
+            ):
+                self._outdate()
             for listener in self._listeners:
                 listener(resource, subject.meta)
 

@@ -3,11 +3,12 @@
 A copy without a job runs nothing, so creating or deleting one too late does no harm.
 """
 
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 
 from hub.api.conversion import convert
 from hub.api.model import Json
-from hub.api.resources import WORKLOADS, Key
+from hub.api.resources import WORKLOADS, Key, Resource
 from hub.controllers.inbox import Inbox
 from hub.controllers.submissions import Submissions
 from hub.controllers.worker_session import WorkerSession
@@ -18,7 +19,15 @@ from hub.lifecycle.records import Nomination, State, Workload
 
 
 class CopyDispatcher:
-    def __init__(self, session: WorkerSession, origin: str, submissions: Submissions, inbox: Inbox) -> None:
+    def __init__(
+        self,
+        session: WorkerSession,
+        origin: str,
+        submissions: Submissions,
+        inbox: Inbox,
+        create: Callable[[Resource, Json], Awaitable[Json]],
+    ) -> None:
+        self._create_there = create
         self._session = session
         self._origin = origin
         self._submissions = submissions
@@ -61,7 +70,7 @@ class CopyDispatcher:
         manifest = workload_copy(original.meta, workload.demand, job.kind, remote_job)
         resource = session.workloads.resource
         try:
-            session.workloads.wrote(await session.cluster.create(resource, convert(manifest, resource.version)))
+            session.workloads.wrote(await self._create_there(resource, convert(manifest, resource.version)))
         except ConflictError:
             found = await session.cluster.get(resource, workload.key)
             if found is None or session.is_ours(found):

@@ -19,6 +19,7 @@ from hub.controllers.inbox import Inbox, News
 from hub.controllers.ledger import Ledger
 from hub.controllers.observer import Observer
 from hub.controllers.recovery import Recovery
+from hub.controllers.sites import Sites
 from hub.lifecycle import deadlines, intake, transitions
 from hub.lifecycle.records import QUEUED, WAITING, Cause, State, Workload
 from hub.scheduling.demand import Priorities
@@ -50,6 +51,7 @@ class Cycle:
         self,
         catalog: Catalog,
         observer: Observer,
+        sites: Sites,
         ledger: Ledger,
         inbox: Inbox,
         recovery: Recovery,
@@ -60,6 +62,7 @@ class Cycle:
         self._auditor = auditor
         self._catalog = catalog
         self._observer = observer
+        self._sites = sites
         self._ledger = ledger
         self._inbox = inbox
         self._committed = committed
@@ -186,7 +189,7 @@ class Cycle:
 
     async def _dispatch(self, keys: Iterable[Key]) -> None:
         searching, now = self._ledger.searching, datetime.now(UTC)
-        dispatch = Dispatch(self._policy, self._observer.fleet(), self._inbox.refusals, _new_id, now)
+        dispatch = Dispatch(self._policy, self._sites.fleet(), self._inbox.refusals, _new_id, now)
         for number, workload in enumerate(sorted(filter(None, map(searching.get, keys)), key=place_of), 1):
             following = dispatch.advance(workload, self._observer.requested(workload))
             if following != workload:
@@ -201,7 +204,7 @@ class Cycle:
         decisions: list[Admission | Preemption] = []
         refusing: set[str] = set()
         began = paused = time.monotonic()
-        for decision in self._scheduler.cycle(self._observer.fleet(), datetime.now(UTC)):
+        for decision in self._scheduler.cycle(self._sites.fleet(), datetime.now(UTC)):
             if isinstance(decision, Refusal):
                 refusing.add(decision.shape.cluster_queue)
             else:

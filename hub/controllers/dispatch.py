@@ -9,13 +9,16 @@ Only the job of a record's own attempt is touched here. Any other is for the gar
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from hub.api.resources import PODS, Key
+from hub.api.model import Json
+from hub.api.resources import PODS, Key, Resource
 from hub.controllers.copy_dispatch import CopyDispatcher
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.submissions import Submissions
+from hub.controllers.supplies import Supplies
 from hub.controllers.work_queue import WorkQueue
 from hub.controllers.worker_session import WorkerSession
+from hub.controllers.worker_terms import WorkerTerms
 from hub.errors import ClusterError, ConflictError, NotFoundError
 from hub.jobs.job import Job
 from hub.jobs.remote_copy import hold, release_patch, remote_copy, rewrite
@@ -38,6 +41,8 @@ class Dispatcher:
         inbox: Inbox,
         lease: Lease,
         collect_garbage: Callable[[str], None],
+        supplies: Supplies,
+        terms: WorkerTerms,
     ) -> None:
         self._session = session
         self._origin = origin
@@ -45,7 +50,11 @@ class Dispatcher:
         self._ledger = ledger
         self._inbox = inbox
         self._collect_garbage = collect_garbage
-        self._copies = CopyDispatcher(session, origin, submissions, inbox)
+        self._copies = CopyDispatcher(session, origin, submissions, inbox, self._create_there)
+        self._supplies = supplies
+        self._terms = terms
+        self._supplied: dict[Key, str] = {}
+        """Attempts that could not be held back until their copies were made, and have them now."""
         self.queue: WorkQueue[Key] = WorkQueue(f"call to {session.name}", self._act, lease, _CALLS_AT_ONCE)
 
     def has_copy(self, key: Key) -> bool:
@@ -60,6 +69,7 @@ class Dispatcher:
 
     async def _act_on_job(self, workload: Workload, attempt: Attempt) -> None:
         if workload.state not in (State.ADMITTED, State.RUNNING):
+            self._supplied.pop(workload.key, None)
             try:
                 await self._remove(workload)
             except ClusterError as error:
@@ -73,8 +83,10 @@ class Dispatcher:
                 await self._create_released(workload, attempt)
             elif workload.state is State.ADMITTED and self._session.can_release(workload):
                 await self._create(workload, attempt)
-        elif workload.state is State.RUNNING and not remote.released and not remote.meta.deleting:
-            await self._release(workload, attempt, remote)
+        elif workload.state is State.RUNNING and not remote.meta.deleting:
+            is_supplied = await self._supply(workload, attempt, remote)
+            if is_supplied and not remote.released:
+                await self._release(workload, attempt, remote)
 
     async def _create_released(self, workload: Workload, attempt: Attempt) -> None:
         """While the call is under way, the cycle must not take the absence of the job for the end of the attempt."""
@@ -103,7 +115,7 @@ class Dispatcher:
         elif attempt.queued:
             hold(manifest, attempt.id)
         try:
-            created = await self._session.cluster.create(resource, manifest)
+            created = await self._create_there(resource, manifest)
         except ConflictError:
             # The first try of this very create may have landed although its answer did not.
             found = await self._session.cluster.get(resource, job.meta.key)
@@ -123,6 +135,31 @@ class Dispatcher:
                 await self._session.delete(stored)
             else:
                 self._session.jobs[resource.kind].wrote(created)
+
+    async def _create_there(self, resource: Resource, manifest: Json) -> Json:
+        try:
+            return await self._session.cluster.create(resource, manifest)
+        except NotFoundError:
+            if not self._terms.of(self._session.name).copies:
+                raise
+        await self._supplies.make_namespace(self._session, manifest["metadata"]["namespace"])
+        return await self._session.cluster.create(resource, manifest)
+
+    async def _supply(self, workload: Workload, attempt: Attempt, remote: Job) -> bool:
+        """The job owns its copies, so they come after it and, where the hub may patch, before its release."""
+        had_its_turn = remote.released and (self._session.can_release(workload) or workload.timing.readiness_changed_at)
+        if had_its_turn or self._supplied.get(workload.key) == attempt.id or not self._terms.of(attempt.worker).copies:
+            return True
+        try:
+            await self._supplies.copy_for(self._session, remote, workload.demand.needs)
+        except ClusterError as error:
+            if not error.refused or isinstance(error, NotFoundError):
+                raise
+            self._refused(attempt, str(error))
+            return False
+        if remote.released:
+            self._supplied[workload.key] = attempt.id
+        return True
 
     async def _release(self, workload: Workload, attempt: Attempt, remote: Job) -> None:
         resource = remote.kind.resource

@@ -1,18 +1,20 @@
 """Reads the caches into the values that the pure functions decide on."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 from hub.api import keys
 from hub.api.resources import Key
 from hub.controllers.brake import Brake, Suspect
 from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
+from hub.controllers.dependencies import Dependencies
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.outages import Outages
 from hub.controllers.recovery import Recovery
 from hub.controllers.submissions import Submissions
+from hub.controllers.worker_terms import WorkerTerms
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.lifecycle import prebuilt
@@ -21,11 +23,8 @@ from hub.lifecycle.outage import Fate
 from hub.lifecycle.records import HELD, Cause, State, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.demand import demand_of
-from hub.scheduling.placement import Fleet
 from hub.scheduling.policy import Policy
-from hub.scheduling.room import Room
 from hub.scheduling.routing import checks_of, drain_of, on_worker_lost, route
-from hub.scheduling.worker_queues import WorkerQueues
 
 _HELD = Cause(HELD, "The job has vanished from the manager. If many have, they run on until `hub brake release`")
 
@@ -41,7 +40,11 @@ class Observer:
         outages: Outages,
         brake: Brake,
         recovery: Recovery,
+        terms: WorkerTerms,
+        dependencies: Dependencies,
     ) -> None:
+        self._terms = terms
+        self._dependencies = dependencies
         self._outages = outages
         self._brake = brake
         self._recovery = recovery
@@ -94,11 +97,14 @@ class Observer:
             return Observation(job, seen, None, remote=self._remote(workload), held=self._held(workload))
         namespace = workload.key.namespace
         rules = self._catalog.request_rules(namespace)
-        demand, problem = demand_of(None if is_prebuilt else job, seen, self._catalog.priorities, rules)
+        demand, problem = demand_of(job, seen, self._catalog.priorities, rules)
         way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
         obstacle = self._name_taken(workload) or problem or way.obstacle
         checks = checks_of(policy, workload, with_multikueue=False) or ()
-        way = replace(way, obstacle=obstacle, drain=way.drain or drain_of(policy, workload), checks=checks)
+        attempt = workload.live_attempt
+        drain = way.drain or drain_of(policy, workload) or (self._terms.eviction(attempt.id) if attempt else None)
+        lacks = () if attempt else self._dependencies.obstacles(workload.key, demand.needs)
+        way = replace(way, obstacle=obstacle, drain=drain, checks=checks, obstacles=lacks)
         remote = self._remote(workload)
         activity = _activity(workload, source, remote)
         misfit = prebuilt.misfit(job, seen) if job and seen and is_prebuilt and not problem else None
@@ -107,26 +113,6 @@ class Observer:
         return Observation(
             job, seen, demand, way, remote, activity, config.patience, misfit, None, on_lost, config.multi_kueue
         )
-
-    def fleet(self) -> Fleet:
-        """For one pass. A cluster with several names has one room, in which the work of all of them counts."""
-        rooms: dict[str | None, Room | WorkerQueues] = {}
-
-        @cache
-        def room(worker: str) -> Room | WorkerQueues | str:
-            link = self._connections.link(worker)
-            if link is None:
-                return "there is no such MultiKueueCluster"
-            session, identity = link.session, link.state.identity
-            if session is None or not session.accepting:
-                return "connecting" if link.state.active else f"not connected ({link.state.reason})"
-            if identity not in rooms:
-                names = (worker, *self._connections.aliases(worker))
-                sent = {w.key: w for name in names for w in self._ledger.last_sent_to(name)}
-                rooms[identity] = session.room(sent.values())
-            return rooms[identity]
-
-        return room
 
     def _has_vanished(self, key: Key) -> bool:
         """A finalizer keeps the Workload of a deleted job until the hub has stopped it. Here both are gone.

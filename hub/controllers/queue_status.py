@@ -15,7 +15,14 @@ from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.kube.patches import replacing
 from hub.scheduling.cohorts import Books, Node
-from hub.scheduling.queue_status import flavor_usage, local_queue_verdict, refreshed, share_status, use_status
+from hub.scheduling.queue_status import (
+    flavor_usage,
+    local_queue_verdict,
+    refreshed,
+    share_status,
+    use_status,
+    with_fleet_quota,
+)
 from hub.scheduling.tally import queues_of
 from hub.store.lease import Lease
 from hub.store.workloads import Change
@@ -57,7 +64,11 @@ class QueueStatus:
             queue = catalog.policy.cluster_queues[key.name]
             active, sharing = queue.active, self._share(catalog.forest.queues[key.name])
         usage = partial(flavor_usage, queue, with_borrowed=not key.namespace)
-        status = refreshed(seen.status, seen.meta.generation, active, tally, usage, now) | {"fairSharing": sharing}
+        status: Json = refreshed(seen.status, seen.meta.generation, active, tally, usage, now) | {
+            "fairSharing": sharing
+        }
+        if not key.namespace and queue:
+            status["conditions"] = with_fleet_quota(status["conditions"], queue, seen.meta.generation, now)
         await self._show(informer, seen, status, partial(self.queue.has_waited, key))
 
     async def _write_cohort(self, name: str) -> None:

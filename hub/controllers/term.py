@@ -23,15 +23,19 @@ from hub.controllers.catalog import SHAPING_REQUESTS, Catalog
 from hub.controllers.connections import Connections
 from hub.controllers.credentials import Credentials
 from hub.controllers.cycle import Cycle
+from hub.controllers.dependencies import Dependencies
 from hub.controllers.dispatch import Dispatcher
 from hub.controllers.events import Events
 from hub.controllers.finalizers import Finalizers
+from hub.controllers.fleet_quotas import FleetQuotas
 from hub.controllers.garbage import GarbageCollector
 from hub.controllers.inbox import Inbox
 from hub.controllers.job_writer import JobWriter
 from hub.controllers.ledger import Ledger
+from hub.controllers.lending import Lending
 from hub.controllers.link import LinkContext
 from hub.controllers.observer import Observer
+from hub.controllers.offers import Offers
 from hub.controllers.orders import Orders
 from hub.controllers.outages import Outages
 from hub.controllers.pending_snapshot import PendingSnapshots
@@ -39,9 +43,12 @@ from hub.controllers.provisioning import Provisioning
 from hub.controllers.queue_metrics import QueueMetrics
 from hub.controllers.queue_status import QueueStatus
 from hub.controllers.recovery import Recovery
+from hub.controllers.sites import Sites
 from hub.controllers.submissions import Submissions
+from hub.controllers.supplies import Supplies
 from hub.controllers.worker_session import WorkerSession
 from hub.controllers.worker_status import WorkerStatus
+from hub.controllers.worker_terms import WorkerTerms
 from hub.controllers.workload_writer import WorkloadWriter
 from hub.kube.client import Cluster
 from hub.lifecycle.records import WAITING
@@ -53,6 +60,8 @@ from hub.store.workloads import Change
 
 log = structlog.get_logger()
 
+_FLEET_QUOTA_SECONDS = 1
+_LENDING_SECONDS = 3
 _ABOUT_WORKERS = (
     resources.MULTIKUEUE_CLUSTERS,
     resources.MULTIKUEUE_CONFIGS,
@@ -87,8 +96,16 @@ class Term:
         lost_after = config.multi_kueue.worker_lost_timeout
         self._outages = outages = Outages(lost_after, connections, ledger, inbox, lease, self._show_brake)
         self._brake = brake = Brake(config.multi_kueue, connections, lease, self._show_brake)
-        self._worker_status = WorkerStatus(manager, catalog, connections, outages, brake, lease)
-        observer = Observer(catalog, submissions, connections, ledger, inbox, outages, brake, recovery)
+        self._terms = terms = WorkerTerms(catalog, ledger, inbox, lease, self._show_terms)
+        self._offers = Offers(manager, catalog, terms, ledger, lease)
+        self._lending = Lending(manager, catalog, connections, lease)
+        self._fleet_quotas = FleetQuotas(catalog, connections, terms, ledger, inbox)
+        self._supplies = Supplies(manager, catalog, origin)
+        self._dependencies = dependencies = Dependencies(connections, terms, self._supplies, ledger, inbox)
+        self._worker_status = WorkerStatus(manager, catalog, connections, outages, brake, terms, ledger, lease)
+        observer = Observer(
+            catalog, submissions, connections, ledger, inbox, outages, brake, recovery, terms, dependencies
+        )
         self._workload_writer = WorkloadWriter(manager, catalog, submissions, observer, ledger, inbox, lease)
         self._job_writer = JobWriter(manager, submissions, ledger, connections, inbox, lease)
         self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, brake, lease)
@@ -101,7 +118,8 @@ class Term:
         self._announced: Policy | None = None
         self._dispatchers: dict[str, Dispatcher] = {}
         self._provisioning = Provisioning(manager, catalog, submissions, lease)
-        self._cycle = Cycle(catalog, observer, ledger, inbox, recovery, Auditor(ledger, inbox, lease), self._act)
+        sites, auditor = Sites(connections, terms, dependencies, ledger), Auditor(ledger, inbox, lease)
+        self._cycle = Cycle(catalog, observer, sites, ledger, inbox, recovery, auditor, self._act)
         self._links = LinkContext(
             catalog, self._credentials, lease, inbox, origin, self._serve, self._worker_status.refresh, ledger.live_on
         )
@@ -114,9 +132,12 @@ class Term:
             await self._recovery.compare()
             await self._outages.load()
             await self._brake.load()
+            await self._terms.load()
             await self._credentials.secrets.open()
             await self._connections.load(self._links)
             self._show_brake()
+            self._offers.refresh()
+            self._fleet_quotas.refresh()
             self._finalizers.refresh()
             self._snapshots.refresh()
             log.info("leading", origin=self._origin)
@@ -131,7 +152,15 @@ class Term:
             tasks.create_task(self._credentials.secrets.follow_forever())
             tasks.create_task(self._connections.run(self._links))
             tasks.create_task(self._repeat())
-            for loop in (self._cycle, self._provisioning, self._outages, self._brake, self._orders):
+            for loop in (
+                self._cycle,
+                self._provisioning,
+                self._outages,
+                self._brake,
+                self._orders,
+                self._terms,
+                self._dependencies,
+            ):
                 tasks.create_task(loop.run())
             tasks.create_task(self._queue_status.cohorts.run())
             tasks.create_task(self._workload_writer.rewording.run())
@@ -144,11 +173,13 @@ class Term:
                 self._snapshots,
                 self._events,
                 self._collector,
+                self._offers,
+                self._lending,
             ):
                 tasks.create_task(actor.queue.run())
 
     async def _repeat(self) -> None:
-        # The jobs only add keys to queues, so they run inline.
+        # The jobs are short and await nothing, so they run inline.
         scheduler = AsyncIOScheduler(
             timezone=UTC, executors={"default": DebugExecutor()}, job_defaults={"misfire_grace_time": None}
         )
@@ -162,6 +193,8 @@ class Term:
         scheduler.add_job(
             self._inbox.audit_is_due, "interval", seconds=self._catalog.config.audit_interval.total_seconds()
         )
+        scheduler.add_job(self._fleet_quotas.refresh, "interval", seconds=_FLEET_QUOTA_SECONDS)
+        scheduler.add_job(self._lending.refresh, "interval", seconds=_LENDING_SECONDS)
         scheduler.start()
         try:
             await asyncio.Future()
@@ -177,6 +210,8 @@ class Term:
             self._inbox,
             self._lease,
             self._collector.queue.add,
+            self._supplies,
+            self._terms,
         )
         self._dispatchers[session.name] = dispatcher
         try:
@@ -196,6 +231,10 @@ class Term:
         metrics.BRAKE_ENGAGED.set(self._brake.engaged or bool(self._outages.held()))
         self._worker_status.refresh()
 
+    def _show_terms(self, worker: str) -> None:
+        self._offers.worker_changed(worker)
+        self._worker_status.queue.add((resources.MULTIKUEUE_CLUSTERS, worker))
+
     def _declared(self, resource: Resource, meta: Meta) -> None:
         if resource in _ABOUT_WORKERS:
             self._connections.poke()
@@ -206,6 +245,10 @@ class Term:
             self._inbox.everything_changed()
         elif resource in SHAPING_REQUESTS:
             self._inbox.namespace_changed(meta.namespace or meta.name)
+        if resource is resources.FOREIGN_CLUSTERS:
+            self._lending.queue.add(meta.name)
+        self._terms.declared(resource)
+        self._offers.declared(resource, meta)
         self._provisioning.declared(resource, meta.name)
         self._finalizers.changed(resource, meta.name)
         self._inbox.wake()

@@ -14,10 +14,12 @@ from hub.api.resources import (
     NODES,
     OWN_ACCESS_REVIEWS,
     PODS,
+    SECRETS,
     WORKLOADS,
     Resource,
 )
 from hub.errors import ClusterError
+from hub.jobs import needs
 from hub.jobs.registry import JOB_KINDS
 from hub.kube.client import Cluster
 from hub.kube.discovery import served
@@ -47,6 +49,7 @@ _WORKLOAD_STATUS = replace(WORKLOADS, plural="workloads/status")
 _BLIND = "jobs are sent without a check for room"
 _NO_GUESS = "the worker is nominated without regard to its free quota, and is taken to preempt"
 _NO_IDENTITY = "a second name for the cluster, or credentials that lead to another, may go unnoticed"
+_NO_CHECK = "a job that names one which is missing is sent there all the same"
 _ONE_STEP = "a job starts as it is created, so a create that arrives late could run it a second time"
 
 NEEDS = [
@@ -63,6 +66,7 @@ NEEDS = [
     *_needs("list watch", PODS, _BLIND, "pods that outlive their job go unnoticed"),
     *_always("delete", PODS, "pods that outlive their job keep its quota until someone deletes them"),
     Need("get", NAMESPACES, _NO_IDENTITY, _NO_IDENTITY, KUBE_SYSTEM.name),
+    *(Need("get", resource, _NO_CHECK, _NO_CHECK) for resource in needs.KINDS.values() if resource is not SECRETS),
     *_needs("list watch get create delete", WORKLOADS, None, "no job can be offered to its queue"),
     *_needs("patch", WORKLOADS, None, "a new priority does not reach its queue"),
     *_needs("patch", _WORKLOAD_STATUS, None, "a Workload that Kueue evicts before its job is sent starts afresh"),
@@ -79,19 +83,19 @@ class Access:
     missing: tuple[Need, ...]
 
     @classmethod
-    async def of(cls, cluster: Cluster, forced_kind: WorkerKind | None, needs: Iterable[Need] = NEEDS) -> Self:
+    async def of(cls, cluster: Cluster, forced_kind: WorkerKind | None, wanted: Iterable[Need] = NEEDS) -> Self:
         """Takes every need that it is not asked about to be met."""
         workloads = await served(cluster, WORKLOADS, "v1beta1")
         kind = forced_kind or (WorkerKind.QUEUED if workloads else WorkerKind.PLAIN)
-        asked = [need for need in needs if workloads or need.on_plain]
+        asked = [need for need in wanted if workloads or need.on_plain]
         answers: list[bool] = []
         for start in range(0, len(asked), _REVIEWS_AT_ONCE):
             batch = asked[start : start + _REVIEWS_AT_ONCE]
             answers += await asyncio.gather(*(_is_allowed(cluster, need) for need in batch))
         return cls(kind, workloads, tuple(need for need, allowed in zip(asked, answers, strict=True) if not allowed))
 
-    def may(self, verb: str, resource: Resource) -> bool:
-        return not any(need.verb == verb and need.resource == resource for need in self.missing)
+    def may(self, verb: str, resource: Resource, name: str = "") -> bool:
+        return not any((need.verb, need.resource, need.name) == (verb, resource, name) for need in self.missing)
 
     def sees(self, *resources: Resource) -> bool:
         return all(self.may(verb, resource) for resource in resources for verb in ("list", "watch"))
@@ -101,7 +105,7 @@ class Access:
         grouped: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for need in self.missing:
             if cost := need.on_queued if self.kind is WorkerKind.QUEUED else need.on_plain:
-                grouped[cost][need.resource.plural].append(need.verb)
+                grouped[cost][f"{need.resource.plural} {need.name}".strip()].append(need.verb)
         return " ".join(f"Without {_listing(lacks)}: {cost}." for cost, lacks in grouped.items())
 
 
@@ -109,11 +113,16 @@ def _listing(verbs_by_resource: dict[str, list[str]]) -> str:
     return " and ".join(f"{', '.join(verbs)} on {plural}" for plural, verbs in verbs_by_resource.items())
 
 
-async def _is_allowed(cluster: Cluster, need: Need) -> bool:
-    """In every namespace. A worker that will not say is taken at its best, and its refusals speak for themselves."""
+async def may_create(cluster: Cluster, resource: Resource, namespace: str) -> bool:
+    """A worker may grant it in some namespaces only."""
+    return await _is_allowed(cluster, Need("create", resource, None, None), namespace)
+
+
+async def _is_allowed(cluster: Cluster, need: Need, namespace: str = "") -> bool:
+    """By default in every namespace. A worker that will not say is taken at its best."""
     plural, _, subresource = need.resource.plural.partition("/")
     subject = {"group": need.resource.group, "resource": plural, "subresource": subresource, "name": need.name}
-    attributes = {"verb": need.verb} | subject
+    attributes = {"verb": need.verb, "namespace": namespace} | subject
     try:
         review = await cluster.call("POST", OWN_ACCESS_REVIEWS.path(), {"spec": {"resourceAttributes": attributes}})
     except ClusterError as error:

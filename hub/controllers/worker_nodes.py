@@ -1,23 +1,29 @@
 """A worker's nodes and unfinished pods, from which its room follows."""
 
+import time
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 from typing import Self
 
 from hub.api import conditions, keys
+from hub.api.annotations import NodeShape
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.quantity import UNIT
-from hub.api.resources import NODES, PODS
+from hub.api.resources import NODES, PODS, Key
 from hub.api.text import one_line
 from hub.controllers.inbox import Inbox
-from hub.jobs.pod_sets import PodSet
 from hub.jobs.requests import pod_requests, rounded
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
-from hub.lifecycle.records import State, Workload
-from hub.scheduling.room import Node, Plan, Room, as_placed
+from hub.lifecycle.records import Workload
+from hub.scheduling.inventory import Inventory, Node
+from hub.scheduling.room import Plan, Room
+from hub.scheduling.sent import still_to_come
+
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_LIST_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,21 +38,23 @@ class Pod:
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
-        attempt = manifest["metadata"].get("labels", {}).get(keys.ATTEMPT)
+        attempt, node = manifest["metadata"].get("labels", {}).get(keys.ATTEMPT), manifest["spec"].get("nodeName")
         requests = (*rounded(pod_requests(manifest["spec"])), ("pods", UNIT))
         if not attempt:
-            return cls(manifest["spec"].get("nodeName"), requests, None, None)
+            return cls(node, requests, None, None)
         scheduled = conditions.find((manifest.get("status") or {}).get("conditions") or (), "PodScheduled") or {}
-        return cls(
-            manifest["spec"].get("nodeName"), requests, attempt, Meta.of(manifest), one_line(scheduled.get("message"))
-        )
+        return cls(node, requests, attempt, Meta.of(manifest), one_line(scheduled.get("message")))
 
 
 class WorkerNodes:
-    def __init__(self, cluster: Cluster, inbox: Inbox, *, all_pods: bool) -> None:
+    def __init__(self, cluster: Cluster, inbox: Inbox, is_ours: Callable[[str], bool], *, counts_room: bool) -> None:
+        """Unless it `counts_room`, only the pods of attempts are watched."""
+        self.inventory = Inventory()
+        self._cluster = cluster
         self._inbox = inbox
-        self._counts_room = all_pods
-        self._used: dict[str, Counter[str]] = defaultdict(Counter)
+        self._is_ours = is_ours
+        self._counts_room = counts_room
+        self._listed: tuple[float, Counter[str]] | None = None
         self.nodes = Informer(cluster, NODES, Node.of, self._node_changed)
         self.pods = Informer(
             cluster,
@@ -54,45 +62,62 @@ class WorkerNodes:
             Pod.of,
             self._pod_changed,
             index=lambda pod: filter(None, [pod.attempt]),
-            labels="" if all_pods else keys.ATTEMPT,
-            fields="status.phase!=Succeeded,status.phase!=Failed",
+            labels="" if counts_room else keys.ATTEMPT,
+            fields=_UNFINISHED,
         )
 
     def pods_of(self, workload: Workload) -> list[Pod]:
         """The unfinished pods of the live attempt."""
         return self.pods.lookup(workload.live_attempt.id) if workload.live_attempt else []
 
-    def room(self, sent: Collection[Workload]) -> Room:
-        """What is free, less the pods of `sent` that are still to come."""
-        unbound: Counter[PodSet] = Counter()
-        for workload in sent:
-            if workload.reservation and workload.live_attempt and workload.state is not State.STOPPING:
-                bound = sum(1 for pod in self.pods_of(workload) if pod.node)
-                for pod_set in as_placed(workload.demand.pod_sets, workload.reservation.assignments):
-                    unbound[replace(pod_set, count=0)] += max(0, pod_set.count - bound)
-                    bound = max(0, bound - pod_set.count)
-        by_key = {workload.key: workload for workload in sent}
-        room = Room(self.nodes, self._used, lambda key: self._taken_by(by_key[key]))
-        room.hold([replace(pod_set, count=count) for pod_set, count in unbound.items()])
+    def room(
+        self, starting: Collection[Workload], shapes: tuple[NodeShape, ...], record: Callable[[Key], Workload | None]
+    ) -> Room:
+        """What is free, less the pods of `starting` that are still to come."""
+        room = Room(self.inventory, self.inventory.spares(shapes), lambda key: self._taken_by(record(key)))
+        if starting:
+            room.hold(still_to_come((w, sum(1 for pod in self.pods_of(w) if pod.node)) for w in starting))
         return room
 
-    def _taken_by(self, workload: Workload) -> Plan:
+    async def lendable(self) -> Counter[str]:
+        """What would be free without the hub's own pods. A worker whose room is not watched is listed for it."""
+        if self._counts_room:
+            return self._free(self.nodes, self.pods)
+        if self._listed is None or time.monotonic() > self._listed[0] + _LIST_SECONDS:
+            nodes = [Node.of(item) async for page in self._cluster.pages(NODES) for item in page["items"]]
+            pages = self._cluster.pages(PODS, "", {"fieldSelector": _UNFINISHED})
+            pods = [Pod.of(item) async for page in pages for item in page["items"]]
+            self._listed = (time.monotonic(), self._free(nodes, pods))
+        return self._listed[1]
+
+    def _free(self, nodes: Iterable[Node], pods: Iterable[Pod]) -> Counter[str]:
+        real = {node.name: node for node in nodes if node.usable and node.labels.get("liqo.io/type") != "virtual-node"}
+        free: Counter[str] = Counter()
+        for node in real.values():
+            free.update({resource: amount for resource, amount in node.allocatable.items() if amount})
+        for pod in pods:
+            if pod.node in real and not (pod.attempt and self._is_ours(pod.attempt)):
+                free.subtract(dict(pod.requests))
+        return free
+
+    def _taken_by(self, workload: Workload | None) -> Plan:
         taken: Plan = defaultdict(Counter)
-        for pod in self.pods_of(workload):
+        for pod in self.pods_of(workload) if workload else ():
             if pod.node:
                 taken[pod.node].update(dict(pod.requests))
         return taken
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:
+            self.inventory.replace(old, new)
             self._inbox.room_changed()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and old.node:
-            self._used[old.node].subtract(dict(old.requests))
-        if new and new.node:
-            self._used[new.node].update(dict(new.requests))
-        if self._counts_room and (old.node if old else None) != (new.node if new else None):
+        before, after = ((pod.node, pod.requests) if pod and pod.node else None for pod in (old, new))
+        if self._counts_room and before != after:
+            for placed, sign in ((before, -1), (after, 1)):
+                if placed:
+                    self.inventory.use(*placed, sign)
             self._inbox.room_changed()
         if old and old.attempt and not self.pods.lookup(old.attempt):
             self._inbox.attempt_changed(old.attempt)

@@ -5,7 +5,7 @@ change, it is closed, and the next one lists afresh.
 """
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -27,7 +27,6 @@ from hub.kube.patches import without_finalizer
 from hub.lifecycle.connection import WorkerKind
 from hub.lifecycle.copies import Copy
 from hub.lifecycle.records import Workload
-from hub.scheduling.room import Room, UnseenRoom
 from hub.scheduling.worker_queues import RemoteQueue, Sight, WorkerQueues
 
 _PROBE_SECONDS = 10
@@ -39,7 +38,7 @@ _FORBIDDEN = 403
 class WorkerSession:
     access: Access
     workloads: Informer[Copy]
-    _capacity: WorkerNodes
+    nodes: WorkerNodes
 
     def __init__(self, name: str, cluster: Cluster, origin: str, inbox: Inbox) -> None:
         self.name = name
@@ -80,11 +79,13 @@ class WorkerSession:
     async def open(self, forced_kind: WorkerKind | None) -> None:
         cluster, self._forced_kind = self.cluster, forced_kind
         self.access = access = await Access.of(cluster, forced_kind)
-        if access.may("get", NAMESPACES) and (kube_system := await cluster.get(NAMESPACES, KUBE_SYSTEM)):
+        if access.may("get", NAMESPACES, KUBE_SYSTEM.name) and (
+            kube_system := await cluster.get(NAMESPACES, KUBE_SYSTEM)
+        ):
             self.identity = one_line(kube_system["metadata"]["uid"])
         resource = access.workloads or WORKLOADS
         self.workloads = Informer(cluster, resource, Copy.of, self._copy_changed, labels=self._ours)
-        self._capacity = WorkerNodes(cluster, self._inbox, all_pods=not self.queued)
+        self.nodes = WorkerNodes(cluster, self._inbox, self._has_job_of, counts_room=self.sees_room)
         queues, entrances = (replace(kind, version=resource.version) for kind in (CLUSTER_QUEUES, LOCAL_QUEUES))
         self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
         self._entrances = Informer(cluster, entrances, _cluster_queue_behind, self._changed)
@@ -92,9 +93,9 @@ class WorkerSession:
         if self.queued or (access.workloads and access.sees(WORKLOADS)):
             self._watched.append(self.workloads)
         if access.sees(PODS):
-            self._watched.append(self._capacity.pods)
-        if not self.queued and access.sees(NODES):
-            self._watched.append(self._capacity.nodes)
+            self._watched.append(self.nodes.pods)
+        if self.sees_room:
+            self._watched.append(self.nodes.nodes)
         if self.queued and access.sees(CLUSTER_QUEUES, LOCAL_QUEUES):
             self._watched += [each for each in (self._queues, self._entrances) if await cluster.serves(each.resource)]
         for informer in self._watched:
@@ -149,10 +150,13 @@ class WorkerSession:
         return copy if copy and workload.attempt and copy.attempt == workload.attempt.id else None
 
     def has_job_for(self, copy: Copy) -> bool:
-        return any(jobs.lookup(copy.attempt) for jobs in self.jobs.values())
+        return self._has_job_of(copy.attempt)
+
+    def _has_job_of(self, attempt: str | None) -> bool:
+        return any(jobs.lookup(attempt) for jobs in self.jobs.values())
 
     def pods_of(self, workload: Workload) -> list[Pod]:
-        return self._capacity.pods_of(workload)
+        return self.nodes.pods_of(workload)
 
     def can_release(self, workload: Workload) -> bool:
         assert workload.job_kind
@@ -176,15 +180,18 @@ class WorkerSession:
         if (cached := self.workloads.get(meta.key)) and cached.meta.uid == meta.uid:
             self._deleted.add(meta.uid)
 
-    def room(self, sent: Collection[Workload]) -> Room | WorkerQueues:
-        """What is free, less what `sent` is about to take."""
-        if self.queued:
-            queues = self._queues if self.access.sees(CLUSTER_QUEUES, LOCAL_QUEUES) else None
-            long_names = self.workloads.resource == WORKLOADS
-            return WorkerQueues(Sight(self._entrances.get, queues, self.workloads.get, long_names), sent)
-        if self.access.sees(NODES, PODS):
-            return self._capacity.room(sent)
-        return UnseenRoom(sum(1 for workload in sent if workload.live_attempt))
+    @property
+    def sees_room(self) -> bool:
+        return not self.queued and self.access.sees(NODES, PODS)
+
+    def queues(self, sent: Collection[Workload]) -> WorkerQueues:
+        queues = self._queues if self.access.sees(CLUSTER_QUEUES, LOCAL_QUEUES) else None
+        long_names = self.workloads.resource == WORKLOADS
+        return WorkerQueues(Sight(self._entrances.get, queues, self.workloads.get, long_names), sent)
+
+    def queues_behind(self, entrances: Iterable[Key]) -> list[RemoteQueue]:
+        names = {self._entrances.get(key) for key in entrances}
+        return [queue for queue in self._queues if queue.name in names and queue.active]
 
     async def _probe(self) -> NoReturn:
         """A frozen worker keeps its watches open and silent."""

@@ -42,10 +42,20 @@ def _unusable(resource: Resource, name: str | None, config: Declared[Any] | None
 
 class WorkerStatus:
     def __init__(
-        self, manager: Cluster, catalog: Catalog, connections: Connections, outages: Outages, brake: Brake, lease: Lease
+        self,
+        manager: Cluster,
+        catalog: Catalog,
+        connections: Connections,
+        outages: Outages,
+        brake: Brake,
+        terms: WorkerTerms,
+        ledger: Ledger,
+        lease: Lease,
     ) -> None:
         self._outages = outages
         self._brake = brake
+        self._terms = terms
+        self._ledger = ledger
         self._manager = manager
         self._catalog = catalog
         self._connections = connections
@@ -75,7 +85,12 @@ class WorkerStatus:
                 "nextAttemptTime": state.next_attempt_at and timestamp(state.next_attempt_at),
             }
             verdicts: dict[str, Verdict | None] = {"Active": Verdict(state.active, state.reason, state.message)}
-            verdicts |= {"Duplicate": self._duplicate(name), "Braked": self._braked(name), "Lost": self._lost(name)}
+            verdicts |= {
+                "Duplicate": self._duplicate(name),
+                "Braked": self._braked(name),
+                "Lost": self._lost(name),
+                "Closed": self._closed(name),
+            }
             if link.session:
                 costs = link.session.access.costs()
                 verdicts["Restricted"] = Verdict(True, "MissingPermissions", costs) if costs else None
@@ -108,6 +123,15 @@ class WorkerStatus:
                 True, "BulkDeletion", f"Too many running jobs have lost their owner to delete them. {advice}"
             )
         return None
+
+    def _closed(self, worker: str) -> Verdict | None:
+        terms, jobs = self._terms.of(worker), len(self._ledger.board.sent.requests[worker])
+        if not terms.closed:
+            return None
+        deadline = self._terms.deadline(worker)
+        rest = f"; {jobs} are left" + (f", to be requeued at {timestamp(deadline)}" if deadline else "") if jobs else ""
+        reason = ("Draining" if jobs else "Drained") if terms.drain_by else "NoNewWork"
+        return Verdict(True, reason, f"It gets no new jobs, since {terms.closed}{rest}")
 
     def _lost(self, worker: str) -> Verdict | None:
         outage = self._outages.of(worker)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from hub.api import resources
-from hub.api.kinds import KINDS
+from hub.api.kinds import ALL_KINDS
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
@@ -23,7 +23,7 @@ async def install(manager: Cluster, endpoint: Endpoint) -> AsyncIterator[str]:
     for resource, manifest in _objects(endpoint, certificate):
         await manager.apply(resource, manifest)
         yield f"{resource.kind} {manifest['metadata']['name']}"
-    for kind in KINDS:
+    for kind in ALL_KINDS:
         await until_served(manager, kind.resource)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from hub.api import keys, operations, resources
-from hub.api.kinds import KINDS, crd
+from hub.api.annotations import BY_KIND
+from hub.api.kinds import ALL_KINDS, crd
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Resource
@@ -91,12 +92,13 @@ def calls_to_the_hub(endpoint: Endpoint, authority: bytes) -> list[tuple[Resourc
             matchPolicy="Exact",
         ),
     ]
-    kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in KINDS]
-    relevant = _changing("?spec", *(f"metadata.?annotations[?'{key}']" for key in keys.QUEUE_SETTINGS))
+    kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in ALL_KINDS]
+    settings = sorted({*keys.QUEUE_SETTINGS, *(each.key for listed in BY_KIND.values() for each in listed)})
+    relevant = _changing("?spec", *(f"metadata.?annotations[?'{key}']" for key in settings))
     relevant["expression"] += " || request.kind.kind == 'Workload' && request.?subResource.orValue('') == 'status'"
     validating = [for_queued_jobs(VALIDATE_JOB), webhook("kinds", VALIDATE_KIND, kinds, relevant)]
     return [
-        *((resources.CRDS, crd(kind, endpoint.client_config(CONVERT, authority))) for kind in KINDS),
+        *((resources.CRDS, crd(kind, endpoint.client_config(CONVERT, authority))) for kind in ALL_KINDS),
         (resources.MUTATING_WEBHOOKS, new_object(resources.MUTATING_WEBHOOKS, NAME, webhooks=mutating)),
         (resources.VALIDATING_WEBHOOKS, new_object(resources.VALIDATING_WEBHOOKS, NAME, webhooks=validating)),
         *((resources.API_SERVICES, _api_service(endpoint, *api, authority)) for api in _AGGREGATED),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hub.api import keys
+from hub.api import annotations, keys
 from hub.api.model import Json
 from hub.api.validation import fields, unused
 from hub.api.validation.fields import Problem, Problems
@@ -33,6 +33,7 @@ def _values(kind: JobKind, job: Json) -> Problems:
     if (seconds := label(job, keys.MAX_EXECUTION_TIME)) is not None and not positive_integer(seconds):
         yield Problem(f"metadata.labels[{keys.MAX_EXECUTION_TIME}]", f"{seconds!r} must be a whole number above 0")
     yield from fields.on_worker_lost(job)
+    yield from fields.settings(job, annotations.ON_JOBS)
     for role in kind.roles(job):
         try:
             topology.request_of(role.template)
@@ -72,6 +73,13 @@ def _unused(kind: JobKind, job: Json) -> Iterator[str]:
     for key, why in _UNUSED_KEYS.items():
         if label(job, key) or annotation(job, key):
             yield unused.warning(key, why)
+    for setting in annotations.ON_JOBS:
+        if (
+            annotation(job, setting.key)
+            and kind.control_of(job).get("managedBy") != keys.MULTIKUEUE
+            and not label(job, keys.ORIGIN)
+        ):
+            yield unused.warning(setting.key, "the job's queue has no workers")
     for role in kind.roles(job):
         for key in (role.template.get("metadata") or {}).get("annotations") or ():
             if key.startswith(topology.PREFIX) and kind.control_of(job).get("managedBy") != keys.MULTIKUEUE:

@@ -31,6 +31,7 @@ _PAGE_SIZE = 500
 LARGEST_ANSWER = 64 * 2**20
 # An API server takes no object above 3 MiB, although escapes can make its JSON longer.
 LARGEST_EVENT = 8 * 2**20
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _WRITER = {"fieldManager": FIELD_MANAGER}
 
 
@@ -77,6 +78,15 @@ class Cluster:
             return await self.call("GET", resource.path(*key))
         except NotFoundError:
             return None
+
+    async def metadata(self, resource: Resource, key: Key) -> Meta | None:
+        """The server leaves out all else, such as a Secret's data."""
+        try:
+            return Meta.of(await self.call("GET", resource.path(*key), accept=_METADATA_ONLY))
+        except NotFoundError:
+            return None
+        except (KeyError, TypeError, AttributeError, ValueError):
+            raise ClusterError("the server's answer is not a Kubernetes object") from None
 
     async def pages(
         self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
@@ -167,9 +177,10 @@ class Cluster:
         query: Mapping[str, str] | None = None,
         content_type: str = "application/json",
         seconds: float | None = None,
+        accept: str = "application/json",
     ) -> Json:
         with self._translated():
-            response = await self._send(method, path, query, seconds or CALL_SECONDS, body, content_type)
+            response = await self._send(method, path, query, seconds or CALL_SECONDS, body, content_type, accept)
             return _object(await _content(response))
 
     call = retry(
@@ -218,10 +229,11 @@ class Cluster:
         seconds: float,
         body: Json | None = None,
         content_type: str = "application/json",
+        accept: str = "application/json",
     ) -> aiohttp.ClientResponse:
         if self._closed:
             raise ClusterError(f"the connection to {self.server} is closed")
-        headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": FIELD_MANAGER}
+        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": FIELD_MANAGER}
         if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
             headers["Authorization"] = token
         url = f"{self.server}{path}?{urlencode(query)}" if query else f"{self.server}{path}"

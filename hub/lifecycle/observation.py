@@ -62,6 +62,7 @@ class Route:
     """Why it must stop if it is running."""
     checks: tuple[str, ...] = ()
     """The admission checks that apply to it, apart from MultiKueue's."""
+    obstacles: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""What the hub has decided about a workload, as immutable values. Postgres holds exactly these."""
+"""What the hub has decided about a workload, as immutable values. Postgres holds these."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,8 +10,10 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.jobs.constraints import Steering
+from hub.jobs.needs import Need
 from hub.jobs.pod_sets import PodSet
 from hub.jobs.start import Grants
+from hub.jobs.wishes import Wishes
 
 
 class State(StrEnum):
@@ -40,7 +42,7 @@ ENDED = FINISHED | {State.DELETED}
 
 _MOVES = {
     **dict.fromkeys(WAITING, WAITING | ENDED | {State.RESERVED, State.ADMITTED}),
-    State.RESERVED: FINISHED | {State.ADMITTED, State.STOPPING},
+    State.RESERVED: FINISHED | {State.PENDING, State.ADMITTED, State.STOPPING},
     State.ADMITTED: FINISHED | {State.RUNNING, State.STOPPING},
     State.RUNNING: FINISHED | {State.STOPPING},
     State.STOPPING: WAITING | ENDED,
@@ -135,6 +137,8 @@ class Demand:
     priority: int = 0
     priority_class: PriorityClass | None = None
     max_seconds: int | None = None
+    wishes: Wishes = Wishes()
+    needs: tuple[Need, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -287,6 +291,8 @@ class Workload:
     stop: Stop | None = None
     """The latest since the last reservation."""
     setbacks: tuple[Setback, ...] = ()
+    obstacles: tuple[tuple[str, str], ...] = ()
+    """Workers that lack something which it names. They are found again after a restart, and so not stored."""
     evictions: Mapping[str, int] = field(default_factory=dict)
     """How often it had to stop, by reason."""
     timing: Timing = Timing()

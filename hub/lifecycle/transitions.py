@@ -57,8 +57,10 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
         queued_at = now if moves_back else workload.queued_at
         return evict(replace(workload, timing=overdue[1], queued_at=queued_at), overdue[0], now)
     new, old = seen.demand, workload.demand
-    if new and (new.priority, new.priority_class) != (old.priority, old.priority_class):
-        return replace(workload, demand=replace(old, priority=new.priority, priority_class=new.priority_class))
+    if new and (new.priority, new.priority_class, new.wishes) != (old.priority, old.priority_class, old.wishes):
+        return replace(
+            workload, demand=replace(old, priority=new.priority, priority_class=new.priority_class, wishes=new.wishes)
+        )
     return (_while_placed if attempt else _while_unplaced)(workload, seen, now)
 
 
@@ -119,6 +121,11 @@ def reserve(workload: Workload, reservation: Reservation, checks_ahead: Sequence
     return workload.moved(State.RESERVED, cause or SEARCHING, **held, search=search, stop=None)
 
 
+def unreserve(workload: Workload, cause: Cause) -> Workload:
+    """It was never admitted and has nothing to lose, so this is no eviction."""
+    return workload.moved(State.PENDING, cause, reservation=None, search=None)
+
+
 def admit(workload: Workload, reservation: Reservation, worker: str | None, attempt_id: str) -> Workload:
     message = f"Quota reserved in ClusterQueue {reservation.cluster_queue}"
     attempt, now = workload.attempt, reservation.admitted_at or reservation.reserved_at
@@ -133,6 +140,7 @@ def admit(workload: Workload, reservation: Reservation, worker: str | None, atte
         cluster_queue=reservation.cluster_queue,
         reservation=replace(reservation, admitted_at=now),
         search=None,
+        obstacles=(),
         attempt=attempt,
         stop=None,
     )
@@ -165,6 +173,7 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         cause,
         demand=seen.demand,
         timing=timing,
+        obstacles=seen.route.obstacles,
         cluster_queue=seen.route.cluster_queue,
         submitter=(seen.job.submitter if seen.job else None) or workload.submitter,
         labels=seen.job.meta.labels if seen.job else workload.labels,
@@ -198,7 +207,7 @@ def _while_unplaced(workload: Workload, seen: Observation, now: datetime) -> Wor
         if cause := checks.awaited(workload, seen):
             return replace(workload, cause=cause, search=None)
         if workload.search:
-            return replace(workload, setbacks=setbacks.at(workload.setbacks, now))
+            return replace(workload, setbacks=setbacks.at(workload.setbacks, now), obstacles=seen.route.obstacles)
         reservation = checks.with_updates(workload, reservation, seen)
     elif not workload.job_kind:
         return workload

@@ -8,7 +8,7 @@ import orjson
 
 from hub.api import conditions, keys, quantity
 from hub.api.encoding import encode
-from hub.api.meta import Meta
+from hub.api.meta import Meta, other_owners
 from hub.api.model import Json
 from hub.api.validation.workload import meaning
 from hub.jobs.kind import Activity, Result
@@ -93,7 +93,7 @@ class WorkloadObject:
                 if finished and finished["status"] == "True"
                 else None
             ),
-            other_owners=tuple(o for o in manifest["metadata"].get("ownerReferences") or () if not o.get("controller")),
+            other_owners=other_owners(manifest),
             encoded_status=encode(status),
         )
 

@@ -15,6 +15,7 @@ from hub.lifecycle.records import ENDED, HELD, STOP_REFUSED, UNREACHABLE, State,
 from hub.scheduling.line import Lane, Line, Place, Shape, lane_of, place_of
 from hub.scheduling.policy import Slot
 from hub.scheduling.recent_use import RecentUse
+from hub.scheduling.sent import Sent
 from hub.scheduling.tally import Tallies, queues_of
 
 MOST_PREEMPTIONS = 3
@@ -56,6 +57,7 @@ class Board:
         self.line = Line()
         self.tallies = Tallies()
         self.holders: dict[str, dict[Key, Holder]] = defaultdict(dict)
+        self.sent = Sent()
         self.recent_use = RecentUse(sharing)
         self.unready = 0
         """Admitted workloads whose pods are not ready."""
@@ -68,6 +70,13 @@ class Board:
             if workload:
                 self.tallies.count(workload, sign)
                 self.unready += sign * bool(workload.admitted_at and not workload.timing.pods_ready)
+        self.sent.replace(old, new)
+        if (
+            old
+            and old.nominations
+            and {n.worker for n in old.nominations} - {n.worker for n in (new.nominations if new else ())}
+        ):
+            self.changes.room = True
         if subject := new or old:
             self._move_in_line(subject.key, self._spot(new))
         before, after = _holder(old), _holder(new)

@@ -7,8 +7,10 @@ from hub.api import keys
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.manifest import positive_integer
+from hub.jobs.needs import needs_of
 from hub.jobs.pod_sets import PodSetSpec, measure
 from hub.jobs.request_rules import RequestRules
+from hub.jobs.wishes import Wishes
 from hub.lifecycle.records import Cause, Demand, PriorityClass
 from hub.lifecycle.workload_object import WorkloadObject
 
@@ -23,6 +25,7 @@ def demand_of(
     job: Job | None, seen: WorkloadObject | None, priorities: Priorities, rules: RequestRules
 ) -> tuple[Demand, Cause | None]:
     """The demand, and what is wrong with it, if anything."""
+    owner, job = job, None if job and job.prebuilt_key else job  # A prebuilt Workload speaks for its job.
     specs = job.pod_sets() if job else seen.pod_sets if seen else ()
     local_queue = job.meta.labels.get(keys.QUEUE_NAME, "") if job else seen.local_queue if seen else ""
     demand, problem = Demand(local_queue), None
@@ -40,9 +43,18 @@ def demand_of(
         positive_integer(job.meta.labels.get(keys.MAX_EXECUTION_TIME)) if job else seen.max_seconds if seen else None
     )
     try:
-        return replace(demand, max_seconds=seconds, pod_sets=tuple(measure(spec, rules) for spec in specs)), problem
-    except InvalidObjectError as error:
+        demand = replace(demand, max_seconds=seconds, pod_sets=tuple(measure(spec, rules) for spec in specs))
+        return (_with_placement(demand, owner, specs) if owner else demand), problem
+    except (InvalidObjectError, AttributeError, TypeError) as error:
         return demand, Cause("InvalidRequest", f"The pods cannot be admitted: {error}")
+
+
+def _with_placement(demand: Demand, job: Job, specs: tuple[PodSetSpec, ...]) -> Demand:
+    """With what only the job says, and only workers care about."""
+    if job.managed_by != keys.MULTIKUEUE:
+        return demand
+    needs = needs_of(job.meta.namespace, job.kind.resource.kind, specs)
+    return replace(demand, wishes=Wishes.of(job.meta.annotations), needs=needs)
 
 
 def _int32(priority: int) -> int:

@@ -16,8 +16,9 @@ from hub.lifecycle.records import SEARCHING, Cause, Nomination, Outcome, Search,
 from hub.scheduling import nominees
 from hub.scheduling.line import lane_of
 from hub.scheduling.nominees import MOST_NOMINATIONS
-from hub.scheduling.placement import Fleet, Placement, Survey, by_worker
+from hub.scheduling.placement import Placement, Survey
 from hub.scheduling.policy import Policy
+from hub.scheduling.site import Fleet, Site
 from hub.scheduling.worker_queues import Outlook, WorkerQueues
 
 WIDEN_AFTER = timedelta(seconds=2)
@@ -40,29 +41,28 @@ class Dispatch:
         assert workload.reservation
         queue = self.policy.cluster_queues.get(workload.reservation.cluster_queue)
         if queue is None or queue.multikueue is None:
-            return self._give_up(workload, "Its ClusterQueue no longer has a MultiKueue check")
+            cause = Cause("PlacementFailed", "Its ClusterQueue no longer has a MultiKueue check")
+            return transitions.evict(workload, Stop(Outcome.REFUSED, cause), self.now)
         workers = [w for w in queue.multikueue.workers if self.policy.nominates or w in requested]
-        workload = self._without_failures(workload, workers)
-        assert workload.search and workload.reservation
+        lane, pods = lane_of(workload, may_preempt=False), (workload.demand.pod_sets, workload.reservation.assignments)
+        survey = Survey(self.fleet, queue, workload.key, lane, *pods, workers)
+        revised = self._without_failures(workload, survey, workers)
+        if revised.setbacks != workload.setbacks:
+            return self.advance(revised, requested)
+        workload = revised
+        assert workload.search
         copies = {n.worker: copy for n in workload.nominations if (copy := self._copy(workload, n))}
         if admitted := [n for n in workload.nominations if n.worker in copies and copies[n.worker].is_admitted]:
             winner = min(admitted, key=lambda n: copies[n.worker].admitted_at or self.now)
             return self._admit(workload, winner.worker, winner.id)
-        lane, pods = lane_of(workload, may_preempt=False), (workload.demand.pod_sets, workload.reservation.assignments)
-        survey = Survey(self.fleet, queue, workload.key, lane, *pods, workers)
         plain, queued, limit, widens_at = self._pool(workload.search, survey, workers)
-        likely = any(copy.has_quota for copy in copies.values()) or any(
-            p.rank.outlook is Outlook.ADMITS for p in queued
-        )
-        if plain and plain.rank.outlook is not Outlook.ADMITS and likely:
-            plain = None  # Its room cannot be seen.
-        if plain:
+        likely = [copy.has_quota for copy in copies.values()] + [p.rank.outlook is Outlook.ADMITS for p in queued]
+        if plain and (plain.rank.outlook is Outlook.ADMITS or not any(likely)):
             plain.take()
-            return self._admit(workload, plain.worker, self.new_id())
-        if not (queued or workload.nominations or widens_at) and self.policy.nominates:
-            passed_checks = any(check is not queue.multikueue for check in queue.checks)
-            if not passed_checks:
-                return self._give_up(workload, survey.refusal().message)
+            return self._admit(workload, plain.worker, self.new_id()) if plain.confirms() else workload
+        has_passed_checks = any(check is not queue.multikueue for check in queue.checks)
+        if self.policy.nominates and not (queued or workload.nominations or widens_at or has_passed_checks):
+            return transitions.unreserve(workload, survey.refusal())
         present = {p.worker: copy for p in queued if (copy := self._present(workload, p.worker))}
         search = nominees.revised(workload.search, queued, limit, present, self.new_id, self.now)
         search = replace(search, review_at=min(filter(None, (search.review_at, widens_at)), default=None))
@@ -80,12 +80,8 @@ class Dispatch:
             allowed |= {nomination.worker for nomination in search.nominations}
             pool = [placement for placement in able if placement.worker in allowed]
             plain = next((placement for placement in pool if not placement.queued), None)
-            return (
-                plain,
-                [p for p in pool if p.queued],
-                MOST_NOMINATIONS,
-                search.since + rounds * INCREMENT_AFTER if pool != able else None,
-            )
+            widens_at = search.since + rounds * INCREMENT_AFTER if pool != able else None
+            return plain, [placement for placement in pool if placement.queued], MOST_NOMINATIONS, widens_at
         plain = next(survey.plain(), None)
         if self.policy.dispatcher != keys.BY_FREE_QUOTA:
             return plain, queued, MOST_NOMINATIONS, None
@@ -96,7 +92,7 @@ class Dispatch:
         widens_at = search.since + (rounds + 1) * WIDEN_AFTER if widens else None
         return None if passed_over else plain, queued, limit, widens_at
 
-    def _without_failures(self, workload: Workload, workers: Sequence[str]) -> Workload:
+    def _without_failures(self, workload: Workload, survey: Survey, workers: Sequence[str]) -> Workload:
         """A worker that cannot be seen keeps its nomination, and with it the copy's place in its queue."""
         assert workload.search
         standing, troubles = [], workload.setbacks
@@ -106,12 +102,13 @@ class Dispatch:
             if trouble := objection.message if objection else _trouble(self._copy(workload, nomination), workload):
                 most = None if objection and objection.passing else self.policy.most_failures
                 troubles = setbacks.after(troubles, worker, trouble, self.now, most)
-            elif worker in workers and isinstance(self.fleet(worker), WorkerQueues | str):
+            elif worker in workers and (isinstance(self.fleet(worker), str) or survey.may_nominate(worker)):
                 standing.append(nomination)
         return replace(workload, setbacks=troubles, search=replace(workload.search, nominations=tuple(standing)))
 
     def _present(self, workload: Workload, worker: str) -> Copy | None:
-        queues = self.fleet(worker)
+        site = self.fleet(worker)
+        queues = site.capacity if isinstance(site, Site) else None
         return queues.copy(workload.key) if isinstance(queues, WorkerQueues) else None
 
     def _copy(self, workload: Workload, nomination: Nomination) -> Copy | None:
@@ -121,9 +118,6 @@ class Dispatch:
     def _admit(self, workload: Workload, worker: str, attempt: str) -> Workload:
         assert workload.reservation
         return transitions.admit(workload, replace(workload.reservation, admitted_at=self.now), worker, attempt)
-
-    def _give_up(self, workload: Workload, why: str) -> Workload:
-        return transitions.evict(workload, Stop(Outcome.REFUSED, Cause("PlacementFailed", why)), self.now)
 
 
 def _trouble(copy: Copy | None, workload: Workload) -> str | None:
@@ -140,10 +134,9 @@ def _trouble(copy: Copy | None, workload: Workload) -> str | None:
 def _cause(search: Search, copies: Mapping[str, Copy], survey: Survey, has_workers: bool) -> Cause:
     if not has_workers:
         return Cause(SEARCHING.reason, "It has quota, and waits for its dispatcher to nominate one of its workers")
-    why_not = survey.why_not()
-    nominated = {
-        n.worker: (copies[n.worker].waits_for if n.worker in copies else why_not.get(n.worker)) or "nominated"
+    said = {
+        n.worker: copies[n.worker].waits_for if n.worker in copies else survey.why_not(n.worker)
         for n in search.nominations
     }
-    reasons = by_worker(nominated | {worker: why for worker, why in why_not.items() if worker not in nominated})
+    reasons = survey.reasons({worker: why or "nominated" for worker, why in said.items()})
     return Cause(SEARCHING.reason, f"{SEARCHING.message}. {reasons}") if reasons else SEARCHING

@@ -14,10 +14,11 @@ from hub.lifecycle.records import MANAGER, Cause
 from hub.scheduling.board import Holder
 from hub.scheduling.flavors import Choice, FlavorSearch
 from hub.scheduling.line import Lane, Place, Shape
-from hub.scheduling.placement import Fleet, Placement, Survey
+from hub.scheduling.placement import Placement, Survey
 from hub.scheduling.policy import ClusterQueue
 from hub.scheduling.preemption import Preemptor, Victim
 from hub.scheduling.scene import Scene
+from hub.scheduling.site import Fleet
 from hub.scheduling.worker_queues import Outlook
 
 _MOST_CHOICES = 32
@@ -79,14 +80,21 @@ class _Trial:
             return Miss(Cause("NoWorker", setback))
         search, awaited = FlavorSearch(self._scene, self._queue, self._preemptor), None
         doubtful: list[Fit] = []
+        crowded: list[Choice] = []
         for choice in islice(search.choices(pod_sets), _MOST_CHOICES):
             if fit := self._now(pod_sets, choice) or (None if doubtful else self._after_evictions(pod_sets, choice)):
                 if fit.outlook is Outlook.ADMITS or fit.victims is not None:
                     return fit
                 doubtful.append(fit)
+            elif not choice.short:
+                crowded.append(choice)
             awaited = awaited or (choice if choice.short else None)
         if doubtful:
             return min(doubtful, key=lambda fit: fit.outlook)
+        if fit := next(
+            filter(None, (self._after_evictions(pod_sets, choice, for_room=True) for choice in crowded)), None
+        ):
+            return fit
         until = self._preemptor.protected_until
         message = search.miss or "no combination of flavors fits"
         if until:
@@ -105,30 +113,43 @@ class _Trial:
         node = self._scene.forest.queues[self._queue.name]
         return Fit(choice, placement, self._scene.books.borrowing_level(node, choice.charges))
 
-    def _after_evictions(self, pod_sets: Sequence[PodSet], choice: Choice) -> Fit | None:
-        """Only a lack of quota starts a preemption. But one that has begun also waits for its victims' room."""
-        if not (
-            self._queue.preemption.enabled and self._shape.may_preempt and (choice.short or self._shape.preempting)
-        ):
+    def _after_evictions(self, pod_sets: Sequence[PodSet], choice: Choice, *, for_room: bool = False) -> Fit | None:
+        """A lack of room alone starts a preemption only when no flavor has room. One that has begun goes on waiting."""
+        is_due = for_room or choice.short or self._shape.preempting
+        if not (is_due and self._queue.preemption.enabled and self._shape.may_preempt):
             return None
 
-        def has_room(gone: Sequence[Holder]) -> bool:
-            return self._place(pod_sets, choice, gone) is not None
+        def has_room(gone: Sequence[Holder], worker: str | None) -> bool:
+            if worker is None:
+                return self._place(pod_sets, choice, gone) is not None
+            return self._survey(pod_sets, choice, [worker]).best(gone) is not None
 
-        way = self._preemptor.find(choice.charges, has_room if self._queue.multikueue else None)
+        if for_room:
+            way = self._preemptor.find_room(choice.charges, has_room)
+        else:
+            way = self._preemptor.find(choice.charges, has_room if self._queue.multikueue else None)
         if way is None:
             return None
         leaving = self._scene.leaving[self._scene.forest.queues[self._queue.name].root]
         placement = self._place(pod_sets, choice, [*leaving.values(), *(victim.holder for victim in way.victims)])
+        if placement and way.victims and not placement.confirms():
+            self._no_worker = Cause(
+                "NoWorker", f"The hub is looking whether worker {placement.worker} has what it names"
+            )
+            return None
         return Fit(choice, placement, way.level, way.victims)
 
     def _place(self, pod_sets: Sequence[PodSet], choice: Choice, gone: Sequence[Holder]) -> Placement | None:
         if (check := self._queue.multikueue) is None:
             return None
-        key = self._head.key
-        lane = Lane(self._shape, self._scene.board.spots[key][0].local_queue)
-        survey = Survey(self._fleet, self._queue, key, lane, pod_sets, choice.assignments, check.workers)
+        survey = self._survey(pod_sets, choice, check.workers)
         if found := survey.best(gone):
             return found
         self._no_worker = self._no_worker or survey.refusal()
         return None
+
+    def _survey(self, pod_sets: Sequence[PodSet], choice: Choice, workers: Sequence[str]) -> Survey:
+        key, listed = self._head.key, self._queue.multikueue.workers if self._queue.multikueue else ()
+        lane = Lane(self._shape, self._scene.board.spots[key][0].local_queue)
+        eligible = workers if workers is listed else [worker for worker in workers if worker in listed]
+        return Survey(self._fleet, self._queue, key, lane, pod_sets, choice.assignments, eligible)

@@ -15,6 +15,7 @@ from sortedcontainers import SortedList
 from hub.api.resources import Key
 from hub.jobs.pod_sets import PodSet
 from hub.jobs.remote_copy import fits_a_label
+from hub.jobs.wishes import Wishes
 from hub.lifecycle.records import PREEMPTING, Workload
 
 
@@ -41,6 +42,8 @@ class Shape:
     """Workers that must not get it now, each with the reason."""
     last_resorts: frozenset[str]
     long_name: bool
+    wishes: Wishes
+    ran_on: str | None
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -67,9 +70,16 @@ def lane_of(workload: Workload, *, may_preempt: bool) -> Lane:
         workload.demand.priority,
         workload.cause.reason == PREEMPTING,
         may_preempt,
-        tuple((setback.worker, setback.message) for setback in workload.setbacks if setback.excludes),
+        (
+            *((setback.worker, setback.message) for setback in workload.setbacks if setback.excludes),
+            *workload.obstacles,
+        ),
         frozenset(setback.worker for setback in workload.setbacks),
         not fits_a_label(workload.key.name),
+        workload.demand.wishes,
+        workload.attempt.worker
+        if workload.attempt and workload.attempt.started_at and not workload.attempt.is_local
+        else None,
     )
     return Lane(shape, Key(workload.key.namespace, workload.demand.local_queue))
 

@@ -60,6 +60,8 @@ def revised(
         reachable = sum(nomination.worker in visible for nomination in search.nominations)
         if reachable >= limit or len(search.nominations) == MOST_NOMINATIONS:
             break
+        if not placement.confirms():
+            break  # The answer is due in a moment, and a worse worker should not be nominated meanwhile.
         placement.take()
         turn_is_taken |= placement.may_preempt
         added = Nomination(new_id(), placement.worker, now, placement.may_preempt)

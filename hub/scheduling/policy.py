@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from hub.api import keys, quantity
+from hub.api.annotations import Strategy
 from hub.api.conditions import Verdict
 from hub.api.resources import Key
 from hub.api.selectors import Selector
@@ -56,6 +57,8 @@ class Check:
     workers: tuple[str, ...]
     flavors: frozenset[str] = frozenset()
     """If any, it applies only to workloads that are given one of these."""
+    strategy: Strategy = Strategy.SPREAD
+    sets_quota: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +108,8 @@ class ClusterQueue:
     by_recent_use: bool = False
     min_run_time: timedelta = timedelta()
     on_worker_lost: str | None = None
+    fleet_share: Fraction | None = None
+    """Its nominal quotas are this part of its workers' capacity."""
 
     @cached_property
     def covered(self) -> frozenset[str]:

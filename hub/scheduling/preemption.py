@@ -33,7 +33,12 @@ class Way(NamedTuple):
     """How far it borrows once they are gone."""
 
 
-HasRoom = Callable[[Sequence[Holder]], bool]
+HasRoom = Callable[[Sequence[Holder], str | None], bool]
+"""Whether there is room without these, on any worker or on the one given."""
+
+
+def _harm(way: Way) -> tuple[int, int]:
+    return max(-victim.holder.place.negated_priority for victim in way.victims), len(way.victims)
 
 
 class Preemptor:
@@ -50,6 +55,7 @@ class Preemptor:
         self._taken: list[Victim] = []
         self._has_room: HasRoom | None = None
         self._lacked_room = False
+        self._worker: str | None = None
         self._leaving = scene.leaving[self._node.root]
 
     def find(self, charges: Charges, has_room: HasRoom | None = None) -> Way | None:
@@ -66,6 +72,27 @@ class Preemptor:
             self._put_all_back()
             for holder in self._leaving.values():
                 self._move(holder, 1)
+
+    def find_room(self, charges: Charges, has_room: HasRoom) -> Way | None:
+        """For a workload whose quota is free. All victims are on one worker: where they matter least."""
+        self._charges, self._has_room, self._taken, self._short = charges, has_room, [], list(charges)
+        candidates = self._candidates()
+        by_worker: dict[str, dict[Node, list[Holder]]] = {}
+        for node, holders in candidates.items():
+            for holder in holders:
+                if holder.worker:
+                    by_worker.setdefault(holder.worker, {}).setdefault(node, []).append(holder)
+        leaving, ways = list(self._leaving.values()), []
+        if not by_worker or (leaving and has_room(leaving, None)):
+            return None
+        for worker, there in sorted(by_worker.items()):
+            self._worker = worker
+            everyone = [holder for holders in there.values() for holder in holders]
+            if has_room([*leaving, *everyone], self._worker) and self._among(there):
+                ways.append(Way(list(self._taken), self._books.borrowing_level(self._node, charges)))
+            self._put_all_back()
+        self._worker = None
+        return min(ways, key=_harm, default=None)
 
     def _search(self) -> bool:
         candidates = self._candidates()
@@ -221,7 +248,9 @@ class Preemptor:
                 return False
             if not borrowing and self._books.borrows(self._node, slot, amount):
                 return False
-        if self._has_room and not self._has_room([*self._leaving.values(), *(v.holder for v in self._taken)]):
+        if self._has_room and not self._has_room(
+            [*self._leaving.values(), *(v.holder for v in self._taken)], self._worker
+        ):
             self._lacked_room = True
             return False
         return True

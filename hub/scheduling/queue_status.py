@@ -20,6 +20,7 @@ from hub.scheduling.tally import Tally
 Listing = Callable[[Counter[Slot]], list[Json]]
 
 _LARGEST_SHARE = 2**63 - 1
+_FOLLOWS = "QuotaFollowsFleet"
 _CANNOT_SUBMIT = "Can't submit new workloads to clusterQueue"
 
 
@@ -44,6 +45,19 @@ def refreshed(old: Json, generation: int, active: Verdict, tally: Tally, usage: 
         "flavorsReservation": usage(tally.usage),
         "flavorsUsage": usage(tally.usage - tally.unadmitted_usage),
     }
+
+
+def with_fleet_quota(listed: list[Json], queue: ClusterQueue, generation: int, now: datetime) -> list[Json]:
+    """The spec does not say what such a queue's quota is, so a condition does."""
+    if queue.fleet_share is None:
+        return [condition for condition in listed if condition["type"] != _FOLLOWS]
+    quotas = ", ".join(
+        f"{quantity.text(r, quota.nominal)} {r} in {flavor}" for (flavor, r), quota in queue.quotas.items()
+    )
+    verdict = Verdict(
+        True, "FleetCapacity", f"Its nominal quota is {float(queue.fleet_share * 100):g}% of the fleet: {quotas}"
+    )
+    return conditions.with_condition(listed, _FOLLOWS, verdict, now, generation)
 
 
 def flavor_usage(queue: ClusterQueue | None, usage: Counter[Slot], *, with_borrowed: bool) -> list[Json]:

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from hub.api import conditions, keys
+from hub.api import annotations, conditions, keys
 from hub.api.conditions import Verdict
 from hub.api.declared import Declared
 from hub.api.resources import MULTIKUEUE_CONFIGS
@@ -53,15 +53,20 @@ class Declarations:
     checks: Iterable[Declared[AdmissionCheckSpec]] = ()
     configs: Iterable[Declared[MultiKueueConfigSpec]] = ()
     topologies: Collection[str] = ()
+    fleet_quotas: Mapping[str, Mapping[Slot, int]] = field(default_factory=dict)
 
 
 def resolve(declared: Declarations, config: Config) -> Policy:
-    workers = {group.meta.name: tuple(group.spec.clusters) for group in declared.configs if group.spec}
+    workers = {group.meta.name: group for group in declared.configs}
     flavors = {f.meta.name: _flavor(f.meta.name, f.spec, declared.topologies) for f in declared.flavors if f.spec}
     checks = {check.meta.name: _check(check, check.spec, workers) for check in declared.checks if check.spec}
     queues = {queue.meta.name: _cluster_queue(queue, flavors, checks) for queue in declared.cluster_queues}
     cohorts, faults = _cohorts(declared.cohorts, {queue.cohort for queue in queues.values() if queue.cohort})
     for name, queue in queues.items():
+        if queue.fleet_share:
+            nominal = declared.fleet_quotas.get(name, {})
+            quotas = {slot: _following(quota, nominal.get(slot, 0)) for slot, quota in queue.quotas.items()}
+            queue = queues[name] = replace(queue, quotas=quotas)
         if queue.cohort in faults and queue.active.holds:
             queues[name] = replace(queue, active=_inactive([("Misconfigured", faults[queue.cohort])]))
     entrances = {queue.meta.key: queue.spec for queue in declared.local_queues if queue.spec}
@@ -78,6 +83,10 @@ def resolve(declared: Declarations, config: Config) -> Policy:
         config.multi_kueue.incremental_dispatcher_config.step_size,
         config.multi_kueue.max_failed_placements,
     )
+
+
+def _following(quota: Quota, nominal: int) -> Quota:
+    return Quota(nominal, quota.borrowing_limit, quota.lending_limit and min(quota.lending_limit, nominal))
 
 
 def _cohorts(objects: Iterable[Declared[CohortSpec]], named: set[str]) -> tuple[dict[str, Cohort], dict[str, str]]:
@@ -128,18 +137,22 @@ def _flavor(name: str, spec: ResourceFlavorSpec, topologies: Collection[str]) ->
 
 
 def _check(
-    check: Declared[AdmissionCheckSpec], spec: AdmissionCheckSpec, workers: Mapping[str, tuple[str, ...]]
+    check: Declared[AdmissionCheckSpec], spec: AdmissionCheckSpec, workers: Mapping[str, Declared[MultiKueueConfigSpec]]
 ) -> Check:
     condition = conditions.find(check.status.get("conditions", ()), "Active") or {}
     active = condition.get("status") == "True"
     message = "" if active else condition.get("message", "")
-    return Check(
-        check.meta.name,
-        spec.controller_name,
-        active,
-        message,
-        workers.get(spec.parameters_of(MULTIKUEUE_CONFIGS) or "", ()),
+    resolved = Check(check.meta.name, spec.controller_name, active, message, ())
+    group = workers.get(spec.parameters_of(MULTIKUEUE_CONFIGS) or "")
+    if group is None or group.spec is None:
+        return resolved
+    resolved = replace(
+        resolved, workers=tuple(group.spec.clusters), sets_quota=group.spec.quota_management == "Automated"
     )
+    try:
+        return replace(resolved, strategy=annotations.STRATEGY.of(group.meta.annotations) or resolved.strategy)
+    except InvalidObjectError as error:
+        return replace(resolved, active=False, message=f"MultiKueueConfig {group.meta.name} is invalid: {error}")
 
 
 def _cluster_queue(
@@ -152,6 +165,9 @@ def _cluster_queue(
             raise InvalidObjectError(str(problem))
         resolved = _valid_cluster_queue(queue.meta.name, queue.spec, flavors, checks)
         resolved = replace(resolved, min_run_time=duration(queue.meta.annotations.get(keys.MIN_RUN_TIME, 0)))
+        if check := resolved.multikueue:
+            share = annotations.FLEET_SHARE.of(queue.meta.annotations) or (Fraction(1) if check.sets_quota else None)
+            resolved = replace(resolved, fleet_share=share)
     except (InvalidObjectError, ValueError) as error:
         resolved = ClusterQueue(queue.meta.name, _inactive([("Misconfigured", f"is invalid: {error}")]))
     resolved = replace(resolved, on_worker_lost=queue.meta.annotations.get(keys.ON_WORKER_LOST))

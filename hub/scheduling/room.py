@@ -1,52 +1,23 @@
-"""Whether pods fit on a plain worker's actual nodes.
+"""Whether pods fit on a plain worker's actual nodes, or on nodes that it could add.
 
-This predicts the worker's own scheduler by first fit. Pods are counted per node and not one by
-one, so the cost follows the number of nodes, whatever the size of the job.
+This predicts the worker's own scheduler, which spreads pods over the emptiest nodes. Pods are counted
+per node and not one by one, so the cost does not follow the size of the job.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from hub.api import conditions, quantity
-from hub.api.model import Json
-from hub.api.quantity import UNIT, Amounts
+from hub.api.quantity import UNIT
 from hub.api.resources import Key
-from hub.jobs.constraints import NODE_NAME, Taint, hard_taints
 from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import Assignment
+from hub.scheduling.inventory import Inventory, Node, Requests, Spares
 
 Plan = dict[str, Counter[str]]
 """What a job would take, by node."""
 
-
-@dataclass(frozen=True, slots=True)
-class Node:
-    name: str
-    labels: Mapping[str, str]
-    taints: tuple[Taint, ...]
-    allocatable: Amounts
-    usable: bool = True
-
-    @classmethod
-    def of(cls, manifest: Json) -> Self:
-        name, spec, status = (
-            manifest["metadata"]["name"],
-            manifest.get("spec", {}),
-            manifest.get("status", {}),
-        )
-        return cls(
-            name=name,
-            labels=manifest["metadata"].get("labels", {}) | {NODE_NAME: name},
-            taints=hard_taints(spec.get("taints")),
-            allocatable=quantity.amounts(status.get("allocatable", {})),
-            usable=conditions.is_true(status.get("conditions", ()), "Ready") and not spec.get("unschedulable"),
-        )
-
-    def suits(self, pod_set: PodSet) -> bool:
-        return pod_set.constraints.accepts(self.labels) and not pod_set.constraints.untolerated(self.taints)
+_UNTOUCHED: Counter[str] = Counter()
 
 
 def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[Assignment]) -> list[PodSet]:
@@ -63,84 +34,127 @@ def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[Assignment]) -> 
     ]
 
 
-class _Summary(NamedTuple):
-    load: float
-    largest_gap: int
-
-
 class Room:
-    """One worker's free capacity. `take` changes it, so a cycle works on a copy of its own."""
+    """One worker's free capacity in one cycle: its inventory, and on top of that what the cycle has taken."""
 
     is_seen = True
 
     def __init__(
-        self, nodes: Iterable[Node], used: Mapping[str, Amounts], taken_by: Callable[[Key], Plan] | None = None
+        self, inventory: Inventory, spares: Spares = (), taken_by: Callable[[Key], Plan] | None = None
     ) -> None:
+        self.spares = spares
+        self._inventory = inventory
         self._taken_by = taken_by
-        self._nodes = [node for node in nodes if node.usable]
-        self._used = {node.name: Counter(used.get(node.name, {})) for node in self._nodes}
-        self._summaries: dict[str, _Summary] = {}
+        self._taken: Plan = {}
+        self._total: Counter[str] = Counter()
+        self._freed: set[str] = set()
 
-    def plan(self, pod_sets: Sequence[PodSet]) -> Plan | None:
-        requests = (request for pod_set in pod_sets if pod_set.count for request in pod_set.requests)
-        if any(amount > self._summary(resource).largest_gap for resource, amount in requests):
-            return None
-        plan, left_over = self._pack(pod_sets)
+    def plan(self, pod_sets: Sequence[PodSet], *, scaling: bool = True) -> Plan | None:
+        plan, left_over = self._pack(pod_sets, scaling)
         return None if left_over else plan
 
     def take(self, plan: Plan) -> None:
         for node, amounts in plan.items():
-            self._used[node].update(amounts)
-        self._summaries.clear()
+            self._taken[node] = Counter(self._taken.get(node))
+            self._taken[node].update(amounts)
+            self._total.update(amounts)
 
-    def hold(self, pod_sets: Sequence[PodSet]) -> None:
+    def hold(self, pod_sets: Iterable[PodSet]) -> None:
         """Sets aside room for pods that were sent but are on no node yet, as far as there is any."""
-        self.take(self._pack(pod_sets)[0])
+        for pod_set in sorted(pod_sets, key=_size, reverse=True):
+            self.take(self._pack([pod_set], scaling=True)[0])
 
     def without(self, workloads: Sequence[Key]) -> "Room":
         if not (workloads and self._taken_by):
             return self
-        room = Room(self._nodes, self._used)
+        room = Room(self._inventory, self.spares)
+        room._taken = dict(self._taken)
         for plan in map(self._taken_by, workloads):
-            for node in plan.keys() & room._used.keys():
-                room._used[node].subtract(plan[node])
+            room.take({node: Counter({r: -n for r, n in amounts.items()}) for node, amounts in plan.items()})
+            room._freed.update(plan)
         return room
 
-    @cached_property
+    @property
     def when_empty(self) -> "Room":
-        return Room(self._nodes, {})
+        return Room(self._inventory.when_empty, self.spares)
 
     def load(self, resources: Iterable[str]) -> float:
-        """The largest used fraction among `resources` and pod slots."""
-        return max(self._summary(resource).load for resource in (*resources, "pods"))
+        """The largest used fraction among `resources`."""
+        inventory, load = self._inventory, 0.0
+        for resource in resources:
+            if (capacity := inventory.capacity.get(resource, 0)) > 0:
+                used = inventory.in_use.get(resource, 0) + self._total.get(resource, 0)
+                load = max(load, min(used, capacity) / capacity)
+        return load
 
-    def _summary(self, resource: str) -> _Summary:
-        """Kept until something is taken, so that a full worker turns down a long line without a walk for each."""
-        if resource not in self._summaries:
-            sizes = [(node.allocatable.get(resource, 0), self._used[node.name][resource]) for node in self._nodes]
-            capacity = sum(size for size, _ in sizes)
-            load = sum(min(size, used) for size, used in sizes) / capacity if capacity else 0.0
-            self._summaries[resource] = _Summary(load, max((size - used for size, used in sizes), default=0))
-        return self._summaries[resource]
-
-    def _pack(self, pod_sets: Sequence[PodSet]) -> tuple[Plan, int]:
+    def _pack(self, pod_sets: Sequence[PodSet], scaling: bool) -> tuple[Plan, int]:
         plan: Plan = {}
-        left_over = 0
-        for pod_set in pod_sets:
+        for pod_set in sorted(pod_sets, key=_size, reverse=True) if len(pod_sets) > 1 else pod_sets:
             requests = (*pod_set.requests, ("pods", UNIT))
-            remaining = pod_set.count
-            for node in self._nodes:
+            counts, left_over = self._spread(pod_set, requests, plan)
+            if left_over and scaling:
+                added, left_over = self._scale(pod_set, requests, plan, left_over)
+                counts += added
+            for node, pods in counts:
+                plan.setdefault(node.name, Counter()).update({r: amount * pods for r, amount in requests})
+            if left_over:
+                return plan, left_over
+        return plan, 0
+
+    def _spread(self, pod_set: PodSet, requests: Requests, plan: Plan) -> tuple[list[tuple[Node, int]], int]:
+        """One pod on each node while there are more nodes, and then as many as each takes."""
+        found: list[tuple[Node, int]] = []
+        for node in self._candidates(pod_set, requests) if pod_set.count else ():
+            if (fitting := self._fitting(node, requests, plan)) > 0:
+                found.append((node, fitting))
+                if len(found) == pod_set.count:
+                    break
+        remaining, counts = pod_set.count - len(found), []
+        for node, fitting in found:
+            more = min(fitting - 1, remaining)
+            counts.append((node, 1 + more))
+            remaining -= more
+        return counts, remaining
+
+    def _scale(
+        self, pod_set: PodSet, requests: Requests, plan: Plan, remaining: int
+    ) -> tuple[list[tuple[Node, int]], int]:
+        counts = []
+        for shape, spare in self.spares:
+            fits = shape.suits(pod_set.constraints) and self._fitting(shape, requests, {}) > 0
+            for number in range(spare if fits else 0):
                 if not remaining:
                     break
-                used, planned = self._used[node.name], plan.get(node.name, Counter())
-                fitting = min((node.allocatable.get(r, 0) - used[r] - planned[r]) // n for r, n in requests)
-                if fitting > 0 and node.suits(pod_set):
-                    pods = min(fitting, remaining)
-                    planned.update({resource: amount * pods for resource, amount in requests})
-                    plan[node.name] = planned
+                node = replace(shape, name=f"{shape.name}, node {number}")
+                if (pods := min(remaining, self._fitting(node, requests, plan))) > 0:
+                    counts.append((node, pods))
                     remaining -= pods
-            left_over += remaining
-        return plan, left_over
+        return counts, remaining
+
+    def _candidates(self, pod_set: PodSet, requests: Requests) -> Iterator[Node]:
+        """Nodes of which the cycle has taken nothing come first, since the inventory's order holds for them."""
+        touched, nodes = [], self._inventory.nodes
+        for node in self._inventory.likely(requests, pod_set.constraints):
+            if node.name not in self._taken:
+                yield node
+            elif node.name not in self._freed:
+                touched.append(node)
+        yield from (
+            nodes[name] for name in sorted(self._freed) if name in nodes and nodes[name].suits(pod_set.constraints)
+        )
+        yield from sorted(touched, key=lambda node: -self._fitting(node, requests, {}))
+
+    def _fitting(self, node: Node, requests: Requests, plan: Plan) -> int:
+        gap, taken, planned = (
+            self._inventory.gap,
+            self._taken.get(node.name, _UNTOUCHED),
+            plan.get(node.name, _UNTOUCHED),
+        )
+        return min([(gap(node, r) - taken.get(r, 0) - planned.get(r, 0)) // amount for r, amount in requests])
+
+
+def _size(pod_set: PodSet) -> tuple[int, int]:
+    return sum(amount for resource, amount in pod_set.requests if "/" in resource), dict(pod_set.requests).get("cpu", 0)
 
 
 class UnseenRoom(Room):
@@ -149,14 +163,18 @@ class UnseenRoom(Room):
     is_seen = False
 
     def __init__(self, jobs: int) -> None:
-        super().__init__((), {})
+        super().__init__(Inventory())
         self._jobs = jobs
 
-    def plan(self, pod_sets: Sequence[PodSet]) -> Plan | None:
+    def plan(self, pod_sets: Sequence[PodSet], *, scaling: bool = True) -> Plan | None:
         return {}
 
     def take(self, plan: Plan) -> None:
         self._jobs += 1
+
+    @property
+    def when_empty(self) -> Room:
+        return self
 
     def load(self, resources: Iterable[str]) -> float:
         return self._jobs

@@ -19,10 +19,10 @@ from hub.scheduling.board import Board, Changes
 from hub.scheduling.cohorts import Forest, Node
 from hub.scheduling.fitting import Fit, Miss, judge
 from hub.scheduling.line import Place, Shape
-from hub.scheduling.placement import Fleet
 from hub.scheduling.policy import ClusterQueue, Policy
 from hub.scheduling.preemption import Victim
 from hub.scheduling.scene import PATIENCE, Scene
+from hub.scheduling.site import Fleet
 from hub.scheduling.turns import Contender, Cursor, by_fair_share
 
 _AWAITING_PODS = Cause("Waiting", "waiting for all admitted workloads to be in PodsReady condition")
@@ -199,7 +199,8 @@ class Scheduler:
             scene.hold(node, verdict.choice.charges)
             head.cursor.admit_head(verdict.choice.charges)
             direct = self.policy.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE)
-            worker = verdict.placement.worker if verdict.placement and direct and not verdict.placement.queued else None
+            chosen = verdict.placement
+            worker = chosen.worker if chosen and direct and not chosen.queued and chosen.confirms() else None
             return Admission(key, queue, verdict.choice.assignments, worker)
         scene.set_aside(node, verdict.choice.charges)
         since = min((h.stopping_since or scene.now for h in scene.leaving[node.root].values()), default=scene.now)
@@ -208,7 +209,8 @@ class Scheduler:
         self._memory[node.root].has_claims = True
         reason = PREEMPTING if verdict.victims or head.shape.preempting else "AwaitingEvictions"
         cause = Cause(
-            reason, f"It needs quota that stopping workloads still hold: {len(scene.leaving[node.root])} of them"
+            reason,
+            f"It needs quota or room that stopping workloads still hold: {len(scene.leaving[node.root])} of them",
         )
         self._block(head, cause, f"The head of ClusterQueue {queue.name} waits for evicted workloads to stop")
         return Preemption(key, queue, verdict.victims, cause) if reason == PREEMPTING else Refusal(head.shape, cause)

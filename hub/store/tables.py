@@ -68,6 +68,8 @@ workloads = sa.Table(
     sa.Column("priority_class", _Json),
     _required("pod_sets", _Json),
     sa.Column("max_seconds", sa.Integer),
+    _required("wishes", _Json, server_default="{}"),
+    _required("needs", _Json, server_default="[]"),
     sa.Column("cluster_queue", sa.Text),
     _required("state", sa.Text),
     _required("reason", _Text),

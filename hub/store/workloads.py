@@ -9,7 +9,9 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 
 from hub.api.resources import Key
+from hub.jobs.needs import Need
 from hub.jobs.pod_sets import PodSet
+from hub.jobs.wishes import Wishes
 from hub.lifecycle.records import (
     Assignment,
     Attempt,
@@ -36,6 +38,7 @@ _SETBACKS = TypeAdapter(tuple[Setback, ...])
 _STOP: TypeAdapter[Stop | None] = TypeAdapter(Stop | None)
 _SEARCH: TypeAdapter[Search | None] = TypeAdapter(Search | None)
 _CLASS: TypeAdapter[PriorityClass | None] = TypeAdapter(PriorityClass | None)
+_WISHES = TypeAdapter(Wishes)
 _TIMING = TypeAdapter(Timing)
 _ATTEMPT = TypeAdapter(Attempt)
 
@@ -152,6 +155,8 @@ def _workload_row(workload: Workload) -> Row:
         "priority_class": _CLASS.dump_python(demand.priority_class),
         "pod_sets": _POD_SETS.dump_python(demand.pod_sets, mode="json"),
         "max_seconds": demand.max_seconds,
+        "wishes": _WISHES.dump_python(demand.wishes, mode="json", exclude_defaults=True),
+        "needs": demand.needs,
         "timing": _TIMING.dump_python(workload.timing, mode="json"),
         "state": workload.state.value,
         "reason": workload.cause.reason,
@@ -172,6 +177,8 @@ def _workload(row: sa.RowMapping) -> Workload:
             row["priority"],
             _CLASS.validate_python(row["priority_class"]),
             row["max_seconds"],
+            _WISHES.validate_python(row["wishes"]),
+            tuple(Need(*need) for need in row["needs"]),
         ),
         state=State(row["state"]),
         cause=Cause(row["reason"], row["message"]),

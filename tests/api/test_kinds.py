@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from hub.api import resources
-from hub.api.kinds import KINDS
+from hub.api.kinds import ALL_KINDS
 from hub.api.schema import structural_schema
 from tests.support import manifests
 from tests.support.waiting import eventually
@@ -17,14 +17,14 @@ def _undescribed(schema, path):
 
 
 def test_kubectl_explain_has_words_for_every_field():
-    schemas = {f"{k.resource.kind}/{v}": structural_schema(model) for k in KINDS for v, model in k.versions.items()}
+    schemas = {f"{k.resource.kind}/{v}": structural_schema(model) for k in ALL_KINDS for v, model in k.versions.items()}
     assert [path for name, schema in schemas.items() for path in _undescribed(schema, name)] == []
 
 
 def test_every_kind_lists_in_each_of_its_versions(hub, manager):
-    served = {(kind.resource.kind, version) for kind in KINDS for version in kind.versions}
-    assert len(served) == 11 * 2 + 2
-    for kind in KINDS:
+    served = {(kind.resource.kind, version) for kind in ALL_KINDS for version in kind.versions}
+    assert len(served) == 11 * 2 + 2 + 3
+    for kind in ALL_KINDS:
         for version in kind.versions:
             resource = replace(kind.resource, version=version)
             assert manager.request("GET", resource.path()).json()["apiVersion"] == resource.api_version

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from hub.api import resources
 from hub.install import worker_role
 from hub.install.endpoint import NAME, Endpoint
@@ -29,5 +31,6 @@ def test_a_new_address_gets_a_new_certificate_from_the_same_authority():
     assert outside.server.hosts == [f"{NAME}.ns.svc", "127.0.0.1"]
 
 
-def test_the_worker_role_in_deploy_is_current():
-    assert (Path(__file__).parents[2] / "deploy/worker-role.yaml").read_text() == worker_role.as_yaml()
+@pytest.mark.parametrize("file", worker_role.FILES)
+def test_the_roles_in_deploy_are_current(file):
+    assert (Path(__file__).parents[2] / "deploy" / file).read_text() == worker_role.as_yaml(file)

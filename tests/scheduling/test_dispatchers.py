@@ -13,9 +13,10 @@ from hub.lifecycle.transitions import reserve
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.policy import Check, ClusterQueue, Policy, Quota
 from hub.scheduling.room import Room, UnseenRoom
+from hub.scheduling.site import Site
 from hub.scheduling.worker_queues import RemoteQueue, Sight, WorkerQueues
 from tests.support import manifests
-from tests.support.values import NOW, node, record
+from tests.support.values import NOW, node, record, room
 
 SLOT = ("default", "cpu")
 ASSIGNMENTS = (Assignment("main", 1, (Charge(*SLOT, 1000),)),)
@@ -39,9 +40,9 @@ class World:
     def _fleet(self, name):
         worker = self.workers[name]
         if isinstance(worker, str | Room):
-            return worker
+            return worker if isinstance(worker, str) else Site(worker)
         queues = worker if worker is None or isinstance(worker, list) else [worker]
-        return WorkerQueues(Sight(lambda key: "cq", queues, lambda key: self.copies.get(name)), [])
+        return Site(WorkerQueues(Sight(lambda key: "cq", queues, lambda key: self.copies.get(name)), []))
 
     def _copy(self, nomination):
         metadata = {"labels": {keys.ATTEMPT: nomination.id}}
@@ -96,7 +97,7 @@ def test_the_earliest_admission_wins_and_its_nomination_becomes_the_attempt():
 
 
 def test_a_plain_worker_with_room_wins_once_the_likelier_queue_has_had_its_chance():
-    world = World(plain=Room([node(cpu=8)], {"node": {"cpu": 4000}}), queued=queue(8))
+    world = World(plain=room([node(cpu=8)], {"node": {"cpu": 4000}}), queued=queue(8))
     assert (world.at(0), world.at(1), world.at(2)) == (["queued"], ["queued"], [])
     assert world.workload.attempt.worker == "plain"
 
@@ -163,7 +164,7 @@ def test_when_every_worker_has_refused_the_quota_is_given_up():
     world.refusals[world.workload.nominations[0].id] = Objection("no such namespace")
     world.at(1)
     assert (world.workload.state, world.workload.cause.message) == (
-        State.STOPPING,
+        State.PENDING,
         "No worker can take it. a: no such namespace",
     )
 

@@ -9,9 +9,9 @@ from hub.jobs.constraints import Steering, Taint, Toleration
 from hub.lifecycle.records import Assignment, Charge, Reservation, Setback, State
 from hub.scheduling.board import Board
 from hub.scheduling.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
-from hub.scheduling.room import Room
 from hub.scheduling.scheduler import Admission, Scheduler
-from tests.support.values import GPU, NOW, node, pods, record
+from hub.scheduling.site import Site
+from tests.support.values import GPU, NOW, node, pods, record, room
 
 DEFAULT = Flavor("default")
 A100 = Flavor("a100", steering=Steering((("gpu", "a100"),)))
@@ -30,7 +30,7 @@ def decide(cluster_queue, *workloads, used=0, w1=None, w2="not connected"):
     for arrival, workload in enumerate(workloads):
         board.replace(None, replace(workload, arrival=arrival))
     nodes = {"w1": [node(gpu=100)] if w1 is None else w1, "w2": w2}
-    rooms = {name: found if isinstance(found, str) else Room(found, {}) for name, found in nodes.items()}
+    rooms = {name: found if isinstance(found, str) else Site(room(found)) for name, found in nodes.items()}
     held = Reservation("r", "cq", (Assignment("main", 1, (Charge("default", GPU, used * 1000),)),), NOW)
     board.replace(None, record("running", state=State.RUNNING, reservation=held))
     decisions = list(Scheduler(Policy({"cq": cluster_queue}, {}), board).cycle(rooms.__getitem__, NOW))

@@ -54,9 +54,9 @@ class HubProcess:
         """Another `hub` command, as the manager's admin."""
         return run_hub(*arguments, "--kubeconfig", self._sandbox.kubeconfig())
 
-    def start(self, config=None, *, database_url=None, until="leading", sabotage=None):
+    def start(self, config=None, *, database_url=None, until="leading", sabotage=None, kubeconfig=None):
         self.stop()
-        self._settings = (config, database_url, sabotage)
+        self._settings = (config, database_url, sabotage, kubeconfig)
         self._starts += 1
         config = dict(config or {})
         defaults = {"origin": "multikueue", "gcInterval": "1s", "kubeconfigDirectory": str(self.kubeconfig_directory)}
@@ -64,7 +64,7 @@ class HubProcess:
         file = self._directory / "config.yaml"
         file.write_text(yaml.safe_dump(config))
         found_by = {
-            "KUBECONFIG": str(self._sandbox.kubeconfig()),
+            "KUBECONFIG": str(kubeconfig or self._sandbox.kubeconfig()),
             "HUB_DATABASE_URL": database_url or self._sandbox.database_url,
         }
         self._process = forked.start(["serve", "--config", str(file), *self._flags], found_by, self.log_path, sabotage)
@@ -89,7 +89,7 @@ class HubProcess:
         os.kill(self._process.pid, signum)
 
     def ensure_default(self):
-        if not self.is_running or self._settings != (None, None, None):
+        if not self.is_running or any(self._settings):
             self.start()
 
     def stop(self):

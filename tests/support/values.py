@@ -10,7 +10,8 @@ from hub.jobs.job import Job
 from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import Demand, Workload
 from hub.lifecycle.workload_object import WorkloadObject
-from hub.scheduling.room import Node
+from hub.scheduling.inventory import Inventory, Node
+from hub.scheduling.room import Room
 from tests.support import manifests
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -26,6 +27,10 @@ def pods(count=1, name="main", spec=None, **requests):
 def node(name="node", labels=None, taints=(), **allocatable):
     amounts = {GPU if resource == "gpu" else resource: n for resource, n in ({"pods": 110} | allocatable).items()}
     return Node(name, labels or {}, taints, quantity.amounts(amounts))
+
+
+def room(nodes, used=None):
+    return Room(Inventory(nodes, used))
 
 
 def record(name="train", *pod_sets, priority=0, arrival=0, **fields):

@@ -75,7 +75,7 @@ class MultiKueueConfigSpec(CommonConfigSpec):
     """The workers of the group."""
 
     quota_management: Literal["Manual", "Automated"] | None = None
-    """Whether the ClusterQueue's quota is written by an admin or derived from the workers."""
+    """Automated makes the quota of its ClusterQueues follow the workers' capacity. Their specs stay as they are."""
 
 
 class MultiKueueConfig(Model):

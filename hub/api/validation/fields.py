@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from hub.api import keys, quantity
+from hub.api.annotations import Setting
 from hub.api.model import DNS_SUBDOMAIN, QUALIFIED_NAME, Json
 from hub.config import OnWorkerLost
 from hub.errors import InvalidObjectError
@@ -108,3 +109,11 @@ def on_worker_lost(manifest: Json) -> Problems:
     policy = (manifest["metadata"].get("annotations") or {}).get(keys.ON_WORKER_LOST)
     if policy not in (None, *get_args(OnWorkerLost)):
         yield Problem(f"metadata.annotations[{keys.ON_WORKER_LOST}]", f"{policy!r} must be Requeue or Wait")
+
+
+def settings(manifest: Json, allowed: Iterable[Setting[Any]]) -> Problems:
+    for setting in allowed:
+        try:
+            setting.of(manifest["metadata"].get("annotations") or {})
+        except InvalidObjectError as error:
+            yield Problem(*str(error).split(": ", 1))

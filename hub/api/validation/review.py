@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from hub.api.annotations import BY_KIND
 from hub.api.conversion import STORED, convert
 from hub.api.model import Json
-from hub.api.validation import quota, unused, workload
+from hub.api.validation import fields, offer, quota, unused, workload
 from hub.api.validation.fields import Problem, Problems
 
 _RULES: dict[str, Callable[[Json], Problems]] = {
@@ -13,6 +14,7 @@ _RULES: dict[str, Callable[[Json], Problems]] = {
     "Cohort": quota.cohort,
     "LocalQueue": quota.local_queue,
     "ResourceFlavor": quota.resource_flavor,
+    "ResourceOffer": offer.resource_offer,
 }
 
 
@@ -28,7 +30,8 @@ def default_beta_workload(manifest: Json) -> None:
 def problems(new: Json, old: Json | None) -> list[Problem]:
     """What the object already had is let pass, or a faulty object could never be mended bit by bit, or stopped."""
     kind, stored_new, stored_old = new["kind"], convert(new, STORED), old and convert(old, STORED)
-    found: list[Problem] = []
+    tolerated = set(fields.settings(old, BY_KIND.get(kind, ()))) if old else set()
+    found = [problem for problem in fields.settings(new, BY_KIND.get(kind, ())) if problem not in tolerated]
     if rules := _RULES.get(kind):
         known = set(rules(stored_old)) if stored_old else set()
         found += [problem for problem in rules(stored_new) if problem not in known]

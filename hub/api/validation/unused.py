@@ -13,6 +13,8 @@ class Unused(NamedTuple):
 
 
 NO_TOPOLOGY = "the hub leaves topology-aware placement to workers that run Kueue"
+_ONLY_COPIED = "it is copied to the VirtualNode, and placement does not look at it"
+_NO_PEERING = "the hub reaches a worker through its MultiKueueCluster"
 NO_DRA = "the hub does not count devices that are claimed through DRA"
 
 _UNUSED = {
@@ -27,7 +29,19 @@ _UNUSED = {
     "ResourceFlavor": (Unused("spec.topologyName", NO_TOPOLOGY),),
     "Topology": (Unused("spec.levels", NO_TOPOLOGY),),
     "AdmissionCheck": (Unused("spec.retryDelayMinutes", "it is not stored", (15,)),),
-    "MultiKueueConfig": (Unused("spec.quotaManagement", "the hub never changes a quota", ("Manual",)),),
+    "ResourceOffer": (
+        *(
+            Unused(f"spec.{field}", _ONLY_COPIED)
+            for field in ("images", "storageClasses", "ingressClasses", "loadBalancerClasses")
+        ),
+        *(Unused(f"spec.resourceQuota.{field}", _ONLY_COPIED) for field in ("scopes", "scopeSelector")),
+    ),
+    "VirtualNode": (Unused("spec", "the hub makes VirtualNodes from offers, and undoes changes to them"),),
+    "ForeignCluster": (
+        *(Unused(f"spec.{field}", _NO_PEERING) for field in ("foreignAuthUrl", "foreignProxyUrl", "ttl")),
+        *(Unused(f"spec.{way}PeeringEnabled", _NO_PEERING, ("Auto",)) for way in ("outgoing", "incoming")),
+        Unused("spec.peeringType", _NO_PEERING, ("OutOfBand",)),
+    ),
 }
 
 

@@ -1,0 +1,121 @@
+"""Settings that live in annotations, since the clients of Kueue and Liqo would drop a field that they lack."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from fractions import Fraction
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from hub.api import quantity
+from hub.api.core import Taint
+from hub.api.keys import HUB
+from hub.api.model import DNS_SUBDOMAIN, Model, Quantity
+from hub.api.selectors import parse_selector
+from hub.config import duration
+from hub.errors import InvalidObjectError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Setting(Generic[T]):
+    key: str
+    parse: Callable[[str], T]
+
+    def of(self, annotations: Mapping[str, str]) -> T | None:
+        try:
+            return self.parse(annotations[self.key]) if self.key in annotations else None
+        except (ValueError, OverflowError, InvalidObjectError) as error:
+            raise InvalidObjectError(f"metadata.annotations[{self.key}]: {error}") from None
+
+
+class Strategy(StrEnum):
+    SPREAD = "Spread"
+    PACK = "Pack"
+    LIST_ORDER = "ListOrder"
+    CHEAPEST = "Cheapest"
+
+
+class NodeShape(Model):
+    """A kind of node that a worker's autoscaler can add."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    max_count: Annotated[int, Field(ge=0, le=100_000)]
+    allocatable: Annotated[dict[str, Quantity], Field(min_length=1)]
+    labels: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it.
+    taints: list[Taint] = []  # noqa: RUF012
+
+
+_SHAPES = TypeAdapter(Annotated[tuple[NodeShape, ...], Field(max_length=64)])
+
+
+def _shapes(text: str) -> tuple[NodeShape, ...]:
+    try:
+        shapes: tuple[NodeShape, ...] = _SHAPES.validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise ValueError(f"must be a JSON list of node shapes: {where}: {first['msg']}".replace(": :", ":")) from None
+    if any(amount < 0 for shape in shapes for amount in quantity.amounts(shape.allocatable).values()):
+        raise ValueError("a node shape cannot have a negative amount")
+    return shapes
+
+
+def _strategy(text: str) -> Strategy:
+    if text not in tuple(Strategy):
+        raise ValueError(f"{text!r} must be one of {', '.join(Strategy)}")
+    return Strategy(text)
+
+
+def _boolean(text: str) -> bool:
+    if text not in ("true", "false"):
+        raise ValueError(f"{text!r} must be true or false")
+    return text == "true"
+
+
+def _moment(text: str) -> datetime:
+    if not re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", text):
+        raise ValueError(f"{text!r} is not a time such as 2027-01-31T18:00:00Z")
+    return datetime.fromisoformat(text).astimezone(UTC)
+
+
+def _percentage(text: str) -> Fraction:
+    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,6})?%", text) or not 0 < Fraction(text[:-1]) <= 100:
+        raise ValueError(f"{text!r} must be a percentage above 0% and up to 100%, such as 50%")
+    return Fraction(text[:-1]) / 100
+
+
+def _names(text: str) -> tuple[str, ...]:
+    names = tuple(filter(None, map(str.strip, text.split(","))))
+    if not names or not all(len(name) <= 253 and re.fullmatch(DNS_SUBDOMAIN, name) for name in names):
+        raise ValueError(f"{text[:100]!r} must be a comma-separated list of MultiKueueClusters' names")
+    return names
+
+
+CLUSTERS = Setting(f"{HUB}/clusters", _names)
+PREFERRED_CLUSTERS = Setting(f"{HUB}/preferred-clusters", _names)
+CLUSTER_SELECTOR = Setting(f"{HUB}/cluster-selector", parse_selector)
+PREFERRED_CLUSTER_SELECTOR = Setting(f"{HUB}/preferred-cluster-selector", parse_selector)
+STRATEGY = Setting(f"{HUB}/strategy", _strategy)
+FLEET_SHARE = Setting(f"{HUB}/fleet-share", _percentage)
+NODE_SHAPES = Setting(f"{HUB}/node-shapes", _shapes)
+CORDONED = Setting(f"{HUB}/cordoned", _boolean)
+DRAIN_BY = Setting(f"{HUB}/drain-by", _moment)
+COPY_DEPENDENCIES = Setting(f"{HUB}/copy-dependencies", _boolean)
+EXPIRES_AT = Setting(f"{HUB}/expires-at", _moment)
+DRAIN_TIMEOUT = Setting(f"{HUB}/drain-timeout", duration)
+OFFER_SHARE = Setting(f"{HUB}/offer-share", _percentage)
+
+ON_JOBS: tuple[Setting[Any], ...] = (CLUSTERS, PREFERRED_CLUSTERS, CLUSTER_SELECTOR, PREFERRED_CLUSTER_SELECTOR)
+BY_KIND: dict[str, tuple[Setting[Any], ...]] = {
+    "ClusterQueue": (FLEET_SHARE,),
+    "MultiKueueConfig": (STRATEGY,),
+    "MultiKueueCluster": (NODE_SHAPES, CORDONED, DRAIN_BY, COPY_DEPENDENCIES),
+    "ResourceOffer": (NODE_SHAPES, EXPIRES_AT, DRAIN_TIMEOUT),
+    "ForeignCluster": (OFFER_SHARE,),
+}

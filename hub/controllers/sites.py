@@ -1,0 +1,61 @@
+"""The fleet as one pass of the scheduler sees it."""
+
+from collections import Counter, defaultdict
+from functools import cache, partial
+
+from hub.controllers.connections import Connections
+from hub.controllers.dependencies import Dependencies
+from hub.controllers.ledger import Ledger
+from hub.controllers.worker_session import WorkerSession
+from hub.controllers.worker_terms import WorkerTerms
+from hub.lifecycle.terms import Terms
+from hub.scheduling.room import Room, UnseenRoom
+from hub.scheduling.site import Fleet, Site
+from hub.scheduling.worker_queues import WorkerQueues
+
+
+class Sites:
+    def __init__(
+        self, connections: Connections, terms: WorkerTerms, dependencies: Dependencies, ledger: Ledger
+    ) -> None:
+        self._connections = connections
+        self._terms = terms
+        self._dependencies = dependencies
+        self._ledger = ledger
+
+    def fleet(self) -> Fleet:
+        """A cluster with several names has one room, in which the work of all of them counts."""
+        capacities: dict[str | None, Room | WorkerQueues] = {}
+        names, sent = cache(self._names_by_identity), self._ledger.board.sent
+
+        @cache
+        def site(worker: str) -> Site | str:
+            link = self._connections.link(worker)
+            if link is None:
+                return "there is no such MultiKueueCluster"
+            session, identity, terms = link.session, link.state.identity, self._terms.of(worker)
+            if session is None or not session.accepting:
+                return "connecting" if link.state.active else f"not connected ({link.state.reason})"
+            if identity not in capacities:
+                capacities[identity] = self._capacity(session, names()[identity] or [worker], terms)
+            usage = Counter(sent.usage[worker]) if terms.offered is not None else Counter[str]()
+            confirms, is_slow = partial(self._dependencies.confirms, worker), worker in self._dependencies.slow
+            return Site(capacities[identity], terms, usage, sent.requests[worker], confirms, is_slow)
+
+        return site
+
+    def _names_by_identity(self) -> dict[str | None, list[str]]:
+        names = defaultdict(list)
+        for link in self._connections:
+            names[link.state.identity].append(link.state.worker)
+        return names
+
+    def _capacity(self, session: WorkerSession, names: list[str], terms: Terms) -> Room | WorkerQueues:
+        ledger, sent = self._ledger, self._ledger.board.sent
+        if session.queued:
+            return session.queues({w.key: w for name in names for w in ledger.last_sent_to(name)}.values())
+        if not session.sees_room:
+            return UnseenRoom(sum(len(sent.requests[name]) for name in names))
+        return session.nodes.room(
+            [w for name in names for w in sent.starting[name].values()], terms.shapes, ledger.latest
+        )

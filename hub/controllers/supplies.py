@@ -1,0 +1,113 @@
+"""What a job names on a worker: finding it there, and where a worker asks for that, putting it there.
+
+Only a ConfigMap or Secret that its owner has labelled is copied. A copy is owned by the remote jobs that
+use it, so Kubernetes removes it after the last of them, whatever becomes of the hub.
+"""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from hub.api import keys
+from hub.api.meta import Meta, new_object, owned_by
+from hub.api.model import Json
+from hub.api.resources import NAMESPACES, Key
+from hub.controllers.catalog import Catalog
+from hub.controllers.worker_access import may_create
+from hub.controllers.worker_session import WorkerSession
+from hub.errors import ClusterError, ConflictError
+from hub.jobs.job import Job
+from hub.jobs.needs import Need
+from hub.kube.client import Cluster
+from hub.kube.patches import replacing
+
+_FORBIDDEN = 403
+_POD_SECURITY = "pod-security.kubernetes.io/"
+_CONTENT = ("data", "binaryData")
+_ACCOUNT_TOKEN = "kubernetes.io/service-account-token"
+
+
+class Supplies:
+    def __init__(self, manager: Cluster, catalog: Catalog, origin: str) -> None:
+        self._manager = manager
+        self._catalog = catalog
+        self._origin = origin
+
+    async def problem(self, session: WorkerSession, namespace: str, need: Need, copies: bool) -> str | None:
+        """None also where the hub may not look."""
+        if not need.name:
+            may = session.access.may("create", need.resource) or await may_create(
+                session.cluster, need.resource, namespace
+            )
+            return None if may else f"the hub may not create {need.resource.plural} there"
+        key, name = need.key(namespace), f"{need.kind} {need.name}"
+        try:
+            there = await session.cluster.metadata(need.resource, key)
+        except ClusterError as error:
+            if error.status != _FORBIDDEN:
+                raise
+            return None
+        if there and there.deleting and not need.optional:
+            return f"{name} is being deleted there"
+        if not (copies and need.can_be_copied):
+            is_made = copies and need.resource is NAMESPACES
+            return None if there or is_made or need.optional else f"{name} does not exist there"
+        theirs = there is not None and not self._is_ours(there.labels)
+        if why_not := await self._why_not_copied(need, key):
+            return None if theirs or need.optional else f"{name} does not exist there, and {why_not}"
+        return _clash(need) if theirs else None
+
+    async def make_namespace(self, session: WorkerSession, name: str) -> None:
+        """It stays when its jobs are gone, since people may have put other things in it."""
+        policy = {k: v for k, v in self._catalog.namespace_labels(name).items() if k.startswith(_POD_SECURITY)}
+        manifest = new_object(NAMESPACES, name)
+        manifest["metadata"]["labels"] = policy | {keys.ORIGIN: self._origin}
+        with suppress(ConflictError):
+            await session.cluster.create(NAMESPACES, manifest)
+
+    async def copy_for(self, session: WorkerSession, job: Job, needs: Iterable[Need]) -> None:
+        for need in needs:
+            key = need.key(job.meta.namespace)
+            if need.can_be_copied and not await self._why_not_copied(need, key):
+                original = await self._manager.get(need.resource, key)
+                if original and _may_be_copied(Meta.of(original)) and original.get("type") != _ACCOUNT_TOKEN:
+                    await self._copy(session.cluster, need, original, job)
+
+    async def _copy(self, worker: Cluster, need: Need, original: Json, job: Job) -> None:
+        key, content = need.key(job.meta.namespace), {f: original[f] for f in _CONTENT if f in original}
+        owner = owned_by(job.kind.resource, job.meta) | {"controller": False, "blockOwnerDeletion": False}
+        if (there := await worker.get(need.resource, key)) is None:
+            copy = new_object(need.resource, key.name, key.namespace, **content)
+            copy["metadata"] |= {"labels": {keys.ORIGIN: self._origin}, "ownerReferences": [owner]}
+            await worker.create(need.resource, copy | ({"type": original["type"]} if "type" in original else {}))
+            return
+        meta, owners = Meta.of(there), there["metadata"].get("ownerReferences") or []
+        if not self._is_ours(meta.labels):
+            raise ClusterError(_clash(need), 422)
+        changes = replacing({field: there[field] for field in _CONTENT if field in there}, content)
+        if all(each["uid"] != job.meta.uid for each in owners):
+            changes["metadata"] = {"ownerReferences": [*owners, owner]}
+        if changes:
+            await worker.patch(need.resource, meta, changes)
+
+    async def _why_not_copied(self, need: Need, key: Key) -> str | None:
+        """Reads no content."""
+        try:
+            original = await self._manager.metadata(need.resource, key)
+        except ClusterError as error:
+            if error.status != _FORBIDDEN:
+                raise
+            return f"the hub may not read it on the manager; bind the ClusterRole {keys.COPY_READER} in this namespace"
+        if original is None:
+            return "not on the manager either"
+        return None if _may_be_copied(original) else f"the manager's lacks the label {keys.COPY}=true"
+
+    def _is_ours(self, labels: Mapping[str, str]) -> bool:
+        return labels.get(keys.ORIGIN) == self._origin
+
+
+def _may_be_copied(original: Meta) -> bool:
+    return original.labels.get(keys.COPY) == "true"
+
+
+def _clash(need: Need) -> str:
+    return f"it has its own {need.kind} {need.name}, which is not the copy of the manager's that the job is to get"

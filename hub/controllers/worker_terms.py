@@ -1,0 +1,136 @@
+"""Each worker's terms, and the eviction of work that they no longer cover once its time is up.
+
+Withdrawing, refusing, deleting and shrinking an offer are one case: more is in use than is offered.
+When that began is stored, so a restart does not extend it.
+"""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import NoReturn
+
+from hub.api import resources
+from hub.api.resources import Resource
+from hub.controllers.catalog import Catalog
+from hub.controllers.inbox import Inbox
+from hub.controllers.ledger import Ledger
+from hub.lifecycle import offers
+from hub.lifecycle.records import Cause, State
+from hub.lifecycle.terms import Terms, own_terms, with_offers
+from hub.scheduling.line import place_of
+from hub.store import settings
+from hub.store.lease import Lease
+
+SOURCES = (
+    resources.MULTIKUEUE_CLUSTERS,
+    resources.FOREIGN_CLUSTERS,
+    resources.RESOURCE_OFFERS,
+    resources.VIRTUAL_NODES,
+)
+_TICK_SECONDS = 0.5
+_SETTING = "beyond offers"
+_UNRESTRICTED = Terms()
+
+
+class WorkerTerms:
+    def __init__(
+        self, catalog: Catalog, ledger: Ledger, inbox: Inbox, lease: Lease, on_change: Callable[[str], None]
+    ) -> None:
+        self._catalog = catalog
+        self._ledger = ledger
+        self._inbox = inbox
+        self._lease = lease
+        self._on_change = on_change
+        self._terms: dict[str, Terms] = {}
+        self._next_expiry: datetime | None = None
+        self._beyond_since: dict[str, datetime] = {}
+        self._usage: dict[str, Counter[str]] = {}
+        self._evictions: dict[str, Cause] = {}
+
+    def of(self, worker: str) -> Terms:
+        return self._terms.get(worker, _UNRESTRICTED)
+
+    def eviction(self, attempt: str) -> Cause | None:
+        return self._evictions.get(attempt)
+
+    def is_beyond_offers(self, worker: str) -> bool:
+        return bool(self.of(worker).exceeded(self._ledger.board.sent.usage[worker]))
+
+    def deadline(self, worker: str) -> datetime | None:
+        terms, since = self.of(worker), self._beyond_since.get(worker)
+        return min(filter(None, (terms.drain_by, since and since + terms.grace)), default=None)
+
+    def declared(self, resource: Resource) -> None:
+        if resource in SOURCES:
+            self._resolve(datetime.now(UTC))
+
+    async def load(self) -> None:
+        async with self._lease.transaction() as transaction:
+            stored = json.loads(await settings.read(transaction, _SETTING) or "{}")
+        self._beyond_since = {worker: datetime.fromisoformat(since) for worker, since in stored.items()}
+        self._resolve(datetime.now(UTC))
+
+    async def run(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            now = datetime.now(UTC)
+            if self._next_expiry and self._next_expiry <= now:
+                self._resolve(now)
+            watched = [worker for worker, terms in self._terms.items() if terms.offered is not None or terms.closed]
+            await self._time({w: self._beyond_since.get(w, now) for w in watched if self.is_beyond_offers(w)})
+            self._evictions = {}
+            for worker in watched:
+                if (deadline := self.deadline(worker)) and deadline <= now:
+                    self._evict(worker, now)
+                if (usage := +self._ledger.board.sent.usage[worker]) != self._usage.get(worker):
+                    self._usage[worker] = usage
+                    self._on_change(worker)
+
+    def _resolve(self, now: datetime) -> None:
+        catalog, old = self._catalog, self._terms
+        terms = {worker.meta.name: own_terms(worker.meta) for worker in catalog.workers}
+        expiries = []
+        for cluster in catalog.foreign_clusters:
+            name, is_the_lender = (
+                cluster.meta.name,
+                offers.oldest(catalog.foreign_clusters.lookup(cluster.id)) is cluster,
+            )
+            made = [offer for offer in catalog.offers.lookup(cluster.id) if is_the_lender and offer.is_replicated]
+            live, known = (
+                [offer for offer in made if offer.is_live(now)],
+                [*made, *catalog.virtual_nodes.lookup(cluster.id)],
+            )
+            terms[name] = with_offers(terms.get(name, _UNRESTRICTED), live, known, catalog.config.offers.drain_timeout)
+            expiries += [offer.expires_at for offer in live]
+        self._terms, self._next_expiry = terms, min(filter(None, expiries), default=None)
+        for worker in terms.keys() | old.keys():
+            if terms.get(worker) != old.get(worker):
+                self._evictions = {}
+                self._inbox.room_changed()
+                self._on_change(worker)
+            elif worker in old:
+                terms[worker] = old[worker]  # What is cached for its node shapes stays good.
+
+    async def _time(self, beyond_since: dict[str, datetime]) -> None:
+        if beyond_since == self._beyond_since:
+            return
+        async with self._lease.transaction() as transaction:
+            await settings.write(transaction, _SETTING, json.dumps({w: t.isoformat() for w, t in beyond_since.items()}))
+        changed, self._beyond_since = beyond_since.keys() ^ self._beyond_since.keys(), beyond_since
+        for worker in changed:
+            self._on_change(worker)
+
+    def _evict(self, worker: str, now: datetime) -> None:
+        """The lowest priority and the youngest first, and no more than must go."""
+        terms, requests = self.of(worker), self._ledger.board.sent.requests[worker]
+        running = [workload for workload in self._ledger.live_on(worker) if workload.state is not State.STOPPING]
+        everything = terms.drain_by is not None and terms.drain_by <= now
+        usage = sum((requests[workload.key] for workload in running), Counter[str]())
+        why = "was drained" if everything else "no longer offers the capacity that it used"
+        for workload in sorted(running, key=place_of, reverse=True):
+            if workload.attempt and (everything or any(r in requests[workload.key] for r in terms.exceeded(usage))):
+                usage.subtract(requests[workload.key])
+                self._evictions[workload.attempt.id] = Cause("WorkerDrained", f"Worker {worker} {why}")
+                self._inbox.workload_changed(workload.key)

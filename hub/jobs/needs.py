@@ -1,0 +1,82 @@
+"""What a job's pods name, and cannot start without."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from hub.api import resources
+from hub.api.model import Json
+from hub.api.resources import Key, Resource
+from hub.jobs.pod_sets import PodSetSpec
+from hub.jobs.registry import JOB_KINDS
+
+KINDS = {
+    resource.kind: resource
+    for resource in (
+        resources.NAMESPACES,
+        resources.SERVICE_ACCOUNTS,
+        resources.VOLUME_CLAIMS,
+        resources.CONFIG_MAPS,
+        resources.SECRETS,
+        resources.PRIORITY_CLASSES,
+        resources.RUNTIME_CLASSES,
+    )
+}
+_CONFIG_MAP, _SECRET = resources.CONFIG_MAPS.kind, resources.SECRETS.kind
+
+
+class Need(NamedTuple):
+    kind: str
+    name: str
+    """Empty for the kind of the job itself, which the hub must be able to create."""
+    optional: bool = False
+    """The pods start without it. It matters only where the hub copies such things."""
+
+    @property
+    def resource(self) -> Resource:
+        return KINDS.get(self.kind) or JOB_KINDS[self.kind].resource
+
+    @property
+    def stops_the_create(self) -> bool:
+        """Without it the worker refuses the job at once, so an old find does no harm."""
+        return self.resource is resources.NAMESPACES or not self.name
+
+    @property
+    def can_be_copied(self) -> bool:
+        return self.kind in (_CONFIG_MAP, _SECRET)
+
+    def key(self, namespace: str) -> Key:
+        return Key(namespace if self.resource.namespaced else "", self.name)
+
+
+@lru_cache(maxsize=1024)
+def needs_of(namespace: str, job_kind: str, pod_sets: tuple[PodSetSpec, ...]) -> tuple[Need, ...]:
+    """The namespace comes first."""
+    found = {need for pod_set in pod_sets for need in _named_in(pod_set.pod_spec) if need.name}
+    rest = sorted(need for need in found if not (need.optional and need._replace(optional=False) in found))
+    return (Need(resources.NAMESPACES.kind, namespace), Need(job_kind, ""), *rest)
+
+
+def _named_in(spec: Json) -> Iterator[Need]:
+    # Every namespace gets a `default` account.
+    if (account := spec.get("serviceAccountName") or spec.get("serviceAccount") or "default") != "default":
+        yield Need(resources.SERVICE_ACCOUNTS.kind, account)
+    yield Need(resources.PRIORITY_CLASSES.kind, spec.get("priorityClassName", ""))
+    yield Need(resources.RUNTIME_CLASSES.kind, spec.get("runtimeClassName", ""))
+    for secret in spec.get("imagePullSecrets") or ():
+        yield Need(_SECRET, secret.get("name", ""), optional=True)
+    for volume in spec.get("volumes") or ():
+        yield Need(resources.VOLUME_CLAIMS.kind, (volume.get("persistentVolumeClaim") or {}).get("claimName", ""))
+        for source in (volume, *((volume.get("projected") or {}).get("sources") or ())):
+            yield from _references(source, "configMap", "secret")
+    for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
+        for source in container.get("envFrom") or ():
+            yield from _references(source, "configMapRef", "secretRef")
+        for variable in container.get("env") or ():
+            yield from _references(variable.get("valueFrom") or {}, "configMapKeyRef", "secretKeyRef")
+
+
+def _references(holder: Json, config_map_field: str, secret_field: str) -> Iterator[Need]:
+    for kind, field in ((_CONFIG_MAP, config_map_field), (_SECRET, secret_field)):
+        if reference := holder.get(field):
+            yield Need(kind, reference.get("name") or reference.get("secretName", ""), bool(reference.get("optional")))

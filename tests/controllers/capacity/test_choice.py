@@ -1,0 +1,82 @@
+"""Which of several workers with room gets a job: by the job's wishes, the strategy, and cordons."""
+
+import pytest
+
+from hub.api.resources import JOBS, MULTIKUEUE_CONFIGS
+from tests.support.gpu_fleet import GPU, ours
+from tests.support.kube import refusal
+from tests.support.waiting import eventually
+
+
+def test_a_job_can_require_or_prefer_workers_by_name_or_by_label(fleet, team, admin):
+    admin.mark("worker2", {"region": "eu"})
+    admin.both(4)
+    team.queue()
+    wishes = {
+        "clusters": "worker2, elsewhere",
+        "cluster_selector": "region in (eu,uk)",
+        "preferred_clusters": "worker2,worker1",
+        "preferred_cluster_selector": "region=eu",
+    }
+    assert [admin.run(key.replace("_", "-"), wishes={key: value}) for key, value in wishes.items()] == ["worker2"] * 4
+
+    assert admin.run("prefers", wishes={"preferred_clusters": "worker2"}) == "worker1"
+    admin.submit("requires", wishes={"clusters": wishes["clusters"]})
+    admin.waits("requires", "worker2: no room", "worker1: it is not in the job's", "queue's workers: elsewhere")
+    fleet.manager.patch(JOBS, "requires", {"metadata": {"annotations": ours(clusters=None)}}, team.name)
+    assert admin.running("requires") == "worker1"
+    with refusal(403, "is not a label selector"):
+        admin.submit("typo", wishes={"cluster_selector": "region in eu"})
+
+
+@pytest.mark.parametrize(
+    ("strategy", "expected"), [("Spread", "121"), ("Pack", "221"), ("ListOrder", "111"), ("Cheapest", "221")]
+)
+def test_the_config_chooses_the_strategy(fleet, team, admin, strategy, expected):
+    """worker2 is listed second. It starts with a job for Spread and Pack, and costs less for Cheapest."""
+    team.queue(workers=["worker1", "worker2"])
+    fleet.manager.patch(MULTIKUEUE_CONFIGS, team.name, {"metadata": {"annotations": ours(strategy=strategy)}})
+    admin.node("worker1", 4)
+    admin.node("worker2", 6)
+    for worker, gpus, price in (("worker1", 4, "3"), ("worker2", 2, "2.5")) if strategy == "Cheapest" else ():
+        admin.lender(worker)
+        admin.offer(worker, gpus, spec={"prices": {GPU: price}})
+        eventually(lambda worker=worker: admin.virtual_node(worker))
+    if gpus := {"Spread": 1, "Pack": 4}.get(strategy):
+        admin.someone_elses_pod("worker2", "theirs", gpus)
+    admin.until_seen()
+    assert "".join(admin.run(f"job{number}")[-1] for number in range(3)) == expected
+
+
+def test_a_requeued_job_prefers_the_worker_that_it_ran_on(fleet, team, admin):
+    admin.both(4)
+    team.queue()
+    admin.run("neighbour", wishes={"clusters": "worker2"})
+    admin.run("train", wishes={"clusters": "worker2"})
+    changes = {"metadata": {"annotations": ours(clusters=None)}, "spec": {"suspend": True}}
+    fleet.manager.patch(JOBS, "train", changes, team.name)
+    team.reaches("train", "suspended")
+    fleet.manager.patch(JOBS, "train", {"spec": {"suspend": False}}, team.name)
+    assert eventually(lambda: team.attempts("train")[1:]) == [("worker2", None)]
+
+
+def test_a_cordon_keeps_new_work_away_and_a_drain_moves_the_rest_at_its_deadline(fleet, team, admin):
+    admin.both(4)
+    team.queue()
+    admin.run("running", wishes={"preferred_clusters": "worker1"})
+    assert fleet.hub.command("cluster", "cordon", "worker1").returncode == 0
+    eventually(lambda: fleet.worker_condition("worker1", "Closed"))
+    admin.submit("new", wishes={"clusters": "worker1"})
+    admin.waits("new", "worker1: it is cordoned")
+    assert team.attempts("running") == [("worker1", None)]
+
+    drained = fleet.hub.command("cluster", "drain", "worker1", "--deadline", "2s", "--wait")
+    assert (
+        drained.stdout.splitlines()[-1],
+        fleet.workers["worker1"].list(JOBS, team.name, labelSelector="job-name=running"),
+    ) == ("Worker worker1 is drained.", [])
+    eventually(lambda: team.attempts("running") == [("worker1", "evicted"), ("worker2", None)])
+
+    assert fleet.hub.command("cluster", "uncordon", "worker1").returncode == 0
+    assert admin.running("new") == "worker1"
+    assert "there is no MultiKueueCluster 'absent'" in fleet.hub.command("cluster", "cordon", "absent").stderr
