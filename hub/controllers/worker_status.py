@@ -20,8 +20,10 @@ from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.controllers.brake import Brake
 from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
+from hub.controllers.ledger import Ledger
 from hub.controllers.outages import Outages
 from hub.controllers.work_queue import WorkQueue
+from hub.controllers.worker_terms import WorkerTerms
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.connection import ConnectionReason
