@@ -17,7 +17,12 @@ class Wishes:
 
     @classmethod
     def of(cls, given: Mapping[str, str]) -> Self:
-        return cls(*(setting.of(given) or () for setting in annotations.ON_JOBS))
+        return cls(
+            names=annotations.CLUSTERS.of(given) or (),
+            selector=annotations.CLUSTER_SELECTOR.of(given) or (),
+            preferred_names=annotations.PREFERRED_CLUSTERS.of(given) or (),
+            preferred_selector=annotations.PREFERRED_CLUSTER_SELECTOR.of(given) or (),
+        )
 
     def objection(self, worker: str, labels: Mapping[str, str]) -> str | None:
         if self.names and worker not in self.names:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from hub.api.quantity import UNIT
 from hub.api.resources import Key
+from hub.jobs.constraints import Constraints
 from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import Assignment
 from hub.scheduling.inventory import Inventory, Node, Requests, Spares
@@ -48,6 +49,7 @@ class Room:
         self._taken: Plan = {}
         self._total: Counter[str] = Counter()
         self._freed: set[str] = set()
+        self._contested: set[Constraints] = set()
 
     def plan(self, pod_sets: Sequence[PodSet], *, scaling: bool = True) -> Plan | None:
         plan, left_over = self._pack(pod_sets, scaling)
@@ -59,16 +61,24 @@ class Room:
             self._taken[node].update(amounts)
             self._total.update(amounts)
 
-    def hold(self, pod_sets: Iterable[PodSet]) -> None:
-        """Sets aside room for pods that were sent but are on no node yet, as far as there is any."""
+    def hold(self, pod_sets: Sequence[PodSet]) -> None:
+        """Sets aside room for pods that were sent but are on no node yet, as far as there is any.
+
+        Pods that do not fit even alone have lost their room to someone else's. But if they are only in each
+        other's way, there may be an arrangement that the packing has missed, so nothing is put near them.
+        """
+        alone = Room(self._inventory, self.spares)
         for pod_set in sorted(pod_sets, key=_size, reverse=True):
-            self.take(self._pack([pod_set], scaling=True)[0])
+            plan, left_over = self._pack([pod_set], scaling=True)
+            self.take(plan)
+            if left_over and left_over > alone._pack([pod_set], scaling=True)[1]:
+                self._contested = {each.constraints for each in pod_sets}
 
     def without(self, workloads: Sequence[Key]) -> "Room":
         if not (workloads and self._taken_by):
             return self
         room = Room(self._inventory, self.spares)
-        room._taken = dict(self._taken)
+        room._taken, room._contested = dict(self._taken), self._contested
         for plan in map(self._taken_by, workloads):
             room.take({node: Counter({r: -n for r, n in amounts.items()}) for node, amounts in plan.items()})
             room._freed.update(plan)
@@ -145,11 +155,10 @@ class Room:
         yield from sorted(touched, key=lambda node: -self._fitting(node, requests, {}))
 
     def _fitting(self, node: Node, requests: Requests, plan: Plan) -> int:
-        gap, taken, planned = (
-            self._inventory.gap,
-            self._taken.get(node.name, _UNTOUCHED),
-            plan.get(node.name, _UNTOUCHED),
-        )
+        if self._contested and any(map(node.suits, self._contested)):
+            return 0
+        gap, taken = self._inventory.gap, self._taken.get(node.name, _UNTOUCHED)
+        planned = plan.get(node.name, _UNTOUCHED)
         return min([(gap(node, r) - taken.get(r, 0) - planned.get(r, 0)) // amount for r, amount in requests])
 
 

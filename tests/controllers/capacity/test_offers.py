@@ -2,6 +2,7 @@
 
 import pytest
 
+from hub.api import quantity
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES
 from tests.support.gpu_fleet import CLUSTER_ID, GPU, REPLICATED, in_seconds, ours
 from tests.support.kube import condition, refusal
@@ -159,9 +160,8 @@ def test_the_hub_keeps_an_offer_at_a_share_of_what_others_leave_free(fleet, team
     admin.node("worker1", 8, cpu=10)
     admin.lender("worker1", offer_share="50%")
     team.queue(workers=["worker1"])
-    eventually(
-        lambda: offered() == {"cpu": "5", "memory": "134216796875Ki", "pods": "55", GPU: "4"} or print(offered())
-    )
+    eventually(lambda: offered() and offered()[GPU] == "4")
+    assert quantity.amounts(offered()) == quantity.amounts({"cpu": 5, "memory": "137438M", "pods": 55, GPU: 4})
 
     admin.run("ours")
     admin.someone_elses_pod("worker1", "theirs", 7)

@@ -1,0 +1,115 @@
+"""The time to place one job among 100 workers of 500 nodes each.
+
+It is the hub's own code from a job's entry in the line to the decision, with nodes and pods given to it in memory.
+"""
+
+import random
+import statistics
+import time
+import uuid
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime
+from fractions import Fraction
+from functools import cache
+
+from hub.api import keys, quantity
+from hub.api.annotations import Strategy
+from hub.api.resources import Key
+from hub.config import AdmissionFairSharing
+from hub.jobs.constraints import Constraints
+from hub.jobs.pod_sets import PodSet
+from hub.lifecycle.records import Demand, Timing, Workload
+from hub.lifecycle.terms import Terms
+from hub.scheduling.board import Board
+from hub.scheduling.inventory import Inventory, Node
+from hub.scheduling.outcomes import records_after
+from hub.scheduling.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
+from hub.scheduling.room import Room
+from hub.scheduling.scheduler import Admission, Scheduler
+from hub.scheduling.sent import pods_of, still_to_come
+from hub.scheduling.site import Fleet, Site
+
+_WORKERS, _NODES, _JOBS, _IN_FLIGHT = 100, 500, 1000, 20
+_GPU, _MODELS = "nvidia.com/gpu", {"t4": 2, "l40": 4, "a100": 8, "h100": 8}
+_NOW = datetime.now(UTC)
+
+
+def _amounts(gpus: int) -> dict[str, int]:
+    return dict(quantity.amounts({_GPU: gpus, "cpu": 8 * gpus, "memory": f"{64 * gpus}Gi"}))
+
+
+def _worker(rng: random.Random, busy: float) -> tuple[Inventory, Terms]:
+    """Other people's pods use the share `busy` of the GPUs. Every second worker is limited by an offer."""
+    inventory = Inventory()
+    for number in range(_NODES):
+        name, (model, gpus) = f"node-{number}", rng.choice(list(_MODELS.items()))
+        labels = {"model": model, "zone": f"zone-{number % 3}", "kubernetes.io/hostname": name}
+        inventory.replace(None, Node(name, labels, (), _amounts(gpus) | {"pods": 110_000}))
+        inventory.use(name, _amounts(sum(rng.random() < busy for _ in range(gpus))).items(), 1)
+    offer = Terms(offered=_amounts(1000), prices={_GPU: Fraction(rng.randint(100, 400), 100)})
+    return inventory, rng.choice((Terms(), offer))
+
+
+def _job(rng: random.Random, number: int) -> Workload:
+    selector = rng.choice(({}, {"model": "a100"}, {"model": "h100"}, {"model": "h100", "zone": "zone-1"}))
+    requests = tuple(sorted(_amounts(rng.choice((1, 1, 2, 4, 8))).items()))
+    count = rng.choice((1, 1, 1, 2, 8, 64))
+    demand = Demand("queue", (PodSet("main", count, requests, requests, Constraints.of({"nodeSelector": selector})),))
+    name = f"job-{number}"
+    return Workload(name, Key("ns", name), name, "Job", name, None, _NOW, _NOW, number, demand, cluster_queue="cq")
+
+
+def _fleet(workers: dict[str, tuple[Inventory, Terms]], board: Board) -> Fleet:
+    @cache
+    def site(name: str) -> Site:
+        (inventory, terms), sent = workers[name], board.sent
+        room = Room(inventory)
+        if starting := sent.starting[name]:
+            room.hold(still_to_come((workload, 0) for workload in starting.values()))
+        return Site(room, terms, Counter(sent.usage[name]), sent.requests[name])
+
+    return site
+
+
+def measure(strategy: Strategy, busy: float) -> None:
+    rng = random.Random(1)
+    workers = {f"worker-{number}": _worker(rng, busy) for number in range(_WORKERS)}
+    check = Check("check", keys.MULTIKUEUE, True, "", tuple(workers), strategy=strategy)
+    quotas = {("any", resource): Quota(10**20) for resource in _amounts(1)}
+    queue = ClusterQueue("cq", groups=(Group(tuple(_amounts(1)), (Flavor("any"),)),), quotas=quotas, checks=(check,))
+    board = Board(AdmissionFairSharing())
+    scheduler, in_flight = Scheduler(Policy({"cq": queue}, {}), board), list[Workload]()
+    times: dict[bool, list[float]] = {True: [], False: []}
+    for number in range(_JOBS):
+        job, began = _job(rng, number), time.perf_counter()
+        board.replace(None, job)
+        (decision,) = scheduler.cycle(_fleet(workers, board), _NOW)
+        times[isinstance(decision, Admission)].append((time.perf_counter() - began) * 1000)
+        if not isinstance(decision, Admission):
+            board.replace(job, None)
+            continue
+        in_flight += records_after(decision, {job.key: job}.__getitem__, lambda: str(uuid.uuid4()), _NOW)
+        board.replace(job, in_flight[-1])
+        if len(in_flight) > _IN_FLIGHT:
+            _bind(in_flight.pop(0), workers, board)
+    placed, refused = times[True], times[False]
+    print(
+        f"{strategy:9} {busy:4.0%} busy: {len(placed):4} placed, median {statistics.median(placed):.1f} ms, "
+        f"99th percentile {statistics.quantiles(placed, n=100)[-1]:.0f} ms"
+        + (f"; {len(refused)} found no room, median {statistics.median(refused):.1f} ms" if refused else "")
+    )
+
+
+def _bind(workload: Workload, workers: dict[str, tuple[Inventory, Terms]], board: Board) -> None:
+    assert workload.attempt
+    inventory, _ = workers[workload.attempt.worker]
+    for node, amounts in (Room(inventory).plan(pods_of(workload)) or {}).items():
+        inventory.use(node, amounts.items(), 1)
+    board.replace(workload, replace(workload, timing=Timing(pods_ready=True)))
+
+
+if __name__ == "__main__":
+    for each in Strategy:
+        for share in (0.3, 0.9):
+            measure(each, share)
