@@ -1,0 +1,25 @@
+from hub.jobs.needs import Need, needs_of
+from hub.jobs.pod_sets import PodSetSpec
+
+
+def named(**spec):
+    namespace, kind, *rest = needs_of("team", "Job", (PodSetSpec.of("main", 1, {"spec": spec}),))
+    assert (namespace, kind) == (Need("Namespace", "team"), Need("Job", ""))
+    return rest
+
+
+def test_references_are_found_in_volumes_projections_and_the_environment_of_every_container():
+    projected = {"sources": [{"configMap": {"name": "a"}}, {"secret": {"name": "b"}}, {"serviceAccountToken": {}}]}
+    assert named(
+        volumes=[{"projected": projected}, {"secret": {"secretName": "c"}}, {"emptyDir": {}}],
+        initContainers=[{"envFrom": [{"configMapRef": {"name": "d"}}, {"secretRef": {"name": "e"}}]}],
+        containers=[{"env": [{"value": "1"}, {"valueFrom": {"secretKeyRef": {"name": "f", "key": "k"}}}]}],
+    ) == [*(Need("ConfigMap", name) for name in "ad"), *(Need("Secret", name) for name in "bcef")]
+
+
+def test_what_a_pod_starts_without_is_optional_unless_another_reference_requires_it():
+    assert named(
+        serviceAccountName="default",
+        imagePullSecrets=[{"name": "pull"}, {"name": "both"}],
+        volumes=[{"configMap": {"name": "extra", "optional": True}}, {"secret": {"secretName": "both"}}],
+    ) == [Need("ConfigMap", "extra", optional=True), Need("Secret", "both"), Need("Secret", "pull", optional=True)]
