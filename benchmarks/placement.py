@@ -66,7 +66,7 @@ def _fleet(workers: dict[str, tuple[Inventory, Terms]], board: Board) -> Fleet:
         (inventory, terms), sent = workers[name], board.sent
         room = Room(inventory)
         if starting := sent.starting[name]:
-            room.hold(still_to_come((workload, 0) for workload in starting.values()))
+            room.hold(still_to_come((workload, ()) for workload in starting.values()))
         return Site(room, terms, Counter(sent.usage[name]), sent.requests[name])
 
     return site

@@ -11,15 +11,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
+import structlog
+
 from hub.api.resources import Key
+from hub.api.text import one_line
 from hub.controllers.connections import Connections
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.supplies import Supplies
 from hub.controllers.worker_terms import WorkerTerms
-from hub.errors import ClusterError
 from hub.jobs.needs import Need
 from hub.lifecycle.records import WAITING, State
+
+log = structlog.get_logger()
 
 _TICK_SECONDS = 0.5
 _BELIEVED_SECONDS = 10
@@ -68,7 +72,7 @@ class Dependencies:
             if need.optional and not copies:
                 continue
             answer = self._answers[question := _Question(worker, key.namespace, need)]
-            if now > answer.at + _BELIEVED_SECONDS / 2:
+            if not answer.known or now > answer.at + _BELIEVED_SECONDS / 2:
                 self._ask(question)
             is_believed = answer.known and (need.stops_the_create or now < answer.at + _BELIEVED_SECONDS)
             if answer.problem or not is_believed:
@@ -103,10 +107,13 @@ class Dependencies:
         answer = self._answers[question]
         async with self._turns[worker]:
             session, copies = self._connections.session(worker), self._terms.of(worker).copies
+            problem = answer.problem
             try:
-                problem = await self._supplies.problem(session, namespace, need, copies) if session else None
-            except ClusterError:
-                problem = answer.problem  # Unknown is not gone. If the worker is that ill, sending the job will say so.
+                if session:
+                    problem = await self._supplies.problem(session, namespace, need, copies)
+            except Exception as error:
+                # Unknown is not gone. If the worker is that ill, sending the job will say so.
+                log.warning("cannot look for what a job names", worker=worker, error=one_line(str(error)))
         del self._under_way[worker][question]
         is_news = problem != answer.problem or not problem
         answer.at, answer.known, answer.problem = time.monotonic(), session is not None, problem

@@ -1,6 +1,8 @@
 """Keeps the quota of ClusterQueues that follow the fleet current. Their specs are left alone."""
 
-from collections import Counter
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from hub.api.resources import Key
 from hub.controllers.catalog import Catalog
@@ -22,23 +24,29 @@ class FleetQuotas:
         self._ledger = ledger
         self._inbox = inbox
         self._on_nodes: dict[tuple[str, str], tuple[object, Counter[Slot]]] = {}
+        self._began = time.monotonic()
+        self._seen_at: dict[str, float] = {}
 
     def refresh(self) -> None:
-        quotas = {
-            name: fleet_quota.share_of(queue, self._total(queue), queue.fleet_share)
-            for name, queue in self._catalog.policy.cluster_queues.items()
-            if queue.fleet_share and queue.multikueue
-        }
+        self._seen_at |= {link.state.worker: time.monotonic() for link in self._connections if link.session}
+        following = [q for q in self._catalog.policy.cluster_queues.values() if q.fleet_share and q.multikueue]
+        held = self._held() if following else {}
+        quotas = {queue.name: self._quota(queue, held) for queue in following}
         self._on_nodes = {key: entry for key, entry in self._on_nodes.items() if key[0] in quotas}
         if self._catalog.follow_fleet(quotas):
             self._inbox.wake()
 
-    def _total(self, queue: ClusterQueue) -> Counter[Slot]:
-        """A worker that takes no work still counts with what it has, or that would use up the others' quota."""
+    def _held(self) -> dict[str | None, Counter[Slot]]:
+        """By worker, for all queues."""
+        held: dict[str | None, Counter[Slot]] = defaultdict(Counter)
+        for holders in self._ledger.board.holders.values():
+            for holder in holders.values():
+                held[holder.worker].update(holder.charges)
+        return held
+
+    def _quota(self, queue: ClusterQueue, held: Mapping[str | None, Counter[Slot]]) -> dict[Slot, int]:
+        """A worker that takes no work still counts with what runs there, or that would use up the others' quota."""
         assert queue.multikueue and queue.fleet_share
-        held: dict[str | None, Counter[Slot]] = {}
-        for holder in self._ledger.board.holders[queue.name].values():
-            held.setdefault(holder.worker, Counter()).update(holder.charges)
         total, counted = Counter[Slot](), set[str | None]()
         for worker in queue.multikueue.workers:
             link, usable = self._connections.link(worker), self._usable(queue, worker)
@@ -46,8 +54,20 @@ class FleetQuotas:
                 counted.add(link.state.identity)
                 total.update(usable)
             elif usable is None:
-                total.update({slot: -(-n // queue.fleet_share) for slot, n in held.get(worker, Counter()).items()})
-        return total
+                total.update(held.get(worker))
+        quota = fleet_quota.share_of(queue, total, queue.fleet_share)
+        if not any(map(self._may_return, queue.multikueue.workers)):
+            return quota
+        # A queue that looked as if it borrowed could be preempted, just because a worker is out of sight.
+        used = Counter[Slot]()
+        for holder in self._ledger.board.holders[queue.name].values():
+            used.update(holder.charges)
+        return {slot: max(amount, used[slot]) for slot, amount in quota.items()}
+
+    def _may_return(self, worker: str) -> bool:
+        patience = self._catalog.config.multi_kueue.worker_lost_timeout.total_seconds()
+        is_away = self._catalog.workers.named(worker) is not None and self._connections.session(worker) is None
+        return is_away and time.monotonic() < self._seen_at.get(worker, self._began) + patience
 
     def _usable(self, queue: ClusterQueue, worker: str) -> Counter[Slot] | None:
         session, terms = self._connections.session(worker), self._terms.of(worker)

@@ -10,6 +10,7 @@ from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, Key
 from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
 from hub.controllers.work_queue import WorkQueue
+from hub.controllers.worker_terms import WorkerTerms
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing
@@ -22,7 +23,10 @@ _REWRITE_SECONDS = 300
 
 
 class Lending:
-    def __init__(self, manager: Cluster, catalog: Catalog, connections: Connections, lease: Lease) -> None:
+    def __init__(
+        self, manager: Cluster, catalog: Catalog, connections: Connections, terms: WorkerTerms, lease: Lease
+    ) -> None:
+        self._terms = terms
         self._manager = manager
         self._catalog = catalog
         self._connections = connections
@@ -38,10 +42,12 @@ class Lending:
             return
         share = annotations.OFFER_SHARE.of(cluster.meta.annotations)
         offer = next((each for each in self._catalog.offers.lookup(cluster.id) if keys.LENT in each.meta.labels), None)
-        if offer and (share is None or "withdrawalTimestamp" in offer.spec):
+        if offer and share is None:
             await self._withdraw(offer)
+        elif offer and "withdrawalTimestamp" in offer.spec:
+            return  # It stays withdrawn until someone deletes it.
         elif share and (session := self._connections.session(name)):
-            amounts, raised = lending.share_of(await session.nodes.lendable(), share)
+            amounts, raised = lending.share_of(await session.nodes.lendable(self._terms.of(name).shapes), share)
             await self._publish(cluster, offer, amounts, raised)
 
     async def _withdraw(self, offer: Offer) -> None:

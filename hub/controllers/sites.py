@@ -10,7 +10,7 @@ from hub.controllers.worker_session import WorkerSession
 from hub.controllers.worker_terms import WorkerTerms
 from hub.lifecycle.terms import Terms
 from hub.scheduling.room import Room, UnseenRoom
-from hub.scheduling.site import Fleet, Site
+from hub.scheduling.site import CONNECTING, Fleet, Site
 from hub.scheduling.worker_queues import WorkerQueues
 
 
@@ -35,7 +35,7 @@ class Sites:
                 return "there is no such MultiKueueCluster"
             session, identity, terms = link.session, link.state.identity, self._terms.of(worker)
             if session is None or not session.accepting:
-                return "connecting" if link.state.active else f"not connected ({link.state.reason})"
+                return CONNECTING if link.state.active else f"not connected ({link.state.reason})"
             if identity not in capacities:
                 capacities[identity] = self._capacity(session, names()[identity] or [worker], terms)
             usage = Counter(sent.usage[worker]) if terms.offered is not None else Counter[str]()
@@ -56,6 +56,5 @@ class Sites:
             return session.queues({w.key: w for name in names for w in ledger.last_sent_to(name)}.values())
         if not session.sees_room:
             return UnseenRoom(sum(len(sent.requests[name]) for name in names))
-        return session.nodes.room(
-            [w for name in names for w in sent.starting[name].values()], terms.shapes, ledger.latest
-        )
+        starting = {key: workload for name in names for key, workload in sent.starting[name].items()}
+        return session.nodes.room(starting, terms.shapes, ledger.latest, ledger.by_attempt)

@@ -65,12 +65,16 @@ class Supplies:
             await session.cluster.create(NAMESPACES, manifest)
 
     async def copy_for(self, session: WorkerSession, job: Job, needs: Iterable[Need]) -> None:
-        for need in needs:
+        for need in (need for need in needs if need.can_be_copied):
             key = need.key(job.meta.namespace)
-            if need.can_be_copied and not await self._why_not_copied(need, key):
-                original = await self._manager.get(need.resource, key)
-                if original and _may_be_copied(Meta.of(original)) and original.get("type") != _ACCOUNT_TOKEN:
-                    await self._copy(session.cluster, need, original, job)
+            why_not = await self._why_not_copied(need, key)
+            original = None if why_not else await self._manager.get(need.resource, key)
+            if original and original.get("type") == _ACCOUNT_TOKEN:
+                original, why_not = None, "a ServiceAccount's token is never copied"
+            if original and _may_be_copied(Meta.of(original)):
+                await self._copy(session.cluster, need, original, job)
+            elif not need.optional and not await session.cluster.metadata(need.resource, key):
+                raise ClusterError(f"{need.kind} {need.name} does not exist there, and {why_not or 'has changed'}", 422)
 
     async def _copy(self, worker: Cluster, need: Need, original: Json, job: Job) -> None:
         key, content = need.key(job.meta.namespace), {f: original[f] for f in _CONTENT if f in original}

@@ -98,7 +98,7 @@ class Term:
         self._brake = brake = Brake(config.multi_kueue, connections, lease, self._show_brake)
         self._terms = terms = WorkerTerms(catalog, ledger, inbox, lease, self._show_terms)
         self._offers = Offers(manager, catalog, terms, ledger, lease)
-        self._lending = Lending(manager, catalog, connections, lease)
+        self._lending = Lending(manager, catalog, connections, terms, lease)
         self._fleet_quotas = FleetQuotas(catalog, connections, terms, ledger, inbox)
         self._supplies = Supplies(manager, catalog, origin)
         self._dependencies = dependencies = Dependencies(connections, terms, self._supplies, ledger, inbox)

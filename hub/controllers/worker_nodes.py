@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,10 +14,11 @@ from hub.api.quantity import UNIT
 from hub.api.resources import NODES, PODS, Key
 from hub.api.text import one_line
 from hub.controllers.inbox import Inbox
+from hub.jobs.pod_sets import PodSet
 from hub.jobs.requests import pod_requests, rounded
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
-from hub.lifecycle.records import Workload
+from hub.lifecycle.records import State, Workload
 from hub.scheduling.inventory import Inventory, Node
 from hub.scheduling.room import Plan, Room
 from hub.scheduling.sent import still_to_come
@@ -54,6 +55,8 @@ class WorkerNodes:
         self._inbox = inbox
         self._is_ours = is_ours
         self._counts_room = counts_room
+        self._thinned: set[str] = set()
+        """Attempts that may have fewer pods on nodes than they hold quota for."""
         self._listed: tuple[float, Counter[str]] | None = None
         self.nodes = Informer(cluster, NODES, Node.of, self._node_changed)
         self.pods = Informer(
@@ -71,18 +74,35 @@ class WorkerNodes:
         return self.pods.lookup(workload.live_attempt.id) if workload.live_attempt else []
 
     def room(
-        self, starting: Collection[Workload], shapes: tuple[NodeShape, ...], record: Callable[[Key], Workload | None]
+        self,
+        starting: Mapping[Key, Workload],
+        shapes: tuple[NodeShape, ...],
+        record: Callable[[Key], Workload | None],
+        by_attempt: Callable[[str], Workload | None],
     ) -> Room:
-        """What is free, less the pods of `starting` that are still to come."""
+        """What is free, less the pods still to come: of `starting`, and of jobs that are between two pods."""
         room = Room(self.inventory, self.inventory.spares(shapes), lambda key: self._taken_by(record(key)))
-        if starting:
-            room.hold(still_to_come((w, sum(1 for pod in self.pods_of(w) if pod.node)) for w in starting))
+        short = dict(starting)
+        for attempt in list(self._thinned):
+            workload = by_attempt(attempt)
+            if workload and workload.state is State.RUNNING and self._to_come([workload]):
+                short[workload.key] = workload
+            else:
+                self._thinned.discard(attempt)
+        if short:
+            room.hold(self._to_come(short.values()))
         return room
 
-    async def lendable(self) -> Counter[str]:
+    def _to_come(self, workloads: Iterable[Workload]) -> list[PodSet]:
+        return still_to_come((w, [pod.requests for pod in self.pods_of(w) if pod.node]) for w in workloads)
+
+    async def lendable(self, shapes: tuple[NodeShape, ...]) -> Counter[str]:
         """What would be free without the hub's own pods. A worker whose room is not watched is listed for it."""
         if self._counts_room:
-            return self._free(self.nodes, self.pods)
+            free = self._free(self.nodes, self.pods)
+            for node, count in self.inventory.spares(shapes):
+                free.update({resource: count * amount for resource, amount in node.allocatable.items()})
+            return free
         if self._listed is None or time.monotonic() > self._listed[0] + _LIST_SECONDS:
             nodes = [Node.of(item) async for page in self._cluster.pages(NODES) for item in page["items"]]
             pages = self._cluster.pages(PODS, "", {"fieldSelector": _UNFINISHED})
@@ -114,6 +134,8 @@ class WorkerNodes:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         before, after = ((pod.node, pod.requests) if pod and pod.node else None for pod in (old, new))
+        if self._counts_room and after is None and (pod := new or old) and pod.attempt:
+            self._thinned.add(pod.attempt)
         if self._counts_room and before != after:
             for placed, sign in ((before, -1), (after, 1)):
                 if placed:

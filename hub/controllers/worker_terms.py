@@ -5,18 +5,20 @@ When that began is stored, so a restart does not extend it.
 """
 
 import asyncio
-import json
 from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NoReturn
+
+from pydantic import TypeAdapter
 
 from hub.api import resources
 from hub.api.resources import Resource
 from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
-from hub.lifecycle import offers
+from hub.lifecycle import excess, offers
+from hub.lifecycle.excess import Reduction
 from hub.lifecycle.records import Cause, State
 from hub.lifecycle.terms import Terms, own_terms, with_offers
 from hub.scheduling.line import place_of
@@ -31,6 +33,7 @@ SOURCES = (
 )
 _TICK_SECONDS = 0.5
 _SETTING = "beyond offers"
+_STORED = TypeAdapter(dict[str, tuple[Reduction, ...]])
 _UNRESTRICTED = Terms()
 
 
@@ -45,7 +48,7 @@ class WorkerTerms:
         self._on_change = on_change
         self._terms: dict[str, Terms] = {}
         self._next_expiry: datetime | None = None
-        self._beyond_since: dict[str, datetime] = {}
+        self._reductions: dict[str, tuple[Reduction, ...]] = {}
         self._usage: dict[str, Counter[str]] = {}
         self._evictions: dict[str, Cause] = {}
 
@@ -59,8 +62,8 @@ class WorkerTerms:
         return bool(self.of(worker).exceeded(self._ledger.board.sent.usage[worker]))
 
     def deadline(self, worker: str) -> datetime | None:
-        terms, since = self.of(worker), self._beyond_since.get(worker)
-        return min(filter(None, (terms.drain_by, since and since + terms.grace)), default=None)
+        terms, reductions = self.of(worker), self._reductions.get(worker, ())
+        return min(filter(None, (terms.drain_by, *(each.at + terms.grace for each in reductions))), default=None)
 
     def declared(self, resource: Resource) -> None:
         if resource in SOURCES:
@@ -68,8 +71,7 @@ class WorkerTerms:
 
     async def load(self) -> None:
         async with self._lease.transaction() as transaction:
-            stored = json.loads(await settings.read(transaction, _SETTING) or "{}")
-        self._beyond_since = {worker: datetime.fromisoformat(since) for worker, since in stored.items()}
+            self._reductions = _STORED.validate_json(await settings.read(transaction, _SETTING) or "{}")
         self._resolve(datetime.now(UTC))
 
     async def run(self) -> NoReturn:
@@ -79,7 +81,7 @@ class WorkerTerms:
             if self._next_expiry and self._next_expiry <= now:
                 self._resolve(now)
             watched = [worker for worker, terms in self._terms.items() if terms.offered is not None or terms.closed]
-            await self._time({w: self._beyond_since.get(w, now) for w in watched if self.is_beyond_offers(w)})
+            await self._time(watched, now)
             self._evictions = {}
             for worker in watched:
                 if (deadline := self.deadline(worker)) and deadline <= now:
@@ -93,16 +95,11 @@ class WorkerTerms:
         terms = {worker.meta.name: own_terms(worker.meta) for worker in catalog.workers}
         expiries = []
         for cluster in catalog.foreign_clusters:
-            name, is_the_lender = (
-                cluster.meta.name,
-                offers.oldest(catalog.foreign_clusters.lookup(cluster.id)) is cluster,
-            )
-            made = [offer for offer in catalog.offers.lookup(cluster.id) if is_the_lender and offer.is_replicated]
-            live, known = (
-                [offer for offer in made if offer.is_live(now)],
-                [*made, *catalog.virtual_nodes.lookup(cluster.id)],
-            )
-            terms[name] = with_offers(terms.get(name, _UNRESTRICTED), live, known, catalog.config.offers.drain_timeout)
+            name, lender = cluster.meta.name, offers.oldest(catalog.foreign_clusters.lookup(cluster.id))
+            live = [offer for offer in catalog.offers.lookup(cluster.id) if lender is cluster and offer.is_live(now)]
+            keys = {offer.meta.key for offer in live}
+            ending = [node for node in catalog.virtual_nodes.lookup(cluster.id) if node.offer not in keys]
+            terms[name] = with_offers(terms.get(name, _UNRESTRICTED), live, ending, catalog.config.offers.drain_timeout)
             expiries += [offer.expires_at for offer in live]
         self._terms, self._next_expiry = terms, min(filter(None, expiries), default=None)
         for worker in terms.keys() | old.keys():
@@ -113,24 +110,28 @@ class WorkerTerms:
             elif worker in old:
                 terms[worker] = old[worker]  # What is cached for its node shapes stays good.
 
-    async def _time(self, beyond_since: dict[str, datetime]) -> None:
-        if beyond_since == self._beyond_since:
+    async def _time(self, workers: list[str], now: datetime) -> None:
+        old, usage = self._reductions, self._ledger.board.sent.usage
+        new = {w: found for w in workers if (found := excess.revised(old.get(w, ()), self.of(w), usage[w], now))}
+        if new == old:
             return
         async with self._lease.transaction() as transaction:
-            await settings.write(transaction, _SETTING, json.dumps({w: t.isoformat() for w, t in beyond_since.items()}))
-        changed, self._beyond_since = beyond_since.keys() ^ self._beyond_since.keys(), beyond_since
-        for worker in changed:
+            await settings.write(transaction, _SETTING, _STORED.dump_json(new).decode())
+        self._reductions = new
+        for worker in old.keys() | new.keys():
             self._on_change(worker)
 
     def _evict(self, worker: str, now: datetime) -> None:
-        """The lowest priority and the youngest first, and no more than must go."""
-        terms, requests = self.of(worker), self._ledger.board.sent.requests[worker]
-        running = [workload for workload in self._ledger.live_on(worker) if workload.state is not State.STOPPING]
+        """The lowest priority and the youngest first."""
+        terms, sent = self.of(worker), self._ledger.board.sent
+        running = {
+            (workload.key, workload.attempt.id): sent.requests[worker][workload.key]
+            for workload in sorted(self._ledger.live_on(worker), key=place_of, reverse=True)
+            if workload.attempt and workload.state is not State.STOPPING
+        }
         everything = terms.drain_by is not None and terms.drain_by <= now
-        usage = sum((requests[workload.key] for workload in running), Counter[str]())
+        limits = excess.due(self._reductions.get(worker, ()), terms.exceeded(sent.usage[worker]), now - terms.grace)
         why = "was drained" if everything else "no longer offers the capacity that it used"
-        for workload in sorted(running, key=place_of, reverse=True):
-            if workload.attempt and (everything or any(r in requests[workload.key] for r in terms.exceeded(usage))):
-                usage.subtract(requests[workload.key])
-                self._evictions[workload.attempt.id] = Cause("WorkerDrained", f"Worker {worker} {why}")
-                self._inbox.workload_changed(workload.key)
+        for key, attempt in running if everything else excess.victims(running, limits):
+            self._evictions[attempt] = Cause("WorkerDrained", f"Worker {worker} {why}")
+            self._inbox.workload_changed(key)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from hub.api.model import Json
-from hub.api.selectors import Requirement, Selector, equal_to, selects
+from hub.api.selectors import Requirement, Selector, equal_to, selector_of, selects
 
 NODE_NAME = "metadata.name"
 """The one field that node affinity can match. It is treated as a label of that name."""
@@ -112,3 +112,21 @@ class Constraints:
 
     def untolerated(self, taints: Iterable[Taint]) -> Taint | None:
         return next((t for t in taints if not any(mine.tolerates(t) for mine in self.tolerations)), None)
+
+
+def repels_itself(template: Json) -> bool:
+    """Whether required anti-affinity puts its pods on different nodes.
+
+    A test on a label that its controller adds, such as the job's name, is taken to pass.
+    """
+    labels = (template.get("metadata") or {}).get("labels") or {}
+    rules = ((template.get("spec") or {}).get("affinity") or {}).get("podAntiAffinity") or {}
+    return any(
+        selects(tuple(r for r in selector_of(term["labelSelector"]) if r.key in labels or not _is_generated(r)), labels)
+        for term in rules.get("requiredDuringSchedulingIgnoredDuringExecution") or ()
+        if term.get("topologyKey") == "kubernetes.io/hostname" and term.get("labelSelector") is not None
+    )
+
+
+def _is_generated(requirement: Requirement) -> bool:
+    return requirement.key.endswith(("job-name", "jobset-name", "controller-uid", "ray.io/cluster"))

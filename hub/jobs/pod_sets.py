@@ -12,7 +12,7 @@ from hub.api.encoding import encode
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
 from hub.jobs import topology
-from hub.jobs.constraints import Constraints
+from hub.jobs.constraints import Constraints, repels_itself
 from hub.jobs.request_rules import RequestRules
 from hub.jobs.requests import rounded
 
@@ -63,6 +63,7 @@ class PodSet:
     min_count: int | None = None
     needs_topology: bool = False
     """Only a worker's own queue can place it."""
+    one_per_node: bool = False
 
 
 _CONSTRAINTS = TypeAdapter(Constraints)
@@ -76,7 +77,9 @@ def measure(spec: PodSetSpec, rules: RequestRules) -> PodSet:
         template = orjson.loads(spec.template)
         needs_topology = bool(topology.request_of(template)) and topology.is_required(template)
         amounts = rounded(requests), rounded(rules.charges(requests))
-        pod_set = PodSet(spec.name, spec.count, *amounts, constraints, spec.min_count, needs_topology)
+        pod_set = PodSet(
+            spec.name, spec.count, *amounts, constraints, spec.min_count, needs_topology, repels_itself(template)
+        )
     except (AttributeError, KeyError, TypeError, ValidationError):
         # A Workload's template is opaque to the API server, so it can hold anything.
         raise InvalidObjectError(f"the template of pod set {spec.name} is not a valid pod template") from None

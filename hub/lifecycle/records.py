@@ -230,6 +230,8 @@ class Search:
     doubted: tuple[str, ...] = ()
     """Those that showed free quota and did not give it."""
     review_at: datetime | None = None
+    aim: str | None = None
+    """The plain worker on which room is kept for it, while the hub looks there for what it names."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -312,6 +314,12 @@ class Workload:
     @property
     def nominations(self) -> tuple[Nomination, ...]:
         return self.search.nominations if self.search else ()
+
+    @property
+    def awaited_on(self) -> frozenset[str]:
+        """The workers on which it may start at any moment."""
+        aim = self.search.aim if self.search else None
+        return frozenset(filter(None, (aim, *(nomination.worker for nomination in self.nominations))))
 
     @property
     def sendings(self) -> tuple[Attempt | Nomination, ...]:

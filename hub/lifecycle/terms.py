@@ -22,6 +22,7 @@ class Terms:
     drain_by: datetime | None = None
     offered: Amounts | None = None
     """None if it has no ForeignCluster, and so is usable in full."""
+    offers_nothing: bool = False
     grace: timedelta = timedelta()
     """How long work may go on beyond what is offered."""
     prices: Mapping[str, Fraction] = field(default_factory=dict)
@@ -32,10 +33,11 @@ class Terms:
         """As in a ResourceQuota, what an offer leaves out is not limited. But devices must be offered."""
         if self.offered is None:
             return None
-        return self.offered.get(resource, 0 if "/" in resource or not self.offered else None)
+        return self.offered.get(resource, 0 if "/" in resource or self.offers_nothing else None)
 
-    def exceeded(self, usage: Amounts) -> list[str]:
-        return sorted(r for r, amount in usage.items() if (limit := self.limit(r)) is not None and amount > limit)
+    def exceeded(self, usage: Amounts) -> dict[str, int]:
+        """The limits that it is over."""
+        return {r: limit for r, amount in usage.items() if (limit := self.limit(r)) is not None and amount > limit}
 
     def price(self, amounts: Amounts) -> Fraction:
         units = {r: quantity.UNIT * (2**30 if quantity.counts_bytes(r) else 1) for r in self.prices}
@@ -59,14 +61,16 @@ def own_terms(worker: Meta) -> Terms:
     return Terms(worker.labels, closed, drain_by, shapes=shapes, copies=copies)
 
 
-def with_offers(terms: Terms, live: Sequence[Offer], all_known: Sequence[LiqoObject], grace: timedelta) -> Terms:
+def with_offers(terms: Terms, live: Sequence[Offer], ending: Sequence[LiqoObject], grace: timedelta) -> Terms:
     """For a worker with a ForeignCluster. An offer that cannot be read closes it to new work, and stops none."""
     offered, labels, shapes = Counter[str](), dict[str, str](), terms.shapes
     prices: dict[str, Fraction] = {}
+    limits: list[Amounts] = []
     try:
-        timeouts = [annotations.DRAIN_TIMEOUT.of(each.meta.annotations) for each in all_known]
+        timeouts = [annotations.DRAIN_TIMEOUT.of(each.meta.annotations) for each in ending or live]
         for offer in live:
-            offered.update(offered_by(offer))
+            offered.update(amounts := offered_by(offer))
+            limits += [amounts] if amounts else []
             labels |= offer.spec.get("labels") or {}
             shapes += annotations.NODE_SHAPES.of(offer.meta.annotations) or ()
             for resource, price in (offer.spec.get("prices") or {}).items():
@@ -77,8 +81,9 @@ def with_offers(terms: Terms, live: Sequence[Offer], all_known: Sequence[LiqoObj
         terms,
         labels=labels | dict(terms.labels),
         closed=terms.closed or ("" if live else "it has no accepted offer"),
-        offered=dict(offered),
-        grace=min((timeout for timeout in timeouts if timeout is not None), default=grace),
+        offered={r: n for r, n in offered.items() if "/" in r or all(r in each for each in limits)},
+        offers_nothing=not limits,
+        grace=min((grace if timeout is None else timeout for timeout in timeouts), default=grace),
         prices=prices,
         shapes=shapes,
     )

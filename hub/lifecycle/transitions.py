@@ -113,10 +113,12 @@ def _with_activity(workload: Workload, activity: Activity | None, now: datetime)
     return workload
 
 
-def reserve(workload: Workload, reservation: Reservation, checks_ahead: Sequence[str]) -> Workload:
+def reserve(
+    workload: Workload, reservation: Reservation, checks_ahead: Sequence[str], aim: str | None = None
+) -> Workload:
     """For a workload that cannot be admitted as it gets its quota."""
     cause = checks.waiting_for([{"name": name} for name in checks_ahead])
-    search = None if cause else Search(reservation.reserved_at)
+    search = None if cause else Search(reservation.reserved_at, aim=aim)
     held = {"cluster_queue": reservation.cluster_queue, "reservation": reservation}
     return workload.moved(State.RESERVED, cause or SEARCHING, **held, search=search, stop=None)
 

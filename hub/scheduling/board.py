@@ -71,11 +71,7 @@ class Board:
                 self.tallies.count(workload, sign)
                 self.unready += sign * bool(workload.admitted_at and not workload.timing.pods_ready)
         self.sent.replace(old, new)
-        if (
-            old
-            and old.nominations
-            and {n.worker for n in old.nominations} - {n.worker for n in (new.nominations if new else ())}
-        ):
+        if old and old.search and old.awaited_on - (new.awaited_on if new else frozenset()):
             self.changes.room = True
         if subject := new or old:
             self._move_in_line(subject.key, self._spot(new))
@@ -85,7 +81,7 @@ class Board:
         if before:
             del self.holders[before.cluster_queue][before.key]
             self.changes.holdings.add(before.cluster_queue)
-            self.changes.room |= before.worker is not None and after is None
+            self.changes.room |= before.worker is not None and (after is None or after.charges != before.charges)
             if new is None or new.state in ENDED:
                 self.changes.endings.add(before.cluster_queue)
             elif after and after.stopping_since and not before.stopping_since and new.stop and new.stop.by:

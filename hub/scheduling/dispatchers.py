@@ -55,11 +55,14 @@ class Dispatch:
         if admitted := [n for n in workload.nominations if n.worker in copies and copies[n.worker].is_admitted]:
             winner = min(admitted, key=lambda n: copies[n.worker].admitted_at or self.now)
             return self._admit(workload, winner.worker, winner.id)
+        if aim := workload.search.aim:
+            return self._take_aim(workload, aim, survey) or self.advance(_aiming(workload, None), requested)
         plain, queued, limit, widens_at = self._pool(workload.search, survey, workers)
         likely = [copy.has_quota for copy in copies.values()] + [p.rank.outlook is Outlook.ADMITS for p in queued]
         if plain and (plain.rank.outlook is Outlook.ADMITS or not any(likely)):
             plain.take()
-            return self._admit(workload, plain.worker, self.new_id()) if plain.confirms() else workload
+            is_ready = plain.confirms()
+            return self._admit(workload, plain.worker, self.new_id()) if is_ready else _aiming(workload, plain.worker)
         has_passed_checks = any(check is not queue.multikueue for check in queue.checks)
         if self.policy.nominates and not (queued or workload.nominations or widens_at or has_passed_checks):
             return transitions.unreserve(workload, survey.refusal())
@@ -67,6 +70,15 @@ class Dispatch:
         search = nominees.revised(workload.search, queued, limit, present, self.new_id, self.now)
         search = replace(search, review_at=min(filter(None, (search.review_at, widens_at)), default=None))
         return replace(workload, search=search, cause=_cause(search, copies, survey, bool(workers)))
+
+    def _take_aim(self, workload: Workload, aim: str, survey: Survey) -> Workload | None:
+        """None if it had better give that worker up."""
+        site = survey.kept(aim)
+        if site and site.confirms(workload.key):
+            return self._admit(workload, aim, self.new_id())
+        if site is None or (site.is_slow and any(not other.rank.last_resort for other in survey.plain())):
+            return None
+        return workload
 
     def _pool(
         self, search: Search, survey: Survey, workers: Sequence[str]
@@ -118,6 +130,11 @@ class Dispatch:
     def _admit(self, workload: Workload, worker: str, attempt: str) -> Workload:
         assert workload.reservation
         return transitions.admit(workload, replace(workload.reservation, admitted_at=self.now), worker, attempt)
+
+
+def _aiming(workload: Workload, worker: str | None) -> Workload:
+    assert workload.search
+    return replace(workload, search=replace(workload.search, aim=worker))
 
 
 def _trouble(copy: Copy | None, workload: Workload) -> str | None:

@@ -118,7 +118,7 @@ class Inventory:
                 yield self.nodes[name]
 
     def spares(self, shapes: tuple[NodeShape, ...]) -> Spares:
-        """Nodes that already have a shape's labels count towards its maximum."""
+        """Nodes that already have a shape's labels and devices count towards its maximum."""
         if not shapes:
             return ()
         if self._spares is None or self._spares[0] is not shapes:
@@ -131,8 +131,12 @@ class Inventory:
         return self._empty
 
     def _spare(self, number: int, shape: NodeShape) -> tuple[Node, int]:
-        present = sum(1 for node in self.nodes.values() if shape.labels.items() <= node.labels.items())
         allocatable = {"pods": _DEFAULT_POD_SLOTS} | quantity.amounts(shape.allocatable)
+        devices = {resource: amount for resource, amount in allocatable.items() if "/" in resource}.items()
+        present = sum(
+            shape.labels.items() <= node.labels.items() and devices <= node.allocatable.items()
+            for node in self.nodes.values()
+        )
         taints = hard_taints(taint.to_json() for taint in shape.taints)
         return Node(f"shape {number}", shape.labels, taints, allocatable), max(0, shape.max_count - present)
 

@@ -47,7 +47,8 @@ class Shape:
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_hash", hash((self.cluster_queue, self.pod_sets, self.priority)))
+        many_valued = (self.cluster_queue, self.pod_sets, self.priority, self.skipped, self.wishes, self.ran_on)
+        object.__setattr__(self, "_hash", hash(many_valued))
 
     def __hash__(self) -> int:
         return self._hash

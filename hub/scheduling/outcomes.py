@@ -27,7 +27,7 @@ def records_after(
         reservation = Reservation(new_id(), queue.name, decision.assignments, now, check)
         ahead = queue.other_checks(decision.assignments)
         if ahead or (check and decision.worker is None):
-            yield transitions.reserve(workload, reservation, ahead)
+            yield transitions.reserve(workload, reservation, ahead, decision.aim)
         else:
             worker = decision.worker or (MANAGER if workload.job_kind else None)
             yield transitions.admit(workload, reservation, worker, new_id())

@@ -111,6 +111,11 @@ class Survey:
     def may_nominate(self, worker: str) -> bool:
         return worker in self._queues and not self._queues[worker][0].beyond_offer(self._wanted, [self._key])
 
+    def kept(self, worker: str) -> Site | None:
+        """The plain worker that holds room for the job, if the job may still go there."""
+        site = self._rooms[worker][0] if worker in self._rooms else None
+        return site if site and not site.beyond_offer(self._wanted, [self._key]) else None
+
     def best(self, gone: Sequence[Holder] = ()) -> Placement | None:
         firsts = (next(self.plain(gone), None), *self.queued(gone)[:1])
         return min(filter(None, firsts), key=lambda placement: placement.rank, default=None)

@@ -68,7 +68,7 @@ class Room:
         other's way, there may be an arrangement that the packing has missed, so nothing is put near them.
         """
         alone = Room(self._inventory, self.spares)
-        for pod_set in sorted(pod_sets, key=_size, reverse=True):
+        for pod_set in sorted(pod_sets, key=size_of, reverse=True):
             plan, left_over = self._pack([pod_set], scaling=True)
             self.take(plan)
             if left_over and left_over > alone._pack([pod_set], scaling=True)[1]:
@@ -99,7 +99,7 @@ class Room:
 
     def _pack(self, pod_sets: Sequence[PodSet], scaling: bool) -> tuple[Plan, int]:
         plan: Plan = {}
-        for pod_set in sorted(pod_sets, key=_size, reverse=True) if len(pod_sets) > 1 else pod_sets:
+        for pod_set in sorted(pod_sets, key=size_of, reverse=True) if len(pod_sets) > 1 else pod_sets:
             requests = (*pod_set.requests, ("pods", UNIT))
             counts, left_over = self._spread(pod_set, requests, plan)
             if left_over and scaling:
@@ -116,7 +116,7 @@ class Room:
         found: list[tuple[Node, int]] = []
         for node in self._candidates(pod_set, requests) if pod_set.count else ():
             if (fitting := self._fitting(node, requests, plan)) > 0:
-                found.append((node, fitting))
+                found.append((node, 1 if pod_set.one_per_node else fitting))
                 if len(found) == pod_set.count:
                     break
         remaining, counts = pod_set.count - len(found), []
@@ -136,7 +136,7 @@ class Room:
                 if not remaining:
                     break
                 node = replace(shape, name=f"{shape.name}, node {number}")
-                if (pods := min(remaining, self._fitting(node, requests, plan))) > 0:
+                if (pods := min(1 if pod_set.one_per_node else remaining, self._fitting(node, requests, plan))) > 0:
                     counts.append((node, pods))
                     remaining -= pods
         return counts, remaining
@@ -162,7 +162,7 @@ class Room:
         return min([(gap(node, r) - taken.get(r, 0) - planned.get(r, 0)) // amount for r, amount in requests])
 
 
-def _size(pod_set: PodSet) -> tuple[int, int]:
+def size_of(pod_set: PodSet) -> tuple[int, int]:
     return sum(amount for resource, amount in pod_set.requests if "/" in resource), dict(pod_set.requests).get("cpu", 0)
 
 

@@ -35,6 +35,7 @@ class Admission:
     assignments: tuple[Assignment, ...]
     worker: str | None
     """None also if the worker is left to `dispatchers`."""
+    aim: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,7 @@ class _Memory:
     blocks: dict[str, _Block] = field(default_factory=dict)
     has_claims: bool = False
     """Some quota was set aside for a waiting head, so the refusals hold only as long as it waits."""
+    claims_room: bool = False
 
 
 class Scheduler:
@@ -145,6 +147,9 @@ class Scheduler:
                 r for r, m in self._memory.items() if m.has_claims or any(x.for_room for x in m.refused.values())
             )
         self._awake |= stale | {queues[name].root for name in changes.lines if name in queues}
+        if self._awake:
+            # Trees share workers, so room that a preemptor waits for must be set aside in every cycle.
+            self._awake.update(root for root, memory in self._memory.items() if memory.claims_room)
         for root in self._awake:
             if root in stale or self._memory[root].has_claims:
                 self._memory[root] = _Memory()
@@ -200,13 +205,15 @@ class Scheduler:
             head.cursor.admit_head(verdict.choice.charges)
             direct = self.policy.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE)
             chosen = verdict.placement
-            worker = chosen.worker if chosen and direct and not chosen.queued and chosen.confirms() else None
-            return Admission(key, queue, verdict.choice.assignments, worker)
+            aim = chosen.worker if chosen and direct and not chosen.queued else None
+            worker = aim if aim and chosen and chosen.confirms() else None
+            return Admission(key, queue, verdict.choice.assignments, worker, aim)
         scene.set_aside(node, verdict.choice.charges)
         since = min((h.stopping_since or scene.now for h in scene.leaving[node.root].values()), default=scene.now)
         self._wake_at(node.root, since + PATIENCE)
         scene.leaving[node.root].update({victim.holder.key: victim.holder for victim in verdict.victims})
         self._memory[node.root].has_claims = True
+        self._memory[node.root].claims_room |= verdict.placement is not None
         reason = PREEMPTING if verdict.victims or head.shape.preempting else "AwaitingEvictions"
         cause = Cause(
             reason,

@@ -1,14 +1,15 @@
 """What the hub has on each worker, kept current one record at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from hub.api.quantity import UNIT
 from hub.api.resources import Key
 from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import State, Workload
-from hub.scheduling.room import as_placed
+from hub.scheduling.inventory import Requests
+from hub.scheduling.room import as_placed, size_of
 
 
 def requested(pod_sets: Sequence[PodSet]) -> Counter[str]:
@@ -23,18 +24,28 @@ def pods_of(workload: Workload) -> list[PodSet]:
     return as_placed(workload.demand.pod_sets, workload.reservation.assignments) if workload.reservation else []
 
 
-def still_to_come(starting: Iterable[tuple[Workload, int]]) -> list[PodSet]:
-    """From workloads, each with the number of its pods that are on nodes."""
+def still_to_come(starting: Iterable[tuple[Workload, Collection[Requests]]]) -> list[PodSet]:
+    """From workloads, each with the requests of its pods that are on nodes.
+
+    A pod is told to its pod set by its requests. One that a worker has added to counts as one of the smallest.
+    """
     unbound: Counter[PodSet] = Counter()
     for workload, bound in starting:
-        for pod_set in pods_of(workload):
-            unbound[replace(pod_set, count=0)] += max(0, pod_set.count - bound)
-            bound = max(0, bound - pod_set.count)
+        unmatched, missing = Counter(frozenset(requests) for requests in bound), []
+        for pod_set in sorted(pods_of(workload), key=size_of):
+            requests = frozenset((*pod_set.requests, ("pods", UNIT)))
+            matched = min(pod_set.count, unmatched[requests])
+            unmatched[requests] -= matched
+            missing.append((pod_set, pod_set.count - matched))
+        others = unmatched.total()
+        for pod_set, count in missing:
+            unbound[replace(pod_set, count=0)] += max(0, count - others)
+            others = max(0, others - count)
     return [replace(pod_set, count=count) for pod_set, count in unbound.items() if count]
 
 
 class Sent:
-    """A nomination counts like an attempt, since the worker may admit it at any moment."""
+    """A nomination or an aim counts like an attempt, since it may become one at any moment."""
 
     def __init__(self) -> None:
         self.usage: dict[str, Counter[str]] = defaultdict(Counter)
@@ -51,7 +62,7 @@ class Sent:
             assert new
             self.requests[worker][new.key] = amounts = requested(pods_of(new))
             self.usage[worker].update(amounts)
-            if new.live_attempt and not new.timing.pods_ready and new.state is not State.STOPPING:
+            if not new.timing.pods_ready and new.state is not State.STOPPING:
                 self.starting[worker][new.key] = new
 
 
@@ -60,4 +71,4 @@ def _workers(workload: Workload | None) -> Iterator[str]:
         if not attempt.is_local:
             yield attempt.worker
     elif workload:
-        yield from (nomination.worker for nomination in workload.nominations)
+        yield from workload.awaited_on

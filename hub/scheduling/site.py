@@ -11,6 +11,8 @@ from hub.lifecycle.terms import Terms
 from hub.scheduling.room import Room
 from hub.scheduling.worker_queues import WorkerQueues
 
+CONNECTING = "connecting"
+
 
 @dataclass(slots=True)
 class Site:

@@ -59,15 +59,20 @@ def test_the_name_of_a_virtual_node(spec, name):
     assert node_name(offer(**spec), made(ForeignCluster, clusterIdentity={"clusterName": "east"})) == name
 
 
-def test_offers_add_up_and_limit_what_they_name_and_every_device():
-    terms = with_offers(Terms(), [offering({GPU: 2}), offering({f"requests.{GPU}": 3, "cpu": "500m"})], [], HOUR)
-    assert [terms.limit(r) for r in (GPU, "cpu", "memory", "amd.com/gpu")] == [5000, 500, None, 0]
+def test_offers_add_up_and_limit_what_all_of_them_name_and_every_device():
+    terms = with_offers(
+        Terms(),
+        [offering({GPU: 2, "cpu": 1, "memory": "1Gi"}), offering({f"requests.{GPU}": 3, "cpu": "500m"})],
+        [],
+        HOUR,
+    )
+    assert [terms.limit(r) for r in (GPU, "cpu", "memory", "amd.com/gpu")] == [5000, 1500, None, 0]
     assert Terms().limit(GPU) is None
 
 
 def test_without_a_live_offer_nothing_may_be_used():
     terms = with_offers(Terms(), [], [], HOUR)
-    assert (terms.closed, terms.exceeded({"cpu": 1})) == ("it has no accepted offer", ["cpu"])
+    assert (terms.closed, terms.exceeded({"cpu": 1})) == ("it has no accepted offer", {"cpu": 0})
 
 
 def test_a_price_is_for_one_unit_or_one_gibibyte():
@@ -92,3 +97,9 @@ def test_a_share_rounds_down_but_never_turns_a_free_device_into_none(free, perce
 @pytest.mark.parametrize(("new", "moved"), [({"cpu": 105}, False), ({"cpu": 94}, True), ({"cpu": 100, GPU: 0}, True)])
 def test_an_offer_is_rewritten_when_a_resource_appears_or_moves_past_the_threshold(new, moved):
     assert lending.has_moved({"cpu": 100}, new, Fraction(5, 100)) is moved
+
+
+def test_the_drain_timeout_is_that_of_the_offers_that_end_and_else_of_the_live_ones():
+    brief, long = (offering({GPU: 1}, metadata={"annotations": ours(drain_timeout=t)}) for t in ("1m", "72h"))
+    assert with_offers(Terms(), [brief], [long], HOUR).grace == 72 * HOUR
+    assert with_offers(Terms(), [long, offering({GPU: 1})], [], HOUR).grace == HOUR

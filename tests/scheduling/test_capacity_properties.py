@@ -35,6 +35,10 @@ class Pod:
     model: str | None = None
     tolerant: bool = False
 
+    @property
+    def requests(self):
+        return (*self.pod_set("", 1).requests, ("pods", 1000))
+
     def pod_set(self, name, count):
         spec = {"nodeSelector": {"model": self.model}} if self.model else {}
         spec |= {"tolerations": [{"key": "spot", "operator": "Exists"}]} if self.tolerant else {}
@@ -132,7 +136,8 @@ class Worker:
 
     def site(self, name, sent):
         room = Room(self.inventory, self.inventory.spares(self.terms.shapes))
-        room.hold(still_to_come((w, len(self.bound.get(key, ()))) for key, w in sent.starting[name].items()))
+        bound = {key: [pod.requests for _, pod in placed] for key, placed in self.bound.items()}
+        room.hold(still_to_come((w, bound.get(key, ())) for key, w in sent.starting[name].items()))
         return Site(room, self.terms, Counter(sent.usage[name]), sent.requests[name])
 
 

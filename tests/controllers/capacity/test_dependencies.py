@@ -160,6 +160,16 @@ def test_only_what_its_owner_has_labelled_is_copied_and_it_goes_after_its_last_u
     assert "hunter2" not in fleet.hub.all_output()
 
 
+def test_a_job_is_not_started_without_a_secret_that_turns_out_not_to_be_copied(team, admin, copying):
+    team.queue(workers=["worker1"])
+    metadata = COPY | {"annotations": {"kubernetes.io/service-account.name": team.name}}
+    team.make(resources.SERVICE_ACCOUNTS)
+    team.make(SECRETS, "key", metadata=metadata, type="kubernetes.io/service-account-token")
+    admin.submit("train", pod={"volumes": USES_BOTH["volumes"][1:]})
+    eventually(lambda: "a ServiceAccount's token is never copied" in team.waiting_message("train"))
+    assert (team.started_pods(), copying.list(SECRETS, team.name)) == ([], [])
+
+
 def test_a_workers_own_object_of_the_same_name_refuses_the_placement_and_is_left_alone(team, admin, copying):
     team.queue(workers=["worker1"])
     team.make(CONFIG_MAPS, "code", metadata=COPY, data={"whose": "the manager's"})

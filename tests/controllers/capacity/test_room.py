@@ -61,6 +61,16 @@ def test_a_burst_is_not_sent_beyond_the_room_that_its_own_pods_are_about_to_take
         admin.waits(name, NOT_NOW)
 
 
+def test_a_job_keeps_its_room_between_two_of_its_pods(team, admin):
+    admin.node("worker1", 8)
+    team.queue(workers=["worker1"])
+    admin.submit("sweep", 8, "sleep 0.5", completions=3)
+    admin.submit("next", 8, "exit 0")
+    team.completes("sweep", "next")
+    (sweep,), (following,) = (team.rows("attempts", name, "number") for name in ("sweep", "next"))
+    assert following["assigned_at"] >= sweep["ended_at"]
+
+
 def test_the_flavor_is_chosen_together_with_the_worker_that_has_room_for_it(fleet, team, admin):
     admin.node("worker1", 2, {"gpu": "a100"})
     admin.node("worker2", 8, {"gpu": "h100"})
@@ -138,5 +148,7 @@ def test_a_queues_quota_follows_the_fleet_and_its_spec_is_left_alone(fleet, team
     eventually(lambda: follows(5))
     fleet.workers["worker2"].delete(NODES, leaving)
     eventually(lambda: follows(2))
+    fleet.cut("worker2")
+    eventually(lambda: follows(4))  # What it uses, so that it is not taken for a borrower during the outage.
     assert fleet.manager.get(CLUSTER_QUEUES, team.name)["metadata"]["generation"] == before["metadata"]["generation"]
     assert team.attempts("train") == [("worker1", None)]
