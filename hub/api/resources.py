@@ -34,6 +34,11 @@ class Resource:
         return f"{self.group}/{self.version}" if self.group else self.version
 
     @property
+    def is_custom(self) -> bool:
+        """Whether it takes a CRD."""
+        return "." in self.group and not self.group.endswith(".k8s.io")
+
+    @property
     def root(self) -> str:
         return f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
 
@@ -87,6 +92,10 @@ VALIDATING_WEBHOOKS = Resource(
 )
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices")
 VOLUME_CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
+TRAINING_RUNTIMES = Resource("trainer.kubeflow.org", "v1alpha1", "TrainingRuntime", "trainingruntimes", namespaced=True)
+CLUSTER_TRAINING_RUNTIMES = Resource(
+    "trainer.kubeflow.org", "v1alpha1", "ClusterTrainingRuntime", "clustertrainingruntimes"
+)
 FOREIGN_CLUSTERS = Resource("discovery.liqo.io", "v1alpha1", "ForeignCluster", "foreignclusters")
 RESOURCE_OFFERS = Resource("sharing.liqo.io", "v1alpha1", "ResourceOffer", "resourceoffers", namespaced=True)
 VIRTUAL_NODES = Resource("virtualkubelet.liqo.io", "v1alpha1", "VirtualNode", "virtualnodes", namespaced=True)

@@ -58,14 +58,16 @@ def install(
     from hub import config
     from hub.install import apply
     from hub.install.endpoint import Endpoint
+    from hub.jobs.registry import JobKinds
     from hub.kube.kubeconfig import connect_manager
 
-    endpoint = Endpoint.of(config.load(config_file)[0].namespace, url)
+    settings, _ = config.load(config_file)
+    endpoint, kinds = Endpoint.of(settings.namespace, url), JobKinds(settings)
 
     async def run() -> None:
         manager = await connect_manager(kubeconfig)
         try:
-            async for applied in apply.install(manager, endpoint):
+            async for applied in apply.install(manager, endpoint, kinds):
                 typer.echo(f"applied {applied}")
         finally:
             await manager.close()
@@ -91,12 +93,13 @@ def serve(
     import uvloop
 
     from hub import config
+    from hub.jobs.registry import JobKinds
     from hub.server import serve as server
     from hub.server.listeners import Address
 
     configure_logs(log_level)
     settings, warnings = config.load(config_file)
-    for warning in warnings:
+    for warning in (*warnings, *JobKinds(settings).warnings):
         structlog.get_logger().warning(warning)
     if not database_url:
         raise ConfigError("no database is given; set HUB_DATABASE_URL or pass --database-url")

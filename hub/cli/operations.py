@@ -7,7 +7,7 @@ import typer
 from hub.api import operations
 from hub.api.resources import Resource
 from hub.api.text import one_line
-from hub.cli.options import Kubeconfig
+from hub.cli.options import ConfigFile, Kubeconfig
 from hub.cli.remote import print_table, with_manager
 
 cluster = typer.Typer(help="Workers.", no_args_is_help=True)
@@ -23,6 +23,16 @@ def forget(name: str, kubeconfig: Kubeconfig = None) -> None:
     left = _order(kubeconfig, operations.FORGET_WORKER, worker=name)["left"]
     typer.echo(f"Worker {one_line(name)} is given up, and holds no more quota.")
     _table("These may be left there, and are deleted if it ever connects again:", left, _COLUMNS[1:-1])
+
+
+@cluster.command()
+def role(config_file: ConfigFile = None) -> None:
+    """Print the ClusterRole that the hub's account needs on a worker, for the configured kinds of job."""
+    from hub import config
+    from hub.install.worker_role import dumped, worker_role
+    from hub.jobs.registry import JobKinds
+
+    typer.echo(dumped(worker_role(JobKinds(config.load(config_file)[0]))), nl=False)
 
 
 def gc(

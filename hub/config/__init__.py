@@ -1,6 +1,8 @@
 """The settings, and the file that they come from."""
 
 from hub.config.file import load, read_document, read_documents, validated
+from hub.config.job_kinds import KindDescription, PodSetDescription, StatusTest
+from hub.config.section import Section
 from hub.config.settings import (
     AccessProvider,
     AdmissionFairSharing,
@@ -10,7 +12,6 @@ from hub.config.settings import (
     OnWorkerLost,
     Quantity,
     ResourceRules,
-    Section,
     WaitForPodsReady,
     duration,
 )
@@ -20,11 +21,14 @@ __all__ = [
     "AdmissionFairSharing",
     "Config",
     "Duration",
+    "KindDescription",
     "MultiKueue",
     "OnWorkerLost",
+    "PodSetDescription",
     "Quantity",
     "ResourceRules",
     "Section",
+    "StatusTest",
     "WaitForPodsReady",
     "duration",
     "load",

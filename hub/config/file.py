@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
-from hub.config.settings import Config, Section
+from hub.config.section import Section
+from hub.config.settings import Config
 from hub.errors import ConfigError
 
 _HTTP = "use --http-address"
@@ -31,8 +32,8 @@ _NO_EFFECT = {
         "leaderElection.renewDeadline leaderElection.retryPeriod",
         _NOT_NEEDED: "controller.groupKindConcurrency controller.cacheSyncTimeout clientConnection.qps "
         "clientConnection.burst pprofBindAddress",
-        "the hub queues batch/job only": "integrations.frameworks integrations.externalFrameworks "
-        "integrations.podOptions multiKueue.externalFrameworks",
+        "describe the kind under jobKinds": "integrations.externalFrameworks multiKueue.externalFrameworks",
+        "the hub does not queue plain Pods": "integrations.podOptions",
         _UNSUPPORTED: "tls.minVersion tls.cipherSuites tls.curvePreferences integrations.labelKeysToCopy "
         "metrics.customLabels metrics.localQueueMetrics "
         "resources.quotaCheckStrategy "

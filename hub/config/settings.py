@@ -5,8 +5,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from pydantic.alias_generators import to_camel
+from pydantic import BeforeValidator, Field, model_validator
+
+from hub.config.job_kinds import Integrations, KindDescription
+from hub.config.section import Section
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _LONGEST = timedelta(days=36500)
@@ -33,10 +35,6 @@ Quantity = Annotated[
     BeforeValidator(str),
     Field(max_length=64, pattern=r"^[+-]?[0-9]*\.?[0-9]+([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"),
 ]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True)
 
 
 class IncrementalDispatcher(Section):
@@ -106,7 +104,7 @@ class Transformation(Section):
     input: str
     strategy: Literal["Retain", "Replace"] = "Retain"
     multiply_by: str | None = None
-    outputs: dict[str, Quantity] = {}
+    outputs: dict[str, Quantity] = {}  # noqa: RUF012
 
 
 class ResourceRules(Section):
@@ -121,7 +119,7 @@ class _Requirement(Section):
 
 
 class NamespaceSelector(Section):
-    match_labels: dict[str, str] = {}
+    match_labels: dict[str, str] = {}  # noqa: RUF012
     match_expressions: tuple[_Requirement, ...] = ()
 
 
@@ -163,7 +161,7 @@ class FairSharing(Section):
 class AdmissionFairSharing(Section):
     usage_half_life_time: Duration = timedelta(hours=168)
     usage_sampling_interval: _Span = timedelta(minutes=5)
-    resource_weights: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
+    resource_weights: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}  # noqa: RUF012
 
 
 class WorkloadRetention(Section):
@@ -202,6 +200,8 @@ class Config(Section):
     admission_fair_sharing: AdmissionFairSharing = AdmissionFairSharing()
     object_retention_policies: Retention = Retention()
     offers: Offers = Offers()
+    integrations: Integrations = Integrations()
+    job_kinds: tuple[KindDescription, ...] = ()
     audit_interval: _Span = timedelta(minutes=5)
     feature_gates: FeatureGates = FeatureGates()
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Protocol, Self, TypeVar
@@ -18,10 +19,12 @@ from hub.api.v1beta2.flavors import ResourceFlavorSpec
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec, MultiKueueConfigSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, CohortSpec, LocalQueueSpec
 from hub.config import Config
-from hub.jobs.kind import descend
+from hub.jobs.paths import descend
+from hub.jobs.registry import JobKinds
 from hub.jobs.request_rules import RequestRules
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
+from hub.kube.optional import OptionalInformers
 from hub.lifecycle.lookups import by_config
 from hub.lifecycle.offers import ForeignCluster, Offer, VirtualNode
 from hub.lifecycle.records import PriorityClass
@@ -58,7 +61,7 @@ class _Plain:
     value: Any
 
     @classmethod
-    def reading(cls, *path: str) -> Callable[[Json], Self]:
+    def reading(cls, path: str = "") -> Callable[[Json], Self]:
         return lambda manifest: cls(Meta.of(manifest), descend(manifest, path) if path else None)
 
 
@@ -99,17 +102,23 @@ class Catalog:
         self.virtual_nodes = self._watch(resources.VIRTUAL_NODES, VirtualNode.of, lambda n: [n.cluster_id, n.offer])
         self._namespaces = self._watch(resources.NAMESPACES, _Plain.reading())
         self._limit_ranges = self._watch(resources.LIMIT_RANGES, _Plain.reading("spec"))
-        self._runtime_classes = self._watch(resources.RUNTIME_CLASSES, _Plain.reading("overhead", "podFixed"))
+        self._runtime_classes = self._watch(resources.RUNTIME_CLASSES, _Plain.reading("overhead.podFixed"))
         self._workload_classes = self._watch(resources.WORKLOAD_PRIORITY_CLASSES, _Class.of)
         self._pod_classes = self._watch(resources.PRIORITY_CLASSES, _Class.of)
+        self.kinds = JobKinds(config, self._runtime)
+        self._runtimes = {resource: self._watch(resource, _Plain.reading("spec")) for resource in self.kinds.runtimes}
+        self._informers = [informer for informer in self._informers if informer.resource not in self._runtimes]
+        self._optional = OptionalInformers(manager, self._runtimes.values())
 
     async def open(self) -> None:
         for informer in self._informers:
             await informer.open()
+        await self._optional.open()
         self.opened.set()
 
     async def follow(self) -> None:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._optional.follow())
             for informer in self._informers:
                 tasks.create_task(informer.follow_forever())
 
@@ -167,6 +176,10 @@ class Catalog:
             overheads = {runtime.meta.name: runtime.value for runtime in self._runtime_classes}
             self._request_rules[namespace] = RequestRules(limits, overheads, self.config.resources)
         return self._request_rules[namespace]
+
+    def _runtime(self, resource: Resource, key: Key) -> Json | None:
+        found = self._runtimes[resource].get(key)
+        return {"spec": deepcopy(found.value)} if found else None
 
     def _outdate(self) -> None:
         for derived in ("policy", "forest", "priorities"):

@@ -123,6 +123,9 @@ class Cycle:
             if (source := self._observer.newcomer(key)) is None:
                 return None
             workload = intake.new_workload(_new_id(), source)
+        elif cause := self._observer.frozen(workload):
+            following = transitions.freeze(workload, cause)
+            return None if following == known else following
         elif joined := self._observer.joined(workload):
             return joined
         seen = self._observer.observe(workload, self._policy)

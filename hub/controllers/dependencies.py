@@ -72,6 +72,8 @@ class Dependencies:
             if need.optional and not copies:
                 continue
             answer = self._answers[question := _Question(worker, key.namespace, need)]
+            if not (need.name or answer.problem) and self._lacks_kind(worker, need.kind):
+                answer.known = False  # The find is from before its CRD went.
             if not answer.known or now > answer.at + _BELIEVED_SECONDS / 2:
                 self._ask(question)
             is_believed = answer.known and (need.stops_the_create or now < answer.at + _BELIEVED_SECONDS)
@@ -96,6 +98,10 @@ class Dependencies:
             tasks.create_task(self._keep_current())
             while True:
                 tasks.create_task(self._look(await self._questions.get()))
+
+    def _lacks_kind(self, worker: str, name: str) -> bool:
+        session = self._connections.session(worker)
+        return bool(session and (kind := session.kinds.get(name)) and session.access.lacks(kind.resource))
 
     def _ask(self, question: _Question) -> None:
         if question not in self._under_way[question.worker]:

@@ -62,7 +62,8 @@ class Dispatcher:
 
     async def _act(self, key: Key) -> None:
         workload = self._ledger.get(key)
-        if workload and workload.attempt and workload.attempt.worker == self._session.name:
+        is_here = workload and workload.attempt and workload.attempt.worker == self._session.name
+        if workload and workload.attempt and is_here and not self._session.blind_to(workload.job_kind):
             await self._act_on_job(workload, workload.attempt)
         if self._session.queued:
             await self._copies.act(key, self._ledger.get(key))
@@ -104,6 +105,9 @@ class Dispatcher:
         job = self._submissions.job_of(workload)
         if job is None or workload.reservation is None:
             return
+        if lack := self._session.access.lacks(job.kind.resource):
+            self._refused(attempt, lack, passing=True)
+            return
         if self._session.occupant(workload) and datetime.now(UTC) < attempt.assigned_at + _PATIENCE_FOR_NAME:
             self._collect_garbage(self._session.name)
             self.queue.add_after(workload.key, 0.5)
@@ -134,7 +138,7 @@ class Dispatcher:
                 self._refused(attempt, f"a policy there changed {changed}")
                 await self._session.delete(stored)
             else:
-                self._session.jobs[resource.kind].wrote(created)
+                self._session.jobs[job.kind.name].wrote(created)
 
     async def _create_there(self, resource: Resource, manifest: Json) -> Json:
         try:
@@ -175,7 +179,7 @@ class Dispatcher:
                 raise  # The patch may have landed behind a 502, and then the job is running.
             self._refused(attempt, str(error))
         else:
-            self._session.jobs[resource.kind].wrote(released)
+            self._session.jobs[remote.kind.name].wrote(released)
 
     async def _remove(self, workload: Workload) -> None:
         remote = self._session.job_of(workload)
@@ -190,7 +194,9 @@ class Dispatcher:
     def _awaits_mirror(self, workload: Workload) -> bool:
         """Until the manager has the result, the remote job is its only copy outside the database."""
         job = self._submissions.job_of(workload)
-        return bool(workload.final_status and job and job.result is None and not job.meta.deleting)
+        if job is None:
+            return bool(workload.final_status and self._submissions.blind_to(workload.job_kind))
+        return bool(workload.final_status and job.result is None and not job.meta.deleting)
 
     def _refused(self, attempt: Attempt, why: str, *, passing: bool = False) -> None:
         self._inbox.refused(attempt.id, f"Worker {attempt.worker} did not take the job: {why}", passing=passing)

@@ -13,7 +13,7 @@ from hub.api.model import Json
 from hub.api.resources import EVENTS, WORKLOADS, Key
 from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError
-from hub.jobs.registry import JOB_KINDS
+from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.lifecycle.notices import Notice, notice_of
 from hub.lifecycle.records import WAITING
@@ -27,7 +27,8 @@ _MOST_UNSENT = 4
 
 
 class Events:
-    def __init__(self, manager: Cluster, lease: Lease) -> None:
+    def __init__(self, manager: Cluster, kinds: JobKinds, lease: Lease) -> None:
+        self._kinds = kinds
         self._manager = manager
         self._lasting: dict[Key, asyncio.TimerHandle] = {}
         self._unsent: dict[Key, deque[Json]] = {}
@@ -60,7 +61,7 @@ class Events:
             if why in told:
                 return
             told.add(why)
-        self._unsent.setdefault(key, deque(maxlen=_MOST_UNSENT)).append(_event(change, notice))
+        self._unsent.setdefault(key, deque(maxlen=_MOST_UNSENT)).append(_event(change, notice, self._kinds))
         self.queue.add(key, urgent=not waits)
 
     async def _write(self, key: Key) -> None:
@@ -71,10 +72,11 @@ class Events:
                 log.warning("an Event was dropped", workload=str(key), error=str(error))
 
 
-def _event(change: Change, notice: Notice) -> Json:
+def _event(change: Change, notice: Notice, kinds: JobKinds) -> Json:
     workload, at = change.new, timestamp(change.at)
-    resource = JOB_KINDS[workload.job_kind].resource if workload.job_kind else WORKLOADS
-    namespace, name = workload.key.namespace, workload.job_name or workload.key.name
+    kind = kinds.get(workload.job_kind)
+    resource = kind.resource if kind else WORKLOADS
+    namespace, name = workload.key.namespace, (kind and workload.job_name) or workload.key.name
     subject = {"apiVersion": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name}
     return new_object(
         EVENTS,

@@ -24,7 +24,6 @@ from hub.controllers.work_queue import WorkQueue
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError
 from hub.jobs.job import Job
-from hub.jobs.registry import kind_of
 from hub.kube.client import Cluster
 from hub.lifecycle.copies import Copy
 from hub.lifecycle.workload_object import WorkloadObject
@@ -48,7 +47,7 @@ class Orphan(NamedTuple):
     @property
     def subject(self) -> tuple[str, Key]:
         if self.job:
-            return self.job.kind.resource.kind, self.job.meta.key
+            return self.job.kind.name, self.job.meta.key
         assert self.copy
         return WORKLOADS.kind, self.copy.meta.key
 
@@ -160,7 +159,7 @@ class GarbageCollector:
 
     async def _controller_of(self, session: WorkerSession, remote: Meta) -> Job | None:
         """It need not carry our origin, but it must be that very object and carry no other."""
-        owner, kind = remote.controller, kind_of(remote.controller)
+        owner, kind = remote.controller, self._submissions.kinds.of(remote.controller)
         found = owner and kind and await session.cluster.get(kind.resource, Key(remote.namespace, owner.name))
         if not (owner and kind and found):
             return None
@@ -177,7 +176,7 @@ class GarbageCollector:
 
     def _is_live(self, job: Job) -> bool:
         workload = self._ledger.by_attempt(job.attempt) if job.attempt else None
-        attempt = workload.live_attempt if workload and workload.job_name == job.meta.name else None
+        attempt = workload.live_attempt if workload and self._is_tracked(job) else None
         return attempt is not None and attempt.id == job.attempt
 
     def _is_tracked(self, job: Job) -> bool:
@@ -186,7 +185,7 @@ class GarbageCollector:
         The record is found by the attempt, since someone on the worker may have edited the annotations.
         """
         workload = self._ledger.by_attempt(job.attempt) if job.attempt else None
-        return workload is not None and workload.job_name == job.meta.name
+        return workload is not None and (workload.job_kind, workload.job_name) == (job.kind.name, job.meta.name)
 
     def _is_tracked_copy(self, copy: Copy) -> bool:
         workload = self._ledger.by_attempt(copy.attempt) if copy.attempt else None
@@ -196,11 +195,13 @@ class GarbageCollector:
         if self._wants(self._submissions.objects.get(key), attempt):
             return True
         fresh = await self._manager.get(WORKLOADS, key)
-        return self._wants(WorkloadObject.of(fresh) if fresh else None, attempt)
+        return self._wants(WorkloadObject.of(fresh, self._submissions.kinds) if fresh else None, attempt)
 
     def _wants(self, seen: WorkloadObject | None, attempt: str | None) -> bool:
         if seen is None or seen.meta.deleting:
             return False
+        if self._submissions.blind_to(seen.job_kind):
+            return True
         job = self._submissions.job(seen.meta.key)
         return attempt is None or (seen.attempt == attempt and job is not None and job.result is None)
 

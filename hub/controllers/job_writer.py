@@ -66,7 +66,7 @@ class JobWriter:
         job = await self._edit(job, job.as_submitted())
         if job.managed_by != keys.MULTIKUEUE:
             return  # Its status belongs to the manager's own controller.
-        status = job.kind.idle(job.manifest(), datetime.now(UTC))
+        status = job.kind.outcomes.idle(job.manifest(), datetime.now(UTC))
         if status == job.status():
             return
         # What is left of an earlier attempt goes at once. A job that is about to start needs nothing.
@@ -91,20 +91,20 @@ class JobWriter:
         session = self._connections.session(attempt.worker)
         remote = session.job_of(workload) if session else None
         if remote and not job.suspended:
-            status = job.kind.progress(job.manifest(), remote.status())
+            status = job.kind.outcomes.progress(job.manifest(), remote.status())
             if status != job.status() and self.queue.has_waited(workload.key, _PROGRESS_SECONDS):
                 await self._write_status(job, status)
 
     async def _conclude(self, workload: Workload, remote: Json, job: Job) -> None:
         kind, now = job.kind, datetime.now(UTC)
         try:
-            await self._write_status(job, kind.conclusion(job.manifest(), remote, now))
+            await self._write_status(job, kind.outcomes.conclusion(job.manifest(), remote, now))
         except (ClusterError, LookupError, TypeError, AttributeError) as error:
             if isinstance(error, ClusterError) and (not error.refused or isinstance(error, NotFoundError)):
                 raise
             # The worker's details are not to be had, but the result must still arrive.
-            bare = kind.ended(Result(workload.state is State.SUCCEEDED, workload.cause.message), now)
-            await self._write_status(job, kind.conclusion(job.manifest(), bare, now))
+            bare = kind.outcomes.ended(Result(workload.state is State.SUCCEEDED, workload.cause.message), now)
+            await self._write_status(job, kind.outcomes.conclusion(job.manifest(), bare, now))
 
     async def _start(self, workload: Workload, attempt: Attempt, job: Job) -> Job:
         if job.running_attempt == attempt.id or job.suspended_by_user or attempt.id in self._inbox.refusals:
@@ -121,25 +121,24 @@ class JobWriter:
     async def _suspend(self, job: Job) -> Job:
         if job.suspended:
             return job
-        return await self._patch(
-            job, job.kind.control_patch(suspend=True) | {"metadata": {"annotations": {keys.ATTEMPT: None}}}
-        )
+        return await self._patch(job, job.kind.suspending(True) | {"metadata": {"annotations": {keys.ATTEMPT: None}}})
 
     async def _edit(self, job: Job, wanted: Json) -> Job:
         current = job.manifest()
         if not (changes := replacing(current, wanted)):
             return job
-        templates = [[role.template for role in job.kind.roles(manifest)] for manifest in (current, wanted)]
         started = {field: None for field in job.kind.start_marks if field in job.status()}
-        if started and templates[0] != templates[1]:
+        if started and any(
+            a.template != b.template for a, b in zip(*map(job.kind.roles, (current, wanted)), strict=True)
+        ):
             job = await self._patch(job, {"status": started}, "status")
         return await self._patch(job, changes)
 
     async def _write_status(self, job: Job, status: Json) -> None:
-        await self._patch(job, {"status": replacing(job.status(), status)}, "status")
+        await self._patch(job, {"status": replacing(job.status(), status) if status else None}, "status")
 
     async def _patch(self, job: Job, changes: Json, subresource: str = "") -> Job:
         resource = job.kind.resource
         manifest = await self._manager.patch(resource, job.meta, changes, subresource)
-        self._submissions.jobs[resource.kind].wrote(manifest)
+        self._submissions.jobs[job.kind.name].wrote(manifest)
         return Job.of(job.kind, manifest)

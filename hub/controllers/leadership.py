@@ -40,7 +40,7 @@ async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Dat
             await claim_origin(transaction, origin)
         acquired, sight = await lease.acquire(), await standby.look(database)
         async with asyncio.TaskGroup() as tasks:
-            submissions = Submissions(manager)
+            submissions = Submissions(manager, catalog.kinds)
             tasks.create_task(submissions.run())
             last_seen = {} if acquired else await standby.stand_by(lease, database, sight)
             tasks.create_task(_renew(lease))

@@ -132,7 +132,8 @@ class Link:
         except KubeconfigError as error:
             await self._commit(self.state.not_loaded(fingerprint, error))
             return
-        session = WorkerSession(self.state.worker, self._cluster, self._context.origin, self._context.inbox)
+        context = self._context
+        session = WorkerSession(self.state.worker, self._cluster, context.origin, context.catalog.kinds, context.inbox)
         try:
             await session.open(self._forced_kind)
             if self._on_probation:

@@ -20,7 +20,7 @@ from hub.jobs.kind import Activity
 from hub.lifecycle import prebuilt
 from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.outage import Fate
-from hub.lifecycle.records import HELD, Cause, State, Workload
+from hub.lifecycle.records import HELD, UNREADABLE, Cause, State, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.demand import demand_of
 from hub.scheduling.policy import Policy
@@ -65,6 +65,14 @@ class Observer:
             return None
         source = job or (seen if seen and seen.job_uid is None else None)
         return source if source and source.result is None and not source.meta.deleting else None
+
+    def frozen(self, workload: Workload) -> Cause | None:
+        """Unknown is not gone: while its kind cannot be read, only the deletion of its Workload moves it."""
+        why, seen = self._submissions.blind_to(workload.job_kind), self._submissions.objects.get(workload.key)
+        if why is None or seen is None or seen.meta.deleting:
+            return None
+        message = f"The hub cannot read the manager's {workload.job_kind}, since {why}. It leaves the job as it is"
+        return Cause(UNREADABLE, message)
 
     def joined(self, workload: Workload) -> Workload | None:
         if workload.job_kind:
@@ -140,7 +148,7 @@ class Observer:
 
     def _is_queued(self, job: Job) -> bool:
         managed = self._asks_for_a_queue(job) and self._catalog.manages(job.meta.namespace)
-        return managed and not self._submissions.is_child(job)
+        return managed and not job.is_exempt and not self._submissions.is_child(job, self._asks_for_a_queue)
 
     def _asks_for_a_queue(self, job: Job) -> bool:
         return keys.QUEUE_NAME in job.meta.labels or self._catalog.config.manage_jobs_without_queue_name
@@ -170,6 +178,8 @@ class Observer:
                 obstacle=link.state.reason if link else "there is no such MultiKueueCluster",
                 in_doubt=attempt.id in self._recovery.in_doubt,
             )
+        if blindness := session.blind_to(workload.job_kind):
+            return Remote(Reach.UNREACHABLE, obstacle=blindness, in_doubt=attempt.id in self._recovery.in_doubt)
         job, pods = session.job_of(workload), len(session.pods_of(workload)) + (attempt.id in session.starting)
         refusal = self._inbox.refusals.get(attempt.id)
         unscheduled = session.unscheduled(workload, job) if job and job.released else None

@@ -6,19 +6,19 @@ that leader had. Jobs are not selected by their queue label: one that lost it wo
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
 
 import structlog
 
-from hub.api import keys
-from hub.api.resources import WORKLOADS, Key
-from hub.errors import RewoundError
+from hub.api.resources import WORKLOADS, Key, Resource
+from hub.errors import RewoundError, StaleCacheError
 from hub.jobs.job import Job
-from hub.jobs.registry import JOB_KINDS, kind_of
+from hub.jobs.registry import MOST_ANCESTORS, JobKinds
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
+from hub.kube.optional import OptionalInformers
 from hub.lifecycle.lookups import by_check
 from hub.lifecycle.records import Workload
 from hub.lifecycle.workload_object import WorkloadObject
@@ -26,34 +26,50 @@ from hub.lifecycle.workload_object import WorkloadObject
 log = structlog.get_logger()
 
 
+def _job_index(job: Job) -> list[Hashable]:
+    return [job.workload_key, job.meta.controller.uid] if job.meta.controller else [job.workload_key]
+
+
+def _start_afresh(resource: Resource) -> None:
+    """Only the start of a term finds attempts that the database lacks."""
+    raise StaleCacheError(f"it can now read the manager's {resource.plural}, so it lists afresh")
+
+
 class Submissions:
-    def __init__(self, manager: Cluster) -> None:
+    def __init__(self, manager: Cluster, kinds: JobKinds) -> None:
         self.opened = asyncio.Event()
+        self.kinds = kinds
         self._on_change: Callable[[Key], None] = lambda key: None
-        self.objects = Informer(
-            manager, WORKLOADS, WorkloadObject.of, self._object_changed, index=by_check, may_rewind=False
-        )
         self._on_object: Callable[[Key], None] = lambda key: None
+        parse = partial(WorkloadObject.of, kinds=kinds)
+        self.objects = Informer(manager, WORKLOADS, parse, self._object_changed, index=by_check, may_rewind=False)
         self.jobs = {
-            name: Informer(
-                manager,
-                kind.resource,
-                partial(Job.of, kind),
-                self._job_changed,
-                index=lambda job: [job.workload_key],
-                may_rewind=False,
+            kind.name: Informer(
+                manager, kind.resource, partial(Job.of, kind), self._job_changed, index=_job_index, may_rewind=False
             )
-            for name, kind in JOB_KINDS.items()
+            for kind in kinds
         }
-        self._informers: list[Informer[Any]] = [self.objects, *self.jobs.values()]
+        self._informers: dict[str, Informer[Any]] = {WORKLOADS.kind: self.objects, **self.jobs}
+        custom = [informer for informer in self.jobs.values() if informer.resource.is_custom]
+        self._essential = [informer for informer in self._informers.values() if informer not in custom]
+        self._optional = OptionalInformers(manager, custom, _start_afresh)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for informer in self._informers:
+            for informer in self._essential:
                 await informer.open()
                 tasks.create_task(informer.follow_forever())
+            await self._optional.open()
+            tasks.create_task(self._optional.follow())
             log.info("listed the manager's jobs and Workloads")
             self.opened.set()
+
+    def blind_to(self, job_kind: str | None) -> str | None:
+        """Why a job of that kind that is not in the cache may exist all the same."""
+        kind = self.kinds.get(job_kind)
+        if kind is None:
+            return job_kind and "it is not in the hub's configuration"
+        return self._optional.unknown.get(kind.resource)
 
     def report_to(self, on_change: Callable[[Key], None], on_object: Callable[[Key], None]) -> None:
         """All that is there now, and then each change. `on_object` hears only of Workloads."""
@@ -64,10 +80,10 @@ class Submissions:
             self._job_changed(None, job)
 
     def versions(self) -> dict[str, int]:
-        return {informer.resource.kind: informer.newest for informer in self._informers}
+        return {name: informer.newest for name, informer in self._informers.items()}
 
     def has_seen(self, versions: Mapping[str, int]) -> bool:
-        return all(informer.has_seen(versions.get(informer.resource.kind, 0)) for informer in self._informers)
+        return all(informer.has_seen(versions.get(name, 0)) for name, informer in self._informers.items())
 
     def job(self, key: Key) -> Job | None:
         """Several may name one prebuilt Workload. Its owner comes first, and then the oldest."""
@@ -80,11 +96,19 @@ class Submissions:
     def _jobs(self, key: Key) -> list[Job]:
         return [job for informer in self.jobs.values() for job in informer.lookup(key)]
 
-    def is_child(self, job: Job) -> bool:
-        """Whether a queued job controls it."""
-        owner, kind = job.meta.controller, kind_of(job.meta.controller)
-        parent = self.jobs[kind.resource.kind].get(Key(job.meta.namespace, owner.name)) if owner and kind else None
-        return bool(owner and parent and parent.meta.uid == owner.uid and keys.QUEUE_NAME in parent.meta.labels)
+    def is_child(self, job: Job, asks_for_a_queue: Callable[[Job], bool]) -> bool:
+        """Whether it descends from a queued job, or may: each kind has its own watch, so a child can come first."""
+        for _ in range(MOST_ANCESTORS):
+            owner, kind = job.meta.controller, self.kinds.of(job.meta.controller)
+            if not (owner and kind):
+                break
+            parent = self.jobs[kind.name].get(Key(job.meta.namespace, owner.name))
+            if parent is None or parent.meta.uid != owner.uid:
+                return kind is not job.kind
+            if asks_for_a_queue(parent):
+                return True
+            job = parent
+        return False
 
     def job_of(self, workload: Workload) -> Job | None:
         return next((job for job in self._jobs(workload.key) if job.meta.uid == workload.source_uid), None)
@@ -98,6 +122,11 @@ class Submissions:
             raise RewoundError(f"the finished job {new.meta.key} has gone back to an earlier state")
         for job in filter(None, (old, new)):
             self._on_change(job.workload_key)
+        parents = [new] if new and (old is None or old.meta.uid != new.meta.uid) else []
+        for _ in range(MOST_ANCESTORS):
+            parents = [child for job in parents for jobs in self.jobs.values() for child in jobs.lookup(job.meta.uid)]
+            for child in parents:
+                self._on_change(child.workload_key)
 
     def _object_changed(self, old: WorkloadObject | None, new: WorkloadObject | None) -> None:
         for seen in filter(None, (old, new)):

@@ -35,10 +35,7 @@ class Supplies:
     async def problem(self, session: WorkerSession, namespace: str, need: Need, copies: bool) -> str | None:
         """None also where the hub may not look."""
         if not need.name:
-            may = session.access.may("create", need.resource) or await may_create(
-                session.cluster, need.resource, namespace
-            )
-            return None if may else f"the hub may not create {need.resource.plural} there"
+            return await _kind_problem(session, namespace, need.kind)
         key, name = need.key(namespace), f"{need.kind} {need.name}"
         try:
             there = await session.cluster.metadata(need.resource, key)
@@ -107,6 +104,15 @@ class Supplies:
 
     def _is_ours(self, labels: Mapping[str, str]) -> bool:
         return labels.get(keys.ORIGIN) == self._origin
+
+
+async def _kind_problem(session: WorkerSession, namespace: str, name: str) -> str | None:
+    if (kind := session.kinds.get(name)) is None:
+        return session.blind_to(name)
+    if lack := await session.lacks(kind):
+        return lack
+    may = session.access.may("create", kind.resource) or await may_create(session.cluster, kind.resource, namespace)
+    return None if may else f"the hub may not create {kind.resource.plural} there"
 
 
 def _may_be_copied(original: Meta) -> bool:

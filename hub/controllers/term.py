@@ -113,7 +113,7 @@ class Term:
         self._queue_status = QueueStatus(manager, catalog, ledger, lease)
         self._finalizers = Finalizers(manager, catalog, ledger, lease)
         self._snapshots = PendingSnapshots(config, manager, catalog, database, lease)
-        self._events = Events(manager, lease)
+        self._events = Events(manager, catalog.kinds, lease)
         self._metrics = QueueMetrics(config, catalog, submissions, ledger)
         self._announced: Policy | None = None
         self._dispatchers: dict[str, Dispatcher] = {}
@@ -241,7 +241,7 @@ class Term:
             self._worker_status.refresh()
         if resource in (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES):
             self._queue_status.queue.add(meta.key)
-        if resource is resources.RUNTIME_CLASSES:
+        if resource is resources.RUNTIME_CLASSES or resource in self._catalog.kinds.runtimes:
             self._inbox.everything_changed()
         elif resource in SHAPING_REQUESTS:
             self._inbox.namespace_changed(meta.namespace or meta.name)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -20,9 +20,10 @@ from hub.api.resources import (
 )
 from hub.errors import ClusterError
 from hub.jobs import needs
-from hub.jobs.registry import JOB_KINDS
+from hub.jobs.kind import JobKind
+from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
-from hub.kube.discovery import served
+from hub.kube.discovery import Presence, confirmed_presences, presences, served
 from hub.lifecycle.connection import WorkerKind
 
 
@@ -52,21 +53,17 @@ _NO_IDENTITY = "a second name for the cluster, or credentials that lead to anoth
 _NO_CHECK = "a job that names one which is missing is sent there all the same"
 _ONE_STEP = "a job starts as it is created, so a create that arrives late could run it a second time"
 
-NEEDS = [
-    *(
-        need
-        for kind in JOB_KINDS.values()
-        for need in (
-            *_always("list watch get create", kind.resource, "no such job can run there"),
-            *_always("patch", kind.resource, _ONE_STEP),
-            *_always("delete", kind.resource, "such a job cannot be stopped or cleaned up"),
-        )
-    ),
+
+def _is_looked_for(resource: Resource) -> bool:
+    return resource is not SECRETS and not resource.is_custom
+
+
+_BESIDE_JOBS = [
     *_needs("list watch", NODES, _BLIND, f"nothing while it has its own queue, but without one {_BLIND}"),
     *_needs("list watch", PODS, _BLIND, "pods that outlive their job go unnoticed"),
     *_always("delete", PODS, "pods that outlive their job keep its quota until someone deletes them"),
     Need("get", NAMESPACES, _NO_IDENTITY, _NO_IDENTITY, KUBE_SYSTEM.name),
-    *(Need("get", resource, _NO_CHECK, _NO_CHECK) for resource in needs.KINDS.values() if resource is not SECRETS),
+    *(Need("get", resource, _NO_CHECK, _NO_CHECK) for resource in needs.KINDS.values() if _is_looked_for(resource)),
     *_needs("list watch get create delete", WORKLOADS, None, "no job can be offered to its queue"),
     *_needs("patch", WORKLOADS, None, "a new priority does not reach its queue"),
     *_needs("patch", _WORKLOAD_STATUS, None, "a Workload that Kueue evicts before its job is sent starts afresh"),
@@ -75,24 +72,56 @@ NEEDS = [
 ]
 
 
+def _for_kind(kind: JobKind) -> list[Need]:
+    return [
+        *_always("list watch get create", kind.resource, "no such job can run there"),
+        *_always("patch", kind.resource, _ONE_STEP),
+        *_always("delete", kind.resource, "such a job cannot be stopped or cleaned up"),
+        *(Need("get", runtime, _NO_CHECK, _NO_CHECK) for runtime in kind.runtimes),
+    ]
+
+
+def needs_for(kinds: Iterable[JobKind]) -> list[Need]:
+    return [*(need for kind in kinds for need in _for_kind(kind)), *_BESIDE_JOBS]
+
+
 @dataclass(frozen=True)
 class Access:
     kind: WorkerKind
     workloads: Resource | None
     """In the newest version that the worker serves."""
+    job_kinds: Mapping[Resource, Presence]
+    """Those that take a CRD."""
     missing: tuple[Need, ...]
 
     @classmethod
-    async def of(cls, cluster: Cluster, forced_kind: WorkerKind | None, wanted: Iterable[Need] = NEEDS) -> Self:
-        """Takes every need that it is not asked about to be met."""
+    async def of(
+        cls, cluster: Cluster, forced_kind: WorkerKind | None, kinds: JobKinds, earlier: "Access | None" = None
+    ) -> Self:
+        """Takes every need that was met `earlier` to be met still."""
         workloads = await served(cluster, WORKLOADS, "v1beta1")
         kind = forced_kind or (WorkerKind.QUEUED if workloads else WorkerKind.PLAIN)
-        asked = [need for need in wanted if workloads or need.on_plain]
+        custom = [each.resource for each in kinds if each.resource.is_custom]
+        found = await (presences if earlier else confirmed_presences)(cluster, custom)
+        present = (each for each in kinds if found.get(each.resource, Presence.SERVED) is Presence.SERVED)
+        asked = [need for need in (earlier.missing if earlier else needs_for(present)) if workloads or need.on_plain]
         answers: list[bool] = []
         for start in range(0, len(asked), _REVIEWS_AT_ONCE):
             batch = asked[start : start + _REVIEWS_AT_ONCE]
             answers += await asyncio.gather(*(_is_allowed(cluster, need) for need in batch))
-        return cls(kind, workloads, tuple(need for need, allowed in zip(asked, answers, strict=True) if not allowed))
+        missing = tuple(need for need, allowed in zip(asked, answers, strict=True) if not allowed)
+        return cls(kind, workloads, found, missing)
+
+    def lacks(self, job_kind: Resource) -> str | None:
+        """Why the hub cannot follow such jobs there."""
+        match self.job_kinds.get(job_kind):
+            case Presence.ABSENT:
+                return f"it has no CRD {job_kind.plural}.{job_kind.group}"
+            case Presence.OTHER_VERSIONS:
+                return f"it does not serve {job_kind.kind} as {job_kind.api_version}"
+            case Presence.SERVED if not self.sees(job_kind):
+                return f"the hub may not list and watch {job_kind.plural} there"
+        return None
 
     def may(self, verb: str, resource: Resource, name: str = "") -> bool:
         return not any((need.verb, need.resource, need.name) == (verb, resource, name) for need in self.missing)

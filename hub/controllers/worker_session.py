@@ -16,12 +16,14 @@ from hub.api.model import Json
 from hub.api.resources import CLUSTER_QUEUES, KUBE_SYSTEM, LOCAL_QUEUES, NAMESPACES, NODES, PODS, WORKLOADS, Key
 from hub.api.text import one_line
 from hub.controllers.inbox import Inbox
-from hub.controllers.worker_access import NEEDS, Access
+from hub.controllers.worker_access import Access
 from hub.controllers.worker_nodes import Pod, WorkerNodes
 from hub.errors import ClusterError
 from hub.jobs.job import Job
-from hub.jobs.registry import JOB_KINDS
+from hub.jobs.kind import JobKind
+from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
+from hub.kube.discovery import Presence
 from hub.kube.informer import Informer
 from hub.kube.patches import without_finalizer
 from hub.lifecycle.connection import WorkerKind
@@ -40,7 +42,8 @@ class WorkerSession:
     workloads: Informer[Copy]
     nodes: WorkerNodes
 
-    def __init__(self, name: str, cluster: Cluster, origin: str, inbox: Inbox) -> None:
+    def __init__(self, name: str, cluster: Cluster, origin: str, kinds: JobKinds, inbox: Inbox) -> None:
+        self.kinds = kinds
         self.name = name
         self.cluster = cluster
         self.accepting = False
@@ -57,7 +60,7 @@ class WorkerSession:
         """UIDs of objects that were deleted, until the watch says so too."""
         self._ours = f"{keys.ORIGIN}={origin}"
         self.jobs = {
-            name: Informer(
+            kind.name: Informer(
                 cluster,
                 kind.resource,
                 partial(Job.of, kind),
@@ -65,7 +68,7 @@ class WorkerSession:
                 index=lambda job: [job.attempt],
                 labels=self._ours,
             )
-            for name, kind in JOB_KINDS.items()
+            for kind in kinds
         }
 
     @property
@@ -78,7 +81,7 @@ class WorkerSession:
 
     async def open(self, forced_kind: WorkerKind | None) -> None:
         cluster, self._forced_kind = self.cluster, forced_kind
-        self.access = access = await Access.of(cluster, forced_kind)
+        self.access = access = await Access.of(cluster, forced_kind, self.kinds)
         if access.may("get", NAMESPACES, KUBE_SYSTEM.name) and (
             kube_system := await cluster.get(NAMESPACES, KUBE_SYSTEM)
         ):
@@ -89,7 +92,7 @@ class WorkerSession:
         queues, entrances = (replace(kind, version=resource.version) for kind in (CLUSTER_QUEUES, LOCAL_QUEUES))
         self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
         self._entrances = Informer(cluster, entrances, _cluster_queue_behind, self._changed)
-        self._watched = [*self.jobs.values()]
+        self._watched = [jobs for jobs in self.jobs.values() if not access.lacks(jobs.resource)]
         if self.queued or (access.workloads and access.sees(WORKLOADS)):
             self._watched.append(self.workloads)
         if access.sees(PODS):
@@ -115,17 +118,31 @@ class WorkerSession:
             await asyncio.wait_for(self.follow(), _PROOF_SECONDS)
 
     def all_jobs(self) -> list[Job]:
-        return [job for jobs in self.jobs.values() for job in jobs]
+        """An operator may pass a job's labels on to jobs that it makes for it. Those are the operator's."""
+        return [job for jobs in self.jobs.values() for job in jobs if not self.kinds.of(job.meta.controller)]
+
+    def blind_to(self, job_kind: str | None) -> str | None:
+        """Why a job of that kind that is not in the cache may be there all the same."""
+        if (kind := self.kinds.get(job_kind)) is None:
+            return job_kind and f"{job_kind} is not in the hub's configuration"
+        return None if self.access.job_kinds.get(kind.resource) is Presence.ABSENT else self.access.lacks(kind.resource)
+
+    async def lacks(self, kind: JobKind) -> str | None:
+        """If the kind has come since the session began, the next one will have it."""
+        is_served = self.access.job_kinds.get(kind.resource, Presence.SERVED) is Presence.SERVED
+        if not is_served and await self.cluster.serves(kind.resource):
+            self._doubted.set()
+        return self.access.lacks(kind.resource)
 
     def still_has(self, job: Job) -> bool:
-        cached = self.jobs[job.kind.resource.kind].get(job.meta.key)
+        cached = self.jobs[job.kind.name].get(job.meta.key)
         return cached is not None and cached.meta.uid == job.meta.uid
 
     def unscheduled(self, workload: Workload, job: Job) -> str | None:
         if not self.access.sees(PODS) or workload.timing.readiness_changed_at:
             return None
         if not (pods := self.pods_of(workload)):
-            return None if job.kind.has_had_pods(job.status()) else "none was created; see the job's Events there"
+            return None if job.has_had_pods else "none was created; see the job's Events there"
         return next((pod.obstacle or "no scheduler has placed them" for pod in pods if not pod.node), None)
 
     def doubt(self, error: ClusterError) -> None:
@@ -139,7 +156,8 @@ class WorkerSession:
     def occupant(self, workload: Workload) -> Job | None:
         """The job of our origin that has this workload's job's name, whichever attempt it is for."""
         assert workload.job_kind and workload.job_name
-        return self.jobs[workload.job_kind].get(Key(workload.key.namespace, workload.job_name))
+        jobs = self.jobs.get(workload.job_kind)
+        return jobs.get(Key(workload.key.namespace, workload.job_name)) if jobs else None
 
     def job_of(self, workload: Workload) -> Job | None:
         job = self.occupant(workload)
@@ -159,8 +177,8 @@ class WorkerSession:
         return self.nodes.pods_of(workload)
 
     def can_release(self, workload: Workload) -> bool:
-        assert workload.job_kind
-        return self.access.may("patch", JOB_KINDS[workload.job_kind].resource)
+        kind = self.kinds.get(workload.job_kind)
+        return kind is not None and self.access.may("patch", kind.resource)
 
     async def delete(self, job: Job) -> None:
         """An unfinished job goes in the foreground, so that it is seen to be gone only after its pods."""
@@ -204,9 +222,9 @@ class WorkerSession:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_REVIEW_SECONDS):
                     await self._doubted.wait()
-            needs = NEEDS if self._doubted.is_set() else self.access.missing
+            earlier = None if self._doubted.is_set() else self.access
             self._doubted.clear()
-            if await Access.of(self.cluster, self._forced_kind, needs) != self.access:
+            if await Access.of(self.cluster, self._forced_kind, self.kinds, earlier) != self.access:
                 raise ClusterError("the worker's APIs or the hub's rights there have changed")
             await asyncio.sleep(1)
 

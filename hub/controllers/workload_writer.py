@@ -69,7 +69,7 @@ class WorkloadWriter:
         job = self._submissions.job_of(workload)
         job_is_gone = workload.job_kind and (job is None or job.meta.deleting or workload.state is State.DELETED)
         if seen is None:
-            if job is None or job.prebuilt_key or job_is_gone or workload.state in ENDED:
+            if job is None or job.prebuilt_key or job_is_gone or workload.state in ENDED or not job.sizes():
                 return
             seen = self._wrote(await self._manager.create(WORKLOADS, workload_spec.workload_manifest(workload, job)))
         if seen.meta.deleting:
@@ -98,8 +98,13 @@ class WorkloadWriter:
         value = self._catalog.priorities.values.get(source) if source else None
         if new_class or (seen.priority_class == source and seen.predates(value) and demand.priority == value):
             changes = workload_spec.priority_changes(demand)
-        wanted = (demand.local_queue, job.pod_sets(), demand.max_seconds)
-        if not seen.has_admission and (seen.local_queue, seen.pod_sets, seen.max_seconds) != wanted:
+        if seen.has_admission or not job.sizes():
+            return changes
+        if (seen.local_queue, seen.pod_sets, seen.max_seconds) != (
+            demand.local_queue,
+            job.pod_sets(),
+            demand.max_seconds,
+        ):
             changes["spec"] = changes.get("spec", {}) | workload_spec.job_spec(demand, job)
         return changes
 
@@ -164,7 +169,7 @@ class WorkloadWriter:
 
     def _wrote(self, manifest: Json) -> WorkloadObject:
         self._submissions.objects.wrote(manifest)
-        return WorkloadObject.of(manifest)
+        return WorkloadObject.of(manifest, self._catalog.kinds)
 
 
 def _is_waiting(workload: Workload, seen: WorkloadObject) -> bool:

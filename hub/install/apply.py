@@ -13,28 +13,37 @@ from hub.errors import NotFoundError
 from hub.install.endpoint import NAME, Endpoint
 from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
 from hub.install.webhooks import calls_to_the_hub
+from hub.jobs.registry import DEFAULT_KINDS, JobKinds
 from hub.kube.client import Cluster
 
 
-async def install(manager: Cluster, endpoint: Endpoint) -> AsyncIterator[str]:
+async def install(manager: Cluster, endpoint: Endpoint, kinds: JobKinds = DEFAULT_KINDS) -> AsyncIterator[str]:
     """Yields each object as it is applied."""
     secret = await manager.get(resources.SECRETS, Key(endpoint.namespace, SECRET_NAME))
     certificate = ServingCertificate.covering(endpoint.hosts, ServingCertificate.of(secret) if secret else None)
-    for resource, manifest in _objects(endpoint, certificate):
+    for resource, manifest in _objects(endpoint, certificate, kinds):
         await manager.apply(resource, manifest)
         yield f"{resource.kind} {manifest['metadata']['name']}"
     for kind in ALL_KINDS:
         await until_served(manager, kind.resource)
 
 
-def _objects(endpoint: Endpoint, certificate: ServingCertificate) -> list[tuple[Resource, Json]]:
+def _objects(endpoint: Endpoint, certificate: ServingCertificate, kinds: JobKinds) -> list[tuple[Resource, Json]]:
     namespace = endpoint.namespace
     return [
         (resources.NAMESPACES, new_object(resources.NAMESPACES, namespace)),
         (resources.SECRETS, certificate.secret(namespace)),
         (resources.SERVICES, new_object(resources.SERVICES, NAME, namespace, spec=endpoint.service_spec)),
-        *calls_to_the_hub(endpoint, certificate.authority.certificate),
+        *calls_to_the_hub(endpoint, certificate.authority.certificate, kinds),
     ]
+
+
+async def unguarded(manager: Cluster, kinds: JobKinds) -> list[str]:
+    """The kinds for which the API server does not call the hub, as when `hub install` had another configuration."""
+    installed = await manager.get(resources.MUTATING_WEBHOOKS, Key("", NAME)) or {}
+    rules = [rule for webhook in installed.get("webhooks") or () for rule in webhook.get("rules") or ()]
+    covered = {(group, plural) for rule in rules for group in rule["apiGroups"] for plural in rule["resources"]}
+    return [kind.name for kind in kinds if (kind.resource.group, kind.resource.plural) not in covered]
 
 
 @retry(

@@ -9,7 +9,7 @@ from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Resource
 from hub.install.endpoint import NAME, Endpoint, bundle
-from hub.jobs.registry import JOB_KINDS
+from hub.jobs.registry import DEFAULT_KINDS, JobKinds
 
 MUTATE_JOB = "/mutate/job"
 VALIDATE_JOB = "/validate/job"
@@ -29,6 +29,11 @@ _NOT_THE_HUB = (
     f"!(has(request.options.fieldManager) && request.options.fieldManager == '{keys.FIELD_MANAGER}'"
     f" && authorizer.group('{keys.HUB}').resource('webhooks').check('skip').allowed())"
 )
+# The pods of a queued job may have the label from their template, and nobody would read their warnings.
+_NEWLY_LABELLED = (
+    "!has(object.metadata.ownerReferences) && "
+    f"(request.operation == 'CREATE' || !oldObject.metadata.?labels[?'{keys.QUEUE_NAME}'].hasValue())"
+)
 _WRITES = ["CREATE", "UPDATE"]
 
 
@@ -43,16 +48,18 @@ def _rule(resource: Resource, versions: Iterable[str], verbs: list[str]) -> Json
     return {"apiGroups": [resource.group], "apiVersions": list(versions), "resources": names, "operations": verbs}
 
 
-def _job_rules(verbs: list[str]) -> list[Json]:
+def _job_rules(kinds: JobKinds, verbs: list[str]) -> list[Json]:
     """With `status`, through which labels and annotations can be changed too."""
-    return [_rule(kind.resource, [kind.resource.version], verbs) for kind in JOB_KINDS.values()]
+    return [_rule(kind.resource, [kind.resource.version], verbs) for kind in kinds]
 
 
 def _with_queue_label(operator: str) -> Json:
     return {"matchExpressions": [{"key": keys.QUEUE_NAME, "operator": operator}]}
 
 
-def calls_to_the_hub(endpoint: Endpoint, authority: bytes) -> list[tuple[Resource, Json]]:
+def calls_to_the_hub(
+    endpoint: Endpoint, authority: bytes, job_kinds: JobKinds = DEFAULT_KINDS
+) -> list[tuple[Resource, Json]]:
     """Every object that tells the API server to trust the hub's certificate."""
 
     def webhook(name: str, path: str, rules: list[Json], *conditions: Json, **fields: object) -> Json:
@@ -70,7 +77,8 @@ def calls_to_the_hub(endpoint: Endpoint, authority: bytes) -> list[tuple[Resourc
     def for_queued_jobs(path: str) -> Json:
         """It fails closed: let through unchanged, a job would start on the manager and outside any quota."""
         relevant = _changing("spec", "metadata.?labels", "metadata.?annotations")
-        return webhook("queued-jobs", path, _job_rules(_WRITES), relevant, objectSelector=_with_queue_label("Exists"))
+        rules = _job_rules(job_kinds, _WRITES)
+        return webhook("queued-jobs", path, rules, relevant, objectSelector=_with_queue_label("Exists"))
 
     system = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", endpoint.namespace]}
     mutating = [
@@ -78,7 +86,7 @@ def calls_to_the_hub(endpoint: Endpoint, authority: bytes) -> list[tuple[Resourc
         webhook(
             "other-jobs",
             MUTATE_JOB,
-            _job_rules(["CREATE"]),
+            _job_rules(job_kinds, ["CREATE"]),
             objectSelector=_with_queue_label("DoesNotExist"),
             namespaceSelector={"matchExpressions": [system]},
             failurePolicy="Ignore",
@@ -96,7 +104,16 @@ def calls_to_the_hub(endpoint: Endpoint, authority: bytes) -> list[tuple[Resourc
     settings = sorted({*keys.QUEUE_SETTINGS, *(each.key for listed in BY_KIND.values() for each in listed)})
     relevant = _changing("?spec", *(f"metadata.?annotations[?'{key}']" for key in settings))
     relevant["expression"] += " || request.kind.kind == 'Workload' && request.?subResource.orValue('') == 'status'"
-    validating = [for_queued_jobs(VALIDATE_JOB), webhook("kinds", VALIDATE_KIND, kinds, relevant)]
+    unqueued = webhook(
+        "unqueued-kinds",
+        VALIDATE_JOB,
+        [_rule(each, [each.version], _WRITES) | {"resources": [each.plural]} for each in job_kinds.for_later],
+        {"name": "newly-labelled", "expression": _NEWLY_LABELLED},
+        objectSelector=_with_queue_label("Exists"),
+        failurePolicy="Ignore",
+        timeoutSeconds=3,
+    )
+    validating = [for_queued_jobs(VALIDATE_JOB), webhook("kinds", VALIDATE_KIND, kinds, relevant), unqueued]
     return [
         *((resources.CRDS, crd(kind, endpoint.client_config(CONVERT, authority))) for kind in ALL_KINDS),
         (resources.MUTATING_WEBHOOKS, new_object(resources.MUTATING_WEBHOOKS, NAME, webhooks=mutating)),

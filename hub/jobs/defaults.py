@@ -2,22 +2,22 @@
 
 from hub.api import keys
 from hub.api.model import Json
-from hub.jobs.kind import JobKind, descend
+from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation, label
+from hub.jobs.paths import descend, put
 from hub.jobs.start import take_back
 
 DEFAULT_QUEUE = "default"
 
 
 def use_default_queue(manifest: Json) -> None:
-    descend(manifest, ("metadata", "labels"))[keys.QUEUE_NAME] = DEFAULT_QUEUE
+    descend(manifest, "metadata.labels")[keys.QUEUE_NAME] = DEFAULT_QUEUE
 
 
 def hand_over(kind: JobKind, manifest: Json, *, for_workers: bool) -> None:
-    control = kind.control_of(manifest)
-    control["suspend"] = True
-    if for_workers and control.get("managedBy") in (None, kind.own_controller):
-        control["managedBy"] = keys.MULTIKUEUE
+    kind.suspending(True, manifest)
+    if for_workers and kind.managed_by and kind.manager_of(manifest) in (None, kind.own_controller):
+        put(manifest, kind.managed_by, keys.MULTIKUEUE)
     # The manifest may be a copy of a job that was running.
     take_back(kind, manifest)
     _forget_attempt(manifest)
@@ -30,10 +30,9 @@ def _forget_attempt(manifest: Json) -> None:
 
 def keep_suspended(kind: JobKind, manifest: Json, old: Json) -> bool:
     """Undoes an unsuspension that would start pods on the manager, and says whether it did."""
-    control = kind.control_of(manifest)
-    if control.get("suspend") or not kind.control_of(old).get("suspend") or control.get("managedBy") == keys.MULTIKUEUE:
+    if kind.is_suspended(manifest) or not kind.is_suspended(old) or kind.manager_of(manifest) == keys.MULTIKUEUE:
         return False
-    control["suspend"] = True
+    kind.suspending(True, manifest)
     _forget_attempt(manifest)
     return True
 
@@ -42,7 +41,7 @@ def stamp(manifest: Json, old: Json | None, user: str) -> None:
     """The submitter is whoever gives the job its queue. No webhook guards the annotation before that."""
     was_queued = old is not None and label(old, keys.QUEUE_NAME) is not None
     submitter = annotation(old, keys.SUBMITTER) if old and was_queued else user
-    annotations = descend(manifest, ("metadata", "annotations"))
+    annotations = descend(manifest, "metadata.annotations")
     if submitter:
         annotations[keys.SUBMITTER] = submitter
     else:

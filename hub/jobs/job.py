@@ -11,6 +11,7 @@ from hub.api.encoding import encode
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.errors import InvalidObjectError
 from hub.jobs.kind import Activity, JobKind, Result
 from hub.jobs.pod_sets import PodSetSpec
 from hub.jobs.start import Grants, conflict, take_back
@@ -27,13 +28,12 @@ class Job:
 
     @classmethod
     def of(cls, kind: JobKind, manifest: Json) -> Self:
-        control = kind.control_of(manifest)
         return cls(
             kind=kind,
             meta=Meta.of(manifest),
-            suspended=bool(control.get("suspend")),
-            managed_by=control.get("managedBy"),
-            result=kind.result(manifest.get("status") or {}),
+            suspended=kind.is_suspended(manifest),
+            managed_by=kind.manager_of(manifest),
+            result=kind.outcomes.result(manifest.get("status") or {}),
             encoded=encode(manifest),
         )
 
@@ -49,10 +49,25 @@ class Job:
         return manifest
 
     def activity(self) -> Activity:
-        return self.kind.activity(self.manifest())
+        try:
+            return self.kind.activity(self.manifest())
+        except (LookupError, TypeError, AttributeError, ValueError):
+            return Activity()  # Someone has made nonsense of it, which the time limits deal with.
+
+    @property
+    def has_had_pods(self) -> bool:
+        activity = self.activity()
+        return bool(activity.pods or activity.ready or self.kind.has_had_pods(self.status()))
+
+    @property
+    def is_exempt(self) -> bool:
+        return self.kind.exemption is not None and self.kind.exemption(self.manifest()) is not None
 
     def sizes(self) -> dict[str, int]:
-        return {role.name: role.pods for role in self.kind.roles(self.manifest())}
+        try:
+            return {role.name: role.pods for role in self.kind.roles(self.manifest())}
+        except InvalidObjectError:
+            return {}
 
     def conflict(self, grants: Grants) -> str | None:
         """Why the grants cannot be applied to its pods."""
@@ -64,12 +79,12 @@ class Job:
 
     def pod_sets(self) -> tuple[PodSetSpec, ...]:
         """Without the labels that the API server generated for this very job."""
-        roles = list(self.kind.roles(self.as_submitted()))
+        roles = self.kind.roles(self.as_submitted())
         for role in roles:
             labels = (role.template.get("metadata") or {}).get("labels") or {}
             for label in self.kind.local_pod_labels:
                 labels.pop(label, None)
-        return tuple(PodSetSpec.of(*role) for role in roles)
+        return tuple(PodSetSpec.of_role(role) for role in roles)
 
     # On the manager.
 

@@ -1,24 +1,39 @@
 """The description of a kind of job. Controllers know a kind only through it."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from hub.api.model import Json
-from hub.api.resources import Resource
+from hub.api.model import DNS_LABEL, Json
+from hub.api.resources import Key, Resource
+from hub.api.v1beta2.admission import MAX_POD_SETS
 from hub.api.validation.fields import Problems
+from hub.errors import InvalidObjectError
+from hub.jobs.paths import find, put
 
-Path = tuple[str, ...]
+Runtimes = Callable[[Resource, Key], Json | None]
+"""Gives a fresh copy of an object that a job takes its pods from."""
+
+
+class MissingRuntimeError(InvalidObjectError):
+    """The job may be in order, but the object that describes its pods is not there yet."""
 
 
 class Role(NamedTuple):
-    """One pod set of a manifest. `template` is the manifest's own dictionary, not a copy."""
+    """One pod set of a manifest."""
 
     name: str
     pods: int
     template: Json
+    """What its pods will be. It is the manifest's own dictionary, unless there is an `overlay`."""
     fewest_pods: int | None = None
+    overlay: Callable[[], Json] | None = None
+    """Gives the part of the manifest that steers its pods, shaped like a template, and makes it if need be."""
+
+    def editable(self) -> Json:
+        return self.overlay() if self.overlay else self.template
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,34 +47,17 @@ class Activity:
     """What a running job's pods are doing."""
 
     pods: int = 0
-    """Those that exist and have not ended."""
+    """Those that exist and have not ended. For most kinds, only whether it is 0 is known."""
     ready: bool = False
     reclaimable: tuple[tuple[str, int], ...] = ()
     """By pod set: pods that have finished and will not be replaced."""
 
 
 @dataclass(frozen=True)
-class JobKind:
-    resource: Resource
-    control: Path
-    """The object that holds `suspend` and `managedBy`."""
-    own_controller: str
-    """The `managedBy` that means the same as none."""
-    roles: Callable[[Json], Iterable[Role]]
+class Outcomes:
+    """Reading a status, and writing the manager's from a worker's."""
+
     result: Callable[[Json], Result | None]
-    """Reads a status."""
-    has_had_pods: Callable[[Json], bool]
-    """Reads a status."""
-    activity: Callable[[Json], Activity]
-    resize: Callable[[Json, str, int], None]
-    """Sets the number of pods of one pod set, in place."""
-    start_marks: tuple[str, ...]
-    """Fields of the status that must be cleared before a pod template can be edited."""
-    local_fields: tuple[Path, ...]
-    """Left out of a remote copy: what one cluster generated, and what would make the copy delete itself."""
-    local_pod_labels: frozenset[str]
-    rank_label: str
-    """The pod label that holds a pod's index, by which a worker orders the pods in a topology."""
     progress: Callable[[Json, Json], Json]
     """The manager job's next status, from that job and a worker's status, short of any result."""
     conclusion: Callable[[Json, Json, datetime], Json]
@@ -68,23 +66,79 @@ class JobKind:
     """A worker's status that has this result and nothing else."""
     idle: Callable[[Json, datetime], Json]
     """The next status of a suspended manager job that runs nowhere."""
-    problems: Callable[[Json, Json | None], Problems]
+
+
+@dataclass(frozen=True)
+class JobKind:
+    resource: Resource
+    find_roles: Callable[[Json], Iterable[Role]]
+    activity: Callable[[Json], Activity]
+    outcomes: Outcomes
+    own_controller: str | None
+    """The `managedBy` that means the same as none."""
+    suspend: str = "spec.suspend"
+    managed_by: str | None = "spec.managedBy"
+    """None if the kind has no such field, and so can run only on the manager."""
+    localize: Callable[[Json], None] = lambda copy: None
+    """Takes out of a remote copy what one cluster generated, and what would make the copy delete itself."""
+    problems: Callable[[Json, Json | None], Problems] = lambda new, old: iter(())
     """The kind's own rules for a new manifest, given the old one if this is an update."""
+    exemption: Callable[[Json], str | None] | None = None
+    """Why a job needs no quota, and is left alone."""
+    has_had_pods: Callable[[Json], bool] = lambda status: False
+    """Reads a status, in which `activity` finds no pods."""
+    resize: Callable[[Json, str, int], None] | None = None
+    """Sets the number of pods of a pod set that has `fewest_pods`, in place."""
+    runtimes: tuple[Resource, ...] = ()
+    runtime_of: Callable[[Json], tuple[Resource, Key] | None] = lambda job: None
+    in_a_workload: Callable[[Json], Json] = lambda template: template
+    """What Kueue keeps of a pod template. A worker's queue compares the Workload with that."""
+    priority_class: str | None = None
+    """Where a PriorityClass is named that goes before those of the pods."""
+    start_marks: tuple[str, ...] = ()
+    """Fields of the status that must be cleared before a pod template can be edited."""
+    local_pod_labels: frozenset[str] = frozenset()
+    rank_label: str | None = None
+    """The pod label that holds a pod's index, by which a worker orders the pods in a topology."""
+    is_configured: bool = False
 
-    def control_of(self, manifest: Json) -> Json:
-        return descend(manifest, self.control)
+    @property
+    def name(self) -> str:
+        """As in the database. An admin's kind carries its group, since it may be another `Job`."""
+        return f"{self.resource.kind}.{self.resource.group}" if self.is_configured else self.resource.kind
 
-    def control_patch(self, **fields: object) -> Json:
-        patch: Json = dict(fields)
-        for step in reversed(self.control):
-            patch = {step: patch}
-        return patch
+    def roles(self, manifest: Json) -> list[Role]:
+        """A CRD may let anything through, so this is where a job turns out to be malformed."""
+        try:
+            roles = [role._replace(name=role.name.lower()) for role in self.find_roles(manifest)]
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise InvalidObjectError(f"its pods are not described as in a {self.resource.kind}") from None
+        if not 0 < len(roles) <= MAX_POD_SETS:
+            raise InvalidObjectError(f"it has {len(roles)} pod sets, and must have from 1 to {MAX_POD_SETS}")
+        for index, role in enumerate(roles):
+            if fault := "is given twice" if any(r.name == role.name for r in roles[:index]) else _fault(role):
+                raise InvalidObjectError(f"pod set {role.name[:100]!r} {fault}")
+        return roles
+
+    def is_suspended(self, manifest: Json) -> bool:
+        return bool(find(manifest, self.suspend))
+
+    def suspending(self, suspended: bool, manifest: Json | None = None) -> Json:
+        """Edits the manifest, or makes a merge patch."""
+        return put({} if manifest is None else manifest, self.suspend, suspended)
+
+    def manager_of(self, manifest: Json) -> str | None:
+        name: str | None = find(manifest, self.managed_by) if self.managed_by else None
+        return name
 
 
-def descend(manifest: Json, path: Path) -> Json:
-    """The object at `path`, which is created if it is missing."""
-    for step in path:
-        if manifest.get(step) is None:
-            manifest[step] = {}
-        manifest = manifest[step]
-    return manifest
+def _fault(role: Role) -> str | None:
+    if len(role.name) > 63 or not re.fullmatch(DNS_LABEL, role.name):
+        return "must be named with at most 63 letters, digits and '-'"
+    if type(role.pods) is not int or not 0 <= role.pods < 2**31:
+        return "must have a whole number of pods, from 0 to 2147483647"
+    containers, metadata = find(role.template, "spec.containers"), find(role.template, "metadata", {})
+    if not (containers and isinstance(containers, list) and isinstance(metadata, dict)):
+        return "must have a pod template with containers"
+    is_sound = all(isinstance(metadata.get(field) or {}, dict) for field in ("labels", "annotations"))
+    return None if is_sound else "must have labels and annotations that are maps"

@@ -8,7 +8,6 @@ from hub.api import resources
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.jobs.pod_sets import PodSetSpec
-from hub.jobs.registry import JOB_KINDS
 
 KINDS = {
     resource.kind: resource
@@ -20,6 +19,8 @@ KINDS = {
         resources.SECRETS,
         resources.PRIORITY_CLASSES,
         resources.RUNTIME_CLASSES,
+        resources.CLUSTER_TRAINING_RUNTIMES,
+        resources.TRAINING_RUNTIMES,
     )
 }
 _CONFIG_MAP, _SECRET = resources.CONFIG_MAPS.kind, resources.SECRETS.kind
@@ -34,12 +35,12 @@ class Need(NamedTuple):
 
     @property
     def resource(self) -> Resource:
-        return KINDS.get(self.kind) or JOB_KINDS[self.kind].resource
+        return KINDS[self.kind]
 
     @property
     def stops_the_create(self) -> bool:
         """Without it the worker refuses the job at once, so an old find does no harm."""
-        return self.resource is resources.NAMESPACES or not self.name
+        return not self.name or self.resource is resources.NAMESPACES
 
     @property
     def can_be_copied(self) -> bool:

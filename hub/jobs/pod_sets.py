@@ -13,6 +13,7 @@ from hub.api.model import Json
 from hub.errors import InvalidObjectError
 from hub.jobs import topology
 from hub.jobs.constraints import Constraints, repels_itself
+from hub.jobs.kind import Role
 from hub.jobs.request_rules import RequestRules
 from hub.jobs.requests import rounded
 
@@ -35,11 +36,16 @@ class PodSetSpec:
         except orjson.JSONEncodeError:
             return cls(name, count, encode({"spec": "nested too deeply"}), min_count)
 
-    def to_json(self, rank_label: str) -> Json:
+    @classmethod
+    def of_role(cls, role: Role) -> Self:
+        return cls.of(role.name, role.pods, role.template, role.fewest_pods)
+
+    def to_json(self, rank_label: str | None) -> Json:
         template, request = orjson.loads(self.template), {}
         with suppress(InvalidObjectError):  # `measure` reports it, and keeps the workload out of line.
             request = topology.request_of(template)
-        optional = {"minCount": self.min_count, "topologyRequest": request and request | {"podIndexLabel": rank_label}}
+        request |= {"podIndexLabel": rank_label} if request and rank_label else {}
+        optional = {"minCount": self.min_count, "topologyRequest": request}
         given = {field: value for field, value in optional.items() if value}
         return {"name": self.name, "count": self.count, "template": template, **given}
 

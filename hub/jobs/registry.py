@@ -1,12 +1,73 @@
-"""The kinds of job that the hub queues."""
+"""The kinds of job that one hub queues."""
+
+from collections.abc import Iterator
 
 from hub.api.meta import Owner
-from hub.jobs.batch import BATCH_JOB
-from hub.jobs.kind import JobKind
+from hub.api.resources import PODS, Resource
+from hub.config import Config
+from hub.errors import ConfigError
+from hub.jobs.kind import JobKind, Runtimes
+from hub.jobs.kinds import kubeflow, ray
+from hub.jobs.kinds.appwrapper import APP_WRAPPER
+from hub.jobs.kinds.batch import BATCH_JOB
+from hub.jobs.kinds.configured import configured
+from hub.jobs.kinds.jobset import JOB_SET
+from hub.jobs.kinds.trainjob import train_job
 
-JOB_KINDS = {kind.resource.kind: kind for kind in (BATCH_JOB,)}
+MOST_ANCESTORS = 10
+
+_FOR_LATER = (
+    PODS,
+    Resource("apps", "v1", "Deployment", "deployments", namespaced=True),
+    Resource("apps", "v1", "StatefulSet", "statefulsets", namespaced=True),
+    Resource("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet", "leaderworkersets", namespaced=True),
+    Resource("ray.io", "v1", "RayService", "rayservices", namespaced=True),
+)
 
 
-def kind_of(owner: Owner | None) -> JobKind | None:
-    kind = JOB_KINDS.get(owner.kind) if owner else None
-    return kind if owner and kind and owner.is_a(kind.resource) else None
+def _built_in(runtimes: Runtimes) -> tuple[JobKind, ...]:
+    trainers = (kubeflow.PYTORCH_JOB, kubeflow.TF_JOB, kubeflow.XGBOOST_JOB, kubeflow.PADDLE_JOB, kubeflow.JAX_JOB)
+    others = (kubeflow.MPI_JOB, train_job(runtimes), ray.RAY_JOB, ray.RAY_CLUSTER, APP_WRAPPER)
+    return (BATCH_JOB, JOB_SET, *trainers, *others)
+
+
+def _framework(resource: Resource) -> str:
+    """As Kueue's configuration names it."""
+    return f"{resource.group}/{resource.kind.lower()}"
+
+
+class JobKinds:
+    def __init__(self, config: Config, runtimes: Runtimes = lambda resource, key: None) -> None:
+        built_in, wanted = _built_in(runtimes), config.integrations.frameworks
+        kinds = [kind for kind in built_in if wanted is None or _framework(kind.resource) in wanted]
+        for kind in map(configured, config.job_kinds):
+            if any(_framework(kind.resource) == _framework(other.resource) for other in kinds):
+                fix = "describe it once, and leave a built-in kind out of integrations.frameworks to replace it"
+                raise ConfigError(f"jobKinds: the hub already queues {kind.name}; {fix}")
+            kinds.append(kind)
+        self._by_name = {kind.name: kind for kind in kinds}
+        self._by_group = {(kind.resource.group, kind.resource.kind): kind for kind in kinds}
+        self.runtimes = tuple(resource for kind in kinds for resource in kind.runtimes)
+        self.for_later = tuple(each for each in _FOR_LATER if not self.find(each.group, each.kind))
+        known = {_framework(kind.resource) for kind in (*built_in, *kinds)}
+        self.warnings = [
+            f"{name} in integrations.frameworks has no effect: the hub has no such built-in kind; see docs/job-kinds.md"
+            for name in wanted or ()
+            if name not in known
+        ]
+
+    def __iter__(self) -> Iterator[JobKind]:
+        return iter(self._by_name.values())
+
+    def get(self, name: str | None) -> JobKind | None:
+        """A record may be of a kind that the configuration no longer has."""
+        return self._by_name.get(name or "")
+
+    def find(self, group: str, kind: str) -> JobKind | None:
+        return self._by_group.get((group, kind))
+
+    def of(self, owner: Owner | None) -> JobKind | None:
+        return self.find(owner.api_version.rpartition("/")[0], owner.kind) if owner else None
+
+
+DEFAULT_KINDS = JobKinds(Config())

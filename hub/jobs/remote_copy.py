@@ -6,8 +6,10 @@ from itertools import zip_longest
 from hub.api import keys
 from hub.api.meta import new_object
 from hub.api.model import Json
+from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
-from hub.jobs.kind import JobKind, descend
+from hub.jobs.kind import JobKind
+from hub.jobs.paths import descend, drop, find
 from hub.jobs.requests import pod_requests
 from hub.jobs.start import Grants, grant
 
@@ -38,12 +40,11 @@ def remote_copy(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
     copy = new_object(kind.resource, meta.name, meta.namespace, spec=job.as_submitted()["spec"])
     copy["metadata"]["labels"] = carried(meta.labels) | {keys.ORIGIN: origin, keys.ATTEMPT: attempt}
     copy["metadata"]["annotations"] = carried(meta.annotations) | {keys.PREBUILT_WORKLOAD: job.workload_key.name}
-    for *parent, field in kind.local_fields:
-        descend(copy, tuple(parent)).pop(field, None)
-    kind.control_of(copy).pop("managedBy", None)
-    kind.control_of(copy)["suspend"] = True
+    kind.localize(copy)
+    drop(copy, *filter(None, [kind.managed_by]))
+    kind.suspending(True, copy)
     for role in kind.roles(copy):
-        labels = descend(role.template, ("metadata", "labels"))
+        labels = descend(role.editable(), "metadata.labels")
         for label in kind.local_pod_labels:
             labels.pop(label, None)
         labels[keys.ATTEMPT] = attempt
@@ -65,7 +66,7 @@ def fits_a_label(workload: str) -> bool:
 
 def release_patch(kind: JobKind, workload: str, *, queued: bool) -> Json:
     if not queued:
-        return kind.control_patch(suspend=False) | {"metadata": {"annotations": {keys.RELEASED: "true"}}}
+        return kind.suspending(False) | {"metadata": {"annotations": {keys.RELEASED: "true"}}}
     # Kueue before v0.17.1 reads only the label.
     labels = {keys.PREBUILT_WORKLOAD: workload if fits_a_label(workload) else None}
     return {"metadata": {"labels": labels, "annotations": {keys.PREBUILT_WORKLOAD: workload, keys.RELEASED: "true"}}}
@@ -78,7 +79,11 @@ def rewrite(sent: Json, created: Job) -> str | None:
         return "the hub's labels"
     if created.managed_by not in (None, kind.own_controller):
         return "its managedBy"
-    for ours, theirs in zip_longest(kind.roles(sent), kind.roles(stored)):
+    try:
+        pairs = zip_longest(kind.roles(sent), kind.roles(stored))
+    except InvalidObjectError:
+        return "its pods"
+    for ours, theirs in pairs:
         if not (ours and theirs) or ours.pods != theirs.pods:
             return "its number of pods"
         asked, given = (pod_requests(role.template["spec"]) for role in (ours, theirs))
@@ -89,6 +94,6 @@ def rewrite(sent: Json, created: Job) -> str | None:
             <= theirs.template["spec"].get("nodeSelector", {}).items()
         ):
             return "its nodeSelector"
-        if theirs.template.get("metadata", {}).get("labels", {}).get(keys.ATTEMPT) != created.attempt:
+        if find(theirs.template, "metadata.labels", {}).get(keys.ATTEMPT) != created.attempt:
             return "the hub's label on its pods"
     return None

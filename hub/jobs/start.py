@@ -10,8 +10,10 @@ from pydantic import BaseModel, PositiveInt, TypeAdapter, ValidationError
 
 from hub.api import keys
 from hub.api.model import Json
+from hub.errors import InvalidObjectError
 from hub.jobs.constraints import Steering
-from hub.jobs.kind import JobKind, descend
+from hub.jobs.kind import JobKind
+from hub.jobs.paths import descend
 
 Grants = Mapping[str, tuple[int, Steering]]
 """By pod set: how many pods it may have, and where they must run."""
@@ -36,7 +38,7 @@ def steer(template: Json, steering: Steering) -> Json:
     before = {}
     for field, entries in _entries(steering).items():
         if entries:
-            holder = descend(template, (_STEERED[field],))
+            holder = descend(template, _STEERED[field])
             before[field] = holder.get(field)
             holder[field] = (before[field] or {}) | dict(entries)
     present = template["spec"].get("tolerations") or []
@@ -58,13 +60,14 @@ def conflict(template: Json, steering: Steering) -> str | None:
 
 def grant(kind: JobKind, manifest: Json, grants: Grants) -> dict[str, _Before]:
     originals = {}
-    for role in list(kind.roles(manifest)):
+    for role in kind.roles(manifest):
         pods, steering = grants.get(role.name, (role.pods, Steering()))
         before = _Before()
-        if pods != role.pods:
+        if pods != role.pods and kind.resize:
             before.pods = role.pods
             kind.resize(manifest, role.name, pods)
-        before.steered = steer(role.template, steering)
+        if steering != Steering():
+            before.steered = steer(role.editable(), steering)
         if before != _Before():
             originals[role.name] = before
     return originals
@@ -72,25 +75,26 @@ def grant(kind: JobKind, manifest: Json, grants: Grants) -> dict[str, _Before]:
 
 def start(kind: JobKind, manifest: Json, attempt: str, grants: Grants) -> None:
     originals = grant(kind, manifest, grants)
-    annotations = descend(manifest, ("metadata", "annotations"))
+    annotations = descend(manifest, "metadata.annotations")
     annotations[keys.ATTEMPT] = attempt
     if originals:
         annotations[keys.BEFORE_START] = _ORIGINALS.dump_json(originals, exclude_defaults=True).decode()
-    kind.control_of(manifest)["suspend"] = False
+    kind.suspending(False, manifest)
 
 
 def take_back(kind: JobKind, manifest: Json) -> None:
     remembered = (manifest["metadata"].get("annotations") or {}).pop(keys.BEFORE_START, None)
     try:
         originals = _ORIGINALS.validate_json(remembered) if remembered else {}
-    except ValidationError:
+        roles = kind.roles(manifest) if originals else []
+    except (ValidationError, InvalidObjectError):
         return
-    for role in list(kind.roles(manifest)) if originals else ():
+    for role in roles:
         before = originals.get(role.name, _Before())
-        if before.pods:
+        if before.pods and kind.resize:
             kind.resize(manifest, role.name, before.pods)
         for field in before.steered.keys() & _STEERED:
-            holder = descend(role.template, (_STEERED[field],))
+            holder = descend(role.editable(), _STEERED[field])
             holder.pop(field, None)
             if before.steered[field]:
                 holder[field] = before.steered[field]

@@ -8,7 +8,7 @@ from hub.api.validation import fields, unused
 from hub.api.validation.fields import Problem, Problems
 from hub.errors import InvalidObjectError
 from hub.jobs import topology
-from hub.jobs.kind import JobKind
+from hub.jobs.kind import JobKind, MissingRuntimeError, Role
 from hub.jobs.manifest import annotation, label, positive_integer
 
 _UNUSED_KEYS = {
@@ -19,9 +19,27 @@ _UNUSED_KEYS = {
 
 
 def problems(kind: JobKind, new: Json, old: Json | None, *, has_default_queue: bool) -> list[Problem]:
-    known = {*_values(kind, old), *kind.problems(old, None)} if old else set()
-    found = [problem for problem in (*_values(kind, new), *kind.problems(new, old)) if problem not in known]
+    known = {*_values(kind, old), *_own(kind, old, None)} if old else set()
+    found = [problem for problem in (*_values(kind, new), *_own(kind, new, old)) if problem not in known]
     return [*found, *_changes(kind, new, old, has_default_queue)] if old else found
+
+
+def _own(kind: JobKind, job: Json, old: Json | None) -> Problems:
+    try:
+        kind.roles(job)
+    except MissingRuntimeError:
+        pass
+    except InvalidObjectError as error:
+        yield Problem("spec", str(error))
+        return
+    yield from kind.problems(job, old)
+
+
+def _roles(kind: JobKind, job: Json) -> list[Role]:
+    try:
+        return kind.roles(job)
+    except InvalidObjectError:
+        return []
 
 
 def _values(kind: JobKind, job: Json) -> Problems:
@@ -34,7 +52,7 @@ def _values(kind: JobKind, job: Json) -> Problems:
         yield Problem(f"metadata.labels[{keys.MAX_EXECUTION_TIME}]", f"{seconds!r} must be a whole number above 0")
     yield from fields.on_worker_lost(job)
     yield from fields.settings(job, annotations.ON_JOBS)
-    for role in kind.roles(job):
+    for role in _roles(kind, job):
         try:
             topology.request_of(role.template)
         except InvalidObjectError as error:
@@ -48,7 +66,7 @@ def _changes(kind: JobKind, new: Json, old: Json, has_default_queue: bool) -> Pr
     def at_label(key: str, message: str) -> Problem:
         return Problem(f"metadata.labels[{key}]", message)
 
-    suspended, was_suspended = (bool(kind.control_of(job).get("suspend")) for job in (new, old))
+    suspended, was_suspended = (kind.is_suspended(job) for job in (new, old))
     fixed = "can change only while the job is suspended"
     if not suspended:
         yield from (at_label(key, fixed) for key in (keys.QUEUE_NAME, keys.PREBUILT_WORKLOAD) if changed(key))
@@ -74,15 +92,16 @@ def _unused(kind: JobKind, job: Json) -> Iterator[str]:
         if label(job, key) or annotation(job, key):
             yield unused.warning(key, why)
     for setting in annotations.ON_JOBS:
-        if (
-            annotation(job, setting.key)
-            and kind.control_of(job).get("managedBy") != keys.MULTIKUEUE
-            and not label(job, keys.ORIGIN)
-        ):
+        if annotation(job, setting.key) and kind.manager_of(job) != keys.MULTIKUEUE and not label(job, keys.ORIGIN):
             yield unused.warning(setting.key, "the job's queue has no workers")
-    for role in kind.roles(job):
+    try:
+        roles = kind.roles(job)
+    except InvalidObjectError as error:
+        roles = []
+        yield from [f"{error}; the job waits until it does"] if isinstance(error, MissingRuntimeError) else []
+    for role in roles:
         for key in (role.template.get("metadata") or {}).get("annotations") or ():
-            if key.startswith(topology.PREFIX) and kind.control_of(job).get("managedBy") != keys.MULTIKUEUE:
+            if key.startswith(topology.PREFIX) and kind.manager_of(job) != keys.MULTIKUEUE:
                 yield unused.warning(key, unused.NO_TOPOLOGY)
         if role.template["spec"].get("resourceClaims"):
             yield unused.warning("resourceClaims", unused.NO_DRA)

@@ -158,11 +158,14 @@ class Cluster:
             return
 
     async def serves(self, resource: Resource) -> bool:
+        return resource.plural in await self.plurals(resource)
+
+    async def plurals(self, beside: Resource) -> set[str]:
+        """All that its version of its group has."""
         try:
-            listing = await self.call("GET", resource.root)
+            return {entry["name"] for entry in (await self.call("GET", beside.root)).get("resources", ())}
         except NotFoundError:
-            return False
-        return any(entry["name"] == resource.plural for entry in listing.get("resources", ()))
+            return set()
 
     async def check_ready(self) -> None:
         with self._translated():

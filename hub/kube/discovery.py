@@ -1,9 +1,15 @@
 """Which version of a kind a cluster serves."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from enum import Enum, auto
+from urllib.parse import quote
 
 from hub.api.resources import Resource
+from hub.errors import ClusterError
 from hub.kube.client import Cluster
+
+_MOST_VERSIONS = 10
 
 
 async def served(cluster: Cluster, resource: Resource, *older: str) -> Resource | None:
@@ -12,3 +18,36 @@ async def served(cluster: Cluster, resource: Resource, *older: str) -> Resource 
         if await cluster.serves(candidate := replace(resource, version=version)):
             return candidate
     return None
+
+
+class Presence(Enum):
+    SERVED = auto()
+    OTHER_VERSIONS = auto()
+    """Its objects may exist, but cannot be read in the version that the hub knows."""
+    ABSENT = auto()
+
+
+async def presences(cluster: Cluster, resources: Collection[Resource]) -> dict[Resource, Presence]:
+    """With one call, and one more for each version of a group that the cluster has."""
+    found = dict.fromkeys(resources, Presence.ABSENT)
+    for group in (await cluster.call("GET", "/apis")).get("groups") or () if resources else ():
+        wanted = [resource for resource in resources if resource.group == group["name"]]
+        for version in (entry["version"] for entry in group["versions"][:_MOST_VERSIONS] if wanted):
+            plurals = await cluster.plurals(replace(wanted[0], version=quote(version, "")))
+            for resource in (r for r in wanted if r.plural in plurals and found[r] is not Presence.SERVED):
+                found[resource] = Presence.SERVED if version == resource.version else Presence.OTHER_VERSIONS
+    return found
+
+
+async def confirmed_presences(cluster: Cluster, resources: Collection[Resource]) -> dict[Resource, Presence]:
+    """Discovery lags behind an API server's start, and a kind that seems absent makes its objects look deleted."""
+    found = await presences(cluster, resources)
+    for resource in (resource for resource in resources if found[resource] is Presence.ABSENT):
+        try:
+            await cluster.call("GET", resource.path(), query={"limit": "1"})
+        except ClusterError as error:
+            if not error.refused:
+                raise
+        else:
+            found[resource] = Presence.SERVED
+    return found

@@ -85,6 +85,12 @@ class Informer(Generic[T]):
         if "deletionTimestamp" not in metadata or metadata.get("finalizers"):
             self._put(manifest)
 
+    def clear(self) -> None:
+        """For when the server has said that the whole kind is gone."""
+        for key in list(self._entries):
+            self._on_change(self._pop(key), None)
+        self._version = self.newest = 0
+
     # A CRD that was just made or changed answers 429 until the API server has filled its cache.
     @retry(
         retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and error.status == _BUSY),

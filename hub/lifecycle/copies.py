@@ -112,7 +112,8 @@ def quota_returned(status: Json, eviction: Cause, now: datetime) -> Json:
 
 def workload_copy(original: Meta, demand: Demand, kind: JobKind, remote_job: Json) -> Json:
     """Its pod sets are those of the job that will follow, or the worker would find the two out of sync."""
-    pod_sets = [PodSetSpec.of(*role).to_json(kind.rank_label) for role in kind.roles(remote_job)]
+    roles = (role._replace(template=kind.in_a_workload(role.template)) for role in kind.roles(remote_job))
+    pod_sets = [PodSetSpec.of_role(role).to_json(kind.rank_label) for role in roles]
     for pod_set in pod_sets:
         if pod_set.get("minCount") == pod_set["count"]:
             del pod_set["minCount"]

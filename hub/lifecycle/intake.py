@@ -32,7 +32,7 @@ def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
         id=workload_id,
         key=job.workload_key if job else meta.key,
         source_uid=meta.uid,
-        job_kind=job.kind.resource.kind if job else None,
+        job_kind=job.kind.name if job else None,
         job_name=meta.name if job else None,
         submitter=job.submitter if job else None,
         submitted_at=meta.created_at,

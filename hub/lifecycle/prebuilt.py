@@ -3,12 +3,16 @@
 The Workload queues by itself, and is what the hub charges. The job joins it later, and must be what it described.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
 from hub.api import keys
+from hub.api.model import Json
 from hub.api.validation.workload import meaning
+from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
+from hub.jobs.kind import MissingRuntimeError
 from hub.jobs.manifest import positive_integer
 from hub.jobs.pod_sets import PodSetSpec
 from hub.lifecycle.records import ENDED, Cause, Workload
@@ -24,18 +28,23 @@ def joined(workload: Workload, seen: WorkloadObject | None, job: Job | None) -> 
         return None
     if workload.state in ENDED:
         return None
-    kind, meta = job.kind.resource.kind, job.meta
+    kind, meta = job.kind.name, job.meta
     return replace(
         workload, job_kind=kind, job_name=meta.name, source_uid=meta.uid, submitter=job.submitter, labels=meta.labels
     )
 
 
 def misfit(job: Job, seen: WorkloadObject) -> Cause | None:
-    ours, theirs = job.pod_sets(), seen.pod_sets
+    try:
+        ours, theirs = job.pod_sets(), seen.pod_sets
+    except MissingRuntimeError:
+        return None
+    except InvalidObjectError as error:
+        return Cause("OutOfSync", f"The job of the prebuilt Workload is invalid: {error}")
     aspects: dict[str, list[object]] = {
         "pod sets": [[pods.name for pods in side] for side in (ours, theirs)],
         "number of pods": [[(pods.count, pods.min_count) for pods in side] for side in (ours, theirs)],
-        "containers": [list(map(_containers, side)) for side in (ours, theirs)],
+        "containers": [[_containers(pods, job.kind.in_a_workload) for pods in side] for side in (ours, theirs)],
         "maximum execution time": [positive_integer(job.meta.labels.get(keys.MAX_EXECUTION_TIME)), seen.max_seconds],
     }
     for aspect, (first, second) in aspects.items():
@@ -45,8 +54,8 @@ def misfit(job: Job, seen: WorkloadObject) -> Cause | None:
 
 
 @lru_cache(maxsize=256)
-def _containers(pods: PodSetSpec) -> object:
-    spec = pods.pod_spec
+def _containers(pods: PodSetSpec, reduced: Callable[[Json], Json]) -> object:
+    spec = reduced({"spec": pods.pod_spec})["spec"]
     groups = {
         group: [
             {field: value for field, value in container.items() if field not in _DEFAULTED}

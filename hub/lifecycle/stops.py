@@ -49,11 +49,13 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         return cause
     if demand.local_queue != workload.demand.local_queue:
         return Cause("JobChanged", "The job was moved to another queue")
+    attempt, job = workload.live_attempt, seen.job
+    started = attempt and job and job.running_attempt == attempt.id
+    if started and job and job.kind.runtimes:
+        return seen.route.drain  # An edit to its runtime does not reach pods that are running.
     counts = [[pod_set.count for pod_set in d.pod_sets] for d in (demand, workload.demand)]
     if workload.job_kind and demand.pod_sets and counts[0] != counts[1]:
         return Cause("JobChanged", "The job's number of pods changed")
-    attempt, job = workload.live_attempt, seen.job
-    started = attempt and job and job.running_attempt == attempt.id
     if job and not started and demand.pod_sets != workload.demand.pod_sets:
         return Cause("JobChanged", "The job's pods changed before it started")
     if job and not attempt and seen.route.obstacle and seen.route.obstacle.reason == "WrongManagedBy":

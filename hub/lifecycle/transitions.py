@@ -128,6 +128,15 @@ def unreserve(workload: Workload, cause: Cause) -> Workload:
     return workload.moved(State.PENDING, cause, reservation=None, search=None)
 
 
+def freeze(workload: Workload, cause: Cause) -> Workload:
+    """Nothing may be started or stopped for it, and nothing that may be running is given up."""
+    if workload.state in ENDED:
+        return workload
+    if workload.state is State.RESERVED:
+        return unreserve(workload, cause)
+    return workload.moved(State.INADMISSIBLE if workload.state in WAITING else workload.state, cause)
+
+
 def admit(workload: Workload, reservation: Reservation, worker: str | None, attempt_id: str) -> Workload:
     message = f"Quota reserved in ClusterQueue {reservation.cluster_queue}"
     attempt, now = workload.attempt, reservation.admitted_at or reservation.reserved_at

@@ -13,7 +13,7 @@ from hub.api.model import Json
 from hub.api.validation.workload import meaning
 from hub.jobs.kind import Activity, Result
 from hub.jobs.pod_sets import PodSetSpec
-from hub.jobs.registry import kind_of
+from hub.jobs.registry import JobKinds
 from hub.lifecycle.records import Assignment, Cause, PriorityClass, Reservation, Workload
 
 
@@ -40,6 +40,7 @@ def _assignment(assignment: Assignment) -> Json:
 @dataclass(frozen=True, slots=True)
 class WorkloadObject:
     meta: Meta
+    job_kind: str | None
     local_queue: str
     priority: int | None
     priority_class: PriorityClass | None
@@ -61,13 +62,16 @@ class WorkloadObject:
     encoded_status: bytes
 
     @classmethod
-    def of(cls, manifest: Json) -> Self:
+    def of(cls, manifest: Json, kinds: JobKinds) -> Self:
+        meta = Meta.of(manifest)
+        kind = kinds.of(meta.controller)
         spec, status = manifest.get("spec") or {}, manifest.get("status") or {}
         finished = conditions.find(status.get("conditions", ()), "Finished")
         checks = status.get("admissionChecks", ())
         target = conditions.find(status.get("conditions", ()), "DeactivationTarget")
         return cls(
-            meta=Meta.of(manifest),
+            meta=meta,
+            job_kind=kind.name if kind else None,
             local_queue=spec.get("queueName", ""),
             priority=spec.get("priority"),
             priority_class=PriorityClass.of(spec.get("priorityClassRef")),
@@ -108,7 +112,7 @@ class WorkloadObject:
         if owner is None:
             # Deleting a job with --cascade=orphan removes the owner and leaves the label.
             return self.meta.labels.get(keys.JOB_UID)
-        return owner.uid if kind_of(owner) else None
+        return owner.uid if self.job_kind else None
 
     @property
     def source_uid(self) -> str:

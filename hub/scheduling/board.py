@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.records import ENDED, HELD, STOP_REFUSED, UNREACHABLE, State, Workload
+from hub.lifecycle.records import ENDED, HELD, STOP_REFUSED, UNREACHABLE, UNREADABLE, State, Workload
 from hub.scheduling.line import Lane, Line, Place, Shape, lane_of, place_of
 from hub.scheduling.policy import Slot
 from hub.scheduling.recent_use import RecentUse
@@ -147,5 +147,5 @@ def _holder(workload: Workload | None) -> Holder | None:
         reservation.held(),
         workload.live_attempt.worker if workload.live_attempt else None,
         stopping_since=workload.stop.at if workload.stop and workload.state is State.STOPPING else None,
-        reachable=workload.cause.reason not in (UNREACHABLE, STOP_REFUSED, HELD),
+        reachable=workload.cause.reason not in (UNREACHABLE, STOP_REFUSED, HELD, UNREADABLE),
     )

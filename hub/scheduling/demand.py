@@ -7,7 +7,8 @@ from hub.api import keys
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.manifest import positive_integer
-from hub.jobs.needs import needs_of
+from hub.jobs.needs import Need, needs_of
+from hub.jobs.paths import find
 from hub.jobs.pod_sets import PodSetSpec, measure
 from hub.jobs.request_rules import RequestRules
 from hub.jobs.wishes import Wishes
@@ -26,9 +27,12 @@ def demand_of(
 ) -> tuple[Demand, Cause | None]:
     """The demand, and what is wrong with it, if anything."""
     owner, job = job, None if job and job.prebuilt_key else job  # A prebuilt Workload speaks for its job.
-    specs = job.pod_sets() if job else seen.pod_sets if seen else ()
     local_queue = job.meta.labels.get(keys.QUEUE_NAME, "") if job else seen.local_queue if seen else ""
-    demand, problem = Demand(local_queue), None
+    demand, problem, malformed = Demand(local_queue), None, None
+    try:
+        specs = job.pod_sets() if job else seen.pod_sets if seen else ()
+    except InvalidObjectError as error:
+        specs, malformed = (), error
     # Once there is a Workload its priority counts, since users may edit it.
     if seen:
         demand = Demand(local_queue, (), _int32(seen.priority or 0), seen.priority_class)
@@ -43,6 +47,8 @@ def demand_of(
         positive_integer(job.meta.labels.get(keys.MAX_EXECUTION_TIME)) if job else seen.max_seconds if seen else None
     )
     try:
+        if malformed:
+            raise malformed
         demand = replace(demand, max_seconds=seconds, pod_sets=tuple(measure(spec, rules) for spec in specs))
         return (_with_placement(demand, owner, specs) if owner else demand), problem
     except (InvalidObjectError, AttributeError, TypeError) as error:
@@ -53,7 +59,9 @@ def _with_placement(demand: Demand, job: Job, specs: tuple[PodSetSpec, ...]) -> 
     """With what only the job says, and only workers care about."""
     if job.managed_by != keys.MULTIKUEUE:
         return demand
-    needs = needs_of(job.meta.namespace, job.kind.resource.kind, specs)
+    needs = needs_of(job.meta.namespace, job.kind.name, specs)
+    if job.kind.runtimes and (runtime := job.kind.runtime_of(job.manifest())):
+        needs += (Need(runtime[0].kind, runtime[1].name),)
     return replace(demand, wishes=Wishes.of(job.meta.annotations), needs=needs)
 
 
@@ -65,5 +73,6 @@ def _int32(priority: int) -> int:
 def _named_class(job: Job, specs: tuple[PodSetSpec, ...]) -> PriorityClass | None:
     if name := job.meta.labels.get(keys.PRIORITY_CLASS):
         return PriorityClass("WorkloadPriorityClass", name)
-    name = next(filter(None, (spec.pod_spec.get("priorityClassName") for spec in specs)), None)
+    own = find(job.manifest(), job.kind.priority_class) if job.kind.priority_class else None
+    name = own or next(filter(None, (spec.pod_spec.get("priorityClassName") for spec in specs)), None)
     return PriorityClass("PriorityClass", name) if name else None

@@ -20,6 +20,7 @@ _MOST_PROBLEMS = 20
 
 @dataclass
 class Review:
+    group: str
     kind: str
     namespace: str
     user: str
@@ -37,6 +38,7 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
             asked = orjson.loads(await body_of(request, LARGEST_REVIEW))["request"]
             response: Json = {"uid": asked["uid"], "allowed": True}
             review = Review(
+                group=asked["kind"].get("group", ""),
                 kind=asked["kind"]["kind"],
                 namespace=asked.get("namespace", ""),
                 user=asked["userInfo"].get("username", ""),

@@ -5,16 +5,18 @@ from typing import TypeVar
 from hub.api import keys
 from hub.api.declared import Declared, declared
 from hub.api.meta import controller_of
-from hub.api.model import Model
-from hub.api.resources import MULTIKUEUE_CLUSTERS, WORKLOADS, Key
+from hub.api.model import Json, Model
+from hub.api.resources import CRDS, MULTIKUEUE_CLUSTERS, WORKLOADS, Key
 from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
-from hub.api.validation.fields import subdomain
+from hub.api.validation.fields import Problem, subdomain
 from hub.controllers.catalog import Catalog
 from hub.jobs import defaults, validation
 from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation, label
-from hub.jobs.registry import JOB_KINDS, kind_of
+from hub.jobs.paths import find
+from hub.jobs.registry import MOST_ANCESTORS
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.scheduling.resolution import check_rules
@@ -29,7 +31,9 @@ class JobWebhook:
         self._catalog = catalog
 
     async def mutate(self, review: Review) -> None:
-        kind, job, queue = JOB_KINDS[review.kind], review.new, label(review.new, keys.QUEUE_NAME)
+        job, queue = review.new, label(review.new, keys.QUEUE_NAME)
+        if (kind := self._catalog.kinds.find(review.group, review.kind)) is None or _exemption(kind, job):
+            return
         if queue is not None:
             defaults.stamp(job, review.old, review.user)
         if not await self._is_managed(review.namespace):
@@ -40,18 +44,33 @@ class JobWebhook:
         elif await self._is_child(review):
             return
         elif not review.old:
-            await self._queue_new_job(review, queue)
+            await self._queue_new_job(review, kind, queue)
         elif queue is not None and defaults.keep_suspended(kind, job, review.old):
             review.warnings.append("the job stays suspended until it is admitted")
 
     async def validate(self, review: Review) -> None:
-        kind = JOB_KINDS[review.kind]
-        if await self._is_managed(review.namespace):
+        kind = self._catalog.kinds.find(review.group, review.kind)
+        if why := _exemption(kind, review.new) if kind else f"the hub does not queue the kind {review.kind}":
+            review.warnings.append(f"the label {keys.QUEUE_NAME} has no effect: {why}, so it runs outside any quota")
+        elif kind and await self._is_managed(review.namespace) and not await self._is_child(review):
             has_default = bool(self._catalog.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
             review.problems += validation.problems(kind, review.new, review.old, has_default_queue=has_default)
             review.warnings += validation.warnings(kind, review.new, review.old)
+            if not review.old and await self._cannot_be_handed_over(review, kind):
+                why = f"this version of {review.kind} has no such field, so the job would also start on the manager"
+                review.problems.append(Problem(kind.managed_by or "managedBy", f"{why}; upgrade its operator and CRD"))
 
-    async def _queue_new_job(self, review: Review, queue: str | None) -> None:
+    async def _cannot_be_handed_over(self, review: Review, kind: JobKind) -> bool:
+        """The API server drops a field that the CRD lacks, without a word, after the mutating webhook has set it."""
+        if not kind.resource.is_custom or kind.manager_of(review.new) or label(review.new, keys.ORIGIN):
+            return False
+        queue = Key(review.namespace, label(review.new, keys.QUEUE_NAME) or "")
+        if not await self._leads_to_workers(await self._find(self._catalog.local_queues, LocalQueueSpec, queue)):
+            return False
+        crd = await self._manager.get(CRDS, Key("", f"{kind.resource.plural}.{kind.resource.group}"))
+        return not (kind.managed_by and _keeps(crd or {}, kind.resource.version, kind.managed_by))
+
+    async def _queue_new_job(self, review: Review, kind: JobKind, queue: str | None) -> None:
         name = queue or DEFAULT_QUEUE
         entrance = await self._find(self._catalog.local_queues, LocalQueueSpec, Key(review.namespace, name))
         if not queue and entrance:
@@ -65,7 +84,7 @@ class JobWebhook:
         # What a manager has sent here stays here: sent on, it would be out of that manager's reach.
         is_copy = label(review.new, keys.ORIGIN) is not None
         for_workers = not is_copy and await self._leads_to_workers(entrance)
-        defaults.hand_over(JOB_KINDS[review.kind], review.new, for_workers=for_workers)
+        defaults.hand_over(kind, review.new, for_workers=for_workers)
         if not is_copy:
             await self._check_prebuilt(review)
 
@@ -77,11 +96,17 @@ class JobWebhook:
                 review.warnings.append(f"the job waits until there is a Workload {name} that belongs to no other job")
 
     async def _is_child(self, review: Review) -> bool:
-        """A job that a queued job controls runs on its parent's quota."""
-        owner = controller_of(review.new)
-        kind = kind_of(owner)
-        parent = await self._manager.get(kind.resource, Key(review.namespace, owner.name)) if owner and kind else None
-        return bool(owner and parent and parent["metadata"]["uid"] == owner.uid and label(parent, keys.QUEUE_NAME))
+        """A job that descends from a queued job runs on that one's quota."""
+        job = review.new
+        for _ in range(MOST_ANCESTORS):
+            kind = self._catalog.kinds.of(owner := controller_of(job))
+            parent = owner and kind and await self._manager.get(kind.resource, Key(review.namespace, owner.name))
+            if not (owner and parent and parent["metadata"]["uid"] == owner.uid):
+                break
+            if label(parent, keys.QUEUE_NAME) or self._catalog.config.manage_jobs_without_queue_name:
+                return True
+            job = parent
+        return False
 
     async def _is_managed(self, namespace: str) -> bool:
         await self._catalog.opened.wait()
@@ -109,3 +134,17 @@ class JobWebhook:
         # The name has not been validated yet, and becomes part of a URL.
         manifest = None if any(subdomain(key.name, "")) else await self._manager.get(informer.resource, key)
         return declared(model, manifest).spec if manifest else None
+
+
+def _exemption(kind: JobKind, job: Json) -> str | None:
+    return kind.exemption(job) if kind.exemption else None
+
+
+def _keeps(crd: Json, version: str, path: str) -> bool:
+    served: Json = next((each for each in find(crd, "spec.versions", ()) if each["name"] == version), {})
+    schema = find(served, "schema.openAPIV3Schema", {})
+    for field in path.split("."):
+        if field not in schema.get("properties", ()):
+            return bool(schema.get("x-kubernetes-preserve-unknown-fields"))
+        schema = schema["properties"][field]
+    return True

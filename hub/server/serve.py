@@ -15,6 +15,7 @@ from hub.controllers.catalog import Catalog
 from hub.controllers.leadership import lead
 from hub.errors import ConfigError, NotFoundError
 from hub.install import webhooks
+from hub.install.apply import unguarded
 from hub.kube.kubeconfig import connect_manager
 from hub.server import kind_webhooks
 from hub.server.admission import webhook
@@ -78,6 +79,8 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
             await catalog.open()
         except NotFoundError:
             raise ConfigError("the manager lacks some of the hub's CRDs; run `hub install`") from None
+        if names := await unguarded(manager, catalog.kinds):
+            log.warning("no webhook suspends these kinds; run `hub install` with this configuration", kinds=names)
         tasks.create_task(catalog.follow())
         tasks.create_task(lead(options.config, manager, catalog, database))
 

@@ -8,7 +8,7 @@ from hub.api.resources import Key
 from hub.controllers.catalog import Catalog
 from hub.errors import ClusterError, DatabaseError
 from hub.install.webhooks import VISIBILITY_GROUP, VISIBILITY_VERSIONS
-from hub.jobs.registry import JOB_KINDS
+from hub.jobs.registry import JobKinds
 from hub.server.aggregated import Gatekeeper, failure, json_response
 from hub.store.database import Database
 from hub.store.pending import Pending, pending_workloads
@@ -54,7 +54,7 @@ class Visibility:
             # The cause names the hub's own servers, and the leader's loop logs it.
             raise failure(web.HTTPServiceUnavailable, "the hub cannot reach its database or the manager") from None
         summary = {"apiVersion": f"{VISIBILITY_GROUP}/{version}", "kind": _SUMMARY, "metadata": {}}
-        return json_response(summary | {"items": [_item(entry) for entry in waiting]})
+        return json_response(summary | {"items": [_item(entry, self._catalog.kinds) for entry in waiting]})
 
     def _cluster_queue(self, resource: str, queue: Key) -> str:
         if entrance := self._catalog.policy.local_queues.get(queue):
@@ -82,10 +82,10 @@ def _number(request: web.Request, parameter: str) -> int:
     return int(text)
 
 
-def _item(entry: Pending) -> Json:
+def _item(entry: Pending, kinds: JobKinds) -> Json:
     metadata: Json = entry.key._asdict() | {"creationTimestamp": timestamp(entry.submitted_at)}
-    if entry.job_kind:
-        owner = {"apiVersion": JOB_KINDS[entry.job_kind].resource.api_version, "kind": entry.job_kind}
+    if kind := kinds.get(entry.job_kind):
+        owner = {"apiVersion": kind.resource.api_version, "kind": kind.resource.kind}
         metadata["ownerReferences"] = [owner | {"name": entry.job_name, "uid": entry.source_uid}]
     return {
         "metadata": metadata,

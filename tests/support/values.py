@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 
 from hub.api import keys, quantity
 from hub.api.resources import Key
-from hub.jobs.batch import BATCH_JOB
 from hub.jobs.constraints import Constraints
 from hub.jobs.job import Job
+from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.pod_sets import PodSet
+from hub.jobs.registry import DEFAULT_KINDS
 from hub.lifecycle.records import Demand, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.inventory import Inventory, Node
@@ -54,7 +55,7 @@ def job(status=None, metadata=(), **spec):
 
 def workload_object(status=None, metadata=(), **spec):
     manifest = manifests.as_stored(manifests.workload("train", **spec), **dict(metadata))
-    return WorkloadObject.of(manifest | {"status": status or {}})
+    return WorkloadObject.of(manifest | {"status": status or {}}, DEFAULT_KINDS)
 
 
 def job_conditions(*types):

@@ -15,8 +15,9 @@ from hub.api.model import Json
 from hub.api.resources import JOBS
 from hub.api.text import one_line
 from hub.api.validation.fields import Problem, Problems
-from hub.jobs.kind import Activity, JobKind, Result, Role
+from hub.jobs.kind import Activity, JobKind, Outcomes, Result, Role
 from hub.jobs.manifest import BOOLEANS, annotation, positive_integer
+from hub.jobs.paths import drop
 
 _NEVER_FALL = ("succeeded", "failed")
 _INDEXES = ("completedIndexes", "failedIndexes")
@@ -25,11 +26,11 @@ _RESUMED = Verdict(False, "JobResumed", "Job resumed")
 
 
 def _roles(job: Json) -> Iterator[Role]:
-    pods, fewest = _pods(job["spec"]), positive_integer(annotation(job, keys.MIN_PARALLELISM))
+    pods, fewest = pods_at_once(job["spec"]), positive_integer(annotation(job, keys.MIN_PARALLELISM))
     yield Role("main", pods, job["spec"]["template"], fewest if fewest and fewest <= pods else None)
 
 
-def _pods(spec: Json) -> int:
+def pods_at_once(spec: Json) -> int:
     parallelism: int = spec.get("parallelism", 1)
     return min(parallelism, int(spec.get("completions", parallelism)))
 
@@ -39,7 +40,7 @@ def _resize(job: Json, role: str, pods: int) -> None:
 
 
 def _activity(job: Json) -> Activity:
-    status, pods = job.get("status") or {}, _pods(job["spec"])
+    status, pods = job.get("status") or {}, pods_at_once(job["spec"])
     done = status.get("succeeded", 0)
     uncounted = len((status.get("uncountedTerminatedPods") or {}).get("succeeded") or ())
     spare = pods - max(0, job["spec"].get("completions", pods) - done)
@@ -52,8 +53,8 @@ def _activity(job: Json) -> Activity:
 
 def _problems(job: Json, old: Json | None) -> Problems:
     spec, fewest = job["spec"], annotation(job, keys.MIN_PARALLELISM)
-    if fewest is not None and not 0 < (positive_integer(fewest) or 0) < _pods(spec):
-        message = f"{fewest!r} must be a whole number above 0 and below the number of pods, {_pods(spec)}"
+    if fewest is not None and not 0 < (positive_integer(fewest) or 0) < pods_at_once(spec):
+        message = f"{fewest!r} must be a whole number above 0 and below the number of pods, {pods_at_once(spec)}"
         yield Problem(f"metadata.annotations[{keys.MIN_PARALLELISM}]", message)
     equal, path = _keeps_equal(job), f"metadata.annotations[{keys.COMPLETIONS_EQUAL_PARALLELISM}]"
     if equal is None:
@@ -149,21 +150,16 @@ def _idle(job: Json, now: datetime) -> Json:
 
 
 BATCH_JOB = JobKind(
-    resource=JOBS,
-    control=("spec",),
-    own_controller="kubernetes.io/job-controller",
-    roles=_roles,
-    result=_result,
-    has_had_pods=lambda status: any(map(status.get, ("active", *_NEVER_FALL))),
+    JOBS,
+    find_roles=_roles,
     activity=_activity,
+    outcomes=Outcomes(_result, _progress, _conclusion, _ended, _idle),
+    own_controller="kubernetes.io/job-controller",
+    localize=lambda copy: drop(copy, "spec.selector", "spec.manualSelector", "spec.ttlSecondsAfterFinished"),
+    problems=_problems,
+    has_had_pods=lambda status: any(map(status.get, _NEVER_FALL)),
     resize=_resize,
     start_marks=("startTime",),
-    local_fields=(("spec", "selector"), ("spec", "manualSelector"), ("spec", "ttlSecondsAfterFinished")),
     local_pod_labels=frozenset({"job-name", "controller-uid", "batch.kubernetes.io/controller-uid"}),
     rank_label="batch.kubernetes.io/job-completion-index",
-    progress=_progress,
-    conclusion=_conclusion,
-    ended=_ended,
-    idle=_idle,
-    problems=_problems,
 )

@@ -1,0 +1,138 @@
+"""KubeRay's RayCluster and RayJob. The operator adds containers and pods that the manifest does not show."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from datetime import datetime
+
+from hub.api import quantity
+from hub.api.model import Json
+from hub.api.resources import Resource
+from hub.api.text import one_line
+from hub.api.validation.fields import Problem, Problems
+from hub.jobs.kind import Activity, JobKind, Result, Role
+from hub.jobs.manifest import annotation
+from hub.jobs.paths import descend, drop, find
+from hub.jobs.signals import by_signals, copied, entries
+
+_OPERATOR = "ray.io/kuberay-operator"
+_SUBMITTER = {
+    "name": "ray-job-submitter",
+    "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}},
+}
+_AUTOSCALER = {amounts: {"cpu": "500m", "memory": "512Mi"} for amounts in ("requests", "limits")}
+_REDIS_CLEANUP = {"cpu": "200m", "memory": "256Mi"}
+
+
+def groups(cluster: Json) -> Iterator[Role]:
+    """As the manifest has them."""
+    yield Role("head", 1, cluster["headGroupSpec"]["template"])
+    for group in cluster.get("workerGroupSpecs") or ():
+        yield Role(group["groupName"], _replicas(group) * max(1, find(group, "numOfHosts", 1)), group["template"])
+
+
+def _replicas(group: Json) -> int:
+    wanted = max(find(group, "replicas", 1), find(group, "minReplicas", 0))
+    return int(min(wanted, find(group, "maxReplicas", wanted)))
+
+
+def _cluster_roles(job: Json, cluster: Json, *sidecars: Json) -> Iterator[Role]:
+    head, *workers = groups(cluster)
+    template = deepcopy(head.template)
+    containers = template["spec"]["containers"]
+    if "gcsFaultToleranceOptions" in cluster or (annotation(job, "ray.io/ft-enabled") or "").lower() == "true":
+        _at_least(containers[0], _REDIS_CLEANUP)  # That pod takes the head's place when the cluster is deleted.
+    if cluster.get("enableInTreeAutoscaling"):
+        containers.append(
+            {"name": "autoscaler", "resources": find(cluster, "autoscalerOptions.resources", _AUTOSCALER)}
+        )
+    containers += sidecars
+    yield head._replace(template=template, overlay=lambda: head.template)
+    yield from workers
+
+
+def _at_least(container: Json, amounts: dict[str, str]) -> None:
+    requests, limits = descend(container, "resources.requests"), find(container, "resources.limits", {})
+    for resource, least in amounts.items():
+        if quantity.parse(requests.get(resource, limits.get(resource, 0))) < quantity.parse(least):
+            requests[resource] = least
+
+
+def _job_roles(job: Json) -> Iterator[Role]:
+    spec, mode = job["spec"], find(job, "spec.submissionMode", "K8sJobMode")
+    yield from _cluster_roles(job, spec["rayClusterSpec"], *([_SUBMITTER] if mode == "SidecarMode" else []))
+    if mode == "K8sJobMode":
+        image = find(spec, "rayClusterSpec.headGroupSpec.template.spec.containers[0].image", "")
+        default = {"spec": {"containers": [_SUBMITTER | {"image": image}], "restartPolicy": "Never"}}
+        template = spec.get("submitterPodTemplate") or default
+        yield Role("submitter", 1, template, overlay=lambda: spec.setdefault("submitterPodTemplate", template))
+
+
+def _cluster_problems(job: Json, path: str) -> Problems:
+    if not find(job, f"{path}.enableInTreeAutoscaling"):
+        return
+    for index, group in enumerate(entries(job, f"{path}.workerGroupSpecs")):
+        if group.get("maxReplicas") != _replicas(group):
+            why = "must equal replicas under enableInTreeAutoscaling, or the cluster could outgrow its quota"
+            yield Problem(f"{path}.workerGroupSpecs[{index}].maxReplicas", why)
+
+
+def _job_problems(job: Json, old: Json | None) -> Problems:
+    if find(job, "spec.clusterSelector"):
+        yield Problem("spec.clusterSelector", "cannot be set beside rayClusterSpec in a queued job")
+    if not find(job, "spec.shutdownAfterJobFinishes"):
+        yield Problem("spec.shutdownAfterJobFinishes", "must be true, or the cluster would outlive its quota")
+    yield from _cluster_problems(job, "spec.rayClusterSpec")
+
+
+def _exemption(job: Json) -> str | None:
+    uses_another = find(job, "spec.clusterSelector") and not find(job, "spec.rayClusterSpec")
+    return "it runs on an existing RayCluster" if uses_another else None
+
+
+def _localize(copy: Json, path: str) -> None:
+    """A worker's queue would read `replicas` without its bounds."""
+    for group in entries(copy, f"{path}.workerGroupSpecs"):
+        group["replicas"] = _replicas(group)
+    drop(copy, "spec.deletionStrategy")
+
+
+def _result(status: Json) -> Result | None:
+    if status.get("jobDeploymentStatus") not in ("Complete", "Failed", "ValidationFailed"):
+        return None
+    return Result(status.get("jobStatus") == "SUCCEEDED", one_line(status.get("message")))
+
+
+def _ended(result: Result, now: datetime) -> Json:
+    deployment, job = ("Complete", "SUCCEEDED") if result.succeeded else ("Failed", "FAILED")
+    return {"jobDeploymentStatus": deployment, "jobStatus": job, "message": result.message}
+
+
+def _job_activity(job: Json) -> Activity:
+    is_deployed = find(job, "status.jobDeploymentStatus", "") not in ("", "Suspended")
+    return Activity(int(is_deployed), find(job, "status.rayClusterStatus.state") == "ready")
+
+
+def _cluster_activity(job: Json) -> Activity:
+    state = find(job, "status.state")
+    return Activity(int(bool(job.get("status")) and state != "suspended"), state == "ready")
+
+
+RAY_CLUSTER = JobKind(
+    Resource("ray.io", "v1", "RayCluster", "rayclusters", namespaced=True),
+    find_roles=lambda job: _cluster_roles(job, job["spec"]),
+    activity=_cluster_activity,
+    outcomes=by_signals(None, None),
+    own_controller=_OPERATOR,
+    localize=lambda copy: _localize(copy, "spec"),
+    problems=lambda job, old: _cluster_problems(job, "spec"),
+)
+RAY_JOB = JobKind(
+    Resource("ray.io", "v1", "RayJob", "rayjobs", namespaced=True),
+    find_roles=_job_roles,
+    activity=_job_activity,
+    outcomes=copied(_result, _ended),
+    own_controller=_OPERATOR,
+    localize=lambda copy: _localize(copy, "spec.rayClusterSpec"),
+    problems=_job_problems,
+    exemption=_exemption,
+)
