@@ -84,6 +84,7 @@ def measure(strategy: Strategy, busy: float) -> None:
     for number in range(_JOBS):
         job, began = _job(rng, number), time.perf_counter()
         board.replace(None, job)
+        board.changes.room = True  # Or an earlier refusal of the same shape would stand.
         (decision,) = scheduler.cycle(_fleet(workers, board), _NOW)
         times[isinstance(decision, Admission)].append((time.perf_counter() - began) * 1000)
         if not isinstance(decision, Admission):

@@ -93,8 +93,9 @@ def take_back(kind: JobKind, manifest: Json) -> None:
         before = originals.get(role.name, _Before())
         if before.pods and kind.resize:
             kind.resize(manifest, role.name, before.pods)
+        editable = role.editable() if before.steered else {}
         for field in before.steered.keys() & _STEERED:
-            holder = descend(role.editable(), _STEERED[field])
+            holder = descend(editable, _STEERED[field])
             holder.pop(field, None)
             if before.steered[field]:
                 holder[field] = before.steered[field]

@@ -25,7 +25,7 @@ def test_a_job_runs_on_one_worker_and_its_story_is_in_postgres(team, manager):
     assert row["labels"] == {keys.QUEUE_NAME: "queue", "project": "llm"}
     assert team.attempts("train") == [(row["cluster"], "succeeded")]
     history = [entry["state"] for entry in team.rows("transitions", "train", "id")]
-    assert history[-4:] == ["pending", "admitted", "running", "succeeded"]
+    assert history[-5:] == ["pending", "reserved", "admitted", "running", "succeeded"]
 
     workload = eventually(lambda: not (found := team.workload("train"))["metadata"].get("finalizers") and found)
     assert condition(workload, "Finished")["reason"] == "Succeeded"
@@ -253,16 +253,19 @@ def test_work_on_a_cut_worker_is_left_alone_and_its_result_arrives_later(team, s
 def test_F_8_a_frozen_worker_holds_up_no_other_and_a_late_create_never_runs(team, sandbox, workers):
     team.queue()
     team.queue(name="second", workers=["worker2"])
+    team.queue(name="first", workers=["worker1"])
+    team.submit("before", queue="first")  # The hub now knows that worker1 has the namespace, and will not ask.
+    team.completes("before")
+    eventually(lambda: not team.remote(PODS))
     control.set_link(sandbox, "worker1", LinkMode.FROZEN)
-    team.submit("stuck")
+    team.submit("stuck", annotations={"federation.hub/preferred-clusters": "worker1"})
     team.submit("free", queue="second")
     team.completes("free")
 
     team.completes("stuck")
     assert team.attempts("stuck") == [("worker1", "refused"), ("worker2", "succeeded")]
     control.set_link(sandbox, "worker1", LinkMode.OPEN)
-    team.queue(name="first", workers=["worker1"])
     team.submit("after", queue="first")
     team.completes("after")
     eventually(lambda: not workers["worker1"].list(JOBS, team.name))
-    assert team.started_pods() == ["after", "free", "stuck"]
+    assert team.started_pods() == ["after", "before", "free", "stuck"]

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from hub.api import keys, resources
-from hub.api.resources import CRDS, PROVISIONING_REQUESTS
-from tests.support.kube import is_true, now
+from hub.api.resources import PROVISIONING_REQUESTS
+from tests.support import crds
+from tests.support.kube import now
 from tests.support.waiting import eventually
 
 
@@ -12,28 +13,13 @@ class Autoscaler:
     def __init__(self, cluster, version="v1"):
         self._cluster = cluster
         self._resource = replace(PROVISIONING_REQUESTS, version=version)
-        self._crd = f"{self._resource.plural}.{self._resource.group}"
 
     def install(self):
         """False if it is there already."""
-        if self._cluster.get(CRDS, self._crd):
-            return False
-        resource = self._resource
-        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        version = {"name": resource.version, "served": True, "storage": True, "schema": schema}
-        spec = {
-            "group": resource.group,
-            "scope": "Namespaced",
-            "names": {"kind": resource.kind, "plural": resource.plural},
-            "versions": [version | {"subresources": {"status": {}}}],
-        }
-        self._cluster.create(CRDS, {"metadata": {"name": self._crd}, "spec": spec})
-        eventually(lambda: is_true(self._cluster.get(CRDS, self._crd), "Established"))
-        return True
+        return crds.install(self._cluster, self._resource)
 
     def uninstall(self):
-        self._cluster.delete(CRDS, self._crd)
-        eventually(lambda: self._cluster.get(CRDS, self._crd) is None)
+        crds.uninstall(self._cluster, self._resource)
 
     def check(self, team, **settings):
         """A provisioning check and its settings, both with the team's name."""

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from hub.api import resources
 from hub.api.meta import timestamp
 from hub.api.resources import FOREIGN_CLUSTERS, MULTIKUEUE_CLUSTERS, NODES, PODS, RESOURCE_OFFERS, VIRTUAL_NODES
+from hub.sandbox.credentials import HUB_USER
 from tests.support import manifests
 from tests.support.kube import condition
 from tests.support.waiting import eventually
@@ -22,6 +23,21 @@ def ours(**annotations):
 
 def in_seconds(seconds):
     return timestamp(datetime.now(UTC) + timedelta(seconds=seconds))
+
+
+def grant(team, cluster, role, kind=resources.CLUSTER_ROLE_BINDINGS):
+    """Returns when it is in force."""
+    name, rule = f"{team.name}-{role['metadata']['name']}", role["rules"][-1]
+    team.make(resources.CLUSTER_ROLES, name, on=cluster, rules=role["rules"])
+    team.make(
+        kind,
+        name,
+        on=cluster,
+        roleRef={"kind": "ClusterRole", "name": name},
+        subjects=[{"kind": "User", "name": HUB_USER}],
+    )
+    with cluster.as_user(HUB_USER) as granted:
+        eventually(lambda: granted.may(rule["verbs"][0], rule["apiGroups"][0], rule["resources"][0], team.name))
 
 
 class Admin:

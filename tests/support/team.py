@@ -101,7 +101,7 @@ class Team:
 
     def workload(self, job_name, on=None):
         listed = (on or self._manager).list(WORKLOADS, self.name)
-        return next((w for w in listed if w["metadata"]["name"][:-6] == f"job-{job_name}"), None)
+        return next((w for w in listed if w["metadata"]["name"][:-6].partition("-")[2] == job_name), None)
 
     def waiting_message(self, job_name):
         reserved = condition(self.workload(job_name), "QuotaReserved")

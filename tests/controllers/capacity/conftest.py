@@ -1,8 +1,9 @@
-"""Two plain workers with real schedulers, whose nodes each test shapes for itself."""
+"""Two plain workers with real schedulers, whose nodes each test shapes for itself. All have the kinds' CRDs."""
 
 import pytest
 
 from hub.sandbox.layout import Shape
+from tests.support import crds, samples
 from tests.support.fleet import Fleet
 from tests.support.gpu_fleet import Admin
 
@@ -10,6 +11,11 @@ from tests.support.gpu_fleet import Admin
 @pytest.fixture(scope="package")
 def fleet(tmp_path_factory):
     with Fleet.started(Shape(nodes=0, hub=False), tmp_path_factory) as started:
+        # At the start, since a cluster takes up to 30 s before it can delete a new kind in the foreground.
+        for cluster in (started.manager, *started.workers.values()):
+            for resource in samples.RESOURCES:
+                crds.install(cluster, resource)
+        started.hub.start()
         yield started
 
 

@@ -2,7 +2,9 @@
 
 import pytest
 
-from hub.api.resources import JOBS, MULTIKUEUE_CONFIGS
+from hub.api.resources import JOBS, MULTIKUEUE_CONFIGS, SERVICE_ACCOUNTS
+from hub.sandbox import control
+from hub.sandbox.layout import LinkMode
 from tests.support.gpu_fleet import GPU, ours
 from tests.support.kube import refusal
 from tests.support.waiting import eventually
@@ -60,6 +62,16 @@ def test_a_requeued_job_prefers_the_worker_that_it_ran_on(fleet, team, admin):
     assert eventually(lambda: team.attempts("train")[1:]) == [("worker2", None)]
 
 
+def test_a_job_does_not_wait_for_a_frozen_worker_to_say_what_it_has(fleet, team, admin):
+    admin.both(4)
+    team.queue()
+    for worker in fleet.workers.values():
+        team.make(SERVICE_ACCOUNTS, on=worker)
+    control.set_link(fleet.sandbox, "worker1", LinkMode.FROZEN)
+    admin.run("train", wishes={"preferred_clusters": "worker1"}, pod={"serviceAccountName": team.name})
+    assert team.attempts("train") == [("worker2", None)]
+
+
 def test_a_cordon_keeps_new_work_away_and_a_drain_moves_the_rest_at_its_deadline(fleet, team, admin):
     admin.both(4)
     team.queue()
@@ -71,10 +83,8 @@ def test_a_cordon_keeps_new_work_away_and_a_drain_moves_the_rest_at_its_deadline
     assert team.attempts("running") == [("worker1", None)]
 
     drained = fleet.hub.command("cluster", "drain", "worker1", "--deadline", "2s", "--wait")
-    assert (
-        drained.stdout.splitlines()[-1],
-        fleet.workers["worker1"].list(JOBS, team.name, labelSelector="job-name=running"),
-    ) == ("Worker worker1 is drained.", [])
+    assert drained.stdout.splitlines()[-1] == "Worker worker1 is drained."
+    assert fleet.workers["worker1"].get(JOBS, "running", team.name) is None
     eventually(lambda: team.attempts("running") == [("worker1", "evicted"), ("worker2", None)])
 
     assert fleet.hub.command("cluster", "uncordon", "worker1").returncode == 0

@@ -9,28 +9,13 @@ from hub.api.resources import CLUSTER_ROLES, CONFIG_MAPS, JOBS, NAMESPACES, SECR
 from hub.install.worker_role import WORKER_ROLE, copier_role, copy_reader_role, worker_role
 from hub.sandbox.credentials import HUB_USER
 from tests.support import manifests
-from tests.support.gpu_fleet import GPU
+from tests.support.gpu_fleet import GPU, grant
 from tests.support.kube import is_true
 from tests.support.waiting import eventually
 
 ROLE_BINDINGS = resources.Resource(CLUSTER_ROLES.group, "v1", "RoleBinding", "rolebindings", namespaced=True)
 COPY = {"labels": {keys.COPY: "true"}}
 USES_BOTH = {"volumes": [{"name": "c", "configMap": {"name": "code"}}, {"name": "s", "secret": {"secretName": "key"}}]}
-
-
-def grant(team, cluster, role, kind=resources.CLUSTER_ROLE_BINDINGS):
-    """Returns when it is in force."""
-    name, rule = f"{team.name}-{role['metadata']['name']}", role["rules"][-1]
-    team.make(CLUSTER_ROLES, name, on=cluster, rules=role["rules"])
-    team.make(
-        kind,
-        name,
-        on=cluster,
-        roleRef={"kind": "ClusterRole", "name": name},
-        subjects=[{"kind": "User", "name": HUB_USER}],
-    )
-    with cluster.as_user(HUB_USER) as granted:
-        eventually(lambda: granted.may(rule["verbs"][0], rule["apiGroups"][0], rule["resources"][0], team.name))
 
 
 def role(name, group, plural, *verbs):

@@ -1,0 +1,186 @@
+"""Each kind of job, with the test as its operator."""
+
+import pytest
+import yaml
+
+from hub.api import keys, quantity
+from hub.api.resources import JOBS, PODS, RESOURCE_FLAVORS, TRAINING_RUNTIMES, WORKLOADS, Resource
+from hub.jobs.paths import find
+from tests.support import manifests, samples
+from tests.support.gpu_fleet import grant
+from tests.support.hub_process import run_hub
+from tests.support.kube import condition, is_true, refusal
+from tests.support.operator import Operator
+from tests.support.samples import GPU
+from tests.support.waiting import eventually
+
+CRON_JOBS = Resource("batch", "v1", "CronJob", "cronjobs", namespaced=True)
+DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments", namespaced=True)
+POOL = {"pool": "training"}
+
+
+@pytest.fixture
+def queue(fleet, team, admin):
+    """Its flavor leads to worker1's only node."""
+    admin.node("worker1", 64, POOL, cpu=128)
+    team.make(RESOURCE_FLAVORS, spec={"nodeLabels": POOL})
+    groups = [manifests.resource_group({team.name: {"cpu": 128, GPU: 64, "memory": "256Gi"}})]
+    team.queue(resourceGroups=groups)
+    team.queue(name="here", check=None, resourceGroups=groups)
+
+
+def live_through(fleet, team, chosen):
+    """All at once: started, evicted, started again, finished. And one orphan of each kind is collected."""
+    operators = [Operator(sample, fleet, team) for sample in chosen]
+    for operator in operators:
+        sample, job = operator.sample, operator.submit()
+        assert (sample.is_suspended(job), find(job, f"{sample.control}.managedBy")) == (True, keys.MULTIKUEUE)
+        orphan = sample.manifest(team.name, "orphan", labels={keys.ORIGIN: "multikueue"})
+        fleet.workers["worker2"].create(sample.resource, orphan)
+
+    for operator in operators:
+        sample, remote = operator.sample, operator.run()
+        labels, selector = sample.steering(remote)
+        assert (labels[keys.ATTEMPT], selector) == (remote["metadata"]["labels"][keys.ATTEMPT], POOL)
+        assert find(remote, f"{sample.control}.managedBy") != keys.MULTIKUEUE
+        assert sample.stripped is None or find(remote, sample.stripped) is None
+    for operator in operators:
+        operator.shows(operator.sample.running)
+        workload = eventually(lambda o=operator: is_true(found := team.workload(o.name), "PodsReady") and found)
+        assignments = workload["status"]["admission"]["podSetAssignments"]
+        usage = [(a["name"], a["count"], quantity.amounts(a["resourceUsage"])) for a in assignments]
+        charged = [(name, n, used.get(GPU, 0) / 1000 / n, used["cpu"] / n) for name, n, used in usage]
+        assert charged == [(name, *each) for name, each in operator.sample.pod_sets.items()]
+        fleet.manager.patch(WORKLOADS, workload["metadata"]["name"], {"spec": {"active": False}}, team.name)
+
+    for operator in operators:
+        team.reaches(operator.name, "suspended")
+        assert operator.is_gone_from_its_worker()
+        operator.shows(None)
+        assert operator.sample.is_suspended(operator.job())
+        fleet.manager.patch(
+            WORKLOADS, team.workload(operator.name)["metadata"]["name"], {"spec": {"active": True}}, team.name
+        )
+
+    for operator in operators:
+        operator.run()
+        if operator.sample.succeeded:
+            operator.says(operator.sample.succeeded)
+        else:
+            fleet.manager.delete(operator.sample.resource, operator.name, team.name)
+    for operator in operators:
+        outcome = "succeeded" if operator.sample.succeeded else "deleted"
+        team.reaches(operator.name, outcome)
+        if operator.sample.succeeded:
+            operator.shows(operator.sample.succeeded)
+            eventually(lambda o=operator: condition(team.workload(o.name), "Finished").get("reason") == "Succeeded")
+        eventually(operator.is_gone_from_its_worker)
+        assert team.attempts(operator.name) == [("worker1", "suspended"), ("worker1", outcome)]
+        eventually(lambda o=operator: not fleet.workers["worker2"].list(o.sample.resource, team.name))
+
+
+def test_each_built_in_kind_goes_from_submit_through_eviction_to_its_outcome_and_is_collected(fleet, team, queue):
+    for cluster in (fleet.manager, fleet.workers["worker1"]):
+        team.make(TRAINING_RUNTIMES, "torch", on=cluster, spec=samples.RUNTIME)
+    live_through(fleet, team, samples.BUILT_IN)
+
+
+def test_a_made_up_kind_works_from_the_configuration_alone_and_is_left_alone_without_it(fleet, team, queue):
+    install = ("install", "--url", fleet.sandbox.hub_url, "--config", samples.SWEEP_CONFIG)
+    assert fleet.hub.command(*install).returncode == 0
+    role = yaml.safe_load(run_hub("cluster", "role", "--config", samples.SWEEP_CONFIG).stdout)
+    role["rules"] = [rule for rule in role["rules"] if rule["resources"] == ["sweeps"]]
+    for worker in fleet.workers.values():
+        grant(team, worker, role)
+    config = yaml.safe_load(samples.SWEEP_CONFIG.read_text())
+    fleet.hub.start(config)
+    live_through(fleet, team, [samples.SWEEP])
+
+    operator = Operator(samples.SWEEP, fleet, team, "second")
+    operator.submit()
+    operator.run()
+    fleet.hub.start()
+    eventually(lambda: "it is not in the hub's configuration" in team.row("second")["message"])
+    operator.says(samples.SWEEP.failed)
+    fleet.hub.start(config)
+    operator.shows(samples.SWEEP.failed)
+    assert team.attempts("second") == [("worker1", "failed")]
+    fleet.manager.delete(samples.SWEEP.resource, "second", team.name)
+
+
+def test_a_train_job_waits_for_its_runtime_here_and_there_and_outlives_an_edit_to_it(fleet, team, admin, queue):
+    operator = Operator(samples.TRAIN_JOB, fleet, team)
+    operator.submit()
+    assert "TrainingRuntime torch doesn't exist on the manager; the job waits" in fleet.manager.warnings
+    assert "TrainingRuntime torch doesn't exist" in team.reaches(operator.name, "inadmissible")["message"]
+    team.make(TRAINING_RUNTIMES, "torch", spec=samples.RUNTIME)
+    admin.waits(operator.name, "worker1: TrainingRuntime torch does not exist there")
+    team.make(TRAINING_RUNTIMES, "torch", on=fleet.workers["worker1"], spec=samples.RUNTIME)
+    operator.run()
+    operator.shows(operator.sample.running)
+
+    fleet.manager.delete(TRAINING_RUNTIMES, "torch", team.name)
+    admin.run("later")
+    operator.says(operator.sample.failed)
+    operator.shows(operator.sample.failed)
+    assert team.attempts(operator.name) == [("worker1", "failed")]
+
+
+def test_the_children_of_a_job_on_the_manager_are_not_queued_and_its_flavor_is_taken_back(fleet, team, admin, queue):
+    sample = samples.APP_WRAPPER
+    parent = Operator(sample, fleet, team)
+    parent.submit(metadata=sample.manifest(team.name, queue="here")["metadata"])
+    owner = eventually(lambda: not sample.is_suspended(job := parent.job()) and job)
+    assert sample.steering(owner)[1] == POOL
+    for resource, spec in ((samples.JOB_SET.resource, samples.JOB_SET.spec), (JOBS, manifests.job("child")["spec"])):
+        labels = {keys.QUEUE_NAME: "queue"} if resource is JOBS else {}
+        metadata = {"labels": labels, "ownerReferences": [manifests.controlled_by(owner)]}
+        owner = team.make(resource, "child", metadata=metadata, spec=spec)
+        assert not owner["spec"].get("suspend") and "managedBy" not in owner["spec"]
+    admin.run("later")
+    assert team.row("child") == {}
+
+    fleet.manager.patch(
+        WORKLOADS, team.workload(parent.name)["metadata"]["name"], {"spec": {"active": False}}, team.name
+    )
+    eventually(lambda: sample.is_suspended(job := parent.job()) and sample.steering(job)[1] == {})
+
+
+def test_a_child_that_carries_its_parents_labels_on_a_worker_is_no_orphan(fleet, team, queue):
+    operator, worker = Operator(samples.RAY_JOB, fleet, team), fleet.workers["worker1"]
+    operator.submit()
+    remote = operator.run()
+    inherited = {"labels": remote["metadata"]["labels"], "ownerReferences": [manifests.controlled_by(remote)]}
+    team.make(samples.RAY_CLUSTER.resource, "child", on=worker, metadata=inherited, spec=samples.RAY_CLUSTER.spec)
+    assert fleet.hub.command("gc").returncode == 0
+    assert "deletionTimestamp" not in worker.get(samples.RAY_CLUSTER.resource, "child", team.name)["metadata"]
+
+
+def test_an_indexed_job_that_a_cron_job_has_made_is_federated(fleet, team, queue):
+    job = manifests.job("tick", team.name, completionMode="Indexed", completions=2, parallelism=2)
+    template = {"metadata": {"labels": job["metadata"]["labels"]}, "spec": job["spec"]}
+    cron = team.make(CRON_JOBS, spec={"schedule": "0 0 1 1 *", "suspend": True, "jobTemplate": template})
+    team.make(
+        JOBS, "tick", metadata=job["metadata"] | {"ownerReferences": [manifests.controlled_by(cron)]}, spec=job["spec"]
+    )
+    team.completes("tick")
+    assert (team.job("tick")["status"]["completedIndexes"], team.started_pods()) == ("0,1", ["tick", "tick"])
+
+
+def test_what_the_hub_will_not_queue_says_so(fleet, team):
+    labelled = {"labels": {keys.QUEUE_NAME: "queue"}}
+    template = {"metadata": {"labels": {"app": "a"}}, "spec": samples.pod()["spec"] | {"restartPolicy": "Always"}}
+    for resource, spec, why in (
+        (PODS, samples.pod()["spec"] | {"automountServiceAccountToken": False}, "the hub does not queue the kind Pod"),
+        (DEPLOYMENTS, {"selector": {"matchLabels": {"app": "a"}}, "template": template}, "the kind Deployment"),
+        (samples.RAY_JOB.resource, {"clusterSelector": {"ray.io/cluster": "a"}}, "it runs on an existing RayCluster"),
+    ):
+        assert not team.make(resource, metadata=labelled, spec=spec)["spec"].get("suspend")
+        assert f"{why}, so it runs outside any quota" in fleet.manager.warnings
+
+
+def test_a_job_whose_pods_cannot_be_counted_is_refused(fleet, team):
+    with refusal(403, "spec: its pods are not described as in a PyTorchJob"):
+        Operator(samples.PYTORCH_JOB, fleet, team).submit(spec={"pytorchReplicaSpecs": ["Master"]})
+    with refusal(403, "spec.shutdownAfterJobFinishes: must be true"):
+        Operator(samples.RAY_JOB, fleet, team).submit(spec=samples.RAY_JOB.spec | {"shutdownAfterJobFinishes": False})

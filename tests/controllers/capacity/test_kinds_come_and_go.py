@@ -1,0 +1,94 @@
+"""CRDs that appear, vanish or change while the hub runs. Each test spoils another kind, and mends it."""
+
+from contextlib import contextmanager
+
+from hub.api.resources import CRDS
+from tests.support import crds
+from tests.support.kube import RefusedError, refusal
+from tests.support.operator import Operator
+from tests.support.samples import JAX_JOB, TF_JOB, XGBOOST_JOB
+from tests.support.waiting import eventually
+
+
+@contextmanager
+def served_as(cluster, resource, *versions):
+    name = crds.name_of(resource)
+    before = cluster.get(CRDS, name)["spec"]["versions"]
+    cluster.patch(CRDS, name, {"spec": {"versions": versions}})
+    try:
+        yield
+    finally:
+        cluster.patch(CRDS, name, {"spec": {"versions": before}})
+
+
+def test_F_21_a_job_goes_only_to_a_worker_with_its_crd_which_may_come_and_go(fleet, team, admin):
+    first, second = fleet.workers.values()
+    admin.both(8)
+    team.queue()
+    for cluster in (fleet.manager, first, second):
+        crds.uninstall(cluster, TF_JOB.resource)
+    fleet.hub.start()
+    crds.install(fleet.manager, TF_JOB.resource)
+    operator = Operator(TF_JOB, fleet, team)
+    operator.submit()
+    admin.waits(operator.name, *(f"worker{n}: it has no CRD tfjobs.kubeflow.org" for n in (1, 2)))
+    admin.run("other-work", wishes={"clusters": "worker1"})
+
+    crds.install(second, TF_JOB.resource)
+    operator.run()
+    crds.install(first, TF_JOB.resource)
+    crds.uninstall(second, TF_JOB.resource)
+    eventually(lambda: team.attempts(operator.name) == [("worker2", "lost"), ("worker1", None)])
+
+    operator.released()
+    crds.uninstall(fleet.manager, TF_JOB.resource)
+    eventually(lambda: (job := operator.job(first)) is None or "deletionTimestamp" in job["metadata"])
+    assert team.attempts("other-work") == [("worker1", None)]
+    crds.uninstall(first, TF_JOB.resource)
+    team.reaches(operator.name, "deleted")
+    for cluster in (fleet.manager, first, second):
+        crds.install(cluster, TF_JOB.resource)
+
+
+def test_a_job_whose_kind_is_served_only_in_another_version_is_not_taken_for_deleted(fleet, team, admin):
+    admin.node("worker1", 8)
+    team.queue(workers=["worker1"])
+    operator, resource = Operator(XGBOOST_JOB, fleet, team), XGBOOST_JOB.resource
+    operator.submit()
+    uid = operator.run()["metadata"]["uid"]
+    only_v2 = (crds.version("v1") | {"served": False}, crds.version("v2") | {"storage": False})
+    with served_as(operator.worker, resource, *only_v2):
+        eventually(lambda: "does not serve XGBoostJob as kubeflow.org/v1" in team.row(operator.name)["message"])
+        with served_as(fleet.manager, resource, *only_v2):
+            eventually(lambda: fleet.hub.logged("watch broke"))
+            fleet.hub.start()
+            eventually(lambda: "cannot read the manager's XGBoostJob" in team.row(operator.name)["message"])
+            admin.run("other-work")
+
+    assert eventually(lambda: operator.job(operator.worker))["metadata"]["uid"] == uid
+    operator.says(XGBOOST_JOB.succeeded)
+    operator.shows(XGBOOST_JOB.succeeded)
+    assert team.attempts(operator.name) == [("worker1", "succeeded")]
+
+
+def test_a_kind_without_managed_by_is_refused_for_workers_and_may_run_on_the_manager(fleet, team):
+    def drops_unknown_fields():
+        probe = JAX_JOB.manifest(team.name, queue=None) | {"spec": {"unknown": 1}}
+        try:
+            return not fleet.manager.create(JAX_JOB.resource, probe, dryRun="All")["spec"]
+        except RefusedError:
+            return False
+
+    policy = {"type": "object", "properties": {"suspend": {"type": "boolean"}}}
+    spec = {"type": "object", "properties": {"runPolicy": policy, "jaxReplicaSpecs": crds.ANYTHING}}
+    team.queue()
+    team.queue(name="here", check=None)
+    operator = Operator(JAX_JOB, fleet, team)
+    with served_as(
+        fleet.manager, JAX_JOB.resource, crds.version("v1", {"type": "object", "properties": {"spec": spec}})
+    ):
+        eventually(drops_unknown_fields)
+        with refusal(403, "spec.runPolicy.managedBy: this version of JAXJob has no such field, so the job would also"):
+            operator.submit()
+        operator.submit(metadata=JAX_JOB.manifest(team.name, queue="here")["metadata"])
+        eventually(lambda: not JAX_JOB.is_suspended(operator.job()))

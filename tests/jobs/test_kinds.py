@@ -1,0 +1,185 @@
+"""What each description makes of a manifest and of a status."""
+
+from copy import deepcopy
+
+import pytest
+import yaml
+
+from hub import config
+from hub.api import keys
+from hub.errors import ConfigError, InvalidObjectError
+from hub.jobs import validation
+from hub.jobs.constraints import Steering, Toleration
+from hub.jobs.job import Job
+from hub.jobs.kind import Activity
+from hub.jobs.paths import find, put
+from hub.jobs.registry import JobKinds
+from hub.jobs.remote_copy import remote_copy, rewrite
+from hub.jobs.requests import pod_requests, rounded
+from hub.jobs.start import start
+from tests.support import manifests, samples
+from tests.support.samples import GPU, pod, replicated
+from tests.support.values import NOW
+
+EVERY = pytest.mark.parametrize("sample", [*samples.BUILT_IN, samples.SWEEP], ids=lambda sample: sample.name)
+CONFIG, _ = config.load(samples.SWEEP_CONFIG)
+
+
+def job(sample, status=None, runtime=samples.RUNTIME, **changes):
+    """`changes` are by path, with `__` for the dots."""
+    manifest = deepcopy(manifests.as_stored(sample.manifest("ns"), generation=3))
+    for path, value in changes.items():
+        put(manifest, path.replace("__", "."), value)
+    kinds = JobKinds(CONFIG, lambda resource, key: {"spec": deepcopy(runtime)})
+    return Job.of(kinds.find(sample.resource.group, sample.resource.kind), manifest | {"status": status or {}})
+
+
+def sizes(of):
+    """As `Sample.pod_sets`."""
+    requests = ((each, dict(rounded(pod_requests(each.pod_spec)))) for each in of.pod_sets())
+    return {each.name: (each.count, amounts.get(GPU, 0) // 1000, amounts.get("cpu", 0)) for each, amounts in requests}
+
+
+@EVERY
+def test_pod_sets_are_counted_in_kueues_order(sample):
+    assert list(sizes(job(sample)).items()) == list(sample.pod_sets.items())
+
+
+@EVERY
+def test_readiness_and_both_outcomes_are_read_and_no_outcome_is_shown_as_progress(sample):
+    assert (job(sample).activity(), job(sample).has_had_pods) == (Activity(), False)
+    running = job(sample, sample.running)
+    assert (running.activity().ready, running.activity().pods > 0, running.result) == (True, True, None)
+    outcomes = running.kind.outcomes
+    for succeeded, status in ((True, sample.succeeded), (False, sample.failed)) if sample.failed else ():
+        assert (result := job(sample, status).result).succeeded is succeeded
+        assert outcomes.result(outcomes.ended(result, NOW)).succeeded is succeeded
+        assert outcomes.progress(running.manifest(), status) == sample.running
+
+
+@EVERY
+def test_a_flavor_reaches_every_pod_set_and_is_taken_back(sample):
+    submitted = job(sample)
+    steering = Steering((("pool", "a"),), (Toleration("spot", "Exists"),))
+    grants = {name: (count, steering) for name, (count, *_) in sample.pod_sets.items()}
+    copy, started = remote_copy(submitted, "origin", "attempt", grants), submitted.manifest()
+    start(submitted.kind, started, "attempt", grants)
+    for role in (role for manifest in (copy, started) for role in submitted.kind.roles(manifest)):
+        spec = role.template["spec"]
+        assert (spec["nodeSelector"], spec["tolerations"]) == ({"pool": "a"}, [{"key": "spot", "operator": "Exists"}])
+    assert rewrite(copy, Job.of(submitted.kind, manifests.as_stored(copy))) is None
+    assert Job.of(submitted.kind, started).pod_sets() == submitted.pod_sets()
+
+
+@EVERY
+@pytest.mark.parametrize("junk", [None, "text", 7, [None], {"conditions": 7, "replicaStatuses": [7], "phase": []}])
+def test_nonsense_in_a_spec_is_named_and_in_a_status_says_nothing(sample, junk):
+    broken = job(sample, junk if isinstance(junk, dict) else None, junk, spec=dict.fromkeys(sample.spec, junk))
+    assert (broken.result, broken.activity().ready) == (None, False)
+    with pytest.raises(InvalidObjectError):
+        broken.pod_sets()
+
+
+def test_a_copied_status_is_of_the_managers_generation_and_its_text_is_plain():
+    remote = {"conditions": [{"type": "Completed", "status": "True", "observedGeneration": 1, "message": "a\x1b[2Jb"}]}
+    ours = job(samples.JOB_SET)
+    (shown,) = ours.kind.outcomes.conclusion(ours.manifest(), remote, NOW)["conditions"]
+    assert (shown["observedGeneration"], shown["message"]) == (3, "a [2Jb")
+
+
+def test_a_jobsets_finished_jobs_free_their_quota_unless_a_restart_could_run_them_again():
+    status = {"replicatedJobsStatus": [{"name": "workers", "succeeded": 1, "active": 1}]}
+    assert job(samples.JOB_SET, status).activity() == Activity(1, False, (("workers", 3),))
+    assert job(samples.JOB_SET, status, spec__failurePolicy={"maxRestarts": 2}).activity().reclaimable == ()
+
+
+def test_a_kubeflow_role_counts_however_it_is_spelled_but_only_once():
+    specs = {"worker": {"replicas": 4, "template": pod(8)}}
+    assert sizes(job(samples.PYTORCH_JOB, spec__pytorchReplicaSpecs=specs)) == {"worker": (4, 8, 1000)}
+    with pytest.raises(InvalidObjectError, match="'worker' is given twice"):
+        job(samples.PYTORCH_JOB, spec__pytorchReplicaSpecs=specs | {"Worker": specs["worker"]}).pod_sets()
+
+
+def test_what_kuberay_adds_is_counted():
+    assert sizes(job(samples.RAY_JOB, spec__submissionMode="SidecarMode")) == {
+        "head": (1, 0, 1500),
+        "gpu": (4, 1, 1000),
+    }
+    small = {"template": manifests.pod_template(requests={"cpu": "100m"})}
+    group = {"groupName": "g", "replicas": 0, "minReplicas": 3, "template": pod(1)}
+    spec = {"headGroupSpec": small, "workerGroupSpecs": [group], "gcsFaultToleranceOptions": {}}
+    assert sizes(job(samples.RAY_CLUSTER, spec=spec)) == {"head": (1, 0, 200), "g": (3, 1, 1000)}
+
+
+def test_a_ray_cluster_that_could_outgrow_its_quota_is_refused():
+    group = {"groupName": "g", "replicas": 1, "maxReplicas": 5, "template": pod(1)}
+    growing = job(samples.RAY_CLUSTER, spec__workerGroupSpecs=[group])
+    (problem,) = validation.problems(growing.kind, growing.manifest(), None, has_default_queue=False)
+    assert str(problem).startswith("spec.workerGroupSpecs[0].maxReplicas: must equal replicas")
+
+
+@pytest.mark.parametrize(
+    ("as_node", "expected"),
+    [
+        (True, {"launcher": (1, 2, 2000), "node": (2, 2, 2000)}),
+        (False, {"launcher": (1, 2, 2000), "node": (3, 0, 1000)}),
+    ],
+)
+def test_an_mpi_runtimes_launcher_can_be_one_of_the_nodes(as_node, expected):
+    jobs = [replicated("launcher", pod(name="node"), step="trainer"), replicated("node", pod(name="node"))]
+    runtime = {"mlPolicy": {"mpi": {"runLauncherAsNode": as_node}}, "template": {"spec": {"replicatedJobs": jobs}}}
+    assert sizes(job(samples.TRAIN_JOB, runtime=runtime)) == expected
+
+
+def test_a_train_jobs_patches_and_secrets_reach_its_pod_sets_and_kueues_patch_stays_behind():
+    def patch(manager, **spec):
+        jobs = [{"name": "node", "template": {"spec": {"template": {"spec": spec}}}}]
+        return put({"manager": manager}, "trainingRuntimeSpec.template.spec.replicatedJobs", jobs)
+
+    own = patch("me", nodeSelector={"zone": "a"}, containers=[{"name": "node", "volumeMounts": [{"mountPath": "/d"}]}])
+    dataset = {"storageUri": "hf://a", "secretRef": {"name": "token"}}
+    patches = [own, patch(f"{keys.KUEUE}/manager")]
+    train = job(samples.TRAIN_JOB, spec__runtimePatches=patches, spec__initializer__dataset=dataset)
+    initializer, node = (each.pod_spec for each in train.pod_sets())
+    assert find(initializer, "containers[0].envFrom") == [{"secretRef": {"name": "token"}}]
+    assert (node["nodeSelector"], find(node, "containers[0].image")) == ({"zone": "a"}, "busybox")
+    copied = remote_copy(train, "origin", "attempt", {})["spec"]["runtimePatches"]
+    assert [each["manager"] for each in copied] == ["me", "federation.hub/manager"]
+
+
+def test_an_app_wrapper_must_declare_the_pods_that_its_operator_cannot_find():
+    component = {"template": samples.TF_JOB.manifest("ns")}
+    with pytest.raises(InvalidObjectError, match="wraps a TFJob must declare its podSets"):
+        job(samples.APP_WRAPPER, spec__components=[component]).pod_sets()
+    component["podSets"] = [{"replicas": 2, "path": "template.spec.tfReplicaSpecs.Worker.template"}]
+    assert sizes(job(samples.APP_WRAPPER, spec__components=[component])) == {"appwrapper-0": (2, 1, 1000)}
+
+
+def test_a_failed_app_wrapper_holds_its_quota_until_its_pods_are_removed():
+    assert job(samples.APP_WRAPPER, {"phase": "Failed"} | samples.says("ResourcesDeployed")).result is None
+
+
+def test_frameworks_choose_among_the_built_in_kinds():
+    kinds = JobKinds(
+        config.Config.model_validate({"integrations": {"frameworks": ["batch/job", "ray.io/rayjob", "pod"]}})
+    )
+    assert [kind.name for kind in kinds] == ["Job", "RayJob"]
+    assert [warning.split()[0] for warning in kinds.warnings] == ["pod"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "text"),
+    [
+        ({"suspend": "paused"}, "jobKinds.0.suspend: 'paused' must be field names joined by dots, such as spec.name"),
+        ({"ready": {"field": "status.phase"}}, "jobKinds.0.ready: give either `condition`, or `field` and `is`"),
+        ({"podSets": [{"template": "spec.driver"}]}, "jobKinds.0.podSets.0: without `each`, give `name`"),
+        ({"podset": []}, "jobKinds.0.podset: Extra inputs are not permitted"),
+        ({"apiVersion": "ray.io/v1", "kind": "RayJob"}, "the hub already queues RayJob.ray.io"),
+    ],
+)
+def test_a_faulty_description_is_named(tmp_path, changes, text):
+    (description,) = yaml.safe_load(samples.SWEEP_CONFIG.read_text())["jobKinds"]
+    (file := tmp_path / "config.yaml").write_text(yaml.safe_dump({"jobKinds": [description | changes]}))
+    with pytest.raises(ConfigError) as raised:
+        JobKinds(config.load(file)[0])
+    assert text in str(raised.value)
