@@ -54,7 +54,7 @@ class KindDescription(Section):
     kind: Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z][A-Za-z0-9]*$")]
     plural: Annotated[str, Field(max_length=63, pattern=r"^[a-z][-a-z0-9]*$")]
     suspend: _SpecPath = "spec.suspend"
-    managed_by: _SpecPath | None = "spec.managedBy"
+    managed_by: _SpecPath = "spec.managedBy"
     own_controller: str | None = None
     pod_sets: Annotated[tuple[PodSetDescription, ...], Field(min_length=1)]
     ready: StatusTest

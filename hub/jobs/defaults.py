@@ -16,7 +16,7 @@ def use_default_queue(manifest: Json) -> None:
 
 def hand_over(kind: JobKind, manifest: Json, *, for_workers: bool) -> None:
     kind.suspending(True, manifest)
-    if for_workers and kind.managed_by and kind.manager_of(manifest) in (None, kind.own_controller):
+    if for_workers and kind.manager_of(manifest) in (None, kind.own_controller):
         put(manifest, kind.managed_by, keys.MULTIKUEUE)
     # The manifest may be a copy of a job that was running.
     take_back(kind, manifest)

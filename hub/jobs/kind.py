@@ -77,8 +77,7 @@ class JobKind:
     own_controller: str | None
     """The `managedBy` that means the same as none."""
     suspend: str = "spec.suspend"
-    managed_by: str | None = "spec.managedBy"
-    """None if the kind has no such field, and so can run only on the manager."""
+    managed_by: str = "spec.managedBy"
     localize: Callable[[Json], None] = lambda copy: None
     """Takes out of a remote copy what one cluster generated, and what would make the copy delete itself."""
     problems: Callable[[Json, Json | None], Problems] = lambda new, old: iter(())
@@ -128,7 +127,7 @@ class JobKind:
         return put({} if manifest is None else manifest, self.suspend, suspended)
 
     def manager_of(self, manifest: Json) -> str | None:
-        name: str | None = find(manifest, self.managed_by) if self.managed_by else None
+        name: str | None = find(manifest, self.managed_by)
         return name
 
 

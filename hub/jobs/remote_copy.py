@@ -41,7 +41,7 @@ def remote_copy(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
     copy["metadata"]["labels"] = carried(meta.labels) | {keys.ORIGIN: origin, keys.ATTEMPT: attempt}
     copy["metadata"]["annotations"] = carried(meta.annotations) | {keys.PREBUILT_WORKLOAD: job.workload_key.name}
     kind.localize(copy)
-    drop(copy, *filter(None, [kind.managed_by]))
+    drop(copy, kind.managed_by)
     kind.suspending(True, copy)
     for role in kind.roles(copy):
         labels = descend(role.editable(), "metadata.labels")

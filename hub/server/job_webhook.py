@@ -6,7 +6,7 @@ from hub.api import keys
 from hub.api.declared import Declared, declared
 from hub.api.meta import controller_of
 from hub.api.model import Json, Model
-from hub.api.resources import CRDS, MULTIKUEUE_CLUSTERS, WORKLOADS, Key
+from hub.api.resources import MULTIKUEUE_CLUSTERS, WORKLOADS, Key
 from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
 from hub.api.validation.fields import Problem, subdomain
@@ -15,12 +15,12 @@ from hub.jobs import defaults, validation
 from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation, label
-from hub.jobs.paths import find
 from hub.jobs.registry import MOST_ANCESTORS
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.scheduling.resolution import check_rules
 from hub.server.admission import Review
+from hub.server.crd_fields import CrdFields
 
 M = TypeVar("M", bound=Model)
 
@@ -29,6 +29,7 @@ class JobWebhook:
     def __init__(self, manager: Cluster, catalog: Catalog) -> None:
         self._manager = manager
         self._catalog = catalog
+        self._fields = CrdFields(manager)
 
     async def mutate(self, review: Review) -> None:
         job, queue = review.new, label(review.new, keys.QUEUE_NAME)
@@ -56,19 +57,17 @@ class JobWebhook:
             has_default = bool(self._catalog.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
             review.problems += validation.problems(kind, review.new, review.old, has_default_queue=has_default)
             review.warnings += validation.warnings(kind, review.new, review.old)
-            if not review.old and await self._cannot_be_handed_over(review, kind):
-                why = f"this version of {review.kind} has no such field, so the job would also start on the manager"
-                review.problems.append(Problem(kind.managed_by or "managedBy", f"{why}; upgrade its operator and CRD"))
+            if not review.old and kind.resource.is_custom:
+                await self._check_fields(review, kind)
 
-    async def _cannot_be_handed_over(self, review: Review, kind: JobKind) -> bool:
-        """The API server drops a field that the CRD lacks, without a word, after the mutating webhook has set it."""
-        if not kind.resource.is_custom or kind.manager_of(review.new) or label(review.new, keys.ORIGIN):
-            return False
-        queue = Key(review.namespace, label(review.new, keys.QUEUE_NAME) or "")
-        if not await self._leads_to_workers(await self._find(self._catalog.local_queues, LocalQueueSpec, queue)):
-            return False
-        crd = await self._manager.get(CRDS, Key("", f"{kind.resource.plural}.{kind.resource.group}"))
-        return not (kind.managed_by and _keeps(crd or {}, kind.resource.version, kind.managed_by))
+    async def _check_fields(self, review: Review, kind: JobKind) -> None:
+        paths = [kind.suspend]
+        if kind.manager_of(review.new) == keys.MULTIKUEUE:
+            paths.append(kind.managed_by)
+        for path in paths:
+            if not await self._fields.keeps(kind.resource, path):
+                why = f"this version of {review.kind} has no such field, so the job would also start on the manager"
+                review.problems.append(Problem(path, f"{why}; upgrade its operator and CRD"))
 
     async def _queue_new_job(self, review: Review, kind: JobKind, queue: str | None) -> None:
         name = queue or DEFAULT_QUEUE
@@ -138,13 +137,3 @@ class JobWebhook:
 
 def _exemption(kind: JobKind, job: Json) -> str | None:
     return kind.exemption(job) if kind.exemption else None
-
-
-def _keeps(crd: Json, version: str, path: str) -> bool:
-    served: Json = next((each for each in find(crd, "spec.versions", ()) if each["name"] == version), {})
-    schema = find(served, "schema.openAPIV3Schema", {})
-    for field in path.split("."):
-        if field not in schema.get("properties", ()):
-            return bool(schema.get("x-kubernetes-preserve-unknown-fields"))
-        schema = schema["properties"][field]
-    return True

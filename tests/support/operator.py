@@ -44,7 +44,12 @@ class Operator:
 
     def shows(self, status):
         """On the manager."""
-        eventually(lambda: self.job().get("status") == status)
+
+        def is_shown():
+            assert self.job().get("status") == status, self._team.row(self.name)
+            return True
+
+        eventually(is_shown)
 
     def is_gone_from_its_worker(self):
         return self.job(self.worker) is None and self.worker.get(PODS, self.name, self._team.name) is None

@@ -36,7 +36,7 @@ def live_through(fleet, team, chosen):
         sample, job = operator.sample, operator.submit()
         assert (sample.is_suspended(job), find(job, f"{sample.control}.managedBy")) == (True, keys.MULTIKUEUE)
         orphan = sample.manifest(team.name, "orphan", labels={keys.ORIGIN: "multikueue"})
-        fleet.workers["worker2"].create(sample.resource, orphan)
+        fleet.workers["worker2"].create(sample.resource, orphan | {"spec": job["spec"]})
 
     for operator in operators:
         sample, remote = operator.sample, operator.run()

@@ -58,9 +58,11 @@ def test_a_job_whose_kind_is_served_only_in_another_version_is_not_taken_for_del
     uid = operator.run()["metadata"]["uid"]
     only_v2 = (crds.version("v1") | {"served": False}, crds.version("v2") | {"storage": False})
     with served_as(operator.worker, resource, *only_v2):
+        eventually(lambda: operator.job(operator.worker) is None)
+        fleet.hub.start()
         eventually(lambda: "does not serve XGBoostJob as kubeflow.org/v1" in team.row(operator.name)["message"])
         with served_as(fleet.manager, resource, *only_v2):
-            eventually(lambda: fleet.hub.logged("watch broke"))
+            eventually(lambda: operator.job() is None)
             fleet.hub.start()
             eventually(lambda: "cannot read the manager's XGBoostJob" in team.row(operator.name)["message"])
             admin.run("other-work")
