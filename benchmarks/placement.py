@@ -10,7 +10,6 @@ import uuid
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
-from fractions import Fraction
 from functools import cache
 
 from hub.api import keys, quantity
@@ -47,7 +46,7 @@ def _worker(rng: random.Random, busy: float) -> tuple[Inventory, Terms]:
         labels = {"model": model, "zone": f"zone-{number % 3}", "kubernetes.io/hostname": name}
         inventory.replace(None, Node(name, labels, (), _amounts(gpus) | {"pods": 110_000}))
         inventory.use(name, _amounts(sum(rng.random() < busy for _ in range(gpus))).items(), 1)
-    offer = Terms(offered=_amounts(1000), prices={_GPU: Fraction(rng.randint(100, 400), 100)})
+    offer = Terms(offered=_amounts(1000), prices={_GPU: rng.uniform(1, 4)})
     return inventory, rng.choice((Terms(), offer))
 
 

@@ -121,11 +121,11 @@ class WorkerNodes:
         return free
 
     def _taken_by(self, workload: Workload | None) -> Plan:
-        taken: Plan = defaultdict(Counter)
+        taken: dict[str, Counter[str]] = defaultdict(Counter)
         for pod in self.pods_of(workload) if workload else ():
             if pod.node:
                 taken[pod.node].update(dict(pod.requests))
-        return taken
+        return dict(taken)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:

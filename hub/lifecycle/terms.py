@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from fractions import Fraction
 
 from hub.api import annotations, quantity
 from hub.api.annotations import NodeShape
@@ -25,7 +24,8 @@ class Terms:
     offers_nothing: bool = False
     grace: timedelta = timedelta()
     """How long work may go on beyond what is offered."""
-    prices: Mapping[str, Fraction] = field(default_factory=dict)
+    prices: Mapping[str, float] = field(default_factory=dict)
+    """For a thousandth of a unit or of a byte."""
     shapes: tuple[NodeShape, ...] = ()
     copies: bool = False
 
@@ -39,9 +39,8 @@ class Terms:
         """The limits that it is over."""
         return {r: limit for r, amount in usage.items() if (limit := self.limit(r)) is not None and amount > limit}
 
-    def price(self, amounts: Amounts) -> Fraction:
-        units = {r: quantity.UNIT * (2**30 if quantity.counts_bytes(r) else 1) for r in self.prices}
-        return sum((price * amounts.get(r, 0) / units[r] for r, price in self.prices.items()), Fraction())
+    def price(self, amounts: Amounts) -> float:
+        return sum([price * amounts.get(resource, 0) for resource, price in self.prices.items()])
 
 
 def offered_by(holder: LiqoObject) -> dict[str, int]:
@@ -64,7 +63,7 @@ def own_terms(worker: Meta) -> Terms:
 def with_offers(terms: Terms, live: Sequence[Offer], ending: Sequence[LiqoObject], grace: timedelta) -> Terms:
     """For a worker with a ForeignCluster. An offer that cannot be read closes it to new work, and stops none."""
     offered, labels, shapes = Counter[str](), dict[str, str](), terms.shapes
-    prices: dict[str, Fraction] = {}
+    prices: dict[str, float] = {}
     limits: list[Amounts] = []
     try:
         timeouts = [annotations.DRAIN_TIMEOUT.of(each.meta.annotations) for each in ending or live]
@@ -74,7 +73,8 @@ def with_offers(terms: Terms, live: Sequence[Offer], ending: Sequence[LiqoObject
             labels |= offer.spec.get("labels") or {}
             shapes += annotations.NODE_SHAPES.of(offer.meta.annotations) or ()
             for resource, price in (offer.spec.get("prices") or {}).items():
-                prices[resource] = max(quantity.parse(price), prices.get(resource, Fraction()))
+                unit = quantity.UNIT * (2**30 if quantity.counts_bytes(resource) else 1)
+                prices[resource] = max(float(quantity.parse(price) / unit), prices.get(resource, 0))
     except InvalidObjectError as error:
         return replace(terms, closed=f"one of its offers is invalid: {error}")
     return replace(

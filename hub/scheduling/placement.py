@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -30,7 +29,7 @@ class Rank(NamedTuple):
     preference: int
     is_new_to_it: bool
     """A job that runs again may find its images and its checkpoints where it ran before."""
-    cost: int | Fraction
+    cost: float
     """The place in the list, or the price, if the strategy goes by one of them."""
     scales_up: bool
     load: float
@@ -159,7 +158,7 @@ class Survey:
 
     def _rank(self, worker: str, site: Site, outlook: Outlook, load: float) -> Rank:
         shape, strategy = self._lane.shape, self._check.strategy
-        cost: int | Fraction = 0
+        cost: float = 0
         if strategy is Strategy.LIST_ORDER:
             cost = self._check.workers.index(worker)
         elif strategy is Strategy.CHEAPEST:

@@ -4,21 +4,21 @@ This predicts the worker's own scheduler, which spreads pods over the emptiest n
 per node and not one by one, so the cost does not follow the size of the job.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from hub.api.quantity import UNIT
+from hub.api.quantity import UNIT, Amounts
 from hub.api.resources import Key
 from hub.jobs.constraints import Constraints
 from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import Assignment
 from hub.scheduling.inventory import Inventory, Node, Requests, Spares
 
-Plan = dict[str, Counter[str]]
+Plan = dict[str, Amounts]
 """What a job would take, by node."""
 
-_UNTOUCHED: Counter[str] = Counter()
+_UNTOUCHED: Amounts = {}
 
 
 def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[Assignment]) -> list[PodSet]:
@@ -47,40 +47,54 @@ class Room:
         self._inventory = inventory
         self._taken_by = taken_by
         self._taken: Plan = {}
-        self._total: Counter[str] = Counter()
+        self._total: dict[str, int] = defaultdict(int)
         self._freed: set[str] = set()
+        self._unplanned: Sequence[PodSet] = ()
         self._contested: set[Constraints] = set()
 
     def plan(self, pod_sets: Sequence[PodSet], *, scaling: bool = True) -> Plan | None:
+        self._plan_the_held()
         plan, left_over = self._pack(pod_sets, scaling)
         return None if left_over else plan
 
     def take(self, plan: Plan) -> None:
+        self._occupy(plan)
+        for amounts in plan.values():
+            for resource, amount in amounts.items():
+                self._total[resource] += amount
+
+    def _occupy(self, plan: Plan) -> None:
         for node, amounts in plan.items():
-            self._taken[node] = Counter(self._taken.get(node))
-            self._taken[node].update(amounts)
-            self._total.update(amounts)
+            self._taken[node] = _sum(self._taken.get(node), amounts)
 
     def hold(self, pod_sets: Sequence[PodSet]) -> None:
-        """Sets aside room for pods that were sent but are on no node yet, as far as there is any.
+        """Sets aside room for pods that were sent but are on no node yet. Most rooms are asked only for their load."""
+        self._unplanned = pod_sets
+        for pod_set in pod_sets:
+            for resource, amount in (*pod_set.requests, ("pods", UNIT)):
+                self._total[resource] += amount * pod_set.count
+
+    def _plan_the_held(self) -> None:
+        """As far as there is room.
 
         Pods that do not fit even alone have lost their room to someone else's. But if they are only in each
         other's way, there may be an arrangement that the packing has missed, so nothing is put near them.
         """
-        alone = Room(self._inventory, self.spares)
+        pod_sets, self._unplanned = self._unplanned, ()
         for pod_set in sorted(pod_sets, key=size_of, reverse=True):
             plan, left_over = self._pack([pod_set], scaling=True)
-            self.take(plan)
-            if left_over and left_over > alone._pack([pod_set], scaling=True)[1]:
+            self._occupy(plan)
+            if left_over and left_over > Room(self._inventory, self.spares)._pack([pod_set], scaling=True)[1]:
                 self._contested = {each.constraints for each in pod_sets}
 
     def without(self, workloads: Sequence[Key]) -> "Room":
         if not (workloads and self._taken_by):
             return self
+        self._plan_the_held()
         room = Room(self._inventory, self.spares)
         room._taken, room._contested = dict(self._taken), self._contested
         for plan in map(self._taken_by, workloads):
-            room.take({node: Counter({r: -n for r, n in amounts.items()}) for node, amounts in plan.items()})
+            room.take({node: {r: -n for r, n in amounts.items()} for node, amounts in plan.items()})
             room._freed.update(plan)
         return room
 
@@ -106,7 +120,7 @@ class Room:
                 added, left_over = self._scale(pod_set, requests, plan, left_over)
                 counts += added
             for node, pods in counts:
-                plan.setdefault(node.name, Counter()).update({r: amount * pods for r, amount in requests})
+                plan[node.name] = _sum(plan.get(node.name), {r: amount * pods for r, amount in requests})
             if left_over:
                 return plan, left_over
         return plan, 0
@@ -160,6 +174,10 @@ class Room:
         gap, taken = self._inventory.gap, self._taken.get(node.name, _UNTOUCHED)
         planned = plan.get(node.name, _UNTOUCHED)
         return min([(gap(node, r) - taken.get(r, 0) - planned.get(r, 0)) // amount for r, amount in requests])
+
+
+def _sum(first: Amounts | None, second: Amounts) -> Amounts:
+    return {**first, **{r: amount + first.get(r, 0) for r, amount in second.items()}} if first else second
 
 
 def size_of(pod_set: PodSet) -> tuple[int, int]:

@@ -77,7 +77,7 @@ def test_without_a_live_offer_nothing_may_be_used():
 
 def test_a_price_is_for_one_unit_or_one_gibibyte():
     terms = with_offers(Terms(), [offering({}, prices={GPU: "2.5", "memory": "10m"})], [], HOUR)
-    assert terms.price(quantity.amounts({GPU: 2, "memory": "100Gi", "cpu": 4})) == 6
+    assert terms.price(quantity.amounts({GPU: 2, "memory": "100Gi", "cpu": 4})) == pytest.approx(6)
 
 
 @pytest.mark.parametrize(
