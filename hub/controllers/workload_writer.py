@@ -18,6 +18,7 @@ from hub.kube.client import Cluster
 from hub.kube.patches import replacing, without_finalizer
 from hub.lifecycle import projection, workload_spec
 from hub.lifecycle.records import ENDED, FINISHED, REFUSED_BY_MANAGER, WAITING, Demand, State, Workload
+from hub.lifecycle.stops import WORKLOAD_DELETED
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.routing import checks_of
 from hub.store.lease import Lease
@@ -27,6 +28,7 @@ _FIRST_REASON_SECONDS = 0.5
 _NEW_MESSAGE_SECONDS = 2
 _NEW_MESSAGES_PER_SECOND = 5
 _READINESS_SECONDS = 1
+_LONGEST_PAUSE_SECONDS = 60
 
 
 class WorkloadWriter:
@@ -70,6 +72,10 @@ class WorkloadWriter:
         job_is_gone = workload.job_kind and (job is None or job.meta.deleting or workload.state is State.DELETED)
         if seen is None:
             if job is None or job.prebuilt_key or job_is_gone or workload.state in ENDED or not job.sizes():
+                return
+            # Kubernetes' garbage collector deletes it again at once if it has ever failed to find the job.
+            repeats = workload.evictions.get(WORKLOAD_DELETED, 0) - 1
+            if repeats > 0 and not self.queue.has_waited(workload.key, min(_LONGEST_PAUSE_SECONDS, 2**repeats)):
                 return
             seen = self._wrote(await self._manager.create(WORKLOADS, workload_spec.workload_manifest(workload, job)))
         if seen.meta.deleting:

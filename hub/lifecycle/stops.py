@@ -7,6 +7,7 @@ from hub.lifecycle.observation import Objection, Observation, Reach, Remote
 from hub.lifecycle.records import Attempt, Cause, Demand, Outcome, State, Stop, Workload
 
 DELETED = Cause("Deleted", "It was deleted from the manager")
+WORKLOAD_DELETED = "WorkloadDeleted"
 _FAILED = "PlacementFailed"
 _ON_HOLD = Cause("OnHold", "The job was suspended; set its suspend field to false to queue it again")
 DEACTIVATED = Cause("Deactivated", "The workload is deactivated; set spec.active to true to queue it again")
@@ -44,7 +45,7 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
     if manager_result(workload, seen):
         return Cause("FinishedOnManager", "Something else marked the job as finished on the manager")
     if seen.object and seen.object.meta.deleting:
-        return Cause("WorkloadDeleted", "The job's Workload was deleted")
+        return Cause(WORKLOAD_DELETED, "The job's Workload was deleted")
     if cause := seen.misfit or (seen.object and seen.object.deactivation):
         return cause
     if demand.local_queue != workload.demand.local_queue:

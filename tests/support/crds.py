@@ -1,5 +1,7 @@
 """CRDs that take any content, for kinds whose controller a test plays."""
 
+from contextlib import contextmanager
+
 from hub.api.resources import CRDS
 from tests.support.kube import is_true
 from tests.support.waiting import eventually
@@ -34,3 +36,14 @@ def install(cluster, resource, schema=ANYTHING):
 def uninstall(cluster, resource):
     cluster.delete(CRDS, name_of(resource))
     eventually(lambda: cluster.get(CRDS, name_of(resource)) is None)
+
+
+@contextmanager
+def served_as(cluster, resource, *versions):
+    name = name_of(resource)
+    before = cluster.get(CRDS, name)["spec"]["versions"]
+    cluster.patch(CRDS, name, {"spec": {"versions": versions}})
+    try:
+        yield
+    finally:
+        cluster.patch(CRDS, name, {"spec": {"versions": before}})

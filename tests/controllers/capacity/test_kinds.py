@@ -6,7 +6,7 @@ import yaml
 from hub.api import keys, quantity
 from hub.api.resources import JOBS, PODS, RESOURCE_FLAVORS, TRAINING_RUNTIMES, WORKLOADS, Resource
 from hub.jobs.paths import find
-from tests.support import manifests, samples
+from tests.support import crds, manifests, samples
 from tests.support.gpu_fleet import grant
 from tests.support.hub_process import run_hub
 from tests.support.kube import condition, is_true, refusal
@@ -85,7 +85,9 @@ def test_each_built_in_kind_goes_from_submit_through_eviction_to_its_outcome_and
     live_through(fleet, team, samples.BUILT_IN)
 
 
-def test_a_made_up_kind_works_from_the_configuration_alone_and_is_left_alone_without_it(fleet, team, queue):
+def test_a_made_up_kind_works_from_the_configuration_alone_and_is_left_alone_while_it_cannot_be_read(
+    fleet, team, queue
+):
     install = ("install", "--url", fleet.sandbox.hub_url, "--config", samples.SWEEP_CONFIG)
     assert fleet.hub.command(*install).returncode == 0
     role = yaml.safe_load(run_hub("cluster", "role", "--config", samples.SWEEP_CONFIG).stdout)
@@ -102,8 +104,12 @@ def test_a_made_up_kind_works_from_the_configuration_alone_and_is_left_alone_wit
     fleet.hub.start()
     eventually(lambda: "it is not in the hub's configuration" in team.row("second")["message"])
     operator.says(samples.SWEEP.failed)
+    config["jobKinds"][0]["apiVersion"] = "tuning.example.com/v2"
     fleet.hub.start(config)
-    operator.shows(samples.SWEEP.failed)
+    eventually(lambda: "it is not served as tuning.example.com/v2" in team.row("second")["message"])
+    both = (samples.SWEEP.resource, crds.version("v1"), crds.version("v2") | {"storage": False})
+    with crds.served_as(operator.worker, *both), crds.served_as(fleet.manager, *both):
+        operator.shows(samples.SWEEP.failed)
     assert team.attempts("second") == [("worker1", "failed")]
     fleet.manager.delete(samples.SWEEP.resource, "second", team.name)
 
