@@ -105,7 +105,7 @@ class Catalog:
         self._runtime_classes = self._watch(resources.RUNTIME_CLASSES, _Plain.reading("overhead.podFixed"))
         self._workload_classes = self._watch(resources.WORKLOAD_PRIORITY_CLASSES, _Class.of)
         self._pod_classes = self._watch(resources.PRIORITY_CLASSES, _Class.of)
-        self.kinds = JobKinds(config, self._runtime)
+        self.kinds = JobKinds(config, self.runtime)
         self._runtimes = {resource: self._watch(resource, _Plain.reading("spec")) for resource in self.kinds.runtimes}
         self._informers = [informer for informer in self._informers if informer.resource not in self._runtimes]
         self._optional = OptionalInformers(manager, self._runtimes.values())
@@ -177,7 +177,7 @@ class Catalog:
             self._request_rules[namespace] = RequestRules(limits, overheads, self.config.resources)
         return self._request_rules[namespace]
 
-    def _runtime(self, resource: Resource, key: Key) -> Json | None:
+    def runtime(self, resource: Resource, key: Key) -> Json | None:
         found = self._runtimes[resource].get(key)
         return {"spec": deepcopy(found.value)} if found else None
 

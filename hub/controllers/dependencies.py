@@ -101,7 +101,7 @@ class Dependencies:
 
     def _lacks_kind(self, worker: str, name: str) -> bool:
         session = self._connections.session(worker)
-        return bool(session and (kind := session.kinds.get(name)) and session.access.lacks(kind.resource))
+        return bool(session and (kind := session.kinds.get(name)) and session.lacks(kind))
 
     def _ask(self, question: _Question) -> None:
         if question not in self._under_way[question.worker]:

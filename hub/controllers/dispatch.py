@@ -105,7 +105,7 @@ class Dispatcher:
         job = self._submissions.job_of(workload)
         if job is None or workload.reservation is None:
             return
-        if lack := self._session.access.lacks(job.kind.resource):
+        if lack := self._session.lacks(job.kind):
             self._refused(attempt, lack, passing=True)
             return
         if self._session.occupant(workload) and datetime.now(UTC) < attempt.assigned_at + _PATIENCE_FOR_NAME:

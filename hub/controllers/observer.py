@@ -27,6 +27,11 @@ from hub.scheduling.policy import Policy
 from hub.scheduling.routing import checks_of, drain_of, on_worker_lost, route
 
 _HELD = Cause(HELD, "The job has vanished from the manager. If many have, they run on until `hub brake release`")
+_DISREGARDED = Cause(
+    "ManagedByIgnored",
+    "Its operator on the manager ignores managedBy, so the job would also start there. "
+    "Upgrade that operator, or leave only its CRDs on the manager, and create the job again",
+)
 
 
 class Observer:
@@ -107,10 +112,16 @@ class Observer:
         rules = self._catalog.request_rules(namespace)
         demand, problem = demand_of(job, seen, self._catalog.priorities, rules)
         way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
-        obstacle = self._name_taken(workload) or problem or way.obstacle
+        disregard = self._disregard(job)
+        obstacle = self._name_taken(workload) or disregard or problem or way.obstacle
         checks = checks_of(policy, workload, with_multikueue=False) or ()
         attempt = workload.live_attempt
-        drain = way.drain or drain_of(policy, workload) or (self._terms.eviction(attempt.id) if attempt else None)
+        drain = (
+            disregard
+            or way.drain
+            or drain_of(policy, workload)
+            or (self._terms.eviction(attempt.id) if attempt else None)
+        )
         lacks = () if attempt else self._dependencies.obstacles(workload.key, demand.needs)
         way = replace(way, obstacle=obstacle, drain=drain, checks=checks, obstacles=lacks)
         remote = self._remote(workload)
@@ -152,6 +163,11 @@ class Observer:
 
     def _asks_for_a_queue(self, job: Job) -> bool:
         return keys.QUEUE_NAME in job.meta.labels or self._catalog.config.manage_jobs_without_queue_name
+
+    def _disregard(self, job: Job | None) -> Cause | None:
+        """Some operators have `managedBy` in their CRD and never read it. They give themselves away by a child."""
+        is_handed_over = job and job.managed_by == keys.MULTIKUEUE and job.kind.resource.is_custom
+        return _DISREGARDED if job and is_handed_over and self._submissions.has_children(job) else None
 
     def _name_taken(self, workload: Workload) -> Cause | None:
         holder = self._submissions.objects.get(workload.key)

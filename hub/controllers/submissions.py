@@ -30,6 +30,11 @@ def _job_index(job: Job) -> list[Hashable]:
     return [job.workload_key, job.meta.controller.uid] if job.meta.controller else [job.workload_key]
 
 
+def _is_final(job: Job) -> bool:
+    """Kubernetes never takes a result back. An operator may, as when the job is deleted."""
+    return not job.kind.resource.is_custom
+
+
 def _start_afresh(resource: Resource) -> None:
     """Only the start of a term finds attempts that the database lacks."""
     raise StaleCacheError(f"it can now read the manager's {resource.plural}, so it lists afresh")
@@ -52,7 +57,7 @@ class Submissions:
         self._informers: dict[str, Informer[Any]] = {WORKLOADS.kind: self.objects, **self.jobs}
         custom = [informer for informer in self.jobs.values() if informer.resource.is_custom]
         self._essential = [informer for informer in self._informers.values() if informer not in custom]
-        self._optional = OptionalInformers(manager, custom, _start_afresh)
+        self._optional = OptionalInformers(manager, custom, self._sight_changed, _start_afresh)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -99,16 +104,23 @@ class Submissions:
     def is_child(self, job: Job, asks_for_a_queue: Callable[[Job], bool]) -> bool:
         """Whether it descends from a queued job, or may: each kind has its own watch, so a child can come first."""
         for _ in range(MOST_ANCESTORS):
-            owner, kind = job.meta.controller, self.kinds.of(job.meta.controller)
-            if not (owner and kind):
+            if (kind := self.kinds.of(job.meta.controller)) is None:
                 break
-            parent = self.jobs[kind.name].get(Key(job.meta.namespace, owner.name))
-            if parent is None or parent.meta.uid != owner.uid:
-                return kind is not job.kind
+            if (parent := self._parent(job)) is None:
+                # The webhook suspends a job whose parent it cannot find either.
+                return kind is not job.kind and not (job.suspended and self.blind_to(kind.name))
             if asks_for_a_queue(parent):
                 return True
             job = parent
         return False
+
+    def _parent(self, job: Job) -> Job | None:
+        owner, kind = job.meta.controller, self.kinds.of(job.meta.controller)
+        parent = self.jobs[kind.name].get(Key(job.meta.namespace, owner.name)) if owner and kind else None
+        return parent if owner and parent and parent.meta.uid == owner.uid else None
+
+    def has_children(self, job: Job) -> bool:
+        return any(jobs.lookup(job.meta.uid) for jobs in self.jobs.values())
 
     def job_of(self, workload: Workload) -> Job | None:
         return next((job for job in self._jobs(workload.key) if job.meta.uid == workload.source_uid), None)
@@ -118,15 +130,21 @@ class Submissions:
         return seen if seen and seen.source_uid == workload.source_uid else None
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if old and new and old.meta.uid == new.meta.uid and old.result and not new.result:
+        if old and new and old.meta.uid == new.meta.uid and old.result and not new.result and _is_final(new):
             raise RewoundError(f"the finished job {new.meta.key} has gone back to an earlier state")
         for job in filter(None, (old, new)):
             self._on_change(job.workload_key)
+            if parent := self._parent(job):
+                self._on_change(parent.workload_key)
         parents = [new] if new and (old is None or old.meta.uid != new.meta.uid) else []
         for _ in range(MOST_ANCESTORS):
             parents = [child for job in parents for jobs in self.jobs.values() for child in jobs.lookup(job.meta.uid)]
             for child in parents:
                 self._on_change(child.workload_key)
+
+    def _sight_changed(self, resource: Resource) -> None:
+        for job in (job for jobs in self.jobs.values() if jobs.resource == resource for job in jobs):
+            self._on_change(job.workload_key)
 
     def _object_changed(self, old: WorkloadObject | None, new: WorkloadObject | None) -> None:
         for seen in filter(None, (old, new)):

@@ -43,6 +43,8 @@ class Supplies:
             if error.status != _FORBIDDEN:
                 raise
             return None
+        if there and need.resource in session.kinds.runtimes:
+            return await self._runtime_problem(session, need, key)
         if there and there.deleting and not need.optional:
             return f"{name} is being deleted there"
         if not (copies and need.can_be_copied):
@@ -52,6 +54,14 @@ class Supplies:
         if why_not := await self._why_not_copied(need, key):
             return None if theirs or need.optional else f"{name} does not exist there, and {why_not}"
         return _clash(need) if theirs else None
+
+    async def _runtime_problem(self, session: WorkerSession, need: Need, key: Key) -> str | None:
+        """The job is charged by the manager's runtime, and runs by the worker's."""
+        both = (self._catalog.runtime(need.resource, key), await session.cluster.get(need.resource, key))
+        outline = next(kind.runtime_outline for kind in session.kinds if need.resource in kind.runtimes)
+        if len({outline(runtime) for runtime in both if runtime}) > 1:
+            return f"its {need.kind} {need.name} has other pod counts or requests than the manager's"
+        return None
 
     async def make_namespace(self, session: WorkerSession, name: str) -> None:
         """It stays when its jobs are gone, since people may have put other things in it."""
@@ -109,7 +119,8 @@ class Supplies:
 async def _kind_problem(session: WorkerSession, namespace: str, name: str) -> str | None:
     if (kind := session.kinds.get(name)) is None:
         return session.blind_to(name)
-    if lack := await session.lacks(kind):
+    if lack := session.lacks(kind):
+        await session.look_for(kind)
         return lack
     may = session.access.may("create", kind.resource) or await may_create(session.cluster, kind.resource, namespace)
     return None if may else f"the hub may not create {kind.resource.plural} there"

@@ -13,7 +13,17 @@ from typing import Any, NoReturn
 
 from hub.api import keys
 from hub.api.model import Json
-from hub.api.resources import CLUSTER_QUEUES, KUBE_SYSTEM, LOCAL_QUEUES, NAMESPACES, NODES, PODS, WORKLOADS, Key
+from hub.api.resources import (
+    CLUSTER_QUEUES,
+    KUBE_SYSTEM,
+    LOCAL_QUEUES,
+    NAMESPACES,
+    NODES,
+    PODS,
+    WORKLOADS,
+    Key,
+    Resource,
+)
 from hub.api.text import one_line
 from hub.controllers.inbox import Inbox
 from hub.controllers.worker_access import Access
@@ -23,8 +33,9 @@ from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
-from hub.kube.discovery import Presence
+from hub.kube.discovery import Presence, is_listable
 from hub.kube.informer import Informer
+from hub.kube.optional import BUSY_SECONDS
 from hub.kube.patches import without_finalizer
 from hub.lifecycle.connection import WorkerKind
 from hub.lifecycle.copies import Copy
@@ -56,6 +67,7 @@ class WorkerSession:
         self._forced_kind: WorkerKind | None = None
         self._doubted = asyncio.Event()
         self._watched: list[Informer[Any]] = []
+        self._unreadable: dict[Resource, str] = {}
         self._deleted: set[str] = set()
         """UIDs of objects that were deleted, until the watch says so too."""
         self._ours = f"{keys.ORIGIN}={origin}"
@@ -101,8 +113,19 @@ class WorkerSession:
             self._watched.append(self.nodes.nodes)
         if self.queued and access.sees(CLUSTER_QUEUES, LOCAL_QUEUES):
             self._watched += [each for each in (self._queues, self._entrances) if await cluster.serves(each.resource)]
-        for informer in self._watched:
-            await informer.open()
+        for informer in list(self._watched):
+            await (self._open_optional(informer) if informer.resource in access.job_kinds else informer.open())
+
+    async def _open_optional(self, jobs: Informer[Job]) -> None:
+        """One kind's trouble must not cost the worker's other jobs their connection."""
+        try:
+            await jobs.open(BUSY_SECONDS)
+        except ClusterError as error:
+            if not error.status:
+                raise
+            jobs.clear()
+            self._watched.remove(jobs)
+            self._unreadable[jobs.resource] = f"its {jobs.resource.plural} cannot be read: {one_line(str(error))}"
 
     async def follow(self) -> None:
         """Raises when a watch breaks, or the worker stops answering or changes."""
@@ -125,14 +148,17 @@ class WorkerSession:
         """Why a job of that kind that is not in the cache may be there all the same."""
         if (kind := self.kinds.get(job_kind)) is None:
             return job_kind and f"{job_kind} is not in the hub's configuration"
-        return None if self.access.job_kinds.get(kind.resource) is Presence.ABSENT else self.access.lacks(kind.resource)
+        return None if self.access.job_kinds.get(kind.resource) is Presence.ABSENT else self.lacks(kind)
 
-    async def lacks(self, kind: JobKind) -> str | None:
+    def lacks(self, kind: JobKind) -> str | None:
+        return self.access.lacks(kind.resource) or self._unreadable.get(kind.resource)
+
+    async def look_for(self, kind: JobKind) -> None:
         """If the kind has come since the session began, the next one will have it."""
         is_served = self.access.job_kinds.get(kind.resource, Presence.SERVED) is Presence.SERVED
-        if not is_served and await self.cluster.serves(kind.resource):
-            self._doubted.set()
-        return self.access.lacks(kind.resource)
+        with suppress(ClusterError):
+            if not is_served and await self.cluster.serves(kind.resource):
+                self._doubted.set()
 
     def still_has(self, job: Job) -> bool:
         cached = self.jobs[job.kind.name].get(job.meta.key)
@@ -226,6 +252,9 @@ class WorkerSession:
             self._doubted.clear()
             if await Access.of(self.cluster, self._forced_kind, self.kinds, earlier) != self.access:
                 raise ClusterError("the worker's APIs or the hub's rights there have changed")
+            for resource in self._unreadable:
+                if await is_listable(self.cluster, resource):
+                    raise ClusterError(f"the worker's {resource.plural} can be read again")
             await asyncio.sleep(1)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:

@@ -109,6 +109,7 @@ def calls_to_the_hub(
         VALIDATE_JOB,
         [_rule(each, [each.version], _WRITES) | {"resources": [each.plural]} for each in job_kinds.for_later],
         {"name": "newly-labelled", "expression": _NEWLY_LABELLED},
+        matchPolicy="Exact",
         objectSelector=_with_queue_label("Exists"),
         failurePolicy="Ignore",
         timeoutSeconds=3,

@@ -1,7 +1,7 @@
 """The description of a kind of job. Controllers know a kind only through it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -90,6 +90,8 @@ class JobKind:
     """Sets the number of pods of a pod set that has `fewest_pods`, in place."""
     runtimes: tuple[Resource, ...] = ()
     runtime_of: Callable[[Json], tuple[Resource, Key] | None] = lambda job: None
+    runtime_outline: Callable[[Json], Hashable] = lambda runtime: None
+    """What two runtimes must share for a job to take the same quota with either."""
     in_a_workload: Callable[[Json], Json] = lambda template: template
     """What Kueue keeps of a pod template. A worker's queue compares the Workload with that."""
     priority_class: str | None = None

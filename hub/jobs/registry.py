@@ -1,6 +1,7 @@
 """The kinds of job that one hub queues."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hub.api.meta import Owner
 from hub.api.resources import PODS, Resource
@@ -22,6 +23,7 @@ _FOR_LATER = (
     Resource("apps", "v1", "StatefulSet", "statefulsets", namespaced=True),
     Resource("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet", "leaderworkersets", namespaced=True),
     Resource("ray.io", "v1", "RayService", "rayservices", namespaced=True),
+    replace(kubeflow.MPI_JOB.resource, version="v1"),
 )
 
 
@@ -48,7 +50,7 @@ class JobKinds:
         self._by_name = {kind.name: kind for kind in kinds}
         self._by_group = {(kind.resource.group, kind.resource.kind): kind for kind in kinds}
         self.runtimes = tuple(resource for kind in kinds for resource in kind.runtimes)
-        self.for_later = tuple(each for each in _FOR_LATER if not self.find(each.group, each.kind))
+        self.for_later = tuple(each for each in _FOR_LATER if all(each != kind.resource for kind in kinds))
         known = {_framework(kind.resource) for kind in (*built_in, *kinds)}
         self.warnings = [
             f"{name} in integrations.frameworks has no effect: the hub has no such built-in kind; see docs/job-kinds.md"

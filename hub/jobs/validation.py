@@ -32,7 +32,10 @@ def _own(kind: JobKind, job: Json, old: Json | None) -> Problems:
     except InvalidObjectError as error:
         yield Problem("spec", str(error))
         return
-    yield from kind.problems(job, old)
+    try:
+        yield from kind.problems(job, old)
+    except (InvalidObjectError, TypeError, KeyError):
+        yield Problem("spec", f"is not that of a {kind.resource.kind}")
 
 
 def _roles(kind: JobKind, job: Json) -> list[Role]:

@@ -51,3 +51,12 @@ async def confirmed_presences(cluster: Cluster, resources: Collection[Resource])
         else:
             found[resource] = Presence.SERVED
     return found
+
+
+async def is_listable(cluster: Cluster, resource: Resource) -> bool:
+    """From the API server's cache, on which a watch depends."""
+    try:
+        await cluster.call_once("GET", resource.path(), query={"resourceVersion": "0", "labelSelector": "none-such"})
+    except ClusterError:
+        return False
+    return True

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterato
 from typing import Generic, NoReturn, TypeVar
 
 import structlog
-from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from hub.api.meta import key_of
 from hub.api.model import Json
@@ -91,17 +91,18 @@ class Informer(Generic[T]):
             self._on_change(self._pop(key), None)
         self._version = self.newest = 0
 
-    # A CRD that was just made or changed answers 429 until the API server has filled its cache.
-    @retry(
-        retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and error.status == _BUSY),
-        stop=stop_after_delay(30),
-        wait=wait_fixed(0.2),
-        reraise=True,
-    )
-    async def open(self) -> None:
+    async def open(self, busy_seconds: float = 30) -> None:
         """Returns once the cache is fresh and the watch is open."""
-        await self._list()
-        await self._watch()
+        # A CRD that was just made or changed answers 429 until the API server has filled its cache.
+        async for attempt in AsyncRetrying(
+            retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and error.status == _BUSY),
+            stop=stop_after_delay(busy_seconds),
+            wait=wait_fixed(0.2),
+            reraise=True,
+        ):
+            with attempt:
+                await self._list()
+                await self._watch()
 
     async def follow(self) -> NoReturn:
         """Applies changes until the watch breaks, and raises the cause."""

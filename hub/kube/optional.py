@@ -15,26 +15,34 @@ from hub.kube.informer import Informer
 
 log = structlog.get_logger()
 
+BUSY_SECONDS = 5
+"""How long such a kind may answer 429, as it does for good while its conversion webhook is down."""
 _POLL_SECONDS = 2
 
 
 class OptionalInformers:
     def __init__(
-        self, cluster: Cluster, informers: Iterable[Informer[Any]], on_late: Callable[[Resource], None] = lambda r: None
+        self,
+        cluster: Cluster,
+        informers: Iterable[Informer[Any]],
+        on_sight: Callable[[Resource], None] = lambda resource: None,
+        on_late: Callable[[Resource], None] = lambda resource: None,
     ) -> None:
-        """`on_late` hears of a kind that could not be read at first, once it can."""
+        """`on_sight` hears when a kind can be read again or no longer, and `on_late` if it could not be at first."""
         self._cluster = cluster
         self._informers = {informer.resource: informer for informer in informers}
+        self._on_sight = on_sight
         self._on_late = on_late
         self._watched: set[Resource] = set()
         self._emptied: set[Resource] = set()
+        self._never_read: set[Resource] = set()
         self.unknown: dict[Resource, str] = {}
-        """Why a kind has never been read, so that its empty cache says nothing."""
+        """Why a kind cannot be read, so that its cache says nothing."""
 
     async def open(self) -> None:
         for resource, presence in (await confirmed_presences(self._cluster, self._informers)).items():
-            if trouble := await self._open(resource, presence):
-                self.unknown[resource] = trouble
+            self._note(resource, await self._open(resource, presence))
+        self._never_read = set(self.unknown)
 
     async def follow(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
@@ -44,17 +52,27 @@ class OptionalInformers:
                 await asyncio.sleep(_POLL_SECONDS)
                 with suppress(ClusterError):
                     for resource, presence in (await self._news()).items():
-                        if not await self._open(resource, presence) and resource in self.unknown:
-                            del self.unknown[resource]
-                            self._on_late(resource)
+                        self._note(resource, await self._open(resource, presence))
                         if resource in self._watched:
                             tasks.create_task(self._follow(resource))
+
+    def _note(self, resource: Resource, trouble: str | None) -> None:
+        if trouble == self.unknown.get(resource):
+            return
+        if trouble:
+            log.warning("cannot read a kind", kind=resource.kind, error=trouble)
+            self.unknown[resource] = trouble
+        else:
+            if resource in self._never_read:
+                self._on_late(resource)
+            del self.unknown[resource]
+        self._on_sight(resource)
 
     async def _news(self) -> dict[Resource, Presence]:
         found = await presences(self._cluster, self._informers.keys() - self._watched)
         gone = [r for r, presence in found.items() if presence is Presence.ABSENT and r not in self._emptied]
-        served = {r: presence for r, presence in found.items() if presence is Presence.SERVED}
-        return served | await confirmed_presences(self._cluster, gone)
+        present = {r: presence for r, presence in found.items() if presence is not Presence.ABSENT}
+        return present | await confirmed_presences(self._cluster, gone)
 
     async def _open(self, resource: Resource, presence: Presence) -> str | None:
         """Returns why it cannot be read. The cache then stays as it was."""
@@ -66,10 +84,8 @@ class OptionalInformers:
             self._emptied.add(resource)
             return None
         try:
-            await self._informers[resource].open()
+            await self._informers[resource].open(BUSY_SECONDS)
         except ClusterError as error:
-            if self.unknown.get(resource) != str(error):
-                log.warning("cannot read a kind", kind=resource.kind, error=str(error))
             return str(error)
         self._watched.add(resource)
         return None

@@ -21,6 +21,7 @@ _MOST_PROBLEMS = 20
 @dataclass
 class Review:
     group: str
+    version: str
     kind: str
     namespace: str
     user: str
@@ -39,6 +40,7 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
             response: Json = {"uid": asked["uid"], "allowed": True}
             review = Review(
                 group=asked["kind"].get("group", ""),
+                version=asked["kind"].get("version", ""),
                 kind=asked["kind"]["kind"],
                 namespace=asked.get("namespace", ""),
                 user=asked["userInfo"].get("username", ""),

@@ -33,7 +33,7 @@ class JobWebhook:
 
     async def mutate(self, review: Review) -> None:
         job, queue = review.new, label(review.new, keys.QUEUE_NAME)
-        if (kind := self._catalog.kinds.find(review.group, review.kind)) is None or _exemption(kind, job):
+        if (kind := self._kind(review)) is None or _exemption(kind, job):
             return
         if queue is not None:
             defaults.stamp(job, review.old, review.user)
@@ -50,8 +50,8 @@ class JobWebhook:
             review.warnings.append("the job stays suspended until it is admitted")
 
     async def validate(self, review: Review) -> None:
-        kind = self._catalog.kinds.find(review.group, review.kind)
-        if why := _exemption(kind, review.new) if kind else f"the hub does not queue the kind {review.kind}":
+        kind = self._kind(review)
+        if why := _exemption(kind, review.new) if kind else f"the hub does not queue a {review.version} {review.kind}":
             review.warnings.append(f"the label {keys.QUEUE_NAME} has no effect: {why}, so it runs outside any quota")
         elif kind and await self._is_managed(review.namespace) and not await self._is_child(review):
             has_default = bool(self._catalog.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
@@ -59,6 +59,10 @@ class JobWebhook:
             review.warnings += validation.warnings(kind, review.new, review.old)
             if not review.old and kind.resource.is_custom:
                 await self._check_fields(review, kind)
+
+    def _kind(self, review: Review) -> JobKind | None:
+        kind = self._catalog.kinds.find(review.group, review.kind)
+        return kind if kind and kind.resource.version == review.version else None
 
     async def _check_fields(self, review: Review, kind: JobKind) -> None:
         paths = [kind.suspend]

@@ -111,11 +111,20 @@ def test_what_kuberay_adds_is_counted():
     assert sizes(job(samples.RAY_CLUSTER, spec=spec)) == {"head": (1, 0, 200), "g": (3, 1, 1000)}
 
 
-def test_a_ray_cluster_that_could_outgrow_its_quota_is_refused():
-    group = {"groupName": "g", "replicas": 1, "maxReplicas": 5, "template": pod(1)}
-    growing = job(samples.RAY_CLUSTER, spec__workerGroupSpecs=[group])
-    (problem,) = validation.problems(growing.kind, growing.manifest(), None, has_default_queue=False)
-    assert str(problem).startswith("spec.workerGroupSpecs[0].maxReplicas: must equal replicas")
+GROWING = {
+    "spec.workerGroupSpecs[0].maxReplicas": job(
+        samples.RAY_CLUSTER, spec__workerGroupSpecs=[{"groupName": "g", "maxReplicas": 5, "template": pod(1)}]
+    ),
+    "spec.elasticPolicy.maxReplicas": job(samples.PYTORCH_JOB, spec__elasticPolicy={"maxReplicas": 4, "metrics": [{}]}),
+}
+
+
+@pytest.mark.parametrize("path", GROWING)
+def test_a_job_that_could_outgrow_its_quota_is_refused_also_inside_an_app_wrapper(path):
+    wrapper = job(samples.APP_WRAPPER, spec__components=[{"template": GROWING[path].manifest()}])
+    for each, prefix in ((GROWING[path], ""), (wrapper, "spec.components[0].template.")):
+        (problem,) = validation.problems(each.kind, each.manifest(), None, has_default_queue=False)
+        assert str(problem).startswith(f"{prefix}{path}: must") and "could outgrow its quota" in str(problem)
 
 
 @pytest.mark.parametrize(

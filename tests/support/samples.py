@@ -170,14 +170,16 @@ APP_WRAPPER = Sample(
 TF_JOB = _kubeflow("TFJob", "tfReplicaSpecs", {"Chief": (1, 1), "PS": (2, 0), "Worker": (2, 1), "Evaluator": (1, 0)})
 XGBOOST_JOB = _kubeflow("XGBoostJob", "xgbReplicaSpecs", {"Master": (1, 0), "Worker": (2, 1)})
 JAX_JOB = _kubeflow("JAXJob", "jaxReplicaSpecs", {"Worker": (2, 2)})
+MPI_JOB = _kubeflow("MPIJob", "mpiReplicaSpecs", {"Launcher": (1, 0), "Worker": (2, 2)}, "v2beta1")
+PADDLE_JOB = _kubeflow("PaddleJob", "paddleReplicaSpecs", {"Master": (1, 0), "Worker": (2, 1)})
 BUILT_IN = (
     JOB_SET,
     PYTORCH_JOB,
     TF_JOB,
     XGBOOST_JOB,
-    _kubeflow("PaddleJob", "paddleReplicaSpecs", {"Master": (1, 0), "Worker": (2, 1)}),
+    PADDLE_JOB,
     JAX_JOB,
-    _kubeflow("MPIJob", "mpiReplicaSpecs", {"Launcher": (1, 0), "Worker": (2, 2)}, "v2beta1"),
+    MPI_JOB,
     TRAIN_JOB,
     RAY_JOB,
     RAY_CLUSTER,

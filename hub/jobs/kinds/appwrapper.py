@@ -7,6 +7,7 @@ from functools import partial
 
 from hub.api.model import Json
 from hub.api.resources import Resource
+from hub.api.validation.fields import Problem, Problems
 from hub.errors import InvalidObjectError
 from hub.jobs.kind import Activity, JobKind, Result, Role
 from hub.jobs.kinds import ray
@@ -75,6 +76,15 @@ def _overlay(component: Json, index: int) -> Json:
     return {"metadata": infos[index], "spec": infos[index]}
 
 
+def _problems(job: Json, old: Json | None) -> Problems:
+    """What it wraps must not be able to outgrow its quota either."""
+    for index, component in enumerate(job["spec"]["components"]):
+        wrapped = component["template"]
+        found = [*ray.growth_problems(wrapped, "spec"), *ray.growth_problems(wrapped, "spec.rayClusterSpec")]
+        found += PYTORCH_JOB.problems(wrapped, None) if wrapped.get("kind") == PYTORCH_JOB.resource.kind else ()
+        yield from (Problem(f"spec.components[{index}].template.{path}", why) for path, why in found)
+
+
 def _in_a_workload(template: Json) -> Json:
     """Kueue keeps few fields of a wrapped container, and fills in the API server's defaults."""
     spec = dict(template["spec"])
@@ -116,5 +126,6 @@ APP_WRAPPER = JobKind(
     activity=_activity,
     outcomes=copied(_result, _ended),
     own_controller="workload.codeflare.dev/appwrapper-controller",
+    problems=_problems,
     in_a_workload=_in_a_workload,
 )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hub.api.model import Json
 from hub.api.resources import Resource
+from hub.api.validation.fields import Problem, Problems
 from hub.jobs.kind import Activity, JobKind, Role
 from hub.jobs.paths import drop, find
 from hub.jobs.signals import Condition, by_signals, entries, total
@@ -39,7 +40,15 @@ def _activity(job: Json) -> Activity:
     return Activity(total(entries(status, "replicaStatuses"), "active"), Condition("Running").holds(status))
 
 
-PYTORCH_JOB = _kind("PyTorchJob", "pytorchReplicaSpecs")
+def _elastic_problems(job: Json, old: Json | None) -> Problems:
+    """With `metrics`, the operator lets an autoscaler add workers."""
+    workers = sum(role.pods for role in PYTORCH_JOB.roles(job) if role.name == "worker")
+    if find(job, "spec.elasticPolicy.metrics") and find(job, "spec.elasticPolicy.maxReplicas", 0) > workers:
+        why = "must not exceed the Worker replicas if there are metrics, or the job could outgrow its quota"
+        yield Problem("spec.elasticPolicy.maxReplicas", why)
+
+
+PYTORCH_JOB: JobKind = replace(_kind("PyTorchJob", "pytorchReplicaSpecs"), problems=_elastic_problems)
 TF_JOB = _kind("TFJob", "tfReplicaSpecs")
 XGBOOST_JOB = _kind("XGBoostJob", "xgbReplicaSpecs")
 PADDLE_JOB = _kind("PaddleJob", "paddleReplicaSpecs")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from datetime import datetime
 
-from hub.api import quantity
+from hub.api import keys, quantity
 from hub.api.model import Json
 from hub.api.resources import Resource
 from hub.api.text import one_line
@@ -67,7 +67,7 @@ def _job_roles(job: Json) -> Iterator[Role]:
         yield Role("submitter", 1, template, overlay=lambda: spec.setdefault("submitterPodTemplate", template))
 
 
-def _cluster_problems(job: Json, path: str) -> Problems:
+def growth_problems(job: Json, path: str) -> Problems:
     if not find(job, f"{path}.enableInTreeAutoscaling"):
         return
     for index, group in enumerate(entries(job, f"{path}.workerGroupSpecs")):
@@ -81,7 +81,11 @@ def _job_problems(job: Json, old: Json | None) -> Problems:
         yield Problem("spec.clusterSelector", "cannot be set beside rayClusterSpec in a queued job")
     if not find(job, "spec.shutdownAfterJobFinishes"):
         yield Problem("spec.shutdownAfterJobFinishes", "must be true, or the cluster would outlive its quota")
-    yield from _cluster_problems(job, "spec.rayClusterSpec")
+    if find(job, "spec.submissionMode") == "InteractiveMode" and find(job, "spec.managedBy") == keys.MULTIKUEUE:
+        yield Problem(
+            "spec.submissionMode", "cannot be InteractiveMode, since a later jobId would not reach the worker"
+        )
+    yield from growth_problems(job, "spec.rayClusterSpec")
 
 
 def _exemption(job: Json) -> str | None:
@@ -124,7 +128,7 @@ RAY_CLUSTER = JobKind(
     outcomes=by_signals(None, None),
     own_controller=_OPERATOR,
     localize=lambda copy: _localize(copy, "spec"),
-    problems=lambda job, old: _cluster_problems(job, "spec"),
+    problems=lambda job, old: growth_problems(job, "spec"),
 )
 RAY_JOB = JobKind(
     Resource("ray.io", "v1", "RayJob", "rayjobs", namespaced=True),

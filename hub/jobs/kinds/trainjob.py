@@ -1,6 +1,6 @@
 """Kubeflow Trainer's TrainJob. Its pods are those of the JobSet that its runtime yields."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from hub.api.resources import CLUSTER_TRAINING_RUNTIMES, TRAINING_RUNTIMES, Key,
 from hub.jobs.kind import Activity, JobKind, MissingRuntimeError, Role, Runtimes
 from hub.jobs.kinds.jobset import JOB_SET, replicated_activity, replicated_roles
 from hub.jobs.paths import descend, find
+from hub.jobs.requests import pod_requests, rounded
 from hub.jobs.signals import Condition, by_signals, entries, total
 
 _STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
@@ -26,6 +27,12 @@ def _runtime_of(job: Json) -> tuple[Resource, Key]:
     if find(job, "spec.runtimeRef.kind") == TRAINING_RUNTIMES.kind:
         return TRAINING_RUNTIMES, Key(job["metadata"].get("namespace", ""), name)
     return CLUSTER_TRAINING_RUNTIMES, Key("", name)
+
+
+def _outline(runtime: Json) -> Hashable:
+    policy, spec = find(runtime, "spec.mlPolicy"), runtime["spec"]["template"]["spec"]
+    roles = tuple((r.name, r.pods, rounded(pod_requests(r.template["spec"]))) for r in replicated_roles(spec))
+    return roles, find(policy, "numNodes", 1), find(policy, "mpi") is None, find(policy, "mpi.runLauncherAsNode", False)
 
 
 def _job_set(runtimes: Runtimes, job: Json) -> Json:
@@ -141,5 +148,6 @@ def train_job(runtimes: Runtimes) -> JobKind:
         has_had_pods=lambda status: total(entries(status, "jobsStatus"), "succeeded", "failed") > 0,
         runtimes=(CLUSTER_TRAINING_RUNTIMES, TRAINING_RUNTIMES),
         runtime_of=_runtime_of,
+        runtime_outline=_outline,
         rank_label=JOB_SET.rank_label,
     )

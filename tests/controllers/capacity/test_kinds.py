@@ -121,7 +121,10 @@ def test_a_train_job_waits_for_its_runtime_here_and_there_and_outlives_an_edit_t
     assert "TrainingRuntime torch doesn't exist" in team.reaches(operator.name, "inadmissible")["message"]
     team.make(TRAINING_RUNTIMES, "torch", spec=samples.RUNTIME)
     admin.waits(operator.name, "worker1: TrainingRuntime torch does not exist there")
-    team.make(TRAINING_RUNTIMES, "torch", on=fleet.workers["worker1"], spec=samples.RUNTIME)
+    worker = fleet.workers["worker1"]
+    team.make(TRAINING_RUNTIMES, "torch", on=worker, spec=samples.RUNTIME | {"mlPolicy": {"numNodes": 8}})
+    admin.waits(operator.name, "worker1: its TrainingRuntime torch has other pod counts or requests")
+    worker.patch(TRAINING_RUNTIMES, "torch", {"spec": samples.RUNTIME}, team.name)
     operator.run()
     operator.shows(operator.sample.running)
 
@@ -150,6 +153,20 @@ def test_the_children_of_a_job_on_the_manager_are_not_queued_and_its_flavor_is_t
         WORKLOADS, team.workload(parent.name)["metadata"]["name"], {"spec": {"active": False}}, team.name
     )
     eventually(lambda: sample.is_suspended(job := parent.job()) and sample.steering(job)[1] == {})
+    for phase in ("Succeeded", "Terminating"):
+        fleet.manager.patch(sample.resource, parent.name, {"status": {"phase": phase}}, team.name, "status")
+    admin.run("last")
+    assert "gone back" not in fleet.hub.log_path.read_text()
+
+
+def test_a_job_is_stopped_if_the_managers_operator_turns_out_to_ignore_managed_by(fleet, team, queue):
+    operator = Operator(samples.MPI_JOB, fleet, team)
+    owner = manifests.controlled_by(operator.submit())
+    operator.run()
+    team.make(JOBS, "launcher", metadata={"ownerReferences": [owner]}, spec=manifests.job("launcher")["spec"])
+    assert "ignores managedBy" in team.reaches(operator.name, "inadmissible")["message"]
+    eventually(lambda: operator.sample.is_suspended(operator.job()))
+    assert operator.is_gone_from_its_worker()
 
 
 def test_a_child_that_carries_its_parents_labels_on_a_worker_is_no_orphan(fleet, team, queue):
@@ -177,8 +194,8 @@ def test_what_the_hub_will_not_queue_says_so(fleet, team):
     labelled = {"labels": {keys.QUEUE_NAME: "queue"}}
     template = {"metadata": {"labels": {"app": "a"}}, "spec": samples.pod()["spec"] | {"restartPolicy": "Always"}}
     for resource, spec, why in (
-        (PODS, samples.pod()["spec"] | {"automountServiceAccountToken": False}, "the hub does not queue the kind Pod"),
-        (DEPLOYMENTS, {"selector": {"matchLabels": {"app": "a"}}, "template": template}, "the kind Deployment"),
+        (PODS, samples.pod()["spec"] | {"automountServiceAccountToken": False}, "the hub does not queue a v1 Pod"),
+        (DEPLOYMENTS, {"selector": {"matchLabels": {"app": "a"}}, "template": template}, "a v1 Deployment"),
         (samples.RAY_JOB.resource, {"clusterSelector": {"ray.io/cluster": "a"}}, "it runs on an existing RayCluster"),
     ):
         assert not team.make(resource, metadata=labelled, spec=spec)["spec"].get("suspend")

@@ -1,11 +1,15 @@
 """CRDs that appear, vanish or change while the hub runs. Each test spoils another kind, and mends it."""
 
 from contextlib import suppress
+from dataclasses import replace
 
+from hub.api import keys
+from hub.api.resources import CRDS
+from hub.sandbox.control import free_ports
 from tests.support import crds
 from tests.support.kube import RefusedError, refusal
 from tests.support.operator import Operator
-from tests.support.samples import JAX_JOB, TF_JOB, XGBOOST_JOB
+from tests.support.samples import JAX_JOB, PADDLE_JOB, TF_JOB, XGBOOST_JOB
 from tests.support.waiting import eventually
 
 
@@ -57,6 +61,30 @@ def test_a_job_whose_kind_a_worker_serves_only_in_another_version_is_not_taken_f
     operator.says(XGBOOST_JOB.succeeded)
     operator.shows(XGBOOST_JOB.succeeded)
     assert team.attempts(operator.name) == [("worker1", "succeeded")]
+
+
+def test_a_kind_that_a_worker_cannot_list_keeps_no_other_away_from_it(fleet, team, admin):
+    """Its object is stored in a version that only a dead webhook could convert."""
+    worker, resource = fleet.workers["worker1"], replace(PADDLE_JOB.resource, version="v0")
+    admin.node("worker1", 8)
+    team.queue(workers=["worker1"])
+    dead = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": f"https://127.0.0.1:{free_ports(1)[0]}/"}}
+    versions = [crds.version("v0"), crds.version("v1") | {"storage": False}]
+    crds.uninstall(worker, resource)
+    crds.install(worker, resource)
+    worker.create(
+        resource, {"metadata": {"name": "old", "namespace": team.name, "labels": {keys.ORIGIN: "multikueue"}}}
+    )
+    changes = {"versions": versions, "conversion": {"strategy": "Webhook", "webhook": dead}}
+    worker.patch(CRDS, crds.name_of(resource), {"spec": changes})
+    fleet.hub.start()
+    try:
+        operator = Operator(PADDLE_JOB, fleet, team)
+        operator.submit()
+        admin.waits(operator.name, "worker1: its paddlejobs cannot be read")
+        assert admin.run("other-work") == "worker1"
+    finally:
+        worker.patch(CRDS, crds.name_of(resource), {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
 
 
 def test_a_kind_without_managed_by_is_refused_for_workers_and_may_run_on_the_manager(fleet, team):
