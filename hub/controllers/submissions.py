@@ -12,6 +12,7 @@ from typing import Any
 
 import structlog
 
+from hub.api import keys
 from hub.api.resources import WORKLOADS, Key, Resource
 from hub.errors import RewoundError, StaleCacheError
 from hub.jobs.job import Job
@@ -31,8 +32,8 @@ def _job_index(job: Job) -> list[Hashable]:
 
 
 def _is_final(job: Job) -> bool:
-    """Kubernetes never takes a result back. An operator may, as when the job is deleted."""
-    return not job.kind.resource.is_custom
+    """Neither Kubernetes nor the hub takes a result back. An operator may, as when the job is deleted."""
+    return not job.kind.resource.is_custom or (job.managed_by == keys.MULTIKUEUE and not job.meta.deleting)
 
 
 def _start_afresh(resource: Resource) -> None:
