@@ -13,13 +13,19 @@ from hub.jobs.constraints import Steering, Toleration
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.jobs.paths import find, put
-from hub.jobs.registry import JobKinds
+from hub.jobs.registry import DEFAULT_KINDS, JobKinds
 from hub.jobs.remote_copy import remote_copy, rewrite
+from hub.jobs.request_rules import RequestRules
 from hub.jobs.requests import pod_requests, rounded
 from hub.jobs.start import start
+from hub.lifecycle.copies import workload_copy
+from hub.lifecycle.prebuilt import misfit
+from hub.lifecycle.records import Demand, PriorityClass
+from hub.lifecycle.workload_object import WorkloadObject
+from hub.scheduling.demand import Priorities, demand_of
 from tests.support import manifests, samples
 from tests.support.samples import GPU, pod, replicated
-from tests.support.values import NOW
+from tests.support.values import NOW, workload_object
 
 EVERY = pytest.mark.parametrize("sample", [*samples.BUILT_IN, samples.SWEEP], ids=lambda sample: sample.name)
 CONFIG, _ = config.load(samples.SWEEP_CONFIG)
@@ -72,6 +78,16 @@ def test_a_flavor_reaches_every_pod_set_and_is_taken_back(sample):
 
 
 @EVERY
+def test_the_workload_for_a_workers_queue_matches_the_job_that_follows_it(sample):
+    submitted, original = job(sample), workload_object()
+    remote = remote_copy(submitted, "origin", "attempt", {})
+    copy = workload_copy(original.meta, Demand("queue"), submitted.kind, remote)
+    there = WorkloadObject.of(manifests.as_stored(copy), DEFAULT_KINDS)
+    assert misfit(Job.of(submitted.kind, manifests.as_stored(remote)), there) is None
+    assert misfit(Job.of(submitted.kind, manifests.as_stored(remote)), original).reason == "OutOfSync"
+
+
+@EVERY
 @pytest.mark.parametrize("junk", [None, "text", 7, [None], {"conditions": 7, "replicaStatuses": [7], "phase": []}])
 def test_nonsense_in_a_spec_is_named_and_in_a_status_says_nothing(sample, junk):
     broken = job(sample, junk if isinstance(junk, dict) else None, junk, spec=dict.fromkeys(sample.spec, junk))
@@ -91,6 +107,13 @@ def test_a_jobsets_finished_jobs_free_their_quota_unless_a_restart_could_run_the
     status = {"replicatedJobsStatus": [{"name": "workers", "succeeded": 1, "active": 1}]}
     assert job(samples.JOB_SET, status).activity() == Activity(1, False, (("workers", 3),))
     assert job(samples.JOB_SET, status, spec__failurePolicy={"maxRestarts": 2}).activity().reclaimable == ()
+
+
+def test_a_kubeflow_jobs_scheduling_policy_names_its_priority():
+    urgent = job(samples.PYTORCH_JOB, spec__runPolicy__schedulingPolicy={"priorityClass": "high"})
+    priorities = Priorities({PriorityClass("PriorityClass", "high"): 7})
+    demand, problem = demand_of(urgent, None, priorities, RequestRules([], {}, CONFIG.resources))
+    assert (demand.priority, problem) == (7, None)
 
 
 def test_a_kubeflow_role_counts_however_it_is_spelled_but_only_once():

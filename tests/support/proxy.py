@@ -72,7 +72,7 @@ class Proxy:
         await asyncio.sleep(0.25)  # aiohttp closes TLS connections in the background.
 
     async def _handle(self, request):
-        body, is_jobs, is_watch = await request.read(), "/jobs" in request.path, "watch" in request.query
+        body, is_jobs, is_watch = await request.read(), "/batch/v1/" in request.path, "watch" in request.query
         if is_jobs and request.method == "POST":
             self.on_create(manifest := json.loads(body))
             body = json.dumps(manifest)

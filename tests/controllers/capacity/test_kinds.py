@@ -1,5 +1,7 @@
 """Each kind of job, with the test as its operator."""
 
+from dataclasses import replace
+
 import pytest
 import yaml
 
@@ -16,6 +18,8 @@ from tests.support.waiting import eventually
 
 CRON_JOBS = Resource("batch", "v1", "CronJob", "cronjobs", namespaced=True)
 DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments", namespaced=True)
+LEADER_WORKER_SETS = samples.kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet")
+RAY_SERVICES = samples.kind("ray.io/v1", "RayService")
 POOL = {"pool": "training"}
 
 
@@ -193,9 +197,15 @@ def test_an_indexed_job_that_a_cron_job_has_made_is_federated(fleet, team, queue
 def test_what_the_hub_will_not_queue_says_so(fleet, team):
     labelled = {"labels": {keys.QUEUE_NAME: "queue"}}
     template = {"metadata": {"labels": {"app": "a"}}, "spec": samples.pod()["spec"] | {"restartPolicy": "Always"}}
+    replicas = {"selector": {"matchLabels": {"app": "a"}}, "template": template}
+    for resource in (LEADER_WORKER_SETS, RAY_SERVICES):
+        crds.install(fleet.manager, resource)
     for resource, spec, why in (
+        (replace(DEPLOYMENTS, kind="StatefulSet", plural="statefulsets"), replicas, "a v1 StatefulSet"),
+        (LEADER_WORKER_SETS, {}, "a v1 LeaderWorkerSet"),
+        (RAY_SERVICES, {}, "a v1 RayService"),
         (PODS, samples.pod()["spec"] | {"automountServiceAccountToken": False}, "the hub does not queue a v1 Pod"),
-        (DEPLOYMENTS, {"selector": {"matchLabels": {"app": "a"}}, "template": template}, "a v1 Deployment"),
+        (DEPLOYMENTS, replicas, "a v1 Deployment"),
         (samples.RAY_JOB.resource, {"clusterSelector": {"ray.io/cluster": "a"}}, "it runs on an existing RayCluster"),
     ):
         assert not team.make(resource, metadata=labelled, spec=spec)["spec"].get("suspend")
