@@ -155,14 +155,15 @@ def test_unsuspending_a_waiting_job_does_not_jump_the_queue(team, manager):
     assert team.attempts("eager") == manager.list(PODS, team.name) == []
 
 
-def test_deleting_the_workload_restarts_the_job_under_a_new_one(team, manager):
+def test_deleting_the_workload_restarts_the_job_under_a_new_one_each_time(team, manager):
     team.queue()
     team.run("train")
-    old = team.workload("train")["metadata"]
-    manager.delete(WORKLOADS, old["name"], team.name)
-    eventually(lambda: [outcome for _, outcome in team.attempts("train")] == ["evicted", None])
-    team.reaches("train", "running")
-    assert team.workload("train")["metadata"]["uid"] != old["uid"]
+    for times in (1, 2):
+        old = team.workload("train")["metadata"]
+        manager.delete(WORKLOADS, old["name"], team.name)
+        eventually(lambda n=times: [outcome for _, outcome in team.attempts("train")] == ["evicted"] * n + [None])
+        team.reaches("train", "running")
+        assert team.workload("train")["metadata"]["uid"] != old["uid"]
 
 
 def test_scaling_a_running_job_queues_it_again_for_its_new_size(team, manager):

@@ -9,6 +9,7 @@ from hub.api.resources import WORKLOADS
 from hub.lifecycle.copies import Copy
 from hub.lifecycle.observation import Objection
 from hub.lifecycle.records import Assignment, Charge, Reservation, State
+from hub.lifecycle.terms import Terms
 from hub.lifecycle.transitions import reserve
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.policy import Check, ClusterQueue, Policy, Quota
@@ -35,6 +36,7 @@ class World:
         self.policy = Policy({"cq": ClusterQueue("cq", checks=(check,))}, {}, dispatcher=dispatcher, step_size=2)
         self.workers, self.says, self.copies, self.refusals = workers, {}, {}, {}
         self.workload = reserve(record(), Reservation("r", "cq", ASSIGNMENTS, NOW, "check"), ())
+        self.terms = {}
         self._ids = map(str, itertools.count())
 
     def _fleet(self, name):
@@ -42,7 +44,10 @@ class World:
         if isinstance(worker, str | Room):
             return worker if isinstance(worker, str) else Site(worker)
         queues = worker if worker is None or isinstance(worker, list) else [worker]
-        return Site(WorkerQueues(Sight(lambda key: "cq", queues, lambda key: self.copies.get(name)), []))
+        return Site(
+            WorkerQueues(Sight(lambda key: "cq", queues, lambda key: self.copies.get(name)), []),
+            self.terms.get(name, Terms()),
+        )
 
     def _copy(self, nomination):
         metadata = {"labels": {keys.ATTEMPT: nomination.id}}
@@ -174,3 +179,11 @@ def test_what_was_sent_and_is_not_yet_in_a_queues_status_counts_against_it():
     sight, asked = Sight(lambda key: "cq", [queue(1)], lambda key: None), (record().key, record().key, ASSIGNMENTS, ())
     outlooks = [WorkerQueues(sight, earlier).prospect(*asked).outlook.name for earlier in ([], [sent])]
     assert outlooks == ["ADMITS", "QUEUES"]
+
+
+def test_a_queued_worker_is_not_nominated_beyond_its_offer_or_while_it_is_cordoned():
+    world = World(keys.ALL_AT_ONCE, lent=queue(8), cordoned=queue(8), other=queue(8))
+    world.terms = {"lent": Terms(offered={"cpu": 999}), "cordoned": Terms(closed="it is cordoned")}
+    assert world.at(0) == ["other"]
+    world.terms = {"lent": Terms(offered={"cpu": 1000}), "other": Terms(closed="it is cordoned")}
+    assert sorted(world.at(1)) == ["cordoned", "lent"]
