@@ -8,7 +8,7 @@ import typer
 
 from hub.api.resources import MULTIKUEUE_CLUSTERS, Key
 from hub.api.text import one_line
-from hub.cli.options import Kubeconfig
+from hub.cli.options import Context, Kubeconfig
 from hub.cli.remote import with_manager
 from hub.errors import ClusterError, ConfigError
 
@@ -16,19 +16,19 @@ if TYPE_CHECKING:
     from hub.kube.client import Cluster
 
 
-def cordon(name: str, kubeconfig: Kubeconfig = None) -> None:
+def cordon(name: str, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Send a worker no new work. What runs there goes on."""
     from hub.api.annotations import CORDONED
 
-    _annotate(kubeconfig, name, {CORDONED.key: "true"})
+    _annotate(kubeconfig, context, name, {CORDONED.key: "true"})
     typer.echo(f"Worker {name} is cordoned.")
 
 
-def uncordon(name: str, kubeconfig: Kubeconfig = None) -> None:
+def uncordon(name: str, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Send a worker work again, and call off its drain."""
     from hub.api.annotations import CORDONED, DRAIN_BY
 
-    _annotate(kubeconfig, name, {CORDONED.key: None, DRAIN_BY.key: None})
+    _annotate(kubeconfig, context, name, {CORDONED.key: None, DRAIN_BY.key: None})
     typer.echo(f"Worker {name} takes work again.")
 
 
@@ -37,6 +37,7 @@ def drain(
     deadline: Annotated[str, typer.Option(metavar="DURATION", help="Such as 30m. 0s requeues its jobs now.")] = "1h",
     wait: Annotated[bool, typer.Option("--wait", help="Return when the worker has no jobs.")] = False,
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Cordon a worker, and requeue what still runs there at the deadline."""
     from hub.api import conditions
@@ -48,10 +49,10 @@ def drain(
         moment = timestamp(datetime.now(UTC) + duration(deadline))
     except ValueError as error:
         raise ConfigError(f"--deadline: {error}") from None
-    _annotate(kubeconfig, name, {CORDONED.key: "true", DRAIN_BY.key: moment})
+    _annotate(kubeconfig, context, name, {CORDONED.key: "true", DRAIN_BY.key: moment})
     typer.echo(f"Worker {name} is cordoned. What still runs there at {moment} is requeued.")
     while wait:
-        worker = with_manager(kubeconfig, lambda manager: _worker(manager, name))
+        worker = with_manager(kubeconfig, context, lambda manager: _worker(manager, name))
         if DRAIN_BY.key not in worker["metadata"].get("annotations", {}):
             raise ClusterError(f"the drain of worker {name} was called off")
         if (conditions.find(worker.get("status", {}).get("conditions", ()), "Closed") or {}).get("reason") == "Drained":
@@ -66,11 +67,11 @@ async def _worker(manager: "Cluster", name: str) -> dict[str, Any]:
     return found
 
 
-def _annotate(kubeconfig: str | None, name: str, changes: dict[str, str | None]) -> None:
+def _annotate(kubeconfig: str | None, context: str | None, name: str, changes: dict[str, str | None]) -> None:
     from hub.api.meta import Meta
 
     async def patch(manager: "Cluster") -> None:
         seen = Meta.of(await _worker(manager, name))
         await manager.patch(MULTIKUEUE_CLUSTERS, seen, {"metadata": {"annotations": changes}}, if_unchanged=False)
 
-    with_manager(kubeconfig, patch)
+    with_manager(kubeconfig, context, patch)

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from hub.cli import cordons, offers, operations, sandbox
-from hub.cli.logs import LogLevel, configure_logs
-from hub.cli.options import ConfigFile, Kubeconfig
+from hub.cli.log_lines import LogLevel, configure_logs
+from hub.cli.options import ConfigFile, Context, Kubeconfig
 from hub.errors import ConfigError, HubError, first_of
 
 app = typer.Typer(
@@ -51,6 +51,7 @@ def install(
     ] = None,
     config_file: ConfigFile = None,
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Put the CRDs, webhooks and certificate on the manager. Safe to repeat."""
     import asyncio
@@ -65,7 +66,7 @@ def install(
     endpoint, kinds = Endpoint.of(settings.namespace, url), JobKinds(settings)
 
     async def run() -> None:
-        manager = await connect_manager(kubeconfig)
+        manager = await connect_manager(kubeconfig, context)
         try:
             async for applied in apply.install(manager, endpoint, kinds):
                 typer.echo(f"applied {applied}")

@@ -8,8 +8,9 @@ import typer
 from hub.api import keys
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES, Resource
 from hub.api.text import one_line
-from hub.cli.options import Kubeconfig
-from hub.cli.remote import print_table, with_manager
+from hub.cli.options import Context, Kubeconfig
+from hub.cli.output import print_table
+from hub.cli.remote import with_manager
 from hub.errors import ClusterError
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ Namespace = Annotated[str, typer.Option("--namespace", "-n", help="Default: all 
 
 
 @app.command("list")
-def list_(namespace: Namespace = "", kubeconfig: Kubeconfig = None) -> None:
+def list_(namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Show each offer, its state, and how much of it is in use."""
     from hub.lifecycle import offers
 
@@ -30,7 +31,7 @@ def list_(namespace: Namespace = "", kubeconfig: Kubeconfig = None) -> None:
         scopes = ((RESOURCE_OFFERS, namespace), (VIRTUAL_NODES, namespace), (FOREIGN_CLUSTERS, ""))
         return [await _all(manager, *scope) for scope in scopes]
 
-    made, nodes, clusters = with_manager(kubeconfig, read)
+    made, nodes, clusters = with_manager(kubeconfig, context, read)
     used = {node.offer: node.status.get("used") for node in map(offers.VirtualNode.of, nodes)}
     rows, notes = [], []
     for offer in map(offers.Offer.of, made):
@@ -45,24 +46,24 @@ def list_(namespace: Namespace = "", kubeconfig: Kubeconfig = None) -> None:
         if rounding := offer.meta.annotations.get(keys.ROUNDING):
             notes.append(f"{offer.meta.key}: {rounding}")
     if rows:
-        print_table(("namespace", "name", "worker", "state", "offered", "in use", "prices"), rows)
+        print_table(("namespace", "name", "worker", "state", "offered", "in use", "prices"), sorted(rows))
     for note in notes if rows else ["there are no offers"]:
         typer.echo(f"note: {one_line(note)}", err=True)
 
 
 @app.command()
-def accept(name: str, namespace: Namespace = "", kubeconfig: Kubeconfig = None) -> None:
+def accept(name: str, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Let the hub use an offer."""
-    _decide(kubeconfig, namespace, name, "Accepted")
+    _decide(kubeconfig, context, namespace, name, "Accepted")
 
 
 @app.command()
-def refuse(name: str, namespace: Namespace = "", kubeconfig: Kubeconfig = None) -> None:
+def refuse(name: str, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Stop using an offer. Its work finishes, or is requeued at the deadline."""
-    _decide(kubeconfig, namespace, name, "Refused")
+    _decide(kubeconfig, context, namespace, name, "Refused")
 
 
-def _decide(kubeconfig: str | None, namespace: str, name: str, phase: str) -> None:
+def _decide(kubeconfig: str | None, context: str | None, namespace: str, name: str, phase: str) -> None:
     from hub.lifecycle.offers import ORIGIN_ID, REPLICATED, Offer
 
     async def patch(manager: "Cluster") -> Offer:
@@ -76,7 +77,7 @@ def _decide(kubeconfig: str | None, namespace: str, name: str, phase: str) -> No
         changes = {"status": {"phase": phase}}
         return Offer.of(await manager.patch(RESOURCE_OFFERS, found[0].meta, changes, "status", if_unchanged=False))
 
-    offer = with_manager(kubeconfig, patch)
+    offer = with_manager(kubeconfig, context, patch)
     state = offer.state(datetime.now(UTC))
     typer.echo(
         f"Offer {offer.meta.key} is {phase.lower()}{'' if state in ('Live', phase) else f', but {state.lower()}'}."

@@ -7,8 +7,9 @@ import typer
 from hub.api import operations
 from hub.api.resources import Resource
 from hub.api.text import one_line
-from hub.cli.options import ConfigFile, Kubeconfig
-from hub.cli.remote import print_table, with_manager
+from hub.cli.options import ConfigFile, Context, Kubeconfig
+from hub.cli.output import print_table
+from hub.cli.remote import with_manager
 
 cluster = typer.Typer(help="Workers.", no_args_is_help=True)
 brake = typer.Typer(help="The brake on bulk deletion and mass eviction.", no_args_is_help=True)
@@ -18,9 +19,9 @@ _COLUMNS = ("worker", "kind", "namespace", "name", "action")
 
 
 @cluster.command()
-def forget(name: str, kubeconfig: Kubeconfig = None) -> None:
+def forget(name: str, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Give up an unreachable worker for good. Its jobs run elsewhere, whatever their policy."""
-    left = _order(kubeconfig, operations.FORGET_WORKER, worker=name)["left"]
+    left = _order(kubeconfig, context, operations.FORGET_WORKER, worker=name)["left"]
     typer.echo(f"Worker {one_line(name)} is given up, and holds no more quota.")
     _table("These may be left there, and are deleted if it ever connects again:", left, _COLUMNS[1:-1])
 
@@ -38,9 +39,10 @@ def role(config_file: ConfigFile = None) -> None:
 def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be done.")] = False,
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Collect orphans on all workers now, and show what the brake holds back."""
-    found = _order(kubeconfig, operations.PREVIEW_GARBAGE if dry_run else operations.COLLECT_GARBAGE)
+    found = _order(kubeconfig, context, operations.PREVIEW_GARBAGE if dry_run else operations.COLLECT_GARBAGE)
     _table("Would be deleted:" if dry_run else "Being deleted:", found["orphans"], _COLUMNS[:-1])
     _table("Held back by the brake, until `hub brake release`:", found["held"], _COLUMNS)
     if found["workers"]:
@@ -52,9 +54,9 @@ def gc(
 
 
 @brake.command()
-def release(kubeconfig: Kubeconfig = None) -> None:
+def release(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Let go what the brake holds back now. See it first with `hub gc --dry-run`."""
-    result = _order(kubeconfig, operations.RELEASE_BRAKE)
+    result = _order(kubeconfig, context, operations.RELEASE_BRAKE)
     _table("Released:", result["released"], _COLUMNS)
     if result["workers"]:
         typer.echo(f"Given up unless they answer now: {one_line(', '.join(result['workers']))}")
@@ -62,9 +64,11 @@ def release(kubeconfig: Kubeconfig = None) -> None:
         typer.echo("The brake holds nothing back.")
 
 
-def _order(kubeconfig: str | None, resource: Resource, **spec: str) -> dict[str, Any]:
+def _order(kubeconfig: str | None, context: str | None, resource: Resource, **spec: str) -> dict[str, Any]:
     body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "spec": spec}
-    answer = with_manager(kubeconfig, lambda m: m.call_once("POST", resource.path(), body, seconds=_ANSWER_SECONDS))
+    answer = with_manager(
+        kubeconfig, context, lambda m: m.call_once("POST", resource.path(), body, seconds=_ANSWER_SECONDS)
+    )
     status: dict[str, Any] = answer["status"]
     return status
 
@@ -72,4 +76,4 @@ def _order(kubeconfig: str | None, resource: Resource, **spec: str) -> dict[str,
 def _table(title: str, entries: list[dict[str, str]], columns: tuple[str, ...]) -> None:
     if entries:
         typer.echo(title)
-        print_table(columns, ([entry[name] for name in columns] for entry in entries))
+        print_table(columns, sorted([entry[name] for name in columns] for entry in entries))

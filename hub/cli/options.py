@@ -1,12 +1,25 @@
-"""Options that several commands take."""
+"""Options that several commands take. They are spelt as kubectl's."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+
+class Format(StrEnum):
+    TABLE = "table"
+    WIDE = "wide"
+    JSON = "json"
+    YAML = "yaml"
+
+
 Kubeconfig = Annotated[
     str | None,
-    typer.Option(envvar="KUBECONFIG", metavar="FILE", help="The manager's kubeconfig. Default: in-cluster."),
+    typer.Option(
+        envvar="KUBECONFIG", metavar="FILE", help="The manager's kubeconfig. Default: in-cluster, else ~/.kube/config."
+    ),
 ]
+Context = Annotated[str | None, typer.Option(metavar="NAME", help="The manager's context. Default: the current one.")]
+Output = Annotated[Format, typer.Option("--output", "-o")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The configuration file.")]

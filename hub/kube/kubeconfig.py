@@ -47,17 +47,17 @@ _MOST_ALIASES = 16
 _HOST = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|[0-9a-fA-F:.]+")
 
 
-async def connect_manager(path: str | None) -> Cluster:
+async def connect_manager(path: str | None, context: str | None = None) -> Cluster:
     """From `path` (a list, as in KUBECONFIG), else the pod's service account, else ~/.kube/config."""
     configuration = Configuration()
-    in_cluster = not path and "KUBERNETES_SERVICE_HOST" in os.environ
+    in_cluster = not (path or context) and "KUBERNETES_SERVICE_HOST" in os.environ
     path = path or os.fspath(Path.home() / ".kube" / "config")
     try:
         if in_cluster:
             load_incluster_config(configuration)  # type: ignore[no-untyped-call]
         else:
             _require_file(path)
-            loader = await load_kube_config(path, None, configuration, False)  # type: ignore[no-untyped-call]
+            loader = await load_kube_config(path, context, configuration, False)  # type: ignore[no-untyped-call]
             if loader._user and "exec" in loader._user:
                 # The library runs a credential program once; this runs it again when the token expires.
                 configuration.refresh_api_key_hook = _renewer(loader)

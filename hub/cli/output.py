@@ -1,0 +1,56 @@
+"""Printing. Whatever a user or a worker wrote stays text, and there is colour only on a terminal."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import typer
+
+from hub.api.text import one_line
+from hub.cli.options import Format
+
+
+class Coloured(NamedTuple):
+    text: str
+    colour: str | None
+
+
+Cell = str | int | Coloured | None
+_LONGEST_LINE = 20_000
+
+
+def shown(cell: Cell) -> str:
+    """`typer.echo` drops the colour again unless it writes to a terminal."""
+    text, colour = cell if isinstance(cell, Coloured) else ("-" if cell is None else str(cell), None)
+    safe = one_line(text, _LONGEST_LINE)
+    return typer.style(safe, fg=colour) if colour and not os.environ.get("NO_COLOR") else safe
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Cell]], indent: str = "") -> None:
+    lines = [[name.upper() for name in columns], *([shown(cell) for cell in row] for row in rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        padded = (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
+        typer.echo(indent + "  ".join(padded).rstrip())
+
+
+def print_data(data: object, output: Format) -> bool:
+    """False if the format is for people, and so left to the caller. Both writers escape all but plain ASCII."""
+    if output is Format.JSON:
+        import json
+
+        typer.echo(json.dumps(data, indent=2))
+    elif output is Format.YAML:
+        import yaml
+
+        typer.echo(yaml.safe_dump(data, sort_keys=False), nl=False)
+    return output in (Format.JSON, Format.YAML)
+
+
+def note(text: str) -> None:
+    typer.echo(f"note: {shown(text)}", err=True)
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in typer.unstyle(text))
