@@ -22,16 +22,15 @@ _LONGEST_LINE = 20_000
 
 def shown(cell: Cell) -> str:
     """`typer.echo` drops the colour again unless it writes to a terminal."""
-    text, colour = cell if isinstance(cell, Coloured) else ("-" if cell is None else str(cell), None)
-    safe = one_line(text, _LONGEST_LINE)
-    return typer.style(safe, fg=colour) if colour and not os.environ.get("NO_COLOR") else safe
+    colour = cell.colour if isinstance(cell, Coloured) and not os.environ.get("NO_COLOR") else None
+    return typer.style(_text(cell), fg=colour) if colour else _text(cell)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Cell]], indent: str = "") -> None:
-    lines = [[name.upper() for name in columns], *([shown(cell) for cell in row] for row in rows)]
+    lines: list[Sequence[Cell]] = [[name.upper() for name in columns], *rows]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        padded = (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
+        padded = (shown(cell) + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
         typer.echo(indent + "  ".join(padded).rstrip())
 
 
@@ -52,5 +51,9 @@ def note(text: str) -> None:
     typer.echo(f"note: {shown(text)}", err=True)
 
 
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in typer.unstyle(text))
+def _text(cell: Cell) -> str:
+    return one_line(cell.text if isinstance(cell, Coloured) else "-" if cell is None else str(cell), _LONGEST_LINE)
+
+
+def _width(cell: Cell) -> int:
+    return sum([2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in _text(cell)])

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from hub.api.resources import (
     CLUSTER_QUEUES,
+    EVENTS,
     KUBE_SYSTEM,
     LOCAL_QUEUES,
     NAMESPACES,
@@ -46,6 +47,7 @@ def _always(verbs: str, resource: Resource, cost: str) -> list[Need]:
 
 # Each takes a connection of its own.
 _REVIEWS_AT_ONCE = 4
+POD_LOGS = replace(PODS, plural="pods/log")
 _WORKLOAD_STATUS = replace(WORKLOADS, plural="workloads/status")
 _BLIND = "jobs are sent without a check for room"
 _NO_GUESS = "the worker is nominated without regard to its free quota, and is taken to preempt"
@@ -62,6 +64,8 @@ _BESIDE_JOBS = [
     *_needs("list watch", NODES, _BLIND, f"nothing while it has its own queue, but without one {_BLIND}"),
     *_needs("list watch", PODS, _BLIND, "pods that outlive their job go unnoticed"),
     *_always("delete", PODS, "pods that outlive their job keep its quota until someone deletes them"),
+    *_always("get", POD_LOGS, "`hub logs` shows nothing, and no log is kept"),
+    *_always("list", EVENTS, "`hub explain` shows no Events"),
     Need("get", NAMESPACES, _NO_IDENTITY, _NO_IDENTITY, KUBE_SYSTEM.name),
     *(Need("get", resource, _NO_CHECK, _NO_CHECK) for resource in needs.KINDS.values() if _is_looked_for(resource)),
     *_needs("list watch get create delete", WORKLOADS, None, "no job can be offered to its queue"),
