@@ -1,20 +1,25 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
 import sys
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
-from hub.cli import cordons, offers, operations, sandbox
+from hub.api.text import escaped
+from hub.cli import completion, cordons, explain, logs, offers, operations, sandbox, status, ui, usage
 from hub.cli.log_lines import LogLevel, configure_logs
 from hub.cli.options import ConfigFile, Context, Kubeconfig
 from hub.errors import ConfigError, HubError, first_of
 
+_WITH_VALUE = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output")
+
 app = typer.Typer(
     help="Queue batch jobs on one Kubernetes cluster and run them on many.",
     no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
 app.add_typer(sandbox.app, name="sandbox")
@@ -22,6 +27,10 @@ app.add_typer(operations.cluster, name="cluster")
 app.add_typer(operations.brake, name="brake")
 app.add_typer(offers.app, name="offer")
 app.command()(operations.gc)
+app.command()(completion.completion)
+for report in (status.status, explain.explain, logs.logs, explain.history, usage.usage, ui.ui):
+    app.command(rich_help_panel="Seeing the fleet")(cast("Callable[..., None]", report))
+operations.cluster.command("list")(status.list_workers)
 for command in (cordons.cordon, cordons.uncordon, cordons.drain):
     operations.cluster.command()(command)
 
@@ -129,11 +138,22 @@ def simulate(
     run(queues, load, config_file, as_json=output is Output.JSON)
 
 
+def _flags_last(words: list[str]) -> list[str]:
+    """kubectl also takes these before the command."""
+    count = 0
+    while count < len(words) and (flag := words[count].partition("="))[0] in (*_WITH_VALUE, "-A", "--all-namespaces"):
+        count += 2 if flag[0] in _WITH_VALUE and not flag[1] else 1
+    return words[count:] + words[:count]
+
+
 def main() -> None:
+    is_plugin = Path(sys.argv[0]).name == "kubectl-hub"
     try:
-        app()
+        app(_flags_last(sys.argv[1:]), prog_name="kubectl hub" if is_plugin else "hub")
+    except* BrokenPipeError:
+        pass  # Whoever read the output, such as head, has had enough.
     except* HubError as errors:
-        typer.echo(f"error: {first_of(errors)}", err=True)
+        typer.echo(f"error: {escaped(str(first_of(errors)))}", err=True)
     else:
         return
     sys.exit(1)

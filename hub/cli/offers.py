@@ -8,8 +8,8 @@ import typer
 from hub.api import keys
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES, Resource
 from hub.api.text import one_line
-from hub.cli.options import Context, Kubeconfig
-from hub.cli.output import print_table
+from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Output
+from hub.cli.output import print_data, print_table
 from hub.cli.remote import with_manager
 from hub.errors import ClusterError
 
@@ -23,15 +23,25 @@ Namespace = Annotated[str, typer.Option("--namespace", "-n", help="Default: all 
 
 
 @app.command("list")
-def list_(namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+def list_(
+    namespace: Namespace = "",
+    everywhere: AllNamespaces = False,
+    output: Output = Format.TABLE,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
     """Show each offer, its state, and how much of it is in use."""
     from hub.lifecycle import offers
+
+    namespace = "" if everywhere else namespace
 
     async def read(manager: "Cluster") -> list[list["Json"]]:
         scopes = ((RESOURCE_OFFERS, namespace), (VIRTUAL_NODES, namespace), (FOREIGN_CLUSTERS, ""))
         return [await _all(manager, *scope) for scope in scopes]
 
     made, nodes, clusters = with_manager(kubeconfig, context, read)
+    if print_data({"apiVersion": "v1", "kind": "List", "items": made}, output):
+        return
     used = {node.offer: node.status.get("used") for node in map(offers.VirtualNode.of, nodes)}
     rows, notes = [], []
     for offer in map(offers.Offer.of, made):

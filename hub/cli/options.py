@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from hub.cli import completion
+
 
 class Format(StrEnum):
     TABLE = "table"
@@ -20,6 +22,19 @@ Kubeconfig = Annotated[
         envvar="KUBECONFIG", metavar="FILE", help="The manager's kubeconfig. Default: in-cluster, else ~/.kube/config."
     ),
 ]
-Context = Annotated[str | None, typer.Option(metavar="NAME", help="The manager's context. Default: the current one.")]
+Context = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The manager's context. Default: the current one.", autocompletion=completion.contexts
+    ),
+]
+Namespace = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace", "-n", metavar="NAME", help="Default: the context's.", autocompletion=completion.namespaces
+    ),
+]
+AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A")]
+Job = Annotated[str, typer.Argument(metavar="JOB", help="NAME or KIND/NAME.", autocompletion=completion.jobs)]
 Output = Annotated[Format, typer.Option("--output", "-o")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The configuration file.")]

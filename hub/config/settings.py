@@ -10,9 +10,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from hub.config.job_kinds import Integrations, KindDescription
 from hub.config.section import Section
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST = timedelta(days=36500)
-_DURATION_PART = r"(\d{1,7}(?:\.\d+)?)(ns|us|µs|ms|s|m|h)"
+_DURATION_PART = r"(\d{1,7}(?:\.\d+)?)(ns|us|µs|ms|s|m|h|d)"
 
 
 def duration(value: object) -> timedelta:
@@ -178,6 +178,18 @@ class Offers(Section):
     update_threshold_percent: Annotated[float, Field(ge=0, le=100)] = 5
 
 
+class KeptLogs(Section):
+    enable: bool = True
+    max_bytes: Annotated[int, Field(ge=0, le=2**24)] = 2**16
+
+
+class History(Section):
+    retention: Duration = timedelta(days=90)
+    report_role: Annotated[str, Field(min_length=1, max_length=63, pattern=r"^[^\x00]*$")] | None = None
+    usage_labels: tuple[_Argument, ...] | None = None
+    logs: KeptLogs = KeptLogs()
+
+
 class FeatureGates(Section):
     queue_visibility: Annotated[bool, Field(alias="QueueVisibility")] = False
     disable_wait_for_pods_ready: Annotated[bool, Field(alias="DisableWaitForPodsReady")] = False
@@ -200,6 +212,7 @@ class Config(Section):
     admission_fair_sharing: AdmissionFairSharing = AdmissionFairSharing()
     object_retention_policies: Retention = Retention()
     offers: Offers = Offers()
+    history: History = History()
     integrations: Integrations = Integrations()
     job_kinds: tuple[KindDescription, ...] = ()
     audit_interval: _Span = timedelta(minutes=5)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from hub.api.declared import Declared
 from hub.api.model import Json
-from hub.api.resources import SECRETS
+from hub.api.resources import SECRETS, Key
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec
 from hub.config import Config
 from hub.controllers.profiles import Profiles
@@ -43,6 +43,7 @@ def _kubeconfig_in(secret: Json) -> bytes:
 
 class Credentials:
     def __init__(self, manager: Cluster, config: Config, on_change: Callable[[], None]) -> None:
+        self._manager = manager
         self._namespace = config.namespace
         self._directory = config.multi_kueue.kubeconfig_directory
         self._profiles = Profiles(manager, config, on_change)
@@ -62,12 +63,22 @@ class Credentials:
         read = self._file if source.location_type == "Path" else self._secret
         return _Kubeconfig(read(source.location))
 
+    async def read_unwatched(self, worker: Declared[MultiKueueClusterSpec]) -> Access:
+        """For a replica that does not follow `secrets`."""
+        source = worker.spec.cluster_source.kube_config if worker.spec else None
+        if source is None or source.location_type == "Path":
+            return await self.read(worker)
+        secret = await self._manager.get(SECRETS, Key(self._namespace, source.location))
+        return _Kubeconfig(self._checked(source.location, _kubeconfig_in(secret) if secret else None))
+
     async def release(self, worker: str) -> None:
         """Ends whatever `read` started for the worker."""
         await self._profiles.release(worker)
 
     def _secret(self, name: str) -> bytes:
-        kubeconfig = self.secrets.named(name)
+        return self._checked(name, self.secrets.named(name))
+
+    def _checked(self, name: str, kubeconfig: bytes | None) -> bytes:
         if kubeconfig is None:
             raise MissingKubeconfigError(f'Secret "{name}" not found in namespace {self._namespace}')
         if not kubeconfig:

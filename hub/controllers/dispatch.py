@@ -8,12 +8,14 @@ Only the job of a record's own attempt is touched here. Any other is for the gar
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from hub.api.model import Json
 from hub.api.resources import PODS, Key, Resource
 from hub.controllers.copy_dispatch import CopyDispatcher
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
+from hub.controllers.log_keeper import LogKeeper
 from hub.controllers.submissions import Submissions
 from hub.controllers.supplies import Supplies
 from hub.controllers.work_queue import WorkQueue
@@ -43,6 +45,7 @@ class Dispatcher:
         collect_garbage: Callable[[str], None],
         supplies: Supplies,
         terms: WorkerTerms,
+        logs: LogKeeper,
     ) -> None:
         self._session = session
         self._origin = origin
@@ -53,6 +56,7 @@ class Dispatcher:
         self._copies = CopyDispatcher(session, origin, submissions, inbox, self._create_there)
         self._supplies = supplies
         self._terms = terms
+        self._logs = logs
         self._supplied: dict[Key, str] = {}
         """Attempts that could not be held back until their copies were made, and have them now."""
         self.queue: WorkQueue[Key] = WorkQueue(f"call to {session.name}", self._act, lease, _CALLS_AT_ONCE)
@@ -188,6 +192,8 @@ class Dispatcher:
             for pod in self._session.pods_of(workload):
                 if pod.meta and not pod.meta.deleting:
                     await self._session.cluster.delete(PODS, pod.meta)
+        elif seconds := self._logs.seconds_needed(remote, partial(self.queue.add, workload.key)):
+            self.queue.add_after(workload.key, seconds)
         elif not self._awaits_mirror(workload):
             await self._session.delete(remote)
 

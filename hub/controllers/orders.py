@@ -1,4 +1,7 @@
-"""Carries out operators' orders: forgetting a worker, collecting garbage, and releasing the brake."""
+"""Carries out operators' orders: forgetting a worker, collecting garbage, and releasing the brake.
+
+Questions for `hub explain` come the same way.
+"""
 
 import asyncio
 from typing import NoReturn
@@ -10,6 +13,7 @@ from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.brake import Brake
 from hub.controllers.connections import Connections
+from hub.controllers.diagnoses import QUESTION, Diagnoses
 from hub.controllers.garbage import GarbageCollector
 from hub.controllers.ledger import Ledger
 from hub.controllers.outages import Outages
@@ -21,7 +25,7 @@ from hub.store.lease import Lease
 
 log = structlog.get_logger()
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.25
 # With the wait for a leader, this keeps an answer within what the caller's client allows.
 _WORK_SECONDS = 10
 
@@ -34,8 +38,10 @@ class Orders:
         outages: Outages,
         brake: Brake,
         collector: GarbageCollector,
+        diagnoses: Diagnoses,
         lease: Lease,
     ) -> None:
+        self._diagnoses = diagnoses
         self._connections = connections
         self._ledger = ledger
         self._outages = outages
@@ -49,12 +55,19 @@ class Orders:
             async with self._lease.transaction() as transaction:
                 orders = await stored.take(transaction)
             for order in orders:
-                log.info("carrying out an order", action=order.action, subject=order.subject, user=order.user)
-                result = await self._carry_out(order)
+                result = self._diagnose(order.subject) if order.action == QUESTION else await self._carry_out(order)
                 async with self._lease.transaction() as transaction:
                     await stored.answer(transaction, order, result)
 
+    def _diagnose(self, subject: str) -> Json:
+        try:
+            return self._diagnoses.of(Key(*subject.split("/")))
+        except Exception:
+            log.exception("cannot explain a workload", workload=subject)
+            return {"refusal": "the leader could not work it out; see its log"}
+
     async def _carry_out(self, order: stored.Order) -> Json:
+        log.info("carrying out an order", action=order.action, subject=order.subject, user=order.user)
         match operations.OPERATIONS.get(order.action):
             case operations.FORGET_WORKER:
                 return await self._forget(order.subject)

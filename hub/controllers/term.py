@@ -18,15 +18,18 @@ from hub.api.meta import Meta
 from hub.api.resources import Key, Resource
 from hub.config import Config
 from hub.controllers.auditor import Auditor
+from hub.controllers.bookkeeping import Bookkeeping
 from hub.controllers.brake import Brake
 from hub.controllers.catalog import SHAPING_REQUESTS, Catalog
 from hub.controllers.connections import Connections
 from hub.controllers.credentials import Credentials
 from hub.controllers.cycle import Cycle
 from hub.controllers.dependencies import Dependencies
+from hub.controllers.diagnoses import Diagnoses
 from hub.controllers.dispatch import Dispatcher
 from hub.controllers.events import Events
 from hub.controllers.finalizers import Finalizers
+from hub.controllers.fleet_facts import FleetFacts
 from hub.controllers.fleet_quotas import FleetQuotas
 from hub.controllers.garbage import GarbageCollector
 from hub.controllers.inbox import Inbox
@@ -34,6 +37,7 @@ from hub.controllers.job_writer import JobWriter
 from hub.controllers.ledger import Ledger
 from hub.controllers.lending import Lending
 from hub.controllers.link import LinkContext
+from hub.controllers.log_keeper import LogKeeper
 from hub.controllers.observer import Observer
 from hub.controllers.offers import Offers
 from hub.controllers.orders import Orders
@@ -109,7 +113,11 @@ class Term:
         self._workload_writer = WorkloadWriter(manager, catalog, submissions, observer, ledger, inbox, lease)
         self._job_writer = JobWriter(manager, submissions, ledger, connections, inbox, lease)
         self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, brake, lease)
-        self._orders = Orders(connections, ledger, outages, brake, self._collector, lease)
+        sites, auditor = Sites(connections, terms, dependencies, ledger), Auditor(ledger, inbox, lease)
+        diagnoses = Diagnoses(catalog, ledger, sites, connections)
+        self._orders = Orders(connections, ledger, outages, brake, self._collector, diagnoses, lease)
+        facts = FleetFacts(catalog, connections, terms, ledger)
+        self._bookkeeping = Bookkeeping(config.history, database, ledger, facts)
         self._queue_status = QueueStatus(manager, catalog, ledger, lease)
         self._finalizers = Finalizers(manager, catalog, ledger, lease)
         self._snapshots = PendingSnapshots(config, manager, catalog, database, lease)
@@ -118,7 +126,6 @@ class Term:
         self._announced: Policy | None = None
         self._dispatchers: dict[str, Dispatcher] = {}
         self._provisioning = Provisioning(manager, catalog, submissions, lease)
-        sites, auditor = Sites(connections, terms, dependencies, ledger), Auditor(ledger, inbox, lease)
         self._cycle = Cycle(catalog, observer, sites, ledger, inbox, recovery, auditor, self._act)
         self._links = LinkContext(
             catalog, self._credentials, lease, inbox, origin, self._serve, self._worker_status.refresh, ledger.live_on
@@ -160,6 +167,7 @@ class Term:
                 self._orders,
                 self._terms,
                 self._dependencies,
+                self._bookkeeping,
             ):
                 tasks.create_task(loop.run())
             tasks.create_task(self._queue_status.cohorts.run())
@@ -202,6 +210,7 @@ class Term:
             scheduler.shutdown(wait=False)
 
     async def _serve(self, session: WorkerSession) -> None:
+        logs = LogKeeper(session, self._catalog.config.history.logs, self._database, self._lease)
         dispatcher = Dispatcher(
             session,
             self._origin,
@@ -212,11 +221,13 @@ class Term:
             self._collector.queue.add,
             self._supplies,
             self._terms,
+            logs,
         )
         self._dispatchers[session.name] = dispatcher
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(dispatcher.queue.run())
+                tasks.create_task(logs.queue.run())
                 await self._collector.remove_stale(session)
                 if self._gc_seconds:
                     await self._collector.collect(session)

@@ -4,26 +4,26 @@ Every failure becomes a `ClusterError`. Every update and delete carries the UID 
 that the caller saw, so it can never hit another object that has since taken the name.
 """
 
+import asyncio
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, Literal
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Literal
 from urllib.parse import urlencode, urlsplit
 
 import aiohttp
-import orjson
 from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
+from multidict import CIMultiDict
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
-from hub.api.encoding import decode
 from hub.api.keys import FIELD_MANAGER
 from hub.api.meta import Meta, key_of
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
-from hub.api.text import LONGEST_MESSAGE, one_line
 from hub.errors import ClusterError, ConflictError, NotFoundError, TooLargeError
+from hub.kube.answers import object_in, refusal, refusal_in, too_large
 
 CALL_SECONDS = 15
 WATCH_SECONDS = 120
@@ -55,7 +55,8 @@ async def _refuse_redirects(
 
 
 class Cluster:
-    def __init__(self, configuration: Configuration) -> None:
+    def __init__(self, configuration: Configuration, headers: Sequence[tuple[str, str]] = ()) -> None:
+        self._headers = headers
         self.server = configuration.host
         if not configuration.proxy and not urllib.request.proxy_bypass(urlsplit(self.server).netloc):
             configuration.proxy = urllib.request.getproxies().get("https")
@@ -72,6 +73,10 @@ class Cluster:
     async def close(self) -> None:
         self._closed = True
         await self._transport.close()
+
+    def twin(self) -> "Cluster":
+        """With connections of its own."""
+        return Cluster(self._configuration, self._headers)
 
     async def get(self, resource: Resource, key: Key) -> Json | None:
         try:
@@ -184,7 +189,7 @@ class Cluster:
     ) -> Json:
         with self._translated():
             response = await self._send(method, path, query, seconds or CALL_SECONDS, body, content_type, accept)
-            return _object(await _content(response))
+            return object_in(await _content(response))
 
     call = retry(
         retry=retry_if_exception(_is_passing),
@@ -208,6 +213,18 @@ class Cluster:
             response = await self._send("GET", resource.path(namespace), query, WATCH_SECONDS + CALL_SECONDS)
         return self._events(response)
 
+    async def stream(self, path: str, query: Mapping[str, str]) -> AsyncGenerator[bytes, None]:
+        """Returns once the answer has begun. It then takes as long as it takes, so the caller must close it."""
+        with self._translated():
+            async with asyncio.timeout(CALL_SECONDS):
+                response = await self._send("GET", path, query, None, accept="application/json, */*")
+        return self._chunks(response)
+
+    async def _chunks(self, response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+        with self._translated(), closing(response):
+            async for chunk in response.content.iter_any():
+                yield chunk
+
     async def _events(self, response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
         with self._translated():
             try:
@@ -215,11 +232,11 @@ class Cluster:
                 async for chunk in response.content.iter_any():
                     *lines, rest = (rest + chunk).split(b"\n")
                     if len(rest) > LARGEST_EVENT:
-                        raise _too_large("an object", LARGEST_EVENT)
+                        raise too_large("an object", LARGEST_EVENT)
                     for line in lines:
-                        event = _object(line)
+                        event = object_in(line)
                         if event.get("type") == "ERROR":
-                            raise _refusal(event["object"].get("code", 500), event["object"])
+                            raise refusal(event["object"].get("code", 500), event["object"])
                         yield event
             finally:
                 response.close()
@@ -229,14 +246,15 @@ class Cluster:
         method: str,
         path: str,
         query: Mapping[str, str] | None,
-        seconds: float,
+        seconds: float | None,
         body: Json | None = None,
         content_type: str = "application/json",
         accept: str = "application/json",
     ) -> aiohttp.ClientResponse:
         if self._closed:
             raise ClusterError(f"the connection to {self.server} is closed")
-        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": FIELD_MANAGER}
+        headers = CIMultiDict({"Accept": accept, "Content-Type": content_type, "User-Agent": FIELD_MANAGER})
+        headers.extend(self._headers)
         if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
             headers["Authorization"] = token
         url = f"{self.server}{path}?{urlencode(query)}" if query else f"{self.server}{path}"
@@ -246,12 +264,7 @@ class Cluster:
         )
         response: aiohttp.ClientResponse = answer.response
         if response.status >= 400:
-            content = await _content(response)
-            try:
-                status = _object(content)
-            except ClusterError:
-                status = {"message": content[:LONGEST_MESSAGE].decode(errors="replace")}
-            raise _refusal(response.status, status)
+            raise refusal_in(response.status, await _content(response))
         return response
 
     @contextmanager
@@ -276,24 +289,5 @@ async def _content(response: aiohttp.ClientResponse) -> bytes:
         chunks.append(chunk)
         if (size := size + len(chunk)) > LARGEST_ANSWER:
             response.close()
-            raise _too_large("an answer", LARGEST_ANSWER)
+            raise too_large("an answer", LARGEST_ANSWER)
     return b"".join(chunks)
-
-
-def _too_large(what: str, limit: int) -> TooLargeError:
-    return TooLargeError(f"the server sent {what} larger than the limit of {limit // 2**20} MiB")
-
-
-def _object(content: bytes) -> Json:
-    try:
-        value: Any = decode(content)
-    except orjson.JSONDecodeError:
-        value = None
-    if not isinstance(value, dict):
-        raise ClusterError("the server's answer is not a Kubernetes object")
-    return value
-
-
-def _refusal(code: int, status: Json) -> ClusterError:
-    message = one_line(status.get("message")) or f"HTTP status {code}"
-    return {404: NotFoundError, 409: ConflictError}.get(code, ClusterError)(message, code)

@@ -25,6 +25,7 @@ from kubernetes.aio.config.kube_config import load_kube_config
 from hub.api.model import Json
 from hub.errors import ConfigError, InsecureKubeconfigError, KubeconfigError
 from hub.kube.client import Cluster
+from hub.kube.user_config import impersonation
 
 _UNSAFE = {
     "cluster": {
@@ -53,15 +54,17 @@ async def connect_manager(path: str | None, context: str | None = None) -> Clust
     in_cluster = not (path or context) and "KUBERNETES_SERVICE_HOST" in os.environ
     path = path or os.fspath(Path.home() / ".kube" / "config")
     try:
+        headers = []
         if in_cluster:
             load_incluster_config(configuration)  # type: ignore[no-untyped-call]
         else:
             _require_file(path)
             loader = await load_kube_config(path, context, configuration, False)  # type: ignore[no-untyped-call]
+            headers = impersonation(loader._user.value if loader._user else {})
             if loader._user and "exec" in loader._user:
                 # The library runs a credential program once; this runs it again when the token expires.
                 configuration.refresh_api_key_hook = _renewer(loader)
-        return Cluster(configuration)
+        return Cluster(configuration, headers)
     except yaml.YAMLError as error:
         raise ConfigError(f"kubeconfig {path}: {_yaml_problem(error)}") from None
     except (ConfigException, OSError, ValueError, TypeError, AttributeError) as error:

@@ -201,6 +201,8 @@ class Attempt:
     """It went through the worker's own queue. The worker's kind may have changed since."""
     awaits_create: bool = False
     """It was released without a job on the worker, and none has been seen there yet."""
+    unseen_since: datetime | None = None
+    """Its worker cannot be reached. If it is given up meanwhile, this stays."""
 
     @property
     def is_local(self) -> bool:

@@ -89,6 +89,10 @@ def _as_seen(workload: Workload, attempt: Attempt, remote: Remote, now: datetime
     if attempt.started_at is None and (unsuspended or (remote.in_doubt and remote.reach is Reach.UNREACHABLE)):
         # It can no longer be abandoned as never started.
         attempt = replace(attempt, started_at=now)
+    if remote.reach is Reach.UNREACHABLE and not attempt.unseen_since:
+        attempt = replace(attempt, unseen_since=now)
+    elif remote.reach is Reach.CONNECTED and attempt.unseen_since:
+        attempt = replace(attempt, unseen_since=None)
     timing = deadlines.with_sight(workload.timing, remote.reach, now)
     return (
         workload
@@ -207,6 +211,8 @@ def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload 
 def _finish(workload: Workload, result: Result, now: datetime) -> Workload:
     state = State.SUCCEEDED if result.succeeded else State.FAILED
     cause = Cause(state.capitalize(), result.message or f"The job {state}")
+    if (attempt := workload.live_attempt) and attempt.unseen_since:
+        workload = replace(workload, attempt=replace(attempt, unseen_since=None))
     return vacated(workload, Stop(Outcome(state), cause), now).moved(state, cause, ended_at=now)
 
 

@@ -1,5 +1,6 @@
 """What every aggregated API needs: who is asking, whether the manager allows it, and errors as a Status."""
 
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 import orjson
@@ -16,12 +17,22 @@ _REASONS = {
     403: "Forbidden",
     404: "NotFound",
     409: "Conflict",
+    502: "InternalError",
     503: "ServiceUnavailable",
 }
 
 
 def json_response(body: Json) -> web.Response:
     return web.Response(body=orjson.dumps(body), content_type="application/json")
+
+
+def discovery(version: str, resources: Iterable[tuple[str, str, bool, list[str]]]) -> web.Response:
+    """From each resource's name, its kind, whether it has a namespace, and its verbs."""
+    listed = [
+        {"name": name, "singularName": "", "namespaced": namespaced, "kind": kind, "verbs": verbs}
+        for name, kind, namespaced, verbs in resources
+    ]
+    return json_response({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version, "resources": listed})
 
 
 def failure(error: type[web.HTTPError], message: str) -> web.HTTPError:
@@ -37,12 +48,18 @@ class Gatekeeper:
 
     async def require(self, request: web.Request, attributes: Json) -> str:
         """The caller's name, if the manager's own authorization lets them do what `attributes` describe."""
-        caller = _caller(request, self._tls.front_proxy)
-        review = {"metadata": {}, "spec": caller | {"resourceAttributes": attributes}}
-        if not (await self._manager.create(ACCESS_REVIEWS, review))["status"].get("allowed"):
+        caller = self.caller(request)
+        if not await self.allows(caller, attributes):
             what = f"{attributes['verb']} {attributes['resource']}/{attributes.get('subresource', '')}".rstrip("/")
             raise failure(web.HTTPForbidden, f'User "{caller["user"]}" cannot {what} in {attributes["group"]}')
         return str(caller["user"])
+
+    def caller(self, request: web.Request) -> Json:
+        return _caller(request, self._tls.front_proxy)
+
+    async def allows(self, caller: Json, attributes: Json) -> bool:
+        review = {"metadata": {}, "spec": caller | {"resourceAttributes": attributes}}
+        return bool((await self._manager.create(ACCESS_REVIEWS, review))["status"].get("allowed"))
 
 
 def _caller(request: web.Request, proxy: FrontProxy) -> Json:

@@ -9,7 +9,7 @@ from hub.api.model import Json
 from hub.api.operations import FORGET_WORKER, GROUP, OPERATIONS, VERSION
 from hub.api.validation.fields import subdomain
 from hub.errors import ClusterError, DatabaseError
-from hub.server.aggregated import Gatekeeper, failure, json_response
+from hub.server.aggregated import Gatekeeper, discovery, failure, json_response
 from hub.server.limits import LARGEST_ORDER, body_of
 from hub.store import orders
 from hub.store.database import Database
@@ -70,9 +70,5 @@ def _worker_in(body: bytes) -> str:
 
 
 async def _discovery(request: web.Request) -> web.Response:
-    listed = [
-        {"name": each.plural, "singularName": "", "namespaced": False, "kind": each.kind, "verbs": ["create"]}
-        for each in OPERATIONS.values()
-    ]
-    version = f"{GROUP}/{VERSION}"
-    return json_response({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version, "resources": listed})
+    listed = [(each.plural, each.kind, False, ["create"]) for each in OPERATIONS.values()]
+    return discovery(f"{GROUP}/{VERSION}", listed)

@@ -23,6 +23,8 @@ from hub.server.aggregated import Gatekeeper
 from hub.server.job_webhook import JobWebhook
 from hub.server.listeners import Address, listening
 from hub.server.operations import Operations
+from hub.server.reports import routes as reports
+from hub.server.reports.clusters import Clusters
 from hub.server.tls import Tls
 from hub.server.visibility import Visibility
 from hub.store.database import Database
@@ -67,7 +69,15 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     catalog, tls = Catalog(manager, options.config), Tls(manager, options.config.namespace)
     await tls.open()
     gatekeeper = Gatekeeper(manager, tls)
-    aggregated = [*Visibility(catalog, database, gatekeeper).routes(), *Operations(database, gatekeeper).routes()]
+    # Users' questions have connections of their own, or enough of them could cost the leader its lease.
+    for_users, clusters = Database(options.database_url, checks_connections=True), Clusters(manager, catalog)
+    stack.push_async_callback(for_users.close)
+    stack.push_async_callback(clusters.close)
+    aggregated = [
+        *Visibility(catalog, for_users, gatekeeper).routes(),
+        *Operations(database, gatekeeper).routes(),
+        *reports.routes(catalog, for_users, gatekeeper, clusters),
+    ]
     https_app = _https_app(JobWebhook(manager, catalog), aggregated)
     await stack.enter_async_context(listening(https_app, options.https, tls.context))
     await stack.enter_async_context(listening(_http_app(), options.http))

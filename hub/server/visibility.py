@@ -9,7 +9,7 @@ from hub.controllers.catalog import Catalog
 from hub.errors import ClusterError, DatabaseError
 from hub.install.webhooks import VISIBILITY_GROUP, VISIBILITY_VERSIONS
 from hub.jobs.registry import JobKinds
-from hub.server.aggregated import Gatekeeper, failure, json_response
+from hub.server.aggregated import Gatekeeper, discovery, failure, json_response
 from hub.store.database import Database
 from hub.store.pending import Pending, pending_workloads
 
@@ -67,12 +67,11 @@ class Visibility:
 async def _discovery(request: web.Request) -> web.Response:
     """It needs no database: while it fails, no namespace on the manager can be deleted."""
     listed = [
-        {"name": name, "singularName": "", "namespaced": plural == "localqueues", "kind": kind, "verbs": verbs}
+        (name, kind, plural == "localqueues", verbs)
         for plural, queue_kind in (("clusterqueues", "ClusterQueue"), ("localqueues", "LocalQueue"))
         for name, kind, verbs in ((plural, queue_kind, []), (f"{plural}/pendingworkloads", _SUMMARY, ["get"]))
     ]
-    version = f"{VISIBILITY_GROUP}/{request.match_info['version']}"
-    return json_response({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version, "resources": listed})
+    return discovery(f"{VISIBILITY_GROUP}/{request.match_info['version']}", listed)
 
 
 def _number(request: web.Request, parameter: str) -> int:

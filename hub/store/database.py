@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import text
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
@@ -29,13 +30,17 @@ _DEFAULTS = {
     "tcp_user_timeout": "15000",
 }
 _TRANSACTION_SECONDS = 30
+_LIMITS = text(
+    "SELECT set_config('statement_timeout', :limit, true), set_config('jit', 'off', true),"
+    " set_config('idle_in_transaction_session_timeout', '3s', true), set_config('TimeZone', 'UTC', true)"
+)
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 
 def _to_json(value: object) -> str:
     """jsonb cannot hold NUL. The standard library is used since it writes integers of any size."""
-    text = json.dumps(value)
-    return _ESCAPED_NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text
+    dumped = json.dumps(value)
+    return _ESCAPED_NUL.sub(r"\1\\ufffd", dumped) if "\\u0000" in dumped else dumped
 
 
 @contextmanager
@@ -56,7 +61,8 @@ def _hanging_up(descriptor: int, seconds: float | None) -> Iterator[None]:
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, checks_connections: bool = False) -> None:
+        """One that is used only now and then `checks_connections`, as the server may have restarted since."""
         form = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded"
         try:
             options = conninfo_to_dict(url) if url.startswith(("postgresql://", "postgres://")) else None
@@ -72,6 +78,7 @@ class Database:
             connect_args={**_DEFAULTS, **options, "prepare_threshold": None},
             json_serializer=_to_json,
             hide_parameters=True,
+            pool_pre_ping=checks_connections,
             pool_size=5,
             max_overflow=5,
         )
@@ -90,6 +97,13 @@ class Database:
             lines = str(getattr(error, "orig", None) or error).splitlines()
             cause = lines[0] if lines else type(error).__name__
             raise DatabaseError(f"cannot use the database at {self.address}: {cause}") from error
+
+    @asynccontextmanager
+    async def aside(self, seconds: int) -> AsyncIterator[Transaction]:
+        """For work that decides nothing. The server ends it if it is slow, or if this process stands still."""
+        async with self.transaction(seconds + 5) as transaction:
+            await transaction.execute(_LIMITS, {"limit": f"{seconds}s"})
+            yield transaction
 
     async def close(self) -> None:
         """It can be used again, and then connects afresh."""

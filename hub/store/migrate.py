@@ -9,8 +9,8 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from hub.errors import ConfigError
+from hub.store.columns import SCHEMA
 from hub.store.database import Database
-from hub.store.tables import SCHEMA
 
 _LOCK = 0x687562  # "hub"
 

@@ -42,3 +42,8 @@ async def progress(transaction: Transaction, order_id: str) -> tuple[bool, Json 
     expired = orders.c.taken_at.is_(None) & (orders.c.placed_at < sa.func.now() - LIFETIME - timedelta(seconds=1))
     row = (await transaction.execute(sa.select(expired, orders.c.result).where(orders.c.id == order_id))).first()
     return (row[0], row[1]) if row else (True, None)
+
+
+async def withdraw(transaction: Transaction, order_id: str) -> None:
+    """For a mere question, which is not worth a record."""
+    await transaction.execute(sa.delete(orders).where(orders.c.id == order_id))

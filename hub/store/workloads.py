@@ -1,7 +1,7 @@
 """Saving and loading workload records, with their reservations, attempts and history."""
 
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from hub.lifecycle.records import (
     Attempt,
     Cause,
     Demand,
+    Outcome,
     PriorityClass,
     Reservation,
     Search,
@@ -26,7 +27,9 @@ from hub.lifecycle.records import (
     Timing,
     Workload,
 )
+from hub.lifecycle.usage import requests_of
 from hub.store.database import Database, Transaction
+from hub.store.report_tables import preemptions
 from hub.store.tables import attempts, reservations, transitions, workloads
 from hub.store.upsert import upsert
 
@@ -59,12 +62,15 @@ _PLAIN_COLUMNS = (
     "closed",
 )
 _PAGE_SIZE = 2000
+# It is in an index, where a longer one could fail the whole batch.
+_LONGEST_SUBMITTER = 256
 
 _WRITES = (
     upsert(workloads),
     upsert(reservations),
-    upsert(attempts),
+    upsert(attempts, [field.name for field in fields(Attempt) if field.name != "id"]),
     sa.insert(transitions),
+    sa.insert(preemptions),
 )
 
 
@@ -78,6 +84,11 @@ class Change(NamedTuple):
         """A message that changes only in its numbers is not history."""
         old, new = self.old, self.new
         return old is None or (old.state, old.cause.reason) != (new.state, new.cause.reason)
+
+    @property
+    def is_preemption(self) -> bool:
+        old, stop = self.old, self.new.stop
+        return bool(old and stop and stop.outcome is Outcome.PREEMPTED and old.reservation and not old.stop)
 
 
 async def save(transaction: Transaction, changes: Sequence[Change]) -> None:
@@ -93,12 +104,14 @@ async def save(transaction: Transaction, changes: Sequence[Change]) -> None:
         if new.reservation and new.reservation != held_before:
             reservation_rows[new.reservation.id] = _reservation_row(new, new.reservation, None)
         if new.attempt and new.attempt != (old.attempt if old else None):
-            attempt_rows[new.attempt.id] = asdict(new.attempt) | {"workload_id": new.id}
+            first = attempt_rows.get(new.attempt.id) or {"workload_id": new.id, "requests": requests_of(new)}
+            attempt_rows[new.attempt.id] = first | asdict(new.attempt)
     batches = (
         [_workload_row(workload) for workload in latest.values()],
         list(reservation_rows.values()),
         list(attempt_rows.values()),
         [_transition_row(change) for change in changes if change.is_transition],
+        [_preemption_row(change.new, change.at) for change in changes if change.is_preemption],
     )
     for statement, rows in zip(_WRITES, batches, strict=True):
         if rows:
@@ -150,6 +163,7 @@ def _workload_row(workload: Workload) -> Row:
     return {name: getattr(workload, name) for name in _PLAIN_COLUMNS} | {
         "namespace": workload.key.namespace,
         "name": workload.key.name,
+        "submitter": workload.submitter and workload.submitter[:_LONGEST_SUBMITTER],
         "local_queue": demand.local_queue,
         "priority": demand.priority,
         "priority_class": _CLASS.dump_python(demand.priority_class),
@@ -225,4 +239,17 @@ def _transition_row(change: Change) -> Row:
         "reason": new.cause.reason,
         "message": new.cause.message,
         "attempt_id": attempt.id if attempt else None,
+    }
+
+
+def _preemption_row(victim: Workload, at: datetime) -> Row:
+    assert victim.stop
+    attempt = victim.live_attempt
+    return asdict(victim.stop.cause) | {
+        "workload_id": victim.id,
+        "at": at,
+        "cluster_queue": victim.reservation.cluster_queue if victim.reservation else victim.cluster_queue,
+        "by_cluster_queue": victim.stop.by,
+        "worker": attempt.worker if attempt else None,
+        "ran_seconds": (at - attempt.started_at).total_seconds() if attempt and attempt.started_at else 0,
     }

@@ -9,9 +9,9 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 
 from hub.errors import ConfigError
+from hub.store.columns import metadata
 from hub.store.database import Database
 from hub.store.migrate import migrate
-from hub.store.tables import metadata
 from hub.store.workloads import load_open
 
 PROMISED = {

@@ -1,0 +1,88 @@
+"""How a command reads the hub's reports: through the manager, with the user's own kubeconfig."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from hub.api.reports import JOB_REPORTS, REPORTS
+from hub.cli.remote import with_manager
+from hub.errors import ClusterError, ConfigError
+from hub.kube.answers import object_in
+from hub.kube.quick import QuickReader
+from hub.kube.user_config import user_config
+
+if TYPE_CHECKING:
+    from hub.kube.client import Cluster
+
+Report = dict[str, Any]
+Query = dict[str, str]
+
+_ANSWER_SECONDS = 65
+# What the API server itself says, where the hub has said nothing.
+_NOT_INSTALLED = re.compile("404 page not found|could not find the requested resource")
+_NOT_ANSWERING = re.compile("service unavailable|unable to handle the request|error trying to reach service")
+
+
+class Reader:
+    def __init__(self, kubeconfig: str | None, context: str | None, namespace: str | None = None) -> None:
+        config = user_config(kubeconfig, context)
+        self.kubeconfig, self.context = kubeconfig, context
+        self.namespace = namespace or config.namespace
+        self._quick = QuickReader.of(config)
+
+    def report(self, name: str, *, everywhere: bool, **query: object) -> Report:
+        return self._object(REPORTS.path("" if everywhere else self.namespace, name), _query(query))
+
+    def on_job(self, job: str, subresource: str, **query: object) -> Report:
+        return self._object(*self.job_request(job, subresource, **query))
+
+    def job_request(self, job: str, subresource: str, **query: object) -> tuple[str, Query]:
+        kind, _, name = job.rpartition("/")
+        if not re.fullmatch(r"[a-z0-9][-a-z0-9.]*", name) or "/" in kind:
+            raise ConfigError(f"{job!r} is not the name of a job; give NAME or KIND/NAME")
+        return JOB_REPORTS.path(self.namespace, name, subresource), _query(query | {"kind": kind})
+
+    def read(self, path: str, query: Query, write: Callable[[bytes], object]) -> None:
+        async def slowly(manager: "Cluster") -> None:
+            await relay(manager, path, query, write)
+
+        if self._quick is None:
+            return with_manager(self.kubeconfig, self.context, slowly)
+        with explained():
+            for chunk in self._quick.get(path, query, _ANSWER_SECONDS):
+                write(chunk)
+        return None
+
+    def _object(self, path: str, query: Query) -> Report:
+        chunks: list[bytes] = []
+        self.read(path, query, chunks.append)
+        return object_in(b"".join(chunks))
+
+
+async def relay(manager: "Cluster", path: str, query: Query, write: Callable[[bytes], object]) -> None:
+    with explained():
+        async with aclosing(await manager.stream(path, query)) as chunks:
+            async for chunk in chunks:
+                write(chunk)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """No error leaves it as a `NotFoundError`, which other commands take to mean that there is no hub."""
+    try:
+        yield
+    except ClusterError as error:
+        message = str(error)
+        if _NOT_INSTALLED.search(message) and error.status == 404:
+            message = "the cluster has no hub, or an older one; check the context, or run `hub install`"
+        elif _NOT_ANSWERING.search(message) and error.status == 503:
+            message = "the hub does not answer the manager's API server; see whether it runs"
+        elif error.status == 401:
+            message = "the manager does not accept your credentials; log in again"
+        raise ClusterError(message, error.status) from None
+
+
+def _query(values: dict[str, object]) -> Query:
+    given = {name: value for name, value in values.items() if value is not None and value is not False and value != ""}
+    return {name: "true" if value is True else str(value) for name, value in given.items()}

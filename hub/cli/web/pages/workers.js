@@ -1,0 +1,63 @@
+import { report } from "../api.js";
+import { h } from "../dom.js";
+import { ago, amount, byInterest, moment, plural, resourceName, span } from "../figures.js";
+import { badge, capacityMeters, card, empty, heading, muted, notice, sentence, table, workerBadge } from "../parts.js";
+
+export const title = () => "Workers";
+export const load = () => report("workers");
+
+export function render({ items, offers }) {
+  return [
+    heading("Workers", muted("Grey is other people's pods. A mark is the limit of an offer.")),
+    items.length ? h("div.pair", {}, items.map(worker)) : empty("No workers", "Add one with `hub cluster add NAME --context CTX`."),
+    offers && card("Offers", null, offers.length ? offerTable(offers) : empty("No offers", "Each worker is usable in full.")),
+  ];
+}
+
+function worker(each) {
+  const facts = [
+    each.kind,
+    each.nodes !== null && plural(each.nodes, "node"),
+    plural(each.jobs, "job"),
+    each.credentialExpiresAt && `credential until ${moment(each.credentialExpiresAt)}`,
+  ];
+  const retry = each.nextAttemptAt && ` After ${plural(each.failedAttempts, "failure")}, the next try is in ${span(Date.now(), each.nextAttemptAt)}.`;
+  return card(
+    each.name,
+    h("div.controls", {}, muted(facts.filter(Boolean).join(" · ")), workerBadge(each)),
+    !each.active && notice("error", sentence(`${each.message}.`), retry),
+    each.closed && notice("warning", `It gets no new jobs, since ${each.closed}.`),
+    each.restrictions && h("details", {}, h("summary", {}, "The hub lacks some permissions there"), sentence(each.restrictions)),
+    h("div.meters", {}, capacityMeters(each)),
+    h("h3", {}, "Connection history"),
+    strip(each.history),
+    h("ol.changes", {}, each.history.map(change)),
+  );
+}
+
+function strip(history) {
+  const part = (entry, index) => {
+    const milliseconds = (index ? new Date(history[index - 1].at) : Date.now()) - new Date(entry.at);
+    return h("i", { class: entry.active ? "good" : "error", style: `flex-grow: ${Math.max(1, milliseconds)}`, title: `${entry.reason} at ${moment(entry.at)}` });
+  };
+  return h("div.strip", {}, history.map(part).reverse());
+}
+
+function change({ at, active, reason, message }) {
+  return h("li", { title: message }, h("i", { class: active ? "good" : "error" }), h("span.clamped", {}, active ? "Connected" : `${reason}: ${message}`), muted(ago(at)));
+}
+
+function offerTable(offers) {
+  const listed = (offer, text) =>
+    byInterest(offer.resources.map((entry) => entry.resource)).map((name) => text(offer.resources.find((entry) => entry.resource === name))).filter(Boolean).join(" · ") || null;
+  const share = ({ resource, used, offered }) => `${resourceName(resource)} ${amount(resource, used)} / ${amount(resource, offered)}`;
+  const columns = [
+    ["Offer", (offer) => [offer.name, h("small", {}, offer.namespace)], "name"],
+    ["Worker", (offer) => offer.worker],
+    ["State", (offer) => badge(offer.state)],
+    ["In use, of what is offered", (offer) => listed(offer, share), "wide"],
+    ["Prices", (offer) => listed(offer, ({ resource, price }) => price !== null && `${resourceName(resource)} ${price}`), "tight"],
+    ["Expires", (offer) => offer.expiresAt && moment(offer.expiresAt), "tight"],
+  ];
+  return table(columns, offers);
+}

@@ -1,0 +1,75 @@
+"""The containers of an attempt, and their Events, as a person wants to see them. All of it is a worker's text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hub.api import conditions
+from hub.api.model import Json
+from hub.api.text import one_line
+
+_LONGEST_NAME = 253
+_UNDER_WAY = ("Running", "Completed", "ContainerCreating", "PodInitializing", "Pending")
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    pod: str
+    name: str
+    node: str | None
+    reason: str
+    """Such as Running, ImagePullBackOff or OOMKilled."""
+    exit_code: int | None = None
+    message: str = ""
+    restarts: int = 0
+    has_log: bool = False
+    is_init: bool = False
+
+    @property
+    def is_troubled(self) -> bool:
+        return bool(self.exit_code or self.restarts or self.reason not in _UNDER_WAY)
+
+
+def containers_of(pod: Json) -> Iterator[Container]:
+    status = pod.get("status") or {}
+    name, node = (one_line(each, _LONGEST_NAME) for each in (pod["metadata"]["name"], pod["spec"].get("nodeName")))
+    scheduled = conditions.find(status.get("conditions") or (), "PodScheduled") or {}
+    of_pod = scheduled if scheduled.get("status") == "False" else status
+    for declared, reported in (("initContainers", "initContainerStatuses"), ("containers", "containerStatuses")):
+        by_name = {each["name"]: each for each in status.get(reported) or ()}
+        for container in pod["spec"].get(declared) or ():
+            seen = by_name.get(container["name"], {})
+            state, before = seen.get("state") or {}, (seen.get("lastState") or {}).get("terminated")
+            details = state.get("terminated") or state.get("waiting") or ({} if state else of_pod)
+            # The pod's reason, such as Evicted, says more than its containers' Error.
+            reason = status.get("reason") or details.get("reason") or ("Running" if "running" in state else "Pending")
+            message = one_line(status.get("message") if status.get("reason") else details.get("message"))
+            if before:
+                message = f"Its last run ended with {before.get('reason')}, status {before.get('exitCode')}. {message}"
+            yield Container(
+                name,
+                one_line(container["name"], _LONGEST_NAME),
+                node or None,
+                one_line(reason, _LONGEST_NAME),
+                _int32(details.get("exitCode")),
+                one_line(message),
+                _int32(seen.get("restartCount")) or 0,
+                bool(before or state.keys() & {"running", "terminated"}),
+                declared == "initContainers",
+            )
+
+
+def event_of(event: Json) -> Json:
+    subject, series = event["involvedObject"], event.get("series") or {}
+    at = series.get("lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
+    return {
+        "at": one_line(at or event["metadata"].get("creationTimestamp"), 40),
+        "type": one_line(event.get("type"), 40),
+        "reason": one_line(event.get("reason"), _LONGEST_NAME),
+        "object": one_line(f"{subject.get('kind')}/{subject.get('name')}"),
+        "count": _int32(series.get("count") or event.get("count")) or 1,
+        "message": one_line(event.get("message") or event.get("note")),
+    }
+
+
+def _int32(value: object) -> int | None:
+    return value if type(value) is int and -(2**31) <= value < 2**31 else None

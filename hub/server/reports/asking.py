@@ -1,0 +1,51 @@
+"""One request for a report: who asks, and their parameters."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date
+
+from aiohttp import web
+
+from hub.server.aggregated import failure
+from hub.server.reports.viewer import Viewer
+
+STATEMENT_SECONDS = 20
+_LONGEST = 512
+
+
+@dataclass(frozen=True)
+class Asking:
+    request: web.Request
+    viewer: Viewer
+
+    @property
+    def namespace(self) -> str:
+        """Empty for all."""
+        return self.text("namespace") if "namespace" in self.request.match_info else ""
+
+    def text(self, name: str) -> str:
+        value = self.request.match_info.get(name) or self.request.query.get(name, "")
+        if len(value) > _LONGEST or not value.isprintable():
+            raise failure(web.HTTPBadRequest, f"{name} must be one line of at most {_LONGEST} characters")
+        return value
+
+    def flag(self, name: str) -> bool:
+        return self.text(name) == "true"
+
+    def number(self, name: str, least: int, most: int) -> int | None:
+        text = self.text(name)
+        if text and not (text.isascii() and text.isdecimal() and least <= int(text) <= most):
+            raise failure(web.HTTPBadRequest, f"{name} must be a whole number from {least} to {most}")
+        return int(text) if text else None
+
+    def day(self, name: str) -> date | None:
+        try:
+            return date.fromisoformat(text) if (text := self.text(name)) else None
+        except ValueError:
+            raise failure(web.HTTPBadRequest, f"{name} must be a day, such as 2026-01-31") from None
+
+    def choices(self, name: str, allowed: Collection[str]) -> list[str]:
+        chosen = list(dict.fromkeys(filter(None, self.text(name).split(","))))
+        if unknown := [each for each in chosen if each not in allowed]:
+            raise failure(web.HTTPBadRequest, f"{name} cannot be {unknown[0]!r}; choose from {', '.join(allowed)}")
+        return chosen

@@ -1,0 +1,95 @@
+"""An attempt's containers: from its worker while that has them, and afterwards from what was kept."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import asdict, dataclass, field
+
+from pydantic.alias_generators import to_camel
+
+from hub.api import keys
+from hub.api.model import Json
+from hub.api.resources import Key
+from hub.errors import ClusterError
+from hub.jobs.registry import JobKinds
+from hub.kube.client import Cluster
+from hub.kube.pods import Pods
+from hub.lifecycle.containers import Container
+from hub.lifecycle.records import MANAGER
+from hub.server.reports.asking import STATEMENT_SECONDS
+from hub.server.reports.clusters import Clusters
+from hub.store import containers
+from hub.store.database import Database
+
+_WORKER_SECONDS = 8
+_PODS_WITH_EVENTS = 6
+
+
+@dataclass
+class Sighting:
+    containers: list[Container] = field(default_factory=list)
+    pods: Pods | None = None
+    """None if the containers are those that were kept."""
+    events: list[Json] = field(default_factory=list)
+    problem: str | None = None
+
+    def to_json(self) -> Json:
+        listed = [{to_camel(k): v for k, v in asdict(c).items()} | {"troubled": c.is_troubled} for c in self.containers]
+        return {"containers": listed, "kept": bool(self.containers and not self.pods), "problem": self.problem}
+
+
+class AttemptPods:
+    def __init__(self, clusters: Clusters, database: Database, kinds: JobKinds) -> None:
+        self._clusters = clusters
+        self._database = database
+        self._kinds = kinds
+
+    @asynccontextmanager
+    async def sighting(self, workload: Json, attempt: Json, *, with_events: bool = False) -> AsyncIterator[Sighting]:
+        """Its `pods` can be asked for logs until the end of the block."""
+        seen, worker = Sighting(), attempt["worker"]
+        if attempt["endedAt"]:
+            seen.containers = await self.kept(attempt)
+        # A job that ran on the manager stays there, but its pods do not say of which attempt they are.
+        is_latest = attempt["number"] == workload["attempts"]
+        may_be_there = is_latest and (worker == MANAGER or not workload["closed"])
+        async with AsyncExitStack() as stack:
+            if not seen.containers and (may_be_there or not attempt["endedAt"]):
+                try:
+                    async with asyncio.timeout(_WORKER_SECONDS):
+                        cluster = await stack.enter_async_context(self._clusters.connected(worker))
+                        await self._look(seen, cluster, workload, attempt, with_events)
+                except (ClusterError, TimeoutError) as error:
+                    seen.problem = problem_with(worker, error)
+                if not seen.containers:  # It may have ended just now.
+                    seen.containers, seen.pods = await self.kept(attempt), None
+            yield seen
+
+    async def kept(self, attempt: Json) -> list[Container]:
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            return await containers.load(transaction, attempt["id"])
+
+    async def _look(self, seen: Sighting, cluster: Cluster, workload: Json, attempt: Json, with_events: bool) -> None:
+        job, uid = Key(workload["namespace"], workload["jobName"]), workload["sourceUid"]
+        if attempt["worker"] == MANAGER:
+            pods = await Pods.on_manager(cluster, job, uid, self._kinds)
+        else:
+            pods, kind = (
+                await Pods.on_worker(cluster, job.namespace, attempt["id"]),
+                self._kinds.get(workload["jobKind"]),
+            )
+            remote = await cluster.metadata(kind.resource, job) if kind and with_events else None
+            uid = remote.uid if remote and remote.labels.get(keys.ATTEMPT) == attempt["id"] else None
+        seen.pods, seen.containers = pods, pods.containers
+        if with_events:
+            seen.events = await pods.events(uid, _PODS_WITH_EVENTS)
+
+
+def problem_with(worker: str, error: ClusterError | TimeoutError) -> str:
+    """Without the worker's address, which is not a tenant's to see."""
+    where = "The manager" if worker == MANAGER else f"Worker {worker}"
+    if isinstance(error, TimeoutError):
+        return f"{where} did not answer in time"
+    if error.status:
+        return f"{where} answered: {error}"
+    return f"{where} cannot be reached" + ("" if "://" in str(error) else f": {error}")

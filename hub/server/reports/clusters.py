@@ -1,0 +1,53 @@
+"""A client of its own for each request that reads from a worker, so that readers take nothing from the leader."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from hub.controllers.catalog import Catalog
+from hub.controllers.credentials import Access, Credentials
+from hub.errors import ClusterError, KubeconfigError
+from hub.kube.client import Cluster
+from hub.lifecycle.records import MANAGER
+
+_MOST_AT_ONCE = 200
+
+
+class Clusters:
+    def __init__(self, manager: Cluster, catalog: Catalog) -> None:
+        self._manager = manager
+        self._catalog = catalog
+        self._credentials = Credentials(manager, catalog.config, lambda: None)
+        self._accesses: dict[str, Access] = {}
+        self._in_use = 0
+
+    @asynccontextmanager
+    async def connected(self, worker: str) -> AsyncIterator[Cluster]:
+        if self._in_use >= _MOST_AT_ONCE:
+            raise ClusterError(f"this replica of the hub is already reading {_MOST_AT_ONCE} logs; try again later")
+        self._in_use += 1
+        try:
+            cluster = self._manager.twin() if worker == MANAGER else await self._connect(worker)
+            try:
+                yield cluster
+            finally:
+                await cluster.close()
+        finally:
+            self._in_use -= 1
+
+    async def close(self) -> None:
+        for worker in self._accesses:
+            await self._credentials.release(worker)
+
+    async def _connect(self, worker: str) -> Cluster:
+        await self._catalog.opened.wait()
+        if (declared := self._catalog.workers.named(worker)) is None:
+            await self._credentials.release(worker)
+            raise ClusterError("it is no longer registered")
+        try:
+            access = await self._credentials.read_unwatched(declared)
+            # The one from before may hold a credential that its program need not make again.
+            if worker not in self._accesses or self._accesses[worker].fingerprint != access.fingerprint:
+                self._accesses[worker] = access
+            return self._accesses[worker].connect()
+        except KubeconfigError:
+            raise ClusterError("the hub has no usable credentials for it") from None

@@ -1,0 +1,116 @@
+"""The reports on one job: why it is where it is, and what has happened to it."""
+
+import asyncio
+import shlex
+
+from hub.api.model import Json
+from hub.api.resources import EVENTS, PODS
+from hub.controllers.diagnoses import QUESTION
+from hub.controllers.worker_access import POD_LOGS
+from hub.jobs.registry import JobKinds
+from hub.lifecycle.records import MANAGER, WAITING, State
+from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.server.reports.attempt_pods import AttemptPods, Sighting
+from hub.server.reports.finding import chosen_attempt, namesakes
+from hub.store import orders
+from hub.store.database import Database
+from hub.store.reading import fleet, workloads
+
+_POLL_SECONDS = 0.04
+_LEADER_SECONDS = 3
+
+
+class JobReports:
+    def __init__(self, database: Database, kinds: JobKinds, pods: AttemptPods) -> None:
+        self._database = database
+        self._kinds = kinds
+        self._pods = pods
+
+    async def history(self, asking: Asking) -> Json:
+        """With `all`, also of earlier jobs of that name. Exit codes are for those who may see pods."""
+        found, items = await namesakes(asking, self._database, self._kinds), []
+        sees_pods = await asking.viewer.may("list", PODS, asking.namespace)
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            for workload in found if asking.flag("all") else found[:1]:
+                attempts = await workloads.attempts(transaction, workload)
+                attempts = attempts if sees_pods else [attempt | {"exitCodes": None} for attempt in attempts]
+                steps = await workloads.transitions(transaction, workload)
+                items.append({"workload": _public(workload), "attempts": attempts, "transitions": steps})
+        return {"items": items, "namesakes": len(found) - 1}
+
+    async def explanation(self, asking: Asking) -> Json:
+        workload, attempt = await self.subject(asking)
+        report: Json = {"workload": _public(workload), "line": None, "quota": [], "workers": [], "notes": []}
+        report |= {"attempt": None, "containers": [], "kept": False, "events": [], "exec": None}
+        if workload["state"] in {*WAITING, State.RESERVED}:
+            return report | await self._why_it_waits(asking, workload)
+        return report | await self._how_it_runs(asking, workload, attempt) if attempt else report
+
+    async def containers(self, asking: Asking) -> Json:
+        await asking.viewer.require("get", POD_LOGS, asking.namespace)
+        workload, attempt = await self.subject(asking)
+        report = {"workload": _public(workload), "attempt": attempt}
+        if attempt is None:
+            return report | Sighting().to_json()
+        async with self._pods.sighting(workload, attempt) as seen:
+            return report | seen.to_json()
+
+    async def subject(self, asking: Asking) -> tuple[Json, Json | None]:
+        workload, *_ = await namesakes(asking, self._database, self._kinds)
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            attempt = chosen_attempt(asking, await workloads.attempts(transaction, workload))
+        return workload, attempt and {name: value for name, value in attempt.items() if name != "exitCodes"}
+
+    async def _why_it_waits(self, asking: Asking, workload: Json) -> Json:
+        if not workload["clusterQueue"]:
+            return {}
+        subject = f"{workload['namespace']}/{workload['name']}"
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            is_led = await fleet.has_leader(transaction)
+            question = await orders.place(transaction, QUESTION, subject, asking.viewer.name) if is_led else None
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            line = await workloads.position(transaction, workload)
+        answer = await self._answer(question) if question else {"refusal": "no replica of the hub is leading"}
+        if refusal := answer.get("refusal"):
+            return {"line": line, "notes": [f"Quota and workers are not shown: {refusal}"]}
+        return {"line": line, **answer}
+
+    async def _answer(self, question: str) -> Json:
+        try:
+            for _ in range(int(_LEADER_SECONDS / _POLL_SECONDS)):
+                await asyncio.sleep(_POLL_SECONDS)
+                async with self._database.transaction() as transaction:
+                    if (answer := (await orders.progress(transaction, question))[1]) is not None:
+                        return answer
+            return {"refusal": "the leader is busy"}
+        finally:
+            async with self._database.aside(STATEMENT_SECONDS) as transaction:
+                await orders.withdraw(transaction, question)
+
+    async def _how_it_runs(self, asking: Asking, workload: Json, attempt: Json) -> Json:
+        sees = {each: await asking.viewer.may("list", each, asking.namespace) for each in (PODS, EVENTS)}
+        notes = [f"You may not list {r.plural} in this namespace, so none are shown" for r in sees if not sees[r]]
+        if not sees[PODS]:
+            return {"attempt": attempt, "notes": notes[:1]}
+        async with self._pods.sighting(workload, attempt, with_events=sees[EVENTS]) as seen:
+            report = seen.to_json()
+        notes += filter(None, [report.pop("problem")])
+        return report | {
+            "attempt": attempt,
+            "events": seen.events,
+            "exec": _exec(workload, attempt, seen),
+            "notes": notes,
+        }
+
+
+def _public(workload: Json) -> Json:
+    return {name: value for name, value in workload.items() if name not in ("closed", "sourceUid")}
+
+
+def _exec(workload: Json, attempt: Json, seen: Sighting) -> str | None:
+    running = [container for container in seen.containers if seen.pods and container.reason == "Running"]
+    if not (chosen := min(running, key=lambda container: container.is_init, default=None)) or chosen.pod[:1] == "-":
+        return None
+    context = [] if attempt["worker"] == MANAGER else ["--context", attempt["worker"]]
+    target = ["-n", workload["namespace"], "exec", "-it", chosen.pod, "-c", chosen.name]
+    return shlex.join(["kubectl", *context, *target, "--", "sh"])

@@ -1,0 +1,92 @@
+"""One container's log, passed on from its worker, or from what was kept."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from aiohttp import web
+
+from hub.api.model import Json
+from hub.controllers.worker_access import POD_LOGS
+from hub.errors import ClusterError, NotFoundError
+from hub.lifecycle.containers import Container
+from hub.server.aggregated import failure
+from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.server.reports.attempt_pods import AttemptPods, problem_with
+from hub.server.reports.jobs import JobReports
+from hub.store import containers
+from hub.store.database import Database
+
+_HEADERS = {"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
+_LOOK_SECONDS = 2
+
+
+class Logs:
+    def __init__(self, database: Database, jobs: JobReports, pods: AttemptPods) -> None:
+        self._database = database
+        self._jobs = jobs
+        self._pods = pods
+
+    async def log(self, asking: Asking) -> web.StreamResponse:
+        await asking.viewer.require("get", POD_LOGS, asking.namespace)
+        workload, attempt = await self._jobs.subject(asking)
+        if attempt is None:
+            raise failure(web.HTTPNotFound, "the job has not run yet")
+        lines = asking.number("tail", 0, 10**9)
+        options = {flag: "true" for flag in ("follow", "previous", "timestamps") if asking.flag(flag)}
+        options |= {} if lines is None else {"tailLines": str(lines)}
+        async with self._pods.sighting(workload, attempt) as seen:
+            if seen.problem and not seen.containers:
+                raise failure(web.HTTPBadGateway, seen.problem)
+            # Only a container of this attempt, whatever else the hub's account could read there.
+            container = _named(asking, seen.containers)
+            try:
+                chunks = await seen.pods.log(container, options) if seen.pods else None
+            except NotFoundError:
+                container, chunks = _named(asking, await self._pods.kept(attempt)), None
+            except ClusterError as error:
+                raise failure(web.HTTPBadGateway, problem_with(attempt["worker"], error)) from None
+            if chunks:
+                return await _relayed(asking.request, chunks)
+        return web.Response(body=(await self._kept(asking, attempt, container, lines)).encode(), headers=_HEADERS)
+
+    async def _kept(self, asking: Asking, attempt: Json, container: Container, lines: int | None) -> str:
+        if asking.flag("previous"):
+            raise failure(web.HTTPNotFound, "only the log of a container's last run is kept")
+        if not container.has_log:
+            raise failure(web.HTTPNotFound, container.message or "the container never started")
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            tail = await containers.tail(transaction, attempt["id"], container)
+        if lines is None:
+            return tail
+        return "".join(f"{line}\n" for line in tail.removesuffix("\n").split("\n")[-lines:]) if lines and tail else ""
+
+
+def _named(asking: Asking, listed: list[Container]) -> Container:
+    pod, name = asking.text("pod"), asking.text("container")
+    if found := [each for each in listed if (each.pod, each.name) == (pod, name)]:
+        return found[0]
+    raise failure(web.HTTPNotFound, f'the attempt has no container "{name}" in a pod "{pod}"')
+
+
+async def _relayed(request: web.Request, chunks: AsyncGenerator[bytes, None]) -> web.StreamResponse:
+    """If the worker breaks off, so does this, or the reader would take the log for complete."""
+    response = web.StreamResponse(headers=_HEADERS)
+
+    async def copy() -> None:
+        async with aclosing(chunks):
+            await response.prepare(request)
+            async for chunk in chunks:
+                await response.write(chunk)
+
+    copying = asyncio.create_task(copy())
+    try:
+        # Nothing else would say that the reader of a silent log has gone.
+        while not copying.done() and request.transport and not request.transport.is_closing():
+            await asyncio.wait([copying], timeout=_LOOK_SECONDS)
+    finally:
+        copying.cancel()
+        await asyncio.wait([copying])
+    if (copying.cancelled() or copying.exception()) and request.transport:
+        request.transport.abort()
+    return response

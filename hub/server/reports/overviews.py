@@ -1,0 +1,105 @@
+"""The reports on the fleet, and on many workloads at once."""
+
+from datetime import UTC, datetime, timedelta
+
+from aiohttp import web
+
+from hub.api import conditions
+from hub.api.model import Json
+from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, RESOURCE_OFFERS
+from hub.controllers.catalog import Catalog
+from hub.lifecycle.records import State
+from hub.server.aggregated import failure
+from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.server.reports.trouble import trouble
+from hub.store.database import Database
+from hub.store.reading import fleet, usage, workloads
+from hub.store.reading.rows import attach
+
+_MOST_WORDS = 5
+_MOST_WORKLOADS = 1000
+_MOST_USAGE_ROWS = 100_000
+_USUAL_DAYS = 30
+
+
+class Overviews:
+    def __init__(self, catalog: Catalog, database: Database) -> None:
+        self._catalog = catalog
+        self._database = database
+
+    async def status(self, asking: Asking) -> Json:
+        """A part that the viewer may not see is null. `otherwise` is the namespace for one who may not see all."""
+        viewer, namespace = asking.viewer, asking.namespace
+        scope = await viewer.scope(namespace)
+        if scope is None and not namespace and (namespace := asking.text("otherwise")):
+            scope = await viewer.scope(namespace)
+        sees_workers, sees_queues, sees_offers = [
+            await viewer.may("list", each) for each in (MULTIKUEUE_CLUSTERS, CLUSTER_QUEUES, RESOURCE_OFFERS)
+        ]
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            status = {
+                "user": viewer.name,
+                "namespace": namespace or None,
+                "leading": await fleet.has_leader(transaction),
+                "workers": await fleet.workers(transaction) if sees_workers else None,
+                "queues": await fleet.queues(transaction) if sees_queues else None,
+                "workloads": await workloads.open_counts(transaction, scope) if scope else None,
+            }
+            offers = await fleet.offers(transaction) if sees_offers else []
+        braked = [
+            (worker.meta.name, found["message"])
+            for worker in (self._catalog.workers if sees_workers else ())
+            if (found := conditions.find(worker.status.get("conditions") or (), "Braked"))
+        ]
+        return status | {"trouble": trouble(status, offers, braked, datetime.now(UTC))}
+
+    async def trends(self, asking: Asking) -> Json:
+        await asking.viewer.require("list", CLUSTER_QUEUES)
+        span = timedelta(seconds=asking.number("seconds", 60, 10**8) or 3600)
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            return await fleet.trends(
+                transaction, asking.text("queue"), asking.text("resource") or "cpu", span, datetime.now(UTC)
+            )
+
+    async def workers(self, asking: Asking) -> Json:
+        await asking.viewer.require("list", MULTIKUEUE_CLUSTERS)
+        sees_offers = await asking.viewer.may("list", RESOURCE_OFFERS)
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            found = await fleet.workers(transaction)
+            attach(found, "history", await fleet.connection_history(transaction), "cluster")
+            return {"items": found, "offers": await fleet.offers(transaction) if sees_offers else None}
+
+    async def workloads(self, asking: Asking) -> Json:
+        scope = await asking.viewer.required_scope(asking.namespace)
+        words, states = asking.text("search").split(), asking.choices("state", list(State))
+        if len(words) > _MOST_WORDS:
+            raise failure(web.HTTPBadRequest, f"search for at most {_MOST_WORDS} words")
+        limit = asking.number("limit", 1, _MOST_WORKLOADS) or 50
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            found = await workloads.search(transaction, scope, words, states, asking.text("queue"), limit + 1)
+        return {"items": found[:limit], "more": len(found) > limit}
+
+    async def usage(self, asking: Asking) -> Json:
+        scope, label = await asking.viewer.required_scope(asking.namespace), asking.text("label")
+        groups = asking.choices("by", [*usage.GROUPS, usage.LABEL])
+        if bool(label) != (usage.LABEL in groups):
+            raise failure(web.HTTPBadRequest, "to group by a label, give its key")
+        if label and (kept := self._catalog.config.history.usage_labels) is not None and label not in kept:
+            raise failure(web.HTTPBadRequest, f"no totals are kept for the label {label}; see history.usageLabels")
+        last = asking.day("to") or datetime.now(UTC).date()
+        first = asking.day("from") or last.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1))
+        if first > last:
+            raise failure(web.HTTPBadRequest, f"the first day, {first}, is after the last, {last}")
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            found = await usage.usage(
+                transaction,
+                scope,
+                (first, last),
+                groups,
+                label=label,
+                resource=asking.text("resource"),
+                limit=_MOST_USAGE_ROWS + 1,
+            )
+        if len(found) > _MOST_USAGE_ROWS:
+            raise failure(web.HTTPBadRequest, f"that is over {_MOST_USAGE_ROWS} rows; ask for fewer days or groups")
+        return {"from": first, "to": last, "items": found}

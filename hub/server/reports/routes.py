@@ -1,0 +1,71 @@
+"""The paths of the API, and its errors."""
+
+from collections.abc import Awaitable, Callable
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from hub.api.model import Json
+from hub.api.reports import JOB_REPORTS, REPORTS
+from hub.controllers.catalog import Catalog
+from hub.errors import ClusterError, DatabaseError
+from hub.server.aggregated import Gatekeeper, discovery, failure, json_response
+from hub.server.reports.asking import Asking
+from hub.server.reports.attempt_pods import AttemptPods
+from hub.server.reports.clusters import Clusters
+from hub.server.reports.jobs import JobReports
+from hub.server.reports.logs import Logs
+from hub.server.reports.overviews import Overviews
+from hub.server.reports.viewer import Viewers
+from hub.store.database import Database
+
+log = structlog.get_logger()
+
+_Report = Callable[[Asking], Awaitable[Json | web.StreamResponse]]
+_OF_A_JOB = ("explanation", "history", "containers", "log")
+
+
+def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper, clusters: Clusters) -> list[web.RouteDef]:
+    viewers, overviews = Viewers(gatekeeper, catalog.kinds), Overviews(catalog, database)
+    pods = AttemptPods(clusters, database, catalog.kinds)
+    jobs = JobReports(database, catalog.kinds, pods)
+
+    def handler(report: _Report, kind: str) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            try:
+                answer = await report(Asking(request, viewers.of(request)))
+            except (ClusterError, DatabaseError) as error:
+                # The cause names the hub's own servers.
+                log.warning("cannot answer a request for a report", path=request.path, error=str(error))
+                what = "its database" if isinstance(error, DatabaseError) else "the manager"
+                raise failure(web.HTTPServiceUnavailable, f"the hub got no answer from {what}") from None
+            if isinstance(answer, web.StreamResponse):
+                return answer
+            return json_response({"apiVersion": REPORTS.api_version, "kind": kind, **answer})
+
+        return handle
+
+    everywhere, within = REPORTS.root, f"{REPORTS.root}/namespaces/{{namespace}}"
+    listed = [web.get(everywhere, _discovery)]
+    by_name: dict[str, _Report] = {
+        "status": overviews.status,
+        "trends": overviews.trends,
+        "workers": overviews.workers,
+        "workloads": overviews.workloads,
+        "usage": overviews.usage,
+    }
+    for name, report in by_name.items():
+        path, handle = f"{REPORTS.plural}/{name}", handler(report, REPORTS.kind)
+        listed += [web.get(f"{everywhere}/{path}", handle), web.get(f"{within}/{path}", handle)]
+    of_a_job: tuple[_Report, ...] = (jobs.explanation, jobs.history, jobs.containers, Logs(database, jobs, pods).log)
+    for name, report in zip(_OF_A_JOB, of_a_job, strict=True):
+        listed.append(web.get(f"{within}/{JOB_REPORTS.plural}/{{name}}/{name}", handler(report, JOB_REPORTS.kind)))
+    return listed
+
+
+async def _discovery(request: web.Request) -> web.Response:
+    """Nothing can be listed or deleted, so neither the garbage collector nor a namespace's deletion comes here."""
+    entries = [(REPORTS.plural, REPORTS, ["get"]), (JOB_REPORTS.plural, JOB_REPORTS, [])]
+    entries += [(f"{JOB_REPORTS.plural}/{name}", JOB_REPORTS, ["get"]) for name in _OF_A_JOB]
+    return discovery(REPORTS.api_version, [(name, each.kind, True, verbs) for name, each, verbs in entries])

@@ -1,0 +1,52 @@
+"""What deserves an operator's attention, the worst first."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+
+from hub.api.model import Json
+from hub.lifecycle.records import HELD, STOP_REFUSED, UNREACHABLE, UNREADABLE, State
+
+_NOTICE = timedelta(days=14)
+_STUCK = {
+    UNREACHABLE: "on a worker that cannot be reached",
+    STOP_REFUSED: "cannot be stopped, as their worker refuses",
+    HELD: "held by the brake; see `hub gc --dry-run`",
+    UNREADABLE: "of a kind that the hub cannot read on the manager",
+}
+_FATES = {"lost": " Its jobs were given up, unless their policy is Wait.", "forgotten": " An operator gave it up."}
+
+
+def trouble(status: Json, offers: Iterable[Json], braked: Iterable[tuple[str, str]], now: datetime) -> list[Json]:
+    """From those parts of the status that the viewer may see."""
+    found = [] if status["leading"] else [_entry("error", "hub", "No replica leads, so no job is admitted or ended")]
+    found += [_entry("error", f"worker {worker}", message) for worker, message in braked]
+    for worker in status["workers"] or ():
+        found += _of_worker(worker, now)
+    found += [_entry("warning", f"queue {q['name']}", q["message"]) for q in status["queues"] or () if not q["active"]]
+    found += [
+        _entry("warning", f"offer {offer['namespace']}/{offer['name']}", "It waits for `hub offer accept` or `refuse`")
+        for offer in offers
+        if offer["state"] == "ManualActionRequired"
+    ]
+    for group in status["workloads"] or ():
+        subject = f"{group['count']} workload{'s' * (group['count'] != 1)}"
+        if group["reason"] in _STUCK:
+            found.append(_entry("warning", subject, _STUCK[group["reason"]].capitalize()))
+        elif group["state"] == State.INADMISSIBLE and group["reason"] != "BackingOff":
+            found.append(_entry("warning", subject, f"Cannot get in line: {group['reason']}"))
+    return sorted(found, key=lambda entry: entry["severity"])
+
+
+def _of_worker(worker: Json, now: datetime) -> Iterator[Json]:
+    subject, expires_at = f"worker {worker['name']}", worker["credentialExpiresAt"]
+    if not worker["active"]:
+        yield _entry("error", subject, f"{worker['reason']}: {worker['message']}.{_FATES.get(worker['fate'], '')}")
+    if expires_at and expires_at < now + _NOTICE:
+        verb = "expires" if expires_at > now else "expired"
+        yield _entry("warning", subject, f"Its credential {verb} at {expires_at:%Y-%m-%d %H:%M} UTC")
+    if worker["closed"]:
+        yield _entry("warning", subject, f"It gets no new jobs, since {worker['closed']}")
+
+
+def _entry(severity: str, subject: str, message: str) -> Json:
+    return {"severity": severity, "subject": subject, "message": message}

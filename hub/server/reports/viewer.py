@@ -1,0 +1,70 @@
+"""What the caller may see. Any user may call the API, and it shows what they could have read on the manager."""
+
+import asyncio
+import time
+
+import orjson
+from aiohttp import web
+
+from hub.api.model import Json
+from hub.api.resources import WORKLOADS, Resource
+from hub.jobs.registry import JobKinds
+from hub.server.aggregated import Gatekeeper, failure
+from hub.store.reading.rows import Scope
+
+# A page asks the same every few seconds.
+_REMEMBER_SECONDS = 5
+
+
+class Viewers:
+    def __init__(self, gatekeeper: Gatekeeper, kinds: JobKinds) -> None:
+        self.kinds = kinds
+        self._gatekeeper = gatekeeper
+        self._verdicts: dict[bytes, bool] = {}
+        self._cleared_at = 0.0
+
+    def of(self, request: web.Request) -> "Viewer":
+        return Viewer(self, self._gatekeeper.caller(request))
+
+    async def allows(self, caller: Json, attributes: Json) -> bool:
+        if time.monotonic() > self._cleared_at + _REMEMBER_SECONDS:
+            self._verdicts, self._cleared_at = {}, time.monotonic()
+        verdicts, question = self._verdicts, orjson.dumps([caller, attributes])
+        if question not in verdicts:
+            verdicts[question] = await self._gatekeeper.allows(caller, attributes)
+        return verdicts[question]
+
+
+class Viewer:
+    def __init__(self, viewers: Viewers, caller: Json) -> None:
+        self.name: str = caller["user"]
+        self._viewers = viewers
+        self._caller = caller
+
+    async def may(self, verb: str, resource: Resource, namespace: str = "") -> bool:
+        plural, _, subresource = resource.plural.partition("/")
+        attributes = {"verb": verb, "group": resource.group, "resource": plural, "subresource": subresource}
+        return await self._viewers.allows(self._caller, attributes | {"namespace": namespace})
+
+    async def require(self, verb: str, resource: Resource, namespace: str = "") -> None:
+        if not await self.may(verb, resource, namespace):
+            where = _where(namespace) if resource.namespaced else ""
+            raise failure(web.HTTPForbidden, f'User "{self.name}" cannot {verb} {resource.plural}{where}')
+
+    async def scope(self, namespace: str) -> Scope | None:
+        """The workloads that they may list: all, or those of the kinds of job that they may."""
+        if await self.may("list", WORKLOADS, namespace):
+            return Scope(namespace or None)
+        kinds = list(self._viewers.kinds)
+        allowed = await asyncio.gather(*(self.may("list", kind.resource, namespace) for kind in kinds))
+        names = tuple(kind.name for kind, is_allowed in zip(kinds, allowed, strict=True) if is_allowed)
+        return Scope(namespace or None, names) if names else None
+
+    async def required_scope(self, namespace: str) -> Scope:
+        if scope := await self.scope(namespace):
+            return scope
+        raise failure(web.HTTPForbidden, f'User "{self.name}" cannot list jobs or workloads{_where(namespace)}')
+
+
+def _where(namespace: str) -> str:
+    return f' in the namespace "{namespace}"' if namespace else " in all namespaces"
