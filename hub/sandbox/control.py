@@ -37,7 +37,7 @@ def up(directory: Path, shape: Shape, *, outlive_caller: bool = True) -> Sandbox
     _clear(directory)
     names = ["postgres", MANAGER]
     names += [f"{process}-{scheme}" for process in shape.queue_processes.values() for scheme in ("https", "http")]
-    names += [name for worker in shape.worker_names for name in (worker, f"{worker}-link")]
+    names += [name for worker in shape.worker_names for name in (worker, f"{worker}-link", f"{worker}-kubelet")]
     bin_directory = programs.fetch()
     sandbox = Sandbox(
         directory=directory,

@@ -72,6 +72,9 @@ def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
         "--requestheader-extra-headers-prefix=X-Remote-Extra-",
         f"--proxy-client-cert-file={pki / 'proxy.crt'}",
         f"--proxy-client-key-file={pki / 'proxy.key'}",
+        f"--kubelet-certificate-authority={pki / 'ca.crt'}",
+        f"--kubelet-client-certificate={pki / 'kubelet-client.crt'}",
+        f"--kubelet-client-key={pki / 'kubelet-client.key'}",
         # It refuses to publish a loopback address.
         "--endpoint-reconciler-type=none",
         # This etcd is too old for it: every watch without a resourceVersion would fail.

@@ -22,6 +22,7 @@ def write_credentials(sandbox: Sandbox) -> None:
     identities: dict[str, Identity] = {
         "ca": authority,
         "server": issue(authority, "apiserver", _LIFETIME, [LOOPBACK, "localhost"]),
+        "kubelet-client": issue(authority, "apiserver-kubelet-client", _LIFETIME),
         "proxy-ca": proxy_authority,
         "proxy": issue(proxy_authority, FRONT_PROXY, _LIFETIME),
         "accounts": new_authority("service accounts", _LIFETIME),

@@ -153,6 +153,9 @@ class Sandbox:
     def queue_port(self, cluster: str, scheme: str) -> int:
         return self.ports[f"{self.queue_process(cluster)}-{scheme}"]
 
+    def kubelet_port(self, worker: str) -> int:
+        return self.ports[f"{worker}-kubelet"]
+
     def server(self, cluster: str) -> str:
         return f"https://{LOOPBACK}:{self.ports[cluster]}"
 

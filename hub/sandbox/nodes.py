@@ -1,44 +1,29 @@
-"""Simulated nodes. They execute nothing.
-
-A pod that is bound to one is reported as running. It ends after the sum of the `sleep N` in its
-command, with the status of the first `exit N`, and at once with success if there is neither.
-"""
+"""Simulated nodes. They execute nothing: a pod that is bound to one is reported as following its script."""
 
 import asyncio
 import json
 import math
-import re
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from hub.api.meta import Meta, new_object, timestamp
 from hub.api.model import Json
-from hub.api.resources import NODES, PODS
+from hub.api.resources import EVENTS, NODES, PODS, Key
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
+from hub.sandbox import pod_status
+from hub.sandbox.layout import LOOPBACK
+from hub.sandbox.scripts import KILLED, Script, lacks_image
 
 CAPACITY = {"cpu": "32", "memory": "256Gi", "nvidia.com/gpu": "4", "ephemeral-storage": "1Ti", "pods": "250"}
 SIMULATED = "federation.hub/simulated"
 
-_STEP = re.compile(r"\bsleep\s+(?P<sleep>\d+(?:\.\d+)?|infinity)(?P<unit>[smhd]?)\b|\bexit\s+(?P<exit>\d+)")
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_KILLED = 137
 
-
-def script(container: Json) -> tuple[float, int]:
-    """How long the container runs, and its exit status."""
-    seconds = 0.0
-    for step in _STEP.finditer(" ".join(container.get("command", []) + container.get("args", []))):
-        if step["exit"]:
-            return seconds, int(step["exit"]) % 256
-        seconds += float(step["sleep"]) * _UNITS[step["unit"]]
-    return seconds, 0
-
-
-async def register_node(cluster: Cluster, name: str) -> None:
+async def register_node(cluster: Cluster, name: str, kubelet_port: int) -> None:
     now = timestamp(datetime.now(UTC))
     ready = {
         "type": "Ready",
@@ -50,6 +35,8 @@ async def register_node(cluster: Cluster, name: str) -> None:
         "capacity": CAPACITY,
         "allocatable": CAPACITY,
         "conditions": [ready | {"lastHeartbeatTime": now, "lastTransitionTime": now}],
+        "addresses": [{"type": "InternalIP", "address": LOOPBACK}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
         "nodeInfo": {"kubeletVersion": "simulated"},
     }
     node = new_object(NODES, name, status=status)
@@ -61,6 +48,31 @@ async def register_node(cluster: Cluster, name: str) -> None:
     await cluster.create(NODES, node)
 
 
+class Life:
+    """A pod's time on its node."""
+
+    def __init__(self, pod: Json) -> None:
+        self.containers: list[Json] = pod["spec"]["containers"]
+        self.can_start = not any(map(lacks_image, self.containers))
+        self.started = time.time()
+        self.deleted = asyncio.Event()
+        self._deleted_at = math.inf
+
+    def delete(self) -> None:
+        self._deleted_at = min(self._deleted_at, time.time())
+        self.deleted.set()
+
+    def age(self) -> float:
+        """In seconds. It stops at the deletion."""
+        return min(time.time(), self._deleted_at) - self.started
+
+    async def reaches(self, age: float) -> bool:
+        """Waits until it is that old, or is deleted before."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.deleted.wait(), None if math.isinf(age) else age - self.age())
+        return not self.deleted.is_set() or self.age() >= age
+
+
 class Kubelet:
     """Plays the kubelet of every node of one cluster."""
 
@@ -68,8 +80,8 @@ class Kubelet:
         self._cluster = cluster
         self._starts = starts
         self._ends = ends
-        self._lives: dict[str, asyncio.Task[None]] = {}
-        self._deleted: dict[str, asyncio.Event] = {}
+        self._lives: dict[str, Life] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
         self._pods: Informer[Json] = Informer(cluster, PODS, dict, self._changed, fields="spec.nodeName!=")
 
     async def run(self) -> None:
@@ -77,72 +89,51 @@ class Kubelet:
         try:
             await self._pods.follow_forever()
         finally:
-            for life in self._lives.values():
-                life.cancel()
+            for task in self._tasks.values():
+                task.cancel()
+
+    def life_of(self, key: Key) -> Life | None:
+        pod = self._pods.get(key)
+        return self._lives[pod["metadata"]["uid"]] if pod else None
 
     def _changed(self, old: Json | None, new: Json | None) -> None:
         if old and (new is None or new["metadata"]["uid"] != old["metadata"]["uid"]):
-            self._lives.pop(old["metadata"]["uid"]).cancel()
-            del self._deleted[old["metadata"]["uid"]]
+            self._tasks.pop(old["metadata"]["uid"]).cancel()
+            self._lives.pop(old["metadata"]["uid"]).delete()
         if new:
             meta = Meta.of(new)
             if meta.uid not in self._lives:
-                self._deleted[meta.uid] = asyncio.Event()
-                self._lives[meta.uid] = asyncio.create_task(self._live(meta, new, self._deleted[meta.uid]))
+                self._lives[meta.uid] = Life(new)
+                self._tasks[meta.uid] = asyncio.create_task(self._live(meta, new, self._lives[meta.uid]))
             if meta.deleting:
-                self._deleted[meta.uid].set()
+                self._lives[meta.uid].delete()
 
-    async def _live(self, meta: Meta, pod: Json, deleted: asyncio.Event) -> None:
-        containers = pod["spec"]["containers"]
-        scripts = [script(container) for container in containers]
-        seconds = max(seconds for seconds, _ in scripts)
-        started = timestamp(datetime.now(UTC))
-        entry = {"at": started, "namespace": meta.namespace, "pod": meta.name, "labels": meta.labels}
-        _note(self._starts, meta, entry | {"node": pod["spec"]["nodeName"]})
-        exits = [_KILLED] * len(containers)
-        try:
-            await self._report(meta, containers, started, None)
-            await asyncio.wait_for(deleted.wait(), None if math.isinf(seconds) else seconds)
-        except TimeoutError:
-            exits = [status for _, status in scripts]
-        finally:
-            _note(self._ends, meta, {"exit": max(exits)})
-        await self._report(meta, containers, started, exits)
-        await deleted.wait()
+    async def _live(self, meta: Meta, pod: Json, life: Life) -> None:
+        started = timestamp(datetime.fromtimestamp(life.started, UTC))
+        await (self._run if life.can_start else self._fail_to_pull)(meta, pod, life, started)
+        await life.deleted.wait()
         await _until_answered(lambda: self._cluster.delete(PODS, meta, grace_seconds=0))
 
-    async def _report(self, meta: Meta, containers: list[Json], started: str, exits: list[int] | None) -> None:
-        now = timestamp(datetime.now(UTC))
-        states: list[Json] = [{"running": {"startedAt": started}}] * len(containers)
-        if exits:
-            times = {"startedAt": started, "finishedAt": now}
-            states = [
-                {"terminated": {"exitCode": code, "reason": "Error" if code else "Completed", **times}}
-                for code in exits
-            ]
-        status = {
-            "phase": "Running" if exits is None else "Failed" if any(exits) else "Succeeded",
-            "message": "Simulated: nothing was executed",
-            "startTime": started,
-            "conditions": [
-                {
-                    "type": type_,
-                    "status": str(exits is None or type_ == "PodScheduled"),
-                    "lastTransitionTime": now,
-                }
-                for type_ in ("PodScheduled", "ContainersReady", "Ready")
-            ],
-            "containerStatuses": [
-                {
-                    "name": c["name"],
-                    "image": c["image"],
-                    "ready": exits is None,
-                    "restartCount": 0,
-                    "state": state,
-                }
-                for c, state in zip(containers, states, strict=True)
-            ],
-        }
+    async def _run(self, meta: Meta, pod: Json, life: Life, started: str) -> None:
+        scripts = [Script.of(container) for container in life.containers]
+        entry = {"at": started, "namespace": meta.namespace, "pod": meta.name, "labels": meta.labels}
+        _note(self._starts, meta, entry | {"node": pod["spec"]["nodeName"]})
+        exits: list[int] = []
+        try:
+            await self._report(meta, pod_status.running(pod, started))
+            if await life.reaches(max(script.seconds for script in scripts)):
+                exits = [script.status for script in scripts]
+        finally:
+            _note(self._ends, meta, {"exit": max(exits, default=KILLED)})
+        await self._report(meta, pod_status.finished(pod, started, exits) if exits else pod_status.killed(pod, started))
+
+    async def _fail_to_pull(self, meta: Meta, pod: Json, life: Life, started: str) -> None:
+        await self._report(meta, pod_status.pulling(pod, started))
+        await _until_answered(lambda: self._cluster.create(EVENTS, pod_status.pull_event(pod, started)))
+        await life.deleted.wait()
+        await self._report(meta, pod_status.killed(pod, started, "ContainerStatusUnknown"))
+
+    async def _report(self, meta: Meta, status: Json) -> None:
         await _until_answered(lambda: self._cluster.patch(PODS, meta, {"status": status}, "status", if_unchanged=False))
 
 
@@ -152,12 +143,12 @@ def _note(record: Path, pod: Meta, entry: Json) -> None:
 
 
 async def _until_answered(call: Callable[[], Awaitable[object]]) -> None:
-    """Like a real kubelet, this outlasts a restart of the API server."""
+    """Like a real kubelet, this outlasts a restart of the API server. A namespace that is ending takes no Event."""
     while True:
         try:
             await call()
         except ClusterError as error:
-            if error.status not in (404, 409, 422):
+            if error.status not in (404, 409, 422) and "being terminated" not in str(error):
                 await asyncio.sleep(0.5)
                 continue
         return

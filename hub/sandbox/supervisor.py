@@ -22,6 +22,7 @@ from hub.sandbox.hubs import Hub
 from hub.sandbox.kueue import Kueue
 from hub.sandbox.layout import MANAGER, LinkMode, Sandbox
 from hub.sandbox.links import Link
+from hub.sandbox.log_server import serving_logs
 from hub.sandbox.nodes import Kubelet, register_node
 from hub.sandbox.postgres import start_postgres
 from hub.sandbox.processes import Processes
@@ -44,11 +45,10 @@ class Supervisor:
                 tasks.create_task(_outlived(owner))
             await self._start(stack)
             for worker in self._sandbox.workers:
-                tasks.create_task(
-                    Kubelet(
-                        self._clusters[worker], self._sandbox.pod_record(worker), self._sandbox.pod_endings(worker)
-                    ).run()
-                )
+                records = self._sandbox.pod_record(worker), self._sandbox.pod_endings(worker)
+                kubelet = Kubelet(self._clusters[worker], *records)
+                await stack.enter_async_context(serving_logs(self._sandbox, worker, kubelet))
+                tasks.create_task(kubelet.run())
             server = await asyncio.start_unix_server(self._answer, self._sandbox.control_socket)
             self._sandbox.control_socket.chmod(0o600)
             stack.callback(server.close)
@@ -101,7 +101,7 @@ class Supervisor:
         queued = name in self._sandbox.queued_workers
         await _apply(cluster, fleet_objects.account_objects(queued=queued))
         for number in range(1, nodes + 1):
-            await register_node(cluster, f"{name}-node{number}")
+            await register_node(cluster, f"{name}-node{number}", self._sandbox.kubelet_port(name))
         if queued:
             await _apply(cluster, fleet_objects.queue_objects(nodes))
             await _until(cluster, resources.LOCAL_QUEUES, Key("default", fleet_objects.NAME), "Active")

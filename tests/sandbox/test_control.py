@@ -1,11 +1,9 @@
-import shlex
 import subprocess
 
 import psutil
 import pytest
 
 from hub.sandbox import control
-from hub.sandbox.nodes import script
 from tests.support.hub_process import run_hub
 from tests.support.waiting import eventually
 
@@ -63,17 +61,3 @@ def test_a_directory_with_other_files_is_neither_used_nor_deleted(tmp_path):
     assert "is not empty" in run_hub("sandbox", "up", "--dir", tmp_path).stderr
     assert "no sandbox" in run_hub("sandbox", "down", "--dir", tmp_path).stdout
     assert (tmp_path / "thesis.tex").exists()
-
-
-@pytest.mark.parametrize(
-    ("command", "expected"),
-    [
-        ("python train.py", (0, 0)),
-        ("sleep 2.5", (2.5, 0)),
-        ("sh -c 'sleep 1; sleep 1m; exit 3; sleep 9'", (61, 3)),
-        ("sleep infinity", (float("inf"), 0)),
-    ],
-)
-def test_a_simulated_pod_follows_sleep_and_exit(command, expected):
-    first, *rest = shlex.split(command)
-    assert script({"command": [first], "args": rest}) == expected
