@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from hub.errors import SandboxError
-from hub.sandbox import control
 from hub.sandbox.layout import LinkMode, Sandbox, Shape, default_directory
 
 app = typer.Typer(help="A local fleet on loopback, with real API servers and Postgres.", no_args_is_help=True)
@@ -42,6 +41,7 @@ def up(
 ) -> None:
     """Start a sandbox in the background. The first run downloads about 200 MB of programs."""
     from hub import config
+    from hub.sandbox import control
     from hub.sandbox.kueue_manifests import read
 
     config.load(config_file)
@@ -65,6 +65,8 @@ def up(
 @app.command()
 def status(directory: Directory) -> None:
     """Show the sandbox's processes and how to reach it. Exits with 1 unless all are running."""
+    from hub.sandbox import control
+
     sandbox = control.find(directory)
     report = control.status(sandbox)
     for name, running in report.processes.items():
@@ -80,6 +82,8 @@ def status(directory: Directory) -> None:
 @app.command()
 def link(worker: str, mode: LinkMode, directory: Directory) -> None:
     """Break or mend the hub's link to a worker: cut refuses connections, frozen never answers them."""
+    from hub.sandbox import control
+
     control.set_link(control.find(directory), worker, mode)
     typer.echo(f"The link to {worker} is {mode}.")
 
@@ -87,6 +91,8 @@ def link(worker: str, mode: LinkMode, directory: Directory) -> None:
 @app.command()
 def down(directory: Directory) -> None:
     """Stop the sandbox and delete its data."""
+    from hub.sandbox import control
+
     typer.echo("The sandbox is gone." if control.down(directory) else f"There is no sandbox in {directory}.")
 
 
@@ -96,7 +102,7 @@ def _describe(sandbox: Sandbox) -> None:
     workers = ", ".join(worker + notes.get(worker, "") for worker in sandbox.workers) or "none"
     lines = [
         f"The sandbox has a manager and these workers: {workers}.",
-        "Its nodes are simulated: a pod follows any `sleep N` and `exit N` in its command, and nothing is executed.",
+        "Its nodes are simulated: a pod follows the `echo`, `sleep` and `exit` in its command; nothing is executed.",
         "",
         f"  export PATH={shlex.quote(str(sandbox.tools))}:$PATH",
         f"  export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig()))}",
