@@ -35,6 +35,7 @@ def up(
     ] = None,
     nodes: Annotated[int, typer.Option(min=0, max=500, help="Simulated nodes per worker.")] = 2,
     hub: Annotated[bool, typer.Option(help="Install and run the manager's hub, and register the workers.")] = True,
+    load: Annotated[bool, typer.Option("--load", help="Keep the fleet busy with the jobs of made-up teams.")] = False,
     config_file: Annotated[
         Path | None, typer.Option("--config", metavar="FILE", help="The configuration file of the manager's hub.")
     ] = None,
@@ -58,6 +59,7 @@ def up(
         kueue_workers=kueue_workers,
         kueue=kueue,
         kueue_manifests=kueue_manifests,
+        load=load,
     )
     _describe(control.up(directory, shape))
 
@@ -103,6 +105,7 @@ def _describe(sandbox: Sandbox) -> None:
     lines = [
         f"The sandbox has a manager and these workers: {workers}.",
         "Its nodes are simulated: a pod follows the `echo`, `sleep` and `exit` in its command; nothing is executed.",
+        *["Made-up teams keep submitting jobs to it."] * sandbox.shape.load,
         "",
         f"  export PATH={shlex.quote(str(sandbox.tools))}:$PATH",
         f"  export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig()))}",

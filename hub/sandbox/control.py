@@ -33,6 +33,8 @@ class Status:
 
 def up(directory: Path, shape: Shape, *, outlive_caller: bool = True) -> Sandbox:
     directory = directory.resolve()
+    if shape.load:
+        _require_room_for_load(shape)
     shape = _with_kueue_found(shape)
     _clear(directory)
     names = ["postgres", MANAGER]
@@ -56,6 +58,15 @@ def up(directory: Path, shape: Shape, *, outlive_caller: bool = True) -> Sandbox
         down(directory)
         raise
     return sandbox
+
+
+def _require_room_for_load(shape: Shape) -> None:
+    if not shape.hub:
+        raise SandboxError("--load needs the hub to queue its jobs; leave out --no-hub")
+    if not shape.worker_names:
+        raise SandboxError("--load needs a worker to run its jobs; give --workers 1 or more")
+    if not shape.nodes:
+        raise SandboxError("--load needs nodes to run its jobs; give --nodes 1 or more")
 
 
 def _with_kueue_found(shape: Shape) -> Shape:

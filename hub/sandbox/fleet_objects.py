@@ -17,11 +17,11 @@ QUEUED_WORKER_ROLE = "multikueue"
 Objects = list[tuple[Resource, Json]]
 
 
-def _named(resource: Resource, name: str, namespace: str = "", **fields: object) -> tuple[Resource, Json]:
+def named(resource: Resource, name: str, namespace: str = "", **fields: object) -> tuple[Resource, Json]:
     return resource, new_object(resource, name, namespace, **fields)
 
 
-def _rule(resource: Resource, *verbs: str, subresource: str = "") -> Json:
+def rule(resource: Resource, *verbs: str, subresource: str = "") -> Json:
     name = f"{resource.plural}/{subresource}" if subresource else resource.plural
     return {"apiGroups": [resource.group], "resources": [name], "verbs": list(verbs)}
 
@@ -30,13 +30,13 @@ def _queued_worker_role() -> Json:
     """No more than Kueue's guide grants a MultiKueue manager. It may neither change a Job nor see a node."""
     read = ("get", "list", "watch")
     rules = [
-        _rule(resources.JOBS, *read, "create", "delete"),
-        _rule(resources.JOBS, "get", subresource="status"),
-        _rule(resources.PODS, *read, "create", "delete"),
-        _rule(resources.WORKLOADS, *read, "create", "delete", "update", "patch"),
-        _rule(resources.WORKLOADS, "get", "update", "patch", subresource="status"),
-        _rule(resources.CLUSTER_QUEUES, *read),
-        _rule(resources.LOCAL_QUEUES, *read),
+        rule(resources.JOBS, *read, "create", "delete"),
+        rule(resources.JOBS, "get", subresource="status"),
+        rule(resources.PODS, *read, "create", "delete"),
+        rule(resources.WORKLOADS, *read, "create", "delete", "update", "patch"),
+        rule(resources.WORKLOADS, "get", "update", "patch", subresource="status"),
+        rule(resources.CLUSTER_QUEUES, *read),
+        rule(resources.LOCAL_QUEUES, *read),
     ]
     return new_object(resources.CLUSTER_ROLES, QUEUED_WORKER_ROLE, rules=rules)
 
@@ -45,7 +45,7 @@ def account_objects(*, queued: bool) -> Objects:
     """The rights of the manager's account on a worker."""
     role = _queued_worker_role() if queued else worker_role()
     rbac, name = resources.CLUSTER_ROLES.group, role["metadata"]["name"]
-    binding = _named(
+    binding = named(
         resources.CLUSTER_ROLE_BINDINGS,
         name,
         roleRef={"apiGroup": rbac, "kind": "ClusterRole", "name": name},
@@ -66,9 +66,9 @@ def queue_objects(nodes: int, **settings: object) -> Objects:
         **settings,
     }
     return [
-        _named(resources.RESOURCE_FLAVORS, NAME),
-        _named(resources.CLUSTER_QUEUES, NAME, spec=queue),
-        _named(resources.LOCAL_QUEUES, NAME, "default", spec={"clusterQueue": NAME}),
+        named(resources.RESOURCE_FLAVORS, NAME),
+        named(resources.CLUSTER_QUEUES, NAME, spec=queue),
+        named(resources.LOCAL_QUEUES, NAME, "default", spec={"clusterQueue": NAME}),
     ]
 
 
@@ -78,16 +78,16 @@ def manager_objects(sandbox: Sandbox, namespace: str) -> Objects:
     for worker in sandbox.workers:
         kubeconfig = base64.b64encode(sandbox.hub_kubeconfig(worker).read_bytes()).decode()
         source = {"clusterSource": {"kubeConfig": {"location": worker}}}
-        objects.append(_named(resources.SECRETS, worker, namespace, data={"kubeconfig": kubeconfig}))
-        objects.append(_named(resources.MULTIKUEUE_CLUSTERS, worker, spec=source))
+        objects.append(named(resources.SECRETS, worker, namespace, data={"kubeconfig": kubeconfig}))
+        objects.append(named(resources.MULTIKUEUE_CLUSTERS, worker, spec=source))
     if not objects:
         return objects
     nodes = len(sandbox.workers) * sandbox.shape.nodes
     parameters = {"apiGroup": keys.KUEUE, "kind": resources.MULTIKUEUE_CONFIGS.kind, "name": NAME}
     return [
         *objects,
-        _named(resources.MULTIKUEUE_CONFIGS, NAME, spec={"clusters": sandbox.workers}),
-        _named(
+        named(resources.MULTIKUEUE_CONFIGS, NAME, spec={"clusters": sandbox.workers}),
+        named(
             resources.ADMISSION_CHECKS,
             NAME,
             spec={"controllerName": keys.MULTIKUEUE, "parameters": parameters},

@@ -35,6 +35,8 @@ class Shape:
     kueue: str | None = None
     """The binary that the Kueue workers run."""
     kueue_manifests: str | None = None
+    load: bool = False
+    """Whether made-up teams keep submitting jobs."""
 
     @property
     def hub_worker_names(self) -> list[str]:

@@ -12,16 +12,19 @@ import psutil
 import uvloop
 
 from hub.api import conditions, resources
+from hub.api.meta import Meta
 from hub.api.resources import Key
 from hub.errors import HubError, SandboxError, first_of
 from hub.kube.client import Cluster
 from hub.kube.kubeconfig import connect_manager
-from hub.sandbox import control_plane, fleet_objects
+from hub.sandbox import control_plane, fleet_objects, load_objects
 from hub.sandbox.credentials import write_credentials
 from hub.sandbox.hubs import Hub
 from hub.sandbox.kueue import Kueue
 from hub.sandbox.layout import MANAGER, LinkMode, Sandbox
 from hub.sandbox.links import Link
+from hub.sandbox.load import Load
+from hub.sandbox.load_plan import TEAMS, Capacity
 from hub.sandbox.log_server import serving_logs
 from hub.sandbox.nodes import Kubelet, register_node
 from hub.sandbox.postgres import start_postgres
@@ -49,6 +52,8 @@ class Supervisor:
                 kubelet = Kubelet(self._clusters[worker], *records)
                 await stack.enter_async_context(serving_logs(self._sandbox, worker, kubelet))
                 tasks.create_task(kubelet.run())
+            if self._sandbox.shape.load:
+                tasks.create_task(Load(self._sandbox, self._clusters[MANAGER]).run())
             server = await asyncio.start_unix_server(self._answer, self._sandbox.control_socket)
             self._sandbox.control_socket.chmod(0o600)
             stack.callback(server.close)
@@ -72,6 +77,8 @@ class Supervisor:
                 tasks.create_task(self._start_cluster(name, queues.get(name), postgres))
         if isinstance(hub := queues.get(MANAGER), Hub):
             await self._register_workers(hub.namespace)
+            if sandbox.shape.load:
+                await self._prepare_load(hub.namespace)
 
     def _queues(self) -> dict[str, Hub | Kueue]:
         sandbox, shape = self._sandbox, self._sandbox.shape
@@ -112,6 +119,21 @@ class Supervisor:
         await _apply(manager, fleet_objects.manager_objects(self._sandbox, namespace))
         for worker in self._sandbox.workers:
             await _until(manager, resources.MULTIKUEUE_CLUSTERS, Key("", worker), "Active")
+
+    async def _prepare_load(self, namespace: str) -> None:
+        manager, capacity = self._clusters[MANAGER], Capacity.of(self._sandbox.shape)
+        for worker in self._sandbox.workers:
+            queued = worker in self._sandbox.queued_workers
+            await _apply(self._clusters[worker], load_objects.worker_objects(queued=queued))
+        await _apply(manager, load_objects.manager_objects(capacity, namespace))
+        # As an admin would, since the configuration may switch `offers.autoAccept` off.
+        if offer := await manager.get(resources.RESOURCE_OFFERS, Key(namespace, load_objects.offer_name(capacity))):
+            accepted = {"status": {"phase": "Accepted"}}
+            await manager.patch(resources.RESOURCE_OFFERS, Meta.of(offer), accepted, "status", if_unchanged=False)
+        for team in TEAMS:
+            await _until(manager, resources.CLUSTER_QUEUES, Key("", team.name), "Active")
+            for worker in self._sandbox.workers:
+                await _until(self._clusters[worker], resources.SERVICE_ACCOUNTS, Key(team.name, "default"))
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
