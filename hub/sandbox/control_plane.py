@@ -90,7 +90,12 @@ def controllers(sandbox: Sandbox, name: str) -> list[Program]:
     shared = [f"--kubeconfig={sandbox.kubeconfig(name)}", *_CLIENT]
     runs_jobs = name == MANAGER or sandbox.shape.run_jobs
     enabled = ",".join([*_CONTROLLERS, *["job-controller"] * runs_jobs])
-    manager = [str(sandbox.programs / "kube-controller-manager"), *shared, f"--controllers={enabled}"]
+    manager = [
+        str(sandbox.programs / "kube-controller-manager"),
+        *shared,
+        f"--controllers={enabled},serviceaccount-token-controller",
+    ]
+    manager.append(f"--service-account-private-key-file={sandbox.authority.parent / 'accounts.key'}")
     programs = [Program(f"{name}-controller-manager", manager, environment={})]
     if name != MANAGER and runs_jobs:
         scheduler = [str(sandbox.programs / "kube-scheduler"), *shared]
