@@ -1,6 +1,6 @@
 """Counters and histograms, under Kueue's names and with its labels, so that its dashboards and alerts work.
 
-The queues' gauges are not here: they are computed at each scrape, so none can go stale.
+The gauges of queues and workers are not here: they are computed at each scrape, so none can go stale.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 PREFIX = "kueue_"
+OWN_PREFIX = "federation_hub_"
 ROLE = {"replica_role": "leader"}
 """Only the leader reports on queues, so a sum over replicas counts nothing twice."""
 
@@ -74,8 +75,16 @@ ADMISSION_ATTEMPT_DURATION = Histogram(
     f"{PREFIX}admission_attempt_duration_seconds", "The length of a scheduling cycle.", ("result", *ROLE)
 )
 
-AUDIT_REPAIRS = Counter("federation_hub_audit_repairs", "Differences in quota use that the audit repaired.", ("place",))
-BRAKE_ENGAGED = Gauge("federation_hub_brake_engaged", "1 while the brake holds back deletions or evictions.")
+AUDIT_REPAIRS = Counter(f"{OWN_PREFIX}audit_repairs", "Differences in quota use that the audit repaired.", ("place",))
+BRAKE_ENGAGED = Gauge(f"{OWN_PREFIX}brake_engaged", "1 while the brake holds back deletions or evictions.")
+LEADER = Gauge(f"{OWN_PREFIX}leader", "1 while this replica leads.")
+MANAGER_WATCH_AGE = Gauge(f"{OWN_PREFIX}manager_watch_age_seconds", "Since the stalest watch gave a sign of life.")
+REFUSED_STATUS_WRITES = Counter(f"{OWN_PREFIX}refused_status_writes", "Refused by the manager.", ("kind",))
+DISPATCH_LATENCY = Histogram(
+    f"{OWN_PREFIX}dispatch_latency_seconds",
+    "From the choice of a worker until the job may start there.",
+    buckets=(0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
+)
 
 
 def forget_cluster_queue(name: str) -> None:

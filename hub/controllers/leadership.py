@@ -11,7 +11,7 @@ import structlog
 
 from hub.api.resources import KUBE_SYSTEM, NAMESPACES
 from hub.config import Config
-from hub.controllers import standby
+from hub.controllers import health_metrics, standby
 from hub.controllers.catalog import Catalog
 from hub.controllers.submissions import Submissions
 from hub.controllers.term import Term
@@ -31,6 +31,7 @@ _RETRY_SECONDS = 1
 async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Database) -> NoReturn:
     origin = config.multi_kueue.origin
     lease = Lease(database, f"{socket.gethostname()}/{os.getpid()}")
+    health_metrics.begin(manager, catalog.kinds)
 
     async def one_term() -> None:
         nonlocal origin

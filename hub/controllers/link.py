@@ -25,6 +25,7 @@ from hub.errors import (
     first_of,
 )
 from hub.kube.client import Cluster
+from hub.kube.expiry import ExpiringCluster
 from hub.lifecycle.connection import Connection, ConnectionReason, WorkerKind
 from hub.lifecycle.observation import Reach
 from hub.lifecycle.records import Workload
@@ -57,6 +58,9 @@ class Link:
         self.state = state
         self.session: WorkerSession | None = None
         self.poked = asyncio.Event()
+        self.credential_expires_at: datetime | None = None
+        """Of the credentials last tried. None if they name no end, or a program renews them."""
+        self._last_heard_at: float | None = None
         self._context = context
         self._forced_kind: WorkerKind | None = None
         self._serving: asyncio.Task[None] | None = None
@@ -74,6 +78,11 @@ class Link:
             return Reach.CONNECTED
         undecided = self.state.reason in (ConnectionReason.ACTIVE, ConnectionReason.CONNECTING)
         return Reach.CONNECTING if undecided else Reach.UNREACHABLE
+
+    @property
+    def heard_at(self) -> float | None:
+        """As its session's, or its last session's."""
+        return self.session.heard_at if self.session else self._last_heard_at
 
     def look_again(self) -> None:
         self.is_urged = True
@@ -107,7 +116,7 @@ class Link:
             forced_kind = _kind_named(declared.meta.annotations.get(keys.WORKER_KIND))
             access = await self._context.credentials.read(declared)
         except KubeconfigError as error:
-            self._access = None
+            self._access = self.credential_expires_at = None
             await self._disconnect()
             await self._commit(self.state.not_loaded(None, error))
             return
@@ -127,11 +136,14 @@ class Link:
 
     async def _connect(self, access: Access) -> None:
         fingerprint = access.fingerprint
+        self.credential_expires_at = None
         try:
             self._cluster = access.connect()
         except KubeconfigError as error:
             await self._commit(self.state.not_loaded(fingerprint, error))
             return
+        if isinstance(self._cluster, ExpiringCluster):
+            self.credential_expires_at = self._cluster.expires_at
         context = self._context
         session = WorkerSession(self.state.worker, self._cluster, context.origin, context.catalog.kinds, context.inbox)
         try:
@@ -172,7 +184,7 @@ class Link:
                 raise
             log.warning("worker session broke", worker=session.name, error=_describe(errors))
         finally:
-            self.session = None
+            self.session, self._last_heard_at = None, session.heard_at
 
     async def _disconnect(self) -> None:
         serving, self._serving, self.session = self._serving, None, None

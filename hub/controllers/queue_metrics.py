@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import prometheus_client
 from prometheus_client import REGISTRY
@@ -16,7 +16,7 @@ from hub.config import Config
 from hub.controllers.catalog import Catalog
 from hub.controllers.ledger import Ledger
 from hub.controllers.submissions import Submissions
-from hub.lifecycle.records import FINISHED, Outcome, State, Workload
+from hub.lifecycle.records import FINISHED, Attempt, Outcome, State, Workload
 from hub.scheduling import gauges
 from hub.scheduling.gauges import Sample
 from hub.scheduling.policy import Policy
@@ -35,6 +35,7 @@ class QueueMetrics(Collector):
         """The queues that may have counters."""
         self._waits: dict[Key, timedelta] = {}
         """How long those that are not admitted yet had waited for their quota."""
+        self._began = datetime.now(UTC)
 
     @contextmanager
     def exposed(self) -> Iterator[None]:
@@ -58,6 +59,8 @@ class QueueMetrics(Collector):
         for old, new, at in changes:
             if new.reservation is None:
                 self._waits.pop(new.key, None)
+            if old and old.attempt and old.attempt.started_at is None:
+                self._record_start(old.attempt, new.attempt)
             if old is None or new.cluster_queue not in self._counted.cluster_queues:
                 continue
             if new.reservation and not old.reservation:
@@ -73,6 +76,11 @@ class QueueMetrics(Collector):
                 self._count(metrics.FINISHED, new)
             elif new.state is State.STOPPING and new.stop and new.stop.outcome is not Outcome.DELETED:
                 self._record_eviction(old, new, at)
+
+    def _record_start(self, old: Attempt, new: Attempt | None) -> None:
+        # One from before this term may have been adopted, and have run for days.
+        if new and new.started_at and new.id == old.id and not new.is_local and new.assigned_at >= self._began:
+            metrics.DISPATCH_LATENCY.observe(max(0.0, (new.started_at - new.assigned_at).total_seconds()))
 
     def _record_admission(self, workload: Workload, at: datetime) -> None:
         assert workload.reservation

@@ -32,6 +32,7 @@ from hub.controllers.finalizers import Finalizers
 from hub.controllers.fleet_facts import FleetFacts
 from hub.controllers.fleet_quotas import FleetQuotas
 from hub.controllers.garbage import GarbageCollector
+from hub.controllers.health_metrics import leading
 from hub.controllers.inbox import Inbox
 from hub.controllers.job_writer import JobWriter
 from hub.controllers.ledger import Ledger
@@ -149,7 +150,7 @@ class Term:
             self._snapshots.refresh()
             log.info("leading", origin=self._origin)
             try:
-                with self._metrics.exposed():
+                with self._metrics.exposed(), leading(self._connections):
                     await self._run_loops()
             finally:
                 metrics.BRAKE_ENGAGED.set(0)

@@ -91,6 +91,11 @@ class WorkerSession:
     def queued(self) -> bool:
         return self.kind is WorkerKind.QUEUED
 
+    @property
+    def heard_at(self) -> float | None:
+        """When its stalest watch last gave a sign of life, on the monotonic clock."""
+        return min((informer.heard_at for informer in self._watched), default=None)
+
     async def open(self, forced_kind: WorkerKind | None) -> None:
         cluster, self._forced_kind = self.cluster, forced_kind
         self.access = access = await Access.of(cluster, forced_kind, self.kinds)

@@ -5,8 +5,10 @@ is gone. Controllers rely on both when they read absence as deletion.
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
-from typing import Generic, NoReturn, TypeVar
+from contextlib import contextmanager
+from typing import Any, Generic, NoReturn, TypeVar
 
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
@@ -27,6 +29,14 @@ _EXPIRED = 410
 _BUSY = 429
 _SHORTEST_WATCH_SECONDS = 1
 _LONGEST_RETRY_SECONDS = 5
+
+_followed: dict[Cluster, list["Informer[Any]"]] = {}
+
+
+def watch_age(cluster: Cluster) -> float:
+    """Seconds since the stalest of the watches that are followed through this client gave a sign of life."""
+    now = time.monotonic()
+    return now - min((informer.heard_at for informer in _followed.get(cluster, ())), default=now)
 
 
 class Informer(Generic[T]):
@@ -57,6 +67,8 @@ class Informer(Generic[T]):
         self._version = 0
         self.newest = 0
         """The version of the latest list or change that it has taken in. Bookmarks do not reach all watches alike."""
+        self.heard_at = time.monotonic()
+        """When its watch was last opened, or gave an event or a bookmark."""
         self._events: AsyncIterator[Json] | None = None
 
     def get(self, key: Key) -> T | None:
@@ -106,6 +118,26 @@ class Informer(Generic[T]):
 
     async def follow(self) -> NoReturn:
         """Applies changes until the watch breaks, and raises the cause."""
+        with self._being_followed():
+            await self._follow()
+
+    async def follow_forever(self) -> NoReturn:
+        """For the manager, which the hub cannot do without."""
+        with self._being_followed():
+            await self._follow_again_and_again()
+
+    @contextmanager
+    def _being_followed(self) -> Iterator[None]:
+        informers = _followed.setdefault(self._cluster, [])
+        informers.append(self)
+        try:
+            yield
+        finally:
+            informers.remove(self)
+            if not informers:
+                del _followed[self._cluster]
+
+    async def _follow(self) -> NoReturn:
         clock = asyncio.get_running_loop().time
         short_watches = 0
         while True:
@@ -120,8 +152,7 @@ class Informer(Generic[T]):
             if short_watches == 3:
                 raise ClusterError(f"the watch on {self.resource.plural} keeps ending at once")
 
-    async def follow_forever(self) -> NoReturn:
-        """For the manager, which the hub cannot do without."""
+    async def _follow_again_and_again(self) -> NoReturn:
         clock = asyncio.get_running_loop().time
         delay = 0.0
         while True:
@@ -129,7 +160,7 @@ class Informer(Generic[T]):
             try:
                 if delay:
                     await self._list()  # A watch from a version that a restored server has not reached stays silent.
-                await self.follow()
+                await self._follow()
             except ClusterError as error:
                 lasted = clock() - started > _LONGEST_RETRY_SECONDS
                 delay = 0.1 if lasted else min(2 * delay + 0.1, _LONGEST_RETRY_SECONDS)
@@ -167,11 +198,13 @@ class Informer(Generic[T]):
         if self._events is None:
             version = str(self._version)
             self._events = await self._cluster.watch(self.resource, self._namespace, self._selectors, version)
+            self.heard_at = time.monotonic()
         return self._events
 
     async def _drain(self) -> None:
         try:
             async for event in await self._watch():
+                self.heard_at = time.monotonic()
                 manifest = event["object"]
                 if event["type"] == "DELETED":
                     self._remove(key_of(manifest), _version(manifest))

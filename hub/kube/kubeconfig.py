@@ -25,6 +25,8 @@ from kubernetes.aio.config.kube_config import load_kube_config
 from hub.api.model import Json
 from hub.errors import ConfigError, InsecureKubeconfigError, KubeconfigError
 from hub.kube.client import Cluster
+from hub.kube.expiry import ExpiringCluster, expiry_of
+from hub.kube.manager import Manager
 from hub.kube.user_config import impersonation
 
 _UNSAFE = {
@@ -45,10 +47,11 @@ _UNSAFE = {
 LARGEST_KUBECONFIG = 512 * 1024
 _MOST_VALUES = 5000
 _MOST_ALIASES = 16
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 _HOST = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|[0-9a-fA-F:.]+")
 
 
-async def connect_manager(path: str | None, context: str | None = None) -> Cluster:
+async def connect_manager(path: str | None, context: str | None = None) -> Manager:
     """From `path` (a list, as in KUBECONFIG), else the pod's service account, else ~/.kube/config."""
     configuration = Configuration()
     in_cluster = not (path or context) and "KUBERNETES_SERVICE_HOST" in os.environ
@@ -64,12 +67,27 @@ async def connect_manager(path: str | None, context: str | None = None) -> Clust
             if loader._user and "exec" in loader._user:
                 # The library runs a credential program once; this runs it again when the token expires.
                 configuration.refresh_api_key_hook = _renewer(loader)
-        return Cluster(configuration, headers)
+        return Manager(configuration, headers)
     except yaml.YAMLError as error:
         raise ConfigError(f"kubeconfig {path}: {_yaml_problem(error)}") from None
     except (ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
         source = "the pod's service account" if in_cluster else f"kubeconfig {path}"
         raise ConfigError(f"cannot use {source}: {error}") from None
+
+
+def public_entry(cluster: Cluster) -> Json:
+    """A cluster entry for the server that a user's client calls, without the user's credentials or proxy."""
+    configuration = cluster._configuration
+    if not configuration.verify_ssl:
+        raise InsecureKubeconfigError("it sets insecure-skip-tls-verify; give it the cluster's certificate-authority")
+    entry = {"server": _server({"server": configuration.host})}
+    if configuration.ssl_ca_cert:
+        # The same file may hold a key.
+        certificates = _CERTIFICATE.findall(Path(configuration.ssl_ca_cert).read_bytes())
+        entry["certificate-authority-data"] = base64.b64encode(b"\n".join([*certificates, b""])).decode()
+    if configuration.tls_server_name:
+        entry["tls-server-name"] = configuration.tls_server_name
+    return entry
 
 
 def _require_file(paths: str) -> None:
@@ -88,14 +106,15 @@ def _renewer(loader: Any) -> Any:
 def connect_worker(kubeconfig: bytes) -> Cluster:
     """Builds a client without running, reading or contacting anything."""
     try:
-        return _client(*_current_entries(kubeconfig))
+        return _client(*current_entries(kubeconfig))
     except InsecureKubeconfigError:
         raise
     except KubeconfigError as error:
         raise KubeconfigError(f"invalid kubeconfig: {error}") from None
 
 
-def _current_entries(kubeconfig: bytes) -> tuple[Json, Json]:
+def current_entries(kubeconfig: bytes) -> tuple[Json, Json]:
+    """The cluster and the user of its current context."""
     if len(kubeconfig) > LARGEST_KUBECONFIG:
         raise KubeconfigError(f"invalid kubeconfig: it is larger than the limit of {LARGEST_KUBECONFIG // 1024} KiB")
     try:
@@ -222,5 +241,7 @@ def _client(cluster: Json, user: Json) -> Cluster:
     configuration = configuration_for(cluster)
     if token := _text(user, "token"):
         configuration.api_key["BearerToken"] = f"Bearer {token}"
-    with presenting(configuration, _data(user, "client-certificate-data"), _data(user, "client-key-data")):
-        return Cluster(configuration)
+    certificate = _data(user, "client-certificate-data")
+    with presenting(configuration, certificate, _data(user, "client-key-data")):
+        expires_at = expiry_of(token, certificate)
+        return ExpiringCluster(configuration, expires_at) if expires_at else Cluster(configuration)

@@ -6,7 +6,7 @@ import pytest
 from hub.api.meta import Meta, new_object
 from hub.api.resources import NAMESPACES, SECRETS, Key
 from hub.errors import ClusterError
-from hub.kube.informer import Informer
+from hub.kube.informer import Informer, watch_age
 from hub.kube.kubeconfig import connect_manager
 
 
@@ -60,3 +60,23 @@ async def test_no_write_reaches_another_object_that_took_the_name(cluster, names
     with pytest.raises(ClusterError):
         await cluster.patch(SECRETS, earlier, {"data": {"a": ""}}, if_unchanged=False)
     assert await cluster.get(SECRETS, Key(namespace, "a")) == later
+
+
+async def test_the_watch_age_is_that_of_the_stalest_watch_that_is_followed(cluster, namespace):
+    changed = asyncio.Event()
+    busy = Informer(cluster, SECRETS, Meta.of, lambda old, new: changed.set(), namespace=namespace)
+    idle = Informer(cluster, SECRETS, Meta.of, namespace=namespace, fields="metadata.name=other")
+    for informer, age in ((busy, 2000), (idle, 1000)):
+        await informer.open()
+        informer.heard_at -= age
+    following = [asyncio.create_task(busy.follow()), asyncio.create_task(idle.follow_forever())]
+    await asyncio.sleep(0)
+    assert watch_age(cluster) >= 2000
+    await cluster.create(SECRETS, new_object(SECRETS, "a", namespace))
+    await changed.wait()
+    assert 1000 <= watch_age(cluster) < 2000
+
+    for task in following:
+        task.cancel()
+    await asyncio.wait(following)
+    assert watch_age(cluster) == 0

@@ -1,0 +1,88 @@
+# For one hub. If a Prometheus scrapes several, copy the group for each and add a selector to every metric.
+# Rules aggregate the replica away, so that a change of leader does not restart their wait.
+groups:
+  - name: federation-hub
+    rules:
+      - alert: FederationHubNoLeader
+        expr: absent(federation_hub_leader == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the hub leads
+          description: >-
+            No job is admitted or dispatched; running ones go on. Check that a replica runs and is scraped,
+            and look for "not leading" in its log. The usual cause is that it cannot reach Postgres.
+
+      - alert: FederationHubWorkerDown
+        expr: max by (worker) (federation_hub_worker_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub is not connected to worker {{ $labels.worker }}
+          description: >-
+            It gets no jobs, and those that it has are given up after multiKueue.workerLostTimeout.
+            Run `hub cluster check {{ $labels.worker }}` for the cause.
+
+      # Watches are reopened every 120 s, and a silent one is ended after 135 s.
+      - alert: FederationHubWorkerWatchStale
+        expr: >-
+          max by (worker) (federation_hub_worker_watch_age_seconds) > 180
+          unless max by (worker) (federation_hub_worker_up) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A watch on worker {{ $labels.worker }} is silent, although the worker counts as connected
+          description: >-
+            The hub may miss results and free room there. Check the worker's API server and any proxy
+            before it, and restart the leader if they are well.
+
+      - alert: FederationHubManagerWatchStale
+        expr: federation_hub_manager_watch_age_seconds > 180
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A watch of replica {{ $labels.instance }} on the manager is silent
+          description: >-
+            It may miss new jobs and changes to queues. Look for "watch broke" in its log, and check the
+            manager's API server and the hub's rights there.
+
+      # An end that moved twice within a day belongs to a kubeconfig that some program rewrites.
+      - alert: FederationHubCredentialExpiring
+        expr: >-
+          max by (worker) (federation_hub_worker_credential_expiry_timestamp_seconds) - time() < 7 * 86400
+          unless changes(max by (worker) (federation_hub_worker_credential_expiry_timestamp_seconds)[1d:5m]) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The credentials for worker {{ $labels.worker }} end within 7 days, or have ended
+          description: >-
+            Repeat the `hub cluster add {{ $labels.worker }}` that made them, or put a new kubeconfig in
+            the worker's Secret or file. Running jobs are not disturbed.
+
+      - alert: FederationHubStatusWritesRefused
+        expr: sum by (kind) (increase(federation_hub_refused_status_writes_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The manager refuses the hub's writes to the status of a {{ $labels.kind }}
+          description: >-
+            Users see an old state, and jobs may not start. The leader's log has the manager's answer.
+            Check the hub's role and the manager's admission policies, and run `hub install` after an upgrade.
+
+      - alert: FederationHubBrakeEngaged
+        expr: max(federation_hub_brake_engaged) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The brake holds back a bulk deletion or a mass eviction
+          description: >-
+            See what it holds with `hub gc --dry-run`. Mend the cause, or let it go with `hub brake release`.
+
+      - alert: FederationHubDispatchSlow
+        expr: histogram_quantile(0.9, sum by (le) (rate(federation_hub_dispatch_latency_seconds_bucket[10m]))) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A tenth of the jobs take over 10 s from the choice of a worker to their start
+          description: >-
+            Find the slow worker in the view report.attempts, and check its API server and webhooks.
+            If all are slow, check the manager's API server, Postgres and the leader's CPU.

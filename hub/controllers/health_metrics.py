@@ -1,0 +1,69 @@
+"""The metrics that say whether the hub is well. Those of workers are computed at each scrape, and go with them."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from prometheus_client import REGISTRY
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from hub import metrics
+from hub.api import resources
+from hub.controllers.connections import Connections
+from hub.jobs.registry import JobKinds
+from hub.kube.client import Cluster
+from hub.kube.informer import watch_age
+
+_WITH_STATUS = (
+    resources.WORKLOADS,
+    resources.CLUSTER_QUEUES,
+    resources.LOCAL_QUEUES,
+    resources.COHORTS,
+    resources.ADMISSION_CHECKS,
+    resources.MULTIKUEUE_CLUSTERS,
+    resources.RESOURCE_OFFERS,
+    resources.VIRTUAL_NODES,
+)
+
+
+def begin(manager: Cluster, kinds: JobKinds) -> None:
+    """On every replica."""
+    metrics.MANAGER_WATCH_AGE.set_function(lambda: watch_age(manager))
+    # Prometheus sees no increase in a series that begins at 1.
+    for resource in (*_WITH_STATUS, *(kind.resource for kind in kinds)):
+        metrics.REFUSED_STATUS_WRITES.labels(resource.kind)
+
+
+@contextmanager
+def leading(connections: Connections) -> Iterator[None]:
+    workers = _Workers(connections)
+    REGISTRY.register(workers)
+    metrics.LEADER.set(1)
+    try:
+        yield
+    finally:
+        metrics.LEADER.set(0)
+        REGISTRY.unregister(workers)
+
+
+class _Workers(Collector):
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        up = _family("up", "1 while the hub is connected to the worker.")
+        age = _family("watch_age_seconds", "Since the stalest watch gave a sign of life.")
+        expiry = _family("credential_expiry_timestamp_seconds", "When the kubeconfig's token or certificate ends.")
+        for link in self._connections:
+            worker = [link.state.worker]
+            up.add_metric(worker, link.session is not None)
+            if (heard_at := link.heard_at) is not None:
+                age.add_metric(worker, time.monotonic() - heard_at)
+            if link.credential_expires_at:
+                expiry.add_metric(worker, link.credential_expires_at.timestamp())
+        return up, age, expiry
+
+
+def _family(name: str, help_: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"{metrics.OWN_PREFIX}worker_{name}", help_, labels=["worker"])

@@ -1,0 +1,20 @@
+"""The manager's client. It counts refused status writes itself, so that no writer can leave them out."""
+
+from hub import metrics
+from hub.api.meta import Meta
+from hub.api.model import Json
+from hub.api.resources import Resource
+from hub.errors import ClusterError, NotFoundError
+from hub.kube.client import Cluster
+
+
+class Manager(Cluster):
+    async def patch(
+        self, resource: Resource, seen: Meta, changes: Json, subresource: str = "", *, if_unchanged: bool = True
+    ) -> Json:
+        try:
+            return await super().patch(resource, seen, changes, subresource, if_unchanged=if_unchanged)
+        except ClusterError as error:
+            if subresource == "status" and error.refused and not isinstance(error, NotFoundError):
+                metrics.REFUSED_STATUS_WRITES.labels(resource.kind).inc()
+            raise

@@ -1,0 +1,89 @@
+"""The alert rules, as Prometheus evaluates them. tests/controllers/test_health_metrics.py checks their inputs."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+FILE = Path(__file__).parents[1] / "deploy/prometheus/alerts.yaml"
+RULES = {
+    rule["alert"].removeprefix("FederationHub"): rule for rule in yaml.safe_load(FILE.read_text())["groups"][0]["rules"]
+}
+DAY = 86400
+UP, AGE = 'worker_up{worker="a"}', 'worker_watch_age_seconds{worker="a"}'
+EXPIRY = 'worker_credential_expiry_timestamp_seconds{worker="a"}'
+REFUSED = 'refused_status_writes_total{kind="Job"}'
+
+
+def latencies(slow_in_100):
+    bucket = 'dispatch_latency_seconds_bucket{{le="{}"}}'.format
+    return {bucket(10): f"0+{100 - slow_in_100}x30", bucket(30): "0+100x30", bucket("+Inf"): "0+100x30"}
+
+
+# An alert, the labels that it has after 30 minutes or None, and a value for each minute of each series.
+CASES = {
+    "all stand by": ("NoLeader", {}, {'leader{instance="1"}': "0+0x30", 'leader{instance="2"}': "0+0x30"}),
+    "all are gone": ("NoLeader", {}, {"leader": "1+0x10 stale"}),
+    "a takeover": ("NoLeader", None, {'leader{instance="1"}': "1+0x28 stale", 'leader{instance="2"}': "0+0x29 1"}),
+    "down": ("WorkerDown", {"worker": "a"}, {UP: "1+0x20 0+0x10", 'worker_up{worker="b"}': "1+0x30"}),
+    "down across a takeover": (
+        "WorkerDown",
+        {"worker": "a"},
+        {'worker_up{worker="a",instance="1"}': "0+0x28 stale", 'worker_up{worker="a",instance="2"}': "_x29 0 0"},
+    ),
+    "down for a moment": ("WorkerDown", None, {UP: "1+0x27 0 0 0"}),
+    "silent": ("WorkerWatchStale", {"worker": "a"}, {UP: "1+0x30", AGE: "0+60x30"}),
+    "quiet": ("WorkerWatchStale", None, {UP: "1+0x30", AGE: "135+0x30"}),
+    "silent because it is down": ("WorkerWatchStale", None, {UP: "0+0x30", AGE: "0+60x30"}),
+    "the manager is silent": ("ManagerWatchStale", {}, {"manager_watch_age_seconds": "0+60x30"}),
+    "the manager is quiet": ("ManagerWatchStale", None, {"manager_watch_age_seconds": "135+0x30"}),
+    "six days left": ("CredentialExpiring", {"worker": "a"}, {EXPIRY: f"{6 * DAY}+0x30"}),
+    "expired": ("CredentialExpiring", {"worker": "a"}, {EXPIRY: "60+0x30"}),
+    "eight days left": ("CredentialExpiring", None, {EXPIRY: f"{8 * DAY}+0x30"}),
+    "rewritten again and again": ("CredentialExpiring", None, {EXPIRY: "3600+0x9 4200+0x9 4800+0x10"}),
+    "the first refusal": ("StatusWritesRefused", {"kind": "Job"}, {REFUSED: "0+0x27 1 1 1"}),
+    "an old refusal": ("StatusWritesRefused", None, {REFUSED: "0 1+0x29"}),
+    "braked": ("BrakeEngaged", {}, {'brake_engaged{instance="1"}': "1+0x30", 'brake_engaged{instance="2"}': "0+0x30"}),
+    "released": ("BrakeEngaged", None, {"brake_engaged": "1+0x28 0 0"}),
+    "a fifth are slow": ("DispatchSlow", {}, latencies(20)),
+    "a twentieth are slow": ("DispatchSlow", None, latencies(5)),
+    "no jobs": ("DispatchSlow", None, dict.fromkeys(latencies(0), "5+0x30")),
+}
+
+
+@pytest.fixture(scope="module")
+def promtool():
+    if (program := shutil.which("promtool")) is None:
+        pytest.skip("needs promtool on the PATH")
+
+    def run(*arguments):
+        result = subprocess.run([program, *arguments], capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+    return run
+
+
+def test_each_rule_is_valid_says_what_to_do_and_has_a_case_either_way(promtool):
+    promtool("check", "rules", FILE)
+    for name, rule in RULES.items():
+        assert rule["labels"]["severity"] in ("warning", "critical")
+        assert rule["annotations"].keys() == {"summary", "description"}
+        assert {labels is None for alert, labels, _ in CASES.values() if alert == name} == {True, False}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_alert_fires_only_when_it_should(promtool, tmp_path, case):
+    alert, labels, series = CASES[case]
+    firing = f'ALERTS{{alertname="FederationHub{alert}",alertstate="firing"}}'
+    shown = ",".join(f'{name}="{value}"' for name, value in (labels or {}).items())
+    expectation = {
+        "expr": f"sum without (alertname, alertstate, severity) ({firing})",
+        "eval_time": "30m",
+        "exp_samples": [] if labels is None else [{"labels": f"{{{shown}}}", "value": 1}],
+    }
+    inputs = [{"series": f"federation_hub_{name}", "values": values} for name, values in series.items()]
+    test = {"interval": "1m", "input_series": inputs, "promql_expr_test": [expectation]}
+    (tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": [str(FILE)], "tests": [test]}))
+    promtool("test", "rules", tmp_path / "test.yaml")
