@@ -7,12 +7,15 @@ import typer
 from hub.api import operations
 from hub.api.resources import Resource
 from hub.api.text import one_line
+from hub.cli import membership
 from hub.cli.options import ConfigFile, Context, Kubeconfig
 from hub.cli.output import print_table
 from hub.cli.remote import with_manager
 
 cluster = typer.Typer(help="Workers.", no_args_is_help=True)
 brake = typer.Typer(help="The brake on bulk deletion and mass eviction.", no_args_is_help=True)
+for command in (membership.add, membership.check, membership.remove):
+    cluster.command()(command)
 
 _ANSWER_SECONDS = 55
 _COLUMNS = ("worker", "kind", "namespace", "name", "action")

@@ -1,0 +1,214 @@
+"""`hub cluster add | check | remove`. They work with the user's own rights, on the manager and on the worker."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from datetime import timedelta
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hub.cli.options import ConfigFile, Context, Format, Kubeconfig, Output
+from hub.cli.output import Coloured, note, print_data, shown
+from hub.cli.remote import with_manager
+from hub.errors import ClusterError, ConfigError
+
+if TYPE_CHECKING:
+    from hub.install.membership.addition import Addition
+    from hub.install.membership.changes import Change, Side
+    from hub.install.membership.findings import Finding
+    from hub.kube.client import Cluster
+
+WorkerContext = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The worker's admin context.")]
+WorkerKubeconfig = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The worker's admin kubeconfig. Default: the manager's.")
+]
+
+_SHORTEST_TOKEN = timedelta(minutes=10)
+_COLOURS = {"error": "red", "warning": "yellow"}
+
+
+class Part(StrEnum):
+    WORKER = "worker"
+    MANAGER = "manager"
+    SECRET = "secret"
+
+
+class Manifests(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+def add(
+    name: str,
+    context: WorkerContext = None,
+    worker_kubeconfig: WorkerKubeconfig = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The MultiKueueConfig. Default: the only one, or a new `fleet`.")
+    ] = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where the hub reaches the worker, if not where you do.")
+    ] = None,
+    expires_in: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Such as 720h; repeat to renew. Default: no end.")
+    ] = None,
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="For the connection. 0s does not wait.")] = "20s",
+    output: Annotated[
+        Manifests | None, typer.Option("--output", "-o", help="Print the objects, and change nothing.")
+    ] = None,
+    part: Annotated[Part | None, typer.Option(help="With -o: only these, as a List. secret has the token.")] = None,
+    config_file: ConfigFile = None,
+    kubeconfig: Kubeconfig = None,
+    manager_context: Context = None,
+) -> None:
+    """Make an account for the hub on a worker, and connect it. Safe to repeat."""
+    from hub import config
+    from hub.install.membership.addition import Addition, Request
+    from hub.install.membership.changes import Side
+    from hub.install.membership.objects import require_name
+
+    require_name(name)
+    if to is not None:
+        require_name(to, "a MultiKueueConfig's name")
+    if not (context or worker_kubeconfig):
+        raise ConfigError("name the worker's admin context with --context, or its file with --worker-kubeconfig")
+    if part and not output:
+        raise ConfigError("--part chooses what -o prints; add -o yaml")
+    lifetime = None if expires_in is None else _duration("--expires-in", expires_in)
+    if lifetime is not None and lifetime < _SHORTEST_TOKEN:
+        raise ConfigError("--expires-in must be at least 10m, the least that Kubernetes grants")
+    request, patience = (
+        Request(name, config.load(config_file)[0], to, server, lifetime),
+        _duration("--timeout", timeout),
+    )
+
+    async def work(manager: "Cluster") -> None:
+        async with _worker(worker_kubeconfig or kubeconfig, context) as worker:
+            addition = await Addition.checked(request, Side("manager", manager, _report), worker)
+            await (_print_parts(addition, part, Format(output)) if output else _add(addition, patience))
+
+    with_manager(kubeconfig, manager_context, work)
+
+
+async def _add(addition: "Addition", patience: timedelta) -> None:
+    from hub.api.meta import timestamp
+    from hub.install.membership.reading import condition_of, holds
+
+    name, expires_at = addition.member.name, await addition.carry_out()
+    ending = f"expires at {timestamp(expires_at)}; repeat this command to renew it" if expires_at else "does not expire"
+    typer.echo(shown(f"The hub calls {addition.entry['server']} with a token that {ending}."))
+    if not patience:
+        return
+    worker = await addition.connection(patience.total_seconds())
+    if not holds(worker, "Active"):
+        why = condition_of(worker, "Active").get("message", "the hub has not tried yet; check that it runs")
+        raise ClusterError(
+            f"worker {name} is added, but not connected: {shown(why)}. "
+            f"See `hub cluster check {name}`; if the hub needs another address, repeat this command with --server"
+        )
+    typer.echo(f"Worker {name} is connected. `hub cluster check {name}` says whether jobs can reach it.")
+    for type_ in ("Duplicate", "Restricted"):
+        if holds(worker, type_):
+            note(condition_of(worker, type_)["message"])
+
+
+async def _print_parts(addition: "Addition", part: Part | None, output: Format) -> None:
+    from hub.install.membership.plan import as_list
+
+    if part is Part.SECRET:
+        print_data(as_list(await addition.secret_part()), output)
+        return
+    parts = {"worker": as_list(addition.worker_part()), "manager": as_list(await addition.manager_part())}
+    print_data(parts[part] if part else parts, output)
+    if part is not Part.WORKER:
+        note("the manager also needs the Secret, which `--part secret` prints once the worker's part is applied")
+
+
+def check(
+    name: Annotated[str | None, typer.Argument(help="Default: all workers.")] = None,
+    output: Output = Format.TABLE,
+    config_file: ConfigFile = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Name whatever keeps jobs from a worker, and what to do. Exits with 1 if there is an error."""
+    from hub import config
+    from hub.install.membership.findings import Level
+    from hub.install.membership.inspection import inspect
+
+    namespace = config.load(config_file)[0].namespace
+    found = with_manager(kubeconfig, context, lambda manager: inspect(manager, namespace, name))
+    ok = {worker: all(each.level is not Level.ERROR for each in listed) for worker, listed in found.items()}
+    data = [{"name": worker, "ok": ok[worker], "findings": list(map(_as_data, found[worker]))} for worker in found]
+    if not print_data({"workers": data}, output):
+        for worker, listed in found.items():
+            for each in listed:
+                level = shown(Coloured(each.level, _COLOURS.get(each.level)))
+                typer.echo(f"{shown(worker)}: {level}: {shown(each.problem).rstrip('.')}. {shown(each.advice)}.")
+            if not listed:
+                typer.echo(f"{shown(worker)}: {shown(Coloured('ok', 'green'))}")
+    if not found:
+        note("there are no workers; add one with `hub cluster add`")
+    if not (found and all(ok.values())):
+        raise typer.Exit(1)
+
+
+def remove(
+    name: str,
+    context: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The worker's admin context, to delete the account there too.")
+    ] = None,
+    worker_kubeconfig: WorkerKubeconfig = None,
+    force: Annotated[bool, typer.Option("--force", help="Even if it has jobs, which then count as lost.")] = False,
+    config_file: ConfigFile = None,
+    kubeconfig: Kubeconfig = None,
+    manager_context: Context = None,
+) -> None:
+    """Take a worker that has no jobs out of the fleet. Safe to repeat."""
+    from hub import config
+    from hub.install.membership import removal
+    from hub.install.membership.changes import Side
+
+    if not name:
+        raise ConfigError("name the worker to remove")
+    namespace = config.load(config_file)[0].namespace
+
+    async def work(manager: "Cluster") -> list[str]:
+        is_named = context or worker_kubeconfig
+        async with _worker(worker_kubeconfig or kubeconfig, context) if is_named else nullcontext() as worker:
+            return await removal.remove(name, namespace, Side("manager", manager, _report), worker, force=force)
+
+    notes = with_manager(kubeconfig, manager_context, work)
+    typer.echo(f"Worker {shown(name)} is removed.")
+    for text in notes:
+        note(text)
+
+
+@asynccontextmanager
+async def _worker(kubeconfig: str | None, context: str | None) -> AsyncIterator["Side"]:
+    from hub.install.membership.changes import Side
+    from hub.kube.kubeconfig import connect_manager
+
+    # It is the user's own kubeconfig, so it may do all that the manager's may.
+    cluster = await connect_manager(kubeconfig, context)
+    try:
+        yield Side("worker", cluster, _report)
+    finally:
+        await cluster.close()
+
+
+def _report(role: str, change: "Change") -> None:
+    typer.echo(shown(f"{role}: {change} {change.verb}"))
+
+
+def _as_data(finding: "Finding") -> dict[str, str]:
+    return {"level": finding.level.value, "problem": finding.problem, "advice": finding.advice}
+
+
+def _duration(option: str, text: str) -> timedelta:
+    from hub.config import duration
+
+    try:
+        return duration(text)
+    except ValueError as error:
+        raise ConfigError(f"{option}: {error}") from None

@@ -1,0 +1,124 @@
+"""`hub cluster check`. What the user may not read is reported as unchecked, never as missing."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from datetime import UTC, datetime
+
+from hub.api import operations
+from hub.api.annotations import COPY_DEPENDENCIES
+from hub.api.meta import key_of
+from hub.api.model import Json
+from hub.api.resources import LOCAL_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, NAMESPACES, SECRETS, Key
+from hub.errors import ClusterError, KubeconfigError
+from hub.install.membership import findings
+from hub.install.membership.changes import listed, require_hub
+from hub.install.membership.findings import Finding, Level, Listings
+from hub.install.membership.reading import kubeconfig_in, name_of, secret_of, workers_in
+from hub.kube.client import Cluster
+from hub.kube.discovery import served
+from hub.kube.expiry import ExpiringCluster
+from hub.kube.kubeconfig import connect_worker
+from hub.lifecycle.connection import WorkerKind
+
+_WORKERS_AT_ONCE = 16
+_REACH_SECONDS = 5
+_FORBIDDEN = 403
+_THERE = "its namespaces and queues"
+
+
+async def inspect(manager: Cluster, namespace: str, name: str | None) -> dict[str, list[Finding]]:
+    """By worker. Without a name, also those that a MultiKueueConfig lists in vain."""
+    await require_hub(manager)
+    listings = await _listings(manager)
+    workers: dict[str, Json | None]
+    if name:
+        workers = {name: await manager.get(MULTIKUEUE_CLUSTERS, Key("", name))}
+    else:
+        workers = {worker: None for config in listings.get(MULTIKUEUE_CONFIGS, ()) for worker in workers_in(config)}
+        workers |= {name_of(worker): worker for worker in await listed(manager, MULTIKUEUE_CLUSTERS)}
+    silence, turns = await _silence(manager), asyncio.Semaphore(_WORKERS_AT_ONCE)
+
+    async def of(name: str) -> list[Finding]:
+        if (worker := workers[name]) is None:
+            advice = f"Run `hub cluster add {name} --context CTX`, or take it out of any MultiKueueConfig"
+            return [Finding(Level.ERROR, "it has no MultiKueueCluster", advice)]
+        route = findings.route_to(name, listings)
+        async with turns:
+            own = [each async for each in _through_credentials(manager, namespace, worker, route.entrances)]
+        return [*silence, *findings.of_status(worker), *route.findings, *own]
+
+    names = sorted(workers)
+    return dict(zip(names, await asyncio.gather(*map(of, names)), strict=True))
+
+
+async def _listings(manager: Cluster) -> Listings:
+    listings = {}
+    for resource in findings.ROUTE:
+        try:
+            listings[resource] = await listed(manager, resource)
+        except ClusterError as error:
+            if error.status != _FORBIDDEN:
+                raise
+    return listings
+
+
+async def _silence(manager: Cluster) -> list[Finding]:
+    """A hub that is down leaves every worker Active."""
+    try:
+        await manager.call("GET", operations.FORGET_WORKER.root)
+    except ClusterError as error:
+        if error.status != _FORBIDDEN:
+            problem = "the hub does not answer the manager, so the state that it shows may be old"
+            return [Finding(Level.ERROR, problem, "Check that `hub serve` runs")]
+    return []
+
+
+async def _through_credentials(
+    manager: Cluster, namespace: str, worker: Json, entrances: Sequence[Key]
+) -> AsyncIterator[Finding]:
+    if not (name := secret_of(worker)):
+        yield Finding(Level.UNCHECKED, f"its credentials, and {_THERE}: it names no Secret", "Look on the worker")
+        return
+    key, renewal = Key(namespace, name), findings.renewal_of(worker)
+    try:
+        secret = await manager.get(SECRETS, key)
+    except ClusterError as error:
+        why = f"you may not read Secret {key}" if error.status == _FORBIDDEN else error
+        yield Finding(Level.UNCHECKED, f"its credentials, and {_THERE}: {why}", "Ask an admin to run this check")
+        return
+    if secret is None or not kubeconfig_in(secret):
+        yield Finding(Level.ERROR, f"Secret {key} {'has no key kubeconfig' if secret else 'is missing'}", renewal)
+        return
+    try:
+        cluster = connect_worker(kubeconfig_in(secret))
+    except KubeconfigError as error:
+        yield Finding(Level.ERROR, f"the kubeconfig in Secret {key} is unusable: {error}", renewal)
+        return
+    try:
+        if isinstance(cluster, ExpiringCluster):
+            for finding in findings.of_expiry(worker, cluster.expires_at, datetime.now(UTC)):
+                yield finding
+        if entrances:
+            await cluster.call_once("GET", "/version", seconds=_REACH_SECONDS)
+            async for finding in _on_worker(cluster, worker, entrances):
+                yield finding
+    except ClusterError as error:
+        yield Finding(Level.UNCHECKED, f"{_THERE}: {error}", "Look on the worker")
+    except (LookupError, TypeError, AttributeError):
+        yield Finding(Level.UNCHECKED, f"{_THERE}: its answer could not be read", "Look on the worker")
+    finally:
+        await cluster.close()
+
+
+async def _on_worker(cluster: Cluster, worker: Json, entrances: Sequence[Key]) -> AsyncIterator[Finding]:
+    if worker.get("status", {}).get("workerKind") == WorkerKind.QUEUED:
+        resource = await served(cluster, LOCAL_QUEUES, "v1beta1")
+        there = set(map(key_of, await listed(cluster, resource))) if resource else set()
+        for key in sorted(set(entrances) - there):
+            yield Finding(Level.ERROR, f"it has no LocalQueue {key}", "Create it on the worker")
+    if worker["metadata"].get("annotations", {}).get(COPY_DEPENDENCIES.key) == "true":
+        return  # The hub creates namespaces there as it needs them.
+    for namespace in sorted({key.namespace for key in entrances}):
+        if await cluster.get(NAMESPACES, Key("", namespace)) is None:
+            advice = f"Run `kubectl create namespace {namespace}` on the worker"
+            yield Finding(Level.ERROR, f"it has no namespace {namespace}", advice)

@@ -1,0 +1,118 @@
+"""What adding or removing a worker has to change, given what is there. Nothing here calls a cluster."""
+
+from collections.abc import Sequence
+
+from hub.api.meta import Meta, key_of, new_object
+from hub.api.model import Json
+from hub.api.resources import ADMISSION_CHECKS, MULTIKUEUE_CONFIGS, NAMESPACES, Resource
+from hub.errors import ConfigError, KubeconfigError
+from hub.install.membership.changes import Change, Verb
+from hub.install.membership.objects import Member, Objects
+from hub.install.membership.reading import (
+    checks_on,
+    identity_in,
+    kubeconfig_in,
+    name_of,
+    queues_using,
+    secret_of,
+    workers_in,
+)
+from hub.kube.expiry import claims_of
+from hub.kube.kubeconfig import current_entries
+
+DEFAULT_CONFIG = "fleet"
+
+
+def change_to(member: Member, resource: Resource, wanted: Json, found: Json | None) -> Change:
+    if found is None:
+        return Change(Verb.CREATE, resource, wanted)
+    subject = f"{resource.kind} {key_of(found)}"
+    if "deletionTimestamp" in found["metadata"]:
+        raise ConfigError(f"{subject} is being deleted; try again when it is gone")
+    if resource is not NAMESPACES and not member.made(found):
+        raise ConfigError(f"{subject} exists, and `hub cluster add` did not make it; choose another name, or remove it")
+    patch = {name: value for name, value in wanted.items() if name != "metadata" and found.get(name) != value}
+    return Change(Verb.CONFIGURE if patch else Verb.KEEP, resource, found, patch)
+
+
+def require_same_cluster(member: Member, identity: str, worker: Json | None, secret: Json | None) -> None:
+    way_out = f"choose another name, or first run `hub cluster remove {member.name}`"
+    if any(identity_in(found) not in (None, identity) for found in (worker, secret)):
+        raise ConfigError(f"worker {member.name} is another cluster than this context's; {way_out}")
+    if worker and member.made(worker) and secret_of(worker) != member.name:
+        raise ConfigError(f"worker {member.name} has since been given other credentials; {way_out}")
+
+
+def server_in(member: Member, secret: Json | None) -> str | None:
+    """The address that an earlier run wrote. A kubeconfig that is missing or broken is simply replaced."""
+    try:
+        cluster, user = current_entries(kubeconfig_in(secret or {}))
+    except KubeconfigError:
+        return None
+    if claims_of(str(user.get("token"))).get("sub") != member.user:
+        where = f"Secret {member.namespace}/{member.name}"
+        raise ConfigError(f"{where} has since been given other credentials; delete it to have them replaced")
+    return str(cluster.get("server") or "") or None
+
+
+def chosen_config(worker: str, asked: str | None, configs: Sequence[Json]) -> str:
+    names = [name_of(c) for c in configs if worker in workers_in(c)][:1] or list(map(name_of, configs))
+    if not asked and len(names) > 1:
+        raise ConfigError(f"there are several MultiKueueConfigs ({', '.join(names)}); choose one with --to")
+    return asked or (names[0] if names else DEFAULT_CONFIG)
+
+
+def joining(member: Member, name: str, configs: Sequence[Json], checks: Sequence[Json]) -> list[Change]:
+    config = next((each for each in configs if name_of(each) == name), None)
+    if config is None:
+        entry = Change(Verb.CREATE, *member.config(name))
+    elif member.name in workers_in(config):
+        entry = Change(Verb.KEEP, MULTIKUEUE_CONFIGS, config)
+    else:
+        entry = _listing(config, [*workers_in(config), member.name])
+    if config and not member.made(config):
+        return [entry]
+    if existing := checks_on(name, checks):
+        return [entry, *(Change(Verb.KEEP, ADMISSION_CHECKS, check) for check in existing if member.made(check))]
+    if name in map(name_of, checks):
+        raise ConfigError(f"AdmissionCheck {name} exists, and is for something else; choose another name with --to")
+    return [entry, Change(Verb.CREATE, *member.check(name))]
+
+
+def leaving(
+    member: Member, configs: Sequence[Json], checks: Sequence[Json], queues: Sequence[Json]
+) -> tuple[list[Change], list[str]]:
+    """The changes, and a note on each thing that stays."""
+    changes, notes = [], []
+    for config in (each for each in configs if member.name in workers_in(each)):
+        name, own_checks = name_of(config), checks_on(name_of(config), checks)
+        if others := [worker for worker in workers_in(config) if worker != member.name]:
+            changes.append(_listing(config, others))
+        elif member.made(config):
+            # The config goes last, since a repeat finds its checks through it.
+            unused = (check for check in own_checks if member.made(check) and not queues_using([check], queues))
+            changes += [Change(Verb.DELETE, ADMISSION_CHECKS, check) for check in unused]
+            changes.append(Change(Verb.DELETE, MULTIKUEUE_CONFIGS, config))
+        else:
+            notes.append(f"MultiKueueConfig {name} still lists it, as its list may not be empty; edit or delete it")
+        if not others and (stranded := queues_using(own_checks, queues)):
+            notes.append(f"no worker is left for ClusterQueue {', '.join(map(name_of, stranded))}")
+    return changes, notes
+
+
+def as_declared(change: Change) -> Json:
+    """The object after the change, without what a server adds."""
+    if change.verb is Verb.CREATE:
+        return change.subject
+    seen, spec = Meta.of(change.subject), change.subject.get("spec", {}) | change.patch.get("spec", {})
+    manifest = new_object(change.resource, seen.name, spec=spec)
+    manifest["metadata"] |= {k: dict(v) for k, v in (("labels", seen.labels), ("annotations", seen.annotations)) if v}
+    return manifest
+
+
+def as_list(objects: Objects) -> Json:
+    return {"apiVersion": "v1", "kind": "List", "items": [manifest for _, manifest in objects]}
+
+
+def _listing(config: Json, workers: list[str]) -> Change:
+    return Change(Verb.CONFIGURE, MULTIKUEUE_CONFIGS, config, {"spec": {"clusters": workers}})

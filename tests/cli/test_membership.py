@@ -1,0 +1,261 @@
+"""The commands run in this process. They add one of the sandbox's workers under a second name."""
+
+import base64
+import json
+from typing import NamedTuple
+
+import pytest
+import yaml
+
+from hub.api import resources
+from hub.api.resources import (
+    ADMISSION_CHECKS,
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    MULTIKUEUE_CLUSTERS,
+    MULTIKUEUE_CONFIGS,
+    SECRETS,
+    SERVICE_ACCOUNTS,
+)
+from hub.cli import main
+from hub.install.membership import changes, plan
+from hub.install.membership.objects import ACCOUNT, ADDED_BY
+from hub.kube.kubeconfig import current_entries
+from tests.support.kube import is_true
+from tests.support.waiting import eventually
+
+HOME = "kueue-system"
+ON_MANAGER = (SECRETS, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, ADMISSION_CHECKS)
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cluster(monkeypatch, capsys, sandbox):
+    def run(*arguments, status=0, kubeconfig=None):
+        words = [*map(str, arguments), f"--kubeconfig={kubeconfig or sandbox.kubeconfig()}"]
+        monkeypatch.setattr("sys.argv", ["hub", "cluster", *words])
+        with pytest.raises(SystemExit) as ending:
+            main.main()
+        result = Result(ending.value.code, *capsys.readouterr())
+        assert status in (None, result.status), result
+        return result
+
+    return run
+
+
+@pytest.fixture
+def added(team, manager, workers):
+    """Lists what `add` has made, which is deleted after the test."""
+    places = [(manager, ON_MANAGER), *((worker, ACCOUNT) for worker in workers.values())]
+
+    def find():
+        return [
+            (cluster, resource, each["metadata"]["name"], each["metadata"].get("namespace", ""))
+            for cluster, kinds in places
+            for resource in kinds
+            for each in cluster.list(resource, labelSelector=ADDED_BY)
+        ]
+
+    yield find
+    manager.patch(MULTIKUEUE_CONFIGS, "sandbox", {"spec": {"clusters": list(workers)}})
+    for cluster, *where in find():
+        cluster.delete(*where)
+
+
+@pytest.fixture
+def add(cluster, team, added):
+    return lambda *more, **options: cluster(
+        "add", team.name, "--context=worker1", f"--to={team.name}", *more, **options
+    )
+
+
+@pytest.fixture
+def edited(sandbox, tmp_path):
+    """The admin's kubeconfig, with other fields for worker1."""
+
+    def write(**fields):
+        document = yaml.safe_load(sandbox.kubeconfig().read_text())
+        entry = next(each for each in document["clusters"] if each["name"] == "worker1")
+        entry["cluster"] = {k: v for k, v in (entry["cluster"] | fields).items() if v is not None}
+        (tmp_path / "edited").write_text(yaml.safe_dump(document))
+        return tmp_path / "edited"
+
+    return write
+
+
+def entries(manager, name):
+    return current_entries(base64.b64decode(manager.get(SECRETS, name, HOME)["data"]["kubeconfig"]))
+
+
+def account_of(team, cluster, role):
+    """The token of a ServiceAccount with these rules."""
+    team.make(CLUSTER_ROLES, on=cluster, rules=role)
+    team.make(SERVICE_ACCOUNTS, on=cluster)
+    subject = {"kind": "ServiceAccount", "name": team.name, "namespace": team.name}
+    team.make(CLUSTER_ROLE_BINDINGS, on=cluster, roleRef={"kind": "ClusterRole", "name": team.name}, subjects=[subject])
+    with cluster.as_user(f"system:serviceaccount:{team.name}:{team.name}") as user:
+        eventually(lambda: user.may("list", role[0]["apiGroups"][0], role[0]["resources"][0]))
+    return cluster.request("POST", SERVICE_ACCOUNTS.path(team.name, team.name, "token"), {}).json()["status"]["token"]
+
+
+def test_a_worker_is_added_runs_a_job_and_is_removed_only_when_idle(cluster, add, added, team, manager, sandbox):
+    first = add()
+    assert f"Worker {team.name} is connected" in first.out
+    token = entries(manager, team.name)[1]["token"]
+    assert token != sandbox.secrets["admin"] and token not in first.out + first.err
+    assert not is_true(manager.get(MULTIKUEUE_CLUSTERS, team.name), "Restricted")
+    assert [line.split()[-1] for line in add().out.splitlines()[:-2]] == ["unchanged"] * 9
+    assert "error: no ClusterQueue uses AdmissionCheck" in cluster("check", team.name, status=1).out
+
+    team.queue(check=team.name)
+    team.run("train")
+    assert team.attempts("train") == [(team.name, None)]
+    assert "error" not in cluster("check", team.name).out
+
+    refusal = cluster("remove", team.name, status=1).err
+    assert "has 1 live job. Run `hub cluster drain" in refusal
+    assert "federation.hub/cordoned" not in manager.get(MULTIKUEUE_CLUSTERS, team.name)["metadata"]["annotations"]
+    cluster("cordon", team.name)
+    assert cluster("remove", team.name, status=1).err == refusal
+    assert "error: it is cordoned" in cluster("check", team.name, status=1).out
+
+    cluster("drain", team.name, "--deadline=0s")
+    eventually(lambda: team.attempts("train")[0][1])
+    assert "another cluster" in cluster("remove", team.name, "--context=worker2", status=1).err
+    eventually(lambda: cluster("remove", team.name, "--context=worker1", status=None).status == 0)
+    assert added() == [(manager, ADMISSION_CHECKS, team.name, "")]
+    assert "there is no MultiKueueCluster" in cluster("remove", team.name, status=1).err
+
+
+def test_a_token_that_expires_replaces_the_long_lived_one_and_is_renewed(cluster, add, added, team, manager, sandbox):
+    link = f"https://127.0.0.1:{sandbox.ports['worker1-link']}"
+    add(f"--server={link}", "--timeout=0s")
+    assert "deleted" in add("--expires-in=1h").out
+    assert [place.name for place, resource, *_ in added() if resource is SECRETS] == ["manager"]
+    before = entries(manager, team.name)[1]
+    assert "repeat this command to renew it" in add("--expires-in=2h").out
+    assert entries(manager, team.name)[0]["server"] == link
+    assert entries(manager, team.name)[1] != before
+    assert "warning: its credentials expire at" in cluster("check", team.name, status=1).out
+
+    assert "its account stays" in cluster("remove", team.name).err
+    eventually(lambda: {place.name for place, *_ in added()} == {"worker1"})
+    cluster("remove", team.name, "--context=worker1")
+    assert added() == []
+
+
+def test_a_wrong_address_is_reported_even_if_the_old_one_worked(add, sandbox, edited):
+    add(kubeconfig=edited(**{"certificate-authority-data": None, "certificate-authority": str(sandbox.authority)}))
+    assert "is added, but not connected: client cannot" in add(f"--server={sandbox.server('worker2')}", status=1).err
+
+
+def test_a_config_that_changes_meanwhile_keeps_both_entries(cluster, added, team, manager, monkeypatch):
+    team.make(MULTIKUEUE_CONFIGS, spec={"clusters": ["worker2"]})
+    make = changes.Side.make
+
+    async def after_a_rival(side, planned):
+        if side.role == "manager":
+            monkeypatch.setattr(changes.Side, "make", make)
+            manager.patch(MULTIKUEUE_CONFIGS, team.name, {"spec": {"clusters": ["worker2", "rival"]}})
+        await make(side, planned)
+
+    monkeypatch.setattr(changes.Side, "make", after_a_rival)
+    cluster("add", team.name, "--context=worker1", f"--to={team.name}", "--timeout=0s")
+    assert plan.workers_in(manager.get(MULTIKUEUE_CONFIGS, team.name)) == ["worker2", "rival", team.name]
+    assert "rival: error: it has no MultiKueueCluster" in cluster("check", status=1).out
+    cluster("remove", team.name, "--force", "--context=worker1")
+    assert plan.workers_in(manager.get(MULTIKUEUE_CONFIGS, team.name)) == ["worker2", "rival"]
+
+
+def test_what_cannot_be_added_is_refused_before_anything_changes(cluster, add, added, team, manager, sandbox, edited):
+    def refusal(*arguments, **options):
+        return cluster("add", *arguments, "--to=sandbox", status=1, **options).err
+
+    name, plain = team.name, sandbox.server("worker1").replace("https", "http")
+    assert "the manager itself" in refusal(name, "--context=manager")
+    assert "name the worker's admin context" in refusal(name)
+    assert "absent" in refusal(name, "--context=absent")
+    assert "cannot be a worker's name" in refusal("East_1", "--context=worker1")
+    assert "at least 10m" in refusal(name, "--context=worker1", "--expires-in=0s")
+    assert "--server: the server's URL is not https" in refusal(name, "--context=worker1", f"--server={plain}")
+    assert "not https" in refusal(name, "--context=worker1", kubeconfig=edited(server=plain))
+    unchecked = edited(**{"insecure-skip-tls-verify": True})
+    assert "insecure-skip-tls-verify" in refusal(name, "--context=worker1", f"--worker-kubeconfig={unchecked}")
+    assert "has no hub" in refusal(name, "--context=worker1", "--manager-context=worker2")
+    assert "MultiKueueCluster worker2 exists, and" in refusal("worker2", "--context=worker1")
+    team.make(SECRETS, namespace=HOME)
+    assert f"Secret {HOME}/{name} exists, and" in refusal(name, "--context=worker1")
+    assert added() == []
+
+    manager.delete(SECRETS, name, HOME)
+    add("--timeout=0s")
+    before = added()
+    assert "is another cluster" in refusal(name, "--context=worker2")
+    assert added() == before
+
+
+def test_a_reader_changes_nothing_and_is_told_what_was_not_checked(
+    cluster, add, added, team, manager, sandbox, tmp_path
+):
+    rules = [
+        {"apiGroups": [MULTIKUEUE_CLUSTERS.group], "resources": ["*"], "verbs": ["get", "list"]},
+        {
+            "apiGroups": [""],
+            "resources": ["namespaces", "secrets"],
+            "verbs": ["get"],
+            "resourceNames": ["kube-system", team.name],
+        },
+    ]
+    reader = tmp_path / "reader"
+    reader.write_text(
+        sandbox.kubeconfig().read_text().replace(sandbox.secrets["admin"], account_of(team, manager, rules))
+    )
+    error = add(f"--worker-kubeconfig={sandbox.kubeconfig()}", kubeconfig=reader, status=1).err
+    assert "cannot be created on the manager" in error and "Nothing was changed" in error
+    assert added() == []
+
+    (worker,) = json.loads(cluster("check", "worker2", "-ojson", kubeconfig=reader, status=None).out)["workers"]
+    about_it = [
+        (each["level"], each["problem"].split(": ")[-1]) for each in worker["findings"] if "Secret" in each["problem"]
+    ]
+    assert about_it == [("unchecked", f"you may not read Secret {HOME}/worker2")]
+
+
+def test_the_printed_parts_connect_a_worker(cluster, add, added, team, manager, workers, kubectl, tmp_path):
+    def apply(part, context):
+        (tmp_path / "part.yaml").write_text(add("-oyaml", f"--part={part}").out)
+        kubectl("apply", "--validate=false", f"--context={context}", "-f", tmp_path / "part.yaml")
+
+    kinds = {side: [each["kind"] for each in part["items"]] for side, part in json.loads(add("-ojson").out).items()}
+    assert kinds == {
+        "worker": ["Namespace", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Secret"],
+        "manager": ["MultiKueueCluster", "MultiKueueConfig", "AdmissionCheck"],
+    }
+    assert "first apply `--part worker`" in add("-oyaml", "--part=secret", status=1).err
+    assert added() == []
+
+    apply("worker", "worker1")
+    eventually(lambda: add("-oyaml", "--part=secret", status=None).status == 0)
+    apply("secret", "manager")
+    apply("manager", "manager")
+    eventually(lambda: is_true(manager.get(MULTIKUEUE_CLUSTERS, team.name), "Active"))
+    assert entries(manager, team.name)[1]["token"] not in add("-oyaml").out
+
+
+def test_check_names_a_bad_secret_and_what_is_missing_on_the_worker(cluster, team, manager):
+    lonely = team.make(resources.NAMESPACES, f"{team.name}-lonely")["metadata"]["name"]
+    team.make(resources.LOCAL_QUEUES, namespace=lonely, spec={"clusterQueue": "sandbox"})
+    assert f"worker2: error: it has no namespace {lonely}. Run" in cluster("check", "worker2", status=1).out
+
+    name = team.register("users: [{name: u, user: {password: hunter2}}]")
+    found = cluster("check", name, status=1).out
+    assert "is unusable: user 'u' sets password" in found and "hunter2" not in found
+    manager.patch(SECRETS, name, {"data": None}, HOME)
+    assert "has no key kubeconfig" in cluster("check", name, status=1).out
+    assert "its credentials stay" in cluster("remove", name).err
+    assert manager.get(SECRETS, name, HOME)
