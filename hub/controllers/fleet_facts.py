@@ -53,7 +53,7 @@ class FleetFacts:
             "resources": resources,
             "closed": terms.closed or None,
             "restrictions": (session and session.access.costs()) or None,
-            "credential_expires_at": None,
+            "credential_expires_at": link.credential_expires_at,
         }
 
     def _offer(self, offer: Offer, now: datetime) -> Json:

@@ -9,13 +9,15 @@ from typing import Any
 import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from tenacity import retry, retry_if_exception, wait_fixed
 
 from hub.config import Config
 from hub.controllers.catalog import Catalog
 from hub.controllers.leadership import lead
-from hub.errors import ConfigError, NotFoundError
+from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install import webhooks
 from hub.install.apply import unguarded
+from hub.kube.client import Cluster
 from hub.kube.kubeconfig import connect_manager
 from hub.server import kind_webhooks
 from hub.server.admission import webhook
@@ -85,14 +87,25 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     async with asyncio.TaskGroup() as tasks:
         # First, since listing may need conversion, which an expired certificate would block.
         tasks.create_task(tls.keep_current())
-        try:
-            await catalog.open()
-        except NotFoundError:
-            raise ConfigError("the manager lacks some of the hub's CRDs; run `hub install`") from None
-        if names := await unguarded(manager, catalog.kinds):
-            log.warning("no webhook suspends these kinds; run `hub install` with this configuration", kinds=names)
+        await _open(catalog, manager)
         tasks.create_task(catalog.follow())
         tasks.create_task(lead(options.config, manager, catalog, database))
+
+
+@retry(
+    retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and not error.refused),
+    wait=wait_fixed(1),
+    before_sleep=lambda state: log.warning(
+        "waiting for the manager", error=str(state.outcome and state.outcome.exception())
+    ),
+)
+async def _open(catalog: Catalog, manager: Cluster) -> None:
+    if names := await unguarded(manager, catalog.kinds):
+        log.warning("no webhook suspends these kinds; run `hub install` with this configuration", kinds=names)
+    try:
+        await catalog.open()
+    except NotFoundError:
+        raise ConfigError("the manager lacks some of the hub's CRDs; run `hub install`") from None
 
 
 def _https_app(jobs: JobWebhook, aggregated: list[web.RouteDef]) -> web.Application:

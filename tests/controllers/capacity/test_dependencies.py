@@ -81,7 +81,7 @@ def test_F_21_a_worker_without_the_namespace_is_named_and_used_once_it_has_it(fl
         manifest = manifests.job(name, newcomers, "sleep infinity", requests={GPU: 1})
         team.make(JOBS, name, namespace=newcomers, metadata=manifest["metadata"], spec=manifest["spec"])
     eventually(lambda: f"worker1: Namespace {newcomers} does not exist there" in row("second")["message"])
-    assert row("first")["cluster"] == "worker2"
+    assert eventually(lambda: row("first")["cluster"]) == "worker2"
     admin.run("other-work")
     admin.finish("other-work")
 
