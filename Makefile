@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-kueue chaos unit worlds lint format bench bench-scheduler bench-takeover bench-placement generate pin
+.PHONY: demo test test-kueue chaos unit worlds lint format bench bench-scheduler bench-takeover bench-placement bench-reports generate pin
 
 demo: .venv/installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
@@ -45,6 +45,9 @@ bench-takeover: .venv/installed
 
 bench-placement: .venv/installed
 	$(BIN)/python -m benchmarks.placement
+
+bench-reports: .venv/dev-installed
+	$(BIN)/python -m benchmarks.reports $(ARGS)
 
 generate: .venv/installed
 	$(BIN)/python -m hub.install.worker_role deploy

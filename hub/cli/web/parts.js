@@ -23,6 +23,17 @@ export function sentence(message) {
   return parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
 }
 
+// Kueue's words for a lack of quota, which the hub keeps, are too long for a list.
+export function brief(message) {
+  const lack = "insufficient unused quota for (\\S+) in flavor (\\S+), (\\S+) more needed";
+  const whole = message.match(new RegExp(`^couldn't assign flavors to pod set \\S+: ((?:${lack}(?:, )?)+)(?<rest>.*)`));
+  if (!whole) return message;
+  const lacks = [...whole[1].matchAll(new RegExp(lack, "g"))];
+  if (lacks.some((each) => each[2] !== lacks[0][2])) return message;
+  const amounts = lacks.map(([, resource, , missing]) => `${missing} ${resourceName(resource)}`);
+  return whole[1].endsWith(", ") ? message : `Quota is short by ${amounts.join(", ")}${whole.groups.rest}`;
+}
+
 export function card(title, aside, ...children) {
   return h("section.card", { "aria-label": typeof title === "string" && title }, h("header", {}, h("h2", {}, title), aside), children);
 }
@@ -101,7 +112,7 @@ export function workloadTable(items, without = []) {
     ["Requests", requests, "tight"],
     ["Submitted", (item) => ago(item.submittedAt), "tight"],
     ["Ran", (item) => (item.worker && item.startedAt ? span(item.startedAt, item.endedAt) : null), "tight"],
-    ["Why", (item) => (["Started", "Succeeded"].includes(item.reason) ? null : h("span.clamped", {}, item.message)), "wide"],
+    ["Why", (item) => (["Started", "Succeeded"].includes(item.reason) ? null : h("span.clamped", {}, brief(item.message))), "wide"],
   ];
   return table(columns.filter(([title]) => !without.includes(title)), items);
 }

@@ -25,7 +25,9 @@ async def queues(transaction: Transaction) -> list[Json]:
 
 
 async def trends(transaction: Transaction, queue: str | None, resource: str, span: timedelta, now: datetime) -> Json:
-    """Of one queue, or of each. Times are seconds since 1970, and about a hundred points cover the span."""
+    """Of one queue, or of each. Times are seconds since 1970, and about a hundred points cover what there is."""
+    first = f"SELECT min(at) AS at FROM report.queue_history WHERE step_seconds = {samples.COARSE}"
+    span = min(span, now + timedelta(minutes=1) - ((await rows(transaction, first))[0]["at"] or now - span))
     wanted = span.total_seconds() / _POINTS
     step = next((step for step in reversed(samples.STEPS) if step <= 3 * wanted), samples.FINE)
     wait_step = next((step for step in waits.STEPS if span.total_seconds() <= 400 * step), waits.DAY)

@@ -84,7 +84,9 @@ function charts(queues, trends, resource) {
     if (!named.length) return [{ ...others, name: "all queues" }];
     return [...others.values.values()].some(Boolean) ? [...named, others] : named;
   };
-  const quota = { name: "quota", colour: "var(--muted)", style: "dashed", values: valuesOf(trends.usage, "quota") };
+  const inUse = new Set(trends.usage.filter((row) => row.used).map((row) => row.clusterQueue));
+  const theirs = trends.usage.filter((row) => !inUse.size || inUse.has(row.clusterQueue));
+  const quota = { name: "their quota", colour: "var(--muted)", style: "dashed", values: valuesOf(theirs, "quota") };
   const timing = { until: trends.until, step: trends.stepSeconds };
   return [
     card(`${resourceName(resource)} in use, by queue`, null, chart([...series(trends.usage, "used"), quota], { ...timing, format: (value) => amount(resource, value) })),

@@ -1,7 +1,7 @@
 import { jobLog, jobReport } from "../api.js";
 import { h } from "../dom.js";
 import { ago, byInterest, moment, plural, resourceName, span } from "../figures.js";
-import { badge, card, empty, muted, notice, select, sentence, table, toneOf } from "../parts.js";
+import { badge, brief, card, empty, muted, notice, select, sentence, table, toneOf } from "../parts.js";
 import { choose, link } from "../route.js";
 
 const LOG_LINES = 500;
@@ -121,9 +121,9 @@ function timeline({ transitions }) {
   const step = (each, index) => {
     const next = transitions[index + 1];
     const title = h("div", {}, h("strong", {}, each.state), muted(moment(each.at), next && ` · ${span(each.at, next.at)}`));
-    return h("li", { class: toneOf(each.state) }, title, h("p", {}, each.message));
+    return h("li", { class: toneOf(each.state) }, title, h("p", {}, brief(each.message)));
   };
-  return card("Timeline", null, h("ol.timeline", {}, transitions.map(step)));
+  return card("Timeline", muted("Newest first"), h("ol.timeline", {}, transitions.map(step).reverse()));
 }
 
 function attempts({ attempts: all }) {

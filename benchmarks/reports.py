@@ -1,0 +1,167 @@
+"""How long panels, commands and pages take with a million workloads in history, on a sandbox under load."""
+
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import psycopg
+import typer
+from playwright.sync_api import sync_playwright
+
+from benchmarks import panels
+from hub.sandbox import control
+from hub.sandbox.layout import Sandbox, Shape
+
+_ROUNDS = 5
+_GPU = "nvidia.com/gpu"
+_OLD_JOB = "SELECT namespace, job_name FROM hub.workloads WHERE job_name = 'train-7'"
+_IS_BEHIND = """
+    SELECT EXISTS (SELECT FROM hub.attempts WHERE NOT settled AND ended_at < now() - interval '1 minute')
+    OR NOT EXISTS (
+        SELECT FROM hub.settings
+        WHERE name = 'waits counted until' AND value::timestamptz > now() - interval '5 minutes'
+    )"""
+_DISPATCH = """
+    SELECT count(*), percentile_cont(ARRAY[0.5, 1]) WITHIN GROUP (ORDER BY date_part('epoch', started_at - assigned_at))
+    FROM report.attempts WHERE started_at > %s AND assigned_at > %s"""
+
+Database = psycopg.Connection[tuple[Any, ...]]
+
+
+def _one(database: Database, query: str, *parameters: object) -> tuple[Any, ...]:
+    while (row := database.execute(query, parameters or None).fetchone()) is None:
+        time.sleep(1)
+    return row
+
+
+def _time_all(what: str, work: Mapping[str, Callable[[], object]]) -> None:
+    medians, longest = [], 0.0
+    for name, run in work.items():
+        times = []
+        for _ in range(_ROUNDS):
+            began = time.monotonic()
+            run()
+            times.append(time.monotonic() - began)
+        print(f"  {statistics.median(times):5.2f} s, at most {max(times):5.2f} s  {name}", flush=True)
+        medians.append(statistics.median(times))
+        longest = max(longest, *times)
+    print(f"{len(work)} {what}: medians {min(medians):.2f} to {max(medians):.2f} s, longest {longest:.2f} s\n")
+
+
+def _until(database: Database, what: str, is_behind: str) -> None:
+    """With the hub's own measure of whether that holds up its work."""
+    began = datetime.now(UTC)
+    while _one(database, is_behind)[0]:
+        time.sleep(5)
+    count, times = _one(database, _DISPATCH, began, began)
+    took = f"{what} took {(datetime.now(UTC) - began).total_seconds():.0f} s"
+    dispatch = (
+        f"; meanwhile {count} jobs were dispatched in {times[0]:.2f} s, at most {times[1]:.2f} s" if count else ""
+    )
+    print(f"{took}{dispatch}\n", flush=True)
+
+
+def _fill(sandbox: Sandbox, database: Database, count: int) -> None:
+    _one(database, "SELECT 1 FROM hub.workloads WHERE final_status IS NOT NULL")
+    control.stop_process(sandbox, "hub")
+    psql = [str(sandbox.programs / "psql"), "-qX", "-v", "ON_ERROR_STOP=1", "-v", f"count={count}", "-o", "/dev/null"]
+    subprocess.run([*psql, "-f", Path(__file__).with_name("history.sql"), sandbox.database_url], check=True)
+    database.execute("ANALYZE")
+    control.start_process(sandbox, "hub")
+    _until(database, "Adding up the totals and waits", _IS_BEHIND)
+    database.execute("VACUUM ANALYZE")
+
+
+def _panels(database: Database) -> Iterator[tuple[str, Callable[[], object]]]:
+    namespace, job = _one(database, _OLD_JOB)
+    queues = [f"queue-{number}" for number in range(20)] + [
+        *_one(database, "SELECT array_agg(name) FROM report.cluster_queues")[0]
+    ]
+    variables = {"queue": queues, "resource": [_GPU], "label": ["project"], "namespace": [namespace], "job": [job]}
+    for span in (timedelta(hours=3), timedelta(days=90)):
+        for title, sql in panels.queries(variables, span, datetime.now(UTC)):
+            yield f"{title}, over {span}", partial(lambda sql: database.execute(sql).fetchall(), sql)
+
+
+def _jobs(database: Database) -> Iterator[tuple[str, Callable[[], tuple[Any, ...]]]]:
+    newest = (
+        "SELECT namespace, job_name FROM hub.workloads WHERE NOT closed AND state = %s ORDER BY arrival DESC LIMIT 1"
+    )
+    yield "an old job", partial(_one, database, _OLD_JOB)
+    for state in ("pending", "running"):
+        yield f"a {state} job", partial(_one, database, newest, state)
+
+
+def _commands(sandbox: Sandbox, database: Database) -> None:
+    def run(*words: str) -> None:
+        command = [sys.executable, "-m", "hub", *words, "--kubeconfig", str(sandbox.kubeconfig())]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    lines = ["status", "cluster list", "cluster check", "offer list", "usage -n team-7", "usage -A"]
+    lines += [f"usage -A --from 90d --by {groups}" for groups in ("user", "label:project", "day,queue -o csv")]
+    _time_all("commands", {f"hub {line}": partial(run, *line.split()) for line in lines})
+    for what, find in _jobs(database):
+        namespace, job = find()
+        verbs = ["explain", "history", *["logs"] * ("pending" not in what)]
+        _time_all(f"commands on {what}", {f"hub {verb}": partial(run, verb, job, "-n", namespace) for verb in verbs})
+
+
+def _pages(sandbox: Sandbox, database: Database) -> None:
+    command = [sys.executable, "-m", "hub", "ui", "--no-browser", "--kubeconfig", str(sandbox.kubeconfig())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui, sync_playwright() as playwright:
+        try:
+            assert ui.stdout
+            (url,) = re.findall(r"http\S+", ui.stdout.readline())
+            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            page.goto(url)
+
+            def load(path: str) -> None:
+                page.goto("about:blank")
+                page.goto(f"{url.partition('#')[0]}#/{path}", wait_until="commit")
+                page.wait_for_function("() => document.querySelector('main[aria-busy=false]')")
+                assert not page.locator("[role=alert]").count(), page.inner_text("main")
+
+            paths = ["overview", "overview?seconds=2592000", "queues", "queues?seconds=2592000", "workers", "workloads"]
+            paths += [f"workloads?{query}" for query in ("show=failed", "search=train-7777", "search=no-such-job")]
+            work = {path: partial(load, path) for path in paths}
+            for what, find in _jobs(database):
+                work[what] = partial(load, "workload?namespace={}&name={}".format(*find()))
+            _time_all("pages", work)
+        finally:
+            ui.terminate()
+
+
+def main(workloads: Annotated[int, typer.Option(min=10)] = 1_000_000) -> None:
+    with tempfile.TemporaryDirectory() as parent:
+        config = Path(parent, "config.yaml")
+        config.write_text("{}")
+        shape = Shape(workers=3, nodes=4, load=True, hub_config=str(config))
+        sandbox = control.up(Path(parent, "sandbox"), shape, outlive_caller=False)
+        try:
+            with psycopg.connect(sandbox.database_url, autocommit=True, prepare_threshold=None) as database:
+                _fill(sandbox, database, workloads)
+                size = _one(database, "SELECT pg_size_pretty(pg_database_size(current_database()))")[0]
+                print(f"{workloads} workloads in history, in {size}. The median of {_ROUNDS} runs each:")
+                _time_all("panels", dict(_panels(database)))
+                _commands(sandbox, database)
+                _pages(sandbox, database)
+                config.write_text("history: {retention: 80d}")
+                control.stop_process(sandbox, "hub")
+                control.start_process(sandbox, "hub")
+                is_behind = "SELECT min(ended_at) < now() - interval '80 days 1 hour' FROM hub.workloads"
+                _until(database, "Pruning a tenth of them", is_behind)
+        finally:
+            control.down(sandbox.directory)
+
+
+if __name__ == "__main__":
+    typer.run(main)
