@@ -3,11 +3,13 @@
 import shutil
 import subprocess
 import uuid
+from typing import NamedTuple
 
 import psycopg
 import pytest
 from hypothesis import settings
 
+from hub.cli import main
 from hub.sandbox.layout import Shape
 from tests.support.fleet import Fleet
 
@@ -101,6 +103,28 @@ def empty_database(postgres):
         connection.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{name}' NOSUPERUSER NOCREATEDB NOCREATEROLE")
         connection.execute(f"CREATE DATABASE {name} OWNER {name}")
         return f"postgresql://{name}:{name}@{connection.info.host}:{connection.info.port}/{name}"
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, sandbox):
+    """Runs `hub` in this process, by default as the manager's admin. With status=None it may end in any way."""
+
+    def run(*arguments, status=0, kubeconfig=None):
+        words = [*map(str, arguments), f"--kubeconfig={kubeconfig or sandbox.kubeconfig()}"]
+        monkeypatch.setattr("sys.argv", ["hub", *words])
+        with pytest.raises(SystemExit) as ending:
+            main.main()
+        result = Result(ending.value.code, *capsys.readouterr())
+        assert status in (None, result.status), result
+        return result
+
+    return run
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from typing import NamedTuple
+from functools import partial
 
 import pytest
 import yaml
@@ -17,7 +17,6 @@ from hub.api.resources import (
     SECRETS,
     SERVICE_ACCOUNTS,
 )
-from hub.cli import main
 from hub.install.membership import changes, plan
 from hub.install.membership.objects import ACCOUNT, ADDED_BY
 from hub.kube.kubeconfig import current_entries
@@ -28,24 +27,9 @@ HOME = "kueue-system"
 ON_MANAGER = (SECRETS, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, ADMISSION_CHECKS)
 
 
-class Result(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
 @pytest.fixture
-def cluster(monkeypatch, capsys, sandbox):
-    def run(*arguments, status=0, kubeconfig=None):
-        words = [*map(str, arguments), f"--kubeconfig={kubeconfig or sandbox.kubeconfig()}"]
-        monkeypatch.setattr("sys.argv", ["hub", "cluster", *words])
-        with pytest.raises(SystemExit) as ending:
-            main.main()
-        result = Result(ending.value.code, *capsys.readouterr())
-        assert status in (None, result.status), result
-        return result
-
-    return run
+def cluster(command):
+    return partial(command, "cluster")
 
 
 @pytest.fixture

@@ -62,7 +62,12 @@ async def test_a_running_job_stored_in_the_first_schema_is_loaded_whole(empty_da
         await transaction.run_sync(first_schema)
     await migrate(database)
     (workload,) = [each async for each in load_open(database)]
+    async with database.transaction() as transaction:
+        used = await transaction.execute(
+            sa.text("SELECT DISTINCT flavor, resource, cluster FROM report.resource_hours")
+        )
     await database.close()
+    assert used.all() == [("f", "cpu", "w1")]
     assert (workload.state, workload.live_attempt.worker, workload.reservation.held()) == (
         "running",
         "w1",
