@@ -109,9 +109,9 @@ export function workloadTable(items, without = []) {
     ["State", (item) => badge(item.state)],
     ["Queue", (item) => item.clusterQueue],
     ["Worker", (item) => item.worker],
-    ["Requests", requests, "tight"],
-    ["Submitted", (item) => ago(item.submittedAt), "tight"],
-    ["Ran", (item) => (item.worker && item.startedAt ? span(item.startedAt, item.endedAt) : null), "tight"],
+    ["Requests", requests],
+    ["Submitted", (item) => ago(item.submittedAt)],
+    ["Ran", (item) => (item.worker && item.startedAt ? span(item.startedAt, item.endedAt) : null)],
     ["Why", (item) => (["Started", "Succeeded"].includes(item.reason) ? null : h("span.clamped", {}, brief(item.message))), "wide"],
   ];
   return table(columns.filter(([title]) => !without.includes(title)), items);

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from hub.api.model import Json
 from hub.lifecycle.records import HELD, STOP_REFUSED, UNREACHABLE, UNREADABLE, State
 
-_NOTICE = timedelta(days=14)
+_NOTICE = timedelta(days=7)
 _STUCK = {
     UNREACHABLE: "on a worker that cannot be reached",
     STOP_REFUSED: "cannot be stopped, as their worker refuses",

@@ -56,8 +56,8 @@ function offerTable(offers) {
     ["Worker", (offer) => offer.worker],
     ["State", (offer) => badge(offer.state)],
     ["In use, of what is offered", (offer) => listed(offer, share), "wide"],
-    ["Prices", (offer) => listed(offer, ({ resource, price }) => price !== null && `${resourceName(resource)} ${price}`), "tight"],
-    ["Expires", (offer) => offer.expiresAt && moment(offer.expiresAt), "tight"],
+    ["Prices", (offer) => listed(offer, ({ resource, price }) => price !== null && `${resourceName(resource)} ${price}`)],
+    ["Expires", (offer) => offer.expiresAt && moment(offer.expiresAt)],
   ];
   return table(columns, offers);
 }

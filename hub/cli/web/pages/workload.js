@@ -35,7 +35,7 @@ export function render({ explanation, story, log }) {
   return [
     h("a.back", { href: link("workloads") }, "‹ Workloads"),
     h("div.heading", {}, h("h1", {}, workload.jobName ?? workload.name, badge(workload.state))),
-    notice(toneOf(workload.state), sentence(workload.message)),
+    notice(toneOf(workload.state), sentence(brief(workload.message))),
     h("dl.facts.card", {}, facts(explanation).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)))),
     explanation.notes.map((note) => notice("quiet", sentence(note))),
     h("div.pair.uneven", {}, h("div.stack", {}, waiting(explanation), pods(explanation), logs(log, story.attempts)), h("div.stack", {}, timeline(story), attempts(story))),
@@ -58,12 +58,13 @@ function facts({ workload, line }) {
 }
 
 function waiting({ quota, workers }) {
-  const shortfall = (entry) => (entry.flavor ? `${entry.short} short; at most ${entry.most}` : "no quota for it");
+  const shortfall = (entry) => (entry.flavor ? `${entry.short} short` : "no quota for it");
   const quotaColumns = [
     ["Resource", (entry) => resourceName(entry.resource)],
     ["Flavor", (entry) => entry.flavor],
     ["Requested", (entry) => entry.requested, "number"],
     ["Free", (entry) => entry.free, "number"],
+    ["At most", (entry) => entry.most, "number"],
     ["Verdict", (entry) => (entry.fits ? badge("fits", "good") : badge(shortfall(entry), "warning"))],
   ];
   const workerColumns = [
@@ -86,7 +87,7 @@ function pods({ containers, kept, events, exec }) {
     ["Message", (each) => each.message || null, "wide"],
   ];
   const eventColumns = [
-    ["Time", (event) => moment(event.at), "tight"],
+    ["Time", (event) => moment(event.at)],
     ["Reason", (event) => badge(event.reason, event.type === "Warning" ? "error" : "quiet")],
     ["Message", (event) => [event.message, h("small", {}, event.object, event.count > 1 && ` · ${event.count} times`)], "wide"],
   ];
@@ -130,7 +131,7 @@ function attempts({ attempts: all }) {
   const columns = [
     ["Attempt", (each) => each.number],
     ["Worker", (each) => each.worker],
-    ["Ran", (each) => each.startedAt && span(each.startedAt, each.endedAt), "tight"],
+    ["Ran", (each) => each.startedAt && span(each.startedAt, each.endedAt)],
     ["Outcome", (each) => each.outcome && badge(each.outcome)],
   ];
   return all.length > 0 && card("Attempts", null, table(columns, all));
