@@ -87,7 +87,9 @@ def test_the_overview_leads_to_queues_with_charts_and_to_workers_with_history_an
 def test_a_workload_has_its_explanation_timeline_and_logs_and_all_of_it_is_text(story, page, url):
     page.goto(url)
     open_workload(page, story.namespace, "victim")
-    expect(card(page, "Quota").locator("tr").last.locator("td")).to_have_text(["GPU", "sandbox", "4", "2", "6", "2 short"])
+    expect(card(page, "Quota").locator("tr").last.locator("td")).to_have_text(
+        ["GPU", "sandbox", "4", "2", "6", "2 short"]
+    )
     expect(card(page, "Who could take it")).to_contain_text("It has room")
     expect(card(page, "Timeline")).to_contain_text("Preempted for a workload of priority 100")
     expect(card(page, "Logs")).to_contain_text("first run")
