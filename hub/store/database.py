@@ -60,6 +60,14 @@ def _hanging_up(descriptor: int, seconds: float | None) -> Iterator[None]:
                 timer.cancel()
 
 
+def _cancellation_behind(error: BaseException | None) -> BaseException | None:
+    """The driver can fail while it is being cancelled, even an assertion. A loop that went on would never end."""
+    while error and not isinstance(error, asyncio.CancelledError):
+        error = error.__context__
+    task = asyncio.current_task()
+    return error if task and task.cancelling() else None
+
+
 class Database:
     def __init__(self, url: str, *, checks_connections: bool = False) -> None:
         """One that is used only now and then `checks_connections`, as the server may have restarted since."""
@@ -93,7 +101,11 @@ class Database:
                 with _hanging_up(driver.fileno(), seconds):
                     async with connection.begin():
                         yield connection
-        except (SQLAlchemyError, psycopg.Error) as error:
+        except Exception as error:
+            if cancellation := _cancellation_behind(error):
+                raise cancellation from None
+            if not isinstance(error, SQLAlchemyError | psycopg.Error):
+                raise
             lines = str(getattr(error, "orig", None) or error).splitlines()
             cause = lines[0] if lines else type(error).__name__
             raise DatabaseError(f"cannot use the database at {self.address}: {cause}") from error

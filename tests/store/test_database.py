@@ -1,0 +1,20 @@
+import asyncio
+
+import sqlalchemy as sa
+
+
+async def test_a_transaction_that_is_cancelled_at_any_moment_ends_as_cancelled(database):
+    async def write():
+        async with database.transaction() as transaction:
+            began.set()
+            while True:
+                await transaction.execute(sa.text("SELECT :n"), [{"n": 1}, {"n": 2}])
+
+    for turns in range(40):
+        began, task = asyncio.Event(), asyncio.create_task(write())
+        await began.wait()
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled(), repr(task.exception())
