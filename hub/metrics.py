@@ -79,6 +79,7 @@ AUDIT_REPAIRS = Counter(f"{OWN_PREFIX}audit_repairs", "Differences in quota use 
 BRAKE_ENGAGED = Gauge(f"{OWN_PREFIX}brake_engaged", "1 while the brake holds back deletions or evictions.")
 LEADER = Gauge(f"{OWN_PREFIX}leader", "1 while this replica leads.")
 MANAGER_WATCH_AGE = Gauge(f"{OWN_PREFIX}manager_watch_age_seconds", "Since the stalest watch gave a sign of life.")
+MANAGER_BROKEN_WATCHES = Counter(f"{OWN_PREFIX}manager_broken_watches", "Watches that failed or fell silent.")
 REFUSED_STATUS_WRITES = Counter(f"{OWN_PREFIX}refused_status_writes", "Refused by the manager.", ("kind",))
 DISPATCH_LATENCY = Histogram(
     f"{OWN_PREFIX}dispatch_latency_seconds",

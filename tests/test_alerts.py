@@ -14,6 +14,8 @@ RULES = {
 DAY = 86400
 UP, AGE = 'worker_up{worker="a"}', 'worker_watch_age_seconds{worker="a"}'
 EXPIRY = 'worker_credential_expiry_timestamp_seconds{worker="a"}'
+BROKEN = 'worker_broken_watches_total{worker="a"}'
+EVERY_135_S = " ".join(str(minute * 60 // 135) for minute in range(31))
 REFUSED = 'refused_status_writes_total{kind="Job"}'
 
 
@@ -35,6 +37,10 @@ CASES = {
     ),
     "down for a moment": ("WorkerDown", None, {UP: "1+0x27 0 0 0"}),
     "silent": ("WorkerWatchStale", {"worker": "a"}, {UP: "1+0x30", AGE: "0+60x30"}),
+    "silent after each reopening": ("WorkerWatchStale", {"worker": "a"}, {UP: "1+0x30", BROKEN: EVERY_135_S}),
+    "broken once": ("WorkerWatchStale", None, {UP: "1+0x30", BROKEN: "0+0x20 1+0x10"}),
+    "the manager swallows events": ("ManagerWatchStale", {}, {"manager_broken_watches_total": EVERY_135_S}),
+    "the manager restarted": ("ManagerWatchStale", None, {"manager_broken_watches_total": "0+0x20 30 90+0x9"}),
     "quiet": ("WorkerWatchStale", None, {UP: "1+0x30", AGE: "135+0x30"}),
     "silent because it is down": ("WorkerWatchStale", None, {UP: "0+0x30", AGE: "0+60x30"}),
     "the manager is silent": ("ManagerWatchStale", {}, {"manager_watch_age_seconds": "0+60x30"}),

@@ -23,25 +23,28 @@ groups:
             It gets no jobs, and those that it has are given up after multiKueue.workerLostTimeout.
             Run `hub cluster check {{ $labels.worker }}` for the cause.
 
-      # Watches are reopened every 120 s, and a silent one is ended after 135 s.
+      # Watches are reopened every 120 s. One that stays silent breaks after 135 s, and its successor is young again.
       - alert: FederationHubWorkerWatchStale
         expr: >-
-          max by (worker) (federation_hub_worker_watch_age_seconds) > 180
+          (max by (worker) (federation_hub_worker_watch_age_seconds) > 180
+          or max by (worker) (changes(federation_hub_worker_broken_watches_total[15m])) > 4)
           unless max by (worker) (federation_hub_worker_up) == 0
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: A watch on worker {{ $labels.worker }} is silent, although the worker counts as connected
+          summary: A watch on worker {{ $labels.worker }} is silent or keeps breaking, although it is connected
           description: >-
             The hub may miss results and free room there. Check the worker's API server and any proxy
             before it, and restart the leader if they are well.
 
       - alert: FederationHubManagerWatchStale
-        expr: federation_hub_manager_watch_age_seconds > 180
+        expr: >-
+          federation_hub_manager_watch_age_seconds > 180
+          or changes(federation_hub_manager_broken_watches_total[15m]) > 4
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: A watch of replica {{ $labels.instance }} on the manager is silent
+          summary: A watch of replica {{ $labels.instance }} on the manager is silent or keeps breaking
           description: >-
             It may miss new jobs and changes to queues. Look for "watch broke" in its log, and check the
             manager's API server and the hub's rights there.

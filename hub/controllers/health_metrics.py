@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from prometheus_client import REGISTRY
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from hub import metrics
@@ -51,18 +51,22 @@ class _Workers(Collector):
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
 
-    def collect(self) -> Iterable[GaugeMetricFamily]:
+    def collect(self) -> Iterable[Metric]:
         up = _family("up", "1 while the hub is connected to the worker.")
         age = _family("watch_age_seconds", "Since the stalest watch gave a sign of life.")
         expiry = _family("credential_expiry_timestamp_seconds", "When the kubeconfig's token or certificate ends.")
+        broken = CounterMetricFamily(
+            f"{metrics.OWN_PREFIX}worker_broken_watches", "Watches that failed or fell silent.", labels=["worker"]
+        )
         for link in self._connections:
             worker = [link.state.worker]
             up.add_metric(worker, link.session is not None)
+            broken.add_metric(worker, link.broken_sessions)
             if (heard_at := link.heard_at) is not None:
                 age.add_metric(worker, time.monotonic() - heard_at)
             if link.credential_expires_at:
                 expiry.add_metric(worker, link.credential_expires_at.timestamp())
-        return up, age, expiry
+        return up, age, broken, expiry
 
 
 def _family(name: str, help_: str) -> GaugeMetricFamily:

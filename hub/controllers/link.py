@@ -60,6 +60,7 @@ class Link:
         self.poked = asyncio.Event()
         self.credential_expires_at: datetime | None = None
         """Of the credentials last tried. None if they name no end, or a program renews them."""
+        self.broken_sessions = 0
         self._last_heard_at: float | None = None
         self._context = context
         self._forced_kind: WorkerKind | None = None
@@ -182,6 +183,7 @@ class Link:
         except ExceptionGroup as errors:
             if errors.subgroup((DatabaseError, LeaseLostError)):
                 raise
+            self.broken_sessions += 1
             log.warning("worker session broke", worker=session.name, error=_describe(errors))
         finally:
             self.session, self._last_heard_at = None, session.heard_at

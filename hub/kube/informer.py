@@ -13,6 +13,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
 
+from hub import metrics
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
@@ -164,6 +165,7 @@ class Informer(Generic[T]):
             except ClusterError as error:
                 lasted = clock() - started > _LONGEST_RETRY_SECONDS
                 delay = 0.1 if lasted else min(2 * delay + 0.1, _LONGEST_RETRY_SECONDS)
+                metrics.MANAGER_BROKEN_WATCHES.inc()
                 log.warning("watch broke", resource=self.resource.plural, error=str(error))
                 await asyncio.sleep(delay)
 

@@ -16,6 +16,7 @@ from hub.kube.kubeconfig import connect_manager
 from tests.support.hub_process import HubProcess
 from tests.support.waiting import eventually
 
+BROKEN = "worker_broken_watches_total"
 ALERTS = Path(__file__).parents[2] / "deploy/prometheus/alerts.yaml"
 
 
@@ -37,7 +38,7 @@ def test_the_leader_exports_all_that_the_alerts_name_and_a_workers_series_go_wit
     name = team.register(sandbox.hub_kubeconfig("worker1").read_text().replace(sandbox.secrets["worker"], token))
     expiry = eventually(lambda: scrape(hub, worker=name).get("worker_credential_expiry_timestamp_seconds"))
     assert expiry == pytest.approx(time.time() + timedelta(hours=1).total_seconds(), abs=120)
-    assert scrape(hub, worker="worker1").keys() == {"worker_up", "worker_watch_age_seconds"}
+    assert scrape(hub, worker="worker1").keys() == {"worker_up", "worker_watch_age_seconds", BROKEN}
 
     expressions = " ".join(rule["expr"] for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"])
     assert set(re.findall(r"federation_hub_(\w+)", expressions)) <= scrape(hub).keys()
@@ -60,9 +61,11 @@ def test_a_dispatch_is_timed_and_a_cut_worker_is_down_and_ages(team, hub, plain_
     ]
     assert added == [1, pytest.approx((attempt["started_at"] - attempt["assigned_at"]).total_seconds())]
 
+    broken = scrape(hub, worker="worker1")[BROKEN]
     plain_fleet.cut("worker1")
     eventually(lambda: scrape(hub, worker="worker1")["worker_up"] == 0)
     assert scrape(hub, worker="worker2")["worker_up"] == 1
+    assert scrape(hub, worker="worker1")[BROKEN] == broken + 1
     age = scrape(hub, worker="worker1")["worker_watch_age_seconds"]
     aged = eventually(lambda: (now := scrape(hub, worker="worker1")["worker_watch_age_seconds"]) > age + 0.5 and now)
     mended_at = time.monotonic()
