@@ -1,7 +1,9 @@
 """A job of any kind, on the manager or on a worker, as the hub sees it."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Self
 
 import orjson
@@ -15,6 +17,8 @@ from hub.errors import InvalidObjectError
 from hub.jobs.kind import Activity, JobKind, Result
 from hub.jobs.pod_sets import PodSetSpec
 from hub.jobs.start import Grants, conflict, take_back
+
+_ENDINGS = ("Complete", "Completed", "Succeeded", "Failed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +80,15 @@ class Job:
 
     def status(self) -> Json:
         return self.manifest().get("status") or {}
+
+    def finished_at(self) -> datetime | None:
+        """By its cluster's clock, if its status says so in one of the usual ways."""
+        status = self.status()
+        with suppress(LookupError, TypeError, AttributeError, ValueError, OverflowError):
+            endings = (c for c in status.get("conditions") or () if c["type"] in _ENDINGS and c["status"] == "True")
+            said = status.get("completionTime") or status.get("endTime") or [*endings][-1]["lastTransitionTime"]
+            return datetime.fromisoformat(said).astimezone(UTC)
+        return None
 
     def pod_sets(self) -> tuple[PodSetSpec, ...]:
         """Without the labels that the API server generated for this very job."""

@@ -96,4 +96,8 @@ def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation
     if job is None and open_checks and not conditions.is_true(status.get("conditions", ()), "Admitted"):
         return reserve(workload, reservation, open_checks)
     adopted = admit(workload, reservation, *(attempt_shown(seen, job) or (None, "")))
-    return release(adopted, adopted.attempt, now) if adopted.attempt else adopted
+    if adopted.attempt is None:
+        return adopted
+    # Its hours count from its admission, but nobody has been watching its pods.
+    timing = replace(adopted.timing, unseen_seconds=(now - since).total_seconds())
+    return release(replace(adopted, timing=timing), adopted.attempt, since)

@@ -202,7 +202,7 @@ class Attempt:
     awaits_create: bool = False
     """It was released without a job on the worker, and none has been seen there yet."""
     unseen_since: datetime | None = None
-    """Its worker cannot be reached. If it is given up meanwhile, this stays."""
+    """Its worker cannot be reached. If it is given up meanwhile, or its job is not found again, this stays."""
 
     @property
     def is_local(self) -> bool:

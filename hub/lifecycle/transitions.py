@@ -7,8 +7,9 @@ and an attempt that may have started is otherwise over only when its job and its
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from hub.jobs.job import Job
 from hub.jobs.kind import Activity, Result
 from hub.lifecycle import checks, deadlines, setbacks
 from hub.lifecycle.observation import Observation, Reach, Remote
@@ -28,6 +29,8 @@ from hub.lifecycle.records import (
 )
 from hub.lifecycle.requeue import place_in_line, vacated, while_stopping
 from hub.lifecycle.stops import DEACTIVATED, DELETED, manager_result, reason_to_stop
+
+_CLOCKS_MAY_DIFFER = timedelta(seconds=30)
 
 
 def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
@@ -91,7 +94,7 @@ def _as_seen(workload: Workload, attempt: Attempt, remote: Remote, now: datetime
         attempt = replace(attempt, started_at=now)
     if remote.reach is Reach.UNREACHABLE and not attempt.unseen_since:
         attempt = replace(attempt, unseen_since=now)
-    elif remote.reach is Reach.CONNECTED and attempt.unseen_since:
+    elif remote.reach is Reach.CONNECTED and remote.job and attempt.unseen_since:
         attempt = replace(attempt, unseen_since=None)
     timing = deadlines.with_sight(workload.timing, remote.reach, now)
     return (
@@ -201,19 +204,23 @@ def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload 
     cleared_away = seen.remote.reach is Reach.CONNECTED and not (remote or seen.remote.pods or workload.stop)
     if attempt is None or attempt.is_local or cleared_away:
         result = manager_result(workload, seen)
-        return _finish(workload, result, now) if result else None
+        return _finish(workload, result, now, seen.job) if result else None
     # Deleting a job kills its pods, which can fail it. That is no verdict on the job.
     if remote is None or remote.result is None or (remote.meta.deleting and not remote.result.succeeded):
         return None
-    return replace(_finish(workload, remote.result, now), final_status=remote.status())
+    return replace(_finish(workload, remote.result, now, remote), final_status=remote.status())
 
 
-def _finish(workload: Workload, result: Result, now: datetime) -> Workload:
+def _finish(workload: Workload, result: Result, now: datetime, job: Job | None = None) -> Workload:
     state = State.SUCCEEDED if result.succeeded else State.FAILED
     cause = Cause(state.capitalize(), result.message or f"The job {state}")
-    if (attempt := workload.live_attempt) and attempt.unseen_since:
-        workload = replace(workload, attempt=replace(attempt, unseen_since=None))
-    return vacated(workload, Stop(Outcome(state), cause), now).moved(state, cause, ended_at=now)
+    ended = vacated(workload, Stop(Outcome(state), cause), now).moved(state, cause, ended_at=now)
+    if not (workload.live_attempt and (attempt := ended.attempt) and attempt.started_at):
+        return ended
+    # After an outage, the time since the job's real end is nobody's usage.
+    said = job.finished_at() if job else None
+    ran_until = max(said, attempt.started_at) if said and said < now - _CLOCKS_MAY_DIFFER else now
+    return replace(ended, attempt=replace(attempt, ended_at=ran_until, unseen_since=None))
 
 
 def _while_unplaced(workload: Workload, seen: Observation, now: datetime) -> Workload:

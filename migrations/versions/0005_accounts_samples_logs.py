@@ -118,11 +118,7 @@ CREATE TABLE hub.containers (
 );
 """
 
-# For earlier attempts, what was charged to quota is all that is known of their requests.
 EARLIER_ROWS = """
-UPDATE hub.attempts a SET requests = jsonb_path_query_array(r.assignments, '$[*].charges[*] ? (@.resource != "pods")')
-FROM hub.reservations r WHERE r.id = a.reservation_id;
-
 INSERT INTO hub.preemptions (workload_id, at, cluster_queue, worker, ran_seconds, reason, message)
 SELECT a.workload_id, a.ended_at, r.cluster_queue, a.worker,
        coalesce(extract(epoch FROM a.ended_at - a.started_at), 0),
@@ -173,7 +169,13 @@ SELECT d.day, hub.in_units(d.resource, d.amount) * d.hours AS hours,
 FROM hub.attempts a
 JOIN hub.workloads w ON w.id = a.workload_id
 JOIN hub.reservations r ON r.id = a.reservation_id,
-     hub.by_day(a.requests, a.started_at, coalesce(a.unseen_since, 'infinity'), coalesce(a.ended_at, now())) d
+     hub.by_day(
+         -- Of an attempt that an earlier release wrote, only what was charged to quota is known.
+         coalesce(
+             nullif(a.requests, '[]'), jsonb_path_query_array(r.assignments, '$[*].charges[*] ? (@.resource != "pods")')
+         ),
+         a.started_at, coalesce(a.unseen_since, 'infinity'), coalesce(a.ended_at, now())
+     ) d
 WHERE NOT a.settled;
 """
 

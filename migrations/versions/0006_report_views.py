@@ -155,7 +155,7 @@ COMMENTS = {
         "": "One row for each try at running a workload on a worker",
         "assigned_at": "When the hub chose the worker",
         "started_at": "When the hub released the job there; null if it never did",
-        "ended_at": "When the hub saw the end",
+        "ended_at": "When the hub saw the end; or when the job says that it finished, if that is over 30 s earlier",
         "outcome": "Null while it lasts; then succeeded, failed, deleted, suspended, evicted, preempted, lost, refused",
         "id": "The label federation.hub/attempt on the remote job and its pods",
     },
@@ -224,7 +224,7 @@ COMMENTS = {
     },
     "resource_hours": {"": "Resource-hours by day. Several rows can have the same keys, so sum them"} | HOURS,
     "resource_hours_by_label": {
-        "": "report.resource_hours once for each label of a job. Choose one label, and sum",
+        "": "report.resource_hours once for each label of a job. Choose one of history.usageLabels, and sum",
         "label": "The label's key",
         "value": "The label's value",
     }

@@ -162,3 +162,27 @@ def test_a_worker_that_keeps_refusing_is_skipped_for_longer_each_time():
     assert waits == [timedelta(seconds=seconds) for seconds in (5, 10, 20)]
     assert workload.attempt.number == 3
     assert wakes_at(settle(workload, now=NOW + waits[-1]), None) is None
+
+
+@pytest.mark.parametrize(
+    ("status", "minutes"),
+    [
+        ({"completionTime": "2026-01-01T00:10:00Z"}, 10),
+        ({"completionTime": "2026-01-01T00:59:45Z"}, 60),
+        ({"completionTime": "2025-01-01T00:00:00Z"}, 0),
+        ({"completionTime": "soon"}, 60),
+        ({}, 60),
+    ],
+)
+def test_an_attempt_that_finished_during_an_outage_ends_when_its_job_says(status, minutes):
+    unseen = settle(RUNNING, NOW + timedelta(minutes=5), remote=UNREACHABLE)
+    job = values.job({"conditions": job_conditions("Complete"), **status}, RELEASED)
+    attempt = settle(unseen, NOW + timedelta(hours=1), remote=connected(job)).attempt
+    assert (attempt.ended_at, attempt.unseen_since) == (NOW + timedelta(minutes=minutes), None)
+
+
+def test_the_time_of_an_outage_stays_lost_if_the_worker_returns_without_the_job():
+    unseen = settle(RUNNING, remote=UNREACHABLE)
+    assert settle(unseen, NOW + timedelta(hours=1), remote=ALIVE).attempt.unseen_since is None
+    attempt = settle(unseen, NOW + timedelta(hours=1), remote=connected()).attempt
+    assert (attempt.outcome, attempt.unseen_since) == (Outcome.LOST, NOW)
