@@ -1,9 +1,14 @@
 """The leader's part of `hub explain`, which needs what only it has in memory."""
 
+import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
+
+import structlog
 
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.api.selectors import selects
 from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
 from hub.controllers.ledger import Ledger
@@ -12,7 +17,11 @@ from hub.lifecycle.records import WAITING, State, Workload
 from hub.scheduling import diagnosis
 from hub.scheduling.scene import Scene
 
+log = structlog.get_logger()
+
 QUESTION = "explain"
+# Any user can ask, and scheduling stands still meanwhile.
+_SECONDS_FOR_ALL = 0.05
 
 
 class Diagnoses:
@@ -22,11 +31,26 @@ class Diagnoses:
         self._sites = sites
         self._connections = connections
 
-    def of(self, key: Key) -> Json:
+    def of_all(self, subjects: Iterable[str]) -> dict[str, Json]:
+        answers: dict[str, Json] = {subject: {"refusal": "the leader is busy"} for subject in subjects}
+        deadline = time.monotonic() + _SECONDS_FOR_ALL
+        for subject in answers:
+            try:
+                answers[subject] = self._of(Key(*subject.split("/")))
+            except Exception:
+                log.exception("cannot explain a workload", workload=subject)
+                answers[subject] = {"refusal": "the leader could not work it out; see its log"}
+            if time.monotonic() > deadline:
+                break
+        return answers
+
+    def _of(self, key: Key) -> Json:
         workload, policy, forest = self._ledger.latest(key), self._catalog.policy, self._catalog.forest
         queue = policy.cluster_queues.get(workload.cluster_queue or "") if workload else None
         if not (workload and queue and workload.demand.pod_sets and workload.state in {*WAITING, State.RESERVED}):
             return {"quota": [], "workers": []}
+        if queue.namespaces is None or not selects(queue.namespaces, self._catalog.namespace_labels(key.namespace)):
+            return {"line": None, "quota": [], "workers": []}  # Anyone can point a LocalQueue at another team's queue.
         scene = Scene(policy, forest, self._ledger.board, [forest.queues[queue.name].root], datetime.now(UTC))
         objections = diagnosis.objections(scene, self._sites.fleet(), queue, workload)
         return {

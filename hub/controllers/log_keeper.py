@@ -25,7 +25,10 @@ from hub.store.lease import Lease
 log = structlog.get_logger()
 
 MOST_LOGS = 8
-_AT_ONCE = 4
+WRITERS = 2
+"""For all workers together, so that the lease always finds a connection to the database."""
+_JOBS_AT_ONCE = 16
+_LOGS_AT_ONCE = 32
 _SECONDS_IF_FINISHED = 30
 _SECONDS_IF_STOPPED = 3
 _SECONDS_FOR_A_LOG = 10
@@ -33,13 +36,17 @@ _REMEMBER_SECONDS = 300
 
 
 class LogKeeper:
-    def __init__(self, session: WorkerSession, config: KeptLogs, database: Database, lease: Lease) -> None:
+    def __init__(
+        self, session: WorkerSession, config: KeptLogs, database: Database, writers: asyncio.Semaphore, lease: Lease
+    ) -> None:
         self._session = session
         self._config = config
         self._database = database
+        self._writers = writers
+        self._readers = asyncio.Semaphore(_LOGS_AT_ONCE)
         self._deadlines: dict[str, float] = {}
         self._waiting: dict[str, tuple[Key, Callable[[], None]]] = {}
-        self.queue: WorkQueue[str] = WorkQueue(f"keeping logs from {session.name}", self._keep, lease, _AT_ONCE)
+        self.queue: WorkQueue[str] = WorkQueue(f"keeping logs from {session.name}", self._keep, lease, _JOBS_AT_ONCE)
 
     def seconds_needed(self, job: Job, done: Callable[[], None]) -> float:
         """How much longer the job must stay, at most. Asking starts the work."""
@@ -54,11 +61,13 @@ class LogKeeper:
         return max(0, self._deadlines.get(attempt, 0) - loop.time()) if attempt in self._waiting else 0
 
     async def _keep(self, attempt: str) -> None:
+        if attempt not in self._waiting:
+            return  # The queue's retry after an unforeseen error. The job has not waited for it.
         job, done = self._waiting[attempt]
         try:
             pods = await Pods.on_worker(self._session.cluster, job.namespace, attempt)
             if kept := await self._read(pods, self._deadlines.get(attempt, 0)):
-                async with self._database.aside(_SECONDS_FOR_A_LOG) as transaction:
+                async with self._writers, self._database.aside(_SECONDS_FOR_A_LOG) as transaction:
                     await containers.keep(transaction, attempt, kept)
         except (ClusterError, DatabaseError) as error:
             log.warning("logs were not kept", worker=self._session.name, job=str(job), error=str(error))
@@ -82,10 +91,12 @@ class LogKeeper:
                 why = "the hub may not read logs on the worker" if size else "history.logs.maxBytes leaves no room"
                 return Kept(container, None, f"No log was kept: {why}")
             try:
-                async with asyncio.timeout_at(deadline):
+                async with asyncio.timeout_at(deadline), self._readers:
                     tail, is_whole = await pods.tail(container, size)
             except (ClusterError, TimeoutError) as error:
-                return Kept(container, None, f"No log was kept: {str(error) or 'the worker did not give it in time'}")
+                # An address is not a tenant's to see.
+                why = "its worker or node could not be reached" if "://" in str(error) else str(error)
+                return Kept(container, None, f"No log was kept: {why or 'the worker did not give it in time'}")
             return Kept(
                 container, tail.decode(errors="replace"), "" if is_whole else "Only the end of the log was kept"
             )

@@ -4,7 +4,6 @@ Questions for `hub explain` come the same way.
 """
 
 import asyncio
-from typing import NoReturn
 
 import structlog
 
@@ -49,22 +48,27 @@ class Orders:
         self._collector = collector
         self._lease = lease
 
-    async def run(self) -> NoReturn:
-        while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            async with self._lease.transaction() as transaction:
-                orders = await stored.take(transaction)
-            for order in orders:
-                result = self._diagnose(order.subject) if order.action == QUESTION else await self._carry_out(order)
+    async def run(self) -> None:
+        """Orders are carried out one after another, and questions are answered meanwhile."""
+        at_work: asyncio.Task[None] | None = None
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await asyncio.sleep(_POLL_SECONDS)
                 async with self._lease.transaction() as transaction:
-                    await stored.answer(transaction, order, result)
+                    taken = await stored.take(transaction, QUESTION if at_work and not at_work.done() else None)
+                if orders := [order for order in taken if order.action != QUESTION]:
+                    at_work = tasks.create_task(self._carry_out_all(orders))
+                if questions := [order for order in taken if order.action == QUESTION]:
+                    answers = self._diagnoses.of_all(question.subject for question in questions)
+                    async with self._lease.transaction() as transaction:
+                        for question in questions:
+                            await stored.answer(transaction, question, answers[question.subject])
 
-    def _diagnose(self, subject: str) -> Json:
-        try:
-            return self._diagnoses.of(Key(*subject.split("/")))
-        except Exception:
-            log.exception("cannot explain a workload", workload=subject)
-            return {"refusal": "the leader could not work it out; see its log"}
+    async def _carry_out_all(self, orders: list[stored.Order]) -> None:
+        for order in orders:
+            result = await self._carry_out(order)
+            async with self._lease.transaction() as transaction:
+                await stored.answer(transaction, order, result)
 
     async def _carry_out(self, order: stored.Order) -> Json:
         log.info("carrying out an order", action=order.action, subject=order.subject, user=order.user)

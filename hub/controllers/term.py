@@ -38,7 +38,7 @@ from hub.controllers.job_writer import JobWriter
 from hub.controllers.ledger import Ledger
 from hub.controllers.lending import Lending
 from hub.controllers.link import LinkContext
-from hub.controllers.log_keeper import LogKeeper
+from hub.controllers.log_keeper import WRITERS, LogKeeper
 from hub.controllers.observer import Observer
 from hub.controllers.offers import Offers
 from hub.controllers.orders import Orders
@@ -119,6 +119,7 @@ class Term:
         self._orders = Orders(connections, ledger, outages, brake, self._collector, diagnoses, lease)
         facts = FleetFacts(catalog, connections, terms, ledger)
         self._bookkeeping = Bookkeeping(config.history, database, ledger, facts)
+        self._log_writers = asyncio.Semaphore(WRITERS)
         self._queue_status = QueueStatus(manager, catalog, ledger, lease)
         self._finalizers = Finalizers(manager, catalog, ledger, lease)
         self._snapshots = PendingSnapshots(config, manager, catalog, database, lease)
@@ -211,7 +212,7 @@ class Term:
             scheduler.shutdown(wait=False)
 
     async def _serve(self, session: WorkerSession) -> None:
-        logs = LogKeeper(session, self._catalog.config.history.logs, self._database, self._lease)
+        logs = LogKeeper(session, self._catalog.config.history.logs, self._database, self._log_writers, self._lease)
         dispatcher = Dispatcher(
             session,
             self._origin,

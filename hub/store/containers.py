@@ -24,7 +24,9 @@ async def keep(transaction: Transaction, attempt: str, all_kept: Iterable[Kept])
         | {name: getattr(container, name) for name in ("pod", "name", "node", "exit_code", "reason")}
         for container, tail, remark in all_kept
     ]
-    await transaction.execute(upsert(containers), rows)
+    # A job that is still there after a takeover is read again, perhaps with less luck.
+    loses_nothing = sa.text("excluded.tail IS NOT NULL OR containers.tail IS NULL")
+    await transaction.execute(upsert(containers, only_if=loses_nothing), rows)
 
 
 async def load(transaction: Transaction, attempt: str) -> list[Container]:

@@ -27,8 +27,9 @@ async def place(transaction: Transaction, action: str, subject: str, user: str) 
     return order.id
 
 
-async def take(transaction: Transaction) -> list[Order]:
+async def take(transaction: Transaction, only: str | None = None) -> list[Order]:
     waiting = orders.c.taken_at.is_(None) & (orders.c.placed_at > sa.func.now() - LIFETIME)
+    waiting &= orders.c.action == only if only else sa.true()
     statement = sa.update(orders).where(waiting).values(taken_at=sa.func.now())
     return [Order(*row) for row in await transaction.execute(statement.returning(*orders.c[Order._fields]))]
 

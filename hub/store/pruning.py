@@ -9,13 +9,15 @@ from hub.store import samples, waits
 from hub.store.database import Transaction
 from hub.store.report_tables import first_starts, queue_samples, quota_samples
 from hub.store.report_tables import waits as wait_periods
-from hub.store.tables import attempts, audits, collections, connection_changes, orders, workloads
+from hub.store.tables import attempts, audits, collections, connection_changes, orders, outages, workloads
 
 BATCH = 500
 
 _Rule = tuple[sa.Table, sa.ColumnElement[bool]]
 _THINNED_AFTER = {samples.FINE: timedelta(hours=3), samples.MEDIUM: timedelta(days=7)}
 _ROW = sa.literal_column("ctid", sa.Text)
+# Its row is how the hub knows to delete the job at once when the worker returns.
+_MAY_STILL_RUN = sa.exists().where(outages.c.worker == attempts.c.worker, outages.c.since <= attempts.c.ended_at)
 
 
 async def prune(transaction: Transaction, retention: timedelta, now: datetime) -> bool:
@@ -47,8 +49,8 @@ def _thinning(now: datetime, counted: datetime | None) -> Iterator[_Rule]:
 
 def _expired(before: datetime) -> Iterator[_Rule]:
     # With OFFSET it is asked for each old workload, and not joined to them all.
-    unsettled = sa.select(1).where(attempts.c.workload_id == workloads.c.id, ~attempts.c.settled).offset(0).exists()
-    yield workloads, workloads.c.closed & (workloads.c.ended_at < before) & ~unsettled
+    needed = sa.select(1).where(attempts.c.workload_id == workloads.c.id, ~attempts.c.settled | _MAY_STILL_RUN)
+    yield workloads, workloads.c.closed & (workloads.c.ended_at < before) & ~needed.offset(0).exists()
     for table in (queue_samples, quota_samples):
         yield from (_of_step(table, step, before) for step in samples.STEPS)
     yield from (_of_step(wait_periods, step, before) for step in (waits.MINUTE, waits.HOUR))

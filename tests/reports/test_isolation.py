@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from hub.api.reports import JOB_REPORTS, REPORTS
+from hub.api.resources import JOBS
 from tests.reports.story import SECRET
 from tests.support.kube import refusal
 from tests.support.waiting import eventually
@@ -60,3 +61,14 @@ def test_P8_pods_logs_and_each_kind_need_their_own_right(story, command):
     assert "137" not in bystander("history", "oom").out.split("Attempts:")[1].split()
     assert "knows no job" in command("explain", "done", kubeconfig=story.with_another_kind, status=1).err
     assert "nothing was used" in command("usage", kubeconfig=story.with_another_kind).err
+
+
+def test_P8_a_queue_that_is_closed_to_the_namespace_is_not_described(story, tenant):
+    closed = story.ours.queue(name="closed", namespaceSelector={"matchLabels": {"team": "other"}})
+    story.ours.submit("nosy", queue="closed")
+    eventually(lambda: story.ours.row("nosy").get("reason") == "NamespaceNotSelected")
+    report = json.loads(tenant("explain", "nosy", "-o", "json").out)
+    story.fleet.manager.delete(JOBS, "nosy", story.namespace)
+    eventually(lambda: story.ours.row("nosy")["state"] == "deleted")
+    assert report["workload"]["clusterQueue"] == closed
+    assert (report["line"], report["quota"], report["workers"], report["notes"]) == (None, [], [], [])

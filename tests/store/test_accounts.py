@@ -8,12 +8,13 @@ from itertools import pairwise
 import pytest
 import sqlalchemy as sa
 
+from hub.lifecycle.containers import Container
 from hub.lifecycle.records import Assignment, Cause, Charge, Outcome, Reservation, State, Stop
 from hub.lifecycle.requeue import vacated
 from hub.lifecycle.transitions import admit, release
 from hub.scheduling.policy import ClusterQueue, Quota
 from hub.scheduling.tally import Tally
-from hub.store import accounts, pruning, samples, waits, workloads
+from hub.store import accounts, containers, pruning, samples, waits, workloads
 from hub.store.workloads import Change
 from tests.support.values import GPU, NOW, pods, record
 
@@ -166,3 +167,30 @@ async def test_samples_thin_out_with_age(database):
     for age, expected in ((HOUR, [0, 10, 300, 310, 3600]), (5 * HOUR, [0, 300, 3600]), (200 * HOUR, [0, 3600])):
         await until_done(database, pruning.prune, timedelta(), NOW + age)
         assert [pending for (pending,) in await query(database, kept)] == expected
+
+
+async def test_an_attempt_without_requests_counts_what_was_charged(database):
+    await store(database, earlier := submitted("earlier"), *ran(earlier, "w1", 0, 2))
+    await query(database, "UPDATE hub.attempts SET requests = DEFAULT RETURNING id")
+    assert await query(database, "SELECT resource, hours FROM report.resource_hours") == [(GPU, 0.002)]
+
+
+async def test_pruning_spares_a_workload_whose_job_may_still_run_on_a_lost_worker(database):
+    lost = ran(first := submitted("lost"), "w1", 0, 2, Outcome.LOST)
+    await store(database, first, *lost, *ran(lost[-1], "w2", 2, 3))
+    await store(database, second := submitted("before"), *ran(second, "w1", 0, 0.5))
+    await query(database, f"INSERT INTO hub.outages VALUES ('w1', '{NOW + HOUR}', 900, 'lost') RETURNING 1")
+    await until_done(database, accounts.settle, None)
+    await until_done(database, waits.count_waits, NOW + 10 * HOUR)
+    await until_done(database, pruning.prune, HOUR, NOW + 10 * HOUR)
+    assert await query(database, "SELECT job_name FROM report.workloads") == [("lost",)]
+
+
+async def test_a_kept_log_survives_a_second_reading_that_fails(database):
+    history = ran(waiting := submitted("job"), "w1", 0, 1)
+    await store(database, waiting, *history)
+    container = Container("pod", "main", "node", "Completed", 0)
+    for tail in (None, "first", "second", None):
+        async with database.transaction() as transaction:
+            await containers.keep(transaction, history[-1].attempt.id, [containers.Kept(container, tail, "")])
+    assert await query(database, "SELECT tail FROM hub.containers") == [("second",)]

@@ -86,11 +86,11 @@ def crash_on_order(order_file, manager):
             passing("after commit")
         return changes
 
-    async def sending(self, method, path, *rest):
+    async def sending(self, method, path, *rest, **named):
         is_write = method != "GET" and not path.endswith("accessreviews")
         what = "manager call" if self.server == manager else "worker call"
         passing(is_write and f"before {what}")
-        response = await send(self, method, path, *rest)
+        response = await send(self, method, path, *rest, **named)
         passing(is_write and f"after {what}")
         return response
 

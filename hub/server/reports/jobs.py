@@ -48,6 +48,7 @@ class JobReports:
 
     async def containers(self, asking: Asking) -> Json:
         await asking.viewer.require("get", POD_LOGS, asking.namespace)
+        await asking.viewer.require("list", PODS, asking.namespace)
         workload, attempt = await self.subject(asking)
         report = {"workload": _public(workload), "attempt": attempt}
         if attempt is None:
@@ -72,6 +73,7 @@ class JobReports:
             line = await workloads.position(transaction, workload)
         answer = await self._answer(question) if question else {"refusal": "no replica of the hub is leading"}
         if refusal := answer.get("refusal"):
+            line = line if workload["state"] == State.PENDING else None
             return {"line": line, "notes": [f"Quota and workers are not shown: {refusal}"]}
         return {"line": line, **answer}
 

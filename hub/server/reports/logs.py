@@ -35,6 +35,8 @@ class Logs:
         lines = asking.number("tail", 0, 10**9)
         options = {flag: "true" for flag in ("follow", "previous", "timestamps") if asking.flag(flag)}
         options |= {} if lines is None else {"tailLines": str(lines)}
+        if seconds := asking.number("seconds", 1, 10**10):
+            options["sinceSeconds"] = str(seconds)
         async with self._pods.sighting(workload, attempt) as seen:
             if seen.problem and not seen.containers:
                 raise failure(web.HTTPBadGateway, seen.problem)
