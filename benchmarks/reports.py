@@ -1,5 +1,6 @@
 """How long panels, commands and pages take with a million workloads in history, on a sandbox under load."""
 
+import asyncio
 import re
 import shutil
 import statistics
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -20,16 +22,12 @@ from playwright.sync_api import sync_playwright
 from benchmarks import panels
 from hub.sandbox import control
 from hub.sandbox.layout import Sandbox, Shape
+from hub.store import accounts, waits
+from hub.store import database as store
 
 _ROUNDS = 5
 _GPU = "nvidia.com/gpu"
 _OLD_JOB = "SELECT namespace, job_name FROM hub.workloads WHERE job_name = 'train-7'"
-_IS_BEHIND = """
-    SELECT EXISTS (SELECT FROM hub.attempts WHERE NOT settled AND ended_at < now() - interval '1 minute')
-    OR NOT EXISTS (
-        SELECT FROM hub.settings
-        WHERE name = 'waits counted until' AND value::timestamptz > now() - interval '5 minutes'
-    )"""
 _DISPATCH = """
     SELECT count(*), percentile_cont(ARRAY[0.5, 1]) WITHIN GROUP (ORDER BY date_part('epoch', started_at - assigned_at))
     FROM report.attempts WHERE started_at > %s AND assigned_at > %s"""
@@ -76,9 +74,21 @@ def _fill(sandbox: Sandbox, database: Database, count: int) -> None:
     psql = [str(sandbox.programs / "psql"), "-qX", "-v", "ON_ERROR_STOP=1", "-v", f"count={count}", "-o", "/dev/null"]
     subprocess.run([*psql, "-f", Path(__file__).with_name("history.sql"), sandbox.database_url], check=True)
     database.execute("ANALYZE")
-    control.start_process(sandbox, "hub")
-    _until(database, "Adding up the totals and waits", _IS_BEHIND)
+    began = time.monotonic()
+    asyncio.run(_add_up(store.Database(sandbox.database_url)))
+    print(f"Adding up the totals and waits took {time.monotonic() - began:.0f} s", flush=True)
     database.execute("VACUUM ANALYZE")
+    control.start_process(sandbox, "hub")
+
+
+async def _add_up(database: store.Database) -> None:
+    """As the leader does it, but without its pauses."""
+    for chore in (partial(accounts.settle, labels=None), partial(waits.count_waits, now=datetime.now(UTC))):
+        has_more = True
+        while has_more:
+            async with database.aside(60) as transaction:
+                has_more = await chore(transaction)
+    await database.close()
 
 
 def _panels(database: Database) -> Iterator[tuple[str, Callable[[], object]]]:
@@ -140,27 +150,45 @@ def _pages(sandbox: Sandbox, database: Database) -> None:
             ui.terminate()
 
 
-def main(workloads: Annotated[int, typer.Option(min=10)] = 1_000_000) -> None:
-    with tempfile.TemporaryDirectory() as parent:
-        config = Path(parent, "config.yaml")
-        config.write_text("{}")
-        shape = Shape(workers=3, nodes=4, load=True, hub_config=str(config))
-        sandbox = control.up(Path(parent, "sandbox"), shape, outlive_caller=False)
-        try:
-            with psycopg.connect(sandbox.database_url, autocommit=True, prepare_threshold=None) as database:
-                _fill(sandbox, database, workloads)
-                size = _one(database, "SELECT pg_size_pretty(pg_database_size(current_database()))")[0]
-                print(f"{workloads} workloads in history, in {size}. The median of {_ROUNDS} runs each:")
-                _time_all("panels", dict(_panels(database)))
-                _commands(sandbox, database)
-                _pages(sandbox, database)
-                config.write_text("history: {retention: 80d}")
-                control.stop_process(sandbox, "hub")
-                control.start_process(sandbox, "hub")
-                is_behind = "SELECT min(ended_at) < now() - interval '80 days 1 hour' FROM hub.workloads"
-                _until(database, "Pruning a tenth of them", is_behind)
-        finally:
-            control.down(sandbox.directory)
+def _measure(sandbox: Sandbox, database: Database) -> None:
+    sizes = "SELECT count(*), pg_size_pretty(pg_database_size(current_database())) FROM hub.workloads"
+    print("{} workloads, in {}.".format(*_one(database, sizes)), f"The median of {_ROUNDS} runs each:")
+    _time_all("panels", dict(_panels(database)))
+    _commands(sandbox, database)
+    _pages(sandbox, database)
+
+
+def _prune(sandbox: Sandbox, database: Database) -> None:
+    Path(str(sandbox.shape.hub_config)).write_text("history: {retention: 87d}")
+    control.stop_process(sandbox, "hub")
+    control.start_process(sandbox, "hub")
+    _until(database, "Pruning two days", "SELECT min(ended_at) < now() - interval '87 days 1 hour' FROM hub.workloads")
+
+
+def main(
+    workloads: Annotated[int, typer.Option(min=10)] = 1_000_000,
+    keep: Annotated[
+        Path | None, typer.Option(help="Leave the sandbox running here, unpruned, or use it again.")
+    ] = None,
+) -> None:
+    with ExitStack() as stack:
+        parent = keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        parent.mkdir(exist_ok=True)
+        directory, config = parent.absolute() / "sandbox", parent.absolute() / "config.yaml"
+        if is_new := not config.exists():
+            config.write_text("{}")
+            control.up(
+                directory, Shape(workers=3, nodes=4, load=True, hub_config=str(config)), outlive_caller=bool(keep)
+            )
+        if not keep:
+            stack.callback(control.down, directory)
+        sandbox = Sandbox.load(directory)
+        database = stack.enter_context(psycopg.connect(sandbox.database_url, autocommit=True, prepare_threshold=None))
+        if is_new:
+            _fill(sandbox, database, workloads)
+        _measure(sandbox, database)
+        if not keep:
+            _prune(sandbox, database)
 
 
 if __name__ == "__main__":
