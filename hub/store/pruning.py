@@ -9,7 +9,7 @@ from hub.store import samples, waits
 from hub.store.database import Transaction
 from hub.store.report_tables import first_starts, queue_samples, quota_samples
 from hub.store.report_tables import waits as wait_periods
-from hub.store.tables import attempts, audits, collections, connection_changes, orders, outages, workloads
+from hub.store.tables import attempts, audits, collections, connection_changes, orders, outages, workers, workloads
 
 BATCH = 500
 
@@ -54,6 +54,10 @@ def _expired(before: datetime) -> Iterator[_Rule]:
     for table in (queue_samples, quota_samples):
         yield from (_of_step(table, step, before) for step in samples.STEPS)
     yield from (_of_step(wait_periods, step, before) for step in (waits.MINUTE, waits.HOUR))
-    yield from ((table, table.c.at < before) for table in (connection_changes, collections, audits))
+    yield from ((table, table.c.at < before) for table in (collections, audits))
+    # A worker keeps the row that says since when it has been as it is.
+    own, later = connection_changes.c, connection_changes.alias().c
+    is_outdated = sa.exists().where(later.worker == own.worker, later.id > own.id)
+    yield connection_changes, (own.at < before) & (is_outdated | own.worker.not_in(sa.select(workers.c.name)))
     # Whoever gave an order may still be waiting for its answer.
     yield orders, (orders.c.placed_at < before) & (orders.c.placed_at < sa.func.now() - timedelta(minutes=5))

@@ -8,13 +8,14 @@ from itertools import pairwise
 import pytest
 import sqlalchemy as sa
 
+from hub.lifecycle.connection import Connection
 from hub.lifecycle.containers import Container
 from hub.lifecycle.records import Assignment, Cause, Charge, Outcome, Reservation, State, Stop
 from hub.lifecycle.requeue import vacated
 from hub.lifecycle.transitions import admit, release
 from hub.scheduling.policy import ClusterQueue, Quota
 from hub.scheduling.tally import Tally
-from hub.store import accounts, containers, pruning, samples, waits, workloads
+from hub.store import accounts, containers, pruning, samples, waits, workers, workloads
 from hub.store.workloads import Change
 from tests.support.values import GPU, NOW, pods, record
 
@@ -194,3 +195,13 @@ async def test_a_kept_log_survives_a_second_reading_that_fails(database):
         async with database.transaction() as transaction:
             await containers.keep(transaction, history[-1].attempt.id, [containers.Kept(container, tail, "")])
     assert await query(database, "SELECT tail FROM hub.containers") == [("second",)]
+
+
+async def test_pruning_leaves_a_worker_its_latest_change_of_connection(database):
+    async with database.transaction() as transaction:
+        for worker, message in (("stays", "old"), ("stays", "latest"), ("gone", "old")):
+            await workers.save_connection(transaction, Connection(worker, message=message), NOW)
+        await workers.remove_connection(transaction, "gone", NOW)
+    await until_done(database, waits.count_waits, NOW + 10 * HOUR)
+    await until_done(database, pruning.prune, HOUR, NOW + 10 * HOUR)
+    assert await query(database, "SELECT cluster, message FROM report.connection_history") == [("stays", "latest")]
