@@ -20,14 +20,14 @@ import yaml
 from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.config.config_exception import ConfigException
 from kubernetes.aio.config.incluster_config import load_incluster_config
-from kubernetes.aio.config.kube_config import load_kube_config
+from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from hub.api.model import Json
 from hub.errors import ConfigError, InsecureKubeconfigError, KubeconfigError
 from hub.kube.client import Cluster
 from hub.kube.expiry import ExpiringCluster, expiry_of
 from hub.kube.manager import Manager
-from hub.kube.user_config import impersonation
+from hub.kube.user_config import impersonation, user_config
 
 _UNSAFE = {
     "cluster": {
@@ -57,22 +57,32 @@ async def connect_manager(path: str | None, context: str | None = None) -> Manag
     in_cluster = not (path or context) and "KUBERNETES_SERVICE_HOST" in os.environ
     path = path or os.fspath(Path.home() / ".kube" / "config")
     try:
-        headers = []
         if in_cluster:
             load_incluster_config(configuration)  # type: ignore[no-untyped-call]
-        else:
-            _require_file(path)
-            loader = await load_kube_config(path, context, configuration, False)  # type: ignore[no-untyped-call]
-            headers = impersonation(loader._user.value if loader._user else {})
-            if loader._user and "exec" in loader._user:
-                # The library runs a credential program once; this runs it again when the token expires.
-                configuration.refresh_api_key_hook = _renewer(loader)
-        return Manager(configuration, headers)
+            return Manager(configuration)
+        _require_file(path)
+        return Manager(configuration, impersonation(await _load(path, context, configuration)))
     except yaml.YAMLError as error:
         raise ConfigError(f"kubeconfig {path}: {_yaml_problem(error)}") from None
     except (ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
         source = "the pod's service account" if in_cluster else f"kubeconfig {path}"
         raise ConfigError(f"cannot use {source}: {error}") from None
+
+
+async def _load(paths: str, context: str | None, configuration: Configuration) -> Json:
+    """Returns the user's entry. Unlike kubectl, the library alone would take the last file's current context."""
+    own = user_config(paths, context)
+    merged = KubeConfigMerger(paths).config  # type: ignore[no-untyped-call]
+    loader = KubeConfigLoader(merged, own.context or context, config_base_path=None)  # type: ignore[no-untyped-call]
+    user: Json = loader._user.value if loader._user else {}
+    if program := own.user.get("exec"):
+        user["exec"] = program
+        # The library runs a credential program once; this runs it again when the token expires.
+        configuration.refresh_api_key_hook = _renewer(loader)
+    await loader.load_and_set(configuration)  # type: ignore[no-untyped-call]
+    if program and not (configuration.api_key or configuration.cert_file):
+        raise ConfigError(f"the kubeconfig's program {program.get('command')} gave no credentials")
+    return user
 
 
 def public_entry(cluster: Cluster) -> Json:

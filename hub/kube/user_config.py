@@ -20,6 +20,7 @@ class UserConfig:
     cluster: _Entry = field(default_factory=dict)
     user: _Entry = field(default_factory=dict)
     contexts: tuple[str, ...] = ()
+    context: str | None = None
 
 
 def user_config(paths: str | None, context: str | None) -> UserConfig:
@@ -37,7 +38,7 @@ def user_config(paths: str | None, context: str | None) -> UserConfig:
         contexts = tuple(name for section, name in named if section == "context")
         chosen = named.get(("context", str(context)), {})
         cluster, user = (named.get((section, str(chosen.get(section))), {}) for section in ("cluster", "user"))
-        return UserConfig(str(chosen.get("namespace") or "default"), cluster, user, contexts)
+        return UserConfig(str(chosen.get("namespace") or "default"), cluster, user, contexts, context)
     except Exception:  # A tag such as !!bool makes the parser raise errors of any type.
         return UserConfig()
 
@@ -51,4 +52,6 @@ def impersonation(user: _Entry) -> list[tuple[str, str]]:
 
 
 def _anchored(entry: _Entry, directory: Path) -> _Entry:
+    if isinstance(program := entry.get("exec"), dict) and os.sep in str(program.get("command")):
+        entry = entry | {"exec": program | {"command": str(directory.absolute() / program["command"])}}
     return entry | {name: str(directory / entry[name]) for name in _FILES if entry.get(name)}

@@ -9,8 +9,9 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from hub.errors import ClusterError
+from hub.errors import ClusterError, ConfigError
 from hub.install.certificates import Identity, issue
+from hub.kube.kubeconfig import connect_manager
 from hub.kube.quick import QuickReader
 from hub.kube.user_config import user_config
 
@@ -67,3 +68,20 @@ def test_what_it_does_not_know_is_left_to_the_full_client(reader):
     assert reader({"auth-provider": {"name": "oidc"}}) is None
     assert reader({"token": "t"}, **{"tls-server-name": "other"}) is None
     assert reader({"client-certificate": "absent"}) is None
+
+
+async def test_both_take_the_first_files_context_and_find_a_program_beside_its_file(reader, sandbox, tmp_path):
+    version = "client.authentication.k8s.io/v1"
+    answer = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": sandbox.secrets["admin"]}}
+    (program := tmp_path / "log-in").write_text(f"#!/bin/sh\necho '{json.dumps(answer)}'\n")
+    program.chmod(0o700)
+    assert who(reader({"exec": {"apiVersion": version, "command": "./log-in"}})) == "admin"
+    paths = os.pathsep.join(str(tmp_path / name) for name in ("first", "second"))
+    manager = await connect_manager(paths)
+    try:
+        assert (await manager.call("GET", "/api/v1/namespaces/kube-system"))["kind"] == "Namespace"
+    finally:
+        await manager.close()
+    program.unlink()
+    with pytest.raises(ConfigError, match="log-in gave no credentials"):
+        await connect_manager(paths)
