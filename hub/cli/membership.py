@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hub.cli.options import ConfigFile, Context, Format, Kubeconfig, Output
+from hub.cli import completion
+from hub.cli.options import ConfigFile, Context, Format, Kubeconfig, Output, duration_of
 from hub.cli.output import Coloured, note, print_data, shown
 from hub.cli.remote import with_manager
 from hub.errors import ClusterError, ConfigError
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
     from hub.install.membership.findings import Finding
     from hub.kube.client import Cluster
 
-WorkerContext = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The worker's admin context.")]
+WorkerContext = Annotated[
+    str | None,
+    typer.Option("--context", metavar="NAME", help="The worker's admin context.", autocompletion=completion.contexts),
+]
 WorkerKubeconfig = Annotated[
     str | None, typer.Option(metavar="FILE", help="The worker's admin kubeconfig. Default: the manager's.")
 ]
@@ -50,7 +54,7 @@ def add(
         str | None, typer.Option(metavar="URL", help="Where the hub reaches the worker, if not where you do.")
     ] = None,
     expires_in: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Such as 720h; repeat to renew. Default: no end.")
+        str | None, typer.Option(metavar="DURATION", help="Such as 720h, or never. Default: as before, else never.")
     ] = None,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="For the connection. 0s does not wait.")] = "20s",
     output: Annotated[
@@ -74,13 +78,8 @@ def add(
         raise ConfigError("name the worker's admin context with --context, or its file with --worker-kubeconfig")
     if part and not output:
         raise ConfigError("--part chooses what -o prints; add -o yaml")
-    lifetime = None if expires_in is None else _duration("--expires-in", expires_in)
-    if lifetime is not None and lifetime < _SHORTEST_TOKEN:
-        raise ConfigError("--expires-in must be at least 10m, the least that Kubernetes grants")
-    request, patience = (
-        Request(name, config.load(config_file)[0], to, server, lifetime),
-        _duration("--timeout", timeout),
-    )
+    request = Request(name, config.load(config_file)[0], config_file is not None, to, server, _lifetime(expires_in))
+    patience = duration_of("--timeout", timeout)
 
     async def work(manager: "Cluster") -> None:
         async with _worker(worker_kubeconfig or kubeconfig, context) as worker:
@@ -88,6 +87,14 @@ def add(
             await (_print_parts(addition, part, Format(output)) if output else _add(addition, patience))
 
     with_manager(kubeconfig, manager_context, work)
+
+
+def _lifetime(expires_in: str | None) -> timedelta | None:
+    if expires_in in (None, "never"):
+        return timedelta() if expires_in else None
+    if (lifetime := duration_of("--expires-in", str(expires_in))) < _SHORTEST_TOKEN:
+        raise ConfigError("--expires-in must be at least 10m, the least that Kubernetes grants")
+    return lifetime
 
 
 async def _add(addition: "Addition", patience: timedelta) -> None:
@@ -155,16 +162,14 @@ def check(
 
 def remove(
     name: str,
-    context: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The worker's admin context, to delete the account there too.")
-    ] = None,
+    context: WorkerContext = None,
     worker_kubeconfig: WorkerKubeconfig = None,
     force: Annotated[bool, typer.Option("--force", help="Even if it has jobs, which then count as lost.")] = False,
     config_file: ConfigFile = None,
     kubeconfig: Kubeconfig = None,
     manager_context: Context = None,
 ) -> None:
-    """Take a worker that has no jobs out of the fleet. Safe to repeat."""
+    """Take a worker that has no jobs out of the fleet. With --context, also delete its account there."""
     from hub import config
     from hub.install.membership import removal
     from hub.install.membership.changes import Side
@@ -203,12 +208,3 @@ def _report(role: str, change: "Change") -> None:
 
 def _as_data(finding: "Finding") -> dict[str, str]:
     return {"level": finding.level.value, "problem": finding.problem, "advice": finding.advice}
-
-
-def _duration(option: str, text: str) -> timedelta:
-    from hub.config import duration
-
-    try:
-        return duration(text)
-    except ValueError as error:
-        raise ConfigError(f"{option}: {error}") from None

@@ -1,5 +1,6 @@
 """Options that several commands take. They are spelt as kubectl's."""
 
+from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 import typer
 
 from hub.cli import completion
+from hub.errors import ConfigError
 
 
 class Format(StrEnum):
@@ -38,3 +40,12 @@ AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A")]
 Job = Annotated[str, typer.Argument(metavar="JOB", help="NAME or KIND/NAME.", autocompletion=completion.jobs)]
 Output = Annotated[Format, typer.Option("--output", "-o")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The configuration file.")]
+
+
+def duration_of(option: str, text: str) -> timedelta:
+    from hub.config import duration
+
+    try:
+        return duration(text)
+    except ValueError as error:
+        raise ConfigError(f"{option}: {error}") from None

@@ -3,6 +3,7 @@
 import base64
 import json
 from functools import partial
+from pathlib import Path
 
 import pytest
 import yaml
@@ -110,6 +111,7 @@ def test_a_worker_is_added_runs_a_job_and_is_removed_only_when_idle(cluster, add
 
     cluster("drain", team.name, "--deadline=0s")
     eventually(lambda: team.attempts("train")[0][1])
+    assert "leads to the manager" in cluster("remove", team.name, "--context=manager", status=1).err
     assert "another cluster" in cluster("remove", team.name, "--context=worker2", status=1).err
     eventually(lambda: cluster("remove", team.name, "--context=worker1", status=None).status == 0)
     assert added() == [(manager, ADMISSION_CHECKS, team.name, "")]
@@ -125,12 +127,23 @@ def test_a_token_that_expires_replaces_the_long_lived_one_and_is_renewed(cluster
     assert "repeat this command to renew it" in add("--expires-in=2h").out
     assert entries(manager, team.name)[0]["server"] == link
     assert entries(manager, team.name)[1] != before
+    add("--timeout=0s")
+    assert plan.lifetime_in(manager.get(SECRETS, team.name, HOME)).total_seconds() == 7200
     assert "warning: its credentials expire at" in cluster("check", team.name, status=1).out
+    assert "does not expire" in add("--expires-in=never", "--timeout=0s").out
 
     assert "its account stays" in cluster("remove", team.name).err
     eventually(lambda: {place.name for place, *_ in added()} == {"worker1"})
     cluster("remove", team.name, "--context=worker1")
     assert added() == []
+
+
+def test_a_repeat_without_the_configuration_takes_no_rights_away(add, tmp_path):
+    add("--timeout=0s")
+    (config := tmp_path / "config.yaml").write_text("integrations: {frameworks: [batch/job]}")
+    assert "configured" in add("--timeout=0s", f"--config={config}").out
+    add("--timeout=0s", f"--config={Path(__file__).parents[2] / 'examples/job-kinds/config.yaml'}")
+    assert "would lose its rights to" in add(status=1).err
 
 
 def test_a_wrong_address_is_reported_even_if_the_old_one_worked(add, sandbox, edited):

@@ -26,10 +26,11 @@ _TOKEN_SECONDS = 20
 class Request:
     name: str
     settings: Config
+    has_config_file: bool
     to: str | None
     server: str | None
     lifetime: timedelta | None
-    """Of the token, or None for a long-lived one."""
+    """Of the token. 0 is for a long-lived one, and None for the same as before."""
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Addition:
     identity: str
     entry: Json
     """The cluster entry of the hub's kubeconfig."""
+    lifetime: timedelta | None
     config: str = ""
     has_moved: bool = False
     """The hub knew it at another address."""
@@ -57,9 +59,11 @@ class Addition:
                 "the worker is the manager itself. --context names the worker, and --manager-context the manager; "
                 "a ClusterQueue without a MultiKueue check runs its jobs on the manager"
             )
-        addition = cls(request, manager, worker, member, identity, entry)
+        addition = cls(request, manager, worker, member, identity, entry, request.lifetime)
         await addition._on_manager(token="")
-        await addition._on_worker()
+        for change in await addition._on_worker():
+            if not request.has_config_file:
+                plan.require_same_kinds(change)
         return addition
 
     async def carry_out(self) -> datetime | None:
@@ -73,7 +77,7 @@ class Addition:
                 "so it may run no token controller; repeat the command with --expires-in"
             )
         await self._register(token)
-        if self.request.lifetime:
+        if self.lifetime:
             await self._revoke_long_lived_token()
         return expiry_of(token)
 
@@ -85,7 +89,7 @@ class Addition:
         return await polled(read, lambda worker: holds(worker, "Active") != stale, seconds)
 
     def worker_part(self) -> Objects:
-        return self.member.account_objects(JobKinds(self.request.settings), long_lived=not self.request.lifetime)
+        return self.member.account_objects(JobKinds(self.request.settings), long_lived=not self.lifetime)
 
     async def manager_part(self) -> Objects:
         """Without the Secret."""
@@ -128,6 +132,7 @@ class Addition:
         if secret and member.made(secret) and (earlier := plan.server_in(member, secret)):
             self.entry["server"] = self.request.server or earlier
             self.has_moved |= self.entry["server"] != earlier
+            self.lifetime = plan.lifetime_in(secret) if self.lifetime is None else self.lifetime
         credentials = plan.change_to(member, *member.secret(self.identity, self.entry, token), secret)
         configs, checks = await listed(manager, MULTIKUEUE_CONFIGS), await listed(manager, ADMISSION_CHECKS)
         self.config = plan.chosen_config(member.name, self.request.to, configs)
@@ -140,7 +145,7 @@ class Addition:
     async def _token(self, seconds: float) -> str:
         """Empty if there is none yet."""
         worker = self.worker.cluster
-        if lifetime := self.request.lifetime:
+        if lifetime := self.lifetime:
             body = {"spec": {"expirationSeconds": int(lifetime.total_seconds())}}
             try:
                 answer = await worker.call("POST", SERVICE_ACCOUNTS.path(*self._token_key, "token"), body)

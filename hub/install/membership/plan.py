@@ -1,6 +1,7 @@
 """What adding or removing a worker has to change, given what is there. Nothing here calls a cluster."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from hub.api.meta import Meta, key_of, new_object
 from hub.api.model import Json
@@ -53,6 +54,24 @@ def server_in(member: Member, secret: Json | None) -> str | None:
         where = f"Secret {member.namespace}/{member.name}"
         raise ConfigError(f"{where} has since been given other credentials; delete it to have them replaced")
     return str(cluster.get("server") or "") or None
+
+
+def lifetime_in(secret: Json) -> timedelta:
+    """Of the token that an earlier run wrote; 0 if it does not end."""
+    claims = claims_of(str(current_entries(kubeconfig_in(secret))[1].get("token")))
+    return timedelta(seconds=claims["exp"] - claims["iat"] if claims.keys() >= {"exp", "iat"} else 0)
+
+
+def require_same_kinds(change: Change) -> None:
+    """A repeat that forgets --config must not cost the hub its rights over jobs that are running."""
+
+    def named(role: Json) -> set[tuple[str, str]]:
+        rules = role.get("rules") or ()
+        return {(g, r) for rule in rules for g in rule.get("apiGroups", ()) for r in rule.get("resources", ())}
+
+    if "rules" in change.patch and (lost := named(change.subject) - named(change.patch)):
+        listed = ", ".join(sorted(f"{resource}.{group}".rstrip(".") for group, resource in lost))
+        raise ConfigError(f"{change} would lose its rights to {listed}; pass the hub's configuration with --config")
 
 
 def chosen_config(worker: str, asked: str | None, configs: Sequence[Json]) -> str:

@@ -37,6 +37,9 @@ async def remove(name: str, namespace: str, manager: Side, worker: Side | None, 
     await require_hub(manager.cluster)
     member = Member(name, namespace, await manager.identity())
 
+    if worker and await worker.identity() == member.manager:
+        raise ConfigError("--context names the worker, but leads to the manager; name that with --manager-context")
+
     @replanned
     async def rehearse() -> _Plan:
         planned = await _plan(member, manager, worker)
