@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hub.api.text import escaped, one_line
-from hub.cli.options import Context, Job, Kubeconfig, Namespace
+from hub.cli.options import Context, Job, Kubeconfig, Namespace, duration_of
 from hub.cli.output import note
 from hub.errors import ClusterError
 
@@ -37,7 +37,8 @@ class Lines:
         self._print(text[:end])
 
     def close(self) -> None:
-        self._print(self._rest + self._decode(b"", final=True))
+        rest, self._rest = self._rest, ""
+        self._print(rest + self._decode(b"", final=True))
 
     def _print(self, text: str) -> None:
         if text and (self._prefix or not self._raw):
@@ -60,11 +61,11 @@ class Wanted:
     def among(self, report: Report) -> list[Report]:
         return [c for c in report["containers"] if self.pod in (None, c["pod"]) and self.container in (None, c["name"])]
 
-    def request(self, report: Report, container: Report) -> tuple[str, "Query"]:
+    def request(self, report: Report, container: Report, **instead: object) -> tuple[str, "Query"]:
         """By the workload's id, which a new job of the same name does not have."""
         of = {"id": report["workload"]["id"], "attempt": report["attempt"]["number"]}
         where = {"pod": container["pod"], "container": container["name"]}
-        return self.reader.job_request(self.job, "log", **of, **where, **self.options)
+        return self.reader.job_request(self.job, "log", **of, **where, **(self.options | instead))
 
     def lines(self, report: Report, container: Report) -> Lines:
         is_one = len(self.among(report)) == 1 and (self.pod or report["workload"]["pods"] <= 1 or report["kept"])
@@ -79,12 +80,16 @@ class Wanted:
             gone = f"nothing was kept of attempt {attempt['number']}; see `hub history`"
             raise ClusterError(report["problem"] or (gone if attempt["endedAt"] else "the job has no pods yet"))
         if not self.among(report):
-            names = ", ".join(map(name_of, report["containers"][:20]))
-            raise ClusterError(f"attempt {attempt['number']} has no such pod or container; it has {names}")
+            raise ClusterError(none_matches(report))
 
 
 def name_of(container: Report) -> str:
     return one_line(f"{container['pod']}/{container['name']}")
+
+
+def none_matches(report: Report) -> str:
+    names = ", ".join(map(name_of, report["containers"][:20]))
+    return f"attempt {report['attempt']['number']} has no such pod or container; it has {names}"
 
 
 def why_no_log(container: Report) -> str:
@@ -98,9 +103,13 @@ def logs(
     container: Annotated[str | None, typer.Option("--container", "-c", metavar="NAME", help="Default: all.")] = None,
     attempt: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: the latest.")] = None,
     tail: Annotated[int, typer.Option(min=-1, metavar="LINES", help="Of each container. -1 means all.")] = -1,
+    since: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Such as 5m. A kept log is shown whole.")
+    ] = None,
     previous: Annotated[bool, typer.Option("--previous", "-p", help="From before a container's restart.")] = False,
     timestamps: Annotated[bool, typer.Option("--timestamps", help="A log that was kept has none.")] = False,
     raw: Annotated[bool, typer.Option("--raw", help="Let control characters through, such as colours.")] = False,
+    all_containers: Annotated[bool, typer.Option("--all-containers", hidden=True)] = True,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -109,6 +118,8 @@ def logs(
     from hub.cli.reader import Reader
 
     options = {"tail": None if tail < 0 else tail, "previous": previous, "timestamps": timestamps, "follow": follow}
+    if since is not None:
+        options["seconds"] = max(1, round(duration_of("--since", since).total_seconds()))
     wanted = Wanted(Reader(kubeconfig, context, namespace), job, pod, container, attempt, dict(options), raw)
     if follow:
         from hub.cli.following import follow_logs

@@ -10,11 +10,10 @@ import typer
 
 from hub.api.text import escaped
 from hub.cli import completion, cordons, explain, logs, offers, operations, sandbox, status, ui, usage
+from hub.cli.arguments import in_typers_order
 from hub.cli.log_lines import LogLevel, configure_logs
 from hub.cli.options import ConfigFile, Context, Kubeconfig
 from hub.errors import ConfigError, HubError, first_of
-
-_WITH_VALUE = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output")
 
 app = typer.Typer(
     help="Queue batch jobs on one Kubernetes cluster and run them on many.",
@@ -138,18 +137,13 @@ def simulate(
     run(queues, load, config_file, as_json=output is Output.JSON)
 
 
-def _flags_last(words: list[str]) -> list[str]:
-    """kubectl also takes these before the command."""
-    count = 0
-    while count < len(words) and (flag := words[count].partition("="))[0] in (*_WITH_VALUE, "-A", "--all-namespaces"):
-        count += 2 if flag[0] in _WITH_VALUE and not flag[1] else 1
-    return words[count:] + words[:count]
-
-
 def main() -> None:
     is_plugin = Path(sys.argv[0]).name == "kubectl-hub"
     try:
-        app(_flags_last(sys.argv[1:]), prog_name="kubectl hub" if is_plugin else "hub")
+        app(
+            in_typers_order(sys.argv[1:], [str(group.name) for group in app.registered_groups]),
+            prog_name="kubectl hub" if is_plugin else "hub",
+        )
     except* BrokenPipeError:
         pass  # Whoever read the output, such as head, has had enough.
     except* HubError as errors:

@@ -29,6 +29,8 @@ class Reader:
         config = user_config(kubeconfig, context)
         self.kubeconfig, self.context = kubeconfig, context
         self.namespace = namespace or config.namespace
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", self.namespace):
+            raise ConfigError(f"{self.namespace!r} is not the name of a namespace")
         self._quick = QuickReader.of(config)
 
     def report(self, name: str, *, everywhere: bool, **query: object) -> Report:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hub.cli.options import Context, Kubeconfig, Namespace
+from hub.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
 from hub.cli.remote import with_manager
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ def ui(
     port: Annotated[int, typer.Option(min=0, max=65535, help="On loopback. 0 takes any free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
     namespace: Namespace = None,
+    everywhere: AllNamespaces = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -26,6 +27,7 @@ def ui(
     from hub.cli.page import open_in_browser, serving
     from hub.kube.user_config import user_config
 
+    namespace = None if everywhere else namespace
     settings = {"namespace": namespace, "home": namespace or user_config(kubeconfig, context).namespace}
 
     async def run(manager: "Cluster") -> None:
@@ -33,7 +35,9 @@ def ui(
         for signum in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signum, stopped.set)
         async with serving(manager, port, settings) as url:
-            typer.echo(f"The page is at {url}\nThat address carries your access, so keep it to yourself. Ctrl-C stops.")
+            typer.echo(f"The page is at {url}")
+            typer.echo("If no browser opens it, paste that address. Keep it to yourself: it carries your access.")
+            typer.echo("Ctrl-C stops.")
             with open_in_browser(url) if browser else nullcontext():
                 await stopped.wait()
 

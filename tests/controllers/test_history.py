@@ -1,6 +1,9 @@
 """What the configuration's `history` does to a running hub, and the reports when things are not well."""
 
 import json
+import subprocess
+import sys
+import threading
 import uuid
 
 import psycopg
@@ -56,3 +59,22 @@ def test_a_job_on_the_manager_shows_its_own_pods_only(team, command):
     eventually(lambda: all(team.job(name)["status"].get("active") for name in ("local", "local-too")))
     report = json.loads(command("explain", "local", "-n", team.name, "-o", "json").out)
     assert [(c["pod"].rpartition("-")[0], c["reason"]) for c in report["containers"]] == [("local", "Pending")]
+
+
+def test_following_a_log_goes_on_after_its_stream_broke(team, plain_fleet, sandbox):
+    team.queue(workers=["worker1"])
+    team.run("train", "echo before; sleep 6; echo after; sleep infinity")
+    words = ["-m", "hub", "logs", "-f", "train", "-n", team.name, f"--kubeconfig={sandbox.kubeconfig()}"]
+    with subprocess.Popen([sys.executable, *words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as follower:
+        lines = []
+        reader = threading.Thread(target=lambda: [lines.append(line.decode().strip()) for line in follower.stdout])
+        reader.start()
+        try:
+            eventually(lambda: "before" in lines)
+            plain_fleet.cut("worker1")
+            broke = eventually(lambda: [number for number, line in enumerate(lines) if "broke off" in line])[0]
+            plain_fleet.mend("worker1")
+            eventually(lambda: any(not line.startswith("note:") for line in lines[broke:]) and "after" in lines)
+        finally:
+            follower.terminate()
+            reader.join()

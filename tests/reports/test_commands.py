@@ -132,6 +132,8 @@ def test_usage_is_requests_times_the_attempts_time(story, ask):
         (["explain", "absent"], 'knows no job "absent"'),
         (["explain", "rayjob/done"], 'knows no job "rayjob/done"'),
         (["history", "../done/x"], "is not the name of a job"),
+        (["status", "-n", "Team A"], "is not the name of a namespace"),
+        (["logs", "done", "--since", "soon"], "--since: 'soon' is not a duration"),
         (["usage", "--by", "colour"], "--by cannot be 'colour'"),
         (["usage", "--from", "yesterday"], "--from must be a day"),
         (["usage", "--from", "2026-02-01", "--to", "2026-01-01"], "is after the last"),
