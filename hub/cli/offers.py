@@ -31,17 +31,14 @@ def list_(
     context: Context = None,
 ) -> None:
     """Show each offer, its state, and how much of it is in use."""
+    from hub.cli.reader import Reader
     from hub.lifecycle import offers
 
-    namespace = "" if everywhere else namespace
-
-    async def read(manager: "Cluster") -> list[list["Json"]]:
-        scopes = ((RESOURCE_OFFERS, namespace), (VIRTUAL_NODES, namespace), (FOREIGN_CLUSTERS, ""))
-        return [await _all(manager, *scope) for scope in scopes]
-
-    made, nodes, clusters = with_manager(kubeconfig, context, read)
+    reader, namespace = Reader(kubeconfig, context, namespace), "" if everywhere else namespace
+    made = reader.listed(RESOURCE_OFFERS, namespace)
     if print_data({"apiVersion": "v1", "kind": "List", "items": made}, output):
         return
+    nodes, clusters = reader.listed(VIRTUAL_NODES, namespace), reader.listed(FOREIGN_CLUSTERS)
     used = {node.offer: node.status.get("used") for node in map(offers.VirtualNode.of, nodes)}
     rows, notes = [], []
     for offer in map(offers.Offer.of, made):

@@ -6,6 +6,7 @@ from contextlib import aclosing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from hub.api.reports import JOB_REPORTS, REPORTS
+from hub.api.resources import Resource
 from hub.cli.remote import with_manager
 from hub.errors import ClusterError, ConfigError
 from hub.kube.answers import object_in
@@ -35,6 +36,10 @@ class Reader:
 
     def report(self, name: str, *, everywhere: bool, **query: object) -> Report:
         return self._object(REPORTS.path("" if everywhere else self.namespace, name), _query(query))
+
+    def listed(self, resource: Resource, namespace: str = "") -> list[Report]:
+        """For kinds with few objects."""
+        return list(self._object(resource.path(namespace), {})["items"])
 
     def on_job(self, job: str, subresource: str, **query: object) -> Report:
         return self._object(*self.job_request(job, subresource, **query))
