@@ -60,8 +60,7 @@ async def connect_manager(path: str | None, context: str | None = None) -> Manag
         if in_cluster:
             load_incluster_config(configuration)  # type: ignore[no-untyped-call]
             return Manager(configuration)
-        _require_file(path)
-        return Manager(configuration, impersonation(await _load(path, context, configuration)))
+        return Manager(configuration, impersonation(await _load(_files_among(path), context, configuration)))
     except yaml.YAMLError as error:
         raise ConfigError(f"kubeconfig {path}: {_yaml_problem(error)}") from None
     except (ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
@@ -100,9 +99,12 @@ def public_entry(cluster: Cluster) -> Json:
     return entry
 
 
-def _require_file(paths: str) -> None:
-    if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
-        raise ConfigError(f"no kubeconfig at {paths}; set KUBECONFIG or pass --kubeconfig")
+def _files_among(paths: str) -> str:
+    """kubectl passes over empty files, on which the library fails."""
+    named = (Path(path).expanduser() for path in paths.split(os.pathsep))
+    if not (files := [str(file) for file in named if file.is_file() and file.stat().st_size]):
+        raise ConfigError(f"no kubeconfig at {paths}, or an empty one; set KUBECONFIG or pass --kubeconfig")
+    return os.pathsep.join(files)
 
 
 def _renewer(loader: Any) -> Any:

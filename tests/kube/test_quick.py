@@ -76,7 +76,8 @@ async def test_both_take_the_first_files_context_and_find_a_program_beside_its_f
     (program := tmp_path / "log-in").write_text(f"#!/bin/sh\necho '{json.dumps(answer)}'\n")
     program.chmod(0o700)
     assert who(reader({"exec": {"apiVersion": version, "command": "./log-in"}})) == "admin"
-    paths = os.pathsep.join(str(tmp_path / name) for name in ("first", "second"))
+    (tmp_path / "empty").touch()
+    paths = os.pathsep.join(str(tmp_path / name) for name in ("empty", "first", "second"))
     manager = await connect_manager(paths)
     try:
         assert (await manager.call("GET", "/api/v1/namespaces/kube-system"))["kind"] == "Namespace"
