@@ -22,7 +22,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks import panels
 from hub.sandbox import control
 from hub.sandbox.layout import Sandbox, Shape
-from hub.store import accounts, waits
+from hub.store import accounts, pruning, waits
 from hub.store import database as store
 
 _ROUNDS = 5
@@ -41,11 +41,12 @@ def _one(database: Database, query: str, *parameters: object) -> tuple[Any, ...]
     return row
 
 
-def _time_all(what: str, work: Mapping[str, Callable[[], object]]) -> None:
+def _time_all(what: str, work: Mapping[str, Callable[[], object]], before: Callable[[], object] = lambda: None) -> None:
     medians, longest = [], 0.0
     for name, run in work.items():
         times = []
         for _ in range(_ROUNDS):
+            before()
             began = time.monotonic()
             run()
             times.append(time.monotonic() - began)
@@ -68,6 +69,14 @@ def _until(database: Database, what: str, is_behind: str) -> None:
     print(f"{took}{dispatch}\n", flush=True)
 
 
+def _size_postgres(sandbox: Sandbox) -> None:
+    """The default of 128 MB is for a toy."""
+    with psycopg.connect(sandbox.superuser_url, autocommit=True) as admin:
+        admin.execute("ALTER SYSTEM SET shared_buffers = '2GB'")
+    control.stop_process(sandbox, "postgres")
+    control.start_process(sandbox, "postgres")
+
+
 def _fill(sandbox: Sandbox, database: Database, count: int) -> None:
     _one(database, "SELECT 1 FROM hub.workloads WHERE final_status IS NOT NULL")
     control.stop_process(sandbox, "hub")
@@ -83,7 +92,9 @@ def _fill(sandbox: Sandbox, database: Database, count: int) -> None:
 
 async def _add_up(database: store.Database) -> None:
     """As the leader does it, but without its pauses."""
-    for chore in (partial(accounts.settle, labels=None), partial(waits.count_waits, now=datetime.now(UTC))):
+    now = datetime.now(UTC)
+    thin_out = partial(pruning.prune, retention=timedelta(), now=now)
+    for chore in (partial(accounts.settle, labels=None), partial(waits.count_waits, now=now), thin_out):
         has_more = True
         while has_more:
             async with database.aside(60) as transaction:
@@ -117,7 +128,10 @@ def _commands(sandbox: Sandbox, database: Database) -> None:
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
     lines = ["status", "cluster list", "cluster check", "offer list", "usage -n team-7", "usage -A"]
-    lines += [f"usage -A --from 90d --by {groups}" for groups in ("user", "label:project", "day,queue -o csv")]
+    lines += [
+        f"usage -A --from 90d --by {groups}"
+        for groups in ("user", "label:project", "worker", "day,queue -o csv", "user,worker")
+    ]
     _time_all("commands", {f"hub {line}": partial(run, *line.split()) for line in lines})
     for what, find in _jobs(database):
         namespace, job = find()
@@ -134,18 +148,23 @@ def _pages(sandbox: Sandbox, database: Database) -> None:
             page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
             page.goto(url)
 
-            def load(path: str) -> None:
-                page.goto("about:blank")
+            def show(path: str) -> None:
                 page.goto(f"{url.partition('#')[0]}#/{path}", wait_until="commit")
-                page.wait_for_function("() => document.querySelector('main[aria-busy=false]')")
-                assert not page.locator("[role=alert]").count(), page.inner_text("main")
+                page.wait_for_function(
+                    "() => document.querySelector('main[aria-busy=false]:not(:has(section[role=alert]))')"
+                )
+
+            def leave() -> None:
+                page.goto(f"{url.partition('#')[0]}#/nowhere")
+                page.wait_for_selector("section[role=alert]")
 
             paths = ["overview", "overview?seconds=2592000", "queues", "queues?seconds=2592000", "workers", "workloads"]
             paths += [f"workloads?{query}" for query in ("show=failed", "search=train-7777", "search=no-such-job")]
-            work = {path: partial(load, path) for path in paths}
+            work = {path: partial(show, path) for path in paths}
             for what, find in _jobs(database):
-                work[what] = partial(load, "workload?namespace={}&name={}".format(*find()))
-            _time_all("pages", work)
+                work[what] = partial(show, "workload?namespace={}&name={}".format(*find()))
+            _time_all("pages, by a link", work, leave)
+            _time_all("pages, in an empty tab", work, partial(page.goto, "about:blank"))
         finally:
             ui.terminate()
 
@@ -183,6 +202,8 @@ def main(
         if not keep:
             stack.callback(control.down, directory)
         sandbox = Sandbox.load(directory)
+        if is_new:
+            _size_postgres(sandbox)
         database = stack.enter_context(psycopg.connect(sandbox.database_url, autocommit=True, prepare_threshold=None))
         if is_new:
             _fill(sandbox, database, workloads)

@@ -28,10 +28,10 @@ def shown(cell: Cell) -> str:
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Cell]], indent: str = "") -> None:
     lines: list[Sequence[Cell]] = [[name.upper() for name in columns], *rows]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        padded = (shown(cell) + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
-        typer.echo(indent + "  ".join(padded).rstrip())
+    cells = [[(shown(cell), _width(cell)) for cell in line] for line in lines]
+    widths = [max(width for _, width in column) for column in zip(*cells, strict=True)]
+    padded = ((text + " " * (most - width) for (text, width), most in zip(line, widths, strict=True)) for line in cells)
+    typer.echo("\n".join(indent + "  ".join(line).rstrip() for line in padded))
 
 
 def print_data(data: object, output: Format) -> bool:
@@ -56,4 +56,5 @@ def _text(cell: Cell) -> str:
 
 
 def _width(cell: Cell) -> int:
-    return sum([2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in _text(cell)])
+    text = _text(cell)
+    return len(text) if text.isascii() else sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)

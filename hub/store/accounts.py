@@ -8,6 +8,7 @@ from hub.store.database import Transaction
 
 BATCH = 2000
 
+_COARSE_KEYS = "day, resource, namespace, job_kind, cluster_queue"
 _KEYS = "day, resource, namespace, submitter, job_kind, local_queue, cluster_queue, worker, flavor"
 
 
@@ -21,8 +22,15 @@ def _adding(table: str, keys: str, source: str) -> str:
         SET hours = total.hours + excluded.hours, lost_hours = total.lost_hours + excluded.lost_hours"""
 
 
-_LABELLED = """usage, jsonb_each_text(labels) AS each(label, value)
-    WHERE CAST(:labels AS text[]) IS NULL OR label = ANY(CAST(:labels AS text[]))"""
+_USAGE = """usage AS (
+    SELECT *, (
+        SELECT jsonb_object_agg(key, value) FROM jsonb_each(labels)
+        WHERE CAST(:labels AS text[]) IS NULL OR key = ANY(CAST(:labels AS text[]))
+    ) AS kept
+    FROM hub.unsettled_usage WHERE attempt_id = ANY(ARRAY(SELECT id FROM settled))
+)"""
+_LABELLED = "usage, jsonb_each_text(kept) AS each(label, value)"
+_FACETS = "usage, hub.facets(submitter, local_queue, flavor, worker, kept)"
 
 # One statement, so that all its parts see the attempts as they were before.
 _SETTLE = sa.text(f"""
@@ -32,9 +40,10 @@ _SETTLE = sa.text(f"""
             ORDER BY ended_at LIMIT {BATCH} FOR NO KEY UPDATE SKIP LOCKED
         )) RETURNING id
     ),
-    usage AS (SELECT * FROM hub.unsettled_usage WHERE attempt_id = ANY(ARRAY(SELECT id FROM settled))),
+    {_USAGE},
     plain AS ({_adding("daily_usage", _KEYS, "usage")}),
-    labelled AS ({_adding("daily_label_usage", f"{_KEYS}, label, value", _LABELLED)})
+    labelled AS ({_adding("daily_label_usage", f"{_KEYS}, label, value", _LABELLED)}),
+    faceted AS ({_adding("daily_facet_usage", f"{_COARSE_KEYS}, facet, value", _FACETS)})
     SELECT count(*) FROM settled
 """)
 

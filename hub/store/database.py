@@ -32,7 +32,8 @@ _DEFAULTS = {
 _TRANSACTION_SECONDS = 30
 _LIMITS = text(
     "SELECT set_config('statement_timeout', :limit, true), set_config('jit', 'off', true),"
-    " set_config('idle_in_transaction_session_timeout', '3s', true), set_config('TimeZone', 'UTC', true)"
+    " set_config('idle_in_transaction_session_timeout', '3s', true), set_config('TimeZone', 'UTC', true),"
+    " set_config('work_mem', '32MB', true)"
 )
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 

@@ -43,6 +43,15 @@ daily_label_usage = sa.Table(
     sa.Index("daily_label_usage_by_label", "label", "resource", "day"),
 )
 
+daily_facet_usage = sa.Table(
+    "daily_facet_usage",
+    metadata,
+    *(column for column in _account() if column.name not in ("submitter", "local_queue", "flavor", "worker")),
+    required("facet", sa.Text),
+    sa.Column("value", sa.Text),
+    sa.Index("daily_facet_usage_by_facet", "facet", "day"),
+)
+
 first_starts = sa.Table(
     "first_starts",
     metadata,

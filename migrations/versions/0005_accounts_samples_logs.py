@@ -31,6 +31,20 @@ CREATE INDEX daily_usage_by_namespace ON hub.daily_usage (namespace, day);
 CREATE TABLE hub.daily_label_usage ({ACCOUNT}, label text NOT NULL, value text NOT NULL);
 CREATE INDEX daily_label_usage_by_label ON hub.daily_label_usage (label, resource, day);
 
+CREATE TABLE hub.daily_facet_usage (
+    digest uuid PRIMARY KEY,
+    day date NOT NULL,
+    hours double precision NOT NULL,
+    lost_hours double precision NOT NULL,
+    resource text NOT NULL,
+    namespace text NOT NULL,
+    job_kind text,
+    cluster_queue text NOT NULL,
+    facet text NOT NULL,
+    value text
+);
+CREATE INDEX daily_facet_usage_by_facet ON hub.daily_facet_usage (facet, day);
+
 CREATE TABLE hub.first_starts (
     workload_id uuid PRIMARY KEY,
     at timestamptz NOT NULL,
@@ -159,6 +173,12 @@ LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE ROWS 3 AS $$
            greatest(0, date_part('epoch', least(ended, midnight + '24h') - greatest(started, unseen, midnight))) / 3600
     FROM generate_series(date_trunc('day', started, 'UTC'), ended - interval '1 microsecond', '24h') midnight,
          jsonb_to_recordset(requests) AS r(flavor text, resource text, amount float8)
+$$;
+
+CREATE FUNCTION hub.facets(submitter text, local_queue text, flavor text, worker text, labels jsonb)
+RETURNS TABLE (facet text, value text) LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    VALUES ('submitter', submitter), ('local_queue', local_queue), ('flavor', flavor), ('cluster', worker)
+    UNION ALL SELECT 'label:' || key, value FROM jsonb_each_text(labels)
 $$;
 
 CREATE VIEW hub.unsettled_usage AS

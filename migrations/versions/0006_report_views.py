@@ -9,6 +9,7 @@ ACCOUNT = (
     "day, namespace, submitter, job_kind, local_queue, cluster_queue, worker AS cluster, flavor, resource, "
     "hours, lost_hours"
 )
+FACET = "facet, value, day, namespace, job_kind, cluster_queue, resource, hours, lost_hours"
 
 VIEWS = f"""
 CREATE OR REPLACE VIEW report.worker_clusters AS
@@ -105,6 +106,11 @@ CREATE VIEW report.resource_hours_by_label AS
 SELECT label, value, {ACCOUNT} FROM hub.daily_label_usage
 UNION ALL
 SELECT key, value, {ACCOUNT} FROM hub.unsettled_usage, jsonb_each_text(labels);
+
+CREATE VIEW report.resource_hours_by_facet AS
+SELECT {FACET} FROM hub.daily_facet_usage
+UNION ALL
+SELECT {FACET} FROM hub.unsettled_usage, hub.facets(submitter, local_queue, flavor, worker, labels);
 """
 
 UNITS = "in cores, devices, or GiB for bytes"
@@ -227,6 +233,12 @@ COMMENTS = {
         "": "report.resource_hours once for each label of a job. Choose one of history.usageLabels, and sum",
         "label": "The label's key",
         "value": "The label's value",
+    }
+    | HOURS,
+    "resource_hours_by_facet": {
+        "": "The same hours in far fewer rows, split by one thing at a time. Choose one facet, and sum",
+        "facet": "submitter, local_queue, flavor or cluster, as in report.resource_hours; or label:KEY",
+        "value": "Of that column or label",
     }
     | HOURS,
     "worker_clusters": {

@@ -16,6 +16,8 @@ from hub.lifecycle.transitions import admit, release
 from hub.scheduling.policy import ClusterQueue, Quota
 from hub.scheduling.tally import Tally
 from hub.store import accounts, containers, pruning, samples, waits, workers, workloads
+from hub.store.reading.rows import Scope
+from hub.store.reading.usage import usage
 from hub.store.workloads import Change
 from tests.support.values import GPU, NOW, pods, record
 
@@ -58,6 +60,14 @@ async def query(database, text):
         return [tuple(row) for row in await transaction.execute(sa.text(text))]
 
 
+async def used(database, *groups):
+    """As `hub usage` asks."""
+    async with database.aside(30) as transaction:
+        asked = {"label": "project" if "label" in groups else None, "resource": GPU, "limit": 10}
+        found = await usage(transaction, Scope(None), (JANUARY_1, JANUARY_3), groups, **asked)
+    return [tuple(row[name] for name in (*groups, "hours")) for row in found]
+
+
 async def until_done(database, chore, *arguments):
     has_more = True
     while has_more:
@@ -86,6 +96,20 @@ async def test_resource_hours_are_the_same_before_and_after_settling_and_pruning
             ("apollo", "researcher", None, "memory", 6 * 5.75),
             ("apollo", "researcher", "a100", GPU, 8 * 5.75),
         ]
+        by_facet = "SELECT facet, value, sum(hours), sum(lost_hours) FROM report.resource_hours_by_facet"
+        by_facet += f" WHERE resource = '{GPU}'"
+        assert await query(database, f"{by_facet} AND facet != 'local_queue' GROUP BY 1, 2 ORDER BY 1, 2") == [
+            ("cluster", "w1", 33, 0),
+            ("cluster", "w2", 14, 6),
+            ("flavor", "a100", 47, 6),
+            ("label:project", "apollo", 46, 6),
+            ("submitter", "researcher", 46, 6),
+            ("submitter", None, 1, 0),
+        ]
+        assert await used(database, "label") == [("apollo", 46), (None, 1)]
+        assert await used(database, "worker") == [("w1", 33), ("w2", 14)]
+        assert await used(database, "label", "worker") == [("apollo", "w1", 32), ("apollo", "w2", 14), (None, "w1", 1)]
+        assert await used(database, "day") == [(JANUARY_1, 17), (JANUARY_2, 22), (JANUARY_3, 8)]
 
     await check()
     later = NOW + timedelta(days=10)
@@ -120,6 +144,8 @@ async def test_an_attempt_that_is_saved_again_is_not_added_twice_and_only_chosen
     await until_done(database, accounts.settle, ["project"])
     by_label = f"SELECT label, sum(hours) FROM report.resource_hours_by_label WHERE resource = '{GPU}' GROUP BY 1"
     assert await query(database, by_label) == [("project", 2)]
+    facets = "SELECT DISTINCT facet FROM report.resource_hours_by_facet WHERE starts_with(facet, 'label')"
+    assert await query(database, facets) == [("label:project",)]
 
 
 async def test_waits_are_exact_percentiles_of_first_starts(database):

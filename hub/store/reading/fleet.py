@@ -40,9 +40,10 @@ async def trends(transaction: Transaction, queue: str | None, resource: str, spa
         SELECT cluster_queue, {time} AS time, avg(pending)::float8 AS pending
         FROM report.queue_history WHERE {chosen} GROUP BY 1, 2 ORDER BY 2"""
     usage = f"""
-        SELECT cluster_queue, {time} AS time, sum(used) / count(DISTINCT at) AS used,
-               sum(nominal_quota) / count(DISTINCT at) AS quota
-        FROM report.queue_usage_history WHERE {chosen} AND resource = :resource GROUP BY 1, 2 ORDER BY 2"""
+        SELECT cluster_queue, {time} AS time, avg(used) AS used, avg(quota) AS quota FROM (
+            SELECT cluster_queue, at, sum(used) AS used, sum(nominal_quota) AS quota
+            FROM report.queue_usage_history WHERE {chosen} AND resource = :resource GROUP BY 1, 2
+        ) samples GROUP BY 1, 2 ORDER BY 2"""
     waited = f"""
         SELECT date_part('epoch', at) AS time, started, p50_seconds AS p50, p90_seconds AS p90, max_seconds AS longest
         FROM report.waits WHERE {chosen} ORDER BY at"""

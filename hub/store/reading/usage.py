@@ -18,6 +18,7 @@ GROUPS = {
     "kind": "job_kind",
 }
 LABEL = "label"
+_FACETS = ("user", "localqueue", "flavor", "worker", LABEL)
 
 
 async def usage(
@@ -35,13 +36,13 @@ async def usage(
     keys = ", ".join([*(f'{GROUPS[group]} AS "{group}"' for group in groups if group != LABEL), "resource"])
     names = ", ".join([*(f'"{group}"' for group in groups if group != LABEL), "resource"])
     sums = "sum(hours) AS hours, sum(lost_hours) AS lost_hours"
-    totals = f"SELECT {keys}, {sums} FROM report.resource_hours WHERE {chosen} GROUP BY {names}"
+    plain, by_label = _sources(groups)
+    totals = f"SELECT {keys}, {sums} FROM {plain} WHERE {chosen} GROUP BY {names}"
     if label:
         # What is left of a sum once its parts are taken away is not exactly 0.
         totals = f"""
             WITH labelled AS (
-                SELECT value AS {LABEL}, {keys}, {sums} FROM report.resource_hours_by_label
-                WHERE label = :label AND {chosen} GROUP BY value, {names}
+                SELECT value AS {LABEL}, {keys}, {sums} FROM {by_label} AND {chosen} GROUP BY value, {names}
             )
             SELECT * FROM labelled UNION ALL
             SELECT NULL, {names}, greatest(0, sum(hours)), greatest(0, sum(lost_hours)) FROM (
@@ -51,3 +52,16 @@ async def usage(
     statement = f"SELECT {order}, hours, lost_hours FROM ({totals}) totals ORDER BY {order} LIMIT :limit"
     asked = {"first": days[0], "last": days[1], "label": label, "resource": resource, "limit": limit}
     return await rows(transaction, statement, **scope.parameters, **asked)
+
+
+def _sources(groups: Sequence[str]) -> tuple[str, str]:
+    """The smallest views that have those groups: for all jobs, and for those with the label."""
+    if len(facets := [group for group in groups if group in _FACETS]) > 1:
+        return "report.resource_hours", "report.resource_hours_by_label WHERE label = :label"
+    # Any facet but a label adds up to all hours.
+    column, view = (
+        next((GROUPS[facet] for facet in facets if facet != LABEL), "local_queue"),
+        "report.resource_hours_by_facet",
+    )
+    plain = f"(SELECT *, value AS {column} FROM {view} WHERE facet = '{column}') split"
+    return plain, f"{view} WHERE facet = 'label:' || :label"
