@@ -141,7 +141,7 @@ def test_a_required_topology_goes_only_to_queued_workers(team, fleet, first):
     assert fleet.manager.warnings == ""
 
     eventually(lambda: "worker1: it has no queue of its own" in team.row("train").get("message", ""))
-    for workload in (team.workload("train"), eventually(lambda: team.workload("train", first))):
+    for workload in (eventually(lambda: team.workload("train")), eventually(lambda: team.workload("train", first))):
         assert workload["spec"]["podSets"][0]["topologyRequest"]["required"] == "rack"
 
 
