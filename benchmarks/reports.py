@@ -87,7 +87,9 @@ def _fill(sandbox: Sandbox, database: Database, count: int) -> None:
     asyncio.run(_add_up(store.Database(sandbox.database_url)))
     print(f"Adding up the totals and waits took {time.monotonic() - began:.0f} s", flush=True)
     database.execute("VACUUM ANALYZE")
+    restarted_at = datetime.now(UTC)
     control.start_process(sandbox, "hub")
+    _one(database, "SELECT 1 FROM report.attempts WHERE started_at > %s", restarted_at)
 
 
 async def _add_up(database: store.Database) -> None:
