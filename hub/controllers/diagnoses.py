@@ -8,13 +8,13 @@ import structlog
 
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.api.selectors import selects
 from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
 from hub.controllers.ledger import Ledger
 from hub.controllers.sites import Sites
 from hub.lifecycle.records import WAITING, State, Workload
 from hub.scheduling import diagnosis
+from hub.scheduling.routing import is_open_to
 from hub.scheduling.scene import Scene
 
 log = structlog.get_logger()
@@ -49,7 +49,7 @@ class Diagnoses:
         queue = policy.cluster_queues.get(workload.cluster_queue or "") if workload else None
         if not (workload and queue and workload.demand.pod_sets and workload.state in {*WAITING, State.RESERVED}):
             return {"quota": [], "workers": []}
-        if queue.namespaces is None or not selects(queue.namespaces, self._catalog.namespace_labels(key.namespace)):
+        if not is_open_to(queue, self._catalog.namespace_labels(key.namespace)):
             return {"line": None, "quota": [], "workers": []}  # Anyone can point a LocalQueue at another team's queue.
         scene = Scene(policy, forest, self._ledger.board, [forest.queues[queue.name].root], datetime.now(UTC))
         objections = diagnosis.objections(scene, self._sites.fleet(), queue, workload)

@@ -52,12 +52,16 @@ def checks_of(policy: Policy, workload: Workload, *, with_multikueue: bool) -> t
     return own + queue.other_checks(workload.reservation.assignments if workload.reservation else ())
 
 
+def is_open_to(queue: ClusterQueue, namespace_labels: Mapping[str, str]) -> bool:
+    return queue.namespaces is not None and selects(queue.namespaces, namespace_labels)
+
+
 def _obstacle(queue: ClusterQueue, namespace_labels: Mapping[str, str], job: Job | None) -> Cause | None:
     if not queue.active.holds:
         details = [f"AdmissionCheck {check.name}: {check.message}" for check in queue.checks if check.message]
         message = " ".join([f"ClusterQueue {queue.name} is inactive.", queue.active.message, *details])
         return Cause("ClusterQueueInactive", message)
-    if queue.namespaces is None or not selects(queue.namespaces, namespace_labels):
+    if not is_open_to(queue, namespace_labels):
         return Cause("NamespaceNotSelected", "workload namespace doesn't match ClusterQueue selector")
     if job is None:
         message = "No multikueue adapter found: only a Workload that belongs to a Job can be sent to a worker"

@@ -58,10 +58,8 @@ def _sources(groups: Sequence[str]) -> tuple[str, str]:
     """The smallest views that have those groups: for all jobs, and for those with the label."""
     if len(facets := [group for group in groups if group in _FACETS]) > 1:
         return "report.resource_hours", "report.resource_hours_by_label WHERE label = :label"
+    view = "report.resource_hours_by_facet"
     # Any facet but a label adds up to all hours.
-    column, view = (
-        next((GROUPS[facet] for facet in facets if facet != LABEL), "local_queue"),
-        "report.resource_hours_by_facet",
-    )
+    column = next((GROUPS[facet] for facet in facets if facet != LABEL), "local_queue")
     plain = f"(SELECT *, value AS {column} FROM {view} WHERE facet = '{column}') split"
     return plain, f"{view} WHERE facet = 'label:' || :label"
