@@ -1,13 +1,16 @@
-"""A sandbox with three plain workers on which Jobs end at once, and a user who submits to it."""
+"""A sandbox on whose workers Jobs end at once, and a user who submits to it."""
 
 import asyncio
-import os
+import statistics
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
+import psutil
 import uvloop
 
 from benchmarks.stand_in import end_jobs_at_once
@@ -20,68 +23,115 @@ from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.kube.kubeconfig import connect_manager
 from hub.sandbox import control, fleet_objects
-from hub.sandbox.layout import MANAGER, Sandbox, Shape
+from hub.sandbox.layout import MANAGER, STATE_FILE, Sandbox, Shape
 
-_DEADLINE_SECONDS = 1800
+T = TypeVar("T")
+
+PLAIN = Shape(workers=3, run_jobs=False, relayed=False)
+_DEADLINE_SECONDS = 3 * 3600
+_WARM_UP_JOBS = 5
 
 
-def _job(name: str) -> Json:
+class Latency(NamedTuple):
+    """In milliseconds."""
+
+    median: float
+    p90: float
+
+    def __str__(self) -> str:
+        return f"median {self.median:.0f} ms, 90th percentile {self.p90:.0f} ms"
+
+
+def job(name: str, namespace: str = "default") -> Json:
     container = {"name": "c", "image": "busybox", "resources": {"requests": {"cpu": "100m"}}}
-    job = new_object(
-        JOBS, name, "default", spec={"template": {"spec": {"restartPolicy": "Never", "containers": [container]}}}
-    )
-    job["metadata"]["labels"] = {keys.QUEUE_NAME: fleet_objects.NAME}
-    return job
+    pod = {"restartPolicy": "Never", "containers": [container]}
+    manifest = new_object(JOBS, name, namespace, spec={"template": {"spec": pod}})
+    manifest["metadata"]["labels"] = {keys.QUEUE_NAME: fleet_objects.NAME}
+    return manifest
 
 
 class Bench:
     def __init__(self, sandbox: Sandbox, manager: Cluster) -> None:
         self.sandbox = sandbox
+        self.manager = manager
         self.started: dict[str, float] = {}
-        self.jobs: Informer[Json] = Informer(manager, JOBS, dict, self._changed)
-        self._manager = manager
+        self.completed_at: dict[str, float] = {}
+        self.jobs: Informer[Json] = Informer(manager, JOBS, dict, self._changed, namespace="default")
         self._completed: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
-    async def submit(self, name: str) -> None:
+    def hub(self) -> psutil.Process:
+        return psutil.Process(control.status(self.sandbox).processes["hub"])
+
+    async def submit(self, name: str, namespace: str = "default") -> None:
         """As a user: without retries, and without the field manager that lets the hub skip its webhooks."""
-        await self._manager.call_once("POST", JOBS.path("default"), _job(name))
+        manifest, shape = job(name, namespace), self.sandbox.shape
+        if not (shape.hub or shape.manager_kueue):
+            manifest["spec"]["managedBy"] = keys.MULTIKUEUE  # No webhook would.
+        await self.manager.call_once("POST", JOBS.path(namespace), manifest)
+
+    async def submit_all(self, names: Iterator[str], submitters: int, namespace: str = "default") -> list[str]:
+        """Returns those that were accepted."""
+        accepted: list[str] = []
+
+        async def submit() -> None:
+            for name in names:
+                try:
+                    await self.submit(name, namespace)
+                    accepted.append(name)
+                except ClusterError as error:
+                    print(f"Refused: {error}")
+
+        await asyncio.gather(*(submit() for _ in range(submitters)))
+        return accepted
 
     async def completed(self, name: str) -> None:
         await self._completed[name].wait()
 
     async def run_all(self, names: Iterator[str], submitters: int) -> int:
         """Returns how many were accepted, once they are Complete on the manager."""
-        accepted: list[str] = []
-
-        async def submit() -> None:
-            for name in names:
-                try:
-                    await self.submit(name)
-                    accepted.append(name)
-                except ClusterError as error:
-                    print(f"Refused: {error}")
-
-        await asyncio.gather(*(submit() for _ in range(submitters)))
+        accepted = await self.submit_all(names, submitters)
         for name in accepted:
             await self.completed(name)
         return len(accepted)
 
+    async def latency(self, prefix: str, count: int) -> Latency:
+        """From submit to start, of Jobs that come one at a time."""
+        times = []
+        for number in range(_WARM_UP_JOBS + count):
+            name, submitted = f"{prefix}-{number}", time.monotonic()
+            await self.submit(name)
+            await self.completed(name)
+            times.append(1000 * (self.started[name] - submitted))
+            await asyncio.sleep(0.1)
+        measured = times[_WARM_UP_JOBS:]
+        return Latency(statistics.median(measured), statistics.quantiles(measured, n=10)[-1])
+
     def _changed(self, old: Json | None, new: Json | None) -> None:
         if new and conditions.is_true(new["status"].get("conditions", ()), "Complete"):
+            self.completed_at.setdefault(new["metadata"]["name"], time.monotonic())
             self._completed[new["metadata"]["name"]].set()
 
 
-def on_three_workers(measure: Callable[[Bench], Awaitable[None]]) -> None:
-    print(f"A manager, 3 plain workers, Postgres and the hub, all on {os.cpu_count()} cores")
+def on(shape: Shape, measure: Callable[[Bench], Awaitable[T]], keep: Path | None = None) -> T:
+    """With `keep`, the sandbox stays in that directory, and the next run uses it again."""
+    with _sandbox(shape, keep) as sandbox:
+        return uvloop.run(_measure(sandbox, measure))
+
+
+@contextmanager
+def _sandbox(shape: Shape, keep: Path | None) -> Iterator[Sandbox]:
+    if keep:
+        yield control.find(keep) if (keep / STATE_FILE).exists() else control.up(keep, shape)
+        return
     with tempfile.TemporaryDirectory() as parent:
-        sandbox = control.up(Path(parent, "sandbox"), Shape(workers=3, run_jobs=False), outlive_caller=False)
+        sandbox = control.up(Path(parent, "sandbox"), shape, outlive_caller=False)
         try:
-            uvloop.run(_measure(sandbox, measure))
+            yield sandbox
         finally:
             control.down(sandbox.directory)
 
 
-async def _measure(sandbox: Sandbox, measure: Callable[[Bench], Awaitable[None]]) -> None:
+async def _measure(sandbox: Sandbox, measure: Callable[[Bench], Awaitable[T]]) -> T:
     async with AsyncExitStack() as stack, asyncio.timeout(_DEADLINE_SECONDS):
         clusters = {name: await connect_manager(str(sandbox.kubeconfig(name))) for name in sandbox.clusters}
         for cluster in clusters.values():
@@ -93,6 +143,7 @@ async def _measure(sandbox: Sandbox, measure: Callable[[Bench], Awaitable[None]]
                 tasks.create_task(bench.jobs.follow_forever()),
                 *(tasks.create_task(end_jobs_at_once(clusters[w], bench.started.__setitem__)) for w in sandbox.workers),
             ]
-            await measure(bench)
+            result = await measure(bench)
             for task in background:
                 task.cancel()
+    return result

@@ -1,73 +1,140 @@
-"""How fast the hub moves one-pod Jobs from the manager to three plain workers and back.
+"""How fast one-pod Jobs get from the manager to three workers and back: with the hub, a bare forwarder, and Kueue.
 
-First single Jobs, for the time from submit to start; then a burst, for Jobs per second from
-submit to Complete on the manager. The hub runs with its default settings.
+Each gets a fresh sandbox and the same work. First single Jobs, for the time from submit to start; then
+a burst, for Jobs per second from submit to Complete on the manager. The hub has its default settings.
 """
 
 import asyncio
-import statistics
+import sys
 import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import psutil
 import typer
 
-from benchmarks.bench import Bench, on_three_workers
-from benchmarks.write_count import count_writes
-from hub.sandbox import control
-
-_WARM_UP_JOBS = 5
-_QUIET_SECONDS = 3
-
-
-async def _singles(bench: Bench, count: int) -> None:
-    latencies = []
-    for number in range(_WARM_UP_JOBS + count):
-        name, submitted = f"single-{number}", time.monotonic()
-        await bench.submit(name)
-        await bench.completed(name)
-        latencies.append(1000 * (bench.started[name] - submitted))
-        await asyncio.sleep(0.1)
-    measured = latencies[_WARM_UP_JOBS:]
-    median, p90 = statistics.median(measured), statistics.quantiles(measured, n=10)[-1]
-    print(f"Submit to start, {count} single Jobs: median {median:.0f} ms, 90th percentile {p90:.0f} ms")
+from benchmarks import footprint
+from benchmarks.bench import PLAIN, Bench, Latency, on
+from benchmarks.write_count import writes_once_quiet
+from hub.errors import HubError
+from hub.sandbox import control, kueue_manifests
+from hub.sandbox.layout import Shape
 
 
-async def _burst(bench: Bench, count: int, submitters: int) -> None:
-    sandbox = bench.sandbox
-    hub = psutil.Process(control.status(sandbox).processes["hub"])
-    await asyncio.sleep(_QUIET_SECONDS)
-    writes_before, cpu_before = await count_writes(sandbox), sum(hub.cpu_times()[:2])
-    began = time.monotonic()
-    accepted = await bench.run_all((f"burst-{number}" for number in range(count)), submitters)
-    seconds = time.monotonic() - began
-    # Cleaning up counts towards the writes and the CPU.
-    writes = await count_writes(sandbox)
-    while True:
-        await asyncio.sleep(_QUIET_SECONDS)
-        writes, earlier = await count_writes(sandbox), writes
-        if writes == earlier:
-            break
-    writes -= writes_before
-    cpu = sum(hub.cpu_times()[:2]) - cpu_before
-    print(f"Burst of {count} Jobs from {submitters} submitters: {accepted / seconds:.1f} Jobs/s")
-    print(f"Submissions refused: {count - accepted}")
-    print(f"Hub: {1000 * cpu / count:.1f} ms of CPU per Job, {hub.memory_info().rss / 2**20:.0f} MiB resident")
-    print(f"API writes per Job, all clusters: {writes.total() / count:.2f}")
-    for what, number in sorted(writes.items()):
-        print(f"  {number / count:6.3f}  {what}")
+class Contender(StrEnum):
+    HUB = "hub"
+    FORWARDER = "forwarder"
+    HUB_ON_KUEUE = "hub-on-kueue-workers"
+    KUEUE_LIFTED = "kueue-lifted"
+    KUEUE = "kueue"
+
+
+@dataclass(frozen=True)
+class Work:
+    singles: int
+    burst: int
+    submitters: int
+
+
+@dataclass(frozen=True)
+class Figures:
+    latency: Latency
+    rate: float
+
+
+async def _measure(bench: Bench, work: Work) -> Figures:
+    sandbox, count = bench.sandbox, work.burst
+    async with _manager_process(bench) as process:
+        latency = await bench.latency("single", work.singles)
+        print(f"  Submit to start, {work.singles} single Jobs: {latency}", flush=True)
+        writes_before = await writes_once_quiet(sandbox)
+        cpu_before, own_before = footprint.cpu_by_part(sandbox), footprint.cpu_seconds(process)
+        began = time.monotonic()
+        accepted = await bench.run_all((f"burst-{number}" for number in range(count)), work.submitters)
+        rate, cpu = accepted / (time.monotonic() - began), footprint.cpu_by_part(sandbox) - cpu_before
+        del cpu["hub"]
+        cpu["the contender"] = footprint.cpu_seconds(process) - own_before
+        writes = await writes_once_quiet(sandbox) - writes_before
+        own, memory = footprint.cpu_seconds(process) - own_before, footprint.mebibytes(process)
+    print(f"  Burst of {count} Jobs from {work.submitters} submitters: {rate:.2f} Jobs/s, {count - accepted} refused")
+    print(f"  Its CPU per Job, with cleaning up: {1000 * own / count:.1f} ms. Its memory: {memory:.0f} MiB")
+    _print_per_job("API writes per Job, with cleaning up", writes, 1 / count)
+    _print_per_job("CPU per Job until the last is Complete, in ms", cpu, 1000 / count)
+    return Figures(latency, rate)
+
+
+@asynccontextmanager
+async def _manager_process(bench: Bench) -> AsyncIterator[psutil.Process]:
+    if bench.sandbox.shape.hub or bench.sandbox.shape.manager_kueue:
+        yield bench.hub()
+        return
+    command = ["-m", "benchmarks.forwarder", str(bench.sandbox.directory)]
+    forwarder = await asyncio.create_subprocess_exec(sys.executable, *command, stdout=asyncio.subprocess.PIPE)
+    try:
+        assert forwarder.stdout
+        assert await forwarder.stdout.readline(), "the forwarder has exited"
+        yield psutil.Process(forwarder.pid)
+    finally:
+        forwarder.kill()
+        await forwarder.wait()
+
+
+def _print_per_job(title: str, amounts: Counter[str], scale: float) -> None:
+    print(f"  {title}: {amounts.total() * scale:.2f}")
+    for what, amount in amounts.most_common():
+        print(f"    {amount * scale:7.2f}  {what}", flush=True)
+
+
+def _shapes(kueue: str | None, lifted: str | None, manifests: Path | None) -> dict[Contender, Shape]:
+    shapes = {Contender.HUB: PLAIN, Contender.FORWARDER: replace(PLAIN, hub=False)}
+    if not (kueue or lifted or manifests):
+        return shapes
+    if not (kueue and manifests):
+        raise typer.BadParameter("comparing with Kueue takes both --kueue and --kueue-manifests")
+    try:
+        kueue_manifests.read(manifests)
+        managers = {Contender.KUEUE_LIFTED: lifted, Contender.KUEUE: kueue}
+        binaries = {contender: control.kueue_binary(given) for contender, given in managers.items() if given}
+    except HubError as error:
+        raise typer.BadParameter(str(error)) from None
+    queued = replace(PLAIN, workers=0, kueue_workers=3, kueue=kueue, kueue_manifests=str(manifests))
+    shapes[Contender.HUB_ON_KUEUE] = queued
+    return shapes | {name: replace(queued, hub=False, manager_kueue=binary) for name, binary in binaries.items()}
+
+
+def _compare(figures: dict[Contender, Figures]) -> None:
+    for ours in filter(figures.__contains__, (Contender.HUB, Contender.HUB_ON_KUEUE)):
+        for other in filter(figures.__contains__, (Contender.FORWARDER, Contender.KUEUE_LIFTED, Contender.KUEUE)):
+            rate = figures[ours].rate / figures[other].rate
+            latency = figures[ours].latency.median / figures[other].latency.median
+            print(f"{ours} against {other}: {rate:.2f} times the Jobs/s, {latency:.3f} times the median latency")
 
 
 def main(
     singles: Annotated[int, typer.Option(min=2)] = 50,
     burst: Annotated[int, typer.Option(min=1)] = 1000,
     submitters: Annotated[int, typer.Option(min=1)] = 16,
+    kueue: Annotated[str | None, typer.Option(metavar="BINARY", help="A stock Kueue controller.")] = None,
+    kueue_lifted: Annotated[
+        str | None, typer.Option(metavar="BINARY", help="The same without its limit of requests to a worker.")
+    ] = None,
+    kueue_manifests: Annotated[Path | None, typer.Option(metavar="FILE", help="That release's manifests.")] = None,
+    only: Annotated[list[Contender] | None, typer.Option(help="Can be repeated.")] = None,
 ) -> None:
-    async def measure(bench: Bench) -> None:
-        await _singles(bench, singles)
-        await _burst(bench, burst, submitters)
-
-    on_three_workers(measure)
+    shapes, work, figures = _shapes(kueue, kueue_lifted, kueue_manifests), Work(singles, burst, submitters), {}
+    if missing := [contender for contender in only or () if contender not in shapes]:
+        raise typer.BadParameter(f"{missing[0]} needs Kueue's binaries and manifests; see --help")
+    print(f"A manager, 3 workers, Postgres and the submitters, all on {footprint.machine()}")
+    for contender in only or shapes:
+        print(f"\n{contender}", flush=True)
+        figures[contender] = on(shapes[contender], lambda bench: _measure(bench, work))
+    print()
+    _compare(figures)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.bench import Bench, on_three_workers
+from benchmarks.bench import PLAIN, Bench, on
 from hub.sandbox import control
 
 _SIGNALS = {"SIGTERM": signal.SIGTERM, "SIGKILL": signal.SIGKILL, "SIGSTOP": signal.SIGSTOP}
@@ -64,7 +64,7 @@ def main(
             times = [await _takeover(bench, signum, f"{label.lower()}-{number}") for number in range(rounds)]
             print(f"  {label}: median {statistics.median(times):.1f} s, longest {max(times):.1f} s", flush=True)
 
-    on_three_workers(measure)
+    on(PLAIN, measure)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """API writes, by the API servers' own count. Refused writes count too."""
 
+import asyncio
 import ssl
 from collections import Counter
 
@@ -11,6 +12,7 @@ from hub.sandbox.layout import MANAGER, Sandbox
 _VERBS = {"POST", "PUT", "PATCH", "APPLY", "DELETE", "DELETECOLLECTION"}
 # Each API server renews a lease of its own, whether or not there are jobs.
 _BACKGROUND = {"leases"}
+_QUIET_SECONDS = 3
 
 
 async def count_writes(sandbox: Sandbox) -> Counter[str]:
@@ -27,3 +29,12 @@ async def count_writes(sandbox: Sandbox) -> Counter[str]:
                         side = MANAGER if cluster == MANAGER else "workers"
                         writes[f"{side} {labels['verb']} {what} {labels['code']}"] += int(value)
     return writes
+
+
+async def writes_once_quiet(sandbox: Sandbox) -> Counter[str]:
+    writes = await count_writes(sandbox)
+    while True:
+        await asyncio.sleep(_QUIET_SECONDS)
+        writes, earlier = await count_writes(sandbox), writes
+        if writes == earlier:
+            return writes

@@ -75,10 +75,18 @@ def _with_kueue_found(shape: Shape) -> Shape:
         return shape
     if not shape.kueue or not shape.kueue_manifests:
         raise SandboxError("--kueue-workers needs --kueue BINARY and --kueue-manifests FILE, of one Kueue release")
-    binary = shutil.which(shape.kueue)
-    if not binary:
-        raise SandboxError(f"{shape.kueue} is not an executable file; --kueue takes Kueue's controller binary")
-    return replace(shape, kueue=str(Path(binary).resolve()), kueue_manifests=str(Path(shape.kueue_manifests).resolve()))
+    return replace(
+        shape,
+        kueue=kueue_binary(shape.kueue),
+        manager_kueue=shape.manager_kueue and kueue_binary(shape.manager_kueue),
+        kueue_manifests=str(Path(shape.kueue_manifests).resolve()),
+    )
+
+
+def kueue_binary(given: str) -> str:
+    if not (binary := shutil.which(given)):
+        raise SandboxError(f"{given} is not an executable file; --kueue takes Kueue's controller binary")
+    return str(Path(binary).resolve())
 
 
 def _clear(directory: Path) -> None:

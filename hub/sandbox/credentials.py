@@ -37,7 +37,7 @@ def write_credentials(sandbox: Sandbox) -> None:
     for cluster in sandbox.clusters:
         _write_kubeconfig(sandbox.kubeconfig(cluster), servers, cluster, authority, admin)
     for name in sandbox.workers:
-        link = f"https://{LOOPBACK}:{sandbox.ports[f'{name}-link']}"
+        link = f"https://{LOOPBACK}:{sandbox.ports[f'{name}-link']}" if sandbox.shape.relayed else servers[name]
         _write_kubeconfig(sandbox.hub_kubeconfig(name), {name: link}, name, authority, worker)
 
 

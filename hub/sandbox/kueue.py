@@ -1,4 +1,4 @@
-"""Installing and running a stock Kueue binary as a worker's queue."""
+"""Installing and running a Kueue binary as a worker's queue, or as the manager's."""
 
 import asyncio
 import base64
@@ -13,7 +13,7 @@ from hub.errors import ClusterError
 from hub.install.apply import until_served
 from hub.kube.client import Cluster
 from hub.sandbox import fleet_objects, kueue_manifests
-from hub.sandbox.layout import LOOPBACK, Sandbox
+from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
 from hub.sandbox.processes import Processes, Program
 
 _OFF = "0"
@@ -21,10 +21,13 @@ _OFF = "0"
 
 class Kueue:
     def __init__(self, sandbox: Sandbox, name: str, cluster: Cluster) -> None:
-        assert sandbox.shape.kueue
+        binary = sandbox.shape.manager_kueue if name == MANAGER else sandbox.shape.kueue
+        assert binary
         assert sandbox.shape.kueue_manifests
-        self._binary = sandbox.shape.kueue
+        self.namespace = kueue_manifests.NAMESPACE
+        self._binary = binary
         self._documents = kueue_manifests.read(Path(sandbox.shape.kueue_manifests))
+        self._tuning = kueue_manifests.tuning(Path(sandbox.shape.kueue_manifests))
         self._process = sandbox.queue_process(name)
         self._port = sandbox.queue_port(name, "https")
         self._home = sandbox.directory / self._process
@@ -50,7 +53,7 @@ class Kueue:
             mounting.cancel()
 
     def _configuration(self) -> Json:
-        return {
+        return self._tuning | {
             "apiVersion": f"config.{keys.KUEUE}/v1beta2",
             "kind": "Configuration",
             "namespace": kueue_manifests.NAMESPACE,

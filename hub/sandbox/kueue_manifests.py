@@ -17,18 +17,29 @@ WEBHOOK_SECRET = Key(NAMESPACE, "kueue-webhook-server-cert")
 
 _TAKEN = {kind.kind: kind for kind in (resources.CRDS, resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)}
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+_CONFIGURATION = "controller_manager_config.yaml"
 _ADVICE = "--kueue-manifests takes the manifests.yaml of a Kueue release"
 
 
-def read(file: Path) -> list[Json]:
-    """The CRDs and webhook configurations in the file."""
+def _documents(file: Path) -> list[Json]:
     try:
-        documents = list(yaml.load_all(file.read_bytes(), _LOADER))
+        return [document for document in yaml.load_all(file.read_bytes(), _LOADER) if isinstance(document, dict)]
     except OSError as error:
         raise SandboxError(f"cannot read {file}: {error.strerror}; {_ADVICE}") from None
     except yaml.YAMLError:
         raise SandboxError(f"{file} is not YAML; {_ADVICE}") from None
-    taken = [document for document in documents if isinstance(document, dict) and document.get("kind") in _TAKEN]
+
+
+def tuning(file: Path) -> Json:
+    """The release's own concurrency and request rate, which are higher than the binary's defaults."""
+    maps = (document.get("data", {}) for document in _documents(file) if document.get("kind") == "ConfigMap")
+    shipped = next((yaml.safe_load(data[_CONFIGURATION]) for data in maps if _CONFIGURATION in data), {})
+    return {key: shipped[key] for key in ("controller", "clientConnection") if key in shipped}
+
+
+def read(file: Path) -> list[Json]:
+    """The CRDs and webhook configurations in the file."""
+    taken = [document for document in _documents(file) if document.get("kind") in _TAKEN]
     if missing := _TAKEN.keys() - {document["kind"] for document in taken}:
         raise SandboxError(f"{file} holds no {min(missing)}; {_ADVICE}")
     return taken

@@ -37,6 +37,10 @@ class Shape:
     kueue_manifests: str | None = None
     load: bool = False
     """Whether made-up teams keep submitting jobs."""
+    manager_kueue: str | None = None
+    """The Kueue binary that the manager runs in place of the hub, for a benchmark to compare."""
+    relayed: bool = True
+    """False lets the manager reach the workers directly, and not through links that can be cut."""
 
     @property
     def hub_worker_names(self) -> list[str]:

@@ -75,16 +75,17 @@ class Supervisor:
             await self._processes.start(control_plane.etcd(sandbox))
             for name in sandbox.clusters:
                 tasks.create_task(self._start_cluster(name, queues.get(name), postgres))
-        if isinstance(hub := queues.get(MANAGER), Hub):
-            await self._register_workers(hub.namespace)
+        if queue := queues.get(MANAGER):
+            await self._register_workers(queue.namespace)
             if sandbox.shape.load:
-                await self._prepare_load(hub.namespace)
+                await self._prepare_load(queue.namespace)
 
     def _queues(self) -> dict[str, Hub | Kueue]:
         sandbox, shape = self._sandbox, self._sandbox.shape
         with_hub = [*[MANAGER] * shape.hub, *shape.hub_worker_names]
         hubs = {name: Hub(sandbox, name, self._clusters[name]) for name in with_hub}
-        return hubs | {name: Kueue(sandbox, name, self._clusters[name]) for name in shape.kueue_worker_names}
+        with_kueue = [*[MANAGER] * bool(shape.manager_kueue), *shape.kueue_worker_names]
+        return hubs | {name: Kueue(sandbox, name, self._clusters[name]) for name in with_kueue}
 
     async def _start_cluster(self, name: str, queue: Hub | Kueue | None, postgres: asyncio.Task[None]) -> None:
         sandbox, cluster = self._sandbox, self._clusters[name]
