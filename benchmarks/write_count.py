@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+import time
 from collections import Counter
 
 import aiohttp
@@ -31,10 +32,12 @@ async def count_writes(sandbox: Sandbox) -> Counter[str]:
     return writes
 
 
-async def writes_once_quiet(sandbox: Sandbox) -> Counter[str]:
+async def writes_once_quiet(sandbox: Sandbox) -> tuple[Counter[str], float]:
+    """With a time at which the last had been made, a few seconds late at most."""
     writes = await count_writes(sandbox)
     while True:
+        since = time.monotonic()
         await asyncio.sleep(_QUIET_SECONDS)
         writes, earlier = await count_writes(sandbox), writes
         if writes == earlier:
-            return writes
+            return writes, since

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hub.api.model import Int64, Model, Time, keyed_by, object_rules, rule
+from hub.api.model import ATOMIC, Int64, Model, Time, keyed_by, object_rules, rule
 
 
 class Condition(Model):
@@ -24,7 +24,7 @@ class Condition(Model):
     """The metadata.generation that the fact was derived from."""
 
 
-Conditions = Annotated[list[Condition], Field(max_length=16), keyed_by("type")]
+Conditions = Annotated[list[Annotated[Condition, ATOMIC]], Field(max_length=16), keyed_by("type")]
 
 
 class LabelRequirement(Model):

@@ -58,7 +58,10 @@ def keyed_by(*keys: str) -> Any:
 
 UNIQUE = Field(json_schema_extra={"x-kubernetes-list-type": "set"})
 ATOMIC = Field(json_schema_extra={"x-kubernetes-map-type": "atomic"})
-"""Server-side apply replaces the whole value, where it would otherwise merge two writers' entries."""
+"""Server-side apply replaces the whole value, where it would otherwise merge two writers' entries.
+
+The server then also tracks one owner for all of it, which makes each write of the object cheaper.
+"""
 IMMUTABLE = field_rules(rule("self == oldSelf", "field is immutable"))
 
 Label = Annotated[str, Field(max_length=63, pattern=DNS_LABEL)]

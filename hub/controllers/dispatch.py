@@ -16,6 +16,7 @@ from hub.controllers.copy_dispatch import CopyDispatcher
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.log_keeper import LogKeeper
+from hub.controllers.rush import Rush
 from hub.controllers.submissions import Submissions
 from hub.controllers.supplies import Supplies
 from hub.controllers.work_queue import WorkQueue
@@ -46,6 +47,7 @@ class Dispatcher:
         supplies: Supplies,
         terms: WorkerTerms,
         logs: LogKeeper,
+        rush: Rush,
     ) -> None:
         self._session = session
         self._origin = origin
@@ -57,6 +59,7 @@ class Dispatcher:
         self._supplies = supplies
         self._terms = terms
         self._logs = logs
+        self._rush = rush
         self._supplied: dict[Key, str] = {}
         """Attempts that could not be held back until their copies were made, and have them now."""
         self.queue: WorkQueue[Key] = WorkQueue(f"call to {session.name}", self._act, lease, _CALLS_AT_ONCE)
@@ -66,11 +69,17 @@ class Dispatcher:
 
     async def _act(self, key: Key) -> None:
         workload = self._ledger.get(key)
+        if workload and self._is_only_tidying(workload) and self._rush.holds_back(self.queue, key):
+            return
         is_here = workload and workload.attempt and workload.attempt.worker == self._session.name
         if workload and workload.attempt and is_here and not self._session.blind_to(workload.job_kind):
             await self._act_on_job(workload, workload.attempt)
         if self._session.queued:
             await self._copies.act(key, self._ledger.get(key))
+
+    def _is_only_tidying(self, workload: Workload) -> bool:
+        """Somebody may be waiting for the logs of a failure, or for the name of a job that they have deleted."""
+        return workload.state is State.SUCCEEDED and self._submissions.job_of(workload) is not None
 
     async def _act_on_job(self, workload: Workload, attempt: Attempt) -> None:
         if workload.state not in (State.ADMITTED, State.RUNNING):

@@ -11,6 +11,7 @@ from hub.api import keys
 from hub.api.meta import new_object, timestamp
 from hub.api.model import Json
 from hub.api.resources import EVENTS, WORKLOADS, Key
+from hub.controllers.rush import LONGEST_DELAY_SECONDS, Rush
 from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.jobs.registry import JobKinds
@@ -27,7 +28,8 @@ _MOST_UNSENT = 4
 
 
 class Events:
-    def __init__(self, manager: Cluster, kinds: JobKinds, lease: Lease) -> None:
+    def __init__(self, manager: Cluster, kinds: JobKinds, rush: Rush, lease: Lease) -> None:
+        self._rush = rush
         self._kinds = kinds
         self._manager = manager
         self._lasting: dict[Key, asyncio.TimerHandle] = {}
@@ -46,10 +48,18 @@ class Events:
                 timer.cancel()
             notice = notice_of(change.new)
             if notice and notice.must_last_seconds:
-                loop = asyncio.get_running_loop()
-                self._lasting[key] = loop.call_later(notice.must_last_seconds, self._post, change, notice)
+                self._await_lasting(change, notice, 0)
             elif notice:
                 self._post(change, notice)
+
+    def _await_lasting(self, change: Change, notice: Notice, lasted: float) -> None:
+        """In a rush every step takes longer, so more of them would seem to last."""
+        if lasted and (notice.warning or not self._rush.is_on or lasted >= LONGEST_DELAY_SECONDS):
+            self._post(change, notice)
+        else:
+            seconds, loop = notice.must_last_seconds, asyncio.get_running_loop()
+            timer = loop.call_later(seconds, self._await_lasting, change, notice, lasted + seconds)
+            self._lasting[change.new.key] = timer
 
     def _post(self, change: Change, notice: Notice) -> None:
         key = change.new.key

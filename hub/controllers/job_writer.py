@@ -11,6 +11,7 @@ from hub.api.resources import Key
 from hub.controllers.connections import Connections
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
+from hub.controllers.rush import Rush
 from hub.controllers.submissions import Submissions
 from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError, NotFoundError
@@ -35,6 +36,7 @@ class JobWriter:
         ledger: Ledger,
         connections: Connections,
         inbox: Inbox,
+        rush: Rush,
         lease: Lease,
     ) -> None:
         self._manager = manager
@@ -42,6 +44,7 @@ class JobWriter:
         self._ledger = ledger
         self._connections = connections
         self._inbox = inbox
+        self._rush = rush
         self.queue: WorkQueue[Key] = WorkQueue("job write", self._write, lease, 16)
 
     async def _write(self, key: Key) -> None:
@@ -90,7 +93,7 @@ class JobWriter:
             return
         session = self._connections.session(attempt.worker)
         remote = session.job_of(workload) if session else None
-        if remote and not job.suspended:
+        if remote and not job.suspended and not self._rush.holds_back(self.queue, workload.key):
             status = job.kind.outcomes.progress(job.manifest(), remote.status())
             if status != job.status() and self.queue.has_waited(workload.key, _PROGRESS_SECONDS):
                 await self._write_status(job, status)
@@ -140,5 +143,4 @@ class JobWriter:
     async def _patch(self, job: Job, changes: Json, subresource: str = "") -> Job:
         resource = job.kind.resource
         manifest = await self._manager.patch(resource, job.meta, changes, subresource)
-        self._submissions.jobs[job.kind.name].wrote(manifest)
-        return Job.of(job.kind, manifest)
+        return self._submissions.jobs[job.kind.name].wrote(manifest) or Job.of(job.kind, manifest)

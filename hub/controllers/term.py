@@ -48,6 +48,7 @@ from hub.controllers.provisioning import Provisioning
 from hub.controllers.queue_metrics import QueueMetrics
 from hub.controllers.queue_status import QueueStatus
 from hub.controllers.recovery import Recovery
+from hub.controllers.rush import Rush
 from hub.controllers.sites import Sites
 from hub.controllers.submissions import Submissions
 from hub.controllers.supplies import Supplies
@@ -95,6 +96,7 @@ class Term:
         self._inbox = inbox = Inbox()
         self._ledger = ledger = Ledger(lease, Board(config.admission_fair_sharing), submissions.versions)
         self._submissions = submissions
+        self._rush = rush = Rush()
         self._connections = connections = Connections()
         self._credentials = Credentials(manager, config, connections.poke)
         self._recovery = recovery = Recovery(submissions, ledger, lease)
@@ -111,8 +113,8 @@ class Term:
         observer = Observer(
             catalog, submissions, connections, ledger, inbox, outages, brake, recovery, terms, dependencies
         )
-        self._workload_writer = WorkloadWriter(manager, catalog, submissions, observer, ledger, inbox, lease)
-        self._job_writer = JobWriter(manager, submissions, ledger, connections, inbox, lease)
+        self._workload_writer = WorkloadWriter(manager, catalog, submissions, observer, ledger, inbox, rush, lease)
+        self._job_writer = JobWriter(manager, submissions, ledger, connections, inbox, rush, lease)
         self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, brake, lease)
         sites, auditor = Sites(connections, terms, dependencies, ledger), Auditor(ledger, inbox, lease)
         diagnoses = Diagnoses(catalog, ledger, sites, connections)
@@ -123,7 +125,7 @@ class Term:
         self._queue_status = QueueStatus(manager, catalog, ledger, lease)
         self._finalizers = Finalizers(manager, catalog, ledger, lease)
         self._snapshots = PendingSnapshots(config, manager, catalog, database, lease)
-        self._events = Events(manager, catalog.kinds, lease)
+        self._events = Events(manager, catalog.kinds, rush, lease)
         self._metrics = QueueMetrics(config, catalog, submissions, ledger)
         self._announced: Policy | None = None
         self._dispatchers: dict[str, Dispatcher] = {}
@@ -224,6 +226,7 @@ class Term:
             self._supplies,
             self._terms,
             logs,
+            self._rush,
         )
         self._dispatchers[session.name] = dispatcher
         try:
@@ -267,6 +270,7 @@ class Term:
         self._inbox.wake()
 
     def _act(self, keys: Iterable[Key], changes: list[Change]) -> None:
+        self._rush.counted(changes)
         for key in keys:
             workload = self._ledger.get(key)
             involved = {sent.worker for sent in workload.sendings} if workload else ()

@@ -10,12 +10,13 @@ from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.observer import Observer
+from hub.controllers.rush import Rush
 from hub.controllers.submissions import Submissions
 from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.kube.client import Cluster
-from hub.kube.patches import replacing, without_finalizer
+from hub.kube.patches import without_finalizer
 from hub.lifecycle import projection, workload_spec
 from hub.lifecycle.records import ENDED, FINISHED, REFUSED_BY_MANAGER, WAITING, Demand, State, Workload
 from hub.lifecycle.stops import WORKLOAD_DELETED
@@ -40,6 +41,7 @@ class WorkloadWriter:
         observer: Observer,
         ledger: Ledger,
         inbox: Inbox,
+        rush: Rush,
         lease: Lease,
     ) -> None:
         self._manager = manager
@@ -48,6 +50,7 @@ class WorkloadWriter:
         self._observer = observer
         self._ledger = ledger
         self._inbox = inbox
+        self._rush = rush
         self.queue: WorkQueue[Key] = WorkQueue("Workload write", self._write, lease, 16)
         self.rewording: WorkQueue[Key] = WorkQueue("Workload write", self._reword, lease, 1)
 
@@ -86,7 +89,7 @@ class WorkloadWriter:
                 await self._manager.delete(WORKLOADS, seen.meta)
         elif not (workload.job_kind or seen.meta.controller) and (claimant := self._observer.claimant(workload.key)):
             self._wrote(await self._manager.patch(WORKLOADS, seen.meta, workload_spec.handed_to(claimant, seen)))
-        else:
+        elif not (_only_repeats(job, workload) and self._rush.holds_back(self.queue, workload.key)):
             if job and not job.prebuilt_key and (changes := self._spec_changes(workload.demand, job, seen)):
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
             if workload.timing.deactivation and seen.active:
@@ -131,7 +134,7 @@ class WorkloadWriter:
             workload.key, _READINESS_SECONDS
         ):
             return seen
-        return await self._patch_status(seen, new)
+        return await self._replace_status(seen, new)
 
     async def _reword(self, key: Key) -> None:
         """A new message for the same reason. These share one slow lane, however long the line is."""
@@ -142,7 +145,7 @@ class WorkloadWriter:
         if (new := self._status(workload, seen)) != seen.status() and self.rewording.has_waited(
             key, _NEW_MESSAGE_SECONDS
         ):
-            await self._patch_status(seen, new)
+            await self._replace_status(seen, new)
             await asyncio.sleep(1 / _NEW_MESSAGES_PER_SECOND)
 
     def _status(self, workload: Workload, seen: WorkloadObject) -> Json:
@@ -154,9 +157,8 @@ class WorkloadWriter:
         )
         return projection.workload_status(workload, seen, setting, datetime.now(UTC))
 
-    async def _patch_status(self, seen: WorkloadObject, status: Json) -> WorkloadObject:
-        changes = {"status": replacing(seen.status(), status)}
-        return self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes, "status"))
+    async def _replace_status(self, seen: WorkloadObject, status: Json) -> WorkloadObject:
+        return self._wrote(await self._manager.replace_status(WORKLOADS, seen.meta, status))
 
     async def _expire(self, seen: WorkloadObject) -> None:
         """Its job stays, and so does its history in Postgres."""
@@ -174,8 +176,12 @@ class WorkloadWriter:
             self._wrote(await self._manager.patch(WORKLOADS, seen.meta, without_finalizer(seen.meta, keys.IN_USE)))
 
     def _wrote(self, manifest: Json) -> WorkloadObject:
-        self._submissions.objects.wrote(manifest)
-        return WorkloadObject.of(manifest, self._catalog.kinds)
+        return self._submissions.objects.wrote(manifest) or WorkloadObject.of(manifest, self._catalog.kinds)
+
+
+def _only_repeats(job: Job | None, workload: Workload) -> bool:
+    """The job shows the result. Whoever made a prebuilt Workload, such as a manager, reads it there instead."""
+    return workload.state is State.SUCCEEDED and job is not None and not job.prebuilt_key
 
 
 def _is_waiting(workload: Workload, seen: WorkloadObject) -> bool:

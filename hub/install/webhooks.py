@@ -38,10 +38,10 @@ _NEWLY_LABELLED = (
 _WRITES = ["CREATE", "UPDATE"]
 
 
-def _changing(*fields: str) -> Json:
+def _changing(*fields: str) -> str:
     """Other updates, such as dropping a finalizer, must work while the hub is down."""
     differences = (f"object.{field} != oldObject.{field}" for field in fields)
-    return {"name": "relevant", "expression": " || ".join(["request.operation != 'UPDATE'", *differences])}
+    return " || ".join(["request.operation != 'UPDATE'", *differences])
 
 
 def _rule(resource: Resource, versions: Iterable[str], verbs: list[str]) -> Json:
@@ -63,14 +63,16 @@ def calls_to_the_hub(
 ) -> list[tuple[Resource, Json]]:
     """Every object that tells the API server to trust the hub's certificate."""
 
-    def webhook(name: str, path: str, rules: list[Json], *conditions: Json, **fields: object) -> Json:
+    def webhook(name: str, path: str, rules: list[Json], *conditions: str, **fields: object) -> Json:
+        # As one expression, since the server evaluates every condition even when the first is false.
+        concerns_us = " && ".join(f"({expression})" for expression in (_NOT_THE_HUB, *conditions))
         return {
             "name": f"{name}.{keys.HUB}",
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "clientConfig": endpoint.client_config(path, authority),
             "rules": rules,
-            "matchConditions": [{"name": "not-the-hub", "expression": _NOT_THE_HUB}, *conditions],
+            "matchConditions": [{"name": "relevant", "expression": concerns_us}],
             "failurePolicy": "Fail",
             **fields,
         }
@@ -104,12 +106,12 @@ def calls_to_the_hub(
     kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in ALL_KINDS]
     settings = sorted({*keys.QUEUE_SETTINGS, *(each.key for listed in BY_KIND.values() for each in listed)})
     relevant = _changing("?spec", *(f"metadata.?annotations[?'{key}']" for key in settings))
-    relevant["expression"] += " || request.kind.kind == 'Workload' && request.?subResource.orValue('') == 'status'"
+    relevant += " || request.kind.kind == 'Workload' && request.?subResource.orValue('') == 'status'"
     unqueued = webhook(
         "unqueued-kinds",
         VALIDATE_JOB,
         [_rule(each, [each.version], _WRITES) | {"resources": [each.plural]} for each in job_kinds.for_later],
-        {"name": "newly-labelled", "expression": _NEWLY_LABELLED},
+        _NEWLY_LABELLED,
         matchPolicy="Exact",
         objectSelector=_with_queue_label("Exists"),
         failurePolicy="Ignore",

@@ -4,6 +4,7 @@ import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Self
 
 import orjson
@@ -21,7 +22,7 @@ from hub.jobs.start import Grants, conflict, take_back
 _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Job:
     kind: JobKind
     meta: Meta
@@ -92,6 +93,14 @@ class Job:
 
     def pod_sets(self) -> tuple[PodSetSpec, ...]:
         """Without the labels that the API server generated for this very job."""
+        # Those that come from a runtime can change while the job does not.
+        return self._find_pod_sets() if self.kind.runtimes else self._own_pod_sets
+
+    @cached_property
+    def _own_pod_sets(self) -> tuple[PodSetSpec, ...]:
+        return self._find_pod_sets()
+
+    def _find_pod_sets(self) -> tuple[PodSetSpec, ...]:
         roles = self.kind.roles(self.as_submitted())
         for role in roles:
             labels = (role.template.get("metadata") or {}).get("labels") or {}
@@ -101,7 +110,7 @@ class Job:
 
     # On the manager.
 
-    @property
+    @cached_property
     def workload_key(self) -> Key:
         """That of a prebuilt Workload, or else the one that Kueue would give."""
         if prebuilt := self.prebuilt_key:

@@ -7,23 +7,25 @@ that the caller saw, so it can never hit another object that has since taken the
 import asyncio
 import ssl
 import urllib.request
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import Literal
+from typing import Any, Literal, ParamSpec
 from urllib.parse import urlencode, urlsplit
 
 import aiohttp
 from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 from multidict import CIMultiDict
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
 from hub.api.keys import FIELD_MANAGER
-from hub.api.meta import Meta, key_of
+from hub.api.meta import Meta, key_of, new_object
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.errors import ClusterError, ConflictError, NotFoundError, TooLargeError
 from hub.kube.answers import object_in, refusal, refusal_in, too_large
+
+P = ParamSpec("P")
 
 CALL_SECONDS = 15
 WATCH_SECONDS = 120
@@ -41,6 +43,22 @@ def _is_passing(error: BaseException) -> bool:
         return False
     dropped = isinstance(error.__cause__, aiohttp.ServerDisconnectedError | ConnectionResetError)
     return dropped or error.status in (429, 500, 503)
+
+
+def _with_retries(call: Callable[P, Coroutine[Any, Any, Json]]) -> Callable[P, Coroutine[Any, Any, Json]]:
+    """Three tries. The first is made without tenacity, which would add a third to the cost of every call."""
+    again = retry(retry=retry_if_exception(_is_passing), stop=stop_after_attempt(2), wait=wait_fixed(0.2), reraise=True)
+
+    async def patient(*arguments: P.args, **options: P.kwargs) -> Json:
+        try:
+            return await call(*arguments, **options)
+        except ClusterError as error:
+            if not _is_passing(error):
+                raise
+        await asyncio.sleep(0.1)
+        return await again(call)(*arguments, **options)
+
+    return patient
 
 
 async def _refuse_redirects(
@@ -144,6 +162,12 @@ class Cluster:
             content_type="application/merge-patch+json",
         )
 
+    async def replace_status(self, resource: Resource, seen: Meta, status: Json) -> Json:
+        """Of a custom resource, if it is still as `seen`. It costs the server less than a patch."""
+        manifest = new_object(resource, seen.name, seen.namespace, status=status)
+        manifest["metadata"] |= {"uid": seen.uid, "resourceVersion": seen.resource_version}
+        return await self.call("PUT", resource.path(*seen.key, "status"), manifest, query=_WRITER)
+
     async def delete(
         self,
         resource: Resource,
@@ -191,12 +215,7 @@ class Cluster:
             response = await self._send(method, path, query, seconds or CALL_SECONDS, body, content_type, accept)
             return object_in(await _content(response))
 
-    call = retry(
-        retry=retry_if_exception(_is_passing),
-        stop=stop_after_attempt(3),
-        wait=wait_exponential(multiplier=0.1),
-        reraise=True,
-    )(call_once)
+    call = _with_retries(call_once)
 
     async def watch(
         self, resource: Resource, namespace: str, selectors: Mapping[str, str], version: str

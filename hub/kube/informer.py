@@ -89,14 +89,17 @@ class Informer(Generic[T]):
         """All changes up to that one."""
         return self._version >= version
 
-    def wrote(self, manifest: Json) -> None:
-        """Takes in the answer to a write, so that the next decision need not wait for the watch."""
-        if _version(manifest) <= self._version:
-            return
-        metadata = manifest["metadata"]
+    def wrote(self, manifest: Json) -> T | None:
+        """Takes in the answer to a write, so that the next decision need not wait for the watch.
+
+        Returns it as parsed, if that is what the cache now has.
+        """
+        metadata, version = manifest["metadata"], _version(manifest)
         # Dropping the last finalizer deletes the object, and the watch will say so.
-        if "deletionTimestamp" not in metadata or metadata.get("finalizers"):
+        if version > self._version and ("deletionTimestamp" not in metadata or metadata.get("finalizers")):
             self._put(manifest)
+        entry = self._entries.get(key_of(manifest))
+        return entry[1] if entry and entry[0] == version else None
 
     def clear(self) -> None:
         """For when the server has said that the whole kind is gone."""

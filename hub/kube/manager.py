@@ -1,5 +1,8 @@
 """The manager's client. It counts refused status writes itself, so that no writer can leave them out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
 from hub import metrics
 from hub.api.meta import Meta
 from hub.api.model import Json
@@ -12,9 +15,19 @@ class Manager(Cluster):
     async def patch(
         self, resource: Resource, seen: Meta, changes: Json, subresource: str = "", *, if_unchanged: bool = True
     ) -> Json:
-        try:
+        with _counting_refusals(resource) if subresource == "status" else nullcontext():
             return await super().patch(resource, seen, changes, subresource, if_unchanged=if_unchanged)
-        except ClusterError as error:
-            if subresource == "status" and error.refused and not isinstance(error, NotFoundError):
-                metrics.REFUSED_STATUS_WRITES.labels(resource.kind).inc()
-            raise
+
+    async def replace_status(self, resource: Resource, seen: Meta, status: Json) -> Json:
+        with _counting_refusals(resource):
+            return await super().replace_status(resource, seen, status)
+
+
+@contextmanager
+def _counting_refusals(resource: Resource) -> Iterator[None]:
+    try:
+        yield
+    except ClusterError as error:
+        if error.refused and not isinstance(error, NotFoundError):
+            metrics.REFUSED_STATUS_WRITES.labels(resource.kind).inc()
+        raise

@@ -58,12 +58,23 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
         if review.problems:
             response |= _refusal(403, "Forbidden", "; ".join(map(str, review.problems[:_MOST_PROBLEMS])))
         elif response["allowed"] and review.new != asked["object"]:
-            patch = jsonpatch.make_patch(asked["object"], review.new).patch
+            patch = jsonpatch.make_patch(*_differing(asked["object"], review.new)).patch
             response |= {"patchType": "JSONPatch", "patch": base64.b64encode(orjson.dumps(patch)).decode()}
         response["warnings"] = review.warnings
         return json_response({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 
     return handle
+
+
+def _differing(old: Json, new: Json) -> tuple[Json, Json]:
+    """Both without the fields that they share, which the library would be slow to find equal."""
+    before, after = dict(old), dict(new)
+    for name in old.keys() & new.keys():
+        if old[name] == new[name]:
+            del before[name], after[name]
+        elif isinstance(old[name], dict) and isinstance(new[name], dict):
+            before[name], after[name] = _differing(old[name], new[name])
+    return before, after
 
 
 def _refusal(code: int, reason: str, message: str) -> Json:

@@ -1,6 +1,7 @@
 """`hub serve`. HTTPS comes up first and stays up, whatever happens to Postgres or the lease."""
 
 import asyncio
+import gc
 import signal
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -47,6 +48,10 @@ async def serve(options: Options) -> None:
     """Returns after SIGTERM or SIGINT."""
     task = asyncio.current_task()
     assert task
+    # Most objects die young by their reference count, and the rest are caches. Looking for cycles as often as
+    # Python does by default takes a tenth of the hub's time.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 20)
     asyncio.get_running_loop().set_exception_handler(_report)
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, task.cancel)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hub.api.model import Int32, Model, Name, keyed_by, object_rules, rule
+from hub.api.model import ATOMIC, Int32, Model, Name, keyed_by, object_rules, rule
 from hub.api.v1beta2.admission import MAX_POD_SETS, CommonPodSetAssignment, Levels, Positive
 from hub.api.v1beta2.workload import (
     ASSIGNMENTS_RULE,
@@ -78,7 +78,7 @@ class Admission(Model):
 class WorkloadStatus(CommonWorkloadStatus):
     """What the hub decided about the workload."""
 
-    admission: Admission | None = None
+    admission: Annotated[Admission, ATOMIC] | None = None
     accumulated_past_exexcution_time_seconds: Int32 | None = None
     """The time that earlier admissions lasted. The misspelling is part of this version."""
 

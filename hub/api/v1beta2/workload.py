@@ -6,6 +6,7 @@ from pydantic import Field
 
 from hub.api.core import Conditions
 from hub.api.model import (
+    ATOMIC,
     Count,
     Int32,
     Json,
@@ -105,7 +106,7 @@ class CommonPodSet(Model):
 
     name: Label = "main"
     """Unique within the workload."""
-    template: Opaque
+    template: Annotated[Opaque, ATOMIC]
     """The pod template."""
     min_count: Positive | None = None
     """The fewest pods that the workload can run with."""
@@ -268,7 +269,7 @@ class CommonWorkloadStatus(Model):
 class WorkloadStatus(CommonWorkloadStatus):
     """What the hub decided about the workload."""
 
-    admission: Admission | None = None
+    admission: Annotated[Admission, ATOMIC] | None = None
     accumulated_past_execution_time_seconds: Int32 | None = None
     """The time that earlier admissions lasted."""
     preemption_gates: Annotated[list[PreemptionGateState], Field(max_length=8), keyed_by("name")] | None = None
