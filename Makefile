@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-kueue chaos unit worlds lint format bench bench-scheduler bench-takeover bench-placement bench-reports generate pin
+.PHONY: demo test test-kueue chaos unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports generate pin
 
 demo: .venv/installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
@@ -36,6 +36,9 @@ format: .venv/dev-installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.dispatch $(ARGS)
+
+bench-scale: .venv/installed
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 bench-scheduler: .venv/installed
 	$(BIN)/python -m benchmarks.scheduler

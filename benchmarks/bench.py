@@ -17,7 +17,7 @@ from benchmarks.stand_in import end_jobs_at_once
 from hub.api import conditions, keys
 from hub.api.meta import new_object
 from hub.api.model import Json
-from hub.api.resources import JOBS
+from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, NAMESPACES
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
@@ -61,6 +61,22 @@ class Bench:
 
     def hub(self) -> psutil.Process:
         return psutil.Process(control.status(self.sandbox).processes["hub"])
+
+    async def restart_hub(self) -> float:
+        """Returns when the new process was started, once that serves its webhooks."""
+        await asyncio.to_thread(control.stop_process, self.sandbox, "hub")
+        began = time.monotonic()
+        await asyncio.to_thread(control.start_process, self.sandbox, "hub")
+        return began
+
+    async def add_full_queue(self, namespace: str) -> None:
+        """A namespace whose LocalQueue leads to a ClusterQueue of its own, without quota."""
+        checks = {"admissionChecks": [{"name": fleet_objects.NAME}]}
+        _, (_, queue), (_, entrance) = fleet_objects.queue_objects(0, admissionChecksStrategy=checks)
+        queue["metadata"]["name"] = entrance["metadata"]["namespace"] = entrance["spec"]["clusterQueue"] = namespace
+        await self.manager.create(NAMESPACES, new_object(NAMESPACES, namespace))
+        await self.manager.create(CLUSTER_QUEUES, queue)
+        await self.manager.create(LOCAL_QUEUES, entrance)
 
     async def submit(self, name: str, namespace: str = "default") -> None:
         """As a user: without retries, and without the field manager that lets the hub skip its webhooks."""

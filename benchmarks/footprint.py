@@ -33,11 +33,18 @@ def cpu_seconds(process: psutil.Process) -> float:
     return seconds
 
 
-def cpu_by_part(sandbox: Sandbox) -> Counter[str]:
-    """Seconds so far. The same program on all workers counts as one part."""
-    parts = Counter({"submitters and stand-in": sum(psutil.Process().cpu_times()[:2])})
+def cpu_by_part(sandbox: Sandbox, contender: psutil.Process) -> Counter[str]:
+    """Milliseconds so far. The same program on all workers counts as one part."""
+    seconds = [
+        ("submitters and stand-in", sum(psutil.Process().cpu_times()[:2])),
+        ("the contender", cpu_seconds(contender)),
+    ]
     for name, running in control.status(sandbox).processes.items():
-        parts[re.sub(r"^[a-z]+\d+-", "workers' ", name)] += cpu_seconds(psutil.Process(running)) if running else 0
+        if running and running != contender.pid:
+            seconds.append((re.sub(r"^[a-z]+\d+-", "workers' ", name), cpu_seconds(psutil.Process(running))))
+    parts = Counter[str]()
+    for part, amount in seconds:
+        parts[part] += round(1000 * amount)
     return parts
 
 

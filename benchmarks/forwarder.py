@@ -6,6 +6,7 @@ It promises nothing, and shows how fast the API servers and this client can go.
 import asyncio
 import itertools
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import uvloop
@@ -23,7 +24,7 @@ _CALLS_AT_ONCE = 16
 
 
 class Forwarder:
-    def __init__(self, manager: Cluster, workers: list[Cluster], tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, manager: Cluster, workers: Sequence[Cluster], tasks: asyncio.TaskGroup) -> None:
         self._manager = manager
         self._turns = itertools.cycle(workers)
         self._tasks = tasks

@@ -10,5 +10,8 @@ FORGET_WORKER = Resource(GROUP, VERSION, "WorkerWriteOff", "workerwriteoffs")
 COLLECT_GARBAGE = Resource(GROUP, VERSION, "GarbageCollection", "garbagecollections")
 PREVIEW_GARBAGE = Resource(GROUP, VERSION, "GarbageReview", "garbagereviews")
 RELEASE_BRAKE = Resource(GROUP, VERSION, "BrakeRelease", "brakereleases")
+RELEASE_BACKLOG = Resource(GROUP, VERSION, "BacklogRelease", "backlogreleases")
 
-OPERATIONS = {each.plural: each for each in (FORGET_WORKER, COLLECT_GARBAGE, PREVIEW_GARBAGE, RELEASE_BRAKE)}
+OPERATIONS = {
+    each.plural: each for each in (FORGET_WORKER, COLLECT_GARBAGE, PREVIEW_GARBAGE, RELEASE_BRAKE, RELEASE_BACKLOG)
+}

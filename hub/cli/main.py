@@ -11,6 +11,8 @@ import typer
 from hub.api.text import escaped
 from hub.cli import completion, cordons, explain, logs, offers, operations, sandbox, status, ui, usage
 from hub.cli.arguments import in_typers_order
+from hub.cli.backlog import commands as backlog
+from hub.cli.backlog.submit import submit
 from hub.cli.log_lines import LogLevel, configure_logs
 from hub.cli.options import ConfigFile, Context, Kubeconfig
 from hub.errors import ConfigError, HubError, first_of
@@ -25,6 +27,8 @@ app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(operations.cluster, name="cluster")
 app.add_typer(operations.brake, name="brake")
 app.add_typer(offers.app, name="offer")
+app.add_typer(backlog.app, name="backlog")
+app.command()(submit)
 app.command()(operations.gc)
 app.command()(completion.completion)
 for report in (status.status, explain.explain, logs.logs, explain.history, usage.usage, ui.ui):

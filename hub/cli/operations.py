@@ -24,7 +24,7 @@ _COLUMNS = ("worker", "kind", "namespace", "name", "action")
 @cluster.command()
 def forget(name: str, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Give up an unreachable worker for good. Its jobs run elsewhere, whatever their policy."""
-    left = _order(kubeconfig, context, operations.FORGET_WORKER, worker=name)["left"]
+    left = order(kubeconfig, context, operations.FORGET_WORKER, worker=name)["left"]
     typer.echo(f"Worker {one_line(name)} is given up, and holds no more quota.")
     _table("These may be left there, and are deleted if it ever connects again:", left, _COLUMNS[1:-1])
 
@@ -45,7 +45,7 @@ def gc(
     context: Context = None,
 ) -> None:
     """Collect orphans on all workers now, and show what the brake holds back."""
-    found = _order(kubeconfig, context, operations.PREVIEW_GARBAGE if dry_run else operations.COLLECT_GARBAGE)
+    found = order(kubeconfig, context, operations.PREVIEW_GARBAGE if dry_run else operations.COLLECT_GARBAGE)
     _table("Would be deleted:" if dry_run else "Being deleted:", found["orphans"], _COLUMNS[:-1])
     _table("Held back by the brake, until `hub brake release`:", found["held"], _COLUMNS)
     if found["workers"]:
@@ -59,7 +59,7 @@ def gc(
 @brake.command()
 def release(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Let go what the brake holds back now. See it first with `hub gc --dry-run`."""
-    result = _order(kubeconfig, context, operations.RELEASE_BRAKE)
+    result = order(kubeconfig, context, operations.RELEASE_BRAKE)
     _table("Released:", result["released"], _COLUMNS)
     if result["workers"]:
         typer.echo(f"Given up unless they answer now: {one_line(', '.join(result['workers']))}")
@@ -67,7 +67,7 @@ def release(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
         typer.echo("The brake holds nothing back.")
 
 
-def _order(kubeconfig: str | None, context: str | None, resource: Resource, **spec: str) -> dict[str, Any]:
+def order(kubeconfig: str | None, context: str | None, resource: Resource, **spec: str) -> dict[str, Any]:
     body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "spec": spec}
     answer = with_manager(
         kubeconfig, context, lambda m: m.call_once("POST", resource.path(), body, seconds=_ANSWER_SECONDS)

@@ -190,6 +190,12 @@ class History(Section):
     logs: KeptLogs = KeptLogs()
 
 
+class Backlog(Section):
+    window: Annotated[int, Field(ge=1, le=10_000)] = 100
+    keep_finished: Duration = timedelta(minutes=5)
+    max_jobs_per_user: Annotated[int, Field(ge=0, lt=2**31)] = 10_000_000
+
+
 class FeatureGates(Section):
     queue_visibility: Annotated[bool, Field(alias="QueueVisibility")] = False
     disable_wait_for_pods_ready: Annotated[bool, Field(alias="DisableWaitForPodsReady")] = False
@@ -213,6 +219,7 @@ class Config(Section):
     object_retention_policies: Retention = Retention()
     offers: Offers = Offers()
     history: History = History()
+    backlog: Backlog = Backlog()
     integrations: Integrations = Integrations()
     job_kinds: tuple[KindDescription, ...] = ()
     audit_interval: _Span = timedelta(minutes=5)

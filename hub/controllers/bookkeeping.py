@@ -18,6 +18,7 @@ from hub.controllers.fleet_facts import FleetFacts
 from hub.controllers.ledger import Ledger
 from hub.errors import ConfigError, HubError
 from hub.store import accounts, pruning, reader_role, samples, waits
+from hub.store.backlog.sweeping import sweep
 from hub.store.database import Database
 
 log = structlog.get_logger()
@@ -44,7 +45,9 @@ class Bookkeeping:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._repeat(_FLEET_SECONDS, self._show_fleet))
             tasks.create_task(self._repeat(samples.FINE, self._sample))
-            tasks.create_task(self._repeat(samples.FINE, self._grant, self._settle, self._count_waits, self._prune))
+            tasks.create_task(
+                self._repeat(samples.FINE, self._grant, self._settle, self._count_waits, self._prune, self._sweep)
+            )
 
     async def _repeat(self, seconds: float, *chores: _Chore) -> NoReturn:
         """While one is behind they get half of the time, and otherwise a tenth at most."""
@@ -95,3 +98,7 @@ class Bookkeeping:
     async def _prune(self) -> bool:
         async with self._database.aside(_STATEMENT_SECONDS) as transaction:
             return await pruning.prune(transaction, self._config.retention, datetime.now(UTC))
+
+    async def _sweep(self) -> bool:
+        async with self._database.aside(_STATEMENT_SECONDS) as transaction:
+            return await sweep(transaction, self._config.retention)

@@ -38,7 +38,7 @@ _LONGEST_STRETCH_SECONDS = 0.01
 _LONGEST_STRETCH_WORKLOADS = 20
 _EXPLAIN_SECONDS = 1
 
-Committed = Callable[[Iterable[Key], list[Change]], None]
+Committed = Callable[[Collection[Key], list[Change]], None]
 """Told after each commit which workloads were looked at, and what changed."""
 
 
@@ -123,6 +123,8 @@ class Cycle:
             if (source := self._observer.newcomer(key)) is None:
                 return None
             workload = intake.new_workload(_new_id(), source)
+            if ticket := self._observer.ticket_of(source):
+                workload = intake.from_backlog(workload, ticket)
         elif cause := self._observer.frozen(workload):
             following = transitions.freeze(workload, cause)
             return None if following == known else following

@@ -12,6 +12,7 @@ import structlog
 from hub.api.resources import KUBE_SYSTEM, NAMESPACES
 from hub.config import Config
 from hub.controllers import health_metrics, standby
+from hub.controllers.backlog.creation import Vetting
 from hub.controllers.catalog import Catalog
 from hub.controllers.submissions import Submissions
 from hub.controllers.term import Term
@@ -28,7 +29,7 @@ _RENEW_SECONDS = DURATION.total_seconds() / 4
 _RETRY_SECONDS = 1
 
 
-async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Database) -> NoReturn:
+async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Database, vet: Vetting) -> NoReturn:
     origin = config.multi_kueue.origin
     lease = Lease(database, f"{socket.gethostname()}/{os.getpid()}")
     health_metrics.begin(manager, catalog.kinds)
@@ -46,7 +47,7 @@ async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Dat
             last_seen = {} if acquired else await standby.stand_by(lease, database, sight)
             tasks.create_task(_renew(lease))
             await standby.catch_up(submissions, last_seen)
-            await Term(config, origin, manager, catalog, submissions, database, lease).run()
+            await Term(config, origin, manager, catalog, submissions, database, lease, vet).run()
 
     try:
         while True:

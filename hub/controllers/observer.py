@@ -5,6 +5,7 @@ from functools import partial
 
 from hub.api import keys
 from hub.api.resources import Key
+from hub.controllers.backlog.tickets import Tickets
 from hub.controllers.brake import Brake, Suspect
 from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
@@ -18,6 +19,7 @@ from hub.controllers.worker_terms import WorkerTerms
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.lifecycle import prebuilt
+from hub.lifecycle.backlog import Ticket
 from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.outage import Fate
 from hub.lifecycle.records import HELD, UNREADABLE, Cause, State, Workload
@@ -47,7 +49,9 @@ class Observer:
         recovery: Recovery,
         terms: WorkerTerms,
         dependencies: Dependencies,
+        tickets: Tickets,
     ) -> None:
+        self._tickets = tickets
         self._terms = terms
         self._dependencies = dependencies
         self._outages = outages
@@ -69,7 +73,12 @@ class Observer:
         if job and seen and seen.job_uid == job.meta.uid and seen.result and not seen.attempt:
             return None
         source = job or (seen if seen and seen.job_uid is None else None)
-        return source if source and source.result is None and not source.meta.deleting else None
+        if source is None or source.result or source.meta.deleting:
+            return None
+        return None if job and self._tickets.doubts(job) else source
+
+    def ticket_of(self, source: Job | WorkloadObject) -> Ticket | None:
+        return self._tickets.of(source) if isinstance(source, Job) else None
 
     def frozen(self, workload: Workload) -> Cause | None:
         """Unknown is not gone: while its kind cannot be read, only the deletion of its Workload moves it."""

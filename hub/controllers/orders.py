@@ -1,6 +1,6 @@
 """Carries out operators' orders: forgetting a worker, collecting garbage, and releasing the brake.
 
-Questions for `hub explain` come the same way.
+Questions for `hub explain`, and changes to the backlog, come the same way.
 """
 
 import asyncio
@@ -10,12 +10,15 @@ import structlog
 from hub.api import operations
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.controllers.backlog import amendments
+from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.brake import Brake
 from hub.controllers.connections import Connections
 from hub.controllers.diagnoses import QUESTION, Diagnoses
 from hub.controllers.garbage import GarbageCollector
 from hub.controllers.ledger import Ledger
 from hub.controllers.outages import Outages
+from hub.controllers.submissions import Submissions
 from hub.errors import ClusterError
 from hub.lifecycle.observation import Reach
 from hub.store import history
@@ -38,8 +41,12 @@ class Orders:
         brake: Brake,
         collector: GarbageCollector,
         diagnoses: Diagnoses,
+        feeder: Feeder,
+        submissions: Submissions,
         lease: Lease,
     ) -> None:
+        self._feeder = feeder
+        self._submissions = submissions
         self._diagnoses = diagnoses
         self._connections = connections
         self._ledger = ledger
@@ -72,6 +79,8 @@ class Orders:
 
     async def _carry_out(self, order: stored.Order) -> Json:
         log.info("carrying out an order", action=order.action, subject=order.subject, user=order.user)
+        if order.action == amendments.AMENDMENT:
+            return await amendments.amend(self._feeder, self._submissions, order.subject)
         match operations.OPERATIONS.get(order.action):
             case operations.FORGET_WORKER:
                 return await self._forget(order.subject)
@@ -81,6 +90,8 @@ class Orders:
                 found = await self._survey()
                 self._collector.request_all()
                 return found
+            case operations.RELEASE_BACKLOG:
+                return await amendments.release(self._feeder)
             case operations.RELEASE_BRAKE:
                 held = self._held()
                 self._outages.release()

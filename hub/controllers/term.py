@@ -5,7 +5,7 @@ database or the lease ends it. Nothing is carried from one term into the next.
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import UTC
 
 import structlog
@@ -18,6 +18,9 @@ from hub.api.meta import Meta
 from hub.api.resources import Key, Resource
 from hub.config import Config
 from hub.controllers.auditor import Auditor
+from hub.controllers.backlog.creation import Vetting
+from hub.controllers.backlog.expiry import Expiry
+from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.bookkeeping import Bookkeeping
 from hub.controllers.brake import Brake
 from hub.controllers.catalog import SHAPING_REQUESTS, Catalog
@@ -86,6 +89,7 @@ class Term:
         submissions: Submissions,
         database: Database,
         lease: Lease,
+        vet: Vetting,
     ) -> None:
         self._gc_seconds = config.multi_kueue.gc_interval.total_seconds()
         self._snapshot_seconds = config.queue_visibility.update_interval_seconds
@@ -110,19 +114,34 @@ class Term:
         self._supplies = Supplies(manager, catalog, origin)
         self._dependencies = dependencies = Dependencies(connections, terms, self._supplies, ledger, inbox)
         self._worker_status = WorkerStatus(manager, catalog, connections, outages, brake, terms, ledger, lease)
+        self._queue_status = QueueStatus(manager, catalog, ledger, lease)
+        recounted = self._queue_status.queue.add
+        self._feeder = feeder = Feeder(manager, catalog, submissions, ledger, inbox, lease, vet, recounted)
+        self._expiry = Expiry(manager, submissions, ledger, lease, config.backlog.keep_finished)
         observer = Observer(
-            catalog, submissions, connections, ledger, inbox, outages, brake, recovery, terms, dependencies
+            catalog,
+            submissions,
+            connections,
+            ledger,
+            inbox,
+            outages,
+            brake,
+            recovery,
+            terms,
+            dependencies,
+            feeder.tickets,
         )
         self._workload_writer = WorkloadWriter(manager, catalog, submissions, observer, ledger, inbox, rush, lease)
         self._job_writer = JobWriter(manager, submissions, ledger, connections, inbox, rush, lease)
         self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, brake, lease)
         sites, auditor = Sites(connections, terms, dependencies, ledger), Auditor(ledger, inbox, lease)
         diagnoses = Diagnoses(catalog, ledger, sites, connections)
-        self._orders = Orders(connections, ledger, outages, brake, self._collector, diagnoses, lease)
+        self._orders = Orders(
+            connections, ledger, outages, brake, self._collector, diagnoses, feeder, submissions, lease
+        )
         facts = FleetFacts(catalog, connections, terms, ledger)
         self._bookkeeping = Bookkeeping(config.history, database, ledger, facts)
         self._log_writers = asyncio.Semaphore(WRITERS)
-        self._queue_status = QueueStatus(manager, catalog, ledger, lease)
         self._finalizers = Finalizers(manager, catalog, ledger, lease)
         self._snapshots = PendingSnapshots(config, manager, catalog, database, lease)
         self._events = Events(manager, catalog.kinds, rush, lease)
@@ -141,6 +160,7 @@ class Term:
             await self._recovery.reopen_finished()
             await self._ledger.load(self._database)
             await self._recovery.compare()
+            await self._feeder.load()
             await self._outages.load()
             await self._brake.load()
             await self._terms.load()
@@ -172,6 +192,8 @@ class Term:
                 self._terms,
                 self._dependencies,
                 self._bookkeeping,
+                self._feeder,
+                self._feeder.restores,
             ):
                 tasks.create_task(loop.run())
             tasks.create_task(self._queue_status.cohorts.run())
@@ -187,6 +209,7 @@ class Term:
                 self._collector,
                 self._offers,
                 self._lending,
+                self._expiry,
             ):
                 tasks.create_task(actor.queue.run())
 
@@ -269,8 +292,10 @@ class Term:
         self._finalizers.changed(resource, meta.name)
         self._inbox.wake()
 
-    def _act(self, keys: Iterable[Key], changes: list[Change]) -> None:
+    def _act(self, keys: Collection[Key], changes: list[Change]) -> None:
         self._rush.counted(changes)
+        self._feeder.committed(changes)
+        self._expiry.looked_at(keys)
         for key in keys:
             workload = self._ledger.get(key)
             involved = {sent.worker for sent in workload.sendings} if workload else ()

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from hub.api import reports, resources
+from hub.api import backlog, reports, resources
 from hub.api.kinds import ALL_KINDS
 from hub.api.meta import new_object
 from hub.api.model import Json
@@ -35,14 +35,17 @@ def _objects(endpoint: Endpoint, certificate: ServingCertificate, kinds: JobKind
         (resources.SECRETS, certificate.secret(namespace)),
         (resources.SERVICES, new_object(resources.SERVICES, NAME, namespace, spec=endpoint.service_spec)),
         *calls_to_the_hub(endpoint, certificate.authority.certificate, kinds),
-        *_reports_for_all(),
+        *_role_for_all(),
     ]
 
 
-def _reports_for_all() -> list[tuple[Resource, Json]]:
-    """It shows nobody anything: the hub answers only with what the caller may read on the manager."""
+def _role_for_all() -> list[tuple[Resource, Json]]:
+    """It gives nobody anything: the hub shows and does only what the caller may see and do on the manager."""
     name, rbac = f"{NAME}-reports", resources.CLUSTER_ROLES.group
-    rules = [{"apiGroups": [reports.GROUP], "resources": ["*"], "verbs": ["get"]}]
+    rules = [
+        {"apiGroups": [reports.GROUP], "resources": ["*"], "verbs": ["get"]},
+        {"apiGroups": [backlog.GROUP], "resources": ["*"], "verbs": ["create"]},
+    ]
     role = {"apiGroup": rbac, "kind": resources.CLUSTER_ROLES.kind, "name": name}
     users = {"apiGroup": rbac, "kind": "Group", "name": "system:authenticated"}
     binding = new_object(resources.CLUSTER_ROLE_BINDINGS, name, roleRef=role, subjects=[users])

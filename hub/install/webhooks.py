@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hub.api import keys, operations, reports, resources
+from hub.api import backlog, keys, operations, reports, resources
 from hub.api.annotations import BY_KIND
 from hub.api.kinds import ALL_KINDS, crd
 from hub.api.meta import new_object
@@ -23,6 +23,7 @@ _AGGREGATED = (
     *((VISIBILITY_GROUP, version) for version in VISIBILITY_VERSIONS),
     (operations.GROUP, operations.VERSION),
     (reports.GROUP, reports.VERSION),
+    (backlog.GROUP, backlog.VERSION),
 )
 
 # Anyone can claim the hub's field manager, so skipping also takes a permission that no user role has.

@@ -38,11 +38,11 @@ def keep_suspended(kind: JobKind, manifest: Json, old: Json) -> bool:
 
 
 def stamp(manifest: Json, old: Json | None, user: str) -> None:
-    """The submitter is whoever gives the job its queue. No webhook guards the annotation before that."""
+    """The submitter is whoever gives the job its queue. No webhook guards these annotations before that."""
     was_queued = old is not None and label(old, keys.QUEUE_NAME) is not None
-    submitter = annotation(old, keys.SUBMITTER) if old and was_queued else user
     annotations = descend(manifest, "metadata.annotations")
-    if submitter:
-        annotations[keys.SUBMITTER] = submitter
-    else:
-        annotations.pop(keys.SUBMITTER, None)
+    for key, at_first in ((keys.SUBMITTER, user), (keys.BACKLOG_ID, None)):
+        if value := annotation(old, key) if old and was_queued else at_first:
+            annotations[key] = value
+        else:
+            annotations.pop(key, None)

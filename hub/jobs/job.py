@@ -126,6 +126,10 @@ class Job:
         return self.meta.annotations.get(keys.SUBMITTER) if keys.QUEUE_NAME in self.meta.labels else None
 
     @property
+    def backlog_id(self) -> str | None:
+        return self.meta.annotations.get(keys.BACKLOG_ID)
+
+    @property
     def running_attempt(self) -> str | None:
         return self.meta.annotations.get(keys.ATTEMPT)
 

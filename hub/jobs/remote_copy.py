@@ -31,7 +31,7 @@ _LONGEST_LABEL = 63
 
 
 def carried(entries: Mapping[str, str]) -> dict[str, str]:
-    dropped = (*_GITOPS, keys.ATTEMPT, keys.BEFORE_START, keys.RELEASED, keys.PREBUILT_WORKLOAD)
+    dropped = (*_GITOPS, keys.ATTEMPT, keys.BACKLOG_ID, keys.BEFORE_START, keys.RELEASED, keys.PREBUILT_WORKLOAD)
     return {key: value for key, value in entries.items() if not key.startswith(dropped)}
 
 

@@ -90,10 +90,12 @@ def warnings(kind: JobKind, new: Json, old: Json | None) -> list[str]:
     return [warning for warning in _unused(kind, new) if warning not in known]
 
 
+def unused_keys(job: Json) -> Iterator[str]:
+    return (unused.warning(key, why) for key, why in _UNUSED_KEYS.items() if label(job, key) or annotation(job, key))
+
+
 def _unused(kind: JobKind, job: Json) -> Iterator[str]:
-    for key, why in _UNUSED_KEYS.items():
-        if label(job, key) or annotation(job, key):
-            yield unused.warning(key, why)
+    yield from unused_keys(job)
     for setting in annotations.ON_JOBS:
         if annotation(job, setting.key) and kind.manager_of(job) != keys.MULTIKUEUE and not label(job, keys.ORIGIN):
             yield unused.warning(setting.key, "the job's queue has no workers")

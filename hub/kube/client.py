@@ -129,9 +129,12 @@ class Cluster:
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    async def create(self, resource: Resource, manifest: Json) -> Json:
+    async def create(self, resource: Resource, manifest: Json, *, strict: bool = False) -> Json:
+        """With `strict`, an unknown field is refused and not dropped."""
         path = resource.path(manifest["metadata"].get("namespace", ""))
-        return await self.call("POST", path, manifest, query=_WRITER)
+        return await self.call(
+            "POST", path, manifest, query=_WRITER | ({"fieldValidation": "Strict"} if strict else {})
+        )
 
     async def apply(self, resource: Resource, manifest: Json) -> Json:
         """Server-side apply, for the objects that `hub install` owns."""

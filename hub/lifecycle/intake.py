@@ -6,6 +6,7 @@ from datetime import datetime
 
 from hub.api import conditions, keys, quantity
 from hub.jobs.job import Job
+from hub.lifecycle.backlog import Ticket, number_of
 from hub.lifecycle.records import (
     ENDED,
     MANAGER,
@@ -41,6 +42,12 @@ def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
         demand=Demand(""),
         labels=meta.labels,
     )
+
+
+def from_backlog(workload: Workload, ticket: Ticket) -> Workload:
+    """It keeps the place that it had there."""
+    since = ticket.submitted_at
+    return replace(workload, id=ticket.id, submitted_at=since, queued_at=since, arrival=number_of(ticket.id))
 
 
 def is_ahead(workload: Workload, seen: WorkloadObject, job: Job | None, strangers: Container[str]) -> bool:

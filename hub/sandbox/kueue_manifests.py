@@ -33,7 +33,7 @@ def _documents(file: Path) -> list[Json]:
 def tuning(file: Path) -> Json:
     """The release's own concurrency and request rate, which are higher than the binary's defaults."""
     maps = (document.get("data", {}) for document in _documents(file) if document.get("kind") == "ConfigMap")
-    shipped = next((yaml.safe_load(data[_CONFIGURATION]) for data in maps if _CONFIGURATION in data), {})
+    shipped: Json = next((yaml.safe_load(data[_CONFIGURATION]) for data in maps if _CONFIGURATION in data), {})
     return {key: shipped[key] for key in ("controller", "clientConnection") if key in shipped}
 
 

@@ -3,13 +3,11 @@
 from hub.api import keys, resources
 from hub.api.meta import new_object
 from hub.api.model import Json
-from hub.api.resources import Resource
 from hub.sandbox.fleet_objects import NAME, Objects, named, rule
 from hub.sandbox.load_plan import GPU, PRIORITIES, TEAMS, Capacity, Submission, Team
 from hub.sandbox.nodes import SIMULATED
 
 _RBAC = resources.CLUSTER_ROLES.group
-_ROLE_BINDINGS = Resource(_RBAC, "v1", "RoleBinding", "rolebindings", namespaced=True)
 _ROLE = "job-submitter"
 _QUEUE = "gpu"
 _KEPT_SECONDS = 300
@@ -66,7 +64,7 @@ def _team_objects(team: Team, gpus: int) -> Objects:
     role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": _ROLE}
     return [
         named(resources.NAMESPACES, team.name),
-        named(_ROLE_BINDINGS, _ROLE, team.name, roleRef=role, subjects=accounts),
+        named(resources.ROLE_BINDINGS, _ROLE, team.name, roleRef=role, subjects=accounts),
         named(resources.CLUSTER_QUEUES, team.name, spec=queue),
         named(resources.LOCAL_QUEUES, _QUEUE, team.name, spec={"clusterQueue": team.name}),
     ]

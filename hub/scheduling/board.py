@@ -4,7 +4,7 @@ The hub and the simulator each keep one, and the scheduler reads nothing else ab
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
 from hub.lifecycle.records import ENDED, HELD, STOP_REFUSED, UNREACHABLE, UNREADABLE, State, Workload
-from hub.scheduling.line import Lane, Line, Place, Shape, lane_of, place_of
+from hub.scheduling.line import Gate, Lane, Line, Place, Shape, lane_of, place_of
 from hub.scheduling.policy import Slot
 from hub.scheduling.recent_use import RecentUse
 from hub.scheduling.sent import Sent
@@ -62,6 +62,8 @@ class Board:
         self.unready = 0
         """Admitted workloads whose pods are not ready."""
         self.spots: dict[Key, tuple[Lane, Place]] = {}
+        self.gates: Mapping[str, Sequence[Gate]] = {}
+        """By ClusterQueue."""
         self.changes = Changes()
         self._preempted: dict[str, Counter[Key]] = defaultdict(Counter)
 
@@ -91,6 +93,10 @@ class Board:
             self.changes.holdings.add(after.cluster_queue)
         if old and after and not before:
             self.recent_use.charge(queues_of(old)[1], after.charges)
+
+    def set_gates(self, gates: Mapping[str, Sequence[Gate]]) -> None:
+        self.changes.lines.update(name for name in {*self.gates, *gates} if self.gates.get(name) != gates.get(name))
+        self.gates = gates
 
     def recount(self, workloads: Collection[Workload]) -> list[tuple[str, str]]:
         """Replaces the running totals with sums, and says in which ClusterQueues they differed, and how."""

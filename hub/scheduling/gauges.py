@@ -101,7 +101,7 @@ def tree_samples(forest: Forest, tallies: Tallies, *, with_shares: bool) -> Iter
 
 
 def _counts(scope: str, labels: dict[str, str], tally: Tally, finished: int) -> Iterator[Sample]:
-    yield Sample(scope, "pending_workloads", labels | {"status": "active"}, tally.untried)
+    yield Sample(scope, "pending_workloads", labels | {"status": "active"}, tally.untried + tally.backlog)
     yield Sample(scope, "pending_workloads", labels | {"status": "inadmissible"}, tally.parked)
     yield Sample(scope, "reserving_active_workloads", labels, tally.reserving)
     yield Sample(scope, "admitted_active_workloads", labels, tally.admitted)

@@ -54,6 +54,15 @@ class Shape:
         return self._hash
 
 
+class Gate(NamedTuple):
+    """Keeps the place of a job in the backlog, until the job has been created and can take its turn."""
+
+    place: Place
+    local_queue: Key
+    scouts: frozenset[Key]
+    """Like workloads that are ahead of it. While one of those waits, it would not fit either, and others may pass."""
+
+
 class Lane(NamedTuple):
     shape: Shape
     local_queue: Key
@@ -118,4 +127,4 @@ class Line:
         return iter(self._whole.get(queue, ()))
 
     def ahead_of(self, queue: str, place: Place) -> int:
-        return self._whole[queue].bisect_left(place)
+        return self._whole[queue].bisect_left(place) if queue in self._whole else 0

@@ -11,6 +11,8 @@ from hub.lifecycle.observation import Route
 from hub.lifecycle.records import Cause, Workload
 from hub.scheduling.policy import ClusterQueue, Policy
 
+NO_JOB = "NoJob"
+
 
 def route(policy: Policy, local_queue: Key, namespace_labels: Mapping[str, str], job: Job | None) -> Route:
     if not local_queue.name:
@@ -65,7 +67,7 @@ def _obstacle(queue: ClusterQueue, namespace_labels: Mapping[str, str], job: Job
         return Cause("NamespaceNotSelected", "workload namespace doesn't match ClusterQueue selector")
     if job is None:
         message = "No multikueue adapter found: only a Workload that belongs to a Job can be sent to a worker"
-        return Cause("NoJob", message) if queue.multikueue else None
+        return Cause(NO_JOB, message) if queue.multikueue else None
     if (job.managed_by == keys.MULTIKUEUE) != bool(queue.multikueue):
         needs = "on workers, which needs" if queue.multikueue else "on the manager, which rules out"
         message = (

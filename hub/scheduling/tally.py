@@ -1,8 +1,8 @@
 """Running totals per queue, so that status and metrics never have to walk the workloads."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from hub.api import quantity
 from hub.api.resources import Key
@@ -18,6 +18,7 @@ class Tally:
     untried: int = 0
     """Pending, and not known not to fit."""
     parked: int = 0
+    backlog: int = 0
     reserving: int = 0
     """Those that hold quota, admitted or not."""
     admitted: int = 0
@@ -29,7 +30,7 @@ class Tally:
 
     @property
     def pending(self) -> int:
-        return self.untried + self.parked
+        return self.untried + self.parked + self.backlog
 
     def count(self, workload: Workload, sign: int) -> None:
         if workload.reservation:
@@ -57,15 +58,17 @@ def queues_of(workload: Workload) -> tuple[Key, Key]:
 class Tallies:
     def __init__(self) -> None:
         self._by_queue: dict[Key, Tally] = {}
+        self.backlog: Mapping[Key, int] = {}
 
     def of(self, queue: Key) -> Tally:
-        return self._by_queue.get(queue) or Tally()
+        tally = self._by_queue.get(queue) or Tally()
+        return replace(tally, backlog=self.backlog[queue]) if queue in self.backlog else tally
 
     def count(self, workload: Workload, sign: int) -> None:
         if not (workload.reservation or workload.state in _IN_LINE):
             return
         for queue in queues_of(workload):
-            tally = self._by_queue[queue] = self.of(queue)
+            tally = self._by_queue[queue] = self._by_queue.get(queue) or Tally()
             tally.count(workload, sign)
             if not (tally.pending or tally.reserving):
                 del self._by_queue[queue]

@@ -19,6 +19,8 @@ class Cursor:
         self.queue = queue
         self._recent_use = board.recent_use
         self._admitted: dict[Key, Counter[Slot]] = defaultdict(Counter)
+        self._gates = board.gates.get(queue.name, ())
+        self._gone: set[Key] = set()
         self._rest = {lane: iter(places) for lane, places in board.line.lanes(queue.name).items()}
         self._heap = [self._entry(lane, next(places)) for lane, places in self._rest.items()]
         heapq.heapify(self._heap)
@@ -26,14 +28,15 @@ class Cursor:
     def head(self, refused: Container[Shape]) -> tuple[Shape, Place] | None:
         """Under StrictFIFO a refused workload stays the head."""
         while self._heap:
-            *_, place, lane = self._heap[0]
+            _, score, place, lane = self._heap[0]
             if self.queue.strict or lane.shape not in refused:
-                return lane.shape, place
+                return (lane.shape, place) if lane.shape.preempting or not self._is_gated(score, place) else None
             heapq.heappop(self._heap)
         return None
 
     def admit_head(self, charges: Charges) -> None:
-        *_, lane = heapq.heappop(self._heap)
+        *_, admitted, lane = heapq.heappop(self._heap)
+        self._gone.add(admitted.key)
         if following := next(self._rest[lane], None):
             heapq.heappush(self._heap, self._entry(lane, following))
         if self.queue.by_recent_use:
@@ -45,9 +48,17 @@ class Cursor:
 
     def _entry(self, lane: Lane, place: Place) -> tuple[bool, float, Place, Lane]:
         """Under BestEffortFIFO, a workload that awaits its victims stays first."""
-        key = lane.local_queue
-        score = self._recent_use.score(key, self._admitted.get(key)) if self.queue.by_recent_use else 0
-        return self.queue.strict or not lane.shape.preempting, score, place, lane
+        return self.queue.strict or not lane.shape.preempting, self._score(lane.local_queue), place, lane
+
+    def _score(self, local_queue: Key) -> float:
+        return self._recent_use.score(local_queue, self._admitted.get(local_queue)) if self.queue.by_recent_use else 0
+
+    def _is_gated(self, score: float, place: Place) -> bool:
+        """It is the turn of a job that is still in the backlog."""
+        return any(
+            gate.scouts <= self._gone and (self._score(gate.local_queue), gate.place) < (score, place)
+            for gate in self._gates
+        )
 
 
 class Contender(NamedTuple):

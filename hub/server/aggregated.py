@@ -7,8 +7,8 @@ import orjson
 from aiohttp import web
 
 from hub.api.model import Json
-from hub.api.resources import ACCESS_REVIEWS
 from hub.kube.client import Cluster
+from hub.kube.reviews import is_allowed
 from hub.server.tls import FrontProxy, Tls
 
 _REASONS = {
@@ -58,8 +58,7 @@ class Gatekeeper:
         return _caller(request, self._tls.front_proxy)
 
     async def allows(self, caller: Json, attributes: Json) -> bool:
-        review = {"metadata": {}, "spec": caller | {"resourceAttributes": attributes}}
-        return bool((await self._manager.create(ACCESS_REVIEWS, review))["status"].get("allowed"))
+        return await is_allowed(self._manager, caller, attributes)
 
 
 def _caller(request: web.Request, proxy: FrontProxy) -> Json:

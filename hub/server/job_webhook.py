@@ -60,6 +60,14 @@ class JobWebhook:
             if not review.old and kind.resource.is_custom:
                 await self._check_fields(review, kind)
 
+    async def vet(self, kind: JobKind, job: Json, user: str) -> str | None:
+        """Both webhooks, for a job that the hub is about to create in that user's name."""
+        resource = kind.resource
+        review = Review(resource.group, resource.version, resource.kind, job["metadata"]["namespace"], user, job, None)
+        await self.mutate(review)
+        await self.validate(review)
+        return "; ".join(map(str, review.problems)) or None
+
     def _kind(self, review: Review) -> JobKind | None:
         kind = self._catalog.kinds.find(review.group, review.kind)
         return kind if kind and kind.resource.version == review.version else None

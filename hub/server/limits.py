@@ -5,6 +5,7 @@ from aiohttp import web
 LARGEST_ORDER = 2**16
 # An API server takes no object above 3 MiB, and a review holds two.
 LARGEST_REVIEW = 8 * 2**20
+LARGEST_PART = 8 * 2**20
 # A conversion can hold a whole list.
 LARGEST_CONVERSION = 256 * 2**20
 

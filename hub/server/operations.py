@@ -38,25 +38,26 @@ class Operations:
             subject = _worker_in(await body_of(request, LARGEST_ORDER)) if resource is FORGET_WORKER else ""
             async with self._database.transaction() as transaction:
                 order = await orders.place(transaction, resource.plural, subject, user)
-            result = await self._result(order)
+            result = await result_of(self._database, order)
         except (ClusterError, DatabaseError):
             raise failure(web.HTTPServiceUnavailable, "the hub cannot reach its database or the manager") from None
-        if refusal := result.get("refusal"):
-            raise failure(web.HTTPConflict, refusal)
         return json_response(
             {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "status": result}
         )
 
-    async def _result(self, order: str) -> Json:
-        for _ in range(int(_ANSWER_SECONDS / _POLL_SECONDS)):
-            await asyncio.sleep(_POLL_SECONDS)
-            async with self._database.transaction() as transaction:
-                expired, result = await orders.progress(transaction, order)
-            if result is not None:
-                return result
-            if expired:
-                raise failure(web.HTTPServiceUnavailable, "no replica of the hub is leading, so nothing was done")
-        raise failure(web.HTTPServiceUnavailable, "the leader took the order and did not answer; it may have been done")
+
+async def result_of(database: Database, order: str) -> Json:
+    for _ in range(int(_ANSWER_SECONDS / _POLL_SECONDS)):
+        await asyncio.sleep(_POLL_SECONDS)
+        async with database.transaction() as transaction:
+            expired, result = await orders.progress(transaction, order)
+        if result is not None and (refusal := result.get("refusal")):
+            raise failure(web.HTTPConflict, refusal)
+        if result is not None:
+            return result
+        if expired:
+            raise failure(web.HTTPServiceUnavailable, "no replica of the hub is leading, so nothing was done")
+    raise failure(web.HTTPServiceUnavailable, "the leader took the order and did not answer; it may have been done")
 
 
 def _worker_in(body: bytes) -> str:

@@ -23,6 +23,7 @@ from hub.kube.kubeconfig import connect_manager
 from hub.server import kind_webhooks
 from hub.server.admission import webhook
 from hub.server.aggregated import Gatekeeper
+from hub.server.backlog import routes as backlog
 from hub.server.job_webhook import JobWebhook
 from hub.server.listeners import Address, listening
 from hub.server.operations import Operations
@@ -84,8 +85,10 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
         *Visibility(catalog, for_users, gatekeeper).routes(),
         *Operations(database, gatekeeper).routes(),
         *reports.routes(catalog, for_users, gatekeeper, clusters),
+        *backlog.routes(catalog, for_users, gatekeeper),
     ]
-    https_app = _https_app(JobWebhook(manager, catalog), aggregated)
+    jobs = JobWebhook(manager, catalog)
+    https_app = _https_app(jobs, aggregated)
     await stack.enter_async_context(listening(https_app, options.https, tls.context))
     await stack.enter_async_context(listening(_http_app(), options.http))
     log.info("serving", https=options.https.port, http=options.http.port, manager=manager.server)
@@ -94,7 +97,7 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
         tasks.create_task(tls.keep_current())
         await _open(catalog, manager)
         tasks.create_task(catalog.follow())
-        tasks.create_task(lead(options.config, manager, catalog, database))
+        tasks.create_task(lead(options.config, manager, catalog, database, jobs.vet))
 
 
 @retry(

@@ -9,8 +9,9 @@ from hub.api.model import Json
 from hub.jobs.registry import JobKinds
 from hub.server.aggregated import failure
 from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.server.reports.backlog import as_workload
 from hub.store.database import Database
-from hub.store.reading import workloads
+from hub.store.reading import backlog, workloads
 
 _WORKLOAD = ("workload", "wl", "kwl", "kueueworkload")
 
@@ -21,6 +22,10 @@ async def namesakes(asking: Asking, database: Database, kinds: JobKinds) -> list
     scope = await asking.viewer.required_scope(namespace)
     async with database.aside(STATEMENT_SECONDS) as transaction:
         found = await workloads.named(transaction, scope, name, _id(asking))
+        uncreated = [] if _id(asking) else await backlog.named(transaction, scope, name)
+    ids = {each["id"] for each in found}
+    found += [each for each in (as_workload(job, kinds) for job in uncreated) if each["id"] not in ids]
+    found.sort(key=lambda each: (each["endedAt"] is not None, -each["submittedAt"].timestamp()))
     if kind.partition(".")[0].removesuffix("s") in _WORKLOAD:
         found = [each for each in found if each["name"] == name]
     elif kind:

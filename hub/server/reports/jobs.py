@@ -14,7 +14,7 @@ from hub.server.reports.attempt_pods import AttemptPods, Sighting
 from hub.server.reports.finding import chosen_attempt, namesakes
 from hub.store import orders
 from hub.store.database import Database
-from hub.store.reading import fleet, workloads
+from hub.store.reading import backlog, fleet, workloads
 
 _POLL_SECONDS = 0.04
 _LEADER_SECONDS = 3
@@ -65,6 +65,8 @@ class JobReports:
     async def _why_it_waits(self, asking: Asking, workload: Json) -> Json:
         if not workload["clusterQueue"]:
             return {}
+        if "submission" in workload:
+            return await self._place_in_backlog(workload)
         subject = f"{workload['namespace']}/{workload['name']}"
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             is_led = await fleet.has_leader(transaction)
@@ -76,6 +78,13 @@ class JobReports:
             line = line if workload["state"] == State.PENDING else None
             return {"line": line, "notes": [f"Quota and workers are not shown: {refusal}"]}
         return {"line": line, **answer}
+
+    async def _place_in_backlog(self, job: Json) -> Json:
+        notes = [f"It is job {job['number']} of submission {job['submission']}"]
+        if job["state"] != State.PENDING:
+            return {"notes": notes}
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            return {"line": await backlog.position(transaction, job), "notes": notes}
 
     async def _answer(self, question: str) -> Json:
         try:

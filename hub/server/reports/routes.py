@@ -13,6 +13,7 @@ from hub.errors import ClusterError, DatabaseError
 from hub.server.aggregated import Gatekeeper, discovery, failure, json_response
 from hub.server.reports.asking import Asking
 from hub.server.reports.attempt_pods import AttemptPods
+from hub.server.reports.backlog import BacklogReports
 from hub.server.reports.clusters import Clusters
 from hub.server.reports.jobs import JobReports
 from hub.server.reports.logs import Logs
@@ -28,7 +29,7 @@ _OF_A_JOB = ("explanation", "history", "containers", "log")
 
 def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper, clusters: Clusters) -> list[web.RouteDef]:
     viewers, overviews = Viewers(gatekeeper, catalog.kinds), Overviews(catalog, database)
-    pods = AttemptPods(clusters, database, catalog.kinds)
+    pods, backlog = AttemptPods(clusters, database, catalog.kinds), BacklogReports(database)
     jobs = JobReports(database, catalog.kinds, pods)
 
     def handler(report: _Report, kind: str) -> Handler:
@@ -54,6 +55,8 @@ def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper, cluster
         "workers": overviews.workers,
         "workloads": overviews.workloads,
         "usage": overviews.usage,
+        "submissions": backlog.submissions,
+        "backlog": backlog.jobs,
     }
     for name, report in by_name.items():
         path, handle = f"{REPORTS.plural}/{name}", handler(report, REPORTS.kind)

@@ -12,6 +12,8 @@ _STUCK = {
     STOP_REFUSED: "cannot be stopped, as their worker refuses",
     HELD: "held by the brake; see `hub gc --dry-run`",
     UNREADABLE: "of a kind that the hub cannot read on the manager",
+    "HeldInBacklog": "in a backlog that was restored; see `hub backlog list`, then `hub backlog release`",
+    "RefusedInBacklog": "in the backlog, and refused by the manager; see `hub backlog jobs --state refused`",
 }
 _FATES = {"lost": " Its jobs were given up, unless their policy is Wait.", "forgotten": " An operator gave it up."}
 
@@ -33,7 +35,8 @@ def trouble(status: Json, offers: Iterable[Json], braked: Iterable[tuple[str, st
         if group["reason"] in _STUCK:
             found.append(_entry("warning", subject, _STUCK[group["reason"]].capitalize()))
         elif group["state"] == State.INADMISSIBLE and group["reason"] != "BackingOff":
-            found.append(_entry("warning", subject, f"Cannot get in line: {group['reason']}"))
+            why = "see `hub backlog list`" if group["reason"] == "InBacklog" else group["reason"]
+            found.append(_entry("warning", subject, f"Cannot get in line: {why}"))
     return sorted(found, key=lambda entry: entry["severity"])
 
 

@@ -39,12 +39,12 @@ class Viewer:
     def __init__(self, viewers: Viewers, caller: Json) -> None:
         self.name: str = caller["user"]
         self._viewers = viewers
-        self._caller = caller
+        self.caller = caller
 
     async def may(self, verb: str, resource: Resource, namespace: str = "") -> bool:
         plural, _, subresource = resource.plural.partition("/")
         attributes = {"verb": verb, "group": resource.group, "resource": plural, "subresource": subresource}
-        return await self._viewers.allows(self._caller, attributes | {"namespace": namespace})
+        return await self._viewers.allows(self.caller, attributes | {"namespace": namespace})
 
     async def require(self, verb: str, resource: Resource, namespace: str = "") -> None:
         if not await self.may(verb, resource, namespace):

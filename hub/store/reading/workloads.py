@@ -56,7 +56,9 @@ async def named(transaction: Transaction, scope: Scope, name: str, workload_id: 
 
 async def position(transaction: Transaction, workload: Json) -> Json | None:
     statement = """
-        SELECT max(position) FILTER (WHERE id = :id) AS position, count(*) AS of
+        SELECT max(position) FILTER (WHERE id = :id) AS position, count(*) + (
+            SELECT coalesce(sum(jobs), 0) FROM hub.submitted_lots WHERE cluster_queue = :queue AND state = 'waiting'
+        ) AS of
         FROM report.pending_workloads WHERE cluster_queue = :queue"""
     (row,) = await rows(transaction, statement, id=workload["id"], queue=workload["clusterQueue"])
     return row if row["position"] else None
@@ -82,7 +84,13 @@ async def transitions(transaction: Transaction, workload: Json) -> list[Json]:
 async def open_counts(transaction: Transaction, scope: Scope) -> list[Json]:
     statement = f"""
         SELECT state, reason, count(*) AS count, min(submitted_at) AS oldest FROM hub.workloads
-        WHERE NOT closed AND ended_at IS NULL AND {scope.condition} GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2"""
+        WHERE NOT closed AND ended_at IS NULL AND {scope.condition} GROUP BY 1, 2
+        UNION ALL
+        SELECT CASE WHEN state = 'waiting' AND message = '' THEN 'pending' ELSE 'inadmissible' END,
+               CASE state WHEN 'waiting' THEN 'InBacklog' ELSE initcap(state) || 'InBacklog' END,
+               sum(jobs), min(submitted_at)
+        FROM hub.submitted_lots WHERE state != 'cancelled' AND jobs > 0 AND {scope.condition} GROUP BY 1, 2
+        ORDER BY 3 DESC, 1, 2"""
     return await rows(transaction, statement, **scope.parameters)
 
 

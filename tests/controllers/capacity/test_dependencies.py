@@ -13,7 +13,6 @@ from tests.support.gpu_fleet import GPU, grant
 from tests.support.kube import is_true
 from tests.support.waiting import eventually
 
-ROLE_BINDINGS = resources.Resource(CLUSTER_ROLES.group, "v1", "RoleBinding", "rolebindings", namespaced=True)
 COPY = {"labels": {keys.COPY: "true"}}
 USES_BOTH = {"volumes": [{"name": "c", "configMap": {"name": "code"}}, {"name": "s", "secret": {"secretName": "key"}}]}
 
@@ -37,7 +36,7 @@ def test_each_missing_thing_is_a_named_reason_and_the_job_starts_when_it_appears
         resources.RUNTIME_CLASSES: ({"runtimeClassName": name}, {"handler": "runc"}),
     }
     admin.node("worker1", 8)
-    grant(team, worker, role("secrets", "", "secrets", "get"), ROLE_BINDINGS)
+    grant(team, worker, role("secrets", "", "secrets", "get"), resources.ROLE_BINDINGS)
     team.queue(workers=["worker1"])
     for kind, (pod, fields) in things.items():
         if not kind.namespaced:
@@ -104,7 +103,7 @@ def test_F_21_a_worker_where_the_hub_may_not_create_jobs_is_named_and_used_once_
         assert admin.run("first") == "worker2"
         admin.submit("second")
         admin.waits("second", "worker1: the hub may not create jobs there")
-        grant(team, worker, role("creator", "batch", "jobs", "create"), ROLE_BINDINGS)
+        grant(team, worker, role("creator", "batch", "jobs", "create"), resources.ROLE_BINDINGS)
         assert admin.running("second") == "worker1"
     finally:
         worker.patch(CLUSTER_ROLES, WORKER_ROLE, {"rules": rules})
@@ -178,7 +177,7 @@ def test_the_hub_reads_only_in_a_namespace_that_has_bound_the_role_to_it(fleet, 
     subjects = [{"kind": "User", "name": HUB_USER}]
     for namespace in ("kueue-system", "kube-system"):
         binding = {"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": subjects}
-        team.make(ROLE_BINDINGS, namespace=namespace, **binding)
+        team.make(resources.ROLE_BINDINGS, namespace=namespace, **binding)
     kubeconfig = tmp_path / "kubeconfig"
     kubeconfig.write_text(fleet.sandbox.kubeconfig().read_text().replace(tokens["admin"], tokens["worker"]))
     fleet.hub.start(kubeconfig=kubeconfig)
@@ -187,7 +186,7 @@ def test_the_hub_reads_only_in_a_namespace_that_has_bound_the_role_to_it(fleet, 
     admin.submit("train", pod={"volumes": USES_BOTH["volumes"][1:]})
     admin.waits("train", f"bind the ClusterRole {keys.COPY_READER} in this namespace")
 
-    grant(team, manager, copy_reader_role(), ROLE_BINDINGS)
+    grant(team, manager, copy_reader_role(), resources.ROLE_BINDINGS)
     admin.running("train")
     assert copying.get(SECRETS, "key", team.name)
     fleet.hub.start()

@@ -1,0 +1,1 @@
+"""`hub submit` and `hub backlog`."""

@@ -1,0 +1,164 @@
+"""`hub backlog`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from hub.api import operations
+from hub.api.backlog import Action
+from hub.cli import figures
+from hub.cli.operations import order
+from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, Output
+from hub.cli.output import note, print_data, print_table
+from hub.errors import ConfigError
+
+app = typer.Typer(help="Jobs from `hub submit` that are not on the manager yet.", no_args_is_help=True)
+
+
+class JobState(StrEnum):
+    WAITING = "waiting"
+    HELD = "held"
+    REFUSED = "refused"
+    CANCELLED = "cancelled"
+
+
+_Job = Annotated[str | None, typer.Argument(metavar="[JOB]", help="The name of one job.")]
+_Submission = Annotated[str | None, typer.Option("--submission", "-s", metavar="NAME", help="All of its jobs.")]
+_Limit = Annotated[int, typer.Option(min=1, max=10_000, help="The most lines to show.")]
+_COUNTS = ("waiting", "held", "refused", "cancelled", "active", "succeeded", "failed", "deleted")
+
+
+@app.command("list")
+def list_submissions(
+    submission: Annotated[str | None, typer.Argument(metavar="[SUBMISSION]", help="Only this one.")] = None,
+    limit: _Limit = 50,
+    namespace: Namespace = None,
+    everywhere: AllNamespaces = False,
+    output: Output = Format.TABLE,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Show the submissions, the newest first, and how far each has come."""
+    from hub.cli.reader import Reader
+
+    reader = Reader(kubeconfig, context, namespace)
+    report = reader.report("submissions", everywhere=everywhere, submission=submission, limit=limit)
+    if print_data(report, output):
+        return
+    items, usual = report["items"], ("waiting", "active", "succeeded", "failed")
+    counts = [name for name in _COUNTS if name in usual or output is Format.WIDE or any(each[name] for each in items)]
+    fields = [*["namespace"] * everywhere, "submission", "jobKind", "submitter"]
+    rows = (
+        [*(each[name] for name in (*fields, *counts)), figures.span(each["submittedAt"]), each["message"] or None]
+        for each in items
+    )
+    if items:
+        print_table([*fields[:-2], "kind", "submitter", *counts, "age", "message"], rows)
+    _footnote(report, "submission", None if everywhere else reader.namespace)
+
+
+@app.command()
+def jobs(
+    submission: _Submission = None,
+    states: Annotated[list[JobState] | None, typer.Option("--state", help="Default: all but cancelled.")] = None,
+    limit: _Limit = 50,
+    namespace: Namespace = None,
+    everywhere: AllNamespaces = False,
+    output: Output = Format.TABLE,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Show the jobs in the backlog, in the order of their turns."""
+    from hub.cli.reader import Reader
+
+    reader, state = Reader(kubeconfig, context, namespace), ",".join(states or ())
+    report = reader.report("backlog", everywhere=everywhere, submission=submission, state=state, limit=limit)
+    if print_data(report, output):
+        return
+    fields = [*["namespace"] * everywhere, "jobName", "submission", "localQueue", "priority"]
+    rows = (
+        [*(each[name] for name in fields), figures.state(each["state"]), each["message"] or None]
+        for each in report["items"]
+    )
+    if report["items"]:
+        print_table([*fields[:-4], "name", "submission", "queue", "priority", "state", "message"], rows)
+    _footnote(report, "such job", None if everywhere else reader.namespace)
+
+
+@app.command()
+def cancel(
+    job: _Job = None,
+    submission: _Submission = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Cancel a job or a submission. Those of its jobs that are on the manager and have not finished are deleted."""
+    _change("Cancelled", Action.CANCEL, job, submission, "", namespace, kubeconfig, context)
+
+
+@app.command()
+def prioritize(
+    priority_class: Annotated[str, typer.Option("--class", metavar="NAME", help="A WorkloadPriorityClass.")],
+    job: _Job = None,
+    submission: _Submission = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Give a job or a submission another priority class, also those of its jobs that wait on the manager."""
+    _change("Reprioritized", Action.PRIORITIZE, job, submission, priority_class, namespace, kubeconfig, context)
+
+
+@app.command()
+def retry(
+    job: _Job = None,
+    submission: _Submission = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Put jobs that the manager refused back in their places."""
+    _change("Put back", Action.RETRY, job, submission, "", namespace, kubeconfig, context)
+
+
+@app.command()
+def release(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+    """Let a restored backlog go on. First cancel what has run since the backup."""
+    released = order(kubeconfig, context, operations.RELEASE_BACKLOG)["jobs"]
+    typer.echo(f"Released {_jobs(released)}." if released else "Nothing in the backlog is held.")
+
+
+def _change(
+    done: str,
+    action: Action,
+    job: str | None,
+    submission: str | None,
+    priority_class: str,
+    namespace: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    from hub.cli.backlog.changes import Change
+    from hub.cli.reader import Reader
+    from hub.cli.remote import with_manager
+
+    if not (job or submission):
+        raise ConfigError("name a job, or give --submission NAME")
+    change = Change(
+        action, Reader(kubeconfig, context, namespace).namespace, job or "", submission or "", priority_class
+    )
+    in_backlog, on_manager = with_manager(kubeconfig, context, change.make)
+    typer.echo(f"{done} {_jobs(in_backlog)} in the backlog{f' and {on_manager:,} on the manager' * bool(on_manager)}.")
+
+
+def _jobs(count: int) -> str:
+    return f"{count:,} job{'s' * (count != 1)}"
+
+
+def _footnote(report: dict[str, object], what: str, namespace: str | None) -> None:
+    if report["more"]:
+        note("there are more; see them with --limit")
+    elif not report["items"]:
+        note(f"the backlog has no {what}{f' in the namespace {namespace}' if namespace else ''}")

@@ -1,0 +1,148 @@
+"""Checks a submission's manifests and sends them to the hub, part by part."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
+
+from hub.api.backlog import PARTS
+from hub.cli.backlog.manifests import Manifest
+from hub.errors import ClusterError, ConfigError, ConflictError, InvalidObjectError
+from hub.kube.client import Cluster
+from hub.kube.schemas import Schema
+
+_MOST_ITEMS = 1000
+_MOST_BYTES = 2 * 2**20
+_ANSWER_SECONDS = 55
+_PATIENCE_SECONDS = 30
+
+
+@dataclass
+class Receipt:
+    jobs: int = 0
+    is_repeat: bool = False
+    namespaces: dict[str, None] = field(default_factory=dict)
+    warnings: dict[str, None] = field(default_factory=dict)
+
+
+class Upload:
+    def __init__(self, manager: Cluster, name: str, fingerprint: str, namespace: str, *, only_there: bool) -> None:
+        """Manifests without a namespace get this one."""
+        self._manager = manager
+        self._identity = {"submission": name, "fingerprint": fingerprint}
+        self._namespace = namespace
+        self._only_there = only_there
+        self._schemas: dict[tuple[str, str], Schema] = {}
+        self._receipt = Receipt()
+
+    async def send(self, manifests: Iterator[Manifest], show: Callable[[int, float], None]) -> Receipt:
+        status = await self._post()
+        if status["complete"]:
+            return Receipt(status["received"], is_repeat=True)
+        try:
+            await self._send_all(manifests, status["received"], show)
+        except (InvalidObjectError, ConfigError) as error:
+            with suppress(ClusterError):  # The hub would drop it in a day, and shows none of it meanwhile.
+                await self._post(abandon=True)
+            raise InvalidObjectError(f"{error}. Nothing was submitted") from None
+        return self._receipt
+
+    async def _send_all(self, manifests: Iterator[Manifest], stored: int, show: Callable[[int, float], None]) -> None:
+        """The hub stores one part while this reads the next."""
+        first, sending = 0, None
+        try:
+            async for part in self._parts(manifests):
+                if first == 0:
+                    await self._try_out(part[0])
+                if sending:
+                    await sending
+                if first + len(part) > stored:
+                    sending = asyncio.create_task(self._send_part(first, part))
+                first += len(part)
+                show(first, part[-1].progress)
+        finally:
+            if sending:
+                await sending
+        if first == 0:
+            raise ConfigError("there is no manifest to submit")
+        self._require(await self._post(first=first, last=True), first, is_last=True)
+        self._receipt.jobs = first
+
+    async def _parts(self, manifests: Iterator[Manifest]) -> AsyncIterator[list[Manifest]]:
+        part: list[Manifest] = []
+        size = 0
+        for manifest in manifests:
+            try:
+                size += await self._check(manifest.content)
+            except InvalidObjectError as error:
+                raise InvalidObjectError(f"{manifest.place}: {error}") from None
+            part.append(manifest)
+            if len(part) == _MOST_ITEMS or size > _MOST_BYTES:
+                yield part
+                part, size = [], 0
+            elif len(part) % 20 == 1:
+                await asyncio.sleep(0)  # Lets the part before go out.
+        if part:
+            yield part
+
+    async def _check(self, content: dict[str, Any]) -> int:
+        """Returns its size."""
+        kind, metadata = (content["apiVersion"], content["kind"]), content["metadata"]
+        if kind not in self._schemas:
+            self._schemas[kind] = await Schema.of(self._manager, *kind)
+        self._schemas[kind].check(content)
+        namespace = metadata["namespace"] = str(metadata.get("namespace") or self._namespace)
+        if self._only_there and namespace != self._namespace:
+            raise InvalidObjectError(f"its namespace is {namespace}, and --namespace says {self._namespace}")
+        self._receipt.namespaces[namespace] = None
+        try:
+            size = len(orjson.dumps(content))
+        except orjson.JSONEncodeError as error:
+            raise InvalidObjectError(f"it cannot be sent as JSON: {error}") from None
+        if size > _MOST_BYTES:
+            raise InvalidObjectError("it is larger than 1 MiB")
+        return size
+
+    async def _try_out(self, manifest: Manifest) -> None:
+        """The submission's one dry run, as the user, so that the manager's own policies have their say."""
+        content = manifest.content
+        path = self._schemas[content["apiVersion"], content["kind"]].resource.path(content["metadata"]["namespace"])
+        fresh = content | {"metadata": content["metadata"] | {"resourceVersion": None, "uid": None}}
+        try:
+            await self._manager.call("POST", path, fresh, query={"dryRun": "All", "fieldValidation": "Strict"})
+        except ClusterError as error:
+            if "exceeded quota" in str(error):
+                self._receipt.warnings[f"its jobs wait for the namespace's ResourceQuota: {error}"] = None
+            elif error.refused or isinstance(error, ConflictError):
+                raise InvalidObjectError(f"{manifest.place}: {error}") from None
+            else:
+                raise
+
+    async def _send_part(self, first: int, part: list[Manifest]) -> None:
+        status = await self._post(first=first, items=[manifest.content for manifest in part])
+        if rejected := status.get("rejected"):
+            raise InvalidObjectError(f"{part[rejected['number'] - first].place}: {rejected['message']}")
+        self._require(status, first + len(part), is_last=False)
+        self._receipt.warnings |= dict.fromkeys(status["warnings"])
+
+    def _require(self, status: dict[str, Any], received: int, *, is_last: bool) -> None:
+        if status["received"] < received or (is_last and not status["complete"]):
+            raise ClusterError("the hub no longer has the earlier parts of the submission")
+
+    async def _post(self, **spec: object) -> dict[str, Any]:
+        """Every part is safe to repeat."""
+        body = {"apiVersion": PARTS.api_version, "kind": PARTS.kind, "spec": self._identity | spec}
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(lambda e: isinstance(e, ClusterError) and (not e.status or e.status >= 429)),
+            stop=stop_after_delay(_PATIENCE_SECONDS if spec.get("items") or spec.get("last") else 0),
+            wait=wait_fixed(1),
+            reraise=True,
+        )
+        answer: dict[str, Any] = await retrying(
+            self._manager.call_once, "POST", PARTS.path(), body, seconds=_ANSWER_SECONDS
+        )
+        return dict(answer["status"])

@@ -1,0 +1,99 @@
+"""Creates one job of the backlog on the manager, if its submitter still could."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+import orjson
+
+from hub.api import keys
+from hub.api.model import Json
+from hub.api.resources import Key
+from hub.controllers.backlog.tickets import Tickets
+from hub.controllers.submissions import Submissions
+from hub.errors import ClusterError, ConflictError, NotFoundError
+from hub.jobs.job import Job
+from hub.jobs.kind import JobKind
+from hub.jobs.manifest import annotation
+from hub.jobs.paths import descend
+from hub.kube.client import Cluster
+from hub.kube.reviews import is_allowed
+from hub.lifecycle.backlog import Lot, Ticket
+from hub.store.backlog.feeding import Row
+
+Vetting = Callable[[JobKind, Json, str], Awaitable[str | None]]
+"""Does to a new job what the webhooks would if that user created it, and says what they would object to."""
+
+_CALLS_AT_ONCE = 16
+
+
+class Outcome(NamedTuple):
+    refusals: dict[str, str]
+    """By job: why the manager will not have it."""
+    hindrance: str
+    """What held up jobs that may yet be created."""
+
+
+class Creation:
+    def __init__(self, manager: Cluster, submissions: Submissions, tickets: Tickets, vet: Vetting) -> None:
+        self._manager = manager
+        self._submissions = submissions
+        self._tickets = tickets
+        self._vet = vet
+        self._calls = asyncio.Semaphore(_CALLS_AT_ONCE)
+
+    async def create_all(self, lot: Lot, rows: list[Row]) -> Outcome:
+        kind = self._submissions.kinds.get(lot.likeness.job_kind)
+        assert kind
+        resource, namespace = kind.resource, lot.likeness.namespace
+        attributes = {"verb": "create", "group": resource.group, "resource": resource.plural, "namespace": namespace}
+        try:
+            if not await is_allowed(self._manager, lot.caller, attributes):
+                return Outcome({}, f'User "{lot.caller["user"]}" may no longer create {resource.plural} in {namespace}')
+        except ClusterError as error:
+            return Outcome({}, _hindrance(error))
+        results = await asyncio.gather(*(self._create(kind, lot, row) for row in rows))
+        refusals = {row.id: result for row, result in zip(rows, results, strict=True) if isinstance(result, str)}
+        return Outcome(refusals, next((_hindrance(each) for each in results if isinstance(each, ClusterError)), ""))
+
+    async def _create(self, kind: JobKind, lot: Lot, row: Row) -> str | ClusterError | None:
+        """Gives a refusal as text, and as an error what may pass."""
+        key = Key(lot.likeness.namespace, row.name)
+        async with self._calls:
+            self._tickets.issue(Ticket(row.id, kind.name, key, lot.submitted_at, lot.likeness))
+            try:
+                result: str | ClusterError | None = await self._send(kind, lot, row, key)
+            except ClusterError as error:
+                passes = isinstance(error, NotFoundError) or not error.refused or "exceeded quota" in str(error)
+                result = error if passes else str(error)
+            except (LookupError, TypeError, AttributeError, ValueError):
+                result = f"it is not a valid {kind.resource.kind}"
+        if result is not None:
+            self._tickets.revoke(row.id)
+        return result
+
+    async def _send(self, kind: JobKind, lot: Lot, row: Row, key: Key) -> str | None:
+        manifest = orjson.loads(row.manifest)
+        labels = descend(manifest, "metadata.labels")
+        labels[keys.SUBMISSION] = lot.submission
+        if lot.likeness.priority_class:
+            labels[keys.PRIORITY_CLASS] = lot.likeness.priority_class
+        if objection := await self._vet(kind, manifest, lot.caller["user"]):
+            return objection
+        descend(manifest, "metadata.annotations")[keys.BACKLOG_ID] = row.id
+        try:
+            created = await self._manager.create(kind.resource, manifest, strict=True)
+        except ConflictError as error:
+            # An earlier try may have landed although its answer did not.
+            if (found := await self._manager.get(kind.resource, key)) is None:
+                raise
+            if annotation(found, keys.BACKLOG_ID) != row.id:
+                return str(error)
+            created = found
+        self._tickets.of(self._submissions.jobs[kind.name].wrote(created) or Job.of(kind, created))
+        return None
+
+
+def _hindrance(error: ClusterError) -> str:
+    """Without an answer, the text names the hub's own servers."""
+    return f"The manager does not take its jobs just now: {error if error.status else 'it gave no answer'}"

@@ -1,0 +1,64 @@
+"""Finds out what a job is that says it comes from the backlog, and for which this leader has issued no ticket."""
+
+from collections.abc import Collection
+
+import structlog
+
+from hub.controllers.backlog.tickets import Tickets
+from hub.controllers.inbox import Inbox
+from hub.controllers.ledger import Ledger
+from hub.errors import ClusterError
+from hub.jobs.job import Job
+from hub.kube.client import Cluster
+from hub.lifecycle.backlog import LotState
+from hub.store.backlog import feeding
+from hub.store.lease import Lease
+
+log = structlog.get_logger()
+
+
+class Doubts:
+    def __init__(self, manager: Cluster, tickets: Tickets, ledger: Ledger, inbox: Inbox, lease: Lease) -> None:
+        self._manager = manager
+        self._tickets = tickets
+        self._ledger = ledger
+        self._inbox = inbox
+        self._lease = lease
+
+    async def resolve(self, jobs: Collection[Job]) -> list[Job]:
+        """Returns the strays: jobs that were cancelled, or are second copies."""
+        ids = {job.backlog_id or "" for job in jobs}
+        async with self._lease.transaction() as transaction:
+            rows, uids = await feeding.tickets(transaction, ids), await feeding.recorded(transaction, ids)
+        strays = []
+        for job in jobs:
+            job_id = job.backlog_id or ""
+            ticket, state = rows.get(job_id, (None, None))
+            if ticket and (ticket.job_kind, ticket.key) != (job.kind.name, job.meta.key):
+                ticket = state = None
+            is_known = job.result or self._ledger.get(job.workload_key) or uids.get(job_id) == job.meta.uid
+            if not is_known and (job_id in uids or state is LotState.CANCELLED):
+                strays.append(job)
+                continue
+            if ticket and is_known:
+                self._tickets.spent.add(job_id)
+            if ticket and not is_known:
+                self._tickets.issue(ticket)
+                if not self._tickets.of(job):
+                    continue  # An earlier copy has the ticket. This one is asked about again once that is settled.
+            elif not (job.result or self._ledger.get(job.workload_key)):
+                self._tickets.clear(job)
+            self._tickets.doubtful.pop(job.meta.uid, None)
+            self._inbox.workload_changed(job.workload_key)
+        return strays
+
+    async def settle(self) -> None:
+        doubtful = self._tickets.doubtful
+        for job in await self.resolve(list(doubtful.values())) if doubtful else ():
+            log.warning("deleting a job that was created too late, or twice", job=str(job.meta.key))
+            try:
+                await self._manager.delete(job.kind.resource, job.meta)
+            except ClusterError as error:
+                log.warning("the job was not deleted", job=str(job.meta.key), error=str(error))
+            else:
+                doubtful.pop(job.meta.uid, None)

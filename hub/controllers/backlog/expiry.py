@@ -1,0 +1,43 @@
+"""Deletes the backlog's jobs from the manager some time after they have finished. Their history stays in Postgres."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+from hub.api.resources import Key
+from hub.controllers.ledger import Ledger
+from hub.controllers.submissions import Submissions
+from hub.controllers.work_queue import WorkQueue
+from hub.jobs.job import Job
+from hub.kube.client import Cluster
+from hub.store.lease import Lease
+
+
+class Expiry:
+    def __init__(
+        self, manager: Cluster, submissions: Submissions, ledger: Ledger, lease: Lease, keep: timedelta
+    ) -> None:
+        self._manager = manager
+        self._submissions = submissions
+        self._ledger = ledger
+        self._keep = keep
+        self.queue: WorkQueue[Key] = WorkQueue("deleting a finished job", self._expire, lease, 8)
+
+    def looked_at(self, keys: Iterable[Key]) -> None:
+        for key in filter(self._finished, keys):
+            self.queue.add(key)
+
+    def _finished(self, key: Key) -> Job | None:
+        """With its record closed, so that nothing more is wanted of it."""
+        job = None if self._ledger.get(key) else self._submissions.job(key)
+        return job if job and job.backlog_id and job.result and not job.meta.deleting else None
+
+    async def _expire(self, key: Key) -> None:
+        if (job := self._finished(key)) is None:
+            return
+        seen = self._submissions.objects.get(key)
+        # The Workload has the hub's own clock, and the job a worker's.
+        finished_at = (seen and seen.finished_at()) or job.finished_at() or job.meta.created_at
+        if (seconds := (finished_at + self._keep - datetime.now(UTC)).total_seconds()) > 0:
+            self.queue.add_after(key, seconds)
+        else:
+            await self._manager.delete(job.kind.resource, job.meta)

@@ -1,0 +1,165 @@
+"""The loop that creates the backlog's jobs as their turn nears. It is the only writer of submitted lots."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+from typing import NoReturn
+
+from hub.api.resources import Key
+from hub.controllers.backlog.creation import Creation, Vetting
+from hub.controllers.backlog.doubts import Doubts
+from hub.controllers.backlog.restores import Restores
+from hub.controllers.backlog.shelf import Shelf
+from hub.controllers.backlog.tickets import Tickets
+from hub.controllers.catalog import Catalog
+from hub.controllers.inbox import Inbox
+from hub.controllers.ledger import Ledger
+from hub.controllers.submissions import Submissions
+from hub.kube.client import Cluster
+from hub.lifecycle.backlog import Lot, LotState, is_job_id, number_of, submission_of
+from hub.scheduling.feed import Feed
+from hub.store.backlog import changing, feeding
+from hub.store.database import Transaction
+from hub.store.lease import Lease
+from hub.store.workloads import Change
+
+_POLL_SECONDS = 1
+_MOST_LOTS_A_ROUND = 8
+_MOST_JOBS_OF_A_LOT = 25
+
+
+class Feeder:
+    def __init__(
+        self,
+        manager: Cluster,
+        catalog: Catalog,
+        submissions: Submissions,
+        ledger: Ledger,
+        inbox: Inbox,
+        lease: Lease,
+        vet: Vetting,
+        recounted: Callable[[Key], None],
+    ) -> None:
+        self.tickets = tickets = Tickets()
+        self.restores = Restores(manager, catalog.config.namespace, lease)
+        self._submissions = submissions
+        self._board = ledger.board
+        self._inbox = inbox
+        self._lease = lease
+        self._recounted = recounted
+        self._shelf = Shelf(catalog, submissions)
+        self._feed = Feed(catalog.config.backlog.window)
+        self._creation = Creation(manager, submissions, tickets, vet)
+        self._doubts = Doubts(manager, tickets, ledger, inbox, lease)
+        self._turn = asyncio.Lock()
+        self._woken = asyncio.Event()
+        self._fed_at: dict[int, float] = {}
+        tickets.on_news = self._woken.set
+
+    async def load(self) -> None:
+        """Before the first cycle, which would otherwise admit later work first."""
+        await self.restores.check()
+        known = (job for jobs in self._submissions.jobs.values() for job in jobs)
+        if claimants := [job for job in known if is_job_id(job.backlog_id or "")]:
+            await self._doubts.resolve(claimants)
+        async with self._lease.transaction() as transaction:
+            self._shelf.replace((), await feeding.waiting_lots(transaction))
+        await self._settle()
+
+    async def run(self) -> NoReturn:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._woken.wait()
+            self._woken.clear()
+            async with self._turn:
+                await self._lease.confirmed()
+                await self._doubts.settle()
+                await self._settle()
+                await self._create_due()
+
+    def committed(self, changes: Iterable[Change]) -> None:
+        concerns_us = False
+        for old, new, at in changes:
+            ticket = self.tickets.redeem(new) if old is None else None
+            is_of_a_stream = self._feed.follow(new, at, ticket.likeness if ticket else None)
+            concerns_us |= is_of_a_stream and (old is None or (old.state, old.demand) != (new.state, new.demand))
+        if concerns_us:
+            self._set_gates()
+            self._woken.set()
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[tuple[Transaction, set[str]]]:
+        """While no job is being created. The caller notes in the set which submissions it has changed."""
+        async with self._turn:
+            await self._settle()
+            async with self._writing(is_step=True) as writing:
+                yield writing
+        self._woken.set()
+
+    @asynccontextmanager
+    async def _writing(self, *, is_step: bool) -> AsyncIterator[tuple[Transaction, set[str]]]:
+        async with self._lease.transaction() as transaction:
+            touched = set(await feeding.announce(transaction))
+            yield transaction, touched
+            if is_step:
+                await self.restores.step(transaction)
+            if touched:
+                self._shelf.replace(touched, await feeding.waiting_lots(transaction, touched))
+            for lot in self._shelf.review():
+                await feeding.describe(transaction, lot)
+        if is_step:
+            self.restores.stepped()
+        self._feed.arrange(self._shelf.ready)
+        self._set_gates()
+        before, self._board.tallies.backlog = self._board.tallies.backlog, (after := self._shelf.counts())
+        for queue in {*before, *after}:
+            if before.get(queue) != after.get(queue):
+                self._recounted(queue)
+
+    async def _settle(self) -> None:
+        """Drops the rows of jobs that have been created, and takes in what is new."""
+        created = self.tickets.due()
+        async with self._writing(is_step=bool(created)) as (transaction, touched):
+            if created:
+                await feeding.drop(transaction, created)
+                touched.update(map(submission_of, created))
+        self.tickets.close(created)
+
+    def _set_gates(self) -> None:
+        if (gates := self._feed.gates()) != self._board.gates:
+            self._board.set_gates(gates)
+            self._inbox.wake()
+
+    async def _create_due(self) -> None:
+        due = list(self._feed.due(self._board.line, self.tickets.under_way(), datetime.now(UTC)))
+        self._fed_at = {lot.id: self._fed_at.get(lot.id, 0) for lot, _ in due}
+        chosen = sorted(due, key=lambda each: self._fed_at[each[0].id])[:_MOST_LOTS_A_ROUND]
+        batches = [(lot, await self._next_of(lot, min(count, _MOST_JOBS_OF_A_LOT))) for lot, count in chosen]
+        batches = [(lot, rows) for lot, rows in batches if rows]
+        outcomes = await asyncio.gather(*(self._creation.create_all(lot, rows) for lot, rows in batches))
+        for (lot, _), outcome in zip(batches, outcomes, strict=True):
+            self._shelf.tried(lot, outcome.hindrance)
+            if outcome.refusals:
+                await self._note_refusals(lot, outcome.refusals)
+        if batches or self.tickets.spent:
+            self._woken.set()
+
+    async def _next_of(self, lot: Lot, count: int) -> list[feeding.Row]:
+        self._fed_at[lot.id] = time.monotonic()
+        async with self._lease.transaction() as transaction:
+            front = await feeding.front(transaction, lot, count + len(self.tickets))
+            rows = [row for row in front if row.id not in self.tickets][:count]
+            # The last leader may have ended between a workload's first commit and the drop of its row.
+            done = await feeding.recorded(transaction, [row.id for row in rows])
+        self.tickets.spent.update(done)
+        return [row for row in rows if row.id not in done]
+
+    async def _note_refusals(self, lot: Lot, refusals: dict[str, str]) -> None:
+        async with self._writing(is_step=False) as (transaction, touched):
+            touched.add(lot.submission_id)
+            for job_id, why in refusals.items():
+                refused = {"state": LotState.REFUSED.value, "message": f"The manager refused the job: {why}"}
+                await changing.move(transaction, lot.id, number_of(job_id), refused, refused["message"])

@@ -1,0 +1,90 @@
+"""Jobs that are not on the manager yet, as values.
+
+A **submission** is one `hub submit`. A **lot** is those of its jobs that are alike, and in the same state.
+"""
+
+import re
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from hub.api.model import Json
+from hub.api.resources import Key
+
+_PREFIX = 28
+_JOB_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{4}[0-7][0-9a-f]{7}")
+
+
+class LotState(StrEnum):
+    WAITING = "waiting"
+    HELD = "held"
+    """It comes from a backup, so some of its jobs may have run since."""
+    REFUSED = "refused"
+    CANCELLED = "cancelled"
+
+
+class Likeness(NamedTuple):
+    """Jobs that share it take their turns in order: if the first does not fit, none does."""
+
+    namespace: str
+    job_kind: str
+    local_queue: str
+    priority_class: str | None
+    """A WorkloadPriorityClass, whose value can change."""
+    priority: int
+    shape: str
+    """A digest of what the pods ask for."""
+
+    @property
+    def entrance(self) -> Key:
+        return Key(self.namespace, self.local_queue)
+
+
+@dataclass(frozen=True, slots=True)
+class Lot:
+    id: int
+    submission_id: str
+    submission: str
+    caller: Json
+    """The submitter with their groups, as the manager knew them then."""
+    submitted_at: datetime
+    likeness: Likeness
+    cluster_queue: str | None
+    message: str
+    jobs: int
+    first: int
+    """The lowest number among its jobs."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """Proof that a job on the manager comes from the backlog, and so keeps the place that it had there."""
+
+    id: str
+    job_kind: str
+    key: Key
+    submitted_at: datetime
+    likeness: Likeness
+
+
+def new_submission_id() -> str:
+    return job_id(str(uuid.uuid4()), 0)
+
+
+def job_id(submission_id: str, number: int) -> str:
+    """It becomes the workload's id, so that a submission's workloads are one range of the primary key."""
+    return f"{submission_id[:_PREFIX]}{number:08x}"
+
+
+def is_job_id(text: str) -> bool:
+    return _JOB_ID.fullmatch(text) is not None
+
+
+def submission_of(job: str) -> str:
+    return job_id(job, 0)
+
+
+def number_of(job: str) -> int:
+    return int(job[_PREFIX:], 16)

@@ -1,0 +1,63 @@
+"""Cancelling, reprioritizing and retrying. It takes the right to do the same to the job itself."""
+
+from typing import Literal
+
+from aiohttp import web
+
+from hub.api.backlog import Action
+from hub.api.model import Json, Model, Name
+from hub.api.resources import Resource
+from hub.controllers.backlog.amendments import AMENDMENT, subject_of
+from hub.controllers.catalog import Catalog
+from hub.lifecycle.records import PriorityClass
+from hub.server.aggregated import failure
+from hub.server.operations import result_of
+from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.store import orders
+from hub.store.backlog.changing import Selection
+from hub.store.database import Database
+from hub.store.reading import backlog
+
+_ANYTHING = Resource("*", "*", "*", "*", namespaced=True)
+
+
+class Change(Model):
+    action: Action
+    submission: Name | Literal[""] = ""
+    job: Name | Literal[""] = ""
+    priority_class: Name | Literal[""] = ""
+
+
+class Changes:
+    def __init__(self, catalog: Catalog, database: Database) -> None:
+        self._catalog = catalog
+        self._database = database
+
+    async def make(self, asking: Asking, change: Change) -> Json:
+        if not (change.submission or change.job):
+            raise failure(web.HTTPBadRequest, "name a submission or a job")
+        namespace, viewer = asking.namespace, asking.viewer
+        verb = "delete" if change.action is Action.CANCEL else "patch"
+        scope = await viewer.required_scope(namespace)
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            names = await backlog.kinds_in(transaction, scope, change.submission, change.job)
+        if not names:
+            what = f'job "{change.job}"' if change.job else f'submission "{change.submission}"'
+            raise failure(web.HTTPNotFound, f'the backlog has no {what} in the namespace "{namespace}"')
+        kinds = [kind for kind in map(self._catalog.kinds.get, names) if kind]
+        # Jobs of a kind that the hub no longer queues are for whoever may do that to all jobs.
+        for resource in [kind.resource for kind in kinds] + [_ANYTHING] * (len(kinds) < len(names)):
+            await viewer.require(verb, resource, namespace)
+        chosen = Selection(namespace, names, change.submission, change.job)
+        subject = subject_of(change.action, chosen, change.priority_class, self._priority(change))
+        async with self._database.transaction() as transaction:
+            order = await orders.place(transaction, AMENDMENT, subject, viewer.name)
+        return await result_of(self._database, order)
+
+    def _priority(self, change: Change) -> int:
+        if change.action is not Action.PRIORITIZE:
+            return 0
+        value = self._catalog.priorities.values.get(PriorityClass("WorkloadPriorityClass", change.priority_class))
+        if value is None:
+            raise failure(web.HTTPBadRequest, f'there is no WorkloadPriorityClass "{change.priority_class}"')
+        return value

@@ -1,0 +1,149 @@
+"""Takes a submission in parts, since the API server ends a call after a minute.
+
+A part says where it begins, so one that is sent again is not stored again. Nothing counts until the last
+has come, and a manifest that is turned down takes the whole submission with it.
+"""
+
+import asyncio
+import re
+import time
+from typing import Annotated, Any
+
+from aiohttp import web
+from pydantic import Field
+
+from hub.api.model import DNS_LABEL, Count, Json, Label, Model
+from hub.api.resources import Resource
+from hub.controllers.catalog import Catalog
+from hub.errors import InvalidObjectError
+from hub.jobs.paths import find
+from hub.server.aggregated import failure
+from hub.server.backlog.screening import Screening
+from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.server.reports.viewer import Viewer
+from hub.store.backlog import receiving
+from hub.store.backlog.receiving import Entry, Submission
+from hub.store.backlog.sweeping import sweep
+from hub.store.backlog.tables import Phase
+from hub.store.database import Database, Transaction
+
+_MOST_LOTS = 1000
+_LONGEST_STRETCH_SECONDS = 0.01
+# Each costs the leader's event loop time, and takes a connection.
+_PARTS_AT_ONCE = 2
+
+
+class Part(Model):
+    submission: Label
+    fingerprint: Annotated[str, Field(pattern=r"^[0-9a-f]{8,64}$")]
+    """Of all the manifests. It tells a repetition from another submission under the same name."""
+    first: Count = 0
+    items: Annotated[list[Any], Field(max_length=5000)] = []  # noqa: RUF012
+    last: bool = False
+    abandon: bool = False
+
+
+class _RejectionError(Exception):
+    def __init__(self, number: int, why: str) -> None:
+        self.report = {"number": number, "message": why}
+
+
+class Parts:
+    def __init__(self, catalog: Catalog, database: Database) -> None:
+        self._catalog = catalog
+        self._database = database
+        self._turns = asyncio.Semaphore(_PARTS_AT_ONCE)
+
+    async def take(self, asking: Asking, part: Part) -> Json:
+        """A part without items only asks how far the submission has come."""
+        screening, viewer = Screening(self._catalog), asking.viewer
+        async with self._turns:
+            try:
+                entries = await self._screened(screening, viewer, part)
+                async with self._database.aside(STATEMENT_SECONDS) as transaction:
+                    status = await self._store(transaction, viewer, part, entries)
+            except _RejectionError as rejection:
+                await self._abandon(viewer, part)
+                return {"rejected": rejection.report}
+            if part.abandon:
+                await self._abandon(viewer, part)
+        return status | {"warnings": list(screening.warnings)}
+
+    async def _screened(self, screening: Screening, viewer: Viewer, part: Part) -> list[Entry]:
+        entries, allowed, paused = [], set(), time.monotonic()
+        for number, manifest in enumerate(part.items, part.first):
+            try:
+                if not isinstance(manifest, dict):
+                    raise InvalidObjectError("it is not a Kubernetes object")
+                kind, namespace = screening.kind_of(manifest), str(find(manifest, "metadata.namespace", ""))
+                # First, since what else is wrong would say something about the namespace.
+                if (kind.name, namespace) not in allowed:
+                    await _require_right(viewer, kind.resource, namespace)
+                    allowed.add((kind.name, namespace))
+                entries.append(screening.entry(manifest, f"{part.submission}/{part.fingerprint}/{number}"))
+            except InvalidObjectError as error:
+                raise _RejectionError(number, str(error)) from None
+            if time.monotonic() > paused + _LONGEST_STRETCH_SECONDS:
+                await asyncio.sleep(0)
+                paused = time.monotonic()
+        return entries
+
+    async def _store(self, transaction: Transaction, viewer: Viewer, part: Part, entries: list[Entry]) -> Json:
+        found = await receiving.find(transaction, part.submission, viewer.name)
+        if found and found.phase == Phase.RECEIVING and found.fingerprint != part.fingerprint:
+            await receiving.abandon(transaction, found)
+            found = None
+        if found is None and entries and not part.first:
+            found = await receiving.begin(transaction, part.submission, viewer.caller, part.fingerprint)
+        if found is None:
+            return {"received": 0, "complete": False}
+        if found.fingerprint != part.fingerprint:
+            why = f'your submission "{part.submission}" has other manifests; give this one another name'
+            raise failure(web.HTTPConflict, why)
+        if found.phase != Phase.RECEIVING or not part.first <= found.received <= part.first + len(entries):
+            return {"received": found.received, "complete": found.phase != Phase.RECEIVING}
+        if new := entries[found.received - part.first :]:
+            await self._append(transaction, viewer, part, found, new)
+        if part.last:
+            await receiving.seal(transaction, found, viewer.caller)
+        return {"received": found.received + len(new), "complete": part.last}
+
+    async def _append(
+        self, transaction: Transaction, viewer: Viewer, part: Part, submission: Submission, entries: list[Entry]
+    ) -> None:
+        most = self._catalog.config.backlog.max_jobs_per_user
+        if (room := most - await receiving.jobs_of(transaction, viewer.name)) < len(entries):
+            why = f"you may have {most} jobs in the backlog; see backlog.maxJobsPerUser"
+            raise _RejectionError(submission.received + max(0, room), why)
+        taken = await receiving.namespaces_with(transaction, part.submission, submission)
+        holders = await receiving.namesakes(transaction, submission, entries)
+        for number, (name, likeness, _) in enumerate(entries, submission.received):
+            if likeness.namespace in taken:
+                raise _RejectionError(number, f"someone else has a submission {part.submission} in that namespace")
+            if holder := holders.get(job := (name, likeness.namespace, likeness.job_kind)):
+                where = "comes earlier" if holder == part.submission else f"waits in submission {holder}"
+                raise _RejectionError(number, f"another {likeness.job_kind} named {name} {where}")
+            holders[job] = part.submission
+        entrances = self._catalog.policy.local_queues
+        queues = {
+            likeness: entrance.cluster_queue if (entrance := entrances.get(likeness.entrance)) else None
+            for likeness in dict.fromkeys(entry.likeness for entry in entries)
+        }
+        if await receiving.append(transaction, submission, entries, queues) > _MOST_LOTS:
+            why = f"a submission may mix at most {_MOST_LOTS} namespaces, kinds, queues and priorities; split it"
+            raise _RejectionError(submission.received, why)
+
+    async def _abandon(self, viewer: Viewer, part: Part) -> None:
+        """What this cannot delete at once, the leader does."""
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            found = await receiving.find(transaction, part.submission, viewer.name)
+            if found and found.phase == Phase.RECEIVING:
+                await receiving.abandon(transaction, found)
+                await sweep(transaction, None)
+
+
+async def _require_right(viewer: Viewer, resource: Resource, namespace: str) -> None:
+    if len(namespace) > 63 or not re.fullmatch(DNS_LABEL, namespace):
+        raise InvalidObjectError("metadata.namespace: must be the name of a namespace")
+    if not await viewer.may("create", resource, namespace):
+        raise InvalidObjectError(f'User "{viewer.name}" cannot create {resource.plural} in the namespace "{namespace}"')

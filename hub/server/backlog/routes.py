@@ -1,0 +1,69 @@
+"""The paths of the API, and its errors."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import orjson
+import structlog
+from aiohttp import web
+from pydantic import ValidationError
+
+from hub.api.backlog import CHANGES, PARTS
+from hub.api.model import Json, Model
+from hub.api.resources import Resource
+from hub.controllers.catalog import Catalog
+from hub.errors import ClusterError, DatabaseError
+from hub.server.aggregated import Gatekeeper, discovery, failure, json_response
+from hub.server.backlog.changes import Change, Changes
+from hub.server.backlog.parts import Part, Parts
+from hub.server.limits import LARGEST_ORDER, LARGEST_PART, body_of
+from hub.server.reports.asking import Asking
+from hub.server.reports.viewer import Viewers
+from hub.store.database import Database
+
+log = structlog.get_logger()
+
+M = TypeVar("M", bound=Model)
+
+
+def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper) -> list[web.RouteDef]:
+    viewers = Viewers(gatekeeper, catalog.kinds)
+
+    def route(
+        resource: Resource, model: type[M], largest: int, create: Callable[[Asking, M], Awaitable[Json]]
+    ) -> web.RouteDef:
+        async def handle(request: web.Request) -> web.Response:
+            asking = Asking(request, viewers.of(request))
+            if "dryRun" in request.query:
+                raise failure(web.HTTPBadRequest, f"a {resource.kind} has no dry run")
+            spec = _spec(model, await body_of(request, largest))
+            await catalog.opened.wait()
+            try:
+                status = await create(asking, spec)
+            except (ClusterError, DatabaseError) as error:
+                # The cause names the hub's own servers.
+                log.warning("cannot serve a request to the backlog", path=request.path, error=str(error))
+                raise failure(web.HTTPServiceUnavailable, "the hub cannot reach its database or the manager") from None
+            return json_response({"apiVersion": resource.api_version, "kind": resource.kind, "status": status})
+
+        return web.post(f"{resource.root}{'/namespaces/{namespace}' * resource.namespaced}/{resource.plural}", handle)
+
+    return [
+        web.get(PARTS.root, _discovery),
+        route(PARTS, Part, LARGEST_PART, Parts(catalog, database).take),
+        route(CHANGES, Change, LARGEST_ORDER, Changes(catalog, database).make),
+    ]
+
+
+def _spec(model: type[M], body: bytes) -> M:
+    try:
+        return model.model_validate(orjson.loads(body)["spec"])
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise failure(web.HTTPBadRequest, f"{'.'.join(map(str, ('spec', *first['loc'])))}: {first['msg']}") from None
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        raise failure(web.HTTPBadRequest, "the body must be a JSON object with a spec") from None
+
+
+async def _discovery(request: web.Request) -> web.Response:
+    return discovery(PARTS.api_version, [(r.plural, r.kind, r.namespaced, ["create"]) for r in (PARTS, CHANGES)])

@@ -1,0 +1,136 @@
+"""Checks a submitted manifest without asking the manager, and finds out which jobs it is like.
+
+The manifests of a sweep differ in their names, arguments and labels, none of which the costly checks
+read. So those are made once for each outline: a manifest without these.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+
+import orjson
+
+from hub.api import keys
+from hub.api.model import Json
+from hub.api.validation import fields
+from hub.controllers.catalog import Catalog
+from hub.errors import InvalidObjectError
+from hub.jobs import validation
+from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.job import Job
+from hub.jobs.kind import JobKind
+from hub.jobs.kinds.batch import BATCH_JOB
+from hub.lifecycle.backlog import Likeness
+from hub.scheduling.demand import demand_of
+from hub.store.backlog.receiving import Entry
+
+_KEPT = ("name", "namespace", "labels", "annotations", "finalizers")
+_FREE = frozenset(("args", "command", "env"))
+_ENTRIES = frozenset(("labels", "annotations"))
+_LARGEST = 2**20
+_LONGEST_NAME = 63
+_STAND_IN = {"uid": "", "resourceVersion": "0", "creationTimestamp": "2000-01-01T00:00:00Z"}
+
+
+class Screening:
+    """For one part of a submission."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.warnings: dict[str, None] = {}
+        self._catalog = catalog
+        self._known: dict[bytes, Likeness] = {}
+
+    def kind_of(self, manifest: Json) -> JobKind:
+        version, name = str(manifest.get("apiVersion")), str(manifest.get("kind"))
+        kind = self._catalog.kinds.find(version.rpartition("/")[0], name)
+        if kind is None or kind.resource.api_version != version:
+            raise InvalidObjectError(f"the hub does not queue a {version[:100]} {name[:100]}")
+        return kind
+
+    def entry(self, manifest: Json, seed: str) -> Entry:
+        """The `seed` makes a generated name, the same each time."""
+        kind = self.kind_of(manifest)
+        try:
+            manifest = _as_new(manifest, seed)
+            metadata = manifest["metadata"]
+            _refuse(fields.subdomain(metadata["name"], "metadata.name"))
+            _refuse(fields.labels(metadata.get("labels"), "metadata.labels"))
+            _refuse(fields.annotations(metadata.get("annotations"), "metadata.annotations"))
+            encoded = orjson.dumps(manifest)
+            if len(encoded) > _LARGEST:
+                raise InvalidObjectError("it is larger than 1 MiB")
+            outline = orjson.dumps(_outline(manifest | {"metadata": metadata | {"name": len(metadata["name"])}}))
+            if outline not in self._known:
+                self._known[outline] = self._likeness(kind, manifest)
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
+            raise InvalidObjectError(f"it is not a valid {kind.resource.kind}") from None
+        return Entry(metadata["name"], self._known[outline], encoded.decode())
+
+    def _likeness(self, kind: JobKind, manifest: Json) -> Likeness:
+        catalog, metadata = self._catalog, manifest["metadata"]
+        _refuse(validation.problems(kind, manifest, None, has_default_queue=False))
+        _refuse(_of_a_batch_job(manifest) if kind is BATCH_JOB else ())
+        job, namespace = Job.of(kind, manifest | {"metadata": metadata | _STAND_IN}), metadata["namespace"]
+        if job.prebuilt_key or job.is_exempt:
+            raise InvalidObjectError("it would not wait for quota of its own, so create it with kubectl")
+        if not catalog.manages(namespace):
+            raise InvalidObjectError(f"the hub does not manage namespace {namespace}")
+        demand, problem = demand_of(job, None, catalog.priorities, catalog.request_rules(namespace))
+        if problem:
+            raise InvalidObjectError(problem.message)
+        named = demand.priority_class
+        shape = hashlib.sha256(repr(demand.pod_sets).encode()).hexdigest()[:16]
+        adjustable = named.name if named and named.kind == "WorkloadPriorityClass" else None
+        queue = demand.local_queue or DEFAULT_QUEUE
+        likeness = Likeness(namespace, kind.name, queue, adjustable, demand.priority, shape)
+        if not catalog.local_queues.get(likeness.entrance):
+            fix = "" if demand.local_queue else f"; set the label {keys.QUEUE_NAME}"
+            raise InvalidObjectError(f"LocalQueue {queue} doesn't exist in namespace {namespace}{fix}")
+        self.warnings |= dict.fromkeys(validation.unused_keys(manifest))
+        return likeness
+
+
+def _refuse(problems: Iterable[fields.Problem]) -> None:
+    for problem in problems:
+        raise InvalidObjectError(str(problem))
+
+
+def _as_new(manifest: Json, seed: str) -> Json:
+    """Without what a cluster adds, so that a job which was saved with kubectl can be submitted."""
+    given = manifest["metadata"]
+    if given.get("ownerReferences"):
+        raise InvalidObjectError("metadata.ownerReferences: a job in the backlog cannot have an owner")
+    metadata = {field: given[field] for field in _KEPT if given.get(field)}
+    if "name" not in metadata:
+        if not given.get("generateName"):
+            raise InvalidObjectError("metadata.name: is missing")
+        suffix = base64.b32encode(hashlib.sha256(seed.encode()).digest())[:10].decode().lower()
+        metadata["name"] = given["generateName"][: _LONGEST_NAME - len(suffix)] + suffix
+    return {field: value for field, value in manifest.items() if field != "status"} | {"metadata": metadata}
+
+
+def _outline(value: Json) -> Json:
+    outline: Json = {}
+    for field, inner in value.items():
+        if type(inner) is dict and field in _ENTRIES:
+            outline[field] = {key: text for key, text in inner.items() if keys.KUEUE in key or keys.HUB in key}
+        elif type(inner) is dict:
+            outline[field] = _outline(inner)
+        elif type(inner) is not list:
+            outline[field] = inner
+        elif field not in _FREE:
+            outline[field] = [_outline(item) if type(item) is dict else item for item in inner]
+    return outline
+
+
+def _of_a_batch_job(manifest: Json) -> fields.Problems:
+    """The API server's own rules that people break most, and that its schema does not show."""
+    pod, at = manifest["spec"]["template"]["spec"], "spec.template.spec"
+    if len(manifest["metadata"]["name"]) > _LONGEST_NAME:
+        yield fields.Problem("metadata.name", f"must have at most {_LONGEST_NAME} characters")
+    if pod.get("restartPolicy") not in ("Never", "OnFailure"):
+        yield fields.Problem(f"{at}.restartPolicy", "must be Never or OnFailure")
+    for container, path in (*fields.each(pod, "initContainers", at), *fields.each(pod, "containers", at)):
+        yield from (
+            fields.Problem(f"{path}.{name}", "is missing") for name in ("name", "image") if not container.get(name)
+        )

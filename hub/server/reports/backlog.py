@@ -1,0 +1,68 @@
+"""The reports on the backlog."""
+
+from collections import Counter
+from contextlib import suppress
+
+import orjson
+
+from hub.api import quantity
+from hub.api.model import Json
+from hub.errors import InvalidObjectError
+from hub.jobs.registry import JobKinds
+from hub.jobs.requests import pod_requests, rounded
+from hub.lifecycle.backlog import LotState, job_id
+from hub.lifecycle.records import State
+from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.store.database import Database
+from hub.store.reading import backlog
+
+_MOST_ITEMS = 10_000
+_USUAL_ITEMS = 50
+_WAITING = "It is in the backlog, and is created on the manager as its turn nears"
+
+
+class BacklogReports:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def submissions(self, asking: Asking) -> Json:
+        scope, limit = await asking.viewer.required_scope(asking.namespace), _limit(asking)
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            found = await backlog.submissions(transaction, scope, asking.text("submission"), limit + 1)
+        return {"items": found[:limit], "more": len(found) > limit}
+
+    async def jobs(self, asking: Asking) -> Json:
+        scope, limit = await asking.viewer.required_scope(asking.namespace), _limit(asking)
+        states = asking.choices("state", list(LotState)) or [s.value for s in LotState if s is not LotState.CANCELLED]
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            found = await backlog.jobs(transaction, scope, asking.text("submission"), states, limit + 1)
+        return {"items": found[:limit], "more": len(found) > limit}
+
+
+def _limit(asking: Asking) -> int:
+    return asking.number("limit", 1, _MOST_ITEMS) or _USUAL_ITEMS
+
+
+def as_workload(job: Json, kinds: JobKinds) -> Json:
+    """What the reports on one job need to know of it."""
+    is_cancelled, is_hindered = job["state"] == LotState.CANCELLED, bool(job["message"])
+    pods, total = 0, Counter[str]()
+    if kind := kinds.get(job["jobKind"]):
+        with suppress(InvalidObjectError):
+            for role in kind.roles(orjson.loads(job["manifest"])):
+                pods += role.pods
+                total.update(
+                    {name: role.pods * amount for name, amount in rounded(pod_requests(role.template["spec"]))}
+                )
+    return {name: value for name, value in job.items() if name not in ("manifest", "submissionId", "changedAt")} | {
+        "id": job_id(job["submissionId"], job["number"]),
+        "name": None,
+        "state": State.DELETED if is_cancelled else State.INADMISSIBLE if is_hindered else State.PENDING,
+        "reason": "InBacklog" if job["state"] == LotState.WAITING else f"{job['state'].capitalize()}InBacklog",
+        "message": job["message"] or _WAITING,
+        "endedAt": job["changedAt"] if is_cancelled else None,
+        "attempts": 0,
+        "pods": pods,
+        "requests": {name: quantity.text(name, amount) for name, amount in sorted((+total).items())},
+        **dict.fromkeys(("worker", "startedAt", "labels", "closed", "sourceUid")),
+    }

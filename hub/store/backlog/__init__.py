@@ -1,0 +1,1 @@
+"""The backlog: jobs that were submitted to Postgres alone."""

@@ -1,0 +1,68 @@
+"""Changing the state or priority of one job in the backlog, or of a submission's. Only the leader does this."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from hub.lifecycle.backlog import Likeness, LotState
+from hub.store.backlog.tables import backlog, is_submitted, lots, submissions
+from hub.store.database import Transaction
+
+_ALIKE = ("submission_id", "state", *Likeness._fields)
+
+
+class Selection(NamedTuple):
+    namespace: str
+    kinds: Collection[str]
+    submission: str = ""
+    job: str = ""
+
+
+class Changed(NamedTuple):
+    jobs: int
+    submissions: set[str]
+
+
+async def change(
+    transaction: Transaction, chosen: Selection, states: Collection[LotState], values: Mapping[str, object]
+) -> Changed:
+    """Gives the `values` to those of the chosen jobs that are in one of the `states`."""
+    query = sa.select(*lots.c["id", "submission_id", "jobs"]).join(submissions)
+    query = query.where(is_submitted, lots.c.state.in_([state.value for state in states]), lots.c.jobs > 0)
+    query = query.where(lots.c.namespace == chosen.namespace, lots.c.job_kind.in_(chosen.kinds))
+    query = query.where(submissions.c.name == chosen.submission) if chosen.submission else query
+    if chosen.job:
+        query = query.add_columns(backlog.c.number).join(backlog, backlog.c.lot_id == lots.c.id)
+        found = (await transaction.execute(query.where(backlog.c.name == chosen.job))).all()
+        for row in found:
+            await move(transaction, row.id, row.number, values)
+        return Changed(len(found), {row.submission_id for row in found})
+    found = (await transaction.execute(query)).all()
+    statement = sa.update(lots).where(lots.c.id.in_([row.id for row in found]))
+    await transaction.execute(statement.values(changed_at=sa.func.now(), **values))
+    return Changed(sum(row.jobs for row in found), {row.submission_id for row in found})
+
+
+async def move(
+    transaction: Transaction, lot_id: int, number: int, values: Mapping[str, object], refusal: str | None = None
+) -> None:
+    """Puts the job into a lot that is like its own but for the `values`."""
+    shrink = sa.update(lots).where(lots.c.id == lot_id).values(jobs=lots.c.jobs - 1).returning(lots)
+    wanted = {**(await transaction.execute(shrink)).mappings().one(), **values, "changed_at": sa.func.now()}
+    alike = sa.select(lots.c.id).where(*(lots.c[name] == wanted[name] for name in _ALIKE)).limit(1)
+    grown = {"jobs": lots.c.jobs + 1, "message": wanted["message"], "changed_at": sa.func.now()}
+    grow = sa.update(lots).where(lots.c.id == alike.scalar_subquery().correlate(None)).values(grown)
+    target = await transaction.scalar(grow.returning(lots.c.id))
+    if target is None:
+        del wanted["id"]
+        target = await transaction.scalar(sa.insert(lots).values(wanted | {"jobs": 1}).returning(lots.c.id))
+    own = sa.update(backlog).where(backlog.c.lot_id == lot_id, backlog.c.number == number)
+    await transaction.execute(own.values(lot_id=target, refusal=refusal or backlog.c.refusal))
+
+
+async def change_all(transaction: Transaction, before: LotState, after: LotState, message: str) -> Changed:
+    statement = sa.update(lots).where(lots.c.submission_id == submissions.c.id, is_submitted, lots.c.jobs > 0)
+    statement = statement.where(lots.c.state == before.value).values(state=after.value, message=message)
+    found = (await transaction.execute(statement.returning(*lots.c["submission_id", "jobs"]))).all()
+    return Changed(sum(row.jobs for row in found), {row.submission_id for row in found})

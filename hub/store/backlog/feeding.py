@@ -1,0 +1,91 @@
+"""What the leader reads and writes as it turns the backlog into jobs. Nobody else changes a sealed submission."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from hub.api.resources import Key
+from hub.lifecycle.backlog import Likeness, Lot, LotState, Ticket, job_id, number_of, submission_of
+from hub.store.backlog.tables import backlog, is_submitted, lots, submissions
+from hub.store.database import Transaction
+from hub.store.tables import workloads
+
+_LIKENESS = lots.c[Likeness._fields]
+_FIRST = sa.select(sa.func.min(backlog.c.number)).where(backlog.c.lot_id == lots.c.id).scalar_subquery()
+_WAITING = (
+    sa.select(lots.c.id, lots.c.submission_id, *submissions.c["name", "caller", "submitted_at"])
+    .add_columns(*lots.c["cluster_queue", "message", "jobs"], _FIRST, *_LIKENESS)
+    .join(submissions)
+    .where(is_submitted, lots.c.state == LotState.WAITING.value, lots.c.jobs > 0)
+)
+_ANNOUNCE = sa.text("UPDATE hub.submissions SET phase = 'announced' WHERE phase = 'sealed' RETURNING id::text")
+_WANTED = """
+    unnest(CAST(:submissions AS uuid[]), CAST(:numbers AS integer[])) AS wanted(submission_id, number)
+    JOIN hub.lots l USING (submission_id)"""
+_ROWS = sa.text(f"""
+    SELECT l.submission_id::text, b.number, b.name, l.state, s.submitted_at, l.{", l.".join(Likeness._fields)}
+    FROM {_WANTED} JOIN hub.backlog b ON (b.lot_id, b.number) = (l.id, wanted.number)
+    JOIN hub.submissions s ON s.id = l.submission_id""")
+_DROP = sa.text(f"""
+    WITH gone AS (
+        DELETE FROM hub.backlog b USING {_WANTED} WHERE (b.lot_id, b.number) = (l.id, wanted.number) RETURNING lot_id
+    )
+    UPDATE hub.lots SET jobs = jobs - fewer, changed_at = now()
+    FROM (SELECT lot_id, count(*) AS fewer FROM gone GROUP BY 1) counted WHERE id = lot_id""")
+
+
+class Row(NamedTuple):
+    id: str
+    name: str
+    manifest: str
+
+
+async def announce(transaction: Transaction) -> list[str]:
+    """The submissions that were sealed since this was last asked."""
+    return list(await transaction.scalars(_ANNOUNCE))
+
+
+async def waiting_lots(transaction: Transaction, of: Collection[str] | None = None) -> list[Lot]:
+    found = await transaction.execute(_WAITING if of is None else _WAITING.where(lots.c.submission_id.in_(of)))
+    return [
+        Lot(lot, submission, name, caller, at, Likeness(*likeness), queue, message, jobs, first)
+        for lot, submission, name, caller, at, queue, message, jobs, first, *likeness in found
+    ]
+
+
+async def front(transaction: Transaction, lot: Lot, count: int) -> list[Row]:
+    query = sa.select(*backlog.c["number", "name", "manifest"]).where(
+        backlog.c.lot_id == lot.id, backlog.c.number >= lot.first
+    )
+    found = await transaction.execute(query.order_by(backlog.c.number).limit(count))
+    return [Row(job_id(lot.submission_id, number), name, manifest) for number, name, manifest in found]
+
+
+async def tickets(transaction: Transaction, ids: Collection[str]) -> dict[str, tuple[Ticket, LotState]]:
+    """For those of the jobs that the backlog still has."""
+    found = {}
+    for submission, number, name, state, at, *rest in await transaction.execute(_ROWS, _wanted(ids)):
+        job, likeness = job_id(submission, number), Likeness(*rest)
+        found[job] = Ticket(job, likeness.job_kind, Key(likeness.namespace, name), at, likeness), LotState(state)
+    return found
+
+
+async def recorded(transaction: Transaction, ids: Collection[str]) -> dict[str, str]:
+    """For those of the jobs that have become workloads: the UID that each had on the manager."""
+    among = sa.any_(sa.literal(list(ids), sa.ARRAY(workloads.c.id.type)))
+    found = await transaction.execute(sa.select(*workloads.c["id", "source_uid"]).where(workloads.c.id == among))
+    return dict(found.tuples().all())
+
+
+async def drop(transaction: Transaction, ids: Collection[str]) -> None:
+    await transaction.execute(_DROP, _wanted(ids))
+
+
+async def describe(transaction: Transaction, lot: Lot) -> None:
+    values = {"cluster_queue": lot.cluster_queue, "priority": lot.likeness.priority, "message": lot.message}
+    await transaction.execute(sa.update(lots).where(lots.c.id == lot.id).values(values))
+
+
+def _wanted(ids: Collection[str]) -> dict[str, object]:
+    return {"submissions": list(map(submission_of, ids)), "numbers": list(map(number_of, ids))}

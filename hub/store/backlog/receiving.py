@@ -1,0 +1,123 @@
+"""Storing a submission, part by part. Any replica does this; it is the leader's only once it is sealed."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from hub.api.model import Json
+from hub.lifecycle.backlog import Likeness, LotState, new_submission_id
+from hub.store.backlog.tables import Phase, is_submitted, lots, submissions
+from hub.store.database import Transaction
+
+# Each lot has a job or more on the manager, so further shapes share one lot.
+MOST_SHAPES = 32
+
+_NAMESAKES = sa.text("""
+    SELECT b.name, l.namespace, l.job_kind, s.name FROM hub.backlog b
+    JOIN hub.lots l ON l.id = b.lot_id JOIN hub.submissions s ON s.id = l.submission_id
+    WHERE b.name = ANY(string_to_array(:names, ' ')) AND l.state IN ('waiting', 'held')
+    AND (s.id = :id OR s.phase IN ('sealed', 'announced'))""")
+
+
+class Submission(NamedTuple):
+    id: str
+    fingerprint: str
+    phase: str
+    received: int
+
+
+class Entry(NamedTuple):
+    name: str
+    likeness: Likeness
+    manifest: str
+
+
+async def find(transaction: Transaction, name: str, submitter: str) -> Submission | None:
+    """Locks it, so that a part which is sent twice is stored once."""
+    own = submissions.c
+    query = sa.select(*own[Submission._fields]).where(
+        own.name == name, own.submitter == submitter, own.phase != Phase.ABANDONED.value
+    )
+    row = (await transaction.execute(query.with_for_update())).first()
+    return Submission(*row) if row else None
+
+
+async def begin(transaction: Transaction, name: str, caller: Json, fingerprint: str) -> Submission:
+    """Or finds the one that has begun already."""
+    values = {"id": new_submission_id(), "name": name, "submitter": caller["user"], "caller": caller}
+    fresh = {"fingerprint": fingerprint, "phase": Phase.RECEIVING.value, "received": 0, "submitted_at": sa.func.now()}
+    await transaction.execute(insert(submissions).values(values | fresh).on_conflict_do_nothing())
+    found = await find(transaction, name, caller["user"])
+    assert found
+    return found
+
+
+async def namespaces_with(transaction: Transaction, name: str, besides: Submission) -> set[str]:
+    """In which someone else's submission has that name."""
+    others = (submissions.c.name == name) & (submissions.c.id != besides.id) & is_submitted
+    return set(await transaction.scalars(sa.select(lots.c.namespace).join(submissions).where(others)))
+
+
+async def jobs_of(transaction: Transaction, submitter: str) -> int:
+    stored = (submissions.c.phase != Phase.ABANDONED.value) & (lots.c.state != LotState.CANCELLED.value)
+    query = sa.select(sa.func.sum(lots.c.jobs)).join(submissions).where(submissions.c.submitter == submitter, stored)
+    return await transaction.scalar(query) or 0
+
+
+async def namesakes(
+    transaction: Transaction, submission: Submission, entries: Sequence[Entry]
+) -> dict[tuple[str, str, str], str]:
+    """By name, namespace and kind: the submission in which such a job waits."""
+    # The planner would read the whole table for as long as its statistics say that it is empty.
+    await transaction.execute(sa.text("SET LOCAL enable_seqscan = off"))
+    names = " ".join(entry.name for entry in entries)
+    found = await transaction.execute(_NAMESAKES, {"names": names, "id": submission.id})
+    return {(name, namespace, kind): holder for name, namespace, kind, holder in found}
+
+
+async def append(
+    transaction: Transaction, submission: Submission, entries: Sequence[Entry], queues: Mapping[Likeness, str | None]
+) -> int:
+    """`queues` has the ClusterQueue of each entry. Returns the number of lots that the submission now has."""
+    known = await transaction.execute(
+        sa.select(lots.c.id, *lots.c[Likeness._fields]).where(lots.c.submission_id == submission.id)
+    )
+    ids = {Likeness(*likeness): lot for lot, *likeness in known}
+    lot_of: dict[Likeness, int] = {}
+    for likeness, queue in queues.items():
+        kept = likeness if likeness in ids or len(ids) < MOST_SHAPES else likeness._replace(shape="")
+        if kept not in ids:
+            ids[kept] = await _new_lot(transaction, submission, kept, queue)
+        lot_of[likeness] = ids[kept]
+    connection = (await transaction.get_raw_connection()).driver_connection
+    assert connection
+    async with connection.cursor().copy("COPY hub.backlog (lot_id, number, name, manifest) FROM STDIN") as copy:
+        for number, entry in enumerate(entries, submission.received):
+            await copy.write_row((lot_of[entry.likeness], number, entry.name, entry.manifest))
+    added = Counter(lot_of[entry.likeness] for entry in entries)
+    grow = sa.update(lots).where(lots.c.id == sa.bindparam("lot")).values(jobs=lots.c.jobs + sa.bindparam("more"))
+    await transaction.execute(grow, [{"lot": lot, "more": more} for lot, more in added.items()])
+    await _update(transaction, submission, received=submission.received + len(entries))
+    return len(ids)
+
+
+async def seal(transaction: Transaction, submission: Submission, caller: Json) -> None:
+    await _update(transaction, submission, phase=Phase.SEALED.value, caller=caller)
+
+
+async def abandon(transaction: Transaction, submission: Submission) -> None:
+    await _update(transaction, submission, phase=Phase.ABANDONED.value)
+
+
+async def _new_lot(transaction: Transaction, submission: Submission, likeness: Likeness, queue: str | None) -> int:
+    empty = {"state": LotState.WAITING.value, "message": "", "jobs": 0, "changed_at": sa.func.now()}
+    values = likeness._asdict() | empty | {"submission_id": submission.id, "cluster_queue": queue}
+    return int((await transaction.execute(sa.insert(lots).values(values).returning(lots.c.id))).scalar_one())
+
+
+async def _update(transaction: Transaction, submission: Submission, **values: object) -> None:
+    statement = sa.update(submissions).where(submissions.c.id == submission.id)
+    await transaction.execute(statement.values(submitted_at=sa.func.now(), **values))

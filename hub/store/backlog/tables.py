@@ -1,0 +1,64 @@
+"""A job's row never says how it is doing. Its lot does, so that a million are counted or cancelled in one row."""
+
+from enum import StrEnum
+
+import sqlalchemy as sa
+
+from hub.store.columns import AnyText, Id, Json, Time, metadata, required, serial
+
+
+class Phase(StrEnum):
+    """Of a submission. Until it is sealed, nothing counts or shows its jobs."""
+
+    RECEIVING = "receiving"
+    ABANDONED = "abandoned"
+    SEALED = "sealed"
+    ANNOUNCED = "announced"
+    """A leader has heard of it."""
+
+
+submissions = sa.Table(
+    "submissions",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    required("name", sa.Text),
+    required("submitter", AnyText),
+    required("caller", Json),
+    required("fingerprint", sa.Text),
+    required("phase", sa.Text),
+    required("received", sa.Integer),
+    required("submitted_at", Time),
+    sa.Index("submissions_by_name", "name", "submitter", unique=True, postgresql_where=sa.text("phase != 'abandoned'")),
+    sa.Index("submissions_unannounced", "phase", postgresql_where=sa.text("phase != 'announced'")),
+)
+
+lots = sa.Table(
+    "lots",
+    metadata,
+    serial(),
+    required("submission_id", Id, sa.ForeignKey("submissions.id", ondelete="CASCADE"), index=True),
+    required("namespace", sa.Text),
+    required("job_kind", sa.Text),
+    required("local_queue", sa.Text),
+    sa.Column("priority_class", sa.Text),
+    required("priority", sa.Integer),
+    required("shape", sa.Text),
+    required("state", sa.Text),
+    sa.Column("cluster_queue", sa.Text),
+    required("message", AnyText),
+    required("jobs", sa.Integer),
+    required("changed_at", Time),
+)
+
+# It has no foreign key, whose check would cost more than the rest of an insert.
+backlog = sa.Table(
+    "backlog",
+    metadata,
+    sa.Column("lot_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    required("name", sa.Text(collation="C"), index=True),
+    required("manifest", sa.Text),
+    sa.Column("refusal", AnyText),
+)
+
+is_submitted = submissions.c.phase.in_([Phase.SEALED.value, Phase.ANNOUNCED.value])
