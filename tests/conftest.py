@@ -11,6 +11,8 @@ from hypothesis import settings
 
 from hub.cli import main
 from hub.sandbox.layout import Shape
+from hub.store.database import Database
+from hub.store.migrate import migrate
 from tests.support.fleet import Fleet
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -103,6 +105,14 @@ def empty_database(postgres):
         connection.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{name}' NOSUPERUSER NOCREATEDB NOCREATEROLE")
         connection.execute(f"CREATE DATABASE {name} OWNER {name}")
         return f"postgresql://{name}:{name}@{connection.info.host}:{connection.info.port}/{name}"
+
+
+@pytest.fixture
+async def database(empty_database):
+    opened = Database(empty_database)
+    await migrate(opened)
+    yield opened
+    await opened.close()
 
 
 class Result(NamedTuple):

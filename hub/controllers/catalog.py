@@ -29,7 +29,7 @@ from hub.lifecycle.lookups import by_config
 from hub.lifecycle.offers import ForeignCluster, Offer, VirtualNode
 from hub.lifecycle.records import PriorityClass
 from hub.scheduling.cohorts import Forest
-from hub.scheduling.demand import Priorities
+from hub.scheduling.demand import Priorities, as_priority
 from hub.scheduling.policy import Policy, Slot
 from hub.scheduling.resolution import Declarations, resolve
 
@@ -73,7 +73,7 @@ class _Class:
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
-        return cls(Meta.of(manifest), manifest.get("value", 0), manifest.get("globalDefault", False))
+        return cls(Meta.of(manifest), as_priority(manifest.get("value", 0)), manifest.get("globalDefault", False))
 
 
 class Catalog:

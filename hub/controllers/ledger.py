@@ -17,7 +17,7 @@ from hub.store.database import Database
 from hub.store.lease import Lease
 from hub.store.queues import replace_cluster_queues
 from hub.store.recent_use import load_recent_use, save_recent_use
-from hub.store.sight import load_sight, save_sight
+from hub.store.sight import load_sight, sight_rows
 from hub.store.workloads import Change
 
 
@@ -85,10 +85,9 @@ class Ledger:
             async with self._lease.transaction() as transaction:
                 if policy is not self.policy:
                     await replace_cluster_queues(transaction, policy.cluster_queues.values())
-                await workloads.save(transaction, changes)
-                await save_recent_use(transaction, recent_use)
                 self._commits += 1
-                await save_sight(transaction, self._versions(), self._commits)
+                await workloads.save(transaction, changes, sight_rows(self._versions(), self._commits))
+                await save_recent_use(transaction, recent_use)
         for key, workload in self._staged.items():
             if workload.closed:
                 self._committed.pop(key, None)

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from hub.api.resources import Key
 from hub.controllers.work_queue import WorkQueue
-from hub.lifecycle.records import State
 from hub.store.workloads import Change
 
 LONGEST_DELAY_SECONDS = 60
@@ -23,7 +22,7 @@ class Rush:
 
     def counted(self, changes: Iterable[Change]) -> None:
         for change in changes:
-            (self._starting.add if change.new.state is State.ADMITTED else self._starting.discard)(change.new.key)
+            (self._starting.add if change.new.is_starting else self._starting.discard)(change.new.key)
         self.is_on = len(self._starting) > _ENDS_AT if self.is_on else len(self._starting) >= _BEGINS_AT
         if not self.is_on:
             for queue, key in self._held_back:

@@ -127,7 +127,9 @@ class Job:
 
     @property
     def backlog_id(self) -> str | None:
-        return self.meta.annotations.get(keys.BACKLOG_ID)
+        """Only where the webhook guards it."""
+        claimed = self.meta.annotations.get(keys.BACKLOG_ID)
+        return claimed if claimed and keys.QUEUE_NAME in self.meta.labels and not self.is_exempt else None
 
     @property
     def running_attempt(self) -> str | None:

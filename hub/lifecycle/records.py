@@ -311,6 +311,11 @@ class Workload:
         return self.attempt if self.attempt and self.attempt.ended_at is None else None
 
     @property
+    def is_starting(self) -> bool:
+        """Only the hub's own calls stand between it and its start."""
+        return self.state is State.ADMITTED and self.live_attempt is not None and self.cause.reason == "Admitted"
+
+    @property
     def admitted_at(self) -> datetime | None:
         return self.reservation.admitted_at if self.reservation else None
 

@@ -35,14 +35,14 @@ def demand_of(
         specs, malformed = (), error
     # Once there is a Workload its priority counts, since users may edit it.
     if seen:
-        demand = Demand(local_queue, (), _int32(seen.priority or 0), seen.priority_class)
+        demand = Demand(local_queue, (), as_priority(seen.priority or 0), seen.priority_class)
     wanted = (_named_class(job, specs) or (None if seen else priorities.default)) if job else None
     value = priorities.values.get(wanted) if wanted else None
     if wanted and (wanted != demand.priority_class or (seen and seen.predates(value))):
         if value is None:
             problem = Cause("PriorityClassNotFound", f"{wanted.kind} {wanted.name} doesn't exist")
         else:
-            demand = Demand(local_queue, (), _int32(value), wanted)
+            demand = Demand(local_queue, (), value, wanted)
     seconds = (
         positive_integer(job.meta.labels.get(keys.MAX_EXECUTION_TIME)) if job else seen.max_seconds if seen else None
     )
@@ -65,7 +65,7 @@ def _with_placement(demand: Demand, job: Job, specs: tuple[PodSetSpec, ...]) -> 
     return replace(demand, wishes=Wishes.of(job.meta.annotations), needs=needs)
 
 
-def _int32(priority: int) -> int:
+def as_priority(priority: int) -> int:
     """Older API servers do not hold a custom resource's integers to their format."""
     return max(-(2**31), min(priority, 2**31 - 1))
 

@@ -6,7 +6,7 @@ of them while its jobs are being admitted. Gates keep the order, however small t
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -18,6 +18,7 @@ from hub.scheduling.line import Gate, Line, Place, place_of
 MOST_STREAMS = 50
 """For each LocalQueue. Those further back have no scout until they have moved up."""
 _SMALLEST_SHARE = 10
+_TIME_TO_START = timedelta(seconds=30)
 _PACE_SPAN = timedelta(seconds=2)
 # It sorts after every real key, so that a job which has been created does not wait at its own gate.
 _NOBODY = Key("~", "")
@@ -28,7 +29,9 @@ class _Stream:
     """The workloads that have come from like lots, until they run."""
 
     waiting: dict[Key, Place] = field(default_factory=dict)
-    starting: set[Key] = field(default_factory=set)
+    stalled: set[Key] = field(default_factory=set)
+    """Out of the line, or in it with another priority. They say nothing about whether the next would fit."""
+    starting: dict[Key, datetime] = field(default_factory=dict)
     admitted_at: deque[datetime] = field(default_factory=deque)
 
     def ahead_of(self, place: Place) -> frozenset[Key]:
@@ -71,14 +74,21 @@ class Feed:
         stream = self._streams[likeness]
         if stream.waiting.pop(key, None) and workload.reservation:
             stream.admitted_at.append(now)
-        stream.starting.discard(key)
-        if workload.state in WAITING:
+        since = stream.starting.pop(key, now)
+        stream.stalled.discard(key)
+        if workload.state is State.PENDING and workload.demand.priority == likeness.priority:
             stream.waiting[key] = place_of(workload)
-        elif workload.state is State.ADMITTED:
-            stream.starting.add(key)
+        elif workload.state in WAITING:
+            stream.stalled.add(key)
+        elif workload.is_starting:
+            stream.starting[key] = since
         if workload.state in (*WAITING, State.RESERVED, State.ADMITTED):
             self._stream_of[key] = likeness
         return True
+
+    def is_stalled(self, likeness: Likeness) -> bool:
+        """More jobs would only join those that need someone's attention."""
+        return likeness in self._streams and len(self._streams[likeness].stalled) >= max(self._window, _SMALLEST_SHARE)
 
     def due(self, line: Line, under_way: Mapping[Likeness, int], now: datetime) -> Iterator[tuple[Lot, int]]:
         """How many jobs to create from each lot, the most urgent first."""
@@ -90,13 +100,14 @@ class Feed:
             share = max(min(self._window, _SMALLEST_SHARE), self._window // sharers[lot.cluster_queue])
             near = self._window - line.ahead_of(lot.cluster_queue, _place(lot))
             scouts = 1 + stream.pace(now) - waiting
-            room = share - waiting - len(stream.starting)
+            room = share - waiting - sum(now < since + _TIME_TO_START for since in stream.starting.values())
             if (count := min(max(near, scouts), room) - under_way.get(lot.likeness, 0)) > 0:
                 yield lot, count
 
-    def gates(self) -> dict[str, list[Gate]]:
+    def gates(self, without: Container[int] = ()) -> dict[str, list[Gate]]:
+        """`without` names lots that are not worth waiting for."""
         gates = defaultdict(list)
-        for lot in self._fronts:
+        for lot in (lot for lot in self._fronts if lot.id not in without):
             assert lot.cluster_queue
             scouts = self._streams[lot.likeness].ahead_of(_place(lot))
             gates[lot.cluster_queue].append(Gate(_place(lot), lot.likeness.entrance, scouts))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from hub.api import keys
 from hub.api.resources import Key
-from hub.lifecycle.records import PREEMPTING, Assignment, Cause
+from hub.lifecycle.records import PREEMPTING, QUEUED, Assignment, Cause
 from hub.scheduling.board import Board, Changes
 from hub.scheduling.cohorts import Forest, Node
 from hub.scheduling.fitting import Fit, Miss, judge
@@ -26,6 +26,7 @@ from hub.scheduling.site import Fleet
 from hub.scheduling.turns import Contender, Cursor, by_fair_share
 
 _AWAITING_PODS = Cause("Waiting", "waiting for all admitted workloads to be in PodsReady condition")
+_BEHIND_BACKLOG = Cause(QUEUED.reason, "An earlier job is on its way from the backlog")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,7 @@ Decision = Admission | Preemption | Refusal
 class _Block(NamedTuple):
     """A head that holds up its ClusterQueue."""
 
-    key: Key
+    key: Key | None
     own: Cause
     others: Cause
 
@@ -179,6 +180,8 @@ class Scheduler:
                 heads[node] = _Head(cursor, shape, place, verdict)
                 return
             yield self._refuse(_Head(cursor, shape, place, verdict), verdict)
+        if cursor.is_gated:
+            self._memory[node.root].blocks[node.name] = _Block(None, _BEHIND_BACKLOG, _BEHIND_BACKLOG)
 
     def _in_order(self, scene: Scene, heads: dict[Node, _Head]) -> Iterator[_Head]:
         contenders = []

@@ -17,6 +17,8 @@ class Cursor:
 
     def __init__(self, queue: ClusterQueue, board: Board) -> None:
         self.queue = queue
+        self.is_gated = False
+        """It is the turn of a job that is still in the backlog."""
         self._recent_use = board.recent_use
         self._admitted: dict[Key, Counter[Slot]] = defaultdict(Counter)
         self._gates = board.gates.get(queue.name, ())
@@ -30,7 +32,8 @@ class Cursor:
         while self._heap:
             _, score, place, lane = self._heap[0]
             if self.queue.strict or lane.shape not in refused:
-                return (lane.shape, place) if lane.shape.preempting or not self._is_gated(score, place) else None
+                self.is_gated = not lane.shape.preempting and self._has_gate_before(score, place)
+                return None if self.is_gated else (lane.shape, place)
             heapq.heappop(self._heap)
         return None
 
@@ -53,8 +56,7 @@ class Cursor:
     def _score(self, local_queue: Key) -> float:
         return self._recent_use.score(local_queue, self._admitted.get(local_queue)) if self.queue.by_recent_use else 0
 
-    def _is_gated(self, score: float, place: Place) -> bool:
-        """It is the turn of a job that is still in the backlog."""
+    def _has_gate_before(self, score: float, place: Place) -> bool:
         return any(
             gate.scouts <= self._gone and (self._score(gate.local_queue), gate.place) < (score, place)
             for gate in self._gates

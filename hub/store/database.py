@@ -7,6 +7,7 @@ import re
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import datetime
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -40,7 +41,7 @@ _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 def _to_json(value: object) -> str:
     """jsonb cannot hold NUL. The standard library is used since it writes integers of any size."""
-    dumped = json.dumps(value)
+    dumped = json.dumps(value, default=datetime.isoformat)
     return _ESCAPED_NUL.sub(r"\1\\ufffd", dumped) if "\\u0000" in dumped else dumped
 
 

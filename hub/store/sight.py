@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from hub.store.batches import Rows, Write
 from hub.store.database import Transaction
 from hub.store.tables import settings
-from hub.store.upsert import upsert
 
 _NAME = "sight"
-_SAVE = upsert(settings)
+_SAVE = Write.upserting(settings)
 _LOAD = sa.select(
     sa.select(settings.c.value).where(settings.c.name == _NAME).scalar_subquery(), sa.func.pg_postmaster_start_time()
 )
@@ -38,5 +38,5 @@ async def load_sight(transaction: Transaction) -> Sight:
     return Sight(versions, commits, server_started_at)
 
 
-async def save_sight(transaction: Transaction, versions: Mapping[str, int], commits: int) -> None:
-    await transaction.execute(_SAVE, {"name": _NAME, "value": json.dumps([versions, commits])})
+def sight_rows(versions: Mapping[str, int], commits: int) -> dict[Write, Rows]:
+    return {_SAVE: [{"name": _NAME, "value": json.dumps([versions, commits])}]}

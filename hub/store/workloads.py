@@ -1,6 +1,6 @@
 """Saving and loading workload records, with their reservations, attempts and history."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -28,10 +28,10 @@ from hub.lifecycle.records import (
     Workload,
 )
 from hub.lifecycle.usage import requests_of
+from hub.store.batches import Rows, Write, write_all
 from hub.store.database import Database, Transaction
 from hub.store.report_tables import preemptions
 from hub.store.tables import attempts, reservations, transitions, workloads
-from hub.store.upsert import upsert
 
 Row = dict[str, Any]
 
@@ -66,11 +66,11 @@ _PAGE_SIZE = 2000
 _LONGEST_SUBMITTER = 256
 
 _WRITES = (
-    upsert(workloads),
-    upsert(reservations),
-    upsert(attempts, [field.name for field in fields(Attempt) if field.name != "id"]),
-    sa.insert(transitions),
-    sa.insert(preemptions),
+    Write.upserting(workloads),
+    Write.upserting(reservations),
+    Write.upserting(attempts, [field.name for field in fields(Attempt) if field.name != "id"], without=["settled"]),
+    Write.inserting(transitions, without=["id"]),
+    Write.inserting(preemptions, without=["id"]),
 )
 
 
@@ -91,7 +91,7 @@ class Change(NamedTuple):
         return bool(old and stop and stop.outcome is Outcome.PREEMPTED and old.reservation and not old.stop)
 
 
-async def save(transaction: Transaction, changes: Sequence[Change]) -> None:
+async def save(transaction: Transaction, changes: Sequence[Change], beside: Mapping[Write, Rows] | None = None) -> None:
     """Rows keep the order of the changes, so the unique indexes see an end before the next start."""
     latest: dict[str, Workload] = {}
     reservation_rows: dict[str, Row] = {}
@@ -105,7 +105,7 @@ async def save(transaction: Transaction, changes: Sequence[Change]) -> None:
             reservation_rows[new.reservation.id] = _reservation_row(new, new.reservation, None)
         if new.attempt and new.attempt != (old.attempt if old else None):
             first = attempt_rows.get(new.attempt.id) or {"workload_id": new.id, "requests": requests_of(new)}
-            attempt_rows[new.attempt.id] = first | asdict(new.attempt)
+            attempt_rows[new.attempt.id] = first | {f.name: getattr(new.attempt, f.name) for f in fields(Attempt)}
     batches = (
         [_workload_row(workload) for workload in latest.values()],
         list(reservation_rows.values()),
@@ -113,9 +113,7 @@ async def save(transaction: Transaction, changes: Sequence[Change]) -> None:
         [_transition_row(change) for change in changes if change.is_transition],
         [_preemption_row(change.new, change.at) for change in changes if change.is_preemption],
     )
-    for statement, rows in zip(_WRITES, batches, strict=True):
-        if rows:
-            await transaction.execute(statement, rows)
+    await write_all(transaction, {**dict(zip(_WRITES, batches, strict=True)), **(beside or {})})
 
 
 async def load_open(database: Database) -> AsyncIterator[Workload]:

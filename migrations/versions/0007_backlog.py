@@ -10,13 +10,14 @@ CREATE TABLE hub.submissions (
     id uuid PRIMARY KEY,
     name text NOT NULL,
     submitter text NOT NULL,
+    home text NOT NULL,
     caller jsonb NOT NULL,
     fingerprint text NOT NULL,
     phase text NOT NULL,
     received integer NOT NULL,
     submitted_at timestamptz NOT NULL
 );
-CREATE UNIQUE INDEX submissions_by_name ON hub.submissions (name, submitter) WHERE phase != 'abandoned';
+CREATE UNIQUE INDEX submissions_by_name ON hub.submissions (name, submitter, home) WHERE phase != 'abandoned';
 CREATE INDEX submissions_unannounced ON hub.submissions (phase) WHERE phase != 'announced';
 
 CREATE TABLE hub.lots (

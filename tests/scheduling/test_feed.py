@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
 from hub.lifecycle.backlog import Likeness, Lot
-from hub.lifecycle.records import State
+from hub.lifecycle.records import Reservation, State
+from hub.lifecycle.transitions import admit
 from hub.scheduling.board import Board
 from hub.scheduling.feed import MOST_STREAMS, Feed
 from hub.scheduling.outcomes import records_after
@@ -112,3 +113,25 @@ def test_the_backlog_counts_as_pending():
     world.board.tallies.backlog = {Key("", "q"): 1000}
     world.board.recount(world.records.values())
     assert world.board.tallies.of(Key("", "q")).pending == 1001
+
+
+def test_jobs_that_have_left_the_line_neither_open_the_gate_nor_pile_up():
+    world, jobs = World(100), [job(f"j{number}", 1, 0, 0, number) for number in range(20)]
+    front = lot(0, jobs, 10)
+    world.feed.arrange([front])
+    world.put(job("later", 1, 0, 1))
+    for workload in jobs[:10]:
+        assert not world.feed.is_stalled(front.likeness)
+        world.put(replace(workload, state=State.SUSPENDED), front.likeness)
+    assert world.feed.is_stalled(front.likeness)
+    assert world.cycle() == []
+    assert "on its way from the backlog" in world.scheduler.reason_for(job("later", 1, 0, 1).key).message
+
+
+def test_jobs_that_do_not_get_started_hold_back_the_next_only_for_a_while():
+    world, jobs = World(100), [job(f"j{number}", 1, 0, 0, number) for number in range(2)]
+    front = lot(0, jobs, 1)
+    world.feed.arrange([front])
+    world.feed.follow(admit(jobs[0], Reservation("id", "q", (), NOW), "worker", "id"), NOW, front.likeness)
+    assert list(world.feed.due(world.board.line, {}, NOW)) == []
+    assert list(world.feed.due(world.board.line, {}, LATER)) == [(front, 1)]

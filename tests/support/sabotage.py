@@ -76,8 +76,8 @@ def crash_on_order(order_file, manager):
 
     save, commit, send = workloads.save, Ledger.commit, client.Cluster._send
 
-    async def saving(transaction, changes):
-        await save(transaction, changes)
+    async def saving(transaction, changes, beside):
+        await save(transaction, changes, beside)
         if changes:
             passing("before commit")
 

@@ -33,7 +33,7 @@ class Upload:
     def __init__(self, manager: Cluster, name: str, fingerprint: str, namespace: str, *, only_there: bool) -> None:
         """Manifests without a namespace get this one."""
         self._manager = manager
-        self._identity = {"submission": name, "fingerprint": fingerprint}
+        self._identity = {"submission": name, "namespace": namespace, "fingerprint": fingerprint}
         self._namespace = namespace
         self._only_there = only_there
         self._schemas: dict[tuple[str, str], Schema] = {}

@@ -52,6 +52,6 @@ def _unfinished(submissions: Submissions, chosen: changing.Selection) -> Iterato
 
 async def release(feeder: Feeder) -> Json:
     async with feeder.changing() as (transaction, touched):
-        changed = await changing.change_all(transaction, LotState.HELD, LotState.WAITING, "")
+        changed = await changing.change_all(transaction, [LotState.HELD], LotState.WAITING, "")
         touched.update(changed.submissions)
     return {"jobs": changed.jobs}

@@ -1,18 +1,18 @@
-"""Creates one job of the backlog on the manager, if its submitter still could."""
+"""Creates jobs of the backlog on the manager, if their submitter still could."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import NamedTuple
 
 import orjson
 
 from hub.api import keys
+from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.backlog.tickets import Tickets
 from hub.controllers.submissions import Submissions
 from hub.errors import ClusterError, ConflictError, NotFoundError
-from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation
 from hub.jobs.paths import descend
@@ -23,8 +23,6 @@ from hub.store.backlog.feeding import Row
 
 Vetting = Callable[[JobKind, Json, str], Awaitable[str | None]]
 """Does to a new job what the webhooks would if that user created it, and says what they would object to."""
-
-_CALLS_AT_ONCE = 16
 
 
 class Outcome(NamedTuple):
@@ -40,39 +38,50 @@ class Creation:
         self._submissions = submissions
         self._tickets = tickets
         self._vet = vet
-        self._calls = asyncio.Semaphore(_CALLS_AT_ONCE)
 
-    async def create_all(self, lot: Lot, rows: list[Row]) -> Outcome:
+    def begin(self, lot: Lot, rows: list[Row]) -> Coroutine[None, None, Outcome]:
+        """The tickets are issued at once, so that a change to the lot can revoke them."""
+        likeness = lot.likeness
+        for row in rows:
+            key = Key(likeness.namespace, row.name)
+            self._tickets.issue(Ticket(row.id, likeness.job_kind, key, lot.submitted_at, likeness))
+        return self._create_all(lot, rows)
+
+    async def _create_all(self, lot: Lot, rows: list[Row]) -> Outcome:
         kind = self._submissions.kinds.get(lot.likeness.job_kind)
         assert kind
-        resource, namespace = kind.resource, lot.likeness.namespace
-        attributes = {"verb": "create", "group": resource.group, "resource": resource.plural, "namespace": namespace}
-        try:
-            if not await is_allowed(self._manager, lot.caller, attributes):
-                return Outcome({}, f'User "{lot.caller["user"]}" may no longer create {resource.plural} in {namespace}')
-        except ClusterError as error:
-            return Outcome({}, _hindrance(error))
+        if hindrance := await self._lack_of_right(kind, lot):
+            for row in rows:
+                self._tickets.revoke(row.id)
+            return Outcome({}, hindrance)
         results = await asyncio.gather(*(self._create(kind, lot, row) for row in rows))
         refusals = {row.id: result for row, result in zip(rows, results, strict=True) if isinstance(result, str)}
         return Outcome(refusals, next((_hindrance(each) for each in results if isinstance(each, ClusterError)), ""))
 
+    async def _lack_of_right(self, kind: JobKind, lot: Lot) -> str | None:
+        resource, namespace = kind.resource, lot.likeness.namespace
+        attributes = {"verb": "create", "group": resource.group, "resource": resource.plural, "namespace": namespace}
+        try:
+            if await is_allowed(self._manager, lot.caller, attributes):
+                return None
+        except ClusterError as error:
+            return _hindrance(error)
+        return f'User "{lot.caller["user"]}" may no longer create {resource.plural} in {namespace}'
+
     async def _create(self, kind: JobKind, lot: Lot, row: Row) -> str | ClusterError | None:
         """Gives a refusal as text, and as an error what may pass."""
-        key = Key(lot.likeness.namespace, row.name)
-        async with self._calls:
-            self._tickets.issue(Ticket(row.id, kind.name, key, lot.submitted_at, lot.likeness))
-            try:
-                result: str | ClusterError | None = await self._send(kind, lot, row, key)
-            except ClusterError as error:
-                passes = isinstance(error, NotFoundError) or not error.refused or "exceeded quota" in str(error)
-                result = error if passes else str(error)
-            except (LookupError, TypeError, AttributeError, ValueError):
-                result = f"it is not a valid {kind.resource.kind}"
+        try:
+            result: str | ClusterError | None = await self._send(kind, lot, row) if row.id in self._tickets else None
+        except ClusterError as error:
+            passes = isinstance(error, NotFoundError) or not error.refused or "exceeded quota" in str(error)
+            result = error if passes else str(error)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            result = f"it is not a valid {kind.resource.kind}"
         if result is not None:
             self._tickets.revoke(row.id)
         return result
 
-    async def _send(self, kind: JobKind, lot: Lot, row: Row, key: Key) -> str | None:
+    async def _send(self, kind: JobKind, lot: Lot, row: Row) -> str | None:
         manifest = orjson.loads(row.manifest)
         labels = descend(manifest, "metadata.labels")
         labels[keys.SUBMISSION] = lot.submission
@@ -85,12 +94,13 @@ class Creation:
             created = await self._manager.create(kind.resource, manifest, strict=True)
         except ConflictError as error:
             # An earlier try may have landed although its answer did not.
-            if (found := await self._manager.get(kind.resource, key)) is None:
+            if (found := await self._manager.get(kind.resource, key_of(manifest))) is None:
                 raise
             if annotation(found, keys.BACKLOG_ID) != row.id:
                 return str(error)
             created = found
-        self._tickets.of(self._submissions.jobs[kind.name].wrote(created) or Job.of(kind, created))
+        self._tickets.created(row.id, created["metadata"]["uid"])
+        self._submissions.jobs[kind.name].wrote(created)
         return None
 
 

@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
-from typing import NoReturn
 
 from hub.api.resources import Key
-from hub.controllers.backlog.creation import Creation, Vetting
+from hub.controllers.backlog.creation import Creation, Outcome, Vetting
 from hub.controllers.backlog.doubts import Doubts
 from hub.controllers.backlog.restores import Restores
 from hub.controllers.backlog.shelf import Shelf
@@ -26,8 +25,9 @@ from hub.store.lease import Lease
 from hub.store.workloads import Change
 
 _POLL_SECONDS = 1
-_MOST_LOTS_A_ROUND = 8
-_MOST_JOBS_OF_A_LOT = 25
+_LOTS_AT_ONCE = 3
+_JOBS_AT_ONCE = 16
+_SLOW_SECONDS = 5
 
 
 class Feeder:
@@ -56,6 +56,8 @@ class Feeder:
         self._turn = asyncio.Lock()
         self._woken = asyncio.Event()
         self._fed_at: dict[int, float] = {}
+        self._busy: dict[int, float] = {}
+        """The lots of which jobs are being created, and since when."""
         tickets.on_news = self._woken.set
 
     async def load(self) -> None:
@@ -68,17 +70,21 @@ class Feeder:
             self._shelf.replace((), await feeding.waiting_lots(transaction))
         await self._settle()
 
-    async def run(self) -> NoReturn:
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_POLL_SECONDS):
-                    await self._woken.wait()
-            self._woken.clear()
-            async with self._turn:
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_POLL_SECONDS):
+                        await self._woken.wait()
+                self._woken.clear()
                 await self._lease.confirmed()
                 await self._doubts.settle()
-                await self._settle()
-                await self._create_due()
+                async with self._turn:
+                    await self._settle()
+                    for lot, count in self._due():
+                        if rows := await self._next_of(lot, count):
+                            self._busy[lot.id] = time.monotonic()
+                            tasks.create_task(self._finish(lot, len(rows), self._creation.begin(lot, rows)))
 
     def committed(self, changes: Iterable[Change]) -> None:
         concerns_us = False
@@ -92,11 +98,12 @@ class Feeder:
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[tuple[Transaction, set[str]]]:
-        """While no job is being created. The caller notes in the set which submissions it has changed."""
+        """The caller notes in the set which submissions it has changed."""
         async with self._turn:
             await self._settle()
             async with self._writing(is_step=True) as writing:
                 yield writing
+                self.tickets.revoke_all(writing[1])
         self._woken.set()
 
     @asynccontextmanager
@@ -108,8 +115,7 @@ class Feeder:
                 await self.restores.step(transaction)
             if touched:
                 self._shelf.replace(touched, await feeding.waiting_lots(transaction, touched))
-            for lot in self._shelf.review():
-                await feeding.describe(transaction, lot)
+            await feeding.describe(transaction, self._shelf.review(self._feed.is_stalled))
         if is_step:
             self.restores.stepped()
         self._feed.arrange(self._shelf.ready)
@@ -129,23 +135,20 @@ class Feeder:
         self.tickets.close(created)
 
     def _set_gates(self) -> None:
-        if (gates := self._feed.gates()) != self._board.gates:
+        if (gates := self._feed.gates(without=self._slow())) != self._board.gates:
             self._board.set_gates(gates)
             self._inbox.wake()
 
-    async def _create_due(self) -> None:
+    def _due(self) -> list[tuple[Lot, int]]:
+        """Lots take turns. One whose creates hang does not count as having one."""
         due = list(self._feed.due(self._board.line, self.tickets.under_way(), datetime.now(UTC)))
         self._fed_at = {lot.id: self._fed_at.get(lot.id, 0) for lot, _ in due}
-        chosen = sorted(due, key=lambda each: self._fed_at[each[0].id])[:_MOST_LOTS_A_ROUND]
-        batches = [(lot, await self._next_of(lot, min(count, _MOST_JOBS_OF_A_LOT))) for lot, count in chosen]
-        batches = [(lot, rows) for lot, rows in batches if rows]
-        outcomes = await asyncio.gather(*(self._creation.create_all(lot, rows) for lot, rows in batches))
-        for (lot, _), outcome in zip(batches, outcomes, strict=True):
-            self._shelf.tried(lot, outcome.hindrance)
-            if outcome.refusals:
-                await self._note_refusals(lot, outcome.refusals)
-        if batches or self.tickets.spent:
-            self._woken.set()
+        idle = [(lot, min(count, _JOBS_AT_ONCE)) for lot, count in due if lot.id not in self._busy]
+        turns = _LOTS_AT_ONCE - len(self._busy) + len(self._slow())
+        return sorted(idle, key=lambda each: self._fed_at[each[0].id])[: max(0, turns)]
+
+    def _slow(self) -> set[int]:
+        return {lot for lot, since in self._busy.items() if time.monotonic() > since + _SLOW_SECONDS}
 
     async def _next_of(self, lot: Lot, count: int) -> list[feeding.Row]:
         self._fed_at[lot.id] = time.monotonic()
@@ -154,12 +157,19 @@ class Feeder:
             rows = [row for row in front if row.id not in self.tickets][:count]
             # The last leader may have ended between a workload's first commit and the drop of its row.
             done = await feeding.recorded(transaction, [row.id for row in rows])
-        self.tickets.spent.update(done)
+        if done:
+            self.tickets.spent.update(done)
+            self._woken.set()
         return [row for row in rows if row.id not in done]
 
-    async def _note_refusals(self, lot: Lot, refusals: dict[str, str]) -> None:
-        async with self._writing(is_step=False) as (transaction, touched):
-            touched.add(lot.submission_id)
-            for job_id, why in refusals.items():
-                refused = {"state": LotState.REFUSED.value, "message": f"The manager refused the job: {why}"}
-                await changing.move(transaction, lot.id, number_of(job_id), refused, refused["message"])
+    async def _finish(self, lot: Lot, count: int, creating: Awaitable[Outcome]) -> None:
+        refusals, hindrance = await creating
+        self._shelf.tried(lot, hindrance, all_refused=len(refusals) == count)
+        if refusals:
+            async with self._turn, self._writing(is_step=False) as (transaction, touched):
+                touched.add(lot.submission_id)
+                for job_id, why in refusals.items():
+                    refused = {"state": LotState.REFUSED.value, "message": f"The manager refused the job: {why}"}
+                    await changing.move(transaction, lot.id, number_of(job_id), refused, refused["message"])
+        del self._busy[lot.id]
+        self._woken.set()

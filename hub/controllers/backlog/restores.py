@@ -22,6 +22,7 @@ log = structlog.get_logger()
 
 MARKER = "federation-hub-backlog"
 _HELD = "The database was restored, so these jobs may have run already. An operator decides: `hub backlog release`"
+_MAY_HAVE_RUN = (LotState.WAITING, LotState.REFUSED)
 _MARK_SECONDS = 1
 
 
@@ -40,7 +41,7 @@ class Restores:
         async with self._lease.transaction() as transaction:
             self._steps = await progress.steps(transaction)
             if await progress.has_moved(transaction) or marked > self._steps:
-                held, _ = await changing.change_all(transaction, LotState.WAITING, LotState.HELD, _HELD)
+                held, _ = await changing.change_all(transaction, _MAY_HAVE_RUN, LotState.HELD, _HELD)
                 self._steps = max(marked, self._steps)
                 await progress.save_steps(transaction, self._steps)
                 if held:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -10,10 +10,11 @@ from typing import NamedTuple
 from hub.api.resources import Key
 from hub.controllers.catalog import Catalog
 from hub.controllers.submissions import Submissions
-from hub.lifecycle.backlog import Lot
+from hub.lifecycle.backlog import Likeness, Lot
 from hub.lifecycle.records import PriorityClass
 from hub.scheduling.routing import NO_JOB, route
 
+_STALLED = "Too many jobs like these are on the manager, and suspended, inadmissible or at another priority"
 _FIRST_PAUSE_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 30
 
@@ -38,13 +39,16 @@ class Shelf:
         self._lots = kept | {lot.id: lot for lot in lots}
         self._pauses = {lot_id: pause for lot_id, pause in self._pauses.items() if lot_id in self._lots}
 
-    def tried(self, lot: Lot, hindrance: str) -> None:
+    def tried(self, lot: Lot, hindrance: str, *, all_refused: bool) -> None:
+        """A lot that is refused again and again goes on at intervals, so that other work can pass it."""
         earlier = self._pauses.pop(lot.id, None)
-        if hindrance:
+        if all_refused:
+            self._pauses[lot.id] = _Pause("", _FIRST_PAUSE_SECONDS, time.monotonic() + bool(earlier))
+        elif hindrance:
             seconds = min(2 * earlier.seconds, _LONGEST_PAUSE_SECONDS) if earlier else _FIRST_PAUSE_SECONDS
             self._pauses[lot.id] = _Pause(hindrance, seconds, time.monotonic() + seconds)
 
-    def review(self) -> list[Lot]:
+    def review(self, is_stalled: Callable[[Likeness], bool]) -> list[Lot]:
         """Works out which are ready. Returns those of which the database should now say something else."""
         way_of, values = cache(self._way), self._catalog.priorities.values
         changed, self.ready = [], []
@@ -55,6 +59,7 @@ class Shelf:
             priority = values.get(PriorityClass("WorkloadPriorityClass", name)) if name else likeness.priority
             if priority is None:
                 priority, obstacle = likeness.priority, obstacle or f"WorkloadPriorityClass {name} doesn't exist"
+            obstacle = obstacle or _STALLED * is_stalled(likeness._replace(priority=priority))
             message = obstacle or (pause.why if pause else "")
             if (queue, priority, message) != (lot.cluster_queue, likeness.priority, lot.message):
                 likeness = likeness._replace(priority=priority)

@@ -7,10 +7,10 @@ run. So a job that says it is from the backlog, and has no ticket, waits until t
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from hub.jobs.job import Job
-from hub.lifecycle.backlog import Likeness, Ticket, is_job_id
+from hub.lifecycle.backlog import Likeness, Ticket, is_job_id, submission_of
 from hub.lifecycle.records import Workload
 
 _SECONDS_TO_BE_SEEN = 10
@@ -35,9 +35,17 @@ class Tickets:
         self._open[ticket.id] = ticket
 
     def revoke(self, job_id: str) -> None:
-        """Its create has failed, unless the job has been seen all the same."""
+        """Unless the job has been seen. If it comes all the same, it is in doubt."""
         if job_id not in self._bearers:
-            del self._open[job_id]
+            self._open.pop(job_id, None)
+
+    def revoke_all(self, submissions: Container[str]) -> None:
+        for job_id in [job_id for job_id in self._open if submission_of(job_id) in submissions]:
+            self.revoke(job_id)
+
+    def created(self, job_id: str, uid: str) -> None:
+        if job_id in self._open:
+            self._bearers.setdefault(job_id, (uid, time.monotonic()))
 
     def clear(self, job: Job) -> None:
         """It is an ordinary job, whatever it says."""
@@ -78,7 +86,7 @@ class Tickets:
             self._bearers.pop(job_id, None)
 
     def under_way(self) -> Counter[Likeness]:
-        return Counter(ticket.likeness for ticket in self._open.values() if ticket.id not in self.spent)
+        return Counter(ticket.likeness for ticket in self._open.values())
 
     def __len__(self) -> int:
         return len(self._open)

@@ -27,7 +27,8 @@ from hub.store.backlog.sweeping import sweep
 from hub.store.backlog.tables import Phase
 from hub.store.database import Database, Transaction
 
-_MOST_LOTS = 1000
+# The leader goes through all lots whenever it creates jobs.
+_MOST_LOTS = 2000
 _LONGEST_STRETCH_SECONDS = 0.01
 # Each costs the leader's event loop time, and takes a connection.
 _PARTS_AT_ONCE = 2
@@ -35,12 +36,16 @@ _PARTS_AT_ONCE = 2
 
 class Part(Model):
     submission: Label
+    namespace: Label
     fingerprint: Annotated[str, Field(pattern=r"^[0-9a-f]{8,64}$")]
     """Of all the manifests. It tells a repetition from another submission under the same name."""
     first: Count = 0
     items: Annotated[list[Any], Field(max_length=5000)] = []  # noqa: RUF012
     last: bool = False
     abandon: bool = False
+
+    def identity(self, viewer: Viewer) -> receiving.Identity:
+        return receiving.Identity(self.submission, viewer.name, self.namespace)
 
 
 class _RejectionError(Exception):
@@ -89,12 +94,12 @@ class Parts:
         return entries
 
     async def _store(self, transaction: Transaction, viewer: Viewer, part: Part, entries: list[Entry]) -> Json:
-        found = await receiving.find(transaction, part.submission, viewer.name)
+        found = await receiving.find(transaction, part.identity(viewer))
         if found and found.phase == Phase.RECEIVING and found.fingerprint != part.fingerprint:
             await receiving.abandon(transaction, found)
             found = None
         if found is None and entries and not part.first:
-            found = await receiving.begin(transaction, part.submission, viewer.caller, part.fingerprint)
+            found = await receiving.begin(transaction, part.identity(viewer), viewer.caller, part.fingerprint)
         if found is None:
             return {"received": 0, "complete": False}
         if found.fingerprint != part.fingerprint:
@@ -111,15 +116,11 @@ class Parts:
     async def _append(
         self, transaction: Transaction, viewer: Viewer, part: Part, submission: Submission, entries: list[Entry]
     ) -> None:
-        most = self._catalog.config.backlog.max_jobs_per_user
-        if (room := most - await receiving.jobs_of(transaction, viewer.name)) < len(entries):
-            why = f"you may have {most} jobs in the backlog; see backlog.maxJobsPerUser"
-            raise _RejectionError(submission.received + max(0, room), why)
         taken = await receiving.namespaces_with(transaction, part.submission, submission)
         holders = await receiving.namesakes(transaction, submission, entries)
         for number, (name, likeness, _) in enumerate(entries, submission.received):
             if likeness.namespace in taken:
-                raise _RejectionError(number, f"someone else has a submission {part.submission} in that namespace")
+                raise _RejectionError(number, f"its namespace already has a submission {part.submission}")
             if holder := holders.get(job := (name, likeness.namespace, likeness.job_kind)):
                 where = "comes earlier" if holder == part.submission else f"waits in submission {holder}"
                 raise _RejectionError(number, f"another {likeness.job_kind} named {name} {where}")
@@ -129,14 +130,22 @@ class Parts:
             likeness: entrance.cluster_queue if (entrance := entrances.get(likeness.entrance)) else None
             for likeness in dict.fromkeys(entry.likeness for entry in entries)
         }
-        if await receiving.append(transaction, submission, entries, queues) > _MOST_LOTS:
-            why = f"a submission may mix at most {_MOST_LOTS} namespaces, kinds, queues and priorities; split it"
+        await receiving.append(transaction, submission, entries, queues)
+        (jobs, lots), most = (
+            await receiving.stock_of(transaction, viewer.name),
+            self._catalog.config.backlog.max_jobs_per_user,
+        )
+        if jobs > most:
+            why = f"backlog.maxJobsPerUser allows you {most} jobs, counting those cancelled in the last day"
+            raise _RejectionError(submission.received + max(0, len(entries) - jobs + most), why)
+        if lots > _MOST_LOTS:
+            why = f"you may have {_MOST_LOTS} groups of like jobs waiting; submit more jobs at a time"
             raise _RejectionError(submission.received, why)
 
     async def _abandon(self, viewer: Viewer, part: Part) -> None:
         """What this cannot delete at once, the leader does."""
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            found = await receiving.find(transaction, part.submission, viewer.name)
+            found = await receiving.find(transaction, part.identity(viewer))
             if found and found.phase == Phase.RECEIVING:
                 await receiving.abandon(transaction, found)
                 await sweep(transaction, None)

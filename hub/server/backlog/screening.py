@@ -20,6 +20,7 @@ from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.batch import BATCH_JOB
+from hub.jobs.wishes import Wishes
 from hub.lifecycle.backlog import Likeness
 from hub.scheduling.demand import demand_of
 from hub.store.backlog.receiving import Entry
@@ -79,7 +80,7 @@ class Screening:
         if problem:
             raise InvalidObjectError(problem.message)
         named = demand.priority_class
-        shape = hashlib.sha256(repr(demand.pod_sets).encode()).hexdigest()[:16]
+        shape = hashlib.sha256(repr((demand.pod_sets, Wishes.of(job.meta.annotations))).encode()).hexdigest()[:16]
         adjustable = named.name if named and named.kind == "WorkloadPriorityClass" else None
         queue = demand.local_queue or DEFAULT_QUEUE
         likeness = Likeness(namespace, kind.name, queue, adjustable, demand.priority, shape)

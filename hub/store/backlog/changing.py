@@ -29,7 +29,7 @@ async def change(
 ) -> Changed:
     """Gives the `values` to those of the chosen jobs that are in one of the `states`."""
     query = sa.select(*lots.c["id", "submission_id", "jobs"]).join(submissions)
-    query = query.where(is_submitted, lots.c.state.in_([state.value for state in states]), lots.c.jobs > 0)
+    query = query.where(is_submitted, lots.c.state.in_(states), lots.c.jobs > 0)
     query = query.where(lots.c.namespace == chosen.namespace, lots.c.job_kind.in_(chosen.kinds))
     query = query.where(submissions.c.name == chosen.submission) if chosen.submission else query
     if chosen.job:
@@ -47,9 +47,13 @@ async def change(
 async def move(
     transaction: Transaction, lot_id: int, number: int, values: Mapping[str, object], refusal: str | None = None
 ) -> None:
-    """Puts the job into a lot that is like its own but for the `values`."""
-    shrink = sa.update(lots).where(lots.c.id == lot_id).values(jobs=lots.c.jobs - 1).returning(lots)
-    wanted = {**(await transaction.execute(shrink)).mappings().one(), **values, "changed_at": sa.func.now()}
+    """Puts the job into a lot that is like its own but for the `values`. One that was moved or cancelled stays."""
+    is_there = sa.exists().where(backlog.c.lot_id == lot_id, backlog.c.number == number)
+    shrink = sa.update(lots).where(lots.c.id == lot_id, lots.c.state != LotState.CANCELLED.value, is_there)
+    source = (await transaction.execute(shrink.values(jobs=lots.c.jobs - 1).returning(lots))).mappings().first()
+    if source is None:
+        return
+    wanted = {**source, **values, "changed_at": sa.func.now()}
     alike = sa.select(lots.c.id).where(*(lots.c[name] == wanted[name] for name in _ALIKE)).limit(1)
     grown = {"jobs": lots.c.jobs + 1, "message": wanted["message"], "changed_at": sa.func.now()}
     grow = sa.update(lots).where(lots.c.id == alike.scalar_subquery().correlate(None)).values(grown)
@@ -61,8 +65,8 @@ async def move(
     await transaction.execute(own.values(lot_id=target, refusal=refusal or backlog.c.refusal))
 
 
-async def change_all(transaction: Transaction, before: LotState, after: LotState, message: str) -> Changed:
+async def change_all(transaction: Transaction, before: Collection[LotState], after: LotState, message: str) -> Changed:
     statement = sa.update(lots).where(lots.c.submission_id == submissions.c.id, is_submitted, lots.c.jobs > 0)
-    statement = statement.where(lots.c.state == before.value).values(state=after.value, message=message)
+    statement = statement.where(lots.c.state.in_(before)).values(state=after.value, message=message)
     found = (await transaction.execute(statement.returning(*lots.c["submission_id", "jobs"]))).all()
     return Changed(sum(row.jobs for row in found), {row.submission_id for row in found})

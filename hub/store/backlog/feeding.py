@@ -1,6 +1,6 @@
 """What the leader reads and writes as it turns the backlog into jobs. Nobody else changes a sealed submission."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from hub.api.resources import Key
 from hub.lifecycle.backlog import Likeness, Lot, LotState, Ticket, job_id, number_of, submission_of
 from hub.store.backlog.tables import backlog, is_submitted, lots, submissions
+from hub.store.columns import Json
 from hub.store.database import Transaction
 from hub.store.tables import workloads
 
@@ -33,6 +34,11 @@ _DROP = sa.text(f"""
     )
     UPDATE hub.lots SET jobs = jobs - fewer, changed_at = now()
     FROM (SELECT lot_id, count(*) AS fewer FROM gone GROUP BY 1) counted WHERE id = lot_id""")
+_DESCRIBE = sa.text("""
+    UPDATE hub.lots l SET (cluster_queue, priority, message) = (new.cluster_queue, new.priority, new.message)
+    FROM jsonb_populate_recordset(CAST(NULL AS hub.lots), :rows) new WHERE l.id = new.id""").bindparams(
+    sa.bindparam("rows", type_=Json)
+)
 
 
 class Row(NamedTuple):
@@ -82,9 +88,13 @@ async def drop(transaction: Transaction, ids: Collection[str]) -> None:
     await transaction.execute(_DROP, _wanted(ids))
 
 
-async def describe(transaction: Transaction, lot: Lot) -> None:
-    values = {"cluster_queue": lot.cluster_queue, "priority": lot.likeness.priority, "message": lot.message}
-    await transaction.execute(sa.update(lots).where(lots.c.id == lot.id).values(values))
+async def describe(transaction: Transaction, changed: Sequence[Lot]) -> None:
+    rows = [
+        {"id": lot.id, "cluster_queue": lot.cluster_queue, "priority": lot.likeness.priority, "message": lot.message}
+        for lot in changed
+    ]
+    if rows:
+        await transaction.execute(_DESCRIBE, {"rows": rows})
 
 
 def _wanted(ids: Collection[str]) -> dict[str, object]:

@@ -22,6 +22,13 @@ _NAMESAKES = sa.text("""
     AND (s.id = :id OR s.phase IN ('sealed', 'announced'))""")
 
 
+class Identity(NamedTuple):
+    name: str
+    submitter: str
+    home: str
+    """The namespace in which the command was run. Its manifests may name others."""
+
+
 class Submission(NamedTuple):
     id: str
     fingerprint: str
@@ -35,36 +42,38 @@ class Entry(NamedTuple):
     manifest: str
 
 
-async def find(transaction: Transaction, name: str, submitter: str) -> Submission | None:
+async def find(transaction: Transaction, identity: Identity) -> Submission | None:
     """Locks it, so that a part which is sent twice is stored once."""
     own = submissions.c
     query = sa.select(*own[Submission._fields]).where(
-        own.name == name, own.submitter == submitter, own.phase != Phase.ABANDONED.value
+        sa.tuple_(*own[Identity._fields]) == identity, own.phase != Phase.ABANDONED.value
     )
     row = (await transaction.execute(query.with_for_update())).first()
     return Submission(*row) if row else None
 
 
-async def begin(transaction: Transaction, name: str, caller: Json, fingerprint: str) -> Submission:
+async def begin(transaction: Transaction, identity: Identity, caller: Json, fingerprint: str) -> Submission:
     """Or finds the one that has begun already."""
-    values = {"id": new_submission_id(), "name": name, "submitter": caller["user"], "caller": caller}
+    values = identity._asdict() | {"id": new_submission_id(), "caller": caller}
     fresh = {"fingerprint": fingerprint, "phase": Phase.RECEIVING.value, "received": 0, "submitted_at": sa.func.now()}
     await transaction.execute(insert(submissions).values(values | fresh).on_conflict_do_nothing())
-    found = await find(transaction, name, caller["user"])
+    found = await find(transaction, identity)
     assert found
     return found
 
 
 async def namespaces_with(transaction: Transaction, name: str, besides: Submission) -> set[str]:
-    """In which someone else's submission has that name."""
+    """In which another submission has that name."""
     others = (submissions.c.name == name) & (submissions.c.id != besides.id) & is_submitted
     return set(await transaction.scalars(sa.select(lots.c.namespace).join(submissions).where(others)))
 
 
-async def jobs_of(transaction: Transaction, submitter: str) -> int:
-    stored = (submissions.c.phase != Phase.ABANDONED.value) & (lots.c.state != LotState.CANCELLED.value)
-    query = sa.select(sa.func.sum(lots.c.jobs)).join(submissions).where(submissions.c.submitter == submitter, stored)
-    return await transaction.scalar(query) or 0
+async def stock_of(transaction: Transaction, submitter: str) -> tuple[int, int]:
+    """How many jobs they have stored, cancelled ones too, and in how many lots some wait."""
+    waiting = sa.func.count().filter(lots.c.state == LotState.WAITING.value, lots.c.jobs > 0)
+    query = sa.select(sa.func.coalesce(sa.func.sum(lots.c.jobs), 0), waiting).select_from(lots.join(submissions))
+    jobs, count = (await transaction.execute(query.where(submissions.c.submitter == submitter))).one()
+    return jobs, count
 
 
 async def namesakes(
@@ -80,8 +89,8 @@ async def namesakes(
 
 async def append(
     transaction: Transaction, submission: Submission, entries: Sequence[Entry], queues: Mapping[Likeness, str | None]
-) -> int:
-    """`queues` has the ClusterQueue of each entry. Returns the number of lots that the submission now has."""
+) -> None:
+    """`queues` has the ClusterQueue of each entry."""
     known = await transaction.execute(
         sa.select(lots.c.id, *lots.c[Likeness._fields]).where(lots.c.submission_id == submission.id)
     )
@@ -101,7 +110,6 @@ async def append(
     grow = sa.update(lots).where(lots.c.id == sa.bindparam("lot")).values(jobs=lots.c.jobs + sa.bindparam("more"))
     await transaction.execute(grow, [{"lot": lot, "more": more} for lot, more in added.items()])
     await _update(transaction, submission, received=submission.received + len(entries))
-    return len(ids)
 
 
 async def seal(transaction: Transaction, submission: Submission, caller: Json) -> None:

@@ -1,4 +1,4 @@
-"""Deleting abandoned submissions, and what the history no longer needs, a little at a time."""
+"""Deleting abandoned submissions, cancelled jobs, and submissions whose history is gone, a little at a time."""
 
 from datetime import timedelta
 
@@ -13,7 +13,7 @@ _GIVE_UP = sa.text("""
     WHERE phase = 'receiving' AND submitted_at < now() - interval '1 day'""")
 _DOOMED = sa.text("""
     SELECT l.id FROM hub.lots l JOIN hub.submissions s ON s.id = l.submission_id
-    WHERE l.jobs > 0 AND (s.phase = 'abandoned' OR l.state = 'cancelled' AND l.changed_at < now() - :retention)
+    WHERE l.jobs > 0 AND (s.phase = 'abandoned' OR l.state = 'cancelled' AND l.changed_at < now() - interval '1 day')
     LIMIT 100 FOR UPDATE OF l SKIP LOCKED""")
 _THIN_OUT = sa.text("""
     WITH gone AS (
@@ -34,10 +34,10 @@ _FORGET = sa.text("""
 
 
 async def sweep(transaction: Transaction, retention: timedelta | None) -> bool:
-    """With no `retention`, only abandoned submissions go. Says whether there may be more to delete."""
+    """With no `retention`, submissions that are over stay. Says whether there may be more to delete."""
     parameters, most = {"retention": retention or timedelta(days=36500)}, _BATCH
     await transaction.execute(_GIVE_UP)
-    for lot in (await transaction.scalars(_DOOMED, parameters)).all():
+    for lot in (await transaction.scalars(_DOOMED)).all():
         if (most := most - await transaction.scalar(_THIN_OUT, {"lot": lot, "most": most})) == 0:
             return True
     await transaction.execute(_FORGET, parameters)

@@ -23,12 +23,20 @@ submissions = sa.Table(
     sa.Column("id", Id, primary_key=True),
     required("name", sa.Text),
     required("submitter", AnyText),
+    required("home", sa.Text),
     required("caller", Json),
     required("fingerprint", sa.Text),
     required("phase", sa.Text),
     required("received", sa.Integer),
     required("submitted_at", Time),
-    sa.Index("submissions_by_name", "name", "submitter", unique=True, postgresql_where=sa.text("phase != 'abandoned'")),
+    sa.Index(
+        "submissions_by_name",
+        "name",
+        "submitter",
+        "home",
+        unique=True,
+        postgresql_where=sa.text("phase != 'abandoned'"),
+    ),
     sa.Index("submissions_unannounced", "phase", postgresql_where=sa.text("phase != 'announced'")),
 )
 

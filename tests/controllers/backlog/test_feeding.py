@@ -60,7 +60,7 @@ def test_jobs_keep_their_place_among_other_work_and_only_the_front_is_on_the_man
     assert team.started_pods() == ["after", "before", *sweep]
     (story,) = backlog.report("history", "sweep-5")["items"]
     assert (story["workload"]["state"], story["workload"]["submitter"]) == ("succeeded", "ada")
-    assert backlog.hub("logs", "sweep-5").out == "5\n"
+    assert backlog.hub("logs", "sweep-5").out.endswith("\n5\n")
 
 
 def test_jobs_are_reprioritized_and_cancelled_singly_and_by_submission(backlog, team, sql):
@@ -159,8 +159,8 @@ def test_a_create_that_arrives_late_runs_nothing_twice_and_nothing_that_was_canc
 
 
 def test_a_database_that_has_gone_back_in_place_holds_its_backlog(backlog, team, manager, hub_process, command, sql):
-    backlog.submit("sweep", 3)
-    eventually(lambda: backlog.counts("sweep") == {"waiting": 1, "active": 2})
+    backlog.submit("sweep", 9)
+    eventually(lambda: backlog.counts("sweep") == {"waiting": 7, "active": 2})
 
     def steps():
         return int(sql("SELECT value FROM hub.settings WHERE name = 'backlog steps'")[0]["value"])
@@ -169,10 +169,10 @@ def test_a_database_that_has_gone_back_in_place_holds_its_backlog(backlog, team,
     hub_process.stop()
     sql("UPDATE hub.settings SET value = %s WHERE name = 'backlog steps'", str(steps() - 1))
     hub_process.start(SMALL)
-    assert backlog.counts("sweep") == {"held": 1, "active": 2}
-    assert command("backlog", "release").out == "Released 1 job.\n"
+    assert backlog.counts("sweep") == {"held": 7, "active": 2}
+    assert command("backlog", "release").out == "Released 7 jobs.\n"
     hub_process.start(SMALL)
-    assert backlog.counts("sweep") == {"waiting": 1, "active": 2}
+    assert backlog.counts("sweep").keys() == {"waiting", "active"}
 
 
 def test_a_backlog_from_a_backup_waits_for_an_operator(

@@ -94,7 +94,9 @@ def test_names_are_not_given_twice(backlog, stopped_queue):
     assert "has other manifests" in backlog.hub("submit", "-f", other, "--name", "sweep", status=1).err
     assert "sweep-1 waits in submission sweep" in backlog.hub("submit", "-f", other, status=1).err
     theirs = ["submit", "-f", backlog.file(backlog.job("x")), "--name", "sweep"]
-    assert "someone else has" in backlog.hub(*theirs, kubeconfig=backlog.user("ada", "create"), status=1).err
+    assert (
+        "already has a submission sweep" in backlog.hub(*theirs, kubeconfig=backlog.user("ada", "create"), status=1).err
+    )
 
 
 def test_P8_it_takes_the_rights_that_the_jobs_themselves_would(backlog, stopped_queue, team, manager, command, stored):
@@ -104,7 +106,13 @@ def test_P8_it_takes_the_rights_that_the_jobs_themselves_would(backlog, stopped_
     said = command("submit", "-f", mixed, kubeconfig=author, status=1).err
     assert 'document 2: User "author" cannot create jobs in the namespace "default"' in said
     with manager.as_user("reader") as user:
-        spec = {"submission": "x", "fingerprint": "0" * 8, "items": [backlog.job("x")], "last": True}
+        spec = {
+            "submission": "x",
+            "namespace": team.name,
+            "fingerprint": "0" * 8,
+            "items": [backlog.job("x")],
+            "last": True,
+        }
         assert (
             "cannot create"
             in user.request("POST", PARTS.path(), {"spec": spec}).json()["status"]["rejected"]["message"]
