@@ -34,6 +34,7 @@ from hub.store.workloads import Change
 log = structlog.get_logger()
 
 _BATCH = 250
+_FEW = 4
 _LONGEST_STRETCH_SECONDS = 0.01
 _LONGEST_STRETCH_WORKLOADS = 20
 _EXPLAIN_SECONDS = 1
@@ -56,8 +57,11 @@ class Cycle:
         inbox: Inbox,
         recovery: Recovery,
         auditor: Auditor,
+        arrived: Callable[[Key], None],
         committed: Committed,
     ) -> None:
+        """`arrived` hears of a new workload before its record is committed."""
+        self._arrived = arrived
         self._strangers = recovery.strangers
         self._auditor = auditor
         self._catalog = catalog
@@ -88,6 +92,10 @@ class Cycle:
                 self._advance_all(batch)
                 await self._commit(batch)
             self._advance_all(last)
+            # With more, those that can start must be told from those that cannot, which takes the commit.
+            if len(keys) <= _FEW:
+                for key in (key for key in keys if self._ledger.latest(key) and not self._ledger.get(key)):
+                    self._arrived(key)
             await self._schedule(keys)
             await self._commit(last)
 

@@ -1,7 +1,7 @@
 """The open workloads in memory: a cache of Postgres with one writer, the cycle.
 
-The cycle stages changes and decides on top of them. Everything else sees a record only once it
-is committed. A failed commit ends the term, so staged changes never need to be undone.
+The cycle stages changes and decides on top of them. Nothing is promised or started on a record
+until it is committed. A failed commit ends the term, so staged changes never need to be undone.
 """
 
 from collections import defaultdict

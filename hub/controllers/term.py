@@ -149,7 +149,9 @@ class Term:
         self._announced: Policy | None = None
         self._dispatchers: dict[str, Dispatcher] = {}
         self._provisioning = Provisioning(manager, catalog, submissions, lease)
-        self._cycle = Cycle(catalog, observer, sites, ledger, inbox, recovery, auditor, self._act)
+        self._cycle = Cycle(
+            catalog, observer, sites, ledger, inbox, recovery, auditor, self._workload_writer.queue.add, self._act
+        )
         self._links = LinkContext(
             catalog, self._credentials, lease, inbox, origin, self._serve, self._worker_status.refresh, ledger.live_on
         )

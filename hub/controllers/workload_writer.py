@@ -56,6 +56,10 @@ class WorkloadWriter:
 
     async def _write(self, key: Key) -> None:
         workload, seen = self._ledger.get(key), self._submissions.objects.get(key)
+        if workload is None and seen is None and (newcomer := self._ledger.latest(key)):
+            # A Workload without a status promises nothing, so it can be made while its record is being committed.
+            await self._create(newcomer)
+            return
         if workload is None or (seen and seen.source_uid != workload.source_uid):
             if seen and seen.meta.deleting:
                 await self._let_go(seen)
@@ -70,17 +74,21 @@ class WorkloadWriter:
                 self._inbox.refused(blocked.id, f"{REFUSED_BY_MANAGER}: {error}")
             raise
 
+    async def _create(self, workload: Workload) -> WorkloadObject | None:
+        job = self._submissions.job_of(workload)
+        if job is None or job.prebuilt_key or job.meta.deleting or workload.state in ENDED or not job.sizes():
+            return None
+        # Kubernetes' garbage collector deletes it again at once if it has ever failed to find the job.
+        repeats = workload.evictions.get(WORKLOAD_DELETED, 0) - 1
+        if repeats > 0 and not self.queue.has_waited(workload.key, min(_LONGEST_PAUSE_SECONDS, 2**repeats)):
+            return None
+        return self._wrote(await self._manager.create(WORKLOADS, workload_spec.workload_manifest(workload, job)))
+
     async def _reconcile(self, workload: Workload, seen: WorkloadObject | None) -> None:
         job = self._submissions.job_of(workload)
         job_is_gone = workload.job_kind and (job is None or job.meta.deleting or workload.state is State.DELETED)
-        if seen is None:
-            if job is None or job.prebuilt_key or job_is_gone or workload.state in ENDED or not job.sizes():
-                return
-            # Kubernetes' garbage collector deletes it again at once if it has ever failed to find the job.
-            repeats = workload.evictions.get(WORKLOAD_DELETED, 0) - 1
-            if repeats > 0 and not self.queue.has_waited(workload.key, min(_LONGEST_PAUSE_SECONDS, 2**repeats)):
-                return
-            seen = self._wrote(await self._manager.create(WORKLOADS, workload_spec.workload_manifest(workload, job)))
+        if (seen := seen or await self._create(workload)) is None:
+            return
         if seen.meta.deleting:
             if workload.reservation is None:
                 await self._let_go(seen)

@@ -80,7 +80,8 @@ class Informer(Generic[T]):
         return self.get(Key(self._namespace, name))
 
     def lookup(self, indexed_by: Hashable) -> list[T]:
-        return [self._entries[key][1] for key in self._indexed.get(indexed_by, ())]
+        keys = self._indexed.get(indexed_by)
+        return [self._entries[key][1] for key in keys] if keys else []
 
     def __iter__(self) -> Iterator[T]:
         return iter([value for _, value in self._entries.values()])
