@@ -11,7 +11,7 @@ import yaml
 
 from benchmarks import footprint
 from benchmarks.bench import Bench, job
-from benchmarks.write_count import writes_once_quiet
+from benchmarks.write_count import once_quiet
 from hub.api.model import Json
 
 _SHORT = 1000
@@ -63,7 +63,7 @@ async def measure_backlog(bench: Bench, count: int) -> None:
         await _submitting(bench, Path(folder))
         short = await _dispatching(bench, Path(folder), "short", _SHORT)
         await bench.completed(f"short-{_SHORT - 1}")
-        await writes_once_quiet(bench.sandbox)
+        await once_quiet(bench.sandbox)
         long = await _dispatching(bench, Path(folder), "long", count)
     print(f"  That is {long / short:.0%} of the rate with {_SHORT}. Hub: {footprint.mebibytes(bench.hub()):.0f} MiB")
     began = await bench.restart_hub()

@@ -20,7 +20,7 @@ import typer
 
 from benchmarks import footprint
 from benchmarks.bench import PLAIN, Bench, Latency, on
-from benchmarks.write_count import writes_once_quiet
+from benchmarks.write_count import once_quiet
 from hub.errors import HubError
 from hub.sandbox import control, kueue_manifests
 from hub.sandbox.layout import Shape
@@ -52,17 +52,18 @@ async def _measure(bench: Bench, work: Work) -> Figures:
     async with _manager_process(bench) as process:
         latency = await bench.latency("single", work.singles)
         print(f"  Submit to start, {work.singles} single Jobs: {latency}", flush=True)
-        writes_before, _ = await writes_once_quiet(sandbox)
+        before, _ = await once_quiet(sandbox)
         cpu_before, own_before = footprint.cpu_by_part(sandbox, process), footprint.cpu_seconds(process)
         began = time.monotonic()
         accepted = await bench.run_all((f"burst-{number}" for number in range(count)), work.submitters)
         rate, cpu = accepted / (time.monotonic() - began), footprint.cpu_by_part(sandbox, process) - cpu_before
-        writes, quiet_at = await writes_once_quiet(sandbox)
+        after, quiet_at = await once_quiet(sandbox)
         own, memory = footprint.cpu_seconds(process) - own_before, footprint.mebibytes(process)
     print(f"  Burst of {count} Jobs from {work.submitters} submitters: {rate:.2f} Jobs/s, {count - accepted} refused")
     print(f"  Until all is cleaned up as well: {accepted / (quiet_at - began):.2f} Jobs/s")
     print(f"  Its CPU per Job, with cleaning up: {1000 * own / count:.1f} ms. Its memory: {memory:.0f} MiB")
-    _print_per_job("API writes per Job, with cleaning up", writes - writes_before, 1 / count)
+    print(f"  Calls to conversion webhooks per Job: {(after.conversions - before.conversions) / count:.1f}")
+    _print_per_job("API writes per Job, with cleaning up", after.writes - before.writes, 1 / count)
     _print_per_job("CPU per Job until the last is Complete, in ms", cpu, 1 / count)
     return Figures(latency, rate)
 

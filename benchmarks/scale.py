@@ -12,14 +12,14 @@ import typer
 from benchmarks import footprint
 from benchmarks.backlog import measure_backlog
 from benchmarks.bench import PLAIN, Bench, on
-from benchmarks.write_count import writes_once_quiet
+from benchmarks.write_count import once_quiet
 from hub.api import conditions, resources
 from hub.api.meta import Meta, new_object
 from hub.api.resources import Key
 from hub.sandbox import fleet_objects
 
 _SINGLES = 50
-_IDLE_SECONDS = 60
+_IDLE_SECONDS = 30
 _CROWDED = "crowded"
 
 
@@ -37,15 +37,16 @@ async def _pending(bench: Bench, count: int) -> None:
         began = time.monotonic()
         accepted = await bench.submit_all((f"pending-{number}" for number in range(count)), 16, _CROWDED)
         print(f"  Submitted {len(accepted)} Jobs to a queue without quota in {time.monotonic() - began:.0f} s")
-        writes, quiet_at = await writes_once_quiet(bench.sandbox)
+        (writes, _), quiet_at = await once_quiet(bench.sandbox)
         print(f"  Quiet after {quiet_at - began:.0f} s and {writes.total() / count:.1f} writes a Job", flush=True)
+    await once_quiet(bench.sandbox)
     print(f"  Submit to start in another queue: {await bench.latency(f'{prefix}-beside', _SINGLES)}", flush=True)
     await _at_rest(bench)
     began = await bench.restart_hub()
     await bench.submit(name := f"{prefix}-restarted")
     await bench.completed(name)
     print(f"  From a restart until a new Job starts: {bench.started[name] - began:.1f} s", flush=True)
-    await writes_once_quiet(bench.sandbox)
+    await once_quiet(bench.sandbox)
     await _at_rest(bench)
 
 

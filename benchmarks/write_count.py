@@ -4,6 +4,7 @@ import asyncio
 import ssl
 import time
 from collections import Counter
+from typing import NamedTuple
 
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
@@ -13,31 +14,41 @@ from hub.sandbox.layout import MANAGER, Sandbox
 _VERBS = {"POST", "PUT", "PATCH", "APPLY", "DELETE", "DELETECOLLECTION"}
 # Each API server renews a lease of its own, whether or not there are jobs.
 _BACKGROUND = {"leases"}
+_CONVERSIONS = "apiserver_crd_conversion_webhook_duration_seconds_count"
+_WANTED = ("apiserver_request_total", _CONVERSIONS)
 _QUIET_SECONDS = 3
 
 
-async def count_writes(sandbox: Sandbox) -> Counter[str]:
-    writes: Counter[str] = Counter()
+class Activity(NamedTuple):
+    writes: Counter[str]
+    conversions: int
+    """Calls to a conversion webhook. An API server makes them for its cache of each older version that it serves."""
+
+
+async def _activity(sandbox: Sandbox) -> Activity:
+    writes, conversions = Counter[str](), 0
     trust = ssl.create_default_context(cafile=sandbox.authority)
     async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {sandbox.secrets['admin']}"}) as session:
         for cluster in sandbox.clusters:
             async with session.get(f"{sandbox.server(cluster)}/metrics", ssl=trust) as response:
-                lines = [line for line in (await response.text()).splitlines() if "apiserver_request_total" in line]
+                lines = [line for line in (await response.text()).splitlines() if line.startswith(_WANTED)]
             for family in text_string_to_metric_families("\n".join(lines)):
-                for _, labels, value, *_ in family.samples:
-                    if labels["verb"] in _VERBS and labels["resource"] not in _BACKGROUND:
+                for name, labels, value, *_ in family.samples:
+                    if name == _CONVERSIONS:
+                        conversions += int(value)
+                    elif labels["verb"] in _VERBS and labels["resource"] not in _BACKGROUND:
                         what = "/".join(filter(None, (labels["resource"], labels["subresource"])))
                         side = MANAGER if cluster == MANAGER else "workers"
                         writes[f"{side} {labels['verb']} {what} {labels['code']}"] += int(value)
-    return writes
+    return Activity(writes, conversions)
 
 
-async def writes_once_quiet(sandbox: Sandbox) -> tuple[Counter[str], float]:
-    """With a time at which the last had been made, a few seconds late at most."""
-    writes = await count_writes(sandbox)
+async def once_quiet(sandbox: Sandbox) -> tuple[Activity, float]:
+    """With a time at which it had all been done, a few seconds late at most."""
+    activity = await _activity(sandbox)
     while True:
         since = time.monotonic()
         await asyncio.sleep(_QUIET_SECONDS)
-        writes, earlier = await count_writes(sandbox), writes
-        if writes == earlier:
-            return writes, since
+        activity, earlier = await _activity(sandbox), activity
+        if activity == earlier:
+            return activity, since

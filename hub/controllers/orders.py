@@ -23,6 +23,7 @@ from hub.errors import ClusterError
 from hub.lifecycle.observation import Reach
 from hub.store import history
 from hub.store import orders as stored
+from hub.store.database import Database
 from hub.store.lease import Lease
 
 log = structlog.get_logger()
@@ -43,8 +44,10 @@ class Orders:
         diagnoses: Diagnoses,
         feeder: Feeder,
         submissions: Submissions,
+        database: Database,
         lease: Lease,
     ) -> None:
+        self._database = database
         self._feeder = feeder
         self._submissions = submissions
         self._diagnoses = diagnoses
@@ -61,6 +64,9 @@ class Orders:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 await asyncio.sleep(_POLL_SECONDS)
+                async with self._database.transaction() as transaction:
+                    if not await stored.any_waits(transaction):
+                        continue  # Without the fence, which makes a write of every look.
                 async with self._lease.transaction() as transaction:
                     taken = await stored.take(transaction, QUESTION if at_work and not at_work.done() else None)
                 if orders := [order for order in taken if order.action != QUESTION]:

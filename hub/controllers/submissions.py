@@ -62,8 +62,11 @@ class Submissions:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
+            # Together, so that the API server encodes a page of one kind while the hub reads one of the other.
+            async with asyncio.TaskGroup() as opening:
+                for informer in self._essential:
+                    opening.create_task(informer.open())
             for informer in self._essential:
-                await informer.open()
                 tasks.create_task(informer.follow_forever())
             await self._optional.open()
             tasks.create_task(self._optional.follow())
@@ -139,6 +142,8 @@ class Submissions:
                 self._on_change(parent.workload_key)
         parents = [new] if new and (old is None or old.meta.uid != new.meta.uid) else []
         for _ in range(MOST_ANCESTORS):
+            if not parents:
+                break
             parents = [child for job in parents for jobs in self.jobs.values() for child in jobs.lookup(job.meta.uid)]
             for child in parents:
                 self._on_change(child.workload_key)

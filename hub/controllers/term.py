@@ -137,7 +137,7 @@ class Term:
         sites, auditor = Sites(connections, terms, dependencies, ledger), Auditor(ledger, inbox, lease)
         diagnoses = Diagnoses(catalog, ledger, sites, connections)
         self._orders = Orders(
-            connections, ledger, outages, brake, self._collector, diagnoses, feeder, submissions, lease
+            connections, ledger, outages, brake, self._collector, diagnoses, feeder, submissions, database, lease
         )
         facts = FleetFacts(catalog, connections, terms, ledger)
         self._bookkeeping = Bookkeeping(config.history, database, ledger, facts)

@@ -31,6 +31,7 @@ class WorkQueue(Generic[K]):
         self._urgent: OrderedDict[K, None] = OrderedDict()
         self._routine: OrderedDict[K, None] = OrderedDict()
         self._available = asyncio.Event()
+        self._routine_turn = asyncio.Lock()
         self._added_while_busy: dict[K, bool] = {}
         self._retry_seconds: dict[K, float] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
@@ -83,6 +84,10 @@ class WorkQueue(Generic[K]):
 
     async def _work(self) -> None:
         while True:
+            if self._routine and not self._urgent:
+                # One starts in each turn of the event loop, so that thousands with nothing to do delay no other task.
+                async with self._routine_turn:
+                    await asyncio.sleep(0)
             await self._lease.confirmed()
             if not (lane := self._urgent or self._routine):
                 self._available.clear()

@@ -77,6 +77,24 @@ _CONSTRAINTS = TypeAdapter(Constraints)
 
 @lru_cache(maxsize=1024)
 def measure(spec: PodSetSpec, rules: RequestRules) -> PodSet:
+    return _measured(_in_outline(spec), rules)
+
+
+def _in_outline(spec: PodSetSpec) -> PodSetSpec:
+    """Without what makes the jobs of a sweep differ, so that they are measured once and share the result."""
+    template = orjson.loads(spec.template)
+    with suppress(AttributeError, KeyError, TypeError):
+        pod = template["spec"]
+        for container in pod["containers"]:
+            for field in ("args", "command", "env"):
+                container.pop(field, None)
+        if "affinity" not in pod:
+            template["metadata"].pop("labels", None)
+    return PodSetSpec(spec.name, spec.count, orjson.dumps(template), spec.min_count)
+
+
+@lru_cache(maxsize=1024)
+def _measured(spec: PodSetSpec, rules: RequestRules) -> PodSet:
     try:
         pod_spec = spec.pod_spec
         requests, constraints = rules.requests(pod_spec), _CONSTRAINTS.validate_python(asdict(Constraints.of(pod_spec)))

@@ -114,20 +114,32 @@ class Cluster:
     async def pages(
         self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
     ) -> AsyncIterator[Json]:
-        """A consistent list, one page at a time."""
+        """A consistent list, one page at a time. The server works on the next while the caller reads this one."""
         query, size = dict(selectors or {}), _PAGE_SIZE
-        while True:
+
+        async def fetch() -> Json:
+            nonlocal size
             try:
-                page = await self.call("GET", resource.path(namespace), query=query | {"limit": str(size)})
+                return await self.call("GET", resource.path(namespace), query=query | {"limit": str(size)})
             except TooLargeError:
                 if size < _PAGE_SIZE:
                     raise
                 size = LARGEST_ANSWER // LARGEST_EVENT
-                continue
-            yield page
-            if not page["metadata"].get("continue"):
-                return
-            query["continue"] = page["metadata"]["continue"]
+                return await fetch()
+
+        page = await fetch()
+        while token := page["metadata"].get("continue"):
+            query["continue"] = token
+            following = asyncio.create_task(fetch())
+            # If the caller gives up first, nobody reads its error.
+            following.add_done_callback(lambda task: task.cancelled() or task.exception())
+            try:
+                await asyncio.sleep(0)
+                yield page
+                page = await following
+            finally:
+                following.cancel()
+        yield page
 
     async def create(self, resource: Resource, manifest: Json, *, strict: bool = False) -> Json:
         """With `strict`, an unknown field is refused and not dropped."""

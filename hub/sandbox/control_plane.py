@@ -35,6 +35,8 @@ def etcd(sandbox: Sandbox) -> Program:
         f"--listen-peer-urls={_ETCD_PEER}",
         f"--initial-advertise-peer-urls={_ETCD_PEER}",
         f"--initial-cluster=default={_ETCD_PEER}",
+        # As kubeadm sets it. Without it the API servers cannot answer a long list from their caches.
+        "--experimental-watch-progress-notify-interval=5s",
         "--logger=zap",
         "--log-level=error",
     ]

@@ -52,7 +52,7 @@ async def serve(options: Options) -> None:
     # Most objects die young by their reference count, and the rest are caches. Looking for cycles as often as
     # Python does by default takes a tenth of the hub's time.
     gc.freeze()
-    gc.set_threshold(20_000, 10, 20)
+    gc.set_threshold(100_000, 10, 20)
     asyncio.get_running_loop().set_exception_handler(_report)
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, task.cancel)

@@ -13,6 +13,9 @@ from hub.store.tables import orders
 LIFETIME = timedelta(seconds=15)
 """An order that no leader has taken by then is never carried out, since whoever gave it was told so."""
 
+_WAITING = orders.c.taken_at.is_(None) & (orders.c.placed_at > sa.func.now() - LIFETIME)
+_ANY_WAITS = sa.select(sa.exists().where(_WAITING))
+
 
 class Order(NamedTuple):
     id: str
@@ -27,9 +30,12 @@ async def place(transaction: Transaction, action: str, subject: str, user: str) 
     return order.id
 
 
+async def any_waits(transaction: Transaction) -> bool:
+    return bool(await transaction.scalar(_ANY_WAITS))
+
+
 async def take(transaction: Transaction, only: str | None = None) -> list[Order]:
-    waiting = orders.c.taken_at.is_(None) & (orders.c.placed_at > sa.func.now() - LIFETIME)
-    waiting &= orders.c.action == only if only else sa.true()
+    waiting = _WAITING & (orders.c.action == only) if only else _WAITING
     statement = sa.update(orders).where(waiting).values(taken_at=sa.func.now())
     return [Order(*row) for row in await transaction.execute(statement.returning(*orders.c[Order._fields]))]
 

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -45,6 +46,16 @@ _WISHES = TypeAdapter(Wishes)
 _TIMING = TypeAdapter(Timing)
 _ATTEMPT = TypeAdapter(Attempt)
 
+_ENCODED: dict[str, TypeAdapter[Any]] = {
+    "pod_sets": _POD_SETS,
+    "priority_class": _CLASS,
+    "wishes": _WISHES,
+    "needs": TypeAdapter(tuple[Need, ...]),
+    "timing": _TIMING,
+    "stop": _STOP,
+    "search": _SEARCH,
+    "setbacks": _SETBACKS,
+}
 _PLAIN_COLUMNS = (
     "id",
     "source_uid",
@@ -128,7 +139,8 @@ async def load_open(database: Database) -> AsyncIterator[Workload]:
         reservations.c.workload_id == workloads.c.id, reservations.c.released_at.is_(None)
     )
     query = (
-        sa.select(workloads, attempt.label("attempt"), reservation.label("reservation"))
+        sa.select(*(sa.cast(c, sa.Text).label(c.name) if c.name in _ENCODED else c for c in workloads.c))
+        .add_columns(attempt.label("attempt"), reservation.label("reservation"))
         .where(~workloads.c.closed)
         .order_by(workloads.c.namespace, workloads.c.name)
         .limit(_PAGE_SIZE)
@@ -179,27 +191,31 @@ def _workload_row(workload: Workload) -> Row:
     }
 
 
+@lru_cache(maxsize=1024)
+def _decoded(column: str, text: str | None) -> Any:
+    """Most waiting workloads have the same values, and so can share them."""
+    return _ENCODED[column].validate_json(text or "null")
+
+
 def _workload(row: sa.RowMapping) -> Workload:
+    value = {column: _decoded(column, row[column]) for column in _ENCODED}
     return Workload(
         **{name: row[name] for name in _PLAIN_COLUMNS},
+        **{name: value[name] for name in ("timing", "stop", "search", "setbacks")},
         key=Key(row["namespace"], row["name"]),
         demand=Demand(
             row["local_queue"],
-            _POD_SETS.validate_python(row["pod_sets"]),
+            value["pod_sets"],
             row["priority"],
-            _CLASS.validate_python(row["priority_class"]),
+            value["priority_class"],
             row["max_seconds"],
-            _WISHES.validate_python(row["wishes"]),
-            tuple(Need(*need) for need in row["needs"]),
+            value["wishes"],
+            value["needs"],
         ),
         state=State(row["state"]),
         cause=Cause(row["reason"], row["message"]),
         reservation=row["reservation"] and _reservation(row["reservation"]),
         attempt=row["attempt"] and _ATTEMPT.validate_python(row["attempt"]),
-        timing=_TIMING.validate_python(row["timing"]),
-        stop=_STOP.validate_python(row["stop"]),
-        search=_SEARCH.validate_python(row["search"]),
-        setbacks=_SETBACKS.validate_python(row["setbacks"]),
     )
 
 

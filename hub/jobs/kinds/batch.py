@@ -146,7 +146,8 @@ def _idle(job: Json, now: datetime) -> Json:
     """Without `startTime`, so that the next attempt can set its own."""
     old = job.get("status") or {}
     listed = conditions.with_condition(old.get("conditions") or [], "Suspended", _SUSPENDED, now)
-    return _counts(old, old) | {"conditions": listed}
+    # The API server adds this field, so without it every look at a waiting Job would find something to write.
+    return _counts(old, old) | {"conditions": [{"lastProbeTime": None} | condition for condition in listed]}
 
 
 BATCH_JOB = JobKind(
