@@ -9,7 +9,7 @@ demo: .venv/installed
 
 test: .venv/dev-installed
 	$(BIN)/python -m compileall -q hub tests
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	GOGC=400 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 test-kueue: .venv/dev-installed
 	$(BIN)/pytest tests/controllers/queued -m kueue --kueue '$(KUEUE)' --kueue-manifests '$(KUEUE_MANIFESTS)' $(ARGS)

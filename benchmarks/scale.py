@@ -20,6 +20,7 @@ from hub.sandbox import fleet_objects
 
 _SINGLES = 50
 _IDLE_SECONDS = 30
+_BUSY = 0.5
 _CROWDED = "crowded"
 
 
@@ -51,6 +52,8 @@ async def _pending(bench: Bench, count: int) -> None:
 
 
 async def _at_rest(bench: Bench) -> float:
+    while await footprint.share_of_a_core(bench.hub(), 3) > _BUSY:
+        print("  Still at work")
     share, memory = await footprint.share_of_a_core(bench.hub(), _IDLE_SECONDS), footprint.mebibytes(bench.hub())
     print(f"  Idle for {_IDLE_SECONDS} s: {share:.1%} of a core, {memory:.0f} MiB", flush=True)
     return memory

@@ -219,7 +219,7 @@ class Cluster:
         self,
         method: str,
         path: str,
-        body: Json | None = None,
+        body: Json | bytes | None = None,
         *,
         query: Mapping[str, str] | None = None,
         content_type: str = "application/json",
@@ -281,7 +281,7 @@ class Cluster:
         path: str,
         query: Mapping[str, str] | None,
         seconds: float | None,
-        body: Json | None = None,
+        body: Json | bytes | None = None,
         content_type: str = "application/json",
         accept: str = "application/json",
     ) -> aiohttp.ClientResponse:

@@ -1,5 +1,7 @@
 """The command lines of etcd and of each cluster's Kubernetes programs."""
 
+import os
+
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
 from hub.sandbox.credentials import FRONT_PROXY
@@ -19,6 +21,8 @@ _CONTROLLERS = (
     "serviceaccount-controller",
     "ttl-after-finished-controller",
 )
+# The tests trade memory for speed with it.
+_GO = {name: value for name, value in os.environ.items() if name == "GOGC"}
 _CLIENT = ("--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000")
 
 
@@ -40,7 +44,7 @@ def etcd(sandbox: Sandbox) -> Program:
         "--logger=zap",
         "--log-level=error",
     ]
-    return Program("etcd", [sandbox.programs / "etcd", *flags], is_ready, environment={})
+    return Program("etcd", [sandbox.programs / "etcd", *flags], is_ready, environment=_GO)
 
 
 def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
@@ -84,7 +88,7 @@ def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
         # No node controller runs that would take the not-ready taint off again.
         "--disable-admission-plugins=TaintNodesByCondition",
     ]
-    return Program(f"{name}-apiserver", [sandbox.programs / "kube-apiserver", *flags], is_ready, environment={})
+    return Program(f"{name}-apiserver", [sandbox.programs / "kube-apiserver", *flags], is_ready, environment=_GO)
 
 
 def controllers(sandbox: Sandbox, name: str) -> list[Program]:
@@ -98,8 +102,8 @@ def controllers(sandbox: Sandbox, name: str) -> list[Program]:
         f"--controllers={enabled},serviceaccount-token-controller",
     ]
     manager.append(f"--service-account-private-key-file={sandbox.authority.parent / 'accounts.key'}")
-    programs = [Program(f"{name}-controller-manager", manager, environment={})]
+    programs = [Program(f"{name}-controller-manager", manager, environment=_GO)]
     if name != MANAGER and runs_jobs:
         scheduler = [str(sandbox.programs / "kube-scheduler"), *shared]
-        programs.append(Program(f"{name}-scheduler", scheduler, environment={}))
+        programs.append(Program(f"{name}-scheduler", scheduler, environment=_GO))
     return programs

@@ -11,6 +11,7 @@ from hub.api.model import DNS_SUBDOMAIN, QUALIFIED_NAME, Json
 from hub.config import OnWorkerLost
 from hub.errors import InvalidObjectError
 
+_SUBDOMAIN = re.compile(DNS_SUBDOMAIN)
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 _LARGEST_ANNOTATIONS = 256 * 1024
 
@@ -32,7 +33,7 @@ def each(parent: Json, field: str, path: str) -> Iterator[tuple[Json, str]]:
 
 
 def subdomain(name: str, path: str) -> Problems:
-    if len(name) > 253 or not re.fullmatch(DNS_SUBDOMAIN, name):
+    if len(name) > 253 or not _SUBDOMAIN.fullmatch(name):
         yield Problem(path, f"{name!r} must be a DNS subdomain: lower-case letters, digits, '-' and '.'")
 
 

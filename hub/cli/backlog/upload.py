@@ -1,10 +1,11 @@
 """Checks a submission's manifests and sends them to the hub, part by part."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
@@ -17,6 +18,9 @@ from hub.kube.schemas import Schema
 
 _MOST_ITEMS = 1000
 _MOST_BYTES = 2 * 2**20
+_PARTS_AT_ONCE = 2
+# The client library would encode a body again if its type said JSON.
+_ENCODED = "application/octet-stream"
 _ANSWER_SECONDS = 55
 _PATIENCE_SECONDS = 30
 
@@ -29,6 +33,11 @@ class Receipt:
     warnings: dict[str, None] = field(default_factory=dict)
 
 
+class _Item(NamedTuple):
+    manifest: Manifest
+    encoded: bytes
+
+
 class Upload:
     def __init__(self, manager: Cluster, name: str, fingerprint: str, namespace: str, *, only_there: bool) -> None:
         """Manifests without a namespace get this one."""
@@ -37,6 +46,7 @@ class Upload:
         self._namespace = namespace
         self._only_there = only_there
         self._schemas: dict[tuple[str, str], Schema] = {}
+        self._last_form = b""
         self._receipt = Receipt()
 
     async def send(self, manifests: Iterator[Manifest], show: Callable[[int, float], None]) -> Receipt:
@@ -52,60 +62,65 @@ class Upload:
         return self._receipt
 
     async def _send_all(self, manifests: Iterator[Manifest], stored: int, show: Callable[[int, float], None]) -> None:
-        """The hub stores one part while this reads the next."""
-        first, sending = 0, None
+        """While this reads one part, the hub checks the one before and stores the one before that."""
+        first, sending = 0, deque[asyncio.Task[None]]()
         try:
             async for part in self._parts(manifests):
                 if first == 0:
-                    await self._try_out(part[0])
-                if sending:
-                    await sending
+                    await self._try_out(part[0].manifest)
+                if len(sending) == _PARTS_AT_ONCE:
+                    await sending[0]
+                    sending.popleft()
                 if first + len(part) > stored:
-                    sending = asyncio.create_task(self._send_part(first, part))
+                    sending.append(asyncio.create_task(self._send_part(first, part, sending[-1] if sending else None)))
                 first += len(part)
-                show(first, part[-1].progress)
+                show(first, part[-1].manifest.progress)
         finally:
-            if sending:
-                await sending
+            # A rejection also makes the other part fail, so it is the one to report.
+            errors = [error for error in await asyncio.gather(*sending, return_exceptions=True) if error]
+            if errors:
+                raise min(errors, key=lambda error: not isinstance(error, InvalidObjectError))
         if first == 0:
             raise ConfigError("there is no manifest to submit")
         self._require(await self._post(first=first, last=True), first, is_last=True)
         self._receipt.jobs = first
 
-    async def _parts(self, manifests: Iterator[Manifest]) -> AsyncIterator[list[Manifest]]:
-        part: list[Manifest] = []
+    async def _parts(self, manifests: Iterator[Manifest]) -> AsyncIterator[list[_Item]]:
+        part: list[_Item] = []
         size = 0
         for manifest in manifests:
             try:
-                size += await self._check(manifest.content)
+                part.append(_Item(manifest, await self._checked(manifest.content)))
             except InvalidObjectError as error:
                 raise InvalidObjectError(f"{manifest.place}: {error}") from None
-            part.append(manifest)
+            size += len(part[-1].encoded)
             if len(part) == _MOST_ITEMS or size > _MOST_BYTES:
                 yield part
                 part, size = [], 0
-            elif len(part) % 20 == 1:
+            elif len(part) % 50 == 1:
                 await asyncio.sleep(0)  # Lets the part before go out.
         if part:
             yield part
 
-    async def _check(self, content: dict[str, Any]) -> int:
-        """Returns its size."""
+    async def _checked(self, content: dict[str, Any]) -> bytes:
         kind, metadata = (content["apiVersion"], content["kind"]), content["metadata"]
         if kind not in self._schemas:
             self._schemas[kind] = await Schema.of(self._manager, *kind)
-        self._schemas[kind].check(content)
         namespace = metadata["namespace"] = str(metadata.get("namespace") or self._namespace)
         if self._only_there and namespace != self._namespace:
             raise InvalidObjectError(f"its namespace is {namespace}, and --namespace says {self._namespace}")
         self._receipt.namespaces[namespace] = None
         try:
-            size = len(orjson.dumps(content))
+            encoded = orjson.dumps(content)
         except orjson.JSONEncodeError as error:
             raise InvalidObjectError(f"it cannot be sent as JSON: {error}") from None
-        if size > _MOST_BYTES:
+        if len(encoded) > _MOST_BYTES:
             raise InvalidObjectError("it is larger than 1 MiB")
-        return size
+        # One that differs from the last only in its digits has the same fields and types.
+        if (form := encoded.translate(None, b"0123456789")) != self._last_form:
+            self._schemas[kind].check(content)
+            self._last_form = form
+        return encoded
 
     async def _try_out(self, manifest: Manifest) -> None:
         """The submission's one dry run, as the user, so that the manager's own policies have their say."""
@@ -122,10 +137,14 @@ class Upload:
             else:
                 raise
 
-    async def _send_part(self, first: int, part: list[Manifest]) -> None:
-        status = await self._post(first=first, items=[manifest.content for manifest in part])
+    async def _send_part(self, first: int, part: list[_Item], earlier: asyncio.Task[None] | None) -> None:
+        items = [orjson.Fragment(item.encoded) for item in part]
+        status = await self._post(first=first, items=items)
+        if earlier and status.get("received", first) < first:  # It has overtaken that one.
+            await earlier
+            status = await self._post(first=first, items=items)
         if rejected := status.get("rejected"):
-            raise InvalidObjectError(f"{part[rejected['number'] - first].place}: {rejected['message']}")
+            raise InvalidObjectError(f"{part[rejected['number'] - first].manifest.place}: {rejected['message']}")
         self._require(status, first + len(part), is_last=False)
         self._receipt.warnings |= dict.fromkeys(status["warnings"])
 
@@ -135,7 +154,7 @@ class Upload:
 
     async def _post(self, **spec: object) -> dict[str, Any]:
         """Every part is safe to repeat."""
-        body = {"apiVersion": PARTS.api_version, "kind": PARTS.kind, "spec": self._identity | spec}
+        body = orjson.dumps({"apiVersion": PARTS.api_version, "kind": PARTS.kind, "spec": self._identity | spec})
         retrying = AsyncRetrying(
             retry=retry_if_exception(lambda e: isinstance(e, ClusterError) and (not e.status or e.status >= 429)),
             stop=stop_after_delay(_PATIENCE_SECONDS if spec.get("items") or spec.get("last") else 0),
@@ -143,6 +162,6 @@ class Upload:
             reraise=True,
         )
         answer: dict[str, Any] = await retrying(
-            self._manager.call_once, "POST", PARTS.path(), body, seconds=_ANSWER_SECONDS
+            self._manager.call_once, "POST", PARTS.path(), body, content_type=_ENCODED, seconds=_ANSWER_SECONDS
         )
         return dict(answer["status"])

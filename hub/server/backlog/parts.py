@@ -16,7 +16,6 @@ from hub.api.model import DNS_LABEL, Count, Json, Label, Model
 from hub.api.resources import Resource
 from hub.controllers.catalog import Catalog
 from hub.errors import InvalidObjectError
-from hub.jobs.paths import find
 from hub.server.aggregated import failure
 from hub.server.backlog.screening import Screening
 from hub.server.reports.asking import STATEMENT_SECONDS, Asking
@@ -30,8 +29,6 @@ from hub.store.database import Database, Transaction
 # The leader goes through all lots whenever it creates jobs.
 _MOST_LOTS = 2000
 _LONGEST_STRETCH_SECONDS = 0.01
-# Each costs the leader's event loop time, and takes a connection.
-_PARTS_AT_ONCE = 2
 
 
 class Part(Model):
@@ -57,21 +54,23 @@ class Parts:
     def __init__(self, catalog: Catalog, database: Database) -> None:
         self._catalog = catalog
         self._database = database
-        self._turns = asyncio.Semaphore(_PARTS_AT_ONCE)
+        # One part at a time in each, since they share the leader's event loop, and so that they keep their order.
+        self._screening = asyncio.Lock()
+        self._storing = asyncio.Lock()
 
     async def take(self, asking: Asking, part: Part) -> Json:
         """A part without items only asks how far the submission has come."""
         screening, viewer = Screening(self._catalog), asking.viewer
-        async with self._turns:
-            try:
+        try:
+            async with self._screening:
                 entries = await self._screened(screening, viewer, part)
-                async with self._database.aside(STATEMENT_SECONDS) as transaction:
-                    status = await self._store(transaction, viewer, part, entries)
-            except _RejectionError as rejection:
-                await self._abandon(viewer, part)
-                return {"rejected": rejection.report}
-            if part.abandon:
-                await self._abandon(viewer, part)
+            async with self._storing, self._database.aside(STATEMENT_SECONDS) as transaction:
+                status = await self._store(transaction, viewer, part, entries)
+        except _RejectionError as rejection:
+            await self._abandon(viewer, part)
+            return {"rejected": rejection.report}
+        if part.abandon:
+            await self._abandon(viewer, part)
         return status | {"warnings": list(screening.warnings)}
 
     async def _screened(self, screening: Screening, viewer: Viewer, part: Part) -> list[Entry]:
@@ -80,12 +79,13 @@ class Parts:
             try:
                 if not isinstance(manifest, dict):
                     raise InvalidObjectError("it is not a Kubernetes object")
-                kind, namespace = screening.kind_of(manifest), str(find(manifest, "metadata.namespace", ""))
+                kind, metadata = screening.kind_of(manifest), manifest.get("metadata")
+                namespace = str(metadata.get("namespace", "")) if isinstance(metadata, dict) else ""
                 # First, since what else is wrong would say something about the namespace.
                 if (kind.name, namespace) not in allowed:
                     await _require_right(viewer, kind.resource, namespace)
                     allowed.add((kind.name, namespace))
-                entries.append(screening.entry(manifest, f"{part.submission}/{part.fingerprint}/{number}"))
+                entries.append(screening.entry(kind, manifest, f"{part.submission}/{part.fingerprint}/{number}"))
             except InvalidObjectError as error:
                 raise _RejectionError(number, str(error)) from None
             if time.monotonic() > paused + _LONGEST_STRETCH_SECONDS:
@@ -144,7 +144,7 @@ class Parts:
 
     async def _abandon(self, viewer: Viewer, part: Part) -> None:
         """What this cannot delete at once, the leader does."""
-        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+        async with self._storing, self._database.aside(STATEMENT_SECONDS) as transaction:
             found = await receiving.find(transaction, part.identity(viewer))
             if found and found.phase == Phase.RECEIVING:
                 await receiving.abandon(transaction, found)

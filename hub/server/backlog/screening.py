@@ -6,7 +6,9 @@ read. So those are made once for each outline: a manifest without these.
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import orjson
 
@@ -26,8 +28,10 @@ from hub.scheduling.demand import demand_of
 from hub.store.backlog.receiving import Entry
 
 _KEPT = ("name", "namespace", "labels", "annotations", "finalizers")
-_FREE = frozenset(("args", "command", "env"))
-_ENTRIES = frozenset(("labels", "annotations"))
+# Text and numbers, without lists or mappings.
+_FLAT = rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")'
+# In compact JSON a quote inside a text follows a backslash, so this matches only real fields.
+_FREE = re.compile(rb'[{,]"(?:(?:args|command|env)":\[(?:%b|[{}])*+\]|labels":\{%b*+\})' % (_FLAT, _FLAT))
 _LARGEST = 2**20
 _LONGEST_NAME = 63
 _STAND_IN = {"uid": "", "resourceVersion": "0", "creationTimestamp": "2000-01-01T00:00:00Z"}
@@ -48,19 +52,20 @@ class Screening:
             raise InvalidObjectError(f"the hub does not queue a {version[:100]} {name[:100]}")
         return kind
 
-    def entry(self, manifest: Json, seed: str) -> Entry:
+    def entry(self, kind: JobKind, manifest: Json, seed: str) -> Entry:
         """The `seed` makes a generated name, the same each time."""
-        kind = self.kind_of(manifest)
         try:
             manifest = _as_new(manifest, seed)
             metadata = manifest["metadata"]
             _refuse(fields.subdomain(metadata["name"], "metadata.name"))
-            _refuse(fields.labels(metadata.get("labels"), "metadata.labels"))
-            _refuse(fields.annotations(metadata.get("annotations"), "metadata.annotations"))
+            for label in metadata.get("labels", {}).items():
+                _check_label(*label)
+            if "annotations" in metadata:
+                _refuse(fields.annotations(metadata["annotations"], "metadata.annotations"))
             encoded = orjson.dumps(manifest)
             if len(encoded) > _LARGEST:
                 raise InvalidObjectError("it is larger than 1 MiB")
-            outline = orjson.dumps(_outline(manifest | {"metadata": metadata | {"name": len(metadata["name"])}}))
+            outline = _FREE.sub(b"", orjson.dumps(manifest | {"metadata": _in_outline(metadata)}))
             if outline not in self._known:
                 self._known[outline] = self._likeness(kind, manifest)
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
@@ -96,6 +101,17 @@ def _refuse(problems: Iterable[fields.Problem]) -> None:
         raise InvalidObjectError(str(problem))
 
 
+@lru_cache(maxsize=256)
+def _check_key(key: str) -> None:
+    _refuse(fields.qualified_name(key, "metadata.labels"))
+
+
+@lru_cache(maxsize=256)
+def _check_label(key: str, value: object) -> None:
+    _check_key(key)
+    _refuse(fields.label_value(value, f"metadata.labels[{key}]"))
+
+
 def _as_new(manifest: Json, seed: str) -> Json:
     """Without what a cluster adds, so that a job which was saved with kubectl can be submitted."""
     given = manifest["metadata"]
@@ -110,18 +126,14 @@ def _as_new(manifest: Json, seed: str) -> Json:
     return {field: value for field, value in manifest.items() if field != "status"} | {"metadata": metadata}
 
 
-def _outline(value: Json) -> Json:
-    outline: Json = {}
-    for field, inner in value.items():
-        if type(inner) is dict and field in _ENTRIES:
-            outline[field] = {key: text for key, text in inner.items() if keys.KUEUE in key or keys.HUB in key}
-        elif type(inner) is dict:
-            outline[field] = _outline(inner)
-        elif type(inner) is not list:
-            outline[field] = inner
-        elif field not in _FREE:
-            outline[field] = [_outline(item) if type(item) is dict else item for item in inner]
-    return outline
+def _in_outline(metadata: Json) -> Json:
+    ours = [
+        (field, key, value)
+        for field in ("labels", "annotations")
+        for key, value in metadata.get(field, {}).items()
+        if keys.KUEUE in key or keys.HUB in key
+    ]
+    return {"name": len(metadata["name"]), "namespace": metadata["namespace"], "ours": ours}
 
 
 def _of_a_batch_job(manifest: Json) -> fields.Problems:

@@ -15,11 +15,12 @@ from hub.store.database import Transaction
 # Each lot has a job or more on the manager, so further shapes share one lot.
 MOST_SHAPES = 32
 
+# With OFFSET the names are looked up first, even while the statistics say that the lots are small.
 _NAMESAKES = sa.text("""
-    SELECT b.name, l.namespace, l.job_kind, s.name FROM hub.backlog b
+    SELECT b.name, l.namespace, l.job_kind, s.name
+    FROM (SELECT * FROM hub.backlog WHERE name = ANY(string_to_array(:names, ' ')) OFFSET 0) b
     JOIN hub.lots l ON l.id = b.lot_id JOIN hub.submissions s ON s.id = l.submission_id
-    WHERE b.name = ANY(string_to_array(:names, ' ')) AND l.state IN ('waiting', 'held')
-    AND (s.id = :id OR s.phase IN ('sealed', 'announced'))""")
+    WHERE l.state IN ('waiting', 'held') AND (s.id = :id OR s.phase IN ('sealed', 'announced'))""")
 
 
 class Identity(NamedTuple):

@@ -1,5 +1,7 @@
 """What `hub submit` takes, and what it turns down."""
 
+import json
+
 import pytest
 
 from hub.api import keys, resources
@@ -72,13 +74,14 @@ def test_a_submission_that_broke_off_is_completed_and_never_doubled(backlog, sto
 
     async def losing_the_second_answer(self, method, path, body=None, **options):
         answer = await call(self, method, path, body, **options)
-        if path == PARTS.path() and body["spec"].get("first"):
+        if path == PARTS.path() and json.loads(body)["spec"].get("first"):
             raise ClusterError("connection closed")
         return answer
 
     with monkeypatch.context() as patch:
         patch.setattr(Cluster, "call_once", losing_the_second_answer)
         patch.setattr(upload, "_PATIENCE_SECONDS", 0.5)
+        patch.setattr(upload, "_PARTS_AT_ONCE", 1)
         assert "Run the same command again" in backlog.hub("submit", "-f", file, status=1).err
     assert (stored(), backlog.report("backlog", "jobs")["items"]) == (4, [])
     assert "Submitted 7 jobs as jobs-" in backlog.hub("submit", "-f", file).out
