@@ -40,6 +40,12 @@ def test_F_15_an_older_workers_result_is_made_acceptable(mirror, ending):
     assert is_true(mirror.job, ending)
 
 
+def test_a_waiting_jobs_status_is_written_only_once(mirror):
+    mirror.suspend(True)
+    stored = mirror.write(BATCH_JOB.outcomes.idle(mirror.job, NOW))
+    assert BATCH_JOB.outcomes.idle(mirror.job, NOW) == stored
+
+
 def test_F_16_a_second_attempt_that_starts_from_zero_stays_valid(mirror):
     first = {"startTime": LATE, "failed": 2, "active": 3, "ready": 3, "conditions": job_conditions("FailureTarget")}
     assert mirror.write(BATCH_JOB.outcomes.progress(mirror.job, first))["active"] == 3

@@ -76,8 +76,8 @@ def crash_on_order(order_file, manager):
 
     save, commit, send = workloads.save, Ledger.commit, client.Cluster._send
 
-    async def saving(transaction, changes, beside):
-        await save(transaction, changes, beside)
+    async def saving(transaction, changes, *rest):
+        await save(transaction, changes, *rest)
         if changes:
             passing("before commit")
 

@@ -74,9 +74,19 @@ def repeated(manifests: Iterator[Manifest], count: int) -> Iterator[Manifest]:
     name = template["metadata"].get("name")
     if isinstance(name, str) and INDEX not in name:
         template["metadata"]["name"] = f"{name}-{INDEX}"
-    pieces = orjson.dumps(template).split(INDEX.encode())
+    try:
+        pieces = as_json(template).split(INDEX.encode())
+    except InvalidObjectError as error:
+        raise InvalidObjectError(f"{place}: {error}") from None
     for index in range(count):
         yield Manifest(orjson.loads((b"%d" % index).join(pieces)), f"{place}, index {index}", (index + 1) / count)
+
+
+def as_json(content: dict[str, Any]) -> bytes:
+    try:
+        return orjson.dumps(content)
+    except orjson.JSONEncodeError as error:
+        raise InvalidObjectError(f"it cannot be sent as JSON: {error}") from None
 
 
 def _documents(content: bytes) -> Iterator[tuple[Any, int]]:

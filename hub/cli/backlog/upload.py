@@ -11,8 +11,8 @@ import orjson
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from hub.api.backlog import PARTS
-from hub.cli.backlog.manifests import Manifest
-from hub.errors import ClusterError, ConfigError, ConflictError, InvalidObjectError
+from hub.cli.backlog.manifests import Manifest, as_json
+from hub.errors import ClusterError, ConfigError, ConflictError, HubError, InvalidObjectError
 from hub.kube.client import Cluster
 from hub.kube.schemas import Schema
 
@@ -22,7 +22,7 @@ _PARTS_AT_ONCE = 2
 # The client library would encode a body again if its type said JSON.
 _ENCODED = "application/octet-stream"
 _ANSWER_SECONDS = 55
-_PATIENCE_SECONDS = 30
+_PATIENCE_SECONDS = 60
 
 
 @dataclass
@@ -64,6 +64,7 @@ class Upload:
     async def _send_all(self, manifests: Iterator[Manifest], stored: int, show: Callable[[int, float], None]) -> None:
         """While this reads one part, the hub checks the one before and stores the one before that."""
         first, sending = 0, deque[asyncio.Task[None]]()
+        errors: list[BaseException] = []
         try:
             async for part in self._parts(manifests):
                 if first == 0:
@@ -75,11 +76,11 @@ class Upload:
                     sending.append(asyncio.create_task(self._send_part(first, part, sending[-1] if sending else None)))
                 first += len(part)
                 show(first, part[-1].manifest.progress)
-        finally:
-            # A rejection also makes the other part fail, so it is the one to report.
-            errors = [error for error in await asyncio.gather(*sending, return_exceptions=True) if error]
-            if errors:
-                raise min(errors, key=lambda error: not isinstance(error, InvalidObjectError))
+        except HubError as error:
+            errors.append(error)
+        # The first bad manifest is what to report. It also makes other parts fail.
+        if errors := [*filter(None, await asyncio.gather(*sending, return_exceptions=True)), *errors]:
+            raise min(errors, key=lambda error: not isinstance(error, InvalidObjectError))
         if first == 0:
             raise ConfigError("there is no manifest to submit")
         self._require(await self._post(first=first, last=True), first, is_last=True)
@@ -110,10 +111,7 @@ class Upload:
         if self._only_there and namespace != self._namespace:
             raise InvalidObjectError(f"its namespace is {namespace}, and --namespace says {self._namespace}")
         self._receipt.namespaces[namespace] = None
-        try:
-            encoded = orjson.dumps(content)
-        except orjson.JSONEncodeError as error:
-            raise InvalidObjectError(f"it cannot be sent as JSON: {error}") from None
+        encoded = as_json(content)
         if len(encoded) > _MOST_BYTES:
             raise InvalidObjectError("it is larger than 1 MiB")
         # One that differs from the last only in its digits has the same fields and types.

@@ -56,7 +56,8 @@ class Creation:
             return Outcome({}, hindrance)
         results = await asyncio.gather(*(self._create(kind, lot, row) for row in rows))
         refusals = {row.id: result for row, result in zip(rows, results, strict=True) if isinstance(result, str)}
-        return Outcome(refusals, next((_hindrance(each) for each in results if isinstance(each, ClusterError)), ""))
+        errors = ((row, error) for row, error in zip(rows, results, strict=True) if isinstance(error, ClusterError))
+        return Outcome(refusals, next((_hindrance(row.name, error) for row, error in errors), ""))
 
     async def _lack_of_right(self, kind: JobKind, lot: Lot) -> str | None:
         resource, namespace = kind.resource, lot.likeness.namespace
@@ -65,7 +66,7 @@ class Creation:
             if await is_allowed(self._manager, lot.caller, attributes):
                 return None
         except ClusterError as error:
-            return _hindrance(error)
+            return _hindrance("its jobs", error)
         return f'User "{lot.caller["user"]}" may no longer create {resource.plural} in {namespace}'
 
     async def _create(self, kind: JobKind, lot: Lot, row: Row) -> str | ClusterError | None:
@@ -101,9 +102,11 @@ class Creation:
             created = found
         self._tickets.created(row.id, created["metadata"]["uid"])
         self._submissions.jobs[kind.name].wrote(created)
+        if annotation(created, keys.BACKLOG_ID) != row.id:
+            raise ClusterError(f"a policy changed the annotation {keys.BACKLOG_ID}, which keeps its place", 500)
         return None
 
 
-def _hindrance(error: ClusterError) -> str:
+def _hindrance(what: str, error: ClusterError) -> str:
     """Without an answer, the text names the hub's own servers."""
-    return f"The manager does not take its jobs just now: {error if error.status else 'it gave no answer'}"
+    return f"The manager does not take {what} just now: {error if error.status else 'it gave no answer'}"

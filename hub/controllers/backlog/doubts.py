@@ -7,7 +7,7 @@ import structlog
 from hub.controllers.backlog.tickets import Tickets
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
-from hub.errors import ClusterError
+from hub.controllers.work_queue import WorkQueue
 from hub.jobs.job import Job
 from hub.kube.client import Cluster
 from hub.lifecycle.backlog import LotState
@@ -24,13 +24,14 @@ class Doubts:
         self._ledger = ledger
         self._inbox = inbox
         self._lease = lease
+        self._strays: dict[str, Job] = {}
+        """By UID: jobs that were cancelled, or are second copies."""
+        self.strays: WorkQueue[str] = WorkQueue("deleting a stray job", self._delete, lease, 4)
 
-    async def resolve(self, jobs: Collection[Job]) -> list[Job]:
-        """Returns the strays: jobs that were cancelled, or are second copies."""
+    async def resolve(self, jobs: Collection[Job]) -> None:
         ids = {job.backlog_id or "" for job in jobs}
         async with self._lease.transaction() as transaction:
             rows, uids = await feeding.tickets(transaction, ids), await feeding.recorded(transaction, ids)
-        strays = []
         for job in jobs:
             job_id = job.backlog_id or ""
             ticket, state = rows.get(job_id, (None, None))
@@ -38,7 +39,8 @@ class Doubts:
                 ticket = state = None
             is_known = job.result or self._ledger.get(job.workload_key) or uids.get(job_id) == job.meta.uid
             if not is_known and (job_id in uids or state is LotState.CANCELLED):
-                strays.append(job)
+                self._strays[job.meta.uid] = self._tickets.doubtful.pop(job.meta.uid, job)
+                self.strays.add(job.meta.uid)
                 continue
             if ticket and is_known:
                 self._tickets.spent.add(job_id)
@@ -50,15 +52,13 @@ class Doubts:
                 self._tickets.clear(job)
             self._tickets.doubtful.pop(job.meta.uid, None)
             self._inbox.workload_changed(job.workload_key)
-        return strays
 
     async def settle(self) -> None:
-        doubtful = self._tickets.doubtful
-        for job in await self.resolve(list(doubtful.values())) if doubtful else ():
+        if doubtful := list(self._tickets.doubtful.values()):
+            await self.resolve(doubtful)
+
+    async def _delete(self, uid: str) -> None:
+        if job := self._strays.get(uid):
             log.warning("deleting a job that was created too late, or twice", job=str(job.meta.key))
-            try:
-                await self._manager.delete(job.kind.resource, job.meta)
-            except ClusterError as error:
-                log.warning("the job was not deleted", job=str(job.meta.key), error=str(error))
-            else:
-                doubtful.pop(job.meta.uid, None)
+            await self._manager.delete(job.kind.resource, job.meta)
+            self._strays.pop(uid, None)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
@@ -72,6 +73,7 @@ class Feeder:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._doubts.strays.run())
             while True:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_POLL_SECONDS):
@@ -100,6 +102,10 @@ class Feeder:
     async def changing(self) -> AsyncIterator[tuple[Transaction, set[str]]]:
         """The caller notes in the set which submissions it has changed."""
         async with self._turn:
+            # A job that lands later is still stopped by a cancellation, but keeps its priority.
+            deadline = time.monotonic() + _SLOW_SECONDS
+            while self.tickets.awaits_jobs() and time.monotonic() < deadline:  # noqa: ASYNC110 - rare and short.
+                await asyncio.sleep(0.05)
             await self._settle()
             async with self._writing(is_step=True) as writing:
                 yield writing
@@ -135,20 +141,25 @@ class Feeder:
         self.tickets.close(created)
 
     def _set_gates(self) -> None:
-        if (gates := self._feed.gates(without=self._slow())) != self._board.gates:
+        if (gates := self._feed.gates(without=self._troubled())) != self._board.gates:
             self._board.set_gates(gates)
             self._inbox.wake()
 
     def _due(self) -> list[tuple[Lot, int]]:
-        """Lots take turns. One whose creates hang does not count as having one."""
+        """Lots take turns. Those in trouble have turns of their own, so that they cannot use up the others'."""
         due = list(self._feed.due(self._board.line, self.tickets.under_way(), datetime.now(UTC)))
         self._fed_at = {lot.id: self._fed_at.get(lot.id, 0) for lot, _ in due}
-        idle = [(lot, min(count, _JOBS_AT_ONCE)) for lot, count in due if lot.id not in self._busy]
-        turns = _LOTS_AT_ONCE - len(self._busy) + len(self._slow())
-        return sorted(idle, key=lambda each: self._fed_at[each[0].id])[: max(0, turns)]
+        troubled, chosen = self._troubled(), []
+        busy = Counter(lot in troubled for lot in self._busy)
+        for lot, count in sorted(due, key=lambda each: self._fed_at[each[0].id]):
+            if lot.id not in self._busy and busy[lot.id in troubled] < _LOTS_AT_ONCE:
+                busy[lot.id in troubled] += 1
+                chosen.append((lot, min(count, _JOBS_AT_ONCE)))
+        return chosen
 
-    def _slow(self) -> set[int]:
-        return {lot for lot, since in self._busy.items() if time.monotonic() > since + _SLOW_SECONDS}
+    def _troubled(self) -> set[int]:
+        slow = {lot for lot, since in self._busy.items() if time.monotonic() > since + _SLOW_SECONDS}
+        return slow | self._shelf.hindered()
 
     async def _next_of(self, lot: Lot, count: int) -> list[feeding.Row]:
         self._fed_at[lot.id] = time.monotonic()

@@ -48,6 +48,10 @@ class Shelf:
             seconds = min(2 * earlier.seconds, _LONGEST_PAUSE_SECONDS) if earlier else _FIRST_PAUSE_SECONDS
             self._pauses[lot.id] = _Pause(hindrance, seconds, time.monotonic() + seconds)
 
+    def hindered(self) -> set[int]:
+        """The lots whose last try met a hindrance."""
+        return {lot for lot, pause in self._pauses.items() if pause.why}
+
     def review(self, is_stalled: Callable[[Likeness], bool]) -> list[Lot]:
         """Works out which are ready. Returns those of which the database should now say something else."""
         way_of, values = cache(self._way), self._catalog.priorities.values

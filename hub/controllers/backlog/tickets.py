@@ -85,6 +85,9 @@ class Tickets:
             self._open.pop(job_id, None)
             self._bearers.pop(job_id, None)
 
+    def awaits_jobs(self) -> bool:
+        return any(job_id not in self._bearers for job_id in self._open)
+
     def under_way(self) -> Counter[Likeness]:
         return Counter(ticket.likeness for ticket in self._open.values())
 

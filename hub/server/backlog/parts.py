@@ -7,6 +7,7 @@ has come, and a manifest that is turned down takes the whole submission with it.
 import asyncio
 import re
 import time
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 from aiohttp import web
@@ -62,7 +63,7 @@ class Parts:
         """A part without items only asks how far the submission has come."""
         screening, viewer = Screening(self._catalog), asking.viewer
         try:
-            async with self._screening:
+            async with self._screening if part.items else nullcontext():
                 entries = await self._screened(screening, viewer, part)
             async with self._storing, self._database.aside(STATEMENT_SECONDS) as transaction:
                 status = await self._store(transaction, viewer, part, entries)

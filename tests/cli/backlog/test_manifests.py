@@ -108,6 +108,12 @@ def test_copies_get_their_index_in_the_name_and_wherever_it_is_marked():
         next(repeated(iter(read(BOTH)), 2))
 
 
+def test_a_template_that_is_nested_too_deeply_is_named():
+    deep = json.dumps(A)[:-1] + ', "x": ' + "[" * 300 + "]" * 300 + "}"
+    with pytest.raises(InvalidObjectError, match="f, document 1: it cannot be sent as JSON"):
+        next(repeated(iter(read(deep)), 2))
+
+
 def test_a_folder_gives_its_manifests_by_name(tmp_path):
     for name in ("b.yaml", "a.json", "notes.txt"):
         (tmp_path / name).write_text(name)
