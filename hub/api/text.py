@@ -16,3 +16,8 @@ def escaped(lines: str) -> str:
     """With control characters spelt out. A carriage return, as in a progress bar, begins a new line."""
     plain = lines.replace("\r\n", "\n").replace("\r", "\n")
     return _UNSAFE_IN_LINES.sub(lambda found: found[0].encode("unicode_escape").decode(), plain)
+
+
+def is_dns_label(text: str) -> bool:
+    """As the name of a namespace must be."""
+    return re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text) is not None

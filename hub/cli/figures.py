@@ -18,6 +18,10 @@ def state(word: str) -> Coloured:
     return Coloured(word, _COLOURS.get(word))
 
 
+def jobs(count: int) -> str:
+    return f"{count:,} job{'s' * (count != 1)}"
+
+
 def span(start: str | None, end: str | None = None) -> str | None:
     """In its two largest units. Without an `end`, until now."""
     if start is None:

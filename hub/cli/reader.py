@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hub.api.reports import JOB_REPORTS, REPORTS
 from hub.api.resources import Resource
+from hub.api.text import is_dns_label
 from hub.cli.remote import with_manager
 from hub.errors import ClusterError, ConfigError
 from hub.kube.answers import object_in
@@ -30,7 +31,7 @@ class Reader:
         config = user_config(kubeconfig, context)
         self.kubeconfig, self.context = kubeconfig, context
         self.namespace = namespace or config.namespace
-        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", self.namespace):
+        if not is_dns_label(self.namespace):
             raise ConfigError(f"{self.namespace!r} is not the name of a namespace")
         self._quick = QuickReader.of(config)
 

@@ -49,8 +49,8 @@ async def serve(options: Options) -> None:
     """Returns after SIGTERM or SIGINT."""
     task = asyncio.current_task()
     assert task
-    # Most objects die young by their reference count, and the rest are caches. Looking for cycles as often as
-    # Python does by default takes a tenth of the hub's time.
+    # Most objects die young by their reference count, and the rest are caches. So there is no need to look
+    # for cycles as often as Python does by default.
     gc.freeze()
     gc.set_threshold(100_000, 10, 20)
     asyncio.get_running_loop().set_exception_handler(_report)

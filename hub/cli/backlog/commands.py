@@ -127,7 +127,7 @@ def retry(
 def release(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Let a restored backlog go on. First cancel what has run since the backup."""
     released = order(kubeconfig, context, operations.RELEASE_BACKLOG)["jobs"]
-    typer.echo(f"Released {_jobs(released)}." if released else "Nothing in the backlog is held.")
+    typer.echo(f"Released {figures.jobs(released)}." if released else "Nothing in the backlog is held.")
 
 
 def _change(
@@ -150,11 +150,9 @@ def _change(
         action, Reader(kubeconfig, context, namespace).namespace, job or "", submission or "", priority_class
     )
     in_backlog, on_manager = with_manager(kubeconfig, context, change.make)
-    typer.echo(f"{done} {_jobs(in_backlog)} in the backlog{f' and {on_manager:,} on the manager' * bool(on_manager)}.")
-
-
-def _jobs(count: int) -> str:
-    return f"{count:,} job{'s' * (count != 1)}"
+    typer.echo(
+        f"{done} {figures.jobs(in_backlog)} in the backlog{f' and {on_manager:,} on the manager' * bool(on_manager)}."
+    )
 
 
 def _footnote(report: dict[str, object], what: str, namespace: str | None) -> None:

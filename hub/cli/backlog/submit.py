@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hub.api.text import is_dns_label
+from hub.cli import figures
 from hub.cli.options import Context, Kubeconfig, Namespace
 from hub.cli.output import shown
 from hub.cli.remote import with_manager
@@ -42,7 +44,7 @@ def submit(
     from hub.cli.reader import explained
     from hub.kube.user_config import user_config
 
-    if name is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+    if name is not None and not is_dns_label(name):
         raise ConfigError(f"--name: {name!r} must be at most 63 lower-case letters, digits and '-'")
     files, where = manifests.read_files(paths), namespace or user_config(kubeconfig, context).namespace
     fingerprint = manifests.fingerprint(files, where, count)
@@ -66,7 +68,7 @@ def submit(
                 raise ClusterError(f"{error}{advice}", error.status) from None
 
     thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)  # Manifests have no cycles, and looking for some would take a third of the time.
+    gc.set_threshold(100_000)  # Manifests have no cycles to look for.
     try:
         _report(*with_manager(kubeconfig, context, send))
     finally:
@@ -91,7 +93,7 @@ def _name_for(path: str, digest: str) -> str:
 def _report(name: str, receipt: "Receipt") -> None:
     for warning in receipt.warnings:
         typer.echo(f"warning: {shown(warning)}", err=True)
-    jobs = f"{receipt.jobs:,} job{'s' * (receipt.jobs != 1)}"
+    jobs = figures.jobs(receipt.jobs)
     if receipt.is_repeat:
         typer.echo(f"Submission {name} was made before, with {jobs}, so nothing was added.")
         typer.echo("To run them again, give --name with a new name.")

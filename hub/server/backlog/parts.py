@@ -5,7 +5,6 @@ has come, and a manifest that is turned down takes the whole submission with it.
 """
 
 import asyncio
-import re
 import time
 from contextlib import nullcontext
 from typing import Annotated, Any
@@ -13,8 +12,9 @@ from typing import Annotated, Any
 from aiohttp import web
 from pydantic import Field
 
-from hub.api.model import DNS_LABEL, Count, Json, Label, Model
+from hub.api.model import Count, Json, Label, Model
 from hub.api.resources import Resource
+from hub.api.text import is_dns_label
 from hub.controllers.catalog import Catalog
 from hub.errors import InvalidObjectError
 from hub.server.aggregated import failure
@@ -153,7 +153,7 @@ class Parts:
 
 
 async def _require_right(viewer: Viewer, resource: Resource, namespace: str) -> None:
-    if len(namespace) > 63 or not re.fullmatch(DNS_LABEL, namespace):
+    if not is_dns_label(namespace):
         raise InvalidObjectError("metadata.namespace: must be the name of a namespace")
     if not await viewer.may("create", resource, namespace):
         raise InvalidObjectError(f'User "{viewer.name}" cannot create {resource.plural} in the namespace "{namespace}"')
