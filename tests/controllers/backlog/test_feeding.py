@@ -40,6 +40,9 @@ def test_jobs_keep_their_place_among_other_work_and_only_the_front_is_on_the_man
     team.submit("before")
     backlog.submit("sweep", 6, "echo $(INDEX)", kubeconfig=backlog.user("ada", "create"))
     eventually(lambda: backlog.counts("sweep") == {"waiting": 5, "active": 1})
+    # A Job's creation time is in whole seconds, so within the submission's second it would count as earlier.
+    over = "SELECT 1 FROM report.submissions WHERE namespace = %s AND submitted_at < date_trunc('second', now())"
+    eventually(lambda: sql(over, team.name))
     team.submit("after")
     for queue in ((CLUSTER_QUEUES, team.name), (LOCAL_QUEUES, "queue", team.name)):
         eventually(lambda queue=queue: manager.get(*queue)["status"]["pendingWorkloads"] == 8)
