@@ -22,6 +22,8 @@ from hub.scheduling.site import Fleet, Site
 from hub.scheduling.worker_queues import Outlook, WorkerQueues
 
 WIDEN_AFTER = timedelta(seconds=2)
+# While every queue is behind, further copies would only put them further behind.
+WIDEN_WHEN_BEHIND_AFTER = timedelta(minutes=2)
 INCREMENT_AFTER = timedelta(minutes=5)
 
 
@@ -97,11 +99,12 @@ class Dispatch:
         plain = next(survey.plain(), None)
         if self.policy.dispatcher != keys.BY_FREE_QUOTA:
             return plain, queued, MOST_NOMINATIONS, None
-        rounds = waited // WIDEN_AFTER
+        interval = WIDEN_WHEN_BEHIND_AFTER if plain is None and survey.all_are_behind() else WIDEN_AFTER
+        rounds = waited // interval
         limit = min(2 ** min(rounds, 8), MOST_NOMINATIONS)
         passed_over = plain and not rounds and (search.nominations or (queued and queued[0].rank < plain.rank))
         widens = passed_over or limit < min(len(queued), MOST_NOMINATIONS)
-        widens_at = search.since + (rounds + 1) * WIDEN_AFTER if widens else None
+        widens_at = search.since + (rounds + 1) * interval if widens else None
         return None if passed_over else plain, queued, limit, widens_at
 
     def _without_failures(self, workload: Workload, survey: Survey, workers: Sequence[str]) -> Workload:

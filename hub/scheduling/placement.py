@@ -107,6 +107,9 @@ class Survey:
                 )
         return sorted(found, key=lambda placement: placement.rank)
 
+    def all_are_behind(self) -> bool:
+        return all(queues.is_behind for _, queues in self._queues.values())
+
     def may_nominate(self, worker: str) -> bool:
         return worker in self._queues and not self._queues[worker][0].beyond_offer(self._wanted, [self._key])
 

@@ -17,6 +17,8 @@ from hub.lifecycle.copies import Copy
 from hub.lifecycle.records import Assignment, Workload
 from hub.scheduling.policy import Quota, Slot
 
+_UNANSWERED_WHEN_BEHIND = 10
+
 
 class Outlook(IntEnum):
     ADMITS = 0
@@ -100,6 +102,11 @@ class WorkerQueues:
                 self._held[self._entrances(entrance)].update(_totals(workload.reservation.assignments))
             elif copy is None or not copy.waits_for:
                 self.take(workload.key, entrance, workload.reservation.assignments)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether its queue has yet to answer many of the copies that it was sent."""
+        return len(self._counted) >= _UNANSWERED_WHEN_BEHIND
 
     def take(self, key: Key, entrance: Key, assignments: Sequence[Assignment]) -> None:
         self._coming[self._entrances(entrance)].update(_totals(assignments))

@@ -36,7 +36,7 @@ class World:
         self.policy = Policy({"cq": ClusterQueue("cq", checks=(check,))}, {}, dispatcher=dispatcher, step_size=2)
         self.workers, self.says, self.copies, self.refusals = workers, {}, {}, {}
         self.workload = reserve(record(), Reservation("r", "cq", ASSIGNMENTS, NOW, "check"), ())
-        self.terms = {}
+        self.terms, self.unanswered = {}, {}
         self._ids = map(str, itertools.count())
 
     def _fleet(self, name):
@@ -44,10 +44,9 @@ class World:
         if isinstance(worker, str | Room):
             return worker if isinstance(worker, str) else Site(worker)
         queues = worker if worker is None or isinstance(worker, list) else [worker]
-        return Site(
-            WorkerQueues(Sight(lambda key: "cq", queues, lambda key: self.copies.get(name)), []),
-            self.terms.get(name, Terms()),
-        )
+        sight = Sight(lambda key: "cq", queues, lambda key: self.copies.get(name) if key == self.workload.key else None)
+        others = [replace(self.workload, key=record(f"j{n}").key) for n in range(self.unanswered.get(name, 0))]
+        return Site(WorkerQueues(sight, others), self.terms.get(name, Terms()))
 
     def _copy(self, nomination):
         metadata = {"labels": {keys.ATTEMPT: nomination.id}}
@@ -85,6 +84,14 @@ def test_the_freest_worker_comes_first_and_the_offer_doubles_every_two_seconds()
     assert (world.at(2), world.review) == (["c", "b"], 4)
     assert world.at(4) == ["c", "b", "a", "d"]
     assert (world.at(6), world.review) == (["c", "b", "a", "d", "e"], None)
+
+
+def test_the_offer_widens_slowly_while_every_queue_is_behind():
+    world = World(a=queue(8), b=queue(6))
+    world.unanswered = {"a": 10, "b": 10}
+    assert (world.at(0), world.at(60), world.review) == (["a"], ["a"], 120)
+    world.unanswered["b"] = 0
+    assert world.at(61) == ["a", "b"]
 
 
 def test_quota_that_a_queue_could_borrow_counts_as_free():
