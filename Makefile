@@ -2,24 +2,31 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-kueue chaos unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports generate pin
+.PHONY: demo test test-kueue test-kubernetes test-package chaos unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports generate pin
 
 demo: .venv/installed
-	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
+	@$(BIN)/hub sandbox demo
 
 test: .venv/dev-installed
 	$(BIN)/python -m compileall -q hub tests
-	GOGC=400 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	GOGC=400 $(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not long' $(ARGS)
 
 test-kueue: .venv/dev-installed
-	$(BIN)/pytest tests/controllers/queued -m kueue --kueue '$(KUEUE)' --kueue-manifests '$(KUEUE_MANIFESTS)' $(ARGS)
+	$(BIN)/pytest -m kueue --kueue '$(KUEUE)' --kueue-manifests '$(KUEUE_MANIFESTS)' $(ARGS)
+
+MAIN_PATH := tests/install/test_chart_on_a_cluster.py tests/controllers/test_dispatch.py tests/controllers/queued/test_protocol.py
+test-kubernetes: .venv/dev-installed
+	for version in 1.32 1.33 1.34; do $(MAKE) test ARGS="--kubernetes $$version $(MAIN_PATH)" || exit; done
+
+test-package: .venv/dev-installed
+	$(BIN)/pytest tests/test_package.py $(ARGS)
 
 CHAOS ?= 5000,200,1
 chaos: .venv/dev-installed
 	$(BIN)/pytest --capture=no tests/faults/test_chaos.py -k promises_hold --chaos $(CHAOS) $(ARGS)
 
 unit: .venv/dev-installed
-	$(BIN)/pytest -m 'not sandbox' $(ARGS)
+	$(BIN)/pytest -m 'not sandbox and not long' $(ARGS)
 
 worlds: .venv/dev-installed
 	HUB_TEST_WORLDS=5000 $(BIN)/pytest tests/scheduling/test_properties.py tests/scheduling/test_capacity_properties.py
@@ -53,7 +60,7 @@ bench-reports: .venv/dev-installed
 	$(BIN)/python -m benchmarks.reports $(ARGS)
 
 generate: .venv/installed
-	$(BIN)/python -m hub.install.worker_role deploy
+	$(BIN)/python -m hub.install.generated deploy
 
 pin: .venv/installed
 	$(BIN)/pip install --quiet uv

@@ -21,7 +21,7 @@ from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, NAMESPACES
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
-from hub.kube.kubeconfig import connect_manager
+from hub.kube.own_kubeconfig import connect_trusted
 from hub.sandbox import control, fleet_objects
 from hub.sandbox.layout import MANAGER, STATE_FILE, Sandbox, Shape
 
@@ -149,7 +149,7 @@ def _sandbox(shape: Shape, keep: Path | None) -> Iterator[Sandbox]:
 
 async def _measure(sandbox: Sandbox, measure: Callable[[Bench], Awaitable[T]]) -> T:
     async with AsyncExitStack() as stack, asyncio.timeout(_DEADLINE_SECONDS):
-        clusters = {name: await connect_manager(str(sandbox.kubeconfig(name))) for name in sandbox.clusters}
+        clusters = {name: await connect_trusted(str(sandbox.kubeconfig(name))) for name in sandbox.clusters}
         for cluster in clusters.values():
             stack.push_async_callback(cluster.close)
         bench = Bench(sandbox, clusters[MANAGER])

@@ -17,7 +17,7 @@ from hub.api.model import Json
 from hub.api.resources import JOBS, Key
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
-from hub.kube.kubeconfig import connect_manager
+from hub.kube.own_kubeconfig import connect_trusted
 from hub.sandbox.layout import Sandbox
 
 _CALLS_AT_ONCE = 16
@@ -70,8 +70,8 @@ class Forwarder:
 
 
 async def _forward(sandbox: Sandbox) -> None:
-    manager = await connect_manager(str(sandbox.kubeconfig()))
-    workers = [await connect_manager(str(sandbox.hub_kubeconfig(name))) for name in sandbox.workers]
+    manager = await connect_trusted(str(sandbox.kubeconfig()))
+    workers = [await connect_trusted(str(sandbox.hub_kubeconfig(name))) for name in sandbox.workers]
     async with asyncio.TaskGroup() as tasks:
         await Forwarder(manager, workers, tasks).start()
         print("ready", flush=True)

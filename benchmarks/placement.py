@@ -21,8 +21,8 @@ from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import Demand, Timing, Workload
 from hub.lifecycle.terms import Terms
 from hub.scheduling.board import Board
+from hub.scheduling.decisions import records_after
 from hub.scheduling.inventory import Inventory, Node
-from hub.scheduling.outcomes import records_after
 from hub.scheduling.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
 from hub.scheduling.room import Room
 from hub.scheduling.scheduler import Admission, Scheduler

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Runs the examples in a throwaway sandbox. `make demo` calls this with `hub` on the PATH.
+# Runs the examples in a throwaway sandbox. `hub sandbox demo` calls this.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+examples=$(dirname "$0")
 
+hub() { "$HUB_PYTHON" -P -m hub "$@"; }
 show() { printf '\n$ %s\n' "$*"; "$@"; }
 sql() { printf '\n=> %s\n' "$1"; psql -X --pset=pager=off --pset=footer=off "$HUB_DATABASE_URL" -c "$1"; }
 
@@ -15,7 +16,7 @@ instructions=$(hub sandbox up --workers 2)
 eval "$(grep '^ *export ' <<<"$instructions")"
 
 show kubectl get multikueueclusters
-show kubectl apply -f examples/
+show kubectl apply -f "$examples"
 kubectl wait --for=jsonpath='{.status.active}'=1 job/train-whisper --timeout=60s >/dev/null
 show kubectl get workloads
 show kubectl --context worker1 get pods
@@ -29,10 +30,4 @@ sql "SELECT job_name, number, cluster, started_at::time(0), ended_at::time(0), o
 sql "SELECT at::time(3), state, message FROM report.transitions WHERE job_name = 'train-llama' ORDER BY id"
 
 show hub sandbox down
-cat <<'END'
-
-To keep a sandbox running and try things yourself:
-
-  source .venv/bin/activate
-  hub sandbox up
-END
+printf '\nTo keep a sandbox running and try things yourself:\n\n  %q sandbox up\n' "$(type -P hub || echo "${HUB_PYTHON%/*}/hub")"

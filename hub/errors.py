@@ -21,8 +21,16 @@ class DatabaseError(HubError):
     """Postgres could not be reached, or refused a statement. Whether a commit landed is unknown."""
 
 
+class SchemaLockedError(DatabaseError):
+    """A migration gave up waiting for a lock, and changed nothing."""
+
+
 class LeaseLostError(HubError):
     """Another replica leads now."""
+
+
+class RivalError(HubError):
+    """Kueue runs on the manager, or its webhooks are still in the way."""
 
 
 class RewoundError(HubError):
@@ -44,6 +52,15 @@ class ClusterError(HubError):
     def refused(self) -> bool:
         """The server understood the request and said no, so repeating it will not help."""
         return self.status in (400, 403, 404, 405, 413, 422)
+
+    @property
+    def is_objection(self) -> bool:
+        """Refused, and not just because the object has gone."""
+        return self.refused and self.status != 404
+
+
+class ForbiddenError(ClusterError):
+    """RBAC or an admission policy does not allow it."""
 
 
 class NotFoundError(ClusterError):

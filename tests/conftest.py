@@ -2,10 +2,8 @@
 
 import shutil
 import subprocess
-import uuid
 from typing import NamedTuple
 
-import psycopg
 import pytest
 from hypothesis import settings
 
@@ -14,15 +12,21 @@ from hub.sandbox.layout import Shape
 from hub.store.database import Database
 from hub.store.migrate import migrate
 from tests.support.fleet import Fleet
+from tests.support.postgres import new_database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kueue", metavar="BINARY", help="Also run the queued-worker tests against this Kueue.")
+    parser.addoption("--kueue", metavar="BINARY", help="Also run the tests that need a Kueue.")
     parser.addoption("--kueue-manifests", metavar="FILE", help="The manifests.yaml of its release.")
     parser.addoption("--chaos", metavar="JOBS,FAULTS,SEED", help="The size of the chaos run.")
+    parser.addoption("--kubernetes", metavar="VERSION", default=Fleet.kubernetes, help="Of every sandbox.")
+
+
+def pytest_configure(config):
+    Fleet.kubernetes = config.getoption("--kubernetes")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -46,6 +50,15 @@ def mixed_fleet(tmp_path_factory):
     """One plain worker, and two whose queue is a hub."""
     with Fleet.started(Shape(workers=1, hub=False, hub_workers=2), tmp_path_factory) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def kueue(request):
+    """The fields of a `Shape` that say where Kueue is."""
+    binary, manifests = map(request.config.getoption, ("--kueue", "--kueue-manifests"))
+    if not binary:
+        pytest.skip("needs a Kueue: pass --kueue BINARY --kueue-manifests FILE")
+    return {"kueue": binary, "kueue_manifests": manifests}
 
 
 @pytest.fixture(scope="session")
@@ -99,12 +112,7 @@ def postgres(request):
 
 @pytest.fixture
 def empty_database(postgres):
-    """The URL of a new database, as an owner with no other right."""
-    name = f"owner_{uuid.uuid4().hex[:8]}"
-    with psycopg.connect(postgres, autocommit=True) as connection:
-        connection.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{name}' NOSUPERUSER NOCREATEDB NOCREATEROLE")
-        connection.execute(f"CREATE DATABASE {name} OWNER {name}")
-        return f"postgresql://{name}:{name}@{connection.info.host}:{connection.info.port}/{name}"
+    return new_database(postgres)
 
 
 @pytest.fixture
@@ -138,11 +146,5 @@ def command(monkeypatch, capsys, sandbox):
 
 
 @pytest.fixture
-def kubectl(sandbox):
-    def run(*arguments):
-        options = [f"--kubeconfig={sandbox.kubeconfig()}", f"--cache-dir={sandbox.directory / 'kubectl'}"]
-        result = subprocess.run([sandbox.tools / "kubectl", *options, *arguments], capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    return run
+def kubectl(plain_fleet):
+    return plain_fleet.kubectl

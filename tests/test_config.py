@@ -23,6 +23,7 @@ def load(tmp_path):
         "\ufeffmultiKueue:\r\n  gcInterval: 90s # often\r\n",
         "multiKueue:\n  gcInterval: 1.5m\n".encode("utf-16"),
         '{"multiKueue": {"gcInterval": "90s"}}',
+        '{\n\t"multiKueue": {\n\t\t"gcInterval": "90s"\n\t}\n}',
         "---\napiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nmultiKueue: {gcInterval: 90s}\n---\n",
     ],
 )

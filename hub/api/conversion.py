@@ -121,4 +121,4 @@ CONVERTERS: dict[str, tuple[_Step, _Step]] = {
     "LocalQueue": (_upgrade_local_queue, _downgrade_local_queue),
     "MultiKueueCluster": (_upgrade_cluster, _downgrade_cluster),
 }
-"""The other kinds need no webhook, and so can be read in every version while the hub is down."""
+"""The other kinds are the same in every version."""

@@ -44,6 +44,11 @@ class ServedKind:
         return {STORED: self.model, "v1beta1": self.beta or self.model, **alpha}
 
     @property
+    def is_converted(self) -> bool:
+        """By the webhook. A Cohort has no need, but an apply cannot take the webhook out of Kueue's CRD."""
+        return self.resource.kind in CONVERTERS or self.resource is resources.COHORTS
+
+    @property
     def crd_name(self) -> str:
         return f"{self.resource.plural}.{self.resource.group}"
 
@@ -181,7 +186,7 @@ def crd(kind: ServedKind, webhook: Json) -> Json:
                 "shortNames": list(kind.short_names),
             },
             "versions": [_version(kind, name, model) for name, model in kind.versions.items()],
-            "conversion": converter if resource.kind in CONVERTERS else {"strategy": "None"},
+            "conversion": converter if kind.is_converted else {"strategy": "None"},
         },
     )
 

@@ -19,9 +19,6 @@ class Owner:
     name: str
     uid: str
 
-    def is_a(self, resource: Resource) -> bool:
-        return self.kind == resource.kind and self.api_version.rpartition("/")[0] == resource.group
-
 
 @dataclass(frozen=True, slots=True)
 class Meta:

@@ -105,3 +105,7 @@ PROVISIONING_REQUESTS = Resource(
 )
 OWN_ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews")
+ROLES = Resource("rbac.authorization.k8s.io", "v1", "Role", "roles", namespaced=True)
+DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments", namespaced=True)
+LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases", namespaced=True)
+POD_LOGS = Resource("", "v1", "Pod", "pods/log", namespaced=True)

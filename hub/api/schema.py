@@ -1,9 +1,14 @@
 """Turns a model into the structural schema that a CRD needs: no references, no nulls, no titles."""
 
+from collections.abc import Iterator
+from functools import cache
+
 from hub.api.model import Json, Model
 
 
+@cache
 def structural_schema(model: type[Model]) -> Json:
+    """The caller must not change it."""
     schema = model.model_json_schema(by_alias=True)
     root = _structural(schema, schema.pop("$defs", {}))
     root["properties"] = {
@@ -39,3 +44,20 @@ def _structural(node: Json, definitions: Json) -> Json:
         if child in node:
             node[child] = _structural(node[child], definitions)
     return node
+
+
+def unknown_fields(model: type[Model], manifest: Json) -> list[str]:
+    """The paths of those that an API server with the model's schema would drop."""
+    return list(dict.fromkeys(_unknown(structural_schema(model), manifest, "")))
+
+
+def _unknown(schema: Json, value: object, path: str) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _unknown(schema.get("items", {}), item, path)
+    elif isinstance(value, dict) and "properties" in schema:
+        for name, inner in value.items():
+            if name in schema["properties"]:
+                yield from _unknown(schema["properties"][name], inner, f"{path}{name}.")
+            elif not schema.get("x-kubernetes-preserve-unknown-fields"):
+                yield f"{path}{name}"

@@ -8,9 +8,9 @@ import typer
 
 from hub.api.resources import MULTIKUEUE_CLUSTERS, Key
 from hub.api.text import one_line
-from hub.cli.options import Context, Kubeconfig
+from hub.cli.options import Context, Kubeconfig, duration_of
 from hub.cli.remote import with_manager
-from hub.errors import ClusterError, ConfigError
+from hub.errors import ClusterError
 
 if TYPE_CHECKING:
     from hub.kube.client import Cluster
@@ -43,12 +43,8 @@ def drain(
     from hub.api import conditions
     from hub.api.annotations import CORDONED, DRAIN_BY
     from hub.api.meta import timestamp
-    from hub.config import duration
 
-    try:
-        moment = timestamp(datetime.now(UTC) + duration(deadline))
-    except ValueError as error:
-        raise ConfigError(f"--deadline: {error}") from None
+    moment = timestamp(datetime.now(UTC) + duration_of("--deadline", deadline))
     _annotate(kubeconfig, context, name, {CORDONED.key: "true", DRAIN_BY.key: moment})
     typer.echo(f"Worker {name} is cordoned. What still runs there at {moment} is requeued.")
     while wait:

@@ -1,15 +1,14 @@
 """`hub explain` and `hub history`."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from hub.cli import figures
 from hub.cli.options import Context, Format, Job, Kubeconfig, Namespace, Output
-from hub.cli.output import Cell, Coloured, note, print_data, print_table, shown
+from hub.cli.output import Cell, Coloured, Report, note, print_data, print_table, shown
 
-_Report = dict[str, Any]
 _FEW_CONTAINERS = 20
 
 
@@ -72,7 +71,7 @@ def history(
         note("earlier jobs had this name; see them with --all")
 
 
-def _print_heading(workload: _Report) -> None:
+def _print_heading(workload: Report) -> None:
     name = f"{workload['jobKind'] or 'Workload'} {workload['namespace']}/{workload['jobName'] or workload['name']}"
     typer.echo(f"{shown(name)} is {shown(figures.state(workload['state']))}: {shown(workload['message'])}\n")
     by = f" by {workload['submitter']}" if workload["submitter"] else ""
@@ -83,7 +82,7 @@ def _print_heading(workload: _Report) -> None:
     _field("Requests", f"{requests or 'nothing'}, in {workload['pods']} pod{'s' * (workload['pods'] != 1)}")
 
 
-def _print_containers(report: _Report, *, wide: bool) -> None:
+def _print_containers(report: Report, *, wide: bool) -> None:
     listed = sorted(report["containers"], key=lambda container: not container["troubled"])
     rows = map(_container_row, listed if wide else listed[:_FEW_CONTAINERS])
     title = "Pods, as they were when the job left the worker" if report["kept"] else "Pods"
@@ -94,26 +93,26 @@ def _print_containers(report: _Report, *, wide: bool) -> None:
         typer.echo("\nIt has no pods yet.")
 
 
-def _quota_row(entry: _Report) -> list[Cell]:
+def _quota_row(entry: Report) -> list[Cell]:
     short = f"{entry['short']}; the queue can have at most {entry['most']}"
     short = short if entry["flavor"] else "the queue has no quota for it"
     cells = [entry[name] for name in ("resource", "flavor", "requested", "free")]
     return [*cells, None if entry["fits"] else Coloured(short, "red")]
 
 
-def _container_row(container: _Report) -> list[Cell]:
+def _container_row(container: Report) -> list[Cell]:
     state = Coloured(container["reason"], "red" if container["troubled"] else None)
     where = [container[name] for name in ("pod", "name", "node")]
     return [*where, state, container["exitCode"], container["restarts"], container["message"] or None]
 
 
-def _event_row(event: _Report) -> list[Cell]:
+def _event_row(event: Report) -> list[Cell]:
     reason = Coloured(event["reason"], "red" if event["type"] == "Warning" else None)
     repeats = f" ({event['count']} times)" if event["count"] > 1 else ""
     return [figures.moment(event["at"]), reason, event["object"], event["message"] + repeats]
 
 
-def _attempt_row(attempt: _Report) -> list[Cell]:
+def _attempt_row(attempt: Report) -> list[Cell]:
     times = [figures.moment(attempt["startedAt"]), figures.span(attempt["startedAt"], attempt["endedAt"])]
     outcome = figures.state(attempt["outcome"]) if attempt["outcome"] else None
     codes = ",".join(map(str, attempt["exitCodes"] or ())) or None

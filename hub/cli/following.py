@@ -7,8 +7,8 @@ import time
 import typer
 
 from hub.api.text import escaped
-from hub.cli.logs import Report, Wanted, name_of, none_matches, why_no_log
-from hub.cli.output import note
+from hub.cli.logs import Wanted, name_of, none_matches, why_no_log
+from hub.cli.output import Report, note
 from hub.cli.reader import explained, relay
 from hub.cli.remote import with_manager
 from hub.errors import ClusterError

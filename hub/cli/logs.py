@@ -3,19 +3,18 @@
 import codecs
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hub.api.text import escaped, one_line
 from hub.cli.options import Context, Job, Kubeconfig, Namespace, duration_of
-from hub.cli.output import note
+from hub.cli.output import Report, note
 from hub.errors import ClusterError
 
 if TYPE_CHECKING:
     from hub.cli.reader import Query, Reader
 
-Report = dict[str, Any]
 _LONGEST_LINE = 2**20
 
 

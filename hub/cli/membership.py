@@ -10,14 +10,13 @@ import typer
 
 from hub.cli import completion
 from hub.cli.options import ConfigFile, Context, Format, Kubeconfig, Output, duration_of
-from hub.cli.output import Coloured, note, print_data, shown
-from hub.cli.remote import with_manager
+from hub.cli.output import Coloured, note, print_data, print_finding, shown
+from hub.cli.remote import connected, with_manager
 from hub.errors import ClusterError, ConfigError
 
 if TYPE_CHECKING:
     from hub.install.membership.addition import Addition
     from hub.install.membership.changes import Change, Side
-    from hub.install.membership.findings import Finding
     from hub.kube.client import Cluster
 
 WorkerContext = Annotated[
@@ -29,7 +28,6 @@ WorkerKubeconfig = Annotated[
 ]
 
 _SHORTEST_TOKEN = timedelta(minutes=10)
-_COLOURS = {"error": "red", "warning": "yellow"}
 
 
 class Part(StrEnum):
@@ -140,18 +138,19 @@ def check(
 ) -> None:
     """Name whatever keeps jobs from a worker, and what to do. Exits with 1 if there is an error."""
     from hub import config
-    from hub.install.membership.findings import Level
+    from hub.install.finding import Level
     from hub.install.membership.inspection import inspect
 
     namespace = config.load(config_file)[0].namespace
     found = with_manager(kubeconfig, context, lambda manager: inspect(manager, namespace, name))
     ok = {worker: all(each.level is not Level.ERROR for each in listed) for worker, listed in found.items()}
-    data = [{"name": worker, "ok": ok[worker], "findings": list(map(_as_data, found[worker]))} for worker in found]
+    data = [
+        {"name": worker, "ok": ok[worker], "findings": [each.to_json() for each in found[worker]]} for worker in found
+    ]
     if not print_data({"workers": data}, output):
         for worker, listed in found.items():
             for each in listed:
-                level = shown(Coloured(each.level, _COLOURS.get(each.level)))
-                typer.echo(f"{shown(worker)}: {level}: {shown(each.problem).rstrip('.')}. {shown(each.advice)}.")
+                print_finding(worker, each)
             if not listed:
                 typer.echo(f"{shown(worker)}: {shown(Coloured('ok', 'green'))}")
     if not found:
@@ -192,19 +191,10 @@ def remove(
 @asynccontextmanager
 async def _worker(kubeconfig: str | None, context: str | None) -> AsyncIterator["Side"]:
     from hub.install.membership.changes import Side
-    from hub.kube.kubeconfig import connect_manager
 
-    # It is the user's own kubeconfig, so it may do all that the manager's may.
-    cluster = await connect_manager(kubeconfig, context)
-    try:
+    async with connected(kubeconfig, context) as cluster:
         yield Side("worker", cluster, _report)
-    finally:
-        await cluster.close()
 
 
 def _report(role: str, change: "Change") -> None:
     typer.echo(shown(f"{role}: {change} {change.verb}"))
-
-
-def _as_data(finding: "Finding") -> dict[str, str]:
-    return {"level": finding.level.value, "problem": finding.problem, "advice": finding.advice}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hub.api import keys
-from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES, Resource
+from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES
 from hub.api.text import one_line
 from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Output
 from hub.cli.output import print_data, print_table
@@ -14,7 +14,6 @@ from hub.cli.remote import with_manager
 from hub.errors import ClusterError
 
 if TYPE_CHECKING:
-    from hub.api.model import Json
     from hub.kube.client import Cluster
 
 app = typer.Typer(help="Capacity that clusters' owners offer.", no_args_is_help=True)
@@ -74,7 +73,7 @@ def _decide(kubeconfig: str | None, context: str | None, namespace: str, name: s
     from hub.lifecycle.offers import ORIGIN_ID, REPLICATED, Offer
 
     async def patch(manager: "Cluster") -> Offer:
-        found = [o for o in map(Offer.of, await _all(manager, RESOURCE_OFFERS, namespace)) if o.meta.name == name]
+        found = [o for o in map(Offer.of, await manager.listed(RESOURCE_OFFERS, namespace)) if o.meta.name == name]
         if not found:
             raise ClusterError(f"there is no offer {one_line(name)!r}; see `hub offer list`")
         if len(found) > 1:
@@ -89,10 +88,6 @@ def _decide(kubeconfig: str | None, context: str | None, namespace: str, name: s
     typer.echo(
         f"Offer {offer.meta.key} is {phase.lower()}{'' if state in ('Live', phase) else f', but {state.lower()}'}."
     )
-
-
-async def _all(manager: "Cluster", resource: Resource, namespace: str) -> list["Json"]:
-    return [item async for page in manager.pages(resource, namespace) for item in page["items"]]
 
 
 def _amounts(quantities: dict[str, object] | None) -> str:

@@ -3,12 +3,18 @@
 import os
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import typer
 
 from hub.api.text import one_line
 from hub.cli.options import Format
+
+if TYPE_CHECKING:
+    from hub.install.finding import Finding
+
+Report = dict[str, Any]
+"""An answer of the reports' API."""
 
 
 class Coloured(NamedTuple):
@@ -45,6 +51,11 @@ def print_data(data: object, output: Format) -> bool:
 
         typer.echo(yaml.safe_dump(data, sort_keys=False), nl=False)
     return output in (Format.JSON, Format.YAML)
+
+
+def print_finding(subject: str, finding: "Finding") -> None:
+    level = shown(Coloured(finding.level, {"error": "red", "warning": "yellow"}.get(finding.level)))
+    typer.echo(f"{shown(subject)}: {level}: {shown(finding.problem).rstrip('.')}. {shown(finding.advice)}.")
 
 
 def note(text: str) -> None:

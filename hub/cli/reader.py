@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hub.api.reports import JOB_REPORTS, REPORTS
 from hub.api.resources import Resource
 from hub.api.text import is_dns_label
+from hub.cli.output import Report
 from hub.cli.remote import with_manager
 from hub.errors import ClusterError, ConfigError
 from hub.kube.answers import object_in
@@ -17,7 +18,6 @@ from hub.kube.user_config import user_config
 if TYPE_CHECKING:
     from hub.kube.client import Cluster
 
-Report = dict[str, Any]
 Query = dict[str, str]
 
 _ANSWER_SECONDS = 65

@@ -1,13 +1,16 @@
 """`hub sandbox`."""
 
+import os
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hub.errors import SandboxError
-from hub.sandbox.layout import LinkMode, Sandbox, Shape, default_directory
+from hub.sandbox.layout import Kubernetes, LinkMode, Sandbox, Shape, default_directory
+from hub.shipped import shipped
 
 app = typer.Typer(help="A local fleet on loopback, with real API servers and Postgres.", no_args_is_help=True)
 
@@ -36,6 +39,7 @@ def up(
     nodes: Annotated[int, typer.Option(min=0, max=500, help="Simulated nodes per worker.")] = 2,
     hub: Annotated[bool, typer.Option(help="Install and run the manager's hub, and register the workers.")] = True,
     load: Annotated[bool, typer.Option("--load", help="Keep the fleet busy with the jobs of made-up teams.")] = False,
+    kubernetes: Annotated[Kubernetes, typer.Option(help="The version of every cluster.")] = Kubernetes.NEWEST,
     config_file: Annotated[
         Path | None, typer.Option("--config", metavar="FILE", help="The configuration file of the manager's hub.")
     ] = None,
@@ -60,8 +64,15 @@ def up(
         kueue=kueue,
         kueue_manifests=kueue_manifests,
         load=load,
+        kubernetes=kubernetes,
     )
     _describe(control.up(directory, shape))
+
+
+@app.command()
+def demo() -> None:
+    """Run the examples in a sandbox of their own, show what happens, and clean up."""
+    os.execvpe("bash", ["bash", str(shipped("examples") / "demo.sh")], os.environ | {"HUB_PYTHON": sys.executable})
 
 
 @app.command()
@@ -114,6 +125,7 @@ def _describe(sandbox: Sandbox) -> None:
     ]
     if sandbox.shape.hub:
         lines += ["  kubectl get multikueueclusters,localqueues"]
+        lines += [f"  kubectl apply -f {shlex.quote(str(shipped('examples')))}"] * bool(sandbox.workers)
         lines += [f"  kubectl --context {worker} get jobs,pods" for worker in sandbox.workers[:1]]
         lines += ["  psql \"$HUB_DATABASE_URL\" -c 'SELECT * FROM report.worker_clusters'"]
     else:

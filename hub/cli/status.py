@@ -1,15 +1,13 @@
 """`hub status` and `hub cluster list`."""
 
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from hub.cli import completion, figures
 from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Output
-from hub.cli.output import Cell, Coloured, note, print_data, print_table, shown
-
-_Report = dict[str, Any]
+from hub.cli.output import Cell, Coloured, Report, note, print_data, print_table, shown
 
 
 def status(
@@ -76,8 +74,8 @@ def list_workers(output: Output = Format.TABLE, kubeconfig: Kubeconfig = None, c
         note("there are no workers; add one with `hub cluster add`")
 
 
-def _print_workers(workers: list[_Report], *, wide: bool) -> None:
-    def row(worker: _Report) -> list[Cell]:
+def _print_workers(workers: list[Report], *, wide: bool) -> None:
+    def row(worker: Report) -> list[Cell]:
         state = Coloured(worker["reason"], "green" if worker["active"] else "red")
         state = Coloured("Closed", "yellow") if worker["active"] and worker["closed"] else state
         limits = [r | {"limit": min(_known(r["allocatable"], r["offered"]), default=None)} for r in worker["resources"]]
@@ -89,8 +87,8 @@ def _print_workers(workers: list[_Report], *, wide: bool) -> None:
     print_table(columns, map(row, workers))
 
 
-def _print_queues(queues: list[_Report], *, wide: bool) -> None:
-    def row(queue: _Report) -> list[Cell]:
+def _print_queues(queues: list[Report], *, wide: bool) -> None:
+    def row(queue: Report) -> list[Cell]:
         state = Coloured("Active", "green") if queue["active"] else Coloured(queue["reason"], "red")
         cells = [queue["name"], state, queue["cohort"], queue["pending"], queue["admitted"]]
         return [*cells, figures.shares(queue["usage"], "nominalQuota", wide=wide), *[queue["message"]] * wide]

@@ -1,6 +1,6 @@
 """The settings, and the file that they come from."""
 
-from hub.config.file import load, read_document, read_documents, validated
+from hub.config.file import in_effect, load, parse, read_document, read_documents, validated
 from hub.config.job_kinds import KindDescription, PodSetDescription, StatusTest
 from hub.config.section import Section
 from hub.config.settings import (
@@ -35,7 +35,9 @@ __all__ = [
     "StatusTest",
     "WaitForPodsReady",
     "duration",
+    "in_effect",
     "load",
+    "parse",
     "read_document",
     "read_documents",
     "validated",

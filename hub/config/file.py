@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from hub.config.section import Section
 from hub.config.settings import Config
 from hub.errors import ConfigError
+from hub.yaml_documents import documents_in
 
 _HTTP = "use --http-address"
 _NOT_NEEDED = "the hub needs no such setting"
@@ -46,15 +47,21 @@ _NO_EFFECT = {
 
 def load(path: Path | None) -> tuple[Config, list[str]]:
     """The configuration, and a warning for each key that has no effect."""
-    if path is None:
-        return Config(), []
+    return parse(read_document(path), path) if path else (Config(), [])
+
+
+def in_effect(document: object, source: Path | str) -> tuple[dict[str, Any], list[str]]:
+    """The keys that the hub acts on, and a warning for each of the others."""
     warnings: list[str] = []
-    document = read_document(path)
     try:
-        effective = _effective(document, "", warnings)
+        return _effective(document, "", warnings), warnings
     except ConfigError as error:
-        raise ConfigError(f"{path}: {error}") from None
-    config = validated(Config, effective, path)
+        raise ConfigError(f"{source}: {error}") from None
+
+
+def parse(document: object, source: Path | str) -> tuple[Config, list[str]]:
+    effective, warnings = in_effect(document, source)
+    config = validated(Config, effective, source)
     warnings += [
         f"interactiveMode: Always of provider {provider.name!r} has no effect: its program gets no terminal"
         for provider in config.multi_kueue.cluster_profile.providers
@@ -66,7 +73,7 @@ def load(path: Path | None) -> tuple[Config, list[str]]:
 S = TypeVar("S", bound=Section)
 
 
-def validated(model: type[S], document: object, path: Path) -> S:
+def validated(model: type[S], document: object, source: Path | str) -> S:
     try:
         return model.model_validate(document)
     except ValidationError as error:
@@ -74,7 +81,7 @@ def validated(model: type[S], document: object, path: Path) -> S:
             f"{'.'.join(map(str, e['loc'])) or 'the file'}: {e['msg'].removeprefix('Value error, ')}"
             for e in error.errors()
         )
-        raise ConfigError(f"{path}: {problems}") from None
+        raise ConfigError(f"{source}: {problems}") from None
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -90,7 +97,7 @@ class _StrictLoader(yaml.SafeLoader):
 
 def read_documents(path: Path) -> list[object]:
     try:
-        return [document for document in yaml.load_all(path.read_bytes(), _StrictLoader) if document is not None]
+        return documents_in(path.read_bytes(), _StrictLoader)
     except OSError as error:
         raise ConfigError(f"{path}: cannot read it: {error.strerror}") from None
     except ConfigError as error:

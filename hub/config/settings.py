@@ -207,6 +207,7 @@ class Config(Section):
     api_version: Literal["config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1beta2"] | None = None
     kind: Literal["Configuration"] | None = None
     namespace: Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")] = "kueue-system"
+    adopt_from_kueue: bool = False
     manage_jobs_without_queue_name: bool = False
     managed_jobs_namespace_selector: NamespaceSelector | None = None
     multi_kueue: MultiKueue = MultiKueue()

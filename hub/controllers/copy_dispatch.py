@@ -10,10 +10,10 @@ from hub.api.conversion import convert
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key, Resource
 from hub.controllers.inbox import Inbox
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError, ConflictError
-from hub.jobs.remote_copy import remote_copy
+from hub.jobs.remote_job import remote_job
 from hub.lifecycle.copies import Copy, quota_returned, workload_copy
 from hub.lifecycle.records import Nomination, State, Workload
 
@@ -23,14 +23,14 @@ class CopyDispatcher:
         self,
         session: WorkerSession,
         origin: str,
-        submissions: Submissions,
+        manager_jobs: ManagerJobs,
         inbox: Inbox,
         create: Callable[[Resource, Json], Awaitable[Json]],
     ) -> None:
         self._create_there = create
         self._session = session
         self._origin = origin
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._inbox = inbox
 
     def _nomination(self, workload: Workload | None) -> Nomination | None:
@@ -59,15 +59,15 @@ class CopyDispatcher:
 
     async def _create(self, workload: Workload, nomination: Nomination) -> None:
         session = self._session
-        job, original = self._submissions.job_of(workload), self._submissions.object_of(workload)
+        job, original = self._manager_jobs.job_of(workload), self._manager_jobs.object_of(workload)
         if job is None or original is None or workload.reservation is None:
             return
         if session.occupant(workload):
             # An earlier attempt's job would take the new copy for its own, and start.
             self._refused(nomination, "an earlier job of that name is still there", passing=True)
             return
-        remote_job = remote_copy(job, self._origin, nomination.id, workload.reservation.grants())
-        manifest = workload_copy(original.meta, workload.demand, job.kind, remote_job)
+        to_follow = remote_job(job, self._origin, nomination.id, workload.reservation.grants())
+        manifest = workload_copy(original.meta, workload.demand, job.kind, to_follow)
         resource = session.workloads.resource
         try:
             session.workloads.wrote(await self._create_there(resource, convert(manifest, resource.version)))

@@ -1,13 +1,11 @@
 """Reading how to reach a worker from the place that its MultiKueueCluster names."""
 
-import base64
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
 from hub.api.declared import Declared
-from hub.api.model import Json
 from hub.api.resources import SECRETS, Key
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec
 from hub.config import Config
@@ -15,12 +13,12 @@ from hub.controllers.profiles import Profiles
 from hub.errors import MissingKubeconfigError
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
-from hub.kube.kubeconfig import LARGEST_KUBECONFIG, connect_worker
+from hub.kube.kubeconfig import LARGEST_KUBECONFIG, connect_worker, kubeconfig_in
 
 _KEY = "kubeconfig"
 
 
-class Access(Protocol):
+class Login(Protocol):
     @property
     def fingerprint(self) -> str:
         """Changes when the worker must be connected anew."""
@@ -37,10 +35,6 @@ class _Kubeconfig:
         return connect_worker(self._text)
 
 
-def _kubeconfig_in(secret: Json) -> bytes:
-    return base64.b64decode(secret.get("data", {}).get(_KEY, ""))
-
-
 class Credentials:
     def __init__(self, manager: Cluster, config: Config, on_change: Callable[[], None]) -> None:
         self._manager = manager
@@ -48,10 +42,10 @@ class Credentials:
         self._directory = config.multi_kueue.kubeconfig_directory
         self._profiles = Profiles(manager, config, on_change)
         self.secrets = Informer(
-            manager, SECRETS, _kubeconfig_in, lambda old, new: on_change(), namespace=config.namespace
+            manager, SECRETS, kubeconfig_in, lambda old, new: on_change(), namespace=config.namespace
         )
 
-    async def read(self, worker: Declared[MultiKueueClusterSpec]) -> Access:
+    async def read(self, worker: Declared[MultiKueueClusterSpec]) -> Login:
         if worker.spec and (profile := worker.spec.cluster_source.cluster_profile_ref):
             return await self._profiles.access(worker.meta.name, profile.name)
         await self.release(worker.meta.name)
@@ -63,13 +57,13 @@ class Credentials:
         read = self._file if source.location_type == "Path" else self._secret
         return _Kubeconfig(read(source.location))
 
-    async def read_unwatched(self, worker: Declared[MultiKueueClusterSpec]) -> Access:
+    async def read_unwatched(self, worker: Declared[MultiKueueClusterSpec]) -> Login:
         """For a replica that does not follow `secrets`."""
         source = worker.spec.cluster_source.kube_config if worker.spec else None
         if source is None or source.location_type == "Path":
             return await self.read(worker)
         secret = await self._manager.get(SECRETS, Key(self._namespace, source.location))
-        return _Kubeconfig(self._checked(source.location, _kubeconfig_in(secret) if secret else None))
+        return _Kubeconfig(self._checked(source.location, kubeconfig_in(secret) if secret else None))
 
     async def release(self, worker: str) -> None:
         """Ends whatever `read` started for the worker."""

@@ -21,12 +21,13 @@ from hub.controllers.observer import Observer
 from hub.controllers.recovery import Recovery
 from hub.controllers.sites import Sites
 from hub.lifecycle import deadlines, intake, transitions
-from hub.lifecycle.records import QUEUED, WAITING, Cause, State, Workload
+from hub.lifecycle.causes import QUEUED, Cause
+from hub.lifecycle.records import WAITING, State, Workload
+from hub.scheduling.decisions import records_after
 from hub.scheduling.demand import Priorities
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.explanations import Explanations
 from hub.scheduling.line import place_of
-from hub.scheduling.outcomes import records_after
 from hub.scheduling.policy import Policy
 from hub.scheduling.scheduler import Admission, Preemption, Refusal, Scheduler
 from hub.store.workloads import Change

@@ -16,15 +16,15 @@ from hub.controllers.copy_dispatch import CopyDispatcher
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.log_keeper import LogKeeper
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.rush import Rush
-from hub.controllers.submissions import Submissions
 from hub.controllers.supplies import Supplies
 from hub.controllers.work_queue import WorkQueue
 from hub.controllers.worker_session import WorkerSession
 from hub.controllers.worker_terms import WorkerTerms
 from hub.errors import ClusterError, ConflictError, NotFoundError
 from hub.jobs.job import Job
-from hub.jobs.remote_copy import hold, release_patch, remote_copy, rewrite
+from hub.jobs.remote_job import hold, release_patch, remote_job, rewrite
 from hub.kube.patches import patched
 from hub.lifecycle.records import Attempt, State, Workload
 from hub.store.lease import Lease
@@ -39,7 +39,7 @@ class Dispatcher:
         self,
         session: WorkerSession,
         origin: str,
-        submissions: Submissions,
+        manager_jobs: ManagerJobs,
         ledger: Ledger,
         inbox: Inbox,
         lease: Lease,
@@ -51,11 +51,11 @@ class Dispatcher:
     ) -> None:
         self._session = session
         self._origin = origin
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._ledger = ledger
         self._inbox = inbox
         self._collect_garbage = collect_garbage
-        self._copies = CopyDispatcher(session, origin, submissions, inbox, self._create_there)
+        self._copies = CopyDispatcher(session, origin, manager_jobs, inbox, self._create_there)
         self._supplies = supplies
         self._terms = terms
         self._logs = logs
@@ -79,7 +79,7 @@ class Dispatcher:
 
     def _is_only_tidying(self, workload: Workload) -> bool:
         """Somebody may be waiting for the logs of a failure, or for the name of a job that they have deleted."""
-        return workload.state is State.SUCCEEDED and self._submissions.job_of(workload) is not None
+        return workload.state is State.SUCCEEDED and self._manager_jobs.job_of(workload) is not None
 
     async def _act_on_job(self, workload: Workload, attempt: Attempt) -> None:
         if workload.state not in (State.ADMITTED, State.RUNNING):
@@ -115,7 +115,7 @@ class Dispatcher:
                     self._inbox.attempt_changed(attempt.id)
 
     async def _create(self, workload: Workload, attempt: Attempt) -> None:
-        job = self._submissions.job_of(workload)
+        job = self._manager_jobs.job_of(workload)
         if job is None or workload.reservation is None:
             return
         if lack := self._session.lacks(job.kind):
@@ -126,7 +126,7 @@ class Dispatcher:
             self.queue.add_after(workload.key, 0.5)
             return
         resource = job.kind.resource
-        manifest = remote_copy(job, self._origin, attempt.id, workload.reservation.grants())
+        manifest = remote_job(job, self._origin, attempt.id, workload.reservation.grants())
         if attempt.awaits_create:
             manifest = patched(manifest, release_patch(job.kind, workload.key.name, queued=attempt.queued))
         elif attempt.queued:
@@ -170,7 +170,7 @@ class Dispatcher:
         try:
             await self._supplies.copy_for(self._session, remote, workload.demand.needs)
         except ClusterError as error:
-            if not error.refused or isinstance(error, NotFoundError):
+            if not error.is_objection:
                 raise
             self._refused(attempt, str(error))
             return False
@@ -208,9 +208,9 @@ class Dispatcher:
 
     def _awaits_mirror(self, workload: Workload) -> bool:
         """Until the manager has the result, the remote job is its only copy outside the database."""
-        job = self._submissions.job_of(workload)
+        job = self._manager_jobs.job_of(workload)
         if job is None:
-            return bool(workload.final_status and self._submissions.blind_to(workload.job_kind))
+            return bool(workload.final_status and self._manager_jobs.blind_to(workload.job_kind))
         return bool(workload.final_status and job.result is None and not job.meta.deleting)
 
     def _refused(self, attempt: Attempt, why: str, *, passing: bool = False) -> None:

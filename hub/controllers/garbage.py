@@ -19,7 +19,7 @@ from hub.api.resources import WORKLOADS, Key, Resource
 from hub.controllers.brake import Brake, Suspect
 from hub.controllers.connections import Connections
 from hub.controllers.ledger import Ledger
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.work_queue import WorkQueue
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError
@@ -57,7 +57,7 @@ class GarbageCollector:
         self,
         manager: Cluster,
         origin: str,
-        submissions: Submissions,
+        manager_jobs: ManagerJobs,
         ledger: Ledger,
         connections: Connections,
         brake: Brake,
@@ -65,7 +65,7 @@ class GarbageCollector:
     ) -> None:
         self._manager = manager
         self._origin = origin
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._ledger = ledger
         self._connections = connections
         self._brake = brake
@@ -135,7 +135,7 @@ class GarbageCollector:
 
         def remains() -> bool:
             there = session.workloads.get(key) if orphan.copy and key else session.still_has(job)
-            owned = key and self._wants(self._submissions.objects.get(key), job.attempt)
+            owned = key and self._wants(self._manager_jobs.objects.get(key), job.attempt)
             return bool(self._connections.session(session.name) is session and there and not owned)
 
         suspect = Suspect(session.name, *orphan.subject, remains, partial(self.queue.add, session.name))
@@ -159,7 +159,7 @@ class GarbageCollector:
 
     async def _controller_of(self, session: WorkerSession, remote: Meta) -> Job | None:
         """It need not carry our origin, but it must be that very object and carry no other."""
-        owner, kind = remote.controller, self._submissions.kinds.of(remote.controller)
+        owner, kind = remote.controller, self._manager_jobs.kinds.of(remote.controller)
         found = owner and kind and await session.cluster.get(kind.resource, Key(remote.namespace, owner.name))
         if not (owner and kind and found):
             return None
@@ -192,17 +192,17 @@ class GarbageCollector:
         return workload is not None and workload.key == copy.meta.key
 
     async def _is_wanted(self, key: Key, attempt: str | None) -> bool:
-        if self._wants(self._submissions.objects.get(key), attempt):
+        if self._wants(self._manager_jobs.objects.get(key), attempt):
             return True
         fresh = await self._manager.get(WORKLOADS, key)
-        return self._wants(WorkloadObject.of(fresh, self._submissions.kinds) if fresh else None, attempt)
+        return self._wants(WorkloadObject.of(fresh, self._manager_jobs.kinds) if fresh else None, attempt)
 
     def _wants(self, seen: WorkloadObject | None, attempt: str | None) -> bool:
         if seen is None or seen.meta.deleting:
             return False
-        if self._submissions.blind_to(seen.job_kind):
+        if self._manager_jobs.blind_to(seen.job_kind):
             return True
-        job = self._submissions.job(seen.meta.key)
+        job = self._manager_jobs.job(seen.meta.key)
         return attempt is None or (seen.attempt == attempt and job is not None and job.result is None)
 
     async def _record(self, session: WorkerSession, resource: Resource, orphan: Meta) -> None:

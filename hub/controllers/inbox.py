@@ -1,4 +1,4 @@
-"""What has changed since the last cycle. Observers and actors post here; only the cycle reads."""
+"""What has changed since the last cycle. Observers and actors post here; only the cycle takes the news."""
 
 import asyncio
 from dataclasses import dataclass, field

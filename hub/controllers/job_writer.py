@@ -11,10 +11,10 @@ from hub.api.resources import Key
 from hub.controllers.connections import Connections
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.rush import Rush
-from hub.controllers.submissions import Submissions
 from hub.controllers.work_queue import WorkQueue
-from hub.errors import ClusterError, NotFoundError
+from hub.errors import ClusterError
 from hub.jobs.constraints import Steering
 from hub.jobs.job import Job
 from hub.jobs.kind import Result
@@ -32,7 +32,7 @@ class JobWriter:
     def __init__(
         self,
         manager: Cluster,
-        submissions: Submissions,
+        manager_jobs: ManagerJobs,
         ledger: Ledger,
         connections: Connections,
         inbox: Inbox,
@@ -40,7 +40,7 @@ class JobWriter:
         lease: Lease,
     ) -> None:
         self._manager = manager
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._ledger = ledger
         self._connections = connections
         self._inbox = inbox
@@ -49,7 +49,7 @@ class JobWriter:
 
     async def _write(self, key: Key) -> None:
         workload = self._ledger.get(key)
-        job = self._submissions.job_of(workload) if workload else None
+        job = self._manager_jobs.job_of(workload) if workload else None
         if workload is None or job is None or job.result:
             return
         attempt = workload.attempt
@@ -83,7 +83,7 @@ class JobWriter:
             if started is not job and started.suspended:
                 raise ClusterError(f"a webhook kept it suspended; the hub needs `skip` on webhooks.{keys.HUB}", 403)
         except ClusterError as error:
-            if not error.refused or isinstance(error, NotFoundError):
+            if not error.is_objection:
                 raise
             self._inbox.refused(attempt.id, f"The manager did not start the job: {error}")
 
@@ -103,7 +103,7 @@ class JobWriter:
         try:
             await self._write_status(job, kind.outcomes.conclusion(job.manifest(), remote, now))
         except (ClusterError, LookupError, TypeError, AttributeError) as error:
-            if isinstance(error, ClusterError) and (not error.refused or isinstance(error, NotFoundError)):
+            if isinstance(error, ClusterError) and not error.is_objection:
                 raise
             # The worker's details are not to be had, but the result must still arrive.
             bare = kind.outcomes.ended(Result(workload.state is State.SUCCEEDED, workload.cause.message), now)
@@ -143,4 +143,4 @@ class JobWriter:
     async def _patch(self, job: Job, changes: Json, subresource: str = "") -> Job:
         resource = job.kind.resource
         manifest = await self._manager.patch(resource, job.meta, changes, subresource)
-        return self._submissions.jobs[job.kind.name].wrote(manifest) or Job.of(job.kind, manifest)
+        return self._manager_jobs.jobs[job.kind.name].wrote(manifest) or Job.of(job.kind, manifest)

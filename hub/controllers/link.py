@@ -13,7 +13,7 @@ import structlog
 
 from hub.api import keys
 from hub.controllers.catalog import Catalog
-from hub.controllers.credentials import Access, Credentials
+from hub.controllers.credentials import Credentials, Login
 from hub.controllers.inbox import Inbox
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import (
@@ -51,6 +51,7 @@ class LinkContext:
     """Runs for as long as a session lasts."""
     on_state: Callable[[], None]
     live_on: Callable[[str], Collection[Workload]]
+    adopts: Callable[[str], bool]
 
 
 class Link:
@@ -65,7 +66,7 @@ class Link:
         self._context = context
         self._forced_kind: WorkerKind | None = None
         self._serving: asyncio.Task[None] | None = None
-        self._access: Access | None = None
+        self._login: Login | None = None
         self._cluster: Cluster | None = None
         self._connected_at = 0.0
         self._on_probation = False
@@ -115,16 +116,16 @@ class Link:
         assert declared
         try:
             forced_kind = _kind_named(declared.meta.annotations.get(keys.WORKER_KIND))
-            access = await self._context.credentials.read(declared)
+            login = await self._context.credentials.read(declared)
         except KubeconfigError as error:
-            self._access = self.credential_expires_at = None
+            self._login = self.credential_expires_at = None
             await self._disconnect()
             await self._commit(self.state.not_loaded(None, error))
             return
-        fingerprint = access.fingerprint
+        fingerprint = login.fingerprint
         # The one in use may hold a credential that is still valid while its program is failing.
-        if self._access is None or self._access.fingerprint != fingerprint:
-            self._access = access
+        if self._login is None or self._login.fingerprint != fingerprint:
+            self._login = login
         if self._serving and (fingerprint, forced_kind) == (self.state.fingerprint, self._forced_kind):
             if not self._serving.done():
                 return
@@ -133,20 +134,21 @@ class Link:
         await self._disconnect()
         if urged or self.state.is_due(fingerprint, datetime.now(UTC)):
             self._forced_kind = forced_kind
-            await self._connect(self._access)
+            await self._connect(self._login)
 
-    async def _connect(self, access: Access) -> None:
-        fingerprint = access.fingerprint
+    async def _connect(self, login: Login) -> None:
+        fingerprint = login.fingerprint
         self.credential_expires_at = None
         try:
-            self._cluster = access.connect()
+            self._cluster = login.connect()
         except KubeconfigError as error:
             await self._commit(self.state.not_loaded(fingerprint, error))
             return
         if isinstance(self._cluster, ExpiringCluster):
             self.credential_expires_at = self._cluster.expires_at
-        context = self._context
-        session = WorkerSession(self.state.worker, self._cluster, context.origin, context.catalog.kinds, context.inbox)
+        context, name = self._context, self.state.worker
+        kinds = context.catalog.kinds
+        session = WorkerSession(name, self._cluster, context.origin, kinds, context.inbox, context.adopts)
         try:
             await session.open(self._forced_kind)
             if self._on_probation:

@@ -8,15 +8,15 @@ from collections.abc import Callable
 
 import structlog
 
-from hub.api.resources import PODS, Key
+from hub.api.resources import POD_LOGS, PODS
 from hub.config import KeptLogs
 from hub.controllers.work_queue import WorkQueue
-from hub.controllers.worker_access import POD_LOGS
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError, DatabaseError
 from hub.jobs.job import Job
 from hub.kube.pods import Pods
 from hub.lifecycle.containers import Container
+from hub.lifecycle.kueue_adoption import attempt_id
 from hub.store import containers
 from hub.store.containers import Kept
 from hub.store.database import Database
@@ -45,7 +45,7 @@ class LogKeeper:
         self._writers = writers
         self._readers = asyncio.Semaphore(_LOGS_AT_ONCE)
         self._deadlines: dict[str, float] = {}
-        self._waiting: dict[str, tuple[Key, Callable[[], None]]] = {}
+        self._waiting: dict[str, tuple[Job, Callable[[], None]]] = {}
         self.queue: WorkQueue[str] = WorkQueue(f"keeping logs from {session.name}", self._keep, lease, _JOBS_AT_ONCE)
 
     def seconds_needed(self, job: Job, done: Callable[[], None]) -> float:
@@ -56,7 +56,7 @@ class LogKeeper:
         if attempt not in self._deadlines and not job.meta.deleting:
             self._deadlines[attempt] = loop.time() + (_SECONDS_IF_FINISHED if job.result else _SECONDS_IF_STOPPED)
             loop.call_later(_REMEMBER_SECONDS, self._deadlines.pop, attempt, None)
-            self._waiting[attempt] = (job.meta.key, done)
+            self._waiting[attempt] = (job, done)
             self.queue.add(attempt, urgent=job.result is None)
         return max(0, self._deadlines.get(attempt, 0) - loop.time()) if attempt in self._waiting else 0
 
@@ -65,15 +65,21 @@ class LogKeeper:
             return  # The queue's retry after an unforeseen error. The job has not waited for it.
         job, done = self._waiting[attempt]
         try:
-            pods = await Pods.on_worker(self._session.cluster, job.namespace, attempt)
+            pods = await self._pods_of(job, attempt)
             if kept := await self._read(pods, self._deadlines.get(attempt, 0)):
                 async with self._writers, self._database.aside(_SECONDS_FOR_A_LOG) as transaction:
                     await containers.keep(transaction, attempt, kept)
         except (ClusterError, DatabaseError) as error:
-            log.warning("logs were not kept", worker=self._session.name, job=str(job), error=str(error))
+            log.warning("logs were not kept", worker=self._session.name, job=str(job.meta.key), error=str(error))
         finally:
             del self._waiting[attempt]
             done()
+
+    async def _pods_of(self, job: Job, attempt: str) -> Pods:
+        session = self._session
+        if job.prebuilt_key and attempt == attempt_id(session.name, job.prebuilt_key):
+            return await Pods.by_owner(session.cluster, job.meta.key, job.meta.uid, session.kinds)
+        return await Pods.by_label(session.cluster, job.meta.namespace, attempt)
 
     async def _read(self, pods: Pods, deadline: float) -> list[Kept]:
         """The size is shared by a few containers, those that failed first."""

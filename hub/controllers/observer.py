@@ -12,17 +12,18 @@ from hub.controllers.connections import Connections
 from hub.controllers.dependencies import Dependencies
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.outages import Outages
 from hub.controllers.recovery import Recovery
-from hub.controllers.submissions import Submissions
 from hub.controllers.worker_terms import WorkerTerms
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.lifecycle import prebuilt
 from hub.lifecycle.backlog import Ticket
+from hub.lifecycle.causes import HELD, UNREADABLE, Cause
 from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.outage import Fate
-from hub.lifecycle.records import HELD, UNREADABLE, Cause, State, Workload
+from hub.lifecycle.records import State, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.demand import demand_of
 from hub.scheduling.policy import Policy
@@ -40,7 +41,7 @@ class Observer:
     def __init__(
         self,
         catalog: Catalog,
-        submissions: Submissions,
+        manager_jobs: ManagerJobs,
         connections: Connections,
         ledger: Ledger,
         inbox: Inbox,
@@ -58,14 +59,14 @@ class Observer:
         self._brake = brake
         self._recovery = recovery
         self._catalog = catalog
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._connections = connections
         self._ledger = ledger
         self._inbox = inbox
 
     def newcomer(self, key: Key) -> Job | WorkloadObject | None:
         """What needs a record under this key, given that there is none."""
-        seen, job = self._submissions.objects.get(key), self._submissions.job(key)
+        seen, job = self._manager_jobs.objects.get(key), self._manager_jobs.job(key)
         if job and job.prebuilt_key and not (seen and seen.job_uid == job.meta.uid and not seen.meta.deleting):
             job = None
         if job and not self._is_queued(job):
@@ -82,7 +83,7 @@ class Observer:
 
     def frozen(self, workload: Workload) -> Cause | None:
         """Unknown is not gone: while its kind cannot be read, only the deletion of its Workload moves it."""
-        why, seen = self._submissions.blind_to(workload.job_kind), self._submissions.objects.get(workload.key)
+        why, seen = self._manager_jobs.blind_to(workload.job_kind), self._manager_jobs.objects.get(workload.key)
         if why is None or seen is None or seen.meta.deleting:
             return None
         message = f"The hub cannot read the manager's {workload.job_kind}, since {why}. It leaves the job as it is"
@@ -92,25 +93,25 @@ class Observer:
         if workload.job_kind:
             return None
         return prebuilt.joined(
-            workload, self._submissions.objects.get(workload.key), self._submissions.job(workload.key)
+            workload, self._manager_jobs.objects.get(workload.key), self._manager_jobs.job(workload.key)
         )
 
     def claimant(self, key: Key) -> Job | None:
         """The job that is to become the owner of a prebuilt Workload."""
-        job = self._submissions.job(key)
+        job = self._manager_jobs.job(key)
         if job is None or job.prebuilt_key is None or job.meta.deleting or job.result:
             return None
         return job if self._is_queued(job) else None
 
     def requested(self, workload: Workload) -> tuple[str, ...]:
-        seen = self._submissions.object_of(workload)
+        seen = self._manager_jobs.object_of(workload)
         return seen.nominated if seen else ()
 
     def unfinished_jobs(self) -> list[Key]:
-        return [job.workload_key for jobs in self._submissions.jobs.values() for job in jobs if job.result is None]
+        return [job.workload_key for jobs in self._manager_jobs.jobs.values() for job in jobs if job.result is None]
 
     def observe(self, workload: Workload, policy: Policy) -> Observation:
-        job, seen = self._submissions.job_of(workload), self._submissions.object_of(workload)
+        job, seen = self._manager_jobs.job_of(workload), self._manager_jobs.object_of(workload)
         source = job if workload.job_kind else seen
         # Without its label a job is free to run on the manager, unless it was handed to the hub for good.
         withdrawn = job and not self._asks_for_a_queue(job) and job.managed_by != keys.MULTIKUEUE
@@ -151,7 +152,7 @@ class Observer:
         attempt = workload.live_attempt if workload and workload.state is State.RUNNING else None
         if workload is None or attempt is None or attempt.is_local:
             return False
-        if self._submissions.job_of(workload) or self._submissions.object_of(workload):
+        if self._manager_jobs.job_of(workload) or self._manager_jobs.object_of(workload):
             return False
         session = self._connections.session(attempt.worker)
         return session is None or session.job_of(workload) is not None
@@ -168,7 +169,7 @@ class Observer:
 
     def _is_queued(self, job: Job) -> bool:
         managed = self._asks_for_a_queue(job) and self._catalog.manages(job.meta.namespace)
-        return managed and not job.is_exempt and not self._submissions.is_child(job, self._asks_for_a_queue)
+        return managed and not job.is_exempt and not self._manager_jobs.is_child(job, self._asks_for_a_queue)
 
     def _asks_for_a_queue(self, job: Job) -> bool:
         return keys.QUEUE_NAME in job.meta.labels or self._catalog.config.manage_jobs_without_queue_name
@@ -176,10 +177,10 @@ class Observer:
     def _disregard(self, job: Job | None) -> Cause | None:
         """Some operators have `managedBy` in their CRD and never read it. They give themselves away by a child."""
         is_handed_over = job and job.managed_by == keys.MULTIKUEUE and job.kind.resource.is_custom
-        return _DISREGARDED if job and is_handed_over and self._submissions.has_children(job) else None
+        return _DISREGARDED if job and is_handed_over and self._manager_jobs.has_children(job) else None
 
     def _name_taken(self, workload: Workload) -> Cause | None:
-        holder = self._submissions.objects.get(workload.key)
+        holder = self._manager_jobs.objects.get(workload.key)
         if holder and (holder.meta.deleting or holder.source_uid != workload.source_uid):
             return Cause("WorkloadInTheWay", f"Waiting for the old Workload {workload.key.name} to be deleted")
         return None
@@ -189,7 +190,7 @@ class Observer:
         if workload.state is State.RESERVED and workload.reservation:
             return Remote(refusal=self._inbox.refusals.get(workload.reservation.id))
         if attempt and attempt.is_local:
-            job = self._submissions.job_of(workload)
+            job = self._manager_jobs.job_of(workload)
             # A job that is not suspended may make a pod at any moment.
             pods = job.activity().pods + (not job.suspended) if job and workload.live_attempt else 0
             return Remote(Reach.CONNECTED, None, pods, self._inbox.refusals.get(attempt.id))
@@ -200,11 +201,11 @@ class Observer:
             return Remote(
                 link.reach if link else Reach.UNREACHABLE,
                 outage=self._outages.of(attempt.worker),
-                obstacle=link.state.reason if link else "there is no such MultiKueueCluster",
+                why_unreachable=link.state.reason if link else "there is no such MultiKueueCluster",
                 in_doubt=attempt.id in self._recovery.in_doubt,
             )
         if blindness := session.blind_to(workload.job_kind):
-            return Remote(Reach.UNREACHABLE, obstacle=blindness, in_doubt=attempt.id in self._recovery.in_doubt)
+            return Remote(Reach.UNREACHABLE, why_unreachable=blindness, in_doubt=attempt.id in self._recovery.in_doubt)
         job, pods = session.job_of(workload), len(session.pods_of(workload)) + (attempt.id in session.starting)
         refusal = self._inbox.refusals.get(attempt.id)
         unscheduled = session.unscheduled(workload, job) if job and job.released else None

@@ -17,8 +17,8 @@ from hub.controllers.connections import Connections
 from hub.controllers.diagnoses import QUESTION, Diagnoses
 from hub.controllers.garbage import GarbageCollector
 from hub.controllers.ledger import Ledger
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.outages import Outages
-from hub.controllers.submissions import Submissions
 from hub.errors import ClusterError
 from hub.lifecycle.observation import Reach
 from hub.store import history
@@ -43,13 +43,13 @@ class Orders:
         collector: GarbageCollector,
         diagnoses: Diagnoses,
         feeder: Feeder,
-        submissions: Submissions,
+        manager_jobs: ManagerJobs,
         database: Database,
         lease: Lease,
     ) -> None:
         self._database = database
         self._feeder = feeder
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._diagnoses = diagnoses
         self._connections = connections
         self._ledger = ledger
@@ -86,7 +86,7 @@ class Orders:
     async def _carry_out(self, order: stored.Order) -> Json:
         log.info("carrying out an order", action=order.action, subject=order.subject, user=order.user)
         if order.action == amendments.AMENDMENT:
-            return await amendments.amend(self._feeder, self._submissions, order.subject)
+            return await amendments.amend(self._feeder, self._manager_jobs, order.subject)
         match operations.OPERATIONS.get(order.action):
             case operations.FORGET_WORKER:
                 return await self._forget(order.subject)

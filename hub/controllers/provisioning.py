@@ -14,13 +14,13 @@ from hub.api.meta import Meta, key_of, owned_by
 from hub.api.model import Json
 from hub.api.resources import POD_TEMPLATES, PROVISIONING_REQUESTS, WORKLOADS, Key, Resource
 from hub.controllers.catalog import Catalog
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError, ConflictError
 from hub.kube.client import Cluster
 from hub.kube.discovery import served
 from hub.kube.informer import Informer
-from hub.lifecycle import checks
+from hub.lifecycle import check_entries
 from hub.lifecycle.lookups import by_owner
 from hub.lifecycle.provisioning import Order, Request
 from hub.lifecycle.workload_object import WorkloadObject
@@ -35,10 +35,10 @@ _NO_API = "the cluster does not serve ProvisioningRequests; install the autoscal
 
 
 class Provisioning:
-    def __init__(self, manager: Cluster, catalog: Catalog, submissions: Submissions, lease: Lease) -> None:
+    def __init__(self, manager: Cluster, catalog: Catalog, manager_jobs: ManagerJobs, lease: Lease) -> None:
         self._manager = manager
         self._catalog = catalog
-        self._workloads = submissions.objects
+        self._workloads = manager_jobs.objects
         self._requests: Informer[Request] | None = None
         self._obstacle: str | None = None
         """Why there are no `_requests`, unless they are about to be listed."""
@@ -120,7 +120,7 @@ class Provisioning:
         new, kept = list(old), set[str]()
         for index, check in enumerate(old if _wants_nodes(workload) else ()):
             if self._is_ours(check["name"]) and (fields := await self._advance(workload, check, owned, kept)):
-                new[index] = checks.with_fields(check, fields, datetime.now(UTC))
+                new[index] = check_entries.with_fields(check, fields, datetime.now(UTC))
         for request in owned:
             if requests and request.meta.name not in kept and not self._is_going(request):
                 await self._manager.delete(requests.resource, request.meta)

@@ -15,7 +15,7 @@ from hub.api.resources import Key
 from hub.config import Config
 from hub.controllers.catalog import Catalog
 from hub.controllers.ledger import Ledger
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.lifecycle.records import FINISHED, Attempt, Outcome, State, Workload
 from hub.scheduling import gauges
 from hub.scheduling.gauges import Sample
@@ -25,11 +25,11 @@ from hub.store.workloads import Change
 
 
 class QueueMetrics(Collector):
-    def __init__(self, config: Config, catalog: Catalog, submissions: Submissions, ledger: Ledger) -> None:
+    def __init__(self, config: Config, catalog: Catalog, manager_jobs: ManagerJobs, ledger: Ledger) -> None:
         self._with_resources = config.metrics.enable_cluster_queue_resources
         self._with_local_queues = config.feature_gates.local_queue_metrics
         self._catalog = catalog
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._ledger = ledger
         self._counted = Policy({}, {})
         """The queues that may have counters."""
@@ -146,7 +146,7 @@ class QueueMetrics(Collector):
         queues, tallies = self._catalog.policy.cluster_queues, self._ledger.tallies
         finished = Counter(
             key
-            for seen in self._submissions.objects
+            for seen in self._manager_jobs.objects
             if seen.result
             for key in (Key("", seen.cluster_queue or ""), Key(seen.meta.namespace, seen.local_queue))
         )

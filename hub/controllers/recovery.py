@@ -4,31 +4,31 @@ An attempt is on the manager's Workload before it is released, so the Workloads 
 """
 
 from hub.controllers.ledger import Ledger
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.lifecycle.intake import attempt_shown
 from hub.store import history
 from hub.store.lease import Lease
 
 
 class Recovery:
-    def __init__(self, submissions: Submissions, ledger: Ledger, lease: Lease) -> None:
+    def __init__(self, manager_jobs: ManagerJobs, ledger: Ledger, lease: Lease) -> None:
         self.strangers: set[str] = set()
         """Attempts that the manager shows and the database has never heard of, until they are adopted."""
         self.in_doubt: set[str] = set()
         """Attempts that the database has as unreleased, although their release may be among its lost commits."""
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._ledger = ledger
         self._lease = lease
 
     async def reopen_finished(self) -> None:
         """Before the ledger loads. A manager that was restored shows jobs as unfinished whose result is history."""
-        jobs = [job.meta.uid for jobs in self._submissions.jobs.values() for job in jobs if job.result is None]
+        jobs = [job.meta.uid for jobs in self._manager_jobs.jobs.values() for job in jobs if job.result is None]
         async with self._lease.transaction() as transaction:
             await history.reopen_finished(transaction, jobs)
 
     async def compare(self) -> None:
-        for seen in self._submissions.objects:
-            job = self._submissions.job(seen.meta.key)
+        for seen in self._manager_jobs.objects:
+            job = self._manager_jobs.job(seen.meta.key)
             if job is None or job.result or (shown := attempt_shown(seen, job)) is None:
                 continue
             workload = self._ledger.by_attempt(attempt := shown[1])

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import structlog
 
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.errors import StaleCacheError
 from hub.store.database import Database
 from hub.store.lease import Lease
@@ -31,11 +31,11 @@ async def stand_by(lease: Lease, database: Database, sight: Sight) -> Mapping[st
             return sight.versions
 
 
-async def catch_up(submissions: Submissions, versions: Mapping[str, int]) -> None:
-    await submissions.opened.wait()
+async def catch_up(manager_jobs: ManagerJobs, versions: Mapping[str, int]) -> None:
+    await manager_jobs.opened.wait()
     with suppress(TimeoutError):
         async with asyncio.timeout(_CATCH_UP_SECONDS):
-            while not submissions.has_seen(versions):  # noqa: ASYNC110 - once a term, and mostly not at all.
+            while not manager_jobs.has_seen(versions):  # noqa: ASYNC110 - once a term, and mostly not at all.
                 await asyncio.sleep(0.01)
             return
     raise StaleCacheError("its watches on the manager are behind the last leader's, so it lists afresh")

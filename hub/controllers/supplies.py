@@ -14,13 +14,12 @@ from hub.api.resources import NAMESPACES, Key
 from hub.controllers.catalog import Catalog
 from hub.controllers.worker_access import may_create
 from hub.controllers.worker_session import WorkerSession
-from hub.errors import ClusterError, ConflictError
+from hub.errors import ClusterError, ConflictError, ForbiddenError
 from hub.jobs.job import Job
 from hub.jobs.needs import Need
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing
 
-_FORBIDDEN = 403
 _POD_SECURITY = "pod-security.kubernetes.io/"
 _CONTENT = ("data", "binaryData")
 _ACCOUNT_TOKEN = "kubernetes.io/service-account-token"
@@ -39,9 +38,7 @@ class Supplies:
         key, name = need.key(namespace), f"{need.kind} {need.name}"
         try:
             there = await session.cluster.metadata(need.resource, key)
-        except ClusterError as error:
-            if error.status != _FORBIDDEN:
-                raise
+        except ForbiddenError:
             return None
         if there and need.resource in session.kinds.runtimes:
             return await self._runtime_problem(session, need, key)
@@ -104,9 +101,7 @@ class Supplies:
         """Reads no content."""
         try:
             original = await self._manager.metadata(need.resource, key)
-        except ClusterError as error:
-            if error.status != _FORBIDDEN:
-                raise
+        except ForbiddenError:
             return f"the hub may not read it on the manager; bind the ClusterRole {keys.COPY_READER} in this namespace"
         if original is None:
             return "not on the manager either"

@@ -29,7 +29,6 @@ from hub.controllers.credentials import Credentials
 from hub.controllers.cycle import Cycle
 from hub.controllers.dependencies import Dependencies
 from hub.controllers.diagnoses import Diagnoses
-from hub.controllers.dispatch import Dispatcher
 from hub.controllers.events import Events
 from hub.controllers.finalizers import Finalizers
 from hub.controllers.fleet_facts import FleetFacts
@@ -41,7 +40,7 @@ from hub.controllers.job_writer import JobWriter
 from hub.controllers.ledger import Ledger
 from hub.controllers.lending import Lending
 from hub.controllers.link import LinkContext
-from hub.controllers.log_keeper import WRITERS, LogKeeper
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.observer import Observer
 from hub.controllers.offers import Offers
 from hub.controllers.orders import Orders
@@ -53,9 +52,8 @@ from hub.controllers.queue_status import QueueStatus
 from hub.controllers.recovery import Recovery
 from hub.controllers.rush import Rush
 from hub.controllers.sites import Sites
-from hub.controllers.submissions import Submissions
 from hub.controllers.supplies import Supplies
-from hub.controllers.worker_session import WorkerSession
+from hub.controllers.worker_duties import WorkerDuties
 from hub.controllers.worker_status import WorkerStatus
 from hub.controllers.worker_terms import WorkerTerms
 from hub.controllers.workload_writer import WorkloadWriter
@@ -86,7 +84,7 @@ class Term:
         origin: str,
         manager: Cluster,
         catalog: Catalog,
-        submissions: Submissions,
+        manager_jobs: ManagerJobs,
         database: Database,
         lease: Lease,
         vet: Vetting,
@@ -98,12 +96,12 @@ class Term:
         self._catalog = catalog
         self._lease = lease
         self._inbox = inbox = Inbox()
-        self._ledger = ledger = Ledger(lease, Board(config.admission_fair_sharing), submissions.versions)
-        self._submissions = submissions
+        self._ledger = ledger = Ledger(lease, Board(config.admission_fair_sharing), manager_jobs.versions)
+        self._manager_jobs = manager_jobs
         self._rush = rush = Rush()
         self._connections = connections = Connections()
         self._credentials = Credentials(manager, config, connections.poke)
-        self._recovery = recovery = Recovery(submissions, ledger, lease)
+        self._recovery = recovery = Recovery(manager_jobs, ledger, lease)
         lost_after = config.multi_kueue.worker_lost_timeout
         self._outages = outages = Outages(lost_after, connections, ledger, inbox, lease, self._show_brake)
         self._brake = brake = Brake(config.multi_kueue, connections, lease, self._show_brake)
@@ -111,16 +109,16 @@ class Term:
         self._offers = Offers(manager, catalog, terms, ledger, lease)
         self._lending = Lending(manager, catalog, connections, terms, lease)
         self._fleet_quotas = FleetQuotas(catalog, connections, terms, ledger, inbox)
-        self._supplies = Supplies(manager, catalog, origin)
-        self._dependencies = dependencies = Dependencies(connections, terms, self._supplies, ledger, inbox)
+        supplies = Supplies(manager, catalog, origin)
+        self._dependencies = dependencies = Dependencies(connections, terms, supplies, ledger, inbox)
         self._worker_status = WorkerStatus(manager, catalog, connections, outages, brake, terms, ledger, lease)
         self._queue_status = QueueStatus(manager, catalog, ledger, lease)
         recounted = self._queue_status.queue.add
-        self._feeder = feeder = Feeder(manager, catalog, submissions, ledger, inbox, lease, vet, recounted)
-        self._expiry = Expiry(manager, submissions, ledger, lease, config.backlog.keep_finished)
+        self._feeder = feeder = Feeder(manager, catalog, manager_jobs, ledger, inbox, lease, vet, recounted)
+        self._expiry = Expiry(manager, manager_jobs, ledger, lease, config.backlog.keep_finished)
         observer = Observer(
             catalog,
-            submissions,
+            manager_jobs,
             connections,
             ledger,
             inbox,
@@ -131,34 +129,47 @@ class Term:
             dependencies,
             feeder.tickets,
         )
-        self._workload_writer = WorkloadWriter(manager, catalog, submissions, observer, ledger, inbox, rush, lease)
-        self._job_writer = JobWriter(manager, submissions, ledger, connections, inbox, rush, lease)
-        self._collector = GarbageCollector(manager, origin, submissions, ledger, connections, brake, lease)
+        self._workload_writer = WorkloadWriter(manager, catalog, manager_jobs, observer, ledger, inbox, rush, lease)
+        self._job_writer = JobWriter(manager, manager_jobs, ledger, connections, inbox, rush, lease)
+        self._collector = GarbageCollector(manager, origin, manager_jobs, ledger, connections, brake, lease)
         sites, auditor = Sites(connections, terms, dependencies, ledger), Auditor(ledger, inbox, lease)
         diagnoses = Diagnoses(catalog, ledger, sites, connections)
         self._orders = Orders(
-            connections, ledger, outages, brake, self._collector, diagnoses, feeder, submissions, database, lease
+            connections, ledger, outages, brake, self._collector, diagnoses, feeder, manager_jobs, database, lease
         )
         facts = FleetFacts(catalog, connections, terms, ledger)
         self._bookkeeping = Bookkeeping(config.history, database, ledger, facts)
-        self._log_writers = asyncio.Semaphore(WRITERS)
         self._finalizers = Finalizers(manager, catalog, ledger, lease)
         self._snapshots = PendingSnapshots(config, manager, catalog, database, lease)
         self._events = Events(manager, catalog.kinds, rush, lease)
-        self._metrics = QueueMetrics(config, catalog, submissions, ledger)
+        self._metrics = QueueMetrics(config, catalog, manager_jobs, ledger)
         self._announced: Policy | None = None
-        self._dispatchers: dict[str, Dispatcher] = {}
-        self._provisioning = Provisioning(manager, catalog, submissions, lease)
+        self._provisioning = Provisioning(manager, catalog, manager_jobs, lease)
         self._cycle = Cycle(
             catalog, observer, sites, ledger, inbox, recovery, auditor, self._workload_writer.queue.add, self._act
         )
+        show_workers = self._worker_status.refresh
+        self._duties = duties = WorkerDuties(
+            config,
+            origin,
+            manager_jobs,
+            ledger,
+            inbox,
+            self._collector,
+            supplies,
+            terms,
+            rush,
+            database,
+            lease,
+            show_workers,
+        )
         self._links = LinkContext(
-            catalog, self._credentials, lease, inbox, origin, self._serve, self._worker_status.refresh, ledger.live_on
+            catalog, self._credentials, lease, inbox, origin, duties.serve, show_workers, ledger.live_on, self._adopts
         )
 
     async def run(self) -> None:
         with self._catalog.listening(self._declared):
-            self._submissions.report_to(self._inbox.workload_changed, self._provisioning.workload_changed)
+            self._manager_jobs.report_to(self._inbox.workload_changed, self._provisioning.workload_changed)
             await self._recovery.reopen_finished()
             await self._ledger.load(self._database)
             await self._recovery.compare()
@@ -238,35 +249,10 @@ class Term:
         finally:
             scheduler.shutdown(wait=False)
 
-    async def _serve(self, session: WorkerSession) -> None:
-        logs = LogKeeper(session, self._catalog.config.history.logs, self._database, self._log_writers, self._lease)
-        dispatcher = Dispatcher(
-            session,
-            self._origin,
-            self._submissions,
-            self._ledger,
-            self._inbox,
-            self._lease,
-            self._collector.queue.add,
-            self._supplies,
-            self._terms,
-            logs,
-            self._rush,
-        )
-        self._dispatchers[session.name] = dispatcher
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(dispatcher.queue.run())
-                tasks.create_task(logs.queue.run())
-                await self._collector.remove_stale(session)
-                if self._gc_seconds:
-                    await self._collector.collect(session)
-                session.accepting = True
-                log.info("worker is ready for work", worker=session.name)
-                self._inbox.worker_changed(session.name)
-                self._worker_status.refresh()
-        finally:
-            del self._dispatchers[session.name]
+    def _adopts(self, attempt: str) -> bool:
+        """What was once adopted stays so, also after the setting is taken out."""
+        is_known = attempt in self._recovery.strangers or self._ledger.by_attempt(attempt) is not None
+        return self._catalog.config.adopt_from_kueue or is_known
 
     def _show_brake(self) -> None:
         metrics.BRAKE_ENGAGED.set(self._brake.engaged or bool(self._outages.held()))
@@ -300,10 +286,7 @@ class Term:
         self._expiry.looked_at(keys)
         for key in keys:
             workload = self._ledger.get(key)
-            involved = {sent.worker for sent in workload.sendings} if workload else ()
-            for worker, dispatcher in self._dispatchers.items():
-                if worker in involved or dispatcher.has_copy(key):
-                    dispatcher.queue.add(key)
+            self._duties.act_on(key)
             urgent = workload is not None and (workload.state not in WAITING or workload.stop is not None)
             self._workload_writer.queue.add(key, urgent=urgent)
             self._job_writer.queue.add(key, urgent=urgent)

@@ -14,6 +14,7 @@ from hub.api.resources import (
     NAMESPACES,
     NODES,
     OWN_ACCESS_REVIEWS,
+    POD_LOGS,
     PODS,
     SECRETS,
     WORKLOADS,
@@ -28,7 +29,7 @@ from hub.kube.discovery import Presence, confirmed_presences, presences, served
 from hub.lifecycle.connection import WorkerKind
 
 
-class Need(NamedTuple):
+class Right(NamedTuple):
     verb: str
     resource: Resource
     on_plain: str | None
@@ -37,17 +38,16 @@ class Need(NamedTuple):
     name: str = ""
 
 
-def _needs(verbs: str, resource: Resource, on_plain: str | None, on_queued: str | None) -> list[Need]:
-    return [Need(verb, resource, on_plain, on_queued) for verb in verbs.split()]
+def _rights(verbs: str, resource: Resource, on_plain: str | None, on_queued: str | None) -> list[Right]:
+    return [Right(verb, resource, on_plain, on_queued) for verb in verbs.split()]
 
 
-def _always(verbs: str, resource: Resource, cost: str) -> list[Need]:
-    return _needs(verbs, resource, cost, cost)
+def _always(verbs: str, resource: Resource, cost: str) -> list[Right]:
+    return _rights(verbs, resource, cost, cost)
 
 
 # Each takes a connection of its own.
 _REVIEWS_AT_ONCE = 4
-POD_LOGS = replace(PODS, plural="pods/log")
 _WORKLOAD_STATUS = replace(WORKLOADS, plural="workloads/status")
 _BLIND = "jobs are sent without a check for room"
 _NO_GUESS = "the worker is nominated without regard to its free quota, and is taken to preempt"
@@ -61,32 +61,32 @@ def _is_looked_for(resource: Resource) -> bool:
 
 
 _BESIDE_JOBS = [
-    *_needs("list watch", NODES, _BLIND, f"nothing while it has its own queue, but without one {_BLIND}"),
-    *_needs("list watch", PODS, _BLIND, "pods that outlive their job go unnoticed"),
+    *_rights("list watch", NODES, _BLIND, f"nothing while it has its own queue, but without one {_BLIND}"),
+    *_rights("list watch", PODS, _BLIND, "pods that outlive their job go unnoticed"),
     *_always("delete", PODS, "pods that outlive their job keep its quota until someone deletes them"),
     *_always("get", POD_LOGS, "`hub logs` shows nothing, and no log is kept"),
     *_always("list", EVENTS, "`hub explain` shows no Events"),
-    Need("get", NAMESPACES, _NO_IDENTITY, _NO_IDENTITY, KUBE_SYSTEM.name),
-    *(Need("get", resource, _NO_CHECK, _NO_CHECK) for resource in needs.KINDS.values() if _is_looked_for(resource)),
-    *_needs("list watch get create delete", WORKLOADS, None, "no job can be offered to its queue"),
-    *_needs("patch", WORKLOADS, None, "a new priority does not reach its queue"),
-    *_needs("patch", _WORKLOAD_STATUS, None, "a Workload that Kueue evicts before its job is sent starts afresh"),
-    *_needs("list watch", CLUSTER_QUEUES, None, _NO_GUESS),
-    *_needs("list watch", LOCAL_QUEUES, None, _NO_GUESS),
+    Right("get", NAMESPACES, _NO_IDENTITY, _NO_IDENTITY, KUBE_SYSTEM.name),
+    *(Right("get", resource, _NO_CHECK, _NO_CHECK) for resource in needs.KINDS.values() if _is_looked_for(resource)),
+    *_rights("list watch get create delete", WORKLOADS, None, "no job can be offered to its queue"),
+    *_rights("patch", WORKLOADS, None, "a new priority does not reach its queue"),
+    *_rights("patch", _WORKLOAD_STATUS, None, "a Workload that Kueue evicts before its job is sent starts afresh"),
+    *_rights("list watch", CLUSTER_QUEUES, None, _NO_GUESS),
+    *_rights("list watch", LOCAL_QUEUES, None, _NO_GUESS),
 ]
 
 
-def _for_kind(kind: JobKind) -> list[Need]:
+def _for_kind(kind: JobKind) -> list[Right]:
     return [
         *_always("list watch get create", kind.resource, "no such job can run there"),
         *_always("patch", kind.resource, _ONE_STEP),
         *_always("delete", kind.resource, "such a job cannot be stopped or cleaned up"),
-        *(Need("get", runtime, _NO_CHECK, _NO_CHECK) for runtime in kind.runtimes),
+        *(Right("get", runtime, _NO_CHECK, _NO_CHECK) for runtime in kind.runtimes),
     ]
 
 
-def needs_for(kinds: Iterable[JobKind]) -> list[Need]:
-    return [*(need for kind in kinds for need in _for_kind(kind)), *_BESIDE_JOBS]
+def rights_for(kinds: Iterable[JobKind]) -> list[Right]:
+    return [*(right for kind in kinds for right in _for_kind(kind)), *_BESIDE_JOBS]
 
 
 @dataclass(frozen=True)
@@ -96,24 +96,26 @@ class Access:
     """In the newest version that the worker serves."""
     job_kinds: Mapping[Resource, Presence]
     """Those that take a CRD."""
-    missing: tuple[Need, ...]
+    missing: tuple[Right, ...]
 
     @classmethod
     async def of(
         cls, cluster: Cluster, forced_kind: WorkerKind | None, kinds: JobKinds, earlier: "Access | None" = None
     ) -> Self:
-        """Takes every need that was met `earlier` to be met still."""
+        """Takes every right that was held `earlier` to be held still."""
         workloads = await served(cluster, WORKLOADS, "v1beta1")
         kind = forced_kind or (WorkerKind.QUEUED if workloads else WorkerKind.PLAIN)
         custom = [each.resource for each in kinds if each.resource.is_custom]
         found = await (presences if earlier else confirmed_presences)(cluster, custom)
         present = (each for each in kinds if found.get(each.resource, Presence.SERVED) is Presence.SERVED)
-        asked = [need for need in (earlier.missing if earlier else needs_for(present)) if workloads or need.on_plain]
+        asked = [
+            right for right in (earlier.missing if earlier else rights_for(present)) if workloads or right.on_plain
+        ]
         answers: list[bool] = []
         for start in range(0, len(asked), _REVIEWS_AT_ONCE):
             batch = asked[start : start + _REVIEWS_AT_ONCE]
-            answers += await asyncio.gather(*(_is_allowed(cluster, need) for need in batch))
-        missing = tuple(need for need, allowed in zip(asked, answers, strict=True) if not allowed)
+            answers += await asyncio.gather(*(_is_allowed(cluster, right) for right in batch))
+        missing = tuple(right for right, allowed in zip(asked, answers, strict=True) if not allowed)
         return cls(kind, workloads, found, missing)
 
     def lacks(self, job_kind: Resource) -> str | None:
@@ -128,7 +130,7 @@ class Access:
         return None
 
     def may(self, verb: str, resource: Resource, name: str = "") -> bool:
-        return not any((need.verb, need.resource, need.name) == (verb, resource, name) for need in self.missing)
+        return not any((right.verb, right.resource, right.name) == (verb, resource, name) for right in self.missing)
 
     def sees(self, *resources: Resource) -> bool:
         return all(self.may(verb, resource) for resource in resources for verb in ("list", "watch"))
@@ -136,9 +138,9 @@ class Access:
     def costs(self) -> str:
         """Empty if nothing is missing."""
         grouped: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for need in self.missing:
-            if cost := need.on_queued if self.kind is WorkerKind.QUEUED else need.on_plain:
-                grouped[cost][f"{need.resource.plural} {need.name}".strip()].append(need.verb)
+        for right in self.missing:
+            if cost := right.on_queued if self.kind is WorkerKind.QUEUED else right.on_plain:
+                grouped[cost][f"{right.resource.plural} {right.name}".strip()].append(right.verb)
         return " ".join(f"Without {_listing(lacks)}: {cost}." for cost, lacks in grouped.items())
 
 
@@ -148,14 +150,14 @@ def _listing(verbs_by_resource: dict[str, list[str]]) -> str:
 
 async def may_create(cluster: Cluster, resource: Resource, namespace: str) -> bool:
     """A worker may grant it in some namespaces only."""
-    return await _is_allowed(cluster, Need("create", resource, None, None), namespace)
+    return await _is_allowed(cluster, Right("create", resource, None, None), namespace)
 
 
-async def _is_allowed(cluster: Cluster, need: Need, namespace: str = "") -> bool:
+async def _is_allowed(cluster: Cluster, right: Right, namespace: str = "") -> bool:
     """By default in every namespace. A worker that will not say is taken at its best."""
-    plural, _, subresource = need.resource.plural.partition("/")
-    subject = {"group": need.resource.group, "resource": plural, "subresource": subresource, "name": need.name}
-    attributes = {"verb": need.verb, "namespace": namespace} | subject
+    plural, _, subresource = right.resource.plural.partition("/")
+    subject = {"group": right.resource.group, "resource": plural, "subresource": subresource, "name": right.name}
+    attributes = {"verb": right.verb, "namespace": namespace} | subject
     try:
         review = await cluster.call("POST", OWN_ACCESS_REVIEWS.path(), {"spec": {"resourceAttributes": attributes}})
     except ClusterError as error:

@@ -104,9 +104,8 @@ class WorkerNodes:
                 free.update({resource: count * amount for resource, amount in node.allocatable.items()})
             return free
         if self._listed is None or time.monotonic() > self._listed[0] + _LIST_SECONDS:
-            nodes = [Node.of(item) async for page in self._cluster.pages(NODES) for item in page["items"]]
-            pages = self._cluster.pages(PODS, "", {"fieldSelector": _UNFINISHED})
-            pods = [Pod.of(item) async for page in pages for item in page["items"]]
+            nodes = [Node.of(item) async for item in self._cluster.each(NODES)]
+            pods = [Pod.of(item) async for item in self._cluster.each(PODS, "", {"fieldSelector": _UNFINISHED})]
             self._listed = (time.monotonic(), self._free(nodes, pods))
         return self._listed[1]
 

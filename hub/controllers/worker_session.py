@@ -5,7 +5,7 @@ change, it is closed, and the next one lists afresh.
 """
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -28,7 +28,7 @@ from hub.api.text import one_line
 from hub.controllers.inbox import Inbox
 from hub.controllers.worker_access import Access
 from hub.controllers.worker_nodes import Pod, WorkerNodes
-from hub.errors import ClusterError
+from hub.errors import ClusterError, ForbiddenError
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.registry import JobKinds
@@ -36,16 +36,16 @@ from hub.kube.client import Cluster
 from hub.kube.discovery import Presence, is_listable
 from hub.kube.informer import Informer
 from hub.kube.optional import BUSY_SECONDS
-from hub.kube.patches import without_finalizer
+from hub.kube.patches import patched, without_finalizer
+from hub.lifecycle import kueue_adoption
 from hub.lifecycle.connection import WorkerKind
 from hub.lifecycle.copies import Copy
 from hub.lifecycle.records import Workload
-from hub.scheduling.worker_queues import RemoteQueue, Sight, WorkerQueues
+from hub.scheduling.worker_queues import QueueView, RemoteQueue, WorkerQueues
 
 _PROBE_SECONDS = 10
 _REVIEW_SECONDS = 30
 _PROOF_SECONDS = 1
-_FORBIDDEN = 403
 
 
 class WorkerSession:
@@ -53,7 +53,11 @@ class WorkerSession:
     workloads: Informer[Copy]
     nodes: WorkerNodes
 
-    def __init__(self, name: str, cluster: Cluster, origin: str, kinds: JobKinds, inbox: Inbox) -> None:
+    def __init__(
+        self, name: str, cluster: Cluster, origin: str, kinds: JobKinds, inbox: Inbox, adopts: Callable[[str], bool]
+    ) -> None:
+        """`adopts` says whether what Kueue left here is to be read as of that attempt."""
+        self._adopts = adopts
         self.kinds = kinds
         self.name = name
         self.cluster = cluster
@@ -75,7 +79,7 @@ class WorkerSession:
             kind.name: Informer(
                 cluster,
                 kind.resource,
-                partial(Job.of, kind),
+                partial(self._read_job, kind),
                 self._job_changed,
                 index=lambda job: [job.attempt],
                 labels=self._ours,
@@ -104,7 +108,7 @@ class WorkerSession:
         ):
             self.identity = one_line(kube_system["metadata"]["uid"])
         resource = access.workloads or WORKLOADS
-        self.workloads = Informer(cluster, resource, Copy.of, self._copy_changed, labels=self._ours)
+        self.workloads = Informer(cluster, resource, self._read_copy, self._copy_changed, labels=self._ours)
         self.nodes = WorkerNodes(cluster, self._inbox, self._has_job_of, counts_room=self.sees_room)
         queues, entrances = (replace(kind, version=resource.version) for kind in (CLUSTER_QUEUES, LOCAL_QUEUES))
         self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
@@ -178,7 +182,7 @@ class WorkerSession:
 
     def doubt(self, error: ClusterError) -> None:
         """A refusal may mean that the hub's role has shrunk."""
-        if error.status == _FORBIDDEN:
+        if isinstance(error, ForbiddenError):
             self._doubted.set()
 
     def is_ours(self, manifest: Json) -> bool:
@@ -236,7 +240,7 @@ class WorkerSession:
     def queues(self, sent: Collection[Workload]) -> WorkerQueues:
         queues = self._queues if self.access.sees(CLUSTER_QUEUES, LOCAL_QUEUES) else None
         long_names = self.workloads.resource == WORKLOADS
-        return WorkerQueues(Sight(self._entrances.get, queues, self.workloads.get, long_names), sent)
+        return WorkerQueues(QueueView(self._entrances.get, queues, self.workloads.get, long_names), sent)
 
     def queues_behind(self, entrances: Iterable[Key]) -> list[RemoteQueue]:
         names = {self._entrances.get(key) for key in entrances}
@@ -261,6 +265,19 @@ class WorkerSession:
                 if await is_listable(self.cluster, resource):
                     raise ClusterError(f"the worker's {resource.plural} can be read again")
             await asyncio.sleep(1)
+
+    def _read_job(self, kind: JobKind, manifest: Json) -> Job:
+        return Job.of(kind, self._as_stamped(manifest, is_job=True))
+
+    def _read_copy(self, manifest: Json) -> Copy:
+        return Copy.of(self._as_stamped(manifest, is_job=False))
+
+    def _as_stamped(self, manifest: Json, *, is_job: bool) -> Json:
+        attempt = kueue_adoption.attempt_if_adopted(self.name, manifest, self.kinds, is_job=is_job)
+        if attempt is None or not self._adopts(attempt):
+            return manifest
+        stamped = patched(manifest, kueue_adoption.remote_stamp(attempt, is_job=is_job))
+        return patched(stamped, {"metadata": {"annotations": {kueue_adoption.UNSTAMPED: ""}}})
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if old and (new is None or new.meta.uid != old.meta.uid):

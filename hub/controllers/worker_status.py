@@ -28,6 +28,7 @@ from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.connection import ConnectionReason
 from hub.lifecycle.outage import Fate
+from hub.lifecycle.terms import closed_message
 from hub.store.lease import Lease
 
 _ACTIVE = Verdict(True, "Active", "The admission check is active")
@@ -130,10 +131,8 @@ class WorkerStatus:
         terms, jobs = self._terms.of(worker), len(self._ledger.board.sent.requests[worker])
         if not terms.closed:
             return None
-        deadline = self._terms.deadline(worker)
-        rest = f"; {jobs} are left" + (f", to be requeued at {timestamp(deadline)}" if deadline else "") if jobs else ""
         reason = ("Draining" if jobs else "Drained") if terms.drain_by else "NoNewWork"
-        return Verdict(True, reason, f"It gets no new jobs, since {terms.closed}{rest}")
+        return Verdict(True, reason, closed_message(terms.closed, jobs, self._terms.deadline(worker)))
 
     def _lost(self, worker: str) -> Verdict | None:
         outage = self._outages.of(worker)

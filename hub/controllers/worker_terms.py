@@ -18,8 +18,9 @@ from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.lifecycle import excess, offers
+from hub.lifecycle.causes import Cause
 from hub.lifecycle.excess import Reduction
-from hub.lifecycle.records import Cause, State
+from hub.lifecycle.records import State
 from hub.lifecycle.terms import Terms, own_terms, with_offers
 from hub.scheduling.line import place_of
 from hub.store import settings

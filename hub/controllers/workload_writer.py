@@ -9,16 +9,17 @@ from hub.api.resources import WORKLOADS, Key
 from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.observer import Observer
 from hub.controllers.rush import Rush
-from hub.controllers.submissions import Submissions
 from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.kube.client import Cluster
 from hub.kube.patches import without_finalizer
 from hub.lifecycle import projection, workload_spec
-from hub.lifecycle.records import ENDED, FINISHED, REFUSED_BY_MANAGER, WAITING, Demand, State, Workload
+from hub.lifecycle.causes import REFUSED_BY_MANAGER
+from hub.lifecycle.records import ENDED, FINISHED, WAITING, Demand, State, Workload
 from hub.lifecycle.stops import WORKLOAD_DELETED
 from hub.lifecycle.workload_object import WorkloadObject
 from hub.scheduling.routing import checks_of
@@ -37,7 +38,7 @@ class WorkloadWriter:
         self,
         manager: Cluster,
         catalog: Catalog,
-        submissions: Submissions,
+        manager_jobs: ManagerJobs,
         observer: Observer,
         ledger: Ledger,
         inbox: Inbox,
@@ -46,7 +47,7 @@ class WorkloadWriter:
     ) -> None:
         self._manager = manager
         self._catalog = catalog
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._observer = observer
         self._ledger = ledger
         self._inbox = inbox
@@ -55,7 +56,7 @@ class WorkloadWriter:
         self.rewording: WorkQueue[Key] = WorkQueue("Workload write", self._reword, lease, 1)
 
     async def _write(self, key: Key) -> None:
-        workload, seen = self._ledger.get(key), self._submissions.objects.get(key)
+        workload, seen = self._ledger.get(key), self._manager_jobs.objects.get(key)
         if workload is None and seen is None and (newcomer := self._ledger.latest(key)):
             # A Workload without a status promises nothing, so it can be made while its record is being committed.
             await self._create(newcomer)
@@ -75,7 +76,7 @@ class WorkloadWriter:
             raise
 
     async def _create(self, workload: Workload) -> WorkloadObject | None:
-        job = self._submissions.job_of(workload)
+        job = self._manager_jobs.job_of(workload)
         if job is None or job.prebuilt_key or job.meta.deleting or workload.state in ENDED or not job.sizes():
             return None
         # Kubernetes' garbage collector deletes it again at once if it has ever failed to find the job.
@@ -85,7 +86,7 @@ class WorkloadWriter:
         return self._wrote(await self._manager.create(WORKLOADS, workload_spec.workload_manifest(workload, job)))
 
     async def _reconcile(self, workload: Workload, seen: WorkloadObject | None) -> None:
-        job = self._submissions.job_of(workload)
+        job = self._manager_jobs.job_of(workload)
         job_is_gone = workload.job_kind and (job is None or job.meta.deleting or workload.state is State.DELETED)
         if (seen := seen or await self._create(workload)) is None:
             return
@@ -147,7 +148,7 @@ class WorkloadWriter:
     async def _reword(self, key: Key) -> None:
         """A new message for the same reason. These share one slow lane, however long the line is."""
         workload = self._ledger.get(key)
-        seen = self._submissions.object_of(workload) if workload else None
+        seen = self._manager_jobs.object_of(workload) if workload else None
         if workload is None or seen is None or not _is_waiting(workload, seen):
             return
         if (new := self._status(workload, seen)) != seen.status() and self.rewording.has_waited(
@@ -160,10 +161,10 @@ class WorkloadWriter:
         if not workload.job_kind and ((workload.state in WAITING and seen.has_admission) or seen.result):
             return seen.status()  # Someone else's word, which the cycle takes over.
         policy, with_readiness = self._ledger.policy, self._catalog.config.patience is not None
-        setting = projection.Setting(
+        given = projection.Circumstances(
             checks_of(policy, workload, with_multikueue=True), with_readiness, policy.nominates
         )
-        return projection.workload_status(workload, seen, setting, datetime.now(UTC))
+        return projection.workload_status(workload, seen, given, datetime.now(UTC))
 
     async def _replace_status(self, seen: WorkloadObject, status: Json) -> WorkloadObject:
         return self._wrote(await self._manager.replace_status(WORKLOADS, seen.meta, status))
@@ -184,7 +185,7 @@ class WorkloadWriter:
             self._wrote(await self._manager.patch(WORKLOADS, seen.meta, without_finalizer(seen.meta, keys.IN_USE)))
 
     def _wrote(self, manifest: Json) -> WorkloadObject:
-        return self._submissions.objects.wrote(manifest) or WorkloadObject.of(manifest, self._catalog.kinds)
+        return self._manager_jobs.objects.wrote(manifest) or WorkloadObject.of(manifest, self._catalog.kinds)
 
 
 def _only_repeats(job: Job | None, workload: Workload) -> bool:

@@ -4,39 +4,61 @@ from collections.abc import AsyncIterator
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from hub.api import backlog, reports, resources
+from hub.api import backlog, keys, reports, resources
 from hub.api.kinds import ALL_KINDS
-from hub.api.meta import new_object
+from hub.api.meta import Meta, key_of, new_object
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.errors import NotFoundError
 from hub.install.endpoint import NAME, Endpoint
 from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
 from hub.install.webhooks import calls_to_the_hub
-from hub.jobs.registry import DEFAULT_KINDS, JobKinds
+from hub.jobs.paths import find, put
+from hub.jobs.registry import JobKinds
+from hub.kube import kueue
 from hub.kube.client import Cluster
+from hub.kube.patches import patched, replacing
 
 
-async def install(manager: Cluster, endpoint: Endpoint, kinds: JobKinds = DEFAULT_KINDS) -> AsyncIterator[str]:
+async def install(manager: Cluster, endpoint: Endpoint, kinds: JobKinds) -> AsyncIterator[str]:
     """Yields each object as it is applied."""
+    for namespace in {endpoint.namespace, await kueue.namespace_of(manager) or endpoint.namespace}:
+        await kueue.require_stopped(manager, namespace)
     secret = await manager.get(resources.SECRETS, Key(endpoint.namespace, SECRET_NAME))
     certificate = ServingCertificate.covering(endpoint.hosts, ServingCertificate.of(secret) if secret else None)
-    for resource, manifest in _objects(endpoint, certificate, kinds):
+    namespace = endpoint.namespace
+    service = new_object(resources.SERVICES, NAME, namespace, spec=endpoint.service_spec)
+    for resource, manifest in (
+        (resources.NAMESPACES, new_object(resources.NAMESPACES, namespace)),
+        (resources.SECRETS, certificate.secret(namespace)),
+        (resources.SERVICES, _labelled(service)),
+        *api_objects(endpoint, certificate.authority.certificate, kinds),
+    ):
+        if resource is resources.CRDS:
+            await redirect_conversion(manager, manifest)
         await manager.apply(resource, manifest)
-        yield f"{resource.kind} {manifest['metadata']['name']}"
+        yield f"applied {resource.kind} {manifest['metadata']['name']}"
     for kind in ALL_KINDS:
         await until_served(manager, kind.resource)
 
 
-def _objects(endpoint: Endpoint, certificate: ServingCertificate, kinds: JobKinds) -> list[tuple[Resource, Json]]:
-    namespace = endpoint.namespace
-    return [
-        (resources.NAMESPACES, new_object(resources.NAMESPACES, namespace)),
-        (resources.SECRETS, certificate.secret(namespace)),
-        (resources.SERVICES, new_object(resources.SERVICES, NAME, namespace, spec=endpoint.service_spec)),
-        *calls_to_the_hub(endpoint, certificate.authority.certificate, kinds),
-        *_role_for_all(),
-    ]
+def api_objects(endpoint: Endpoint, authority: bytes | None, kinds: JobKinds) -> list[tuple[Resource, Json]]:
+    """All that makes the manager serve the hub's API. The chart has the same."""
+    objects = [*calls_to_the_hub(endpoint, authority, kinds), *_role_for_all()]
+    return [(resource, each if resource is resources.CRDS else _labelled(each)) for resource, each in objects]
+
+
+def _labelled(manifest: Json) -> Json:
+    return patched(manifest, {"metadata": {"labels": {keys.INSTALLED: "true"}}})
+
+
+async def redirect_conversion(manager: Cluster, crd: Json) -> None:
+    """An apply would leave another's `service` beside our `url`, or the other way round, which is refused."""
+    found = await manager.get(resources.CRDS, key_of(crd))
+    old, new = (find(each or {}, "spec.conversion.webhook.clientConfig") for each in (found, crd))
+    if found and old and new and ("url" in old) != ("url" in new):
+        changes = put({}, "spec.conversion.webhook.clientConfig", replacing(old, new))
+        await manager.patch(resources.CRDS, Meta.of(found), changes, if_unchanged=False)
 
 
 def _role_for_all() -> list[tuple[Resource, Json]]:

@@ -13,8 +13,14 @@ NAME = "federation-hub"
 HTTPS_PORT = 9443
 
 
-def bundle(authority: bytes) -> str:
-    return base64.b64encode(authority).decode()
+def trusting(authority: bytes | None) -> Json:
+    """Without an authority, the hub fills it in once it has made one."""
+    return {"caBundle": base64.b64encode(authority).decode()} if authority else {}
+
+
+def leads_to_the_hub(caller: Json) -> bool:
+    """Of a webhook's clientConfig or an APIService's spec. Kueue's have the same places, and name its Service."""
+    return bool(caller["service"]["name"] == NAME if caller.get("service") else caller.get("url"))
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,8 @@ class Endpoint:
         selector = {"app.kubernetes.io/name": NAME}
         return {"type": "ClusterIP", "selector": selector, "ports": [port | {"targetPort": HTTPS_PORT}]}
 
-    def client_config(self, path: str, authority: bytes) -> Json:
-        trust = {"caBundle": bundle(authority)}
+    def client_config(self, path: str, authority: bytes | None) -> Json:
+        trust = trusting(authority)
         if self.host:
             return trust | {"url": f"https://{self.host}:{self.port}{path}"}
         return trust | {"service": self.service | {"path": path}}

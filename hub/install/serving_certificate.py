@@ -32,7 +32,7 @@ class ServingCertificate:
             found.authority.private_key()
             found.server.parsed.verify_directly_issued_by(found.authority.parsed)
         except Exception:
-            raise ConfigError(f"the Secret {SECRET_NAME} is damaged; delete it and run `hub install`") from None
+            raise ConfigError(f"the Secret {SECRET_NAME} is damaged; delete it, and the hub makes another") from None
         return found
 
     @classmethod

@@ -1,32 +1,45 @@
 """Bringing the API server's copies of the hub's authority up to date, without touching anything beside them."""
 
 import copy
-from collections.abc import Iterator
-from typing import Any
 
+from hub.api import resources
 from hub.api.meta import Meta, key_of
 from hub.api.model import Json
-from hub.install.endpoint import Endpoint, bundle
+from hub.api.resources import Key, Resource
+from hub.install.endpoint import Endpoint, leads_to_the_hub, trusting
 from hub.install.webhooks import calls_to_the_hub
+from hub.jobs.paths import find
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing
 
 
-def _holders(value: Any) -> Iterator[Json]:
-    if isinstance(value, dict) and "caBundle" in value:
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _holders(inner)
+def callers_in(resource: Resource, manifest: Json) -> list[Json]:
+    """The parts of it that lead to the hub, and so need its authority."""
+    if resource is resources.CRDS:
+        found = [find(manifest, "spec.conversion.webhook.clientConfig", {})]
+    elif resource is resources.API_SERVICES:
+        found = [manifest["spec"]]
+    else:
+        found = [webhook["clientConfig"] for webhook in manifest.get("webhooks") or ()]
+    return list(filter(leads_to_the_hub, found))
 
 
-async def spread_trust(manager: Cluster, namespace: str, authority: bytes) -> None:
-    for resource, expected in calls_to_the_hub(Endpoint(namespace), authority):
-        found = await manager.get(resource, key_of(expected)) if any(_holders(expected)) else None
-        if found is None:
-            continue
-        updated = copy.deepcopy(found)
-        for holder in _holders(updated):
-            holder["caBundle"] = bundle(authority)
-        if changes := replacing(found, updated):
-            await manager.patch(resource, Meta.of(found), changes)
+class Trust:
+    def __init__(self, manager: Cluster, namespace: str) -> None:
+        self._manager = manager
+        expected = calls_to_the_hub(Endpoint(namespace), None)
+        self._places: list[tuple[Resource, Key]] = [(r, key_of(each)) for r, each in expected if callers_in(r, each)]
+
+    async def spread(self, authority: bytes) -> bool:
+        """False if one is missing, as while the chart is still being applied."""
+        is_whole = True
+        for resource, key in self._places:
+            if (found := await self._manager.get(resource, key)) is None:
+                is_whole = False
+                continue
+            updated = copy.deepcopy(found)
+            for caller in callers_in(resource, updated):
+                caller.update(trusting(authority))
+            if changes := replacing(found, updated):
+                await self._manager.patch(resource, Meta.of(found), changes)
+        return is_whole

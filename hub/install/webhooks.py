@@ -8,7 +8,7 @@ from hub.api.kinds import ALL_KINDS, crd
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Resource
-from hub.install.endpoint import NAME, Endpoint, bundle
+from hub.install.endpoint import NAME, Endpoint, trusting
 from hub.jobs.registry import DEFAULT_KINDS, JobKinds
 
 MUTATE_JOB = "/mutate/job"
@@ -60,7 +60,7 @@ def _with_queue_label(operator: str) -> Json:
 
 
 def calls_to_the_hub(
-    endpoint: Endpoint, authority: bytes, job_kinds: JobKinds = DEFAULT_KINDS
+    endpoint: Endpoint, authority: bytes | None, job_kinds: JobKinds = DEFAULT_KINDS
 ) -> list[tuple[Resource, Json]]:
     """Every object that tells the API server to trust the hub's certificate."""
 
@@ -127,7 +127,7 @@ def calls_to_the_hub(
     ]
 
 
-def _api_service(endpoint: Endpoint, group: str, version: str, authority: bytes) -> Json:
+def _api_service(endpoint: Endpoint, group: str, version: str, authority: bytes | None) -> Json:
     spec = {
         "group": group,
         "version": version,
@@ -135,6 +135,8 @@ def _api_service(endpoint: Endpoint, group: str, version: str, authority: bytes)
         "groupPriorityMinimum": 100,
         "versionPriority": 100,
         "service": endpoint.service,
-        "caBundle": bundle(authority),
+        # Spelt out, since Kueue's APIServices of the same names have it on, which rules out a caBundle.
+        "insecureSkipTLSVerify": False,
+        **trusting(authority),
     }
     return new_object(resources.API_SERVICES, f"{version}.{group}", spec=spec)

@@ -1,6 +1,7 @@
 """A job of any kind, on the manager or on a worker, as the hub sees it."""
 
 import hashlib
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,6 +21,10 @@ from hub.jobs.pod_sets import PodSetSpec
 from hub.jobs.start import Grants, conflict, take_back
 
 _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed")
+
+
+def prebuilt_name(labels: Mapping[str, str], annotations: Mapping[str, str]) -> str | None:
+    return annotations.get(keys.PREBUILT_WORKLOAD) or labels.get(keys.PREBUILT_WORKLOAD)
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,12 @@ class Job:
                 labels.pop(label, None)
         return tuple(PodSetSpec.of_role(role) for role in roles)
 
+    @property
+    def prebuilt_key(self) -> Key | None:
+        """The Workload that it names, which someone else makes."""
+        name = prebuilt_name(self.meta.labels, self.meta.annotations)
+        return Key(self.meta.namespace, name) if name else None
+
     # On the manager.
 
     @cached_property
@@ -149,9 +160,3 @@ class Job:
     @property
     def released(self) -> bool:
         return keys.RELEASED in self.meta.annotations
-
-    @property
-    def prebuilt_key(self) -> Key | None:
-        """The Workload that it names, which someone else makes."""
-        name = self.meta.annotations.get(keys.PREBUILT_WORKLOAD) or self.meta.labels.get(keys.PREBUILT_WORKLOAD)
-        return Key(self.meta.namespace, name) if name else None

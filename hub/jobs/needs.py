@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hub.api import resources
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
+from hub.errors import InvalidObjectError
 from hub.jobs.pod_sets import PodSetSpec
 
 KINDS = {
@@ -54,6 +55,8 @@ class Need(NamedTuple):
 def needs_of(namespace: str, job_kind: str, pod_sets: tuple[PodSetSpec, ...]) -> tuple[Need, ...]:
     """The namespace comes first."""
     found = {need for pod_set in pod_sets for need in _named_in(pod_set.pod_spec) if need.name}
+    if odd := next((need for need in found if not isinstance(need.name, str)), None):
+        raise InvalidObjectError(f"the name of a {odd.kind} must be text; put it in quotes")
     rest = sorted(need for need in found if not (need.optional and need._replace(optional=False) in found))
     return (Need(resources.NAMESPACES.kind, namespace), Need(job_kind, ""), *rest)
 

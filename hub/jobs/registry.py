@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hub.api.meta import Owner
-from hub.api.resources import PODS, Resource
+from hub.api.resources import DEPLOYMENTS, PODS, Resource
 from hub.config import Config
 from hub.errors import ConfigError
 from hub.jobs.kind import JobKind, Runtimes
@@ -19,7 +19,7 @@ MOST_ANCESTORS = 10
 
 _FOR_LATER = (
     PODS,
-    Resource("apps", "v1", "Deployment", "deployments", namespaced=True),
+    DEPLOYMENTS,
     Resource("apps", "v1", "StatefulSet", "statefulsets", namespaced=True),
     Resource("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet", "leaderworkersets", namespaced=True),
     Resource("ray.io", "v1", "RayService", "rayservices", namespaced=True),
@@ -33,7 +33,7 @@ def _built_in(runtimes: Runtimes) -> tuple[JobKind, ...]:
     return (BATCH_JOB, JOB_SET, *trainers, *others)
 
 
-def _framework(resource: Resource) -> str:
+def framework_of(resource: Resource) -> str:
     """As Kueue's configuration names it."""
     return f"{resource.group}/{resource.kind.lower()}"
 
@@ -41,9 +41,9 @@ def _framework(resource: Resource) -> str:
 class JobKinds:
     def __init__(self, config: Config, runtimes: Runtimes = lambda resource, key: None) -> None:
         built_in, wanted = _built_in(runtimes), config.integrations.frameworks
-        kinds = [kind for kind in built_in if wanted is None or _framework(kind.resource) in wanted]
+        kinds = [kind for kind in built_in if wanted is None or framework_of(kind.resource) in wanted]
         for kind in map(configured, config.job_kinds):
-            if any(_framework(kind.resource) == _framework(other.resource) for other in kinds):
+            if any(framework_of(kind.resource) == framework_of(other.resource) for other in kinds):
                 fix = "describe it once, and leave a built-in kind out of integrations.frameworks to replace it"
                 raise ConfigError(f"jobKinds: the hub already queues {kind.name}; {fix}")
             kinds.append(kind)
@@ -51,7 +51,7 @@ class JobKinds:
         self._by_group = {(kind.resource.group, kind.resource.kind): kind for kind in kinds}
         self.runtimes = tuple(resource for kind in kinds for resource in kind.runtimes)
         self.for_later = tuple(each for each in _FOR_LATER if all(each != kind.resource for kind in kinds))
-        known = {_framework(kind.resource) for kind in (*built_in, *kinds)}
+        known = {framework_of(kind.resource) for kind in (*built_in, *kinds)}
         self.warnings = [
             f"{name} in integrations.frameworks has no effect: the hub has no such built-in kind; see docs/job-kinds.md"
             for name in wanted or ()

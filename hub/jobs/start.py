@@ -78,8 +78,29 @@ def start(kind: JobKind, manifest: Json, attempt: str, grants: Grants) -> None:
     annotations = descend(manifest, "metadata.annotations")
     annotations[keys.ATTEMPT] = attempt
     if originals:
-        annotations[keys.BEFORE_START] = _ORIGINALS.dump_json(originals, exclude_defaults=True).decode()
+        annotations[keys.BEFORE_START] = _remembered(originals)
     kind.suspending(False, manifest)
+
+
+def changed_since(kind: JobKind, started: Json, submitted: Mapping[str, tuple[int, Json]]) -> str | None:
+    """The annotation for a job that another has started, from the size and template that each pod set had before."""
+    originals = {}
+    for role in kind.roles(started):
+        pods, template = submitted.get(role.name, (role.pods, role.template))
+        before = _Before(pods=pods if kind.resize and pods > role.pods else None)
+        for field, part in () if role.overlay else _STEERED.items():
+            now, then = ((each.get(part) or {}).get(field) or None for each in (role.template, template))
+            if field == "labels" and now:
+                then = (then or {}) | {key: value for key, value in now.items() if key in kind.local_pod_labels}
+            if now and now != then:
+                before.steered[field] = then
+        if before != _Before():
+            originals[role.name] = before
+    return _remembered(originals) if originals else None
+
+
+def _remembered(originals: dict[str, _Before]) -> str:
+    return _ORIGINALS.dump_json(originals, exclude_defaults=True).decode()
 
 
 def take_back(kind: JobKind, manifest: Json) -> None:

@@ -6,7 +6,7 @@ import orjson
 
 from hub.api.encoding import decode
 from hub.api.text import LONGEST_MESSAGE, one_line
-from hub.errors import ClusterError, ConflictError, NotFoundError, TooLargeError
+from hub.errors import ClusterError, ConflictError, ForbiddenError, NotFoundError, TooLargeError
 
 
 def too_large(what: str, limit: int) -> TooLargeError:
@@ -25,7 +25,7 @@ def object_in(content: bytes) -> dict[str, Any]:
 
 def refusal(code: int, status: dict[str, Any]) -> ClusterError:
     message = one_line(status.get("message")) or f"HTTP status {code}"
-    return {404: NotFoundError, 409: ConflictError}.get(code, ClusterError)(message, code)
+    return {403: ForbiddenError, 404: NotFoundError, 409: ConflictError}.get(code, ClusterError)(message, code)
 
 
 def refusal_in(code: int, content: bytes) -> ClusterError:

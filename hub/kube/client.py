@@ -141,6 +141,18 @@ class Cluster:
                 following.cancel()
         yield page
 
+    async def each(
+        self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
+    ) -> AsyncIterator[Json]:
+        async for page in self.pages(resource, namespace, selectors):
+            for item in page["items"] or ():
+                yield item
+
+    async def listed(
+        self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
+    ) -> list[Json]:
+        return [item async for item in self.each(resource, namespace, selectors)]
+
     async def create(self, resource: Resource, manifest: Json, *, strict: bool = False) -> Json:
         """With `strict`, an unknown field is refused and not dropped."""
         path = resource.path(manifest["metadata"].get("namespace", ""))
@@ -149,7 +161,7 @@ class Cluster:
         )
 
     async def apply(self, resource: Resource, manifest: Json) -> Json:
-        """Server-side apply, for the objects that `hub install` owns."""
+        """Server-side apply, for objects that only the hub writes. It carries no UID."""
         return await self.call(
             "PATCH",
             resource.path(*key_of(manifest)),

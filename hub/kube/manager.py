@@ -7,7 +7,7 @@ from hub import metrics
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import Resource
-from hub.errors import ClusterError, NotFoundError
+from hub.errors import ClusterError
 from hub.kube.client import Cluster
 
 
@@ -28,6 +28,6 @@ def _counting_refusals(resource: Resource) -> Iterator[None]:
     try:
         yield
     except ClusterError as error:
-        if error.refused and not isinstance(error, NotFoundError):
+        if error.is_objection:
             metrics.REFUSED_STATUS_WRITES.labels(resource.kind).inc()
         raise

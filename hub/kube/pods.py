@@ -41,7 +41,7 @@ class Pods:
         self.containers = [container for container in every if container in shown]
 
     @classmethod
-    async def on_worker(cls, cluster: Cluster, namespace: str, attempt: str) -> "Pods":
+    async def by_label(cls, cluster: Cluster, namespace: str, attempt: str) -> "Pods":
         # From the API server's cache, since etcd would read every pod of the namespace for it.
         query = {"labelSelector": f"{keys.ATTEMPT}={attempt}", "resourceVersion": "0"}
         return cls(
@@ -49,8 +49,8 @@ class Pods:
         )
 
     @classmethod
-    async def on_manager(cls, cluster: Cluster, job: Key, uid: str, kinds: JobKinds) -> "Pods":
-        """They have no label of the hub's, so they are known by their owners."""
+    async def by_owner(cls, cluster: Cluster, job: Key, uid: str, kinds: JobKinds) -> "Pods":
+        """For those without a label of the hub's: on the manager, or started by Kueue."""
         verdicts = {uid: True}
 
         async def is_the_jobs(owner: Owner | None, depth: int = 0) -> bool:
@@ -62,7 +62,7 @@ class Pods:
                 verdicts[owner.uid] = bool(found and is_parent and await is_the_jobs(found.controller, depth + 1))
             return bool(owner and verdicts.get(owner.uid))
 
-        listed = [pod async for page in cluster.pages(PODS, job.namespace) for pod in page["items"]]
+        listed = await cluster.listed(PODS, job.namespace)
         return cls(cluster, job.namespace, [pod for pod in listed if await is_the_jobs(Meta.of(pod).controller)])
 
     async def events(self, job_uid: str | None, most_pods: int) -> list[Json]:

@@ -1,4 +1,4 @@
-"""A look into the user's own kubeconfig. It says nothing of one that is wrong: the full client will."""
+"""Reading a kubeconfig without the `kubernetes` package, which is slow to import and reads only plain UTF-8."""
 
 import os
 from dataclasses import dataclass, field
@@ -7,6 +7,9 @@ from typing import Any
 from urllib.parse import quote
 
 import yaml
+
+from hub.errors import KubeconfigError
+from hub.yaml_documents import documents_in
 
 _Entry = dict[str, Any]
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -23,23 +26,53 @@ class UserConfig:
     context: str | None = None
 
 
-def user_config(paths: str | None, context: str | None) -> UserConfig:
+def kubeconfig_document(content: bytes, loader: "type[yaml.SafeLoader | yaml.CSafeLoader]" = _LOADER) -> _Entry:
+    """Errors name the place of a fault, and never quote the text."""
+    try:
+        documents = documents_in(content, loader)
+    except KubeconfigError:
+        raise
+    except Exception as error:
+        mark = getattr(error, "problem_mark", None)
+        raise KubeconfigError("not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
+    if len(documents) > 1:
+        raise KubeconfigError(f"it has {len(documents)} YAML documents; `kubectl config view --flatten` merges files")
+    if documents and not isinstance(documents[0], dict):
+        raise KubeconfigError("it is not a YAML mapping")
+    return documents[0] if documents else {}
+
+
+def entries_in(document: _Entry, section: str) -> dict[str, _Entry]:
+    listed = document.get(f"{section}s") or []
+    if not isinstance(listed, list) or not all(
+        isinstance(entry, dict) and isinstance(entry.get(section) or {}, dict) for entry in listed
+    ):
+        raise KubeconfigError(f"{section}s is not a list of named entries")
+    return {str(entry.get("name")): entry.get(section) or {} for entry in listed}
+
+
+def read_user_config(paths: str, context: str | None) -> UserConfig:
     """As for kubectl, the first of several files to define a name wins."""
+    named: dict[tuple[str, str], _Entry] = {}
+    for path in (Path(each).expanduser() for each in paths.split(os.pathsep)):
+        document = kubeconfig_document(path.read_bytes() if path.is_file() else b"")
+        for section in ("cluster", "user", "context"):
+            for name, entry in entries_in(document, section).items():
+                named.setdefault((section, name), _anchored(entry, path.parent))
+        context = context or document.get("current-context")
+    contexts = tuple(name for section, name in named if section == "context")
+    chosen = named.get(("context", str(context)), {})
+    cluster, user = (named.get((section, str(chosen.get(section))), {}) for section in ("cluster", "user"))
+    return UserConfig(str(chosen.get("namespace") or "default"), cluster, user, contexts, context)
+
+
+def user_config(paths: str | None, context: str | None) -> UserConfig:
+    """It says nothing of one that is wrong: the full client will."""
     try:
         if not (paths or context) and "KUBERNETES_SERVICE_HOST" in os.environ:
             return UserConfig(_OWN_NAMESPACE.read_text().strip())
-        named: dict[tuple[str, str], _Entry] = {}
-        for path in (Path(each).expanduser() for each in (paths or "~/.kube/config").split(os.pathsep)):
-            document = yaml.load(path.read_bytes() if path.is_file() else b"", _LOADER) or {}
-            for section in ("cluster", "user", "context"):
-                for entry in document.get(f"{section}s") or ():
-                    named.setdefault((section, str(entry["name"])), _anchored(entry.get(section) or {}, path.parent))
-            context = context or document.get("current-context")
-        contexts = tuple(name for section, name in named if section == "context")
-        chosen = named.get(("context", str(context)), {})
-        cluster, user = (named.get((section, str(chosen.get(section))), {}) for section in ("cluster", "user"))
-        return UserConfig(str(chosen.get("namespace") or "default"), cluster, user, contexts, context)
-    except Exception:  # A tag such as !!bool makes the parser raise errors of any type.
+        return read_user_config(paths or "~/.kube/config", context)
+    except (KubeconfigError, OSError, TypeError, ValueError):
         return UserConfig()
 
 

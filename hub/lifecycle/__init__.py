@@ -1,1 +1,1 @@
-"""The states of a workload, an attempt and a connection, and the moves between them. Pure."""
+"""The states of a workload, an attempt, a connection, an offer and the backlog, and the moves between them. Pure."""

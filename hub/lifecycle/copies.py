@@ -13,12 +13,13 @@ from hub.api.resources import WORKLOADS
 from hub.api.text import one_line
 from hub.jobs.kind import JobKind
 from hub.jobs.pod_sets import PodSetSpec
-from hub.jobs.remote_copy import carried
-from hub.lifecycle.records import Cause, Demand, PriorityClass
+from hub.jobs.remote_job import carried
+from hub.lifecycle.causes import AWAITS_VICTIMS, Cause
+from hub.lifecycle.records import Demand, PriorityClass
 
 _LONGEST_MESSAGE = 400
-# No condition says that a queue is evicting others for a workload. These are the words of Kueue and of the hub.
-_PREEMPTING = ("Pending the preemption of", "that stopping workloads still hold")
+# No condition says that a queue is evicting others for a workload. These are Kueue's words for it.
+_PREEMPTING = "Pending the preemption of"
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,7 @@ class Copy:
             active=spec.get("active", True),
             has_quota=has_quota,
             admitted_at=_time(admitted["lastTransitionTime"]) if admitted else None,
-            preempting=not has_quota and any(words in message for words in _PREEMPTING),
+            preempting=not has_quota and (_PREEMPTING in message or message.startswith(AWAITS_VICTIMS)),
             waits_for=one_line(next(open_checks, message) if has_quota else message, _LONGEST_MESSAGE),
             eviction=ends.get("Evicted"),
             ending=ends.get("Finished"),

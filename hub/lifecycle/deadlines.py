@@ -4,8 +4,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from hub.config import WaitForPodsReady
+from hub.lifecycle.causes import PLACEMENT_FAILED, Cause
 from hub.lifecycle.observation import Reach
-from hub.lifecycle.records import WAITING, Cause, Outcome, State, Stop, Timing, Workload
+from hub.lifecycle.records import WAITING, Outcome, State, Stop, Timing, Workload
 
 PODS_READY_TIMEOUT = "PodsReadyTimeout"
 OUT_OF_TIME = Cause("DeactivatedDueToMaximumExecutionTimeExceeded", "It exceeded its maximum execution time")
@@ -44,7 +45,7 @@ def unscheduled(workload: Workload, why: str | None, to_schedule: timedelta, now
     if not (why and workload.attempt and (limit := _scheduling_limit(workload, to_schedule)) and limit <= now):
         return None
     message = f"Its pods were not scheduled on worker {workload.attempt.worker} in time: {why}"
-    return Stop(Outcome.REFUSED, Cause("PlacementFailed", message))
+    return Stop(Outcome.REFUSED, Cause(PLACEMENT_FAILED, message))
 
 
 def with_sight(timing: Timing, reach: Reach, now: datetime) -> Timing:

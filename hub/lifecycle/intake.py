@@ -7,12 +7,12 @@ from datetime import datetime
 from hub.api import conditions, keys, quantity
 from hub.jobs.job import Job
 from hub.lifecycle.backlog import Ticket, number_of
+from hub.lifecycle.causes import Cause
 from hub.lifecycle.records import (
     ENDED,
     MANAGER,
     WAITING,
     Assignment,
-    Cause,
     Charge,
     Demand,
     Outcome,

@@ -6,6 +6,7 @@ starts without waiting and runs to its end gets one Event at most.
 
 from dataclasses import dataclass
 
+from hub.lifecycle.causes import BACKING_OFF
 from hub.lifecycle.records import WAITING, Outcome, State, Workload
 
 
@@ -28,7 +29,7 @@ def notice_of(workload: Workload) -> Notice | None:
         return Notice(not by_user, "Stopped" if by_user else "Preempted" if stop.by else cause.reason, cause.message)
     if state is State.FAILED:
         return Notice(True, "Failed", cause.message)
-    if state is State.INADMISSIBLE and cause.reason != "BackingOff":
+    if state is State.INADMISSIBLE and cause.reason != BACKING_OFF:
         return Notice(True, "Inadmissible", cause.message, 1)
     if state is State.RESERVED:
         return Notice(False, "Pending", cause.message, 5)

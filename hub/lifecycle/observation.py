@@ -6,9 +6,10 @@ from enum import Enum, auto
 from hub.config import MultiKueue, OnWorkerLost, WaitForPodsReady
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
+from hub.lifecycle.causes import UNREACHABLE, Cause
 from hub.lifecycle.copies import Copy
 from hub.lifecycle.outage import Outage
-from hub.lifecycle.records import UNREACHABLE, Cause, Demand
+from hub.lifecycle.records import Demand
 from hub.lifecycle.workload_object import WorkloadObject
 
 _DEFAULT_LIMITS = MultiKueue()
@@ -45,8 +46,7 @@ class Remote:
     unscheduled: str | None = None
     """Why some of its pods are on no node."""
     outage: Outage | None = None
-    obstacle: str = ""
-    """Why the worker cannot be reached."""
+    why_unreachable: str = ""
     in_doubt: bool = False
     """The attempt may have been released in a commit that the database has lost."""
 
@@ -91,4 +91,6 @@ class Observation:
     def unreachable(self, worker: str, consequence: str) -> Cause:
         remote = self.remote
         outlook = f". {remote.outage.outlook(self.on_lost)}" if remote.outage else ""
-        return Cause(UNREACHABLE, f"Worker {worker} cannot be reached ({remote.obstacle}); {consequence}{outlook}")
+        return Cause(
+            UNREACHABLE, f"Worker {worker} cannot be reached ({remote.why_unreachable}); {consequence}{outlook}"
+        )

@@ -15,7 +15,8 @@ from hub.jobs.job import Job
 from hub.jobs.kind import MissingRuntimeError
 from hub.jobs.manifest import positive_integer
 from hub.jobs.pod_sets import PodSetSpec
-from hub.lifecycle.records import ENDED, Cause, Workload
+from hub.lifecycle.causes import Cause
+from hub.lifecycle.records import ENDED, Workload
 from hub.lifecycle.workload_object import WorkloadObject
 
 # An API server fills these in on a job, but not on a Workload.

@@ -12,8 +12,9 @@ from hub.api.conditions import Verdict
 from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.jobs.pod_sets import PodSet
-from hub.lifecycle import checks
-from hub.lifecycle.records import FINISHED, Reservation, State, Stop, Timing, Workload, eviction_reasons
+from hub.lifecycle import check_entries
+from hub.lifecycle.causes import BACKING_OFF, eviction_reasons
+from hub.lifecycle.records import FINISHED, Reservation, State, Stop, Timing, Workload
 from hub.lifecycle.workload_object import WorkloadObject, admission_of, attempt_in
 
 _REQUEUED = {
@@ -27,7 +28,7 @@ _MOST_CHECKS = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class Circumstances:
     """What a status depends on, apart from the record."""
 
     checks: tuple[str, ...] | None
@@ -37,7 +38,7 @@ class Setting:
     """False if the nominations are an outside dispatcher's."""
 
 
-def workload_status(workload: Workload, seen: WorkloadObject, setting: Setting, now: datetime) -> Json:
+def workload_status(workload: Workload, seen: WorkloadObject, given: Circumstances, now: datetime) -> Json:
     """The next status. An admission is cleared before another is set, so it can take two writes."""
     draft = _Draft(seen, now)
     reservation = workload.reservation
@@ -45,12 +46,12 @@ def workload_status(workload: Workload, seen: WorkloadObject, setting: Setting, 
         draft.put("Finished", Verdict(True, workload.cause.reason, workload.cause.message))
     else:
         if reservation and (not seen.has_admission or seen.shows(workload)):
-            _show_reservation(draft, workload, reservation, setting)
+            _show_reservation(draft, workload, reservation, given)
         else:
-            _show_waiting(draft, workload, setting)
+            _show_waiting(draft, workload, given)
         if workload.stop:
             _show_stop(draft, workload, workload.stop)
-        if setting.with_readiness and workload.job_kind and (workload.admitted_at or draft.old("PodsReady")):
+        if given.with_readiness and workload.job_kind and (workload.admitted_at or draft.old("PodsReady")):
             draft.put("PodsReady", _readiness(workload.timing, draft.old("PodsReady")))
         _show_timing(draft, workload.timing)
     if seen.deactivation and not seen.active:
@@ -82,21 +83,23 @@ class _Draft:
     def checks(self, names: Sequence[str] | None, *kept: str | None) -> list[Json]:
         old: list[Json] = self.status.get("admissionChecks", [])
         names = [check["name"] for check in old] if names is None else names
-        return checks.listed(old, list(dict.fromkeys(filter(None, (*kept, *names))))[:_MOST_CHECKS], self.now)
+        return check_entries.listed(old, list(dict.fromkeys(filter(None, (*kept, *names))))[:_MOST_CHECKS], self.now)
 
 
-def _show_reservation(draft: _Draft, workload: Workload, reservation: Reservation, setting: Setting) -> None:
+def _show_reservation(draft: _Draft, workload: Workload, reservation: Reservation, given: Circumstances) -> None:
     status, attempt = draft.status, workload.live_attempt
     status.setdefault("admission", admission_of(reservation))
     status.pop("resourceRequests", None)
     listed = [
-        checks.own_check(check, workload, reservation, draft.now) if check["name"] == reservation.check else check
-        for check in draft.checks(setting.checks, reservation.check)
+        check_entries.own_check(check, workload, reservation, draft.now)
+        if check["name"] == reservation.check
+        else check
+        for check in draft.checks(given.checks, reservation.check)
     ]
     draft.set("admissionChecks", listed)
     if attempt and not attempt.is_local:
         status["clusterName"] = attempt.worker
-    if attempt or (setting.nominates and reservation.check):
+    if attempt or (given.nominates and reservation.check):
         draft.set("nominatedClusterNames", [nomination.worker for nomination in workload.nominations])
     reserved = f"Quota reserved in ClusterQueue {reservation.cluster_queue}"
     draft.put("QuotaReserved", Verdict(True, "QuotaReserved", reserved))
@@ -114,19 +117,19 @@ def _show_reservation(draft: _Draft, workload: Workload, reservation: Reservatio
             draft.put("Requeued", _requeued(stopped["reason"]))
 
 
-def _show_waiting(draft: _Draft, workload: Workload, setting: Setting) -> None:
+def _show_waiting(draft: _Draft, workload: Workload, given: Circumstances) -> None:
     status = draft.status
     if status.pop("admission", None) is not None:
         status.pop("nominatedClusterNames", None)
         last = (
-            (checks.retried(check, workload, draft.now) if attempt_in(check) else None) or check
+            (check_entries.retried(check, workload, draft.now) if attempt_in(check) else None) or check
             for check in status.get("admissionChecks", ())
         )
-        status["admissionChecks"] = [checks.reset(check, draft.now) for check in last]
+        status["admissionChecks"] = [check_entries.reset(check, draft.now) for check in last]
     status.pop("clusterName", None)
     if workload.job_kind:
         status.pop("reclaimablePods", None)
-    draft.set("admissionChecks", draft.checks(setting.checks))
+    draft.set("admissionChecks", draft.checks(given.checks))
     status["resourceRequests"] = [_request(pod_set) for pod_set in workload.demand.pod_sets]
     draft.put("QuotaReserved", Verdict(False, _waiting_reason(workload), workload.cause.message))
     if draft.old("Admitted"):
@@ -175,6 +178,6 @@ def _request(pod_set: PodSet) -> Json:
 def _waiting_reason(workload: Workload) -> str:
     """One of Kueue's reasons, which people's alerts match on. The record keeps the finer one."""
     reason = workload.cause.reason
-    if workload.state is State.INADMISSIBLE and reason != "BackingOff":
+    if workload.state is State.INADMISSIBLE and reason != BACKING_OFF:
         return "Inadmissible"
     return reason if reason in ("OnHold", "Waiting") else "Pending"

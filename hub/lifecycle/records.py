@@ -14,6 +14,7 @@ from hub.jobs.needs import Need
 from hub.jobs.pod_sets import PodSet
 from hub.jobs.start import Grants
 from hub.jobs.wishes import Wishes
+from hub.lifecycle.causes import QUEUED, Cause, eviction_reasons
 
 
 class State(StrEnum):
@@ -64,24 +65,8 @@ class Outcome(StrEnum):
     """The job never started there."""
 
 
-@dataclass(frozen=True, slots=True)
-class Cause:
-    reason: str
-    message: str
-
-
-ON_WORKER = ("PlacementFailed", "RemoteJobDeleted", "EvictedOnWorker", "OutOfSyncOnWorker", "WorkerLost")
-PREEMPTIONS = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing", "InCohortFairSharing")
-PREEMPTING = "Preempting"
-UNREACHABLE = "WorkerUnreachable"
-REFUSED_BY_MANAGER = "The manager refused the Workload"
-HELD = "HeldByBrake"
-UNREADABLE = "KindUnreadable"
-STOP_REFUSED = "StopRefused"
 MANAGER = "(manager)"
 """The worker of an attempt that runs on the manager itself. No MultiKueueCluster can have this name."""
-QUEUED = Cause("Queued", "Waiting for its turn")
-SEARCHING = Cause("AwaitingWorker", "It has quota, and waits for a worker")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,15 +85,6 @@ class Stop:
     @property
     def eviction(self) -> tuple[str, str]:
         return eviction_reasons(self.cause.reason)
-
-
-def eviction_reasons(reason: str) -> tuple[str, str]:
-    """The reason as Kueue would give it, and the finer cause. There, trouble on a worker is a check's retry."""
-    if reason in PREEMPTIONS:
-        return "Preempted", reason
-    if reason.startswith("DeactivatedDueTo"):
-        return "Deactivated", reason.removeprefix("DeactivatedDueTo")
-    return ("AdmissionCheck", reason) if reason in ON_WORKER else (reason, "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,7 +187,7 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True)
 class Nomination:
-    """The workload is offered to a queued worker."""
+    """A queued worker that is asked to admit the workload."""
 
     id: str
     """It becomes the attempt's, if the worker wins."""

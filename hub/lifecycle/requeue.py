@@ -4,21 +4,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from hub.lifecycle import deadlines, setbacks
+from hub.lifecycle.causes import BACKING_OFF, QUEUED, REFUSED_BY_MANAGER, STOP_REFUSED, Cause
 from hub.lifecycle.observation import Observation, Reach
-from hub.lifecycle.records import (
-    MANAGER,
-    QUEUED,
-    REFUSED_BY_MANAGER,
-    STOP_REFUSED,
-    Attempt,
-    Cause,
-    Outcome,
-    Setback,
-    State,
-    Stop,
-    Timing,
-    Workload,
-)
+from hub.lifecycle.records import MANAGER, Attempt, Outcome, Setback, State, Stop, Timing, Workload
 from hub.lifecycle.stops import DEACTIVATED, DELETED, suspension_of
 
 
@@ -72,7 +60,7 @@ def _has_stopped(attempt: Attempt, seen: Observation) -> bool:
     if remote.reach is Reach.CONNECTED:
         return remote.job is None and remote.pods == 0 and remote.copy is None
     # What is left is removed when the worker returns. Nothing runs twice unless the policy or an operator
-    # allows it: either the copy was never released, or the job is gone.
+    # allows it: either the remote job was never released, or the manager's is gone.
     harmless = attempt.started_at is None or seen.demand is None
     return remote.reach is Reach.UNREACHABLE and (harmless or seen.is_given_up)
 
@@ -93,7 +81,7 @@ def place_in_line(stop: Stop | None, timing: Timing, seen: Observation) -> tuple
     if timing.requeue_at:
         why = stop.cause.message if stop and stop.requeue_at else "Its pods were not ready in time"
         message = f"{why}; it queues again at {timing.requeue_at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-        return State.INADMISSIBLE, Cause("BackingOff", message)
+        return State.INADMISSIBLE, Cause(BACKING_OFF, message)
     if seen.route.obstacle:
         return State.INADMISSIBLE, seen.route.obstacle
     return State.PENDING, QUEUED

@@ -2,13 +2,13 @@
 
 from hub.jobs.kind import Result
 from hub.lifecycle import checks
+from hub.lifecycle.causes import PLACEMENT_FAILED, WRONG_MANAGED_BY, Cause
 from hub.lifecycle.deadlines import OUT_OF_TIME
 from hub.lifecycle.observation import Objection, Observation, Reach, Remote
-from hub.lifecycle.records import Attempt, Cause, Demand, Outcome, State, Stop, Workload
+from hub.lifecycle.records import Attempt, Demand, Outcome, State, Stop, Workload
 
 DELETED = Cause("Deleted", "It was deleted from the manager")
 WORKLOAD_DELETED = "WorkloadDeleted"
-_FAILED = "PlacementFailed"
 _ON_HOLD = Cause("OnHold", "The job was suspended; set its suspend field to false to queue it again")
 DEACTIVATED = Cause("Deactivated", "The workload is deactivated; set spec.active to true to queue it again")
 
@@ -59,7 +59,7 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         return Cause("JobChanged", "The job's number of pods changed")
     if job and not started and demand.pod_sets != workload.demand.pod_sets:
         return Cause("JobChanged", "The job's pods changed before it started")
-    if job and not attempt and seen.route.obstacle and seen.route.obstacle.reason == "WrongManagedBy":
+    if job and not attempt and seen.route.obstacle and seen.route.obstacle.reason == WRONG_MANAGED_BY:
         return seen.route.obstacle
     if job and started and workload.reservation:
         granted = {assignment.pod_set: assignment.count for assignment in workload.reservation.assignments}
@@ -95,7 +95,9 @@ def _trouble_in_queue(worker: str, remote: Remote) -> Stop | None:
         if ending.reason in ("Succeeded", "Failed"):
             return None  # The job's own watch is about to say so.
         message = f"Worker {worker} gave the job up as {ending.reason}: {ending.message}"
-        return Stop(Outcome.REFUSED, Cause("OutOfSyncOnWorker" if ending.reason == "OutOfSync" else _FAILED, message))
+        return Stop(
+            Outcome.REFUSED, Cause("OutOfSyncOnWorker" if ending.reason == "OutOfSync" else PLACEMENT_FAILED, message)
+        )
     if copy.is_admitted:
         return None
     if copy.eviction and copy.eviction.reason == OUT_OF_TIME.reason:
@@ -105,4 +107,4 @@ def _trouble_in_queue(worker: str, remote: Remote) -> Stop | None:
 
 
 def _refused(objection: Objection) -> Stop:
-    return Stop(Outcome.REFUSED, Cause(_FAILED, objection.message), passing=objection.passing)
+    return Stop(Outcome.REFUSED, Cause(PLACEMENT_FAILED, objection.message), passing=objection.passing)

@@ -1,5 +1,6 @@
 """What a worker's owners let the hub do there: by its MultiKueueCluster, and by its offers."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,7 @@ from datetime import datetime, timedelta
 
 from hub.api import annotations, quantity
 from hub.api.annotations import NodeShape
-from hub.api.meta import Meta
+from hub.api.meta import Meta, timestamp
 from hub.api.quantity import Amounts
 from hub.errors import InvalidObjectError
 from hub.lifecycle.offers import LiqoObject, Offer
@@ -87,3 +88,14 @@ def with_offers(terms: Terms, live: Sequence[Offer], ending: Sequence[LiqoObject
         prices=prices,
         shapes=shapes,
     )
+
+
+def closed_message(why: str, jobs: int, deadline: datetime | None) -> str:
+    """Of a worker's condition `Closed`. Commands read the count back with `jobs_left`."""
+    rest = f"; {jobs} are left" + (f", to be requeued at {timestamp(deadline)}" if deadline else "") if jobs else ""
+    return f"It gets no new jobs, since {why}{rest}"
+
+
+def jobs_left(message: str) -> int:
+    left = re.search(r"; (\d+) are left", message)
+    return int(left[1]) if left else 0

@@ -12,21 +12,9 @@ from datetime import datetime, timedelta
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity, Result
 from hub.lifecycle import checks, deadlines, setbacks
+from hub.lifecycle.causes import SEARCHING, Cause
 from hub.lifecycle.observation import Observation, Reach, Remote
-from hub.lifecycle.records import (
-    ENDED,
-    MANAGER,
-    SEARCHING,
-    WAITING,
-    Attempt,
-    Cause,
-    Outcome,
-    Reservation,
-    Search,
-    State,
-    Stop,
-    Workload,
-)
+from hub.lifecycle.records import ENDED, MANAGER, WAITING, Attempt, Outcome, Reservation, Search, State, Stop, Workload
 from hub.lifecycle.requeue import place_in_line, vacated, while_stopping
 from hub.lifecycle.stops import DEACTIVATED, DELETED, manager_result, reason_to_stop
 

@@ -14,7 +14,8 @@ from hub.api.validation.workload import meaning
 from hub.jobs.kind import Activity, Result
 from hub.jobs.pod_sets import PodSetSpec
 from hub.jobs.registry import JobKinds
-from hub.lifecycle.records import Assignment, Cause, PriorityClass, Reservation, Workload
+from hub.lifecycle.causes import Cause
+from hub.lifecycle.records import Assignment, PriorityClass, Reservation, Workload
 
 
 def attempt_in(check: Json) -> str | None:

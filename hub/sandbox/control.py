@@ -40,7 +40,7 @@ def up(directory: Path, shape: Shape, *, outlive_caller: bool = True) -> Sandbox
     names = ["postgres", MANAGER]
     names += [f"{process}-{scheme}" for process in shape.queue_processes.values() for scheme in ("https", "http")]
     names += [name for worker in shape.worker_names for name in (worker, f"{worker}-link", f"{worker}-kubelet")]
-    bin_directory = programs.fetch()
+    bin_directory = programs.for_sandbox(shape.kubernetes)
     sandbox = Sandbox(
         directory=directory,
         runtime=Path(tempfile.mkdtemp(prefix="hub-sandbox-", dir="/tmp")),

@@ -7,6 +7,7 @@ from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Resource
 from hub.install.worker_role import worker_role
+from hub.jobs.registry import JobKinds
 from hub.sandbox.credentials import HUB_USER
 from hub.sandbox.layout import Sandbox
 from hub.sandbox.nodes import CAPACITY
@@ -41,9 +42,9 @@ def _queued_worker_role() -> Json:
     return new_object(resources.CLUSTER_ROLES, QUEUED_WORKER_ROLE, rules=rules)
 
 
-def account_objects(*, queued: bool) -> Objects:
+def account_objects(kinds: JobKinds, *, queued: bool) -> Objects:
     """The rights of the manager's account on a worker."""
-    role = _queued_worker_role() if queued else worker_role()
+    role = _queued_worker_role() if queued else worker_role(kinds)
     rbac, name = resources.CLUSTER_ROLES.group, role["metadata"]["name"]
     binding = named(
         resources.CLUSTER_ROLE_BINDINGS,

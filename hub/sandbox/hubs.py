@@ -11,6 +11,7 @@ import aiohttp
 from hub import config
 from hub.install.apply import install
 from hub.install.endpoint import Endpoint
+from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
 from hub.sandbox.processes import Processes, Program
@@ -22,10 +23,12 @@ class Hub:
         self._name = name
         self._cluster = cluster
         self._file = sandbox.shape.hub_config if name == MANAGER else None
-        self.namespace = config.load(Path(self._file) if self._file else None)[0].namespace
+        settings = config.load(Path(self._file) if self._file else None)[0]
+        self.namespace, self.kinds = settings.namespace, JobKinds(settings)
 
     async def install(self) -> None:
-        async for _ in install(self._cluster, Endpoint.of(self.namespace, self._sandbox.hub_url_on(self._name))):
+        endpoint = Endpoint.of(self.namespace, self._sandbox.hub_url_on(self._name))
+        async for _ in install(self._cluster, endpoint, self.kinds):
             pass
 
     async def start(self, processes: Processes) -> None:

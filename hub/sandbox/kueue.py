@@ -17,6 +17,7 @@ from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
 from hub.sandbox.processes import Processes, Program
 
 _OFF = "0"
+_ELECTION: Json = {"resourceName": f"sandbox.{keys.KUEUE}", "resourceNamespace": kueue_manifests.NAMESPACE}
 
 
 class Kueue:
@@ -26,6 +27,7 @@ class Kueue:
         assert sandbox.shape.kueue_manifests
         self.namespace = kueue_manifests.NAMESPACE
         self._binary = binary
+        self._is_manager = name == MANAGER
         self._documents = kueue_manifests.read(Path(sandbox.shape.kueue_manifests))
         self._tuning = kueue_manifests.tuning(Path(sandbox.shape.kueue_manifests))
         self._process = sandbox.queue_process(name)
@@ -60,7 +62,8 @@ class Kueue:
             "webhook": {"host": LOOPBACK, "port": self._port, "certDir": str(self._home)},
             "health": {"healthProbeBindAddress": _OFF},
             "metrics": {"bindAddress": _OFF},
-            "leaderElection": {"leaderElect": False},
+            # On the manager, its Lease is how the hub knows that it runs.
+            "leaderElection": _ELECTION | {"leaderElect": self._is_manager},
             "integrations": {"frameworks": ["batch/job"]},
             # Its server keeps a certificate in /visibility, and no setting moves that.
             "featureGates": {"VisibilityOnDemand": False},

@@ -10,6 +10,7 @@ from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.errors import SandboxError
+from hub.kube.kueue import CONFIGURATION
 
 NAMESPACE = "kueue-system"
 WEBHOOK_SERVICE = Key(NAMESPACE, "kueue-webhook-service")
@@ -17,7 +18,6 @@ WEBHOOK_SECRET = Key(NAMESPACE, "kueue-webhook-server-cert")
 
 _TAKEN = {kind.kind: kind for kind in (resources.CRDS, resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)}
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
-_CONFIGURATION = "controller_manager_config.yaml"
 _ADVICE = "--kueue-manifests takes the manifests.yaml of a Kueue release"
 
 
@@ -33,7 +33,7 @@ def _documents(file: Path) -> list[Json]:
 def tuning(file: Path) -> Json:
     """The release's own concurrency and request rate, which are higher than the binary's defaults."""
     maps = (document.get("data", {}) for document in _documents(file) if document.get("kind") == "ConfigMap")
-    shipped: Json = next((yaml.safe_load(data[_CONFIGURATION]) for data in maps if _CONFIGURATION in data), {})
+    shipped: Json = next((yaml.safe_load(data[CONFIGURATION]) for data in maps if CONFIGURATION in data), {})
     return {key: shipped[key] for key in ("controller", "clientConnection") if key in shipped}
 
 

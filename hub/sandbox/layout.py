@@ -20,6 +20,12 @@ class LinkMode(StrEnum):
     FROZEN = "frozen"
 
 
+class Kubernetes(StrEnum):
+    OLDEST = "1.32"
+    BETWEEN = "1.33"
+    NEWEST = "1.34"
+
+
 @dataclass(frozen=True)
 class Shape:
     workers: int = 2
@@ -41,6 +47,7 @@ class Shape:
     """The Kueue binary that the manager runs in place of the hub, for a benchmark to compare."""
     relayed: bool = True
     """False lets the manager reach the workers directly, and not through links that can be cut."""
+    kubernetes: str = Kubernetes.NEWEST
 
     @property
     def hub_worker_names(self) -> list[str]:

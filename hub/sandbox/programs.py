@@ -10,7 +10,15 @@ from pathlib import Path
 
 from hub.errors import SandboxError
 
-_PACKAGES = ("kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "etcd 3.4.*", "postgresql 17.*")
+
+def for_sandbox(kubernetes: str) -> Path:
+    packages = (
+        f"kubernetes-server {kubernetes}.*",
+        f"kubernetes-client {kubernetes}.*",
+        "etcd 3.4.*",
+        "postgresql 17.*",
+    )
+    return fetch(packages, f"Kubernetes {kubernetes}, etcd and Postgres (about 200 MB)")
 
 
 def cache_directory() -> Path:
@@ -22,10 +30,10 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "federation-hub")
 
 
-def fetch() -> Path:
+def fetch(packages: tuple[str, ...], what: str) -> Path:
     """The directory that holds the programs."""
     cache = cache_directory()
-    prefix = cache / f"programs-{hashlib.sha256(repr(_PACKAGES).encode()).hexdigest()[:8]}"
+    prefix = cache / f"programs-{hashlib.sha256(repr(packages).encode()).hexdigest()[:8]}"
     complete = prefix / ".complete"
     umask = os.umask(0o022)
     try:
@@ -34,7 +42,8 @@ def fetch() -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_install(prefix, cache))
+                print(f"Fetching {what} from conda-forge, once", file=sys.stderr)
+                asyncio.run(_install(packages, prefix, cache))
                 complete.touch()
     except OSError as error:
         raise SandboxError(f"cannot write to {cache}: {error.strerror}; set HUB_CACHE_DIR") from None
@@ -43,14 +52,13 @@ def fetch() -> Path:
     return prefix / "bin"
 
 
-async def _install(prefix: Path, cache: Path) -> None:
+async def _install(packages: tuple[str, ...], prefix: Path, cache: Path) -> None:
     import rattler
 
-    print("Fetching Kubernetes, etcd and Postgres from conda-forge (about 200 MB, once)", file=sys.stderr)
     try:
         records = await rattler.solve(
             ["conda-forge"],
-            _PACKAGES,
+            packages,
             gateway=rattler.Gateway(cache_dir=cache / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

@@ -15,8 +15,9 @@ from hub.api import conditions, resources
 from hub.api.meta import Meta
 from hub.api.resources import Key
 from hub.errors import HubError, SandboxError, first_of
+from hub.jobs.registry import DEFAULT_KINDS
 from hub.kube.client import Cluster
-from hub.kube.kubeconfig import connect_manager
+from hub.kube.own_kubeconfig import connect_trusted
 from hub.sandbox import control_plane, fleet_objects, load_objects
 from hub.sandbox.credentials import write_credentials
 from hub.sandbox.hubs import Hub
@@ -39,6 +40,7 @@ class Supervisor:
         self._processes = Processes(sandbox)
         self._links = {name: Link(sandbox.ports[f"{name}-link"], sandbox.ports[name]) for name in sandbox.workers}
         self._clusters: dict[str, Cluster] = {}
+        self._kinds = DEFAULT_KINDS
 
     async def run(self, owner: psutil.Process | None) -> None:
         async with AsyncExitStack() as stack:
@@ -67,9 +69,11 @@ class Supervisor:
         for tool in ("kubectl", "psql"):
             (sandbox.tools / tool).symlink_to(sandbox.programs / tool)
         for name in sandbox.clusters:
-            self._clusters[name] = await connect_manager(str(sandbox.kubeconfig(name)))
+            self._clusters[name] = await connect_trusted(str(sandbox.kubeconfig(name)))
             stack.push_async_callback(self._clusters[name].close)
         queues = self._queues()
+        if isinstance(hub := queues.get(MANAGER), Hub):
+            self._kinds = hub.kinds
         async with asyncio.TaskGroup() as tasks:
             postgres = tasks.create_task(start_postgres(sandbox, self._processes))
             await self._processes.start(control_plane.etcd(sandbox))
@@ -107,7 +111,7 @@ class Supervisor:
     async def _equip_worker(self, name: str) -> None:
         cluster, nodes = self._clusters[name], self._sandbox.shape.nodes
         queued = name in self._sandbox.queued_workers
-        await _apply(cluster, fleet_objects.account_objects(queued=queued))
+        await _apply(cluster, fleet_objects.account_objects(self._kinds, queued=queued))
         for number in range(1, nodes + 1):
             await register_node(cluster, f"{name}-node{number}", self._sandbox.kubelet_port(name))
         if queued:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.records import ENDED, HELD, STOP_REFUSED, UNREACHABLE, UNREADABLE, State, Workload
+from hub.lifecycle.causes import HELD, STOP_REFUSED, UNREACHABLE, UNREADABLE
+from hub.lifecycle.records import ENDED, State, Workload
 from hub.scheduling.line import Gate, Lane, Line, Place, Shape, lane_of, place_of
 from hub.scheduling.policy import Slot
 from hub.scheduling.recent_use import RecentUse

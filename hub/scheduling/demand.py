@@ -12,7 +12,8 @@ from hub.jobs.paths import find
 from hub.jobs.pod_sets import PodSetSpec, measure
 from hub.jobs.request_rules import RequestRules
 from hub.jobs.wishes import Wishes
-from hub.lifecycle.records import Cause, Demand, PriorityClass
+from hub.lifecycle.causes import Cause
+from hub.lifecycle.records import Demand, PriorityClass
 from hub.lifecycle.workload_object import WorkloadObject
 
 
@@ -75,4 +76,4 @@ def _named_class(job: Job, specs: tuple[PodSetSpec, ...]) -> PriorityClass | Non
         return PriorityClass("WorkloadPriorityClass", name)
     own = find(job.manifest(), job.kind.priority_class) if job.kind.priority_class else None
     name = own or next(filter(None, (spec.pod_spec.get("priorityClassName") for spec in specs)), None)
-    return PriorityClass("PriorityClass", name) if name else None
+    return PriorityClass("PriorityClass", str(name)) if name else None

@@ -10,9 +10,10 @@ from datetime import datetime, timedelta
 
 from hub.api import keys
 from hub.lifecycle import setbacks, transitions
+from hub.lifecycle.causes import PLACEMENT_FAILED, SEARCHING, Cause
 from hub.lifecycle.copies import Copy
 from hub.lifecycle.observation import Objection
-from hub.lifecycle.records import SEARCHING, Cause, Nomination, Outcome, Search, Stop, Workload
+from hub.lifecycle.records import Nomination, Outcome, Search, Stop, Workload
 from hub.scheduling import nominees
 from hub.scheduling.line import lane_of
 from hub.scheduling.nominees import MOST_NOMINATIONS
@@ -43,7 +44,7 @@ class Dispatch:
         assert workload.reservation
         queue = self.policy.cluster_queues.get(workload.reservation.cluster_queue)
         if queue is None or queue.multikueue is None:
-            cause = Cause("PlacementFailed", "Its ClusterQueue no longer has a MultiKueue check")
+            cause = Cause(PLACEMENT_FAILED, "Its ClusterQueue no longer has a MultiKueue check")
             return transitions.evict(workload, Stop(Outcome.REFUSED, cause), self.now)
         workers = [w for w in queue.multikueue.workers if self.policy.nominates or w in requested]
         lane, pods = lane_of(workload, may_preempt=False), (workload.demand.pod_sets, workload.reservation.assignments)

@@ -10,7 +10,8 @@ from dataclasses import replace
 from itertools import islice
 
 from hub.api.resources import Key
-from hub.lifecycle.records import PREEMPTING, Cause, State, Workload
+from hub.lifecycle.causes import PREEMPTING, Cause
+from hub.lifecycle.records import State, Workload
 from hub.scheduling.board import Board
 from hub.scheduling.scheduler import Scheduler
 

@@ -10,7 +10,8 @@ from datetime import datetime
 from itertools import islice
 
 from hub.jobs.pod_sets import PodSet
-from hub.lifecycle.records import MANAGER, Cause
+from hub.lifecycle.causes import Cause
+from hub.lifecycle.records import MANAGER
 from hub.scheduling.board import Holder
 from hub.scheduling.flavors import Choice, FlavorSearch
 from hub.scheduling.line import Lane, Place, Shape

@@ -14,9 +14,10 @@ from sortedcontainers import SortedList
 
 from hub.api.resources import Key
 from hub.jobs.pod_sets import PodSet
-from hub.jobs.remote_copy import fits_a_label
+from hub.jobs.remote_job import fits_a_label
 from hub.jobs.wishes import Wishes
-from hub.lifecycle.records import PREEMPTING, Workload
+from hub.lifecycle.causes import PREEMPTING
+from hub.lifecycle.records import Workload
 
 
 class Place(NamedTuple):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from hub.api.annotations import Strategy
 from hub.api.resources import Key
 from hub.jobs.pod_sets import PodSet
-from hub.lifecycle.records import Assignment, Cause
+from hub.lifecycle.causes import Cause
+from hub.lifecycle.records import Assignment
 from hub.scheduling.board import Holder
 from hub.scheduling.line import Lane
 from hub.scheduling.policy import ClusterQueue

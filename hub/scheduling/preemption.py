@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from hub.api.resources import Key
-from hub.lifecycle.records import PREEMPTIONS
+from hub.lifecycle.causes import PREEMPTIONS
 from hub.scheduling.board import Holder
 from hub.scheduling.cohorts import Charges, Node
 from hub.scheduling.line import Place

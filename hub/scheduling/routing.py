@@ -7,8 +7,9 @@ from hub.api.resources import Key
 from hub.api.selectors import selects
 from hub.config import OnWorkerLost
 from hub.jobs.job import Job
+from hub.lifecycle.causes import WRONG_MANAGED_BY, Cause
 from hub.lifecycle.observation import Route
-from hub.lifecycle.records import Cause, Workload
+from hub.lifecycle.records import Workload
 from hub.scheduling.policy import ClusterQueue, Policy
 
 NO_JOB = "NoJob"
@@ -74,5 +75,5 @@ def _obstacle(queue: ClusterQueue, namespace_labels: Mapping[str, str], job: Job
             f"ClusterQueue {queue.name} runs jobs {needs} managedBy: {keys.MULTIKUEUE}. "
             "That field cannot be changed, so delete the job and create it again"
         )
-        return Cause("WrongManagedBy", message)
+        return Cause(WRONG_MANAGED_BY, message)
     return None

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from hub.api import keys
 from hub.api.resources import Key
-from hub.lifecycle.records import PREEMPTING, QUEUED, Assignment, Cause
+from hub.lifecycle.causes import AWAITS_VICTIMS, PREEMPTING, QUEUED, Cause
+from hub.lifecycle.records import Assignment
 from hub.scheduling.board import Board, Changes
 from hub.scheduling.cohorts import Forest, Node
 from hub.scheduling.fitting import Fit, Miss, judge
@@ -218,10 +219,7 @@ class Scheduler:
         self._memory[node.root].has_claims = True
         self._memory[node.root].claims_room |= verdict.placement is not None
         reason = PREEMPTING if verdict.victims or head.shape.preempting else "AwaitingEvictions"
-        cause = Cause(
-            reason,
-            f"It needs quota or room that stopping workloads still hold: {len(scene.leaving[node.root])} of them",
-        )
+        cause = Cause(reason, f"{AWAITS_VICTIMS}: {len(scene.leaving[node.root])} of them")
         self._block(head, cause, f"The head of ClusterQueue {queue.name} waits for evicted workloads to stop")
         return Preemption(key, queue, verdict.victims, cause) if reason == PREEMPTING else Refusal(head.shape, cause)
 

@@ -9,9 +9,10 @@ from itertools import count
 
 from hub.api.resources import Key
 from hub.config import Config
-from hub.lifecycle.records import QUEUED, Demand, State, Timing, Workload
+from hub.lifecycle.causes import QUEUED
+from hub.lifecycle.records import Demand, State, Timing, Workload
 from hub.scheduling.board import Board
-from hub.scheduling.outcomes import records_after
+from hub.scheduling.decisions import records_after
 from hub.scheduling.policy import Policy, Slot
 from hub.scheduling.scheduler import Refusal, Scheduler
 

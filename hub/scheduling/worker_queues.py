@@ -71,7 +71,7 @@ class RemoteQueue:
 
 
 @dataclass(frozen=True)
-class Sight:
+class QueueView:
     """What the hub sees of a queued worker."""
 
     entrances: Callable[[Key], str | None]
@@ -85,7 +85,7 @@ class Sight:
 class WorkerQueues:
     """`take` changes it, so a cycle works on one of its own."""
 
-    def __init__(self, sight: Sight, sent: Collection[Workload]) -> None:
+    def __init__(self, sight: QueueView, sent: Collection[Workload]) -> None:
         self.copy = sight.copy
         self.takes_long_names = sight.takes_long_names
         self._entrances = sight.entrances

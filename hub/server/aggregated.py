@@ -1,15 +1,20 @@
 """What every aggregated API needs: who is asking, whether the manager allows it, and errors as a Status."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from urllib.parse import unquote
 
 import orjson
+import structlog
 from aiohttp import web
 
 from hub.api.model import Json
+from hub.errors import ClusterError, DatabaseError
 from hub.kube.client import Cluster
 from hub.kube.reviews import is_allowed
 from hub.server.tls import FrontProxy, Tls
+
+log = structlog.get_logger()
 
 _REASONS = {
     400: "BadRequest",
@@ -39,6 +44,17 @@ def failure(error: type[web.HTTPError], message: str) -> web.HTTPError:
     code = error.status_code
     status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": _REASONS[code], "code": code}
     return error(text=orjson.dumps(status | {"message": message}).decode(), content_type="application/json")
+
+
+@contextmanager
+def unavailable_on_failure(request: web.Request) -> Iterator[None]:
+    """The cause names the hub's own servers, so only the log gets it."""
+    try:
+        yield
+    except (ClusterError, DatabaseError) as error:
+        log.warning("cannot answer a request", path=request.path, error=str(error))
+        what = "its database" if isinstance(error, DatabaseError) else "the manager"
+        raise failure(web.HTTPServiceUnavailable, f"the hub got no answer from {what}") from None
 
 
 class Gatekeeper:

@@ -8,8 +8,7 @@ from aiohttp import web
 from hub.api.model import Json
 from hub.api.operations import FORGET_WORKER, GROUP, OPERATIONS, VERSION
 from hub.api.validation.fields import subdomain
-from hub.errors import ClusterError, DatabaseError
-from hub.server.aggregated import Gatekeeper, discovery, failure, json_response
+from hub.server.aggregated import Gatekeeper, discovery, failure, json_response, unavailable_on_failure
 from hub.server.limits import LARGEST_ORDER, body_of
 from hub.store import orders
 from hub.store.database import Database
@@ -29,7 +28,7 @@ class Operations:
 
     async def _create(self, request: web.Request) -> web.Response:
         resource = OPERATIONS[request.match_info["plural"]]
-        try:
+        with unavailable_on_failure(request):
             user = await self._gatekeeper.require(
                 request, {"verb": "create", "group": GROUP, "resource": resource.plural}
             )
@@ -39,8 +38,6 @@ class Operations:
             async with self._database.transaction() as transaction:
                 order = await orders.place(transaction, resource.plural, subject, user)
             result = await result_of(self._database, order)
-        except (ClusterError, DatabaseError):
-            raise failure(web.HTTPServiceUnavailable, "the hub cannot reach its database or the manager") from None
         return json_response(
             {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "status": result}
         )

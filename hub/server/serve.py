@@ -19,7 +19,7 @@ from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install import webhooks
 from hub.install.apply import unguarded
 from hub.kube.client import Cluster
-from hub.kube.kubeconfig import connect_manager
+from hub.kube.own_kubeconfig import connect_trusted
 from hub.server import kind_webhooks
 from hub.server.admission import webhook
 from hub.server.aggregated import Gatekeeper
@@ -72,7 +72,7 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
 async def _serve(options: Options, stack: AsyncExitStack) -> None:
     database = Database(options.database_url)
     stack.push_async_callback(database.close)
-    manager = await connect_manager(options.kubeconfig)
+    manager = await connect_trusted(options.kubeconfig)
     stack.push_async_callback(manager.close)
     catalog, tls = Catalog(manager, options.config), Tls(manager, options.config.namespace)
     await tls.open()

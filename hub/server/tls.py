@@ -18,18 +18,20 @@ import structlog
 
 from hub.api.meta import Meta
 from hub.api.model import Json
-from hub.api.resources import CONFIG_MAPS, SECRETS
+from hub.api.resources import CONFIG_MAPS, SECRETS, SERVICES, Key
 from hub.errors import ConfigError, ConflictError, HubError
+from hub.install.endpoint import NAME, Endpoint
 from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
-from hub.install.trust import spread_trust
+from hub.install.trust import Trust
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 
 log = structlog.get_logger()
 
 _AUTHENTICATION = "extension-apiserver-authentication"
-_CHECK_SECONDS = 3600
-_RETRY_SECONDS = 10
+# A GitOps agent that replaces a webhook configuration takes the authority out of it.
+_CHECK_SECONDS = 60
+_RETRY_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Tls:
             namespace="kube-system",
             fields=f"metadata.name={_AUTHENTICATION}",
         )
-        self._trusted: bytes | None = None
+        self._trust = Trust(manager, namespace)
         self.front_proxy = FrontProxy()
         self.context = _context()
         self.context.sni_callback = self._use_current
@@ -76,6 +78,7 @@ class Tls:
     async def open(self) -> None:
         await self._secret.open()
         await self._proxy.open()
+        await self._make_if_missing()
         self._load()
 
     async def keep_current(self) -> None:
@@ -90,10 +93,25 @@ class Tls:
     def _use_current(self, connection: Any, name: str | None, context: object) -> None:
         connection.context = self._current
 
+    async def _make_if_missing(self) -> None:
+        """The chart has no certificate, so that it renders the same each time. Of several replicas, the first wins."""
+        if self._secret.named(SECRET_NAME):
+            return
+        service = await self._manager.get(SERVICES, Key(self._namespace, NAME))
+        if service is None:
+            raise ConfigError(f"the manager has no Service {self._namespace}/{NAME}; run `hub install` first")
+        hosts = Endpoint(self._namespace, service["spec"].get("externalName")).hosts
+        try:
+            made = await self._manager.create(SECRETS, ServingCertificate.covering(hosts, None).secret(self._namespace))
+            log.info("made a certificate")
+        except ConflictError:
+            made = await self._manager.call("GET", SECRETS.path(self._namespace, SECRET_NAME))
+        self._secret.wrote(made)
+
     def _load(self) -> tuple[Meta, ServingCertificate]:
         secret = self._secret.named(SECRET_NAME)
         if secret is None:
-            raise ConfigError(f"the manager has no Secret {self._namespace}/{SECRET_NAME}; run `hub install` first")
+            raise ConfigError(f"the manager has no Secret {self._namespace}/{SECRET_NAME}")
         certificate, context = ServingCertificate.of(secret), _context()
         proxy = self._proxy.named(_AUTHENTICATION) or FrontProxy()
         try:
@@ -116,7 +134,11 @@ class Tls:
             self._changed.clear()
             seconds = _CHECK_SECONDS
             try:
-                await self._renew(*self._load())
+                await self._make_if_missing()
+                secret, certificate = self._load()
+                await self._renew(secret, certificate)
+                if not self._changed.is_set() and not await self._trust.spread(certificate.authority.certificate):
+                    seconds = _RETRY_SECONDS
             except HubError as error:
                 seconds = _RETRY_SECONDS
                 if not isinstance(error, ConflictError):  # Another replica was first.
@@ -131,9 +153,6 @@ class Tls:
             changes = {"data": renewed.secret(self._namespace)["data"]}
             self._secret.wrote(await self._manager.patch(SECRETS, secret, changes))
             log.info("renewed the certificate", until=renewed.server.parsed.not_valid_after_utc.isoformat())
-        elif self._trusted != certificate.authority.certificate:
-            await spread_trust(self._manager, self._namespace, certificate.authority.certificate)
-            self._trusted = certificate.authority.certificate
 
 
 def _context() -> ssl.SSLContext:

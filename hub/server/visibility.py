@@ -6,10 +6,9 @@ from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.catalog import Catalog
-from hub.errors import ClusterError, DatabaseError
 from hub.install.webhooks import VISIBILITY_GROUP, VISIBILITY_VERSIONS
 from hub.jobs.registry import JobKinds
-from hub.server.aggregated import Gatekeeper, discovery, failure, json_response
+from hub.server.aggregated import Gatekeeper, discovery, failure, json_response, unavailable_on_failure
 from hub.store.database import Database
 from hub.store.pending import Pending, pending_workloads
 
@@ -39,7 +38,7 @@ class Visibility:
         )
         resource = "localqueues" if queue.namespace else "clusterqueues"
         asked = {"verb": "get", "group": VISIBILITY_GROUP, "version": version, "resource": resource}
-        try:
+        with unavailable_on_failure(request):
             await self._gatekeeper.require(request, asked | {"subresource": "pendingworkloads"} | queue._asdict())
             offset, limit = _number(request, "offset"), _number(request, "limit") or _DEFAULT_LIMIT
             await self._catalog.opened.wait()
@@ -50,9 +49,6 @@ class Visibility:
                 offset=offset,
                 limit=min(limit, _LARGEST_LIMIT),
             )
-        except (ClusterError, DatabaseError):
-            # The cause names the hub's own servers, and the leader's loop logs it.
-            raise failure(web.HTTPServiceUnavailable, "the hub cannot reach its database or the manager") from None
         summary = {"apiVersion": f"{VISIBILITY_GROUP}/{version}", "kind": _SUMMARY, "metadata": {}}
         return json_response(summary | {"items": [_item(entry, self._catalog.kinds) for entry in waiting]})
 

@@ -1,51 +1,89 @@
-"""Bringing the schema up to date. It needs only the owner of the database."""
+"""Bringing the schema up to date, beside a release that is still running. It needs only the owner of the database.
 
-from pathlib import Path
+Each migration names the oldest revision whose code can still use the schema after it. That is stored, so a
+hub that meets a schema newer than its own knows whether it may go on.
+"""
 
+import psycopg
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from hub.errors import ConfigError
+from hub.errors import ConfigError, DatabaseError, SchemaLockedError
+from hub.shipped import shipped
+from hub.store import settings
 from hub.store.columns import SCHEMA
-from hub.store.database import Database
+from hub.store.database import Database, Transaction
 
 _LOCK = 0x687562  # "hub"
+_OLDEST_USER = "oldest revision that can use the schema"
+# Whoever comes after a waiting migration waits too. Below deadlock_timeout, so that it is the migration that yields.
+_LOCK_TIMEOUT = "500ms"
+_HOLDERS = sa.text("""
+    SELECT DISTINCT format('process %s of role %s', a.pid, a.usename)
+    FROM pg_locks l JOIN pg_class c ON c.oid = l.relation JOIN pg_stat_activity a ON a.pid = l.pid
+    WHERE l.granted AND a.datname = current_database() AND a.application_name != current_setting('application_name')
+      AND c.relnamespace::regnamespace::text IN ('hub', 'report')
+    ORDER BY 1 LIMIT 10
+""")
 
 
-def _scripts() -> Path:
-    """Inside the package when installed from a wheel, else at the top of the checkout."""
-    packaged = Path(__file__).with_name("migrations")
-    return packaged if packaged.is_dir() else Path(__file__).parents[2] / "migrations"
-
-
-def _config(connection: sa.Connection) -> Config:
+def _config(connection: sa.Connection | None = None) -> Config:
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(_scripts()).replace("%", "%%"))
+    config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
     return config
 
 
-def _is_current(connection: sa.Connection) -> bool:
-    current = MigrationContext.configure(connection, opts={"version_table_schema": SCHEMA}).get_current_revision()
-    known = [script.revision for script in ScriptDirectory.from_config(_config(connection)).walk_revisions()]
-    if current and current not in known:
-        raise ConfigError(f"the database has schema revision {current}, which is newer than this hub; upgrade it")
-    return current == known[0]
+def _revision(connection: sa.Connection) -> str | None:
+    return MigrationContext.configure(connection, opts={"version_table_schema": SCHEMA}).get_current_revision()
 
 
 async def migrate(database: Database) -> None:
     """All or nothing, and one replica at a time."""
+    scripts = list(ScriptDirectory.from_config(_config()).walk_revisions())
+    known = [script.revision for script in scripts]
     # With nothing to do it takes no lock, which a frozen replica could keep.
     async with database.transaction() as transaction:
-        if await transaction.run_sync(_is_current):
+        if await _is_usable(transaction, known):
             return
-    async with database.transaction(None) as transaction:
-        await transaction.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = '30s'"))
-        await transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
-        # Tables are named with their schema. A role called "hub" would otherwise have it as its default.
-        await transaction.execute(sa.text("SET LOCAL search_path = public"))
-        await transaction.execute(sa.schema.CreateSchema(SCHEMA, if_not_exists=True))
-        if not await transaction.run_sync(_is_current):
-            await transaction.run_sync(lambda connection: command.upgrade(_config(connection), "head"))
+    try:
+        async with database.transaction(None) as transaction:
+            await _upgrade(transaction, known, getattr(scripts[0].module, "usable_from", known[0]))
+    except DatabaseError as error:
+        if not isinstance(getattr(error.__cause__, "orig", None), psycopg.errors.LockNotAvailable):
+            raise
+        async with database.transaction() as transaction:
+            holders = ", ".join(await transaction.scalars(_HOLDERS)) or "another replica"
+        raise SchemaLockedError(
+            f"the migration to revision {known[0]} waits for tables that are in use by {holders}. "
+            "It is tried again; to hurry it, end that query"
+        ) from None
+
+
+async def _is_usable(transaction: Transaction, known: list[str]) -> bool:
+    """`known` begins with the newest."""
+    current = await transaction.run_sync(_revision)
+    if current is None or current in known:
+        return current == known[0]
+    oldest = await settings.read(transaction, _OLDEST_USER)
+    if oldest not in known:
+        raise ConfigError(
+            f"the database has schema revision {current}, which is newer than this hub's {known[0]} and needs a hub "
+            f"of revision {oldest or current} or later. Upgrade the hub, or restore the database from before"
+        )
+    return True
+
+
+async def _upgrade(transaction: Transaction, known: list[str], usable_from: str) -> None:
+    await transaction.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = '30s'"))
+    # Nobody else queues behind this lock, so it is waited for.
+    await transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
+    await transaction.execute(sa.select(sa.func.set_config("lock_timeout", _LOCK_TIMEOUT, True)))
+    # Tables are named with their schema. A role called "hub" would otherwise have it as its default.
+    await transaction.execute(sa.text("SET LOCAL search_path = public"))
+    await transaction.execute(sa.schema.CreateSchema(SCHEMA, if_not_exists=True))
+    if not await _is_usable(transaction, known):
+        await transaction.run_sync(lambda connection: command.upgrade(_config(connection), "head"))
+        await settings.write(transaction, _OLDEST_USER, usable_from)

@@ -1,4 +1,4 @@
-"""Operators' orders. Any replica may take one, and the leader carries it out. The rows stay as a record."""
+"""Orders and questions for the leader. Any replica may place one. The rows stay as a record."""
 
 import uuid
 from datetime import timedelta

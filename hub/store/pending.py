@@ -1,4 +1,7 @@
-"""A queue's waiting workloads, in order. Any replica can read them, whether or not it leads."""
+"""A queue's waiting workloads, in order. Any replica can read them, whether or not it leads.
+
+As in Kueue, a position is an index into this list. So, unlike in the `report` views, the backlog is left out.
+"""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -6,7 +9,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from hub.api.resources import Key
-from hub.lifecycle.records import PREEMPTING, State
+from hub.lifecycle.causes import PREEMPTING
+from hub.lifecycle.records import State
 from hub.store.database import Database
 from hub.store.tables import local_queue_usage, workloads
 

@@ -18,12 +18,16 @@ async def write(transaction: Transaction, name: str, value: str) -> None:
     await transaction.execute(upsert(settings), {"name": name, "value": value})
 
 
-async def claim_origin(transaction: Transaction, origin: str) -> None:
+async def origin(transaction: Transaction) -> str | None:
+    return await read(transaction, "origin")
+
+
+async def claim_origin(transaction: Transaction, wanted: str) -> None:
     """Under another origin the hub would not see its running jobs, and would start them again."""
-    await transaction.execute(insert(settings).values(name="origin", value=origin).on_conflict_do_nothing())
-    stored = await read(transaction, "origin")
-    if stored != origin:
+    await transaction.execute(insert(settings).values(name="origin", value=wanted).on_conflict_do_nothing())
+    stored = await origin(transaction)
+    if stored != wanted:
         raise ConfigError(
-            f"the database belongs to origin {stored!r}, but this hub's is {origin!r}. Check that the "
+            f"the database belongs to origin {stored!r}, but this hub's is {wanted!r}. Check that the "
             f"kubeconfig and the database URL belong together; if they do, set multiKueue.origin to {stored!r}"
         )

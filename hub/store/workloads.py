@@ -13,10 +13,10 @@ from hub.api.resources import Key
 from hub.jobs.needs import Need
 from hub.jobs.pod_sets import PodSet
 from hub.jobs.wishes import Wishes
+from hub.lifecycle.causes import Cause
 from hub.lifecycle.records import (
     Assignment,
     Attempt,
-    Cause,
     Demand,
     Outcome,
     PriorityClass,

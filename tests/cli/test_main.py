@@ -1,6 +1,6 @@
 import pytest
 
-from hub.cli import main
+from hub.cli import main, service
 from hub.sandbox.control import free_ports
 
 DATABASE = "--database-url=postgresql://hub@127.0.0.1:1/hub"
@@ -9,7 +9,7 @@ DATABASE = "--database-url=postgresql://hub@127.0.0.1:1/hub"
 @pytest.fixture
 def error_of(monkeypatch, capsys):
     monkeypatch.delenv("HUB_DATABASE_URL", raising=False)
-    monkeypatch.setattr(main, "configure_logs", lambda level: None)
+    monkeypatch.setattr(service, "configure_logs", lambda level: None)
 
     def run(*arguments):
         monkeypatch.setattr("sys.argv", ["hub", *map(str, arguments)])

@@ -44,6 +44,7 @@ def added(team, manager, workers):
             for cluster, kinds in places
             for resource in kinds
             for each in cluster.list(resource, labelSelector=ADDED_BY)
+            if each["metadata"]["name"] not in (cluster.hub_role, *workers)
         ]
 
     yield find

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from hub.api import resources
 from hub.api.meta import Meta
 from hub.errors import ClusterError
-from hub.kube.kubeconfig import connect_manager
+from hub.kube.own_kubeconfig import connect_trusted
 from tests.support.hub_process import HubProcess
 from tests.support.waiting import eventually
 
@@ -35,7 +35,9 @@ def test_the_leader_exports_all_that_the_alerts_name_and_a_workers_series_go_wit
 ):
     path = resources.SERVICE_ACCOUNTS.path(team.name, "default", "token")
     token = workers["worker1"].request("POST", path, {"spec": {"expirationSeconds": 3600}}).json()["status"]["token"]
-    name = team.register(sandbox.hub_kubeconfig("worker1").read_text().replace(sandbox.secrets["worker"], token))
+    kubeconfig = yaml.safe_load(sandbox.hub_kubeconfig("worker1").read_text())
+    kubeconfig["users"][0]["user"]["token"] = token
+    name = team.register(yaml.safe_dump(kubeconfig))
     expiry = eventually(lambda: scrape(hub, worker=name).get("worker_credential_expiry_timestamp_seconds"))
     assert expiry == pytest.approx(time.time() + timedelta(hours=1).total_seconds(), abs=120)
     assert scrape(hub, worker="worker1").keys() == {"worker_up", "worker_watch_age_seconds", BROKEN}
@@ -90,7 +92,7 @@ async def test_only_a_status_write_that_is_refused_counts(team, sandbox):
         return REGISTRY.get_sample_value("federation_hub_refused_status_writes_total", {"kind": "Cohort"}) or 0
 
     seen, before = Meta.of(team.make(resources.COHORTS, spec={})), count()
-    client, outcomes = await connect_manager(str(sandbox.kubeconfig())), []
+    client, outcomes = await connect_trusted(str(sandbox.kubeconfig())), []
     for meta, changes, subresource in (
         (replace(seen, resource_version="1"), {"status": {}}, "status"),
         (replace(seen, key=resources.Key("", "absent")), {"status": {}}, "status"),

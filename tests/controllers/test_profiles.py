@@ -12,7 +12,7 @@ from hub.config import Config
 from hub.controllers.profiles import Profiles
 from hub.errors import ProfileError, ProfilesDisabledError
 from hub.kube.cluster_profile import CLUSTER_PROFILES
-from hub.kube.kubeconfig import connect_manager
+from hub.kube.own_kubeconfig import connect_trusted
 from hub.lifecycle.connection import Connection
 from tests.support.kube import condition, is_true
 from tests.support.login import V1, LoginScript, printing
@@ -169,7 +169,7 @@ def test_a_program_that_hangs_and_then_fails_affects_only_its_worker(register, s
 
 
 async def test_profiles_are_watched_only_while_a_worker_names_one(sandbox):
-    manager = await connect_manager(str(sandbox.kubeconfig()))
+    manager = await connect_trusted(str(sandbox.kubeconfig()))
     idle = asyncio.all_tasks()
     profiles = Profiles(manager, Config(), lambda: None)
     assert asyncio.all_tasks() == idle

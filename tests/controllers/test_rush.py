@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from hub.controllers.rush import Rush
 from hub.controllers.work_queue import WorkQueue
-from hub.lifecycle.records import UNREACHABLE, Cause, Reservation
+from hub.lifecycle.causes import UNREACHABLE, Cause
+from hub.lifecycle.records import Reservation
 from hub.lifecycle.transitions import admit, release
 from hub.store.lease import Lease
 from hub.store.workloads import Change

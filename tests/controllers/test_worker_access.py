@@ -6,8 +6,7 @@ from dataclasses import replace
 from hub.api import keys, resources
 from hub.api.kinds import KINDS, crd
 from hub.api.resources import CLUSTER_ROLES, CRDS, JOBS, MULTIKUEUE_CLUSTERS, WORKLOADS
-from hub.install.worker_role import WORKER_ROLE, worker_role
-from hub.sandbox.credentials import HUB_USER
+from hub.install.worker_role import worker_role
 from tests.support.kube import condition, is_true, now
 from tests.support.waiting import eventually
 
@@ -67,9 +66,9 @@ def test_F_21_a_plain_worker_that_hides_its_nodes_and_forbids_patch_comes_last_a
 ):
     worker = workers["worker1"]
     rules = [{"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "delete", "get", "list", "watch"]}]
-    worker.patch(CLUSTER_ROLES, WORKER_ROLE, {"rules": rules})
+    worker.patch(CLUSTER_ROLES, worker.hub_role, {"rules": rules})
     try:
-        with worker.as_user(HUB_USER) as as_the_hub:
+        with worker.as_user(worker.hub_user) as as_the_hub:
             eventually(lambda: not as_the_hub.may("list", "", "nodes"))
         reconnect(hub, manager, "Plain")
         restricted = eventually(lambda: condition(manager.get(MULTIKUEUE_CLUSTERS, "worker1"), "Restricted"))
@@ -81,8 +80,8 @@ def test_F_21_a_plain_worker_that_hides_its_nodes_and_forbids_patch_comes_last_a
         placed = [team.run(f"job{number}", requests={"nvidia.com/gpu": 4}).name for number in range(3)]
         assert placed == ["worker2", "worker2", "worker1"]
     finally:
-        worker.patch(CLUSTER_ROLES, WORKER_ROLE, {"rules": worker_role()["rules"]})
-        with worker.as_user(HUB_USER) as as_the_hub:
+        worker.patch(CLUSTER_ROLES, worker.hub_role, {"rules": worker_role()["rules"]})
+        with worker.as_user(worker.hub_user) as as_the_hub:
             eventually(lambda: as_the_hub.may("list", "", "nodes"))
         reconnect(hub, manager, None)
     eventually(lambda: not condition(manager.get(MULTIKUEUE_CLUSTERS, "worker1"), "Restricted"))

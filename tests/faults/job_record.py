@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, suppress
 from hub.api.meta import Meta
 from hub.api.resources import JOBS
 from hub.kube.informer import Informer
-from hub.kube.kubeconfig import connect_manager
+from hub.kube.own_kubeconfig import connect_trusted
 from tests.faults.checker import ATTEMPT
 
 
@@ -33,7 +33,7 @@ class JobRecord:
         with suppress(asyncio.CancelledError):
             async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
                 for worker in self._sandbox.workers:
-                    cluster = await connect_manager(str(self._sandbox.kubeconfig(worker)))
+                    cluster = await connect_trusted(str(self._sandbox.kubeconfig(worker)))
                     stack.push_async_callback(cluster.close)
                     jobs = Informer(cluster, JOBS, Meta.of, self._changed, namespace=self._namespace)
                     await jobs.open()

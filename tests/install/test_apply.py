@@ -1,11 +1,7 @@
-from pathlib import Path
-
-import pytest
-
 from hub.api import resources
-from hub.install import worker_role
 from hub.install.endpoint import NAME, Endpoint
 from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
+from tests.support import kueue
 from tests.support.hub_process import run_hub
 
 
@@ -31,6 +27,9 @@ def test_a_new_address_gets_a_new_certificate_from_the_same_authority():
     assert outside.server.hosts == [f"{NAME}.ns.svc", "127.0.0.1"]
 
 
-@pytest.mark.parametrize("file", worker_role.FILES)
-def test_the_roles_in_deploy_are_current(file):
-    assert (Path(__file__).parents[2] / "deploy" / file).read_text() == worker_role.as_yaml(file)
+def test_installing_beside_a_running_kueue_is_refused_and_changes_nothing(team, manager, command):
+    kueue.hold_lease(team, "kueue-system")
+    before = manager.get(resources.SERVICES, NAME, "kueue-system")
+    said = command("install", status=1)
+    assert "Kueue runs on the manager: it holds the Lease kueue-system/" in said.err
+    assert (said.out, manager.get(resources.SERVICES, NAME, "kueue-system")) == ("", before)

@@ -14,7 +14,7 @@ from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.jobs.paths import find, put
 from hub.jobs.registry import DEFAULT_KINDS, JobKinds
-from hub.jobs.remote_copy import remote_copy, rewrite
+from hub.jobs.remote_job import remote_job, rewrite
 from hub.jobs.request_rules import RequestRules
 from hub.jobs.requests import pod_requests, rounded
 from hub.jobs.start import start
@@ -68,7 +68,7 @@ def test_a_flavor_reaches_every_pod_set_and_is_taken_back(sample):
     submitted = job(sample)
     steering = Steering((("pool", "a"),), (Toleration("spot", "Exists"),))
     grants = {name: (count, steering) for name, (count, *_) in sample.pod_sets.items()}
-    copy, started = remote_copy(submitted, "origin", "attempt", grants), submitted.manifest()
+    copy, started = remote_job(submitted, "origin", "attempt", grants), submitted.manifest()
     start(submitted.kind, started, "attempt", grants)
     for role in (role for manifest in (copy, started) for role in submitted.kind.roles(manifest)):
         spec = role.template["spec"]
@@ -80,7 +80,7 @@ def test_a_flavor_reaches_every_pod_set_and_is_taken_back(sample):
 @EVERY
 def test_the_workload_for_a_workers_queue_matches_the_job_that_follows_it(sample):
     submitted, original = job(sample), workload_object()
-    remote = remote_copy(submitted, "origin", "attempt", {})
+    remote = remote_job(submitted, "origin", "attempt", {})
     copy = workload_copy(original.meta, Demand("queue"), submitted.kind, remote)
     there = WorkloadObject.of(manifests.as_stored(copy), DEFAULT_KINDS)
     assert misfit(Job.of(submitted.kind, manifests.as_stored(remote)), there) is None
@@ -175,7 +175,7 @@ def test_a_train_jobs_patches_and_secrets_reach_its_pod_sets_and_kueues_patch_st
     initializer, node = (each.pod_spec for each in train.pod_sets())
     assert find(initializer, "containers[0].envFrom") == [{"secretRef": {"name": "token"}}]
     assert (node["nodeSelector"], find(node, "containers[0].image")) == ({"zone": "a"}, "busybox")
-    copied = remote_copy(train, "origin", "attempt", {})["spec"]["runtimePatches"]
+    copied = remote_job(train, "origin", "attempt", {})["spec"]["runtimePatches"]
     assert [each["manager"] for each in copied] == ["me", "federation.hub/manager"]
 
 

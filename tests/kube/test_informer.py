@@ -7,12 +7,12 @@ from hub.api.meta import Meta, new_object
 from hub.api.resources import NAMESPACES, SECRETS, Key
 from hub.errors import ClusterError
 from hub.kube.informer import Informer, watch_age
-from hub.kube.kubeconfig import connect_manager
+from hub.kube.own_kubeconfig import connect_trusted
 
 
 @pytest.fixture
 async def cluster(sandbox):
-    client = await connect_manager(str(sandbox.kubeconfig()))
+    client = await connect_trusted(str(sandbox.kubeconfig()))
     yield client
     await client.close()
 

@@ -11,7 +11,7 @@ import yaml
 
 from hub.errors import ClusterError, ConfigError
 from hub.install.certificates import Identity, issue
-from hub.kube.kubeconfig import connect_manager
+from hub.kube.own_kubeconfig import connect_trusted
 from hub.kube.quick import QuickReader
 from hub.kube.user_config import user_config
 
@@ -78,11 +78,11 @@ async def test_both_take_the_first_files_context_and_find_a_program_beside_its_f
     assert who(reader({"exec": {"apiVersion": version, "command": "./log-in"}})) == "admin"
     (tmp_path / "empty").touch()
     paths = os.pathsep.join(str(tmp_path / name) for name in ("empty", "first", "second"))
-    manager = await connect_manager(paths)
+    manager = await connect_trusted(paths)
     try:
         assert (await manager.call("GET", "/api/v1/namespaces/kube-system"))["kind"] == "Namespace"
     finally:
         await manager.close()
     program.unlink()
     with pytest.raises(ConfigError, match="log-in gave no credentials"):
-        await connect_manager(paths)
+        await connect_trusted(paths)

@@ -6,7 +6,7 @@ from hub.api import keys
 from hub.api.resources import PROVISIONING_REQUESTS, Key
 from hub.config import Config
 from hub.controllers.catalog import Catalog
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import Submissions
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.kube.informer import Informer
 from hub.lifecycle.lookups import by_owner

@@ -4,10 +4,11 @@ from datetime import timedelta
 import pytest
 
 from hub.api import keys
+from hub.lifecycle.causes import Cause
 from hub.lifecycle.deadlines import wakes_at
 from hub.lifecycle.observation import Objection, Observation, Reach, Remote, Route
 from hub.lifecycle.outage import Fate, Outage
-from hub.lifecycle.records import Cause, Outcome, Reservation, State, Stop
+from hub.lifecycle.records import Outcome, Reservation, State, Stop
 from hub.lifecycle.transitions import admit, release, step
 from tests.support import values
 from tests.support.values import NOW, job_conditions

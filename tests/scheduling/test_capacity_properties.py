@@ -15,8 +15,8 @@ from hub.config import AdmissionFairSharing
 from hub.jobs.constraints import Taint
 from hub.lifecycle.terms import Terms
 from hub.scheduling.board import Board
+from hub.scheduling.decisions import records_after
 from hub.scheduling.inventory import Inventory
-from hub.scheduling.outcomes import records_after
 from hub.scheduling.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
 from hub.scheduling.room import Room
 from hub.scheduling.scheduler import Admission, Scheduler

@@ -15,7 +15,7 @@ from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.policy import Check, ClusterQueue, Policy, Quota
 from hub.scheduling.room import Room, UnseenRoom
 from hub.scheduling.site import Site
-from hub.scheduling.worker_queues import RemoteQueue, Sight, WorkerQueues
+from hub.scheduling.worker_queues import QueueView, RemoteQueue, WorkerQueues
 from tests.support import manifests
 from tests.support.values import NOW, node, record, room
 
@@ -44,7 +44,9 @@ class World:
         if isinstance(worker, str | Room):
             return worker if isinstance(worker, str) else Site(worker)
         queues = worker if worker is None or isinstance(worker, list) else [worker]
-        sight = Sight(lambda key: "cq", queues, lambda key: self.copies.get(name) if key == self.workload.key else None)
+        sight = QueueView(
+            lambda key: "cq", queues, lambda key: self.copies.get(name) if key == self.workload.key else None
+        )
         others = [replace(self.workload, key=record(f"j{n}").key) for n in range(self.unanswered.get(name, 0))]
         return Site(WorkerQueues(sight, others), self.terms.get(name, Terms()))
 
@@ -183,7 +185,10 @@ def test_when_every_worker_has_refused_the_quota_is_given_up():
 
 def test_what_was_sent_and_is_not_yet_in_a_queues_status_counts_against_it():
     sent = replace(record("other"), reservation=Reservation("r", "cq", ASSIGNMENTS, NOW))
-    sight, asked = Sight(lambda key: "cq", [queue(1)], lambda key: None), (record().key, record().key, ASSIGNMENTS, ())
+    sight, asked = (
+        QueueView(lambda key: "cq", [queue(1)], lambda key: None),
+        (record().key, record().key, ASSIGNMENTS, ()),
+    )
     outlooks = [WorkerQueues(sight, earlier).prospect(*asked).outlook.name for earlier in ([], [sent])]
     assert outlooks == ["ADMITS", "QUEUES"]
 

@@ -13,8 +13,8 @@ from hub.lifecycle.backlog import Likeness, Lot
 from hub.lifecycle.records import Reservation, State
 from hub.lifecycle.transitions import admit
 from hub.scheduling.board import Board
+from hub.scheduling.decisions import records_after
 from hub.scheduling.feed import MOST_STREAMS, Feed
-from hub.scheduling.outcomes import records_after
 from hub.scheduling.scheduler import Admission, Scheduler
 from tests.support.queues import cq, policy
 from tests.support.values import NOW, pods, record

@@ -11,9 +11,9 @@ from hub.config import AdmissionFairSharing
 from hub.jobs.constraints import repels_itself
 from hub.lifecycle.records import State
 from hub.scheduling.board import Board
+from hub.scheduling.decisions import records_after
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.inventory import Inventory
-from hub.scheduling.outcomes import records_after
 from hub.scheduling.policy import Check, ClusterQueue, Flavor, Group, Policy, PreemptionRules, Quota
 from hub.scheduling.room import Room
 from hub.scheduling.scheduler import Refusal, Scheduler

@@ -6,18 +6,8 @@ from datetime import timedelta
 import pytest
 
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.records import (
-    PREEMPTING,
-    UNREACHABLE,
-    Assignment,
-    Cause,
-    Charge,
-    Outcome,
-    Reservation,
-    State,
-    Stop,
-    Timing,
-)
+from hub.lifecycle.causes import PREEMPTING, UNREACHABLE, Cause
+from hub.lifecycle.records import Assignment, Charge, Outcome, Reservation, State, Stop, Timing
 from hub.scheduling import scheduler as scheduler_module
 from hub.scheduling.board import Board
 from hub.scheduling.explanations import Explanations

@@ -104,7 +104,7 @@ def test_discovery_and_conversion_work_without_postgres(line, team, manager, san
     try:
         assert len(manager.request("GET", ROOT).json()["resources"]) == 4
         assert manager.request("GET", f"/apis/kueue.x-k8s.io/v1beta1/clusterqueues/{team.name}").ok
-        with refusal(503, "cannot reach its database"):
+        with refusal(503, "no answer from its database"):
             manager.request("GET", line[0])
     finally:
         control.start_process(sandbox, "postgres")

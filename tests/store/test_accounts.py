@@ -8,9 +8,10 @@ from itertools import pairwise
 import pytest
 import sqlalchemy as sa
 
+from hub.lifecycle.causes import Cause
 from hub.lifecycle.connection import Connection
 from hub.lifecycle.containers import Container
-from hub.lifecycle.records import Assignment, Cause, Charge, Outcome, Reservation, State, Stop
+from hub.lifecycle.records import Assignment, Charge, Outcome, Reservation, State, Stop
 from hub.lifecycle.requeue import vacated
 from hub.lifecycle.transitions import admit, release
 from hub.scheduling.policy import ClusterQueue, Quota

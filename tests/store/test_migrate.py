@@ -9,6 +9,7 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 
 from hub.errors import ConfigError
+from hub.shipped import shipped
 from hub.store.columns import metadata
 from hub.store.database import Database
 from hub.store.migrate import migrate
@@ -42,17 +43,20 @@ async def test_replicas_that_start_together_migrate_once_and_get_the_report_view
     await asyncio.gather(*(replica.close() for replica in replicas))
 
 
-async def test_a_newer_schema_is_refused(database):
+async def test_a_newer_schema_is_refused_unless_it_says_that_this_release_can_use_it(database):
     async with database.transaction() as transaction:
         await transaction.execute(sa.text("UPDATE hub.alembic_version SET version_num = '9999'"))
-    with pytest.raises(ConfigError, match="revision 9999, which is newer than this hub"):
+    await migrate(database)
+    async with database.transaction() as transaction:
+        await transaction.execute(sa.text("UPDATE hub.settings SET value = '9998' WHERE name LIKE 'oldest revision%'"))
+    with pytest.raises(ConfigError, match=r"revision 9999, which is newer than this hub.* revision 9998 or later"):
         await migrate(database)
 
 
 async def test_a_running_job_stored_in_the_first_schema_is_loaded_whole(empty_database):
     def first_schema(connection):
         config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(Path(__file__).parents[2] / "migrations"))
+        config.set_main_option("script_location", str(shipped("migrations")))
         connection.execute(sa.text("CREATE SCHEMA hub"))
         command.upgrade(config, "0001")
         connection.exec_driver_sql(Path(__file__).with_name("first_schema_rows.sql").read_text())

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from hub.errors import DatabaseError
 from hub.jobs.constraints import Steering, Toleration
-from hub.lifecycle.records import Assignment, Cause, Charge, Outcome, Reservation, Setback, State, Stop
+from hub.lifecycle.causes import Cause
+from hub.lifecycle.records import Assignment, Charge, Outcome, Reservation, Setback, State, Stop
 from hub.lifecycle.transitions import admit
 from hub.store import workloads
 from hub.store.workloads import Change

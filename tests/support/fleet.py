@@ -1,21 +1,28 @@
 """A sandbox with a hub that the tests control, and a user's clients for all of it."""
 
+import subprocess
 import uuid
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import psycopg
 from psycopg.rows import dict_row
 
 from hub.api import resources
+from hub.install.membership.objects import ADDED_BY
+from hub.kube.kubeconfig import current_entries, kubeconfig_in
 from hub.sandbox import control, fleet_objects
-from hub.sandbox.layout import MANAGER, LinkMode
-from tests.support.hub_process import HubProcess, run_hub
+from hub.sandbox.layout import MANAGER, LinkMode, Shape
+from tests.support import chart, forked
+from tests.support.hub_process import HubProcess, account_kubeconfig
 from tests.support.kube import Kube, condition
 from tests.support.team import Team
 from tests.support.waiting import eventually
 
 
 class Fleet:
+    kubernetes = Shape().kubernetes
+
     def __init__(self, sandbox, stack, directory):
         self.sandbox = sandbox
         self.manager = stack.enter_context(Kube(sandbox, MANAGER))
@@ -27,17 +34,61 @@ class Fleet:
 
     @classmethod
     @contextmanager
-    def started(cls, shape, tmp_path_factory):
+    def bare(cls, shape, tmp_path_factory):
         with ExitStack() as stack:
+            shape = replace(shape, kubernetes=cls.kubernetes)
             sandbox = control.up(tmp_path_factory.mktemp("sandbox"), shape, outlive_caller=False)
             stack.callback(control.down, sandbox.directory)
-            installed = run_hub("install", "--url", sandbox.hub_url, "--kubeconfig", sandbox.kubeconfig())
-            assert installed.returncode == 0, installed.stderr
-            fleet = cls(sandbox, stack, tmp_path_factory.mktemp("hub"))
+            yield cls(sandbox, stack, tmp_path_factory.mktemp("hub"))
+
+    @classmethod
+    @contextmanager
+    def started(cls, shape, tmp_path_factory):
+        """The hub runs as the chart's ServiceAccount, and reaches plain workers with what `hub cluster add` makes."""
+        with cls.bare(shape, tmp_path_factory) as fleet:
+            fleet.run("install", "--url", fleet.sandbox.hub_url)
+            chart.give_account(fleet.manager)
+            fleet.use_account()
             fleet.hub.start()
-            for resource, manifest in fleet_objects.manager_objects(sandbox, "kueue-system"):
-                fleet.manager.create(resource, manifest)
+            fleet.add_workers()
             yield fleet
+
+    def run(self, *arguments):
+        """A `hub` command that must succeed, as the manager's admin."""
+        log = self.sandbox.directory / f"command-{uuid.uuid4()}.log"
+        process = forked.start([*map(str, arguments)], {"KUBECONFIG": str(self.sandbox.kubeconfig())}, log)
+        process.join(120)
+        assert process.exitcode == 0, log.read_text()
+        return log.read_text()
+
+    def kubectl(self, *arguments, text=None, status=0):
+        sandbox = self.sandbox
+        options = [f"--kubeconfig={sandbox.kubeconfig()}", f"--cache-dir={sandbox.directory / 'kubectl'}"]
+        command = [sandbox.tools / "kubectl", *options, *arguments]
+        result = subprocess.run(command, input=text, capture_output=True, text=True)
+        assert result.returncode == status, result.stderr
+        return result.stderr if status else result.stdout
+
+    def use_account(self):
+        chart.kubeconfig_of_the_hub(self.sandbox, self.manager, account_kubeconfig(self.sandbox))
+        self.manager.hub_user = chart.USER
+        with self.manager.as_user(chart.USER) as account:
+            eventually(lambda: account.may("list", "", "secrets", chart.HOME) and account.may("list", "", "namespaces"))
+
+    def add_workers(self):
+        sandbox = self.sandbox
+        plain = [name for name in sandbox.workers if name not in sandbox.queued_workers]
+        for resource, manifest in fleet_objects.manager_objects(sandbox, chart.HOME):
+            if manifest["metadata"]["name"] not in plain:
+                self.manager.create(resource, manifest)
+        for name in plain:
+            server = current_entries(sandbox.hub_kubeconfig(name).read_bytes())[0]["server"]
+            self.run("cluster", "add", name, f"--context={name}", f"--server={server}", "--timeout=0s")
+            kubeconfig = kubeconfig_in(self.manager.get(resources.SECRETS, name, chart.HOME))
+            sandbox.hub_kubeconfig(name).write_bytes(kubeconfig)
+            (role,) = self.workers[name].list(resources.CLUSTER_ROLES, labelSelector=ADDED_BY)
+            self.workers[name].hub_role = account = role["metadata"]["name"]
+            self.workers[name].hub_user = f"system:serviceaccount:{chart.HOME}:{account}"
 
     def sql(self, statement, *parameters):
         if self._connection is None:

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 from hub.api import resources
 from hub.api.meta import timestamp
 from hub.api.resources import FOREIGN_CLUSTERS, MULTIKUEUE_CLUSTERS, NODES, PODS, RESOURCE_OFFERS, VIRTUAL_NODES
-from hub.sandbox.credentials import HUB_USER
 from tests.support import manifests
 from tests.support.kube import condition
 from tests.support.waiting import eventually
@@ -34,9 +33,9 @@ def grant(team, cluster, role, kind=resources.CLUSTER_ROLE_BINDINGS):
         name,
         on=cluster,
         roleRef={"kind": "ClusterRole", "name": name},
-        subjects=[{"kind": "User", "name": HUB_USER}],
+        subjects=[{"kind": "User", "name": cluster.hub_user}],
     )
-    with cluster.as_user(HUB_USER) as granted:
+    with cluster.as_user(cluster.hub_user) as granted:
         eventually(lambda: granted.may(rule["verbs"][0], rule["apiGroups"][0], rule["resources"][0], team.name))
 
 

@@ -21,6 +21,10 @@ def run_hub(*arguments, env=()):
     return subprocess.run(command, env=inherited | dict(env), capture_output=True, text=True, timeout=300)
 
 
+def account_kubeconfig(sandbox):
+    return sandbox.directory / "account.kubeconfig"
+
+
 class HubProcess:
     def __init__(self, sandbox, directory, *, replica=False):
         """The API server calls only the one that is no `replica`."""
@@ -54,9 +58,9 @@ class HubProcess:
         """Another `hub` command, as the manager's admin."""
         return run_hub(*arguments, "--kubeconfig", self._sandbox.kubeconfig())
 
-    def start(self, config=None, *, database_url=None, until="leading", sabotage=None, kubeconfig=None):
+    def start(self, config=None, *, database_url=None, until="leading", sabotage=None, environment=None):
         self.stop()
-        self._settings = (config, database_url, sabotage, kubeconfig)
+        self._settings = (config, database_url, sabotage, environment)
         self._starts += 1
         config = dict(config or {})
         defaults = {"origin": "multikueue", "gcInterval": "1s", "kubeconfigDirectory": str(self.kubeconfig_directory)}
@@ -64,8 +68,9 @@ class HubProcess:
         file = self._directory / "config.yaml"
         file.write_text(yaml.safe_dump(config))
         found_by = {
-            "KUBECONFIG": str(kubeconfig or self._sandbox.kubeconfig()),
+            "KUBECONFIG": str(account_kubeconfig(self._sandbox)),
             "HUB_DATABASE_URL": database_url or self._sandbox.database_url,
+            **(environment or {}),
         }
         self._process = forked.start(["serve", "--config", str(file), *self._flags], found_by, self.log_path, sabotage)
         if until:

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 import pytest
 import requests
 
+from hub.sandbox.credentials import HUB_USER
+
 
 class RefusedError(Exception):
     def __init__(self, response):
@@ -27,6 +29,9 @@ class Kube:
         if user:
             self._session.headers["Impersonate-User"] = user
         self.warnings = ""
+        self.hub_user = HUB_USER
+        """As whom the hub calls this cluster."""
+        self.hub_role = None
 
     def __enter__(self):
         return self

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,6 +19,33 @@ from tests.support.waiting import eventually
 _NOBODY = pwd.getpwnam("nobody")
 # Neither program runs as root.
 _AS_USER = {"user": _NOBODY.pw_uid, "group": _NOBODY.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+def new_database(superuser_url):
+    """The URL of a new database, as an owner with no other right."""
+    name = f"owner_{uuid.uuid4().hex[:8]}"
+    with psycopg.connect(superuser_url, autocommit=True) as connection:
+        connection.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{name}' NOSUPERUSER NOCREATEDB NOCREATEROLE")
+        connection.execute(f"CREATE DATABASE {name} OWNER {name}")
+        return f"postgresql://{name}:{name}@{connection.info.host}:{connection.info.port}/{name}"
+
+
+def require_tls(sandbox):
+    """From now on, with a certificate of the sandbox's authority. Only the superuser may do without."""
+    home = _home(sandbox)
+    files = {name: (sandbox.authority.parent / name).read_text() for name in ("server.crt", "server.key")}
+    files["hba"] = "host all postgres all scram-sha-256\nhostssl all all all scram-sha-256\n"
+    with psycopg.connect(sandbox.superuser_url, autocommit=True) as connection:
+        paths = {"server.crt": home / "crt", "server.key": home / "key"}
+        paths["hba"] = Path(connection.execute("SHOW hba_file").fetchone()[0])
+        for name, path in paths.items():
+            path.write_text(files[name])
+            path.chmod(0o600)
+            os.chown(path, home.stat().st_uid, -1)
+        for setting, value in (("ssl_cert_file", home / "crt"), ("ssl_key_file", home / "key"), ("ssl", "on")):
+            connection.execute(f"ALTER SYSTEM SET {setting} = '{value}'")
+        connection.execute("SELECT pg_reload_conf()")
+    eventually(lambda: not _answers(f"{sandbox.database_url}?sslmode=disable"))
 
 
 def _home(sandbox):

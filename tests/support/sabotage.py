@@ -12,7 +12,7 @@ from hub.errors import DatabaseError
 from hub.kube import client
 from hub.kube.informer import Informer
 from hub.lifecycle.outage import Outage
-from hub.store import workloads
+from hub.store import migrate, workloads
 
 CRASH_POINTS = [f"{when} {what}" for what in ("commit", "manager call", "worker call") for when in ("before", "after")]
 
@@ -57,6 +57,10 @@ def lose_the_database_while_stopping():
             raise DatabaseError("the server has gone")
 
     Term.run = running
+
+
+def migrate_with(scripts):
+    migrate.shipped = lambda folder: scripts
 
 
 def give_up_workers_at_once():

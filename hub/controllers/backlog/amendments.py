@@ -9,7 +9,7 @@ from hub.api import keys
 from hub.api.backlog import Action
 from hub.api.model import Json
 from hub.controllers.backlog.feeder import Feeder
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.jobs.job import Job
 from hub.lifecycle.backlog import LotState
 from hub.store.backlog import changing
@@ -22,7 +22,7 @@ def subject_of(action: Action, chosen: changing.Selection, priority_class: str, 
     return orjson.dumps([action, list(chosen), priority_class, priority]).decode()
 
 
-async def amend(feeder: Feeder, submissions: Submissions, subject: str) -> Json:
+async def amend(feeder: Feeder, manager_jobs: ManagerJobs, subject: str) -> Json:
     """The answer names those of the jobs that have left the backlog, for the user to change them on the manager."""
     action, selection, priority_class, priority = orjson.loads(subject)
     chosen = changing.Selection(*selection)
@@ -36,14 +36,14 @@ async def amend(feeder: Feeder, submissions: Submissions, subject: str) -> Json:
         touched.update(changed.submissions)
     created = [
         {"resource": asdict(job.kind.resource), "name": job.meta.name, "uid": job.meta.uid}
-        for job in _unfinished(submissions, chosen)
+        for job in _unfinished(manager_jobs, chosen)
         if action == Action.CANCEL or (action == Action.PRIORITIZE and job.suspended)
     ]
     return {"jobs": changed.jobs, "created": created}
 
 
-def _unfinished(submissions: Submissions, chosen: changing.Selection) -> Iterator[Job]:
-    for job in (job for kind in chosen.kinds for job in submissions.jobs.get(kind, ())):
+def _unfinished(manager_jobs: ManagerJobs, chosen: changing.Selection) -> Iterator[Job]:
+    for job in (job for kind in chosen.kinds for job in manager_jobs.jobs.get(kind, ())):
         meta = job.meta
         is_chosen = chosen.job in ("", meta.name) and chosen.submission in ("", meta.labels.get(keys.SUBMISSION))
         if is_chosen and meta.namespace == chosen.namespace and job.backlog_id and not (job.result or meta.deleting):

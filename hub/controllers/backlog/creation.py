@@ -11,8 +11,8 @@ from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.backlog.tickets import Tickets
-from hub.controllers.submissions import Submissions
-from hub.errors import ClusterError, ConflictError, NotFoundError
+from hub.controllers.manager_jobs import ManagerJobs
+from hub.errors import ClusterError, ConflictError
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation
 from hub.jobs.paths import descend
@@ -33,9 +33,9 @@ class Outcome(NamedTuple):
 
 
 class Creation:
-    def __init__(self, manager: Cluster, submissions: Submissions, tickets: Tickets, vet: Vetting) -> None:
+    def __init__(self, manager: Cluster, manager_jobs: ManagerJobs, tickets: Tickets, vet: Vetting) -> None:
         self._manager = manager
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._tickets = tickets
         self._vet = vet
 
@@ -48,7 +48,7 @@ class Creation:
         return self._create_all(lot, rows)
 
     async def _create_all(self, lot: Lot, rows: list[Row]) -> Outcome:
-        kind = self._submissions.kinds.get(lot.likeness.job_kind)
+        kind = self._manager_jobs.kinds.get(lot.likeness.job_kind)
         assert kind
         if hindrance := await self._lack_of_right(kind, lot):
             for row in rows:
@@ -74,7 +74,7 @@ class Creation:
         try:
             result: str | ClusterError | None = await self._send(kind, lot, row) if row.id in self._tickets else None
         except ClusterError as error:
-            passes = isinstance(error, NotFoundError) or not error.refused or "exceeded quota" in str(error)
+            passes = not error.is_objection or "exceeded quota" in str(error)
             result = error if passes else str(error)
         except (LookupError, TypeError, AttributeError, ValueError):
             result = f"it is not a valid {kind.resource.kind}"
@@ -101,7 +101,7 @@ class Creation:
                 return str(error)
             created = found
         self._tickets.created(row.id, created["metadata"]["uid"])
-        self._submissions.jobs[kind.name].wrote(created)
+        self._manager_jobs.jobs[kind.name].wrote(created)
         if annotation(created, keys.BACKLOG_ID) != row.id:
             raise ClusterError(f"a policy changed the annotation {keys.BACKLOG_ID}, which keeps its place", 500)
         return None

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from hub.api.resources import Key
 from hub.controllers.ledger import Ledger
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.work_queue import WorkQueue
 from hub.jobs.job import Job
 from hub.kube.client import Cluster
@@ -14,10 +14,10 @@ from hub.store.lease import Lease
 
 class Expiry:
     def __init__(
-        self, manager: Cluster, submissions: Submissions, ledger: Ledger, lease: Lease, keep: timedelta
+        self, manager: Cluster, manager_jobs: ManagerJobs, ledger: Ledger, lease: Lease, keep: timedelta
     ) -> None:
         self._manager = manager
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._ledger = ledger
         self._keep = keep
         self.queue: WorkQueue[Key] = WorkQueue("deleting a finished job", self._expire, lease, 8)
@@ -28,13 +28,13 @@ class Expiry:
 
     def _finished(self, key: Key) -> Job | None:
         """With its record closed, so that nothing more is wanted of it."""
-        job = None if self._ledger.get(key) else self._submissions.job(key)
+        job = None if self._ledger.get(key) else self._manager_jobs.job(key)
         return job if job and job.backlog_id and job.result and not job.meta.deleting else None
 
     async def _expire(self, key: Key) -> None:
         if (job := self._finished(key)) is None:
             return
-        seen = self._submissions.objects.get(key)
+        seen = self._manager_jobs.objects.get(key)
         # The Workload has the hub's own clock, and the job a worker's.
         finished_at = (seen and seen.finished_at()) or job.finished_at() or job.meta.created_at
         if (seconds := (finished_at + self._keep - datetime.now(UTC)).total_seconds()) > 0:

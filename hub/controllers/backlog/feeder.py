@@ -16,7 +16,7 @@ from hub.controllers.backlog.tickets import Tickets
 from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.kube.client import Cluster
 from hub.lifecycle.backlog import Lot, LotState, is_job_id, number_of, submission_of
 from hub.scheduling.feed import Feed
@@ -36,7 +36,7 @@ class Feeder:
         self,
         manager: Cluster,
         catalog: Catalog,
-        submissions: Submissions,
+        manager_jobs: ManagerJobs,
         ledger: Ledger,
         inbox: Inbox,
         lease: Lease,
@@ -45,14 +45,14 @@ class Feeder:
     ) -> None:
         self.tickets = tickets = Tickets()
         self.restores = Restores(manager, catalog.config.namespace, lease)
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._board = ledger.board
         self._inbox = inbox
         self._lease = lease
         self._recounted = recounted
-        self._shelf = Shelf(catalog, submissions)
+        self._shelf = Shelf(catalog, manager_jobs)
         self._feed = Feed(catalog.config.backlog.window)
-        self._creation = Creation(manager, submissions, tickets, vet)
+        self._creation = Creation(manager, manager_jobs, tickets, vet)
         self._doubts = Doubts(manager, tickets, ledger, inbox, lease)
         self._turn = asyncio.Lock()
         self._woken = asyncio.Event()
@@ -64,7 +64,7 @@ class Feeder:
     async def load(self) -> None:
         """Before the first cycle, which would otherwise admit later work first."""
         await self.restores.check()
-        known = (job for jobs in self._submissions.jobs.values() for job in jobs)
+        known = (job for jobs in self._manager_jobs.jobs.values() for job in jobs)
         if claimants := [job for job in known if is_job_id(job.backlog_id or "")]:
             await self._doubts.resolve(claimants)
         async with self._lease.transaction() as transaction:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.controllers.catalog import Catalog
-from hub.controllers.submissions import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.lifecycle.backlog import Likeness, Lot
 from hub.lifecycle.records import PriorityClass
 from hub.scheduling.routing import NO_JOB, route
@@ -26,9 +26,9 @@ class _Pause(NamedTuple):
 
 
 class Shelf:
-    def __init__(self, catalog: Catalog, submissions: Submissions) -> None:
+    def __init__(self, catalog: Catalog, manager_jobs: ManagerJobs) -> None:
         self._catalog = catalog
-        self._submissions = submissions
+        self._manager_jobs = manager_jobs
         self._lots: dict[int, Lot] = {}
         self._pauses: dict[int, _Pause] = {}
         self.ready: list[Lot] = []
@@ -84,7 +84,7 @@ class Shelf:
     def _way(self, entrance: Key, job_kind: str) -> tuple[str | None, str]:
         catalog = self._catalog
         way = route(catalog.policy, entrance, catalog.namespace_labels(entrance.namespace), None)
-        if blindness := self._submissions.blind_to(job_kind):
+        if blindness := self._manager_jobs.blind_to(job_kind):
             return way.cluster_queue, f"The hub cannot queue a {job_kind}: {blindness}"
         if not catalog.manages(entrance.namespace):
             return way.cluster_queue, f"The hub does not manage namespace {entrance.namespace}"

@@ -12,12 +12,13 @@ from hub.api.resources import ADMISSION_CHECKS, MULTIKUEUE_CLUSTERS, MULTIKUEUE_
 from hub.config import Config
 from hub.errors import ClusterError, ConfigError, KubeconfigError, NotFoundError
 from hub.install.membership import plan
-from hub.install.membership.changes import Change, Side, Verb, listed, polled, replanned, require_hub
+from hub.install.membership.changes import Change, Side, Verb, polled, replanned, require_hub
 from hub.install.membership.objects import Member, Objects
 from hub.install.membership.reading import holds
 from hub.jobs.registry import JobKinds
 from hub.kube.expiry import expiry_of
-from hub.kube.kubeconfig import configuration_for, public_entry
+from hub.kube.kubeconfig import configuration_for
+from hub.kube.own_kubeconfig import public_entry
 
 _TOKEN_SECONDS = 20
 
@@ -134,7 +135,7 @@ class Addition:
             self.has_moved |= self.entry["server"] != earlier
             self.lifetime = plan.lifetime_in(secret) if self.lifetime is None else self.lifetime
         credentials = plan.change_to(member, *member.secret(self.identity, self.entry, token), secret)
-        configs, checks = await listed(manager, MULTIKUEUE_CONFIGS), await listed(manager, ADMISSION_CHECKS)
+        configs, checks = await manager.listed(MULTIKUEUE_CONFIGS), await manager.listed(ADMISSION_CHECKS)
         self.config = plan.chosen_config(member.name, self.request.to, configs)
         return [credentials, registration, *plan.joining(member, self.config, configs, checks)]
 

@@ -102,10 +102,6 @@ async def require_hub(manager: Cluster) -> None:
         raise ClusterError(f"{manager.server} has no hub; check the manager's context, or run `hub install`")
 
 
-async def listed(cluster: Cluster, resource: Resource) -> list[Json]:
-    return [item async for page in cluster.pages(resource) for item in page["items"] or ()]
-
-
 async def polled(read: Callable[[], Awaitable[T]], is_final: Callable[[T], object], seconds: float) -> T:
     """The first value that is final, or the last one read."""
     clock = asyncio.get_running_loop().time

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from enum import StrEnum
 from typing import NamedTuple
 
 from hub.api.annotations import CORDONED, DRAIN_BY
 from hub.api.meta import key_of, timestamp
 from hub.api.model import Json
 from hub.api.resources import ADMISSION_CHECKS, CLUSTER_QUEUES, LOCAL_QUEUES, MULTIKUEUE_CONFIGS, Key, Resource
+from hub.install.finding import Finding, Level
 from hub.install.membership.objects import ADDED_BY
 from hub.install.membership.reading import checks_on, condition_of, holds, name_of, queues_using, workers_in
 
@@ -19,19 +18,6 @@ _SOON = timedelta(days=7)
 
 Listings = Mapping[Resource, Sequence[Json]]
 """Of the kinds in `ROUTE`, those that the user may list."""
-
-
-class Level(StrEnum):
-    ERROR = "error"
-    WARNING = "warning"
-    UNCHECKED = "unchecked"
-
-
-@dataclass(frozen=True)
-class Finding:
-    level: Level
-    problem: str
-    advice: str
 
 
 class Route(NamedTuple):

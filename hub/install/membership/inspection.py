@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from hub.api import operations
@@ -10,20 +11,20 @@ from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import LOCAL_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, NAMESPACES, SECRETS, Key
 from hub.controllers.worker_access import may_create
-from hub.errors import ClusterError, KubeconfigError
+from hub.errors import ClusterError, ForbiddenError, KubeconfigError
+from hub.install.finding import Finding, Level
 from hub.install.membership import findings
-from hub.install.membership.changes import listed, require_hub
-from hub.install.membership.findings import Finding, Level, Listings
-from hub.install.membership.reading import kubeconfig_in, name_of, secret_of, workers_in
+from hub.install.membership.changes import require_hub
+from hub.install.membership.findings import Listings
+from hub.install.membership.reading import name_of, secret_of, workers_in
 from hub.kube.client import Cluster
 from hub.kube.discovery import served
 from hub.kube.expiry import ExpiringCluster
-from hub.kube.kubeconfig import connect_worker
+from hub.kube.kubeconfig import connect_worker, kubeconfig_in
 from hub.lifecycle.connection import WorkerKind
 
 _WORKERS_AT_ONCE = 16
 _REACH_SECONDS = 5
-_FORBIDDEN = 403
 _THERE = "its namespaces and queues"
 
 
@@ -36,7 +37,7 @@ async def inspect(manager: Cluster, namespace: str, name: str | None) -> dict[st
         workers = {name: await manager.get(MULTIKUEUE_CLUSTERS, Key("", name))}
     else:
         workers = {worker: None for config in listings.get(MULTIKUEUE_CONFIGS, ()) for worker in workers_in(config)}
-        workers |= {name_of(worker): worker for worker in await listed(manager, MULTIKUEUE_CLUSTERS)}
+        workers |= {name_of(worker): worker for worker in await manager.listed(MULTIKUEUE_CLUSTERS)}
     silence, turns = await _silence(manager), asyncio.Semaphore(_WORKERS_AT_ONCE)
 
     async def of(name: str) -> list[Finding]:
@@ -55,11 +56,8 @@ async def inspect(manager: Cluster, namespace: str, name: str | None) -> dict[st
 async def _listings(manager: Cluster) -> Listings:
     listings = {}
     for resource in findings.ROUTE:
-        try:
-            listings[resource] = await listed(manager, resource)
-        except ClusterError as error:
-            if error.status != _FORBIDDEN:
-                raise
+        with suppress(ForbiddenError):
+            listings[resource] = await manager.listed(resource)
     return listings
 
 
@@ -68,7 +66,7 @@ async def _silence(manager: Cluster) -> list[Finding]:
     try:
         await manager.call("GET", operations.FORGET_WORKER.root)
     except ClusterError as error:
-        if error.status != _FORBIDDEN:
+        if not isinstance(error, ForbiddenError):
             problem = "the hub does not answer the manager, so the state that it shows may be old"
             return [Finding(Level.ERROR, problem, "Check that `hub serve` runs")]
     return []
@@ -84,7 +82,7 @@ async def _through_credentials(
     try:
         secret = await manager.get(SECRETS, key)
     except ClusterError as error:
-        why = f"you may not read Secret {key}" if error.status == _FORBIDDEN else error
+        why = f"you may not read Secret {key}" if isinstance(error, ForbiddenError) else error
         yield Finding(Level.UNCHECKED, f"its credentials, and {_THERE}: {why}", "Ask an admin to run this check")
         return
     if secret is None or not kubeconfig_in(secret):
@@ -114,7 +112,7 @@ async def _through_credentials(
 async def _on_worker(cluster: Cluster, worker: Json, entrances: Sequence[Key]) -> AsyncIterator[Finding]:
     if worker.get("status", {}).get("workerKind") == WorkerKind.QUEUED:
         resource = await served(cluster, LOCAL_QUEUES, "v1beta1")
-        there = set(map(key_of, await listed(cluster, resource))) if resource else set()
+        there = set(map(key_of, await cluster.listed(resource))) if resource else set()
         for key in sorted(set(entrances) - there):
             yield Finding(Level.ERROR, f"it has no LocalQueue {key}", "Create it on the worker")
     if worker["metadata"].get("annotations", {}).get(COPY_DEPENDENCIES.key) == "true":

@@ -12,14 +12,13 @@ from hub.install.membership.objects import Member, Objects
 from hub.install.membership.reading import (
     checks_on,
     identity_in,
-    kubeconfig_in,
     name_of,
     queues_using,
     secret_of,
     workers_in,
 )
 from hub.kube.expiry import claims_of
-from hub.kube.kubeconfig import current_entries
+from hub.kube.kubeconfig import current_entries, kubeconfig_in
 
 DEFAULT_CONFIG = "fleet"
 

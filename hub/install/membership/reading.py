@@ -1,6 +1,5 @@
 """What the manager's objects say about a worker."""
 
-import base64
 from collections.abc import Iterable
 
 from hub.api import conditions, keys
@@ -30,10 +29,6 @@ def secret_of(worker: Json) -> str | None:
     """None if its credentials come from a file or a ClusterProfile."""
     source = worker.get("spec", {}).get("clusterSource", {}).get("kubeConfig")
     return source["location"] if source and source.get("locationType") != "Path" else None
-
-
-def kubeconfig_in(secret: Json) -> bytes:
-    return base64.b64decode(secret.get("data", {}).get("kubeconfig", ""))
 
 
 def workers_in(config: Json) -> list[str]:

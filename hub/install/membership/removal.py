@@ -12,10 +12,11 @@ from hub.api.model import Json
 from hub.api.resources import ADMISSION_CHECKS, CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, SECRETS
 from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install.membership import plan
-from hub.install.membership.changes import Change, Side, Verb, listed, polled, replanned, require_hub
+from hub.install.membership.changes import Change, Side, Verb, polled, replanned, require_hub
 from hub.install.membership.objects import ACCOUNT, Member
 from hub.install.membership.reading import condition_of, identity_in, name_of, secret_of
 from hub.kube.client import Cluster
+from hub.lifecycle import terms
 from hub.lifecycle.terms import own_terms
 
 # A new worker has no status until the hub's first call has ended, which can take 15 s.
@@ -66,7 +67,7 @@ async def remove(name: str, namespace: str, manager: Side, worker: Side | None, 
 
 
 async def _plan(member: Member, manager: Side, worker: Side | None) -> _Plan:
-    everything = partial(listed, manager.cluster)
+    everything = manager.cluster.listed
     workers = {name_of(each): each for each in await everything(MULTIKUEUE_CLUSTERS)}
     registration = workers.pop(member.name, None)
     configs, checks = await everything(MULTIKUEUE_CONFIGS), await everything(ADMISSION_CHECKS)
@@ -150,5 +151,4 @@ def is_current(worker: Json) -> bool:
 
 
 def jobs_left(worker: Json) -> int:
-    left = re.search(r"; (\d+) are left", condition_of(worker, "Closed").get("message", ""))
-    return int(left[1]) if left else 0
+    return terms.jobs_left(condition_of(worker, "Closed").get("message", ""))

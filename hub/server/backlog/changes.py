@@ -11,8 +11,8 @@ from hub.controllers.backlog.amendments import AMENDMENT, subject_of
 from hub.controllers.catalog import Catalog
 from hub.lifecycle.records import PriorityClass
 from hub.server.aggregated import failure
+from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.operations import result_of
-from hub.server.reports.asking import STATEMENT_SECONDS, Asking
 from hub.store import orders
 from hub.store.backlog.changing import Selection
 from hub.store.database import Database

@@ -18,9 +18,9 @@ from hub.api.text import is_dns_label
 from hub.controllers.catalog import Catalog
 from hub.errors import InvalidObjectError
 from hub.server.aggregated import failure
+from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.backlog.screening import Screening
-from hub.server.reports.asking import STATEMENT_SECONDS, Asking
-from hub.server.reports.viewer import Viewer
+from hub.server.viewer import Viewer
 from hub.store.backlog import receiving
 from hub.store.backlog.receiving import Entry, Submission
 from hub.store.backlog.sweeping import sweep

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import orjson
-import structlog
 from aiohttp import web
 from pydantic import ValidationError
 
@@ -12,16 +11,13 @@ from hub.api.backlog import CHANGES, PARTS
 from hub.api.model import Json, Model
 from hub.api.resources import Resource
 from hub.controllers.catalog import Catalog
-from hub.errors import ClusterError, DatabaseError
-from hub.server.aggregated import Gatekeeper, discovery, failure, json_response
+from hub.server.aggregated import Gatekeeper, discovery, failure, json_response, unavailable_on_failure
+from hub.server.asking import Asking
 from hub.server.backlog.changes import Change, Changes
 from hub.server.backlog.parts import Part, Parts
 from hub.server.limits import LARGEST_ORDER, LARGEST_PART, body_of
-from hub.server.reports.asking import Asking
-from hub.server.reports.viewer import Viewers
+from hub.server.viewer import Viewers
 from hub.store.database import Database
-
-log = structlog.get_logger()
 
 M = TypeVar("M", bound=Model)
 
@@ -38,12 +34,8 @@ def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper) -> list
                 raise failure(web.HTTPBadRequest, f"a {resource.kind} has no dry run")
             spec = _spec(model, await body_of(request, largest))
             await catalog.opened.wait()
-            try:
+            with unavailable_on_failure(request):
                 status = await create(asking, spec)
-            except (ClusterError, DatabaseError) as error:
-                # The cause names the hub's own servers.
-                log.warning("cannot serve a request to the backlog", path=request.path, error=str(error))
-                raise failure(web.HTTPServiceUnavailable, "the hub cannot reach its database or the manager") from None
             return json_response({"apiVersion": resource.api_version, "kind": resource.kind, "status": status})
 
         return web.post(f"{resource.root}{'/namespaces/{namespace}' * resource.namespaced}/{resource.plural}", handle)

@@ -11,12 +11,14 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.errors import ClusterError
+from hub.jobs.job import prebuilt_name
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.kube.pods import Pods
 from hub.lifecycle.containers import Container
+from hub.lifecycle.kueue_adoption import attempt_id
 from hub.lifecycle.records import MANAGER
-from hub.server.reports.asking import STATEMENT_SECONDS
+from hub.server.asking import STATEMENT_SECONDS
 from hub.server.reports.clusters import Clusters
 from hub.store import containers
 from hub.store.database import Database
@@ -71,13 +73,17 @@ class AttemptPods:
 
     async def _look(self, seen: Sighting, cluster: Cluster, workload: Json, attempt: Json, with_events: bool) -> None:
         job, uid = Key(workload["namespace"], workload["jobName"]), workload["sourceUid"]
+        kind = self._kinds.get(workload["jobKind"])
         if attempt["worker"] == MANAGER:
-            pods = await Pods.on_manager(cluster, job, uid, self._kinds)
-        else:
-            pods, kind = (
-                await Pods.on_worker(cluster, job.namespace, attempt["id"]),
-                self._kinds.get(workload["jobKind"]),
+            pods = await Pods.by_owner(cluster, job, uid, self._kinds)
+        elif kind and attempt["id"] == attempt_id(attempt["worker"], Key(job.namespace, workload["name"])):
+            remote = await cluster.metadata(kind.resource, job)
+            uid = (
+                remote.uid if remote and prebuilt_name(remote.labels, remote.annotations) == workload["name"] else None
             )
+            pods = await Pods.by_owner(cluster, job, uid, self._kinds) if uid else Pods(cluster, job.namespace, ())
+        else:
+            pods = await Pods.by_label(cluster, job.namespace, attempt["id"])
             remote = await cluster.metadata(kind.resource, job) if kind and with_events else None
             uid = remote.uid if remote and remote.labels.get(keys.ATTEMPT) == attempt["id"] else None
         seen.pods, seen.containers = pods, pods.containers

@@ -12,7 +12,7 @@ from hub.jobs.registry import JobKinds
 from hub.jobs.requests import pod_requests, rounded
 from hub.lifecycle.backlog import LotState, job_id
 from hub.lifecycle.records import State
-from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.store.database import Database
 from hub.store.reading import backlog
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from hub.controllers.catalog import Catalog
-from hub.controllers.credentials import Access, Credentials
+from hub.controllers.credentials import Credentials, Login
 from hub.errors import ClusterError, KubeconfigError
 from hub.kube.client import Cluster
 from hub.lifecycle.records import MANAGER
@@ -17,7 +17,7 @@ class Clusters:
         self._manager = manager
         self._catalog = catalog
         self._credentials = Credentials(manager, catalog.config, lambda: None)
-        self._accesses: dict[str, Access] = {}
+        self._accesses: dict[str, Login] = {}
         self._in_use = 0
 
     @asynccontextmanager
@@ -44,10 +44,10 @@ class Clusters:
             await self._credentials.release(worker)
             raise ClusterError("it is no longer registered")
         try:
-            access = await self._credentials.read_unwatched(declared)
+            login = await self._credentials.read_unwatched(declared)
             # The one from before may hold a credential that its program need not make again.
-            if worker not in self._accesses or self._accesses[worker].fingerprint != access.fingerprint:
-                self._accesses[worker] = access
+            if worker not in self._accesses or self._accesses[worker].fingerprint != login.fingerprint:
+                self._accesses[worker] = login
             return self._accesses[worker].connect()
         except KubeconfigError:
             raise ClusterError("the hub has no usable credentials for it") from None

@@ -8,7 +8,7 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.jobs.registry import JobKinds
 from hub.server.aggregated import failure
-from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.backlog import as_workload
 from hub.store.database import Database
 from hub.store.reading import backlog, workloads

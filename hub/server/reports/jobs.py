@@ -4,12 +4,11 @@ import asyncio
 import shlex
 
 from hub.api.model import Json
-from hub.api.resources import EVENTS, PODS
+from hub.api.resources import EVENTS, POD_LOGS, PODS
 from hub.controllers.diagnoses import QUESTION
-from hub.controllers.worker_access import POD_LOGS
 from hub.jobs.registry import JobKinds
 from hub.lifecycle.records import MANAGER, WAITING, State
-from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.attempt_pods import AttemptPods, Sighting
 from hub.server.reports.finding import chosen_attempt, namesakes
 from hub.store import orders

@@ -7,11 +7,11 @@ from contextlib import aclosing
 from aiohttp import web
 
 from hub.api.model import Json
-from hub.controllers.worker_access import POD_LOGS
+from hub.api.resources import POD_LOGS
 from hub.errors import ClusterError, NotFoundError
 from hub.lifecycle.containers import Container
 from hub.server.aggregated import failure
-from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.attempt_pods import AttemptPods, problem_with
 from hub.server.reports.jobs import JobReports
 from hub.store import containers

@@ -10,7 +10,7 @@ from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, RESOURCE_OFFE
 from hub.controllers.catalog import Catalog
 from hub.lifecycle.records import State
 from hub.server.aggregated import failure
-from hub.server.reports.asking import STATEMENT_SECONDS, Asking
+from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.trouble import trouble
 from hub.store.database import Database
 from hub.store.reading import fleet, usage, workloads

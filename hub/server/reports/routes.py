@@ -2,26 +2,22 @@
 
 from collections.abc import Awaitable, Callable
 
-import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from hub.api.model import Json
 from hub.api.reports import JOB_REPORTS, REPORTS
 from hub.controllers.catalog import Catalog
-from hub.errors import ClusterError, DatabaseError
-from hub.server.aggregated import Gatekeeper, discovery, failure, json_response
-from hub.server.reports.asking import Asking
+from hub.server.aggregated import Gatekeeper, discovery, json_response, unavailable_on_failure
+from hub.server.asking import Asking
 from hub.server.reports.attempt_pods import AttemptPods
 from hub.server.reports.backlog import BacklogReports
 from hub.server.reports.clusters import Clusters
 from hub.server.reports.jobs import JobReports
 from hub.server.reports.logs import Logs
 from hub.server.reports.overviews import Overviews
-from hub.server.reports.viewer import Viewers
+from hub.server.viewer import Viewers
 from hub.store.database import Database
-
-log = structlog.get_logger()
 
 _Report = Callable[[Asking], Awaitable[Json | web.StreamResponse]]
 _OF_A_JOB = ("explanation", "history", "containers", "log")
@@ -34,13 +30,8 @@ def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper, cluster
 
     def handler(report: _Report, kind: str) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            try:
+            with unavailable_on_failure(request):
                 answer = await report(Asking(request, viewers.of(request)))
-            except (ClusterError, DatabaseError) as error:
-                # The cause names the hub's own servers.
-                log.warning("cannot answer a request for a report", path=request.path, error=str(error))
-                what = "its database" if isinstance(error, DatabaseError) else "the manager"
-                raise failure(web.HTTPServiceUnavailable, f"the hub got no answer from {what}") from None
             if isinstance(answer, web.StreamResponse):
                 return answer
             return json_response({"apiVersion": REPORTS.api_version, "kind": kind, **answer})

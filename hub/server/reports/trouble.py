@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from hub.api.model import Json
-from hub.lifecycle.records import HELD, STOP_REFUSED, UNREACHABLE, UNREADABLE, State
+from hub.lifecycle.causes import BACKING_OFF, HELD, STOP_REFUSED, UNREACHABLE, UNREADABLE
+from hub.lifecycle.records import State
 
 _NOTICE = timedelta(days=7)
 _STUCK = {
@@ -34,7 +35,7 @@ def trouble(status: Json, offers: Iterable[Json], braked: Iterable[tuple[str, st
         subject = f"{group['count']} workload{'s' * (group['count'] != 1)}"
         if group["reason"] in _STUCK:
             found.append(_entry("warning", subject, _STUCK[group["reason"]].capitalize()))
-        elif group["state"] == State.INADMISSIBLE and group["reason"] != "BackingOff":
+        elif group["state"] == State.INADMISSIBLE and group["reason"] != BACKING_OFF:
             why = "see `hub backlog list`" if group["reason"] == "InBacklog" else group["reason"]
             found.append(_entry("warning", subject, f"Cannot get in line: {why}"))
     return sorted(found, key=lambda entry: entry["severity"])

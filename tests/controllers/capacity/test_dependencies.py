@@ -6,8 +6,7 @@ import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_ROLES, CONFIG_MAPS, JOBS, NAMESPACES, SECRETS
-from hub.install.worker_role import WORKER_ROLE, copier_role, copy_reader_role, worker_role
-from hub.sandbox.credentials import HUB_USER
+from hub.install.worker_role import copier_role, copy_reader_role, worker_role
 from tests.support import manifests
 from tests.support.gpu_fleet import GPU, grant
 from tests.support.kube import is_true
@@ -92,10 +91,10 @@ def test_F_21_a_worker_where_the_hub_may_not_create_jobs_is_named_and_used_once_
     worker, rules = fleet.workers["worker1"], worker_role()["rules"]
     admin.both(1)
     worker.patch(
-        CLUSTER_ROLES, WORKER_ROLE, {"rules": [r | {"verbs": sorted({*r["verbs"]} - {"create"})} for r in rules]}
+        CLUSTER_ROLES, worker.hub_role, {"rules": [r | {"verbs": sorted({*r["verbs"]} - {"create"})} for r in rules]}
     )
     try:
-        with worker.as_user(HUB_USER) as as_the_hub:
+        with worker.as_user(worker.hub_user) as as_the_hub:
             eventually(lambda: not as_the_hub.may("create", "batch", "jobs"))
         fleet.hub.start()
         fleet.until_connected()
@@ -106,7 +105,7 @@ def test_F_21_a_worker_where_the_hub_may_not_create_jobs_is_named_and_used_once_
         grant(team, worker, role("creator", "batch", "jobs", "create"), resources.ROLE_BINDINGS)
         assert admin.running("second") == "worker1"
     finally:
-        worker.patch(CLUSTER_ROLES, WORKER_ROLE, {"rules": rules})
+        worker.patch(CLUSTER_ROLES, worker.hub_role, {"rules": rules})
 
 
 @pytest.fixture
@@ -163,30 +162,12 @@ def test_a_workers_own_object_of_the_same_name_refuses_the_placement_and_is_left
     assert copying.get(CONFIG_MAPS, "code", team.name) == theirs
 
 
-def test_the_hub_reads_only_in_a_namespace_that_has_bound_the_role_to_it(fleet, team, admin, copying, tmp_path):
-    manager, tokens = fleet.manager, fleet.sandbox.secrets
-    groups = [keys.KUEUE, "batch", "federation.hub", "scheduling.k8s.io", "node.k8s.io", "apiextensions.k8s.io"]
-    groups += ["admissionregistration.k8s.io", "apiregistration.k8s.io", "events.k8s.io"]
-    groups += [kind.group for kind in (resources.FOREIGN_CLUSTERS, resources.RESOURCE_OFFERS, resources.VIRTUAL_NODES)]
-    core = {"apiGroups": [""], "resources": ["namespaces", "limitranges", "events"], "verbs": ["*"]}
-    grant(
-        team,
-        manager,
-        {"metadata": {"name": "hub"}, "rules": [{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}, core]},
-    )
-    subjects = [{"kind": "User", "name": HUB_USER}]
-    for namespace in ("kueue-system", "kube-system"):
-        binding = {"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": subjects}
-        team.make(resources.ROLE_BINDINGS, namespace=namespace, **binding)
-    kubeconfig = tmp_path / "kubeconfig"
-    kubeconfig.write_text(fleet.sandbox.kubeconfig().read_text().replace(tokens["admin"], tokens["worker"]))
-    fleet.hub.start(kubeconfig=kubeconfig)
+def test_the_hub_reads_only_in_a_namespace_that_has_bound_the_role_to_it(fleet, team, admin, copying):
     team.queue(workers=["worker1"])
     team.make(SECRETS, "key", metadata=COPY, stringData={"token": "hunter2"})
     admin.submit("train", pod={"volumes": USES_BOTH["volumes"][1:]})
     admin.waits("train", f"bind the ClusterRole {keys.COPY_READER} in this namespace")
 
-    grant(team, manager, copy_reader_role(), resources.ROLE_BINDINGS)
+    grant(team, fleet.manager, copy_reader_role(), resources.ROLE_BINDINGS)
     admin.running("train")
     assert copying.get(SECRETS, "key", team.name)
-    fleet.hub.start()

@@ -8,7 +8,7 @@ import yaml
 from hub.api import keys, quantity
 from hub.api.resources import JOBS, PODS, RESOURCE_FLAVORS, TRAINING_RUNTIMES, WORKLOADS, Resource
 from hub.jobs.paths import find
-from tests.support import crds, manifests, samples
+from tests.support import chart, crds, manifests, samples
 from tests.support.gpu_fleet import grant
 from tests.support.hub_process import run_hub
 from tests.support.kube import condition, is_true, refusal
@@ -99,6 +99,9 @@ def test_a_made_up_kind_works_from_the_configuration_alone_and_is_left_alone_whi
     for worker in fleet.workers.values():
         grant(team, worker, role)
     config = yaml.safe_load(samples.SWEEP_CONFIG.read_text())
+    roles = chart.objects_in(chart.rendered("--show-only=templates/hub-roles.yaml", config=config))
+    rules = [rule for each in roles for rule in each.get("rules", ()) if rule["apiGroups"] == ["tuning.example.com"]]
+    grant(team, fleet.manager, {"metadata": {"name": "sweeps"}, "rules": rules[::-1]})
     fleet.hub.start(config)
     live_through(fleet, team, [samples.SWEEP])
 

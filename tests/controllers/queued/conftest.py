@@ -11,10 +11,7 @@ def fleet(request, tmp_path_factory):
     if request.param == "hub":
         yield request.getfixturevalue("mixed_fleet")
         return
-    binary, manifests = map(request.config.getoption, ("--kueue", "--kueue-manifests"))
-    if not binary:
-        pytest.skip("needs a Kueue: pass --kueue BINARY --kueue-manifests FILE")
-    shape = Shape(workers=1, hub=False, hub_workers=1, kueue_workers=2, kueue=binary, kueue_manifests=manifests)
+    shape = Shape(workers=1, hub=False, hub_workers=1, kueue_workers=2, **request.getfixturevalue("kueue"))
     with Fleet.started(shape, tmp_path_factory) as started:
         yield started
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from hub.api.resources import ADMISSION_CHECKS, CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, MULTIKUEUE_CONFIGS, NODES
-from hub.controllers.worker_access import Access, needs_for
+from hub.controllers.worker_access import Access, rights_for
 from hub.install.membership import findings
 from hub.install.membership.objects import Member
 from hub.jobs.registry import DEFAULT_KINDS
@@ -80,7 +80,7 @@ def test_the_status_is_put_into_words(given, expected):
 
 
 def test_each_cost_of_a_missing_permission_is_a_finding():
-    missing = [n for n in needs_for(DEFAULT_KINDS) if n.resource is NODES or (n.resource, n.verb) == (JOBS, "delete")]
+    missing = [n for n in rights_for(DEFAULT_KINDS) if n.resource is NODES or (n.resource, n.verb) == (JOBS, "delete")]
     restricted = condition("Restricted", message=Access(WorkerKind.PLAIN, None, {}, tuple(missing)).costs())
     assert said(findings.of_status(worker(condition("Active"), restricted))) == [
         "error: the hub lacks delete on jobs: such a job cannot be stopped or cleaned up",

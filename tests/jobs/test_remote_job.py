@@ -1,6 +1,6 @@
 from hub.api import keys
 from hub.jobs.constraints import Steering, Toleration
-from hub.jobs.remote_copy import remote_copy
+from hub.jobs.remote_job import remote_job
 from tests.support import manifests, values
 
 
@@ -26,7 +26,7 @@ def test_the_copy_is_suspended_marked_and_free_of_what_belongs_to_the_manager():
     )
     steering = Steering((("gpu", "a100"),), (Toleration("spot", "Exists"),))
 
-    assert remote_copy(job, "us", "attempt-1", {"main": (1, steering)}) == {
+    assert remote_job(job, "us", "attempt-1", {"main": (1, steering)}) == {
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": {

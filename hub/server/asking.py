@@ -7,7 +7,7 @@ from datetime import date
 from aiohttp import web
 
 from hub.server.aggregated import failure
-from hub.server.reports.viewer import Viewer
+from hub.server.viewer import Viewer
 
 STATEMENT_SECONDS = 20
 _LONGEST = 512

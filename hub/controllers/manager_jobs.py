@@ -41,7 +41,7 @@ def _start_afresh(resource: Resource) -> None:
     raise StaleCacheError(f"it can now read the manager's {resource.plural}, so it lists afresh")
 
 
-class Submissions:
+class ManagerJobs:
     def __init__(self, manager: Cluster, kinds: JobKinds) -> None:
         self.opened = asyncio.Event()
         self.kinds = kinds

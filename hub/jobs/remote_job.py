@@ -27,15 +27,15 @@ _GITOPS = (
     "meta.helm.sh/",
     "objectset.rio.cattle.io/",
 )
+_DROPPED = {*_GITOPS, keys.ATTEMPT, keys.BACKLOG_ID, keys.BEFORE_START, keys.RELEASED, keys.PREBUILT_WORKLOAD}
 _LONGEST_LABEL = 63
 
 
 def carried(entries: Mapping[str, str]) -> dict[str, str]:
-    dropped = (*_GITOPS, keys.ATTEMPT, keys.BACKLOG_ID, keys.BEFORE_START, keys.RELEASED, keys.PREBUILT_WORKLOAD)
-    return {key: value for key, value in entries.items() if not key.startswith(dropped)}
+    return {key: value for key, value in entries.items() if not {key, f"{key.partition('/')[0]}/"} & _DROPPED}
 
 
-def remote_copy(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
+def remote_job(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
     kind, meta = job.kind, job.meta
     copy = new_object(kind.resource, meta.name, meta.namespace, spec=job.as_submitted()["spec"])
     copy["metadata"]["labels"] = carried(meta.labels) | {keys.ORIGIN: origin, keys.ATTEMPT: attempt}

@@ -6,7 +6,8 @@ from datetime import datetime
 
 from hub.api.resources import Key
 from hub.lifecycle import transitions
-from hub.lifecycle.records import MANAGER, Cause, Outcome, Reservation, Stop, Workload
+from hub.lifecycle.causes import Cause
+from hub.lifecycle.records import MANAGER, Outcome, Reservation, Stop, Workload
 from hub.scheduling import preemption
 from hub.scheduling.scheduler import Admission, Preemption
 

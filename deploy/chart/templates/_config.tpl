@@ -1,0 +1,53 @@
+{{/* The configuration, and the kinds of job that follow from it. */}}
+
+{{- define "hub.givenConfig" -}}
+{{- $config := .Values.config | default dict -}}
+{{- if kindIs "string" $config -}}
+{{- $config = fromYaml $config -}}
+{{- with $config.Error }}{{ fail (printf "config is not a YAML mapping: %s" .) }}{{ end -}}
+{{- end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
+{{- define "hub.config" -}}
+{{- set (include "hub.givenConfig" . | fromYaml) "namespace" (include "hub.namespace" .) | toYaml -}}
+{{- end -}}
+
+{{- define "hub.kinds" -}}
+{{- $config := include "hub.givenConfig" . | fromYaml -}}
+{{- $wanted := ($config.integrations | default dict).frameworks -}}
+{{- $kinds := list -}}
+{{- range (.Files.Get "kinds.yaml" | fromYaml).queued -}}
+{{- if or (kindIs "invalid" $wanted) (has .framework $wanted) }}{{ $kinds = append $kinds . }}{{ end -}}
+{{- end -}}
+{{- range $config.jobKinds -}}
+{{- $parts := required "each of config.jobKinds needs an apiVersion" .apiVersion | splitList "/" -}}
+{{- $plural := required "each of config.jobKinds needs a plural" .plural -}}
+{{- $kinds = append $kinds (dict "group" (first $parts) "version" (last $parts) "plural" $plural) -}}
+{{- end -}}
+{{- toJson $kinds -}}
+{{- end -}}
+
+{{/* Takes a list: the root, and then the operations. */}}
+{{- define "hub.jobRules" -}}
+{{- $rules := list -}}
+{{- $operations := rest . -}}
+{{- range include "hub.kinds" (first .) | fromJsonArray -}}
+{{- $rule := dict "apiGroups" (list .group) "apiVersions" (list .version) "operations" $operations -}}
+{{- $rules = append $rules (set $rule "resources" (list .plural (printf "%s/status" .plural))) -}}
+{{- end -}}
+{{- toJson $rules -}}
+{{- end -}}
+
+{{- define "hub.unqueuedRules" -}}
+{{- $queued := list -}}
+{{- range include "hub.kinds" . | fromJsonArray }}{{ $queued = append $queued (list .group .version .plural) }}{{ end -}}
+{{- $rules := list -}}
+{{- range (.Files.Get "kinds.yaml" | fromYaml).unqueued -}}
+{{- if not (has (list .group .version .plural) $queued) -}}
+{{- $rule := dict "apiGroups" (list .group) "apiVersions" (list .version) "operations" (list "CREATE" "UPDATE") -}}
+{{- $rules = append $rules (set $rule "resources" (list .plural)) -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $rules -}}
+{{- end -}}

@@ -1,0 +1,135 @@
+{{- $database := .Values.database }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: federation-hub
+  {{- include "hub.metadata" . | nindent 2 }}
+data:
+  config.yaml: |
+    {{- include "hub.config" . | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: federation-hub
+  {{- include "hub.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: federation-hub
+  # A new replica is ready before it has looked at the database. One that refuses the schema exits within this time.
+  minReadySeconds: 20
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  template:
+    metadata:
+      labels: {{ merge (dict "app.kubernetes.io/name" "federation-hub") .Values.podLabels | toJson }}
+      annotations: {{ merge (dict "federation.hub/config-checksum" (include "hub.config" . | sha256sum)) .Values.podAnnotations | toJson }}
+    spec:
+      serviceAccountName: federation-hub
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        {{- with .Values.runAsUser }}
+        runAsUser: {{ int64 . }}
+        runAsGroup: {{ int64 . }}
+        {{- end }}
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: hub
+          {{- with .Values.image }}
+          image: {{ ternary (printf "%s:%s" .repository (.tag | default $.Chart.AppVersion)) (printf "%s@%s" .repository .digest) (empty .digest) | quote }}
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          args: [serve, --config=/etc/federation-hub/config.yaml, --log-level={{ .Values.logLevel }}]
+          env:
+            - name: HUB_DATABASE_URL
+              valueFrom:
+                secretKeyRef: {name: {{ quote $database.secretName }}, key: {{ quote $database.urlKey }}}
+            - {name: PGSSLMODE, value: {{ $database.sslMode }}}
+            {{- if $database.caKey }}
+            - {name: PGSSLROOTCERT, value: /etc/federation-hub-database/ca.crt}
+            {{- else if hasPrefix "verify" $database.sslMode }}
+            - {name: PGSSLROOTCERT, value: /etc/ssl/certs/ca-certificates.crt}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: https, containerPort: 9443}
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          # Patient, since a replica answers slowly while it lists very many jobs.
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # Until the API server has stopped sending it webhook calls.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/federation-hub, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            {{- if $database.caKey }}
+            - {name: database, mountPath: /etc/federation-hub-database, readOnly: true}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        - {name: config, configMap: {name: federation-hub}}
+        # OpenSSL takes a key only from a file. In memory, none reaches the node's disk.
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+        {{- if $database.caKey }}
+        - name: database
+          secret:
+            secretName: {{ quote $database.secretName }}
+            items: [{key: {{ quote $database.caKey }}, path: ca.crt}]
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: federation-hub
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: federation-hub
+  {{- include "hub.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: federation-hub

@@ -1,0 +1,47 @@
+{{- define "hub.userRules" -}}
+{{- range include "hub.kinds" . | fromJsonArray }}
+- {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [get, list, watch, create, update, patch, delete]}
+{{- end }}
+- {apiGroups: [kueue.x-k8s.io], resources: [localqueues, workloads], verbs: [get, list, watch]}
+- {apiGroups: [visibility.kueue.x-k8s.io], resources: [localqueues/pendingworkloads], verbs: [get]}
+- {apiGroups: [""], resources: [pods, events], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
+{{- end }}
+# Bind it with a RoleBinding in a team's namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: federation-hub-batch-user
+  {{- include "hub.labels" . | nindent 2 }}
+rules:
+  {{- include "hub.userRules" . | indent 2 }}
+---
+# Bind it with a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: federation-hub-batch-admin
+  {{- include "hub.labels" . | nindent 2 }}
+rules:
+  {{- include "hub.userRules" . | indent 2 }}
+  - apiGroups: [kueue.x-k8s.io]
+    resources:
+      - admissionchecks
+      - clusterqueues
+      - cohorts
+      - localqueues
+      - multikueueclusters
+      - multikueueconfigs
+      - provisioningrequestconfigs
+      - resourceflavors
+      - topologies
+      - workloadpriorityclasses
+      - workloads
+    verbs: [get, list, watch, create, update, patch, delete]
+  - {apiGroups: [visibility.kueue.x-k8s.io], resources: [clusterqueues/pendingworkloads], verbs: [get]}
+  - {apiGroups: [operations.federation.hub], resources: ["*"], verbs: [create]}
+  - {apiGroups: [discovery.liqo.io], resources: [foreignclusters], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [sharing.liqo.io], resources: [resourceoffers], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [sharing.liqo.io], resources: [resourceoffers/status], verbs: [patch]}
+  - {apiGroups: [virtualkubelet.liqo.io], resources: [virtualnodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}

@@ -1,0 +1,62 @@
+image:
+  # Build it from the Dockerfile, and push it where the manager can pull it.
+  repository: federation-hub
+  # Default: the chart's appVersion.
+  tag: ""
+  # Such as sha256:... It takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# One leads. All serve the webhooks, without which no job can be submitted.
+replicas: 2
+
+database:
+  # A Secret in the hub's namespace, which you make.
+  secretName: federation-hub-database
+  # Its key with the postgresql:// URL.
+  urlKey: url
+  # Its key with the authority of the server's certificate. Without one, the image's public authorities count.
+  caKey: ""
+  # libpq's sslmode. One in the URL goes before it.
+  sslMode: verify-full
+
+# The configuration file (docs/configuration.md), as keys or as text: --set-file config=hub.yaml
+config:
+
+logLevel: info
+
+# false leaves out the CRDs and the namespace, as for `helm template | kubectl delete`.
+crds: true
+
+service:
+  port: 443
+  # For a hub outside the cluster: its host. Set port to its HTTPS port, and replicas to 0.
+  externalName: ""
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+serviceAccount:
+  annotations: {}
+
+resources:
+  requests: {cpu: 500m, memory: 512Mi}
+  limits: {memory: 2Gi}
+
+# null where the cluster chooses, as OpenShift does.
+runAsUser: 65532
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# For kubeconfigs of type Path, credential programs, a proxy or a client certificate for Postgres.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

@@ -1,0 +1,2 @@
+history:
+  reportRole: dashboards

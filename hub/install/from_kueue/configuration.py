@@ -1,0 +1,45 @@
+"""The hub's configuration that continues Kueue's."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from hub import config
+from hub.api.model import Json
+from hub.errors import ConfigError
+from hub.jobs.registry import JobKinds, framework_of
+from hub.kube import kueue
+from hub.kube.client import Cluster
+from hub.lifecycle.kueue_adoption import origin_to_keep
+
+
+@dataclass(frozen=True)
+class Continued:
+    source: str
+    document: Json
+    settings: config.Config
+    warnings: list[str]
+
+    @classmethod
+    async def of(cls, manager: Cluster, file: Path | None) -> Self:
+        namespace = await kueue.namespace_of(manager) or config.Config().namespace
+        if file:
+            return cls.after(config.read_document(file), str(file), namespace)
+        if found := await kueue.configuration(manager, namespace):
+            return cls.after(found[1], f"ConfigMap {found[0]}", namespace)
+        raise ConfigError(
+            f"found no ConfigMap of Kueue's with {kueue.CONFIGURATION} in namespace {namespace}; "
+            "check the context, or name its configuration with --kueue-config FILE"
+        )
+
+    @classmethod
+    def after(cls, original: object, source: str, namespace: str) -> Self:
+        settings, warnings = config.parse(original, source)
+        kept, kinds = config.in_effect(original, source)[0], JobKinds(settings)
+        if frameworks := settings.integrations.frameworks:
+            queued = {framework_of(kind.resource) for kind in kinds}
+            kept["integrations"] = {"frameworks": [name for name in frameworks if name in queued]}
+        kept["multiKueue"] = kept.get("multiKueue", {}) | {"origin": origin_to_keep(kept, None)}
+        document = {"adoptFromKueue": True, "namespace": namespace}
+        document |= {key: value for key, value in kept.items() if key not in ("apiVersion", "kind")}
+        return cls(source, document, config.parse(document, source)[0], [*warnings, *kinds.warnings])

@@ -1,0 +1,58 @@
+"""What the hub would do otherwise than Kueue, or not at all, with one of its objects. Nothing here calls a cluster."""
+
+from collections.abc import Iterator
+
+from hub.api import keys
+from hub.api.kinds import ServedKind
+from hub.api.model import Json
+from hub.api.resources import WORKLOADS
+from hub.api.schema import unknown_fields
+from hub.api.validation import review
+from hub.install.finding import Finding, Level
+from hub.lifecycle.kueue_adoption import Unfinished
+
+_INJECTED = "cert-manager.io/inject-ca-from"
+_FINISH = "Let it finish, or delete it, before you take over"
+
+
+def of_crd(kind: ServedKind, crd: Json) -> Iterator[Finding]:
+    for version in crd.get("status", {}).get("storedVersions", ()):
+        if version not in kind.versions:
+            advice = "Rewrite its objects in the newest version, and take the old one out of status.storedVersions"
+            yield Finding(Level.ERROR, f"it may have objects stored as {version}, which the hub does not serve", advice)
+    if _INJECTED in crd["metadata"].get("annotations", {}):
+        problem = "cert-manager would put Kueue's authority in the place of the hub's"
+        yield Finding(Level.ERROR, problem, f"Remove the annotation {_INJECTED} once Kueue is scaled to zero")
+
+
+def of_object(kind: ServedKind, manifest: Json) -> Iterator[Finding]:
+    declared = {field: value for field, value in manifest.items() if field not in ("metadata", "status")}
+    for path in unknown_fields(kind.model, declared):
+        yield Finding(Level.ERROR, f"the hub's CRD has no field {path}, so it would be lost", "Remove it")
+    for problem in review.problems(manifest, None) if kind.resource is not WORKLOADS else ():
+        yield Finding(Level.ERROR, f"the hub finds it invalid: {problem}", "Mend it")
+    for warning in review.warnings(manifest, None):
+        # Kueue gives every pod set a topologyRequest, if only to name the label of its pods' index.
+        if kind.resource is not WORKLOADS or "topologyRequest" not in warning:
+            yield Finding(Level.WARNING, warning, "See docs/compatibility.md")
+
+
+def of_workload(each: Unfinished) -> Iterator[Finding]:
+    seen, job = each
+    owners = [seen.meta.controller.kind] if seen.meta.controller else [owner["kind"] for owner in seen.other_owners]
+    if job is None and owners and not seen.job_kind:
+        yield Finding(Level.ERROR, f"the hub does not queue its {owners[0]}, and would not start or stop it", _FINISH)
+    elif hindrance := each.hindrance:
+        yield Finding(Level.ERROR, f"it cannot be adopted: {hindrance}", _FINISH)
+    elif job and job.workload_key != seen.meta.key:
+        problem = f"the hub would give its job a second Workload, {job.workload_key.name}"
+        yield Finding(Level.WARNING, problem, "Delete this one afterwards")
+    elif job and seen.has_admission and not (each.place or seen.attempt or job.running_attempt):
+        yield Finding(Level.WARNING, "it has quota but has not started, and will be queued afresh", "Nothing to do")
+    elif job and each.place and job.managed_by != keys.MULTIKUEUE and _is_gated(seen.status()):
+        problem = "Kueue places its pods in a topology, and nobody would release one that replaces a failed pod"
+        yield Finding(Level.ERROR, problem, _FINISH)
+
+
+def _is_gated(status: Json) -> bool:
+    return any("topologyAssignment" in each for each in status["admission"].get("podSetAssignments", ()))

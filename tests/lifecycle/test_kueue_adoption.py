@@ -1,0 +1,69 @@
+import pytest
+
+from hub.api import keys
+from hub.api.resources import Key
+from hub.jobs.job import Job
+from hub.jobs.kinds.batch import BATCH_JOB
+from hub.jobs.registry import DEFAULT_KINDS
+from hub.kube.patches import patched
+from hub.lifecycle.kueue_adoption import Unfinished, attempt_id, attempt_if_adopted, job_stamp
+from hub.lifecycle.records import MANAGER
+from hub.lifecycle.workload_object import WorkloadObject
+from tests.support import manifests
+
+ADMITTED = {"admission": {"clusterQueue": "q"}}
+STAMPED = {"admissionChecks": [{"name": "c", "podSetUpdates": [{"labels": {keys.ATTEMPT: "a"}}]}]}
+FEDERATED = {"managedBy": keys.MULTIKUEUE}
+
+
+def unfinished(status, name=None, count=1, **spec):
+    manifest = manifests.as_stored(manifests.job("train", **spec))
+    job, owners = Job.of(BATCH_JOB, manifest), {"ownerReferences": [manifests.controlled_by(manifest)]}
+    workload = manifests.workload(name or job.workload_key.name, metadata=owners) | {"status": status}
+    workload["spec"]["podSets"][0]["count"] = count
+    return Unfinished(WorkloadObject.of(manifests.as_stored(workload), DEFAULT_KINDS), job)
+
+
+@pytest.mark.parametrize(
+    ("status", "spec", "place", "hindrance"),
+    [
+        ({}, {"suspend": True}, None, None),
+        (ADMITTED, FEDERATED | {"suspend": True}, None, None),
+        (ADMITTED, {}, MANAGER, None),
+        (ADMITTED | {"clusterName": "east"}, FEDERATED, "east", None),
+        (ADMITTED | {"clusterName": "east"}, FEDERATED | {"suspend": True}, "east", None),
+        (ADMITTED | {"clusterName": "east"} | STAMPED, FEDERATED, None, None),
+        (ADMITTED | {"clusterName": "east"}, {"suspend": True}, "east", "its job lacks managedBy"),
+        (ADMITTED | {"clusterName": "east"}, FEDERATED | {"name": "slice"}, "east", "the hub would name its Workload"),
+    ],
+)
+def test_where_kueue_has_started_a_job_and_what_keeps_it_from_being_adopted(status, spec, place, hindrance):
+    found = unfinished(status, **spec)
+    assert (found.place, found.hindrance and found.hindrance[: len(hindrance)]) == (place, hindrance)
+
+
+def test_a_stamped_job_can_be_put_back_as_it_was_submitted():
+    steering = {"nodeSelector": {"gpu": "a100"}, "tolerations": [{"operator": "Exists"}]}
+    seen, job = unfinished(ADMITTED, count=8, parallelism=3, pod=steering)
+    labels = {"batch.kubernetes.io/controller-uid": "uid", f"{keys.KUEUE}/podset": "main"}
+    job = Job.of(BATCH_JOB, patched(job.manifest(), {"spec": {"template": {"metadata": {"labels": labels}}}}))
+    spec = Job.of(BATCH_JOB, patched(job.manifest(), job_stamp(job, seen, "attempt"))).as_submitted()["spec"]
+    kept = {"metadata": {"labels": {"batch.kubernetes.io/controller-uid": "uid"}}}
+    assert (spec["parallelism"], spec["template"]) == (8, manifests.pod_template() | kept)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "is_job", "workload"),
+    [
+        ({}, False, "copy"),
+        ({"labels": {keys.ATTEMPT: "the hub's own"}}, False, None),
+        ({"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "u"}]}, False, None),
+        ({"labels": {keys.PREBUILT_WORKLOAD: "named"}}, True, "named"),
+        ({"annotations": {keys.PREBUILT_WORKLOAD: "named"}}, True, "named"),
+        ({}, True, None),
+    ],
+)
+def test_only_what_is_unstamped_and_of_a_queued_kind_gets_an_attempt(metadata, is_job, workload):
+    found = attempt_if_adopted("east", manifests.workload("copy", metadata=metadata), DEFAULT_KINDS, is_job=is_job)
+    assert found == (workload and attempt_id("east", Key("ns", workload)))
+    assert found != attempt_id("west", Key("ns", str(workload)))
