@@ -1,8 +1,6 @@
 # Postgres, the hub and Grafana on one machine, for a manager elsewhere. docs/setup.md lists the variables.
 x-hub: &hub
   build: .
-  image: federation-hub
-  pull_policy: build
   # Whoever can read the kubeconfig.
   user: ${HUB_UID:-1000}
   read_only: true
@@ -15,7 +13,10 @@ x-hub: &hub
     PGPASSWORD: ${HUB_DATABASE_PASSWORD:?set HUB_DATABASE_PASSWORD}
   secrets: [kubeconfig]
   volumes:
-    - ${HUB_CONFIG:-./deploy/compose/config.yaml}:/etc/federation-hub/config.yaml:ro
+    - type: bind
+      source: ${HUB_CONFIG:-deploy/compose/config.yaml}
+      target: /etc/federation-hub/config.yaml
+      read_only: true
 
 services:
   postgres:

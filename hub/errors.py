@@ -30,7 +30,7 @@ class LeaseLostError(HubError):
 
 
 class RivalError(HubError):
-    """Kueue runs on the manager, or its webhooks are still in the way."""
+    """Kueue runs on the manager, or something that it has left keeps the hub from leading."""
 
 
 class RewoundError(HubError):

@@ -1,11 +1,11 @@
-"""`hub migrate check | config`, for taking over from Kueue. Neither changes anything."""
+"""`hub migrate check | config | back`, for taking over from Kueue and returning to it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hub.cli.options import Context, Format, Kubeconfig, Output
+from hub.cli.options import ConfigFile, Context, Format, Kubeconfig, Output
 from hub.cli.output import print_data, print_finding, print_table, shown
 from hub.cli.remote import with_manager
 
@@ -69,3 +69,15 @@ def config(kueue_config: KueueConfig = None, kubeconfig: Kubeconfig = None, cont
     from hub.install.from_kueue.configuration import Continued
 
     print_data(with_manager(kubeconfig, context, lambda m: Continued.of(m, kueue_config)).document, Format.YAML)
+
+
+@app.command()
+def back(config_file: ConfigFile = None, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+    """With the hub stopped, prepare the unfinished jobs for Kueue's return. Safe to repeat."""
+    from hub.config import load
+    from hub.install.from_kueue.way_back import hand_back
+    from hub.jobs.registry import JobKinds
+
+    kinds = JobKinds(load(config_file)[0])
+    count = with_manager(kubeconfig, context, lambda manager: hand_back(manager, kinds))
+    typer.echo(f"Workloads that are ready for Kueue: {count}. Now put its webhooks back, and run `hub uninstall`.")

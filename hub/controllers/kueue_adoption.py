@@ -1,13 +1,14 @@
 """Stamps what Kueue has started: on the manager before the first term, and on each worker as it connects."""
 
 import structlog
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from hub.api import keys
 from hub.api.meta import Meta, key_of
 from hub.api.resources import ADMISSION_CHECKS, WORKLOADS, Key, Resource
 from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.worker_session import WorkerSession
-from hub.errors import ClusterError, ConfigError
+from hub.errors import ClusterError, ConflictError, RivalError
 from hub.jobs.job import Job
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
@@ -34,7 +35,7 @@ async def unfinished(manager: Cluster, kinds: JobKinds) -> list[Unfinished]:
 
 async def require_none_started(manager: Cluster, kinds: JobKinds) -> None:
     if started := [each.seen.meta.key for each in await unfinished(manager, kinds) if each.place]:
-        raise ConfigError(
+        raise RivalError(
             f"Kueue has started {len(started)} of the manager's workloads, such as {started[0]}, and the hub would "
             "start them again. Set adoptFromKueue: true; see docs/from-kueue.md"
         )
@@ -44,22 +45,45 @@ async def stamp_on_manager(manager: Cluster, kinds: JobKinds) -> None:
     """Safe to repeat, and to do from several replicas at once."""
     started = [each for each in await unfinished(manager, kinds) if each.place]
     if hindered := next((each for each in started if each.hindrance), None):
-        raise ConfigError(f"cannot adopt {hindered.seen.meta.key}: {hindered.hindrance}. Delete its job to go on")
+        raise RivalError(f"cannot adopt {hindered.seen.meta.key}: {hindered.hindrance}. Delete its job to go on")
     checks = await manager.listed(ADMISSION_CHECKS)
     ours = {key_of(check).name for check in checks if check.get("spec", {}).get("controllerName") == keys.MULTIKUEUE}
     for each in started:
-        (seen, job), place = each, each.place
-        assert job
-        assert place
-        attempt = attempt_id(place, seen.meta.key)
-        # First, since it is the stamp on the Workload that ends the repeating. Suspended, it would mean "on hold".
-        if not job.suspended:
-            stamp = kueue_adoption.job_stamp(job, seen, attempt)
-            await manager.patch(job.kind.resource, job.meta, stamp, if_unchanged=False)
-        if place != MANAGER:
-            await manager.replace_status(WORKLOADS, seen.meta, kueue_adoption.stamped_status(seen, ours, attempt))
+        try:
+            await _stamp(manager, each, ours)
+        except ClusterError as error:
+            if not error.is_objection:
+                raise
+            raise RivalError(f"cannot adopt {each.seen.meta.key}: {error}. Mend that, or delete its job") from None
     if started:
         log.info("adopting what Kueue has started", workloads=len(started))
+
+
+async def _stamp(manager: Cluster, each: Unfinished, multikueue_checks: set[str]) -> None:
+    seen, place = each.seen, each.place
+    assert place
+    attempt = attempt_id(place, seen.meta.key)
+    # First, since it is the stamp on the Workload that ends the repeating.
+    try:
+        await _stamp_job(manager, each, attempt)
+    except ClusterError as error:
+        if place == MANAGER or not error.refused:
+            raise
+        log.warning("cannot stamp what Kueue made", name=str(seen.meta.key), error=str(error))
+    if place != MANAGER:
+        status = kueue_adoption.stamped_status(seen, multikueue_checks, attempt)
+        await manager.replace_status(WORKLOADS, seen.meta, status)
+
+
+@retry(retry=retry_if_exception_type(ConflictError), stop=stop_after_attempt(5), reraise=True)
+async def _stamp_job(manager: Cluster, each: Unfinished, attempt: str) -> None:
+    """As it is now: on a job that has been suspended meanwhile, the stamp would mean "on hold"."""
+    assert each.job
+    kind, listed = each.job.kind, each.job.meta
+    found = await manager.get(kind.resource, listed.key)
+    job = Job.of(kind, found) if found else None
+    if job and job.meta.uid == listed.uid and not job.suspended and job.running_attempt == each.job.running_attempt:
+        await manager.patch(kind.resource, job.meta, kueue_adoption.job_stamp(job, each.seen, attempt))
 
 
 async def stamp_on_worker(session: WorkerSession, manager_jobs: ManagerJobs) -> None:
@@ -68,7 +92,8 @@ async def stamp_on_worker(session: WorkerSession, manager_jobs: ManagerJobs) -> 
     found += [(job.kind.resource, job.meta, job.prebuilt_key) for job in session.all_jobs()]
     for resource, meta, key in found:
         seen = manager_jobs.objects.get(key) if key and UNSTAMPED in meta.annotations else None
-        if seen and seen.attempt == meta.labels[keys.ATTEMPT] and session.access.may("patch", resource):
+        is_here = seen and (seen.worker, seen.attempt) == (session.name, meta.labels[keys.ATTEMPT])
+        if is_here and session.access.may("patch", resource):
             is_job = resource is not WORKLOADS
             stamp = kueue_adoption.remote_stamp(meta.labels[keys.ATTEMPT], is_job=is_job)
             try:

@@ -34,8 +34,8 @@ log = structlog.get_logger()
 
 _RENEW_SECONDS = DURATION.total_seconds() / 4
 _RETRY_SECONDS = 1
-# Each try holds up the release that still leads.
-_MIGRATION_RETRY_SECONDS = 5
+# For a try that holds up the release that still leads, or lists all of the manager's jobs.
+_PATIENT_RETRY_SECONDS = 5
 
 
 async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Database, vet: Vetting) -> NoReturn:
@@ -60,10 +60,10 @@ async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Dat
             pause = _RETRY_SECONDS
             try:
                 await _in_its_own_task(one_term())
-            except* SchemaLockedError as errors:
-                log.warning("not leading yet", error=str(first_of(errors)))
-                pause = _MIGRATION_RETRY_SECONDS
-            except* (ClusterError, DatabaseError, LeaseLostError, RewoundError, RivalError, StaleCacheError) as errors:
+            except* (RivalError, SchemaLockedError) as errors:
+                log.error("not leading until this is out of the way", error=str(first_of(errors)))
+                pause = _PATIENT_RETRY_SECONDS
+            except* (ClusterError, DatabaseError, LeaseLostError, RewoundError, StaleCacheError) as errors:
                 log.error("not leading; running jobs are left alone", error=str(first_of(errors)))
             # The pool's connections may lead to a server that is no longer the primary.
             await database.close()

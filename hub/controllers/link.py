@@ -15,7 +15,7 @@ from hub.api import keys
 from hub.controllers.catalog import Catalog
 from hub.controllers.credentials import Credentials, Login
 from hub.controllers.inbox import Inbox
-from hub.controllers.worker_session import WorkerSession
+from hub.controllers.worker_session import Adopts, WorkerSession
 from hub.errors import (
     ClusterError,
     DatabaseError,
@@ -51,7 +51,7 @@ class LinkContext:
     """Runs for as long as a session lasts."""
     on_state: Callable[[], None]
     live_on: Callable[[str], Collection[Workload]]
-    adopts: Callable[[str], bool]
+    adopts: Adopts
 
 
 class Link:

@@ -29,10 +29,10 @@ class Preconditions:
         self._has_adopted = False
 
     async def met(self) -> str:
-        """Returns the origin."""
-        await self._require_no_kueue()
+        """Returns the origin. Kueue comes late, so that other faults show before anyone takes it away."""
         self._origin = origin = self._origin or await self._find_origin()
         await migrate(self._database)
+        await self._require_no_kueue()
         async with self._database.transaction() as transaction:
             claimed = await settings.origin(transaction)
         # Before the claim, which would tie the database to an origin that is not Kueue's.

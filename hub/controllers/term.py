@@ -58,6 +58,7 @@ from hub.controllers.worker_status import WorkerStatus
 from hub.controllers.worker_terms import WorkerTerms
 from hub.controllers.workload_writer import WorkloadWriter
 from hub.kube.client import Cluster
+from hub.lifecycle.kueue_adoption import Leftover
 from hub.lifecycle.records import WAITING
 from hub.scheduling.board import Board
 from hub.scheduling.policy import Policy
@@ -249,10 +250,11 @@ class Term:
         finally:
             scheduler.shutdown(wait=False)
 
-    def _adopts(self, attempt: str) -> bool:
+    def _adopts(self, worker: str, leftover: Leftover) -> str | None:
         """What was once adopted stays so, also after the setting is taken out."""
+        attempt = leftover.attempt(worker, self._manager_jobs.objects.get(leftover.workload))
         is_known = attempt in self._recovery.strangers or self._ledger.by_attempt(attempt) is not None
-        return self._catalog.config.adopt_from_kueue or is_known
+        return attempt if self._catalog.config.adopt_from_kueue or is_known else None
 
     def _show_brake(self) -> None:
         metrics.BRAKE_ENGAGED.set(self._brake.engaged or bool(self._outages.held()))

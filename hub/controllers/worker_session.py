@@ -47,16 +47,16 @@ _PROBE_SECONDS = 10
 _REVIEW_SECONDS = 30
 _PROOF_SECONDS = 1
 
+Adopts = Callable[[str, kueue_adoption.Leftover], str | None]
+"""Gives the attempt as of which to read what Kueue has left on that worker, if any."""
+
 
 class WorkerSession:
     access: Access
     workloads: Informer[Copy]
     nodes: WorkerNodes
 
-    def __init__(
-        self, name: str, cluster: Cluster, origin: str, kinds: JobKinds, inbox: Inbox, adopts: Callable[[str], bool]
-    ) -> None:
-        """`adopts` says whether what Kueue left here is to be read as of that attempt."""
+    def __init__(self, name: str, cluster: Cluster, origin: str, kinds: JobKinds, inbox: Inbox, adopts: Adopts) -> None:
         self._adopts = adopts
         self.kinds = kinds
         self.name = name
@@ -273,8 +273,8 @@ class WorkerSession:
         return Copy.of(self._as_stamped(manifest, is_job=False))
 
     def _as_stamped(self, manifest: Json, *, is_job: bool) -> Json:
-        attempt = kueue_adoption.attempt_if_adopted(self.name, manifest, self.kinds, is_job=is_job)
-        if attempt is None or not self._adopts(attempt):
+        leftover = kueue_adoption.Leftover.of(manifest, self.kinds, is_job=is_job)
+        if leftover is None or (attempt := self._adopts(self.name, leftover)) is None:
             return manifest
         stamped = patched(manifest, kueue_adoption.remote_stamp(attempt, is_job=is_job))
         return patched(stamped, {"metadata": {"annotations": {kueue_adoption.UNSTAMPED: ""}}})

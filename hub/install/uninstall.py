@@ -6,9 +6,9 @@ The CRDs stay, and with them every queue and Workload. So do the namespace, its 
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from hub.api import keys, resources
+from hub.api import keys, reports, resources
 from hub.api.meta import Meta
-from hub.api.resources import Resource
+from hub.api.resources import Key, Resource
 from hub.errors import NotFoundError
 from hub.install.apply import redirect_conversion
 from hub.install.endpoint import Endpoint, leads_to_the_hub
@@ -47,7 +47,9 @@ _WITH_FINALIZERS = (
 
 
 async def uninstall(manager: Cluster, namespace: str) -> AsyncIterator[str]:
-    """Yields what it has done, step by step. Safe to repeat."""
+    """Yields what it has done, step by step. `namespace` counts only if the manager no longer says where the hub is."""
+    if reporting := await manager.get(resources.API_SERVICES, Key("", f"{reports.VERSION}.{reports.GROUP}")):
+        namespace = reporting["spec"]["service"]["namespace"]
     for resource in _INSTALLED:
         if not await manager.serves(resource):
             continue

@@ -4,6 +4,7 @@ Only cluster-wide objects and system namespaces are believed. A tenant can make 
 of any name, and must not be able to stop the hub with it.
 """
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
@@ -39,8 +40,20 @@ async def namespace_of(manager: Cluster) -> str | None:
     return next(filter(None, (hook["clientConfig"].get("service", {}).get("namespace") for hook in hooks)), None)
 
 
+async def _deployments(manager: Cluster, namespace: str) -> list[Json]:
+    return await _visible(manager, DEPLOYMENTS, namespace, f"{_LABEL},control-plane=controller-manager")
+
+
+async def feature_gates(manager: Cluster, namespace: str) -> dict[str, bool]:
+    """Those on its command line, where its chart puts them."""
+    pods = (each["spec"]["template"]["spec"] for each in await _deployments(manager, namespace))
+    line = " ".join(word for pod in pods for container in pod["containers"] for word in container.get("args", ()))
+    listed = ",".join(re.findall(r"--feature-gates[= ](\S+)", line))
+    return {name: value.lower() in ("true", "t", "1") for name, value in re.findall(r"(\w+)=(\w+)", listed)}
+
+
 async def sign_of_life(manager: Cluster, namespace: str) -> str | None:
-    deployments = await _visible(manager, DEPLOYMENTS, namespace, f"{_LABEL},control-plane=controller-manager")
+    deployments = await _deployments(manager, namespace)
     return next(_signs(deployments, await _visible(manager, LEASES, namespace, ""), datetime.now(UTC)), None)
 
 

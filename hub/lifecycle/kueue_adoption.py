@@ -6,7 +6,7 @@ apart and in any order, and what Kueue left on any other worker belongs to no at
 
 import uuid
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import orjson
 
@@ -14,7 +14,7 @@ from hub.api import keys
 from hub.api.meta import controller_of, key_of
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.errors import ConfigError, InvalidObjectError
+from hub.errors import ConfigError, InvalidObjectError, RivalError
 from hub.jobs.job import Job, prebuilt_name
 from hub.jobs.registry import JobKinds
 from hub.jobs.start import changed_since
@@ -83,24 +83,40 @@ def stamped_status(seen: WorkloadObject, multikueue_checks: set[str], attempt: s
     status = seen.status()
     checks = [check for check in status.get("admissionChecks", ()) if check["name"] in multikueue_checks]
     if not checks:
-        raise ConfigError(f"the AdmissionCheck through which Kueue sent {seen.meta.key} is gone; create it again")
+        raise RivalError(f"the AdmissionCheck through which Kueue sent {seen.meta.key} is gone; create it again")
     checks[0]["podSetUpdates"] = [{"name": each.name, "labels": {keys.ATTEMPT: attempt}} for each in seen.pod_sets]
     return status
 
 
 def remote_stamp(attempt: str, *, is_job: bool) -> Json:
-    released = {"annotations": {keys.RELEASED: "true"}} if is_job else {}
-    return {"metadata": {"labels": {keys.ATTEMPT: attempt}, **released}}
-
-
-def attempt_if_adopted(worker: str, manifest: Json, kinds: JobKinds, *, is_job: bool) -> str | None:
-    """For a job or a Workload on a worker. None if it has an attempt, or is of a kind that the hub does not queue."""
-    metadata, key = manifest["metadata"], key_of(manifest)
-    labels, annotations = (metadata.get(field) or {} for field in ("labels", "annotations"))
-    if keys.ATTEMPT in labels:
-        return None
+    """A job also loses its time to live, or it could be gone before the hub has its result."""
+    labels = {"labels": {keys.ATTEMPT: attempt}}
     if not is_job:
-        is_foreign = metadata.get("ownerReferences") and not kinds.of(controller_of(manifest))
-        return None if is_foreign else attempt_id(worker, key)
-    name = prebuilt_name(labels, annotations)
-    return attempt_id(worker, Key(key.namespace, name)) if name else None
+        return {"metadata": labels}
+    return {"metadata": labels | {"annotations": {keys.RELEASED: "true"}}, "spec": {"ttlSecondsAfterFinished": None}}
+
+
+class Leftover(NamedTuple):
+    """A job or a Workload that Kueue made on a worker."""
+
+    workload: Key
+    has_job: bool
+
+    @classmethod
+    def of(cls, manifest: Json, kinds: JobKinds, *, is_job: bool) -> Self | None:
+        """None if it is of an attempt, or of a kind that the hub does not queue."""
+        metadata, key = manifest["metadata"], key_of(manifest)
+        labels, annotations = (metadata.get(field) or {} for field in ("labels", "annotations"))
+        if keys.ATTEMPT in labels:
+            return None
+        if is_job:
+            name = prebuilt_name(labels, annotations)
+            return cls(Key(key.namespace, name), True) if name else None
+        is_owned = bool(metadata.get("ownerReferences"))
+        return None if is_owned and not kinds.of(controller_of(manifest)) else cls(key, is_owned)
+
+    def attempt(self, worker: str, seen: WorkloadObject | None) -> str:
+        """One cluster may have two names. A job that is seen under the other is the same, and must not be collected."""
+        if self.has_job and seen and seen.worker and seen.attempt == attempt_id(seen.worker, self.workload):
+            return attempt_id(seen.worker, self.workload)
+        return attempt_id(worker, self.workload)

@@ -21,12 +21,14 @@ KUEUES = {
 def test_the_configuration_keeps_kueues_origin_and_loads_without_a_warning(team, command, tmp_path):
     assert "name its configuration with --kueue-config" in command("migrate", "config", status=1).err
     kueue.configure(team, KUEUES)
+    kueue.deployment(team, "kueue-system", replicas=0)
     printed = yaml.safe_load(command("migrate", "config").out)
     assert printed == {
         "adoptFromKueue": True,
         "namespace": "kueue-system",
         "multiKueue": KUEUES["multiKueue"],
         "integrations": {"frameworks": ["batch/job"]},
+        "featureGates": {"DisableWaitForPodsReady": True},
     }
     assert config.parse(printed, "printed")[1] == []
     (file := tmp_path / "kueue.yaml").write_text("kind: Configuration\n")

@@ -41,8 +41,8 @@ def test_an_upgrade_waits_for_a_long_query_without_stopping_the_old_release_whic
         dashboard.execute("SELECT count(*) FROM report.workloads")
         scripts = shutil.copytree(shipped("migrations"), tmp_path / "migrations")
         (scripts / "versions/next.py").write_text(NEXT.format(head=head))
-        replica.start(database_url=url, until="not leading yet", sabotage=partial(sabotage.migrate_with, scripts))
-        assert f"process {dashboard.info.backend_pid} of role owner_" in replica.logged("not leading yet")[0]["error"]
+        replica.start(database_url=url, until="not leading", sabotage=partial(sabotage.migrate_with, scripts))
+        assert f"process {dashboard.info.backend_pid} of role owner_" in replica.logged("not leading")[0]["error"]
         runs("during")
         assert not old.logged("not leading")
 

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from hub.api import keys
@@ -6,7 +8,8 @@ from hub.jobs.job import Job
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.kube.patches import patched
-from hub.lifecycle.kueue_adoption import Unfinished, attempt_id, attempt_if_adopted, job_stamp
+from hub.lifecycle import intake
+from hub.lifecycle.kueue_adoption import Leftover, Unfinished, attempt_id, job_stamp
 from hub.lifecycle.records import MANAGER
 from hub.lifecycle.workload_object import WorkloadObject
 from tests.support import manifests
@@ -64,6 +67,21 @@ def test_a_stamped_job_can_be_put_back_as_it_was_submitted():
     ],
 )
 def test_only_what_is_unstamped_and_of_a_queued_kind_gets_an_attempt(metadata, is_job, workload):
-    found = attempt_if_adopted("east", manifests.workload("copy", metadata=metadata), DEFAULT_KINDS, is_job=is_job)
-    assert found == (workload and attempt_id("east", Key("ns", workload)))
-    assert found != attempt_id("west", Key("ns", str(workload)))
+    found = Leftover.of(manifests.workload("copy", metadata=metadata), DEFAULT_KINDS, is_job=is_job)
+    assert found == (workload and Leftover(Key("ns", workload), has_job=is_job))
+
+
+def test_a_job_seen_under_a_second_name_is_the_adopted_one_but_a_copy_without_a_job_is_not():
+    key = unfinished({}).seen.meta.key
+    stamp = {"admissionChecks": [{"podSetUpdates": [{"labels": {keys.ATTEMPT: attempt_id("east", key)}}]}]}
+    seen = unfinished(ADMITTED | {"clusterName": "east"} | stamp).seen
+    attempts = [Leftover(key, has_job).attempt("west", seen) for has_job in (True, False)]
+    assert attempts == [attempt_id("east", key), attempt_id("west", key)]
+
+
+def test_pods_that_had_finished_before_kueue_admitted_the_job_again_count_as_reclaimed():
+    assignment = {"name": "main", "count": 2, "flavors": {"cpu": "f"}, "resourceUsage": {"cpu": "2"}}
+    status = {"admission": {"podSetAssignments": [assignment]}, "reclaimablePods": [{"name": "main", "count": 3}]}
+    seen, job = unfinished(status, count=5, parallelism=5)
+    reservation = intake.adopt(intake.new_workload("id", job), seen, job, "r", datetime.now(UTC)).reservation
+    assert (reservation.assignments[0].count, reservation.held()) == (5, {("f", "cpu"): 2000})

@@ -23,6 +23,7 @@ def hold_lease(team, namespace):
 
 def deployment(team, namespace, replicas):
     template = manifests.pod_template(restartPolicy="Always") | {"metadata": {"labels": LABELS}}
+    template["spec"]["containers"][0]["args"] = ["--feature-gates=DisableWaitForPodsReady=true,Other=false"]
     spec = {"replicas": replicas, "selector": {"matchLabels": LABELS}, "template": template}
     team.make(resources.DEPLOYMENTS, "kueue", namespace=namespace, metadata={"labels": LABELS}, spec=spec)
     return "kueue"

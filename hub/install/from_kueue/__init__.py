@@ -1,1 +1,1 @@
-"""`hub migrate`: what carries over from a Kueue manager. Nothing here writes to a cluster."""
+"""`hub migrate`: what carries over from a Kueue manager, and the way back."""

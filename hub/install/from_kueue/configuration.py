@@ -10,6 +10,7 @@ from hub.errors import ConfigError
 from hub.jobs.registry import JobKinds, framework_of
 from hub.kube import kueue
 from hub.kube.client import Cluster
+from hub.kube.patches import patched
 from hub.lifecycle.kueue_adoption import origin_to_keep
 
 
@@ -23,17 +24,20 @@ class Continued:
     @classmethod
     async def of(cls, manager: Cluster, file: Path | None) -> Self:
         namespace = await kueue.namespace_of(manager) or config.Config().namespace
+        gates = await kueue.feature_gates(manager, namespace)
         if file:
-            return cls.after(config.read_document(file), str(file), namespace)
+            return cls.after(config.read_document(file), gates, str(file), namespace)
         if found := await kueue.configuration(manager, namespace):
-            return cls.after(found[1], f"ConfigMap {found[0]}", namespace)
+            return cls.after(found[1], gates, f"ConfigMap {found[0]}", namespace)
         raise ConfigError(
             f"found no ConfigMap of Kueue's with {kueue.CONFIGURATION} in namespace {namespace}; "
             "check the context, or name its configuration with --kueue-config FILE"
         )
 
     @classmethod
-    def after(cls, original: object, source: str, namespace: str) -> Self:
+    def after(cls, original: object, gates: dict[str, bool], source: str, namespace: str) -> Self:
+        if gates and isinstance(original, dict):
+            original = patched(original, {"featureGates": gates})
         settings, warnings = config.parse(original, source)
         kept, kinds = config.in_effect(original, source)[0], JobKinds(settings)
         if frameworks := settings.integrations.frameworks:

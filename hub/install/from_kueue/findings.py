@@ -9,9 +9,11 @@ from hub.api.resources import WORKLOADS
 from hub.api.schema import unknown_fields
 from hub.api.validation import review
 from hub.install.finding import Finding, Level
+from hub.jobs.paths import find
 from hub.lifecycle.kueue_adoption import Unfinished
 
 _INJECTED = "cert-manager.io/inject-ca-from"
+_TIME_TO_LIVE = ("spec.ttlSecondsAfterFinished", "spec.runPolicy.ttlSecondsAfterFinished")
 _FINISH = "Let it finish, or delete it, before you take over"
 
 
@@ -20,7 +22,14 @@ def of_crd(kind: ServedKind, crd: Json) -> Iterator[Finding]:
         if version not in kind.versions:
             advice = "Rewrite its objects in the newest version, and take the old one out of status.storedVersions"
             yield Finding(Level.ERROR, f"it may have objects stored as {version}, which the hub does not serve", advice)
-    if _INJECTED in crd["metadata"].get("annotations", {}):
+        elif version != kind.resource.version and kind.is_converted:
+            problem = f"it may have objects stored as {version}, which nobody can list while no hub or Kueue runs"
+            yield Finding(Level.WARNING, problem, "Rewrite them, as in Kueue's guide to upgrading to v1beta2")
+    yield from of_injection(crd)
+
+
+def of_injection(manifest: Json) -> Iterator[Finding]:
+    if _INJECTED in manifest["metadata"].get("annotations", {}):
         problem = "cert-manager would put Kueue's authority in the place of the hub's"
         yield Finding(Level.ERROR, problem, f"Remove the annotation {_INJECTED} once Kueue is scaled to zero")
 
@@ -52,6 +61,9 @@ def of_workload(each: Unfinished) -> Iterator[Finding]:
     elif job and each.place and job.managed_by != keys.MULTIKUEUE and _is_gated(seen.status()):
         problem = "Kueue places its pods in a topology, and nobody would release one that replaces a failed pod"
         yield Finding(Level.ERROR, problem, _FINISH)
+    elif job and seen.worker and any(find(job.manifest(), path) is not None for path in _TIME_TO_LIVE):
+        problem = "if it ends and its time to live runs out before the hub has seen that, it runs again"
+        yield Finding(Level.WARNING, problem, "Remove ttlSecondsAfterFinished from the job on its worker")
 
 
 def _is_gated(status: Json) -> bool:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from hub.api.kinds import KINDS
 from hub.api.meta import key_of
 from hub.api.model import Json
-from hub.api.resources import CRDS, MULTIKUEUE_CLUSTERS, SECRETS, WORKLOADS, Key
+from hub.api.resources import API_SERVICES, CRDS, MULTIKUEUE_CLUSTERS, SECRETS, WORKLOADS, Key
 from hub.controllers.kueue_adoption import unfinished
 from hub.errors import ClusterError, ForbiddenError, KubeconfigError
 from hub.install.finding import Finding, Level
 from hub.install.from_kueue import findings
 from hub.install.from_kueue.configuration import Continued
 from hub.install.membership.reading import holds, secret_of
+from hub.install.webhooks import VISIBILITY_GROUP, VISIBILITY_VERSIONS
 from hub.jobs.registry import JobKinds
 from hub.kube import kueue
 from hub.kube.client import Cluster
@@ -66,6 +67,10 @@ async def survey(manager: Cluster, continued: Continued) -> Survey:
 
 
 async def _of_objects(manager: Cluster, namespace: str, counts: Counter[str]) -> AsyncIterator[tuple[str, Finding]]:
+    for name in (f"{version}.{VISIBILITY_GROUP}" for version in VISIBILITY_VERSIONS):
+        if service := await manager.get(API_SERVICES, Key("", name)):
+            for finding in findings.of_injection(service):
+                yield f"APIService {name}", finding
     for kind in KINDS:
         resource = kind.resource
         if (crd := await manager.get(CRDS, Key("", kind.crd_name))) is None:

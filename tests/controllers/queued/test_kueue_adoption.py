@@ -3,6 +3,7 @@
 from hub.api import keys
 from hub.api.resources import JOBS, PODS, WORKLOADS
 from tests.support import kueue, manifests
+from tests.support.gpu_fleet import grant
 from tests.support.kube import check_of, is_true
 from tests.support.postgres import new_database
 from tests.support.waiting import eventually
@@ -16,6 +17,8 @@ def test_running_work_is_adopted_and_waiting_work_is_queued_but_only_when_asked(
         team.queue(on=worker)
     check = team.queue({"cpu": 3}, workers=[first.name, second.name])
     team.queue(name="here", check=None)
+    logs = {"apiGroups": [""], "resources": ["pods/log"], "verbs": ["get"]}
+    grant(team, first, {"metadata": {"name": "logs"}, "rules": [logs]})
     hub.stop()
     running = kueue.admit(manager, team, "running", "echo hello; sleep infinity", check=check, worker=first.name)
     kueue.send(first, running, job="running")
@@ -26,8 +29,9 @@ def test_running_work_is_adopted_and_waiting_work_is_queued_but_only_when_asked(
     eventually(lambda: team.started_pods() == ["ended", "running"] and manager.list(PODS, team.name))
     (local_pod,) = manager.list(PODS, team.name)
 
-    hub.start({"multiKueue": {"origin": None}}, database_url=database, until="Kueue has started 3")
-    assert (hub.exit_status(), keys.ATTEMPT in team.job("running")["metadata"].get("annotations", {})) == (1, False)
+    hub.start({"multiKueue": {"origin": None}}, database_url=database, until="not leading")
+    assert "Kueue has started 3 of the manager's workloads" in hub.logged("not leading")[0]["error"]
+    assert keys.ATTEMPT not in team.job("running")["metadata"].get("annotations", {})
 
     hub.start(ADOPTING, database_url=database)
     team.completes("ended", "nominated")

@@ -23,5 +23,6 @@ def test_a_stored_version_that_the_hub_lacks_and_an_authority_from_cert_manager_
     }
     assert problems(findings.of_crd(CLUSTER_QUEUE, crd)) == [
         ("error", "it may have objects stored as v1alpha1, which the hub does not serve"),
+        ("warning", "it may have objects stored as v1beta1, which nobody can list while no hub or Kueue runs"),
         ("error", "cert-manager would put Kueue's authority in the place of the hub's"),
     ]

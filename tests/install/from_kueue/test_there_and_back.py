@@ -85,9 +85,7 @@ def test_the_hub_takes_over_and_hands_back_without_restarting_a_job(fleet):
         fleet.kubectl("delete", *WEBHOOKS)
 
         team.completes("ends-between", "waits")
-        eventually(
-            lambda: (copy := team.workload("nominated", team.workers[0])) and keys.ATTEMPT in copy["metadata"]["labels"]
-        )
+        eventually(lambda: team.workers[0].list(WORKLOADS, team.name, labelSelector=f"{keys.ATTEMPT},!{keys.JOB_UID}"))
         assert team.workload("nominated", team.workers[0])["metadata"]["uid"] != nominated["metadata"]["uid"]
         team.decide("nominated", gate, "Ready", on=team.workers[0])
         finish(places["ends-under-the-hub"], team, "ends-under-the-hub")
@@ -102,10 +100,11 @@ def test_the_hub_takes_over_and_hands_back_without_restarting_a_job(fleet):
         local_pods = {pod["metadata"]["uid"] for pod in manager.list(PODS, team.name)}
         assert local_pod["metadata"]["uid"] in local_pods
 
-        fleet.kubectl("create", "-f-", text=saved)
-        eventually(lambda: not fleet.hub.is_leading)
-        assert "left the finalizers to Kueue" in fleet.run("uninstall")
+        assert "the hub still answers" in fleet.hub.command("migrate", "back").stderr
         fleet.hub.stop()
+        fleet.run("migrate", "back")
+        fleet.kubectl("create", "-f-", text=saved)
+        assert "left the finalizers to Kueue" in fleet.run("uninstall")
         assert team.is_refused("meanwhile")
         apply_kueues_release(fleet)
         control.start_process(sandbox, "hub")
@@ -117,6 +116,9 @@ def test_the_hub_takes_over_and_hands_back_without_restarting_a_job(fleet):
         assert team.started_pods().count("stays") == 1
         assert {pod["metadata"]["uid"] for pod in manager.list(PODS, team.name)} == local_pods
         assert is_true(team.workload("local"), "Admitted")
+        evicted = team.workload("local-of-the-hub")["metadata"]["name"]
+        manager.patch(WORKLOADS, evicted, {"spec": {"active": False}}, team.name)
+        eventually(lambda: "admission" not in team.workload("local-of-the-hub")["status"])
         assert manager.request("GET", f"/apis/{keys.KUEUE}/v1beta1/clusterqueues").json()["items"]
         eventually(lambda: not team.remote(WORKLOADS))
     assert "Traceback" not in fleet.hub.all_output()

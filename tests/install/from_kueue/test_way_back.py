@@ -1,0 +1,20 @@
+from hub.api.resources import WORKLOADS
+from tests.support.waiting import eventually
+
+
+def test_with_the_hub_stopped_kueue_becomes_the_owner_of_what_it_clears_at_an_eviction(team, hub, manager, command):
+    team.queue()
+    team.run("running")
+    assert "the hub still answers" in command("migrate", "back", status=1).err
+    hub.stop()
+    eventually(lambda: command("migrate", "back", status=None).status == 0)
+    assert "federation.hub/attempt" not in team.job("running")["metadata"]["annotations"]
+
+    metadata = team.workload("running")["metadata"]
+    owners = {
+        each["manager"]: each["fieldsV1"]["f:status"] for each in metadata["managedFields"] if "subresource" in each
+    }
+    assert {"f:admission", "f:admissionChecks", "f:clusterName"} <= owners["kueue-admission"].keys()
+    assert owners["federation-hub"].keys() & owners["kueue-admission"].keys() == set()
+    command("migrate", "back")
+    assert manager.get(WORKLOADS, metadata["name"], team.name)["metadata"] == metadata
