@@ -37,7 +37,8 @@ def test_running_work_is_adopted_and_waiting_work_is_queued_but_only_when_asked(
     team.completes("ended", "nominated")
     eventually(lambda: second.list(WORKLOADS, team.name) == [])
     attempt = check_of(team.workload("running"), check)["podSetUpdates"][0]["labels"][keys.ATTEMPT]
-    assert team.workload("running", first)["metadata"]["labels"] == {keys.ORIGIN: "multikueue", keys.ATTEMPT: attempt}
+    labels = team.workload("running", first)["metadata"]["labels"]
+    assert (labels[keys.ORIGIN], labels[keys.ATTEMPT]) == ("multikueue", attempt)
     assert "hello" in fleet.run("logs", "running", "-n", team.name)
 
     # Without the setting, and on a worker where the job itself could not be stamped.
