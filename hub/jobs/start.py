@@ -91,12 +91,17 @@ def changed_since(kind: JobKind, started: Json, submitted: Mapping[str, tuple[in
         for field, part in () if role.overlay else _STEERED.items():
             now, then = ((each.get(part) or {}).get(field) or None for each in (role.template, template))
             if field == "labels" and now:
-                then = (then or {}) | {key: value for key, value in now.items() if key in kind.local_pod_labels}
+                then = (then or {}) | _generated(now, kind, started["metadata"]["name"])
             if now and now != then:
                 before.steered[field] = then
         if before != _Before():
             originals[role.name] = before
     return _remembered(originals) if originals else None
+
+
+def _generated(labels: dict[str, str], kind: JobKind, job: str) -> dict[str, str]:
+    """The API server adds them, and refuses a template without them. A Workload's pod set need not have them."""
+    return {key: value for key, value in labels.items() if key in kind.local_pod_labels or value == job}
 
 
 def _remembered(originals: dict[str, _Before]) -> str:
