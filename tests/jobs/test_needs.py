@@ -1,3 +1,6 @@
+import pytest
+
+from hub.errors import InvalidObjectError
 from hub.jobs.needs import Need, needs_of
 from hub.jobs.pod_sets import PodSetSpec
 
@@ -23,3 +26,8 @@ def test_what_a_pod_starts_without_is_optional_unless_another_reference_requires
         imagePullSecrets=[{"name": "pull"}, {"name": "both"}],
         volumes=[{"configMap": {"name": "extra", "optional": True}}, {"secret": {"secretName": "both"}}],
     ) == [Need("ConfigMap", "extra", optional=True), Need("Secret", "both"), Need("Secret", "pull", optional=True)]
+
+
+def test_a_name_that_is_a_number_is_refused_with_the_cure():
+    with pytest.raises(InvalidObjectError, match="the name of a Secret must be text; put it in quotes"):
+        named(imagePullSecrets=[{"name": 2024}, {"name": "pull"}])

@@ -1,6 +1,6 @@
 from hub.api import keys
 from hub.jobs.constraints import Steering, Toleration
-from hub.jobs.remote_job import remote_job
+from hub.jobs.remote_job import carried, remote_job
 from tests.support import manifests, values
 
 
@@ -48,3 +48,8 @@ def test_the_copy_is_suspended_marked_and_free_of_what_belongs_to_the_manager():
             },
         },
     }
+
+
+def test_a_label_that_only_begins_like_a_dropped_one_is_carried():
+    kept = {"app.kubernetes.io/instance-size": "large", f"{keys.ATTEMPT}s-allowed": "3"}
+    assert carried(kept | {"app.kubernetes.io/instance": "app", "meta.helm.sh/release-name": "app"}) == kept
