@@ -185,7 +185,9 @@ def test_what_cannot_be_added_is_refused_before_anything_changes(cluster, add, a
     unchecked = edited(**{"insecure-skip-tls-verify": True})
     assert "insecure-skip-tls-verify" in refusal(name, "--context=worker1", f"--worker-kubeconfig={unchecked}")
     assert "has no hub" in refusal(name, "--context=worker1", "--manager-context=worker2")
-    assert "MultiKueueCluster worker2 exists, and" in refusal("worker2", "--context=worker1")
+    by_hand = {"clusterSource": {"kubeConfig": {"locationType": "Secret", "location": "absent"}}}
+    team.make(MULTIKUEUE_CLUSTERS, f"{name}-by-hand", spec=by_hand)
+    assert f"MultiKueueCluster {name}-by-hand exists, and" in refusal(f"{name}-by-hand", "--context=worker1")
     team.make(SECRETS, namespace=HOME)
     assert f"Secret {HOME}/{name} exists, and" in refusal(name, "--context=worker1")
     assert added() == []

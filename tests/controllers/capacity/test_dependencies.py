@@ -116,6 +116,11 @@ def copying(fleet, team, admin):
     return fleet.workers["worker1"]
 
 
+@pytest.fixture
+def readable(fleet, team):
+    grant(team, fleet.manager, copy_reader_role(), resources.ROLE_BINDINGS)
+
+
 def test_the_hub_makes_a_missing_namespace_with_the_managers_pod_security_labels(fleet, copying, newcomers):
     fleet.manager.create(JOBS, manifests.job("train", newcomers))
     eventually(lambda: is_true(fleet.manager.get(JOBS, "train", newcomers), "Complete"))
@@ -123,6 +128,7 @@ def test_the_hub_makes_a_missing_namespace_with_the_managers_pod_security_labels
     assert (labels["pod-security.kubernetes.io/enforce"], "cost-center" in labels) == ("baseline", False)
 
 
+@pytest.mark.usefixtures("readable")
 def test_only_what_its_owner_has_labelled_is_copied_and_it_goes_after_its_last_user(fleet, team, admin, copying):
     team.queue(workers=["worker1"])
     team.make(CONFIG_MAPS, "code", metadata=COPY, data={"train.py": "print()"})
@@ -143,6 +149,7 @@ def test_only_what_its_owner_has_labelled_is_copied_and_it_goes_after_its_last_u
     assert "hunter2" not in fleet.hub.all_output()
 
 
+@pytest.mark.usefixtures("readable")
 def test_a_job_is_not_started_without_a_secret_that_turns_out_not_to_be_copied(team, admin, copying):
     team.queue(workers=["worker1"])
     metadata = COPY | {"annotations": {"kubernetes.io/service-account.name": team.name}}
@@ -153,6 +160,7 @@ def test_a_job_is_not_started_without_a_secret_that_turns_out_not_to_be_copied(t
     assert (team.started_pods(), copying.list(SECRETS, team.name)) == ([], [])
 
 
+@pytest.mark.usefixtures("readable")
 def test_a_workers_own_object_of_the_same_name_refuses_the_placement_and_is_left_alone(team, admin, copying):
     team.queue(workers=["worker1"])
     team.make(CONFIG_MAPS, "code", metadata=COPY, data={"whose": "the manager's"})
