@@ -6,7 +6,7 @@ from hub.api import keys
 from hub.api.resources import PROVISIONING_REQUESTS, Key
 from hub.config import Config
 from hub.controllers.catalog import Catalog
-from hub.controllers.manager_jobs import Submissions
+from hub.controllers.manager_jobs import ManagerJobs
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.kube.informer import Informer
 from hub.lifecycle.lookups import by_owner
@@ -47,7 +47,7 @@ def test_requests_by_owner(count, expected):
 @pytest.mark.parametrize(("count", "expected"), GROWING, ids=["PROV_4", "PROV_5", "PROV_6"])
 def test_workloads_by_check(count, expected):
     workloads = [workload("name"), workload("name2", "check"), workload("name3", "check2", "check")]
-    assert found(Submissions(None, DEFAULT_KINDS).objects, workloads[:count], "check") == expected
+    assert found(ManagerJobs(None, DEFAULT_KINDS).objects, workloads[:count], "check") == expected
 
 
 BY_CONFIG = {

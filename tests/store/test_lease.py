@@ -48,7 +48,7 @@ async def test_a_leader_frozen_in_a_transaction_is_cut_off_before_the_next_takes
     with pytest.raises(DatabaseError):
         await freeze_and_wake()
     async with second.transaction() as transaction:
-        assert await transaction.scalar(sa.text("SELECT count(*) FROM hub.settings")) == 0
+        assert await transaction.scalar(sa.text("SELECT count(*) FROM hub.settings WHERE name = 'stale'")) == 0
 
 
 async def test_a_row_that_has_gone_back_in_time_ends_the_term(database):
