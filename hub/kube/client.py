@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, 
 from contextlib import closing, contextmanager
 from typing import Any, Literal, ParamSpec
 from urllib.parse import urlencode, urlsplit
+from weakref import WeakSet
 
 import aiohttp
 from kubernetes.aio.client.configuration import Configuration
@@ -87,9 +88,13 @@ class Cluster:
         self._configuration = configuration
         self._transport = RESTClientObject(configuration)
         self._closed = False
+        # A generator that was never started runs no `finally`, and a cancelled call reads no further.
+        self._answers: WeakSet[aiohttp.ClientResponse] = WeakSet()
 
     async def close(self) -> None:
         self._closed = True
+        for response in list(self._answers):
+            response.close()
         await self._transport.close()
 
     def twin(self) -> "Cluster":
@@ -309,6 +314,7 @@ class Cluster:
             method, url, headers, body, _request_timeout=timeout
         )
         response: aiohttp.ClientResponse = answer.response
+        self._answers.add(response)
         if response.status >= 400:
             raise refusal_in(response.status, await _content(response))
         return response

@@ -1,6 +1,8 @@
 import asyncio
+import gc
 import uuid
 
+import aiohttp
 import pytest
 
 from hub.api.meta import Meta, new_object
@@ -49,6 +51,18 @@ async def test_a_new_list_notices_deletions_and_skips_what_it_cannot_read(cluste
     await cluster.delete(SECRETS, Meta.of(created[0]))
     await informer.open()
     assert list(informer) == [2]
+
+
+async def test_closing_the_client_closes_a_watch_that_nobody_has_begun_to_read(cluster, namespace):
+    def open_answers():
+        answers = (each for each in gc.get_objects() if type(each) is aiohttp.ClientResponse)
+        return [each for each in answers if namespace in each.url.path and each.connection]
+
+    informer = Informer(cluster, SECRETS, Meta.of, namespace=namespace)
+    await informer.open()
+    assert len(open_answers()) == 1
+    await cluster.close()
+    assert open_answers() == []
 
 
 async def test_no_write_reaches_another_object_that_took_the_name(cluster, namespace):
