@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-kueue test-kubernetes test-package chaos unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports generate pin
+.PHONY: demo test test-long test-kueue test-kubernetes test-package chaos unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports generate pin
 
 demo: .venv/installed
 	@$(BIN)/hub sandbox demo
@@ -10,6 +10,9 @@ demo: .venv/installed
 test: .venv/dev-installed
 	$(BIN)/python -m compileall -q hub tests
 	GOGC=400 $(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not long' $(ARGS)
+
+test-long:
+	$(MAKE) test ARGS="-m long --ignore tests/test_package.py $(ARGS)"
 
 test-kueue: .venv/dev-installed
 	$(BIN)/pytest -m kueue --kueue '$(KUEUE)' --kueue-manifests '$(KUEUE_MANIFESTS)' $(ARGS)

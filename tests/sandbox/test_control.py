@@ -24,6 +24,7 @@ def _alive(processes):
 
 
 @pytest.mark.sandbox
+@pytest.mark.long
 def test_the_printed_instructions_work_and_down_leaves_nothing(directory):
     up = run_hub("sandbox", "up", "--workers=1", "--dir", directory)
     assert up.returncode == 0, up.stderr
@@ -48,6 +49,7 @@ def test_the_printed_instructions_work_and_down_leaves_nothing(directory):
 
 
 @pytest.mark.sandbox
+@pytest.mark.long
 def test_killing_the_supervisor_leaves_no_process(directory):
     assert run_hub("sandbox", "up", "--workers=0", "--no-hub", "--dir", directory).returncode == 0
     family = _family(directory)
