@@ -15,7 +15,7 @@ test-long:
 	$(MAKE) test ARGS="-m long --ignore tests/test_package.py $(ARGS)"
 
 test-kueue: .venv/dev-installed
-	$(BIN)/pytest -m kueue --kueue '$(KUEUE)' --kueue-manifests '$(KUEUE_MANIFESTS)' $(ARGS)
+	$(BIN)/pytest -m kueue --kueue='$(KUEUE)' --kueue-manifests='$(KUEUE_MANIFESTS)' $(ARGS)
 
 MAIN_PATH := tests/install/test_chart_on_a_cluster.py tests/controllers/test_dispatch.py tests/controllers/queued/test_protocol.py
 test-kubernetes: .venv/dev-installed

@@ -57,7 +57,7 @@ def kueue(request):
     """The fields of a `Shape` that say where Kueue is."""
     binary, manifests = map(request.config.getoption, ("--kueue", "--kueue-manifests"))
     if not binary:
-        pytest.skip("needs a Kueue: pass --kueue BINARY --kueue-manifests FILE")
+        pytest.skip("needs a Kueue: pass --kueue=BINARY --kueue-manifests=FILE")
     return {"kueue": binary, "kueue_manifests": manifests}
 
 
