@@ -37,13 +37,16 @@ def configure(team, document):
 def admit(manager, team, name, command="sleep infinity", *, queue="queue", check=None, worker=None, started=True):
     """A Job on the manager and its Workload, with quota. Without a `check` it runs on the manager."""
     submitted = manifests.job(name, team.name, command, queue=queue, suspend=not started)
-    pod_sets = [{"name": "main", "count": 1, "template": manifests.pod_template(command)}]
     if check:
         submitted["spec"]["managedBy"] = keys.MULTIKUEUE
     if started:
         submitted["spec"]["template"]["metadata"] = {"labels": {f"{keys.KUEUE}/podset": "main"}}
         submitted["spec"]["template"]["spec"]["nodeSelector"] = {"of-the-flavor": "true"}
     job = manager.create(JOBS, submitted, **PAST_THE_WEBHOOKS)
+    # With the server's defaults, without which a real Kueue on a worker finds that the job differs from its Workload.
+    template = manifests.pod_template(command)
+    template["spec"]["containers"] = job["spec"]["template"]["spec"]["containers"]
+    pod_sets = [{"name": "main", "count": 1, "template": template}]
     key = Job.of(BATCH_JOB, job).workload_key
     metadata = {"ownerReferences": [manifests.controlled_by(job)], "finalizers": [keys.IN_USE]}
     workload = manifests.workload(key.name, team.name, metadata=metadata, queueName=queue, podSets=pod_sets, priority=0)
