@@ -60,7 +60,7 @@ class Link:
         self.session: WorkerSession | None = None
         self.poked = asyncio.Event()
         self.credential_expires_at: datetime | None = None
-        """Of the credentials last tried. None if they name no end, or a program renews them."""
+        """Of the credentials last read. None if they name no end, or a program renews them."""
         self.broken_sessions = 0
         self._last_heard_at: float | None = None
         self._context = context
@@ -124,7 +124,8 @@ class Link:
             return
         fingerprint = login.fingerprint
         # The one in use may hold a credential that is still valid while its program is failing.
-        if self._login is None or self._login.fingerprint != fingerprint:
+        is_new = self._login is None or self._login.fingerprint != fingerprint
+        if self._login is None or is_new:
             self._login = login
         if self._serving and (fingerprint, forced_kind) == (self.state.fingerprint, self._forced_kind):
             if not self._serving.done():
@@ -135,6 +136,15 @@ class Link:
         if urged or self.state.is_due(fingerprint, datetime.now(UTC)):
             self._forced_kind = forced_kind
             await self._connect(self._login)
+        elif is_new:
+            await self._learn_expiry(login)
+
+    async def _learn_expiry(self, login: Login) -> None:
+        """Without a call, for a term that begins in the middle of a backoff."""
+        with suppress(KubeconfigError):
+            unused = login.connect()
+            self.credential_expires_at = unused.expires_at if isinstance(unused, ExpiringCluster) else None
+            await unused.close()
 
     async def _connect(self, login: Login) -> None:
         fingerprint = login.fingerprint

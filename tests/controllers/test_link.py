@@ -187,6 +187,7 @@ def test_CONN_10_an_invalid_secret_resets_the_count(unwatchable):
 
 @pytest.mark.long
 def test_F_10_neither_a_restart_nor_an_edit_cuts_the_wait_short(unwatchable, hub, manager, team):
+    eventually(lambda: unwatchable.row()["credential_expires_at"])
     unwatchable.restart_with(4, timedelta(hours=1))
     stored = unwatchable.row()
     hub.start()
@@ -234,3 +235,13 @@ def test_a_cut_link_is_reported_and_mends_unaided(team, sandbox, manager):
     assert "cannot reach" in condition(manager.get(MULTIKUEUE_CLUSTERS, "worker1"), "Active")["message"]
     control.set_link(sandbox, "worker1", LinkMode.OPEN)
     eventually(lambda: check()[0] == "Active")
+
+
+def test_a_restart_during_the_wait_keeps_the_credentials_expiry(unwatchable, hub):
+    def expiry():
+        lines = hub.get("/metrics").text.splitlines()
+        return [line for line in lines if "credential_expiry" in line and unwatchable.name in line]
+
+    before = eventually(expiry)
+    unwatchable.restart_with(4, timedelta(hours=1))
+    assert eventually(expiry) == before
