@@ -71,15 +71,18 @@ def newcomers(fleet, team):
 def test_F_21_a_worker_without_the_namespace_is_named_and_used_once_it_has_it(fleet, team, admin, newcomers):
     def row(job):
         query = "SELECT state, cluster, message FROM report.workloads WHERE namespace = %s AND job_name = %s"
-        return next(iter(fleet.sql(query, newcomers, job)), {"state": None, "message": ""})
+        return next(iter(fleet.sql(query, newcomers, job)), {"cluster": None, "message": ""})
+
+    def submit(job):
+        manifest = manifests.job(job, newcomers, "sleep infinity", requests={GPU: 1})
+        team.make(JOBS, job, namespace=newcomers, metadata=manifest["metadata"], spec=manifest["spec"])
 
     admin.both(1)
     fleet.workers["worker2"].create(NAMESPACES, {"metadata": {"name": newcomers}})
-    for name in ("first", "second"):
-        manifest = manifests.job(name, newcomers, "sleep infinity", requests={GPU: 1})
-        team.make(JOBS, name, namespace=newcomers, metadata=manifest["metadata"], spec=manifest["spec"])
-    eventually(lambda: f"worker1: Namespace {newcomers} does not exist there" in row("second")["message"])
+    submit("first")
     assert eventually(lambda: row("first")["cluster"]) == "worker2"
+    submit("second")
+    eventually(lambda: f"worker1: Namespace {newcomers} does not exist there" in row("second")["message"])
     admin.run("other-work")
     admin.finish("other-work")
 
