@@ -21,6 +21,11 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--kueue", metavar="BINARY", help="Also run the tests that need a Kueue.")
     parser.addoption("--kueue-manifests", metavar="FILE", help="The manifests.yaml of its release.")
+    parser.addoption(
+        "--operators",
+        metavar="DIRECTORY",
+        help="Also run the tests that need the job kinds' real controllers, which are in this directory.",
+    )
     parser.addoption("--chaos", metavar="JOBS,FAULTS,SEED", help="The size of the chaos run.")
     parser.addoption("--kubernetes", metavar="VERSION", default=Fleet.kubernetes, help="Of every sandbox.")
 
