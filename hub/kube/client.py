@@ -15,7 +15,6 @@ from weakref import WeakSet
 
 import aiohttp
 from kubernetes.aio.client.configuration import Configuration
-from kubernetes.aio.client.rest import RESTClientObject
 from multidict import CIMultiDict
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
@@ -25,6 +24,7 @@ from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.errors import ClusterError, ConflictError, NotFoundError, TooLargeError
 from hub.kube.answers import object_in, refusal, refusal_in, too_large
+from hub.kube.transport import Transport
 
 P = ParamSpec("P")
 
@@ -86,7 +86,7 @@ class Cluster:
             "middlewares": (_refuse_redirects,),
         }
         self._configuration = configuration
-        self._transport = RESTClientObject(configuration)
+        self._transport = Transport(configuration)
         self._closed = False
         # A generator that was never started runs no `finally`, and a cancelled call reads no further.
         self._answers: WeakSet[aiohttp.ClientResponse] = WeakSet()
