@@ -39,7 +39,7 @@ def pytest_collection_modifyitems(items):
     """Of two processes, one takes the tests that share the plain fleet, so that only one such fleet is started."""
     for item in items:
         uses = set(item.fixturenames)
-        if uses & {"plain_fleet", "postgres", "fleet"}:
+        if uses & {"plain_fleet", "postgres", "fleet", "real_fleet"}:
             item.add_marker("sandbox")
         item.add_marker(pytest.mark.xdist_group("plain" if uses & {"plain_fleet", "postgres"} else "other"))
 
@@ -54,6 +54,13 @@ def plain_fleet(tmp_path_factory):
 def mixed_fleet(tmp_path_factory):
     """One plain worker, and two whose queue is a hub."""
     with Fleet.started(Shape(workers=1, hub=False, hub_workers=2), tmp_path_factory) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def real_fleet(tmp_path_factory):
+    """One worker with two real nodes. Each has the host's CPUs and memory, four made-up GPUs, and `busybox`."""
+    with Fleet.started(Shape(workers=1, hub=False, real_nodes=True), tmp_path_factory) as started:
         yield started
 
 

@@ -14,6 +14,11 @@ from hub.shipped import shipped
 
 app = typer.Typer(help="A local fleet on loopback, with real API servers and Postgres.", no_args_is_help=True)
 
+_SIMULATED_NODES = (
+    "Its nodes are simulated: a pod follows the `echo`, `sleep` and `exit` in its command; nothing is executed."
+)
+_REAL_NODES = "Its nodes are real. They have the image `busybox`; `hub sandbox load-image` adds others."
+
 Directory = Annotated[
     Path,
     typer.Option(
@@ -36,7 +41,11 @@ def up(
     kueue_manifests: Annotated[
         str | None, typer.Option(metavar="FILE", help="The manifests.yaml of the same Kueue release.")
     ] = None,
-    nodes: Annotated[int, typer.Option(min=0, max=500, help="Simulated nodes per worker.")] = 2,
+    nodes: Annotated[int, typer.Option(min=0, max=500, help="Nodes per worker.")] = 2,
+    real_nodes: Annotated[
+        bool, typer.Option("--real-nodes", help="Run pods for real, with kubelets and containerd.")
+    ] = False,
+    manager_nodes: Annotated[int, typer.Option(min=0, help="Real nodes for the manager, to run the chart on.")] = 0,
     hub: Annotated[bool, typer.Option(help="Install and run the manager's hub, and register the workers.")] = True,
     load: Annotated[bool, typer.Option("--load", help="Keep the fleet busy with the jobs of made-up teams.")] = False,
     kubernetes: Annotated[Kubernetes, typer.Option(help="The version of every cluster.")] = Kubernetes.NEWEST,
@@ -65,6 +74,8 @@ def up(
         kueue_manifests=kueue_manifests,
         load=load,
         kubernetes=kubernetes,
+        real_nodes=real_nodes,
+        manager_nodes=manager_nodes,
     )
     _describe(control.up(directory, shape))
 
@@ -102,6 +113,21 @@ def link(worker: str, mode: LinkMode, directory: Directory) -> None:
 
 
 @app.command()
+def load_image(
+    archive: Annotated[Path, typer.Argument(help="A file that `docker save` wrote, or one of that format.")],
+    directory: Directory,
+    clusters: Annotated[
+        list[str] | None, typer.Option("--cluster", metavar="NAME", help="Only into this cluster. Can be repeated.")
+    ] = None,
+) -> None:
+    """Load an image into the real nodes, which reach no registry."""
+    from hub.sandbox import control
+
+    names = control.load_image(control.find(directory), archive, clusters or ())
+    typer.echo(f"Loaded {', '.join(names)}.")
+
+
+@app.command()
 def down(directory: Directory) -> None:
     """Stop the sandbox and delete its data."""
     from hub.sandbox import control
@@ -115,7 +141,7 @@ def _describe(sandbox: Sandbox) -> None:
     workers = ", ".join(worker + notes.get(worker, "") for worker in sandbox.workers) or "none"
     lines = [
         f"The sandbox has a manager and these workers: {workers}.",
-        "Its nodes are simulated: a pod follows the `echo`, `sleep` and `exit` in its command; nothing is executed.",
+        _REAL_NODES if sandbox.shape.real_nodes else _SIMULATED_NODES,
         *["Made-up teams keep submitting jobs to it."] * sandbox.shape.load,
         "",
         f"  export PATH={shlex.quote(str(sandbox.tools))}:$PATH",
@@ -125,7 +151,9 @@ def _describe(sandbox: Sandbox) -> None:
     ]
     if sandbox.shape.hub:
         lines += ["  kubectl get multikueueclusters,localqueues"]
-        lines += [f"  kubectl apply -f {shlex.quote(str(shipped('examples')))}"] * bool(sandbox.workers)
+        # The examples ask for more CPUs than a real node, which has the host's, is likely to have.
+        if sandbox.workers and not sandbox.shape.real_nodes:
+            lines += [f"  kubectl apply -f {shlex.quote(str(shipped('examples')))}"]
         lines += [f"  kubectl --context {worker} get jobs,pods" for worker in sandbox.workers[:1]]
         lines += ["  psql \"$HUB_DATABASE_URL\" -c 'SELECT * FROM report.worker_clusters'"]
     else:

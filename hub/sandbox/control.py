@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ import psutil
 from hub.errors import SandboxError
 from hub.sandbox import programs
 from hub.sandbox.layout import LOOPBACK, MANAGER, STATE_FILE, LinkMode, Sandbox, Shape
+from hub.sandbox.real_nodes import addresses, images
+from hub.sandbox.real_nodes.namespaces import check_kernel
+from hub.sandbox.real_nodes.tools import Tools
 
 # Below the range that the kernel gives to outgoing connections, which could take a port before its server does.
 _PORTS = range(15000, 32000)
@@ -36,6 +40,8 @@ def up(directory: Path, shape: Shape, *, outlive_caller: bool = True) -> Sandbox
     if shape.load:
         _require_room_for_load(shape)
     shape = _with_kueue_found(shape)
+    if shape.real_nodes or shape.manager_nodes:
+        _require_real_nodes(shape)
     _clear(directory)
     names = ["postgres", MANAGER]
     names += [f"{process}-{scheme}" for process in shape.queue_processes.values() for scheme in ("https", "http")]
@@ -67,6 +73,16 @@ def _require_room_for_load(shape: Shape) -> None:
         raise SandboxError("--load needs a worker to run its jobs; give --workers 1 or more")
     if not shape.nodes:
         raise SandboxError("--load needs nodes to run its jobs; give --nodes 1 or more")
+
+
+def _require_real_nodes(shape: Shape) -> None:
+    if not shape.real_nodes:
+        raise SandboxError("--manager-nodes are real nodes; add --real-nodes")
+    if shape.load:
+        raise SandboxError("--load has made-up images, which real nodes cannot run; leave out one of the two")
+    if max(shape.nodes, shape.manager_nodes) > addresses.MAX_NODES:
+        raise SandboxError(f"a cluster can have at most {addresses.MAX_NODES} real nodes")
+    check_kernel(Tools.fetch(shape.kubernetes))
 
 
 def _with_kueue_found(shape: Shape) -> Shape:
@@ -190,6 +206,20 @@ def set_link(sandbox: Sandbox, worker: str, mode: LinkMode) -> None:
     if worker not in sandbox.workers:
         raise SandboxError(f"the sandbox has no worker {worker!r}; it has {', '.join(sandbox.workers)}")
     _ask(sandbox, "link", worker, mode)
+
+
+def load_image(sandbox: Sandbox, archive: Path, clusters: Sequence[str] = ()) -> list[str]:
+    """Into every real node of those clusters, or of all. Returns the names of the archive's images."""
+    shape, known = sandbox.shape, sandbox.shape.clusters_with_real_nodes
+    if not known:
+        raise SandboxError("the sandbox has no real nodes; start one with --real-nodes")
+    if unknown := [cluster for cluster in clusters if cluster not in known]:
+        raise SandboxError(f"the sandbox has no real nodes in {unknown[0]!r}; it has some in {', '.join(known)}")
+    names, tools = images.names_in(archive), Tools.fetch(shape.kubernetes)
+    for cluster in clusters or known:
+        for node in shape.real_node_names(cluster):
+            images.load(sandbox, tools, node, archive)
+    return names
 
 
 def stop_process(sandbox: Sandbox, name: str) -> None:

@@ -7,6 +7,7 @@ from hub.kube.client import Cluster
 from hub.sandbox.credentials import FRONT_PROXY
 from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
 from hub.sandbox.processes import Program
+from hub.sandbox.real_nodes import addresses
 
 # etcd makes a socket with this name in its working directory. Other users cannot write to it.
 _ETCD = "unix://etcd:2379"
@@ -20,6 +21,19 @@ _CONTROLLERS = (
     "resourcequota-controller",
     "serviceaccount-controller",
     "ttl-after-finished-controller",
+)
+_CONTROLLERS_FOR_REAL_NODES = (
+    "daemonset-controller",
+    "deployment-controller",
+    "disruption-controller",
+    "endpoints-controller",
+    "endpointslice-controller",
+    "node-lifecycle-controller",
+    "pod-garbage-collector-controller",
+    "replicaset-controller",
+    "root-ca-certificate-publisher-controller",
+    "statefulset-controller",
+    "taint-eviction-controller",
 )
 # The tests trade memory for speed with it.
 _GO = {name: value for name, value in os.environ.items() if name == "GOGC"}
@@ -58,7 +72,6 @@ def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
     pki = sandbox.authority.parent
     flags = [
         f"--bind-address={LOOPBACK}",
-        f"--advertise-address={LOOPBACK}",
         f"--secure-port={sandbox.ports[name]}",
         f"--tls-cert-file={pki / 'server.crt'}",
         f"--tls-private-key-file={pki / 'server.key'}",
@@ -67,7 +80,7 @@ def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
         "--authorization-mode=RBAC",
         f"--etcd-servers={_ETCD}",
         f"--etcd-prefix=/{name}",
-        "--service-cluster-ip-range=10.96.0.0/16",
+        f"--service-cluster-ip-range={addresses.SERVICES}",
         f"--service-account-issuer=https://{name}.sandbox.invalid",
         f"--service-account-key-file={pki / 'accounts.key'}",
         f"--service-account-signing-key-file={pki / 'accounts.key'}",
@@ -81,29 +94,44 @@ def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
         f"--kubelet-certificate-authority={pki / 'ca.crt'}",
         f"--kubelet-client-certificate={pki / 'kubelet-client.crt'}",
         f"--kubelet-client-key={pki / 'kubelet-client.key'}",
-        # It refuses to publish a loopback address.
-        "--endpoint-reconciler-type=none",
         # This etcd is too old for it: every watch without a resourceVersion would fail.
         "--feature-gates=WatchList=false",
+        *_node_flags(sandbox, name),
+    ]
+    return Program(f"{name}-apiserver", [sandbox.programs / "kube-apiserver", *flags], is_ready, environment=_GO)
+
+
+def _node_flags(sandbox: Sandbox, name: str) -> list[str]:
+    if sandbox.shape.real_node_names(name):
+        return [
+            f"--advertise-address={addresses.GATEWAY}",
+            f"--egress-selector-config-file={sandbox.egress_selector(name)}",
+            "--kubelet-preferred-address-types=InternalIP",
+        ]
+    return [
+        f"--advertise-address={LOOPBACK}",
+        # It refuses to publish a loopback address.
+        "--endpoint-reconciler-type=none",
         # No node controller runs that would take the not-ready taint off again.
         "--disable-admission-plugins=TaintNodesByCondition",
     ]
-    return Program(f"{name}-apiserver", [sandbox.programs / "kube-apiserver", *flags], is_ready, environment=_GO)
 
 
 def controllers(sandbox: Sandbox, name: str) -> list[Program]:
     """The manager runs a real Job controller too, so a job that could start there would."""
     shared = [f"--kubeconfig={sandbox.kubeconfig(name)}", *_CLIENT]
     runs_jobs = name == MANAGER or sandbox.shape.run_jobs
-    enabled = ",".join([*_CONTROLLERS, *["job-controller"] * runs_jobs])
+    has_real_nodes = bool(sandbox.shape.real_node_names(name))
+    enabled = ",".join([*_CONTROLLERS, *["job-controller"] * runs_jobs, *_CONTROLLERS_FOR_REAL_NODES * has_real_nodes])
     manager = [
         str(sandbox.programs / "kube-controller-manager"),
         *shared,
         f"--controllers={enabled},serviceaccount-token-controller",
     ]
     manager.append(f"--service-account-private-key-file={sandbox.authority.parent / 'accounts.key'}")
+    manager.append(f"--root-ca-file={sandbox.authority}")
     programs = [Program(f"{name}-controller-manager", manager, environment=_GO)]
-    if name != MANAGER and runs_jobs:
+    if runs_jobs and (name != MANAGER or has_real_nodes):
         scheduler = [str(sandbox.programs / "kube-scheduler"), *shared]
         programs.append(Program(f"{name}-scheduler", scheduler, environment=_GO))
     return programs

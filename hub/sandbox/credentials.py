@@ -8,6 +8,7 @@ import yaml
 
 from hub.install.certificates import Identity, issue, new_authority
 from hub.sandbox.layout import LOOPBACK, Sandbox
+from hub.sandbox.real_nodes import addresses
 
 HUB_USER = "federation-hub"
 FRONT_PROXY = "front-proxy"
@@ -21,7 +22,7 @@ def write_credentials(sandbox: Sandbox) -> None:
     proxy_authority = new_authority("sandbox front proxy", _LIFETIME)
     identities: dict[str, Identity] = {
         "ca": authority,
-        "server": issue(authority, "apiserver", _LIFETIME, [LOOPBACK, "localhost"]),
+        "server": issue(authority, "apiserver", _LIFETIME, [LOOPBACK, "localhost", *addresses.SERVER_NAMES]),
         "kubelet-client": issue(authority, "apiserver-kubelet-client", _LIFETIME),
         "proxy-ca": proxy_authority,
         "proxy": issue(proxy_authority, FRONT_PROXY, _LIFETIME),

@@ -48,6 +48,18 @@ class Shape:
     relayed: bool = True
     """False lets the manager reach the workers directly, and not through links that can be cut."""
     kubernetes: str = Kubernetes.NEWEST
+    real_nodes: bool = False
+    """Whether the workers' nodes are real kubelets, and not simulated."""
+    manager_nodes: int = 0
+    """Real ones, for the hub's own pods."""
+
+    def real_node_names(self, cluster: str) -> list[str]:
+        count = self.manager_nodes if cluster == MANAGER else self.nodes * self.real_nodes
+        return _numbered(f"{cluster}-node", count)
+
+    @property
+    def clusters_with_real_nodes(self) -> list[str]:
+        return [cluster for cluster in (MANAGER, *self.worker_names) if self.real_node_names(cluster)]
 
     @property
     def hub_worker_names(self) -> list[str]:
@@ -186,6 +198,16 @@ class Sandbox:
 
     def pod_endings(self, worker: str) -> Path:
         return self.directory / f"{worker}.endings.jsonl"
+
+    def node_files(self, cluster: str) -> Path:
+        """What the cluster's real nodes share with the host."""
+        return self.runtime / cluster
+
+    def containerd_socket(self, node: str) -> Path:
+        return self.node_files(node.rpartition("-")[0]) / f"{node}.sock"
+
+    def egress_selector(self, cluster: str) -> Path:
+        return self.directory / f"{cluster}.egress.json"
 
     def log(self, process: str) -> Path:
         return self.directory / "logs" / f"{process}.log"

@@ -6,6 +6,7 @@ import hashlib
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from hub.errors import SandboxError
@@ -32,29 +33,38 @@ def cache_directory() -> Path:
 
 def fetch(packages: tuple[str, ...], what: str) -> Path:
     """The directory that holds the programs."""
+    return cached(packages, f"{what} from conda-forge", lambda *arguments: asyncio.run(_install(*arguments))) / "bin"
+
+
+def cached(packages: tuple[str, ...], what: str, install: Callable[[tuple[str, ...], Path], None]) -> Path:
+    """The directory into which `install` has put the packages, now or earlier."""
     cache = cache_directory()
     prefix = cache / f"programs-{hashlib.sha256(repr(packages).encode()).hexdigest()[:8]}"
     complete = prefix / ".complete"
     umask = os.umask(0o022)
     try:
+        # Without the lock, which someone else's long download may hold.
+        if complete.exists():
+            return prefix
         cache.mkdir(parents=True, exist_ok=True)
         with (cache / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                print(f"Fetching {what} from conda-forge, once", file=sys.stderr)
-                asyncio.run(_install(packages, prefix, cache))
+                print(f"Fetching {what}, once", file=sys.stderr)
+                install(packages, prefix)
                 complete.touch()
     except OSError as error:
         raise SandboxError(f"cannot write to {cache}: {error.strerror}; set HUB_CACHE_DIR") from None
     finally:
         os.umask(umask)
-    return prefix / "bin"
+    return prefix
 
 
-async def _install(packages: tuple[str, ...], prefix: Path, cache: Path) -> None:
+async def _install(packages: tuple[str, ...], prefix: Path) -> None:
     import rattler
 
+    cache = prefix.parent
     try:
         records = await rattler.solve(
             ["conda-forge"],

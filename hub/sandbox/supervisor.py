@@ -30,6 +30,7 @@ from hub.sandbox.log_server import serving_logs
 from hub.sandbox.nodes import Kubelet, register_node
 from hub.sandbox.postgres import start_postgres
 from hub.sandbox.processes import Processes
+from hub.sandbox.real_nodes.cluster import RealNodes
 
 _SETTLE_SECONDS = 90
 
@@ -40,6 +41,7 @@ class Supervisor:
         self._processes = Processes(sandbox)
         self._links = {name: Link(sandbox.ports[f"{name}-link"], sandbox.ports[name]) for name in sandbox.workers}
         self._clusters: dict[str, Cluster] = {}
+        self._real_nodes: dict[str, RealNodes] = {}
         self._kinds = DEFAULT_KINDS
 
     async def run(self, owner: psutil.Process | None) -> None:
@@ -49,7 +51,7 @@ class Supervisor:
             if owner:
                 tasks.create_task(_outlived(owner))
             await self._start(stack)
-            for worker in self._sandbox.workers:
+            for worker in () if self._sandbox.shape.real_nodes else self._sandbox.workers:
                 records = self._sandbox.pod_record(worker), self._sandbox.pod_endings(worker)
                 kubelet = Kubelet(self._clusters[worker], *records)
                 await stack.enter_async_context(serving_logs(self._sandbox, worker, kubelet))
@@ -71,6 +73,9 @@ class Supervisor:
         for name in sandbox.clusters:
             self._clusters[name] = await connect_trusted(str(sandbox.kubeconfig(name)))
             stack.push_async_callback(self._clusters[name].close)
+        for name in sandbox.shape.clusters_with_real_nodes:
+            self._real_nodes[name] = RealNodes(sandbox, name, self._clusters[name], self._processes)
+            await self._real_nodes[name].open(stack)
         queues = self._queues()
         if isinstance(hub := queues.get(MANAGER), Hub):
             self._kinds = hub.kinds
@@ -103,6 +108,8 @@ class Supervisor:
             await postgres
         if queue:
             await queue.start(self._processes)
+        if name in self._real_nodes:
+            await self._real_nodes[name].start()
         if name != MANAGER:
             await self._equip_worker(name)
         # Pods are refused until the controller manager has made this account.
@@ -112,7 +119,7 @@ class Supervisor:
         cluster, nodes = self._clusters[name], self._sandbox.shape.nodes
         queued = name in self._sandbox.queued_workers
         await _apply(cluster, fleet_objects.account_objects(self._kinds, queued=queued))
-        for number in range(1, nodes + 1):
+        for number in () if name in self._real_nodes else range(1, nodes + 1):
             await register_node(cluster, f"{name}-node{number}", self._sandbox.kubelet_port(name))
         if queued:
             await _apply(cluster, fleet_objects.queue_objects(nodes))

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import psycopg
+import pytest
 from psycopg.rows import dict_row
 
 from hub.api import resources
@@ -13,6 +14,7 @@ from hub.install.membership.objects import ADDED_BY
 from hub.kube.kubeconfig import current_entries, kubeconfig_in
 from hub.sandbox import control, fleet_objects
 from hub.sandbox.layout import MANAGER, LinkMode, Shape
+from hub.sandbox.real_nodes.tools import KernelError
 from tests.support import chart, forked
 from tests.support.hub_process import HubProcess, account_kubeconfig
 from tests.support.kube import Kube, condition
@@ -35,9 +37,13 @@ class Fleet:
     @classmethod
     @contextmanager
     def bare(cls, shape, tmp_path_factory):
+        """With `real_nodes`, the test is skipped if the kernel cannot have them."""
         with ExitStack() as stack:
             shape = replace(shape, kubernetes=cls.kubernetes)
-            sandbox = control.up(tmp_path_factory.mktemp("sandbox"), shape, outlive_caller=False)
+            try:
+                sandbox = control.up(tmp_path_factory.mktemp("sandbox"), shape, outlive_caller=False)
+            except KernelError as error:
+                pytest.skip(str(error))
             stack.callback(control.down, sandbox.directory)
             yield cls(sandbox, stack, tmp_path_factory.mktemp("hub"))
 

@@ -1,0 +1,101 @@
+"""Images without a registry: making busybox's, and loading an archive into a node."""
+
+import hashlib
+import io
+import json
+import platform
+import subprocess
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from hub.errors import SandboxError
+from hub.sandbox.layout import Sandbox
+from hub.sandbox.real_nodes.tools import Tools
+
+PAUSE = "localhost/pause:sandbox"
+
+
+class Manifest(NamedTuple):
+    media_type: str
+    digest: str
+    content: bytes
+
+
+def write_builtin(tools: Tools, archive: Path) -> None:
+    """`busybox`, and the same again as the image that holds a pod's namespaces."""
+    layer = _busybox_layer(tools.find("busybox"))
+    commands = {"busybox:latest": ["sh"], PAUSE: ["sleep", "inf"]}
+    files, manifest = {"layer.tar": layer}, []
+    for number, (name, command) in enumerate(commands.items()):
+        config = {
+            "os": "linux",
+            "architecture": {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine()),
+            "config": {"Env": ["PATH=/bin"], "Cmd": command},
+            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+        }
+        files[f"{number}.json"] = json.dumps(config).encode()
+        manifest.append({"Config": f"{number}.json", "RepoTags": [name], "Layers": ["layer.tar"]})
+    with tarfile.open(archive, "w") as tar:
+        _add_files(tar, files | {"manifest.json": json.dumps(manifest).encode()})
+
+
+def _busybox_layer(busybox: Path) -> bytes:
+    if b"/ld-linux" in busybox.read_bytes()[:4096]:
+        raise SandboxError(f"real nodes need a statically linked busybox, which {busybox} is not")
+    applets = subprocess.run([busybox, "--list"], capture_output=True, text=True, check=True).stdout.split()
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w") as tar:
+        for name, mode in (("bin", 0o755), ("etc", 0o755), ("root", 0o700), ("tmp", 0o1777)):
+            folder = tarfile.TarInfo(name)
+            folder.type, folder.mode = tarfile.DIRTYPE, mode
+            tar.addfile(folder)
+        _add_files(tar, {"bin/busybox": busybox.read_bytes()}, 0o755)
+        _add_files(tar, {"etc/passwd": b"root:x:0:0::/root:/bin/sh\n", "etc/group": b"root:x:0:\n"})
+        for applet in sorted(set(applets) - {"busybox"}):
+            link = tarfile.TarInfo(f"bin/{applet}")
+            link.type, link.linkname = tarfile.SYMTYPE, "busybox"
+            tar.addfile(link)
+    return layer.getvalue()
+
+
+def _add_files(tar: tarfile.TarFile, files: Mapping[str, bytes], mode: int = 0o644) -> None:
+    for name, content in files.items():
+        entry = tarfile.TarInfo(name)
+        entry.size, entry.mode = len(content), mode
+        tar.addfile(entry, io.BytesIO(content))
+
+
+def names_in(archive: Path) -> list[str]:
+    try:
+        with tarfile.open(archive, "r:") as tar:
+            manifest = json.load(tar.extractfile("manifest.json") or io.BytesIO())
+        names = [name for image in manifest for name in image.get("RepoTags") or ()]
+    except OSError as error:
+        raise SandboxError(f"cannot read {archive}: {error.strerror}") from None
+    except (tarfile.TarError, KeyError, ValueError, TypeError, AttributeError):
+        raise SandboxError(f"{archive} is not an uncompressed image archive, as `docker save` writes one") from None
+    if not names:
+        raise SandboxError(f"the image in {archive} has no name, so no pod could ask for it; save it by NAME:TAG")
+    return names
+
+
+def load(sandbox: Sandbox, tools: Tools, node: str, archive: Path) -> None:
+    _ctr(sandbox, tools, node, "images", "import", str(archive.resolve()))
+
+
+def manifest_of(sandbox: Sandbox, tools: Tools, node: str, name: str) -> Manifest | None:
+    for row in _ctr(sandbox, tools, node, "images", "list").decode().splitlines():
+        listed, media_type, digest, *_ = row.split()
+        if listed == name:
+            return Manifest(media_type, digest, _ctr(sandbox, tools, node, "content", "get", digest))
+    return None
+
+
+def _ctr(sandbox: Sandbox, tools: Tools, node: str, *words: str) -> bytes:
+    flags = [f"--address={sandbox.containerd_socket(node)}", "--namespace=k8s.io"]
+    result = subprocess.run([tools.find("ctr"), *flags, *words], capture_output=True)
+    if result.returncode:
+        raise SandboxError(f"`ctr {' '.join(words)}` failed on {node}: {result.stderr.decode().strip()}")
+    return result.stdout
