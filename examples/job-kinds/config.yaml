@@ -11,4 +11,5 @@ jobKinds:
   ready: {condition: AllRunning}
   succeeded: {field: status.phase, is: Done}
   failed: {field: status.phase, is: [Failed, TimedOut]}
-  strip: [spec.deleteAfterSeconds]
+  timeToLive: spec.deleteAfterSeconds
+  strip: [spec.deleteWhenIdle]

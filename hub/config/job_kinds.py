@@ -61,6 +61,7 @@ class KindDescription(Section):
     active: StatusTest | None = None
     succeeded: StatusTest | None = None
     failed: StatusTest | None = None
+    time_to_live: _SpecPath | None = None
     strip: Annotated[tuple[_SpecPath, ...], _ONE_OR_MORE] = ()
 
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Self
 
@@ -101,6 +101,14 @@ class Job:
         # Those that come from a runtime can change while the job does not.
         return self._find_pod_sets() if self.kind.runtimes else self._own_pod_sets
 
+    def has_other_pods_than(self, recorded: tuple[PodSetSpec, ...]) -> bool:
+        """Whether it was edited since its Workload was made. Kubernetes lets nobody edit the pods of a running Job."""
+        try:
+            ours, theirs = ([each.pod_spec for each in side] for side in (self.pod_sets(), recorded))
+        except InvalidObjectError:
+            return True
+        return self.kind.resource.is_custom and ours != theirs
+
     @cached_property
     def _own_pod_sets(self) -> tuple[PodSetSpec, ...]:
         return self._find_pod_sets()
@@ -141,6 +149,12 @@ class Job:
         """Only where the webhook guards it."""
         claimed = self.meta.annotations.get(keys.BACKLOG_ID)
         return claimed if claimed and keys.QUEUE_NAME in self.meta.labels and not self.is_exempt else None
+
+    @property
+    def time_to_live(self) -> timedelta | None:
+        """That of a finished job which its operator leaves to the hub."""
+        seconds = self.kind.time_to_live(self.manifest()) if self.managed_by == keys.MULTIKUEUE else None
+        return timedelta(seconds=seconds) if type(seconds) is int and 0 <= seconds < 2**31 else None
 
     @property
     def running_attempt(self) -> str | None:

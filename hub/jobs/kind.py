@@ -80,6 +80,12 @@ class JobKind:
     managed_by: str = "spec.managedBy"
     localize: Callable[[Json], None] = lambda copy: None
     """Takes out of a remote copy what one cluster generated, and what would make the copy delete itself."""
+    time_to_live: Callable[[Json], object] = lambda job: None
+    """How many seconds after its end its operator would delete a finished job, as the manifest has it."""
+    remakes_children: bool = False
+    """Its operator goes on replacing what it made for a job while that job is being deleted."""
+    needed_fields: tuple[tuple[str, str], ...] = ()
+    """Fields that the hub writes and that older CRDs lack, each with the release that brought it."""
     problems: Callable[[Json, Json | None], Problems] = lambda new, old: iter(())
     """The kind's own rules for a new manifest, given the old one if this is an update."""
     exemption: Callable[[Json], str | None] | None = None
@@ -120,6 +126,13 @@ class JobKind:
             if fault := "is given twice" if any(r.name == role.name for r in roles[:index]) else _fault(role):
                 raise InvalidObjectError(f"pod set {role.name[:100]!r} {fault}")
         return roles
+
+    def outdated_by(self, stored: Json) -> str | None:
+        """Why the worker that has stored a copy so is too old for the hub."""
+        for path, release in self.needed_fields:
+            if find(stored, path) is None:
+                return f"its {self.resource.kind} has no {path}; upgrade it to {release} or newer"
+        return None
 
     def is_suspended(self, manifest: Json) -> bool:
         return bool(find(manifest, self.suspend))

@@ -1,6 +1,7 @@
 """What each description makes of a manifest and of a status."""
 
 from copy import deepcopy
+from datetime import timedelta
 
 import pytest
 import yaml
@@ -132,6 +133,105 @@ def test_what_kuberay_adds_is_counted():
     group = {"groupName": "g", "replicas": 0, "minReplicas": 3, "template": pod(1)}
     spec = {"headGroupSpec": small, "workerGroupSpecs": [group], "gcsFaultToleranceOptions": {}}
     assert sizes(job(samples.RAY_CLUSTER, spec=spec)) == {"head": (1, 0, 200), "g": (3, 1, 1000)}
+
+
+def copy_of(submitted):
+    return remote_job(submitted, "origin", "attempt", {})
+
+
+def test_a_suspended_ray_group_has_no_pods_also_for_a_workers_queue():
+    group = {"groupName": "g", "replicas": 2, "minReplicas": 2, "suspend": True, "template": pod(1)}
+    for each, path in ((samples.RAY_CLUSTER, "spec"), (samples.RAY_JOB, "spec.rayClusterSpec")):
+        ray = job(each, **{f"{path}.workerGroupSpecs": [group]})
+        assert (sizes(ray)["g"], find(copy_of(ray), f"{path}.workerGroupSpecs[0].replicas")) == ((0, 1, 1000), 0)
+
+
+@pytest.mark.parametrize(("options", "more"), [({}, 50), ({"resources": {"limits": {"cpu": 2}}}, 2000)])
+def test_kuberays_collector_is_counted_in_the_head_and_every_worker_and_is_not_written_into_the_copy(options, more):
+    ray = job(samples.RAY_JOB, spec__rayClusterSpec__historyServerOptions__collectorOptions={"image": "i"} | options)
+    assert sizes(ray) == {"head": (1, 0, 1000 + more), "gpu": (4, 1, 1000 + more), "submitter": (1, 0, 500)}
+    template = find(copy_of(ray), "spec.rayClusterSpec.workerGroupSpecs[0].template")
+    assert (template["spec"], template["metadata"]["labels"]) == (pod(1)["spec"], {keys.ATTEMPT: "attempt"})
+
+
+def test_an_mpi_jobs_workers_default_to_0_and_those_of_other_kinds_to_1():
+    mpi = job(samples.MPI_JOB, spec__mpiReplicaSpecs__Worker={"template": pod(2)})
+    assert sizes(mpi) == {"launcher": (1, 0, 1000), "worker": (0, 2, 1000)}
+    assert find(copy_of(mpi), "spec.mpiReplicaSpecs.Worker.replicas") == 0
+    assert sizes(job(samples.JAX_JOB, spec__jaxReplicaSpecs__Worker={"template": pod(2)})) == {"worker": (1, 2, 1000)}
+
+
+@pytest.mark.parametrize("sample", samples.KUBEFLOW, ids=lambda sample: sample.name)
+def test_R_12_a_running_kubeflow_job_is_ready_only_with_all_its_replicas(sample):
+    def is_ready(**workers):
+        counts = sample.running["replicaStatuses"] | {"Worker": workers}
+        return job(sample, sample.running | {"replicaStatuses": counts}).activity().ready
+
+    but_one = sample.pod_sets["worker"][0] - 1
+    assert not is_ready() and not is_ready(active=but_one) and not is_ready(active=but_one, failed=1)
+    assert is_ready(active=but_one, succeeded=1)
+
+
+def deleting_itself(**condition):
+    rules = [{"policy": "DeleteCluster", "condition": {"jobStatus": "FAILED"}}]
+    return {"spec__deletionStrategy": {"deletionRules": [*rules, {"policy": "DeleteSelf", "condition": condition}]}}
+
+
+RAY_FAILED = {"jobDeploymentStatus": "Failed", "jobStatus": "FAILED"}
+TIMES_TO_LIVE = {
+    "JobSet": (samples.JOB_SET, None, {}, 3600),
+    **{each.name: (each, None, {}, 3600) for each in samples.KUBEFLOW if each is not samples.MPI_JOB},
+    "an MPIJob's is its launcher's": (samples.MPI_JOB, None, {}, None),
+    "the manager's operator applies it": (samples.JOB_SET, None, {"spec__managedBy": None}, None),
+    "not a number": (samples.JOB_SET, None, {"spec__ttlSecondsAfterFinished": "soon"}, None),
+    "RayJob": (samples.RAY_JOB, None, {}, 3600),
+    "a RayJob's is for its success": (samples.RAY_JOB, RAY_FAILED, {}, None),
+    "a RayJob's is its cluster's": (samples.RAY_JOB, None, {"spec__deletionStrategy": None}, None),
+    "a RayJob's rule": (samples.RAY_JOB, RAY_FAILED, deleting_itself(jobDeploymentStatus="Failed", ttlSeconds=9), 9),
+    "a RayJob's rule for another end": (samples.RAY_JOB, RAY_FAILED, deleting_itself(jobStatus="SUCCEEDED"), None),
+    "a configured kind": (samples.SWEEP, None, {}, 3600),
+}
+
+
+@pytest.mark.parametrize("case", TIMES_TO_LIVE)
+def test_R_19_the_hub_keeps_a_finished_job_as_long_as_its_operator_would(case):
+    sample, status, changes, seconds = TIMES_TO_LIVE[case]
+    finished = job(sample, status or sample.succeeded, **{f"{sample.control}.managedBy": keys.MULTIKUEUE} | changes)
+    assert finished.time_to_live == (seconds and timedelta(seconds=seconds))
+
+
+def test_a_configured_kinds_copy_has_neither_its_time_to_live_nor_what_is_to_be_stripped():
+    assert copy_of(job(samples.SWEEP))["spec"].keys() == {"driver", "pools", "paused"}
+
+
+def test_R_19_a_ray_jobs_copy_survives_an_operator_that_deletes_finished_jobs_after_their_time_to_live():
+    spec = copy_of(job(samples.RAY_JOB, spec__ttlSecondsAfterFinished=0))["spec"]
+    assert timedelta(seconds=spec["ttlSecondsAfterFinished"]) > timedelta(days=365)
+
+
+def runtime_with(resources, **policy):
+    template = put(pod(name="node"), "spec.containers", [{"name": "node", "resources": resources}])
+    return policy | {"template": {"spec": {"replicatedJobs": [replicated("node", template, step="trainer")]}}}
+
+
+@pytest.mark.parametrize(
+    ("own", "policy", "expected"),
+    [
+        ({"limits": {"cpu": 4}}, {"mlPolicy": {}}, (3, 8, 2000)),
+        ({"requests": {"cpu": 3}}, {"mlPolicy": {}}, (3, 8, 3000)),
+        ({"limits": {GPU: 1}}, {"mlPolicy": {}}, (3, 1, 2000)),
+        ({"limits": {GPU: 1}}, {}, (3, 8, 2000)),
+    ],
+)
+def test_R_7_resources_per_node_are_merged_by_key_into_a_runtime_that_has_an_ml_policy(own, policy, expected):
+    runtime = runtime_with({"requests": {"cpu": 2}, "limits": {GPU: 8}}, **policy)
+    assert sizes(job(samples.TRAIN_JOB, runtime=runtime, spec__trainer__resourcesPerNode=own)) == {"node": expected}
+
+
+def test_R_7_runtimes_differ_if_a_merge_can_make_them_differ():
+    runtimes = [runtime_with({block: {"cpu": 2}}, mlPolicy={}) for block in ("requests", "limits")]
+    runtimes.append(runtime_with({"limits": {"cpu": "2000m"}}))
+    assert len({job(samples.TRAIN_JOB).kind.runtime_outline({"spec": each}) for each in runtimes}) == 3
 
 
 GROWING = {

@@ -77,7 +77,7 @@ def _kubeflow(name, field, roles, version="v1"):
     specs = {role: {"template": pod(gpus)} | ({"replicas": n} if n > 1 else {}) for role, (n, gpus) in roles.items()}
     return Sample(
         kind(f"kubeflow.org/{version}", name),
-        {field: specs, "runPolicy": {"ttlSecondsAfterFinished": 0}},
+        {field: specs, "runPolicy": {"ttlSecondsAfterFinished": 3600}},
         {role.lower(): (n, gpus, 1000) for role, (n, gpus) in roles.items()},
         f"spec.{field}.{[*roles][-1]}.template",
         says("Created", "Running") | {"replicaStatuses": {role: {"active": n} for role, (n, _) in roles.items()}},
@@ -107,7 +107,7 @@ JOB_SET = Sample(
     kind("jobset.x-k8s.io/v1alpha2", "JobSet"),
     {
         "replicatedJobs": [replicated("driver", pod()), replicated("workers", pod(1), 2, parallelism=4, completions=3)],
-        "ttlSecondsAfterFinished": 0,
+        "ttlSecondsAfterFinished": 3600,
     },
     {"driver": (1, 0, 1000), "workers": (6, 1, 1000)},
     "spec.replicatedJobs[1].template.spec.template",
@@ -135,6 +135,7 @@ RAY_JOB = Sample(
         "rayClusterSpec": _RAY,
         "shutdownAfterJobFinishes": True,
         "deletionStrategy": {"onSuccess": {"policy": "DeleteSelf"}},
+        "ttlSecondsAfterFinished": 3600,
     },
     {"head": (1, 0, 1000), "gpu": (4, 1, 1000), "submitter": (1, 0, 500)},
     "spec.submitterPodTemplate",
@@ -172,32 +173,22 @@ XGBOOST_JOB = _kubeflow("XGBoostJob", "xgbReplicaSpecs", {"Master": (1, 0), "Wor
 JAX_JOB = _kubeflow("JAXJob", "jaxReplicaSpecs", {"Worker": (2, 2)})
 MPI_JOB = _kubeflow("MPIJob", "mpiReplicaSpecs", {"Launcher": (1, 0), "Worker": (2, 2)}, "v2beta1")
 PADDLE_JOB = _kubeflow("PaddleJob", "paddleReplicaSpecs", {"Master": (1, 0), "Worker": (2, 1)})
-BUILT_IN = (
-    JOB_SET,
-    PYTORCH_JOB,
-    TF_JOB,
-    XGBOOST_JOB,
-    PADDLE_JOB,
-    JAX_JOB,
-    MPI_JOB,
-    TRAIN_JOB,
-    RAY_JOB,
-    RAY_CLUSTER,
-    APP_WRAPPER,
-)
+KUBEFLOW = (PYTORCH_JOB, TF_JOB, XGBOOST_JOB, PADDLE_JOB, JAX_JOB, MPI_JOB)
+BUILT_IN = (JOB_SET, *KUBEFLOW, TRAIN_JOB, RAY_JOB, RAY_CLUSTER, APP_WRAPPER)
 SWEEP = Sample(
     kind("tuning.example.com/v1", "Sweep"),
     {
         "driver": pod(),
         "pools": [{"name": "wide", "trials": 3, "podsPerTrial": 2, "template": pod(1)}],
-        "deleteAfterSeconds": 0,
+        "deleteAfterSeconds": 3600,
+        "deleteWhenIdle": True,
     },
     {"driver": (1, 0, 1000), "wide": (6, 1, 1000)},
     "spec.pools[0].template",
     says("AllRunning"),
     {"phase": "Done"},
     {"phase": "TimedOut"},
-    "spec.deleteAfterSeconds",
+    "spec.deleteWhenIdle",
     suspend="paused",
 )
 RESOURCES = (*(sample.resource for sample in (*BUILT_IN, SWEEP)), TRAINING_RUNTIMES, CLUSTER_TRAINING_RUNTIMES)

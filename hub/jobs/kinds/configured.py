@@ -45,6 +45,7 @@ def configured(description: KindDescription) -> JobKind:
         status = job.get("status") or {}
         return Activity(int(active.holds(status)), ready.holds(status))
 
+    ttl = description.time_to_live
     return JobKind(
         Resource(group, version, description.kind, description.plural, namespaced=True),
         find_roles=partial(_roles, description.pod_sets),
@@ -53,6 +54,7 @@ def configured(description: KindDescription) -> JobKind:
         own_controller=description.own_controller,
         suspend=description.suspend,
         managed_by=description.managed_by,
-        localize=lambda copy: drop(copy, *description.strip),
+        localize=lambda copy: drop(copy, *description.strip, *filter(None, [ttl])),
+        time_to_live=lambda job: ttl and find(job, ttl),
         is_configured=True,
     )

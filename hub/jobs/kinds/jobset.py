@@ -9,6 +9,8 @@ from hub.jobs.kinds.batch import BATCH_JOB, pods_at_once
 from hub.jobs.paths import drop, find
 from hub.jobs.signals import Condition, by_signals, entries, total
 
+_TTL = "spec.ttlSecondsAfterFinished"
+
 
 def replicated_roles(spec: Json) -> Iterator[Role]:
     for replicated in spec["replicatedJobs"]:
@@ -38,7 +40,8 @@ JOB_SET = JobKind(
     activity=lambda job: replicated_activity(job["spec"], entries(job, "status.replicatedJobsStatus")),
     outcomes=by_signals(Condition("Completed"), Condition("Failed")),
     own_controller="jobset.sigs.k8s.io/jobset-controller",
-    localize=lambda copy: drop(copy, "spec.ttlSecondsAfterFinished"),
+    localize=lambda copy: drop(copy, _TTL),
+    time_to_live=lambda job: find(job, _TTL),
     has_had_pods=lambda status: total(entries(status, "replicatedJobsStatus"), "succeeded", "failed") > 0,
     rank_label=BATCH_JOB.rank_label,
 )

@@ -11,33 +11,47 @@ from hub.jobs.paths import drop, find
 from hub.jobs.signals import Condition, by_signals, entries, total
 
 _ORDER = {name: place for place, name in enumerate(("chief", "launcher", "master", "ps", "worker", "evaluator"))}
+_TTL = "spec.runPolicy.ttlSecondsAfterFinished"
 
 
-def _kind(kind: str, replica_specs: str, version: str = "v1") -> JobKind:
+def _kind(kind: str, replica_specs: str, version: str = "v1", default_workers: int = 1) -> JobKind:
     def roles(job: Json) -> Iterator[Role]:
         """Every key counts, since the operator takes `worker` for `Worker`."""
         specs = job["spec"][replica_specs]
         for name in sorted(specs, key=lambda name: (_ORDER.get(name.lower(), len(_ORDER)), name)):
-            yield Role(name, find(specs[name], "replicas", 1), specs[name]["template"])
+            replicas = find(specs[name], "replicas", default_workers if name == "Worker" else 1)
+            yield Role(name, replicas, specs[name]["template"])
 
     return JobKind(
         Resource("kubeflow.org", version, kind, f"{kind.lower()}s", namespaced=True),
         find_roles=roles,
-        activity=_activity,
+        activity=lambda job: _activity(job.get("status") or {}, roles(job)),
         outcomes=by_signals(Condition("Succeeded"), Condition("Failed")),
         own_controller="kubeflow.org/training-operator",
         suspend="spec.runPolicy.suspend",
         managed_by="spec.runPolicy.managedBy",
-        localize=lambda copy: drop(copy, "spec.runPolicy.ttlSecondsAfterFinished"),
+        localize=lambda copy: drop(copy, _TTL),
+        time_to_live=lambda job: find(job, _TTL),
         has_had_pods=lambda status: total(entries(status, "replicaStatuses"), "succeeded", "failed") > 0,
         priority_class="spec.runPolicy.schedulingPolicy.priorityClass",
         rank_label="training.kubeflow.org/replica-index",
     )
 
 
-def _activity(job: Json) -> Activity:
-    status = job.get("status") or {}
-    return Activity(total(entries(status, "replicaStatuses"), "active"), Condition("Running").holds(status))
+def _activity(status: Json, roles: Iterator[Role]) -> Activity:
+    """The condition Running comes with the master's pod, or with the first worker's."""
+    counts = {name.lower(): each for name, each in find(status, "replicaStatuses", {}).items()}
+    ready = Condition("Running").holds(status) and all(
+        total([counts.get(role.name.lower()) or {}], "active", "succeeded") >= role.pods for role in roles
+    )
+    return Activity(total(entries(status, "replicaStatuses"), "active"), ready)
+
+
+def _localize_mpi(copy: Json) -> None:
+    """A worker's Kueue would take a missing number of workers for 1."""
+    drop(copy, _TTL)
+    if workers := find(copy, "spec.mpiReplicaSpecs.Worker"):
+        workers["replicas"] = find(workers, "replicas", 0)
 
 
 def _elastic_problems(job: Json, old: Json | None) -> Problems:
@@ -53,4 +67,9 @@ TF_JOB = _kind("TFJob", "tfReplicaSpecs")
 XGBOOST_JOB = _kind("XGBoostJob", "xgbReplicaSpecs")
 PADDLE_JOB = _kind("PaddleJob", "paddleReplicaSpecs")
 JAX_JOB = _kind("JAXJob", "jaxReplicaSpecs")
-MPI_JOB = replace(_kind("MPIJob", "mpiReplicaSpecs", "v2beta1"), own_controller="kubeflow.org/mpi-operator")
+MPI_JOB = replace(
+    _kind("MPIJob", "mpiReplicaSpecs", "v2beta1", default_workers=0),
+    own_controller="kubeflow.org/mpi-operator",
+    localize=_localize_mpi,
+    time_to_live=lambda job: None,  # Its operator applies it to the launcher's Job, and keeps the MPIJob.
+)

@@ -20,7 +20,9 @@ _SUBMITTER = {
     "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}},
 }
 _AUTOSCALER = {amounts: {"cpu": "500m", "memory": "512Mi"} for amounts in ("requests", "limits")}
+_COLLECTOR = {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"cpu": "200m", "memory": "256Mi"}}
 _REDIS_CLEANUP = {"cpu": "200m", "memory": "256Mi"}
+_LONGEST_TTL = 2**31 - 1
 
 
 def groups(cluster: Json) -> Iterator[Role]:
@@ -45,9 +47,27 @@ def _cluster_roles(job: Json, cluster: Json, *sidecars: Json) -> Iterator[Role]:
         containers.append(
             {"name": "autoscaler", "resources": find(cluster, "autoscalerOptions.resources", _AUTOSCALER)}
         )
-    containers += sidecars
+    collectors = _collectors(cluster)
+    containers += [*sidecars, *collectors]
     yield head._replace(template=template, overlay=lambda: head.template)
-    yield from workers
+    for role, group in zip(workers, cluster.get("workerGroupSpecs") or (), strict=True):
+        yield _with_containers(role._replace(pods=0) if group.get("suspend") else role, collectors)
+
+
+def _collectors(cluster: Json) -> list[Json]:
+    """The history server's, which goes into the head and into every worker."""
+    if (options := find(cluster, "historyServerOptions.collectorOptions")) is None:
+        return []
+    given = {field: options[field] for field in ("image", "env", "resources") if options.get(field) is not None}
+    return [{"name": "ray-history-collector", "resources": _COLLECTOR} | given]
+
+
+def _with_containers(role: Role, added: list[Json]) -> Role:
+    if not added:
+        return role
+    template = deepcopy(role.template)
+    template["spec"]["containers"] += added
+    return role._replace(template=template, overlay=lambda: role.template)
 
 
 def _at_least(container: Json, amounts: dict[str, str]) -> None:
@@ -94,10 +114,32 @@ def _exemption(job: Json) -> str | None:
 
 
 def _localize(copy: Json, path: str) -> None:
-    """A worker's queue would read `replicas` without its bounds."""
+    """A worker's queue would read `replicas` without its bounds, and also of a suspended group."""
     for group in entries(copy, f"{path}.workerGroupSpecs"):
-        group["replicas"] = _replicas(group)
+        group["replicas"] = 0 if group.get("suspend") else _replicas(group)
+
+
+def _localize_job(copy: Json) -> None:
+    """An operator can be set to delete the job itself, and not only its cluster, when the time to live is over."""
+    _localize(copy, "spec.rayClusterSpec")
     drop(copy, "spec.deletionStrategy")
+    copy["spec"]["ttlSecondsAfterFinished"] = _LONGEST_TTL
+
+
+def _time_to_live(job: Json) -> object:
+    """Only the policy DeleteSelf is about the job. The others are about its cluster."""
+    status, strategy = job.get("status") or {}, find(job, "spec.deletionStrategy")
+    ending = {"SUCCEEDED": "onSuccess", "FAILED": "onFailure"}.get(str(status.get("jobStatus")))
+    if ending and find(strategy, f"{ending}.policy") == "DeleteSelf":
+        return find(job, "spec.ttlSecondsAfterFinished", 0)
+    rules = (rule for rule in entries(strategy, "deletionRules") if rule.get("policy") == "DeleteSelf")
+    due = [find(rule, "condition.ttlSeconds", 0) for rule in rules if _applies(rule, status)]
+    return min((seconds for seconds in due if isinstance(seconds, int)), default=None)
+
+
+def _applies(rule: Json, status: Json) -> bool:
+    fields = (field for field in ("jobStatus", "jobDeploymentStatus") if field in status)
+    return any(find(rule, f"condition.{field}") == status[field] for field in fields)
 
 
 def _result(status: Json) -> Result | None:
@@ -136,7 +178,8 @@ RAY_JOB = JobKind(
     activity=_job_activity,
     outcomes=copied(_result, _ended),
     own_controller=_OPERATOR,
-    localize=lambda copy: _localize(copy, "spec.rayClusterSpec"),
+    localize=_localize_job,
+    time_to_live=_time_to_live,
     problems=_job_problems,
     exemption=_exemption,
 )

@@ -11,7 +11,7 @@ from hub.api.resources import CLUSTER_TRAINING_RUNTIMES, TRAINING_RUNTIMES, Key,
 from hub.jobs.kind import Activity, JobKind, MissingRuntimeError, Role, Runtimes
 from hub.jobs.kinds.jobset import JOB_SET, replicated_activity, replicated_roles
 from hub.jobs.paths import descend, find
-from hub.jobs.requests import pod_requests, rounded
+from hub.jobs.requests import pod_requests, rounded, values
 from hub.jobs.signals import Condition, by_signals, entries, total
 
 _STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
@@ -31,8 +31,16 @@ def _runtime_of(job: Json) -> tuple[Resource, Key]:
 
 def _outline(runtime: Json) -> Hashable:
     policy, spec = find(runtime, "spec.mlPolicy"), runtime["spec"]["template"]["spec"]
-    roles = tuple((r.name, r.pods, rounded(pod_requests(r.template["spec"]))) for r in replicated_roles(spec))
-    return roles, find(policy, "numNodes", 1), find(policy, "mpi") is None, find(policy, "mpi.runLauncherAsNode", False)
+    roles = tuple((role.name, role.pods, _sizes(role.template["spec"])) for role in replicated_roles(spec))
+    policies = (policy is None, find(policy, "mpi") is None, find(policy, "mpi.runLauncherAsNode", False))
+    return roles, find(policy, "numNodes", 1), policies
+
+
+def _sizes(pod: Json) -> Hashable:
+    """A job's `resourcesPerNode` is merged into one container's requests and limits, so the sum does not say all."""
+    node: Json = next((container for container in pod["containers"] if container.get("name") == "node"), {})
+    own = (rounded(values(find(node, f"resources.{block}"))) for block in ("requests", "limits"))
+    return rounded(pod_requests(pod)), *own
 
 
 def _job_set(runtimes: Runtimes, job: Json) -> Json:
@@ -53,6 +61,8 @@ def _job_set(runtimes: Runtimes, job: Json) -> Json:
         for container in replicated["template"]["spec"]["template"]["spec"]["containers"]:
             if container["name"] == "node" and (step == "trainer" or shares_the_work):
                 _as_trainer(container, find(job, "spec.trainer", {}), runs_its_command=step == "trainer")
+                if (resources := find(job, "spec.trainer.resourcesPerNode")) and "mlPolicy" in runtime["spec"]:
+                    container["resources"] = _merged(container.get("resources"), resources)
             elif container["name"] == step:
                 _as_initializer(container, find(job, f"spec.initializer.{step.removesuffix('-initializer')}", {}))
     return spec
@@ -71,8 +81,6 @@ def _as_trainer(container: Json, trainer: Json, *, runs_its_command: bool) -> No
     container |= {
         field: trainer[field] for field in ("image", "command", "args") if runs_its_command and field in trainer
     }
-    if resources := trainer.get("resourcesPerNode"):
-        container["resources"] = resources
     _set_variables(container, trainer.get("env") or [])
 
 
@@ -105,14 +113,20 @@ def _roles(runtimes: Runtimes, job: Json) -> Iterator[Role]:
 
 
 def _overlay(job: Json, role: Role) -> Json:
-    patch = _entry(job["spec"], "runtimePatches", manager=_OURS)
-    own = _entry(descend(patch, "trainingRuntimeSpec.template.spec"), "replicatedJobs", name=role.name)
-    template = descend(own, "template.spec.template")
+    template = descend(_patch_for_jobs(job, role.name), "spec.template")
     descend(template, "spec")
     # A patch's tolerations replace the runtime's.
     if tolerations := role.template["spec"].get("tolerations"):
         template["spec"].setdefault("tolerations", tolerations)
     return template
+
+
+def _patch_for_job_set(job: Json) -> Json:
+    return descend(_entry(job["spec"], "runtimePatches", manager=_OURS), "trainingRuntimeSpec.template")
+
+
+def _patch_for_jobs(job: Json, name: str) -> Json:
+    return descend(_entry(descend(_patch_for_job_set(job), "spec"), "replicatedJobs", name=name), "template")
 
 
 def _entry(holder: Json, field: str, **identity: str) -> Json:
@@ -122,10 +136,15 @@ def _entry(holder: Json, field: str, **identity: str) -> Json:
     return entry
 
 
-def _localize(copy: Json) -> None:
-    """A worker's Kueue adds an entry of its own."""
+def _localize(runtimes: Runtimes, copy: Json) -> None:
+    """Its JobSet and Jobs get the hub's labels, since they outlast the copy's deletion and must be seen to go."""
     if patches := find(copy, "spec.runtimePatches"):
+        # A worker's Kueue adds an entry of its own.
         copy["spec"]["runtimePatches"] = [patch for patch in patches if patch.get("manager") != _KUEUES]
+    labels = {key: copy["metadata"]["labels"][key] for key in (keys.ORIGIN, keys.ATTEMPT)}
+    names = [replicated["name"] for replicated in _job_set(runtimes, copy)["replicatedJobs"]]
+    for patch in (_patch_for_job_set(copy), *(_patch_for_jobs(copy, name) for name in names)):
+        descend(patch, "metadata.labels").update(labels)
 
 
 def _activity(runtimes: Runtimes, job: Json) -> Activity:
@@ -144,7 +163,9 @@ def train_job(runtimes: Runtimes) -> JobKind:
         activity=partial(_activity, runtimes),
         outcomes=by_signals(Condition("Complete"), Condition("Failed")),
         own_controller="trainer.kubeflow.org/trainjob-controller",
-        localize=_localize,
+        localize=partial(_localize, runtimes),
+        remakes_children=True,
+        needed_fields=(("spec.runtimePatches", "Trainer v2.2"),),
         has_had_pods=lambda status: total(entries(status, "jobsStatus"), "succeeded", "failed") > 0,
         runtimes=(CLUSTER_TRAINING_RUNTIMES, TRAINING_RUNTIMES),
         runtime_of=_runtime_of,
