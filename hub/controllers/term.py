@@ -19,7 +19,6 @@ from hub.api.resources import Key, Resource
 from hub.config import Config
 from hub.controllers.auditor import Auditor
 from hub.controllers.backlog.creation import Vetting
-from hub.controllers.backlog.expiry import Expiry
 from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.bookkeeping import Bookkeeping
 from hub.controllers.brake import Brake
@@ -30,6 +29,7 @@ from hub.controllers.cycle import Cycle
 from hub.controllers.dependencies import Dependencies
 from hub.controllers.diagnoses import Diagnoses
 from hub.controllers.events import Events
+from hub.controllers.expiry import Expiry
 from hub.controllers.finalizers import Finalizers
 from hub.controllers.fleet_facts import FleetFacts
 from hub.controllers.fleet_quotas import FleetQuotas
