@@ -59,6 +59,8 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         return Cause("JobChanged", "The job's number of pods changed")
     if job and not started and demand.pod_sets != workload.demand.pod_sets:
         return Cause("JobChanged", "The job's pods changed before it started")
+    if attempt and attempt.is_local and _requests_were_edited(workload, seen, demand):
+        return Cause("JobChanged", "What the job's pods request changed")
     if job and not attempt and seen.route.obstacle and seen.route.obstacle.reason == WRONG_MANAGED_BY:
         return seen.route.obstacle
     if job and started and workload.reservation:
@@ -66,6 +68,12 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         if job.sizes() != granted:
             return Cause("JobChanged", "The job has another number of pods than it was admitted with")
     return seen.route.drain
+
+
+def _requests_were_edited(workload: Workload, seen: Observation, demand: Demand) -> bool:
+    """The manager's operator makes its next pod from the edited job. A new LimitRange alone stops nothing."""
+    new, old = ([pod_set.requests for pod_set in each.pod_sets] for each in (demand, workload.demand))
+    return bool(new != old and seen.job and seen.object and seen.job.has_other_pods_than(seen.object.pod_sets))
 
 
 def _trouble_on_worker(attempt: Attempt, remote: Remote) -> Stop | None:
