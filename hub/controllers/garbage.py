@@ -52,6 +52,12 @@ class Orphan(NamedTuple):
         return WORKLOADS.kind, self.copy.meta.key
 
 
+def _may_run(session: WorkerSession, job: Job) -> bool:
+    """A job that was deleted in the background goes before its children and pods."""
+    attempt = job.attempt or ""
+    return session.still_has(job) or session.has_children_of(attempt) or bool(session.nodes.pods.lookup(attempt))
+
+
 class GarbageCollector:
     def __init__(
         self,
@@ -95,7 +101,8 @@ class GarbageCollector:
                 left = stale
                 while left := [job for job in left if not await self._delete_stale(session, job)]:  # noqa: ASYNC110
                     await asyncio.sleep(_RETRY_SECONDS)
-                while any(map(session.still_has, stale)):  # noqa: ASYNC110 - rare and short, so no event is kept for it.
+                # Rare and short, so no event is kept for it.
+                while any(_may_run(session, job) for job in stale):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
 
     async def _delete_stale(self, session: WorkerSession, job: Job) -> bool:

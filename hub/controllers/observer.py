@@ -207,6 +207,7 @@ class Observer:
         if blindness := session.blind_to(workload.job_kind):
             return Remote(Reach.UNREACHABLE, why_unreachable=blindness, in_doubt=attempt.id in self._recovery.in_doubt)
         job, pods = session.job_of(workload), len(session.pods_of(workload)) + (attempt.id in session.starting)
+        pods += job is None and session.has_children_of(attempt.id)
         refusal = self._inbox.refusals.get(attempt.id)
         unscheduled = session.unscheduled(workload, job) if job and job.released else None
         copy = session.copy_of(workload) if session.queued else None

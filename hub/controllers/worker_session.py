@@ -208,6 +208,10 @@ class WorkerSession:
     def _has_job_of(self, attempt: str | None) -> bool:
         return any(jobs.lookup(attempt) for jobs in self.jobs.values())
 
+    def has_children_of(self, attempt: str) -> bool:
+        """Jobs that an operator has made for the attempt's job. They can make pods until they are gone too."""
+        return any(self.kinds.of(job.meta.controller) for jobs in self.jobs.values() for job in jobs.lookup(attempt))
+
     def pods_of(self, workload: Workload) -> list[Pod]:
         return self.nodes.pods_of(workload)
 
@@ -216,10 +220,14 @@ class WorkerSession:
         return kind is not None and self.access.may("patch", kind.resource)
 
     async def delete(self, job: Job) -> None:
-        """An unfinished job goes in the foreground, so that it is seen to be gone only after its pods."""
+        """An unfinished job goes in the foreground, so that it is seen to be gone only after its pods.
+
+        Not if its operator would start it anew meanwhile. Then its children and pods are watched until they are gone.
+        """
         if job.meta.deleting or job.meta.uid in self._deleted:
             return
-        await self.cluster.delete(job.kind.resource, job.meta, "Background" if job.result else "Foreground")
+        at_once = job.result or (job.kind.remakes_children and self.access.sees(PODS))
+        await self.cluster.delete(job.kind.resource, job.meta, "Background" if at_once else "Foreground")
         if self.still_has(job):
             self._deleted.add(job.meta.uid)
 
