@@ -147,8 +147,9 @@ class Dispatcher:
             self._session.doubt(error)
             self._refused(attempt, str(error), passing=not error.refused)
         else:
-            if changed := rewrite(manifest, stored := Job.of(job.kind, created)):
-                self._refused(attempt, f"a policy there changed {changed}")
+            stored, outdated = Job.of(job.kind, created), job.kind.outdated_by(created)
+            if outdated or (changed := rewrite(manifest, stored)):
+                self._refused(attempt, outdated or f"a policy there changed {changed}")
                 await self._session.delete(stored)
             else:
                 self._session.jobs[job.kind.name].wrote(created)

@@ -80,6 +80,10 @@ class JobWebhook:
             if not await self._fields.keeps(kind.resource, path):
                 why = f"this version of {review.kind} has no such field, so the job would also start on the manager"
                 review.problems.append(Problem(path, f"{why}; upgrade its operator and CRD"))
+        for path, release in kind.needed_fields:
+            if not await self._fields.keeps(kind.resource, path):
+                why = f"the manager's {review.kind} has no such field; upgrade to {release} or newer"
+                review.problems.append(Problem(path, why))
 
     async def _queue_new_job(self, review: Review, kind: JobKind, queue: str | None) -> None:
         name = queue or DEFAULT_QUEUE

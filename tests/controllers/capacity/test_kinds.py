@@ -1,12 +1,13 @@
 """Each kind of job, with the test as its operator."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
 import yaml
 
 from hub.api import keys, quantity
-from hub.api.resources import JOBS, PODS, RESOURCE_FLAVORS, TRAINING_RUNTIMES, WORKLOADS, Resource
+from hub.api.resources import JOBS, LIMIT_RANGES, PODS, RESOURCE_FLAVORS, TRAINING_RUNTIMES, WORKLOADS, Resource
 from hub.jobs.paths import find
 from tests.support import chart, crds, manifests, samples
 from tests.support.gpu_fleet import grant
@@ -141,6 +142,94 @@ def test_a_train_job_waits_for_its_runtime_here_and_there_and_outlives_an_edit_t
     operator.says(operator.sample.failed)
     operator.shows(operator.sample.failed)
     assert team.attempts(operator.name) == [("worker1", "failed")]
+
+
+@pytest.fixture
+def train_job(fleet, team, queue):
+    for cluster in (fleet.manager, fleet.workers["worker1"]):
+        team.make(TRAINING_RUNTIMES, "torch", on=cluster, spec=samples.RUNTIME)
+    return Operator(samples.TRAIN_JOB, fleet, team)
+
+
+def test_R_7_a_trainer_without_runtime_patches_is_refused_by_name_here_and_there(fleet, team, train_job):
+    fields = dict.fromkeys(("runtimeRef", "trainer"), crds.ANYTHING)
+    fields |= {"suspend": {"type": "boolean"}, "managedBy": {"type": "string"}}
+    schema = {"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}}
+    resource, worker = train_job.sample.resource, fleet.workers["worker1"]
+    old = (resource, crds.version(resource.version, schema))
+    with crds.served_as(fleet.manager, *old), refusal(403, "has no such field; upgrade to Trainer v2.2 or newer"):
+        train_job.submit()
+    with crds.served_as(worker, *old):
+        probe = {"metadata": {"name": "probe", "namespace": team.name}, "spec": {"runtimePatches": []}}
+        eventually(lambda: not worker.create(resource, probe, dryRun="All")["spec"])
+        train_job.submit()
+        eventually(lambda: ("worker1", "refused") in team.attempts(train_job.name))
+    first, *_ = team.rows("attempts", train_job.name, "assigned_at")
+    assert "its TrainJob has no spec.runtimePatches; upgrade it to Trainer v2.2 or newer" in first["message"]
+
+
+def test_R_19_a_train_job_goes_before_its_job_set_so_that_none_is_made_again_and_its_attempt_ends_after_it(
+    fleet, team, admin, train_job
+):
+    train_job.submit()
+    remote, worker, job_sets = train_job.released(), train_job.worker, samples.JOB_SET.resource
+    metadata = find(remote, "spec.runtimePatches[0].trainingRuntimeSpec.template.metadata", {}) | {
+        "ownerReferences": [manifests.controlled_by(remote) | {"blockOwnerDeletion": True}],
+        "finalizers": ["example.com/slow"],
+    }
+    team.make(job_sets, "child", on=worker, metadata=metadata, spec=samples.JOB_SET.spec)
+    admin.run("after-the-child")
+    name = team.workload(train_job.name)["metadata"]["name"]
+    fleet.manager.patch(WORKLOADS, name, {"spec": {"active": False}}, team.name)
+    eventually(lambda: train_job.job(worker) is None)
+    admin.run("after-the-deletion")
+    assert team.row(train_job.name)["state"] == "stopping"
+    worker.patch(job_sets, "child", {"metadata": {"finalizers": None}}, team.name)
+    team.reaches(train_job.name, "suspended")
+
+
+def test_R_19_a_finished_job_is_deleted_from_the_manager_when_its_time_to_live_is_over(fleet, team, queue):
+    kept, job_set = (Operator(samples.JOB_SET, fleet, team, name) for name in ("kept", "short"))
+    pytorch_job = Operator(samples.PYTORCH_JOB, fleet, team)
+    kept.submit()
+    job_set.submit(spec=job_set.sample.spec | {"ttlSecondsAfterFinished": 2})
+    pytorch_job.submit(spec=pytorch_job.sample.spec | {"runPolicy": {"ttlSecondsAfterFinished": 0}})
+    for operator in (kept, job_set, pytorch_job):
+        operator.released()
+        operator.says(operator.sample.failed if operator is pytorch_job else operator.sample.succeeded)
+    eventually(lambda: job_set.job() is None and pytorch_job.job() is None)
+    assert (team.row("short")["state"], team.row(pytorch_job.name)["state"]) == ("succeeded", "failed")
+    kept.shows(kept.sample.succeeded)
+    fleet.manager.patch(kept.sample.resource, "kept", {"spec": {"ttlSecondsAfterFinished": 0}}, team.name)
+    eventually(lambda: kept.job() is None)
+
+
+def test_R_8_a_job_that_runs_on_the_manager_queues_again_when_its_requests_are_edited(fleet, team, admin, queue):
+    operator = Operator(samples.PYTORCH_JOB, fleet, team)
+    sample, name = operator.sample, operator.name
+    operator.submit(metadata=sample.manifest(team.name, queue="here")["metadata"])
+
+    def edit(**changes):
+        (container,) = deepcopy(samples.pod(1)["spec"]["containers"])
+        master = {"template": {"spec": {"containers": [container | changes]}}}
+        fleet.manager.patch(sample.resource, name, {"spec": {"pytorchReplicaSpecs": {"Master": master}}}, team.name)
+
+    def master_gpus():
+        usage = find(team.workload(name), "status.admission.podSetAssignments[0].resourceUsage", {})
+        return not sample.is_suspended(operator.job()) and usage.get(GPU)
+
+    eventually(lambda: master_gpus() == "1")
+    team.make(LIMIT_RANGES, spec={"limits": [{"type": "Container", "default": {"memory": "1Gi"}}]})
+    admin.run("after-the-limit-range")
+    fleet.manager.delete(LIMIT_RANGES, team.name, team.name)
+    admin.run("without-the-limit-range")
+    edit(image="another")
+    admin.run("after-the-image")
+    assert [outcome for _, outcome in team.attempts(name)] == [None]
+
+    edit(resources={"limits": {"cpu": 1, GPU: 8}})
+    eventually(lambda: master_gpus() == "8")
+    assert [outcome for _, outcome in team.attempts(name)] == ["evicted", None]
 
 
 def test_the_children_of_a_job_on_the_manager_are_not_queued_and_its_flavor_is_taken_back(fleet, team, admin, queue):
