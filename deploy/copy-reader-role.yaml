@@ -9,3 +9,6 @@ rules:
 - apiGroups: ['']
   resources: [secrets]
   verbs: [get]
+- apiGroups: ['']
+  resources: [services]
+  verbs: [get]

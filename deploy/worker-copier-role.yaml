@@ -12,3 +12,6 @@ rules:
 - apiGroups: ['']
   resources: [secrets]
   verbs: [get, create, patch]
+- apiGroups: ['']
+  resources: [services]
+  verbs: [get, create, patch]

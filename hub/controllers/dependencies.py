@@ -32,6 +32,7 @@ _FORGOTTEN_SECONDS = 600
 _SLOW_SECONDS = 1
 _LOOKS_AT_ONCE = 4
 _POLLS_PER_TICK = 10
+_MOST_NAMED = 20
 
 
 class _Question(NamedTuple):
@@ -85,13 +86,13 @@ class Dependencies:
         return confirmed
 
     def obstacles(self, key: Key, needs: Iterable[Need]) -> tuple[tuple[str, str], ...]:
-        """By worker, the first thing that is known to be missing there."""
-        found: dict[str, str] = {}
+        """By worker, all that is known to be missing there."""
+        found: dict[str, list[str]] = {}
         for need in needs if self._missing else ():
             for worker, answer in self._missing.get((key.namespace, need), {}).items():
                 answer.askers.add(key)
-                found.setdefault(worker, answer.problem or "")
-        return tuple(sorted(found.items()))
+                found.setdefault(worker, []).append(answer.problem or "")
+        return tuple((worker, _listed(problems)) for worker, problems in sorted(found.items()))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -163,6 +164,11 @@ class Dependencies:
     def _still_waits(self, key: Key) -> bool:
         workload = self._ledger.latest(key)
         return workload is not None and (workload.state in WAITING or workload.state is State.RESERVED)
+
+
+def _listed(problems: list[str]) -> str:
+    more = [f"and {len(problems) - _MOST_NAMED} more"] if len(problems) > _MOST_NAMED else []
+    return "; ".join(problems[:_MOST_NAMED] + more)
 
 
 def _kept_seconds(question: _Question, answer: _Answer) -> int:

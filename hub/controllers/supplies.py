@@ -1,6 +1,6 @@
 """What a job names on a worker: finding it there, and where a worker asks for that, putting it there.
 
-Only a ConfigMap or Secret that its owner has labelled is copied. A copy is owned by the remote jobs that
+Only a ConfigMap, Secret or Service that its owner has labelled is copied. A copy is owned by the remote jobs that
 use it, so Kubernetes removes it after the last of them, whatever becomes of the hub.
 """
 
@@ -10,18 +10,18 @@ from contextlib import suppress
 from hub.api import keys
 from hub.api.meta import Meta, new_object, owned_by
 from hub.api.model import Json
-from hub.api.resources import NAMESPACES, Key
+from hub.api.resources import NAMESPACES, SERVICES, Key
 from hub.controllers.catalog import Catalog
 from hub.controllers.worker_access import may_create
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError, ConflictError, ForbiddenError
+from hub.jobs.copied_content import copied_content
 from hub.jobs.job import Job
 from hub.jobs.needs import Need
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing
 
 _POD_SECURITY = "pod-security.kubernetes.io/"
-_CONTENT = ("data", "binaryData")
 _ACCOUNT_TOKEN = "kubernetes.io/service-account-token"
 
 
@@ -50,6 +50,8 @@ class Supplies:
         theirs = there is not None and not self._is_ours(there.labels)
         if why_not := await self._why_not_copied(need, key):
             return None if theirs or need.optional else f"{name} does not exist there, and {why_not}"
+        if not (there or need.optional or await may_create(session.cluster, need.resource, namespace)):
+            return f"{name} does not exist there, and the hub may not create {need.resource.plural} there"
         return _clash(need) if theirs else None
 
     async def _runtime_problem(self, session: WorkerSession, need: Need, key: Key) -> str | None:
@@ -71,6 +73,8 @@ class Supplies:
     async def copy_for(self, session: WorkerSession, job: Job, needs: Iterable[Need]) -> None:
         for need in (need for need in needs if need.can_be_copied):
             key = need.key(job.meta.namespace)
+            if need.resource is SERVICES and not await _may_look(session.cluster, need, key):
+                continue  # A role from before Services were copied. The Service is taken on trust.
             why_not = await self._why_not_copied(need, key)
             original = None if why_not else await self._manager.get(need.resource, key)
             if original and original.get("type") == _ACCOUNT_TOKEN:
@@ -81,7 +85,7 @@ class Supplies:
                 raise ClusterError(f"{need.kind} {need.name} does not exist there, and {why_not or 'has changed'}", 422)
 
     async def _copy(self, worker: Cluster, need: Need, original: Json, job: Job) -> None:
-        key, content = need.key(job.meta.namespace), {f: original[f] for f in _CONTENT if f in original}
+        key, content = need.key(job.meta.namespace), copied_content(need.resource, original)
         owner = owned_by(job.kind.resource, job.meta) | {"controller": False, "blockOwnerDeletion": False}
         if (there := await worker.get(need.resource, key)) is None:
             copy = new_object(need.resource, key.name, key.namespace, **content)
@@ -91,7 +95,7 @@ class Supplies:
         meta, owners = Meta.of(there), there["metadata"].get("ownerReferences") or []
         if not self._is_ours(meta.labels):
             raise ClusterError(_clash(need), 422)
-        changes = replacing({field: there[field] for field in _CONTENT if field in there}, content)
+        changes = replacing(copied_content(need.resource, there), content)
         if all(each["uid"] != job.meta.uid for each in owners):
             changes["metadata"] = {"ownerReferences": [*owners, owner]}
         if changes:
@@ -119,6 +123,14 @@ async def _kind_problem(session: WorkerSession, namespace: str, name: str) -> st
         return lack
     may = session.access.may("create", kind.resource) or await may_create(session.cluster, kind.resource, namespace)
     return None if may else f"the hub may not create {kind.resource.plural} there"
+
+
+async def _may_look(worker: Cluster, need: Need, key: Key) -> bool:
+    try:
+        await worker.metadata(need.resource, key)
+    except ForbiddenError:
+        return False
+    return True
 
 
 def _may_be_copied(original: Meta) -> bool:

@@ -53,6 +53,8 @@ _BLIND = "jobs are sent without a check for room"
 _NO_GUESS = "the worker is nominated without regard to its free quota, and is taken to preempt"
 _NO_IDENTITY = "a second name for the cluster, or credentials that lead to another, may go unnoticed"
 _NO_CHECK = "a job that names one which is missing is sent there all the same"
+_PODS_STAY = "pods that outlive their job keep its quota, and a pod that is given up on a dead node stays there"
+_NO_EVENTS = "`hub explain` shows no Events, and pods that the worker refuses are noticed only at the time limit"
 _ONE_STEP = "a job starts as it is created, so a create that arrives late could run it a second time"
 
 
@@ -63,9 +65,9 @@ def _is_looked_for(resource: Resource) -> bool:
 _BESIDE_JOBS = [
     *_rights("list watch", NODES, _BLIND, f"nothing while it has its own queue, but without one {_BLIND}"),
     *_rights("list watch", PODS, _BLIND, "pods that outlive their job go unnoticed"),
-    *_always("delete", PODS, "pods that outlive their job keep its quota until someone deletes them"),
+    *_always("delete", PODS, _PODS_STAY),
     *_always("get", POD_LOGS, "`hub logs` shows nothing, and no log is kept"),
-    *_always("list", EVENTS, "`hub explain` shows no Events"),
+    *_always("list", EVENTS, _NO_EVENTS),
     Right("get", NAMESPACES, _NO_IDENTITY, _NO_IDENTITY, KUBE_SYSTEM.name),
     *(Right("get", resource, _NO_CHECK, _NO_CHECK) for resource in needs.KINDS.values() if _is_looked_for(resource)),
     *_rights("list watch get create delete", WORKLOADS, None, "no job can be offered to its queue"),

@@ -5,8 +5,9 @@ import yaml
 from hub.api.keys import COPY_READER
 from hub.api.meta import new_object
 from hub.api.model import Json
-from hub.api.resources import CLUSTER_ROLES, CONFIG_MAPS, NAMESPACES, SECRETS, Resource
+from hub.api.resources import CLUSTER_ROLES, NAMESPACES, Resource
 from hub.controllers.worker_access import rights_for
+from hub.jobs.needs import COPIED
 from hub.jobs.registry import DEFAULT_KINDS, JobKinds
 
 WORKER_ROLE = "federation-hub-worker"
@@ -24,14 +25,14 @@ def worker_role(kinds: JobKinds = DEFAULT_KINDS) -> Json:
 
 
 def copier_role() -> Json:
-    """In addition, on a worker to which the hub copies what jobs right."""
-    copies = [_rule(resource, "get", "create", "patch") for resource in (CONFIG_MAPS, SECRETS)]
+    """In addition, on a worker to which the hub copies what jobs name."""
+    copies = [_rule(resource, "get", "create", "patch") for resource in COPIED]
     return new_object(CLUSTER_ROLES, "federation-hub-copier", rules=[_rule(NAMESPACES, "create"), *copies])
 
 
 def copy_reader_role() -> Json:
     """On the manager, to be bound in each namespace from which it may copy."""
-    return new_object(CLUSTER_ROLES, COPY_READER, rules=[_rule(resource, "get") for resource in (CONFIG_MAPS, SECRETS)])
+    return new_object(CLUSTER_ROLES, COPY_READER, rules=[_rule(resource, "get") for resource in COPIED])
 
 
 def dumped(role: Json) -> str:

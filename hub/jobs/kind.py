@@ -90,6 +90,8 @@ class JobKind:
     """The kind's own rules for a new manifest, given the old one if this is an update."""
     exemption: Callable[[Json], str | None] | None = None
     """Why a job needs no quota, and is left alone."""
+    provides: Callable[[Json, str, str], bool] | None = None
+    """Whether a job's operator sees to the object of that kind and name, so that a worker need not have it."""
     has_had_pods: Callable[[Json], bool] = lambda status: False
     """Reads a status, in which `activity` finds no pods."""
     resize: Callable[[Json, str, int], None] | None = None

@@ -1,4 +1,4 @@
-"""What a job's pods name, and cannot start without."""
+"""What a job's pods name, and cannot work without."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -18,12 +18,14 @@ KINDS = {
         resources.VOLUME_CLAIMS,
         resources.CONFIG_MAPS,
         resources.SECRETS,
+        resources.SERVICES,
         resources.PRIORITY_CLASSES,
         resources.RUNTIME_CLASSES,
         resources.CLUSTER_TRAINING_RUNTIMES,
         resources.TRAINING_RUNTIMES,
     )
 }
+COPIED = (resources.CONFIG_MAPS, resources.SECRETS, resources.SERVICES)
 _CONFIG_MAP, _SECRET = resources.CONFIG_MAPS.kind, resources.SECRETS.kind
 
 
@@ -45,7 +47,7 @@ class Need(NamedTuple):
 
     @property
     def can_be_copied(self) -> bool:
-        return self.kind in (_CONFIG_MAP, _SECRET)
+        return bool(self.name) and self.resource in COPIED
 
     def key(self, namespace: str) -> Key:
         return Key(namespace if self.resource.namespaced else "", self.name)
@@ -53,7 +55,7 @@ class Need(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def needs_of(namespace: str, job_kind: str, pod_sets: tuple[PodSetSpec, ...]) -> tuple[Need, ...]:
-    """The namespace comes first."""
+    """The namespace and the job's kind come first."""
     found = {need for pod_set in pod_sets for need in _named_in(pod_set.pod_spec) if need.name}
     if odd := next((need for need in found if not isinstance(need.name, str)), None):
         raise InvalidObjectError(f"the name of a {odd.kind} must be text; put it in quotes")
@@ -67,6 +69,7 @@ def _named_in(spec: Json) -> Iterator[Need]:
         yield Need(resources.SERVICE_ACCOUNTS.kind, account)
     yield Need(resources.PRIORITY_CLASSES.kind, spec.get("priorityClassName", ""))
     yield Need(resources.RUNTIME_CLASSES.kind, spec.get("runtimeClassName", ""))
+    yield Need(resources.SERVICES.kind, spec.get("subdomain", ""))
     for secret in spec.get("imagePullSecrets") or ():
         yield Need(_SECRET, secret.get("name", ""), optional=True)
     for volume in spec.get("volumes") or ():

@@ -61,6 +61,9 @@ def _with_placement(demand: Demand, job: Job, specs: tuple[PodSetSpec, ...]) -> 
     if job.managed_by != keys.MULTIKUEUE:
         return demand
     needs = needs_of(job.meta.namespace, job.kind.name, specs)
+    if (provides := job.kind.provides) and needs[2:]:
+        manifest = job.manifest()
+        needs = (*needs[:2], *(need for need in needs[2:] if not provides(manifest, need.kind, need.name)))
     if job.kind.runtimes and (runtime := job.kind.runtime_of(job.manifest())):
         needs += (Need(runtime[0].kind, runtime[1].name),)
     return replace(demand, wishes=Wishes.of(job.meta.annotations), needs=needs)

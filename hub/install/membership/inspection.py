@@ -9,7 +9,7 @@ from hub.api import operations
 from hub.api.annotations import COPY_DEPENDENCIES
 from hub.api.meta import key_of
 from hub.api.model import Json
-from hub.api.resources import LOCAL_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, NAMESPACES, SECRETS, Key
+from hub.api.resources import LOCAL_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, NAMESPACES, SECRETS, SERVICES, Key
 from hub.controllers.worker_access import may_create
 from hub.errors import ClusterError, ForbiddenError, KubeconfigError
 from hub.install.finding import Finding, Level
@@ -116,9 +116,12 @@ async def _on_worker(cluster: Cluster, worker: Json, entrances: Sequence[Key]) -
         for key in sorted(set(entrances) - there):
             yield Finding(Level.ERROR, f"it has no LocalQueue {key}", "Create it on the worker")
     if worker["metadata"].get("annotations", {}).get(COPY_DEPENDENCIES.key) == "true":
+        advice = "Bind the role in deploy/worker-copier-role.yaml to the hub's account there"
+        if not await may_create(cluster, SERVICES, entrances[0].namespace):
+            cost = "a job goes there only if the Service that its subdomain names is there already"
+            yield Finding(Level.WARNING, f"the hub may not create services, so {cost}", advice)
         if await may_create(cluster, NAMESPACES, ""):
             return  # The hub creates them as it needs them.
-        advice = "Bind the role in deploy/worker-copier-role.yaml to the hub's account there"
         yield Finding(Level.WARNING, "the hub is to copy what jobs need, but may not create namespaces", advice)
     for namespace in sorted({key.namespace for key in entrances}):
         if await cluster.get(NAMESPACES, Key("", namespace)) is None:

@@ -1,6 +1,7 @@
 """CodeFlare's AppWrapper. What it wraps cannot be edited, so its pods are steered through `podSetInfos`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime
 from functools import partial
@@ -13,12 +14,13 @@ from hub.jobs.kind import Activity, JobKind, Result, Role
 from hub.jobs.kinds import ray
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.kinds.jobset import JOB_SET
-from hub.jobs.kinds.kubeflow import PYTORCH_JOB
+from hub.jobs.kinds.kubeflow import MPI_JOB, PYTORCH_JOB
 from hub.jobs.paths import descend, find
 from hub.jobs.signals import Condition, copied
 
 _DEPLOYED, _UNHEALTHY = Condition("ResourcesDeployed"), Condition("Unhealthy")
 _JOB_GROUPS = ("kubeflow.org/", "trainer.kubeflow.org/", "ray.io/", "leaderworkerset.x-k8s.io/")
+_PROVIDERS = (JOB_SET, PYTORCH_JOB, MPI_JOB, ray.RAY_CLUSTER)
 _KEPT_OF_A_CONTAINER = ("name", "image", "command", "args", "resources", "securityContext")
 
 
@@ -85,6 +87,24 @@ def _problems(job: Json, old: Json | None) -> Problems:
         yield from (Problem(f"spec.components[{index}].template.{path}", why) for path, why in found)
 
 
+def _provides(job: Json, kind: str, name: str) -> bool:
+    """What it wraps, and what the operator of a wrapped job makes."""
+    for component in job["spec"]["components"]:
+        wrapped = component["template"]
+        if (wrapped.get("kind"), find(wrapped, "metadata.name")) == (kind, name):
+            return True
+        inner = next((each for each in _PROVIDERS if each.resource.kind == wrapped.get("kind")), None)
+        if inner and inner.provides and _names_as_subdomain(component, name):
+            with suppress(LookupError):
+                if inner.provides(wrapped, kind, name):
+                    return True
+    return False
+
+
+def _names_as_subdomain(component: Json, name: str) -> bool:
+    return any(find(role.template, "spec.subdomain") == name for role in _pod_sets(component))
+
+
 def _in_a_workload(template: Json) -> Json:
     """Kueue keeps few fields of a wrapped container, and fills in the API server's defaults."""
     spec = dict(template["spec"])
@@ -127,5 +147,6 @@ APP_WRAPPER = JobKind(
     outcomes=copied(_result, _ended),
     own_controller="workload.codeflare.dev/appwrapper-controller",
     problems=_problems,
+    provides=_provides,
     in_a_workload=_in_a_workload,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hub.api.model import Json
-from hub.api.resources import Resource
+from hub.api.resources import SERVICES, Resource
 from hub.jobs.kind import Activity, JobKind, Role
 from hub.jobs.kinds.batch import BATCH_JOB, pods_at_once
 from hub.jobs.paths import drop, find
@@ -34,6 +34,11 @@ def replicated_activity(spec: Json, counts: list[Json]) -> Activity:
     return Activity(total(counts, "active"), ready, tuple(reclaimable))
 
 
+def makes_service(spec: Json, kind: str) -> bool:
+    """With DNS host names, the operator makes a Service and sets every pod's `subdomain` to it."""
+    return kind == SERVICES.kind and bool(find(spec, "network.enableDNSHostnames", True))
+
+
 JOB_SET = JobKind(
     Resource("jobset.x-k8s.io", "v1alpha2", "JobSet", "jobsets", namespaced=True),
     find_roles=lambda job: replicated_roles(job["spec"]),
@@ -42,6 +47,7 @@ JOB_SET = JobKind(
     own_controller="jobset.sigs.k8s.io/jobset-controller",
     localize=lambda copy: drop(copy, _TTL),
     time_to_live=lambda job: find(job, _TTL),
+    provides=lambda job, kind, name: makes_service(job["spec"], kind),
     has_had_pods=lambda status: total(entries(status, "replicatedJobsStatus"), "succeeded", "failed") > 0,
     rank_label=BATCH_JOB.rank_label,
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hub.api.model import Json
-from hub.api.resources import Resource
+from hub.api.resources import SERVICES, Resource
 from hub.api.validation.fields import Problem, Problems
 from hub.jobs.kind import Activity, JobKind, Role
 from hub.jobs.paths import drop, find
@@ -22,6 +22,11 @@ def _kind(kind: str, replica_specs: str, version: str = "v1", default_workers: i
             replicas = find(specs[name], "replicas", default_workers if name == "Worker" else 1)
             yield Role(name, replicas, specs[name]["template"])
 
+    def provides(job: Json, kind: str, name: str) -> bool:
+        """The operator makes a Service for each replica."""
+        prefixes = (f"{job['metadata']['name']}-{role.name.lower()}" for role in roles(job))
+        return kind == SERVICES.kind and name.rpartition("-")[0] in prefixes
+
     return JobKind(
         Resource("kubeflow.org", version, kind, f"{kind.lower()}s", namespaced=True),
         find_roles=roles,
@@ -32,6 +37,7 @@ def _kind(kind: str, replica_specs: str, version: str = "v1", default_workers: i
         managed_by="spec.runPolicy.managedBy",
         localize=lambda copy: drop(copy, _TTL),
         time_to_live=lambda job: find(job, _TTL),
+        provides=provides,
         has_had_pods=lambda status: total(entries(status, "replicaStatuses"), "succeeded", "failed") > 0,
         priority_class="spec.runPolicy.schedulingPolicy.priorityClass",
         rank_label="training.kubeflow.org/replica-index",
@@ -71,5 +77,6 @@ MPI_JOB = replace(
     _kind("MPIJob", "mpiReplicaSpecs", "v2beta1", default_workers=0),
     own_controller="kubeflow.org/mpi-operator",
     localize=_localize_mpi,
+    provides=lambda job, kind, name: kind == SERVICES.kind,  # Its operator overwrites every pod's subdomain.
     time_to_live=lambda job: None,  # Its operator applies it to the launcher's Job, and keeps the MPIJob.
 )

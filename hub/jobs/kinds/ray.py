@@ -6,7 +6,7 @@ from datetime import datetime
 
 from hub.api import keys, quantity
 from hub.api.model import Json
-from hub.api.resources import Resource
+from hub.api.resources import SERVICES, Resource
 from hub.api.text import one_line
 from hub.api.validation.fields import Problem, Problems
 from hub.jobs.kind import Activity, JobKind, Result, Role
@@ -163,6 +163,11 @@ def _cluster_activity(job: Json) -> Activity:
     return Activity(int(bool(job.get("status")) and state != "suspended"), state == "ready")
 
 
+def _is_own_service(cluster: Json, kind: str, name: str) -> bool:
+    own = (f"{cluster['metadata']['name']}-{ending}" for ending in ("head-svc", "headless"))
+    return kind == SERVICES.kind and name in own
+
+
 RAY_CLUSTER = JobKind(
     Resource("ray.io", "v1", "RayCluster", "rayclusters", namespaced=True),
     find_roles=lambda job: _cluster_roles(job, job["spec"]),
@@ -171,6 +176,7 @@ RAY_CLUSTER = JobKind(
     own_controller=_OPERATOR,
     localize=lambda copy: _localize(copy, "spec"),
     problems=lambda job, old: growth_problems(job, "spec"),
+    provides=_is_own_service,
 )
 RAY_JOB = JobKind(
     Resource("ray.io", "v1", "RayJob", "rayjobs", namespaced=True),

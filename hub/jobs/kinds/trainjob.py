@@ -9,7 +9,7 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import CLUSTER_TRAINING_RUNTIMES, TRAINING_RUNTIMES, Key, Resource
 from hub.jobs.kind import Activity, JobKind, MissingRuntimeError, Role, Runtimes
-from hub.jobs.kinds.jobset import JOB_SET, replicated_activity, replicated_roles
+from hub.jobs.kinds.jobset import JOB_SET, makes_service, replicated_activity, replicated_roles
 from hub.jobs.paths import descend, find
 from hub.jobs.requests import pod_requests, rounded, values
 from hub.jobs.signals import Condition, by_signals, entries, total
@@ -166,6 +166,7 @@ def train_job(runtimes: Runtimes) -> JobKind:
         localize=partial(_localize, runtimes),
         remakes_children=True,
         needed_fields=(("spec.runtimePatches", "Trainer v2.2"),),
+        provides=lambda job, kind, name: makes_service(_job_set(runtimes, job), kind),
         has_had_pods=lambda status: total(entries(status, "jobsStatus"), "succeeded", "failed") > 0,
         runtimes=(CLUSTER_TRAINING_RUNTIMES, TRAINING_RUNTIMES),
         runtime_of=_runtime_of,

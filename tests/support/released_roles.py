@@ -1,0 +1,54 @@
+"""The rights that the previous release asked for. A worker may still have no others."""
+
+from contextlib import contextmanager
+
+from hub.api.resources import CLUSTER_ROLES
+from hub.install.worker_role import worker_role
+from tests.support.waiting import eventually
+
+
+def _rules(*rows):
+    return [{"apiGroups": [group], "resources": names.split(), "verbs": verbs.split()} for group, names, verbs in rows]
+
+
+_ON_JOBS = "list watch get create patch delete"
+WORKER = _rules(
+    ("batch", "jobs", _ON_JOBS),
+    ("jobset.x-k8s.io", "jobsets", _ON_JOBS),
+    ("kubeflow.org", "pytorchjobs tfjobs xgboostjobs paddlejobs jaxjobs mpijobs", _ON_JOBS),
+    ("trainer.kubeflow.org", "trainjobs", _ON_JOBS),
+    ("trainer.kubeflow.org", "clustertrainingruntimes trainingruntimes", "get"),
+    ("ray.io", "rayjobs rayclusters", _ON_JOBS),
+    ("workload.codeflare.dev", "appwrappers", _ON_JOBS),
+    ("", "nodes", "list watch"),
+    ("", "pods", "list watch delete"),
+    ("", "events", "list"),
+    ("", "pods/log namespaces serviceaccounts persistentvolumeclaims configmaps", "get"),
+    ("scheduling.k8s.io", "priorityclasses", "get"),
+    ("node.k8s.io", "runtimeclasses", "get"),
+    ("kueue.x-k8s.io", "workloads", _ON_JOBS),
+    ("kueue.x-k8s.io", "workloads/status", "patch"),
+    ("kueue.x-k8s.io", "clusterqueues localqueues", "list watch"),
+)
+COPIER = {
+    "metadata": {"name": "released-copier"},
+    "rules": _rules(("", "namespaces", "create"), ("", "configmaps secrets", "get create patch")),
+}
+
+
+@contextmanager
+def with_released_role(fleet, worker):
+    """The hub is started again both times, so that it knows its rights."""
+
+    def give(rules, *, reads_services):
+        worker.patch(CLUSTER_ROLES, worker.hub_role, {"rules": rules})
+        with worker.as_user(worker.hub_user) as as_the_hub:
+            eventually(lambda: as_the_hub.may("get", "", "services") == reads_services)
+        fleet.hub.start()
+        fleet.until_connected()
+
+    try:
+        give(WORKER, reads_services=False)
+        yield
+    finally:
+        give(worker_role()["rules"], reads_services=True)
