@@ -16,6 +16,8 @@ UP, AGE = 'worker_up{worker="a"}', 'worker_watch_age_seconds{worker="a"}'
 EXPIRY = 'worker_credential_expiry_timestamp_seconds{worker="a"}'
 BROKEN = 'worker_broken_watches_total{worker="a"}'
 EVERY_135_S = " ".join(str(minute * 60 // 135) for minute in range(31))
+STUCK = {"worker": "a", "namespace": "team", "pod": "train-0", "node": "gpu1"}
+STUCK_POD = 'stuck_pod{worker="a",namespace="team",pod="train-0",node="gpu1"}'
 REFUSED = 'refused_status_writes_total{kind="Job"}'
 
 
@@ -53,6 +55,8 @@ CASES = {
     "an old refusal": ("StatusWritesRefused", None, {REFUSED: "0 1+0x29"}),
     "braked": ("BrakeEngaged", {}, {'brake_engaged{instance="1"}': "1+0x30", 'brake_engaged{instance="2"}': "0+0x30"}),
     "released": ("BrakeEngaged", None, {"brake_engaged": "1+0x28 0 0"}),
+    "R-11 a pod on a dead node": ("PodStuck", STUCK, {STUCK_POD: "_x20 1+0x10"}),
+    "a pod that ended late": ("PodStuck", None, {STUCK_POD: "_x27 1 stale"}),
     "a fifth are slow": ("DispatchSlow", {}, latencies(20)),
     "a twentieth are slow": ("DispatchSlow", None, latencies(5)),
     "no jobs": ("DispatchSlow", None, dict.fromkeys(latencies(0), "5+0x30")),

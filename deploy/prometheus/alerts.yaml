@@ -80,6 +80,16 @@ groups:
           description: >-
             See what it holds with `hub gc --dry-run`. Mend the cause, or let it go with `hub brake release`.
 
+      - alert: FederationHubPodStuck
+        expr: max by (worker, namespace, pod, node) (federation_hub_stuck_pod) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Pod {{ $labels.namespace }}/{{ $labels.pod }} on node {{ $labels.node }} of {{ $labels.worker }} does not end
+          description: >-
+            It is still Terminating after its grace period, and its job keeps its quota. If the node is dead,
+            delete the Node on the worker, or give the attempt up with `hub forget JOB`. `hub status` names the job.
+
       - alert: FederationHubDispatchSlow
         expr: histogram_quantile(0.9, sum by (le) (rate(federation_hub_dispatch_latency_seconds_bucket[10m]))) > 10
         for: 15m

@@ -6,7 +6,8 @@ not overflow or round, so neither do sums of amounts.
 
 import math
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 
@@ -65,6 +66,15 @@ def amount(resource: str, quantity: str | int) -> int:
 
 def amounts(quantities: Mapping[str, str | int]) -> dict[str, int]:
     return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
+
+
+def plus(first: tuple[tuple[str, int], ...], second: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
+    return tuple(sorted((Counter(dict(first)) + Counter(dict(second))).items())) if second else first
+
+
+def listing(amounts: Iterable[tuple[str, int]]) -> str:
+    """Such as "cpu 500m, memory 1Gi"."""
+    return ", ".join(f"{resource} {text(resource, amount)}" for resource, amount in amounts)
 
 
 def text(resource: str, thousandths: int) -> str:

@@ -32,6 +32,7 @@ for step in (service.install, service.serve, service.uninstall):
     app.command()(cast("Callable[..., None]", step))
 app.command()(submit)
 app.command()(operations.gc)
+app.command("forget")(operations.forget_attempt)
 app.command()(completion.completion)
 for report in (status.status, explain.explain, logs.logs, explain.history, usage.usage, ui.ui):
     app.command(rich_help_panel="Seeing the fleet")(cast("Callable[..., None]", report))

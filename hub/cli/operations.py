@@ -1,4 +1,4 @@
-"""`hub cluster`, `hub gc` and `hub brake`. They reach the hub through the manager, with the user's own kubeconfig."""
+"""`hub cluster`, `hub forget`, `hub gc` and `hub brake`. They reach the hub through the manager, as the user."""
 
 from typing import Annotated, Any
 
@@ -7,8 +7,8 @@ import typer
 from hub.api import operations
 from hub.api.resources import Resource
 from hub.api.text import one_line
-from hub.cli import membership
-from hub.cli.options import ConfigFile, Context, Kubeconfig
+from hub.cli import completion, membership
+from hub.cli.options import ConfigFile, Context, Kubeconfig, Namespace
 from hub.cli.output import print_table
 from hub.cli.remote import with_manager
 
@@ -37,6 +37,21 @@ def role(config_file: ConfigFile = None) -> None:
     from hub.jobs.registry import JobKinds
 
     typer.echo(dumped(worker_role(JobKinds(config.load(config_file)[0]))), nl=False)
+
+
+def forget_attempt(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="Its name.", autocompletion=completion.jobs)],
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Give up waiting for a job to stop, as on a dead node. Its pods may still be running."""
+    from hub.kube.user_config import user_config
+
+    namespace = namespace or user_config(kubeconfig, context).namespace
+    found = order(kubeconfig, context, operations.FORGET_ATTEMPT, namespace=namespace, job=job.rpartition("/")[2])
+    where = one_line(", ".join(found["workers"]))
+    typer.echo(f"The attempt of {one_line(job)} on {where} is given up, and holds no more quota.")
 
 
 def gc(

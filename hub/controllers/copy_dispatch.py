@@ -54,7 +54,7 @@ class CopyDispatcher:
         elif workload and any(copy.attempt == other.id for other in workload.nominations):
             if nomination:
                 self._refused(nomination, "the same cluster has it already, under another name")
-        elif not session.has_job_for(copy):
+        elif not session.may_run(copy.attempt):
             await session.delete_copy(copy)
 
     async def _create(self, workload: Workload, nomination: Nomination) -> None:

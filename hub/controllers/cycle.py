@@ -18,10 +18,12 @@ from hub.controllers.catalog import Catalog
 from hub.controllers.inbox import Inbox, News
 from hub.controllers.ledger import Ledger
 from hub.controllers.observer import Observer
+from hub.controllers.pods.surcharges import Surcharges
 from hub.controllers.recovery import Recovery
 from hub.controllers.sites import Sites
 from hub.lifecycle import deadlines, intake, transitions
 from hub.lifecycle.causes import QUEUED, Cause
+from hub.lifecycle.observation import Observation
 from hub.lifecycle.records import WAITING, State, Workload
 from hub.scheduling.decisions import records_after
 from hub.scheduling.demand import Priorities
@@ -58,6 +60,7 @@ class Cycle:
         inbox: Inbox,
         recovery: Recovery,
         auditor: Auditor,
+        surcharges: Surcharges,
         arrived: Callable[[Key], None],
         committed: Committed,
     ) -> None:
@@ -65,6 +68,7 @@ class Cycle:
         self._arrived = arrived
         self._strangers = recovery.strangers
         self._auditor = auditor
+        self._surcharges = surcharges
         self._catalog = catalog
         self._observer = observer
         self._sites = sites
@@ -118,28 +122,37 @@ class Cycle:
     def _advance_all(self, keys: Iterable[Key]) -> None:
         now = datetime.now(UTC)
         for key in keys:
+            seen = None
             try:
-                while following := self._next(key, now):
-                    self._ledger.stage(following, now)
+                seen = self._advance(key, now)
             except Exception as error:
                 log.exception("cannot decide about a workload", workload=str(key))
                 self._set_aside(key, error, now)
-            self._set_alarm(key, now)
+            self._set_alarm(key, seen, now)
 
-    def _next(self, key: Key, now: datetime) -> Workload | None:
-        known = workload = self._ledger.latest(key)
-        if workload is None:
-            if (source := self._observer.newcomer(key)) is None:
-                return None
-            workload = intake.new_workload(_new_id(), source)
-            if ticket := self._observer.ticket_of(source):
-                workload = intake.from_backlog(workload, ticket)
-        elif cause := self._observer.frozen(workload):
-            following = transitions.freeze(workload, cause)
-            return None if following == known else following
-        elif joined := self._observer.joined(workload):
-            return joined
-        seen = self._observer.observe(workload, self._policy)
+    def _advance(self, key: Key, now: datetime) -> Observation | None:
+        """Until its record is at rest. Gives what was seen of it last."""
+        while workload := self._ledger.latest(key) or self._newcomer(key):
+            known, seen = self._ledger.latest(key), None
+            if known and (cause := self._observer.frozen(known)):
+                following = transitions.freeze(known, cause)
+            elif known and (joined := self._observer.joined(known)):
+                following = joined
+            else:
+                seen = self._observer.observe(workload, self._policy)
+                following = self._next(workload, seen, now)
+            if following == known:
+                return seen
+            self._ledger.stage(following, now)
+        return None
+
+    def _newcomer(self, key: Key) -> Workload | None:
+        if (source := self._observer.newcomer(key)) is None:
+            return None
+        workload, ticket = intake.new_workload(_new_id(), source), self._observer.ticket_of(source)
+        return intake.from_backlog(workload, ticket) if ticket else workload
+
+    def _next(self, workload: Workload, seen: Observation, now: datetime) -> Workload:
         if (
             seen.object
             and workload.state not in WAITING
@@ -154,7 +167,7 @@ class Cycle:
         ):
             following = intake.adopt(following, seen.object, seen.job, _new_id(), now)
             self._strangers.difference_update(sent.id for sent in following.sendings)
-        return None if following == known else following
+        return self._surcharges.charged(following, seen.remote.pod_report, now) or following
 
     def _set_aside(self, key: Key, error: Exception, now: datetime) -> None:
         workload = self._ledger.latest(key)
@@ -162,14 +175,12 @@ class Cycle:
         if workload and workload.state in WAITING and workload.cause != cause:
             self._ledger.stage(workload.moved(State.INADMISSIBLE, cause), now)
 
-    def _set_alarm(self, key: Key, now: datetime) -> None:
+    def _set_alarm(self, key: Key, seen: Observation | None, now: datetime) -> None:
         if alarm := self._alarms.pop(key, None):
             alarm.cancel()
-        workload = self._ledger.latest(key)
-        # A deadline that has passed was put off because the worker cannot be seen, and its return is news.
-        config = self._catalog.config
-        due = workload and deadlines.wakes_at(workload, config.patience, config.multi_kueue.unscheduled_timeout)
-        if due and due > now:
+        workload, config = self._ledger.latest(key), self._catalog.config
+        seen = seen or Observation(None, None, None, patience=config.patience, limits=config.multi_kueue)
+        if due := workload and deadlines.wakes_at(workload, seen, now):
             seconds = (due - now).total_seconds()
             self._alarms[key] = asyncio.get_running_loop().call_later(seconds, self._inbox.workload_changed, key)
 
@@ -186,7 +197,7 @@ class Cycle:
         for decision in decisions:
             for workload in records_after(decision, self._existing, _new_id, now):
                 self._ledger.stage(workload, now)
-                self._set_alarm(workload.key, now)
+                self._set_alarm(workload.key, None, now)
         await self._dispatch([decision.key for decision in decisions if isinstance(decision, Admission)])
         self._explain(arrivals, now)
         # What was admitted may be what another workload can now reclaim, and what was evicted may have stopped.
@@ -208,7 +219,7 @@ class Cycle:
             following = dispatch.advance(workload, self._observer.requested(workload))
             if following != workload:
                 self._ledger.stage(following, now)
-                self._set_alarm(workload.key, now)
+                self._set_alarm(workload.key, None, now)
             if following.state is not State.RESERVED:
                 self._inbox.workload_changed(workload.key)
             if number % _LONGEST_STRETCH_WORKLOADS == 0:
@@ -256,6 +267,7 @@ class Cycle:
         for change in changes:
             if change.new.attempt and not change.new.live_attempt:
                 self._inbox.refusals.pop(change.new.attempt.id, None)
+                self._inbox.forgotten.discard(change.new.attempt.id)
             if change.old and change.old.reservation and not change.new.reservation:
                 self._inbox.refusals.pop(change.old.reservation.id, None)
             for withdrawn in {*(change.old.nominations if change.old else ())} - {*change.new.nominations}:

@@ -8,15 +8,15 @@ Only the job of a record's own attempt is touched here. Any other is for the gar
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from functools import partial
 
 from hub.api.model import Json
-from hub.api.resources import PODS, Key, Resource
+from hub.api.resources import Key, Resource
 from hub.controllers.copy_dispatch import CopyDispatcher
 from hub.controllers.inbox import Inbox
+from hub.controllers.job_removal import JobRemover
 from hub.controllers.ledger import Ledger
-from hub.controllers.log_keeper import LogKeeper
 from hub.controllers.manager_jobs import ManagerJobs
+from hub.controllers.pods.log_keeper import LogKeeper
 from hub.controllers.rush import Rush
 from hub.controllers.supplies import Supplies
 from hub.controllers.work_queue import WorkQueue
@@ -24,7 +24,7 @@ from hub.controllers.worker_session import WorkerSession
 from hub.controllers.worker_terms import WorkerTerms
 from hub.errors import ClusterError, ConflictError, NotFoundError
 from hub.jobs.job import Job
-from hub.jobs.remote_job import hold, release_patch, remote_job, rewrite
+from hub.jobs.remote_job import difference, hold, release_patch, remote_job
 from hub.kube.patches import patched
 from hub.lifecycle.records import Attempt, State, Workload
 from hub.store.lease import Lease
@@ -58,11 +58,13 @@ class Dispatcher:
         self._copies = CopyDispatcher(session, origin, manager_jobs, inbox, self._create_there)
         self._supplies = supplies
         self._terms = terms
-        self._logs = logs
         self._rush = rush
         self._supplied: dict[Key, str] = {}
         """Attempts that could not be held back until their copies were made, and have them now."""
+        self._checked: dict[Key, str] = {}
+        """UIDs of jobs that the worker was seen to store as they were sent, until their release."""
         self.queue: WorkQueue[Key] = WorkQueue(f"call to {session.name}", self._act, lease, _CALLS_AT_ONCE)
+        self._remover = JobRemover(session, manager_jobs, inbox, logs, self.queue)
 
     def has_copy(self, key: Key) -> bool:
         return self._session.workloads.get(key) is not None
@@ -84,12 +86,8 @@ class Dispatcher:
     async def _act_on_job(self, workload: Workload, attempt: Attempt) -> None:
         if workload.state not in (State.ADMITTED, State.RUNNING):
             self._supplied.pop(workload.key, None)
-            try:
-                await self._remove(workload)
-            except ClusterError as error:
-                if error.status and workload.live_attempt:
-                    self._inbox.refused(attempt.id, f"Worker {attempt.worker} did not delete the job: {error}")
-                raise
+            self._checked.pop(workload.key, None)
+            await self._remover.remove(workload, attempt)
         elif attempt.id in self._inbox.refusals:
             return
         elif (remote := self._session.job_of(workload)) is None:
@@ -98,6 +96,8 @@ class Dispatcher:
             elif workload.state is State.ADMITTED and self._session.can_release(workload):
                 await self._create(workload, attempt)
         elif workload.state is State.RUNNING and not remote.meta.deleting:
+            if not (remote.released or self._is_as_sent(workload, attempt, remote)):
+                return
             is_supplied = await self._supply(workload, attempt, remote)
             if is_supplied and not remote.released:
                 await self._release(workload, attempt, remote)
@@ -121,6 +121,9 @@ class Dispatcher:
         if lack := self._session.lacks(job.kind):
             self._refused(attempt, lack, passing=True)
             return
+        if blocker := self._session.name_blocker(workload):
+            self._refused(attempt, blocker, passing=True)
+            return
         if self._session.occupant(workload) and datetime.now(UTC) < attempt.assigned_at + _PATIENCE_FOR_NAME:
             self._collect_garbage(self._session.name)
             self.queue.add_after(workload.key, 0.5)
@@ -132,7 +135,11 @@ class Dispatcher:
         elif attempt.queued:
             hold(manifest, attempt.id)
         try:
-            created = await self._create_there(resource, manifest)
+            # A create that starts the job leaves no moment in which to look at what the worker made of it.
+            created = await self._create_there(resource, manifest, dry_run=attempt.awaits_create)
+            changed = difference(manifest, Job.of(job.kind, created))
+            if attempt.awaits_create and not changed:
+                created = await self._create_there(resource, manifest)
         except ConflictError:
             # The first try of this very create may have landed although its answer did not.
             found = await self._session.cluster.get(resource, job.meta.key)
@@ -147,21 +154,34 @@ class Dispatcher:
             self._session.doubt(error)
             self._refused(attempt, str(error), passing=not error.refused)
         else:
-            stored, outdated = Job.of(job.kind, created), job.kind.outdated_by(created)
-            if outdated or (changed := rewrite(manifest, stored)):
-                self._refused(attempt, outdated or f"a policy there changed {changed}")
-                await self._session.delete(stored)
-            else:
-                self._session.jobs[job.kind.name].wrote(created)
+            if changed:
+                self._refused(attempt, changed)
+                if not attempt.awaits_create:
+                    await self._session.delete(Job.of(job.kind, created))
+                return
+            self._session.jobs[job.kind.name].wrote(created)
+            if not attempt.awaits_create:
+                self._checked[workload.key] = created["metadata"]["uid"]
 
-    async def _create_there(self, resource: Resource, manifest: Json) -> Json:
+    def _is_as_sent(self, workload: Workload, attempt: Attempt, remote: Job) -> bool:
+        """The answer to the create may have been lost, or have gone to an earlier leader."""
+        if self._checked.get(workload.key) == remote.meta.uid:
+            return True
+        job = self._manager_jobs.job_of(workload)
+        if job is None or workload.reservation is None:
+            return False
+        if changed := difference(remote_job(job, self._origin, attempt.id, workload.reservation.grants()), remote):
+            self._refused(attempt, changed)
+        return changed is None
+
+    async def _create_there(self, resource: Resource, manifest: Json, *, dry_run: bool = False) -> Json:
         try:
-            return await self._session.cluster.create(resource, manifest)
+            return await self._session.cluster.create(resource, manifest, dry_run=dry_run)
         except NotFoundError:
             if not self._terms.of(self._session.name).copies:
                 raise
         await self._supplies.make_namespace(self._session, manifest["metadata"]["namespace"])
-        return await self._session.cluster.create(resource, manifest)
+        return await self._session.cluster.create(resource, manifest, dry_run=dry_run)
 
     async def _supply(self, workload: Workload, attempt: Attempt, remote: Job) -> bool:
         """The job owns its copies, so they come after it and, where the hub may patch, before its release."""
@@ -193,26 +213,8 @@ class Dispatcher:
                 raise  # The patch may have landed behind a 502, and then the job is running.
             self._refused(attempt, str(error))
         else:
+            self._checked.pop(workload.key, None)
             self._session.jobs[remote.kind.name].wrote(released)
-
-    async def _remove(self, workload: Workload) -> None:
-        remote = self._session.job_of(workload)
-        if remote is None:
-            # Left behind when someone deleted the job with --cascade=orphan.
-            for pod in self._session.pods_of(workload):
-                if pod.meta and not pod.meta.deleting:
-                    await self._session.cluster.delete(PODS, pod.meta)
-        elif seconds := self._logs.seconds_needed(remote, partial(self.queue.add, workload.key)):
-            self.queue.add_after(workload.key, seconds)
-        elif not self._awaits_mirror(workload):
-            await self._session.delete(remote)
-
-    def _awaits_mirror(self, workload: Workload) -> bool:
-        """Until the manager has the result, the remote job is its only copy outside the database."""
-        job = self._manager_jobs.job_of(workload)
-        if job is None:
-            return bool(workload.final_status and self._manager_jobs.blind_to(workload.job_kind))
-        return bool(workload.final_status and job.result is None and not job.meta.deleting)
 
     def _refused(self, attempt: Attempt, why: str, *, passing: bool = False) -> None:
         self._inbox.refused(attempt.id, f"Worker {attempt.worker} did not take the job: {why}", passing=passing)

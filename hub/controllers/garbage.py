@@ -20,6 +20,7 @@ from hub.controllers.brake import Brake, Suspect
 from hub.controllers.connections import Connections
 from hub.controllers.ledger import Ledger
 from hub.controllers.manager_jobs import ManagerJobs
+from hub.controllers.pods.tracker import key_of
 from hub.controllers.work_queue import WorkQueue
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError
@@ -54,8 +55,7 @@ class Orphan(NamedTuple):
 
 def _may_run(session: WorkerSession, job: Job) -> bool:
     """A job that was deleted in the background goes before its children and pods."""
-    attempt = job.attempt or ""
-    return session.still_has(job) or session.has_children_of(attempt) or bool(session.nodes.pods.lookup(attempt))
+    return session.may_run(job.attempt) or bool(session.pods.report(key_of(job)).live)
 
 
 class GarbageCollector:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 from prometheus_client import REGISTRY
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -11,9 +12,12 @@ from prometheus_client.registry import Collector
 from hub import metrics
 from hub.api import resources
 from hub.controllers.connections import Connections
+from hub.controllers.ledger import Ledger
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.kube.informer import watch_age
+from hub.lifecycle.causes import POD_STUCK
+from hub.lifecycle.pods.stopping import stuck_pods
 
 _WITH_STATUS = (
     resources.WORKLOADS,
@@ -36,8 +40,8 @@ def begin(manager: Cluster, kinds: JobKinds) -> None:
 
 
 @contextmanager
-def leading(connections: Connections) -> Iterator[None]:
-    workers = _Workers(connections)
+def leading(connections: Connections, ledger: Ledger) -> Iterator[None]:
+    workers = _Workers(connections, ledger)
     REGISTRY.register(workers)
     metrics.LEADER.set(1)
     try:
@@ -48,7 +52,8 @@ def leading(connections: Connections) -> Iterator[None]:
 
 
 class _Workers(Collector):
-    def __init__(self, connections: Connections) -> None:
+    def __init__(self, connections: Connections, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._connections = connections
 
     def collect(self) -> Iterable[Metric]:
@@ -66,7 +71,20 @@ class _Workers(Collector):
                 age.add_metric(worker, time.monotonic() - heard_at)
             if link.credential_expires_at:
                 expiry.add_metric(worker, link.credential_expires_at.timestamp())
-        return up, age, broken, expiry
+        return up, age, broken, expiry, self._stuck_pods()
+
+    def _stuck_pods(self) -> Metric:
+        stuck = GaugeMetricFamily(
+            f"{metrics.OWN_PREFIX}stuck_pod",
+            "1 for a pod that holds quota and is still Terminating after its grace period.",
+            labels=["worker", "namespace", "pod", "node"],
+        )
+        for link in self._connections:
+            for workload in self._ledger.live_on(link.state.worker):
+                if link.session and workload.cause.reason == POD_STUCK:
+                    for pod in stuck_pods(link.session.pod_report(workload), datetime.now(UTC)):
+                        stuck.add_metric([link.state.worker, *pod.meta.key, pod.node or ""], 1)
+        return stuck
 
 
 def _family(name: str, help_: str) -> GaugeMetricFamily:

@@ -25,6 +25,8 @@ class Inbox:
         self._arrived = asyncio.Event()
         self.refusals: dict[str, Objection] = {}
         """By attempt."""
+        self.forgotten: set[str] = set()
+        """Attempts whose stop an operator has given up waiting for."""
 
     def wake(self) -> None:
         self._arrived.set()
@@ -60,6 +62,11 @@ class Inbox:
     def refused(self, attempt: str, message: str, *, passing: bool = False) -> None:
         if self.refusals.get(attempt) != (objection := Objection(message, passing)):
             self.refusals[attempt] = objection
+            self.attempt_changed(attempt)
+
+    def relented(self, attempt: str) -> None:
+        """What was refused has since been done."""
+        if self.refusals.pop(attempt, None):
             self.attempt_changed(attempt)
 
     async def take(self) -> News:

@@ -22,6 +22,7 @@ from hub.jobs.start import start
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing
 from hub.lifecycle.records import WAITING, Attempt, State, Workload
+from hub.lifecycle.transitions import shows_pods
 from hub.store.lease import Lease
 
 # Progress is gathered for this long, so a short job costs one status write and a busy one no more than one a second.
@@ -56,7 +57,9 @@ class JobWriter:
         if attempt and attempt.is_local and workload.state is State.STOPPING:
             await self._suspend(job)
         elif job.meta.deleting:
-            return
+            if workload.live_attempt is None and shows_pods(job):
+                # Someone's finalizer may be waiting for this.
+                await self._write_status(job, job.kind.outcomes.progress(job.manifest(), {}))
         elif workload.state in WAITING or workload.state in (State.RESERVED, State.ADMITTED):
             await self._show_waiting(workload, job)
         elif attempt and attempt.is_local and workload.state is State.RUNNING:

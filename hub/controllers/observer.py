@@ -14,6 +14,7 @@ from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.outages import Outages
+from hub.controllers.pods.surcharges import Surcharges
 from hub.controllers.recovery import Recovery
 from hub.controllers.worker_terms import WorkerTerms
 from hub.jobs.job import Job
@@ -51,7 +52,9 @@ class Observer:
         terms: WorkerTerms,
         dependencies: Dependencies,
         tickets: Tickets,
+        surcharges: Surcharges,
     ) -> None:
+        self._surcharges = surcharges
         self._tickets = tickets
         self._terms = terms
         self._dependencies = dependencies
@@ -117,7 +120,10 @@ class Observer:
         withdrawn = job and not self._asks_for_a_queue(job) and job.managed_by != keys.MULTIKUEUE
         is_prebuilt = bool(job and job.prebuilt_key)
         if source is None or source.meta.deleting or withdrawn or (is_prebuilt and (not seen or seen.meta.deleting)):
-            return Observation(job, seen, None, remote=self._remote(workload), held=self._held(workload))
+            limits = self._catalog.config.multi_kueue
+            remote, held = self._remote(workload), self._held(workload)
+            on_lost = on_worker_lost(policy, workload, job, limits.on_worker_lost)
+            return Observation(job, seen, None, remote=remote, held=held, on_lost=on_lost, limits=limits)
         namespace = workload.key.namespace
         rules = self._catalog.request_rules(namespace)
         demand, problem = demand_of(job, seen, self._catalog.priorities, rules)
@@ -132,8 +138,9 @@ class Observer:
             or drain_of(policy, workload)
             or (self._terms.eviction(attempt.id) if attempt else None)
         )
-        lacks = () if attempt else self._dependencies.obstacles(workload.key, demand.needs)
-        way = replace(way, obstacle=obstacle, drain=drain, checks=checks, obstacles=lacks)
+        lacks = () if attempt else (*self._dependencies.obstacles(workload.key, demand.needs), *self._blocked(workload))
+        surcharges = () if attempt else self._surcharges.expected(namespace, demand.pod_sets)
+        way = replace(way, obstacle=obstacle, drain=drain, checks=checks, obstacles=lacks, surcharges=surcharges)
         remote = self._remote(workload)
         activity = _activity(workload, source, remote)
         misfit = prebuilt.misfit(job, seen) if job and seen and is_prebuilt and not problem else None
@@ -185,7 +192,17 @@ class Observer:
             return Cause("WorkloadInTheWay", f"Waiting for the old Workload {workload.key.name} to be deleted")
         return None
 
+    def _blocked(self, workload: Workload) -> list[tuple[str, str]]:
+        """Its last worker, while what is left of a job there has the name that the next attempt needs."""
+        session = self._connections.session(workload.attempt.worker) if workload.attempt else None
+        blocker = session.name_blocker(workload) if session and workload.job_kind else None
+        return [(session.name, blocker)] if session and blocker else []
+
     def _remote(self, workload: Workload) -> Remote:
+        remote, attempt = self._as_cached(workload), workload.live_attempt
+        return replace(remote, is_forgotten=True) if attempt and attempt.id in self._inbox.forgotten else remote
+
+    def _as_cached(self, workload: Workload) -> Remote:
         attempt = workload.attempt
         if workload.state is State.RESERVED and workload.reservation:
             return Remote(refusal=self._inbox.refusals.get(workload.reservation.id))
@@ -206,10 +223,11 @@ class Observer:
             )
         if blindness := session.blind_to(workload.job_kind):
             return Remote(Reach.UNREACHABLE, why_unreachable=blindness, in_doubt=attempt.id in self._recovery.in_doubt)
-        job, pods = session.job_of(workload), len(session.pods_of(workload)) + (attempt.id in session.starting)
-        pods += job is None and session.has_children_of(attempt.id)
+        job, report = session.job_of(workload), session.pod_report(workload)
+        pods = session.pods_that_can_run(workload, report) + (attempt.id in session.starting)
+        # Jobs that an operator has made for it can make pods until they are gone too.
+        pods += job is None and session.may_run(attempt.id)
         refusal = self._inbox.refusals.get(attempt.id)
-        unscheduled = session.unscheduled(workload, job) if job and job.released else None
         copy = session.copy_of(workload) if session.queued else None
         return Remote(
             link.reach,
@@ -219,7 +237,7 @@ class Observer:
             session.queued and attempt.queued,
             copy,
             session.can_release(workload),
-            unscheduled,
+            report,
         )
 
 

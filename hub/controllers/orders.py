@@ -1,4 +1,4 @@
-"""Carries out operators' orders: forgetting a worker, collecting garbage, and releasing the brake.
+"""Carries out operators' orders: forgetting a worker or an attempt, collecting garbage, and releasing the brake.
 
 Questions for `hub explain`, and changes to the backlog, come the same way.
 """
@@ -16,11 +16,13 @@ from hub.controllers.brake import Brake
 from hub.controllers.connections import Connections
 from hub.controllers.diagnoses import QUESTION, Diagnoses
 from hub.controllers.garbage import GarbageCollector
+from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.outages import Outages
 from hub.errors import ClusterError
 from hub.lifecycle.observation import Reach
+from hub.lifecycle.records import State
 from hub.store import history
 from hub.store import orders as stored
 from hub.store.database import Database
@@ -38,6 +40,7 @@ class Orders:
         self,
         connections: Connections,
         ledger: Ledger,
+        inbox: Inbox,
         outages: Outages,
         brake: Brake,
         collector: GarbageCollector,
@@ -53,6 +56,7 @@ class Orders:
         self._diagnoses = diagnoses
         self._connections = connections
         self._ledger = ledger
+        self._inbox = inbox
         self._outages = outages
         self._brake = brake
         self._collector = collector
@@ -90,6 +94,8 @@ class Orders:
         match operations.OPERATIONS.get(order.action):
             case operations.FORGET_WORKER:
                 return await self._forget(order.subject)
+            case operations.FORGET_ATTEMPT:
+                return await self._forget_attempt(Key(*order.subject.split("/")))
             case operations.PREVIEW_GARBAGE:
                 return await self._survey()
             case operations.COLLECT_GARBAGE:
@@ -124,6 +130,21 @@ class Orders:
         if link:
             link.look_again()  # Its name may by now belong to another cluster.
         return {"left": [_entry(worker, kind, key, "given up") for kind, key in left]}
+
+    async def _forget_attempt(self, job: Key) -> Json:
+        """Jobs of several kinds may have the name. Only those that are stopping are meant."""
+        named = (each for each in self._ledger if (each.key.namespace, each.job_name) == job)
+        stopping = {each.key: each.live_attempt for each in named if each.state is State.STOPPING and each.live_attempt}
+        if not stopping:
+            return {"refusal": f"no job {job} is stopping; only an attempt that does not stop can be forgotten"}
+        for attempt in stopping.values():
+            self._inbox.forgotten.add(attempt.id)
+            self._inbox.attempt_changed(attempt.id)
+        for _ in range(_WORK_SECONDS * 10):
+            if not self._inbox.forgotten & {attempt.id for attempt in stopping.values()}:
+                return {"workers": sorted({attempt.worker for attempt in stopping.values()})}
+            await asyncio.sleep(0.1)
+        return {"refusal": f"job {job} has not been given up yet; see `hub explain`"}
 
     async def _survey(self) -> Json:
         workers = [link.state.worker for link in self._connections]

@@ -46,6 +46,7 @@ from hub.controllers.offers import Offers
 from hub.controllers.orders import Orders
 from hub.controllers.outages import Outages
 from hub.controllers.pending_snapshot import PendingSnapshots
+from hub.controllers.pods.surcharges import Surcharges
 from hub.controllers.provisioning import Provisioning
 from hub.controllers.queue_metrics import QueueMetrics
 from hub.controllers.queue_status import QueueStatus
@@ -117,6 +118,7 @@ class Term:
         recounted = self._queue_status.queue.add
         self._feeder = feeder = Feeder(manager, catalog, manager_jobs, ledger, inbox, lease, vet, recounted)
         self._expiry = Expiry(manager, manager_jobs, ledger, lease, config.backlog.keep_finished)
+        surcharges = Surcharges(catalog, ledger, inbox)
         observer = Observer(
             catalog,
             manager_jobs,
@@ -129,6 +131,7 @@ class Term:
             terms,
             dependencies,
             feeder.tickets,
+            surcharges,
         )
         self._workload_writer = WorkloadWriter(manager, catalog, manager_jobs, observer, ledger, inbox, rush, lease)
         self._job_writer = JobWriter(manager, manager_jobs, ledger, connections, inbox, rush, lease)
@@ -136,7 +139,17 @@ class Term:
         sites, auditor = Sites(connections, terms, dependencies, ledger), Auditor(ledger, inbox, lease)
         diagnoses = Diagnoses(catalog, ledger, sites, connections)
         self._orders = Orders(
-            connections, ledger, outages, brake, self._collector, diagnoses, feeder, manager_jobs, database, lease
+            connections,
+            ledger,
+            inbox,
+            outages,
+            brake,
+            self._collector,
+            diagnoses,
+            feeder,
+            manager_jobs,
+            database,
+            lease,
         )
         facts = FleetFacts(catalog, connections, terms, ledger)
         self._bookkeeping = Bookkeeping(config.history, database, ledger, facts)
@@ -147,7 +160,16 @@ class Term:
         self._announced: Policy | None = None
         self._provisioning = Provisioning(manager, catalog, manager_jobs, lease)
         self._cycle = Cycle(
-            catalog, observer, sites, ledger, inbox, recovery, auditor, self._workload_writer.queue.add, self._act
+            catalog,
+            observer,
+            sites,
+            ledger,
+            inbox,
+            recovery,
+            auditor,
+            surcharges,
+            self._workload_writer.queue.add,
+            self._act,
         )
         show_workers = self._worker_status.refresh
         self._duties = duties = WorkerDuties(
@@ -187,7 +209,7 @@ class Term:
             self._snapshots.refresh()
             log.info("leading", origin=self._origin)
             try:
-                with self._metrics.exposed(), leading(self._connections):
+                with self._metrics.exposed(), leading(self._connections, self._ledger):
                     await self._run_loops()
             finally:
                 metrics.BRAKE_ENGAGED.set(0)

@@ -13,8 +13,9 @@ from hub.controllers.garbage import GarbageCollector
 from hub.controllers.inbox import Inbox
 from hub.controllers.kueue_adoption import stamp_on_worker
 from hub.controllers.ledger import Ledger
-from hub.controllers.log_keeper import WRITERS, LogKeeper
 from hub.controllers.manager_jobs import ManagerJobs
+from hub.controllers.pods.log_keeper import WRITERS, LogKeeper
+from hub.controllers.pods.rounds import make_rounds
 from hub.controllers.rush import Rush
 from hub.controllers.supplies import Supplies
 from hub.controllers.worker_session import WorkerSession
@@ -38,12 +39,12 @@ class WorkerDuties:
     rush: Rush
     database: Database
     lease: Lease
-    on_ready: Callable[[], None]
+    show_workers: Callable[[], None]
     _dispatchers: dict[str, Dispatcher] = field(default_factory=dict)
     _log_writers: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(WRITERS))
 
     async def serve(self, session: WorkerSession) -> None:
-        logs = LogKeeper(session, self.config.history.logs, self.database, self._log_writers, self.lease)
+        logs = LogKeeper(session, self.config.history.logs, self.ledger, self.database, self._log_writers, self.lease)
         dispatcher = Dispatcher(
             session,
             self.origin,
@@ -61,7 +62,8 @@ class WorkerDuties:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(dispatcher.queue.run())
-                tasks.create_task(logs.queue.run())
+                tasks.create_task(logs.run())
+                tasks.create_task(make_rounds(session, self.ledger, self.show_workers))
                 await stamp_on_worker(session, self.manager_jobs)
                 await self.collector.remove_stale(session)
                 if self.config.multi_kueue.gc_interval:
@@ -69,7 +71,7 @@ class WorkerDuties:
                 session.accepting = True
                 log.info("worker is ready for work", worker=session.name)
                 self.inbox.worker_changed(session.name)
-                self.on_ready()
+                self.show_workers()
         finally:
             del self._dispatchers[session.name]
 

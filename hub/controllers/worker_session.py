@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NoReturn
 
@@ -26,8 +27,9 @@ from hub.api.resources import (
 )
 from hub.api.text import one_line
 from hub.controllers.inbox import Inbox
+from hub.controllers.pods.tracker import AttemptKey, PodTracker, key_of
 from hub.controllers.worker_access import Access
-from hub.controllers.worker_nodes import Pod, WorkerNodes
+from hub.controllers.worker_nodes import WorkerNodes
 from hub.errors import ClusterError, ForbiddenError
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
@@ -40,12 +42,16 @@ from hub.kube.patches import patched, without_finalizer
 from hub.lifecycle import kueue_adoption
 from hub.lifecycle.connection import WorkerKind
 from hub.lifecycle.copies import Copy
+from hub.lifecycle.pods import stopping
+from hub.lifecycle.pods.pod import PodReport
 from hub.lifecycle.records import Workload
 from hub.scheduling.worker_queues import QueueView, RemoteQueue, WorkerQueues
 
 _PROBE_SECONDS = 10
 _REVIEW_SECONDS = 30
 _PROOF_SECONDS = 1
+_DELETING = ("deleting",)
+"""An index of jobs. It is no string, so that no attempt label can equal it."""
 
 Adopts = Callable[[str, kueue_adoption.Leftover], str | None]
 """Gives the attempt as of which to read what Kueue has left on that worker, if any."""
@@ -74,6 +80,10 @@ class WorkerSession:
         self._unreadable: dict[Resource, str] = {}
         self._deleted: set[str] = set()
         """UIDs of objects that were deleted, until the watch says so too."""
+        self._blocked: dict[str, set[Key]] = {}
+        """By the UID of a leftover: the workloads that wait for its name."""
+        self._sees_pods = False
+        self.pods = PodTracker(cluster, inbox)
         self._ours = f"{keys.ORIGIN}={origin}"
         self.jobs = {
             kind.name: Informer(
@@ -81,7 +91,7 @@ class WorkerSession:
                 kind.resource,
                 partial(self._read_job, kind),
                 self._job_changed,
-                index=lambda job: [job.attempt],
+                index=lambda job: [job.attempt, _DELETING] if job.meta.deleting else [job.attempt],
                 labels=self._ours,
             )
             for kind in kinds
@@ -109,17 +119,18 @@ class WorkerSession:
             self.identity = one_line(kube_system["metadata"]["uid"])
         resource = access.workloads or WORKLOADS
         self.workloads = Informer(cluster, resource, self._read_copy, self._copy_changed, labels=self._ours)
-        self.nodes = WorkerNodes(cluster, self._inbox, self._has_job_of, counts_room=self.sees_room)
+        self.nodes = WorkerNodes(cluster, self._inbox, self.has_job_of, counts_room=self.sees_room)
         queues, entrances = (replace(kind, version=resource.version) for kind in (CLUSTER_QUEUES, LOCAL_QUEUES))
         self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
         self._entrances = Informer(cluster, entrances, _cluster_queue_behind, self._changed)
         self._watched = [jobs for jobs in self.jobs.values() if not access.lacks(jobs.resource)]
         if self.queued or (access.workloads and access.sees(WORKLOADS)):
             self._watched.append(self.workloads)
-        if access.sees(PODS):
-            self._watched.append(self.nodes.pods)
+        self._sees_pods = access.sees(PODS)
+        if self._sees_pods:
+            self._watched.append(self.pods.informer)
         if self.sees_room:
-            self._watched.append(self.nodes.nodes)
+            self._watched += [self.nodes.pods, self.nodes.nodes]
         if self.queued and access.sees(CLUSTER_QUEUES, LOCAL_QUEUES):
             self._watched += [each for each in (self._queues, self._entrances) if await cluster.serves(each.resource)]
         for informer in list(self._watched):
@@ -173,13 +184,6 @@ class WorkerSession:
         cached = self.jobs[job.kind.name].get(job.meta.key)
         return cached is not None and cached.meta.uid == job.meta.uid
 
-    def unscheduled(self, workload: Workload, job: Job) -> str | None:
-        if not self.access.sees(PODS) or workload.timing.readiness_changed_at:
-            return None
-        if not (pods := self.pods_of(workload)):
-            return None if job.has_had_pods else "none was created; see the job's Events there"
-        return next((pod.obstacle or "no scheduler has placed them" for pod in pods if not pod.node), None)
-
     def doubt(self, error: ClusterError) -> None:
         """A refusal may mean that the hub's role has shrunk."""
         if isinstance(error, ForbiddenError):
@@ -202,18 +206,40 @@ class WorkerSession:
         copy = self.workloads.get(workload.key)
         return copy if copy and workload.attempt and copy.attempt == workload.attempt.id else None
 
-    def has_job_for(self, copy: Copy) -> bool:
-        return self._has_job_of(copy.attempt)
-
-    def _has_job_of(self, attempt: str | None) -> bool:
+    def has_job_of(self, attempt: str | None) -> bool:
         return any(jobs.lookup(attempt) for jobs in self.jobs.values())
 
-    def has_children_of(self, attempt: str) -> bool:
-        """Jobs that an operator has made for the attempt's job. They can make pods until they are gone too."""
-        return any(self.kinds.of(job.meta.controller) for jobs in self.jobs.values() for job in jobs.lookup(attempt))
+    def may_run(self, attempt: str | None) -> bool:
+        """It has a job here that is more than a leftover."""
+        now = datetime.now(UTC)
+        return any(not self.is_leftover(job, now) for jobs in self.jobs.values() for job in jobs.lookup(attempt))
 
-    def pods_of(self, workload: Workload) -> list[Pod]:
-        return self.nodes.pods_of(workload)
+    def is_leftover(self, job: Job, now: datetime) -> bool:
+        return job.meta.deleting and stopping.is_leftover(job, self._report(key_of(job)), now)
+
+    def deleting_jobs(self) -> list[Job]:
+        return [job for jobs in self.jobs.values() for job in jobs.lookup(_DELETING)]
+
+    def name_blocker(self, workload: Workload) -> str | None:
+        """A leftover that has the name of the workload's job. The workload is looked at again when it has gone."""
+        job = self.occupant(workload)
+        if job is None or not self.is_leftover(job, datetime.now(UTC)):
+            return None
+        self._blocked.setdefault(job.meta.uid, set()).add(workload.key)
+        return f"an earlier job of that name is kept there by {stopping.what_keeps(job, self._report(key_of(job)))}"
+
+    def pod_report(self, workload: Workload) -> PodReport | None:
+        return self._report(AttemptKey(workload.key.namespace, workload.attempt.id)) if workload.attempt else None
+
+    def _report(self, key: AttemptKey) -> PodReport | None:
+        return self.pods.report(key) if self._sees_pods else None
+
+    def pods_that_can_run(self, workload: Workload, report: PodReport | None) -> int:
+        """By both watches. Were its quota free before its room, a preemptor would look for more victims."""
+        in_room = [
+            p for p in self.nodes.pods_of(workload) if p.node and p.meta and p.meta.namespace == workload.key.namespace
+        ]
+        return max(len(in_room), len(report.live) if report and workload.live_attempt else 0)
 
     def can_release(self, workload: Workload) -> bool:
         kind = self.kinds.get(workload.job_kind)
@@ -223,10 +249,12 @@ class WorkerSession:
         """An unfinished job goes in the foreground, so that it is seen to be gone only after its pods.
 
         Not if its operator would start it anew meanwhile. Then its children and pods are watched until they are gone.
+        A job that a finalizer keeps would keep its pods running too, unless it is deleted in the foreground.
         """
-        if job.meta.deleting or job.meta.uid in self._deleted:
+        is_under_way = job.meta.deleting and (job.result or stopping.FOREGROUND in job.meta.finalizers)
+        if is_under_way or job.meta.uid in self._deleted:
             return
-        at_once = job.result or (job.kind.remakes_children and self.access.sees(PODS))
+        at_once = job.result or (job.kind.remakes_children and self._sees_pods and not job.meta.finalizers)
         await self.cluster.delete(job.kind.resource, job.meta, "Background" if at_once else "Foreground")
         if self.still_has(job):
             self._deleted.add(job.meta.uid)
@@ -290,6 +318,10 @@ class WorkerSession:
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if old and (new is None or new.meta.uid != old.meta.uid):
             self._deleted.discard(old.meta.uid)
+            for waiting in self._blocked.pop(old.meta.uid, ()):
+                self._inbox.workload_changed(waiting)
+        if new and new.meta.deleting and not (old and old.meta.finalizers == new.meta.finalizers and old.meta.deleting):
+            self.pods.stir(key_of(new))
         for job in filter(None, (old, new)):
             if job.attempt:
                 self._inbox.attempt_changed(job.attempt)

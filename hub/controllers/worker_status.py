@@ -22,6 +22,7 @@ from hub.controllers.catalog import Catalog
 from hub.controllers.connections import Connections
 from hub.controllers.ledger import Ledger
 from hub.controllers.outages import Outages
+from hub.controllers.pods.leftovers import leftovers_on
 from hub.controllers.work_queue import WorkQueue
 from hub.controllers.worker_terms import WorkerTerms
 from hub.kube.client import Cluster
@@ -97,6 +98,7 @@ class WorkerStatus:
             if link.session:
                 costs = link.session.access.costs()
                 verdicts["Restricted"] = Verdict(True, "MissingPermissions", costs) if costs else None
+                verdicts["Leftovers"] = leftovers_on(link.session, datetime.now(UTC))
             await self._show(self._catalog.workers, name, verdicts, details)
 
     async def _show(

@@ -7,6 +7,7 @@ from hub.api import keys
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
+from hub.jobs.dropped_fields import dropped_fields
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.paths import descend, drop, find
@@ -29,6 +30,7 @@ _GITOPS = (
 )
 _DROPPED = {*_GITOPS, keys.ATTEMPT, keys.BACKLOG_ID, keys.BEFORE_START, keys.RELEASED, keys.PREBUILT_WORKLOAD}
 _LONGEST_LABEL = 63
+_FIELDS_NAMED = 5
 
 
 def carried(entries: Mapping[str, str]) -> dict[str, str]:
@@ -43,11 +45,14 @@ def remote_job(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
     kind.localize(copy)
     drop(copy, kind.managed_by)
     kind.suspending(True, copy)
-    for role in kind.roles(copy):
+    roles = kind.roles(copy)
+    for role in roles:
         labels = descend(role.editable(), "metadata.labels")
         for label in kind.local_pod_labels:
             labels.pop(label, None)
         labels[keys.ATTEMPT] = attempt
+        if len(roles) > 1:
+            labels[keys.POD_SET] = role.name
     grant(kind, copy, grants)
     if not any(role.fewest_pods and role.fewest_pods < role.pods for role in kind.roles(copy)):
         copy["metadata"]["annotations"].pop(keys.MIN_PARALLELISM, None)
@@ -70,6 +75,17 @@ def release_patch(kind: JobKind, workload: str, *, queued: bool) -> Json:
     # Kueue before v0.17.1 reads only the label.
     labels = {keys.PREBUILT_WORKLOAD: workload if fits_a_label(workload) else None}
     return {"metadata": {"labels": labels, "annotations": {keys.PREBUILT_WORKLOAD: workload, keys.RELEASED: "true"}}}
+
+
+def difference(sent: Json, stored: Job) -> str | None:
+    """Why the job that a worker has stored must not run."""
+    if outdated := stored.kind.outdated_by(stored.manifest()):
+        return outdated
+    if changed := rewrite(sent, stored):
+        return f"a policy there changed {changed}"
+    if dropped := dropped_fields(sent, stored):
+        return f"it dropped {', '.join(dropped[:_FIELDS_NAMED])}, as a worker does with fields that are too new for it"
+    return None
 
 
 def rewrite(sent: Json, created: Job) -> str | None:

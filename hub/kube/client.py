@@ -158,12 +158,11 @@ class Cluster:
     ) -> list[Json]:
         return [item async for item in self.each(resource, namespace, selectors)]
 
-    async def create(self, resource: Resource, manifest: Json, *, strict: bool = False) -> Json:
+    async def create(self, resource: Resource, manifest: Json, *, strict: bool = False, dry_run: bool = False) -> Json:
         """With `strict`, an unknown field is refused and not dropped."""
         path = resource.path(manifest["metadata"].get("namespace", ""))
-        return await self.call(
-            "POST", path, manifest, query=_WRITER | ({"fieldValidation": "Strict"} if strict else {})
-        )
+        query = _WRITER | ({"fieldValidation": "Strict"} if strict else {}) | ({"dryRun": "All"} if dry_run else {})
+        return await self.call("POST", path, manifest, query=query)
 
     async def apply(self, resource: Resource, manifest: Json) -> Json:
         """Server-side apply, for objects that only the hub writes. It carries no UID."""

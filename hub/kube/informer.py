@@ -83,6 +83,9 @@ class Informer(Generic[T]):
         keys = self._indexed.get(indexed_by)
         return [self._entries[key][1] for key in keys] if keys else []
 
+    def count(self, indexed_by: Hashable) -> int:
+        return len(self._indexed.get(indexed_by, ()))
+
     def __iter__(self) -> Iterator[T]:
         return iter([value for _, value in self._entries.values()])
 

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
-from contextlib import aclosing, contextmanager
+from contextlib import contextmanager
+from datetime import datetime
+from typing import NamedTuple
 
 from hub.api import keys
 from hub.api.meta import Meta, Owner
@@ -11,12 +13,19 @@ from hub.api.resources import EVENTS, PODS, Key
 from hub.errors import ClusterError
 from hub.jobs.registry import MOST_ANCESTORS, JobKinds
 from hub.kube.client import Cluster
-from hub.lifecycle.containers import Container, containers_of, event_of
+from hub.kube.logs import open_log
+from hub.lifecycle.containers import MOST_CONTAINERS, Container, containers_of, event_of
 
-MOST_CONTAINERS = 2000
 _MOST_EVENTS = 50
-_TAIL_LINES = 2000
-_LARGEST_TAIL = 32 * 2**20
+# Of the Job controller, JobSet, the Kubeflow operators and KubeRay.
+_NOT_CREATED = (
+    "FailedCreate",
+    "JobCreationFailed",
+    "FailedCreatePod",
+    "MPIJobFailed",
+    "FailedToCreateHeadPod",
+    "FailedToCreateWorkerPod",
+)
 
 
 @contextmanager
@@ -51,19 +60,8 @@ class Pods:
     @classmethod
     async def by_owner(cls, cluster: Cluster, job: Key, uid: str, kinds: JobKinds) -> "Pods":
         """For those without a label of the hub's: on the manager, or started by Kueue."""
-        verdicts = {uid: True}
-
-        async def is_the_jobs(owner: Owner | None, depth: int = 0) -> bool:
-            kind = kinds.of(owner)
-            # Operators name what they make after the job, which spares a call for each other job.
-            if owner and kind and owner.uid not in verdicts and owner.name.startswith(job.name[:20]):
-                found = await cluster.metadata(kind.resource, Key(job.namespace, owner.name))
-                is_parent = found and found.uid == owner.uid and depth < MOST_ANCESTORS
-                verdicts[owner.uid] = bool(found and is_parent and await is_the_jobs(found.controller, depth + 1))
-            return bool(owner and verdicts.get(owner.uid))
-
-        listed = await cluster.listed(PODS, job.namespace)
-        return cls(cluster, job.namespace, [pod for pod in listed if await is_the_jobs(Meta.of(pod).controller)])
+        descent, listed = Descent(cluster, job, uid, kinds), await cluster.listed(PODS, job.namespace)
+        return cls(cluster, job.namespace, [pod for pod in listed if await descent.includes(Meta.of(pod).controller)])
 
     async def events(self, job_uid: str | None, most_pods: int) -> list[Json]:
         """Of the job and of its most troubled pods, the oldest first."""
@@ -78,18 +76,41 @@ class Pods:
         return sorted(found, key=lambda event: event["at"])[-_MOST_EVENTS:]
 
     async def log(self, container: Container, options: Mapping[str, str]) -> AsyncGenerator[bytes, None]:
-        path = PODS.path(self._namespace, container.pod, "log")
-        return await self._cluster.stream(path, {**options, "container": container.name})
+        return await open_log(self._cluster, Key(self._namespace, container.pod), container.name, options)
 
-    async def tail(self, container: Container, size: int) -> tuple[bytes, bool]:
-        """Its last bytes, and whether they are all. The API's own limit on bytes would keep the first."""
-        kept, total, lines = b"", 0, 0
-        options = {"tailLines": str(max(_TAIL_LINES, size // 32))}
-        async with aclosing(await self.log(container, options)) as chunks:
-            async for chunk in chunks:
-                kept, total, lines = (kept + chunk)[-size:], total + len(chunk), lines + chunk.count(b"\n")
-                if total > _LARGEST_TAIL:
-                    raise ClusterError(f"its last lines are longer than {_LARGEST_TAIL // 2**20} MiB")
-        if total > size and b"\n" in kept[:-1]:
-            kept = kept.partition(b"\n")[2]
-        return kept, total <= size and lines < int(options["tailLines"])
+
+class Descent:
+    """Tells whether an object is the job, or a job that an operator made for it."""
+
+    def __init__(self, cluster: Cluster, job: Key, uid: str, kinds: JobKinds) -> None:
+        self._cluster = cluster
+        self._job = job
+        self._kinds = kinds
+        self._verdicts = {uid: True}
+
+    async def includes(self, owner: Owner | None, depth: int = 0) -> bool:
+        kind, verdicts = self._kinds.of(owner), self._verdicts
+        # Operators name what they make after the job, which spares a call for each other job.
+        if owner and kind and owner.uid not in verdicts and owner.name.startswith(self._job.name[:20]):
+            found = await self._cluster.metadata(kind.resource, Key(self._job.namespace, owner.name))
+            is_parent = found and found.uid == owner.uid and depth < MOST_ANCESTORS
+            verdicts[owner.uid] = bool(found and is_parent and await self.includes(found.controller, depth + 1))
+        return bool(owner and verdicts.get(owner.uid))
+
+
+class Refusal(NamedTuple):
+    subject: Owner
+    at: datetime
+    message: str
+
+
+async def refusals_in(cluster: Cluster, namespace: str) -> list[Refusal]:
+    """The Events in which controllers say that they could not make a pod."""
+    found = []
+    async for event in cluster.each(EVENTS, namespace, {"fieldSelector": "type=Warning"}):
+        if event.get("reason") in _NOT_CREATED:
+            with _untrusted():
+                subject, shown = event["involvedObject"], event_of(event)
+                owner = Owner(*(str(subject.get(field)) for field in ("apiVersion", "kind", "name", "uid")))
+                found.append(Refusal(owner, datetime.fromisoformat(shown["at"]), shown["message"]))
+    return found

@@ -7,10 +7,13 @@ import aiohttp
 from aiohttp.connector import Connection
 from kubernetes.aio.client.rest import RESTClientObject
 
+# Calls are bounded where they are made. This leaves room beside them for watches, and for logs that are followed.
+_MOST_CONNECTIONS = 256
+
 
 class Transport(RESTClientObject):
     def _create_connector(self) -> aiohttp.TCPConnector:
-        return _Connector(limit=self.maxsize, ssl=self.ssl_context)
+        return _Connector(limit=_MOST_CONNECTIONS, ssl=self.ssl_context)
 
 
 class _Connector(aiohttp.TCPConnector):

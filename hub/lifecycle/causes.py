@@ -18,6 +18,24 @@ REFUSED_BY_MANAGER = "The manager refused the Workload"
 HELD = "HeldByBrake"
 UNREADABLE = "KindUnreadable"
 STOP_REFUSED = "StopRefused"
+STOP_OVERDUE = "StopOverdue"
+POD_STUCK = "PodStuck"
+PODS_REFUSED = "PodsRefused"
+UNSCHEDULABLE = "Unschedulable"
+IMAGE_PULL = "ImagePullBackOff"
+CRASH_LOOP = "CrashLoopBackOff"
+STALLS = (
+    IMAGE_PULL,
+    CRASH_LOOP,
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "ErrImageNeverPull",
+    "ImageInspectError",
+    "InvalidImageName",
+    "RunContainerError",
+)
+"""A kubelet's reasons for a container that does not come up."""
+POD_TROUBLES = (POD_STUCK, STOP_OVERDUE, PODS_REFUSED, UNSCHEDULABLE, *STALLS)
 BACKING_OFF = "BackingOff"
 WRONG_MANAGED_BY = "WrongManagedBy"
 AWAITS_VICTIMS = "It needs quota or room that stopping workloads still hold"

@@ -2,12 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from hub.api import conditions
 from hub.api.model import Json
 from hub.api.text import one_line
 
+MOST_CONTAINERS = 2000
+MOST_LOGS = 8
+"""Of one attempt, that are read at a time."""
 _LONGEST_NAME = 253
+_KILLED = (137, 143)
+_JUST_RESTARTED = timedelta(seconds=10)
 _UNDER_WAY = ("Running", "Completed", "ContainerCreating", "PodInitializing", "Pending")
 
 
@@ -23,6 +29,8 @@ class Container:
     restarts: int = 0
     has_log: bool = False
     is_init: bool = False
+    is_cut_short: bool = False
+    """Its reason and exit code are those of the run before its last."""
 
     @property
     def is_troubled(self) -> bool:
@@ -39,6 +47,8 @@ def containers_of(pod: Json) -> Iterator[Container]:
         for container in pod["spec"].get(declared) or ():
             seen = by_name.get(container["name"], {})
             state, before = seen.get("state") or {}, (seen.get("lastState") or {}).get("terminated")
+            if cut_short := is_cut_short(pod, seen):
+                state, before = {"terminated": before}, None
             details = state.get("terminated") or state.get("waiting") or ({} if state else of_pod)
             # The pod's reason, such as Evicted, says more than its containers' Error.
             reason = status.get("reason") or details.get("reason") or ("Running" if "running" in state else "Pending")
@@ -55,7 +65,29 @@ def containers_of(pod: Json) -> Iterator[Container]:
                 _int32(seen.get("restartCount")) or 0,
                 bool(before or state.keys() & {"running", "terminated"}),
                 declared == "initContainers",
+                cut_short,
             )
+
+
+def deleted_at(pod: Json) -> datetime | None:
+    """A deletionTimestamp is the end of the grace period."""
+    metadata = pod["metadata"]
+    if "deletionTimestamp" not in metadata:
+        return None
+    grace = timedelta(seconds=metadata.get("deletionGracePeriodSeconds", 0))
+    return datetime.fromisoformat(metadata["deletionTimestamp"]) - grace
+
+
+def is_cut_short(pod: Json, container_status: Json) -> bool:
+    """A Job that has used up its retries deletes the pod just as its container restarts. That run tells nothing."""
+    state, before = container_status.get("state") or {}, (container_status.get("lastState") or {}).get("terminated")
+    if not (before and before.get("exitCode")) or (deletion := deleted_at(pod)) is None or "running" in state:
+        return False
+    ended = state.get("terminated") or {}
+    if not ended.get("startedAt"):
+        return True
+    was_killed = ended.get("exitCode") in _KILLED and ended.get("reason") != "OOMKilled"
+    return was_killed and datetime.fromisoformat(ended["startedAt"]) > deletion - _JUST_RESTARTED
 
 
 def event_of(event: Json) -> Json:

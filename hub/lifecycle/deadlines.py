@@ -4,8 +4,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from hub.config import WaitForPodsReady
-from hub.lifecycle.causes import PLACEMENT_FAILED, Cause
-from hub.lifecycle.observation import Reach
+from hub.lifecycle.causes import Cause
+from hub.lifecycle.observation import Observation, Reach
+from hub.lifecycle.pods import starting, stopping
 from hub.lifecycle.records import WAITING, Outcome, State, Stop, Timing, Workload
 
 PODS_READY_TIMEOUT = "PodsReadyTimeout"
@@ -13,17 +14,21 @@ OUT_OF_TIME = Cause("DeactivatedDueToMaximumExecutionTimeExceeded", "It exceeded
 _OUT_OF_TRIES = Cause("DeactivatedDueToRequeuingLimitExceeded", "Its pods were not ready in time, too many times")
 
 
-def wakes_at(
-    workload: Workload, patience: WaitForPodsReady | None, to_schedule: timedelta = timedelta()
-) -> datetime | None:
-    """When the record will change although nothing else has."""
-    times: list[datetime | None] = []
+def wakes_at(workload: Workload, seen: Observation, now: datetime) -> datetime | None:
+    """When the record may change although nothing else has.
+
+    A deadline that has passed was met, or is put off until its worker can be seen. It must not hide a later one.
+    """
+    times: list[datetime | None]
     if workload.state in WAITING or workload.search:
         own = workload.search.review_at if workload.search else workload.timing.requeue_at
         times = [own, *(setback.until for setback in workload.setbacks)]
-    elif workload.state is not State.STOPPING:
-        times = [_time_limit(workload), _ready_limit(workload, patience), _scheduling_limit(workload, to_schedule)]
-    return min(filter(None, times), default=None)
+    elif workload.state is State.STOPPING:
+        times = list(stopping.deadlines(workload, seen)) if workload.live_attempt else []
+    else:
+        of_pods = starting.deadlines(workload, seen.remote, seen.limits.unscheduled_timeout)
+        times = [_time_limit(workload), _ready_limit(workload, seen.patience), *of_pods]
+    return min((time for time in times if time and time > now), default=None)
 
 
 def overdue(workload: Workload, patience: WaitForPodsReady | None, now: datetime) -> tuple[Stop, Timing] | None:
@@ -39,13 +44,6 @@ def overdue(workload: Workload, patience: WaitForPodsReady | None, now: datetime
     seconds = min(strategy.backoff_base_seconds * 2 ** min(count - 1, 32), strategy.backoff_max_seconds)
     cause = Cause(PODS_READY_TIMEOUT, f"Its pods were not ready in time; it queues again after {seconds} s")
     return Stop(Outcome.EVICTED, cause), replace(timing, timeouts=count, requeue_at=now + timedelta(seconds=seconds))
-
-
-def unscheduled(workload: Workload, why: str | None, to_schedule: timedelta, now: datetime) -> Stop | None:
-    if not (why and workload.attempt and (limit := _scheduling_limit(workload, to_schedule)) and limit <= now):
-        return None
-    message = f"Its pods were not scheduled on worker {workload.attempt.worker} in time: {why}"
-    return Stop(Outcome.REFUSED, Cause(PLACEMENT_FAILED, message))
 
 
 def with_sight(timing: Timing, reach: Reach, now: datetime) -> Timing:
@@ -85,14 +83,6 @@ def _ready_limit(workload: Workload, patience: WaitForPodsReady | None) -> datet
         return None
     unseen = timedelta(seconds=timing.unseen_seconds)
     if timing.readiness_changed_at is None:
-        return workload.admitted_at + patience.timeout + unseen
+        return (timing.last_made_at or workload.admitted_at) + patience.timeout + unseen
     recovery = patience.timeout if patience.recovery_timeout is None else patience.recovery_timeout
     return timing.readiness_changed_at + recovery + unseen if recovery else None
-
-
-def _scheduling_limit(workload: Workload, to_schedule: timedelta) -> datetime | None:
-    """Only until its pods have been ready once."""
-    attempt, timing = workload.live_attempt, workload.timing
-    if not (to_schedule and attempt and attempt.started_at) or timing.readiness_changed_at:
-        return None
-    return attempt.started_at + to_schedule + timedelta(seconds=timing.unseen_seconds)

@@ -9,7 +9,8 @@ from hub.jobs.kind import Activity
 from hub.lifecycle.causes import UNREACHABLE, Cause
 from hub.lifecycle.copies import Copy
 from hub.lifecycle.outage import Outage
-from hub.lifecycle.records import Demand
+from hub.lifecycle.pods.pod import PodReport
+from hub.lifecycle.records import Demand, Surcharge
 from hub.lifecycle.workload_object import WorkloadObject
 
 _DEFAULT_LIMITS = MultiKueue()
@@ -38,17 +39,20 @@ class Remote:
     reach: Reach = Reach.UNREACHABLE
     job: Job | None = None
     pods: int = 0
+    """Those that can run."""
     refusal: Objection | None = None
     queued: bool = False
     copy: Copy | None = None
     can_release: bool = True
     """False if the hub may not change a job there, so that it must create one that can start."""
-    unscheduled: str | None = None
-    """Why some of its pods are on no node."""
+    pod_report: PodReport | None = None
+    """None where the hub may not watch pods, and on the manager."""
     outage: Outage | None = None
     why_unreachable: str = ""
     in_doubt: bool = False
     """The attempt may have been released in a commit that the database has lost."""
+    is_forgotten: bool = False
+    """An operator has given up waiting for it to stop."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +67,7 @@ class Route:
     checks: tuple[str, ...] = ()
     """The admission checks that apply to it, apart from MultiKueue's."""
     obstacles: tuple[tuple[str, str], ...] = ()
+    surcharges: tuple[Surcharge, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

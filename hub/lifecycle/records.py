@@ -136,6 +136,8 @@ class Assignment:
     """Pods that have finished for good, whose part of the charges is free again."""
     updates: Steering = Steering()
     """What the admission checks add."""
+    added: tuple[tuple[str, int], ...] = ()
+    """What each pod requests on its worker beyond what its template says. The charges include it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -231,6 +233,15 @@ class Setback:
 
 
 @dataclass(frozen=True, slots=True)
+class Surcharge:
+    """A worker that makes a job's pods request more than their templates do, as by a sidecar or a LimitRange."""
+
+    worker: str
+    pod_sets: tuple[PodSet, ...]
+    """As they would be there."""
+
+
+@dataclass(frozen=True, slots=True)
 class Timing:
     ran_seconds: float = 0
     """How long its earlier admissions lasted."""
@@ -240,6 +251,9 @@ class Timing:
     unseen_since: datetime | None = None
     unseen_seconds: float = 0
     """How much of the wait for its pods does not count, since their worker could not be reached."""
+    pods_made: int = 0
+    """The most that it has had, until they are first ready. It is not counted for a job of one pod."""
+    last_made_at: datetime | None = None
     timeouts: int = 0
     requeue_at: datetime | None = None
     deactivation: Cause | None = None
@@ -274,6 +288,8 @@ class Workload:
     setbacks: tuple[Setback, ...] = ()
     obstacles: tuple[tuple[str, str], ...] = ()
     """Workers that lack something which it names. They are found again after a restart, and so not stored."""
+    surcharges: tuple[Surcharge, ...] = ()
+    """What workers are expected to add to its pods. Like the obstacles, they are not stored."""
     evictions: Mapping[str, int] = field(default_factory=dict)
     """How often it had to stop, by reason."""
     timing: Timing = Timing()

@@ -6,19 +6,23 @@ from datetime import UTC, datetime
 from hub.lifecycle import deadlines, setbacks
 from hub.lifecycle.causes import BACKING_OFF, QUEUED, REFUSED_BY_MANAGER, STOP_REFUSED, Cause
 from hub.lifecycle.observation import Observation, Reach
+from hub.lifecycle.pods import stopping
 from hub.lifecycle.records import MANAGER, Attempt, Outcome, Setback, State, Stop, Timing, Workload
 from hub.lifecycle.stops import DEACTIVATED, DELETED, suspension_of
 
 
 def while_stopping(workload: Workload, seen: Observation, now: datetime) -> Workload:
     assert workload.stop
-    if workload.live_attempt and not _has_stopped(workload.live_attempt, seen):
-        return replace(workload, cause=_why_not_stopped(workload.stop, workload.live_attempt, seen))
+    attempt = workload.live_attempt
+    if attempt and not (_has_stopped(attempt, seen, now) or stopping.is_given_up(workload, seen, now)):
+        return replace(workload, cause=_why_not_stopped(workload, attempt, seen, now))
+    left = _what_is_left(attempt, seen, now) if attempt else ""
     if seen.demand is None:
-        gone = vacated(workload, Stop(Outcome.DELETED, DELETED), now)
+        gone = vacated(workload, Stop(Outcome.DELETED, DELETED), now, left)
         return gone.moved(State.DELETED, DELETED, ended_at=now)
     if workload.reservation:
-        return replace(vacated(workload, workload.stop, now), setbacks=_setbacks(workload, workload.stop, seen, now))
+        setbacks_now = _setbacks(workload, workload.stop, seen, now)
+        return replace(vacated(workload, workload.stop, now, left), setbacks=setbacks_now)
     if _must_be_cleared_first(workload, workload.stop, seen):
         return workload
     return workload.moved(
@@ -46,30 +50,42 @@ def _setbacks(workload: Workload, stop: Stop, seen: Observation, now: datetime) 
     return setbacks.after(workload.setbacks, worker, stop.cause.message, now, most)
 
 
-def _why_not_stopped(stop: Stop, attempt: Attempt, seen: Observation) -> Cause:
-    remote = seen.remote
+def _why_not_stopped(workload: Workload, attempt: Attempt, seen: Observation, now: datetime) -> Cause:
+    remote, stop = seen.remote, workload.stop
+    assert stop
     if remote.reach is Reach.UNREACHABLE:
         return seen.unreachable(attempt.worker, "the job must stop, and may still be running there")
     if remote.refusal and remote.refusal.message != stop.cause.message:
         return Cause(STOP_REFUSED, remote.refusal.message)
-    return stop.cause
+    return stopping.hold_up(workload, attempt, seen, now) or stop.cause
 
 
-def _has_stopped(attempt: Attempt, seen: Observation) -> bool:
+def _has_stopped(attempt: Attempt, seen: Observation, now: datetime) -> bool:
     remote = seen.remote
     if remote.reach is Reach.CONNECTED:
-        return remote.job is None and remote.pods == 0 and remote.copy is None
+        is_inert = remote.job is None or stopping.is_leftover(remote.job, remote.pod_report, now)
+        return is_inert and remote.pods == 0 and remote.copy is None
     # What is left is removed when the worker returns. Nothing runs twice unless the policy or an operator
     # allows it: either the remote job was never released, or the manager's is gone.
     harmless = attempt.started_at is None or seen.demand is None
     return remote.reach is Reach.UNREACHABLE and (harmless or seen.is_given_up)
 
 
-def vacated(workload: Workload, stop: Stop, now: datetime) -> Workload:
+def _what_is_left(attempt: Attempt, seen: Observation, now: datetime) -> str:
+    """For the history of an attempt that is over."""
+    job, pods = seen.remote.job, seen.remote.pod_report
+    if not _has_stopped(attempt, seen, now):
+        stuck = stopping.stuck_pods(pods, now)
+        return f"Given up while it might still run. {stopping.naming(stuck) if stuck else ''}".strip()
+    return f"Its job is still on the worker, kept by {stopping.what_keeps(job, pods)}" if job else ""
+
+
+def vacated(workload: Workload, stop: Stop, now: datetime, remark: str = "") -> Workload:
     """With its attempt ended and its quota free."""
     attempt = workload.attempt
     if attempt and workload.live_attempt:
-        attempt = replace(attempt, ended_at=now, outcome=stop.outcome, message=stop.cause.message)
+        message = f"{stop.cause.message}. {remark}" if remark else stop.cause.message
+        attempt = replace(attempt, ended_at=now, outcome=stop.outcome, message=message)
     return replace(workload, attempt=attempt, reservation=None, search=None, timing=deadlines.after_stop(workload, now))
 
 

@@ -9,11 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from hub.api import keys
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity, Result
 from hub.lifecycle import checks, deadlines, setbacks
 from hub.lifecycle.causes import SEARCHING, Cause
 from hub.lifecycle.observation import Observation, Reach, Remote
+from hub.lifecycle.pods import starting
+from hub.lifecycle.pods.faults import headline
 from hub.lifecycle.records import ENDED, MANAGER, WAITING, Attempt, Outcome, Reservation, Search, State, Stop, Workload
 from hub.lifecycle.requeue import place_in_line, vacated, while_stopping
 from hub.lifecycle.stops import DEACTIVATED, DELETED, manager_result, reason_to_stop
@@ -24,7 +27,7 @@ _CLOCKS_MAY_DIFFER = timedelta(seconds=30)
 def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
     """The next record, which equals `workload` once there is nothing more to do."""
     if workload.state in ENDED:
-        return replace(workload, closed=True) if _is_settled(workload, seen) else workload
+        return replace(workload, closed=True) if _is_settled(workload, seen) else _with_late_cause(workload, seen)
     if workload.state in WAITING:
         return _while_waiting(workload, seen, now)
     if finished := _finished(workload, seen, now):
@@ -40,7 +43,7 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
         return evict(workload, stop, now)
     if (updated := _with_activity(workload, seen.activity, now)) != workload:
         return updated
-    if stop := deadlines.unscheduled(workload, seen.remote.unscheduled, seen.limits.unscheduled_timeout, now):
+    if stop := starting.failed_placement(workload, seen.remote, seen.limits.unscheduled_timeout, now):
         return evict(workload, stop, now)
     if overdue := deadlines.overdue(workload, seen.patience if seen.activity else None, now):
         keeps_place = seen.patience and seen.patience.requeuing_strategy.timestamp == "Creation"
@@ -84,7 +87,7 @@ def _as_seen(workload: Workload, attempt: Attempt, remote: Remote, now: datetime
         attempt = replace(attempt, unseen_since=now)
     elif remote.reach is Reach.CONNECTED and remote.job and attempt.unseen_since:
         attempt = replace(attempt, unseen_since=None)
-    timing = deadlines.with_sight(workload.timing, remote.reach, now)
+    timing = deadlines.with_sight(starting.with_pods_made(workload, remote.pod_report, now), remote.reach, now)
     return (
         workload
         if attempt is workload.attempt and timing is workload.timing
@@ -147,6 +150,7 @@ def admit(workload: Workload, reservation: Reservation, worker: str | None, atte
         reservation=replace(reservation, admitted_at=now),
         search=None,
         obstacles=(),
+        surcharges=(),
         attempt=attempt,
         stop=None,
     )
@@ -154,7 +158,8 @@ def admit(workload: Workload, reservation: Reservation, worker: str | None, atte
 
 def release(workload: Workload, attempt: Attempt, now: datetime) -> Workload:
     """Once this is committed, and not before, the remote job may be let start."""
-    return workload.moved(State.RUNNING, _running_on(attempt), attempt=replace(attempt, started_at=now))
+    cause = starting.how_it_runs(workload, attempt, None, now)
+    return workload.moved(State.RUNNING, cause, attempt=replace(attempt, started_at=now))
 
 
 def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Workload:
@@ -180,6 +185,7 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         demand=seen.demand,
         timing=timing,
         obstacles=seen.route.obstacles,
+        surcharges=seen.route.surcharges,
         cluster_queue=seen.route.cluster_queue,
         submitter=(seen.job.submitter if seen.job else None) or workload.submitter,
         labels=seen.job.meta.labels if seen.job else workload.labels,
@@ -196,7 +202,18 @@ def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload 
     # Deleting a job kills its pods, which can fail it. That is no verdict on the job.
     if remote is None or remote.result is None or (remote.meta.deleting and not remote.result.succeeded):
         return None
-    return replace(_finish(workload, remote.result, now, remote), final_status=remote.status())
+    result = Result(remote.result.succeeded, _cause_of_failure(seen.remote) or remote.result.message)
+    return replace(_finish(workload, result, now, remote), final_status=remote.status())
+
+
+def _cause_of_failure(remote: Remote) -> str | None:
+    return headline(remote.job, remote.pod_report.failure) if remote.job and remote.pod_report else None
+
+
+def _with_late_cause(workload: Workload, seen: Observation) -> Workload:
+    """The watch on pods can lag behind that on jobs."""
+    message = _cause_of_failure(seen.remote) if workload.state is State.FAILED and workload.final_status else None
+    return replace(workload, cause=replace(workload.cause, message=message)) if message else workload
 
 
 def _finish(workload: Workload, result: Result, now: datetime, job: Job | None = None) -> Workload:
@@ -241,7 +258,9 @@ def _while_placed(workload: Workload, seen: Observation, now: datetime) -> Workl
     if workload.state is State.ADMITTED:
         attempt = replace(attempt, awaits_create=not attempt.is_local and seen.remote.job is None)
         return release(workload, attempt, now) if _may_start(attempt, seen) else workload
-    return replace(workload, cause=_running_on(attempt)) if seen.remote.reach is Reach.CONNECTED else workload
+    if seen.remote.reach is not Reach.CONNECTED:
+        return workload
+    return replace(workload, cause=starting.how_it_runs(workload, attempt, seen.remote.pod_report, now))
 
 
 def _may_start(attempt: Attempt, seen: Observation) -> bool:
@@ -252,16 +271,20 @@ def _may_start(attempt: Attempt, seen: Observation) -> bool:
     return created and (seen.object.worker, seen.object.attempt) == (attempt.worker, attempt.id)
 
 
-def _running_on(attempt: Attempt) -> Cause:
-    return Cause("Started", "Running on the manager" if attempt.is_local else f"Running on worker {attempt.worker}")
-
-
 def _is_settled(workload: Workload, seen: Observation) -> bool:
     """The clusters show the end, so that the record need not stay in memory."""
     if seen.remote.job or seen.remote.reach is Reach.CONNECTING:
+        return False
+    if workload.state is State.DELETED and shows_pods(seen.job):
         return False
     if workload.state is State.DELETED or seen.demand is None:
         return seen.object is None or not (workload.job_kind or seen.object.held)
     if seen.job and seen.job.result is None:
         return False
     return seen.object is None or (seen.object.result is not None and not seen.object.held)
+
+
+def shows_pods(job: Job | None) -> bool:
+    """A deleted job on the manager, whose status is the hub's to write, still counts pods on a worker."""
+    is_ours = job and job.meta.deleting and job.managed_by == keys.MULTIKUEUE and job.result is None
+    return bool(job and is_ours and job.activity().pods)

@@ -12,6 +12,7 @@ def requests_of(workload: Workload) -> list[Json]:
     pod_sets = {pod_set.name: pod_set for pod_set in workload.demand.pod_sets}
     for assignment in workload.reservation.assignments if workload.reservation else ():
         flavors = {charge.resource: charge.flavor for charge in assignment.charges}
-        for resource, amount in pod_sets[assignment.pod_set].requests if assignment.pod_set in pod_sets else ():
+        requests = pod_sets[assignment.pod_set].requests if assignment.pod_set in pod_sets else ()
+        for resource, amount in (*requests, *assignment.added):
             total[flavors.get(resource), resource] += amount * assignment.count
     return [{"flavor": flavor, "resource": resource, "amount": n} for (flavor, resource), n in total.items() if n]

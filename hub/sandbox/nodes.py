@@ -17,7 +17,7 @@ from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.sandbox import pod_status
 from hub.sandbox.layout import LOOPBACK
-from hub.sandbox.scripts import KILLED, Script, lacks_image
+from hub.sandbox.scripts import KILLED, Script, lacks_image, outlives_deletion
 
 CAPACITY = {"cpu": "32", "memory": "256Gi", "nvidia.com/gpu": "4", "ephemeral-storage": "1Ti", "pods": "250"}
 SIMULATED = "federation.hub/simulated"
@@ -105,7 +105,7 @@ class Kubelet:
             if meta.uid not in self._lives:
                 self._lives[meta.uid] = Life(new)
                 self._tasks[meta.uid] = asyncio.create_task(self._live(meta, new, self._lives[meta.uid]))
-            if meta.deleting:
+            if meta.deleting and not any(map(outlives_deletion, new["spec"]["containers"])):
                 self._lives[meta.uid].delete()
 
     async def _live(self, meta: Meta, pod: Json, life: Life) -> None:

@@ -55,3 +55,9 @@ def _unquoted(text: str) -> str:
 def lacks_image(container: Json) -> bool:
     image: str = container["image"]
     return image.partition("@")[0].endswith(":missing")
+
+
+def outlives_deletion(container: Json) -> bool:
+    """As on a node that has died, its pod stays Terminating."""
+    image: str = container["image"]
+    return image.partition("@")[0].endswith(":dead-node")

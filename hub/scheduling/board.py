@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.causes import HELD, STOP_REFUSED, UNREACHABLE, UNREADABLE
+from hub.lifecycle.causes import HELD, POD_STUCK, STOP_REFUSED, UNREACHABLE, UNREADABLE
 from hub.lifecycle.records import ENDED, State, Workload
 from hub.scheduling.line import Gate, Lane, Line, Place, Shape, lane_of, place_of
 from hub.scheduling.policy import Slot
@@ -36,7 +36,7 @@ class Holder(NamedTuple):
     worker: str | None
     stopping_since: datetime | None
     reachable: bool
-    """Evicting one whose worker cannot be reached, or refuses to delete it, would free nothing."""
+    """Evicting one whose worker cannot be reached, or does not end it, would free nothing."""
 
 
 @dataclass
@@ -154,5 +154,5 @@ def _holder(workload: Workload | None) -> Holder | None:
         reservation.held(),
         workload.live_attempt.worker if workload.live_attempt else None,
         stopping_since=workload.stop.at if workload.stop and workload.state is State.STOPPING else None,
-        reachable=workload.cause.reason not in (UNREACHABLE, STOP_REFUSED, HELD, UNREADABLE),
+        reachable=workload.cause.reason not in (UNREACHABLE, STOP_REFUSED, POD_STUCK, HELD, UNREADABLE),
     )

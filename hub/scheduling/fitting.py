@@ -12,6 +12,7 @@ from itertools import islice
 from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.causes import Cause
 from hub.lifecycle.records import MANAGER
+from hub.scheduling import surcharges
 from hub.scheduling.board import Holder
 from hub.scheduling.flavors import Choice, FlavorSearch
 from hub.scheduling.line import Lane, Place, Shape
@@ -49,16 +50,45 @@ class Miss:
 
 
 def judge(scene: Scene, fleet: Fleet, shape: Shape, head: Place) -> Fit | Miss:
-    whole = _Trial(scene, fleet, shape, head).run(shape.pod_sets)
-    flexible = next((pod_set for pod_set in shape.pod_sets if pod_set.min_count), None)
+    """A job is larger on a worker that adds to its pods, so each size is judged for the workers that have it."""
+    queue = scene.policy.cluster_queues[shape.cluster_queue]
+    if not (queue.multikueue and queue.multikueue.workers and shape.surcharges):
+        return _judge_size(scene, fleet, shape, head, shape.pod_sets, None)
+    fits, misses = [], []
+    for pod_sets, workers in surcharges.sizes(shape.pod_sets, shape.surcharges, queue).items():
+        verdict = _judge_size(scene, fleet, shape, head, pod_sets, workers)
+        added = {
+            ours.name: surcharges.beyond(ours, there.requests)
+            for ours, there in zip(shape.pod_sets, pod_sets, strict=True)
+        }
+        if isinstance(verdict, Fit):
+            assignments = tuple(replace(each, added=added[each.pod_set]) for each in verdict.choice.assignments)
+            fits.append(replace(verdict, choice=verdict.choice._replace(assignments=assignments)))
+        else:
+            misses.append(replace(verdict, cause=surcharges.explained(verdict.cause, workers, added)))
+    if fits:
+        return min(fits, key=lambda fit: (fit.victims is not None, fit.placement.rank if fit.placement else ()))
+    return Miss(
+        Cause(misses[0].cause.reason, ". ".join(miss.cause.message for miss in misses)),
+        next((miss.awaited for miss in misses if miss.awaited), None),
+        any(miss.for_room for miss in misses),
+        min((miss.until for miss in misses if miss.until), default=None),
+    )
+
+
+def _judge_size(
+    scene: Scene, fleet: Fleet, shape: Shape, head: Place, sizes: Sequence[PodSet], workers: Sequence[str] | None
+) -> Fit | Miss:
+    whole = _Trial(scene, fleet, shape, head, workers).run(sizes)
+    flexible = next((pod_set for pod_set in sizes if pod_set.min_count), None)
     if isinstance(whole, Fit) or flexible is None or flexible.min_count is None:
         return whole
     best: Fit | None = None
     low, high = flexible.min_count, flexible.count - 1
     while low <= high:
         count = (low + high) // 2
-        pod_sets = [replace(p, count=count) if p is flexible else p for p in shape.pod_sets]
-        verdict = _Trial(scene, fleet, shape, head).run(pod_sets)
+        pod_sets = [replace(p, count=count) if p is flexible else p for p in sizes]
+        verdict = _Trial(scene, fleet, shape, head, workers).run(pod_sets)
         if isinstance(verdict, Fit):
             best, low = verdict, count + 1
         else:
@@ -67,12 +97,14 @@ def judge(scene: Scene, fleet: Fleet, shape: Shape, head: Place) -> Fit | Miss:
 
 
 class _Trial:
-    def __init__(self, scene: Scene, fleet: Fleet, shape: Shape, head: Place) -> None:
+    def __init__(self, scene: Scene, fleet: Fleet, shape: Shape, head: Place, workers: Sequence[str] | None) -> None:
+        """`workers` are some of the queue's, or None for all."""
         self._scene = scene
         self._fleet = fleet
         self._shape = shape
         self._head = head
         self._queue: ClusterQueue = scene.policy.cluster_queues[shape.cluster_queue]
+        self._workers = workers or (self._queue.multikueue.workers if self._queue.multikueue else ())
         self._preemptor = Preemptor(scene, self._queue, head)
         self._no_worker: Cause | None = None
 
@@ -126,8 +158,7 @@ class _Trial:
             return self._survey(pod_sets, choice, [worker]).best(gone) is not None
 
         if for_room:
-            workers = self._queue.multikueue.workers if self._queue.multikueue else ()
-            if any(self._fleet(worker) == CONNECTING for worker in workers):
+            if any(self._fleet(worker) == CONNECTING for worker in self._workers):
                 return None  # As after a takeover. That worker may have room.
             way = self._preemptor.find_room(choice.charges, has_room)
         else:
@@ -144,16 +175,16 @@ class _Trial:
         return Fit(choice, placement, way.level, way.victims)
 
     def _place(self, pod_sets: Sequence[PodSet], choice: Choice, gone: Sequence[Holder]) -> Placement | None:
-        if (check := self._queue.multikueue) is None:
+        if self._queue.multikueue is None:
             return None
-        survey = self._survey(pod_sets, choice, check.workers)
+        survey = self._survey(pod_sets, choice, self._workers)
         if found := survey.best(gone):
             return found
         self._no_worker = self._no_worker or survey.refusal()
         return None
 
     def _survey(self, pod_sets: Sequence[PodSet], choice: Choice, workers: Sequence[str]) -> Survey:
-        key, listed = self._head.key, self._queue.multikueue.workers if self._queue.multikueue else ()
+        key, listed = self._head.key, self._workers
         lane = Lane(self._shape, self._scene.board.spots[key][0].local_queue)
         eligible = workers if workers is listed else [worker for worker in workers if worker in listed]
         return Survey(self._fleet, self._queue, key, lane, pod_sets, choice.assignments, eligible)

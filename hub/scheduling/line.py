@@ -17,7 +17,7 @@ from hub.jobs.pod_sets import PodSet
 from hub.jobs.remote_job import fits_a_label
 from hub.jobs.wishes import Wishes
 from hub.lifecycle.causes import PREEMPTING
-from hub.lifecycle.records import Workload
+from hub.lifecycle.records import Surcharge, Workload
 
 
 class Place(NamedTuple):
@@ -45,6 +45,7 @@ class Shape:
     long_name: bool
     wishes: Wishes
     ran_on: str | None
+    surcharges: tuple[Surcharge, ...]
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -91,6 +92,7 @@ def lane_of(workload: Workload, *, may_preempt: bool) -> Lane:
         workload.attempt.worker
         if workload.attempt and workload.attempt.started_at and not workload.attempt.is_local
         else None,
+        workload.surcharges,
     )
     return Lane(shape, Key(workload.key.namespace, workload.demand.local_queue))
 

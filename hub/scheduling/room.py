@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from hub.api.quantity import UNIT, Amounts
+from hub.api.quantity import UNIT, Amounts, plus
 from hub.api.resources import Key
 from hub.jobs.constraints import Constraints
 from hub.jobs.pod_sets import PodSet
@@ -28,6 +28,7 @@ def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[Assignment]) -> 
         replace(
             pods,
             count=given[pods.name].count - given[pods.name].reclaimed,
+            requests=plus(pods.requests, given[pods.name].added),
             constraints=pods.constraints.steered(given[pods.name].steering + given[pods.name].updates),
         )
         for pods in pod_sets

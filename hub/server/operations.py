@@ -6,7 +6,8 @@ import orjson
 from aiohttp import web
 
 from hub.api.model import Json
-from hub.api.operations import FORGET_WORKER, GROUP, OPERATIONS, VERSION
+from hub.api.operations import FORGET_ATTEMPT, FORGET_WORKER, GROUP, OPERATIONS, VERSION
+from hub.api.resources import Resource
 from hub.api.validation.fields import subdomain
 from hub.server.aggregated import Gatekeeper, discovery, failure, json_response, unavailable_on_failure
 from hub.server.limits import LARGEST_ORDER, body_of
@@ -15,6 +16,10 @@ from hub.store.database import Database
 
 _POLL_SECONDS = 0.2
 _ANSWER_SECONDS = 40
+_SUBJECTS = {
+    FORGET_WORKER: {"worker": "a MultiKueueCluster"},
+    FORGET_ATTEMPT: {"namespace": "a namespace", "job": "a job"},
+}
 
 
 class Operations:
@@ -34,7 +39,7 @@ class Operations:
             )
             if "dryRun" in request.query:
                 raise failure(web.HTTPBadRequest, "an order has no dry run; a GarbageReview changes nothing")
-            subject = _worker_in(await body_of(request, LARGEST_ORDER)) if resource is FORGET_WORKER else ""
+            subject = await _subject(resource, request)
             async with self._database.transaction() as transaction:
                 order = await orders.place(transaction, resource.plural, subject, user)
             result = await result_of(self._database, order)
@@ -57,13 +62,20 @@ async def result_of(database: Database, order: str) -> Json:
     raise failure(web.HTTPServiceUnavailable, "the leader took the order and did not answer; it may have been done")
 
 
-def _worker_in(body: bytes) -> str:
+async def _subject(resource: Resource, request: web.Request) -> str:
+    if (fields := _SUBJECTS.get(resource)) is None:
+        return ""
+    body = await body_of(request, LARGEST_ORDER)
+    return "/".join(_name_in(body, field, what) for field, what in fields.items())
+
+
+def _name_in(body: bytes, field: str, what: str) -> str:
     try:
-        name = orjson.loads(body)["spec"]["worker"]
+        name = orjson.loads(body)["spec"][field]
     except (orjson.JSONDecodeError, KeyError, TypeError):
         name = None
     if not isinstance(name, str) or any(subdomain(name, "")):
-        raise failure(web.HTTPBadRequest, "spec.worker must be the name of a MultiKueueCluster")
+        raise failure(web.HTTPBadRequest, f"spec.{field} must be the name of {what}")
     return name
 
 

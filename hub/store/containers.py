@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from hub.lifecycle.containers import Container
+from hub.lifecycle.containers import MOST_CONTAINERS, Container
+from hub.store.columns import AnyText
 from hub.store.database import Transaction
 from hub.store.report_tables import containers
-from hub.store.upsert import upsert
 
 
 class Kept(NamedTuple):
@@ -18,15 +18,44 @@ class Kept(NamedTuple):
     """What is missing of its log, and why."""
 
 
-async def keep(transaction: Transaction, attempt: str, all_kept: Iterable[Kept]) -> None:
+# The same container is kept several times, perhaps with less luck. What was known of it stays.
+_KEEP = sa.text("""
+    INSERT INTO hub.containers AS old (attempt_id, pod, name, node, exit_code, reason, tail, remark)
+    VALUES (:attempt, :pod, :name, :node, :exit_code, :reason, :tail, :remark)
+    ON CONFLICT (attempt_id, pod, name) DO UPDATE
+    SET node = excluded.node, exit_code = excluded.exit_code, reason = excluded.reason, kept_at = now(),
+        tail = coalesce(excluded.tail, old.tail),
+        remark = CASE WHEN excluded.tail IS NULL AND old.tail IS NOT NULL THEN old.remark ELSE excluded.remark END
+    WHERE excluded.exit_code IS NOT NULL OR old.exit_code IS NULL
+""").bindparams(sa.bindparam("tail", type_=AnyText))
+
+# A long job can go through any number of pods. Those that failed, and then the latest, get the room.
+_TRIM = sa.text("""
+    WITH ranked AS (
+        SELECT pod, name, row_number() OVER best AS place, sum(length(tail)) OVER best AS total
+        FROM hub.containers WHERE attempt_id = :attempt
+        WINDOW best AS (ORDER BY coalesce(exit_code, 0) = 0, kept_at DESC, pod, name)
+    ), dropped AS (
+        DELETE FROM hub.containers
+        WHERE attempt_id = :attempt AND (pod, name) IN (SELECT pod, name FROM ranked WHERE place > :most)
+    )
+    UPDATE hub.containers SET tail = NULL, remark = 'No log was kept: those of other containers took its room'
+    WHERE attempt_id = :attempt AND tail IS NOT NULL
+      AND (pod, name) IN (SELECT pod, name FROM ranked WHERE place <= :most AND total > :room)
+""")
+
+
+async def keep(transaction: Transaction, attempt: str, all_kept: Iterable[Kept], room: int) -> None:
+    """`room` is for the logs of the whole attempt."""
     rows = [
-        {"attempt_id": attempt, "tail": tail, "remark": remark}
+        {"attempt": attempt, "tail": tail, "remark": remark}
         | {name: getattr(container, name) for name in ("pod", "name", "node", "exit_code", "reason")}
         for container, tail, remark in all_kept
     ]
-    # A job that is still there after a takeover is read again, perhaps with less luck.
-    loses_nothing = sa.text("excluded.tail IS NOT NULL OR containers.tail IS NULL")
-    await transaction.execute(upsert(containers, only_if=loses_nothing), rows)
+    # Several pods of one attempt may end together, and their trimming would deadlock.
+    await transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(attempt, 0))))
+    await transaction.execute(_KEEP, rows)
+    await transaction.execute(_TRIM, {"attempt": attempt, "most": MOST_CONTAINERS, "room": room})
 
 
 async def load(transaction: Transaction, attempt: str) -> list[Container]:

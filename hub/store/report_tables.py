@@ -128,4 +128,5 @@ containers = sa.Table(
     required("reason", sa.Text),
     sa.Column("tail", AnyText),
     required("remark", sa.Text),
+    required("kept_at", Time, server_default=sa.func.now()),
 )

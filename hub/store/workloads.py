@@ -79,7 +79,7 @@ _LONGEST_SUBMITTER = 256
 _WRITES = (
     Write.upserting(workloads),
     Write.upserting(reservations),
-    Write.upserting(attempts, [field.name for field in fields(Attempt) if field.name != "id"], without=["settled"]),
+    Write.upserting(attempts, ["requests", *(f.name for f in fields(Attempt) if f.name != "id")], without=["settled"]),
     Write.inserting(transitions, without=["id"]),
     Write.inserting(preemptions, without=["id"]),
 )
@@ -114,9 +114,10 @@ async def save(transaction: Transaction, changes: Sequence[Change], beside: Mapp
             reservation_rows[held_before.id] = _reservation_row(new, held_before, at)
         if new.reservation and new.reservation != held_before:
             reservation_rows[new.reservation.id] = _reservation_row(new, new.reservation, None)
-        if new.attempt and new.attempt != (old.attempt if old else None):
-            first = attempt_rows.get(new.attempt.id) or {"workload_id": new.id, "requests": requests_of(new)}
-            attempt_rows[new.attempt.id] = first | {f.name: getattr(new.attempt, f.name) for f in fields(Attempt)}
+        is_recharged = new.live_attempt and new.reservation != held_before
+        if new.attempt and (is_recharged or new.attempt != (old.attempt if old else None)):
+            row = {"workload_id": new.id, "requests": requests_of(new if new.live_attempt else old or new)}
+            attempt_rows[new.attempt.id] = row | {f.name: getattr(new.attempt, f.name) for f in fields(Attempt)}
     batches = (
         [_workload_row(workload) for workload in latest.values()],
         list(reservation_rows.values()),

@@ -43,7 +43,8 @@ def test_the_leader_exports_all_that_the_alerts_name_and_a_workers_series_go_wit
     assert scrape(hub, worker="worker1").keys() == {"worker_up", "worker_watch_age_seconds", BROKEN}
 
     expressions = " ".join(rule["expr"] for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"])
-    assert set(re.findall(r"federation_hub_(\w+)", expressions)) <= scrape(hub).keys()
+    assert set(re.findall(r"federation_hub_(\w+)", expressions)) - scrape(hub).keys() == {"stuck_pod"}
+    assert "# TYPE federation_hub_stuck_pod gauge" in hub.get("/metrics").text
     assert scrape(hub)["leader"] == 1
     assert 0 < scrape(hub)["manager_watch_age_seconds"] < 135
     assert scrape(hub, kind="Cohort") == {"refused_status_writes_total": 0}

@@ -7,17 +7,7 @@ from hub.api import keys, resources
 from hub.api.resources import JOBS, MULTIKUEUE_CLUSTERS, PODS, WORKLOADS
 from tests.support import sabotage
 from tests.support.kube import condition, is_true
-from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-def proxy(team, sandbox, manager):
-    """worker1, under the team's name."""
-    with Proxy(sandbox, "worker1") as started:
-        team.register(started.kubeconfig)
-        eventually(lambda: is_true(manager.get(MULTIKUEUE_CLUSTERS, team.name), "Active"))
-        yield started
 
 
 @pytest.mark.parametrize("fault", ["stall", "expire"])

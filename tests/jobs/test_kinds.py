@@ -151,7 +151,8 @@ def test_kuberays_collector_is_counted_in_the_head_and_every_worker_and_is_not_w
     ray = job(samples.RAY_JOB, spec__rayClusterSpec__historyServerOptions__collectorOptions={"image": "i"} | options)
     assert sizes(ray) == {"head": (1, 0, 1000 + more), "gpu": (4, 1, 1000 + more), "submitter": (1, 0, 500)}
     template = find(copy_of(ray), "spec.rayClusterSpec.workerGroupSpecs[0].template")
-    assert (template["spec"], template["metadata"]["labels"]) == (pod(1)["spec"], {keys.ATTEMPT: "attempt"})
+    labels = {keys.ATTEMPT: "attempt", keys.POD_SET: "gpu"}
+    assert (template["spec"], template["metadata"]["labels"]) == (pod(1)["spec"], labels)
 
 
 def test_an_mpi_jobs_workers_default_to_0_and_those_of_other_kinds_to_1():

@@ -38,7 +38,7 @@ class Life:
         return self.workload.state
 
     def next_wake(self):
-        due = wakes_at(self.workload, self.patience)
+        due = wakes_at(self.workload, Observation(None, None, None, patience=self.patience), self.now)
         return due and (due - self.now).total_seconds()
 
 
@@ -120,3 +120,8 @@ def test_the_wait_for_its_pods_pauses_while_their_worker_is_unreachable():
             workload = following
         states.append(workload.state)
     assert states == [State.RUNNING] * 4 + [State.STOPPING]
+
+
+def test_a_deadline_in_the_past_hides_no_later_one():
+    life = Life(max_seconds=5000).admit()
+    assert (life.next_wake(), life.after(2000, activity=None), life.next_wake()) == (1800, State.ADMITTED, 3000)

@@ -159,10 +159,10 @@ def test_a_worker_that_keeps_refusing_is_skipped_for_longer_each_time():
     for number in range(3):
         workload = admit(workload, Reservation(f"r{number}", "cq", (), NOW), "w1", f"a{number}")
         workload = settle(workload, remote=connected(refusal=Objection("no")))
-        waits.append(wakes_at(workload, None) - NOW)
+        waits.append(wakes_at(workload, Observation(None, None, None), NOW) - NOW)
     assert waits == [timedelta(seconds=seconds) for seconds in (5, 10, 20)]
     assert workload.attempt.number == 3
-    assert wakes_at(settle(workload, now=NOW + waits[-1]), None) is None
+    assert wakes_at(settle(workload, now=NOW + waits[-1]), Observation(None, None, None), NOW) is None
 
 
 @pytest.mark.parametrize(

@@ -220,8 +220,19 @@ async def test_a_kept_log_survives_a_second_reading_that_fails(database):
     container = Container("pod", "main", "node", "Completed", 0)
     for tail in (None, "first", "second", None):
         async with database.transaction() as transaction:
-            await containers.keep(transaction, history[-1].attempt.id, [containers.Kept(container, tail, "")])
+            await containers.keep(transaction, history[-1].attempt.id, [containers.Kept(container, tail, "")], 100)
     assert await query(database, "SELECT tail FROM hub.containers") == [("second",)]
+
+
+async def test_the_logs_of_an_attempt_share_its_room_with_failures_and_then_the_latest_first(database):
+    history = ran(waiting := submitted("job"), "w1", 0, 1)
+    await store(database, waiting, *history)
+    for pod, code in (("failed", 1), ("early", 0), ("late", 0)):
+        kept = containers.Kept(Container(pod, "main", "node", "Ended", code), "x" * 40, "")
+        async with database.transaction() as transaction:
+            await containers.keep(transaction, history[-1].attempt.id, [kept], 100)
+    found = await query(database, "SELECT pod, exit_code, length(tail) FROM hub.containers ORDER BY pod")
+    assert found == [("early", 0, None), ("failed", 1, 40), ("late", 0, 40)]
 
 
 async def test_pruning_leaves_a_worker_its_latest_change_of_connection(database):

@@ -21,6 +21,7 @@ class Proxy:
         self.job_watches = "relay"
         """Or: "stall" for ever, "expire" or "end" at once, or "flood" with an object that never ends."""
         self.job_lists = 0
+        self.log_delay = 0
         self.failures = Counter()
         """How many more calls on Jobs get a 502, by method. A PATCH lands all the same."""
         self._sandbox, self._worker = sandbox, worker
@@ -82,7 +83,11 @@ class Proxy:
             if request.method != "PATCH":
                 return web.Response(status=502)
         headers = {name: request.headers[name] for name in ("Authorization", "Content-Type")}
+        if is_log := request.path.endswith("/log"):
+            await asyncio.sleep(self.log_delay)
         async with self._session.request(request.method, request.path_qs, data=body, headers=headers) as upstream:
+            if is_log:
+                return await _relayed(request, upstream)
             if is_watch:
                 return await self._watch(request, upstream, is_jobs)
             answer = await upstream.json(content_type=None) if upstream.content_type == "application/json" else {}
@@ -110,3 +115,12 @@ class Proxy:
                 if not is_jobs or self.job_watches == "relay":
                     await response.write(json.dumps(event).encode() + b"\n")
         return response
+
+
+async def _relayed(request, upstream):
+    response = web.StreamResponse(status=upstream.status)
+    with suppress(aiohttp.ClientError, ConnectionError):
+        await response.prepare(request)
+        async for chunk in upstream.content.iter_any():
+            await response.write(chunk)
+    return response

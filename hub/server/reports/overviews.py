@@ -4,19 +4,20 @@ from datetime import UTC, datetime, timedelta
 
 from aiohttp import web
 
-from hub.api import conditions
 from hub.api.model import Json
 from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, RESOURCE_OFFERS
 from hub.controllers.catalog import Catalog
+from hub.lifecycle.causes import POD_TROUBLES
 from hub.lifecycle.records import State
 from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
-from hub.server.reports.trouble import trouble
+from hub.server.reports.trouble import WORKER_ALARMS, trouble
 from hub.store.database import Database
 from hub.store.reading import fleet, usage, workloads
 from hub.store.reading.rows import attach
 
 _MOST_WORDS = 5
+_JOBS_NAMED = 10
 _MOST_WORKLOADS = 1000
 _MOST_USAGE_ROWS = 100_000
 _USUAL_DAYS = 30
@@ -46,12 +47,14 @@ class Overviews:
                 "workloads": await workloads.open_counts(transaction, scope) if scope else None,
             }
             offers = await fleet.offers(transaction) if sees_offers else []
-        braked = [
-            (worker.meta.name, found["message"])
+            jobs = await workloads.with_reason(transaction, scope, POD_TROUBLES, _JOBS_NAMED) if scope else []
+        alarms = [
+            (worker.meta.name, found)
             for worker in (self._catalog.workers if sees_workers else ())
-            if (found := conditions.find(worker.status.get("conditions") or (), "Braked"))
+            for found in worker.status.get("conditions") or ()
+            if found["type"] in WORKER_ALARMS
         ]
-        return status | {"trouble": trouble(status, offers, braked, datetime.now(UTC))}
+        return status | {"trouble": trouble(status, offers, alarms, jobs, datetime.now(UTC))}
 
     async def trends(self, asking: Asking) -> Json:
         await asking.viewer.require("list", CLUSTER_QUEUES)

@@ -1,12 +1,14 @@
 """What deserves an operator's attention, the worst first."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from hub.api.model import Json
-from hub.lifecycle.causes import BACKING_OFF, HELD, STOP_REFUSED, UNREACHABLE, UNREADABLE
+from hub.lifecycle.causes import BACKING_OFF, HELD, POD_STUCK, POD_TROUBLES, STOP_REFUSED, UNREACHABLE, UNREADABLE
 from hub.lifecycle.records import State
 
+WORKER_ALARMS = {"Braked": "error", "Leftovers": "warning"}
+"""Conditions of a MultiKueueCluster."""
 _NOTICE = timedelta(days=7)
 _STUCK = {
     UNREACHABLE: "on a worker that cannot be reached",
@@ -19,10 +21,13 @@ _STUCK = {
 _FATES = {"lost": " Its jobs were given up, unless their policy is Wait.", "forgotten": " An operator gave it up."}
 
 
-def trouble(status: Json, offers: Iterable[Json], braked: Iterable[tuple[str, str]], now: datetime) -> list[Json]:
-    """From those parts of the status that the viewer may see."""
+def trouble(
+    status: Json, offers: Iterable[Json], alarms: Iterable[tuple[str, Json]], jobs: Sequence[Json], now: datetime
+) -> list[Json]:
+    """From those parts of the status that the viewer may see. `jobs` are the first few whose pods have trouble."""
     found = [] if status["leading"] else [_entry("error", "hub", "No replica leads, so no job is admitted or ended")]
-    found += [_entry("error", f"worker {worker}", message) for worker, message in braked]
+    found += [_entry(WORKER_ALARMS[each["type"]], f"worker {worker}", each["message"]) for worker, each in alarms]
+    found += _of_pods(jobs, status["workloads"] or ())
     for worker in status["workers"] or ():
         found += _of_worker(worker, now)
     found += [_entry("warning", f"queue {q['name']}", q["message"]) for q in status["queues"] or () if not q["active"]]
@@ -39,6 +44,14 @@ def trouble(status: Json, offers: Iterable[Json], braked: Iterable[tuple[str, st
             why = "see `hub backlog list`" if group["reason"] == "InBacklog" else group["reason"]
             found.append(_entry("warning", subject, f"Cannot get in line: {why}"))
     return sorted(found, key=lambda entry: entry["severity"])
+
+
+def _of_pods(jobs: Sequence[Json], groups: Iterable[Json]) -> Iterator[Json]:
+    for job in jobs:
+        severity = "error" if job["reason"] == POD_STUCK else "warning"
+        yield _entry(severity, f"job {job['namespace']}/{job['name']}", job["message"])
+    if (more := sum(group["count"] for group in groups if group["reason"] in POD_TROUBLES) - len(jobs)) > 0:
+        yield _entry("warning", f"{more} more", "Their pods have trouble too; see the reason in report.workloads")
 
 
 def _of_worker(worker: Json, now: datetime) -> Iterator[Json]:

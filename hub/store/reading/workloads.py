@@ -94,6 +94,15 @@ async def open_counts(transaction: Transaction, scope: Scope) -> list[Json]:
     return await rows(transaction, statement, **scope.parameters)
 
 
+async def with_reason(transaction: Transaction, scope: Scope, reasons: Sequence[str], limit: int) -> list[Json]:
+    """Those that have not ended, in the order of the reasons and then the oldest first."""
+    statement = f"""
+        SELECT namespace, coalesce(job_name, name) AS name, reason, message FROM hub.workloads
+        WHERE NOT closed AND ended_at IS NULL AND {scope.condition} AND reason = ANY(CAST(:reasons AS text[]))
+        ORDER BY array_position(CAST(:reasons AS text[]), reason), submitted_at, arrival LIMIT :limit"""
+    return await rows(transaction, statement, **scope.parameters, reasons=list(reasons), limit=limit)
+
+
 def _with_requests(row: Json) -> Json:
     pod_sets, total = row.pop("podSets"), Counter[str]()
     for pod_set in pod_sets:

@@ -1,22 +1,29 @@
 """Stores an attempt's exit codes and the tails of its logs before its job is deleted from one worker.
 
-The deletion waits for that, but only so long: no dead node may hold up a preemption.
+The deletion waits for that, but only so long: no dead node may hold up a preemption. Pods that are still running
+then, and those that fail or are deleted earlier, are left to the `LogFollower`.
 """
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 import structlog
 
-from hub.api.resources import POD_LOGS, PODS
+from hub.api.resources import POD_LOGS, PODS, Key
 from hub.config import KeptLogs
+from hub.controllers.ledger import Ledger
+from hub.controllers.pods.log_follower import LogFollower
+from hub.controllers.pods.tracker import key_of
 from hub.controllers.work_queue import WorkQueue
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError, DatabaseError
 from hub.jobs.job import Job
+from hub.kube.logs import Tail
 from hub.kube.pods import Pods
-from hub.lifecycle.containers import Container
+from hub.lifecycle.containers import MOST_LOGS, Container
 from hub.lifecycle.kueue_adoption import attempt_id
+from hub.lifecycle.pods.pod import AttemptPod
 from hub.store import containers
 from hub.store.containers import Kept
 from hub.store.database import Database
@@ -24,21 +31,28 @@ from hub.store.lease import Lease
 
 log = structlog.get_logger()
 
-MOST_LOGS = 8
 WRITERS = 2
 """For all workers together, so that the lease always finds a connection to the database."""
 _JOBS_AT_ONCE = 16
 _LOGS_AT_ONCE = 32
 _SECONDS_IF_FINISHED = 30
-_SECONDS_IF_STOPPED = 3
+_SECONDS_IF_STOPPED = 10
 _SECONDS_FOR_A_LOG = 10
 _REMEMBER_SECONDS = 300
 
 
 class LogKeeper:
     def __init__(
-        self, session: WorkerSession, config: KeptLogs, database: Database, writers: asyncio.Semaphore, lease: Lease
+        self,
+        session: WorkerSession,
+        config: KeptLogs,
+        ledger: Ledger,
+        database: Database,
+        writers: asyncio.Semaphore,
+        lease: Lease,
     ) -> None:
+        self._ledger = ledger
+        self._follower = LogFollower(session, config, self._store)
         self._session = session
         self._config = config
         self._database = database
@@ -46,7 +60,17 @@ class LogKeeper:
         self._readers = asyncio.Semaphore(_LOGS_AT_ONCE)
         self._deadlines: dict[str, float] = {}
         self._waiting: dict[str, tuple[Job, Callable[[], None]]] = {}
-        self.queue: WorkQueue[str] = WorkQueue(f"keeping logs from {session.name}", self._keep, lease, _JOBS_AT_ONCE)
+        self._queue: WorkQueue[str] = WorkQueue(f"keeping logs from {session.name}", self._keep, lease, _JOBS_AT_ONCE)
+
+    async def run(self) -> None:
+        if not self._config.enable:
+            return
+        self._session.pods.listener = self._pod_changed
+        for pod in self._session.pods.deleting():
+            self._pod_changed(None, pod)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._follower.run())
+            tasks.create_task(self._queue.run())
 
     def seconds_needed(self, job: Job, done: Callable[[], None]) -> float:
         """How much longer the job must stay, at most. Asking starts the work."""
@@ -57,23 +81,49 @@ class LogKeeper:
             self._deadlines[attempt] = loop.time() + (_SECONDS_IF_FINISHED if job.result else _SECONDS_IF_STOPPED)
             loop.call_later(_REMEMBER_SECONDS, self._deadlines.pop, attempt, None)
             self._waiting[attempt] = (job, done)
-            self.queue.add(attempt, urgent=job.result is None)
+            self._queue.add(attempt, urgent=job.result is None)
         return max(0, self._deadlines.get(attempt, 0) - loop.time()) if attempt in self._waiting else 0
+
+    def _pod_changed(self, old: AttemptPod | None, new: AttemptPod | None) -> None:
+        self._follower.changed(old, new)
+        if new is None or not _may_vanish(new) or (old and old.meta.uid == new.meta.uid and _may_vanish(old)):
+            return
+        workload = self._ledger.by_attempt(new.attempt)
+        is_kept = old and old.has_ended and new.attempt in self._deadlines
+        if workload and workload.key.namespace == new.meta.namespace and not is_kept:
+            self._follow(new)
+
+    def _follow(self, pod: AttemptPod) -> asyncio.Event:
+        return self._follower.follow(pod, self._session.pods.count(key_of(pod)))
 
     async def _keep(self, attempt: str) -> None:
         if attempt not in self._waiting:
             return  # The queue's retry after an unforeseen error. The job has not waited for it.
         job, done = self._waiting[attempt]
         try:
-            pods = await self._pods_of(job, attempt)
-            if kept := await self._read(pods, self._deadlines.get(attempt, 0)):
-                async with self._writers, self._database.aside(_SECONDS_FOR_A_LOG) as transaction:
-                    await containers.keep(transaction, attempt, kept)
-        except (ClusterError, DatabaseError) as error:
+            watched, deadline = self._session.pods.pods(key_of(job)), self._deadlines.get(attempt, 0)
+            following = [self._follow(pod) for pod in watched if pod.can_run and pod.node]
+            going = {pod.meta.name for pod in watched if pod.meta.deleting and pod.node}
+            staying = [c for c in (await self._pods_of(job, attempt)).containers if c.pod not in going]
+            # Also those that are followed, in case this replica does not live to see their end.
+            await self._store(attempt, await self._read(job.meta.namespace, staying, deadline))
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await asyncio.gather(*(opened.wait() for opened in following))
+        except ClusterError as error:
             log.warning("logs were not kept", worker=self._session.name, job=str(job.meta.key), error=str(error))
         finally:
             del self._waiting[attempt]
             done()
+
+    async def _store(self, attempt: str, kept: list[Kept]) -> None:
+        if not kept:
+            return
+        try:
+            async with self._writers, self._database.aside(_SECONDS_FOR_A_LOG) as transaction:
+                await containers.keep(transaction, attempt, kept, self._config.max_bytes)
+        except DatabaseError as error:
+            log.warning("logs were not kept", worker=self._session.name, attempt=attempt, error=str(error))
 
     async def _pods_of(self, job: Job, attempt: str) -> Pods:
         session = self._session
@@ -81,9 +131,9 @@ class LogKeeper:
             return await Pods.by_owner(session.cluster, job.meta.key, job.meta.uid, session.kinds)
         return await Pods.by_label(session.cluster, job.meta.namespace, attempt)
 
-    async def _read(self, pods: Pods, deadline: float) -> list[Kept]:
+    async def _read(self, namespace: str, listed: list[Container], deadline: float) -> list[Kept]:
         """The size is shared by a few containers, those that failed first."""
-        with_log = [container for container in pods.containers if container.has_log]
+        with_log = [container for container in listed if container.has_log]
         chosen = sorted(with_log, key=lambda container: (not container.is_troubled, container.is_init))[:MOST_LOGS]
         size = self._config.max_bytes // max(1, len(chosen))
         deadline = min(deadline, asyncio.get_running_loop().time() + _SECONDS_FOR_A_LOG)
@@ -96,15 +146,19 @@ class LogKeeper:
             if not size or not self._session.access.may("get", POD_LOGS):
                 why = "the hub may not read logs on the worker" if size else "history.logs.maxBytes leaves no room"
                 return Kept(container, None, f"No log was kept: {why}")
+            tail = Tail(size)
             try:
                 async with asyncio.timeout_at(deadline), self._readers:
-                    tail, is_whole = await pods.tail(container, size)
+                    await tail.read(self._session.cluster, Key(namespace, container.pod), container.name)
             except (ClusterError, TimeoutError) as error:
                 # An address is not a tenant's to see.
                 why = "its worker or node could not be reached" if "://" in str(error) else str(error)
                 return Kept(container, None, f"No log was kept: {why or 'the worker did not give it in time'}")
-            return Kept(
-                container, tail.decode(errors="replace"), "" if is_whole else "Only the end of the log was kept"
-            )
+            return Kept(container, tail.content.decode(errors="replace"), tail.remark)
 
-        return list(await asyncio.gather(*map(read, pods.containers)))
+        return list(await asyncio.gather(*map(read, listed)))
+
+
+def _may_vanish(pod: AttemptPod) -> bool:
+    """An operator that restarts a job deletes its failed pods at once."""
+    return pod.node is not None and (pod.meta.deleting or (pod.has_ended and pod.failure is not None))

@@ -1,0 +1,1 @@
+"""Following the pods of attempts on a worker."""
