@@ -90,7 +90,7 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     jobs = JobWebhook(manager, catalog)
     https_app = _https_app(jobs, aggregated)
     await stack.enter_async_context(listening(https_app, options.https, tls.context))
-    await stack.enter_async_context(listening(_http_app(), options.http))
+    await stack.enter_async_context(listening(_http_app(tls), options.http))
     log.info("serving", https=options.https.port, http=options.http.port, manager=manager.server)
     async with asyncio.TaskGroup() as tasks:
         # First, since listing may need conversion, which an expired certificate would block.
@@ -131,11 +131,15 @@ def _https_app(jobs: JobWebhook, aggregated: list[web.RouteDef]) -> web.Applicat
     return app
 
 
-def _http_app() -> web.Application:
-    """It listens only once HTTPS does, which is all that readiness means."""
+def _http_app(tls: Tls) -> web.Application:
+    """It listens only once HTTPS does. Ready means no more than that the API server can call that."""
 
     async def ok(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
+
+    async def ready(request: web.Request) -> web.Response:
+        await tls.announced.wait()
+        return await ok(request)
 
     async def scrape(request: web.Request) -> web.Response:
         # On the event loop, not in a thread, since the gauges read the caches.
@@ -143,6 +147,6 @@ def _http_app() -> web.Application:
 
     app = web.Application()
     app.router.add_get("/healthz", ok)
-    app.router.add_get("/readyz", ok)
+    app.router.add_get("/readyz", ready)
     app.router.add_get("/metrics", scrape)
     return app

@@ -32,6 +32,7 @@ _AUTHENTICATION = "extension-apiserver-authentication"
 # A GitOps agent that replaces a webhook configuration takes the authority out of it.
 _CHECK_SECONDS = 60
 _RETRY_SECONDS = 5
+_CONFLICT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class Tls:
             fields=f"metadata.name={_AUTHENTICATION}",
         )
         self._trust = Trust(manager, namespace)
+        self.announced = asyncio.Event()
+        """Set once the API server has been given the authority, as far as this replica is able to."""
         self.front_proxy = FrontProxy()
         self.context = _context()
         self.context.sni_callback = self._use_current
@@ -137,12 +140,16 @@ class Tls:
                 await self._make_if_missing()
                 secret, certificate = self._load()
                 await self._renew(secret, certificate)
-                if not self._changed.is_set() and not await self._trust.spread(certificate.authority.certificate):
-                    seconds = _RETRY_SECONDS
+                if not self._changed.is_set():
+                    if not await self._trust.spread(certificate.authority.certificate):
+                        seconds = _RETRY_SECONDS
+                    self.announced.set()
+            except ConflictError:  # Another replica was first, or an API service's status has just changed.
+                seconds = _CONFLICT_SECONDS
             except HubError as error:
                 seconds = _RETRY_SECONDS
-                if not isinstance(error, ConflictError):  # Another replica was first.
-                    log.warning("cannot keep the certificate current", error=str(error))
+                log.warning("cannot keep the certificate current", error=str(error))
+                self.announced.set()
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     await self._changed.wait()

@@ -53,3 +53,16 @@ def test_an_expiring_certificate_and_authority_are_renewed_without_a_failed_call
     assert renewed.server.hosts == first.server.hosts
     eventually(lambda: bundles(manager) == {renewed.authority.certificate})
     assert served(first.authority.certificate) == renewed.server.certificate
+
+
+def test_a_replica_is_ready_only_once_the_api_server_has_its_authority(hub, manager):
+    trusted = bundles(manager)
+    hub.stop()
+    for resource in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS):
+        webhooks = manager.get(resource, NAME)["webhooks"]
+        for webhook in webhooks:
+            del webhook["clientConfig"]["caBundle"]
+        manager.patch(resource, NAME, {"webhooks": webhooks})
+    hub.start(until="serving")
+    assert hub.get("/readyz").ok
+    assert bundles(manager) == trusted
