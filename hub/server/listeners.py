@@ -1,13 +1,19 @@
 """The hub's two listening sockets."""
 
+import asyncio
 import ssl
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple, Self
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from hub.errors import ConfigError
+
+_QUIET_SECONDS = 0.25
+_DRAIN_SECONDS = 5
 
 
 class Address(NamedTuple):
@@ -22,8 +28,42 @@ class Address(NamedTuple):
         return cls(host.strip("[]"), int(port))
 
 
+class _Drain:
+    """Lets callers leave their open connections before the server closes them.
+
+    The API server goes on using a connection after its pod has left the Service, and does not repeat a webhook call
+    that is cut off. So each last answer tells it to close the connection, and its next call goes to another replica.
+    """
+
+    def __init__(self) -> None:
+        self._has_begun = False
+        self._last_call = float("-inf")
+
+    @web.middleware
+    async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        self._last_call = time.monotonic()
+        response = await handler(request)
+        self._last_call = time.monotonic()
+        if self._has_begun:
+            response.force_close()
+        return response
+
+    async def run(self, runner: web.AppRunner) -> None:
+        """Returns when no connection is left, or those that are left are not in use."""
+        self._has_begun = True
+        for site in runner.sites:
+            await site.stop()
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while runner.server and runner.server.connections:
+            if time.monotonic() > min(deadline, self._last_call + _QUIET_SECONDS):
+                return
+            await asyncio.sleep(0.02)
+
+
 @asynccontextmanager
 async def listening(app: web.Application, address: Address, tls: ssl.SSLContext | None = None) -> AsyncIterator[None]:
+    drain = _Drain()
+    app.middlewares.append(drain.middleware)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
@@ -33,4 +73,7 @@ async def listening(app: web.Application, address: Address, tls: ssl.SSLContext 
             raise ConfigError(f"cannot listen on {address.host}:{address.port}: {error.strerror}") from None
         yield
     finally:
-        await runner.cleanup()
+        try:
+            await drain.run(runner)
+        finally:
+            await runner.cleanup()
