@@ -39,7 +39,7 @@ def pytest_collection_modifyitems(items):
     """Of two processes, one takes the tests that share the plain fleet, so that only one such fleet is started."""
     for item in items:
         uses = set(item.fixturenames)
-        if uses & {"plain_fleet", "postgres", "fleet", "real_fleet"}:
+        if uses & {"plain_fleet", "postgres", "fleet", "real_fleet", "deployed", "tools"}:
             item.add_marker("sandbox")
         item.add_marker(pytest.mark.xdist_group("plain" if uses & {"plain_fleet", "postgres"} else "other"))
 

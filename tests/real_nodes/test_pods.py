@@ -1,6 +1,13 @@
 """What a pod finds on a real node."""
 
+import tarfile
+
+import pytest
+
 from hub.api.resources import PODS, SERVICES
+from hub.errors import SandboxError
+from hub.sandbox import control
+from hub.sandbox.real_nodes import images
 from tests.support import manifests
 from tests.support.kube import is_true
 from tests.support.waiting import eventually
@@ -35,3 +42,28 @@ def test_a_pod_reaches_one_on_another_node_by_its_services_name(real_fleet, team
     assert (
         real_fleet.kubectl("--context=worker1", "exec", f"--namespace={team.name}", "web", "--", "hostname") == "one\n"
     )
+
+
+def test_another_image_runs_once_it_is_loaded(real_fleet, team, tools, tmp_path):
+    (tmp_path / "note").write_text("from the image\n")
+    with tarfile.open(tmp_path / "layer.tar", "w") as layer:
+        layer.add(tmp_path / "note", "note")
+    images.write(tools, tmp_path / "image.tar", {"registry.invalid/notes:1": ["sh"]}, [tmp_path / "layer.tar"])
+    loaded = real_fleet.run("sandbox", "load-image", tmp_path / "image.tar", "--dir", real_fleet.sandbox.directory)
+    assert loaded == "Loaded registry.invalid/notes:1.\n"
+    start(team, "reader", "cat /note", "worker1-node2", "registry.invalid/notes:1")
+    assert output(real_fleet, team, "reader") == "from the image\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "clusters", "said"),
+    [
+        ("absent.tar", [], "cannot read .*absent.tar: No such file"),
+        ("text.tar", [], "text.tar is not an uncompressed image archive"),
+        ("text.tar", ["manager"], "no real nodes in 'manager'; it has some in worker1"),
+    ],
+)
+def test_an_image_that_cannot_be_loaded_is_refused_with_the_cause(real_fleet, tmp_path, name, clusters, said):
+    (tmp_path / "text.tar").write_text("no archive")
+    with pytest.raises(SandboxError, match=said):
+        control.load_image(real_fleet.sandbox, tmp_path / name, clusters)

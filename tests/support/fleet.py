@@ -13,7 +13,7 @@ from hub.api import resources
 from hub.install.membership.objects import ADDED_BY
 from hub.kube.kubeconfig import current_entries, kubeconfig_in
 from hub.sandbox import control, fleet_objects
-from hub.sandbox.layout import MANAGER, LinkMode, Shape
+from hub.sandbox.layout import LOOPBACK, MANAGER, LinkMode, Shape
 from hub.sandbox.real_nodes.tools import KernelError
 from tests.support import chart, forked
 from tests.support.hub_process import HubProcess, account_kubeconfig
@@ -81,7 +81,8 @@ class Fleet:
         with self.manager.as_user(chart.USER) as account:
             eventually(lambda: account.may("list", "", "secrets", chart.HOME) and account.may("list", "", "namespaces"))
 
-    def add_workers(self):
+    def add_workers(self, host=LOOPBACK):
+        """`host` is where the hub finds the links."""
         sandbox = self.sandbox
         plain = [name for name in sandbox.workers if name not in sandbox.queued_workers]
         for resource, manifest in fleet_objects.manager_objects(sandbox, chart.HOME):
@@ -89,6 +90,7 @@ class Fleet:
                 self.manager.create(resource, manifest)
         for name in plain:
             server = current_entries(sandbox.hub_kubeconfig(name).read_bytes())[0]["server"]
+            server = server.replace(LOOPBACK, host)
             self.run("cluster", "add", name, f"--context={name}", f"--server={server}", "--timeout=0s")
             kubeconfig = kubeconfig_in(self.manager.get(resources.SECRETS, name, chart.HOME))
             sandbox.hub_kubeconfig(name).write_bytes(kubeconfig)

@@ -6,7 +6,7 @@ import json
 import platform
 import subprocess
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,20 +25,32 @@ class Manifest(NamedTuple):
 
 def write_builtin(tools: Tools, archive: Path) -> None:
     """`busybox`, and the same again as the image that holds a pod's namespaces."""
-    layer = _busybox_layer(tools.find("busybox"))
-    commands = {"busybox:latest": ["sh"], PAUSE: ["sleep", "inf"]}
-    files, manifest = {"layer.tar": layer}, []
+    write(tools, archive, {"busybox:latest": ["sh"], PAUSE: ["sleep", "inf"]})
+
+
+def write(tools: Tools, archive: Path, commands: Mapping[str, list[str]], layers: Sequence[Path] = ()) -> None:
+    """An image for each name in `commands`, with that command. It has busybox, and on top the tar files `layers`."""
+    busybox = _busybox_layer(tools.find("busybox"))
+    digests = [hashlib.sha256(busybox).hexdigest(), *map(_digest, layers)]
+    files, manifest = {digests[0]: busybox}, []
     for number, (name, command) in enumerate(commands.items()):
         config = {
             "os": "linux",
             "architecture": {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine()),
-            "config": {"Env": ["PATH=/bin"], "Cmd": command},
-            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+            "config": {"Env": ["PATH=/usr/local/bin:/bin"], "Cmd": command},
+            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}" for digest in digests]},
         }
         files[f"{number}.json"] = json.dumps(config).encode()
-        manifest.append({"Config": f"{number}.json", "RepoTags": [name], "Layers": ["layer.tar"]})
+        manifest.append({"Config": f"{number}.json", "RepoTags": [name], "Layers": digests})
     with tarfile.open(archive, "w") as tar:
         _add_files(tar, files | {"manifest.json": json.dumps(manifest).encode()})
+        for layer, digest in zip(layers, digests[1:], strict=True):
+            tar.add(layer, digest)
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def _busybox_layer(busybox: Path) -> bytes:

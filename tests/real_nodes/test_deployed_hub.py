@@ -1,0 +1,79 @@
+"""The hub in its pods. The API server calls it through its Service, over connections that it keeps open."""
+
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from hub.api.resources import JOBS
+from hub.sandbox.layout import MANAGER
+from tests.support import manifests
+from tests.support.kube import Kube, RefusedError, is_true
+from tests.support.waiting import eventually
+
+SMALL = {"cpu": "10m"}
+
+
+@pytest.fixture
+def team(deployed):
+    with deployed.fleet.team(clean_up=False) as made:
+        made.queue()
+        yield made
+
+
+@contextmanager
+def submitting(sandbox, team):
+    """One Job after another, and dry runs without a pause, which meet the same webhooks. Yields the Jobs' names."""
+    names, refusals, stop = [], [], threading.Event()
+
+    def submit(**query):
+        with Kube(sandbox, MANAGER) as manager:
+            for number in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
+                name = f"{'dry' if query else 'job'}-{number}"
+                try:
+                    manager.create(JOBS, manifests.job(name, team.name, requests=SMALL), **query)
+                except RefusedError as error:
+                    refusals.append(error.message)
+                    continue
+                if not query:
+                    names.append(name)
+                    eventually(lambda name=name: is_true(manager.get(JOBS, name, team.name), "Complete"), 120)
+
+    with ThreadPoolExecutor() as pool:
+        submitters = [pool.submit(submit), *(pool.submit(submit, dryRun="All") for _ in range(2))]
+        try:
+            yield names
+        finally:
+            stop.set()
+    assert refusals == []
+    for submitter in submitters:
+        submitter.result()
+
+
+def test_a_job_runs_and_the_commands_reach_the_hub(deployed, team):
+    team.submit("sum", "echo $((6 * 7))", requests=SMALL)
+    team.completes("sum")
+    eventually(lambda: "42" in deployed.fleet.run("logs", "sum", f"--namespace={team.name}").split())
+    assert "worker1" in deployed.fleet.run("status")
+    for pod in deployed.pods():
+        assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
+        assert "Traceback" not in deployed.log(pod["metadata"]["name"])
+
+
+def test_a_rolling_update_refuses_no_job_and_disturbs_none(deployed, team):
+    team.run("through", requests=SMALL)
+    old = deployed.ready_pods()
+    with submitting(deployed.fleet.sandbox, team) as names:
+        eventually(lambda: names)
+        deployed.apply(podAnnotations={"example.com/release": "2"})
+        eventually(lambda: len(deployed.pods()) == len(deployed.ready_pods() - old) == 2, 300)
+        during = len(names)
+        eventually(lambda: len(names) > during, 120)
+    assert during > 1
+    for name in names:
+        team.reaches(name, "succeeded")
+        assert team.attempts(name) == [("worker1", "succeeded")]
+    assert team.attempts("through") == [("worker1", None)]
+    assert team.job("through")["status"]["ready"] == 1
