@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-long test-kueue test-operators test-kubernetes test-package chaos unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports generate pin
+.PHONY: demo test test-long test-kueue test-operators test-training test-kubernetes test-package chaos unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports generate pin
 
 demo: .venv/installed
 	@$(BIN)/hub sandbox demo
@@ -12,13 +12,16 @@ test: .venv/dev-installed
 	GOGC=400 $(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not long' $(ARGS)
 
 test-long:
-	$(MAKE) test ARGS="-m long --ignore tests/test_package.py $(ARGS)"
+	$(MAKE) test ARGS="-m long --ignore tests/test_package.py --ignore tests/real_nodes/test_training.py $(ARGS)"
 
 test-kueue: .venv/dev-installed
 	$(BIN)/pytest -m kueue --kueue='$(KUEUE)' --kueue-manifests='$(KUEUE_MANIFESTS)' $(ARGS)
 
 test-operators: .venv/dev-installed
 	$(BIN)/pytest tests/operators --operators='$(OPERATORS)' $(ARGS)
+
+test-training: .venv/dev-installed
+	$(BIN)/pytest tests/real_nodes/test_training.py $(ARGS)
 
 MAIN_PATH := tests/install/test_chart_on_a_cluster.py tests/controllers/test_dispatch.py tests/controllers/queued/test_protocol.py
 test-kubernetes: .venv/dev-installed
