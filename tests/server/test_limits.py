@@ -25,3 +25,12 @@ def test_an_order_without_a_proper_name_is_refused(hub, manager, body):
     eventually(lambda: is_true(manager.get(API_SERVICES, "v1.operations.federation.hub"), "Available"))
     with refusal(400, "spec.worker must be the name of a MultiKueueCluster"):
         manager.request("POST", "/apis/operations.federation.hub/v1/workerwriteoffs", body)
+
+
+def test_forgetting_an_attempt_needs_the_right_to_and_proper_names(hub, manager):
+    eventually(lambda: is_true(manager.get(API_SERVICES, "v1.operations.federation.hub"), "Available"))
+    path = "/apis/operations.federation.hub/v1/attemptwriteoffs"
+    with manager.as_user("researcher") as user, refusal(403, "attemptwriteoffs"):
+        user.request("POST", path, {"spec": {"namespace": "default", "job": "train"}})
+    with refusal(400, "spec.namespace must be the name of a namespace"):
+        manager.request("POST", path, {"spec": {"namespace": "a/b", "job": "train"}})
