@@ -19,7 +19,8 @@ from hub.api.v1beta2.flavors import ResourceFlavorSpec
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec, MultiKueueConfigSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, CohortSpec, LocalQueueSpec
 from hub.config import Config
-from hub.jobs.paths import descend
+from hub.jobs.constraints import Steering
+from hub.jobs.paths import descend, find
 from hub.jobs.registry import JobKinds
 from hub.jobs.request_rules import RequestRules
 from hub.kube.client import Cluster
@@ -70,10 +71,23 @@ class _Class:
     meta: Meta
     value: int
     is_default: bool
+    preempts: bool
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
-        return cls(Meta.of(manifest), as_priority(manifest.get("value", 0)), manifest.get("globalDefault", False))
+        value, preempts = as_priority(manifest.get("value", 0)), manifest.get("preemptionPolicy") != "Never"
+        return cls(Meta.of(manifest), value, manifest.get("globalDefault", False), preempts)
+
+
+@dataclass(frozen=True, slots=True)
+class _RuntimeClass:
+    meta: Meta
+    overhead: Json
+    scheduling: Steering
+
+    @classmethod
+    def of(cls, manifest: Json) -> Self:
+        return cls(Meta.of(manifest), find(manifest, "overhead.podFixed", {}), Steering.of_runtime_class(manifest))
 
 
 class Catalog:
@@ -102,7 +116,7 @@ class Catalog:
         self.virtual_nodes = self._watch(resources.VIRTUAL_NODES, VirtualNode.of, lambda n: [n.cluster_id, n.offer])
         self._namespaces = self._watch(resources.NAMESPACES, _Plain.reading())
         self._limit_ranges = self._watch(resources.LIMIT_RANGES, _Plain.reading("spec"))
-        self._runtime_classes = self._watch(resources.RUNTIME_CLASSES, _Plain.reading("overhead.podFixed"))
+        self._runtime_classes = self._watch(resources.RUNTIME_CLASSES, _RuntimeClass.of)
         self._workload_classes = self._watch(resources.WORKLOAD_PRIORITY_CLASSES, _Class.of)
         self._pod_classes = self._watch(resources.PRIORITY_CLASSES, _Class.of)
         self.kinds = JobKinds(config, self.runtime)
@@ -173,8 +187,13 @@ class Catalog:
         if namespace not in self._request_rules:
             ranges = sorted((r for r in self._limit_ranges if r.meta.namespace == namespace), key=lambda r: r.meta.name)
             limits = [item for limit_range in ranges for item in limit_range.value.get("limits") or ()]
-            overheads = {runtime.meta.name: runtime.value for runtime in self._runtime_classes}
-            self._request_rules[namespace] = RequestRules(limits, overheads, self.config.resources)
+            self._request_rules[namespace] = RequestRules(
+                limits,
+                {each.meta.name: each.overhead for each in self._runtime_classes},
+                self.config.resources,
+                {each.meta.name: each.scheduling for each in self._runtime_classes},
+                {each.meta.name: each.value for each in self._pod_classes if each.preempts},
+            )
         return self._request_rules[namespace]
 
     def runtime(self, resource: Resource, key: Key) -> Json | None:
@@ -194,10 +213,10 @@ class Catalog:
         def changed(old: T | None, new: T | None) -> None:
             subject = new or old
             assert subject
-            if resource in SHAPING_REQUESTS:
+            if resource in (*SHAPING_REQUESTS, resources.PRIORITY_CLASSES):
                 self._request_rules.clear()
-            elif not (
-                resource in _NO_PART_OF_POLICY
+            if not (
+                resource in (*SHAPING_REQUESTS, *_NO_PART_OF_POLICY)
                 or (resource in _QUEUES and old and new and _same_spec(old.meta, new.meta))
             ):
                 self._outdate()

@@ -18,6 +18,7 @@ from hub.api.text import one_line
 from hub.controllers.connections import Connections
 from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
+from hub.controllers.runtime_classes import RuntimeClasses
 from hub.controllers.supplies import Supplies
 from hub.controllers.worker_terms import WorkerTerms
 from hub.jobs.needs import Need
@@ -63,6 +64,7 @@ class Dependencies:
         self._questions: asyncio.Queue[_Question] = asyncio.Queue()
         self._turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_LOOKS_AT_ONCE))
         self._under_way: dict[str, dict[_Question, float]] = defaultdict(dict)
+        self.runtime_classes = RuntimeClasses(connections, inbox)
         self.slow: set[str] = set()
         """Workers that have left a question unanswered for a while."""
 
@@ -97,6 +99,7 @@ class Dependencies:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_current())
+            tasks.create_task(self.runtime_classes.run())
             while True:
                 tasks.create_task(self._look(await self._questions.get()))
 

@@ -26,6 +26,7 @@ class Sites:
     def fleet(self) -> Fleet:
         """A cluster with several names has one room, in which the work of all of them counts."""
         capacities: dict[str | None, Room | WorkerQueues] = {}
+        seen_through: dict[str | None, WorkerSession] = {}
         names, sent = cache(self._names_by_identity), self._ledger.board.sent
 
         @cache
@@ -37,10 +38,12 @@ class Sites:
             if session is None or not session.accepting:
                 return CONNECTING if link.state.active else f"not connected ({link.state.reason})"
             if identity not in capacities:
+                seen_through[identity] = session
                 capacities[identity] = self._capacity(session, names()[identity] or [worker], terms)
             usage = Counter(sent.usage[worker]) if terms.offered is not None else Counter[str]()
             confirms, is_slow = partial(self._dependencies.confirms, worker), worker in self._dependencies.slow
-            return Site(capacities[identity], terms, usage, sent.requests[worker], confirms, is_slow)
+            lacks_class = partial(self._dependencies.runtime_classes.objection, seen_through[identity])
+            return Site(capacities[identity], terms, usage, sent.requests[worker], confirms, is_slow, lacks_class)
 
         return site
 

@@ -15,7 +15,7 @@ from hub.api.resources import NODES, PODS, Key
 from hub.api.text import one_line
 from hub.controllers.inbox import Inbox
 from hub.jobs.pod_sets import PodSet
-from hub.jobs.requests import pod_requests, rounded
+from hub.jobs.requests import rounded, taken_on_node
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.records import State, Workload
@@ -36,13 +36,17 @@ class Pod:
     """Kept only for the pods of an attempt."""
     obstacle: str = ""
     """What the scheduler says of it."""
+    priority: int = 0
+    """Below 0 only for a placeholder: someone else's pod that gives way to the hub's."""
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
         attempt, node = manifest["metadata"].get("labels", {}).get(keys.ATTEMPT), manifest["spec"].get("nodeName")
-        requests = (*rounded(pod_requests(manifest["spec"])), ("pods", UNIT))
+        requests = (*rounded(taken_on_node(manifest)), ("pods", UNIT))
         if not attempt:
-            return cls(node, requests, None, None)
+            # The scheduler keeps room for a pod on the node where it has preempted others for it.
+            node = node or (manifest.get("status") or {}).get("nominatedNodeName")
+            return cls(node, requests, None, None, priority=min(0, manifest["spec"].get("priority") or 0))
         scheduled = conditions.find((manifest.get("status") or {}).get("conditions") or (), "PodScheduled") or {}
         return cls(node, requests, attempt, Meta.of(manifest), one_line(scheduled.get("message")))
 
@@ -97,7 +101,7 @@ class WorkerNodes:
         return still_to_come((w, [pod.requests for pod in self.pods_of(w) if pod.node]) for w in workloads)
 
     async def lendable(self, shapes: tuple[NodeShape, ...]) -> Counter[str]:
-        """What would be free without the hub's own pods. A worker whose room is not watched is listed for it."""
+        """What would be free without placeholders and the hub's own pods. An unwatched worker is listed for it."""
         if self._counts_room:
             free = self._free(self.nodes, self.pods)
             for node, count in self.inventory.spares(shapes):
@@ -115,7 +119,7 @@ class WorkerNodes:
         for node in real.values():
             free.update({resource: amount for resource, amount in node.allocatable.items() if amount})
         for pod in pods:
-            if pod.node in real and not (pod.attempt and self._is_ours(pod.attempt)):
+            if pod.node in real and pod.priority == 0 and not (pod.attempt and self._is_ours(pod.attempt)):
                 free.subtract(dict(pod.requests))
         return free
 
@@ -132,13 +136,15 @@ class WorkerNodes:
             self._inbox.room_changed()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        before, after = ((pod.node, pod.requests) if pod and pod.node else None for pod in (old, new))
+        before, after = ((pod.node, pod.requests, pod.priority) if pod and pod.node else None for pod in (old, new))
         if self._counts_room and after is None and (pod := new or old) and pod.attempt:
             self._thinned.add(pod.attempt)
         if self._counts_room and before != after:
-            for placed, sign in ((before, -1), (after, 1)):
-                if placed:
-                    self.inventory.use(*placed, sign)
+            for each, sign in ((old, -1), (new, 1)):
+                if each and each.node and each.priority < 0:
+                    self.inventory.use_as_placeholder(each.node, each.requests, each.priority, sign)
+                elif each and each.node:
+                    self.inventory.use(each.node, each.requests, sign)
             self._inbox.room_changed()
         if old and old.attempt and not self.pods.lookup(old.attempt):
             self._inbox.attempt_changed(old.attempt)

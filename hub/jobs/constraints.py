@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 from hub.api.model import Json
@@ -62,6 +63,13 @@ class Steering:
     labels: tuple[tuple[str, str], ...] = ()
     annotations: tuple[tuple[str, str], ...] = ()
 
+    @classmethod
+    def of_runtime_class(cls, manifest: Json) -> Self:
+        """What the API server adds to each pod that names it."""
+        scheduling = manifest.get("scheduling") or {}
+        labels = sorted((scheduling.get("nodeSelector") or {}).items())
+        return cls(tuple(labels), tuple(map(Toleration.of, scheduling.get("tolerations") or ())))
+
     def __add__(self, other: "Steering") -> "Steering":
         if not (other.node_labels or other.tolerations or other.labels or other.annotations):
             return self
@@ -112,6 +120,21 @@ class Constraints:
 
     def untolerated(self, taints: Iterable[Taint]) -> Taint | None:
         return next((t for t in taints if not any(mine.tolerates(t) for mine in self.tolerations)), None)
+
+
+@lru_cache(maxsize=1024)
+def for_devices(requests: tuple[tuple[str, int], ...], tolerations: tuple[Toleration, ...]) -> Steering:
+    """A request for an extended resource tolerates the taint of that name.
+
+    Some clusters add the toleration to pods by themselves. The hub adds it for those that do not.
+    """
+    names = (name for name, _ in requests if "/" in name and "kubernetes.io/" not in name)
+    lacking = (
+        name
+        for name in names
+        if not any(own.operator == "Exists" and own.tolerates(Taint(name, "", "NoSchedule")) for own in tolerations)
+    )
+    return Steering(tolerations=tuple(Toleration(name, "Exists", effect="NoSchedule") for name in lacking))
 
 
 def repels_itself(template: Json) -> bool:

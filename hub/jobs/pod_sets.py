@@ -12,7 +12,7 @@ from hub.api.encoding import encode
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
 from hub.jobs import topology
-from hub.jobs.constraints import Constraints, repels_itself
+from hub.jobs.constraints import Constraints, Steering, repels_itself
 from hub.jobs.kind import Role
 from hub.jobs.request_rules import RequestRules
 from hub.jobs.requests import rounded
@@ -70,6 +70,11 @@ class PodSet:
     needs_topology: bool = False
     """Only a worker's own queue can place it."""
     one_per_node: bool = False
+    runtime_class: str = ""
+    by_runtime_class: Steering = Steering()
+    """What the manager's class of that name adds. It chooses flavors, and stands in for a worker's own."""
+    preempts_below: int = 0
+    """Other people's pods with a lower priority take no room from it."""
 
 
 _CONSTRAINTS = TypeAdapter(Constraints)
@@ -101,8 +106,18 @@ def _measured(spec: PodSetSpec, rules: RequestRules) -> PodSet:
         template = orjson.loads(spec.template)
         needs_topology = bool(topology.request_of(template)) and topology.is_required(template)
         amounts = rounded(requests), rounded(rules.charges(requests))
+        runtime_class = str(pod_spec.get("runtimeClassName") or "")
         pod_set = PodSet(
-            spec.name, spec.count, *amounts, constraints, spec.min_count, needs_topology, repels_itself(template)
+            spec.name,
+            spec.count,
+            *amounts,
+            constraints,
+            spec.min_count,
+            needs_topology,
+            repels_itself(template),
+            runtime_class,
+            rules.scheduling.get(runtime_class, Steering()),
+            rules.preempts_below(pod_spec),
         )
     except (AttributeError, KeyError, TypeError, ValidationError):
         # A Workload's template is opaque to the API server, so it can hold anything.

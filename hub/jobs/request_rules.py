@@ -1,4 +1,4 @@
-"""What the manager adds to a pod's own requests, and how the result is charged to quota."""
+"""What the manager adds to a pod's template, and how its requests are charged to quota."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,11 @@ from hub.api import quantity
 from hub.api.model import Json
 from hub.config import ResourceRules
 from hub.errors import InvalidObjectError
-from hub.jobs.requests import Resources, Values, pod_requests, total, values
+from hub.jobs.constraints import Steering
+from hub.jobs.requests import Resources, Values, pod_level, pod_requests, total, values
+
+NO_PREEMPTION = -(2**31)
+"""As a pod's priority: no other pod has a lower one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,19 +24,31 @@ class RequestRules:
     overheads: Mapping[str, Json] = field(default_factory=dict)
     """By RuntimeClass."""
     charging: ResourceRules = field(default_factory=ResourceRules)
+    scheduling: Mapping[str, Steering] = field(default_factory=dict)
+    """By RuntimeClass."""
+    priorities: Mapping[str, int] = field(default_factory=dict)
+    """By PriorityClass, of those that let a pod preempt."""
 
     def requests(self, pod_spec: Json) -> Values:
         """Raises if no cluster with these rules would accept the pod."""
         overhead = pod_spec.get("overhead") or self.overheads.get(pod_spec.get("runtimeClassName") or "")
-        container_defaults = self._defaults("Container")
+        container_defaults = self._container_defaults()
         for container in (*(pod_spec.get("initContainers") or ()), *(pod_spec.get("containers") or ())):
             resources, name = container_defaults.fill(container.get("resources")), f"container {container.get('name')}"
             _check_limits(name, resources)
             self._check_range("Container", name, resources.requests, resources.limits)
-        _check_limits("the pod", Resources().fill(pod_spec.get("resources")))
-        requests = pod_requests(pod_spec | {"overhead": overhead}, container_defaults, self._defaults("Pod"))
+        _check_limits("the pod", pod_level(pod_spec))
+        requests = pod_requests(pod_spec | {"overhead": None}, container_defaults)
         self._check_range("Pod", "the pod", requests)
-        return requests
+        return total(requests, values(overhead))
+
+    def preempts_below(self, pod_spec: Json) -> int:
+        """The priority below which a worker's scheduler would evict placeholder pods for this one. It is at most 0."""
+        is_by_default_scheduler = (pod_spec.get("schedulerName") or "default-scheduler") == "default-scheduler"
+        if not is_by_default_scheduler or pod_spec.get("preemptionPolicy") == "Never":
+            return NO_PREEMPTION
+        name = pod_spec.get("priorityClassName")
+        return min(0, self.priorities.get(name, NO_PREEMPTION)) if name else 0
 
     def charges(self, requests: Values) -> Values:
         excluded = tuple(self.charging.exclude_resource_prefixes)
@@ -47,8 +63,8 @@ class RequestRules:
         # A negative output is an allowance against other outputs, and never against a request.
         return total(kept, {resource: max(value, Fraction()) for resource, value in total(*made).items()})
 
-    def _defaults(self, type_: str) -> Resources:
-        items = [item for item in reversed(self.limits) if item["type"] == type_]
+    def _container_defaults(self) -> Resources:
+        items = [item for item in reversed(self.limits) if item["type"] == "Container"]
         requests, limits = (
             {resource: value for item in items for resource, value in values(item.get(block)).items()}
             for block in ("defaultRequest", "default")

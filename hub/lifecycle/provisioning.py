@@ -13,8 +13,9 @@ from hub.api.model import Json
 from hub.api.resources import POD_TEMPLATES, WORKLOADS, Resource
 from hub.api.v1beta2.checks import ProvisioningRequestConfigSpec
 from hub.api.validation.workload import meaning
-from hub.jobs.constraints import Steering
+from hub.jobs.constraints import Constraints, Steering, for_devices
 from hub.jobs.pod_sets import PodSetSpec
+from hub.jobs.requests import pod_requests, rounded
 from hub.jobs.start import steer
 from hub.lifecycle.workload_object import WorkloadObject
 
@@ -179,6 +180,8 @@ class Order:
         template: Json = orjson.loads(spec.template)
         for flavor in sorted(set(assignment.get("flavors", {}).values())):
             steer(template, self.flavors.get(flavor, Steering()))
+        requests, own = rounded(pod_requests(template["spec"])), Constraints.of(template["spec"]).tolerations
+        steer(template, for_devices(requests, own))
         for resources in (container.get("resources") or {} for container in _containers(template["spec"])):
             if limits := resources.get("limits"):
                 resources["requests"] = limits | (resources.get("requests") or {})

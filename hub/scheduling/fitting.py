@@ -20,7 +20,7 @@ from hub.scheduling.placement import Placement, Survey
 from hub.scheduling.policy import ClusterQueue
 from hub.scheduling.preemption import Preemptor, Victim
 from hub.scheduling.scene import Scene
-from hub.scheduling.site import CONNECTING, Fleet
+from hub.scheduling.site import Fleet
 from hub.scheduling.worker_queues import Outlook
 
 _MOST_CHOICES = 32
@@ -158,7 +158,7 @@ class _Trial:
             return self._survey(pod_sets, choice, [worker]).best(gone) is not None
 
         if for_room:
-            if any(self._fleet(worker) == CONNECTING for worker in self._workers):
+            if self._survey(pod_sets, choice, self._workers).is_incomplete():
                 return None  # As after a takeover. That worker may have room.
             way = self._preemptor.find_room(choice.charges, has_room)
         else:

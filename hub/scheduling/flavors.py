@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hub.api import quantity
 from hub.api.quantity import UNIT
+from hub.jobs.constraints import for_devices
 from hub.jobs.pod_sets import PodSet
 from hub.lifecycle.records import Assignment, Charge
 from hub.scheduling.policy import ClusterQueue, Flavor, Group, Slot
@@ -52,7 +53,8 @@ class FlavorSearch:
             self._missed(pod_set, [f"resource {uncovered[0]} unavailable in ClusterQueue"])
             return
         groups = [group for group in self._queue.groups if not wanted.keys().isdisjoint(group.resources)]
-        begun = Choice((*so_far.assignments, Assignment(pod_set.name, pod_set.count, ())), *so_far[1:])
+        steering = for_devices(pod_set.requests, pod_set.constraints.tolerations)
+        begun = Choice((*so_far.assignments, Assignment(pod_set.name, pod_set.count, (), steering)), *so_far[1:])
         for choice in self._through(groups, pod_set, wanted, begun):
             yield from self.choices(pod_sets[1:], choice)
 
@@ -132,7 +134,7 @@ def _mismatch(pod_set: PodSet, partial: Assignment, flavor: Flavor) -> str | Non
     if not (flavor.taints or flavor.steering.node_labels):
         return None
     labels = dict(flavor.steering.node_labels)
-    constraints = pod_set.constraints.steered(partial.steering + flavor.steering)
+    constraints = pod_set.constraints.steered(partial.steering + flavor.steering + pod_set.by_runtime_class)
     if taint := constraints.untolerated(flavor.taints):
         return f"untolerated taint {taint.key}={taint.value}:{taint.effect} in flavor {flavor.name}"
     if not constraints.about(labels).accepts(labels):

@@ -14,7 +14,7 @@ from hub.api import conditions, quantity
 from hub.api.annotations import NodeShape
 from hub.api.model import Json
 from hub.api.quantity import UNIT, Amounts
-from hub.jobs.constraints import NODE_NAME, Constraints, Taint, hard_taints
+from hub.jobs.constraints import NODE_NAME, Constraints, Steering, Taint, hard_taints
 
 Requests = Collection[tuple[str, int]]
 
@@ -58,7 +58,10 @@ class Inventory:
         self.capacity: Counter[str] = Counter()
         self.in_use: Counter[str] = Counter()
         self.node_changes = 0
+        self.runtime_classes: dict[str, Steering] = {}
+        """The worker's own, as far as the hub has read them."""
         self._used: dict[str, Counter[str]] = defaultdict(Counter)
+        self._placeholders: dict[str, Counter[tuple[int, str]]] = defaultdict(Counter)
         self._by_gap: dict[str, list[tuple[int, str]]] = {}
         self._suited: dict[Constraints, set[str]] = {}
         self._spares: tuple[tuple[NodeShape, ...], Spares] | None = None
@@ -96,7 +99,23 @@ class Inventory:
         if not any(used.values()):
             del self._used[name]
 
+    def use_as_placeholder(self, name: str, requests: Requests, priority: int, sign: int) -> None:
+        """For a pod of negative priority, which the worker's scheduler evicts for most others."""
+        held = self._placeholders[name]
+        for resource, amount in requests:
+            held[priority, resource] += sign * amount
+            if name in self.nodes:
+                self.in_use[resource] += sign * amount
+        if not any(held.values()):
+            del self._placeholders[name]
+
+    def staying(self, node: Node, resource: str, preempts_below: int) -> int:
+        """What placeholders hold that a pod cannot take from them."""
+        held = self._placeholders.get(node.name) or Counter()
+        return sum(amount for (priority, r), amount in held.items() if r == resource and priority >= preempts_below)
+
     def gap(self, node: Node, resource: str) -> int:
+        """With all placeholders gone."""
         return node.allocatable.get(resource, 0) - self._used.get(node.name, _NOTHING).get(resource, 0)
 
     def likely(self, requests: Requests, constraints: Constraints) -> Iterator[Node]:
@@ -128,6 +147,7 @@ class Inventory:
     @property
     def when_empty(self) -> "Inventory":
         self._empty = self._empty or Inventory(self.nodes.values())
+        self._empty.runtime_classes = self.runtime_classes
         return self._empty
 
     def _spare(self, number: int, shape: NodeShape) -> tuple[Node, int]:
@@ -144,6 +164,8 @@ class Inventory:
         for resource, amount in node.allocatable.items():
             self.capacity[resource] += sign * amount
         for resource, amount in self._used.get(node.name, _NOTHING).items():
+            self.in_use[resource] += sign * amount
+        for (_, resource), amount in self._placeholders.get(node.name, {}).items():
             self.in_use[resource] += sign * amount
         for resource in self._by_gap:
             self._index(node, resource, sign)

@@ -16,7 +16,7 @@ from hub.scheduling.line import Lane
 from hub.scheduling.policy import ClusterQueue
 from hub.scheduling.room import Room, as_placed
 from hub.scheduling.sent import requested
-from hub.scheduling.site import Fleet, Site
+from hub.scheduling.site import CONNECTING, LOOKING, Fleet, Site
 from hub.scheduling.worker_queues import Outlook, WorkerQueues
 
 _WORKERS_NAMED = 8
@@ -62,6 +62,7 @@ class Survey:
         self._pod_sets, self._assignments, self._workers = as_placed(pod_sets, assignments), assignments, workers
         self._wanted = requested(self._pod_sets)
         self._needs_topology = any(pod_set.needs_topology for pod_set in pod_sets)
+        self._runtime_classes = [pod_set.runtime_class for pod_set in pod_sets if pod_set.runtime_class]
         self._why_not = dict(lane.shape.skipped)
         self._rooms: dict[str, tuple[Site, Room]] = {}
         self._queues: dict[str, tuple[Site, WorkerQueues]] = {}
@@ -108,6 +109,10 @@ class Survey:
                 )
         return sorted(found, key=lambda placement: placement.rank)
 
+    def is_incomplete(self) -> bool:
+        """A worker that may have room is left out, because the hub is still finding out."""
+        return any(why in (CONNECTING, LOOKING) for why in self._why_not.values())
+
     def all_are_behind(self) -> bool:
         return all(queues.is_behind for _, queues in self._queues.values())
 
@@ -153,12 +158,20 @@ class Survey:
         if objection := shape.wishes.objection(worker, site.terms.labels) or site.terms.closed:
             return objection
         if isinstance(capacity, Room):
-            return "it has no queue of its own, which a required topology needs" if self._needs_topology else None
+            if self._needs_topology:
+                return "it has no queue of its own, which a required topology needs"
+            return self._lacks_runtime_class(site) if self._runtime_classes and capacity.is_seen else None
         if shape.long_name and not capacity.takes_long_names:
             return "its queue takes no Workload whose name is longer than 63 characters"
         if any(capacity is queues for _, queues in self._queues.values()):
             return "it is another name for a worker that is listed earlier"
         return None
+
+    def _lacks_runtime_class(self, site: Site) -> str | None:
+        objection = next(filter(None, [site.lacks_runtime_class(name) for name in self._runtime_classes]), None)
+        if objection not in (None, LOOKING):
+            site.confirms(self._key)  # So that whatever else is missing there is named with it.
+        return objection
 
     def _rank(self, worker: str, site: Site, outlook: Outlook, load: float) -> Rank:
         shape, strategy = self._lane.shape, self._check.strategy

@@ -55,8 +55,18 @@ class Room:
 
     def plan(self, pod_sets: Sequence[PodSet], *, scaling: bool = True) -> Plan | None:
         self._plan_the_held()
-        plan, left_over = self._pack(pod_sets, scaling)
+        plan, left_over = self._pack(self._as_made(pod_sets), scaling)
         return None if left_over else plan
+
+    def _as_made(self, pod_sets: Sequence[PodSet]) -> list[PodSet]:
+        """With what this worker's RuntimeClasses add."""
+        own = self._inventory.runtime_classes
+        return [
+            replace(pods, constraints=pods.constraints.steered(own.get(pods.runtime_class, pods.by_runtime_class)))
+            if pods.runtime_class
+            else pods
+            for pods in pod_sets
+        ]
 
     def take(self, plan: Plan) -> None:
         self._occupy(plan)
@@ -81,7 +91,7 @@ class Room:
         Pods that do not fit even alone have lost their room to someone else's. But if they are only in each
         other's way, there may be an arrangement that the packing has missed, so nothing is put near them.
         """
-        pod_sets, self._unplanned = self._unplanned, ()
+        pod_sets, self._unplanned = self._as_made(self._unplanned), ()
         for pod_set in sorted(pod_sets, key=size_of, reverse=True):
             plan, left_over = self._pack([pod_set], scaling=True)
             self._occupy(plan)
@@ -130,7 +140,7 @@ class Room:
         """One pod on each node while there are more nodes, and then as many as each takes."""
         found: list[tuple[Node, int]] = []
         for node in self._candidates(pod_set, requests) if pod_set.count else ():
-            if (fitting := self._fitting(node, requests, plan)) > 0:
+            if (fitting := self._fitting(node, requests, plan, pod_set.preempts_below)) > 0:
                 found.append((node, 1 if pod_set.one_per_node else fitting))
                 if len(found) == pod_set.count:
                     break
@@ -169,11 +179,13 @@ class Room:
         )
         yield from sorted(touched, key=lambda node: -self._fitting(node, requests, {}))
 
-    def _fitting(self, node: Node, requests: Requests, plan: Plan) -> int:
+    def _fitting(self, node: Node, requests: Requests, plan: Plan, preempts_below: int = 0) -> int:
         if self._contested and any(map(node.suits, self._contested)):
             return 0
         gap, taken = self._inventory.gap, self._taken.get(node.name, _UNTOUCHED)
         planned = plan.get(node.name, _UNTOUCHED)
+        if preempts_below < 0:
+            planned = _sum(planned, {r: self._inventory.staying(node, r, preempts_below) for r, _ in requests})
         return min([(gap(node, r) - taken.get(r, 0) - planned.get(r, 0)) // amount for r, amount in requests])
 
 

@@ -12,6 +12,7 @@ from hub.scheduling.room import Room
 from hub.scheduling.worker_queues import WorkerQueues
 
 CONNECTING = "connecting"
+LOOKING = "the hub is reading its RuntimeClass"
 
 
 @dataclass(slots=True)
@@ -25,6 +26,8 @@ class Site:
     confirms: Callable[[Key], bool] = lambda key: True
     """Whether all that a job names is known to exist there. If not, asking starts the looking."""
     is_slow: bool = False
+    lacks_runtime_class: Callable[[str], str | None] = lambda name: None
+    """Why there is no telling yet where pods of that class may run there. Asking starts the reading."""
 
     def beyond_offer(self, wanted: Amounts, gone: Iterable[Key]) -> str | None:
         if self.terms.offered is None:

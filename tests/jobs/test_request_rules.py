@@ -16,10 +16,9 @@ def test_the_first_limit_range_to_give_a_default_wins():
     assert RequestRules([first, second]).requests(pod()) == {"cpu": 1, "memory": 8}
 
 
-def test_pod_defaults_apply_only_to_a_pod_level_block_that_exists():
-    rules = RequestRules([{"type": "Pod", "defaultRequest": {"cpu": 4}}])
-    assert rules.requests(pod({"requests": {"cpu": 1}})) == {"cpu": 1}
-    assert rules.requests(pod({"requests": {"cpu": 1}}) | {"resources": {}}) == {"cpu": 4}
+def test_a_pods_maximum_leaves_out_its_overhead():
+    rules = RequestRules([{"type": "Pod", "max": {"cpu": 2}}], {"kata": {"cpu": 1}})
+    assert rules.requests(pod({"limits": {"cpu": 2}}, runtimeClassName="kata")) == {"cpu": 3}
 
 
 def test_a_runtime_class_adds_its_overhead_unless_the_pod_has_its_own():

@@ -25,6 +25,8 @@ CASES = {
         7,
     ),
     "a pod-level request replaces the result": ({"containers": [cpu(1)], **cpu(4)}, 4),
+    "a pod-level limit yields to what containers request": ({"containers": [cpu(1)], **cpu(limit=8)}, 1),
+    "a pod-level limit counts if they request nothing": ({"containers": [cpu()], **cpu(limit=8)}, 8),
     "overhead comes on top": ({"containers": [cpu(1)], **cpu(4), "overhead": {"cpu": "250m"}}, 4.25),
 }
 
@@ -34,9 +36,9 @@ def test_pod_requests(spec, expected):
     assert pod_requests(spec) == {"cpu": expected}
 
 
-def test_a_default_request_beats_an_explicit_limit():
+def test_R_1_a_containers_own_limit_beats_a_default_request():
     defaults = Resources(requests=values({"cpu": 1}), limits=values({"cpu": 2, "memory": 64}))
-    assert pod_requests({"containers": [cpu(limit=8)]}, defaults) == {"cpu": 1, "memory": 64}
+    assert pod_requests({"containers": [cpu(limit=8)]}, defaults) == {"cpu": 8, "memory": 64}
 
 
 @pytest.mark.parametrize(

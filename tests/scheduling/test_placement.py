@@ -79,7 +79,8 @@ def test_earlier_pod_sets_count_as_usage():
 
 def test_a_flavor_with_quota_but_no_room_gives_way_to_the_next():
     (admission,) = decide(queue(8, (A100, H100)), gpus("a", 1), w1=[node("h", {"gpu": "h100"}, gpu=8)]).admissions
-    assert admission.assignments[0].steering == H100.steering
+    for_gpus = Toleration("nvidia.com/gpu", "Exists", effect="NoSchedule")
+    assert admission.assignments[0].steering == Steering(H100.steering.node_labels, (for_gpus,))
 
 
 @pytest.mark.parametrize(

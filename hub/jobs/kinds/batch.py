@@ -41,7 +41,7 @@ def _resize(job: Json, role: str, pods: int) -> None:
 
 def _activity(job: Json) -> Activity:
     status, pods = job.get("status") or {}, pods_at_once(job["spec"])
-    done = status.get("succeeded", 0)
+    done = status.get("succeeded", 0) + _count_of(status.get("failedIndexes") or "")
     uncounted = len((status.get("uncountedTerminatedPods") or {}).get("succeeded") or ())
     spare = pods - max(0, job["spec"].get("completions", pods) - done)
     return Activity(
@@ -49,6 +49,12 @@ def _activity(job: Json) -> Activity:
         ready=status.get("ready", 0) + done + uncounted >= pods,
         reclaimable=(("main", spare),) if pods > 1 and spare > 0 else (),
     )
+
+
+def _count_of(indexes: str) -> int:
+    """They are written as `1,3-5`."""
+    ranges = (part.split("-") for part in indexes.split(",") if part)
+    return sum(int(bounds[-1]) - int(bounds[0]) + 1 for bounds in ranges)
 
 
 def _problems(job: Json, old: Json | None) -> Problems:
