@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.controllers.copy_dispatch import CopyDispatcher
+from hub.controllers.edit_forwarder import EditForwarder
 from hub.controllers.inbox import Inbox
 from hub.controllers.job_removal import JobRemover
 from hub.controllers.ledger import Ledger
@@ -48,6 +49,7 @@ class Dispatcher:
         terms: WorkerTerms,
         logs: LogKeeper,
         rush: Rush,
+        edits: EditForwarder,
     ) -> None:
         self._session = session
         self._origin = origin
@@ -59,6 +61,7 @@ class Dispatcher:
         self._supplies = supplies
         self._terms = terms
         self._rush = rush
+        self._edits = edits
         self._supplied: dict[Key, str] = {}
         """Attempts that could not be held back until their copies were made, and have them now."""
         self._checked: dict[Key, str] = {}
@@ -87,6 +90,7 @@ class Dispatcher:
         if workload.state not in (State.ADMITTED, State.RUNNING):
             self._supplied.pop(workload.key, None)
             self._checked.pop(workload.key, None)
+            self._edits.forget(workload.key)
             await self._remover.remove(workload, attempt)
         elif attempt.id in self._inbox.refusals:
             return
@@ -101,6 +105,8 @@ class Dispatcher:
             is_supplied = await self._supply(workload, attempt, remote)
             if is_supplied and not remote.released:
                 await self._release(workload, attempt, remote)
+            elif is_supplied:
+                await self._edits.forward(workload, remote)
 
     async def _create_released(self, workload: Workload, attempt: Attempt) -> None:
         """While the call is under way, the cycle must not take the absence of the job for the end of the attempt."""

@@ -4,6 +4,7 @@ import asyncio
 import uuid
 from collections import deque
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 import structlog
 
@@ -17,7 +18,7 @@ from hub.errors import ClusterError
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.lifecycle.notices import Notice, notice_of
-from hub.lifecycle.records import WAITING
+from hub.lifecycle.records import WAITING, Workload
 from hub.store.lease import Lease
 from hub.store.workloads import Change
 
@@ -65,14 +66,21 @@ class Events:
         key = change.new.key
         self._lasting.pop(key, None)
         # A queue that flaps would otherwise cost an Event for each waiting workload each time.
-        waits = change.new.state in WAITING
-        if waits:
+        if change.new.state in WAITING:
             told, why = self._told_waits.setdefault(key, set()), change.new.cause.reason if notice.warning else ""
             if why in told:
                 return
             told.add(why)
-        self._unsent.setdefault(key, deque(maxlen=_MOST_UNSENT)).append(_event(change, notice, self._kinds))
-        self.queue.add(key, urgent=not waits)
+        self._send(change.new, notice, change.at)
+
+    def tell(self, workload: Workload, notice: Notice) -> None:
+        """Of something that changes no record."""
+        self._send(workload, notice, datetime.now(UTC))
+
+    def _send(self, workload: Workload, notice: Notice, at: datetime) -> None:
+        event = _event(workload, notice, timestamp(at), self._kinds)
+        self._unsent.setdefault(workload.key, deque(maxlen=_MOST_UNSENT)).append(event)
+        self.queue.add(workload.key, urgent=workload.state not in WAITING)
 
     async def _write(self, key: Key) -> None:
         for event in self._unsent.pop(key, ()):
@@ -82,8 +90,7 @@ class Events:
                 log.warning("an Event was dropped", workload=str(key), error=str(error))
 
 
-def _event(change: Change, notice: Notice, kinds: JobKinds) -> Json:
-    workload, at = change.new, timestamp(change.at)
+def _event(workload: Workload, notice: Notice, at: str, kinds: JobKinds) -> Json:
     kind = kinds.get(workload.job_kind)
     resource = kind.resource if kind else WORKLOADS
     namespace, name = workload.key.namespace, (kind and workload.job_name) or workload.key.name

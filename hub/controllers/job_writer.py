@@ -18,8 +18,10 @@ from hub.errors import ClusterError
 from hub.jobs.constraints import Steering
 from hub.jobs.job import Job
 from hub.jobs.kind import Result
+from hub.jobs.edits.reapply import BY_SERVER_SIDE_APPLY
 from hub.jobs.start import start
 from hub.kube.client import Cluster
+from hub.kube.field_ownership import disown
 from hub.kube.patches import replacing
 from hub.lifecycle.records import WAITING, Attempt, State, Workload
 from hub.lifecycle.transitions import shows_pods
@@ -122,7 +124,13 @@ class JobWriter:
             grants = {name: (pods, Steering()) for name, (pods, _) in grants.items()}
         manifest = job.as_submitted()
         start(job.kind, manifest, attempt.id, grants)
-        return await self._edit(job, manifest)
+        if (session := self._connections.session(attempt.worker)) and not session.can_release(workload):
+            manifest["metadata"]["annotations"][keys.NO_EDITS] = attempt.id
+        job = await self._edit(job, manifest)
+        if job.meta.annotations.get(keys.CREATED_SUSPENDED) == BY_SERVER_SIDE_APPLY:
+            disowned = await disown(self._manager, job.kind.resource, job.meta.key)
+            job = (disowned and self._manager_jobs.jobs[job.kind.name].wrote(disowned)) or job
+        return job
 
     async def _suspend(self, job: Job) -> Job:
         if job.suspended:

@@ -184,6 +184,7 @@ class Term:
             rush,
             database,
             lease,
+            self._events,
             show_workers,
         )
         self._links = LinkContext(

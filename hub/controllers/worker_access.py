@@ -55,7 +55,10 @@ _NO_IDENTITY = "a second name for the cluster, or credentials that lead to anoth
 _NO_CHECK = "a job that names one which is missing is sent there all the same"
 _PODS_STAY = "pods that outlive their job keep its quota, and a pod that is given up on a dead node stays there"
 _NO_EVENTS = "`hub explain` shows no Events, and pods that the worker refuses are noticed only at the time limit"
-_ONE_STEP = "a job starts as it is created, so a create that arrives late could run it a second time"
+_ONE_STEP = (
+    "a job starts as it is created, so a create that arrives late could run it a second time, "
+    "and edits do not reach it while it runs"
+)
 
 
 def _is_looked_for(resource: Resource) -> bool:

@@ -9,6 +9,8 @@ import structlog
 from hub.api.resources import Key
 from hub.config import Config
 from hub.controllers.dispatch import Dispatcher
+from hub.controllers.edit_forwarder import EditForwarder
+from hub.controllers.events import Events
 from hub.controllers.garbage import GarbageCollector
 from hub.controllers.inbox import Inbox
 from hub.controllers.kueue_adoption import stamp_on_worker
@@ -39,6 +41,7 @@ class WorkerDuties:
     rush: Rush
     database: Database
     lease: Lease
+    events: Events
     show_workers: Callable[[], None]
     _dispatchers: dict[str, Dispatcher] = field(default_factory=dict)
     _log_writers: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(WRITERS))
@@ -57,6 +60,7 @@ class WorkerDuties:
             self.terms,
             logs,
             self.rush,
+            EditForwarder(session, self.manager_jobs, self.events.tell),
         )
         self._dispatchers[session.name] = dispatcher
         try:

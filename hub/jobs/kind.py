@@ -104,6 +104,8 @@ class JobKind:
     """What Kueue keeps of a pod template. A worker's queue compares the Workload with that."""
     priority_class: str | None = None
     """Where a PriorityClass is named that goes before those of the pods."""
+    live_fields: tuple[str, ...] = ()
+    """Fields whose edits the hub brings to a running copy. None of them bears on quota or room."""
     start_marks: tuple[str, ...] = ()
     """Fields of the status that must be cleared before a pod template can be edited."""
     local_pod_labels: frozenset[str] = frozenset()

@@ -1,40 +1,22 @@
 """The job that a worker gets. As made here it starts nothing: a release has to follow."""
 
-from collections.abc import Mapping
 from itertools import zip_longest
 
 from hub.api import keys
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
+from hub.jobs.carried import carried
 from hub.jobs.dropped_fields import dropped_fields
+from hub.jobs.edits.forwarding import live_values, record_of
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.paths import descend, drop, find
 from hub.jobs.requests import pod_requests
 from hub.jobs.start import Grants, grant
 
-# A GitOps agent on the worker would take the copy for its own, and prune it.
-_GITOPS = (
-    "app.kubernetes.io/instance",
-    "applyset.kubernetes.io/",
-    "argocd.argoproj.io/",
-    "config.k8s.io/owning-inventory",
-    "configmanagement.gke.io/",
-    "configsync.gke.io/",
-    "helm.toolkit.fluxcd.io/",
-    "kapp.k14s.io/",
-    "kustomize.toolkit.fluxcd.io/",
-    "meta.helm.sh/",
-    "objectset.rio.cattle.io/",
-)
-_DROPPED = {*_GITOPS, keys.ATTEMPT, keys.BACKLOG_ID, keys.BEFORE_START, keys.RELEASED, keys.PREBUILT_WORKLOAD}
 _LONGEST_LABEL = 63
 _FIELDS_NAMED = 5
-
-
-def carried(entries: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in entries.items() if not {key, f"{key.partition('/')[0]}/"} & _DROPPED}
 
 
 def remote_job(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
@@ -42,6 +24,7 @@ def remote_job(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
     copy = new_object(kind.resource, meta.name, meta.namespace, spec=job.as_submitted()["spec"])
     copy["metadata"]["labels"] = carried(meta.labels) | {keys.ORIGIN: origin, keys.ATTEMPT: attempt}
     copy["metadata"]["annotations"] = carried(meta.annotations) | {keys.PREBUILT_WORKLOAD: job.workload_key.name}
+    copy["metadata"]["annotations"][keys.AS_SENT] = record_of(live_values(kind, copy))
     kind.localize(copy)
     drop(copy, kind.managed_by)
     kind.suspending(True, copy)

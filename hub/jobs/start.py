@@ -109,7 +109,9 @@ def _remembered(originals: dict[str, _Before]) -> str:
 
 
 def take_back(kind: JobKind, manifest: Json) -> None:
-    remembered = (manifest["metadata"].get("annotations") or {}).pop(keys.BEFORE_START, None)
+    annotations = manifest["metadata"].get("annotations") or {}
+    annotations.pop(keys.NO_EDITS, None)
+    remembered = annotations.pop(keys.BEFORE_START, None)
     try:
         originals = _ORIGINALS.validate_json(remembered) if remembered else {}
         roles = kind.roles(manifest) if originals else []

@@ -11,9 +11,9 @@ from hub.api.meta import Meta, new_object
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS
 from hub.api.text import one_line
+from hub.jobs.carried import carried
 from hub.jobs.kind import JobKind
 from hub.jobs.pod_sets import PodSetSpec
-from hub.jobs.remote_job import carried
 from hub.lifecycle.causes import AWAITS_VICTIMS, Cause
 from hub.lifecycle.records import Demand, PriorityClass
 

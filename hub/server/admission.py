@@ -31,6 +31,7 @@ class Review:
     warnings: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     """Any of these refuses the request."""
+    field_manager: str = ""
 
 
 def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
@@ -46,6 +47,7 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
                 user=asked["userInfo"].get("username", ""),
                 new=orjson.loads(orjson.dumps(asked["object"])),
                 old=asked.get("oldObject"),
+                field_manager=(asked.get("options") or {}).get("fieldManager", ""),
             )
         except (orjson.JSONDecodeError, KeyError, TypeError, AttributeError):
             raise web.HTTPBadRequest(

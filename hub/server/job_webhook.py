@@ -12,7 +12,9 @@ from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
 from hub.api.validation.fields import Problem, subdomain
 from hub.controllers.catalog import Catalog
 from hub.jobs import defaults, validation
+from hub.jobs.edits import reapply
 from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.edits.warnings import edit_warnings
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation, label
 from hub.jobs.registry import MOST_ANCESTORS
@@ -48,6 +50,11 @@ class JobWebhook:
             await self._queue_new_job(review, kind, queue)
         elif queue is not None and defaults.keep_suspended(kind, job, review.old):
             review.warnings.append("the job stays suspended until it is admitted")
+        elif queue is not None and reapply.keep_started(kind, job, review.old, review.field_manager):
+            review.warnings.append(
+                "the job has started, so what this apply only repeats, such as suspend or a size, is left as the hub "
+                f"has set it. To stop a running job, patch {kind.suspend} to true"
+            )
 
     async def validate(self, review: Review) -> None:
         kind = self._kind(review)
@@ -57,6 +64,8 @@ class JobWebhook:
             has_default = bool(self._catalog.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
             review.problems += validation.problems(kind, review.new, review.old, has_default_queue=has_default)
             review.warnings += validation.warnings(kind, review.new, review.old)
+            if review.old and not review.problems:
+                review.warnings += edit_warnings(kind, review.new, review.old)
             if not review.old and kind.resource.is_custom:
                 await self._check_fields(review, kind)
 
@@ -99,6 +108,8 @@ class JobWebhook:
         # What a manager has sent here stays here: sent on, it would be out of that manager's reach.
         is_copy = label(review.new, keys.ORIGIN) is not None
         for_workers = not is_copy and await self._leads_to_workers(entrance)
+        if not is_copy:
+            reapply.note_suspension(kind, review.new)
         defaults.hand_over(kind, review.new, for_workers=for_workers)
         if not is_copy:
             await self._check_prebuilt(review)

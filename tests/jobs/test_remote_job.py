@@ -1,6 +1,9 @@
+from unittest.mock import ANY
+
 from hub.api import keys
+from hub.jobs.carried import carried
 from hub.jobs.constraints import Steering, Toleration
-from hub.jobs.remote_job import carried, remote_job
+from hub.jobs.remote_job import remote_job
 from tests.support import manifests, values
 
 
@@ -33,7 +36,7 @@ def test_the_copy_is_suspended_marked_and_free_of_what_belongs_to_the_manager():
             "name": "train",
             "namespace": "ns",
             "labels": {keys.QUEUE_NAME: "queue", keys.ORIGIN: "us", keys.ATTEMPT: "attempt-1"},
-            "annotations": {"note": "kept", keys.PREBUILT_WORKLOAD: job.workload_key.name},
+            "annotations": {"note": "kept", keys.PREBUILT_WORKLOAD: job.workload_key.name, keys.AS_SENT: ANY},
         },
         "spec": {
             "backoffLimit": 0,

@@ -68,12 +68,16 @@ class Fleet:
         return log.read_text()
 
     def kubectl(self, *arguments, text=None, status=0):
+        result = self.run_kubectl(*arguments, text=text, status=status)
+        return result.stderr if status else result.stdout
+
+    def run_kubectl(self, *arguments, text=None, status=0):
         sandbox = self.sandbox
         options = [f"--kubeconfig={sandbox.kubeconfig()}", f"--cache-dir={sandbox.directory / 'kubectl'}"]
         command = [sandbox.tools / "kubectl", *options, *arguments]
         result = subprocess.run(command, input=text, capture_output=True, text=True)
         assert result.returncode == status, result.stderr
-        return result.stderr if status else result.stdout
+        return result
 
     def use_account(self):
         chart.kubeconfig_of_the_hub(self.sandbox, self.manager, account_kubeconfig(self.sandbox))

@@ -36,19 +36,23 @@ COPIER = {
 }
 
 
-@contextmanager
 def with_released_role(fleet, worker):
+    return with_role(fleet, worker, WORKER, lacking=("get", "", "services"))
+
+
+@contextmanager
+def with_role(fleet, worker, rules, lacking):
     """The hub is started again both times, so that it knows its rights."""
 
-    def give(rules, *, reads_services):
+    def give(rules, *, allowed):
         worker.patch(CLUSTER_ROLES, worker.hub_role, {"rules": rules})
         with worker.as_user(worker.hub_user) as as_the_hub:
-            eventually(lambda: as_the_hub.may("get", "", "services") == reads_services)
+            eventually(lambda: as_the_hub.may(*lacking) == allowed)
         fleet.hub.start()
         fleet.until_connected()
 
     try:
-        give(WORKER, reads_services=False)
+        give(rules, allowed=False)
         yield
     finally:
-        give(worker_role()["rules"], reads_services=True)
+        give(worker_role()["rules"], allowed=True)

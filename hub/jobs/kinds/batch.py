@@ -166,6 +166,12 @@ BATCH_JOB = JobKind(
     problems=_problems,
     has_had_pods=lambda status: any(map(status.get, _NEVER_FALL)),
     resize=_resize,
+    live_fields=(
+        "spec.activeDeadlineSeconds",
+        "spec.backoffLimit",
+        "spec.maxFailedIndexes",
+        "spec.podReplacementPolicy",
+    ),
     start_marks=("startTime",),
     local_pod_labels=frozenset({"job-name", "controller-uid", "batch.kubernetes.io/controller-uid"}),
     rank_label="batch.kubernetes.io/job-completion-index",

@@ -188,4 +188,5 @@ RAY_JOB = JobKind(
     time_to_live=_time_to_live,
     problems=_job_problems,
     exemption=_exemption,
+    live_fields=("spec.activeDeadlineSeconds", "spec.backoffLimit"),
 )

@@ -1,0 +1,1 @@
+"""What becomes of an edit to a job that has started."""
