@@ -16,9 +16,9 @@ from hub.controllers.rush import Rush
 from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.jobs.constraints import Steering
+from hub.jobs.edits.reapply import BY_SERVER_SIDE_APPLY
 from hub.jobs.job import Job
 from hub.jobs.kind import Result
-from hub.jobs.edits.reapply import BY_SERVER_SIDE_APPLY
 from hub.jobs.start import start
 from hub.kube.client import Cluster
 from hub.kube.field_ownership import disown

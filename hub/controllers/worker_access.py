@@ -16,6 +16,7 @@ from hub.api.resources import (
     OWN_ACCESS_REVIEWS,
     POD_LOGS,
     PODS,
+    RUNTIME_CLASSES,
     SECRETS,
     WORKLOADS,
     Resource,
@@ -50,9 +51,14 @@ def _always(verbs: str, resource: Resource, cost: str) -> list[Right]:
 _REVIEWS_AT_ONCE = 4
 _WORKLOAD_STATUS = replace(WORKLOADS, plural="workloads/status")
 _BLIND = "jobs are sent without a check for room"
+_NO_PODS = (
+    "what the worker adds to pods is not charged, and pods that are refused, cannot start or outlive their job "
+    "go unnoticed"
+)
 _NO_GUESS = "the worker is nominated without regard to its free quota, and is taken to preempt"
 _NO_IDENTITY = "a second name for the cluster, or credentials that lead to another, may go unnoticed"
 _NO_CHECK = "a job that names one which is missing is sent there all the same"
+_NO_CLASS = f"{_NO_CHECK}, and room is judged by the manager's RuntimeClass of that name"
 _PODS_STAY = "pods that outlive their job keep its quota, and a pod that is given up on a dead node stays there"
 _NO_EVENTS = "`hub explain` shows no Events, and pods that the worker refuses are noticed only at the time limit"
 _ONE_STEP = (
@@ -61,18 +67,24 @@ _ONE_STEP = (
 )
 
 
-def _is_looked_for(resource: Resource) -> bool:
-    return resource is not SECRETS and not resource.is_custom
+def _costs_only_the_check(resource: Resource) -> bool:
+    return resource not in (SECRETS, RUNTIME_CLASSES) and not resource.is_custom
 
 
 _BESIDE_JOBS = [
     *_rights("list watch", NODES, _BLIND, f"nothing while it has its own queue, but without one {_BLIND}"),
-    *_rights("list watch", PODS, _BLIND, "pods that outlive their job go unnoticed"),
+    *_rights("list watch", PODS, _BLIND, None),
+    *_always("list watch", PODS, _NO_PODS),
     *_always("delete", PODS, _PODS_STAY),
     *_always("get", POD_LOGS, "`hub logs` shows nothing, and no log is kept"),
     *_always("list", EVENTS, _NO_EVENTS),
     Right("get", NAMESPACES, _NO_IDENTITY, _NO_IDENTITY, KUBE_SYSTEM.name),
-    *(Right("get", resource, _NO_CHECK, _NO_CHECK) for resource in needs.KINDS.values() if _is_looked_for(resource)),
+    *(
+        Right("get", resource, _NO_CHECK, _NO_CHECK)
+        for resource in needs.KINDS.values()
+        if _costs_only_the_check(resource)
+    ),
+    Right("get", RUNTIME_CLASSES, _NO_CLASS, _NO_CHECK),
     *_rights("list watch get create delete", WORKLOADS, None, "no job can be offered to its queue"),
     *_rights("patch", WORKLOADS, None, "a new priority does not reach its queue"),
     *_rights("patch", _WORKLOAD_STATUS, None, "a Workload that Kueue evicts before its job is sent starts afresh"),

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from hub.api import conditions, keys
+from hub.api import keys
 from hub.api.annotations import NodeShape
-from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.quantity import UNIT
 from hub.api.resources import NODES, PODS, Key
-from hub.api.text import one_line
 from hub.controllers.inbox import Inbox
 from hub.jobs.pod_sets import PodSet
 from hub.jobs.requests import rounded, taken_on_node
@@ -32,10 +30,8 @@ class Pod:
     node: str | None
     requests: tuple[tuple[str, int], ...]
     attempt: str | None
-    meta: Meta | None
+    namespace: str = ""
     """Kept only for the pods of an attempt."""
-    obstacle: str = ""
-    """What the scheduler says of it."""
     priority: int = 0
     """Below 0 only for a placeholder: someone else's pod that gives way to the hub's."""
 
@@ -46,14 +42,13 @@ class Pod:
         if not attempt:
             # The scheduler keeps room for a pod on the node where it has preempted others for it.
             node = node or (manifest.get("status") or {}).get("nominatedNodeName")
-            return cls(node, requests, None, None, priority=min(0, manifest["spec"].get("priority") or 0))
-        scheduled = conditions.find((manifest.get("status") or {}).get("conditions") or (), "PodScheduled") or {}
-        return cls(node, requests, attempt, Meta.of(manifest), one_line(scheduled.get("message")))
+            return cls(node, requests, None, priority=min(0, manifest["spec"].get("priority") or 0))
+        return cls(node, requests, attempt, manifest["metadata"]["namespace"])
 
 
 class WorkerNodes:
     def __init__(self, cluster: Cluster, inbox: Inbox, is_ours: Callable[[str], bool], *, counts_room: bool) -> None:
-        """Unless it `counts_room`, only the pods of attempts are watched."""
+        """Unless it `counts_room`, its informers are never started."""
         self.inventory = Inventory()
         self._cluster = cluster
         self._inbox = inbox
@@ -69,7 +64,6 @@ class WorkerNodes:
             Pod.of,
             self._pod_changed,
             index=lambda pod: filter(None, [pod.attempt]),
-            labels="" if counts_room else keys.ATTEMPT,
             fields=_UNFINISHED,
         )
 
@@ -137,9 +131,9 @@ class WorkerNodes:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         before, after = ((pod.node, pod.requests, pod.priority) if pod and pod.node else None for pod in (old, new))
-        if self._counts_room and after is None and (pod := new or old) and pod.attempt:
+        if after is None and (pod := new or old) and pod.attempt:
             self._thinned.add(pod.attempt)
-        if self._counts_room and before != after:
+        if before != after:
             for each, sign in ((old, -1), (new, 1)):
                 if each and each.node and each.priority < 0:
                     self.inventory.use_as_placeholder(each.node, each.requests, each.priority, sign)

@@ -236,9 +236,7 @@ class WorkerSession:
 
     def pods_that_can_run(self, workload: Workload, report: PodReport | None) -> int:
         """By both watches. Were its quota free before its room, a preemptor would look for more victims."""
-        in_room = [
-            p for p in self.nodes.pods_of(workload) if p.node and p.meta and p.meta.namespace == workload.key.namespace
-        ]
+        in_room = [p for p in self.nodes.pods_of(workload) if p.node and p.namespace == workload.key.namespace]
         return max(len(in_room), len(report.live) if report and workload.live_attempt else 0)
 
     def can_release(self, workload: Workload) -> bool:

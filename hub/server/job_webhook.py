@@ -12,8 +12,8 @@ from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
 from hub.api.validation.fields import Problem, subdomain
 from hub.controllers.catalog import Catalog
 from hub.jobs import defaults, validation
-from hub.jobs.edits import reapply
 from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.edits import reapply
 from hub.jobs.edits.warnings import edit_warnings
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation, label

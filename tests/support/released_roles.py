@@ -1,6 +1,7 @@
 """The rights that the previous release asked for. A worker may still have no others."""
 
 from contextlib import contextmanager
+from itertools import product
 
 from hub.api.resources import CLUSTER_ROLES
 from hub.install.worker_role import worker_role
@@ -36,23 +37,34 @@ COPIER = {
 }
 
 
-def with_released_role(fleet, worker):
-    return with_role(fleet, worker, WORKER, lacking=("get", "", "services"))
+def with_released_role(fleet, worker, config=None):
+    return with_role(fleet, worker, WORKER, ("get", "", "services"), config)
+
+
+def without(fleet, worker, *rights, config=None):
+    """Today's role, less these rights. Each is a verb, a group and a resource."""
+    rules = [
+        {"apiGroups": [group], "resources": [name], "verbs": [verb]}
+        for rule in worker_role()["rules"]
+        for verb, group, name in product(rule["verbs"], rule["apiGroups"], rule["resources"])
+        if (verb, group, name) not in rights
+    ]
+    return with_role(fleet, worker, rules, rights[0], config)
 
 
 @contextmanager
-def with_role(fleet, worker, rules, lacking):
+def with_role(fleet, worker, rules, lacking, config):
     """The hub is started again both times, so that it knows its rights."""
 
-    def give(rules, *, allowed):
+    def give(rules, config, *, allowed):
         worker.patch(CLUSTER_ROLES, worker.hub_role, {"rules": rules})
         with worker.as_user(worker.hub_user) as as_the_hub:
             eventually(lambda: as_the_hub.may(*lacking) == allowed)
-        fleet.hub.start()
+        fleet.hub.start(config)
         fleet.until_connected()
 
     try:
-        give(rules, allowed=False)
+        give(rules, config, allowed=False)
         yield
     finally:
-        give(worker_role()["rules"], allowed=True)
+        give(worker_role()["rules"], None, allowed=True)

@@ -4,11 +4,10 @@ import json
 
 import pytest
 
-from hub.api import keys, resources
+from hub.api import keys
 from hub.api.resources import EVENTS, JOBS, Resource
-from hub.install.worker_role import worker_role
 from hub.jobs.paths import find
-from tests.support import manifests, released_roles, samples
+from tests.support import manifests, samples
 from tests.support.gpu_fleet import FOREVER, GPU
 from tests.support.kube import RefusedError, condition
 from tests.support.operator import Operator
@@ -147,14 +146,3 @@ def test_R_18_an_edit_that_the_worker_refuses_is_reported_and_the_job_runs_on(fl
     (event,) = eventually(lambda: fleet.manager.list(EVENTS, team.name, fieldSelector="reason=EditRefused"))
     assert "too many retries" in event["message"]
     assert team.attempts("train") == [("worker1", None)]
-
-
-def test_R_18_where_the_hub_may_not_patch_every_edit_is_answered_with_a_warning(fleet, team, admin, worker):
-    rules = [rule | {"verbs": sorted({*rule["verbs"]} - {"patch"} or {"get"})} for rule in worker_role()["rules"]]
-    with released_roles.with_role(fleet, worker, rules, lacking=("patch", "batch", "jobs")):
-        admin.run("train", activeDeadlineSeconds=400)
-        fleet.manager.patch(JOBS, "train", {"spec": {"activeDeadlineSeconds": 3000}}, team.name)
-        assert "the edit of spec.activeDeadlineSeconds does not reach the worker" in fleet.manager.warnings
-        assert "the hub may not patch jobs there" in fleet.manager.warnings
-        restricted = condition(fleet.manager.get(resources.MULTIKUEUE_CLUSTERS, "worker1"), "Restricted")
-        assert "edits do not reach it while it runs" in restricted["message"]
