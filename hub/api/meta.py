@@ -47,7 +47,7 @@ class Meta:
         return cls(
             key=key_of(manifest),
             uid=metadata["uid"],
-            resource_version=metadata["resourceVersion"],
+            resource_version=metadata.get("resourceVersion", ""),  # The answer to a dry run has none.
             generation=metadata.get("generation", 0),
             created_at=datetime.fromisoformat(metadata["creationTimestamp"]),
             deleting="deletionTimestamp" in metadata,
