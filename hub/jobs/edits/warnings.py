@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from hub.api import keys
+from hub.api import annotations, keys
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
 from hub.jobs.edits.forwarding import differing, live_values
@@ -24,6 +24,8 @@ def edit_warnings(kind: JobKind, new: Json, old: Json) -> Iterator[str]:
         return  # It is queued again, and then runs as edited.
     if fixed := _edited_fixed(after, before):
         yield _warning(fixed, f"the hub does not change that in a running {kind.resource.kind}")
+    if wishes := _edited_wishes(after, before):
+        yield _warning(wishes, "the hub does not move a running job")
     if before.meta.annotations.get(keys.NO_EDITS) == before.running_attempt and (live := _edited_live(kind, new, old)):
         yield _warning(live, f"the hub may not patch {kind.resource.plural} there")
 
@@ -31,6 +33,11 @@ def edit_warnings(kind: JobKind, new: Json, old: Json) -> Iterator[str]:
 def _warning(paths: list[str], why: str) -> str:
     named = ", ".join(paths[:_MOST_NAMED]) + (" and more" if len(paths) > _MOST_NAMED else "")
     return f"the edit of {named} does not reach the worker until the job is suspended and resumed: {why}"
+
+
+def _edited_wishes(after: Job, before: Job) -> list[str]:
+    edited = differing(after.meta.annotations, before.meta.annotations)
+    return [f"metadata.annotations[{wish.key}]" for wish in annotations.ON_JOBS if wish.key in edited]
 
 
 def _edited_live(kind: JobKind, new: Json, old: Json) -> list[str]:

@@ -8,7 +8,7 @@ from hub.api import keys
 from hub.api.resources import EVENTS, JOBS, Resource
 from hub.jobs.paths import find
 from tests.support import manifests, samples
-from tests.support.gpu_fleet import FOREVER, GPU
+from tests.support.gpu_fleet import FOREVER, GPU, ours
 from tests.support.kube import RefusedError, condition
 from tests.support.operator import Operator
 from tests.support.waiting import eventually
@@ -73,6 +73,17 @@ def test_R_16_an_apply_keeps_the_size_of_a_partly_admitted_job_and_its_other_cha
     assert (spec["suspend"], spec["parallelism"], spec["backoffLimit"]) == (False, 2, 7)
 
 
+def test_R_16_an_apply_keeps_the_toleration_of_a_job_that_runs_on_the_manager(team, apply):
+    team.queue(check=None)
+    own = {"key": "spot", "operator": "Exists"}
+    manifest = manifests.job("train", team.name, FOREVER, requests={GPU: 1}, pod={"tolerations": [own]}, suspend=True)
+    apply(manifest)
+    started = eventually(lambda: not (spec := team.job("train")["spec"])["suspend"] and spec)
+    assert [each["key"] for each in started["template"]["spec"]["tolerations"]] == ["spot", GPU]
+    assert NOTHING_CHANGED in apply(manifest)
+    assert team.job("train")["spec"] == started
+
+
 def test_R_16_holds_for_a_kind_that_keeps_suspend_elsewhere(fleet, team, worker, apply):
     operator = Operator(samples.PYTORCH_JOB, fleet, team)
     manifest = samples.PYTORCH_JOB.manifest(team.name, operator.name)
@@ -122,14 +133,18 @@ def test_R_18_an_edit_that_cannot_reach_the_copy_is_answered_with_a_warning(flee
     eventually(lambda: find(operator.job(worker), "spec.runPolicy.backoffLimit") == 9)
     assert find(operator.job(worker), image) == "busybox"
 
+    elsewhere = {"metadata": {"annotations": ours(clusters="worker2")}}
+    fleet.manager.patch(sample.resource, operator.name, elsewhere, team.name)
+    assert "the hub does not move a running job" in fleet.manager.warnings
+
 
 def test_R_18_an_edit_that_the_worker_refuses_is_reported_and_the_job_runs_on(fleet, team, admin, worker):
     rule = {"apiGroups": ["batch"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["jobs"]}
     validation = {"expression": "object.spec.backoffLimit < 5", "message": "too many retries"}
     team.make(POLICIES, on=worker, spec={"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]})
-    ours = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.name}}}
+    selected = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.name}}}
     team.make(
-        BINDINGS, on=worker, spec={"policyName": team.name, "validationActions": ["Deny"], "matchResources": ours}
+        BINDINGS, on=worker, spec={"policyName": team.name, "validationActions": ["Deny"], "matchResources": selected}
     )
     admin.run("train")
     edit = {"spec": {"backoffLimit": 9}}
