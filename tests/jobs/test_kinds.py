@@ -139,7 +139,7 @@ def copy_of(submitted):
     return remote_job(submitted, "origin", "attempt", {})
 
 
-def test_a_suspended_ray_group_has_no_pods_also_for_a_workers_queue():
+def test_R_9_also_read_a_suspended_ray_group_has_no_pods_also_for_a_workers_queue():
     group = {"groupName": "g", "replicas": 2, "minReplicas": 2, "suspend": True, "template": pod(1)}
     for each, path in ((samples.RAY_CLUSTER, "spec"), (samples.RAY_JOB, "spec.rayClusterSpec")):
         ray = job(each, **{f"{path}.workerGroupSpecs": [group]})
@@ -147,7 +147,7 @@ def test_a_suspended_ray_group_has_no_pods_also_for_a_workers_queue():
 
 
 @pytest.mark.parametrize(("options", "more"), [({}, 50), ({"resources": {"limits": {"cpu": 2}}}, 2000)])
-def test_kuberays_collector_is_counted_in_the_head_and_every_worker_and_is_not_written_into_the_copy(options, more):
+def test_R_9_also_read_kuberays_collector_counts_in_every_ray_pod_and_is_not_in_the_copy(options, more):
     ray = job(samples.RAY_JOB, spec__rayClusterSpec__historyServerOptions__collectorOptions={"image": "i"} | options)
     assert sizes(ray) == {"head": (1, 0, 1000 + more), "gpu": (4, 1, 1000 + more), "submitter": (1, 0, 500)}
     template = find(copy_of(ray), "spec.rayClusterSpec.workerGroupSpecs[0].template")
@@ -155,7 +155,7 @@ def test_kuberays_collector_is_counted_in_the_head_and_every_worker_and_is_not_w
     assert (template["spec"], template["metadata"]["labels"]) == (pod(1)["spec"], labels)
 
 
-def test_an_mpi_jobs_workers_default_to_0_and_those_of_other_kinds_to_1():
+def test_R_9_also_read_an_mpi_jobs_workers_default_to_0_and_those_of_other_kinds_to_1():
     mpi = job(samples.MPI_JOB, spec__mpiReplicaSpecs__Worker={"template": pod(2)})
     assert sizes(mpi) == {"launcher": (1, 0, 1000), "worker": (0, 2, 1000)}
     assert find(copy_of(mpi), "spec.mpiReplicaSpecs.Worker.replicas") == 0
