@@ -1,0 +1,150 @@
+"""Each kind under its project's own controller, which runs on the worker and on the manager."""
+
+import json
+
+import pytest
+
+from tests.operators import jobs, scenarios
+from tests.operators.jobs import JOB_SET, POOL, PYTORCH_JOB, RAY_JOB, TRAIN_JOB, charged, requested
+from tests.support.kube import is_true
+from tests.support.waiting import eventually
+
+
+def of(*kinds):
+    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.sample.name)
+
+
+EVERY = of(JOB_SET, PYTORCH_JOB, TRAIN_JOB, RAY_JOB)
+
+
+@EVERY
+@pytest.mark.parametrize("outcome", ["succeeded", "failed"])
+def test_its_outcome_and_log_reach_the_manager_and_nothing_stays_on_the_worker(fleet, team, run, outcome):
+    scenarios.end(fleet, team, run, outcome)
+
+
+@EVERY
+def test_it_is_charged_what_its_pods_request_and_is_evicted_runs_again_and_is_deleted(team, run):
+    scenarios.evict(team, run)
+
+
+@EVERY
+def test_a_running_orphan_is_collected_with_all_that_its_controller_made(team, run):
+    scenarios.collect(team, run)
+
+
+@EVERY
+def test_on_the_manager_it_gets_its_flavor_and_is_evicted_and_runs_again_to_its_end(team, run):
+    run.submit(queue="here")
+    pods = run.until_running(run.manager)
+    assert charged(run.until_ready()) == requested(pods)
+    assert [pod["spec"]["nodeSelector"] for pod in pods] == [POOL] * len(pods)
+    run.set_active(False)
+    team.reaches(run.name, "suspended")
+    eventually(lambda: not run.pods(run.manager) and "training" not in json.dumps(run.job()["spec"]))
+
+    run.set_active(True)
+    pods = run.until_running(run.manager)
+    assert [pod["spec"]["nodeSelector"] for pod in pods] == [POOL] * len(pods)
+    run.ray_says("SUCCEEDED")
+    run.report("Succeeded", [pod for pod in pods if "ray.io/node-type" not in pod["metadata"]["labels"]])
+    team.reaches(run.name, "succeeded")
+    assert [outcome for _, outcome in team.attempts(run.name)] == ["suspended", "succeeded"]
+
+
+@of(TRAIN_JOB)
+def test_R_7_the_runtimes_gpus_are_charged_beside_the_jobs_own_resources_per_node(run):
+    run.submit()
+    pods = run.until_running(run.worker)
+    assert charged(run.until_ready()) == requested(pods)
+    assert requested(pods)[jobs.GPU] == 2000
+
+
+@of(RAY_JOB)
+def test_R_9_also_read_what_kuberay_adds_is_charged_and_a_suspended_group_is_not(run):
+    storage = [{"name": "STORAGE_BACKEND", "value": "gcs"}, {"name": "GCS_BUCKET", "value": "history"}]
+    history = {"historyServerOptions": {"collectorOptions": {"image": "collector", "env": storage}}}
+    cluster = RAY_JOB.spec("", "")["rayClusterSpec"] | history
+    run.submit(rayClusterSpec=cluster)
+    pods = run.until_running(run.worker)
+    assert sorted(len(pod["spec"]["containers"]) for pod in pods) == [1, 2, 2, 2]
+    assert charged(run.until_ready()) == requested(pods)
+
+
+@of(PYTORCH_JOB)
+def test_R_12_it_is_not_ready_when_its_controller_calls_it_running_with_one_pod(team, run):
+    run.submit(queue="here")
+    pods = eventually(lambda: len(made := run.pods(run.manager)) == 3 and made)
+    run.report("Running", [pod for pod in pods if "master" in pod["metadata"]["name"]])
+    run.shows("Running")
+    team.submit("later")
+    team.completes("later")
+    assert not is_true(team.workload(run.name), "PodsReady")
+    run.report("Running", pods)
+    run.until_ready()
+
+
+@of(PYTORCH_JOB)
+def test_its_log_is_kept_although_it_ends_while_no_hub_runs_and_asks_for_all_pods_to_be_cleaned(fleet, team, run):
+    run.submit("sleep 8; echo it is over", runPolicy={"cleanPodPolicy": "All"})
+    eventually(lambda: run.pods(run.worker))
+    fleet.hub.stop()
+    run.shows("Succeeded", run.worker)
+    fleet.hub.start()
+    run.shows("Succeeded")
+    run.until_collected()
+    assert "it is over" in run.log(fleet)
+
+
+@of(JOB_SET)
+def test_the_restarts_of_its_failure_policy_are_one_attempt(team, run):
+    run.submit("exit 1", failurePolicy={"maxRestarts": 2})
+    run.shows("Failed")
+    run.until_collected()
+    assert (run.job()["status"]["restarts"], team.attempts(run.name)) == (2, [("worker1", "failed")])
+
+
+@of(RAY_JOB)
+def test_one_that_only_its_controller_finds_invalid_fails_with_the_controllers_words(team, run):
+    run.submit(runtimeEnvYAML="[")
+    assert "The RayJob spec is invalid" in team.reaches(run.name, "failed")["message"]
+    run.until_collected()
+
+
+@of(PYTORCH_JOB)
+def test_R_8_a_job_on_the_manager_that_is_edited_beyond_its_quota_is_stopped(team, run):
+    specs = run.submit(queue="here")["spec"]["pytorchReplicaSpecs"]
+    run.until_running(run.manager)
+    containers = specs["Master"]["template"]["spec"]["containers"]
+    containers[0]["resources"]["limits"][jobs.GPU] = 8
+    edit = {"Master": {"template": {"spec": {"containers": containers}}}}
+    run.manager.patch(run.resource, run.name, {"spec": {"pytorchReplicaSpecs": edit}}, team.name)
+    eventually(lambda: jobs.GPU in team.waiting_message(run.name) and not run.pods(run.manager))
+
+
+@of(JOB_SET, PYTORCH_JOB)
+def test_R_19_its_time_to_live_is_applied_although_the_managers_controller_skips_it(team, run):
+    ttl = {"ttlSecondsAfterFinished": 0}
+    run.submit("exit 0", **(ttl if run.kind is JOB_SET else {"runPolicy": ttl}))
+    team.reaches(run.name, "succeeded")
+    eventually(lambda: run.job() is None)
+    assert team.attempts(run.name) == [("worker1", "succeeded")]
+
+
+@of(RAY_JOB)
+def test_R_19_a_ray_job_that_ends_while_no_hub_runs_outlives_an_operator_that_deletes_finished_jobs(
+    fleet, team, run, dashboard
+):
+    run.submit("exit 0")
+    eventually(lambda: (job := run.job(run.worker)) and not job["spec"].get("suspend"))
+    fleet.hub.stop()
+    run.ray_says("SUCCEEDED")
+    run.shows("Complete", run.worker)
+    later = jobs.Run(RAY_JOB, fleet, team, dashboard, "later")
+    later.ray_says("SUCCEEDED")
+    later.submit("exit 0", queue=None, on=run.worker)
+    eventually(lambda: later.job(run.worker) is None)
+
+    fleet.hub.start()
+    run.shows("Complete")
+    assert team.attempts(run.name) == [("worker1", "succeeded")]
