@@ -173,6 +173,13 @@ def test_R_12_a_running_kubeflow_job_is_ready_only_with_all_its_replicas(sample)
     assert is_ready(active=but_one, succeeded=1)
 
 
+@pytest.mark.parametrize("sample", samples.KUBEFLOW, ids=lambda sample: sample.name)
+def test_a_kubeflow_jobs_copy_keeps_the_pods_that_have_ended_for_their_logs(sample):
+    policy = "spec.runPolicy.cleanPodPolicy"
+    copies = [copy_of(job(sample, **{policy: asked})) for asked in ("All", "Running", "None", None)]
+    assert [find(copy, policy) for copy in copies] == ["Running", "Running", "None", None]
+
+
 def deleting_itself(**condition):
     rules = [{"policy": "DeleteCluster", "condition": {"jobStatus": "FAILED"}}]
     return {"spec__deletionStrategy": {"deletionRules": [*rules, {"policy": "DeleteSelf", "condition": condition}]}}

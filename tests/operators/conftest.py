@@ -66,7 +66,7 @@ def team(fleet):
     with fleet.default_hub(), fleet.team() as team:
         team.make(RESOURCE_FLAVORS, spec={"nodeLabels": jobs.POOL})
         groups = [manifests.resource_group({team.name: {"cpu": 8, GPU: 4, "memory": "8Gi"}})]
-        team.queue(resourceGroups=groups)
+        team.queue(resourceGroups=groups, preemption={"withinClusterQueue": "LowerPriority"})
         team.queue(name="here", check=None, resourceGroups=groups)
         for cluster in (fleet.manager, *fleet.workers.values()):
             team.make(TRAINING_RUNTIMES, "plain", on=cluster, spec=jobs.RUNTIME)

@@ -1,10 +1,12 @@
 """What a job goes through in the same way on simulated nodes and on real ones."""
 
 import json
+from itertools import takewhile
 
 from hub.api import keys
-from hub.api.resources import PODS
+from hub.api.resources import PODS, WORKLOAD_PRIORITY_CLASSES
 from tests.operators.jobs import JOB_SET, POOL, charged, requested
+from tests.support.samples import GPU
 from tests.support.waiting import eventually
 
 
@@ -47,6 +49,22 @@ def evict(team, run):
     team.reaches(run.name, "deleted")
     run.until_collected()
     assert team.attempts(run.name) == [("worker1", "suspended"), ("worker1", "deleted")]
+
+
+def preempt(team, run):
+    team.make(WORKLOAD_PRIORITY_CLASSES, value=1)
+    run.submit()
+    first = {pod["metadata"]["uid"] for pod in run.until_running(run.worker)}
+    since = run.job(run.worker)["metadata"]["resourceVersion"]
+    team.submit("urgent", requests={GPU: 4}, labels={keys.PRIORITY_CLASS: team.name})
+    team.completes("urgent")
+    eventually(lambda: team.attempts(run.name) == [("worker1", "preempted"), ("worker1", None)])
+    run.until_running(run.worker)
+
+    pods = [change["object"] for change in _changes(run.worker, PODS, team.name, since)]
+    before = takewhile(lambda pod: not pod["metadata"]["name"].startswith("urgent"), pods)
+    phases = {pod["metadata"]["uid"]: pod["status"]["phase"] for pod in before}
+    assert {phases.get(uid) for uid in first} == {"Failed"}
 
 
 def collect(team, run):

@@ -1,12 +1,16 @@
 """Each kind under its project's own controller, which runs on the worker and on the manager."""
 
 import json
+from copy import deepcopy
 
 import pytest
 
+from hub.api.resources import TRAINING_RUNTIMES
+from hub.jobs.paths import find
 from tests.operators import jobs, scenarios
 from tests.operators.jobs import JOB_SET, POOL, PYTORCH_JOB, RAY_JOB, TRAIN_JOB, charged, requested
 from tests.support.kube import is_true
+from tests.support.samples import replicated
 from tests.support.waiting import eventually
 
 
@@ -15,6 +19,7 @@ def of(*kinds):
 
 
 EVERY = of(JOB_SET, PYTORCH_JOB, TRAIN_JOB, RAY_JOB)
+_NODE = "template.spec.replicatedJobs[0].template.spec.template.spec.containers[0]"
 
 
 @EVERY
@@ -41,7 +46,7 @@ def test_on_the_manager_it_gets_its_flavor_and_is_evicted_and_runs_again_to_its_
     assert [pod["spec"]["nodeSelector"] for pod in pods] == [POOL] * len(pods)
     run.set_active(False)
     team.reaches(run.name, "suspended")
-    eventually(lambda: not run.pods(run.manager) and "training" not in json.dumps(run.job()["spec"]))
+    eventually(lambda: not run.pods(run.manager) and "nodeSelector" not in json.dumps(run.job()["spec"]))
 
     run.set_active(True)
     pods = run.until_running(run.manager)
@@ -50,6 +55,104 @@ def test_on_the_manager_it_gets_its_flavor_and_is_evicted_and_runs_again_to_its_
     run.report("Succeeded", [pod for pod in pods if "ray.io/node-type" not in pod["metadata"]["labels"]])
     team.reaches(run.name, "succeeded")
     assert [outcome for _, outcome in team.attempts(run.name)] == ["suspended", "succeeded"]
+
+
+@EVERY
+def test_on_the_manager_it_fails_and_its_deletion_leaves_nothing(team, run):
+    run.submit(queue="here")
+    pods = run.until_running(run.manager)
+    run.ray_says("FAILED")
+    run.report("Failed", [pod for pod in pods if "ray.io/node-type" not in pod["metadata"]["labels"]])
+    team.reaches(run.name, "failed")
+    run.manager.delete(run.resource, run.name, team.name)
+    eventually(lambda: not run.parts(run.manager) and not team.workload(run.name))
+    assert team.attempts(run.name) == [("(manager)", "failed")]
+
+
+@EVERY
+def test_it_is_preempted_and_returns_when_the_urgent_job_is_over(team, run):
+    scenarios.preempt(team, run)
+
+
+@of(TRAIN_JOB)
+def test_on_the_manager_it_does_not_start_with_more_than_its_edited_runtime_asks_for(team, run):
+    def give_each_pod(gpus):
+        runtime = deepcopy(jobs.RUNTIME)
+        find(runtime, f"{_NODE}.resources.limits")[jobs.GPU] = gpus
+        run.manager.patch(TRAINING_RUNTIMES, "plain", {"spec": runtime}, team.name)
+
+    give_each_pod(8)
+    run.submit(queue="here")
+    eventually(lambda: "JobSet" in run.parts(run.manager) and jobs.GPU in team.waiting_message(run.name))
+    give_each_pod(1)
+    eventually(lambda: "create the job again" in team.waiting_message(run.name) or run.pods(run.manager))
+    assert requested(run.pods(run.manager)) == {}
+
+
+@of(TRAIN_JOB)
+@pytest.mark.parametrize("policy", [{"torch": {}}, {"mpi": {}}, {"mpi": {"runLauncherAsNode": True}}], ids=str)
+def test_it_is_charged_what_its_pods_request_under_each_ml_policy(team, run, policy):
+    node = find(jobs.RUNTIME, "template.spec.replicatedJobs[0]")
+    roles = [node | {"name": "launcher"}, replicated("node", find(node, "template.spec.template"))]
+    runtime = {"mlPolicy": policy, "template": {"spec": {"replicatedJobs": roles if "mpi" in policy else [node]}}}
+    for cluster in (run.manager, run.worker):
+        team.make(TRAINING_RUNTIMES, "other", on=cluster, spec=runtime)
+    run.submit(runtimeRef={"name": "other", "kind": TRAINING_RUNTIMES.kind})
+    assert charged(run.until_ready()) == requested(run.pods(run.worker))
+    assert "adds" not in team.row(run.name)["message"]
+
+
+@of(RAY_JOB)
+@pytest.mark.parametrize("mode", ["K8sJobMode", "SidecarMode", "HTTPMode"])
+def test_it_is_charged_kuberays_own_submitter_in_each_mode(team, run, mode):
+    run.submit(submissionMode=mode, submitterPodTemplate=None, submitterConfig=None)
+    run.shows("Running")
+    pods = eventually(lambda: len(made := run.pods(run.worker)) == 3 + (mode == "K8sJobMode") and made)
+    assert charged(team.workload(run.name)) == requested(pods)
+    assert "adds" not in team.row(run.name)["message"]
+    assert [pod["spec"]["nodeSelector"] for pod in pods] == [POOL] * len(pods)
+
+
+@of(RAY_JOB)
+def test_the_retries_of_its_backoff_limit_are_one_attempt(team, run):
+    run.ray_says("FAILED")
+    run.submit("exit 1", backoffLimit=1)
+    run.shows("Failed")
+    run.until_collected()
+    assert (run.job()["status"]["failed"], team.attempts(run.name)) == (2, [("worker1", "failed")])
+
+
+@of(PYTORCH_JOB)
+def test_it_runs_in_a_queue_of_gpus_alone_although_its_controller_adds_an_init_container(team, run):
+    team.queue({jobs.GPU: 3}, name="gpus")
+    spec = run.kind.spec(jobs.FOREVER, "")
+    find(spec, "pytorchReplicaSpecs.Worker.template.spec.containers[0].resources")["limits"] = {jobs.GPU: 1}
+    run.submit(queue="gpus", **spec)
+    assert requested(run.until_running(run.worker))["cpu"] == 100
+    run.until_ready()
+    team.submit("later", queue="queue")
+    team.completes("later")
+    assert team.attempts(run.name) == [("worker1", None)]
+
+
+@of(JOB_SET)
+def test_R_12_its_later_stage_runs_when_the_first_is_over_and_the_first_gives_its_quota_back(team, run):
+    driver, _ = run.kind.spec("sleep 2", "")["replicatedJobs"]
+    _, workers = run.kind.spec(jobs.FOREVER, "")["replicatedJobs"]
+    run.submit(replicatedJobs=[driver, workers | {"dependsOn": [{"name": "driver", "status": "Complete"}]}])
+    run.until_ready()
+    assert sorted(pod["status"]["phase"] for pod in run.pods(run.worker)) == ["Running", "Running", "Succeeded"]
+    eventually(lambda: find(team.workload(run.name), "status.reclaimablePods") == [{"name": "driver", "count": 1}])
+
+
+@of(PYTORCH_JOB, TRAIN_JOB, RAY_JOB)
+def test_R_21_its_log_is_kept_when_its_controller_ends_it_at_its_deadline(fleet, team, run):
+    deadline = {"activeDeadlineSeconds": 15}
+    run.submit(f"echo so far; {jobs.FOREVER}", **({"runPolicy": deadline} if run.kind is PYTORCH_JOB else deadline))
+    run.shows("Failed")
+    run.until_collected()
+    assert "deadline" in team.reaches(run.name, "failed")["message"].lower()
+    assert "so far" in run.log(fleet)
 
 
 @of(TRAIN_JOB)
@@ -107,7 +210,7 @@ def test_the_restarts_of_its_failure_policy_are_one_attempt(team, run):
 @of(RAY_JOB)
 def test_one_that_only_its_controller_finds_invalid_fails_with_the_controllers_words(team, run):
     run.submit(runtimeEnvYAML="[")
-    assert "The RayJob spec is invalid" in team.reaches(run.name, "failed")["message"]
+    assert "failed to unmarshal RuntimeEnvYAML" in team.reaches(run.name, "failed")["message"]
     run.until_collected()
 
 

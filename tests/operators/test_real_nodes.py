@@ -27,6 +27,10 @@ def test_it_is_charged_what_its_pods_request_and_is_evicted_runs_again_and_is_de
     scenarios.evict(team, run)
 
 
+def test_it_is_preempted_and_returns_when_the_urgent_job_is_over(team, run):
+    scenarios.preempt(team, run)
+
+
 def test_a_running_orphan_is_collected_with_all_that_its_controller_made(team, run):
     scenarios.collect(team, run)
 

@@ -7,11 +7,12 @@ from hub.api.model import Json
 from hub.api.resources import SERVICES, Resource
 from hub.api.validation.fields import Problem, Problems
 from hub.jobs.kind import Activity, JobKind, Role
-from hub.jobs.paths import drop, find
+from hub.jobs.paths import drop, find, put
 from hub.jobs.signals import Condition, by_signals, entries, total
 
 _ORDER = {name: place for place, name in enumerate(("chief", "launcher", "master", "ps", "worker", "evaluator"))}
 _TTL = "spec.runPolicy.ttlSecondsAfterFinished"
+_CLEANING = "spec.runPolicy.cleanPodPolicy"
 
 
 def _kind(kind: str, replica_specs: str, version: str = "v1", default_workers: int = 1) -> JobKind:
@@ -35,11 +36,11 @@ def _kind(kind: str, replica_specs: str, version: str = "v1", default_workers: i
         own_controller="kubeflow.org/training-operator",
         suspend="spec.runPolicy.suspend",
         managed_by="spec.runPolicy.managedBy",
-        localize=lambda copy: drop(copy, _TTL),
+        localize=_localize,
         time_to_live=lambda job: find(job, _TTL),
         provides=provides,
         has_had_pods=lambda status: total(entries(status, "replicaStatuses"), "succeeded", "failed") > 0,
-        live_fields=tuple(f"spec.runPolicy.{f}" for f in ("activeDeadlineSeconds", "backoffLimit", "cleanPodPolicy")),
+        live_fields=("spec.runPolicy.activeDeadlineSeconds", "spec.runPolicy.backoffLimit"),
         priority_class="spec.runPolicy.schedulingPolicy.priorityClass",
         rank_label="training.kubeflow.org/replica-index",
     )
@@ -54,9 +55,16 @@ def _activity(status: Json, roles: Iterator[Role]) -> Activity:
     return Activity(total(entries(status, "replicaStatuses"), "active"), ready)
 
 
+def _localize(copy: Json) -> None:
+    """Pods that have ended must stay until the hub has their logs. It then deletes them with the job."""
+    drop(copy, _TTL)
+    if find(copy, _CLEANING) == "All":
+        put(copy, _CLEANING, "Running")
+
+
 def _localize_mpi(copy: Json) -> None:
     """A worker's Kueue would take a missing number of workers for 1."""
-    drop(copy, _TTL)
+    _localize(copy)
     if workers := find(copy, "spec.mpiReplicaSpecs.Worker"):
         workers["replicas"] = find(workers, "replicas", 0)
 
