@@ -2,13 +2,15 @@
 
 import json
 from copy import deepcopy
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from hub.api.resources import TRAINING_RUNTIMES
+from hub.api.resources import CLUSTER_QUEUES, RESOURCE_FLAVORS, TRAINING_RUNTIMES
 from hub.jobs.paths import find
 from tests.operators import jobs, scenarios
 from tests.operators.jobs import JOB_SET, POOL, PYTORCH_JOB, RAY_JOB, TRAIN_JOB, charged, requested
+from tests.support import manifests
 from tests.support.kube import is_true
 from tests.support.samples import replicated
 from tests.support.waiting import eventually
@@ -145,14 +147,41 @@ def test_R_12_its_later_stage_runs_when_the_first_is_over_and_the_first_gives_it
     eventually(lambda: find(team.workload(run.name), "status.reclaimablePods") == [{"name": "driver", "count": 1}])
 
 
-@of(PYTORCH_JOB, TRAIN_JOB, RAY_JOB)
+@of(TRAIN_JOB, RAY_JOB)
 def test_R_21_its_log_is_kept_when_its_controller_ends_it_at_its_deadline(fleet, team, run):
-    deadline = {"activeDeadlineSeconds": 15}
-    run.submit(f"echo so far; {jobs.FOREVER}", **({"runPolicy": deadline} if run.kind is PYTORCH_JOB else deadline))
+    run.submit(f"echo so far; {jobs.FOREVER}", activeDeadlineSeconds=20)
     run.shows("Failed")
     run.until_collected()
     assert "deadline" in team.reaches(run.name, "failed")["message"].lower()
     assert "so far" in run.log(fleet)
+
+
+@of(PYTORCH_JOB)
+def test_R_18_a_deadline_that_is_set_while_it_runs_ends_it_and_its_log_is_kept(fleet, team, run):
+    """Its controller has no timer, so the deadline must be over when the edit arrives."""
+    run.submit(f"echo so far; {jobs.FOREVER}")
+    run.until_running(run.worker)
+    started = datetime.fromisoformat(eventually(lambda: find(run.job(), "status.startTime")))
+    eventually(lambda: datetime.now(UTC) > started + timedelta(seconds=1))
+    run.manager.patch(run.resource, run.name, {"spec": {"runPolicy": {"activeDeadlineSeconds": 1}}}, team.name)
+    assert "deadline" in team.reaches(run.name, "failed")["message"]
+    run.until_collected()
+    assert "so far" in run.log(fleet)
+
+
+@of(JOB_SET)
+def test_on_the_manager_its_controller_keeps_the_node_labels_of_an_earlier_flavor(team, run):
+    """A limit that docs/job-kinds.md states."""
+    run.submit(queue="here")
+    run.until_running(run.manager)
+    run.set_active(False)
+    team.reaches(run.name, "suspended")
+    eventually(lambda: not run.pods(run.manager))
+    team.make(RESOURCE_FLAVORS, f"{team.name}-spot", spec={"nodeLabels": {"spot": "true"}})
+    groups = [manifests.resource_group({f"{team.name}-spot": {"cpu": 8, jobs.GPU: 4, "memory": "8Gi"}})]
+    run.manager.patch(CLUSTER_QUEUES, f"{team.name}-here", {"spec": {"resourceGroups": groups}})
+    run.set_active(True)
+    assert run.until_running(run.manager)[0]["spec"]["nodeSelector"] == POOL | {"spot": "true"}
 
 
 @of(TRAIN_JOB)

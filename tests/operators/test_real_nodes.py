@@ -1,5 +1,7 @@
 """JobSet and PyTorchJob under their own controllers, with pods that really run."""
 
+import json
+
 import pytest
 
 from tests.operators import scenarios
@@ -33,6 +35,17 @@ def test_it_is_preempted_and_returns_when_the_urgent_job_is_over(team, run):
 
 def test_a_running_orphan_is_collected_with_all_that_its_controller_made(team, run):
     scenarios.collect(team, run)
+
+
+def test_R_20_the_last_log_is_kept_when_it_has_used_up_the_retries_of_its_containers(fleet, team, run):
+    spec = json.loads(json.dumps(run.kind.spec("echo it broke; sleep 2; exit 3", "")).replace("Never", "OnFailure"))
+    for replicated in spec.get("replicatedJobs", ()):
+        replicated["template"]["spec"]["backoffLimit"] = 1
+    run.submit(**spec, **({"runPolicy": {"backoffLimit": 1}} if run.kind is PYTORCH_JOB else {}))
+    run.shows("Failed")
+    run.until_collected()
+    assert team.attempts(run.name) == [("worker1", "failed")]
+    assert "it broke" in run.log(fleet)
 
 
 def test_its_pods_find_each_other_by_the_names_that_its_controller_gives_them(fleet, team, run):

@@ -168,6 +168,28 @@ def test_R_7_a_trainer_without_runtime_patches_is_refused_by_name_here_and_there
     assert "its TrainJob has no spec.runtimePatches; upgrade it to Trainer v2.2 or newer" in first["message"]
 
 
+def test_a_train_job_does_not_start_on_the_manager_if_its_job_set_requests_more_than_its_runtime_now_does(
+    fleet, team, train_job
+):
+    def with_gpus(gpus):
+        return {"replicatedJobs": [samples.replicated("node", samples.pod(gpus, "node"), step="trainer")]}
+
+    def edit_runtime(gpus):
+        fleet.manager.patch(TRAINING_RUNTIMES, "torch", {"spec": {"template": {"spec": with_gpus(gpus)}}}, team.name)
+
+    edit_runtime(100)
+    spec = {"runtimeRef": train_job.sample.spec["runtimeRef"]}
+    owner = train_job.submit(metadata=train_job.sample.manifest(team.name, queue="here")["metadata"], spec=spec)
+    metadata = {"ownerReferences": [manifests.controlled_by(owner)]}
+    team.make(samples.JOB_SET.resource, "child", metadata=metadata, spec=with_gpus(2))
+    eventually(lambda: GPU in team.waiting_message(train_job.name))
+    edit_runtime(1)
+    assert "create the job again" in team.reaches(train_job.name, "inadmissible")["message"]
+    assert team.attempts(train_job.name) == []
+    edit_runtime(2)
+    team.reaches(train_job.name, "running")
+
+
 def test_R_19_a_train_job_goes_before_its_job_set_so_that_none_is_made_again_and_its_attempt_ends_after_it(
     fleet, team, admin, train_job
 ):
