@@ -123,8 +123,8 @@ class ManagerJobs:
         parent = self.jobs[kind.name].get(Key(job.meta.namespace, owner.name)) if owner and kind else None
         return parent if owner and parent and parent.meta.uid == owner.uid else None
 
-    def has_children(self, job: Job) -> bool:
-        return any(jobs.lookup(job.meta.uid) for jobs in self.jobs.values())
+    def children(self, job: Job) -> list[Job]:
+        return [child for jobs in self.jobs.values() for child in jobs.lookup(job.meta.uid)]
 
     def job_of(self, workload: Workload) -> Job | None:
         return next((job for job in self._jobs(workload.key) if job.meta.uid == workload.source_uid), None)
@@ -144,7 +144,7 @@ class ManagerJobs:
         for _ in range(MOST_ANCESTORS):
             if not parents:
                 break
-            parents = [child for job in parents for jobs in self.jobs.values() for child in jobs.lookup(job.meta.uid)]
+            parents = [child for job in parents for child in self.children(job)]
             for child in parents:
                 self._on_change(child.workload_key)
 

@@ -19,14 +19,15 @@ from hub.controllers.recovery import Recovery
 from hub.controllers.worker_terms import WorkerTerms
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
+from hub.jobs.request_rules import RequestRules
 from hub.lifecycle import prebuilt
 from hub.lifecycle.backlog import Ticket
 from hub.lifecycle.causes import HELD, UNREADABLE, Cause
 from hub.lifecycle.observation import Observation, Reach, Remote
 from hub.lifecycle.outage import Fate
-from hub.lifecycle.records import State, Workload
+from hub.lifecycle.records import Demand, State, Workload
 from hub.lifecycle.workload_object import WorkloadObject
-from hub.scheduling.demand import demand_of
+from hub.scheduling.demand import demand_of, outgrown_by
 from hub.scheduling.policy import Policy
 from hub.scheduling.routing import checks_of, drain_of, on_worker_lost, route
 
@@ -130,6 +131,7 @@ class Observer:
         way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
         disregard = self._disregard(job)
         obstacle = self._name_taken(workload) or disregard or problem or way.obstacle
+        obstacle = obstacle or self._outgrown(job, demand, rules)
         checks = checks_of(policy, workload, with_multikueue=False) or ()
         attempt = workload.live_attempt
         drain = (
@@ -184,7 +186,11 @@ class Observer:
     def _disregard(self, job: Job | None) -> Cause | None:
         """Some operators have `managedBy` in their CRD and never read it. They give themselves away by a child."""
         is_handed_over = job and job.managed_by == keys.MULTIKUEUE and job.kind.resource.is_custom
-        return _DISREGARDED if job and is_handed_over and self._manager_jobs.has_children(job) else None
+        return _DISREGARDED if job and is_handed_over and self._manager_jobs.children(job) else None
+
+    def _outgrown(self, job: Job | None, demand: Demand, rules: RequestRules) -> Cause | None:
+        children = self._manager_jobs.children(job) if job and job.kind.runtimes and job.suspended else []
+        return next(filter(None, (outgrown_by(child, demand, rules) for child in children)), None)
 
     def _name_taken(self, workload: Workload) -> Cause | None:
         holder = self._manager_jobs.objects.get(workload.key)

@@ -1,6 +1,7 @@
 """What a job, or a Workload without one, asks of the scheduler."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from hub.api import keys
@@ -9,7 +10,7 @@ from hub.jobs.job import Job
 from hub.jobs.manifest import positive_integer
 from hub.jobs.needs import Need, needs_of
 from hub.jobs.paths import find
-from hub.jobs.pod_sets import PodSetSpec, measure
+from hub.jobs.pod_sets import PodSet, PodSetSpec, measure
 from hub.jobs.request_rules import RequestRules
 from hub.jobs.wishes import Wishes
 from hub.lifecycle.causes import Cause
@@ -67,6 +68,26 @@ def _with_placement(demand: Demand, job: Job, specs: tuple[PodSetSpec, ...]) -> 
     if job.kind.runtimes and (runtime := job.kind.runtime_of(job.manifest())):
         needs += (Need(runtime[0].kind, runtime[1].name),)
     return replace(demand, wishes=Wishes.of(job.meta.annotations), needs=needs)
+
+
+def outgrown_by(child: Job, demand: Demand, rules: RequestRules) -> Cause | None:
+    """Trainer makes a waiting job's JobSet at once, and keeps to the runtime as it was then."""
+    try:
+        made = _charges(measure(spec, rules) for spec in child.pod_sets())
+    except InvalidObjectError as error:
+        return Cause("InvalidRequest", f"The pods of its {child.kind.name} cannot be admitted: {error}")
+    if not (excess := made - _charges(demand.pod_sets)):
+        return None
+    return Cause(
+        "RuntimeChanged",
+        f"Its {child.kind.name} asks for more {', '.join(sorted(excess))} than its runtime now does. "
+        "An edit to a runtime does not reach the jobs that exist, so create the job again",
+    )
+
+
+def _charges(pod_sets: Iterable[PodSet]) -> Counter[str]:
+    each = (Counter({name: pod_set.count * amount for name, amount in pod_set.charges}) for pod_set in pod_sets)
+    return sum(each, Counter())
 
 
 def as_priority(priority: int) -> int:
