@@ -15,7 +15,7 @@ from hub.errors import ClusterError
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing, without_finalizer
 from hub.lifecycle import offers
-from hub.lifecycle.offers import FINALIZER, OFFER_NAME, ForeignCluster, Offer, Stage, VirtualNode
+from hub.lifecycle.offers import CLUSTER_ID, FINALIZER, OFFER_NAME, ForeignCluster, Offer, Stage, VirtualNode
 from hub.lifecycle.terms import offered_by
 from hub.store.lease import Lease
 
@@ -43,6 +43,9 @@ class Offers:
         elif resource is VIRTUAL_NODES:
             self.queue.add((resource, meta.key))
             self.queue.add((RESOURCE_OFFERS, Key(meta.namespace, meta.labels.get(OFFER_NAME, ""))))
+            # The worker's use is divided among its VirtualNodes, so one that comes or goes changes the others' parts.
+            for sibling in self._catalog.virtual_nodes.lookup(meta.labels.get(CLUSTER_ID, "")):
+                self.queue.add((resource, sibling.meta.key))
 
     def worker_changed(self, worker: str) -> None:
         if cluster := self._catalog.foreign_clusters.named(worker):

@@ -4,6 +4,7 @@ import pytest
 
 from hub.api import quantity
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES
+from hub.jobs.paths import find
 from tests.support.gpu_fleet import CLUSTER_ID, GPU, REPLICATED, in_seconds, ours
 from tests.support.kube import condition, refusal
 from tests.support.waiting import eventually
@@ -75,7 +76,13 @@ def test_offers_add_up_to_what_the_hub_may_use_and_their_virtual_nodes_show_the_
 
     admin.offer("worker1", 1, "b")
     admin.running("second")
-    eventually(lambda: [admin.virtual_node(name)["status"]["used"].get(GPU) for name in "ab"] == ["3", "1"])
+
+    def used(*offers):
+        return [find(admin.virtual_node(offer), "status.used", {}).get(GPU) for offer in offers]
+
+    eventually(lambda: used("a", "b") == ["3", "1"])
+    admin.offer("worker1", 2, "aa")
+    eventually(lambda: used("a", "aa", "b") == ["3", "1", None])
 
 
 ENDINGS = {
