@@ -138,3 +138,4 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  - {apiGroups: [""], resources: [services], verbs: [get]}
