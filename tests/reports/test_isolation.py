@@ -57,7 +57,11 @@ def test_P8_pods_logs_and_each_kind_need_their_own_right(story, command):
     bystander = partial(command, kubeconfig=story.without_pods)
     assert "cannot get pods/log" in bystander("logs", "done", status=1).err
     explained = bystander("explain", "no-image")
-    assert "may not list pods" in explained.err and "ImagePullBackOff" not in explained.out
+    headline, details = explained.out.split("\n\n", 1)
+    assert "may not list pods" in explained.err and "ImagePullBackOff" not in details
+    assert headline.endswith(story.ours.row("no-image")["message"])  # As in the Workload, which they may read.
+    report = json.loads(bystander("explain", "no-image", "-o", "json").out)
+    assert (report["containers"], report["events"], report["exec"]) == ([], [], None)
     assert "137" not in bystander("history", "oom").out.split("Attempts:")[1].split()
     assert "knows no job" in command("explain", "done", kubeconfig=story.with_another_kind, status=1).err
     assert "nothing was used" in command("usage", kubeconfig=story.with_another_kind).err
