@@ -7,7 +7,7 @@ import pytest
 
 from hub.api.resources import NODES, RESOURCE_FLAVORS, TRAINING_RUNTIMES
 from hub.sandbox.layout import Shape
-from tests.operators import controllers, jobs
+from tests.operators import controllers, init_image, jobs
 from tests.operators.dashboard import serving
 from tests.support import manifests
 from tests.support.fleet import Fleet
@@ -35,6 +35,8 @@ def dashboard(operators):
 def fleet(request, operators, dashboard, tmp_path_factory):
     shape = Shape(workers=1, hub=False, real_nodes=getattr(request.module, "REAL_NODES", False))
     with Fleet.started(shape, tmp_path_factory) as fleet, ExitStack() as stack:
+        if shape.real_nodes:
+            init_image.load(fleet.sandbox, tmp_path_factory.mktemp("image"))
         clusters = (fleet.manager, *fleet.workers.values())
         for cluster in clusters:
             for controller in _CONTROLLERS:

@@ -14,6 +14,7 @@ import yaml
 
 from hub.api import resources
 from hub.sandbox.layout import MANAGER
+from tests.operators import init_image
 from tests.operators.enclosure import LOOPBACK, WEBHOOK_PORT, enclosed
 from tests.support.kube import is_true
 from tests.support.waiting import eventually
@@ -45,7 +46,12 @@ JOB_SET = Controller(
 )
 TRAINING_OPERATOR = Controller(
     "training-operator",
-    ("--enable-scheme=pytorchjob", "--pytorch-init-container-image=busybox", "--metrics-bind-address=0", _NO_PROBES),
+    (
+        "--enable-scheme=pytorchjob",
+        f"--pytorch-init-container-image={init_image.NAME}",
+        "--metrics-bind-address=0",
+        _NO_PROBES,
+    ),
 )
 TRAINER = Controller(
     "trainer", config={"apiVersion": "config.trainer.kubeflow.org/v1alpha1", "certManagement": {"enable": False}}
