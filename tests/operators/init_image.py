@@ -3,7 +3,6 @@
 The operator expects `nslookup` to succeed if any search domain has the name. Busybox's fails unless all of them do.
 """
 
-import io
 import tarfile
 
 from hub.sandbox import control
@@ -20,8 +19,6 @@ eval "$2"
 
 def load(sandbox, folder):
     with tarfile.open(folder / "layer.tar", "w") as layer:
-        script = tarfile.TarInfo("usr/local/bin/sh")
-        script.size, script.mode = len(_SHELL), 0o755
-        layer.addfile(script, io.BytesIO(_SHELL))
+        images.add_files(layer, {"usr/local/bin/sh": _SHELL}, 0o755)
     images.write(Tools.fetch(sandbox.shape.kubernetes), folder / "image.tar", {NAME: ["sh"]}, [folder / "layer.tar"])
     control.load_image(sandbox, folder / "image.tar", ["worker1"])

@@ -1,6 +1,5 @@
 """Images for real nodes, made without a registry. Whatever they need is fetched first, outside the namespaces."""
 
-import io
 import re
 import subprocess
 import tarfile
@@ -45,9 +44,7 @@ def of_python(tools, name, *packages):
             layer.add(python.parents[1], "usr/local", filter=_for_running)
             for library in _glibc(python):
                 layer.add(library.resolve(), library, filter=_for_running)
-            settings = tarfile.TarInfo("etc/pip.conf")
-            settings.size = len(_PIP_SETTINGS)
-            layer.addfile(settings, io.BytesIO(_PIP_SETTINGS))
+            images.add_files(layer, {"etc/pip.conf": _PIP_SETTINGS})
         images.write(tools, folder / "image.tar", {name: ["python"]}, [folder / "layer.tar"])
         (folder / "layer.tar").unlink()
 

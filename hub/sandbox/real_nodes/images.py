@@ -43,7 +43,7 @@ def write(tools: Tools, archive: Path, commands: Mapping[str, list[str]], layers
         files[f"{number}.json"] = json.dumps(config).encode()
         manifest.append({"Config": f"{number}.json", "RepoTags": [name], "Layers": digests})
     with tarfile.open(archive, "w") as tar:
-        _add_files(tar, files | {"manifest.json": json.dumps(manifest).encode()})
+        add_files(tar, files | {"manifest.json": json.dumps(manifest).encode()})
         for layer, digest in zip(layers, digests[1:], strict=True):
             tar.add(layer, digest)
 
@@ -63,8 +63,8 @@ def _busybox_layer(busybox: Path) -> bytes:
             folder = tarfile.TarInfo(name)
             folder.type, folder.mode = tarfile.DIRTYPE, mode
             tar.addfile(folder)
-        _add_files(tar, {"bin/busybox": busybox.read_bytes()}, 0o755)
-        _add_files(tar, {"etc/passwd": b"root:x:0:0::/root:/bin/sh\n", "etc/group": b"root:x:0:\n"})
+        add_files(tar, {"bin/busybox": busybox.read_bytes()}, 0o755)
+        add_files(tar, {"etc/passwd": b"root:x:0:0::/root:/bin/sh\n", "etc/group": b"root:x:0:\n"})
         for applet in sorted(set(applets) - {"busybox"}):
             link = tarfile.TarInfo(f"bin/{applet}")
             link.type, link.linkname = tarfile.SYMTYPE, "busybox"
@@ -72,7 +72,7 @@ def _busybox_layer(busybox: Path) -> bytes:
     return layer.getvalue()
 
 
-def _add_files(tar: tarfile.TarFile, files: Mapping[str, bytes], mode: int = 0o644) -> None:
+def add_files(tar: tarfile.TarFile, files: Mapping[str, bytes], mode: int = 0o644) -> None:
     for name, content in files.items():
         entry = tarfile.TarInfo(name)
         entry.size, entry.mode = len(content), mode
