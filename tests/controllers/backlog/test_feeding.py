@@ -31,8 +31,10 @@ def team(plain_fleet):
     assert "Traceback" not in plain_fleet.hub.all_output()[earlier:]
 
 
-def admitted_in_order(sql, team):
-    query = "SELECT job_name FROM report.transitions WHERE namespace = %s AND state = 'admitted' ORDER BY id"
+def given_quota_in_order(sql, team):
+    """A job is only reserved at first if the hub has yet to look for its namespace on its worker."""
+    query = """SELECT job_name FROM report.transitions WHERE namespace = %s AND state IN ('reserved', 'admitted')
+        GROUP BY job_name ORDER BY min(id)"""
     return [row["job_name"] for row in sql(query, team.name)]
 
 
@@ -58,7 +60,7 @@ def test_jobs_keep_their_place_among_other_work_and_only_the_front_is_on_the_man
     eventually(lambda: backlog.counts("sweep") == {"succeeded": 6})
     team.completes("after")
     sweep = [f"sweep-{number}" for number in range(6)]
-    assert admitted_in_order(sql, team) == ["before", *sweep, "after"]
+    assert given_quota_in_order(sql, team) == ["before", *sweep, "after"]
     eventually(lambda: backlog.on_manager() == ["after", "before"])
     assert team.started_pods() == ["after", "before", *sweep]
     (story,) = backlog.report("history", "sweep-5")["items"]
@@ -85,7 +87,7 @@ def test_jobs_are_reprioritized_and_cancelled_singly_and_by_submission(backlog, 
 
     backlog.set_quota(5)
     eventually(lambda: len(team.started_pods()) == 5)
-    assert admitted_in_order(sql, team) == ["c-2", "a-1", "a-2", "b-0", "b-2"]
+    assert given_quota_in_order(sql, team) == ["c-2", "a-1", "a-2", "b-0", "b-2"]
     backlog.hub("backlog", "cancel", "--submission", "c")
     eventually(lambda: backlog.on_manager() == ["a-1", "a-2", "b-0", "b-2"] and len(team.remote(JOBS)) == 4)
     assert backlog.counts("b") == {"active": 2, "cancelled": 1}
