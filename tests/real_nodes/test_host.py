@@ -51,14 +51,24 @@ def state_of_the_host(tools):
     }
 
 
-def test_the_nodes_have_namespaces_of_their_own_and_no_cgroup(real_fleet):
-    def nodes():
+def node_programs(fleet):
+    def processes():
         try:
-            return [(each.name(), each.pid) for each in family_of(real_fleet.sandbox.directory)]
+            return [(each.name(), each.pid) for each in family_of(fleet.sandbox.directory)]
         except psutil.NoSuchProcess:
             return None
 
-    found = [(name, process) for name, process in eventually(nodes) if name in NODE_PROGRAMS]
+    return [(name, process) for name, process in eventually(processes) if name in NODE_PROGRAMS]
+
+
+def test_kubelets_do_not_race_for_one_socket(real_fleet):
+    kubelets = [process for name, process in node_programs(real_fleet) if name == "kubelet"]
+    sockets = [Path(f"/proc/{each}/root/var/lib/kubelet/device-plugins/kubelet.sock").stat() for each in kubelets]
+    assert len({(each.st_dev, each.st_ino) for each in sockets}) == 2
+
+
+def test_the_nodes_have_namespaces_of_their_own_and_no_cgroup(real_fleet):
+    found = node_programs(real_fleet)
     assert {name for name, _ in found} == NODE_PROGRAMS
     for _, process in found:
         assert not namespaces_of(process) & namespaces_of("self")

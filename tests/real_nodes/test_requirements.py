@@ -17,7 +17,7 @@ UP = ("sandbox", "up", "--real-nodes")
     ("present", "named"),
     [
         (("setpriv", "mount"), "nsenter (of util-linux)"),
-        (("nsenter", "setpriv", "mount"), "ctr (of containerd)"),
+        (("nsenter", "unshare", "setpriv", "mount"), "ctr (of containerd)"),
     ],
 )
 def test_a_missing_program_is_named_with_its_package(tmp_path, present, named):

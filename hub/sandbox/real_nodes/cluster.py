@@ -106,7 +106,8 @@ class RealNodes:
         return True
 
     async def _start(self, owner: str, program: str, flags: list[str], is_ready: Callable[[], Awaitable[bool]]) -> None:
-        command = self._inside.command(program, *flags)
+        inside = self._inside
+        command = inside.kubelet_command(*flags) if program == "kubelet" else inside.command(program, *flags)
         await self._processes.start(Program(f"{owner}-{program}", command, is_ready, None, self._tools.environment))
 
     def _folder(self, path: Path) -> None:

@@ -16,6 +16,8 @@ from hub.sandbox.real_nodes.tools import KernelError, Tools
 
 _OWN_FOLDERS = ("/run", "/var/lib", "/var/log")
 """Kubernetes has fixed paths in these. Inside they are empty and in memory, so nothing is left to delete."""
+_KUBELET_FOLDER = "/var/lib/kubelet"
+"""A kubelet makes its socket for device plugins there, whatever its root directory is."""
 _INTERFACE = "nodes"
 
 
@@ -30,6 +32,11 @@ class Namespaces:
         spaces = ("--user", "--net", "--mount", "--pid", "--uts", "--ipc")
         enter = (self._tools.find("nsenter"), f"--target={self._process}", *spaces)
         return [*enter, "setpriv", "--pdeathsig=KILL", *words]
+
+    def kubelet_command(self, *flags: str) -> list[str | Path]:
+        """With a /var/lib/kubelet of its own. What it mounts elsewhere is still shared with containerd."""
+        script = f'mount --make-private {_KUBELET_FOLDER} && mount -t tmpfs tmpfs {_KUBELET_FOLDER} && exec "$@"'
+        return self.command("unshare", "--mount", "--propagation=unchanged", "sh", "-c", script, "-", "kubelet", *flags)
 
     def new_socket(self) -> socket.socket:
         """A TCP socket in their network."""
@@ -104,6 +111,7 @@ def _prepare_mounts(inside: Namespaces) -> None:
     inside.require("read-only cgroups", *(("mount", "-o", "remount,bind,ro", folder) for folder in cgroups))
     for folder in _OWN_FOLDERS:
         _cover(inside, folder)
+    inside.require("tmpfs", ("mount", "-t", "tmpfs", "-o", "X-mount.mkdir", "tmpfs", _KUBELET_FOLDER))
     inside.require("shared mounts", ("mount", "--make-rshared", "/"))
 
 

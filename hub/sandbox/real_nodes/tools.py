@@ -12,7 +12,7 @@ from typing import Self
 from hub.errors import SandboxError
 from hub.sandbox import programs
 
-_UTIL_LINUX = ("nsenter", "setpriv", "mount")
+_UTIL_LINUX = ("nsenter", "unshare", "setpriv", "mount")
 _DEBIAN_PACKAGES = {
     "containerd": "containerd",
     "containerd-shim-runc-v2": "containerd",
