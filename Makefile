@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-long test-kueue test-operators test-training test-kubernetes test-package chaos unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports generate pin
+.PHONY: demo test test-long test-kueue test-operators test-training test-kubernetes test-package chaos tenants fuzz unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports bench-sizes generate pin
 
 demo: .venv/installed
 	@$(BIN)/hub sandbox demo
@@ -33,6 +33,16 @@ test-package: .venv/dev-installed
 CHAOS ?= 5000,200,1
 chaos: .venv/dev-installed
 	$(BIN)/pytest --capture=no tests/faults/test_chaos.py -k promises_hold --chaos $(CHAOS) $(ARGS)
+
+TENANTS ?= 3000,1
+tenants: .venv/dev-installed
+	$(BIN)/pytest --capture=no tests/controllers/capacity/test_generated_jobs.py --generated-jobs $(TENANTS) $(ARGS)
+
+PARSERS ?= quantities selectors durations manifests kubeconfigs conversion
+FUZZ_SECONDS ?= 600
+fuzz: .venv/dev-installed
+	$(INSTALL) --editable '.[fuzz]'
+	for parser in $(PARSERS); do $(BIN)/python -m tests.fuzz.search $$parser $(FUZZ_SECONDS) || exit; done
 
 unit: .venv/dev-installed
 	$(BIN)/pytest -m 'not sandbox and not long' $(ARGS)
@@ -67,6 +77,9 @@ bench-placement: .venv/installed
 
 bench-reports: .venv/dev-installed
 	$(BIN)/python -m benchmarks.reports $(ARGS)
+
+bench-sizes: .venv/installed
+	$(BIN)/python -m benchmarks.sizes
 
 generate: .venv/installed
 	$(BIN)/python -m hub.install.generated deploy

@@ -21,6 +21,18 @@ class DatabaseError(HubError):
     """Postgres could not be reached, or refused a statement. Whether a commit landed is unknown."""
 
 
+class RowRefusedError(HubError):
+    """Postgres will not store a value. Nothing of that transaction has landed, and the database is in order."""
+
+
+class LockedError(DatabaseError):
+    """A statement gave up waiting for a lock."""
+
+    def __init__(self, message: str, holders: str = "") -> None:
+        super().__init__(message)
+        self.holders = holders
+
+
 class SchemaLockedError(DatabaseError):
     """A migration gave up waiting for a lock, and changed nothing."""
 
@@ -47,6 +59,12 @@ class ClusterError(HubError):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
+        self.retry_after = 0.0
+        """The seconds for which a server that answered 429 asked to be left alone."""
+
+    @property
+    def is_throttling(self) -> bool:
+        return self.status == 429
 
     @property
     def refused(self) -> bool:
@@ -73,6 +91,14 @@ class ConflictError(ClusterError):
 
 class CredentialError(ClusterError):
     """A credential program gave nothing to call with."""
+
+
+class HubUnavailableError(ClusterError):
+    """The manager's API server could not pass a request on to the hub."""
+
+
+class WatchCutError(ClusterError):
+    """The connection of an open watch was closed, as load balancers do with idle ones."""
 
 
 class TooLargeError(ClusterError):

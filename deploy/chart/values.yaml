@@ -18,6 +18,10 @@ database:
   urlKey: url
   # Its key with the authority of the server's certificate. Without one, the image's public authorities count.
   caKey: ""
+  # The Secret with that key, if it is another, as with CloudNativePG.
+  caSecretName: ""
+  # A Secret with tls.crt and tls.key, if the server asks for a client certificate.
+  clientCertificateSecretName: ""
   # libpq's sslmode. One in the URL goes before it.
   sslMode: verify-full
 
@@ -33,6 +37,23 @@ service:
   port: 443
   # For a hub outside the cluster: its host. Set port to its HTTPS port, and replicas to 0.
   externalName: ""
+
+# Those of the pods.
+ports: {https: 9443, http: 8080}
+
+# For a cluster whose API server cannot reach pods' addresses, such as EKS with an overlay network.
+hostNetwork: false
+
+networkPolicy:
+  enabled: false
+  # Who may call the webhooks, as the `from` of a NetworkPolicy, such as [{ipBlock: {cidr: 10.0.0.0/28}}].
+  apiServer: []
+  # Who may read the metrics. Empty is anyone.
+  metrics: []
+
+# Who may use the commands without one of the hub's user roles. It shows them only what they could read anyway.
+userSubjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 
 serviceMonitor:
   enabled: false
@@ -56,7 +77,7 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 
-# For kubeconfigs of type Path, credential programs, a proxy or a client certificate for Postgres.
+# For kubeconfigs of type Path, credential programs or a proxy.
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []

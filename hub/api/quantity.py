@@ -29,10 +29,13 @@ _LONGEST = 128
 _LARGEST_EXPONENT = 128
 
 
-@lru_cache(maxsize=4096)
 def parse(quantity: str | int) -> Fraction:
     """The value as Kubernetes reads it: rounded away from zero to billionths, binary forms capped."""
-    text = str(quantity).strip()
+    return _parsed(str(quantity).strip())
+
+
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> Fraction:
     match = _SYNTAX.fullmatch(text) if len(text) <= _LONGEST else None
     if not match:
         raise InvalidObjectError(f"{text[:_LONGEST]!r} is not a quantity, such as 2, 500m or 16Gi")

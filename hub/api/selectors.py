@@ -8,10 +8,11 @@ from typing import Self
 from hub.api.model import Json
 
 _KEY, _VALUE = r"[A-Za-z0-9][-A-Za-z0-9_./]*+", r"[-A-Za-z0-9_.]*+"
+_LISTED = rf"\s*+{_VALUE}\s*+"
 _TERMS = re.compile(r"(?:[^,(]|\([^)]*+\)?)++")
 _TERM = re.compile(
     rf"!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})(?:\s*+(?P<sign>==|=|!=)\s*+(?P<value>{_VALUE})"
-    rf"|\s++(?P<word>in|notin)\s*+\((?P<values>[-A-Za-z0-9_.,\s]++)\))?"
+    rf"|\s++(?P<word>in|notin)\s*+\((?P<values>(?!\)){_LISTED}(?:,{_LISTED})*+)\))?"
 )
 
 
@@ -59,7 +60,7 @@ def selector_of(label_selector: Json) -> Selector:
 
 
 def parse_selector(text: str) -> Selector:
-    """As kubectl's -l takes it."""
+    """As kubectl's -l takes it, except that a stray comma is let pass."""
     requirements = []
     for term in _TERMS.findall(text) or [""]:
         if not (match := _TERM.fullmatch(term.strip())):

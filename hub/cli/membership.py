@@ -51,6 +51,11 @@ def add(
     server: Annotated[
         str | None, typer.Option(metavar="URL", help="Where the hub reaches the worker, if not where you do.")
     ] = None,
+    proxy_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="An http, https or socks5 proxy for the hub, or none. Default: as before."),
+    ] = None,
+    rotate: Annotated[bool, typer.Option("--rotate", help="Revoke all earlier tokens, and make a new one.")] = False,
     expires_in: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Such as 720h, or never. Default: as before, else never.")
     ] = None,
@@ -76,7 +81,10 @@ def add(
         raise ConfigError("name the worker's admin context with --context, or its file with --worker-kubeconfig")
     if part and not output:
         raise ConfigError("--part chooses what -o prints; add -o yaml")
-    request = Request(name, config.load(config_file)[0], config_file is not None, to, server, _lifetime(expires_in))
+    if rotate and output:
+        raise ConfigError("--rotate changes the worker, and -o changes nothing; give one of them")
+    settings, lifetime = config.load(config_file)[0], _lifetime(expires_in)
+    request = Request(name, settings, config_file is not None, to, server, lifetime, proxy_url, rotate)
     patience = duration_of("--timeout", timeout)
 
     async def work(manager: "Cluster") -> None:
@@ -100,13 +108,22 @@ async def _add(addition: "Addition", patience: timedelta) -> None:
     from hub.install.membership.reading import condition_of, holds
 
     name, expires_at = addition.member.name, await addition.carry_out()
-    ending = f"expires at {timestamp(expires_at)}; repeat this command to renew it" if expires_at else "does not expire"
-    typer.echo(shown(f"The hub calls {addition.entry['server']} with a token that {ending}."))
+    renewal = "the hub renews it" if addition.renews else "repeat this command to renew it"
+    ending = f"expires at {timestamp(expires_at)}; {renewal}" if expires_at else "does not expire"
+    way = " through its proxy," * ("proxy-url" in addition.entry)
+    typer.echo(shown(f"The hub calls {addition.entry['server']}{way} with a token that {ending}."))
+    if addition.renews:
+        why = "the worker grants shorter tokens than you asked for, so its account may now renew its own"
+        typer.echo(f"warning: {why}. If the hub is down until one expires, repeat this command", err=True)
+    if addition.request.rotate:
+        typer.echo("All earlier tokens are revoked. The worker may remember them for 10 more seconds.")
     if not patience:
         return
     worker = await addition.connection(patience.total_seconds())
     if not holds(worker, "Active"):
-        why = condition_of(worker, "Active").get("message", "the hub has not tried yet; check that it runs")
+        why = condition_of(worker, "Active").get(
+            "message", "the hub has not tried these credentials; check that it runs"
+        )
         raise ClusterError(
             f"worker {name} is added, but not connected: {shown(why)}. "
             f"See `hub cluster check {name}`; if the hub needs another address, repeat this command with --server"
@@ -141,8 +158,8 @@ def check(
     from hub.install.finding import Level
     from hub.install.membership.inspection import inspect
 
-    namespace = config.load(config_file)[0].namespace
-    found = with_manager(kubeconfig, context, lambda manager: inspect(manager, namespace, name))
+    settings = config.load(config_file)[0]
+    found = with_manager(kubeconfig, context, lambda manager: inspect(manager, settings, name))
     ok = {worker: all(each.level is not Level.ERROR for each in listed) for worker, listed in found.items()}
     data = [
         {"name": worker, "ok": ok[worker], "findings": [each.to_json() for each in found[worker]]} for worker in found

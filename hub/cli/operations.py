@@ -83,11 +83,16 @@ def release(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
 
 
 def order(kubeconfig: str | None, context: str | None, resource: Resource, **spec: str) -> dict[str, Any]:
-    body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "spec": spec}
-    answer = with_manager(
-        kubeconfig, context, lambda m: m.call_once("POST", resource.path(), body, seconds=_ANSWER_SECONDS)
-    )
-    status: dict[str, Any] = answer["status"]
+    from hub.cli.reader import explained, patiently
+
+    def give() -> dict[str, Any]:
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "spec": spec}
+        with explained():
+            return with_manager(
+                kubeconfig, context, lambda m: m.call_once("POST", resource.path(), body, seconds=_ANSWER_SECONDS)
+            )
+
+    status: dict[str, Any] = patiently(give)["status"]
     return status
 
 

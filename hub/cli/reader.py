@@ -1,16 +1,17 @@
 """How a command reads the hub's reports: through the manager, with the user's own kubeconfig."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from hub.api.reports import JOB_REPORTS, REPORTS
 from hub.api.resources import Resource
 from hub.api.text import is_dns_label
 from hub.cli.output import Report
 from hub.cli.remote import with_manager
-from hub.errors import ClusterError, ConfigError
+from hub.errors import ClusterError, ConfigError, HubUnavailableError
 from hub.kube.answers import object_in
 from hub.kube.quick import QuickReader
 from hub.kube.user_config import user_config
@@ -18,9 +19,12 @@ from hub.kube.user_config import user_config
 if TYPE_CHECKING:
     from hub.kube.client import Cluster
 
+T = TypeVar("T")
 Query = dict[str, str]
 
 _ANSWER_SECONDS = 65
+PATIENCE_SECONDS = 6
+"""For the API service, which is unavailable for a moment after the hub starts."""
 # What the API server itself says, where the hub has said nothing.
 _NOT_INSTALLED = re.compile("404 page not found|could not find the requested resource")
 _NOT_ANSWERING = re.compile("service unavailable|unable to handle the request|error trying to reach service")
@@ -55,17 +59,32 @@ class Reader:
         async def slowly(manager: "Cluster") -> None:
             await relay(manager, path, query, write)
 
-        if self._quick is None:
-            return with_manager(self.kubeconfig, self.context, slowly)
-        with explained():
-            for chunk in self._quick.get(path, query, _ANSWER_SECONDS):
-                write(chunk)
-        return None
+        def once() -> None:
+            if self._quick is None:
+                return with_manager(self.kubeconfig, self.context, slowly)
+            with explained():
+                for chunk in self._quick.get(path, query, _ANSWER_SECONDS):
+                    write(chunk)
+            return None
+
+        patiently(once)
 
     def _object(self, path: str, query: Query) -> Report:
         chunks: list[bytes] = []
         self.read(path, query, chunks.append)
         return object_in(b"".join(chunks))
+
+
+def patiently(request: Callable[[], T]) -> T:
+    """For one that is `explained`, and safe to repeat. Importing tenacity would slow every command down."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return request()
+        except HubUnavailableError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.5)
 
 
 async def relay(manager: "Cluster", path: str, query: Query, write: Callable[[bytes], object]) -> None:
@@ -85,7 +104,9 @@ def explained() -> Iterator[None]:
         if _NOT_INSTALLED.search(message) and error.status == 404:
             message = "the cluster has no hub, or an older one; check the context, or run `hub install`"
         elif _NOT_ANSWERING.search(message) and error.status == 503:
-            message = "the hub does not answer the manager's API server; see whether it runs"
+            raise HubUnavailableError(
+                "the hub does not answer the manager's API server; see whether it runs", 503
+            ) from None
         elif error.status == 401:
             message = "the manager does not accept your credentials; log in again"
         raise ClusterError(message, error.status) from None

@@ -33,19 +33,30 @@ def install(
         str | None,
         typer.Option(metavar="https://HOST:PORT", help="Where the API server reaches a hub outside the cluster."),
     ] = None,
+    user_groups: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--user-group",
+            metavar="GROUP",
+            help="Who may use the commands without the hub's user roles, or none. Default: system:authenticated.",
+        ),
+    ] = None,
     config_file: ConfigFile = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
     """Put the CRDs, webhooks and certificate on the manager. Safe to repeat."""
     from hub import config
+    from hub.api.kinds import ALL_KINDS, KINDS
     from hub.install import apply
     from hub.install.endpoint import Endpoint
     from hub.jobs.registry import JobKinds
 
     settings, _ = config.load(config_file)
     endpoint, kinds = Endpoint.of(settings.namespace, url), JobKinds(settings)
-    _step_by_step(kubeconfig, context, lambda manager: apply.install(manager, endpoint, kinds))
+    served = ALL_KINDS if settings.offers.enable else KINDS
+    groups = [group for group in user_groups or [apply.EVERYONE] if group != "none"]
+    _step_by_step(kubeconfig, context, lambda manager: apply.install(manager, endpoint, kinds, served, groups))
 
 
 def uninstall(config_file: ConfigFile = None, kubeconfig: Kubeconfig = None, context: Context = None) -> None:

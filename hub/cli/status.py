@@ -8,6 +8,7 @@ import typer
 from hub.cli import completion, figures
 from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Output
 from hub.cli.output import Cell, Coloured, Report, note, print_data, print_table, shown
+from hub.errors import ClusterError
 
 
 def status(
@@ -30,9 +31,14 @@ def status(
     from hub.cli.reader import Reader
 
     reader = Reader(kubeconfig, context, namespace)
-    report = reader.report(
-        "status", everywhere=everywhere or not namespace, otherwise=not everywhere and reader.namespace
-    )
+    try:
+        report = reader.report(
+            "status", everywhere=everywhere or not namespace, otherwise=not everywhere and reader.namespace
+        )
+    except ClusterError as error:
+        if error.status != 403 or everywhere or namespace:
+            raise
+        report = reader.report("status", everywhere=False)  # Their role may be bound in one namespace only.
     if print_data(report, output):
         return
     if report["workers"]:

@@ -12,7 +12,7 @@ from hub.config.section import Section
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST = timedelta(days=36500)
-_DURATION_PART = r"(\d{1,7}(?:\.\d+)?)(ns|us|µs|ms|s|m|h|d)"
+_DURATION_PART = r"([0-9]{1,7}(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h|d)"
 
 
 def duration(value: object) -> timedelta:
@@ -172,7 +172,12 @@ class Retention(Section):
     workloads: WorkloadRetention = WorkloadRetention()
 
 
+class PodSecurity(Section):
+    default_level: Literal["privileged", "baseline", "restricted"] = "privileged"
+
+
 class Offers(Section):
+    enable: bool = True
     auto_accept: bool = True
     drain_timeout: Duration = timedelta(hours=1)
     update_threshold_percent: Annotated[float, Field(ge=0, le=100)] = 5
@@ -219,6 +224,7 @@ class Config(Section):
     admission_fair_sharing: AdmissionFairSharing = AdmissionFairSharing()
     object_retention_policies: Retention = Retention()
     offers: Offers = Offers()
+    pod_security: PodSecurity = PodSecurity()
     history: History = History()
     backlog: Backlog = Backlog()
     integrations: Integrations = Integrations()

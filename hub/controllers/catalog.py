@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from hub.api import keys, resources
 from hub.api.declared import declared
+from hub.api.kinds import OFFER_KINDS
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
@@ -19,8 +20,11 @@ from hub.api.v1beta2.flavors import ResourceFlavorSpec
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec, MultiKueueConfigSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, CohortSpec, LocalQueueSpec
 from hub.config import Config
+from hub.errors import InvalidObjectError
 from hub.jobs.constraints import Steering
+from hub.jobs.job import Job
 from hub.jobs.paths import descend, find
+from hub.jobs.pod_security import Standard
 from hub.jobs.registry import JobKinds
 from hub.jobs.request_rules import RequestRules
 from hub.kube.client import Cluster
@@ -121,7 +125,8 @@ class Catalog:
         self._pod_classes = self._watch(resources.PRIORITY_CLASSES, _Class.of)
         self.kinds = JobKinds(config, self.runtime)
         self._runtimes = {resource: self._watch(resource, _Plain.reading("spec")) for resource in self.kinds.runtimes}
-        self._informers = [informer for informer in self._informers if informer.resource not in self._runtimes]
+        unwatched = (*self._runtimes, *(() if config.offers.enable else (kind.resource for kind in OFFER_KINDS)))
+        self._informers = [informer for informer in self._informers if informer.resource not in unwatched]
         self._optional = OptionalInformers(manager, self._runtimes.values())
 
     async def open(self) -> None:
@@ -182,6 +187,19 @@ class Catalog:
 
     def manages(self, namespace: str) -> bool:
         return selects(self._managed, self.namespace_labels(namespace))
+
+    def pod_security(self, namespace: str) -> Standard:
+        return Standard.of(self.namespace_labels(namespace), self.config.pod_security.default_level)
+
+    def pod_security_violation(self, job: Job) -> str | None:
+        """The manager itself sees to the pods that run on it."""
+        standard = self.pod_security(job.meta.namespace)
+        if job.managed_by != keys.MULTIKUEUE or not standard.strictness:
+            return None
+        try:
+            return standard.objection(job.kind.roles(job.as_submitted()))
+        except InvalidObjectError as error:
+            return str(error)
 
     def request_rules(self, namespace: str) -> RequestRules:
         if namespace not in self._request_rules:

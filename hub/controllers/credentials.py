@@ -1,6 +1,5 @@
 """Reading how to reach a worker from the place that its MultiKueueCluster names."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +13,7 @@ from hub.errors import MissingKubeconfigError
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.kube.kubeconfig import LARGEST_KUBECONFIG, connect_worker, kubeconfig_in
+from hub.lifecycle.connection import fingerprint_of
 
 _KEY = "kubeconfig"
 
@@ -29,7 +29,7 @@ class Login(Protocol):
 class _Kubeconfig:
     def __init__(self, text: bytes) -> None:
         self._text = text
-        self.fingerprint = hashlib.sha256(text).hexdigest()
+        self.fingerprint = fingerprint_of(text)
 
     def connect(self) -> Cluster:
         return connect_worker(self._text)

@@ -1,15 +1,15 @@
 """The loop that decides: observe what changed, decide, commit, and tell the actors.
 
-It makes no call to any cluster, so no cluster can slow it down.
+It makes no call to any cluster, so no cluster can slow it down. An error in any step for one workload puts that
+workload in quarantine, and the rest go on.
 """
 
 import asyncio
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
-
-import structlog
 
 from hub import metrics
 from hub.api.resources import Key
@@ -19,27 +19,27 @@ from hub.controllers.inbox import Inbox, News
 from hub.controllers.ledger import Ledger
 from hub.controllers.observer import Observer
 from hub.controllers.pods.surcharges import Surcharges
+from hub.controllers.quarantine import Quarantine, kept_from_starting
 from hub.controllers.recovery import Recovery
 from hub.controllers.sites import Sites
+from hub.errors import InvalidObjectError
 from hub.lifecycle import deadlines, intake, transitions
-from hub.lifecycle.causes import QUEUED, Cause
+from hub.lifecycle.causes import QUEUED
 from hub.lifecycle.observation import Observation
 from hub.lifecycle.records import WAITING, State, Workload
+from hub.pacing import Pace
 from hub.scheduling.decisions import records_after
 from hub.scheduling.demand import Priorities
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.explanations import Explanations
 from hub.scheduling.line import place_of
 from hub.scheduling.policy import Policy
-from hub.scheduling.scheduler import Admission, Preemption, Refusal, Scheduler
+from hub.scheduling.scheduler import Admission, JudgementError, Preemption, Refusal, Scheduler
 from hub.store.workloads import Change
-
-log = structlog.get_logger()
 
 _BATCH = 250
 _FEW = 4
-_LONGEST_STRETCH_SECONDS = 0.01
-_LONGEST_STRETCH_WORKLOADS = 20
+_MOST_STEPS = 50
 _EXPLAIN_SECONDS = 1
 
 Committed = Callable[[Collection[Key], list[Change]], None]
@@ -61,6 +61,7 @@ class Cycle:
         recovery: Recovery,
         auditor: Auditor,
         surcharges: Surcharges,
+        quarantine: Quarantine,
         arrived: Callable[[Key], None],
         committed: Committed,
     ) -> None:
@@ -69,6 +70,7 @@ class Cycle:
         self._strangers = recovery.strangers
         self._auditor = auditor
         self._surcharges = surcharges
+        self._quarantine = quarantine
         self._catalog = catalog
         self._observer = observer
         self._sites = sites
@@ -90,13 +92,15 @@ class Cycle:
             news = await self._inbox.take()
             if news.audit:
                 await self._auditor.audit()
+            for key, error in news.faults.items():
+                self._quarantine.add(key, error)
             keys = self._affected(news)
             # Every arrival is in line before any is admitted, or a large batch could jump the order.
             *earlier, last = [keys[start : start + _BATCH] for start in range(0, len(keys) or 1, _BATCH)]
             for batch in earlier:
-                self._advance_all(batch)
+                await self._advance_all(batch)
                 await self._commit(batch)
-            self._advance_all(last)
+            await self._advance_all(last)
             # With more, those that can start must be told from those that cannot, which takes the commit.
             if len(keys) <= _FEW:
                 for key in (key for key in keys if self._ledger.latest(key) and not self._ledger.get(key)):
@@ -119,32 +123,36 @@ class Cycle:
             keys |= {workload.key: None for workload in self._ledger.last_sent_to(worker)}
         return list(keys)
 
-    def _advance_all(self, keys: Iterable[Key]) -> None:
-        now = datetime.now(UTC)
+    async def _advance_all(self, keys: Iterable[Key]) -> None:
+        pace = Pace()
         for key in keys:
-            seen = None
+            now = datetime.now(UTC)
             try:
-                seen = self._advance(key, now)
+                self._set_alarm(key, self._advance(key, now), now)
             except Exception as error:
-                log.exception("cannot decide about a workload", workload=str(key))
-                self._set_aside(key, error, now)
-            self._set_alarm(key, seen, now)
+                self._set_aside(key, error)
+            await pace.keep()
 
     def _advance(self, key: Key, now: datetime) -> Observation | None:
         """Until its record is at rest. Gives what was seen of it last."""
-        while workload := self._ledger.latest(key) or self._newcomer(key):
+        trouble = self._quarantine.cause_for(key)
+        for _ in range(_MOST_STEPS):
             known, seen = self._ledger.latest(key), None
+            if (workload := known or self._newcomer(key)) is None:
+                return None
             if known and (cause := self._observer.frozen(known)):
                 following = transitions.freeze(known, cause)
             elif known and (joined := self._observer.joined(known)):
                 following = joined
             else:
                 seen = self._observer.observe(workload, self._policy)
-                following = self._next(workload, seen, now)
+                following = self._next(workload, kept_from_starting(workload, seen, trouble) if trouble else seen, now)
+                if trouble and following.state is State.RUNNING:
+                    following = replace(following, cause=trouble)
             if following == known:
                 return seen
             self._ledger.stage(following, now)
-        return None
+        raise InvalidObjectError(f"its record has not come to rest after {_MOST_STEPS} steps")
 
     def _newcomer(self, key: Key) -> Workload | None:
         if (source := self._observer.newcomer(key)) is None:
@@ -166,14 +174,18 @@ class Cycle:
             and intake.is_ahead(following, seen.object, seen.job, self._strangers)
         ):
             following = intake.adopt(following, seen.object, seen.job, _new_id(), now)
-            self._strangers.difference_update(sent.id for sent in following.sendings)
         return self._surcharges.charged(following, seen.remote.pod_report, now) or following
 
-    def _set_aside(self, key: Key, error: Exception, now: datetime) -> None:
-        workload = self._ledger.latest(key)
-        cause = Cause("InternalError", f"The hub cannot handle this workload: {error}")
-        if workload and workload.state in WAITING and workload.cause != cause:
-            self._ledger.stage(workload.moved(State.INADMISSIBLE, cause), now)
+    def _set_aside(self, key: Key, error: Exception) -> None:
+        """Back to its committed record, or to a bare one, and with the error as its reason."""
+        cause = self._quarantine.add(key, error)
+        self._ledger.revert(key)
+        known = self._ledger.latest(key)
+        if workload := known or self._newcomer(key):
+            # A reserved one first gives up its quota, and then leaves the line.
+            frozen = transitions.freeze(transitions.freeze(workload, cause), cause)
+            if frozen != known:
+                self._ledger.stage(frozen, datetime.now(UTC))
 
     def _set_alarm(self, key: Key, seen: Observation | None, now: datetime) -> None:
         if alarm := self._alarms.pop(key, None):
@@ -193,11 +205,15 @@ class Cycle:
             self._was_blocked = blocked
             self._explanations.outdate(self._policy.cluster_queues)
         decisions = await self._decide()
-        now = datetime.now(UTC)
+        now, pace = datetime.now(UTC), Pace()
         for decision in decisions:
-            for workload in records_after(decision, self._existing, _new_id, now):
-                self._ledger.stage(workload, now)
-                self._set_alarm(workload.key, None, now)
+            try:
+                for workload in records_after(decision, self._existing, _new_id, now):
+                    self._ledger.stage(workload, now)
+                    self._set_alarm(workload.key, None, now)
+            except Exception as error:
+                self._set_aside(decision.key, error)
+            await pace.keep()
         await self._dispatch([decision.key for decision in decisions if isinstance(decision, Admission)])
         self._explain(arrivals, now)
         # What was admitted may be what another workload can now reclaim, and what was evicted may have stopped.
@@ -213,34 +229,38 @@ class Cycle:
             self._next_cycle = asyncio.get_running_loop().call_later(min(seconds), self._inbox.wake)
 
     async def _dispatch(self, keys: Iterable[Key]) -> None:
-        searching, now = self._ledger.searching, datetime.now(UTC)
+        searching, now, pace = self._ledger.searching, datetime.now(UTC), Pace()
         dispatch = Dispatch(self._policy, self._sites.fleet(), self._inbox.refusals, _new_id, now)
-        for number, workload in enumerate(sorted(filter(None, map(searching.get, keys)), key=place_of), 1):
-            following = dispatch.advance(workload, self._observer.requested(workload))
-            if following != workload:
-                self._ledger.stage(following, now)
-                self._set_alarm(workload.key, None, now)
-            if following.state is not State.RESERVED:
-                self._inbox.workload_changed(workload.key)
-            if number % _LONGEST_STRETCH_WORKLOADS == 0:
-                await asyncio.sleep(0)
+        for workload in sorted(filter(None, map(searching.get, keys)), key=place_of):
+            try:
+                following = dispatch.advance(workload, self._observer.requested(workload))
+                if following != workload:
+                    self._ledger.stage(following, now)
+                    self._set_alarm(workload.key, None, now)
+                if following.state is not State.RESERVED:
+                    self._inbox.workload_changed(workload.key)
+            except Exception as error:
+                self._set_aside(workload.key, error)
+            await pace.keep()
 
     async def _decide(self) -> list[Admission | Preemption]:
         decisions: list[Admission | Preemption] = []
         refusing: set[str] = set()
-        began = paused = time.monotonic()
-        for decision in self._scheduler.cycle(self._sites.fleet(), datetime.now(UTC)):
-            if isinstance(decision, Refusal):
-                refusing.add(decision.shape.cluster_queue)
-            else:
-                decisions.append(decision)
-            if len(decisions) == _BATCH:
-                self._inbox.wake()
-                break
-            # The lease and the webhooks share this event loop. Nothing but the cycle changes the board.
-            if time.monotonic() - paused > _LONGEST_STRETCH_SECONDS:
-                await asyncio.sleep(0)
-                paused = time.monotonic()
+        began, pace = time.monotonic(), Pace()
+        try:
+            for decision in self._scheduler.cycle(self._sites.fleet(), datetime.now(UTC)):
+                if isinstance(decision, Refusal):
+                    refusing.add(decision.shape.cluster_queue)
+                else:
+                    decisions.append(decision)
+                if len(decisions) == _BATCH:
+                    self._inbox.wake()
+                    break
+                await pace.keep()  # Nothing but the cycle changes the board meanwhile.
+        except JudgementError as failure:
+            self._set_aside(failure.key, failure.error)
+            self._scheduler = Scheduler(self._policy, self._ledger.board)
+            self._inbox.wake()
         self._explanations.outdate(refusing)
         if decisions or refusing:
             admitted = any(isinstance(decision, Admission) for decision in decisions)
@@ -263,8 +283,15 @@ class Cycle:
         return workload
 
     async def _commit(self, looked_at: Collection[Key]) -> None:
-        changes = await self._ledger.commit(self._policy)
+        changes, refused = await self._ledger.commit(self._policy)
+        if refused:
+            for key, error in refused.items():
+                self._set_aside(key, error)
+            changes += (await self._ledger.commit(self._policy)).changes
+            self._inbox.wake()
         for change in changes:
+            if change.new.attempt:
+                self._strangers.discard(change.new.attempt.id)
             if change.new.attempt and not change.new.live_attempt:
                 self._inbox.refusals.pop(change.new.attempt.id, None)
                 self._inbox.forgotten.discard(change.new.attempt.id)

@@ -2,6 +2,8 @@
 
 Nothing is watched for this, since that would take the right to list every Secret. The hub looks when a job
 is about to go to a worker, believes a find for a few seconds, and keeps looking for what is missing.
+Namespaces take turns. A job that names so much that the first finds go stale before the last is made is not
+sent round again: what was found for it counts from the end of the search.
 """
 
 import asyncio
@@ -23,6 +25,7 @@ from hub.controllers.supplies import Supplies
 from hub.controllers.worker_terms import WorkerTerms
 from hub.jobs.needs import Need
 from hub.lifecycle.records import WAITING, State
+from hub.turns import Turns
 
 log = structlog.get_logger()
 
@@ -31,7 +34,7 @@ _BELIEVED_SECONDS = 10
 _LOOK_AGAIN_SECONDS = 3
 _FORGOTTEN_SECONDS = 600
 _SLOW_SECONDS = 1
-_LOOKS_AT_ONCE = 4
+_LOOKS_AT_ONCE = 8
 _POLLS_PER_TICK = 10
 _MOST_NAMED = 20
 
@@ -50,6 +53,15 @@ class _Answer:
     askers: set[Key] = field(default_factory=set)
 
 
+@dataclass
+class _Search:
+    """For all that one workload names, on one worker."""
+
+    needs: tuple[Need, ...]
+    unanswered: set[Need]
+    ended_at: float = 0
+
+
 class Dependencies:
     def __init__(
         self, connections: Connections, terms: WorkerTerms, supplies: Supplies, ledger: Ledger, inbox: Inbox
@@ -62,16 +74,22 @@ class Dependencies:
         self._answers: dict[_Question, _Answer] = defaultdict(_Answer)
         self._missing: dict[tuple[str, Need], dict[str, _Answer]] = {}
         self._questions: asyncio.Queue[_Question] = asyncio.Queue()
-        self._turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_LOOKS_AT_ONCE))
+        self._searches: dict[tuple[str, Key], _Search] = {}
+        self._turns: dict[str, Turns] = defaultdict(lambda: Turns(_LOOKS_AT_ONCE))
+        self._asked: set[_Question] = set()
         self._under_way: dict[str, dict[_Question, float]] = defaultdict(dict)
         self.runtime_classes = RuntimeClasses(connections, inbox)
         self.slow: set[str] = set()
         """Workers that have left a question unanswered for a while."""
 
     def confirms(self, worker: str, key: Key) -> bool:
-        workload, now, confirmed = self._ledger.latest(key), time.monotonic(), True
-        copies = self._terms.of(worker).copies
-        for need in workload.demand.needs if workload else ():
+        if (workload := self._ledger.latest(key)) is None:
+            return True
+        needs, now, search = workload.demand.needs, time.monotonic(), self._searches.get((worker, key))
+        if search and search.needs == needs and (search.unanswered or now < search.ended_at + _BELIEVED_SECONDS / 2):
+            return not search.unanswered
+        copies, doubted, lacks = self._terms.of(worker).copies, set(), False
+        for need in needs:
             if need.optional and not copies:
                 continue
             answer = self._answers[question := _Question(worker, key.namespace, need)]
@@ -82,10 +100,13 @@ class Dependencies:
             is_believed = answer.known and (need.stops_the_create or now < answer.at + _BELIEVED_SECONDS)
             if answer.problem or not is_believed:
                 answer.askers.add(key)
-                confirmed = False
-            if answer.problem and workload and worker not in dict(workload.obstacles):
-                self._inbox.workload_changed(key)
-        return confirmed
+                doubted.add(need)
+            lacks |= bool(answer.problem)
+        if lacks and worker not in dict(workload.obstacles):
+            self._inbox.workload_changed(key)
+        if doubted and not lacks:
+            self._searches[worker, key] = _Search(needs, doubted)
+        return not doubted
 
     def obstacles(self, key: Key, needs: Iterable[Need]) -> tuple[tuple[str, str], ...]:
         """By worker, all that is known to be missing there."""
@@ -108,14 +129,15 @@ class Dependencies:
         return bool(session and (kind := session.kinds.get(name)) and session.lacks(kind))
 
     def _ask(self, question: _Question) -> None:
-        if question not in self._under_way[question.worker]:
-            self._under_way[question.worker][question] = time.monotonic()
+        if question not in self._asked:
+            self._asked.add(question)
             self._questions.put_nowait(question)
 
     async def _look(self, question: _Question) -> None:
         worker, namespace, need = question
         answer = self._answers[question]
-        async with self._turns[worker]:
+        async with self._turns[worker].taken(namespace):
+            self._under_way[worker][question] = time.monotonic()
             session, copies = self._connections.session(worker), self._terms.of(worker).copies
             problem = answer.problem
             try:
@@ -125,14 +147,27 @@ class Dependencies:
                 # Unknown is not gone. If the worker is that ill, sending the job will say so.
                 log.warning("cannot look for what a job names", worker=worker, error=one_line(str(error)))
         del self._under_way[worker][question]
+        self._asked.discard(question)
         is_news = problem != answer.problem or not problem
         answer.at, answer.known, answer.problem = time.monotonic(), session is not None, problem
         self._note(question, answer)
         if is_news and answer.askers:
             askers, answer.askers = answer.askers, set()
             for key in askers:
-                self._inbox.workload_changed(key)
-            self._inbox.room_changed()
+                if not self._goes_on(key, question, is_found=answer.known and not problem):
+                    self._inbox.workload_changed(key)
+                    self._inbox.room_changed()
+
+    def _goes_on(self, key: Key, question: _Question, *, is_found: bool) -> bool:
+        """Takes an answer into the workload's search, and says whether that waits for more."""
+        if (search := self._searches.get((question.worker, key))) is None:
+            return False
+        if not is_found:
+            del self._searches[question.worker, key]
+            return False
+        search.unanswered.discard(question.need)
+        search.ended_at = time.monotonic()
+        return bool(search.unanswered)
 
     def _note(self, question: _Question, answer: _Answer) -> None:
         subject = (question.namespace, question.need)
@@ -149,16 +184,20 @@ class Dependencies:
             if slow != self.slow:
                 self.slow = slow
                 self._inbox.room_changed()
+            self._searches = {
+                subject: search
+                for subject, search in self._searches.items()
+                if self._still_waits(subject[1]) and (search.unanswered or now < search.ended_at + _BELIEVED_SECONDS)
+            }
             due = [
-                (q, a)
-                for q, a in self._answers.items()
-                if a.at + _LOOK_AGAIN_SECONDS < now and q not in self._under_way[q.worker]
+                (q, a) for q, a in self._answers.items() if a.at + _LOOK_AGAIN_SECONDS < now and q not in self._asked
             ]
             polls = dict.fromkeys(self._under_way, _POLLS_PER_TICK)
             for question, answer in sorted(due, key=lambda entry: entry[1].at):
                 if answer.problem and any(map(self._still_waits, answer.askers)):
                     if polls[question.worker] and question.worker not in slow:
                         polls[question.worker] -= 1
+                        answer.askers = set(filter(self._still_waits, answer.askers))
                         self._ask(question)
                 elif now > answer.at + _kept_seconds(question, answer):
                     self._note(question, _Answer())

@@ -31,6 +31,7 @@ from hub.lifecycle.records import Attempt, State, Workload
 from hub.store.lease import Lease
 
 _CALLS_AT_ONCE = 8
+_SPARE_CALLS = 4
 # People delete a job and apply it again at once. The old copy's pods get this long to go.
 _PATIENCE_FOR_NAME = timedelta(minutes=1)
 
@@ -66,7 +67,9 @@ class Dispatcher:
         """Attempts that could not be held back until their copies were made, and have them now."""
         self._checked: dict[Key, str] = {}
         """UIDs of jobs that the worker was seen to store as they were sent, until their release."""
-        self.queue: WorkQueue[Key] = WorkQueue(f"call to {session.name}", self._act, lease, _CALLS_AT_ONCE)
+        self.queue: WorkQueue[Key] = WorkQueue(
+            f"call to {session.name}", self._act, lease, _CALLS_AT_ONCE, spare=_SPARE_CALLS, on_fault=inbox.fault
+        )
         self._remover = JobRemover(session, manager_jobs, inbox, logs, self.queue)
 
     def has_copy(self, key: Key) -> bool:
@@ -126,6 +129,9 @@ class Dispatcher:
             return
         if lack := self._session.lacks(job.kind):
             self._refused(attempt, lack, passing=True)
+            return
+        if violation := self._supplies.pod_security_violation(job):  # It was edited after its admission.
+            self._refused(attempt, violation, passing=True)
             return
         if blocker := self._session.name_blocker(workload):
             self._refused(attempt, blocker, passing=True)

@@ -14,6 +14,7 @@ class News:
     attempts: set[str] = field(default_factory=set)
     workers: set[str] = field(default_factory=set)
     namespaces: set[str] = field(default_factory=set)
+    faults: dict[Key, Exception] = field(default_factory=dict)
     everything: bool = False
     room: bool = False
     audit: bool = False
@@ -34,6 +35,11 @@ class Inbox:
     def workload_changed(self, key: Key) -> None:
         self._news.workloads[key] = None
         self.wake()
+
+    def fault(self, key: Key, error: Exception) -> None:
+        """An actor has met an error that it did not expect."""
+        self._news.faults[key] = error
+        self.workload_changed(key)
 
     def attempt_changed(self, attempt: str) -> None:
         self._news.attempts.add(attempt)

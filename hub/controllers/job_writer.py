@@ -48,12 +48,12 @@ class JobWriter:
         self._connections = connections
         self._inbox = inbox
         self._rush = rush
-        self.queue: WorkQueue[Key] = WorkQueue("job write", self._write, lease, 16)
+        self.queue: WorkQueue[Key] = WorkQueue("job write", self._write, lease, 16, spare=4, on_fault=inbox.fault)
 
     async def _write(self, key: Key) -> None:
         workload = self._ledger.get(key)
         job = self._manager_jobs.job_of(workload) if workload else None
-        if workload is None or job is None or job.result:
+        if workload is None or job is None or job.result or job.fault:
             return
         attempt = workload.attempt
         if attempt and attempt.is_local and workload.state is State.STOPPING:

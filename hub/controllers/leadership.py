@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import NoReturn
@@ -18,6 +19,7 @@ from hub.controllers.preconditions import Preconditions
 from hub.controllers.term import Term
 from hub.errors import (
     ClusterError,
+    ConfigError,
     DatabaseError,
     LeaseLostError,
     RewoundError,
@@ -36,6 +38,8 @@ _RENEW_SECONDS = DURATION.total_seconds() / 4
 _RETRY_SECONDS = 1
 # For a try that holds up the release that still leads, or lists all of the manager's jobs.
 _PATIENT_RETRY_SECONDS = 5
+_PROBE_SECONDS = 2
+_CUT_OFF_SECONDS = 15
 
 
 async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Database, vet: Vetting) -> NoReturn:
@@ -50,6 +54,7 @@ async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Dat
             manager_jobs = ManagerJobs(manager, catalog.kinds)
             tasks.create_task(manager_jobs.run())
             tasks.create_task(preconditions.keep_watch())
+            tasks.create_task(_require_contact(manager))
             last_seen = {} if acquired else await standby.stand_by(lease, database, sight)
             tasks.create_task(_renew(lease))
             await standby.catch_up(manager_jobs, last_seen)
@@ -65,6 +70,11 @@ async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Dat
                 pause = _PATIENT_RETRY_SECONDS
             except* (ClusterError, DatabaseError, LeaseLostError, RewoundError, StaleCacheError) as errors:
                 log.error("not leading; running jobs are left alone", error=str(first_of(errors)))
+            except* ConfigError:
+                raise
+            except* Exception as errors:
+                log.error("not leading after an unexpected error; running jobs are left alone", exc_info=errors)
+                pause = _PATIENT_RETRY_SECONDS
             # The pool's connections may lead to a server that is no longer the primary.
             await database.close()
             await asyncio.sleep(pause)
@@ -85,6 +95,21 @@ async def _in_its_own_task(work: Coroutine[object, object, None]) -> None:
         await asyncio.gather(task, return_exceptions=True)
         raise
     task.result()
+
+
+async def _require_contact(manager: Cluster) -> NoReturn:
+    """A replica that is cut off from the manager can start nothing, so it makes way for one that is not."""
+    heard_at = time.monotonic()
+    while True:
+        await asyncio.sleep(_PROBE_SECONDS)
+        asked_at = time.monotonic()
+        try:
+            await manager.call_once("GET", "/version", seconds=_CUT_OFF_SECONDS / 3)
+        except ClusterError as error:
+            if not error.is_throttling and asked_at > heard_at + _CUT_OFF_SECONDS:
+                raise ClusterError(f"it has been cut off from the manager for {_CUT_OFF_SECONDS} s: {error}") from None
+        else:
+            heard_at = time.monotonic()
 
 
 async def _renew(lease: Lease) -> NoReturn:

@@ -1,24 +1,32 @@
 """The open workloads in memory: a cache of Postgres with one writer, the cycle.
 
 The cycle stages changes and decides on top of them. Nothing is promised or started on a record
-until it is committed. A failed commit ends the term, so staged changes never need to be undone.
+until it is committed. Changes that cannot be stored are undone, and any other failure of a commit ends the term.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime
+from typing import NamedTuple
 
 from hub.api.resources import Key
+from hub.errors import DatabaseError, LeaseLostError
 from hub.lifecycle.records import MANAGER, State, Workload
 from hub.scheduling.board import Board
 from hub.scheduling.policy import Policy
 from hub.store import workloads
-from hub.store.database import Database
+from hub.store.database import Database, rehearsal
 from hub.store.lease import Lease
 from hub.store.queues import replace_cluster_queues
 from hub.store.recent_use import load_recent_use, save_recent_use
 from hub.store.sight import load_sight, sight_rows
 from hub.store.workloads import Change
+
+
+class Commit(NamedTuple):
+    changes: list[Change]
+    refused: dict[Key, Exception]
+    """Workloads whose changes were undone, since they cannot be stored."""
 
 
 class Ledger:
@@ -78,16 +86,25 @@ class Ledger:
         self._staged[workload.key] = workload
         self._changes.append(Change(old, workload, now))
 
-    async def commit(self, policy: Policy) -> list[Change]:
+    def revert(self, key: Key) -> None:
+        """Undoes what is staged for it."""
+        if key in self._staged:
+            self._index(self.latest(key), self._committed.get(key))
+            del self._staged[key]
+            self._changes = [change for change in self._changes if change.new.key != key]
+
+    async def commit(self, policy: Policy) -> Commit:
+        refused: dict[Key, Exception] = {}
+        try:
+            await self._write(policy)
+        except (DatabaseError, LeaseLostError):
+            raise
+        except Exception:
+            refused = await self._find_refused()
+            for key in refused:
+                self.revert(key)
+            await self._write(policy)
         changes, self._changes = self._changes, []
-        recent_use = self.board.recent_use
-        if changes or recent_use.unsaved or policy is not self.policy:
-            async with self._lease.transaction() as transaction:
-                if policy is not self.policy:
-                    await replace_cluster_queues(transaction, policy.cluster_queues.values())
-                self._commits += 1
-                await workloads.save(transaction, changes, sight_rows(self._versions(), self._commits))
-                await save_recent_use(transaction, recent_use)
         for key, workload in self._staged.items():
             if workload.closed:
                 self._committed.pop(key, None)
@@ -95,7 +112,33 @@ class Ledger:
                 self._committed[key] = workload
         self._staged.clear()
         self.policy = policy
-        return changes
+        return Commit(changes, refused)
+
+    async def _write(self, policy: Policy) -> None:
+        recent_use = self.board.recent_use
+        if self._changes or recent_use.unsaved or policy is not self.policy:
+            async with self._lease.transaction() as transaction:
+                if policy is not self.policy:
+                    await replace_cluster_queues(transaction, policy.cluster_queues.values())
+                self._commits += 1
+                await workloads.save(transaction, self._changes, sight_rows(self._versions(), self._commits))
+                await save_recent_use(transaction, recent_use)
+
+    async def _find_refused(self) -> dict[Key, Exception]:
+        """Tries each workload's changes alone, and stores none."""
+        by_key: dict[Key, list[Change]] = defaultdict(list)
+        for change in self._changes:
+            by_key[change.new.key].append(change)
+        refused = {}
+        for key, changes in by_key.items():
+            try:
+                async with self._lease.transaction() as transaction, rehearsal(transaction):
+                    await workloads.save(transaction, changes)
+            except (DatabaseError, LeaseLostError):
+                raise
+            except Exception as error:
+                refused[key] = error
+        return refused
 
     def _index(self, old: Workload | None, new: Workload | None) -> None:
         self.board.replace(old, new)

@@ -7,12 +7,14 @@ that leader had. Jobs are not selected by their queue label: one that lost it wo
 
 import asyncio
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 
 from hub.api import keys
+from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key, Resource
 from hub.errors import RewoundError, StaleCacheError
 from hub.jobs.job import Job
@@ -26,14 +28,23 @@ from hub.lifecycle.workload_object import WorkloadObject
 
 log = structlog.get_logger()
 
+T = TypeVar("T", Job, WorkloadObject)
+
+
+def _or_only_metadata(parse: Callable[[Json], T]) -> Callable[[Json], T]:
+    """What cannot be read still needs a record, which tells its owner why it waits."""
+
+    def read(manifest: Json) -> T:
+        try:
+            return parse(manifest)
+        except Exception as error:
+            return replace(parse({"metadata": manifest["metadata"]}), fault=f"{type(error).__name__}: {error}")
+
+    return read
+
 
 def _job_index(job: Job) -> list[Hashable]:
     return [job.workload_key, job.meta.controller.uid] if job.meta.controller else [job.workload_key]
-
-
-def _is_final(job: Job) -> bool:
-    """Neither Kubernetes nor the hub takes a result back. An operator may, as when the job is deleted."""
-    return not job.kind.resource.is_custom or (job.managed_by == keys.MULTIKUEUE and not job.meta.deleting)
 
 
 def _start_afresh(resource: Resource) -> None:
@@ -45,13 +56,20 @@ class ManagerJobs:
     def __init__(self, manager: Cluster, kinds: JobKinds) -> None:
         self.opened = asyncio.Event()
         self.kinds = kinds
+        self.results_erased: set[str] = set()
+        """UIDs of finished jobs whose result someone has taken off. They do not run again."""
         self._on_change: Callable[[Key], None] = lambda key: None
         self._on_object: Callable[[Key], None] = lambda key: None
-        parse = partial(WorkloadObject.of, kinds=kinds)
+        parse = _or_only_metadata(partial(WorkloadObject.of, kinds=kinds))
         self.objects = Informer(manager, WORKLOADS, parse, self._object_changed, index=by_check, may_rewind=False)
         self.jobs = {
             kind.name: Informer(
-                manager, kind.resource, partial(Job.of, kind), self._job_changed, index=_job_index, may_rewind=False
+                manager,
+                kind.resource,
+                _or_only_metadata(partial(Job.of, kind)),
+                self._job_changed,
+                index=_job_index,
+                may_rewind=False,
             )
             for kind in kinds
         }
@@ -134,8 +152,10 @@ class ManagerJobs:
         return seen if seen and seen.source_uid == workload.source_uid else None
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if old and new and old.meta.uid == new.meta.uid and old.result and not new.result and _is_final(new):
-            raise RewoundError(f"the finished job {new.meta.key} has gone back to an earlier state")
+        if old and (new is None or new.meta.uid != old.meta.uid):
+            self.results_erased.discard(old.meta.uid)
+        elif old and new and old.result and not new.result:
+            self._result_erased(new)
         for job in filter(None, (old, new)):
             self._on_change(job.workload_key)
             if parent := self._parent(job):
@@ -147,6 +167,13 @@ class ManagerJobs:
             parents = [child for job in parents for child in self.children(job)]
             for child in parents:
                 self._on_change(child.workload_key)
+
+    def _result_erased(self, job: Job) -> None:
+        """Kubernetes lets nobody do that to a Job. To other kinds a tenant can, which must not end the term."""
+        if not (job.kind.resource.is_custom or job.fault):
+            raise RewoundError(f"the finished job {job.meta.key} has gone back to an earlier state")
+        if job.managed_by == keys.MULTIKUEUE or job.fault:
+            self.results_erased.add(job.meta.uid)
 
     def _sight_changed(self, resource: Resource) -> None:
         for job in (job for jobs in self.jobs.values() if jobs.resource == resource for job in jobs):

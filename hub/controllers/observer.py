@@ -17,6 +17,7 @@ from hub.controllers.outages import Outages
 from hub.controllers.pods.surcharges import Surcharges
 from hub.controllers.recovery import Recovery
 from hub.controllers.worker_terms import WorkerTerms
+from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.jobs.request_rules import RequestRules
@@ -80,6 +81,8 @@ class Observer:
         source = job or (seen if seen and seen.job_uid is None else None)
         if source is None or source.result or source.meta.deleting:
             return None
+        if source.meta.uid in self._manager_jobs.results_erased:
+            return None
         return None if job and self._tickets.doubts(job) else source
 
     def ticket_of(self, source: Job | WorkloadObject) -> Ticket | None:
@@ -117,6 +120,8 @@ class Observer:
     def observe(self, workload: Workload, policy: Policy) -> Observation:
         job, seen = self._manager_jobs.job_of(workload), self._manager_jobs.object_of(workload)
         source = job if workload.job_kind else seen
+        if (fault := (job and job.fault) or (seen and seen.fault)) and source and not source.meta.deleting:
+            raise InvalidObjectError(f"its manifest cannot be read ({fault})")
         # Without its label a job is free to run on the manager, unless it was handed to the hub for good.
         withdrawn = job and not self._asks_for_a_queue(job) and job.managed_by != keys.MULTIKUEUE
         is_prebuilt = bool(job and job.prebuilt_key)
@@ -131,7 +136,7 @@ class Observer:
         way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
         disregard = self._disregard(job)
         obstacle = self._name_taken(workload) or disregard or problem or way.obstacle
-        obstacle = obstacle or self._outgrown(job, demand, rules)
+        obstacle = obstacle or self._outgrown(job, demand, rules) or self._insecure(workload, job)
         checks = checks_of(policy, workload, with_multikueue=False) or ()
         attempt = workload.live_attempt
         drain = (
@@ -191,6 +196,10 @@ class Observer:
     def _outgrown(self, job: Job | None, demand: Demand, rules: RequestRules) -> Cause | None:
         children = self._manager_jobs.children(job) if job and job.kind.runtimes and job.suspended else []
         return next(filter(None, (outgrown_by(child, demand, rules) for child in children)), None)
+
+    def _insecure(self, workload: Workload, job: Job | None) -> Cause | None:
+        violation = self._catalog.pod_security_violation(job) if job and not workload.live_attempt else None
+        return Cause("PodSecurity", f"It is not sent to a worker, since {violation}") if violation else None
 
     def _name_taken(self, workload: Workload) -> Cause | None:
         holder = self._manager_jobs.objects.get(workload.key)

@@ -4,6 +4,8 @@ Questions for `hub explain`, and changes to the backlog, come the same way.
 """
 
 import asyncio
+from collections import defaultdict
+from itertools import chain, zip_longest
 
 import structlog
 
@@ -20,19 +22,21 @@ from hub.controllers.inbox import Inbox
 from hub.controllers.ledger import Ledger
 from hub.controllers.manager_jobs import ManagerJobs
 from hub.controllers.outages import Outages
-from hub.errors import ClusterError
+from hub.errors import ClusterError, DatabaseError, LeaseLostError
 from hub.lifecycle.observation import Reach
 from hub.lifecycle.records import State
 from hub.store import history
 from hub.store import orders as stored
 from hub.store.database import Database
 from hub.store.lease import Lease
+from hub.turns import Turns
 
 log = structlog.get_logger()
 
 _POLL_SECONDS = 0.25
 # With the wait for a leader, this keeps an answer within what the caller's client allows.
 _WORK_SECONDS = 10
+_USERS_AT_ONCE = 8
 
 
 class Orders:
@@ -61,10 +65,10 @@ class Orders:
         self._brake = brake
         self._collector = collector
         self._lease = lease
+        self._turns = Turns(_USERS_AT_ONCE, each=1)
 
     async def run(self) -> None:
-        """Orders are carried out one after another, and questions are answered meanwhile."""
-        at_work: asyncio.Task[None] | None = None
+        """Each user's orders are carried out one after another, and wait for nobody else's."""
         async with asyncio.TaskGroup() as tasks:
             while True:
                 await asyncio.sleep(_POLL_SECONDS)
@@ -72,18 +76,24 @@ class Orders:
                     if not await stored.any_waits(transaction):
                         continue  # Without the fence, which makes a write of every look.
                 async with self._lease.transaction() as transaction:
-                    taken = await stored.take(transaction, QUESTION if at_work and not at_work.done() else None)
-                if orders := [order for order in taken if order.action != QUESTION]:
-                    at_work = tasks.create_task(self._carry_out_all(orders))
-                if questions := [order for order in taken if order.action == QUESTION]:
+                    taken = await stored.take(transaction)
+                for order in (order for order in taken if order.action != QUESTION):
+                    tasks.create_task(self._answer(order))
+                if questions := _by_turns([order for order in taken if order.action == QUESTION]):
                     answers = self._diagnoses.of_all(question.subject for question in questions)
                     async with self._lease.transaction() as transaction:
                         for question in questions:
                             await stored.answer(transaction, question, answers[question.subject])
 
-    async def _carry_out_all(self, orders: list[stored.Order]) -> None:
-        for order in orders:
-            result = await self._carry_out(order)
+    async def _answer(self, order: stored.Order) -> None:
+        async with self._turns.taken(order.user):
+            try:
+                result = await self._carry_out(order)
+            except (DatabaseError, LeaseLostError):
+                raise
+            except Exception:
+                log.exception("cannot carry out an order", action=order.action, user=order.user)
+                result = {"refusal": "the leader could not carry it out; see its log"}
             async with self._lease.transaction() as transaction:
                 await stored.answer(transaction, order, result)
 
@@ -176,6 +186,14 @@ class Orders:
             for worker in self._outages.held()
             for workload in self._ledger.live_on(worker)
         ]
+
+
+def _by_turns(questions: list[stored.Order]) -> list[stored.Order]:
+    """Each user's first question comes before anyone's second, since there may not be time for all."""
+    by_user = defaultdict(list)
+    for question in questions:
+        by_user[question.user].append(question)
+    return list(filter(None, chain.from_iterable(zip_longest(*by_user.values()))))
 
 
 def _entry(worker: str, kind: str, key: Key, action: str) -> Json:

@@ -4,6 +4,7 @@ Only a ConfigMap, Secret or Service that its owner has labelled is copied. A cop
 use it, so Kubernetes removes it after the last of them, whatever becomes of the hub.
 """
 
+import asyncio
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -15,13 +16,14 @@ from hub.controllers.catalog import Catalog
 from hub.controllers.worker_access import may_create
 from hub.controllers.worker_session import WorkerSession
 from hub.errors import ClusterError, ConflictError, ForbiddenError
+from hub.jobs import pod_security
 from hub.jobs.copied_content import copied_content
 from hub.jobs.job import Job
 from hub.jobs.needs import Need
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing
 
-_POD_SECURITY = "pod-security.kubernetes.io/"
+_COPIES_AT_ONCE = 8
 _ACCOUNT_TOKEN = "kubernetes.io/service-account-token"
 
 
@@ -62,27 +64,38 @@ class Supplies:
             return f"its {need.kind} {need.name} has other pod counts or requests than the manager's"
         return None
 
+    def pod_security_violation(self, job: Job) -> str | None:
+        return self._catalog.pod_security_violation(job)
+
     async def make_namespace(self, session: WorkerSession, name: str) -> None:
         """It stays when its jobs are gone, since people may have put other things in it."""
-        policy = {k: v for k, v in self._catalog.namespace_labels(name).items() if k.startswith(_POD_SECURITY)}
+        policy = {k: v for k, v in self._catalog.namespace_labels(name).items() if k.startswith(pod_security.PREFIX)}
+        if (standard := self._catalog.pod_security(name)).strictness:
+            policy[pod_security.ENFORCE] = standard.level
         manifest = new_object(NAMESPACES, name)
         manifest["metadata"]["labels"] = policy | {keys.ORIGIN: self._origin}
         with suppress(ConflictError):
             await session.cluster.create(NAMESPACES, manifest)
 
     async def copy_for(self, session: WorkerSession, job: Job, needs: Iterable[Need]) -> None:
-        for need in (need for need in needs if need.can_be_copied):
-            key = need.key(job.meta.namespace)
-            if need.resource is SERVICES and not await _may_look(session.cluster, need, key):
-                continue  # A role from before Services were copied. The Service is taken on trust.
-            why_not = await self._why_not_copied(need, key)
-            original = None if why_not else await self._manager.get(need.resource, key)
-            if original and original.get("type") == _ACCOUNT_TOKEN:
-                original, why_not = None, "a ServiceAccount's token is never copied"
-            if original and _may_be_copied(Meta.of(original)):
-                await self._copy(session.cluster, need, original, job)
-            elif not need.optional and not await session.cluster.metadata(need.resource, key):
-                raise ClusterError(f"{need.kind} {need.name} does not exist there, and {why_not or 'has changed'}", 422)
+        wanted = [need for need in needs if need.can_be_copied]
+        for first in range(0, len(wanted), _COPIES_AT_ONCE):
+            copying = (self._supply(session, job, need) for need in wanted[first : first + _COPIES_AT_ONCE])
+            for error in filter(None, await asyncio.gather(*copying, return_exceptions=True)):
+                raise error
+
+    async def _supply(self, session: WorkerSession, job: Job, need: Need) -> None:
+        key = need.key(job.meta.namespace)
+        if need.resource is SERVICES and not await _may_look(session.cluster, need, key):
+            return  # A role from before Services were copied. The Service is taken on trust.
+        why_not = await self._why_not_copied(need, key)
+        original = None if why_not else await self._manager.get(need.resource, key)
+        if original and original.get("type") == _ACCOUNT_TOKEN:
+            original, why_not = None, "a ServiceAccount's token is never copied"
+        if original and _may_be_copied(Meta.of(original)):
+            await self._copy(session.cluster, need, original, job)
+        elif not need.optional and not await session.cluster.metadata(need.resource, key):
+            raise ClusterError(f"{need.kind} {need.name} does not exist there, and {why_not or 'has changed'}", 422)
 
     async def _copy(self, worker: Cluster, need: Need, original: Json, job: Job) -> None:
         key, content = need.key(job.meta.namespace), copied_content(need.resource, original)

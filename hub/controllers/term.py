@@ -48,12 +48,14 @@ from hub.controllers.outages import Outages
 from hub.controllers.pending_snapshot import PendingSnapshots
 from hub.controllers.pods.surcharges import Surcharges
 from hub.controllers.provisioning import Provisioning
+from hub.controllers.quarantine import Quarantine
 from hub.controllers.queue_metrics import QueueMetrics
 from hub.controllers.queue_status import QueueStatus
 from hub.controllers.recovery import Recovery
 from hub.controllers.rush import Rush
 from hub.controllers.sites import Sites
 from hub.controllers.supplies import Supplies
+from hub.controllers.token_renewal import keep_renewing
 from hub.controllers.worker_duties import WorkerDuties
 from hub.controllers.worker_status import WorkerStatus
 from hub.controllers.worker_terms import WorkerTerms
@@ -94,6 +96,7 @@ class Term:
         self._gc_seconds = config.multi_kueue.gc_interval.total_seconds()
         self._snapshot_seconds = config.queue_visibility.update_interval_seconds
         self._origin = origin
+        self._manager = manager
         self._database = database
         self._catalog = catalog
         self._lease = lease
@@ -168,6 +171,7 @@ class Term:
             recovery,
             auditor,
             surcharges,
+            Quarantine(manager_jobs, inbox),
             self._workload_writer.queue.add,
             self._act,
         )
@@ -220,6 +224,7 @@ class Term:
             tasks.create_task(self._credentials.secrets.follow_forever())
             tasks.create_task(self._connections.run(self._links))
             tasks.create_task(self._repeat())
+            tasks.create_task(keep_renewing(self._manager, self._catalog.config.namespace))
             for loop in (
                 self._cycle,
                 self._provisioning,
@@ -320,9 +325,12 @@ class Term:
             self._queue_status.refresh()
             self._metrics.keep_only(self._announced)
         self._queue_status.counted(changes)
-        self._events.announce(changes)
-        self._metrics.record(changes)
         for change in changes:
+            try:
+                self._events.announce([change])
+                self._metrics.record([change])
+            except Exception as error:
+                self._inbox.fault(change.new.key, error)
             if change.is_transition:
                 new = change.new
                 log.debug("transition", workload=str(new.key), state=new.state.value, message=new.cause.message)

@@ -2,17 +2,20 @@
 
 A key is handled by one task at a time, however often it is added. A failure affects that key
 alone, and is retried with backoff. Only losing the database or the lease stops the queue.
+Keys that have a namespace take turns by namespace.
 """
 
 import asyncio
-from collections import OrderedDict
+from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
 import structlog
 
+from hub.api.resources import Key
 from hub.errors import ClusterError, ConflictError, DatabaseError, LeaseLostError, NotFoundError
 from hub.store.lease import Lease
+from hub.turns import FairQueue
 
 log = structlog.get_logger()
 
@@ -23,13 +26,26 @@ _LONGEST_RETRY_SECONDS = 30
 
 
 class WorkQueue(Generic[K]):
-    def __init__(self, name: str, handle: Callable[[K], Awaitable[None]], lease: Lease, concurrency: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        handle: Callable[[K], Awaitable[None]],
+        lease: Lease,
+        concurrency: int,
+        *,
+        spare: int = 0,
+        on_fault: Callable[[K, Exception], None] | None = None,
+    ) -> None:
+        """`spare` more tasks serve others while one namespace has `concurrency`. `on_fault` hears of the unexpected."""
+        self._spare = spare
+        self._on_fault = on_fault
+        self._busy = Counter[str]()
         self._name = name
         self._handle = handle
         self._lease = lease
         self._concurrency = concurrency
-        self._urgent: OrderedDict[K, None] = OrderedDict()
-        self._routine: OrderedDict[K, None] = OrderedDict()
+        self._urgent = FairQueue[K]()
+        self._routine = FairQueue[K]()
         self._available = asyncio.Event()
         self._routine_turn = asyncio.Lock()
         self._added_while_busy: dict[K, bool] = {}
@@ -40,13 +56,14 @@ class WorkQueue(Generic[K]):
 
     def add(self, key: K, *, urgent: bool = True) -> None:
         """Urgent keys go first, so that a long backlog does not delay a job that can start."""
+        tenant = key.namespace if isinstance(key, Key) else ""
         if key in self._added_while_busy:
             self._added_while_busy[key] = True
         elif urgent:
-            self._routine.pop(key, None)
-            self._urgent[key] = None
-        elif key not in self._urgent:
-            self._routine[key] = None
+            self._routine.discard(tenant, key)
+            self._urgent.add(tenant, key)
+        elif not self._urgent.holds(tenant, key):
+            self._routine.add(tenant, key)
         self._available.set()
 
     def add_after(self, key: K, seconds: float) -> None:
@@ -72,7 +89,7 @@ class WorkQueue(Generic[K]):
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                for _ in range(self._concurrency):
+                for _ in range(self._concurrency + self._spare):
                     tasks.create_task(self._work())
         finally:
             for timer in self._timers.values():
@@ -89,19 +106,32 @@ class WorkQueue(Generic[K]):
                 async with self._routine_turn:
                     await asyncio.sleep(0)
             await self._lease.confirmed()
-            if not (lane := self._urgent or self._routine):
+            urgent = self._urgent.pop(self._has_room)
+            if (first := urgent or self._routine.pop(self._has_room)) is None:
                 self._available.clear()
                 await self._available.wait()
                 continue
-            key, _ = lane.popitem(last=False)
+            tenant, key = first
             self._added_while_busy[key] = False
+            self._busy[tenant] += 1
             await self._attempt(key)
+            self._finished(tenant)
             if key not in self._put_off:
                 self._put_off_since.pop(key, None)
             self._put_off.discard(key)
             if self._added_while_busy.pop(key):
-                self.add(key, urgent=lane is self._urgent)
+                self.add(key, urgent=urgent is not None)
             await asyncio.sleep(0)
+
+    def _has_room(self, tenant: str) -> bool:
+        return self._busy[tenant] < self._concurrency
+
+    def _finished(self, tenant: str) -> None:
+        self._busy[tenant] -= 1
+        if not self._busy[tenant]:
+            del self._busy[tenant]
+        if self._urgent or self._routine:
+            self._available.set()
 
     async def _attempt(self, key: K) -> None:
         try:
@@ -114,8 +144,10 @@ class WorkQueue(Generic[K]):
             self._put_off.add(key)
             self.add_after(key, seconds)
             # A stale cache shows as one of these, and mends itself within moments.
-            if not isinstance(error, ConflictError | NotFoundError) or seconds > 1:
-                unexpected = not isinstance(error, ClusterError)
+            unexpected = not isinstance(error, ClusterError)
+            if unexpected and self._on_fault:
+                self._on_fault(key, error)
+            elif not isinstance(error, ConflictError | NotFoundError) or seconds > 1:
                 log.warning(f"{self._name} failed", key=str(key), error=str(error), exc_info=unexpected)
         else:
             self._retry_seconds.pop(key, None)

@@ -1,12 +1,12 @@
 """One unbroken connection to a worker: its client, and caches that were listed through that client.
 
-A session is never mended. When a watch breaks, or the worker's APIs or the hub's rights there
-change, it is closed, and the next one lists afresh.
+A watch that was only cut or throttled resumes by itself. When one cannot, or the worker's APIs or the hub's
+rights there change, the session is closed, and the next one lists afresh.
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -284,7 +284,8 @@ class WorkerSession:
         """A frozen worker keeps its watches open and silent."""
         while True:
             await asyncio.sleep(_PROBE_SECONDS)
-            await self.cluster.call("GET", "/version")
+            with _unless_throttled():
+                await self.cluster.call("GET", "/version")
 
     async def _review(self) -> NoReturn:
         while True:
@@ -293,8 +294,9 @@ class WorkerSession:
                     await self._doubted.wait()
             earlier = None if self._doubted.is_set() else self.access
             self._doubted.clear()
-            if await Access.of(self.cluster, self._forced_kind, self.kinds, earlier) != self.access:
-                raise ClusterError("the worker's APIs or the hub's rights there have changed")
+            with _unless_throttled():
+                if await Access.of(self.cluster, self._forced_kind, self.kinds, earlier) != self.access:
+                    raise ClusterError("the worker's APIs or the hub's rights there have changed")
             for resource in self._unreadable:
                 if await is_listable(self.cluster, resource):
                     raise ClusterError(f"the worker's {resource.plural} can be read again")
@@ -335,6 +337,16 @@ class WorkerSession:
     def _changed(self, old: object, new: object) -> None:
         if old != new:
             self._inbox.room_changed()
+
+
+@contextmanager
+def _unless_throttled() -> Iterator[None]:
+    """A new session would only add to the load of a worker that answers 429."""
+    try:
+        yield
+    except ClusterError as error:
+        if not error.is_throttling:
+            raise
 
 
 def _cluster_queue_behind(local_queue: Json) -> str:

@@ -27,7 +27,7 @@ from hub.controllers.work_queue import WorkQueue
 from hub.controllers.worker_terms import WorkerTerms
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
-from hub.lifecycle.connection import ConnectionReason
+from hub.lifecycle.connection import ConnectionReason, as_shown
 from hub.lifecycle.outage import Fate
 from hub.lifecycle.terms import closed_message
 from hub.store.lease import Lease
@@ -87,6 +87,7 @@ class WorkerStatus:
                 "workerKind": state.kind,
                 "failedAttempts": state.failed_attempts,
                 "nextAttemptTime": state.next_attempt_at and timestamp(state.next_attempt_at),
+                "credentialsDigest": state.fingerprint and as_shown(state.fingerprint),
             }
             verdicts: dict[str, Verdict | None] = {"Active": Verdict(state.active, state.reason, state.message)}
             verdicts |= {

@@ -15,6 +15,8 @@ from hub.controllers.rush import Rush
 from hub.controllers.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.jobs.job import Job
+from hub.jobs.limits import LARGEST_JOB
+from hub.jobs.pod_sets import size_of
 from hub.kube.client import Cluster
 from hub.kube.patches import without_finalizer
 from hub.lifecycle import projection, workload_spec
@@ -31,6 +33,7 @@ _NEW_MESSAGE_SECONDS = 2
 _NEW_MESSAGES_PER_SECOND = 5
 _READINESS_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 60
+_TOO_LARGE = 413
 
 
 class WorkloadWriter:
@@ -52,7 +55,7 @@ class WorkloadWriter:
         self._ledger = ledger
         self._inbox = inbox
         self._rush = rush
-        self.queue: WorkQueue[Key] = WorkQueue("Workload write", self._write, lease, 16)
+        self.queue: WorkQueue[Key] = WorkQueue("Workload write", self._write, lease, 16, spare=4, on_fault=inbox.fault)
         self.rewording: WorkQueue[Key] = WorkQueue("Workload write", self._reword, lease, 1)
 
     async def _write(self, key: Key) -> None:
@@ -67,9 +70,13 @@ class WorkloadWriter:
             elif seen and workload is None:
                 await self._expire(seen)
             return
+        if seen and seen.fault and workload.state not in ENDED and not seen.meta.deleting:
+            return
         try:
             await self._reconcile(workload, seen)
         except ClusterError as error:
+            if seen and error.status == _TOO_LARGE and (workload.state in ENDED or seen.meta.deleting):
+                await self._empty(seen)
             blocked = workload.reservation if workload.state is State.RESERVED else workload.live_attempt
             if error.refused and blocked and workload.state in (State.RESERVED, State.ADMITTED):
                 self._inbox.refused(blocked.id, f"{REFUSED_BY_MANAGER}: {error}")
@@ -79,6 +86,8 @@ class WorkloadWriter:
         job = self._manager_jobs.job_of(workload)
         if job is None or job.prebuilt_key or job.meta.deleting or workload.state in ENDED or not job.sizes():
             return None
+        if size_of(job.pod_sets()) > LARGEST_JOB:
+            return None  # It might be too large ever to be written again.
         # Kubernetes' garbage collector deletes it again at once if it has ever failed to find the job.
         repeats = workload.evictions.get(WORKLOAD_DELETED, 0) - 1
         if repeats > 0 and not self.queue.has_waited(workload.key, min(_LONGEST_PAUSE_SECONDS, 2**repeats)):
@@ -99,7 +108,8 @@ class WorkloadWriter:
         elif not (workload.job_kind or seen.meta.controller) and (claimant := self._observer.claimant(workload.key)):
             self._wrote(await self._manager.patch(WORKLOADS, seen.meta, workload_spec.handed_to(claimant, seen)))
         elif not (_only_repeats(job, workload) and self._rush.holds_back(self.queue, workload.key)):
-            if job and not job.prebuilt_key and (changes := self._spec_changes(workload.demand, job, seen)):
+            follows_job = job and not job.prebuilt_key and workload.state not in ENDED
+            if job and follows_job and (changes := self._spec_changes(workload.demand, job, seen)):
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
             if workload.timing.deactivation and seen.active:
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"spec": {"active": False}}))
@@ -116,7 +126,7 @@ class WorkloadWriter:
         value = self._catalog.priorities.values.get(source) if source else None
         if new_class or (seen.priority_class == source and seen.predates(value) and demand.priority == value):
             changes = workload_spec.priority_changes(demand)
-        if seen.has_admission or not job.sizes():
+        if seen.has_admission or not job.sizes() or size_of(job.pod_sets()) > LARGEST_JOB:
             return changes
         if (seen.local_queue, seen.pod_sets, seen.max_seconds) != (
             demand.local_queue,
@@ -183,6 +193,11 @@ class WorkloadWriter:
     async def _let_go(self, seen: WorkloadObject) -> None:
         if seen.held:
             self._wrote(await self._manager.patch(WORKLOADS, seen.meta, without_finalizer(seen.meta, keys.IN_USE)))
+
+    async def _empty(self, seen: WorkloadObject) -> None:
+        """So close to etcd's limit, even a deletion is too large a write. Its pod templates are no longer needed."""
+        pod_sets = [{"name": each.name, "count": each.count, "template": {}} for each in seen.pod_sets]
+        self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"spec": {"podSets": pod_sets}}))
 
     def _wrote(self, manifest: Json) -> WorkloadObject:
         return self._manager_jobs.objects.wrote(manifest) or WorkloadObject.of(manifest, self._catalog.kinds)

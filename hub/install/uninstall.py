@@ -30,6 +30,7 @@ _INSTALLED = (
     Resource(_ADMISSION, "v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
     Resource(_ADMISSION, "v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
     Resource("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets", namespaced=True),
+    Resource("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies", namespaced=True),
     Resource("monitoring.coreos.com", "v1", "ServiceMonitor", "servicemonitors", namespaced=True),
     resources.SERVICES,
     resources.CONFIG_MAPS,

@@ -1,10 +1,10 @@
 """How the API server calls the hub: webhooks, conversion and the aggregated API."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from hub.api import backlog, keys, operations, reports, resources
 from hub.api.annotations import BY_KIND
-from hub.api.kinds import ALL_KINDS, crd
+from hub.api.kinds import ALL_KINDS, ServedKind, crd
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Resource
@@ -36,6 +36,12 @@ _NEWLY_LABELLED = (
     "!has(object.metadata.ownerReferences) && "
     f"(request.operation == 'CREATE' || !oldObject.metadata.?labels[?'{keys.QUEUE_NAME}'].hasValue())"
 )
+# A webhook that was not called in the first round is not called in the second. So when a later one adds the label,
+# it falls to the webhook for jobs without one. The first round has then left the job without a stamp.
+_NOT_QUEUED_YET = (
+    f"!object.metadata.?labels[?'{keys.QUEUE_NAME}'].hasValue() || "
+    f"!object.metadata.?annotations[?'{keys.SUBMITTER}'].hasValue()"
+)
 _WRITES = ["CREATE", "UPDATE"]
 
 
@@ -55,12 +61,22 @@ def _job_rules(kinds: JobKinds, verbs: list[str]) -> list[Json]:
     return [_rule(kind.resource, [kind.resource.version], verbs) for kind in kinds]
 
 
-def _with_queue_label(operator: str) -> Json:
-    return {"matchExpressions": [{"key": keys.QUEUE_NAME, "operator": operator}]}
+def _with_queue_label() -> Json:
+    return {"matchExpressions": [{"key": keys.QUEUE_NAME, "operator": "Exists"}]}
+
+
+def _configuration(resource: Resource, webhooks: list[Json]) -> tuple[Resource, Json]:
+    manifest = new_object(resource, NAME, webhooks=webhooks)
+    # AKS would add to each namespaceSelector, and the next upgrade would conflict with that.
+    manifest["metadata"]["annotations"] = {"admissions.enforcer/disabled": "true"}
+    return resource, manifest
 
 
 def calls_to_the_hub(
-    endpoint: Endpoint, authority: bytes | None, job_kinds: JobKinds = DEFAULT_KINDS
+    endpoint: Endpoint,
+    authority: bytes | None,
+    job_kinds: JobKinds = DEFAULT_KINDS,
+    served: Sequence[ServedKind] = ALL_KINDS,
 ) -> list[tuple[Resource, Json]]:
     """Every object that tells the API server to trust the hub's certificate."""
 
@@ -82,16 +98,19 @@ def calls_to_the_hub(
         """It fails closed: let through unchanged, a job would start on the manager and outside any quota."""
         relevant = _changing("spec", "metadata.?labels", "metadata.?annotations")
         rules = _job_rules(job_kinds, _WRITES)
-        return webhook("queued-jobs", path, rules, relevant, objectSelector=_with_queue_label("Exists"))
+        return webhook("queued-jobs", path, rules, relevant, objectSelector=_with_queue_label())
 
     system = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", endpoint.namespace]}
     mutating = [
-        for_queued_jobs(MUTATE_JOB),
+        for_queued_jobs(MUTATE_JOB) | {"reinvocationPolicy": "IfNeeded"},
         webhook(
             "other-jobs",
             MUTATE_JOB,
             _job_rules(job_kinds, ["CREATE"]),
-            objectSelector=_with_queue_label("DoesNotExist"),
+            _NOT_QUEUED_YET,
+            # Spelt out, so that an upgrade takes away that of an earlier release.
+            objectSelector={},
+            reinvocationPolicy="IfNeeded",
             namespaceSelector={"matchExpressions": [system]},
             failurePolicy="Ignore",
             timeoutSeconds=3,
@@ -104,7 +123,7 @@ def calls_to_the_hub(
             matchPolicy="Exact",
         ),
     ]
-    kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in ALL_KINDS]
+    kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in served]
     settings = sorted({*keys.QUEUE_SETTINGS, *(each.key for listed in BY_KIND.values() for each in listed)})
     relevant = _changing("?spec", *(f"metadata.?annotations[?'{key}']" for key in settings))
     relevant += " || request.kind.kind == 'Workload' && request.?subResource.orValue('') == 'status'"
@@ -114,15 +133,15 @@ def calls_to_the_hub(
         [_rule(each, [each.version], _WRITES) | {"resources": [each.plural]} for each in job_kinds.for_later],
         _NEWLY_LABELLED,
         matchPolicy="Exact",
-        objectSelector=_with_queue_label("Exists"),
+        objectSelector=_with_queue_label(),
         failurePolicy="Ignore",
         timeoutSeconds=3,
     )
     validating = [for_queued_jobs(VALIDATE_JOB), webhook("kinds", VALIDATE_KIND, kinds, relevant), unqueued]
     return [
-        *((resources.CRDS, crd(kind, endpoint.client_config(CONVERT, authority))) for kind in ALL_KINDS),
-        (resources.MUTATING_WEBHOOKS, new_object(resources.MUTATING_WEBHOOKS, NAME, webhooks=mutating)),
-        (resources.VALIDATING_WEBHOOKS, new_object(resources.VALIDATING_WEBHOOKS, NAME, webhooks=validating)),
+        *((resources.CRDS, crd(kind, endpoint.client_config(CONVERT, authority))) for kind in served),
+        _configuration(resources.MUTATING_WEBHOOKS, mutating),
+        _configuration(resources.VALIDATING_WEBHOOKS, validating),
         *((resources.API_SERVICES, _api_service(endpoint, *api, authority)) for api in _AGGREGATED),
     ]
 

@@ -26,7 +26,8 @@ def worker_role(kinds: JobKinds = DEFAULT_KINDS) -> Json:
 
 def copier_role() -> Json:
     """In addition, on a worker to which the hub copies what jobs name."""
-    copies = [_rule(resource, "get", "create", "patch") for resource in COPIED]
+    # It deletes none, but OpenShift lets only those who may do that change an object's owners.
+    copies = [_rule(resource, "get", "create", "patch", "delete") for resource in COPIED]
     return new_object(CLUSTER_ROLES, "federation-hub-copier", rules=[_rule(NAMESPACES, "create"), *copies])
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self
 
 from hub.api.model import Json
@@ -122,7 +121,6 @@ class Constraints:
         return next((t for t in taints if not any(mine.tolerates(t) for mine in self.tolerations)), None)
 
 
-@lru_cache(maxsize=1024)
 def for_devices(requests: tuple[tuple[str, int], ...], tolerations: tuple[Toleration, ...]) -> Steering:
     """A request for an extended resource tolerates the taint of that name.
 

@@ -4,10 +4,11 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation, label
-from hub.jobs.paths import descend, put
-from hub.jobs.start import take_back
+from hub.jobs.paths import descend, find, put
 
 DEFAULT_QUEUE = "default"
+_KEPT = (keys.ATTEMPT, keys.BACKLOG_ID, keys.BEFORE_START, keys.CREATED_SUSPENDED, keys.NO_EDITS, keys.SUBMITTER)
+"""The annotations in which the hub keeps its own notes on a job."""
 
 
 def use_default_queue(manifest: Json) -> None:
@@ -18,9 +19,6 @@ def hand_over(kind: JobKind, manifest: Json, *, for_workers: bool) -> None:
     kind.suspending(True, manifest)
     if for_workers and kind.manager_of(manifest) in (None, kind.own_controller):
         put(manifest, kind.managed_by, keys.MULTIKUEUE)
-    # The manifest may be a copy of a job that was running.
-    take_back(kind, manifest)
-    _forget_attempt(manifest)
 
 
 def _forget_attempt(manifest: Json) -> None:
@@ -37,12 +35,27 @@ def keep_suspended(kind: JobKind, manifest: Json, old: Json) -> bool:
     return True
 
 
-def stamp(manifest: Json, old: Json | None, user: str) -> None:
-    """The submitter is whoever gives the job its queue. No webhook guards these annotations before that."""
-    was_queued = old is not None and label(old, keys.QUEUE_NAME) is not None
-    annotations = descend(manifest, "metadata.annotations")
-    for key, at_first in ((keys.SUBMITTER, user), (keys.BACKLOG_ID, None)):
-        if value := annotation(old, key) if old and was_queued else at_first:
-            annotations[key] = value
+def restore_notes(manifest: Json, old: Json | None) -> None:
+    """Undoes whatever a write would do to the hub's notes. No webhook guards them while a job has no queue."""
+    guarded = old if old and label(old, keys.QUEUE_NAME) is not None else {}
+    notes = [("annotations", key) for key in _KEPT]
+    # A manager's copy of its job says from which of that manager's submissions it is.
+    notes += [] if label(manifest, keys.ORIGIN) else [("labels", keys.SUBMISSION)]
+    for part, key in notes:
+        if (value := find(guarded, f"metadata.{part}", {}).get(key)) is not None:
+            descend(manifest, f"metadata.{part}")[key] = value
         else:
-            annotations.pop(key, None)
+            find(manifest, f"metadata.{part}", {}).pop(key, None)
+
+
+def stamp(manifest: Json, user: str) -> None:
+    """The submitter is whoever gives the job its queue."""
+    descend(manifest, "metadata.annotations")[keys.SUBMITTER] = user
+
+
+def was_stamped_just_now(manifest: Json) -> bool:
+    """The API server calls the webhook again if a later one edits the job. What a client sends has a field manager."""
+    managers = manifest["metadata"].get("managedFields") or ()
+    sent = (find(each, "fieldsV1.f:metadata.f:annotations", {}) for each in managers)
+    is_stamped = annotation(manifest, keys.SUBMITTER) is not None
+    return bool(is_stamped and managers) and not any(f"f:{keys.SUBMITTER}" in each for each in sent)

@@ -35,6 +35,8 @@ class Job:
     managed_by: str | None
     result: Result | None
     encoded: bytes
+    fault: str | None = None
+    """Why only its metadata could be read."""
 
     @classmethod
     def of(cls, kind: JobKind, manifest: Json) -> Self:
@@ -55,7 +57,8 @@ class Job:
     def as_submitted(self) -> Json:
         """A fresh copy, without what the hub changed in order to start it."""
         manifest = self.manifest()
-        take_back(self.kind, manifest)
+        if keys.QUEUE_NAME in self.meta.labels:  # Without it, no webhook guards the annotation.
+            take_back(self.kind, manifest)
         return manifest
 
     def activity(self) -> Activity:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from hub.api.model import DNS_LABEL, Json
@@ -121,11 +122,15 @@ class JobKind:
     def roles(self, manifest: Json) -> list[Role]:
         """A CRD may let anything through, so this is where a job turns out to be malformed."""
         try:
-            roles = [role._replace(name=role.name.lower()) for role in self.find_roles(manifest)]
+            roles = [
+                role._replace(name=role.name.lower()) for role in islice(self.find_roles(manifest), MAX_POD_SETS + 1)
+            ]
         except (LookupError, TypeError, AttributeError, ValueError):
             raise InvalidObjectError(f"its pods are not described as in a {self.resource.kind}") from None
         if not 0 < len(roles) <= MAX_POD_SETS:
-            raise InvalidObjectError(f"it has {len(roles)} pod sets, and must have from 1 to {MAX_POD_SETS}")
+            raise InvalidObjectError(
+                f"it has {'too many' if roles else 'no'} pod sets, and must have from 1 to {MAX_POD_SETS}"
+            )
         for index, role in enumerate(roles):
             if fault := "is given twice" if any(r.name == role.name for r in roles[:index]) else _fault(role):
                 raise InvalidObjectError(f"pod set {role.name[:100]!r} {fault}")

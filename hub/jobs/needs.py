@@ -1,13 +1,14 @@
 """What a job's pods name, and cannot work without."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from hub.api import resources
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.errors import InvalidObjectError
+from hub.jobs import limits
 from hub.jobs.pod_sets import PodSetSpec
 
 KINDS = {
@@ -53,14 +54,26 @@ class Need(NamedTuple):
         return Key(namespace if self.resource.namespaced else "", self.name)
 
 
-@lru_cache(maxsize=1024)
+_BY_POD_SET = WeakKeyDictionary[PodSetSpec, tuple[Need, ...]]()
+
+
 def needs_of(namespace: str, job_kind: str, pod_sets: tuple[PodSetSpec, ...]) -> tuple[Need, ...]:
     """The namespace and the job's kind come first."""
-    found = {need for pod_set in pod_sets for need in _named_in(pod_set.pod_spec) if need.name}
-    if odd := next((need for need in found if not isinstance(need.name, str)), None):
-        raise InvalidObjectError(f"the name of a {odd.kind} must be text; put it in quotes")
+    found = {need for pod_set in pod_sets for need in _of_pod_set(pod_set)}
+    limits.at_most(len(found), limits.MOST_NAMED_OBJECTS, "references to Secrets, ConfigMaps and the like")
     rest = sorted(need for need in found if not (need.optional and need._replace(optional=False) in found))
     return (Need(resources.NAMESPACES.kind, namespace), Need(job_kind, ""), *rest)
+
+
+def _of_pod_set(pod_set: PodSetSpec) -> tuple[Need, ...]:
+    if (found := _BY_POD_SET.get(pod_set)) is None:
+        found = tuple({need for need in _named_in(pod_set.pod_spec) if need.name})
+        for need in found:
+            if not isinstance(need.name, str):
+                raise InvalidObjectError(f"the name of a {need.kind} must be text; put it in quotes")
+            limits.at_most(len(need.name), limits.LONGEST_NAME, f"characters in the name of a {need.kind}")
+        _BY_POD_SET[pod_set] = found
+    return found
 
 
 def _named_in(spec: Json) -> Iterator[Need]:

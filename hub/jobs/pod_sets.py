@@ -1,9 +1,11 @@
 """Pod sets: as a job writes them, and as the scheduler needs them."""
 
+import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import Self
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
@@ -11,14 +13,14 @@ from pydantic import TypeAdapter, ValidationError
 from hub.api.encoding import encode
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
-from hub.jobs import topology
+from hub.jobs import limits, topology
 from hub.jobs.constraints import Constraints, Steering, repels_itself
 from hub.jobs.kind import Role
 from hub.jobs.request_rules import RequestRules
 from hub.jobs.requests import rounded
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class PodSetSpec:
     """The template stays opaque, and as bytes it costs a tenth of the memory."""
 
@@ -57,7 +59,7 @@ class PodSetSpec:
         return spec
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class PodSet:
     name: str
     count: int
@@ -78,11 +80,23 @@ class PodSet:
 
 
 _CONSTRAINTS = TypeAdapter(Constraints)
+# Weak, so that nothing is kept of a job that has gone, however large it was.
+_BY_SPEC = WeakKeyDictionary[PodSetSpec, tuple[RequestRules, PodSet]]()
+_BY_OUTLINE = WeakValueDictionary[tuple[object, ...], PodSet]()
 
 
-@lru_cache(maxsize=1024)
+def size_of(specs: Iterable[PodSetSpec]) -> int:
+    return sum(len(spec.template) for spec in specs)
+
+
 def measure(spec: PodSetSpec, rules: RequestRules) -> PodSet:
-    return _measured(_in_outline(spec), rules)
+    if (known := _BY_SPEC.get(spec)) and known[0] is rules:
+        return known[1]
+    outline = _in_outline(spec)
+    likeness = (rules, spec.name, spec.count, spec.min_count, hashlib.sha256(outline.template).digest())
+    pod_set = _BY_OUTLINE.get(likeness) or _BY_OUTLINE.setdefault(likeness, _measured(outline, rules))
+    _BY_SPEC[spec] = (rules, pod_set)
+    return pod_set
 
 
 def _in_outline(spec: PodSetSpec) -> PodSetSpec:
@@ -98,16 +112,19 @@ def _in_outline(spec: PodSetSpec) -> PodSetSpec:
     return PodSetSpec(spec.name, spec.count, orjson.dumps(template), spec.min_count)
 
 
-@lru_cache(maxsize=1024)
 def _measured(spec: PodSetSpec, rules: RequestRules) -> PodSet:
     try:
         pod_spec = spec.pod_spec
-        requests, constraints = rules.requests(pod_spec), _CONSTRAINTS.validate_python(asdict(Constraints.of(pod_spec)))
+        limits.check_pod(pod_spec)
+        # The way through JSON checks the types, so that the record can be read again.
+        constraints = _CONSTRAINTS.validate_json(orjson.dumps(Constraints.of(pod_spec)))
+        requests = rules.requests(pod_spec)
         template = orjson.loads(spec.template)
         needs_topology = bool(topology.request_of(template)) and topology.is_required(template)
         amounts = rounded(requests), rounded(rules.charges(requests))
         runtime_class = str(pod_spec.get("runtimeClassName") or "")
-        pod_set = PodSet(
+        limits.at_most(len(runtime_class), limits.LONGEST_NAME, "characters in the name of a RuntimeClass")
+        return PodSet(
             spec.name,
             spec.count,
             *amounts,
@@ -122,6 +139,3 @@ def _measured(spec: PodSetSpec, rules: RequestRules) -> PodSet:
     except (AttributeError, KeyError, TypeError, ValidationError):
         # A Workload's template is opaque to the API server, so it can hold anything.
         raise InvalidObjectError(f"the template of pod set {spec.name} is not a valid pod template") from None
-    if negative := [resource for resource, amount in pod_set.requests if amount < 0]:
-        raise InvalidObjectError(f"pod set {spec.name} requests a negative amount of {negative[0]}")
-    return pod_set

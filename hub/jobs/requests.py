@@ -93,12 +93,15 @@ def taken_on_node(pod: Json) -> dict[str, Fraction]:
 
 
 def _of_containers(pod_spec: Json, requests: Callable[[Json], Values]) -> dict[str, Fraction]:
-    sidecars: Values = {}
+    sidecars: dict[str, Fraction] = {}
     start_up: list[Values] = []
     for container in pod_spec.get("initContainers") or ():
-        start_up.append(total(sidecars, requests(container)))
+        # Of a resource that it does not ask for, the pod holds no more now than it will when it runs.
+        start_up.append(
+            {resource: value + sidecars.get(resource, 0) for resource, value in requests(container).items()}
+        )
         if container.get("restartPolicy") == "Always":
-            sidecars = start_up[-1]
+            sidecars |= start_up[-1]
     running = total(sidecars, *map(requests, pod_spec.get("containers") or ()))
     return _largest([running, *start_up])
 

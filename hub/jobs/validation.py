@@ -1,15 +1,20 @@
 """Rules for the labels and annotations by which a job of any kind speaks to the hub."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+
+import orjson
 
 from hub.api import annotations, keys
 from hub.api.model import Json
 from hub.api.validation import fields, unused
 from hub.api.validation.fields import Problem, Problems
 from hub.errors import InvalidObjectError
-from hub.jobs import topology
+from hub.jobs import limits, topology
 from hub.jobs.kind import JobKind, MissingRuntimeError, Role
 from hub.jobs.manifest import annotation, label, positive_integer
+from hub.jobs.needs import needs_of
+from hub.jobs.pod_sets import PodSetSpec, size_of
 
 _UNUSED_KEYS = {
     f"{keys.KUEUE}/elastic-job": "a job whose size changes is stopped and queued again",
@@ -19,9 +24,28 @@ _UNUSED_KEYS = {
 
 
 def problems(kind: JobKind, new: Json, old: Json | None, *, has_default_queue: bool) -> list[Problem]:
+    if (excess := _excess(kind, new)) and not (old and _excess(kind, old)):
+        return [excess]
     known = {*_values(kind, old), *_own(kind, old, None)} if old else set()
     found = [problem for problem in (*_values(kind, new), *_own(kind, new, old)) if problem not in known]
     return [*found, *_changes(kind, new, old, has_default_queue)] if old else found
+
+
+def _excess(kind: JobKind, job: Json) -> Problem | None:
+    """A pod template that makes no sense is left to the leader, which names the fault."""
+    metadata = job["metadata"]
+    try:
+        limits.at_most(len(metadata.get("labels") or ()), limits.MOST_LABELS, "labels")
+        limits.check_size(len(orjson.dumps([job.get("spec"), metadata | {"managedFields": None}])), "JSON")
+        specs = tuple(map(PodSetSpec.of_role, _roles(kind, job)))
+        limits.check_size(size_of(specs), "pod templates")
+        with suppress(AttributeError, TypeError):
+            for spec in specs:
+                limits.check_pod(spec.pod_spec)
+            needs_of("", kind.name, specs)
+    except InvalidObjectError as error:
+        return Problem(kind.resource.kind, str(error))
+    return None
 
 
 def _own(kind: JobKind, job: Json, old: Json | None) -> Problems:

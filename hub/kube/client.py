@@ -6,24 +6,25 @@ that the caller saw, so it can never hit another object that has since taken the
 
 import asyncio
 import ssl
-import urllib.request
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, Literal, ParamSpec
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 from weakref import WeakSet
 
 import aiohttp
 from kubernetes.aio.client.configuration import Configuration
 from multidict import CIMultiDict
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
+from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt
 
 from hub.api.keys import FIELD_MANAGER
 from hub.api.meta import Meta, key_of, new_object
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
-from hub.errors import ClusterError, ConflictError, NotFoundError, TooLargeError
+from hub.errors import ClusterError, ConflictError, NotFoundError, TooLargeError, WatchCutError
 from hub.kube.answers import object_in, refusal, refusal_in, too_large
+from hub.kube.proxies import proxy_for
+from hub.kube.throttling import Throttling
 from hub.kube.transport import Transport
 
 P = ParamSpec("P")
@@ -31,6 +32,8 @@ P = ParamSpec("P")
 CALL_SECONDS = 15
 WATCH_SECONDS = 120
 _PAGE_SIZE = 500
+# A call that is asked to wait longer fails, and its caller decides whether to wait.
+_LONGEST_PAUSE_SECONDS = 2
 LARGEST_ANSWER = 64 * 2**20
 # An API server takes no object above 3 MiB, although escapes can make its JSON longer.
 LARGEST_EVENT = 8 * 2**20
@@ -43,12 +46,22 @@ def _is_passing(error: BaseException) -> bool:
     if not isinstance(error, ClusterError):
         return False
     dropped = isinstance(error.__cause__, aiohttp.ServerDisconnectedError | ConnectionResetError)
-    return dropped or error.status in (429, 500, 503)
+    return (dropped or error.status in (429, 500, 503)) and error.retry_after <= _LONGEST_PAUSE_SECONDS
+
+
+def pause_for(state: RetryCallState) -> float:
+    """For tenacity, after a `ClusterError`."""
+    error = state.outcome and state.outcome.exception()
+    return pause_after(error) if isinstance(error, ClusterError) else 0
+
+
+def pause_after(error: ClusterError) -> float:
+    return error.retry_after + 0.15
 
 
 def _with_retries(call: Callable[P, Coroutine[Any, Any, Json]]) -> Callable[P, Coroutine[Any, Any, Json]]:
     """Three tries. The first is made without tenacity, which would add a third to the cost of every call."""
-    again = retry(retry=retry_if_exception(_is_passing), stop=stop_after_attempt(2), wait=wait_fixed(0.2), reraise=True)
+    again = retry(retry=retry_if_exception(_is_passing), stop=stop_after_attempt(2), wait=pause_for, reraise=True)
 
     async def patient(*arguments: P.args, **options: P.kwargs) -> Json:
         try:
@@ -56,7 +69,8 @@ def _with_retries(call: Callable[P, Coroutine[Any, Any, Json]]) -> Callable[P, C
         except ClusterError as error:
             if not _is_passing(error):
                 raise
-        await asyncio.sleep(0.1)
+            pause = pause_after(error)
+        await asyncio.sleep(pause)
         return await again(call)(*arguments, **options)
 
     return patient
@@ -77,8 +91,7 @@ class Cluster:
     def __init__(self, configuration: Configuration, headers: Sequence[tuple[str, str]] = ()) -> None:
         self._headers = headers
         self.server = configuration.host
-        if not configuration.proxy and not urllib.request.proxy_bypass(urlsplit(self.server).netloc):
-            configuration.proxy = urllib.request.getproxies().get("https")
+        configuration.proxy = configuration.proxy or proxy_for(self.server)
         # With trust_env, aiohttp looks up the proxy and ~/.netrc in a thread for every request.
         configuration.client_session_kwargs = {
             "trust_env": False,
@@ -87,6 +100,7 @@ class Cluster:
         }
         self._configuration = configuration
         self._transport = Transport(configuration)
+        self._throttling = Throttling()
         self._closed = False
         # A generator that was never started runs no `finally`, and a cancelled call reads no further.
         self._answers: WeakSet[aiohttp.ClientResponse] = WeakSet()
@@ -288,6 +302,8 @@ class Cluster:
                         if event.get("type") == "ERROR":
                             raise refusal(event["object"].get("code", 500), event["object"])
                         yield event
+            except (aiohttp.ClientPayloadError, aiohttp.ClientOSError, ConnectionError, ssl.SSLError) as error:
+                raise WatchCutError(f"the connection to {self.server} was closed during a watch") from error
             finally:
                 response.close()
 
@@ -303,6 +319,7 @@ class Cluster:
     ) -> aiohttp.ClientResponse:
         if self._closed:
             raise ClusterError(f"the connection to {self.server} is closed")
+        self._throttling.check(method, path)
         headers = CIMultiDict({"Accept": accept, "Content-Type": content_type, "User-Agent": FIELD_MANAGER})
         headers.extend(self._headers)
         if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
@@ -315,7 +332,9 @@ class Cluster:
         response: aiohttp.ClientResponse = answer.response
         self._answers.add(response)
         if response.status >= 400:
-            raise refusal_in(response.status, await _content(response))
+            error = refusal_in(response.status, await _content(response))
+            self._throttling.note(method, path, error, response.headers.get("Retry-After", ""))
+            raise error
         return response
 
     @contextmanager

@@ -6,19 +6,20 @@ is gone. Controllers rely on both when they read absence as deletion.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, NoReturn, TypeVar
 
 import structlog
-from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
+from tenacity import AsyncRetrying, retry_if_exception, stop_before_delay
 
 from hub import metrics
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
-from hub.errors import ClusterError, RewoundError, TooLargeError
-from hub.kube.client import Cluster
+from hub.errors import ClusterError, RewoundError, TooLargeError, WatchCutError
+from hub.kube.client import Cluster, pause_after, pause_for
+from hub.pacing import Pace
 
 log = structlog.get_logger()
 
@@ -27,7 +28,7 @@ T = TypeVar("T")
 MOST_OBJECTS = 500_000
 
 _EXPIRED = 410
-_BUSY = 429
+_THROTTLED_SECONDS = 90
 _SHORTEST_WATCH_SECONDS = 1
 _LONGEST_RETRY_SECONDS = 5
 
@@ -114,15 +115,8 @@ class Informer(Generic[T]):
     async def open(self, busy_seconds: float = 30) -> None:
         """Returns once the cache is fresh and the watch is open."""
         # A CRD that was just made or changed answers 429 until the API server has filled its cache.
-        async for attempt in AsyncRetrying(
-            retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and error.status == _BUSY),
-            stop=stop_after_delay(busy_seconds),
-            wait=wait_fixed(0.2),
-            reraise=True,
-        ):
-            with attempt:
-                await self._list()
-                await self._watch()
+        await _patiently(self._list, busy_seconds)
+        await _patiently(self._watch, busy_seconds)
 
     async def follow(self) -> NoReturn:
         """Applies changes until the watch breaks, and raises the cause."""
@@ -151,11 +145,14 @@ class Informer(Generic[T]):
         while True:
             started = clock()
             try:
+                await _patiently(self._watch)
                 await self._drain()
+            except WatchCutError:
+                await _patiently(self._list_if_restored)
             except ClusterError as error:
                 if error.status != _EXPIRED:
                     raise
-                await self._list()
+                await _patiently(self._list)
             short_watches = short_watches + 1 if clock() - started < _SHORTEST_WATCH_SECONDS else 0
             if short_watches == 3:
                 raise ClusterError(f"the watch on {self.resource.plural} keeps ending at once")
@@ -174,10 +171,20 @@ class Informer(Generic[T]):
                 delay = 0.1 if lasted else min(2 * delay + 0.1, _LONGEST_RETRY_SECONDS)
                 metrics.MANAGER_BROKEN_WATCHES.inc()
                 log.warning("watch broke", resource=self.resource.plural, error=str(error))
-                await asyncio.sleep(delay)
+                await asyncio.sleep(max(delay, pause_after(error)))
+
+    async def _list_if_restored(self) -> None:
+        """A watch from a version that a restored server has not reached would stay silent. This asks for no object."""
+        nothing = {"fieldSelector": "metadata.name=-"}
+        if (
+            _version(await self._cluster.call("GET", self.resource.path(self._namespace), query=nothing))
+            < self._version
+        ):
+            await self._list()
 
     async def _list(self) -> None:
         listed: set[Key] = set()
+        pace = Pace()
         version = count = 0
         async for page in self._cluster.pages(self.resource, self._namespace, self._selectors):
             version = _version(page)
@@ -190,6 +197,7 @@ class Informer(Generic[T]):
             for manifest in page["items"] or ():
                 listed.add(key_of(manifest))
                 self._put(manifest)
+                await pace.keep()
             if (count := count + max(1, len(page["items"] or ()))) > MOST_OBJECTS:
                 raise TooLargeError(f"the server lists more {self.resource.plural} than the limit of {MOST_OBJECTS}")
         for key in self._entries.keys() - listed:
@@ -246,6 +254,7 @@ class Informer(Generic[T]):
 
     def _remove(self, key: Key, version: int) -> None:
         self.newest = max(self.newest, version)
+        self._unreadable.discard(key)
         if key in self._entries and self._entries[key][0] <= version:
             self._on_change(self._pop(key), None)
 
@@ -258,6 +267,15 @@ class Informer(Generic[T]):
             if not self._indexed[indexed_by]:
                 del self._indexed[indexed_by]
         return value
+
+
+async def _patiently(step: Callable[[], Awaitable[object]], seconds: float = _THROTTLED_SECONDS) -> None:
+    is_throttling = retry_if_exception(lambda error: isinstance(error, ClusterError) and error.is_throttling)
+    async for attempt in AsyncRetrying(
+        retry=is_throttling, stop=stop_before_delay(seconds), wait=pause_for, reraise=True
+    ):
+        with attempt:
+            await step()
 
 
 def _version(manifest: Json) -> int:

@@ -135,8 +135,8 @@ def configuration_for(cluster: Json) -> Configuration:
         proxy=_text(cluster, "proxy-url") or None,
         ca_cert_data=_data(cluster, "certificate-authority-data").decode("ascii", "ignore") or None,
     )
-    if configuration.proxy and not re.fullmatch(r"https?://([^/@\s]+@)?[-\w.:\[\]]+/?", configuration.proxy):
-        raise KubeconfigError("proxy-url is not an http or https URL")
+    if configuration.proxy and not re.fullmatch(r"(https?|socks5)://([^/@\s]+@)?[-\w.:\[\]]+/?", configuration.proxy):
+        raise KubeconfigError("proxy-url is not an http, https or socks5 URL")
     return configuration
 
 

@@ -1,10 +1,11 @@
 """A client from the kubeconfig of whoever runs the hub or a command, which may do all that kubectl allows."""
 
+import asyncio
 import base64
 import os
 import re
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.config.config_exception import ConfigException
@@ -12,12 +13,14 @@ from kubernetes.aio.config.incluster_config import load_incluster_config
 from kubernetes.aio.config.kube_config import KubeConfigLoader
 
 from hub.api.model import Json
-from hub.errors import ConfigError, InsecureKubeconfigError, KubeconfigError
+from hub.errors import ConfigError, CredentialError, InsecureKubeconfigError, KubeconfigError
 from hub.kube.client import Cluster
 from hub.kube.kubeconfig import server_of
 from hub.kube.manager import Manager
 from hub.kube.user_config import UserConfig, impersonation, read_user_config
+from hub.kube.user_program import run_program
 
+_RENEWAL_MARGIN = timedelta(seconds=10)
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 
 
@@ -51,15 +54,15 @@ def _chosen(paths: str, context: str | None) -> UserConfig:
 
 
 async def _load(own: UserConfig, configuration: Configuration) -> None:
-    entries = {"cluster": own.cluster, "user": own.user, "context": {"cluster": "chosen", "user": "chosen"}}
+    user = {field: value for field, value in own.user.items() if field != "exec"}
+    if own.user.get("exec"):
+        login = _ProgramLogin(own)
+        user |= await login.user()
+        configuration.refresh_api_key_hook = login.renew  # type: ignore[assignment]
+    entries = {"cluster": own.cluster, "user": user, "context": {"cluster": "chosen", "user": "chosen"}}
     document = {f"{section}s": [{"name": "chosen", section: entry}] for section, entry in entries.items()}
     loader = KubeConfigLoader(document, "chosen")  # type: ignore[no-untyped-call]
-    if program := own.user.get("exec"):
-        # The library runs a credential program once; this runs it again when the token expires.
-        configuration.refresh_api_key_hook = _renewer(loader)
     await loader.load_and_set(configuration)  # type: ignore[no-untyped-call]
-    if program and not (configuration.api_key or configuration.cert_file):
-        raise ConfigError(f"the kubeconfig's program {program.get('command')} gave no credentials")
 
 
 def public_entry(cluster: Cluster) -> Json:
@@ -77,9 +80,30 @@ def public_entry(cluster: Cluster) -> Json:
     return entry
 
 
-def _renewer(loader: Any) -> Any:
-    async def renew(configuration: Configuration) -> None:
-        if hasattr(loader, "exec_plugin_expiry"):
-            await loader.load_and_set(configuration)
+class _ProgramLogin:
+    """The library would run the program too, but hides what it says, such as a device code to enter."""
 
-    return renew
+    def __init__(self, own: UserConfig) -> None:
+        self._own = own
+        self._expires_at: datetime | None = None
+        self._turn = asyncio.Lock()
+
+    async def user(self) -> Json:
+        """A user entry with what the program gives."""
+        made = await asyncio.to_thread(run_program, self._own)
+        expiry = made.get("expirationTimestamp")
+        self._expires_at = datetime.fromisoformat(expiry).astimezone(UTC) if expiry else None
+        pems = {"client-certificate-data": "clientCertificateData", "client-key-data": "clientKeyData"}
+        encoded = {
+            field: base64.b64encode(made[name].encode()).decode() for field, name in pems.items() if name in made
+        }
+        return encoded | ({"token": made["token"]} if made.get("token") else {})
+
+    async def renew(self, configuration: Configuration) -> None:
+        async with self._turn:
+            if self._expires_at and self._expires_at < datetime.now(UTC) + _RENEWAL_MARGIN:
+                try:
+                    if token := (await self.user()).get("token"):
+                        configuration.api_key["BearerToken"] = f"Bearer {token}"
+                except (ConfigError, ValueError) as error:
+                    raise CredentialError(str(error)) from None

@@ -4,25 +4,23 @@ Importing the full client takes longer than all the rest of such a command. This
 client certificates and credential programs, and leaves every other kubeconfig to the full client.
 """
 
-import base64
 import http.client
-import json
 import os
 import ssl
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlencode, urlsplit
 
 from hub.api.keys import FIELD_MANAGER
 from hub.errors import ClusterError, ConfigError
 from hub.kube.answers import refusal_in
-from hub.kube.user_config import UserConfig, impersonation
+from hub.kube.tls import as_lenient_as_kubectl
+from hub.kube.user_config import UserConfig, content_of, impersonation
+from hub.kube.user_program import run_program
 
 _CLUSTER_KEYS = {"server", "certificate-authority", "certificate-authority-data", "extensions"}
 _USER_KEYS = {"token", "tokenFile", "exec", "extensions", "as", "as-uid", "as-groups", "as-user-extra"}
@@ -35,12 +33,14 @@ class QuickReader:
         self.server: str = cluster["server"].rstrip("/")
         self._url = urlsplit(self.server)
         self._address = (self._url.hostname or "", self._url.port or 443)
-        self._tls = ssl.create_default_context(cadata=_bytes(cluster, "certificate-authority").decode() or None)
-        made = _run(user["exec"]) if user.get("exec") else {}
-        certificate = made.get("clientCertificateData", "").encode() or _bytes(user, "client-certificate")
+        authority = content_of(cluster, "certificate-authority").decode()
+        self._tls = as_lenient_as_kubectl(ssl.create_default_context(cadata=authority or None))
+        made = run_program(config) if user.get("exec") else {}
+        certificate = made.get("clientCertificateData", "").encode() or content_of(user, "client-certificate")
         if certificate:
+            key = made.get("clientKeyData", "").encode() or content_of(user, "client-key")
             with tempfile.NamedTemporaryFile() as file:
-                file.write(certificate + b"\n" + (made.get("clientKeyData", "").encode() or _bytes(user, "client-key")))
+                file.write(certificate + b"\n" + key)
                 file.flush()
                 self._tls.load_cert_chain(file.name, password="")
         token = (
@@ -55,7 +55,7 @@ class QuickReader:
         try:
             if cluster - _CLUSTER_KEYS or user - _USER_KEYS or not _is_direct(config.cluster["server"]):
                 return None
-            return None if config.user.get("exec", {}).get("provideClusterInfo") else cls(config)
+            return cls(config)
         except (OSError, LookupError, TypeError, AttributeError, ValueError):
             return None
 
@@ -82,24 +82,6 @@ class QuickReader:
 def _is_direct(server: str) -> bool:
     if not any(os.environ.get(name) for name in ("https_proxy", "HTTPS_PROXY")):
         return server.startswith("https://")
-    import urllib.request
+    from hub.kube.proxies import proxy_for
 
-    return server.startswith("https://") and bool(urllib.request.proxy_bypass(urlsplit(server).netloc))
-
-
-def _bytes(entry: dict[str, Any], name: str) -> bytes:
-    if data := entry.get(f"{name}-data"):
-        return base64.b64decode(data)
-    return Path(entry[name]).read_bytes() if entry.get(name) else b""
-
-
-def _run(program: dict[str, Any]) -> dict[str, str]:
-    """It keeps the terminal, on which it may ask the user to log in."""
-    spec = {"interactive": sys.stdin.isatty()}
-    asking = {"apiVersion": program["apiVersion"], "kind": "ExecCredential", "spec": spec}
-    variables = {each["name"]: each["value"] for each in program.get("env") or ()}
-    variables = os.environ | variables | {"KUBERNETES_EXEC_INFO": json.dumps(asking)}
-    ran = subprocess.run([program["command"], *(program.get("args") or ())], env=variables, stdout=subprocess.PIPE)
-    if ran.returncode:
-        raise ConfigError(f"the kubeconfig's program {program['command']} ended with status {ran.returncode}")
-    return dict(json.loads(ran.stdout)["status"])
+    return server.startswith("https://") and not proxy_for(server)

@@ -1,5 +1,6 @@
 """Reading a kubeconfig without the `kubernetes` package, which is slow to import and reads only plain UTF-8."""
 
+import base64
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,6 +75,13 @@ def user_config(paths: str | None, context: str | None) -> UserConfig:
         return read_user_config(paths or "~/.kube/config", context)
     except (KubeconfigError, OSError, TypeError, ValueError):
         return UserConfig()
+
+
+def content_of(entry: _Entry, name: str) -> bytes:
+    """Of a field that names a file, or of its twin with the data."""
+    if data := entry.get(f"{name}-data"):
+        return base64.b64decode(data)
+    return Path(entry[name]).read_bytes() if entry.get(name) else b""
 
 
 def impersonation(user: _Entry) -> list[tuple[str, str]]:

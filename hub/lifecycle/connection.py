@@ -3,6 +3,7 @@
 The next attempt is a stored time and not a timer, so a restart continues the count and the wait.
 """
 
+import hashlib
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
@@ -42,6 +43,15 @@ _LOAD_FAILURES: dict[type[KubeconfigError], ConnectionReason] = {
     ProfileEntryError: ConnectionReason.BAD_PROFILE_ENTRY,
     ProfilesDisabledError: ConnectionReason.PROFILES_DISABLED,
 }
+
+
+def fingerprint_of(kubeconfig: bytes) -> str:
+    return hashlib.sha256(kubeconfig).hexdigest()
+
+
+def as_shown(fingerprint: str) -> str:
+    """Enough to tell one kubeconfig from the next, and too little to confirm a guess at its token."""
+    return fingerprint[:8]
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,7 +59,8 @@ def is_ahead(workload: Workload, seen: WorkloadObject, job: Job | None, stranger
         return False
     if not workload.job_kind:
         return workload.state in WAITING
-    return (shown := attempt_shown(seen, job)) is not None and shown[1] in strangers
+    shown, own = attempt_shown(seen, job), workload.attempt.id if workload.attempt else None
+    return shown is not None and shown[1] != own and shown[1] in strangers
 
 
 def superseded(workload: Workload, now: datetime) -> Workload:

@@ -5,7 +5,6 @@ The Workload queues by itself, and is what the hub charges. The job joins it lat
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
 
 from hub.api import keys
 from hub.api.model import Json
@@ -54,7 +53,6 @@ def misfit(job: Job, seen: WorkloadObject) -> Cause | None:
     return None
 
 
-@lru_cache(maxsize=256)
 def _containers(pods: PodSetSpec, reduced: Callable[[Json], Json]) -> object:
     spec = reduced({"spec": pods.pod_spec})["spec"]
     groups = {

@@ -61,6 +61,8 @@ class WorkloadObject:
     result: Result | None
     other_owners: tuple[Json, ...]
     encoded_status: bytes
+    fault: str | None = None
+    """Why only its metadata could be read."""
 
     @classmethod
     def of(cls, manifest: Json, kinds: JobKinds) -> Self:

@@ -19,6 +19,7 @@ _CONTROLLERS = (
     "garbage-collector-controller",
     "namespace-controller",
     "resourcequota-controller",
+    "root-ca-certificate-publisher-controller",
     "serviceaccount-controller",
     "ttl-after-finished-controller",
 )
@@ -31,7 +32,6 @@ _CONTROLLERS_FOR_REAL_NODES = (
     "node-lifecycle-controller",
     "pod-garbage-collector-controller",
     "replicaset-controller",
-    "root-ca-certificate-publisher-controller",
     "statefulset-controller",
     "taint-eviction-controller",
 )
@@ -78,6 +78,8 @@ def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
         f"--client-ca-file={pki / 'ca.crt'}",
         f"--token-auth-file={pki / 'tokens.csv'}",
         "--authorization-mode=RBAC",
+        # As on OpenShift.
+        "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         f"--etcd-servers={_ETCD}",
         f"--etcd-prefix=/{name}",
         f"--service-cluster-ip-range={addresses.SERVICES}",
@@ -96,6 +98,7 @@ def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
         f"--kubelet-client-key={pki / 'kubelet-client.key'}",
         # This etcd is too old for it: every watch without a resourceVersion would fail.
         "--feature-gates=WatchList=false",
+        f"--service-account-max-token-expiration={sandbox.shape.longest_token_hours}h",
         *_node_flags(sandbox, name),
     ]
     return Program(f"{name}-apiserver", [sandbox.programs / "kube-apiserver", *flags], is_ready, environment=_GO)

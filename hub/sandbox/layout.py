@@ -52,6 +52,8 @@ class Shape:
     """Whether the workers' nodes are real kubelets, and not simulated."""
     manager_nodes: int = 0
     """Real ones, for the hub's own pods."""
+    longest_token_hours: int = 0
+    """A cap on the lifetime of ServiceAccounts' tokens, as EKS and GKE have. 0 is none."""
 
     def real_node_names(self, cluster: str) -> list[str]:
         count = self.manager_nodes if cluster == MANAGER else self.nodes * self.real_nodes

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.causes import HELD, POD_STUCK, STOP_REFUSED, UNREACHABLE, UNREADABLE
+from hub.lifecycle.causes import HELD, INTERNAL_ERROR, POD_STUCK, STOP_REFUSED, UNREACHABLE, UNREADABLE
 from hub.lifecycle.records import ENDED, State, Workload
 from hub.scheduling.line import Gate, Lane, Line, Place, Shape, lane_of, place_of
 from hub.scheduling.policy import Slot
@@ -69,6 +69,8 @@ class Board:
         self._preempted: dict[str, Counter[Key]] = defaultdict(Counter)
 
     def replace(self, old: Workload | None, new: Workload | None) -> None:
+        # These come first, so that a record which cannot be placed leaves the board as it was.
+        spot, before, after = self._spot(new), _holder(old), _holder(new)
         for workload, sign in ((old, -1), (new, 1)):
             if workload:
                 self.tallies.count(workload, sign)
@@ -77,8 +79,7 @@ class Board:
         if old and old.search and old.awaited_on - (new.awaited_on if new else frozenset()):
             self.changes.room = True
         if subject := new or old:
-            self._move_in_line(subject.key, self._spot(new))
-        before, after = _holder(old), _holder(new)
+            self._move_in_line(subject.key, spot)
         if before == after:
             return
         if before:
@@ -154,5 +155,5 @@ def _holder(workload: Workload | None) -> Holder | None:
         reservation.held(),
         workload.live_attempt.worker if workload.live_attempt else None,
         stopping_since=workload.stop.at if workload.stop and workload.state is State.STOPPING else None,
-        reachable=workload.cause.reason not in (UNREACHABLE, STOP_REFUSED, POD_STUCK, HELD, UNREADABLE),
+        reachable=workload.cause.reason not in (UNREACHABLE, STOP_REFUSED, POD_STUCK, HELD, UNREADABLE, INTERNAL_ERROR),
     )

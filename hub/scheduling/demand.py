@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from hub.api import keys
 from hub.errors import InvalidObjectError
+from hub.jobs import limits
 from hub.jobs.job import Job
 from hub.jobs.manifest import positive_integer
 from hub.jobs.needs import Need, needs_of
 from hub.jobs.paths import find
-from hub.jobs.pod_sets import PodSet, PodSetSpec, measure
+from hub.jobs.pod_sets import PodSet, PodSetSpec, measure, size_of
 from hub.jobs.request_rules import RequestRules
 from hub.jobs.wishes import Wishes
 from hub.lifecycle.causes import Cause
@@ -51,6 +52,7 @@ def demand_of(
     try:
         if malformed:
             raise malformed
+        limits.check_size(size_of(specs), "pod templates")
         demand = replace(demand, max_seconds=seconds, pod_sets=tuple(measure(spec, rules) for spec in specs))
         return (_with_placement(demand, owner, specs) if owner else demand), problem
     except (InvalidObjectError, AttributeError, TypeError) as error:

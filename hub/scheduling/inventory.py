@@ -15,6 +15,7 @@ from hub.api.annotations import NodeShape
 from hub.api.model import Json
 from hub.api.quantity import UNIT, Amounts
 from hub.jobs.constraints import NODE_NAME, Constraints, Steering, Taint, hard_taints
+from hub.scheduling.label_index import LabelIndex
 
 Requests = Collection[tuple[str, int]]
 
@@ -64,6 +65,7 @@ class Inventory:
         self._placeholders: dict[str, Counter[tuple[int, str]]] = defaultdict(Counter)
         self._by_gap: dict[str, list[tuple[int, str]]] = {}
         self._suited: dict[Constraints, set[str]] = {}
+        self._labels: LabelIndex | None = None
         self._spares: tuple[tuple[NodeShape, ...], Spares] | None = None
         self._empty: Inventory | None = None
         for node in nodes:
@@ -83,7 +85,7 @@ class Inventory:
             for constraints, names in self._suited.items():
                 if new.suits(constraints):
                     names.add(new.name)
-        self._spares = self._empty = None
+        self._spares = self._empty = self._labels = None
         self.node_changes += 1
 
     def use(self, name: str, requests: Requests, sign: int) -> None:
@@ -190,5 +192,6 @@ class Inventory:
         if (names := self._suited.get(constraints)) is None:
             if len(self._suited) == _REMEMBERED:
                 del self._suited[next(iter(self._suited))]
-            names = self._suited[constraints] = {n.name for n in self.nodes.values() if n.suits(constraints)}
+            self._labels = self._labels or LabelIndex(self.nodes)
+            names = self._suited[constraints] = self._labels.suiting(constraints)
         return names

@@ -59,6 +59,21 @@ class Refusal:
 Decision = Admission | Preemption | Refusal
 
 
+class JudgementError(Exception):
+    """Judging this workload raised an error. The scheduler must not be used again."""
+
+    def __init__(self, key: Key, error: Exception) -> None:
+        self.key = key
+        self.error = error
+
+
+def _judged(scene: Scene, fleet: Fleet, shape: Shape, place: Place) -> Fit | Miss:
+    try:
+        return judge(scene, fleet, shape, place)
+    except Exception as error:
+        raise JudgementError(place.key, error) from error
+
+
 class _Block(NamedTuple):
     """A head that holds up its ClusterQueue."""
 
@@ -125,7 +140,7 @@ class Scheduler:
             for cursor in cursors:
                 yield from self._nominate(scene, fleet, cursor, heads)
             for turn, head in enumerate(self._in_order(scene, heads)):
-                verdict = judge(scene, fleet, head.shape, head.place) if turn else head.verdict
+                verdict = _judged(scene, fleet, head.shape, head.place) if turn else head.verdict
                 decision = self._settle(scene, head, verdict)
                 yield decision
                 if self.policy.one_at_a_time and isinstance(decision, Admission):
@@ -176,7 +191,7 @@ class Scheduler:
         refused = self._memory[node.root].refused
         while found := cursor.head(refused):
             shape, place = found
-            verdict = refused.get(shape) or judge(scene, fleet, shape, place)
+            verdict = refused.get(shape) or _judged(scene, fleet, shape, place)
             if isinstance(verdict, Fit) or cursor.queue.strict:
                 heads[node] = _Head(cursor, shape, place, verdict)
                 return

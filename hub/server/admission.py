@@ -1,11 +1,11 @@
 """The AdmissionReview protocol."""
 
 import base64
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 
-import jsonpatch
 import orjson
+import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -14,6 +14,8 @@ from hub.api.validation.fields import Problem
 from hub.errors import HubError
 from hub.server.aggregated import json_response
 from hub.server.limits import LARGEST_REVIEW, body_of
+
+log = structlog.get_logger()
 
 _MOST_PROBLEMS = 20
 
@@ -57,10 +59,13 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
             await decide(review)
         except HubError as error:
             response |= _refusal(500, "InternalError", f"the hub cannot decide just now: {error}")
+        except Exception as error:
+            log.exception("cannot review an object", kind=review.kind, namespace=review.namespace)
+            response |= _refusal(403, "Forbidden", f"the hub cannot read this {review.kind}: {error!r:.300}")
         if review.problems:
             response |= _refusal(403, "Forbidden", "; ".join(map(str, review.problems[:_MOST_PROBLEMS])))
         elif response["allowed"] and review.new != asked["object"]:
-            patch = jsonpatch.make_patch(*_differing(asked["object"], review.new)).patch
+            patch = list(_json_patch(asked["object"], review.new))
             response |= {"patchType": "JSONPatch", "patch": base64.b64encode(orjson.dumps(patch)).decode()}
         response["warnings"] = review.warnings
         return json_response({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
@@ -68,15 +73,18 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
     return handle
 
 
-def _differing(old: Json, new: Json) -> tuple[Json, Json]:
-    """Both without the fields that they share, which the library would be slow to find equal."""
-    before, after = dict(old), dict(new)
-    for name in old.keys() & new.keys():
-        if old[name] == new[name]:
-            del before[name], after[name]
-        elif isinstance(old[name], dict) and isinstance(new[name], dict):
-            before[name], after[name] = _differing(old[name], new[name])
-    return before, after
+def _json_patch(old: Json, new: Json, parent: str = "") -> Iterator[Json]:
+    """A list is replaced whole. The shortest patch would take time that grows with the square of its length."""
+    for name in old | new:
+        path = f"{parent}/{name.replace('~', '~0').replace('/', '~1')}"
+        if name not in new:
+            yield {"op": "remove", "path": path}
+        elif name in old and old[name] == new[name]:
+            continue
+        elif isinstance(old.get(name), dict) and isinstance(new[name], dict):
+            yield from _json_patch(old[name], new[name], path)
+        else:
+            yield {"op": "add", "path": path, "value": new[name]}
 
 
 def _refusal(code: int, reason: str, message: str) -> Json:

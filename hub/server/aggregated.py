@@ -9,7 +9,7 @@ import structlog
 from aiohttp import web
 
 from hub.api.model import Json
-from hub.errors import ClusterError, DatabaseError
+from hub.errors import ClusterError, DatabaseError, RowRefusedError
 from hub.kube.client import Cluster
 from hub.kube.reviews import is_allowed
 from hub.server.tls import FrontProxy, Tls
@@ -22,6 +22,7 @@ _REASONS = {
     403: "Forbidden",
     404: "NotFound",
     409: "Conflict",
+    429: "TooManyRequests",
     502: "InternalError",
     503: "ServiceUnavailable",
 }
@@ -51,6 +52,8 @@ def unavailable_on_failure(request: web.Request) -> Iterator[None]:
     """The cause names the hub's own servers, so only the log gets it."""
     try:
         yield
+    except RowRefusedError as error:
+        raise failure(web.HTTPBadRequest, str(error)) from None
     except (ClusterError, DatabaseError) as error:
         log.warning("cannot answer a request", path=request.path, error=str(error))
         what = "its database" if isinstance(error, DatabaseError) else "the manager"

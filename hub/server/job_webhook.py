@@ -1,5 +1,6 @@
 """The webhooks for jobs: they suspend a queued job, hand it to the hub, and stamp who submitted it."""
 
+from contextlib import suppress
 from typing import TypeVar
 
 from hub.api import keys
@@ -11,6 +12,7 @@ from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
 from hub.api.validation.fields import Problem, subdomain
 from hub.controllers.catalog import Catalog
+from hub.errors import InvalidObjectError
 from hub.jobs import defaults, validation
 from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.edits import reapply
@@ -18,6 +20,7 @@ from hub.jobs.edits.warnings import edit_warnings
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation, label
 from hub.jobs.registry import MOST_ANCESTORS
+from hub.jobs.start import take_back
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.scheduling.resolution import check_rules
@@ -35,10 +38,16 @@ class JobWebhook:
 
     async def mutate(self, review: Review) -> None:
         job, queue = review.new, label(review.new, keys.QUEUE_NAME)
-        if (kind := self._kind(review)) is None or _exemption(kind, job):
+        if (kind := self._kind(review)) is None:
             return
-        if queue is not None:
-            defaults.stamp(job, review.old, review.user)
+        came_suspended = _came_suspended(kind, job)
+        if not review.old:
+            take_back(kind, job)  # It may be a copy of a job that was running. Policies see the result.
+        defaults.restore_notes(job, review.old)
+        if _exemption(kind, job):
+            return
+        if queue is not None and not _had_a_queue(review.old):
+            defaults.stamp(job, review.user)
         if not await self._is_managed(review.namespace):
             if queue is not None and not review.old:
                 review.warnings.append(
@@ -47,7 +56,7 @@ class JobWebhook:
         elif await self._is_child(review):
             return
         elif not review.old:
-            await self._queue_new_job(review, kind, queue)
+            await self._queue_new_job(review, kind, queue, came_suspended=came_suspended)
         elif queue is not None and defaults.keep_suspended(kind, job, review.old):
             review.warnings.append("the job stays suspended until it is admitted")
         elif queue is not None and reapply.keep_started(kind, job, review.old, review.field_manager):
@@ -66,6 +75,13 @@ class JobWebhook:
             review.warnings += validation.warnings(kind, review.new, review.old)
             if review.old and not review.problems:
                 review.warnings += edit_warnings(kind, review.new, review.old)
+            if not review.old and not kind.is_suspended(review.new):
+                why = "another webhook gave it a queue or unsuspended it after the hub's had its turn; try again"
+                review.problems.append(Problem(kind.suspend, why))
+            if review.problems:
+                return
+            if not review.old and kind.manager_of(review.new) == keys.MULTIKUEUE:
+                self._warn_of_pod_security(review, kind)
             if not review.old and kind.resource.is_custom:
                 await self._check_fields(review, kind)
 
@@ -76,6 +92,12 @@ class JobWebhook:
         await self.mutate(review)
         await self.validate(review)
         return "; ".join(map(str, review.problems)) or None
+
+    def _warn_of_pod_security(self, review: Review, kind: JobKind) -> None:
+        standard = self._catalog.pod_security(review.namespace)
+        with suppress(InvalidObjectError):
+            if standard.strictness and (objection := standard.objection(kind.roles(review.new))):
+                review.warnings.append(f"the job will not be sent to a worker, since {objection}")
 
     def _kind(self, review: Review) -> JobKind | None:
         kind = self._catalog.kinds.find(review.group, review.kind)
@@ -94,12 +116,12 @@ class JobWebhook:
                 why = f"the manager's {review.kind} has no such field; upgrade to {release} or newer"
                 review.problems.append(Problem(path, why))
 
-    async def _queue_new_job(self, review: Review, kind: JobKind, queue: str | None) -> None:
+    async def _queue_new_job(self, review: Review, kind: JobKind, queue: str | None, *, came_suspended: bool) -> None:
         name = queue or DEFAULT_QUEUE
         entrance = await self._find(self._catalog.local_queues, LocalQueueSpec, Key(review.namespace, name))
         if not queue and entrance:
             defaults.use_default_queue(review.new)
-            defaults.stamp(review.new, None, review.user)
+            defaults.stamp(review.new, review.user)
         elif queue is None and not self._catalog.config.manage_jobs_without_queue_name:
             return
         elif entrance is None:
@@ -108,8 +130,8 @@ class JobWebhook:
         # What a manager has sent here stays here: sent on, it would be out of that manager's reach.
         is_copy = label(review.new, keys.ORIGIN) is not None
         for_workers = not is_copy and await self._leads_to_workers(entrance)
-        if not is_copy:
-            reapply.note_suspension(kind, review.new)
+        if came_suspended and not is_copy:
+            reapply.note_suspension(review.new)
         defaults.hand_over(kind, review.new, for_workers=for_workers)
         if not is_copy:
             await self._check_prebuilt(review)
@@ -160,6 +182,17 @@ class JobWebhook:
         # The name has not been validated yet, and becomes part of a URL.
         manifest = None if any(subdomain(key.name, "")) else await self._manager.get(informer.resource, key)
         return declared(model, manifest).spec if manifest else None
+
+
+def _had_a_queue(old: Json | None) -> bool:
+    return old is not None and label(old, keys.QUEUE_NAME) is not None
+
+
+def _came_suspended(kind: JobKind, job: Json) -> bool:
+    """On a second call for one request, the suspension may be that of the first."""
+    if defaults.was_stamped_just_now(job):
+        return annotation(job, keys.CREATED_SUSPENDED) is not None
+    return kind.is_suspended(job)
 
 
 def _exemption(kind: JobKind, job: Json) -> str | None:

@@ -13,6 +13,7 @@ from hub.server.aggregated import Gatekeeper, discovery, failure, json_response,
 from hub.server.limits import LARGEST_ORDER, body_of
 from hub.store import orders
 from hub.store.database import Database
+from hub.store.reading import fleet
 
 _POLL_SECONDS = 0.2
 _ANSWER_SECONDS = 40
@@ -53,12 +54,14 @@ async def result_of(database: Database, order: str) -> Json:
         await asyncio.sleep(_POLL_SECONDS)
         async with database.transaction() as transaction:
             expired, result = await orders.progress(transaction, order)
+            is_led = expired and await fleet.has_leader(transaction)
         if result is not None and (refusal := result.get("refusal")):
             raise failure(web.HTTPConflict, refusal)
         if result is not None:
             return result
         if expired:
-            raise failure(web.HTTPServiceUnavailable, "no replica of the hub is leading, so nothing was done")
+            why = "the leader did not get to it in time" if is_led else "no replica of the hub is leading"
+            raise failure(web.HTTPServiceUnavailable, f"{why}, so nothing was done")
     raise failure(web.HTTPServiceUnavailable, "the leader took the order and did not answer; it may have been done")
 
 
@@ -69,7 +72,7 @@ async def _subject(resource: Resource, request: web.Request) -> str:
     return "/".join(_name_in(body, field, what) for field, what in fields.items())
 
 
-def _name_in(body: bytes, field: str, what: str) -> str:
+def _name_in(body: bytearray, field: str, what: str) -> str:
     try:
         name = orjson.loads(body)["spec"][field]
     except (orjson.JSONDecodeError, KeyError, TypeError):

@@ -3,9 +3,10 @@
 import asyncio
 import gc
 import signal
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import structlog
 from aiohttp import web
@@ -24,7 +25,9 @@ from hub.server import kind_webhooks
 from hub.server.admission import webhook
 from hub.server.aggregated import Gatekeeper
 from hub.server.backlog import routes as backlog
+from hub.server.conversion import conversion
 from hub.server.job_webhook import JobWebhook
+from hub.server.limits import MOST_HEADERS, sharing_a_budget
 from hub.server.listeners import Address, listening
 from hub.server.operations import Operations
 from hub.server.reports import routes as reports
@@ -94,10 +97,20 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     log.info("serving", https=options.https.port, http=options.http.port, manager=manager.server)
     async with asyncio.TaskGroup() as tasks:
         # First, since listing may need conversion, which an expired certificate would block.
-        tasks.create_task(tls.keep_current())
+        tasks.create_task(_keep_running(tls.keep_current))
         await _open(catalog, manager)
-        tasks.create_task(catalog.follow())
+        tasks.create_task(_keep_running(catalog.follow))
         tasks.create_task(lead(options.config, manager, catalog, database, jobs.vet))
+
+
+async def _keep_running(loop: Callable[[], Awaitable[None]]) -> NoReturn:
+    """The process serves the webhooks, without which nobody can submit, so no error may end it."""
+    while True:
+        try:
+            await loop()
+        except Exception:
+            log.exception("a loop failed, and starts again")
+        await asyncio.sleep(1)
 
 
 @retry(
@@ -117,14 +130,14 @@ async def _open(catalog: Catalog, manager: Cluster) -> None:
 
 
 def _https_app(jobs: JobWebhook, aggregated: list[web.RouteDef]) -> web.Application:
-    app = web.Application()
+    app = web.Application(middlewares=[sharing_a_budget()], handler_args={"max_headers": MOST_HEADERS})
     app.add_routes(
         [
             web.post(webhooks.MUTATE_JOB, webhook(jobs.mutate)),
             web.post(webhooks.VALIDATE_JOB, webhook(jobs.validate)),
             web.post(webhooks.MUTATE_WORKLOAD, webhook(kind_webhooks.mutate_workload)),
             web.post(webhooks.VALIDATE_KIND, webhook(kind_webhooks.validate)),
-            web.post(webhooks.CONVERT, kind_webhooks.conversion),
+            web.post(webhooks.CONVERT, conversion),
             *aggregated,
         ]
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import AbstractAsyncContextManager
 
 import orjson
 from aiohttp import web
@@ -11,14 +12,19 @@ from hub.api.resources import WORKLOADS, Resource
 from hub.jobs.registry import JobKinds
 from hub.server.aggregated import Gatekeeper, failure
 from hub.store.reading.rows import Scope
+from hub.turns import Turns
 
 # A page asks the same every few seconds.
 _REMEMBER_SECONDS = 5
+# All users share ten connections to the database.
+_REQUESTS_PER_USER = 4
+_REQUESTS_IN_ALL = 100
 
 
 class Viewers:
     def __init__(self, gatekeeper: Gatekeeper, kinds: JobKinds) -> None:
         self.kinds = kinds
+        self.turns = Turns(_REQUESTS_IN_ALL, _REQUESTS_PER_USER)
         self._gatekeeper = gatekeeper
         self._verdicts: dict[bytes, bool] = {}
         self._cleared_at = 0.0
@@ -40,6 +46,10 @@ class Viewer:
         self.name: str = caller["user"]
         self._viewers = viewers
         self.caller = caller
+
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        """A user's further requests wait for their earlier ones, and other users' do not."""
+        return self._viewers.turns.taken(self.name)
 
     async def may(self, verb: str, resource: Resource, namespace: str = "") -> bool:
         plural, _, subresource = resource.plural.partition("/")

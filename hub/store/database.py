@@ -12,10 +12,10 @@ from datetime import datetime
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import text
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError, StatementError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from hub.errors import ConfigError, DatabaseError
+from hub.errors import ConfigError, DatabaseError, LockedError, RowRefusedError
 
 Transaction = AsyncConnection
 
@@ -36,6 +36,19 @@ _LIMITS = text(
     " set_config('idle_in_transaction_session_timeout', '3s', true), set_config('TimeZone', 'UTC', true),"
     " set_config('work_mem', '32MB', true)"
 )
+# Hanging up does not end a wait for a lock, so the server has to. A lease's holder keeps its row for 3 s at most.
+# As an option of the connection, it would be refused by PgBouncer.
+_LOCK_LIMIT = "SET LOCAL lock_timeout = '5s'"
+_LOCK_HOLDERS = text("""
+    SELECT format('process %s of role %s', a.pid, a.usename)
+        || coalesce(' (' || nullif(a.application_name, '') || ')', '')
+    FROM pg_locks l JOIN pg_class c ON c.oid = l.relation JOIN pg_stat_activity a ON a.pid = l.pid
+    WHERE l.granted AND a.datname = current_database() AND a.application_name != current_setting('application_name')
+      AND c.relnamespace::regnamespace::text IN ('hub', 'report')
+    GROUP BY 1 ORDER BY bool_and(l.mode = 'AccessShareLock'), 1 LIMIT 10
+""")
+# Data exceptions, integrity violations, and limits such as the size of an index's entry.
+_ABOUT_A_VALUE = ("22", "23", "54")
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 
@@ -70,10 +83,26 @@ def _cancellation_behind(error: BaseException | None) -> BaseException | None:
     return error if task and task.cancelling() else None
 
 
+def _is_refusal(error: Exception) -> bool:
+    cause = getattr(error, "orig", error)
+    is_unsendable = isinstance(error, StatementError) and not isinstance(error, DBAPIError)
+    state = getattr(cause, "sqlstate", None) or ""
+    return is_unsendable or isinstance(cause, psycopg.DataError) or state.startswith(_ABOUT_A_VALUE)
+
+
+@asynccontextmanager
+async def rehearsal(transaction: Transaction) -> AsyncIterator[None]:
+    """What is written in it is checked, and then taken back."""
+    savepoint = await transaction.begin_nested()
+    yield
+    await savepoint.rollback()
+
+
 class Database:
     def __init__(self, url: str, *, checks_connections: bool = False) -> None:
         """One that is used only now and then `checks_connections`, as the server may have restarted since."""
         form = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded"
+        url = url.strip()  # A Secret that was made from a file ends in a newline.
         try:
             options = conninfo_to_dict(url) if url.startswith(("postgresql://", "postgres://")) else None
         except psycopg.Error:
@@ -97,6 +126,17 @@ class Database:
     async def transaction(self, seconds: float | None = _TRANSACTION_SECONDS) -> AsyncIterator[Transaction]:
         """A server that has not let it end within `seconds` is hung up on, as a frozen one would never answer."""
         try:
+            async with self._transaction(seconds) as transaction:
+                await transaction.exec_driver_sql(_LOCK_LIMIT)
+                yield transaction
+        except LockedError:
+            async with self._transaction(_TRANSACTION_SECONDS) as transaction:
+                holders = ", ".join(await transaction.scalars(_LOCK_HOLDERS)) or "another replica"
+            raise LockedError(f"tables in the database at {self.address} are locked by {holders}", holders) from None
+
+    @asynccontextmanager
+    async def _transaction(self, seconds: float | None) -> AsyncIterator[Transaction]:
+        try:
             async with self._engine.connect() as connection:
                 driver = (await connection.get_raw_connection()).driver_connection
                 assert driver
@@ -110,7 +150,11 @@ class Database:
                 raise
             lines = str(getattr(error, "orig", None) or error).splitlines()
             cause = lines[0] if lines else type(error).__name__
-            raise DatabaseError(f"cannot use the database at {self.address}: {cause}") from error
+            if _is_refusal(error):
+                raise RowRefusedError(f"Postgres refuses a value: {cause}") from error
+            is_locked = isinstance(getattr(error, "orig", error), psycopg.errors.LockNotAvailable)
+            failure = LockedError if is_locked else DatabaseError
+            raise failure(f"cannot use the database at {self.address}: {cause}") from error
 
     @asynccontextmanager
     async def aside(self, seconds: int) -> AsyncIterator[Transaction]:

@@ -4,14 +4,13 @@ Each migration names the oldest revision whose code can still use the schema aft
 hub that meets a schema newer than its own knows whether it may go on.
 """
 
-import psycopg
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from hub.errors import ConfigError, DatabaseError, SchemaLockedError
+from hub.errors import ConfigError, LockedError, SchemaLockedError
 from hub.shipped import shipped
 from hub.store import settings
 from hub.store.columns import SCHEMA
@@ -21,13 +20,6 @@ _LOCK = 0x687562  # "hub"
 _OLDEST_USER = "oldest revision that can use the schema"
 # Whoever comes after a waiting migration waits too. Below deadlock_timeout, so that it is the migration that yields.
 _LOCK_TIMEOUT = "500ms"
-_HOLDERS = sa.text("""
-    SELECT DISTINCT format('process %s of role %s', a.pid, a.usename)
-    FROM pg_locks l JOIN pg_class c ON c.oid = l.relation JOIN pg_stat_activity a ON a.pid = l.pid
-    WHERE l.granted AND a.datname = current_database() AND a.application_name != current_setting('application_name')
-      AND c.relnamespace::regnamespace::text IN ('hub', 'report')
-    ORDER BY 1 LIMIT 10
-""")
 
 
 def _config(connection: sa.Connection | None = None) -> Config:
@@ -51,13 +43,9 @@ async def migrate(database: Database) -> None:
     try:
         async with database.transaction(None) as transaction:
             await _upgrade(transaction, known, getattr(scripts[0].module, "usable_from", known[0]))
-    except DatabaseError as error:
-        if not isinstance(getattr(error.__cause__, "orig", None), psycopg.errors.LockNotAvailable):
-            raise
-        async with database.transaction() as transaction:
-            holders = ", ".join(await transaction.scalars(_HOLDERS)) or "another replica"
+    except LockedError as error:
         raise SchemaLockedError(
-            f"the migration to revision {known[0]} waits for tables that are in use by {holders}. "
+            f"the migration to revision {known[0]} waits for tables that are in use by {error.holders}. "
             "It is tried again; to hurry it, end that query"
         ) from None
 
@@ -79,6 +67,7 @@ async def _is_usable(transaction: Transaction, known: list[str]) -> bool:
 async def _upgrade(transaction: Transaction, known: list[str], usable_from: str) -> None:
     await transaction.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = '30s'"))
     # Nobody else queues behind this lock, so it is waited for.
+    await transaction.execute(sa.text("SET LOCAL lock_timeout = 0"))
     await transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
     await transaction.execute(sa.select(sa.func.set_config("lock_timeout", _LOCK_TIMEOUT, True)))
     # Tables are named with their schema. A role called "hub" would otherwise have it as its default.

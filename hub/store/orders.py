@@ -34,9 +34,8 @@ async def any_waits(transaction: Transaction) -> bool:
     return bool(await transaction.scalar(_ANY_WAITS))
 
 
-async def take(transaction: Transaction, only: str | None = None) -> list[Order]:
-    waiting = _WAITING & (orders.c.action == only) if only else _WAITING
-    statement = sa.update(orders).where(waiting).values(taken_at=sa.func.now())
+async def take(transaction: Transaction) -> list[Order]:
+    statement = sa.update(orders).where(_WAITING).values(taken_at=sa.func.now())
     return [Order(*row) for row in await transaction.execute(statement.returning(*orders.c[Order._fields]))]
 
 

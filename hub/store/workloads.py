@@ -1,7 +1,8 @@
 """Saving and loading workload records, with their reservations, attempts and history."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import asdict, fields
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ from hub.lifecycle.records import (
     Workload,
 )
 from hub.lifecycle.usage import requests_of
+from hub.pacing import Pace
 from hub.store.batches import Rows, Write, write_all
 from hub.store.database import Database, Transaction
 from hub.store.report_tables import preemptions
@@ -73,6 +75,7 @@ _PLAIN_COLUMNS = (
     "closed",
 )
 _PAGE_SIZE = 2000
+_ENCODING_SECONDS = 0.02
 # It is in an index, where a longer one could fail the whole batch.
 _LONGEST_SUBMITTER = 256
 
@@ -102,30 +105,52 @@ class Change(NamedTuple):
         return bool(old and stop and stop.outcome is Outcome.PREEMPTED and old.reservation and not old.stop)
 
 
-async def save(transaction: Transaction, changes: Sequence[Change], beside: Mapping[Write, Rows] | None = None) -> None:
+@dataclass
+class _Statement:
     """Rows keep the order of the changes, so the unique indexes see an end before the next start."""
-    latest: dict[str, Workload] = {}
-    reservation_rows: dict[str, Row] = {}
-    attempt_rows: dict[str, Row] = {}
-    for old, new, at in changes:
-        latest[new.id] = new
+
+    began: float = field(default_factory=time.monotonic)
+    workloads: list[Row] = field(default_factory=list)
+    reservations: dict[str, Row] = field(default_factory=dict)
+    attempts: dict[str, Row] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+
+    def add(self, change: Change) -> None:
+        old, new, at = change
+        self.changes.append(change)
         held_before = old.reservation if old else None
         if held_before and held_before != new.reservation:
-            reservation_rows[held_before.id] = _reservation_row(new, held_before, at)
+            self.reservations[held_before.id] = _reservation_row(new, held_before, at)
         if new.reservation and new.reservation != held_before:
-            reservation_rows[new.reservation.id] = _reservation_row(new, new.reservation, None)
+            self.reservations[new.reservation.id] = _reservation_row(new, new.reservation, None)
         is_recharged = new.live_attempt and new.reservation != held_before
         if new.attempt and (is_recharged or new.attempt != (old.attempt if old else None)):
             row = {"workload_id": new.id, "requests": requests_of(new if new.live_attempt else old or new)}
-            attempt_rows[new.attempt.id] = row | {f.name: getattr(new.attempt, f.name) for f in fields(Attempt)}
-    batches = (
-        [_workload_row(workload) for workload in latest.values()],
-        list(reservation_rows.values()),
-        list(attempt_rows.values()),
-        [_transition_row(change) for change in changes if change.is_transition],
-        [_preemption_row(change.new, change.at) for change in changes if change.is_preemption],
-    )
-    await write_all(transaction, {**dict(zip(_WRITES, batches, strict=True)), **(beside or {})})
+            self.attempts[new.attempt.id] = row | {f.name: getattr(new.attempt, f.name) for f in fields(Attempt)}
+
+    def rows(self) -> dict[Write, Rows]:
+        batches = (
+            self.workloads,
+            list(self.reservations.values()),
+            list(self.attempts.values()),
+            [_transition_row(change) for change in self.changes if change.is_transition],
+            [_preemption_row(change.new, change.at) for change in self.changes if change.is_preemption],
+        )
+        return dict(zip(_WRITES, batches, strict=True))
+
+
+async def save(transaction: Transaction, changes: Sequence[Change], beside: Mapping[Write, Rows] | None = None) -> None:
+    """In one statement, unless the records are so large that encoding them all would hold up the event loop."""
+    unwritten = {change.new.id: change.new for change in changes}
+    statement = _Statement()
+    for change in changes:
+        if latest := unwritten.pop(change.new.id, None):
+            statement.workloads.append(_workload_row(latest))
+        statement.add(change)
+        if time.monotonic() > statement.began + _ENCODING_SECONDS:
+            await write_all(transaction, statement.rows())
+            statement = _Statement()
+    await write_all(transaction, {**statement.rows(), **(beside or {})})
 
 
 async def load_open(database: Database) -> AsyncIterator[Workload]:
@@ -146,7 +171,8 @@ async def load_open(database: Database) -> AsyncIterator[Workload]:
         .order_by(workloads.c.namespace, workloads.c.name)
         .limit(_PAGE_SIZE)
     )
-    after = Key("", "")
+    # Most waiting workloads have the same values, and so can share them.
+    after, decoded, pace = Key("", ""), lru_cache(maxsize=1024)(_decoded), Pace()
     while True:
         async with database.transaction() as transaction:
             page = query.where(sa.tuple_(workloads.c.namespace, workloads.c.name) > after)
@@ -154,7 +180,8 @@ async def load_open(database: Database) -> AsyncIterator[Workload]:
         if not rows:
             return
         for row in rows:
-            yield _workload(row)
+            yield _workload(row, decoded)
+            await pace.keep()
         after = Key(rows[-1]["namespace"], rows[-1]["name"])
 
 
@@ -192,14 +219,12 @@ def _workload_row(workload: Workload) -> Row:
     }
 
 
-@lru_cache(maxsize=1024)
 def _decoded(column: str, text: str | None) -> Any:
-    """Most waiting workloads have the same values, and so can share them."""
     return _ENCODED[column].validate_json(text or "null")
 
 
-def _workload(row: sa.RowMapping) -> Workload:
-    value = {column: _decoded(column, row[column]) for column in _ENCODED}
+def _workload(row: sa.RowMapping, decoded: Callable[[str, str | None], Any]) -> Workload:
+    value = {column: decoded(column, row[column]) for column in _ENCODED}
     return Workload(
         **{name: row[name] for name in _PLAIN_COLUMNS},
         **{name: value[name] for name in ("timing", "stop", "search", "setbacks")},

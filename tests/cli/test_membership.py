@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from hub.api import resources
+from hub.api.keys import ADDED_BY
 from hub.api.resources import (
     ADMISSION_CHECKS,
     CLUSTER_ROLE_BINDINGS,
@@ -19,7 +20,7 @@ from hub.api.resources import (
     SERVICE_ACCOUNTS,
 )
 from hub.install.membership import changes, plan
-from hub.install.membership.objects import ACCOUNT, ADDED_BY
+from hub.install.membership.objects import ACCOUNT
 from hub.kube.kubeconfig import current_entries
 from tests.support.kube import is_true
 from tests.support.waiting import eventually

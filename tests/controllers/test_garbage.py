@@ -172,7 +172,6 @@ def test_a_job_deleted_while_its_worker_was_cut_is_removed_when_it_returns(scene
     eventually(lambda: scene.on_worker() == {})
 
 
-@pytest.mark.long
 def test_with_the_hubs_collector_off_every_orphan_stays(scene, hub, team):
     hub.start({"multiKueue": {"gcInterval": "0s"}})
     absent = {"apiVersion": "batch/v1", "kind": "Job", "name": "gone", "uid": "absent", "controller": True}

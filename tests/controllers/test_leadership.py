@@ -3,8 +3,6 @@
 import random
 import signal
 
-import pytest
-
 from hub.api.resources import JOBS, PODS
 from hub.sandbox import control
 from tests.support import sabotage
@@ -12,7 +10,6 @@ from tests.support.kube import is_true
 from tests.support.waiting import eventually
 
 
-@pytest.mark.long
 def test_killed_again_and_again_during_100_jobs_every_job_completes_and_ran_once(team, hub, manager, sql):
     """Each kill comes after a different number of transitions, so it lands at another point of the work."""
     rng = random.Random(2)

@@ -185,7 +185,6 @@ def test_CONN_10_an_invalid_secret_resets_the_count(unwatchable):
     assert unwatchable.backoff() == (0, None)
 
 
-@pytest.mark.long
 def test_F_10_neither_a_restart_nor_an_edit_cuts_the_wait_short(unwatchable, hub, manager, team):
     eventually(lambda: unwatchable.row()["credential_expires_at"])
     unwatchable.restart_with(4, timedelta(hours=1))

@@ -64,7 +64,6 @@ def test_F_3_jobs_move_from_a_lost_worker_whose_stale_copies_go_before_it_gets_n
     eventually(lambda: team.row("waits")["reason"] == "Started")
 
 
-@pytest.mark.long
 def test_F_4_the_clock_starts_when_contact_is_lost_and_the_hub_looks_again_before_it_evicts(team, fleet):
     """The backoff of 5 s outlasts the timeout, so only the extra look can save the job."""
     impatient(fleet, "3s")
@@ -79,7 +78,6 @@ def test_F_4_the_clock_starts_when_contact_is_lost_and_the_hub_looks_again_befor
     assert team.attempts("train") == [("worker1", None)]
 
 
-@pytest.mark.long
 def test_F_4_a_restart_of_the_workers_api_server_evicts_nothing(team, fleet):
     team.queue(workers=["worker2"])
     team.run("train")
@@ -93,7 +91,6 @@ def test_F_4_a_restart_of_the_workers_api_server_evicts_nothing(team, fleet):
 
 
 @pytest.mark.parametrize("kind", [resources.SECRETS, MULTIKUEUE_CLUSTERS], ids=["Secret", "MultiKueueCluster"])
-@pytest.mark.long
 def test_F_5_the_stored_clock_runs_out_after_the_workers_registration_is_deleted(team, fleet, kind):
     impatient(fleet, "1h")
     worker = team.register(fleet.sandbox.hub_kubeconfig("worker1").read_text())
@@ -110,7 +107,6 @@ def test_F_5_the_stored_clock_runs_out_after_the_workers_registration_is_deleted
     eventually(lambda: team.attempts("train") == [(worker, "lost"), ("worker2", None)])
 
 
-@pytest.mark.long
 def test_F_6_the_hubs_and_the_databases_own_downtime_does_not_count(team, fleet):
     impatient(fleet, "4s")
     team.queue(workers=["worker1"])
@@ -130,7 +126,6 @@ def test_F_6_the_hubs_and_the_databases_own_downtime_does_not_count(team, fleet)
     assert team.attempts("train") == [("worker1", None)]
 
 
-@pytest.mark.long
 def test_F_7_forgetting_a_worker_frees_quota_and_finalizers_and_lists_what_may_be_left(team, fleet):
     on_worker1_first(team, fleet, ("train", "sleep infinity", {}), ("stopped", "sleep infinity", {}))
     fleet.manager.patch(CLUSTER_QUEUES, team.name, {"metadata": {"annotations": WAIT}})

@@ -37,7 +37,6 @@ def assert_all_is_adopted(team, manager):
     assert team.started_pods() == ["done", "moved", "moved", "new", "next", "waited"]
 
 
-@pytest.mark.long
 def test_F_12_after_an_old_backup_is_restored_running_work_is_adopted(
     team, hub, sandbox, manager, empty_database, tmp_path
 ):
@@ -50,7 +49,6 @@ def test_F_12_after_an_old_backup_is_restored_running_work_is_adopted(
     assert_all_is_adopted(team, manager)
 
 
-@pytest.mark.long
 def test_the_hub_follows_the_promotion_of_a_replica_that_lacks_the_last_commits(team, hub, sandbox, manager):
     with postgres.Replica(sandbox) as replica:
         hub.start(database_url=replica.url_of_both)
@@ -90,7 +88,6 @@ def wipe(team, manager, names):
 
 
 @pytest.mark.parametrize("database", ["intact", "empty"])
-@pytest.mark.long
 def test_F_12_on_an_empty_manager_many_running_jobs_wait_for_an_operator(
     team, hub, manager, plain_fleet, request, database
 ):
@@ -120,7 +117,6 @@ def test_F_12_on_an_empty_manager_many_running_jobs_wait_for_an_operator(
     eventually(lambda: not team.remote(PODS))
 
 
-@pytest.mark.long
 def test_F_7_forgetting_a_worker_frees_the_quota_of_jobs_that_the_brake_holds(team, hub, manager, plain_fleet):
     names = ["first", "second"]
     team.queue(workers=["worker1"])
@@ -163,7 +159,6 @@ def test_the_audit_repairs_and_reports_rows_that_disagree_with_the_live_attempts
     assert [outcome for _, outcome in team.attempts("train")] == [None]
 
 
-@pytest.mark.long
 def test_an_outage_from_an_old_backup_gives_up_nothing_on_a_worker_that_is_back(team, hub, plain_fleet):
     team.queue(workers=["worker1"])
     team.run("train")

@@ -11,7 +11,6 @@ from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("fault", ["stall", "expire"])
-@pytest.mark.long
 def test_F_9_a_deletion_that_a_watch_never_reported_is_noticed(team, proxy, hub, workers, fault):
     if fault == "stall":
         hub.start(sabotage=sabotage.shorten_deadlines)
@@ -85,7 +84,6 @@ def test_a_502_neither_bans_a_worker_nor_stops_a_job_that_it_has_started(team, p
     assert (team.started_pods(), proxy.failures.total()) == (["train"], 0)
 
 
-@pytest.mark.long
 def test_F_3_a_stale_job_whose_deletion_fails_at_first_still_goes_before_new_work(team, proxy, plain_fleet, workers):
     plain_fleet.hub.start({"multiKueue": {"workerLostTimeout": "1s", "gcInterval": "0s"}})
     team.queue({"cpu": 1}, workers=[team.name])
@@ -118,7 +116,6 @@ def test_F_19_a_job_that_a_policy_rewrites_is_taken_back_and_runs_elsewhere(team
     assert team.started_pods() == ["train"]
 
 
-@pytest.mark.long
 def test_F_19_pods_that_are_never_scheduled_fail_the_placement_a_bounded_number_of_times(team, hub, manager):
     hub.start({"multiKueue": {"unscheduledTimeout": "2s", "maxFailedPlacements": 1}})
     team.queue()
@@ -174,7 +171,6 @@ def test_F_17_a_status_written_before_the_managers_job_was_unsuspended_is_mirror
     eventually(lambda: team.job("train")["status"].get("ready") == 1)
 
 
-@pytest.mark.long
 def test_F_10_adding_and_removing_a_worker_50_times_leaves_no_socket(team, hub, sandbox, manager):
     kubeconfig = sandbox.hub_kubeconfig("worker1").read_text()
     direct = kubeconfig.replace(str(sandbox.ports["worker1-link"]), str(sandbox.ports["worker1"]))

@@ -1,6 +1,5 @@
 """Faults of a whole fleet."""
 
-import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS
@@ -9,7 +8,6 @@ from tests.support.kube import is_true
 from tests.support.waiting import eventually
 
 
-@pytest.mark.long
 def test_F_6_when_most_of_the_fleet_vanishes_nothing_is_evicted_without_an_operators_word(team, fleet):
     fleet.hub.start({"multiKueue": {"workerLostTimeout": "2s"}})
     fleet.until_connected()

@@ -18,7 +18,6 @@ def lead(fleet, replica, **options):
     fleet.hub.start(until="standing by", **options)
 
 
-@pytest.mark.long
 def test_a_leader_that_is_told_to_stop_gives_up_the_lease_and_one_that_is_killed_loses_it(team, fleet, replica):
     team.queue(workers=["worker1"])
     team.run("running")
@@ -38,7 +37,6 @@ def test_a_leader_that_is_told_to_stop_gives_up_the_lease_and_one_that_is_killed
 @pytest.mark.parametrize(
     ("fault", "lists"), [(None, 1), (sabotage.stall_the_first_watch_on_jobs, 2)], ids=["current", "behind"]
 )
-@pytest.mark.long
 def test_a_standby_leads_with_the_jobs_that_it_has_watched_unless_it_is_behind(team, fleet, replica, fault, lists):
     replica.start(until="listed the manager's jobs", sabotage=fault)
     team.queue(workers=["worker1"])
@@ -71,7 +69,6 @@ def test_F_26_a_leader_that_wakes_after_its_successor_has_finished_its_jobs_star
     assert team.started_pods() == [*names, "last"]
 
 
-@pytest.mark.long
 def test_two_replicas_work_through_pgbouncer_and_a_restart_behind_it(team, fleet, replica):
     team.queue(workers=["worker1"])
     with postgres.pgbouncer(fleet.sandbox) as url:

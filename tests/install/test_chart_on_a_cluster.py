@@ -142,7 +142,7 @@ def by_helm(fleet):
     assert helm(fleet, "uninstall", NAME).returncode == 0
 
 
-@pytest.mark.parametrize("uninstall", [by_hub, by_kubectl, pytest.param(by_helm, marks=pytest.mark.long)])
+@pytest.mark.parametrize("uninstall", [by_hub, by_kubectl, by_helm])
 def test_uninstalling_keeps_the_crds_and_all_jobs_and_blocks_nothing(fleet, team, uninstall):
     manager = fleet.manager
     team.queue()
@@ -165,7 +165,6 @@ def test_uninstalling_keeps_the_crds_and_all_jobs_and_blocks_nothing(fleet, team
     assert team.started_pods() == ["next", "running"]
 
 
-@pytest.mark.long
 def test_after_hub_uninstall_a_namespace_with_queued_jobs_can_be_deleted(fleet, team):
     fleet.manager.create(JOBS, manifests.job("waits", team.name))
     eventually(lambda: fleet.manager.list(WORKLOADS, team.name))

@@ -10,7 +10,7 @@ import pytest
 from psycopg.rows import dict_row
 
 from hub.api import resources
-from hub.install.membership.objects import ADDED_BY
+from hub.api.keys import ADDED_BY
 from hub.kube.kubeconfig import current_entries, kubeconfig_in
 from hub.sandbox import control, fleet_objects
 from hub.sandbox.layout import LOOPBACK, MANAGER, LinkMode, Shape

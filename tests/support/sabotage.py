@@ -86,9 +86,9 @@ def crash_on_order(order_file, manager):
             passing("before commit")
 
     async def committing(self, policy):
-        if changes := await commit(self, policy):
+        if (result := await commit(self, policy)).changes:
             passing("after commit")
-        return changes
+        return result
 
     async def sending(self, method, path, *rest, **named):
         is_write = method != "GET" and not path.endswith("accessreviews")

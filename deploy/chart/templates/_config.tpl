@@ -13,6 +13,11 @@
 {{- set (include "hub.givenConfig" . | fromYaml) "namespace" (include "hub.namespace" .) | toYaml -}}
 {{- end -}}
 
+{{/* Empty if not. */}}
+{{- define "hub.takesOffers" -}}
+{{- if dig "enable" true ((include "hub.givenConfig" . | fromYaml).offers | default dict) }}true{{ end -}}
+{{- end -}}
+
 {{- define "hub.kinds" -}}
 {{- $config := include "hub.givenConfig" . | fromYaml -}}
 {{- $wanted := ($config.integrations | default dict).frameworks -}}

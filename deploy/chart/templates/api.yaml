@@ -4,6 +4,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: federation-hub
+  annotations:
+    admissions.enforcer/disabled: 'true'
   labels:
     federation.hub/installed: 'true'
 webhooks:
@@ -28,6 +30,7 @@ webhooks:
     matchExpressions:
     - key: kueue.x-k8s.io/queue-name
       operator: Exists
+  reinvocationPolicy: IfNeeded
 - name: other-jobs.federation.hub
   admissionReviewVersions:
   - v1
@@ -42,11 +45,10 @@ webhooks:
   matchConditions:
   - name: relevant
     expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
+      && (!object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].hasValue() || !object.metadata.?annotations[?'federation.hub/submitter'].hasValue())
   failurePolicy: Ignore
-  objectSelector:
-    matchExpressions:
-    - key: kueue.x-k8s.io/queue-name
-      operator: DoesNotExist
+  objectSelector: {}
+  reinvocationPolicy: IfNeeded
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -87,6 +89,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: federation-hub
+  annotations:
+    admissions.enforcer/disabled: 'true'
   labels:
     federation.hub/installed: 'true'
 webhooks:
@@ -245,6 +249,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
+{{- if include "hub.takesOffers" . }}
   - apiGroups:
     - discovery.liqo.io
     apiVersions:
@@ -275,6 +280,7 @@ webhooks:
     operations:
     - CREATE
     - UPDATE
+{{- end }}
   matchConditions:
   - name: relevant
     expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
@@ -430,7 +436,4 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: federation-hub-reports
-subjects:
-- apiGroup: rbac.authorization.k8s.io
-  kind: Group
-  name: system:authenticated
+subjects: {{ toJson .Values.userSubjects }}

@@ -21,7 +21,12 @@ spec:
   # A new replica is ready before it has looked at the database. One that refuses the schema exits within this time.
   minReadySeconds: 20
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A further pod would need a further node, since it takes the node's ports.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   template:
     metadata:
       labels: {{ merge (dict "app.kubernetes.io/name" "federation-hub") .Values.podLabels | toJson }}
@@ -29,11 +34,17 @@ spec:
     spec:
       serviceAccountName: federation-hub
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         {{- with .Values.runAsUser }}
         runAsUser: {{ int64 . }}
         runAsGroup: {{ int64 . }}
+        # libpq takes a key only if others cannot read it, so the hub reads it through its group.
+        fsGroup: {{ int64 . }}
         {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
@@ -42,7 +53,12 @@ spec:
           image: {{ ternary (printf "%s:%s" .repository (.tag | default $.Chart.AppVersion)) (printf "%s@%s" .repository .digest) (empty .digest) | quote }}
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
-          args: [serve, --config=/etc/federation-hub/config.yaml, --log-level={{ .Values.logLevel }}]
+          args:
+            - serve
+            - --config=/etc/federation-hub/config.yaml
+            - --log-level={{ .Values.logLevel }}
+            - --https-address=:{{ .Values.ports.https }}
+            - --http-address=:{{ .Values.ports.http }}
           env:
             - name: HUB_DATABASE_URL
               valueFrom:
@@ -53,12 +69,16 @@ spec:
             {{- else if hasPrefix "verify" $database.sslMode }}
             - {name: PGSSLROOTCERT, value: /etc/ssl/certs/ca-certificates.crt}
             {{- end }}
+            {{- if $database.clientCertificateSecretName }}
+            - {name: PGSSLCERT, value: /etc/federation-hub-database-client/tls.crt}
+            - {name: PGSSLKEY, value: /etc/federation-hub-database-client/tls.key}
+            {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
           ports:
-            - {name: https, containerPort: 9443}
-            - {name: http, containerPort: 8080}
+            - {name: https, containerPort: {{ .Values.ports.https }}}
+            - {name: http, containerPort: {{ .Values.ports.http }}}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -87,6 +107,9 @@ spec:
             {{- if $database.caKey }}
             - {name: database, mountPath: /etc/federation-hub-database, readOnly: true}
             {{- end }}
+            {{- if $database.clientCertificateSecretName }}
+            - {name: database-client, mountPath: /etc/federation-hub-database-client, readOnly: true}
+            {{- end }}
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -97,8 +120,11 @@ spec:
         {{- if $database.caKey }}
         - name: database
           secret:
-            secretName: {{ quote $database.secretName }}
+            secretName: {{ $database.caSecretName | default $database.secretName | quote }}
             items: [{key: {{ quote $database.caKey }}, path: ca.crt}]
+        {{- end }}
+        {{- with $database.clientCertificateSecretName }}
+        - {name: database-client, secret: {secretName: {{ quote . }}, defaultMode: 288}} # Octal 440.
         {{- end }}
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}

@@ -41,6 +41,7 @@ rules:
   - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  {{- if include "hub.takesOffers" . }}
   # Capacity offers.
   - {apiGroups: [discovery.liqo.io], resources: [foreignclusters], verbs: [list, watch]}
   - {apiGroups: [discovery.liqo.io], resources: [foreignclusters/finalizers], verbs: [update]}
@@ -49,6 +50,7 @@ rules:
   - {apiGroups: [sharing.liqo.io], resources: [resourceoffers/finalizers], verbs: [update]}
   - {apiGroups: [virtualkubelet.liqo.io], resources: [virtualnodes], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [virtualkubelet.liqo.io], resources: [virtualnodes/status], verbs: [patch]}
+  {{- end }}
   # Provisioning through an autoscaler.
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/finalizers], verbs: [update]}
@@ -99,9 +101,8 @@ metadata:
   name: federation-hub
   {{- include "hub.metadata" . | nindent 2 }}
 rules:
-  # Workers' credentials, and its own certificate.
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [federation-hub-tls], verbs: [patch]}
+  # Workers' credentials, of which it renews some, and its own certificate.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [services], resourceNames: [federation-hub], verbs: [get]}
   - {apiGroups: [multicluster.x-k8s.io], resources: [clusterprofiles], verbs: [list, watch]}
   # The mark by which it notices a restored backlog.

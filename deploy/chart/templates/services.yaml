@@ -12,7 +12,7 @@ spec:
   type: ClusterIP
   selector:
     app.kubernetes.io/name: federation-hub
-  ports: [{name: https, port: {{ .Values.service.port }}, targetPort: 9443}]
+  ports: [{name: https, port: {{ .Values.service.port }}, targetPort: https}]
   {{- end }}
 ---
 apiVersion: v1
@@ -24,7 +24,25 @@ spec:
   clusterIP: None
   selector:
     app.kubernetes.io/name: federation-hub
-  ports: [{name: metrics, port: 8080}]
+  ports: [{name: metrics, port: 8080, targetPort: http}]
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: federation-hub
+  {{- include "hub.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: federation-hub
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: https}]
+      from: {{ .Values.networkPolicy.apiServer | default nil | required "networkPolicy.apiServer must say where the API server's calls come from" | toJson }}
+    - ports: [{port: http}]
+      from: {{ toJson .Values.networkPolicy.metrics }}
+{{- end }}
 {{- if .Values.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1

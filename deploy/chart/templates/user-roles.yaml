@@ -6,6 +6,8 @@
 - {apiGroups: [visibility.kueue.x-k8s.io], resources: [localqueues/pendingworkloads], verbs: [get]}
 - {apiGroups: [""], resources: [pods, events], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+- {apiGroups: [reports.federation.hub], resources: ["*"], verbs: [get]}
+- {apiGroups: [backlog.federation.hub], resources: ["*"], verbs: [create]}
 {{- end }}
 # Bind it with a RoleBinding in a team's namespace.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -40,8 +42,10 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete]
   - {apiGroups: [visibility.kueue.x-k8s.io], resources: [clusterqueues/pendingworkloads], verbs: [get]}
   - {apiGroups: [operations.federation.hub], resources: ["*"], verbs: [create]}
+  {{- if include "hub.takesOffers" . }}
   - {apiGroups: [discovery.liqo.io], resources: [foreignclusters], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [sharing.liqo.io], resources: [resourceoffers], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [sharing.liqo.io], resources: [resourceoffers/status], verbs: [patch]}
   - {apiGroups: [virtualkubelet.liqo.io], resources: [virtualnodes], verbs: [get, list, watch]}
+  {{- end }}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}

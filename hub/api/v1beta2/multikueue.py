@@ -57,6 +57,8 @@ class MultiKueueClusterStatus(Model):
     """Failed connection attempts since the last success or change of credentials."""
     next_attempt_time: Time | None = None
     """When the hub tries to connect again."""
+    credentials_digest: Annotated[str, Field(max_length=64)] | None = None
+    """Which credentials the condition Active is about: for a kubeconfig, the start of its SHA-256."""
 
 
 class MultiKueueCluster(Model):

@@ -141,7 +141,7 @@ def _change(
     context: str | None,
 ) -> None:
     from hub.cli.backlog.changes import Change
-    from hub.cli.reader import Reader
+    from hub.cli.reader import Reader, patiently
     from hub.cli.remote import with_manager
 
     if not (job or submission):
@@ -149,7 +149,7 @@ def _change(
     change = Change(
         action, Reader(kubeconfig, context, namespace).namespace, job or "", submission or "", priority_class
     )
-    in_backlog, on_manager = with_manager(kubeconfig, context, change.make)
+    in_backlog, on_manager = patiently(lambda: with_manager(kubeconfig, context, change.make))
     typer.echo(
         f"{done} {figures.jobs(in_backlog)} in the backlog{f' and {on_manager:,} on the manager' * bool(on_manager)}."
     )

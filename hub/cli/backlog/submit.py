@@ -62,6 +62,7 @@ def submit(
                     return chosen, await upload.send(
                         manifests.repeated(found, count) if count else found,
                         lambda jobs, progress: bar.update(task, completed=progress, jobs=jobs),
+                        count or 0,
                     )
             except ClusterError as error:
                 advice = "" if error.refused or error.status in (401, 409) else _ADVICE

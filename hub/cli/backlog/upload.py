@@ -12,7 +12,8 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_f
 
 from hub.api.backlog import PARTS
 from hub.cli.backlog.manifests import Manifest, as_json
-from hub.errors import ClusterError, ConfigError, ConflictError, HubError, InvalidObjectError
+from hub.cli.reader import PATIENCE_SECONDS
+from hub.errors import ClusterError, ConfigError, ConflictError, ForbiddenError, HubError, InvalidObjectError
 from hub.kube.client import Cluster
 from hub.kube.schemas import Schema
 
@@ -22,7 +23,7 @@ _PARTS_AT_ONCE = 2
 # The client library would encode a body again if its type said JSON.
 _ENCODED = "application/octet-stream"
 _ANSWER_SECONDS = 55
-_PATIENCE_SECONDS = 60
+_PART_PATIENCE_SECONDS = 60
 
 
 @dataclass
@@ -46,13 +47,21 @@ class Upload:
         self._namespace = namespace
         self._only_there = only_there
         self._schemas: dict[tuple[str, str], Schema] = {}
+        self._path = PARTS.path()
         self._last_form = b""
         self._receipt = Receipt()
 
-    async def send(self, manifests: Iterator[Manifest], show: Callable[[int, float], None]) -> Receipt:
-        status = await self._post()
+    async def send(self, manifests: Iterator[Manifest], show: Callable[[int, float], None], count: int = 0) -> Receipt:
+        """`count` is that of the manifests, if it is known."""
+        try:
+            status = await self._post()
+        except ForbiddenError:  # Their role may be bound in one namespace only.
+            self._path = PARTS.path(self._namespace)
+            status = await self._post()
         if status["complete"]:
             return Receipt(status["received"], is_repeat=True)
+        if count - status["received"] > (room := status.get("room", count)):
+            raise ConfigError(f"backlog.maxJobsPerUser leaves you room for {room:,} more jobs. Nothing was submitted")
         try:
             await self._send_all(manifests, status["received"], show)
         except (InvalidObjectError, ConfigError) as error:
@@ -155,11 +164,13 @@ class Upload:
         body = orjson.dumps({"apiVersion": PARTS.api_version, "kind": PARTS.kind, "spec": self._identity | spec})
         retrying = AsyncRetrying(
             retry=retry_if_exception(lambda e: isinstance(e, ClusterError) and (not e.status or e.status >= 429)),
-            stop=stop_after_delay(_PATIENCE_SECONDS if spec.get("items") or spec.get("last") else 0),
+            stop=stop_after_delay(
+                _PART_PATIENCE_SECONDS if spec.get("items") or spec.get("last") else PATIENCE_SECONDS
+            ),
             wait=wait_fixed(1),
             reraise=True,
         )
         answer: dict[str, Any] = await retrying(
-            self._manager.call_once, "POST", PARTS.path(), body, content_type=_ENCODED, seconds=_ANSWER_SECONDS
+            self._manager.call_once, "POST", self._path, body, content_type=_ENCODED, seconds=_ANSWER_SECONDS
         )
         return dict(answer["status"])

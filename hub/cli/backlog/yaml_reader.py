@@ -25,6 +25,7 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _DEEPEST = 100
 _MOST_ALIASED = 100_000
+_MOST_ALIASED_CHARACTERS = 32 * 2**20
 
 
 @lru_cache(maxsize=4096)
@@ -44,14 +45,14 @@ class YamlReader:
         loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
         self._next: Any = loader(content).get_event
         self._anchors: dict[str, Any] = {}
-        self._aliased = 0
+        self._aliased = self._aliased_characters = 0
 
     def __iter__(self) -> Iterator[tuple[Any, int]]:
         """Each document, with the number of characters read so far."""
         try:
             while type(event := self._next()) is not yaml.StreamEndEvent:
                 if type(event) is yaml.DocumentStartEvent:
-                    self._anchors, self._aliased = {}, 0
+                    self._anchors, self._aliased, self._aliased_characters = {}, 0, 0
                     yield self._value(self._next(), 0), self._next().end_mark.index
         except yaml.MarkedYAMLError as error:
             line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
@@ -97,10 +98,13 @@ class YamlReader:
             raise _at(event, f"the anchor {event.anchor} is not defined")
         waiting = [self._anchors[event.anchor]]
         while waiting:
-            self._aliased += 1
-            if self._aliased > _MOST_ALIASED:
-                raise _at(event, "its aliases make it too large")
             value = waiting.pop()
+            self._aliased += 1
+            if isinstance(value, str | dict):
+                self._aliased_characters += len(value) if isinstance(value, str) else sum(map(len, value))
+            if self._aliased > _MOST_ALIASED or self._aliased_characters > _MOST_ALIASED_CHARACTERS:
+                limits = f"{_MOST_ALIASED:,} values and {_MOST_ALIASED_CHARACTERS // 2**20} MiB of text"
+                raise _at(event, f"its aliases make it too large; they may stand for {limits}")
             waiting += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
         return self._anchors[event.anchor]
 

@@ -19,13 +19,23 @@ const FAILURES = { 403: "Not allowed", 404: "Not found" };
 let given, status, shown, failure, timer;
 let turn = 0;
 
+// A user's role may be bound in one namespace only.
+async function readStatus({ namespace, home }) {
+  try {
+    return await report("status", { namespace, otherwise: home });
+  } catch (error) {
+    if (error.status !== 403 || namespace) throw error;
+    return report("status", { namespace: home });
+  }
+}
+
 async function update({ withStatus = true } = {}) {
   const [own, began, { page, chosen }] = [++turn, performance.now(), current()];
   clearTimeout(timer);
   let loaded, error;
   try {
     given ??= await settings();
-    if (withStatus || !status) status = await report("status", { namespace: given.namespace, otherwise: given.home });
+    if (withStatus || !status) status = await readStatus(given);
     if (!PAGES.has(page)) throw Object.assign(new Error("there is no such page"), { status: 404 });
     loaded = { page, chosen, status, data: await PAGES.get(page).load(chosen, status), at: Date.now() };
   } catch (caught) {

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import NamedTuple
 
 import orjson
+import structlog
 
 from hub.api import keys
 from hub.api.meta import key_of
@@ -20,6 +21,8 @@ from hub.kube.client import Cluster
 from hub.kube.reviews import is_allowed
 from hub.lifecycle.backlog import Lot, Ticket
 from hub.store.backlog.feeding import Row
+
+log = structlog.get_logger()
 
 Vetting = Callable[[JobKind, Json, str], Awaitable[str | None]]
 """Does to a new job what the webhooks would if that user created it, and says what they would object to."""
@@ -76,7 +79,8 @@ class Creation:
         except ClusterError as error:
             passes = not error.is_objection or "exceeded quota" in str(error)
             result = error if passes else str(error)
-        except (LookupError, TypeError, AttributeError, ValueError):
+        except Exception as error:
+            log.info("cannot create a job of the backlog", job=row.name, error=repr(error))
             result = f"it is not a valid {kind.resource.kind}"
         if result is not None:
             self._tickets.revoke(row.id)
@@ -85,11 +89,11 @@ class Creation:
     async def _send(self, kind: JobKind, lot: Lot, row: Row) -> str | None:
         manifest = orjson.loads(row.manifest)
         labels = descend(manifest, "metadata.labels")
-        labels[keys.SUBMISSION] = lot.submission
         if lot.likeness.priority_class:
             labels[keys.PRIORITY_CLASS] = lot.likeness.priority_class
         if objection := await self._vet(kind, manifest, lot.caller["user"]):
             return objection
+        labels[keys.SUBMISSION] = lot.submission
         descend(manifest, "metadata.annotations")[keys.BACKLOG_ID] = row.id
         try:
             created = await self._manager.create(kind.resource, manifest, strict=True)

@@ -3,24 +3,36 @@
 import base64
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Self
 
+from hub.api import keys
 from hub.api.meta import key_of
 from hub.api.model import Json
-from hub.api.resources import ADMISSION_CHECKS, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, SECRETS, SERVICE_ACCOUNTS, Key
+from hub.api.resources import (
+    ADMISSION_CHECKS,
+    MULTIKUEUE_CLUSTERS,
+    MULTIKUEUE_CONFIGS,
+    SECRETS,
+    SERVICE_ACCOUNTS,
+    Key,
+    Resource,
+)
 from hub.config import Config
-from hub.errors import ClusterError, ConfigError, KubeconfigError, NotFoundError
-from hub.install.membership import plan
+from hub.errors import ClusterError, ConfigError, NotFoundError
+from hub.install.membership import address, plan
 from hub.install.membership.changes import Change, Side, Verb, polled, replanned, require_hub
 from hub.install.membership.objects import Member, Objects
 from hub.install.membership.reading import holds
+from hub.jobs.manifest import annotation
+from hub.jobs.paths import find
 from hub.jobs.registry import JobKinds
+from hub.kube.account_tokens import lifetime_of, request_token
 from hub.kube.expiry import expiry_of
-from hub.kube.kubeconfig import configuration_for
-from hub.kube.own_kubeconfig import public_entry
+from hub.kube.kubeconfig import kubeconfig_in
+from hub.lifecycle.connection import as_shown, fingerprint_of
 
 _TOKEN_SECONDS = 20
+_ROUNDING = timedelta(seconds=2)
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,8 @@ class Request:
     server: str | None
     lifetime: timedelta | None
     """Of the token. 0 is for a long-lived one, and None for the same as before."""
+    proxy: str | None = None
+    rotate: bool = False
 
 
 @dataclass
@@ -45,13 +59,15 @@ class Addition:
     """The cluster entry of the hub's kubeconfig."""
     lifetime: timedelta | None
     config: str = ""
-    has_moved: bool = False
-    """The hub knew it at another address."""
+    renews: bool = False
+    """The worker grants shorter tokens than `lifetime`, so the hub renews them."""
+    is_changed: bool = False
+    """The hub had another kubeconfig for it."""
 
     @classmethod
     async def checked(cls, request: Request, manager: Side, worker: Side) -> Self:
         """Only reads, and raises if the worker cannot be added."""
-        entry = _secure_entry(request, worker)
+        admins = address.admins_entry(worker.cluster, request.server, request.proxy)
         await require_hub(manager.cluster)
         member = Member(request.name, request.settings.namespace, await manager.identity())
         identity = await worker.identity()
@@ -60,7 +76,13 @@ class Addition:
                 "the worker is the manager itself. --context names the worker, and --manager-context the manager; "
                 "a ClusterQueue without a MultiKueue check runs its jobs on the manager"
             )
+        secret = await manager.cluster.get(SECRETS, member.key(SECRETS, member.name))
+        earlier = plan.entry_in(member, secret) if secret and member.made(secret) else None
+        entry = await address.hubs_entry(worker.cluster, admins, earlier or {}, request.server, request.proxy)
         addition = cls(request, manager, worker, member, identity, entry, request.lifetime)
+        if secret and earlier and request.lifetime is None:
+            addition.lifetime = plan.lifetime_in(secret)
+            addition.renews = annotation(secret, keys.TOKEN_SECONDS) is not None
         await addition._on_manager(token="")
         for change in await addition._on_worker():
             if not request.has_config_file:
@@ -70,6 +92,8 @@ class Addition:
     async def carry_out(self) -> datetime | None:
         """Returns when the token ends."""
         await self._rehearse()
+        if self.request.rotate:
+            await self._revoke_all_tokens()
         await self._make_account()
         token = await self._token(_TOKEN_SECONDS)
         if not token:
@@ -77,20 +101,31 @@ class Addition:
                 f"the worker has put no token in Secret {self._token_key} within {_TOKEN_SECONDS} s, "
                 "so it may run no token controller; repeat the command with --expires-in"
             )
+        if self.renews != (is_capped := bool(self.lifetime and lifetime_of(token) < self.lifetime - _ROUNDING)):
+            self.renews = is_capped
+            await self._make_account()
         await self._register(token)
         if self.lifetime:
-            await self._revoke_long_lived_token()
+            await self._delete(SECRETS)  # The long-lived token.
         return expiry_of(token)
 
     async def connection(self, seconds: float) -> Json | None:
-        """The MultiKueueCluster, once it is Active or the time is up."""
-        read = partial(self.manager.cluster.get, MULTIKUEUE_CLUSTERS, Key("", self.member.name))
-        # Until the hub has tried a new address, the status is about the old one, so only a change is news.
-        stale = self.has_moved and holds(await read(), "Active")
-        return await polled(read, lambda worker: holds(worker, "Active") != stale, seconds)
+        """The MultiKueueCluster, once it is Active or the time is up. None unless the hub has tried this kubeconfig."""
+        manager, member = self.manager.cluster, self.member
+        secret = await manager.get(SECRETS, member.key(SECRETS, member.name))
+        digest = as_shown(fingerprint_of(kubeconfig_in(secret or {})))
+
+        async def read() -> Json | None:
+            worker = await manager.get(MULTIKUEUE_CLUSTERS, Key("", member.name))
+            return worker if find(worker, "status.credentialsDigest") == digest else None
+
+        # A failure is final only if it is new, since the hub may try an unchanged kubeconfig again in time.
+        return await polled(read, lambda worker: holds(worker, "Active") or (worker and self.is_changed), seconds)
 
     def worker_part(self) -> Objects:
-        return self.member.account_objects(JobKinds(self.request.settings), long_lived=not self.lifetime)
+        return self.member.account_objects(
+            JobKinds(self.request.settings), long_lived=not self.lifetime, renews=self.renews
+        )
 
     async def manager_part(self) -> Objects:
         """Without the Secret."""
@@ -100,7 +135,7 @@ class Addition:
     async def secret_part(self) -> Objects:
         if not (token := await self._token(0)):
             raise ConfigError("the worker has no token for the hub yet; first apply `--part worker` there")
-        return [self.member.secret(self.identity, self.entry, token)]
+        return [self.member.secret(self.identity, self.entry, token, self._renewed_for)]
 
     @replanned
     async def _rehearse(self) -> None:
@@ -116,7 +151,9 @@ class Addition:
 
     @replanned
     async def _register(self, token: str) -> None:
-        await self.manager.make(await self._on_manager(token))
+        changes = await self._on_manager(token)
+        self.is_changed |= changes[0].verb is Verb.CONFIGURE
+        await self.manager.make(changes)
 
     async def _on_worker(self) -> list[Change]:
         return [
@@ -130,14 +167,16 @@ class Addition:
         secret = await manager.get(SECRETS, member.key(SECRETS, member.name))
         registration = plan.change_to(member, *member.cluster(self.identity), worker)
         plan.require_same_cluster(member, self.identity, worker, secret)
-        if secret and member.made(secret) and (earlier := plan.server_in(member, secret)):
-            self.entry["server"] = self.request.server or earlier
-            self.has_moved |= self.entry["server"] != earlier
-            self.lifetime = plan.lifetime_in(secret) if self.lifetime is None else self.lifetime
-        credentials = plan.change_to(member, *member.secret(self.identity, self.entry, token), secret)
+        credentials = plan.change_to(
+            member, *member.secret(self.identity, self.entry, token, self._renewed_for), secret
+        )
         configs, checks = await manager.listed(MULTIKUEUE_CONFIGS), await manager.listed(ADMISSION_CHECKS)
         self.config = plan.chosen_config(member.name, self.request.to, configs)
         return [credentials, registration, *plan.joining(member, self.config, configs, checks)]
+
+    @property
+    def _renewed_for(self) -> timedelta | None:
+        return self.lifetime if self.renews else None
 
     @property
     def _token_key(self) -> Key:
@@ -147,34 +186,27 @@ class Addition:
         """Empty if there is none yet."""
         worker = self.worker.cluster
         if lifetime := self.lifetime:
-            body = {"spec": {"expirationSeconds": int(lifetime.total_seconds())}}
             try:
-                answer = await worker.call("POST", SERVICE_ACCOUNTS.path(*self._token_key, "token"), body)
+                return await request_token(worker, self._token_key, lifetime)
             except NotFoundError:
                 return ""
-            return str(answer["status"]["token"])
 
         async def read() -> str:
             secret = await worker.get(SECRETS, self._token_key) or {}
+            if self.request.rotate and not secret:  # The token controller took it for the old account's.
+                await self._make_account()
             return base64.b64decode(secret.get("data", {}).get("token", "")).decode()
 
         return await polled(read, bool, seconds)
 
-    async def _revoke_long_lived_token(self) -> None:
-        if (secret := await self.worker.cluster.get(SECRETS, self._token_key)) and self.member.made(secret):
-            await self.worker.make([Change(Verb.DELETE, SECRETS, secret)])
+    async def _revoke_all_tokens(self) -> None:
+        """Only a new account does that. A token may have asked for others, and a Secret that is made again under
+        the same account gets the very token that it had before."""
+        await self._delete(SECRETS, SERVICE_ACCOUNTS)
 
-
-def _secure_entry(request: Request, worker: Side) -> Json:
-    """Before any call, which would carry the admin's credentials."""
-    try:
-        entry = public_entry(worker.cluster)
-    except KubeconfigError as error:
-        raise ConfigError(f"the worker's context is not secure: {error}") from None
-    if request.server:
-        entry["server"] = request.server
-        try:
-            configuration_for(entry)
-        except KubeconfigError as error:
-            raise ConfigError(f"--server: {error}") from None
-    return entry
+    @replanned
+    async def _delete(self, *resources: Resource) -> None:
+        found = [(each, await self.worker.cluster.get(each, self._token_key)) for each in resources]
+        changes = [Change(Verb.DELETE, resource, each) for resource, each in found if each and self.member.made(each)]
+        await self.worker.rehearse(changes)
+        await self.worker.make(changes)

@@ -82,7 +82,7 @@ class Side:
             if change.verb is Verb.CREATE:
                 await call("POST", change.resource.path(key.namespace), change.subject, query=query)
             elif change.verb is Verb.CONFIGURE:
-                patch = change.patch | {"metadata": guard}
+                patch = change.patch | {"metadata": change.patch.get("metadata", {}) | guard}
                 await call("PATCH", path, patch, query=query, content_type="application/merge-patch+json")
             elif change.verb is Verb.DELETE:
                 # The hub may write a worker's status at any time. A delete with a body takes its options from there.

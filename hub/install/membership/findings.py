@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from hub.api.annotations import CORDONED, DRAIN_BY
+from hub.api.keys import ADDED_BY
 from hub.api.meta import key_of, timestamp
 from hub.api.model import Json
 from hub.api.resources import ADMISSION_CHECKS, CLUSTER_QUEUES, LOCAL_QUEUES, MULTIKUEUE_CONFIGS, Key, Resource
 from hub.install.finding import Finding, Level
-from hub.install.membership.objects import ADDED_BY
 from hub.install.membership.reading import checks_on, condition_of, holds, name_of, queues_using, workers_in
 
 ROUTE = (MULTIKUEUE_CONFIGS, ADMISSION_CHECKS, CLUSTER_QUEUES, LOCAL_QUEUES)

@@ -10,6 +10,7 @@ from hub.api.annotations import COPY_DEPENDENCIES
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import LOCAL_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, NAMESPACES, SECRETS, SERVICES, Key
+from hub.config import Config
 from hub.controllers.worker_access import may_create
 from hub.errors import ClusterError, ForbiddenError, KubeconfigError
 from hub.install.finding import Finding, Level
@@ -17,6 +18,7 @@ from hub.install.membership import findings
 from hub.install.membership.changes import require_hub
 from hub.install.membership.findings import Listings
 from hub.install.membership.reading import name_of, secret_of, workers_in
+from hub.jobs.pod_security import ENFORCE, Standard
 from hub.kube.client import Cluster
 from hub.kube.discovery import served
 from hub.kube.expiry import ExpiringCluster
@@ -28,7 +30,7 @@ _REACH_SECONDS = 5
 _THERE = "its namespaces and queues"
 
 
-async def inspect(manager: Cluster, namespace: str, name: str | None) -> dict[str, list[Finding]]:
+async def inspect(manager: Cluster, settings: Config, name: str | None) -> dict[str, list[Finding]]:
     """By worker. Without a name, also those that a MultiKueueConfig lists in vain."""
     await require_hub(manager)
     listings = await _listings(manager)
@@ -46,7 +48,7 @@ async def inspect(manager: Cluster, namespace: str, name: str | None) -> dict[st
             return [Finding(Level.ERROR, "it has no MultiKueueCluster", advice)]
         route = findings.route_to(name, listings)
         async with turns:
-            own = [each async for each in _through_credentials(manager, namespace, worker, route.entrances)]
+            own = [each async for each in _through_credentials(manager, settings, worker, route.entrances)]
         return [*silence, *findings.of_status(worker), *route.findings, *own]
 
     names = sorted(workers)
@@ -73,12 +75,12 @@ async def _silence(manager: Cluster) -> list[Finding]:
 
 
 async def _through_credentials(
-    manager: Cluster, namespace: str, worker: Json, entrances: Sequence[Key]
+    manager: Cluster, settings: Config, worker: Json, entrances: Sequence[Key]
 ) -> AsyncIterator[Finding]:
     if not (name := secret_of(worker)):
         yield Finding(Level.UNCHECKED, f"its credentials, and {_THERE}: it names no Secret", "Look on the worker")
         return
-    key, renewal = Key(namespace, name), findings.renewal_of(worker)
+    key, renewal = Key(settings.namespace, name), findings.renewal_of(worker)
     try:
         secret = await manager.get(SECRETS, key)
     except ClusterError as error:
@@ -100,6 +102,8 @@ async def _through_credentials(
         if entrances:
             await cluster.call_once("GET", "/version", seconds=_REACH_SECONDS)
             async for finding in _on_worker(cluster, worker, entrances):
+                yield finding
+            async for finding in _pod_security(manager, cluster, settings, entrances):
                 yield finding
     except ClusterError as error:
         yield Finding(Level.UNCHECKED, f"{_THERE}: {error}", "Look on the worker")
@@ -127,3 +131,17 @@ async def _on_worker(cluster: Cluster, worker: Json, entrances: Sequence[Key]) -
         if await cluster.get(NAMESPACES, Key("", namespace)) is None:
             advice = f"Run `kubectl create namespace {namespace}` on the worker"
             yield Finding(Level.ERROR, f"it has no namespace {namespace}", advice)
+
+
+async def _pod_security(
+    manager: Cluster, worker: Cluster, settings: Config, entrances: Sequence[Key]
+) -> AsyncIterator[Finding]:
+    """The hub checks a job's templates. Only the worker can check what an operator makes of them."""
+    for name in sorted({key.namespace for key in entrances}):
+        here, there = [await cluster.metadata(NAMESPACES, Key("", name)) for cluster in (manager, worker)]
+        if here and there:
+            ours, theirs = Standard.of(here.labels, settings.pod_security.default_level), Standard.of(there.labels)
+            if theirs.strictness < ours.strictness:
+                problem = f"its namespace {name} enforces Pod Security {theirs.level}, and the manager's {ours.level}"
+                advice = f"Run `kubectl label --overwrite namespace {name} {ENFORCE}={ours.level}` on the worker"
+                yield Finding(Level.WARNING, problem, advice)

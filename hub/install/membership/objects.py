@@ -3,10 +3,12 @@
 import base64
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 
 import yaml
 
 from hub.api import keys, resources
+from hub.api.keys import ADDED_BY
 from hub.api.meta import new_object
 from hub.api.model import DNS_SUBDOMAIN, Json
 from hub.api.resources import Key, Resource
@@ -14,11 +16,10 @@ from hub.errors import ConfigError
 from hub.install.worker_role import worker_role
 from hub.jobs.registry import JobKinds
 
-ADDED_BY = f"{keys.HUB}/added-by"
-"""A label with the UID of the manager's kube-system."""
 LEADS_TO = f"{keys.HUB}/leads-to"
 """On the Secret and the MultiKueueCluster: the UID of the worker's kube-system."""
 ACCOUNT = (resources.SERVICE_ACCOUNTS, resources.CLUSTER_ROLES, resources.CLUSTER_ROLE_BINDINGS, resources.SECRETS)
+TOKENS = "serviceaccounts/token"
 _LONGEST_NAME = 200
 
 Objects = list[tuple[Resource, Json]]
@@ -53,13 +54,14 @@ class Member:
     def made(self, found: Json) -> bool:
         return bool(found["metadata"].get("labels", {}).get(ADDED_BY) == self.manager)
 
-    def account_objects(self, kinds: JobKinds, *, long_lived: bool) -> Objects:
+    def account_objects(self, kinds: JobKinds, *, long_lived: bool, renews: bool) -> Objects:
         """On the worker."""
         account, rbac = self.account, resources.CLUSTER_ROLES.group
+        renewal = {"apiGroups": [""], "resources": [TOKENS], "resourceNames": [account], "verbs": ["create"]}
         objects = [
             (resources.NAMESPACES, new_object(resources.NAMESPACES, self.namespace)),
             self._object(resources.SERVICE_ACCOUNTS, account, automountServiceAccountToken=False),
-            self._object(resources.CLUSTER_ROLES, account, rules=worker_role(kinds)["rules"]),
+            self._object(resources.CLUSTER_ROLES, account, rules=worker_role(kinds)["rules"] + [renewal] * renews),
             self._object(
                 resources.CLUSTER_ROLE_BINDINGS,
                 account,
@@ -72,7 +74,7 @@ class Member:
             objects.append(self._object(resources.SECRETS, account, owner, type="kubernetes.io/service-account-token"))
         return objects
 
-    def secret(self, identity: str, cluster: Json, token: str) -> tuple[Resource, Json]:
+    def secret(self, identity: str, cluster: Json, token: str, renewed_for: timedelta | None) -> tuple[Resource, Json]:
         kubeconfig = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -82,7 +84,8 @@ class Member:
             "current-context": self.name,
         }
         data = {"kubeconfig": base64.b64encode(yaml.safe_dump(kubeconfig).encode()).decode()}
-        return self._object(resources.SECRETS, self.name, {LEADS_TO: identity}, data=data)
+        renewal = {keys.TOKEN_SECONDS: str(int(renewed_for.total_seconds()))} if renewed_for else {}
+        return self._object(resources.SECRETS, self.name, {LEADS_TO: identity} | renewal, data=data)
 
     def cluster(self, identity: str) -> tuple[Resource, Json]:
         spec = {"clusterSource": {"kubeConfig": {"location": self.name, "locationType": "Secret"}}}

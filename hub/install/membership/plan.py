@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from hub.api import keys
 from hub.api.meta import Meta, key_of, new_object
 from hub.api.model import Json
 from hub.api.resources import ADMISSION_CHECKS, MULTIKUEUE_CONFIGS, NAMESPACES, Resource
 from hub.errors import ConfigError, KubeconfigError
 from hub.install.membership.changes import Change, Verb
-from hub.install.membership.objects import Member, Objects
+from hub.install.membership.objects import TOKENS, Member, Objects
 from hub.install.membership.reading import (
     checks_on,
     identity_in,
@@ -17,6 +18,8 @@ from hub.install.membership.reading import (
     secret_of,
     workers_in,
 )
+from hub.jobs.manifest import annotation, positive_integer
+from hub.kube.account_tokens import lifetime_of
 from hub.kube.expiry import claims_of
 from hub.kube.kubeconfig import current_entries, kubeconfig_in
 
@@ -32,6 +35,9 @@ def change_to(member: Member, resource: Resource, wanted: Json, found: Json | No
     if resource is not NAMESPACES and not member.made(found):
         raise ConfigError(f"{subject} exists, and `hub cluster add` did not make it; choose another name, or remove it")
     patch = {name: value for name, value in wanted.items() if name != "metadata" and found.get(name) != value}
+    now, then = (annotation(each, keys.TOKEN_SECONDS) for each in (wanted, found))
+    if now != then:
+        patch["metadata"] = {"annotations": {keys.TOKEN_SECONDS: now}}
     return Change(Verb.CONFIGURE if patch else Verb.KEEP, resource, found, patch)
 
 
@@ -43,8 +49,8 @@ def require_same_cluster(member: Member, identity: str, worker: Json | None, sec
         raise ConfigError(f"worker {member.name} has since been given other credentials; {way_out}")
 
 
-def server_in(member: Member, secret: Json | None) -> str | None:
-    """The address that an earlier run wrote. A kubeconfig that is missing or broken is simply replaced."""
+def entry_in(member: Member, secret: Json | None) -> Json | None:
+    """The cluster entry that an earlier run wrote. A kubeconfig that is missing or broken is simply replaced."""
     try:
         cluster, user = current_entries(kubeconfig_in(secret or {}))
     except KubeconfigError:
@@ -52,13 +58,14 @@ def server_in(member: Member, secret: Json | None) -> str | None:
     if claims_of(str(user.get("token"))).get("sub") != member.user:
         where = f"Secret {member.namespace}/{member.name}"
         raise ConfigError(f"{where} has since been given other credentials; delete it to have them replaced")
-    return str(cluster.get("server") or "") or None
+    return cluster if cluster.get("server") else None
 
 
 def lifetime_in(secret: Json) -> timedelta:
-    """Of the token that an earlier run wrote; 0 if it does not end."""
-    claims = claims_of(str(current_entries(kubeconfig_in(secret))[1].get("token")))
-    return timedelta(seconds=claims["exp"] - claims["iat"] if claims.keys() >= {"exp", "iat"} else 0)
+    """What an earlier run asked for; 0 for a token that does not end."""
+    if seconds := positive_integer(annotation(secret, keys.TOKEN_SECONDS)):
+        return timedelta(seconds=seconds)
+    return lifetime_of(str(current_entries(kubeconfig_in(secret))[1].get("token")))
 
 
 def require_same_kinds(change: Change) -> None:
@@ -68,7 +75,7 @@ def require_same_kinds(change: Change) -> None:
         rules = role.get("rules") or ()
         return {(g, r) for rule in rules for g in rule.get("apiGroups", ()) for r in rule.get("resources", ())}
 
-    if "rules" in change.patch and (lost := named(change.subject) - named(change.patch)):
+    if "rules" in change.patch and (lost := named(change.subject) - named(change.patch) - {("", TOKENS)}):
         listed = ", ".join(sorted(f"{resource}.{group}".rstrip(".") for group, resource in lost))
         raise ConfigError(f"{change} would lose its rights to {listed}; pass the hub's configuration with --config")
 

@@ -20,13 +20,10 @@ BY_SERVER_SIDE_APPLY = "server-side-apply"
 _CLIENT_SIDE_APPLIERS = ("kubectl-client-side-apply", "helm")
 
 
-def note_suspension(kind: JobKind, manifest: Json) -> None:
-    """Of a new job, before the hub suspends it."""
-    (manifest["metadata"].get("annotations") or {}).pop(keys.CREATED_SUSPENDED, None)
-    if kind.is_suspended(manifest):
-        is_applied = any(entry.get("operation") == "Apply" for entry in _managers(manifest))
-        how = BY_SERVER_SIDE_APPLY if is_applied else "true"
-        descend(manifest, "metadata.annotations")[keys.CREATED_SUSPENDED] = how
+def note_suspension(manifest: Json) -> None:
+    """For a new job whose own manifest has it suspended."""
+    is_applied = any(entry.get("operation") == "Apply" for entry in _managers(manifest))
+    descend(manifest, "metadata.annotations")[keys.CREATED_SUSPENDED] = BY_SERVER_SIDE_APPLY if is_applied else "true"
 
 
 def keep_started(kind: JobKind, new: Json, old: Json, field_manager: str) -> bool:

@@ -7,9 +7,10 @@ from datetime import datetime
 from functools import partial
 
 from hub.api.model import Json
-from hub.api.resources import Resource
+from hub.api.resources import SERVICES, Resource
 from hub.api.validation.fields import Problem, Problems
 from hub.errors import InvalidObjectError
+from hub.jobs import limits
 from hub.jobs.kind import Activity, JobKind, Result, Role
 from hub.jobs.kinds import ray
 from hub.jobs.kinds.batch import BATCH_JOB
@@ -51,6 +52,7 @@ def _pod_sets(component: Json) -> list[Role]:
 
 
 def _roles(job: Json) -> Iterator[Role]:
+    limits.at_most(len(job["spec"]["components"]), limits.MOST_PARTS, "components")
     found = [(each, i, role) for each in job["spec"]["components"] for i, role in enumerate(_pod_sets(each))]
     for number, (component, index, role) in enumerate(found):
         template = _with_info(role.template, find(component, f"podSetInfos[{index}]", {}))
@@ -93,7 +95,8 @@ def _provides(job: Json, kind: str, name: str) -> bool:
         wrapped = component["template"]
         if (wrapped.get("kind"), find(wrapped, "metadata.name")) == (kind, name):
             return True
-        inner = next((each for each in _PROVIDERS if each.resource.kind == wrapped.get("kind")), None)
+        providers = _PROVIDERS if kind == SERVICES.kind else ()
+        inner = next((each for each in providers if each.resource.kind == wrapped.get("kind")), None)
         if inner and inner.provides and _names_as_subdomain(component, name):
             with suppress(LookupError):
                 if inner.provides(wrapped, kind, name):

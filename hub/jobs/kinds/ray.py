@@ -44,9 +44,9 @@ def _cluster_roles(job: Json, cluster: Json, *sidecars: Json) -> Iterator[Role]:
     if "gcsFaultToleranceOptions" in cluster or (annotation(job, "ray.io/ft-enabled") or "").lower() == "true":
         _at_least(containers[0], _REDIS_CLEANUP)  # That pod takes the head's place when the cluster is deleted.
     if cluster.get("enableInTreeAutoscaling"):
-        containers.append(
-            {"name": "autoscaler", "resources": find(cluster, "autoscalerOptions.resources", _AUTOSCALER)}
-        )
+        autoscaler = {"name": "autoscaler", "resources": find(cluster, "autoscalerOptions.resources", _AUTOSCALER)}
+        rights = find(cluster, "autoscalerOptions.securityContext")
+        containers.append(autoscaler | ({"securityContext": rights} if rights else {}))
     collectors = _collectors(cluster)
     containers += [*sidecars, *collectors]
     yield head._replace(template=template, overlay=lambda: head.template)

@@ -7,7 +7,8 @@ from typing import Any
 
 from hub.api import keys
 from hub.api.model import Json
-from hub.api.resources import CLUSTER_TRAINING_RUNTIMES, TRAINING_RUNTIMES, Key, Resource
+from hub.api.resources import CLUSTER_TRAINING_RUNTIMES, SERVICES, TRAINING_RUNTIMES, Key, Resource
+from hub.jobs import limits
 from hub.jobs.kind import Activity, JobKind, MissingRuntimeError, Role, Runtimes
 from hub.jobs.kinds.jobset import JOB_SET, makes_service, replicated_activity, replicated_roles
 from hub.jobs.paths import descend, find
@@ -50,6 +51,8 @@ def _job_set(runtimes: Runtimes, job: Json) -> Json:
         raise MissingRuntimeError(f"{resource.kind} {key.name} doesn't exist on the manager")
     spec: Json = runtime["spec"]["template"]["spec"]
     patches = [each for patch in entries(job, "spec.runtimePatches") for each in entries(patch, _PATCHED_JOBS)]
+    limits.at_most(len(patches), limits.MOST_PARTS, "patches for its runtime's jobs")
+    limits.at_most(len(spec["replicatedJobs"]), limits.MOST_PARTS, "jobs in its runtime")
     for replicated in spec["replicatedJobs"]:
         for patch in (patch for patch in patches if patch["name"] == replicated["name"]):
             replicated["template"] = _merged(replicated["template"], deepcopy(patch.get("template") or {}))
@@ -103,7 +106,8 @@ def _merged(base: Any, patch: Any, field: str = "") -> Any:
     if not (base and (key := _MERGED_BY.get(field))):
         return patch
     patches = {entry[key]: entry for entry in patch}
-    added = [entry for entry in patch if all(entry[key] != old[key] for old in base)]
+    known = {old[key] for old in base}
+    added = [entry for entry in patch if entry[key] not in known]
     return added + [_merged(old, patches.get(old[key], {})) for old in base]
 
 
@@ -166,7 +170,7 @@ def train_job(runtimes: Runtimes) -> JobKind:
         localize=partial(_localize, runtimes),
         remakes_children=True,
         needed_fields=(("spec.runtimePatches", "Trainer v2.2"),),
-        provides=lambda job, kind, name: makes_service(_job_set(runtimes, job), kind),
+        provides=lambda job, kind, name: kind == SERVICES.kind and makes_service(_job_set(runtimes, job), kind),
         has_had_pods=lambda status: total(entries(status, "jobsStatus"), "succeeded", "failed") > 0,
         runtimes=(CLUSTER_TRAINING_RUNTIMES, TRAINING_RUNTIMES),
         runtime_of=_runtime_of,

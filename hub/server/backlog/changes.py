@@ -13,12 +13,18 @@ from hub.lifecycle.records import PriorityClass
 from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.operations import result_of
+from hub.server.shares import Shares
 from hub.store import orders
+from hub.store.backlog import receiving
 from hub.store.backlog.changing import Selection
+from hub.store.backlog.sweeping import sweep
+from hub.store.backlog.tables import Phase
 from hub.store.database import Database
 from hub.store.reading import backlog
 
 _ANYTHING = Resource("*", "*", "*", "*", namespaced=True)
+CHANGES_PER_USER = 4
+_CHANGES_IN_ALL = 100
 
 
 class Change(Model):
@@ -32,8 +38,26 @@ class Changes:
     def __init__(self, catalog: Catalog, database: Database) -> None:
         self._catalog = catalog
         self._database = database
+        self._shares = Shares("changes to the backlog under way", CHANGES_PER_USER, _CHANGES_IN_ALL)
 
     async def make(self, asking: Asking, change: Change) -> Json:
+        with self._shares.one_of(asking.viewer.name):
+            return await self._cancel_upload(asking, change) or await self._order(asking, change)
+
+    async def _cancel_upload(self, asking: Asking, change: Change) -> Json | None:
+        """One that broke off is not the leader's yet, and counts against its submitter's limit."""
+        if change.action is not Action.CANCEL or change.job or not change.submission:
+            return None
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            identity = receiving.Identity(change.submission, asking.viewer.name, asking.namespace)
+            found = await receiving.find(transaction, identity)
+            if found is None or found.phase != Phase.RECEIVING:
+                return None
+            await receiving.abandon(transaction, found)
+            await sweep(transaction, None)
+        return {"jobs": found.received, "created": []}
+
+    async def _order(self, asking: Asking, change: Change) -> Json:
         if not (change.submission or change.job):
             raise failure(web.HTTPBadRequest, "name a submission or a job")
         namespace, viewer = asking.namespace, asking.viewer

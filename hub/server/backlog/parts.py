@@ -4,8 +4,6 @@ A part says where it begins, so one that is sent again is not stored again. Noth
 has come, and a manifest that is turned down takes the whole submission with it.
 """
 
-import asyncio
-import time
 from contextlib import nullcontext
 from typing import Annotated, Any
 
@@ -17,6 +15,7 @@ from hub.api.resources import Resource
 from hub.api.text import is_dns_label
 from hub.controllers.catalog import Catalog
 from hub.errors import InvalidObjectError
+from hub.pacing import Pace
 from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.backlog.screening import Screening
@@ -26,10 +25,10 @@ from hub.store.backlog.receiving import Entry, Submission
 from hub.store.backlog.sweeping import sweep
 from hub.store.backlog.tables import Phase
 from hub.store.database import Database, Transaction
+from hub.turns import Turns
 
 # The leader goes through all lots whenever it creates jobs.
 _MOST_LOTS = 2000
-_LONGEST_STRETCH_SECONDS = 0.01
 
 
 class Part(Model):
@@ -56,17 +55,20 @@ class Parts:
         self._catalog = catalog
         self._database = database
         # One part at a time in each, since they share the leader's event loop, and so that they keep their order.
-        self._screening = asyncio.Lock()
-        self._storing = asyncio.Lock()
+        self._screening = Turns(1)
+        self._storing = Turns(1)
 
     async def take(self, asking: Asking, part: Part) -> Json:
-        """A part without items only asks how far the submission has come."""
+        """A part without items only asks how far the submission has come, and for how many more jobs there is room."""
         screening, viewer = Screening(self._catalog), asking.viewer
         try:
-            async with self._screening if part.items else nullcontext():
+            async with self._screening.taken(viewer.name) if part.items else nullcontext():
                 entries = await self._screened(screening, viewer, part)
-            async with self._storing, self._database.aside(STATEMENT_SECONDS) as transaction:
+            async with self._storing.taken(viewer.name), self._database.aside(STATEMENT_SECONDS) as transaction:
                 status = await self._store(transaction, viewer, part, entries)
+                if not part.items:
+                    stock, _ = await receiving.stock_of(transaction, viewer.name)
+                    status["room"] = max(0, self._catalog.config.backlog.max_jobs_per_user - stock)
         except _RejectionError as rejection:
             await self._abandon(viewer, part)
             return {"rejected": rejection.report}
@@ -75,7 +77,7 @@ class Parts:
         return status | {"warnings": list(screening.warnings)}
 
     async def _screened(self, screening: Screening, viewer: Viewer, part: Part) -> list[Entry]:
-        entries, allowed, paused = [], set(), time.monotonic()
+        entries, allowed, pace = [], set(), Pace()
         for number, manifest in enumerate(part.items, part.first):
             try:
                 if not isinstance(manifest, dict):
@@ -89,9 +91,7 @@ class Parts:
                 entries.append(screening.entry(kind, manifest, f"{part.submission}/{part.fingerprint}/{number}"))
             except InvalidObjectError as error:
                 raise _RejectionError(number, str(error)) from None
-            if time.monotonic() > paused + _LONGEST_STRETCH_SECONDS:
-                await asyncio.sleep(0)
-                paused = time.monotonic()
+            await pace.keep()
         return entries
 
     async def _store(self, transaction: Transaction, viewer: Viewer, part: Part, entries: list[Entry]) -> Json:
@@ -145,7 +145,7 @@ class Parts:
 
     async def _abandon(self, viewer: Viewer, part: Part) -> None:
         """What this cannot delete at once, the leader does."""
-        async with self._storing, self._database.aside(STATEMENT_SECONDS) as transaction:
+        async with self._storing.taken(viewer.name), self._database.aside(STATEMENT_SECONDS) as transaction:
             found = await receiving.find(transaction, part.identity(viewer))
             if found and found.phase == Phase.RECEIVING:
                 await receiving.abandon(transaction, found)

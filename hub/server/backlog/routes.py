@@ -27,7 +27,7 @@ def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper) -> list
 
     def route(
         resource: Resource, model: type[M], largest: int, create: Callable[[Asking, M], Awaitable[Json]]
-    ) -> web.RouteDef:
+    ) -> list[web.RouteDef]:
         async def handle(request: web.Request) -> web.Response:
             asking = Asking(request, viewers.of(request))
             if "dryRun" in request.query:
@@ -38,16 +38,18 @@ def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper) -> list
                 status = await create(asking, spec)
             return json_response({"apiVersion": resource.api_version, "kind": resource.kind, "status": status})
 
-        return web.post(f"{resource.root}{'/namespaces/{namespace}' * resource.namespaced}/{resource.plural}", handle)
+        # A role that is bound in one namespace allows only a path in that namespace.
+        places = ["/namespaces/{namespace}"] if resource.namespaced else ["", "/namespaces/{namespace}"]
+        return [web.post(f"{resource.root}{place}/{resource.plural}", handle) for place in places]
 
     return [
         web.get(PARTS.root, _discovery),
-        route(PARTS, Part, LARGEST_PART, Parts(catalog, database).take),
-        route(CHANGES, Change, LARGEST_ORDER, Changes(catalog, database).make),
+        *route(PARTS, Part, LARGEST_PART, Parts(catalog, database).take),
+        *route(CHANGES, Change, LARGEST_ORDER, Changes(catalog, database).make),
     ]
 
 
-def _spec(model: type[M], body: bytes) -> M:
+def _spec(model: type[M], body: bytearray) -> M:
     try:
         return model.model_validate(orjson.loads(body)["spec"])
     except ValidationError as error:

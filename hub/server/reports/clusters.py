@@ -9,8 +9,6 @@ from hub.errors import ClusterError, KubeconfigError
 from hub.kube.client import Cluster
 from hub.lifecycle.records import MANAGER
 
-_MOST_AT_ONCE = 200
-
 
 class Clusters:
     def __init__(self, manager: Cluster, catalog: Catalog) -> None:
@@ -18,21 +16,14 @@ class Clusters:
         self._catalog = catalog
         self._credentials = Credentials(manager, catalog.config, lambda: None)
         self._accesses: dict[str, Login] = {}
-        self._in_use = 0
 
     @asynccontextmanager
     async def connected(self, worker: str) -> AsyncIterator[Cluster]:
-        if self._in_use >= _MOST_AT_ONCE:
-            raise ClusterError(f"this replica of the hub is already reading {_MOST_AT_ONCE} logs; try again later")
-        self._in_use += 1
+        cluster = self._manager.twin() if worker == MANAGER else await self._connect(worker)
         try:
-            cluster = self._manager.twin() if worker == MANAGER else await self._connect(worker)
-            try:
-                yield cluster
-            finally:
-                await cluster.close()
+            yield cluster
         finally:
-            self._in_use -= 1
+            await cluster.close()
 
     async def close(self) -> None:
         for worker in self._accesses:

@@ -14,11 +14,14 @@ from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.attempt_pods import AttemptPods, problem_with
 from hub.server.reports.jobs import JobReports
+from hub.server.shares import Shares
 from hub.store import containers
 from hub.store.database import Database
 
 _HEADERS = {"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
 _LOOK_SECONDS = 2
+LOGS_PER_USER = 60
+_LOGS_IN_ALL = 400
 
 
 class Logs:
@@ -26,12 +29,18 @@ class Logs:
         self._database = database
         self._jobs = jobs
         self._pods = pods
+        self._shares = Shares("logs open", LOGS_PER_USER, _LOGS_IN_ALL)
 
     async def log(self, asking: Asking) -> web.StreamResponse:
-        await asking.viewer.require("get", POD_LOGS, asking.namespace)
-        workload, attempt = await self._jobs.subject(asking)
-        if attempt is None:
-            raise failure(web.HTTPNotFound, "the job has not run yet")
+        with self._shares.one_of(asking.viewer.name):
+            async with asking.viewer.turn():
+                await asking.viewer.require("get", POD_LOGS, asking.namespace)
+                workload, attempt = await self._jobs.subject(asking)
+            if attempt is None:
+                raise failure(web.HTTPNotFound, "the job has not run yet")
+            return await self._log(asking, workload, attempt)
+
+    async def _log(self, asking: Asking, workload: Json, attempt: Json) -> web.StreamResponse:
         lines = asking.number("tail", 0, 10**9)
         options = {flag: "true" for flag in ("follow", "previous", "timestamps") if asking.flag(flag)}
         options |= {} if lines is None else {"tailLines": str(lines)}

@@ -7,11 +7,10 @@ from aiohttp import web
 from hub.api.model import Json
 from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, RESOURCE_OFFERS
 from hub.controllers.catalog import Catalog
-from hub.lifecycle.causes import POD_TROUBLES
 from hub.lifecycle.records import State
 from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
-from hub.server.reports.trouble import WORKER_ALARMS, trouble
+from hub.server.reports.trouble import NAMED_BY_JOB, WORKER_ALARMS, trouble
 from hub.store.database import Database
 from hub.store.reading import fleet, usage, workloads
 from hub.store.reading.rows import attach
@@ -47,7 +46,7 @@ class Overviews:
                 "workloads": await workloads.open_counts(transaction, scope) if scope else None,
             }
             offers = await fleet.offers(transaction) if sees_offers else []
-            jobs = await workloads.with_reason(transaction, scope, POD_TROUBLES, _JOBS_NAMED) if scope else []
+            jobs = await workloads.with_reason(transaction, scope, NAMED_BY_JOB, _JOBS_NAMED) if scope else []
         alarms = [
             (worker.meta.name, found)
             for worker in (self._catalog.workers if sees_workers else ())

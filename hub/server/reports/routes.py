@@ -1,6 +1,7 @@
 """The paths of the API, and its errors."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -27,11 +28,15 @@ def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper, cluster
     viewers, overviews = Viewers(gatekeeper, catalog.kinds), Overviews(catalog, database)
     pods, backlog = AttemptPods(clusters, database, catalog.kinds), BacklogReports(database)
     jobs = JobReports(database, catalog.kinds, pods)
+    logs = Logs(database, jobs, pods)
 
     def handler(report: _Report, kind: str) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            with unavailable_on_failure(request):
-                answer = await report(Asking(request, viewers.of(request)))
+            viewer = viewers.of(request)
+            # A log can last for days, so it has a share of its own.
+            async with nullcontext() if report == logs.log else viewer.turn():
+                with unavailable_on_failure(request):
+                    answer = await report(Asking(request, viewer))
             if isinstance(answer, web.StreamResponse):
                 return answer
             return json_response({"apiVersion": REPORTS.api_version, "kind": kind, **answer})
@@ -52,7 +57,7 @@ def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper, cluster
     for name, report in by_name.items():
         path, handle = f"{REPORTS.plural}/{name}", handler(report, REPORTS.kind)
         listed += [web.get(f"{everywhere}/{path}", handle), web.get(f"{within}/{path}", handle)]
-    of_a_job: tuple[_Report, ...] = (jobs.explanation, jobs.history, jobs.containers, Logs(database, jobs, pods).log)
+    of_a_job: tuple[_Report, ...] = (jobs.explanation, jobs.history, jobs.containers, logs.log)
     for name, report in zip(_OF_A_JOB, of_a_job, strict=True):
         listed.append(web.get(f"{within}/{JOB_REPORTS.plural}/{{name}}/{name}", handler(report, JOB_REPORTS.kind)))
     return listed

@@ -4,11 +4,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from hub.api.model import Json
-from hub.lifecycle.causes import BACKING_OFF, HELD, POD_STUCK, POD_TROUBLES, STOP_REFUSED, UNREACHABLE, UNREADABLE
+from hub.lifecycle.causes import (
+    BACKING_OFF,
+    HELD,
+    INTERNAL_ERROR,
+    POD_STUCK,
+    POD_TROUBLES,
+    STOP_REFUSED,
+    UNREACHABLE,
+    UNREADABLE,
+)
 from hub.lifecycle.records import State
 
 WORKER_ALARMS = {"Braked": "error", "Leftovers": "warning"}
 """Conditions of a MultiKueueCluster."""
+NAMED_BY_JOB = (INTERNAL_ERROR, *POD_TROUBLES)
+"""Reasons for which the jobs are listed one by one."""
 _NOTICE = timedelta(days=7)
 _STUCK = {
     UNREACHABLE: "on a worker that cannot be reached",
@@ -24,10 +35,10 @@ _FATES = {"lost": " Its jobs were given up, unless their policy is Wait.", "forg
 def trouble(
     status: Json, offers: Iterable[Json], alarms: Iterable[tuple[str, Json]], jobs: Sequence[Json], now: datetime
 ) -> list[Json]:
-    """From those parts of the status that the viewer may see. `jobs` are the first few whose pods have trouble."""
+    """From those parts of the status that the viewer may see. `jobs` are the first few in `NAMED_BY_JOB`."""
     found = [] if status["leading"] else [_entry("error", "hub", "No replica leads, so no job is admitted or ended")]
     found += [_entry(WORKER_ALARMS[each["type"]], f"worker {worker}", each["message"]) for worker, each in alarms]
-    found += _of_pods(jobs, status["workloads"] or ())
+    found += _of_jobs(jobs, status["workloads"] or ())
     for worker in status["workers"] or ():
         found += _of_worker(worker, now)
     found += [_entry("warning", f"queue {q['name']}", q["message"]) for q in status["queues"] or () if not q["active"]]
@@ -40,18 +51,18 @@ def trouble(
         subject = f"{group['count']} workload{'s' * (group['count'] != 1)}"
         if group["reason"] in _STUCK:
             found.append(_entry("warning", subject, _STUCK[group["reason"]].capitalize()))
-        elif group["state"] == State.INADMISSIBLE and group["reason"] != BACKING_OFF:
+        elif group["state"] == State.INADMISSIBLE and group["reason"] not in (BACKING_OFF, INTERNAL_ERROR):
             why = "see `hub backlog list`" if group["reason"] == "InBacklog" else group["reason"]
             found.append(_entry("warning", subject, f"Cannot get in line: {why}"))
     return sorted(found, key=lambda entry: entry["severity"])
 
 
-def _of_pods(jobs: Sequence[Json], groups: Iterable[Json]) -> Iterator[Json]:
+def _of_jobs(jobs: Sequence[Json], groups: Iterable[Json]) -> Iterator[Json]:
     for job in jobs:
-        severity = "error" if job["reason"] == POD_STUCK else "warning"
+        severity = "error" if job["reason"] in (POD_STUCK, INTERNAL_ERROR) else "warning"
         yield _entry(severity, f"job {job['namespace']}/{job['name']}", job["message"])
-    if (more := sum(group["count"] for group in groups if group["reason"] in POD_TROUBLES) - len(jobs)) > 0:
-        yield _entry("warning", f"{more} more", "Their pods have trouble too; see the reason in report.workloads")
+    if (more := sum(group["count"] for group in groups if group["reason"] in NAMED_BY_JOB) - len(jobs)) > 0:
+        yield _entry("warning", f"{more} more", "They have such trouble too; see the reason in report.workloads")
 
 
 def _of_worker(worker: Json, now: datetime) -> Iterator[Json]:

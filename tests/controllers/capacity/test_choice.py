@@ -72,7 +72,6 @@ def test_a_job_does_not_wait_for_a_frozen_worker_to_say_what_it_has(fleet, team,
     assert team.attempts("train") == [("worker2", None)]
 
 
-@pytest.mark.long
 def test_a_cordon_keeps_new_work_away_and_a_drain_moves_the_rest_at_its_deadline(fleet, team, admin):
     admin.both(4)
     team.queue()

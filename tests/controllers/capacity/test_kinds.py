@@ -90,7 +90,6 @@ def test_each_built_in_kind_goes_from_submit_through_eviction_to_its_outcome_and
     live_through(fleet, team, samples.BUILT_IN)
 
 
-@pytest.mark.long
 def test_a_made_up_kind_works_from_the_configuration_alone_and_is_left_alone_while_it_cannot_be_read(
     fleet, team, queue
 ):

@@ -3,8 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 
-import pytest
-
 from hub.api import keys
 from hub.api.resources import CRDS
 from hub.sandbox.control import free_ports
@@ -15,7 +13,6 @@ from tests.support.samples import JAX_JOB, PADDLE_JOB, TF_JOB, XGBOOST_JOB
 from tests.support.waiting import eventually
 
 
-@pytest.mark.long
 def test_F_21_a_job_goes_only_to_a_worker_with_its_crd_which_may_come_and_go(fleet, team, admin):
     first, second = fleet.workers.values()
     admin.both(8)

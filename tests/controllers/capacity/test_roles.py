@@ -49,7 +49,6 @@ def costs(fleet):
     return [part.partition('"')[0] for part in findings.split("the hub lacks ")[1:]]
 
 
-@pytest.mark.long
 def test_R_5_R_11_R_18_the_released_role_is_enough(fleet, team, admin, worker):
     with released_roles.with_released_role(fleet, worker, IMPATIENT):
         run_on_a_dying_node(fleet, team, admin)

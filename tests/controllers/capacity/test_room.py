@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CONFIGS, NODES, PODS
 from tests.support import manifests
@@ -117,7 +115,6 @@ def test_a_worker_that_scales_from_zero_gets_what_its_node_shapes_can_hold(fleet
     admin.waits("third", NOT_NOW)
 
 
-@pytest.mark.long
 def test_F_19_a_node_that_an_offer_promised_and_that_never_comes_fails_the_placement(fleet, team, admin):
     fleet.hub.start({"multiKueue": {"unscheduledTimeout": "2s"}})
     admin.lender("worker1")

@@ -1,6 +1,5 @@
 """Which queued workers are offered a job."""
 
-import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, WORKLOADS
@@ -37,7 +36,6 @@ def test_the_worker_with_free_quota_is_nominated_first(team, first, second):
     assert team.attempts("train") == [(second.name, "succeeded")]
 
 
-@pytest.mark.long
 def test_the_offer_widens_if_the_likely_worker_does_not_admit_and_outlasts_a_restart(team, fleet, first, second):
     team.queue(on=first, checks=[team.check("never", on=first)])
     team.queue({"cpu": 1}, on=second)
@@ -70,7 +68,6 @@ def test_F_21_a_worker_without_the_queue_is_named_and_a_plain_one_takes_over_onc
     eventually(lambda: not first.list(WORKLOADS, team.name))
 
 
-@pytest.mark.long
 def test_all_at_once_nominates_every_worker_but_lets_only_one_preempt(team, fleet, first, second):
     use(fleet, keys.ALL_AT_ONCE)
     for worker in (first, second):

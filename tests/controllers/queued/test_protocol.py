@@ -162,7 +162,6 @@ def test_a_worker_provisions_with_the_jobs_parameters_and_retries_after_a_failur
     assert team.attempts("train") == [(first.name, None)]
 
 
-@pytest.mark.long
 def test_status_names_what_the_narrow_role_costs_and_with_patch_a_create_starts_nothing(team, fleet, first):
     def reconnect(kind):
         connected = len(fleet.hub.logged("ready for work"))

@@ -1,0 +1,9 @@
+"""Checking a server's certificate as kubectl does."""
+
+import ssl
+
+
+def as_lenient_as_kubectl(context: ssl.SSLContext) -> ssl.SSLContext:
+    """An intermediate authority needs no root. And Python 3.13 would demand key identifiers, which EKS's may lack."""
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
