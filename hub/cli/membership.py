@@ -15,6 +15,7 @@ from hub.cli.remote import connected, with_manager
 from hub.errors import ClusterError, ConfigError
 
 if TYPE_CHECKING:
+    from hub.api.model import Json
     from hub.install.membership.addition import Addition
     from hub.install.membership.changes import Change, Side
     from hub.kube.client import Cluster
@@ -84,13 +85,13 @@ def add(
     if rotate and output:
         raise ConfigError("--rotate changes the worker, and -o changes nothing; give one of them")
     settings, lifetime = config.load(config_file)[0], _lifetime(expires_in)
-    request = Request(name, settings, config_file is not None, to, server, lifetime, proxy_url, rotate)
+    request = Request(name, settings, config_file is not None, to, server, lifetime, proxy_url)
     patience = duration_of("--timeout", timeout)
 
     async def work(manager: "Cluster") -> None:
         async with _worker(worker_kubeconfig or kubeconfig, context) as worker:
             addition = await Addition.checked(request, Side("manager", manager, _report), worker)
-            await (_print_parts(addition, part, Format(output)) if output else _add(addition, patience))
+            await (_print_parts(addition, part, Format(output)) if output else _add(addition, patience, rotate))
 
     with_manager(kubeconfig, manager_context, work)
 
@@ -103,11 +104,16 @@ def _lifetime(expires_in: str | None) -> timedelta | None:
     return lifetime
 
 
-async def _add(addition: "Addition", patience: timedelta) -> None:
+async def _add(addition: "Addition", patience: timedelta, rotate: bool) -> None:
     from hub.api.meta import timestamp
     from hub.install.membership.reading import condition_of, holds
 
     name, expires_at = addition.member.name, await addition.carry_out()
+    if rotate:
+        if patience:
+            await _connected(addition, patience, ", so no token was revoked (--timeout 0s revokes without waiting)")
+        expires_at = await addition.rotate()
+        typer.echo("All earlier tokens are revoked. The worker may remember them for 10 more seconds.")
     renewal = "the hub renews it" if addition.renews else "repeat this command to renew it"
     ending = f"expires at {timestamp(expires_at)}; {renewal}" if expires_at else "does not expire"
     way = " through its proxy," * ("proxy-url" in addition.entry)
@@ -115,23 +121,26 @@ async def _add(addition: "Addition", patience: timedelta) -> None:
     if addition.renews:
         why = "the worker grants shorter tokens than you asked for, so its account may now renew its own"
         typer.echo(f"warning: {why}. If the hub is down until one expires, repeat this command", err=True)
-    if addition.request.rotate:
-        typer.echo("All earlier tokens are revoked. The worker may remember them for 10 more seconds.")
     if not patience:
         return
-    worker = await addition.connection(patience.total_seconds())
-    if not holds(worker, "Active"):
-        why = condition_of(worker, "Active").get(
-            "message", "the hub has not tried these credentials; check that it runs"
-        )
-        raise ClusterError(
-            f"worker {name} is added, but not connected: {shown(why)}. "
-            f"See `hub cluster check {name}`; if the hub needs another address, repeat this command with --server"
-        )
+    worker = await _connected(addition, patience)
     typer.echo(f"Worker {name} is connected. `hub cluster check {name}` says whether jobs can reach it.")
     for type_ in ("Duplicate", "Restricted"):
         if holds(worker, type_):
             note(condition_of(worker, type_)["message"])
+
+
+async def _connected(addition: "Addition", patience: timedelta, consequence: str = "") -> "Json | None":
+    from hub.install.membership.reading import condition_of, holds
+
+    name, worker = addition.member.name, await addition.connection(patience.total_seconds())
+    if holds(worker, "Active"):
+        return worker
+    why = condition_of(worker, "Active").get("message", "the hub has not tried these credentials; check that it runs")
+    raise ClusterError(
+        f"worker {name} is added, but not connected{consequence}: {shown(why)}. "
+        f"See `hub cluster check {name}`; if the hub needs another address, repeat this command with --server"
+    )
 
 
 async def _print_parts(addition: "Addition", part: Part | None, output: Format) -> None:

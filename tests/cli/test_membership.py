@@ -2,10 +2,12 @@
 
 import base64
 import json
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
 import pytest
+import requests
 import yaml
 
 from hub.api import resources
@@ -19,10 +21,13 @@ from hub.api.resources import (
     SECRETS,
     SERVICE_ACCOUNTS,
 )
+from hub.install.certificates import issue, new_authority
 from hub.install.membership import changes, plan
 from hub.install.membership.objects import ACCOUNT
 from hub.kube.kubeconfig import current_entries
 from tests.support.kube import is_true
+from tests.support.proxy import Proxy
+from tests.support.tunnels import Relay, reverse_tunnel
 from tests.support.waiting import eventually
 
 HOME = "kueue-system"
@@ -151,6 +156,72 @@ def test_a_repeat_without_the_configuration_takes_no_rights_away(add, tmp_path):
 def test_a_wrong_address_is_reported_even_if_the_old_one_worked(add, sandbox, edited):
     add(kubeconfig=edited(**{"certificate-authority-data": None, "certificate-authority": str(sandbox.authority)}))
     assert "is added, but not connected: client cannot" in add(f"--server={sandbox.server('worker2')}", status=1).err
+
+
+def is_accepted(sandbox, token):
+    headers, trusted = {"Authorization": f"Bearer {token}"}, str(sandbox.authority)
+    return requests.get(f"{sandbox.server('worker1')}/api", headers=headers, verify=trusted, timeout=30).ok
+
+
+def test_I_12_rotating_revokes_every_earlier_token_for_good_and_disturbs_no_job(add, team, manager, sandbox):
+    add("--expires-in=1h", "--timeout=0s")
+    leaked = [entries(manager, team.name)[1]["token"]]
+    add("--expires-in=never")
+    leaked.append(entries(manager, team.name)[1]["token"])
+    team.queue(check=team.name)
+    team.run("train")
+    assert all(is_accepted(sandbox, token) for token in leaked)
+
+    assert f"Worker {team.name} is connected" in add("--rotate").out
+    add()
+    eventually(lambda: not any(is_accepted(sandbox, token) for token in leaked))
+    team.submit("next")
+    team.completes("next")
+    assert team.attempts("train") == [(team.name, None)]
+
+
+def test_I_12_nothing_is_revoked_unless_the_hub_gets_through(add, team, manager, sandbox):
+    add()
+    token = entries(manager, team.name)[1]["token"]
+    with Relay() as gone:
+        pass
+    assert "no token was revoked" in add("--rotate", f"--proxy-url=http://127.0.0.1:{gone.port}", status=1).err
+    add("--proxy-url=none")
+    assert entries(manager, team.name)[1]["token"] == token
+
+
+def test_I_16_a_proxy_is_kept_by_a_repeat_and_success_means_that_it_was_tried(add, team, manager):
+    with Relay() as proxy:
+        url = f"http://hub:hunter2@127.0.0.1:{proxy.port}"
+        added = add(f"--proxy-url={url}")
+        assert (bool(proxy.asked_for), "hunter2" in added.out + added.err) == (True, False)
+        add("--expires-in=1h")
+        assert entries(manager, team.name)[0]["proxy-url"] == url
+    assert "is added, but not connected" in add(status=1).err
+    assert "--proxy-url: proxy-url is not an http, https or socks5 URL" in add("--proxy-url=ftp://x", status=1).err
+    add("--proxy-url=none")
+    assert "proxy-url" not in entries(manager, team.name)[0]
+
+
+def test_I_16_a_worker_is_reached_through_a_reverse_tunnel_of_openssh(add, team, sandbox):
+    port = sandbox.ports["worker1"]
+    with reverse_tunnel(sandbox, port) as socks:
+        proxy = f"--proxy-url=socks5://127.0.0.1:{socks}"
+        assert "not connected: client cannot watch: cannot reach" in add(proxy, "--timeout=3s", status=1).err
+        add(proxy, f"--server=https://localhost:{port}")
+        team.queue(check=team.name)
+        team.submit("train")
+        team.completes("train")
+
+
+def test_M_4_server_also_trusts_the_workers_own_authority(add, sandbox, edited):
+    """The admin comes through a proxy that has another authority, as Rancher's has."""
+    authority = new_authority("rancher", timedelta(hours=1))
+    with Proxy(sandbox, "worker1", issue(authority, "proxy", timedelta(hours=1), ["127.0.0.1"])) as rancher:
+        trusted = {"certificate-authority-data": base64.b64encode(authority.certificate).decode()}
+        kubeconfig = edited(server=f"https://127.0.0.1:{rancher.port}", **trusted)
+        assert "is connected" in add(f"--server={sandbox.server('worker1')}", kubeconfig=kubeconfig).out
+        assert "configured" not in add(kubeconfig=kubeconfig).out
 
 
 def test_a_config_that_changes_meanwhile_keeps_both_entries(cluster, added, team, manager, monkeypatch):

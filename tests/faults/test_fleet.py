@@ -1,6 +1,5 @@
 """Faults of a whole fleet."""
 
-
 from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS
 from tests.support import manifests

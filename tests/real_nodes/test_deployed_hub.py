@@ -62,6 +62,12 @@ def test_a_job_runs_and_the_commands_reach_the_hub(deployed, team):
         assert "Traceback" not in deployed.log(pod["metadata"]["name"])
 
 
+def test_M_6_it_shows_postgres_a_client_certificate_and_takes_a_url_that_ends_in_a_newline(deployed):
+    query = "SELECT client_dn FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = %s"
+    connections = deployed.fleet.sql(query, "federation-hub")
+    assert connections and all(each["client_dn"] for each in connections)
+
+
 def test_a_rolling_update_refuses_no_job_and_disturbs_none(deployed, team):
     team.run("through", requests=SMALL)
     old = deployed.ready_pods()

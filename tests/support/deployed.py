@@ -14,6 +14,8 @@ from tests.support.kube import RefusedError, is_true
 from tests.support.waiting import eventually
 
 _REPOSITORY = "registry.invalid/federation-hub"
+_DATABASE = {"urlKey": "uri", "caKey": "ca.crt", "caSecretName": "db-ca", "clientCertificateSecretName": "db-client"}
+"""In three Secrets, as CloudNativePG has them."""
 
 
 class Deployed:
@@ -22,7 +24,7 @@ class Deployed:
 
     def apply(self, **values):
         """Installs or upgrades it."""
-        defaults = {"image": {"repository": _REPOSITORY, "tag": "test"}, "database": {"caKey": "ca.crt"}}
+        defaults = {"image": {"repository": _REPOSITORY, "tag": "test"}, "database": _DATABASE}
         self.fleet.kubectl("apply", "-f-", text=chart.rendered(f"--namespace={HOME}", **defaults | values))
 
     def pods(self):
@@ -52,8 +54,14 @@ def deployed_hub(tmp_path_factory):
         postgres.require_tls(sandbox)
         deployed.apply()
         url = sandbox.database_url.replace(LOOPBACK, GATEWAY)
-        database = (f"--from-literal=url={url}", f"--from-file=ca.crt={sandbox.authority}")
-        fleet.kubectl(f"--namespace={HOME}", "create", "secret", "generic", f"{NAME}-database", *database)
+        certificate, key = postgres.client_certificate(sandbox)
+        fleet.database_options = {"sslcert": str(certificate), "sslkey": str(key)}
+        for secret in (
+            ("generic", f"{NAME}-database", f"--from-literal=uri={url}\n"),
+            ("generic", "db-ca", f"--from-file=ca.crt={sandbox.authority}"),
+            ("tls", "db-client", f"--cert={certificate}", f"--key={key}"),
+        ):
+            fleet.kubectl(f"--namespace={HOME}", "create", "secret", *secret)
         eventually(lambda: len(deployed.ready_pods()) == 2, 180)
         eventually(lambda: all(is_true(each, "Available") for each in fleet.manager.list(API_SERVICES)), 90)
         eventually(lambda: _webhook_answers(fleet.manager))

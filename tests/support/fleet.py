@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import psycopg
 import pytest
+import yaml
 from psycopg.rows import dict_row
 
 from hub.api import resources
@@ -30,6 +31,7 @@ class Fleet:
         self.manager = stack.enter_context(Kube(sandbox, MANAGER))
         self.workers = {name: stack.enter_context(Kube(sandbox, name)) for name in sandbox.workers}
         self.hub = HubProcess(sandbox, directory)
+        self.database_options = {}
         self._connection = None
         stack.callback(self._disconnect)
         stack.callback(self.hub.stop)
@@ -79,6 +81,13 @@ class Fleet:
         assert result.returncode == status, result.stderr
         return result
 
+    def kubeconfig_as(self, user, *groups):
+        config = yaml.safe_load(self.sandbox.kubeconfig().read_text())
+        config["users"][0]["user"] |= {"as": user, "as-groups": list(groups)}
+        path = self.sandbox.directory / f"{uuid.uuid4()}.kubeconfig"
+        path.write_text(yaml.safe_dump(config))
+        return path
+
     def use_account(self):
         chart.kubeconfig_of_the_hub(self.sandbox, self.manager, account_kubeconfig(self.sandbox))
         self.manager.hub_user = chart.USER
@@ -104,7 +113,9 @@ class Fleet:
 
     def sql(self, statement, *parameters):
         if self._connection is None:
-            self._connection = psycopg.connect(self.sandbox.database_url, row_factory=dict_row, autocommit=True)
+            self._connection = psycopg.connect(
+                self.sandbox.database_url, row_factory=dict_row, autocommit=True, **self.database_options
+            )
         try:
             cursor = self._connection.execute(statement, parameters or None)
         except psycopg.OperationalError:  # A test has restarted the server.

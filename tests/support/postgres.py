@@ -18,7 +18,7 @@ from tests.support.waiting import eventually
 
 _NOBODY = pwd.getpwnam("nobody")
 # Neither program runs as root.
-_AS_USER = {"user": _NOBODY.pw_uid, "group": _NOBODY.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
+AS_USER = {"user": _NOBODY.pw_uid, "group": _NOBODY.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
 
 
 def new_database(superuser_url):
@@ -30,27 +30,35 @@ def new_database(superuser_url):
         return f"postgresql://{name}:{name}@{connection.info.host}:{connection.info.port}/{name}"
 
 
+def client_certificate(sandbox):
+    """The files of one that `require_tls` accepts, with the key readable only by its owner."""
+    pki = sandbox.authority.parent
+    (pki / "kubelet-client.key").chmod(0o600)
+    return pki / "kubelet-client.crt", pki / "kubelet-client.key"
+
+
 def require_tls(sandbox):
-    """From now on, with a certificate of the sandbox's authority. Only the superuser may do without."""
-    home = _home(sandbox)
-    files = {name: (sandbox.authority.parent / name).read_text() for name in ("server.crt", "server.key")}
-    files["hba"] = "host all postgres all scram-sha-256\nhostssl all all all scram-sha-256\n"
+    """From now on, with certificates of the sandbox's authority on both sides. Only the superuser may do without."""
+    home = home_of_that_user(sandbox)
+    files = {name: (sandbox.authority.parent / name).read_text() for name in ("server.crt", "server.key", "ca.crt")}
+    files["hba"] = "host all postgres all scram-sha-256\nhostssl all all all scram-sha-256 clientcert=verify-ca\n"
     with psycopg.connect(sandbox.superuser_url, autocommit=True) as connection:
-        paths = {"server.crt": home / "crt", "server.key": home / "key"}
+        paths = {"server.crt": home / "crt", "server.key": home / "key", "ca.crt": home / "ca"}
         paths["hba"] = Path(connection.execute("SHOW hba_file").fetchone()[0])
         for name, path in paths.items():
             path.write_text(files[name])
             path.chmod(0o600)
             os.chown(path, home.stat().st_uid, -1)
-        for setting, value in (("ssl_cert_file", home / "crt"), ("ssl_key_file", home / "key"), ("ssl", "on")):
+        settings = {f"ssl_{part}_file": home / name for part, name in (("cert", "crt"), ("key", "key"), ("ca", "ca"))}
+        for setting, value in (settings | {"ssl": "on"}).items():
             connection.execute(f"ALTER SYSTEM SET {setting} = '{value}'")
         connection.execute("SELECT pg_reload_conf()")
     eventually(lambda: not _answers(f"{sandbox.database_url}?sslmode=disable"))
 
 
-def _home(sandbox):
+def home_of_that_user(sandbox):
     home = Path(tempfile.mkdtemp(dir=sandbox.runtime))
-    if _AS_USER:
+    if AS_USER:
         os.chown(home, _NOBODY.pw_uid, _NOBODY.pw_gid)
     return home
 
@@ -72,7 +80,7 @@ class Replica:
         self.url_of_both = sandbox.database_url.replace(primary, f"127.0.0.1:{self._port},{primary}")
 
     def __enter__(self):
-        self._home = _home(self._sandbox)
+        self._home = home_of_that_user(self._sandbox)
         return self
 
     def __exit__(self, *_):
@@ -93,7 +101,7 @@ class Replica:
             "-d",
             self._sandbox.superuser_url,
         ]
-        subprocess.run(copy, check=True, cwd=self._home, **_AS_USER)
+        subprocess.run(copy, check=True, cwd=self._home, **AS_USER)
         (data / "standby.signal").touch()
         serve = [
             programs / "postgres",
@@ -108,7 +116,7 @@ class Replica:
             "-c",
             "fsync=off",
         ]
-        self._server = subprocess.Popen(serve, cwd=self._home, stderr=subprocess.DEVNULL, **_AS_USER)
+        self._server = subprocess.Popen(serve, cwd=self._home, stderr=subprocess.DEVNULL, **AS_USER)
         eventually(lambda: _answers(self._url))
 
     def take_over(self):
@@ -126,7 +134,7 @@ def pgbouncer(sandbox):
     program = shutil.which("pgbouncer", path=os.environ["PATH"] + os.pathsep + "/usr/sbin")
     if program is None:
         pytest.skip("needs pgbouncer on the PATH")
-    home, (port,) = _home(sandbox), control.free_ports(1)
+    home, (port,) = home_of_that_user(sandbox), control.free_ports(1)
     (home / "users").write_text(f'"hub" "{sandbox.secrets["hub"]}"\n')
     (home / "pgbouncer.ini").write_text(
         f"[databases]\nhub = host=127.0.0.1 port={sandbox.ports['postgres']}\n"
@@ -135,7 +143,7 @@ def pgbouncer(sandbox):
         "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\nserver_login_retry = 1\n"
     )
     url = sandbox.database_url.replace(f":{sandbox.ports['postgres']}/", f":{port}/")
-    with subprocess.Popen([program, "pgbouncer.ini"], cwd=home, stderr=subprocess.DEVNULL, **_AS_USER) as process:
+    with subprocess.Popen([program, "pgbouncer.ini"], cwd=home, stderr=subprocess.DEVNULL, **AS_USER) as process:
         try:
             eventually(lambda: _answers(url))
             yield url

@@ -4,6 +4,7 @@ import asyncio
 import json
 import ssl
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -15,13 +16,20 @@ from hub.sandbox.control import free_ports
 
 
 class Proxy:
-    def __init__(self, sandbox, worker):
+    def __init__(self, sandbox, worker, identity=None):
+        """By default it has the worker's own certificate."""
+        self._identity = identity
         self.on_create = self.on_object = lambda manifest: None
         """Each may edit a Job in place: one on its way to the worker, or one on its way back."""
         self.job_watches = "relay"
         """Or: "stall" for ever, "expire" or "end" at once, or "flood" with an object that never ends."""
         self.job_lists = 0
         self.log_delay = 0
+        self.delay = 0
+        """Of every call."""
+        self.retry_after = 0
+        """Unless it is 0, every read of Jobs gets a 429 with this header."""
+        self.throttled_at = []
         self.failures = Counter()
         """How many more calls on Jobs get a 502, by method. A PATCH lands all the same."""
         self._sandbox, self._worker = sandbox, worker
@@ -29,6 +37,7 @@ class Proxy:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
         self._watches = set()
+        self._watchers = []
 
     def __enter__(self):
         self._thread.start()
@@ -54,6 +63,15 @@ class Proxy:
 
         self._run(end())
 
+    def cut_watches(self):
+        """As a load balancer does: the connections close in the middle of their answers."""
+
+        async def cut():
+            while self._watchers:
+                self._watchers.pop().abort()
+
+        self._run(cut())
+
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
@@ -61,6 +79,9 @@ class Proxy:
         pki = self._sandbox.authority.parent
         serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         serving.load_cert_chain(pki / "server.crt", pki / "server.key")
+        if self._identity:
+            (own := self._sandbox.directory / "proxy.pem").write_bytes(self._identity.certificate + self._identity.key)
+            serving.load_cert_chain(own)
         trust = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=self._sandbox.authority))
         self._session = aiohttp.ClientSession(self._sandbox.server(self._worker), connector=trust)
         self._runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.1)
@@ -74,6 +95,10 @@ class Proxy:
 
     async def _handle(self, request):
         body, is_jobs, is_watch = await request.read(), "/batch/v1/" in request.path, "watch" in request.query
+        await asyncio.sleep(self.delay)
+        if is_jobs and self.retry_after and request.path.endswith("/jobs") and request.method == "GET":
+            self.throttled_at.append(time.monotonic())
+            return web.Response(status=429, headers={"Retry-After": str(self.retry_after)})
         if is_jobs and request.method == "POST":
             self.on_create(manifest := json.loads(body))
             body = json.dumps(manifest)
@@ -98,6 +123,7 @@ class Proxy:
     async def _watch(self, request, upstream, is_jobs):
         response = web.StreamResponse(status=upstream.status)
         self._watches.add(upstream)
+        self._watchers += filter(None, [request.transport])
         with suppress(aiohttp.ClientError, ConnectionError):
             await response.prepare(request)
             mode = self.job_watches if is_jobs else "relay"

@@ -45,7 +45,6 @@ class Request:
     lifetime: timedelta | None
     """Of the token. 0 is for a long-lived one, and None for the same as before."""
     proxy: str | None = None
-    rotate: bool = False
 
 
 @dataclass
@@ -92,8 +91,6 @@ class Addition:
     async def carry_out(self) -> datetime | None:
         """Returns when the token ends."""
         await self._rehearse()
-        if self.request.rotate:
-            await self._revoke_all_tokens()
         await self._make_account()
         token = await self._token(_TOKEN_SECONDS)
         if not token:
@@ -108,6 +105,12 @@ class Addition:
         if self.lifetime:
             await self._delete(SECRETS)  # The long-lived token.
         return expiry_of(token)
+
+    async def rotate(self) -> datetime | None:
+        """Makes the account anew, since nothing less revokes every token. One may have asked for others, and a Secret
+        that is made again under the same account gets the very token that it had before."""
+        await self._delete(SECRETS, SERVICE_ACCOUNTS)
+        return await self.carry_out()
 
     async def connection(self, seconds: float) -> Json | None:
         """The MultiKueueCluster, once it is Active or the time is up. None unless the hub has tried this kubeconfig."""
@@ -193,16 +196,11 @@ class Addition:
 
         async def read() -> str:
             secret = await worker.get(SECRETS, self._token_key) or {}
-            if self.request.rotate and not secret:  # The token controller took it for the old account's.
+            if seconds and not secret:  # After a rotation, the token controller may take it for the old account's.
                 await self._make_account()
             return base64.b64decode(secret.get("data", {}).get("token", "")).decode()
 
         return await polled(read, bool, seconds)
-
-    async def _revoke_all_tokens(self) -> None:
-        """Only a new account does that. A token may have asked for others, and a Secret that is made again under
-        the same account gets the very token that it had before."""
-        await self._delete(SECRETS, SERVICE_ACCOUNTS)
 
     @replanned
     async def _delete(self, *resources: Resource) -> None:

@@ -54,7 +54,7 @@ class Member:
     def made(self, found: Json) -> bool:
         return bool(found["metadata"].get("labels", {}).get(ADDED_BY) == self.manager)
 
-    def account_objects(self, kinds: JobKinds, *, long_lived: bool, renews: bool) -> Objects:
+    def account_objects(self, kinds: JobKinds, *, long_lived: bool, renews: bool = False) -> Objects:
         """On the worker."""
         account, rbac = self.account, resources.CLUSTER_ROLES.group
         renewal = {"apiGroups": [""], "resources": [TOKENS], "resourceNames": [account], "verbs": ["create"]}
@@ -74,7 +74,9 @@ class Member:
             objects.append(self._object(resources.SECRETS, account, owner, type="kubernetes.io/service-account-token"))
         return objects
 
-    def secret(self, identity: str, cluster: Json, token: str, renewed_for: timedelta | None) -> tuple[Resource, Json]:
+    def secret(
+        self, identity: str, cluster: Json, token: str, renewed_for: timedelta | None = None
+    ) -> tuple[Resource, Json]:
         kubeconfig = {
             "apiVersion": "v1",
             "kind": "Config",

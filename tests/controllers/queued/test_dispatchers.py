@@ -1,6 +1,5 @@
 """Which queued workers are offered a job."""
 
-
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, WORKLOADS
 from tests.support import manifests

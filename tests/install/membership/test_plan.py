@@ -46,7 +46,7 @@ def test_only_what_differs_is_written_and_only_to_an_object_that_it_made():
 
 def test_credentials_that_someone_has_replaced_are_not_overwritten():
     with pytest.raises(ConfigError, match="other credentials"):
-        plan.server_in(MEMBER, MEMBER.secret("id", {"server": "https://east.invalid"}, "not-its-token")[1])
+        plan.entry_in(MEMBER, MEMBER.secret("id", {"server": "https://east.invalid"}, "not-its-token")[1])
     by_profile = MEMBER.cluster("id")[1] | {"spec": {"clusterSource": {"clusterProfileRef": {"name": "east"}}}}
     with pytest.raises(ConfigError, match="other credentials"):
         plan.require_same_cluster(MEMBER, "id", by_profile, None)
