@@ -173,9 +173,10 @@ class Provisioning:
         templates = [await self._create_template(order, manifest) for manifest in order.templates()]
         created = await self._manager.create(requests.resource, order.request(requests.resource))
         requests.wrote(created)
-        owner = {"metadata": {"ownerReferences": [owned_by(requests.resource, Meta.of(created))]}}
+        # A cluster that checks owners would refuse `blockOwnerDeletion` while the CRD is new to it.
+        owners = {"ownerReferences": [owned_by(requests.resource, Meta.of(created)) | {"blockOwnerDeletion": False}]}
         for template in templates:
-            await self._manager.patch(POD_TEMPLATES, template, owner, if_unchanged=False)
+            await self._manager.patch(POD_TEMPLATES, template, {"metadata": owners}, if_unchanged=False)
 
     async def _create_template(self, order: Order, manifest: Json) -> Meta:
         """One of that name from an earlier reservation may be for another flavor, and is about to be collected."""

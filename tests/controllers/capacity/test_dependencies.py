@@ -132,7 +132,7 @@ def test_the_hub_makes_a_missing_namespace_with_the_managers_pod_security_labels
 
 
 @pytest.mark.usefixtures("readable")
-def test_only_what_its_owner_has_labelled_is_copied_and_it_goes_after_its_last_user(fleet, team, admin, copying):
+def test_M_3_only_what_its_owner_has_labelled_is_copied_and_it_goes_after_its_last_user(fleet, team, admin, copying):
     team.queue(workers=["worker1"])
     team.make(CONFIG_MAPS, "code", metadata=COPY, data={"train.py": "print()"})
     team.make(SECRETS, "key", stringData={"token": "hunter2"})

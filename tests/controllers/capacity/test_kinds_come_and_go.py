@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hub.api import keys
-from hub.api.resources import CRDS
+from hub.api.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS
 from hub.sandbox.control import free_ports
-from tests.support import crds
+from tests.support import chart, crds
 from tests.support.kube import RefusedError, refusal
 from tests.support.operator import Operator
 from tests.support.samples import JAX_JOB, PADDLE_JOB, TF_JOB, XGBOOST_JOB
@@ -15,6 +15,10 @@ from tests.support.waiting import eventually
 
 def test_F_21_a_job_goes_only_to_a_worker_with_its_crd_which_may_come_and_go(fleet, team, admin):
     first, second = fleet.workers.values()
+    # Without this right, the manager lets nobody name an owner of a kind that it has known for less than 30 s.
+    team.make(CLUSTER_ROLES, rules=[{"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]}])
+    role, account = {"kind": "ClusterRole", "name": team.name}, {"kind": "User", "name": chart.USER}
+    team.make(CLUSTER_ROLE_BINDINGS, roleRef=role, subjects=[account])
     admin.both(8)
     team.queue()
     for cluster in (fleet.manager, first, second):
