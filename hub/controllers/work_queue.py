@@ -106,22 +106,25 @@ class WorkQueue(Generic[K]):
                 async with self._routine_turn:
                     await asyncio.sleep(0)
             await self._lease.confirmed()
-            urgent = self._urgent.pop(self._has_room)
-            if (first := urgent or self._routine.pop(self._has_room)) is None:
+            if first := self._urgent.pop(self._has_room):
+                await self._take_turn(*first, urgent=True)
+            elif first := self._routine.pop(self._has_room):
+                await self._take_turn(*first, urgent=False)
+            else:
                 self._available.clear()
                 await self._available.wait()
-                continue
-            tenant, key = first
-            self._added_while_busy[key] = False
-            self._busy[tenant] += 1
-            await self._attempt(key)
-            self._finished(tenant)
-            if key not in self._put_off:
-                self._put_off_since.pop(key, None)
-            self._put_off.discard(key)
-            if self._added_while_busy.pop(key):
-                self.add(key, urgent=urgent is not None)
-            await asyncio.sleep(0)
+
+    async def _take_turn(self, tenant: str, key: K, *, urgent: bool) -> None:
+        self._added_while_busy[key] = False
+        self._busy[tenant] += 1
+        await self._attempt(key)
+        self._finished(tenant)
+        if key not in self._put_off:
+            self._put_off_since.pop(key, None)
+        self._put_off.discard(key)
+        if self._added_while_busy.pop(key):
+            self.add(key, urgent=urgent)
+        await asyncio.sleep(0)
 
     def _has_room(self, tenant: str) -> bool:
         return self._busy[tenant] < self._concurrency

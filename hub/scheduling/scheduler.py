@@ -7,7 +7,7 @@ until the tree's usage, a worker's room or a deadline gives cause to try again.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from hub.lifecycle.records import Assignment
 from hub.scheduling.board import Board, Changes
 from hub.scheduling.cohorts import Forest, Node
 from hub.scheduling.fitting import Fit, Miss, judge
-from hub.scheduling.line import Place, Shape
+from hub.scheduling.line import Lane, Place, Shape
 from hub.scheduling.policy import ClusterQueue, Policy
 from hub.scheduling.preemption import Victim
 from hub.scheduling.scene import PATIENCE, Scene
@@ -99,6 +99,13 @@ class _Memory:
     has_claims: bool = False
     """Some quota was set aside for a waiting head, so the refusals hold only as long as it waits."""
     claims_room: bool = False
+
+    def keep_only(self, waiting: Sequence[Collection[Lane]]) -> None:
+        """In a tree where nothing is admitted for weeks, refusals would otherwise pile up."""
+        if len(self.judged) > sum(map(len, waiting)):
+            shapes = {lane.shape for lanes in waiting for lane in lanes}
+            self.refused = {shape: miss for shape, miss in self.refused.items() if shape in shapes}
+            self.judged = {shape: place for shape, place in self.judged.items() if shape in shapes}
 
 
 class Scheduler:
@@ -181,6 +188,7 @@ class Scheduler:
         roots = sorted(self._awake, key=lambda root: (root.name, root.is_queue))
         for root in roots:
             self._memory[root].blocks.clear()
+            self._memory[root].keep_only([board.line.lanes(node.name) for node in root.queues])
         waiting = [node for root in roots for node in root.queues if board.line.lanes(node.name)]
         scene = Scene(self.policy, self._forest, board, dict.fromkeys(node.root for node in waiting), now)
         return scene, [Cursor(self.policy.cluster_queues[node.name], board) for node in waiting]

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 from hub.api.model import Json
 from hub.api.validation.fields import Problem
 from hub.errors import HubError
+from hub.jobs.paths import find
 from hub.server.aggregated import json_response
 from hub.server.limits import LARGEST_REVIEW, body_of
 
@@ -61,7 +62,8 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
             response |= _refusal(500, "InternalError", f"the hub cannot decide just now: {error}")
         except Exception as error:
             log.exception("cannot review an object", kind=review.kind, namespace=review.namespace)
-            response |= _refusal(403, "Forbidden", f"the hub cannot read this {review.kind}: {error!r:.300}")
+            if not _only_lets_it_go(review.old, asked["object"]):
+                response |= _refusal(403, "Forbidden", f"the hub cannot read this {review.kind}: {error!r:.300}")
         if review.problems:
             response |= _refusal(403, "Forbidden", "; ".join(map(str, review.problems[:_MOST_PROBLEMS])))
         elif response["allowed"] and review.new != asked["object"]:
@@ -71,6 +73,12 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
         return json_response({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 
     return handle
+
+
+def _only_lets_it_go(old: Json | None, new: Json) -> bool:
+    """A deletion may end with an update that removes a finalizer."""
+    said = ("spec", "metadata.labels", "metadata.annotations")
+    return bool(find(old, "metadata.deletionTimestamp")) and all(find(old, path) == find(new, path) for path in said)
 
 
 def _json_patch(old: Json, new: Json, parent: str = "") -> Iterator[Json]:

@@ -1,17 +1,25 @@
 """Changes to a hub, made in its own process before it starts. The product has no switch for any of them."""
 
 import asyncio
+import gc
 import json
 import os
 import signal
+from collections import Counter
+from dataclasses import replace
 
-from hub.api.resources import JOBS
+from hub.api.resources import JOBS, Key
+from hub.controllers import dispatch, token_renewal
 from hub.controllers.ledger import Ledger
 from hub.controllers.term import Term
 from hub.errors import DatabaseError
+from hub.jobs.job import Job
+from hub.jobs.pod_sets import PodSet, PodSetSpec
 from hub.kube import client
 from hub.kube.informer import Informer
+from hub.lifecycle import transitions
 from hub.lifecycle.outage import Outage
+from hub.scheduling import scheduler
 from hub.store import migrate, workloads
 
 CRASH_POINTS = [f"{when} {what}" for what in ("commit", "manager call", "worker call") for when in ("before", "after")]
@@ -61,6 +69,66 @@ def lose_the_database_while_stopping():
 
 def migrate_with(scripts):
     migrate.shipped = lambda folder: scripts
+
+
+def fail_by_label():
+    """A job's label `fails` names a stage, which then raises for it as for a bug that nobody has found yet."""
+
+    def failing(stage, owner, name, labels_of):
+        original = getattr(owner, name)
+
+        def patched(*arguments):
+            if labels_of(*arguments).get("fails") == stage:
+                raise ZeroDivisionError(f"a bug in {stage}")
+            return original(*arguments)
+
+        setattr(owner, name, patched)
+
+    latest, step = {}, transitions.step
+
+    def stepping(workload, seen, now):
+        latest[workload.key] = labels = seen.job.meta.labels if seen.job else {}
+        if labels.get("fails") == "resting":
+            return replace(workload, arrival=workload.arrival + 1)
+        return step(workload, seen, now)
+
+    transitions.step = stepping
+    failing("parsing", Job, "of", lambda kind, job: job["metadata"].get("labels", {}) if "spec" in job else {})
+    failing("stepping", transitions, "step", lambda workload, seen, now: seen.job.meta.labels if seen.job else {})
+    failing("scheduling", scheduler, "judge", lambda scene, fleet, shape, place: latest[place.key])
+    failing("encoding", workloads, "_workload_row", lambda each: each.labels if each.demand.pod_sets else {})
+    failing("acting", dispatch, "remote_job", lambda job, *_: job.meta.labels)
+
+
+def fail_the_first_term():
+    run = Term.run
+
+    async def failing(self):
+        Term.run = run
+        raise ZeroDivisionError("a bug that belongs to no workload")
+
+    Term.run = failing
+
+
+def count_on_order(file, namespace):
+    """After SIGUSR1 it writes how much of that namespace's jobs it still has in memory."""
+
+    def is_theirs(each):
+        if isinstance(each, Key):
+            return each.namespace == namespace and each.name.startswith("job-")
+        if isinstance(each, PodSetSpec):
+            return namespace.encode() in each.template
+        return isinstance(each, PodSet) and namespace in repr(each.constraints)
+
+    def count(*_):
+        gc.collect()
+        file.write_text(json.dumps(Counter(type(each).__name__ for each in gc.get_objects() if is_theirs(each))))
+
+    signal.signal(signal.SIGUSR1, count)
+
+
+def renew_tokens_at_once():
+    token_renewal.LOOK_SECONDS, token_renewal.RENEWAL_AGE = 3, 0
 
 
 def give_up_workers_at_once():

@@ -120,3 +120,9 @@ def test_a_folder_gives_its_manifests_by_name(tmp_path):
     assert [file.content for file in read_files([str(tmp_path)])] == [b"a.json", b"b.yaml"]
     with pytest.raises(ConfigError, match="absent: cannot read it"):
         read_files([str(tmp_path / "absent")])
+
+
+@pytest.mark.parametrize("anchored", ["{}", "[{}]", "{{? {} : 1}}"], ids=["text", "list", "key"])
+def test_I_9_aliases_of_a_long_text_are_refused_before_they_are_expanded(anchored):
+    with pytest.raises(InvalidObjectError, match=r"aliases make it too large; .* 32 MiB of text"):
+        read(f"a: &a {anchored.format('x' * 100_000)}\nb: [{', '.join(['*a'] * 40_000)}]")

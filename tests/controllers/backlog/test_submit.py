@@ -80,7 +80,7 @@ def test_a_submission_that_broke_off_is_completed_and_never_doubled(backlog, sto
 
     with monkeypatch.context() as patch:
         patch.setattr(Cluster, "call_once", losing_the_second_answer)
-        patch.setattr(upload, "_PATIENCE_SECONDS", 0.5)
+        patch.setattr(upload, "_PART_PATIENCE_SECONDS", 0.5)
         patch.setattr(upload, "_PARTS_AT_ONCE", 1)
         assert "Run the same command again" in backlog.hub("submit", "-f", file, status=1).err
     assert (stored(), backlog.report("backlog", "jobs")["items"]) == (4, [])
@@ -137,3 +137,16 @@ def test_nobody_can_claim_a_place_in_the_backlog_with_kubectl(backlog, stopped_q
     assert keys.BACKLOG_ID not in team.submit("a", annotations=claim)["metadata"]["annotations"]
     patched = manager.patch(JOBS, "a", {"metadata": {"annotations": claim}}, team.name)
     assert keys.BACKLOG_ID not in patched["metadata"]["annotations"]
+
+
+def test_I_9_a_count_past_the_limit_is_refused_before_anything_is_sent(backlog, stopped_queue, stored):
+    refusal = backlog.hub("submit", "-f", backlog.file(backlog.job("a")), "--count=100000000", status=1).err
+    assert ("backlog.maxJobsPerUser leaves you room for" in refusal, stored()) == (True, 0)
+
+
+def test_I_9_an_upload_that_broke_off_can_be_cancelled(backlog, stopped_queue, stored, team, manager):
+    part = {"submission": "half", "namespace": team.name, "fingerprint": "0" * 8, "items": [backlog.job("a")]}
+    manager.request("POST", PARTS.path(), {"spec": part})
+    assert stored() == 1
+    assert backlog.hub("backlog", "cancel", "-s", "half").out == "Cancelled 1 job in the backlog.\n"
+    assert stored() == 0
