@@ -87,3 +87,18 @@ def test_a_configuration_file_as_windows_saves_it_is_taken_and_restarts_the_pods
 def test_a_bad_value_is_named(values, named):
     result = helm("template", NAME, CHART, "--namespace=ours", values=values)
     assert (result.returncode, named in result.stderr) == (1, True), result.stderr
+
+
+def test_M_1_M_2_M_8_it_fits_gke_aks_and_a_manager_with_liqo():
+    subjects = [{"kind": "Group", "name": "researchers@example.com"}]
+    text = rendered(userSubjects=subjects, config={"offers": {"enable": False}})
+    assert ("liqo.io" in text, "system:authenticated" in text, "liqo.io" in rendered()) == (False, False, True)
+    objects = by_name(text)
+    assert objects["ClusterRoleBinding", f"{NAME}-reports"]["subjects"] == subjects
+    for kind in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS):
+        assert objects[kind.kind, NAME]["metadata"]["annotations"] == {"admissions.enforcer/disabled": "true"}
+
+
+def test_a_network_policy_that_would_let_anyone_in_is_refused():
+    result = helm("template", NAME, CHART, values={"networkPolicy": {"enabled": True}})
+    assert (result.returncode, "networkPolicy.apiServer must say" in result.stderr) == (1, True)

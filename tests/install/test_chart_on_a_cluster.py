@@ -109,7 +109,8 @@ def test_each_role_allows_its_own_work_and_no_more(fleet, team):
         ("get", "", "secrets", HOME): "hub",
         ("get", "", "secrets", team.name): "",
         ("list", "", "secrets"): "",
-        ("patch", "", "secrets", HOME): "",
+        ("patch", "", "secrets", HOME): "hub",
+        ("patch", "", "secrets", team.name): "",
         ("patch", resources.MUTATING_WEBHOOKS.group, resources.MUTATING_WEBHOOKS.plural): "",
         ("create", "", "pods", team.name): "",
     }
