@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from hub.api.model import Json
+from hub.errors import InvalidObjectError
 
 _STEP = re.compile(r"\[([0-9]{1,9})\]|([^.\[\]]+)")
 
@@ -30,6 +31,8 @@ def descend(manifest: Json, path: str) -> Json:
         if manifest.get(step) is None:
             manifest[step] = {}
         manifest = manifest[step]
+        if not isinstance(manifest, dict):
+            raise InvalidObjectError(f"{step} in {path} is not a mapping")
     return manifest
 
 

@@ -88,10 +88,8 @@ def rewrite(sent: Json, created: Job) -> str | None:
         asked, given = (pod_requests(role.template["spec"]) for role in (ours, theirs))
         if any(given.get(resource) != amount for resource, amount in asked.items()):
             return "what its pods request"
-        if (
-            not ours.template["spec"].get("nodeSelector", {}).items()
-            <= theirs.template["spec"].get("nodeSelector", {}).items()
-        ):
+        wanted, kept = (role.template["spec"].get("nodeSelector") or {} for role in (ours, theirs))
+        if not wanted.items() <= kept.items():
             return "its nodeSelector"
         if find(theirs.template, "metadata.labels", {}).get(keys.ATTEMPT) != created.attempt:
             return "the hub's label on its pods"

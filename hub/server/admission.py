@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 
 from hub.api.model import Json
 from hub.api.validation.fields import Problem
-from hub.errors import HubError
+from hub.errors import HubError, InvalidObjectError
 from hub.jobs.paths import find
 from hub.server.aggregated import json_response
 from hub.server.limits import LARGEST_REVIEW, body_of
@@ -58,6 +58,8 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
             ) from None
         try:
             await decide(review)
+        except InvalidObjectError as error:
+            review.problems.append(Problem(review.kind, str(error)))
         except HubError as error:
             response |= _refusal(500, "InternalError", f"the hub cannot decide just now: {error}")
         except Exception as error:

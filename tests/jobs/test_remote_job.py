@@ -1,10 +1,14 @@
 from unittest.mock import ANY
 
+import pytest
+
 from hub.api import keys
 from hub.jobs.carried import carried
 from hub.jobs.constraints import Steering, Toleration
-from hub.jobs.remote_job import remote_job
-from tests.support import manifests, values
+from hub.jobs.job import Job
+from hub.jobs.registry import DEFAULT_KINDS
+from hub.jobs.remote_job import difference, remote_job
+from tests.support import manifests, samples, values
 
 
 def test_the_workload_has_the_name_that_kueue_would_give():
@@ -56,3 +60,13 @@ def test_the_copy_is_suspended_marked_and_free_of_what_belongs_to_the_manager():
 def test_a_label_that_only_begins_like_a_dropped_one_is_carried():
     kept = {"app.kubernetes.io/instance-size": "large", f"{keys.ATTEMPT}s-allowed": "3"}
     assert carried(kept | {"app.kubernetes.io/instance": "app", "meta.helm.sh/release-name": "app"}) == kept
+
+
+@pytest.mark.parametrize("empty", [None, [], {}])
+def test_an_empty_node_selector_is_not_taken_for_a_change(empty):
+    kind, manifest = DEFAULT_KINDS.get("PyTorchJob"), samples.PYTORCH_JOB.manifest("team", "train")
+    stored = {"uid": "uid", "resourceVersion": "1", "creationTimestamp": "2026-01-01T00:00:00Z"}
+    manifest["metadata"] |= stored
+    manifest["spec"]["pytorchReplicaSpecs"]["Master"]["template"]["spec"]["nodeSelector"] = empty
+    copy = remote_job(Job.of(kind, manifest), "origin", "attempt", {})
+    assert difference(copy, Job.of(kind, copy | {"metadata": copy["metadata"] | stored})) is None

@@ -108,7 +108,7 @@ class Addition:
 
     async def rotate(self) -> datetime | None:
         """Makes the account anew, since nothing less revokes every token. One may have asked for others, and a Secret
-        that is made again under the same account gets the very token that it had before."""
+        that is made again under the same account may get the very token that it had before."""
         await self._delete(SECRETS, SERVICE_ACCOUNTS)
         return await self.carry_out()
 

@@ -329,5 +329,7 @@ def test_what_the_hub_will_not_queue_says_so(fleet, team):
 def test_a_job_whose_pods_cannot_be_counted_is_refused(fleet, team):
     with refusal(403, "spec: its pods are not described as in a PyTorchJob"):
         Operator(samples.PYTORCH_JOB, fleet, team).submit(spec={"pytorchReplicaSpecs": ["Master"]})
+    with refusal(403, "runPolicy in spec.runPolicy is not a mapping"):
+        Operator(samples.PYTORCH_JOB, fleet, team).submit(spec=samples.PYTORCH_JOB.spec | {"runPolicy": "All"})
     with refusal(403, "spec.shutdownAfterJobFinishes: must be true"):
         Operator(samples.RAY_JOB, fleet, team).submit(spec=samples.RAY_JOB.spec | {"shutdownAfterJobFinishes": False})
