@@ -51,7 +51,7 @@ def deployed_hub(tmp_path_factory):
         archive = sandbox.directory / "hub.tar"
         images.build_hub(sandbox.shape.kubernetes, f"{_REPOSITORY}:test", archive)
         control.load_image(sandbox, archive, [MANAGER])
-        postgres.require_tls(sandbox)
+        postgres.require_tls(sandbox, on_both_sides=True)
         deployed.apply()
         url = sandbox.database_url.replace(LOOPBACK, GATEWAY)
         certificate, key = postgres.client_certificate(sandbox)

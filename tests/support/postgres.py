@@ -37,11 +37,12 @@ def client_certificate(sandbox):
     return pki / "kubelet-client.crt", pki / "kubelet-client.key"
 
 
-def require_tls(sandbox):
-    """From now on, with certificates of the sandbox's authority on both sides. Only the superuser may do without."""
+def require_tls(sandbox, *, on_both_sides=False):
+    """From now on, with certificates of the sandbox's authority. Only the superuser may do without."""
     home = home_of_that_user(sandbox)
     files = {name: (sandbox.authority.parent / name).read_text() for name in ("server.crt", "server.key", "ca.crt")}
-    files["hba"] = "host all postgres all scram-sha-256\nhostssl all all all scram-sha-256 clientcert=verify-ca\n"
+    of_clients = "clientcert=verify-ca" if on_both_sides else ""
+    files["hba"] = f"host all postgres all scram-sha-256\nhostssl all all all scram-sha-256 {of_clients}\n"
     with psycopg.connect(sandbox.superuser_url, autocommit=True) as connection:
         paths = {"server.crt": home / "crt", "server.key": home / "key", "ca.crt": home / "ca"}
         paths["hba"] = Path(connection.execute("SHOW hba_file").fetchone()[0])
