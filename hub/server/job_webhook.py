@@ -41,8 +41,10 @@ class JobWebhook:
         if (kind := self._kind(review)) is None:
             return
         came_suspended = _came_suspended(kind, job)
-        if not review.old:
-            take_back(kind, job)  # It may be a copy of a job that was running. Policies see the result.
+        # A copy of a job that was running becomes what was submitted, and policies see the result.
+        # A child inherits the annotation too, but has to run where its parent does.
+        if not review.old and annotation(job, keys.BEFORE_START) and not await self._is_child(review):
+            take_back(kind, job)
         defaults.restore_notes(job, review.old)
         if _exemption(kind, job):
             return

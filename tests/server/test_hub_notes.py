@@ -50,6 +50,20 @@ def test_I_10_a_tenant_can_neither_set_nor_change_nor_remove_the_hubs_notes(team
     assert TOLERATION not in remote["spec"]["template"]["spec"].get("tolerations", [])
 
 
+def test_a_child_that_inherits_its_parents_notes_keeps_the_flavor_that_it_inherits_too(team, manager):
+    """KubeRay makes a RayJob's submitter so."""
+    team.submit("parent")
+    child = manifests.job("child", team.name, pod={"nodeSelector": {"pool": "gpu"}})
+    child["metadata"] |= {
+        "ownerReferences": [manifests.controlled_by(team.job("parent"))],
+        "annotations": {keys.BEFORE_START: json.dumps({"main": {"steered": {"nodeSelector": None}}})},
+    }
+    created = manager.create(JOBS, child, dryRun="All")
+    assert (notes(created), created["spec"]["template"]["spec"].get("nodeSelector")) == ({}, {"pool": "gpu"})
+    del child["metadata"]["ownerReferences"]
+    assert "nodeSelector" not in manager.create(JOBS, child, dryRun="All")["spec"]["template"]["spec"]
+
+
 class _Labeller(BaseHTTPRequestHandler):
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
