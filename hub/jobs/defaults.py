@@ -35,9 +35,13 @@ def keep_suspended(kind: JobKind, manifest: Json, old: Json) -> bool:
     return True
 
 
+def had_a_queue(old: Json | None) -> bool:
+    return old is not None and label(old, keys.QUEUE_NAME) is not None
+
+
 def restore_notes(manifest: Json, old: Json | None) -> None:
     """Undoes whatever a write would do to the hub's notes. No webhook guards them while a job has no queue."""
-    guarded = old if old and label(old, keys.QUEUE_NAME) is not None else {}
+    guarded = old if had_a_queue(old) else {}
     notes = [("annotations", key) for key in _KEPT]
     # A manager's copy of its job says from which of that manager's submissions it is.
     notes += [] if label(manifest, keys.ORIGIN) else [("labels", keys.SUBMISSION)]

@@ -176,10 +176,8 @@ class Informer(Generic[T]):
     async def _list_if_restored(self) -> None:
         """A watch from a version that a restored server has not reached would stay silent. This asks for no object."""
         nothing = {"fieldSelector": "metadata.name=-"}
-        if (
-            _version(await self._cluster.call("GET", self.resource.path(self._namespace), query=nothing))
-            < self._version
-        ):
+        empty_list = await self._cluster.call("GET", self.resource.path(self._namespace), query=nothing)
+        if _version(empty_list) < self._version:
             await self._list()
 
     async def _list(self) -> None:

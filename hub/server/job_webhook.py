@@ -48,7 +48,7 @@ class JobWebhook:
         defaults.restore_notes(job, review.old)
         if _exemption(kind, job):
             return
-        if queue is not None and not _had_a_queue(review.old):
+        if queue is not None and not defaults.had_a_queue(review.old):
             defaults.stamp(job, review.user)
         if not await self._is_managed(review.namespace):
             if queue is not None and not review.old:
@@ -184,10 +184,6 @@ class JobWebhook:
         # The name has not been validated yet, and becomes part of a URL.
         manifest = None if any(subdomain(key.name, "")) else await self._manager.get(informer.resource, key)
         return declared(model, manifest).spec if manifest else None
-
-
-def _had_a_queue(old: Json | None) -> bool:
-    return old is not None and label(old, keys.QUEUE_NAME) is not None
 
 
 def _came_suspended(kind: JobKind, job: Json) -> bool:

@@ -9,26 +9,18 @@ from hub.api import keys, resources
 from hub.install.endpoint import NAME
 from hub.kube.kubeconfig import current_entries, kubeconfig_in
 from hub.sandbox.layout import Shape
-from tests.support import chart, crds, forked, manifests, sabotage
+from tests.support import chart, crds, manifests, sabotage
 from tests.support.fleet import Fleet
 from tests.support.waiting import eventually
 
 WITHOUT_OFFERS = {"offers": {"enable": False}}
 
 
-def outcome(fleet, *words, kubeconfig=None):
-    log = fleet.sandbox.directory / "outcome.log"
-    log.unlink(missing_ok=True)
-    process = forked.start([*map(str, words)], {"KUBECONFIG": str(kubeconfig or fleet.sandbox.kubeconfig())}, log)
-    process.join(120)
-    return process.exitcode, log.read_text()
-
-
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     with Fleet.bare(Shape(workers=1, hub=False, longest_token_hours=24), tmp_path_factory) as bare:
         crds.install(bare.manager, resources.RESOURCE_OFFERS)
-        bare.refusal = outcome(bare, "install", "--url", bare.sandbox.hub_url)
+        bare.refusal = bare.outcome("install", "--url", bare.sandbox.hub_url)
         bare.crds_after_refusal = bare.manager.list(resources.CRDS)
         (config := bare.sandbox.directory / "config.yaml").write_text(yaml.safe_dump(WITHOUT_OFFERS))
         bare.run("install", "--url", bare.sandbox.hub_url, "--config", config, "--user-group=none")
@@ -61,7 +53,7 @@ def test_M_8_foreign_crds_are_refused_and_with_offers_off_they_are_left_alone(fl
 
 def test_M_1_the_user_role_suffices_without_a_binding_to_all_users(fleet, team, tmp_path):
     def hub(*words):
-        return outcome(fleet, *words, kubeconfig=kubeconfig)
+        return fleet.outcome(*words, kubeconfig=kubeconfig)
 
     config = yaml.safe_load(fleet.kubeconfig_as("ada").read_text())
     for context in config["contexts"]:

@@ -63,11 +63,18 @@ class Fleet:
 
     def run(self, *arguments):
         """A `hub` command that must succeed, as the manager's admin."""
+        status, said = self.outcome(*arguments)
+        assert status == 0, said
+        return said
+
+    def outcome(self, *arguments, kubeconfig=None):
+        """The exit status of a `hub` command, and what it printed."""
         log = self.sandbox.directory / f"command-{uuid.uuid4()}.log"
-        process = forked.start([*map(str, arguments)], {"KUBECONFIG": str(self.sandbox.kubeconfig())}, log)
+        process = forked.start(
+            [*map(str, arguments)], {"KUBECONFIG": str(kubeconfig or self.sandbox.kubeconfig())}, log
+        )
         process.join(120)
-        assert process.exitcode == 0, log.read_text()
-        return log.read_text()
+        return process.exitcode, log.read_text()
 
     def kubectl(self, *arguments, text=None, status=0):
         result = self.run_kubectl(*arguments, text=text, status=status)

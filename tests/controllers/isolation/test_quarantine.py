@@ -6,6 +6,7 @@ from hub.api import keys
 from hub.api.resources import EVENTS, JOBS, WORKLOADS
 from tests.support import manifests, sabotage
 from tests.support.kube import RefusedError
+from tests.support.kueue import PAST_THE_WEBHOOKS
 from tests.support.waiting import eventually
 
 STAGES = {
@@ -16,7 +17,6 @@ STAGES = {
     "encoding": "a bug in encoding",
     "acting": "a bug in acting",
 }
-PAST_THE_WEBHOOKS = {"fieldManager": keys.FIELD_MANAGER}
 
 
 @pytest.fixture
