@@ -66,7 +66,9 @@ async def serve(options: Options) -> None:
 
 def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     """uvloop complains of a TLS connection that was closed in mid-handshake. Whoever was using it has its own error."""
-    if context["message"] == "Fatal error on SSL protocol":
+    is_reset = isinstance(context.get("exception"), ConnectionResetError)
+    is_handshakes_waiter = is_reset and context["message"] == "Future exception was never retrieved"
+    if is_handshakes_waiter or context["message"] == "Fatal error on SSL protocol":
         log.debug(context["message"], error=str(context.get("exception")))
     else:
         loop.default_exception_handler(context)
