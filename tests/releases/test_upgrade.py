@@ -155,7 +155,8 @@ def test_nothing_restarts_and_the_history_metrics_and_reports_read_the_same(rele
         (file := tmp_path / "job.json").write_text(json.dumps(manifests.job("sweep", team.name)))
         installation.hub(release, "submit", "-f", file, "--count=5", "-n", team.name)
         eventually(lambda: team.row("sweep-0") and len(team.remote(JOBS)) == 1)
-        assert fleet.sql("SELECT count(*) FROM report.backlog") == [{"count": 4}]
+        # The release takes a job out of its backlog in a later commit than the one that records its workload.
+        eventually(lambda: fleet.sql("SELECT count(*) FROM report.backlog") == [{"count": 4}])
         started, pod = ["failed", "running", "succeeded"], running_pod()
         before, metrics, columns = history(release), old.metrics(), report_columns(fleet)
 
