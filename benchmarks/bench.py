@@ -20,8 +20,8 @@ from hub.api.model import Json
 from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, NAMESPACES
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
+from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.kube.informer import Informer
-from hub.kube.own_kubeconfig import connect_trusted
 from hub.sandbox import control, fleet_objects
 from hub.sandbox.layout import MANAGER, STATE_FILE, Sandbox, Shape
 

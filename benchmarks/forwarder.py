@@ -16,8 +16,8 @@ from hub.api.meta import Meta, new_object
 from hub.api.model import Json
 from hub.api.resources import JOBS, Key
 from hub.kube.client import Cluster
+from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.kube.informer import Informer
-from hub.kube.own_kubeconfig import connect_trusted
 from hub.sandbox.layout import Sandbox
 
 _CALLS_AT_ONCE = 16

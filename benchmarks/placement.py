@@ -16,18 +16,18 @@ from hub.api import keys, quantity
 from hub.api.annotations import Strategy
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.jobs.constraints import Constraints
-from hub.jobs.pod_sets import PodSet
-from hub.lifecycle.records import Demand, Timing, Workload
-from hub.lifecycle.terms import Terms
-from hub.scheduling.board import Board
+from hub.jobs.pods.constraints import Constraints
+from hub.jobs.pods.pod_sets import PodSet
+from hub.lifecycle.model.records import Demand, Timing, Workload
+from hub.lifecycle.offers.worker_limits import Terms
+from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.worker_usage import pods_of, still_to_come
+from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
 from hub.scheduling.decisions import records_after
-from hub.scheduling.inventory import Inventory, Node
-from hub.scheduling.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
-from hub.scheduling.room import Room
+from hub.scheduling.nodes.free_capacity import Room
+from hub.scheduling.nodes.inventory import Inventory, Node
+from hub.scheduling.placement.worker_snapshot import Fleet, Site
 from hub.scheduling.scheduler import Admission, Scheduler
-from hub.scheduling.sent import pods_of, still_to_come
-from hub.scheduling.site import Fleet, Site
 
 _WORKERS, _NODES, _JOBS, _IN_FLIGHT = 100, 500, 1000, 20
 _GPU, _MODELS = "nvidia.com/gpu", {"t4": 2, "l40": 4, "a100": 8, "h100": 8}

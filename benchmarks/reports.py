@@ -22,8 +22,8 @@ from playwright.sync_api import sync_playwright
 from benchmarks import panels
 from hub.sandbox import control
 from hub.sandbox.layout import Sandbox, Shape
-from hub.store import accounts, pruning, waits
-from hub.store import database as store
+from hub.store.db import database as store
+from hub.store.rollups import accounts, pruning, waits
 
 _ROUNDS = 5
 _GPU = "nvidia.com/gpu"

@@ -9,8 +9,8 @@ from datetime import timedelta
 from hub.api.meta import new_object
 from hub.api.resources import CLUSTER_QUEUES, RESOURCE_FLAVORS
 from hub.config import Config
-from hub.scheduling.scenario import Load, policy_of, streams_of
-from hub.scheduling.simulation import START, Simulation
+from hub.scheduling.simulator.scenario import Load, policy_of, streams_of
+from hub.scheduling.simulator.simulation import START, Simulation
 
 _QUEUES = [(f"cohort-{c}", f"queue-{c}-{q}") for c in range(5) for q in range(6)]
 # Count, time between arrivals, CPUs, run time, priority.

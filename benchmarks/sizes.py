@@ -22,21 +22,22 @@ from hub.api.model import Json
 from hub.config import AdmissionFairSharing
 from hub.jobs import limits, validation
 from hub.jobs.job import Job
-from hub.jobs.pod_security import Standard
+from hub.jobs.pods.pod_security import Standard
+from hub.jobs.pods.request_rules import RequestRules
 from hub.jobs.registry import DEFAULT_KINDS
-from hub.jobs.remote_job import difference, remote_job
-from hub.jobs.request_rules import RequestRules
-from hub.lifecycle import intake, workload_spec
-from hub.lifecycle.terms import Terms
-from hub.scheduling.board import Board
+from hub.jobs.remote.remote_job import difference, remote_job
+from hub.lifecycle.offers.worker_limits import Terms
+from hub.lifecycle.status import workload_spec
+from hub.lifecycle.transitions import intake
+from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.config.demand import Priorities, demand_of
+from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
 from hub.scheduling.decisions import records_after
-from hub.scheduling.demand import Priorities, demand_of
-from hub.scheduling.inventory import Inventory, Node
-from hub.scheduling.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
-from hub.scheduling.room import Room
+from hub.scheduling.nodes.free_capacity import Room
+from hub.scheduling.nodes.inventory import Inventory, Node
+from hub.scheduling.placement.worker_snapshot import Site
 from hub.scheduling.scheduler import Admission, Scheduler
-from hub.scheduling.site import Site
-from hub.store import workloads
+from hub.store.state import workloads
 
 _WORKERS, _NODES, _RUNS = 20, 200, 9
 _NOW = datetime.now(UTC)

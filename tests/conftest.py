@@ -9,7 +9,7 @@ from hypothesis import settings
 
 from hub.cli import main
 from hub.sandbox.layout import Shape
-from hub.store.database import Database
+from hub.store.db.database import Database
 from hub.store.migrate import migrate
 from tests.support.fleet import Fleet
 from tests.support.postgres import new_database

@@ -1,4 +1,4 @@
-"""The alert rules, as Prometheus evaluates them. tests/controllers/test_health_metrics.py checks their inputs."""
+"""The alert rules, as Prometheus evaluates them. test_health_metrics.py checks their inputs."""
 
 import shutil
 import subprocess

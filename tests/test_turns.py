@@ -1,7 +1,7 @@
 import asyncio
 
 from hub.api.resources import Key
-from hub.controllers.work_queue import WorkQueue
+from hub.controllers.runtime.work_queue import WorkQueue
 from hub.turns import Turns
 
 

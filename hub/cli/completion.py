@@ -42,7 +42,7 @@ def for_kubectl() -> None:
 
 
 def contexts(ctx: typer.Context) -> list[str]:
-    from hub.kube.user_config import user_config
+    from hub.kube.credentials.user_config import user_config
 
     return list(user_config(ctx.params.get("kubeconfig"), None).contexts)
 

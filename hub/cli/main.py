@@ -9,10 +9,12 @@ from typing import Annotated, cast
 import typer
 
 from hub.api.text import escaped
-from hub.cli import completion, cordons, explain, logs, migrate, offers, operations, sandbox, service, status, ui, usage
+from hub.cli import completion, migrate, sandbox, service, ui, usage
 from hub.cli.arguments import in_typers_order
 from hub.cli.backlog import commands as backlog
 from hub.cli.backlog.submit import submit
+from hub.cli.fleet import cordons, offers, operations, status
+from hub.cli.jobs import explain, logs
 from hub.cli.options import ConfigFile
 from hub.errors import HubError, first_of
 

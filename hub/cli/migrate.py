@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hub.cli.options import ConfigFile, Context, Format, Kubeconfig, Output
-from hub.cli.output import print_data, print_finding, print_table, shown
 from hub.cli.remote import with_manager
+from hub.cli.terminal.output import print_data, print_finding, print_table, shown
 
 if TYPE_CHECKING:
     from hub.install.from_kueue.survey import Survey

@@ -19,7 +19,7 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from hub.api.reports import JOB_REPORTS, REPORTS
+from hub.api.aggregated.reports import JOB_REPORTS, REPORTS
 from hub.cli.reader import explained
 from hub.errors import ClusterError, ConfigError
 from hub.kube.client import Cluster

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from hub.api.reports import JOB_REPORTS, REPORTS
+from hub.api.aggregated.reports import JOB_REPORTS, REPORTS
 from hub.api.resources import Resource
 from hub.api.text import is_dns_label
-from hub.cli.output import Report
 from hub.cli.remote import with_manager
+from hub.cli.terminal.output import Report
 from hub.errors import ClusterError, ConfigError, HubUnavailableError
-from hub.kube.answers import object_in
+from hub.kube.credentials.user_config import user_config
+from hub.kube.http.answers import object_in
 from hub.kube.quick import QuickReader
-from hub.kube.user_config import user_config
 
 if TYPE_CHECKING:
     from hub.kube.client import Cluster

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 @asynccontextmanager
 async def connected(kubeconfig: str | None, context: str | None) -> AsyncIterator["Cluster"]:
-    from hub.kube.own_kubeconfig import connect_trusted
+    from hub.kube.credentials.own_kubeconfig import connect_trusted
 
     cluster = await connect_trusted(kubeconfig, context)
     try:

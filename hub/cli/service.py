@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hub.cli.options import ConfigFile, Context, Kubeconfig
-from hub.cli.output import note, shown
-from hub.cli.own_log import LogLevel, configure_logs
 from hub.cli.remote import connected
+from hub.cli.terminal.output import note, shown
+from hub.cli.terminal.own_log import LogLevel, configure_logs
 from hub.errors import ConfigError
 
 if TYPE_CHECKING:

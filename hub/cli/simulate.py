@@ -14,9 +14,9 @@ from hub import config
 from hub.api.model import Json
 from hub.api.quantity import UNIT
 from hub.errors import ConfigError
-from hub.scheduling.policy import ClusterQueue
-from hub.scheduling.scenario import Load, policy_of, streams_of
-from hub.scheduling.simulation import START, Figures, Simulation
+from hub.scheduling.config.policy import ClusterQueue
+from hub.scheduling.simulator.scenario import Load, policy_of, streams_of
+from hub.scheduling.simulator.simulation import START, Figures, Simulation
 
 
 def simulate(queue_files: Sequence[Path], load_file: Path, config_file: Path | None, *, as_json: bool) -> None:

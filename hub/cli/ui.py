@@ -25,7 +25,7 @@ def ui(
     import signal
 
     from hub.cli.page import open_in_browser, serving
-    from hub.kube.user_config import user_config
+    from hub.kube.credentials.user_config import user_config
 
     namespace = None if everywhere else namespace
     settings = {"namespace": namespace, "home": namespace or user_config(kubeconfig, context).namespace}

@@ -9,7 +9,7 @@ import typer
 
 from hub.api.text import one_line
 from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace
-from hub.cli.output import note, print_data, print_table
+from hub.cli.terminal.output import note, print_data, print_table
 from hub.errors import ConfigError
 
 _GROUPS = ("user", "namespace", "queue", "localqueue", "flavor", "worker", "kind", "day", "label:KEY")

@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator, Sequence
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from hub.api import backlog, keys, reports, resources
+from hub.api import keys, resources
+from hub.api.aggregated import backlog, reports
 from hub.api.kinds import ALL_KINDS, OFFER_KINDS, ServedKind, crd
 from hub.api.meta import Meta, key_of, new_object
 from hub.api.model import Json

@@ -6,7 +6,8 @@ The CRDs stay, and with them every queue and Workload. So do the namespace, its 
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from hub.api import keys, reports, resources
+from hub.api import keys, resources
+from hub.api.aggregated import reports
 from hub.api.meta import Meta
 from hub.api.resources import Key, Resource
 from hub.errors import NotFoundError

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from hub.api import backlog, keys, operations, reports, resources
+from hub.api import keys, resources
+from hub.api.aggregated import backlog, operations, reports
 from hub.api.annotations import BY_KIND
 from hub.api.kinds import ALL_KINDS, ServedKind, crd
 from hub.api.meta import new_object

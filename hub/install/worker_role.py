@@ -6,8 +6,8 @@ from hub.api.keys import COPY_READER
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import CLUSTER_ROLES, NAMESPACES, Resource
-from hub.controllers.worker_access import rights_for
-from hub.jobs.needs import COPIED
+from hub.controllers.workers.access import rights_for
+from hub.jobs.pods.references import COPIED
 from hub.jobs.registry import DEFAULT_KINDS, JobKinds
 
 WORKER_ROLE = "federation-hub-worker"

@@ -17,7 +17,7 @@ from hub.api.model import Json
 from hub.api.resources import Key
 from hub.errors import InvalidObjectError
 from hub.jobs.kind import Activity, JobKind, Result
-from hub.jobs.pod_sets import PodSetSpec
+from hub.jobs.pods.pod_sets import PodSetSpec
 from hub.jobs.start import Grants, conflict, take_back
 
 _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed")

@@ -11,9 +11,9 @@ from pydantic import BaseModel, PositiveInt, TypeAdapter, ValidationError
 from hub.api import keys
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
-from hub.jobs.constraints import Steering
 from hub.jobs.kind import JobKind
 from hub.jobs.paths import descend
+from hub.jobs.pods.constraints import Steering
 
 Grants = Mapping[str, tuple[int, Steering]]
 """By pod set: how many pods it may have, and where they must run."""

@@ -10,11 +10,12 @@ from hub.api.model import Json
 from hub.api.validation import fields, unused
 from hub.api.validation.fields import Problem, Problems
 from hub.errors import InvalidObjectError
-from hub.jobs import limits, topology
+from hub.jobs import limits
 from hub.jobs.kind import JobKind, MissingRuntimeError, Role
 from hub.jobs.manifest import annotation, label, positive_integer
-from hub.jobs.needs import needs_of
-from hub.jobs.pod_sets import PodSetSpec, size_of
+from hub.jobs.pods import topology
+from hub.jobs.pods.pod_sets import PodSetSpec, size_of
+from hub.jobs.pods.references import needs_of
 
 _UNUSED_KEYS = {
     f"{keys.KUEUE}/elastic-job": "a job whose size changes is stopped and queued again",

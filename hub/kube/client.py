@@ -22,10 +22,10 @@ from hub.api.meta import Meta, key_of, new_object
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.errors import ClusterError, ConflictError, NotFoundError, TooLargeError, WatchCutError
-from hub.kube.answers import object_in, refusal, refusal_in, too_large
-from hub.kube.proxies import proxy_for
-from hub.kube.throttling import Throttling
-from hub.kube.transport import Transport
+from hub.kube.http.answers import object_in, refusal, refusal_in, too_large
+from hub.kube.http.proxies import proxy_for
+from hub.kube.http.throttling import Throttling
+from hub.kube.http.transport import Transport
 
 P = ParamSpec("P")
 

@@ -14,7 +14,7 @@ from hub.errors import ClusterError
 from hub.jobs.registry import MOST_ANCESTORS, JobKinds
 from hub.kube.client import Cluster
 from hub.kube.logs import open_log
-from hub.lifecycle.containers import MOST_CONTAINERS, Container, containers_of, event_of
+from hub.lifecycle.objects.containers import MOST_CONTAINERS, Container, containers_of, event_of
 
 _MOST_EVENTS = 50
 # Of the Job controller, JobSet, the Kubeflow operators and KubeRay.

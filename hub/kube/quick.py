@@ -17,10 +17,10 @@ from urllib.parse import urlencode, urlsplit
 
 from hub.api.keys import FIELD_MANAGER
 from hub.errors import ClusterError, ConfigError
-from hub.kube.answers import refusal_in
-from hub.kube.tls import as_lenient_as_kubectl
-from hub.kube.user_config import UserConfig, content_of, impersonation
-from hub.kube.user_program import run_program
+from hub.kube.credentials.user_config import UserConfig, content_of, impersonation
+from hub.kube.credentials.user_program import run_program
+from hub.kube.http.answers import refusal_in
+from hub.kube.http.tls import as_lenient_as_kubectl
 
 _CLUSTER_KEYS = {"server", "certificate-authority", "certificate-authority-data", "extensions"}
 _USER_KEYS = {"token", "tokenFile", "exec", "extensions", "as", "as-uid", "as-groups", "as-user-extra"}
@@ -82,6 +82,6 @@ class QuickReader:
 def _is_direct(server: str) -> bool:
     if not any(os.environ.get(name) for name in ("https_proxy", "HTTPS_PROXY")):
         return server.startswith("https://")
-    from hub.kube.proxies import proxy_for
+    from hub.kube.http.proxies import proxy_for
 
     return server.startswith("https://") and not proxy_for(server)

@@ -10,7 +10,7 @@ from hub.install.worker_role import worker_role
 from hub.jobs.registry import JobKinds
 from hub.sandbox.credentials import HUB_USER
 from hub.sandbox.layout import Sandbox
-from hub.sandbox.nodes import CAPACITY
+from hub.sandbox.simulated_nodes.nodes import CAPACITY
 
 NAME = "sandbox"
 QUEUED_WORKER_ROLE = "multikueue"

@@ -17,20 +17,21 @@ from hub.api.resources import Key
 from hub.errors import HubError, SandboxError, first_of
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.kube.client import Cluster
-from hub.kube.own_kubeconfig import connect_trusted
-from hub.sandbox import control_plane, fleet_objects, load_objects
+from hub.kube.credentials.own_kubeconfig import connect_trusted
+from hub.sandbox import control_plane, fleet_objects
 from hub.sandbox.credentials import write_credentials
 from hub.sandbox.hubs import Hub
 from hub.sandbox.kueue import Kueue
 from hub.sandbox.layout import MANAGER, LinkMode, Sandbox
 from hub.sandbox.links import Link
-from hub.sandbox.load import Load
-from hub.sandbox.load_plan import TEAMS, Capacity
-from hub.sandbox.log_server import serving_logs
-from hub.sandbox.nodes import Kubelet, register_node
+from hub.sandbox.load import objects
+from hub.sandbox.load.plan import TEAMS, Capacity
+from hub.sandbox.load.submitter import Load
 from hub.sandbox.postgres import start_postgres
 from hub.sandbox.processes import Processes
 from hub.sandbox.real_nodes.cluster import RealNodes
+from hub.sandbox.simulated_nodes.log_server import serving_logs
+from hub.sandbox.simulated_nodes.nodes import Kubelet, register_node
 
 _SETTLE_SECONDS = 90
 
@@ -136,10 +137,10 @@ class Supervisor:
         manager, capacity = self._clusters[MANAGER], Capacity.of(self._sandbox.shape)
         for worker in self._sandbox.workers:
             queued = worker in self._sandbox.queued_workers
-            await _apply(self._clusters[worker], load_objects.worker_objects(queued=queued))
-        await _apply(manager, load_objects.manager_objects(capacity, namespace))
+            await _apply(self._clusters[worker], objects.worker_objects(queued=queued))
+        await _apply(manager, objects.manager_objects(capacity, namespace))
         # As an admin would, since the configuration may switch `offers.autoAccept` off.
-        if offer := await manager.get(resources.RESOURCE_OFFERS, Key(namespace, load_objects.offer_name(capacity))):
+        if offer := await manager.get(resources.RESOURCE_OFFERS, Key(namespace, objects.offer_name(capacity))):
             accepted = {"status": {"phase": "Accepted"}}
             await manager.patch(resources.RESOURCE_OFFERS, Meta.of(offer), accepted, "status", if_unchanged=False)
         for team in TEAMS:

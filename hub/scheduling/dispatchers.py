@@ -9,18 +9,18 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from hub.api import keys
-from hub.lifecycle import setbacks, transitions
-from hub.lifecycle.causes import PLACEMENT_FAILED, SEARCHING, Cause
-from hub.lifecycle.copies import Copy
-from hub.lifecycle.observation import Objection
-from hub.lifecycle.records import Nomination, Outcome, Search, Stop, Workload
-from hub.scheduling import nominees
-from hub.scheduling.line import lane_of
-from hub.scheduling.nominees import MOST_NOMINATIONS
-from hub.scheduling.placement import Placement, Survey
-from hub.scheduling.policy import Policy
-from hub.scheduling.site import Fleet, Site
-from hub.scheduling.worker_queues import Outlook, WorkerQueues
+from hub.lifecycle.model.causes import PLACEMENT_FAILED, SEARCHING, Cause
+from hub.lifecycle.model.records import Nomination, Outcome, Search, Stop, Workload
+from hub.lifecycle.objects.remote_workload import Copy
+from hub.lifecycle.transitions import placement_failures, state_machine
+from hub.lifecycle.transitions.observation import Objection
+from hub.scheduling.cache.pending_queue import lane_of
+from hub.scheduling.config.policy import Policy
+from hub.scheduling.placement import nominees
+from hub.scheduling.placement.nominees import MOST_NOMINATIONS
+from hub.scheduling.placement.worker_filter import Placement, Survey
+from hub.scheduling.placement.worker_queues import Outlook, WorkerQueues
+from hub.scheduling.placement.worker_snapshot import Fleet, Site
 
 WIDEN_AFTER = timedelta(seconds=2)
 # While every queue is behind, further copies would only put them further behind.
@@ -45,7 +45,7 @@ class Dispatch:
         queue = self.policy.cluster_queues.get(workload.reservation.cluster_queue)
         if queue is None or queue.multikueue is None:
             cause = Cause(PLACEMENT_FAILED, "Its ClusterQueue no longer has a MultiKueue check")
-            return transitions.evict(workload, Stop(Outcome.REFUSED, cause), self.now)
+            return state_machine.evict(workload, Stop(Outcome.REFUSED, cause), self.now)
         workers = [w for w in queue.multikueue.workers if self.policy.nominates or w in requested]
         lane, pods = lane_of(workload, may_preempt=False), (workload.demand.pod_sets, workload.reservation.assignments)
         survey = Survey(self.fleet, queue, workload.key, lane, *pods, workers)
@@ -68,7 +68,7 @@ class Dispatch:
             return self._admit(workload, plain.worker, self.new_id()) if is_ready else _aiming(workload, plain.worker)
         has_passed_checks = any(check is not queue.multikueue for check in queue.checks)
         if self.policy.nominates and not (queued or workload.nominations or widens_at or has_passed_checks):
-            return transitions.unreserve(workload, survey.refusal())
+            return state_machine.unreserve(workload, survey.refusal())
         present = {p.worker: copy for p in queued if (copy := self._present(workload, p.worker))}
         search = nominees.revised(workload.search, queued, limit, present, self.new_id, self.now)
         search = replace(search, review_at=min(filter(None, (search.review_at, widens_at)), default=None))
@@ -117,7 +117,7 @@ class Dispatch:
             objection = self.refusals.get(nomination.id)
             if trouble := objection.message if objection else _trouble(self._copy(workload, nomination), workload):
                 most = None if objection and objection.passing else self.policy.most_failures
-                troubles = setbacks.after(troubles, worker, trouble, self.now, most)
+                troubles = placement_failures.after(troubles, worker, trouble, self.now, most)
             elif worker in workers and (isinstance(self.fleet(worker), str) or survey.may_nominate(worker)):
                 standing.append(nomination)
         return replace(workload, setbacks=troubles, search=replace(workload.search, nominations=tuple(standing)))
@@ -133,7 +133,7 @@ class Dispatch:
 
     def _admit(self, workload: Workload, worker: str, attempt: str) -> Workload:
         assert workload.reservation
-        return transitions.admit(workload, replace(workload.reservation, admitted_at=self.now), worker, attempt)
+        return state_machine.admit(workload, replace(workload.reservation, admitted_at=self.now), worker, attempt)
 
 
 def _aiming(workload: Workload, worker: str | None) -> Workload:

@@ -14,17 +14,17 @@ from typing import NamedTuple
 
 from hub.api import keys
 from hub.api.resources import Key
-from hub.lifecycle.causes import AWAITS_VICTIMS, PREEMPTING, QUEUED, Cause
-from hub.lifecycle.records import Assignment
-from hub.scheduling.board import Board, Changes
-from hub.scheduling.cohorts import Forest, Node
-from hub.scheduling.fitting import Fit, Miss, judge
-from hub.scheduling.line import Lane, Place, Shape
-from hub.scheduling.policy import ClusterQueue, Policy
-from hub.scheduling.preemption import Victim
-from hub.scheduling.scene import PATIENCE, Scene
-from hub.scheduling.site import Fleet
-from hub.scheduling.turns import Contender, Cursor, by_fair_share
+from hub.lifecycle.model.causes import AWAITS_VICTIMS, PREEMPTING, QUEUED, Cause
+from hub.lifecycle.model.records import Assignment
+from hub.scheduling.admission_order import Contender, Cursor, by_fair_share
+from hub.scheduling.assignment import Fit, Miss, judge
+from hub.scheduling.cache.pending_queue import Lane, Place, Shape
+from hub.scheduling.cache.scheduler_cache import Board, Changes
+from hub.scheduling.config.policy import ClusterQueue, Policy
+from hub.scheduling.placement.worker_snapshot import Fleet
+from hub.scheduling.quota.cohorts import Forest, Node
+from hub.scheduling.quota.preemption import Victim
+from hub.scheduling.quota.snapshot import PATIENCE, Scene
 
 _AWAITING_PODS = Cause("Waiting", "waiting for all admitted workloads to be in PodsReady condition")
 _BEHIND_BACKLOG = Cause(QUEUED.reason, "An earlier job is on its way from the backlog")

@@ -5,15 +5,15 @@ import asyncio
 import orjson
 from aiohttp import web
 
+from hub.api.aggregated.operations import FORGET_ATTEMPT, FORGET_WORKER, GROUP, OPERATIONS, VERSION
 from hub.api.model import Json
-from hub.api.operations import FORGET_ATTEMPT, FORGET_WORKER, GROUP, OPERATIONS, VERSION
 from hub.api.resources import Resource
 from hub.api.validation.fields import subdomain
 from hub.server.aggregated import Gatekeeper, discovery, failure, json_response, unavailable_on_failure
 from hub.server.limits import LARGEST_ORDER, body_of
-from hub.store import orders
-from hub.store.database import Database
-from hub.store.reading import fleet
+from hub.store.db.database import Database
+from hub.store.leader import orders
+from hub.store.queries import fleet
 
 _POLL_SECONDS = 0.2
 _ANSWER_SECONDS = 40

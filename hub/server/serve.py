@@ -14,19 +14,15 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from tenacity import retry, retry_if_exception, wait_fixed
 
 from hub.config import Config
-from hub.controllers.catalog import Catalog
-from hub.controllers.leadership import lead
+from hub.controllers.leader.election import lead
+from hub.controllers.state.config_cache import Catalog
 from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install import webhooks
 from hub.install.apply import unguarded
 from hub.kube.client import Cluster
-from hub.kube.own_kubeconfig import connect_trusted
-from hub.server import kind_webhooks
-from hub.server.admission import webhook
+from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.server.aggregated import Gatekeeper
 from hub.server.backlog import routes as backlog
-from hub.server.conversion import conversion
-from hub.server.job_webhook import JobWebhook
 from hub.server.limits import MOST_HEADERS, sharing_a_budget
 from hub.server.listeners import Address, listening
 from hub.server.operations import Operations
@@ -34,7 +30,11 @@ from hub.server.reports import routes as reports
 from hub.server.reports.clusters import Clusters
 from hub.server.tls import Tls
 from hub.server.visibility import Visibility
-from hub.store.database import Database
+from hub.server.webhooks import kind_webhooks
+from hub.server.webhooks.admission import webhook
+from hub.server.webhooks.conversion import conversion
+from hub.server.webhooks.job_webhook import JobWebhook
+from hub.store.db.database import Database
 
 log = structlog.get_logger()
 

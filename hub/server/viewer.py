@@ -11,7 +11,7 @@ from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Resource
 from hub.jobs.registry import JobKinds
 from hub.server.aggregated import Gatekeeper, failure
-from hub.store.reading.rows import Scope
+from hub.store.queries.rows import Scope
 from hub.turns import Turns
 
 # A page asks the same every few seconds.

@@ -5,12 +5,12 @@ from aiohttp import web
 from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.controllers.catalog import Catalog
+from hub.controllers.state.config_cache import Catalog
 from hub.install.webhooks import VISIBILITY_GROUP, VISIBILITY_VERSIONS
 from hub.jobs.registry import JobKinds
 from hub.server.aggregated import Gatekeeper, discovery, failure, json_response, unavailable_on_failure
-from hub.store.database import Database
-from hub.store.pending import Pending, pending_workloads
+from hub.store.db.database import Database
+from hub.store.queries.pending import Pending, pending_workloads
 
 _DEFAULT_LIMIT = 1000
 _LARGEST_LIMIT = 100000

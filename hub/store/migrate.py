@@ -12,9 +12,9 @@ from alembic.script import ScriptDirectory
 
 from hub.errors import ConfigError, LockedError, SchemaLockedError
 from hub.shipped import shipped
-from hub.store import settings
-from hub.store.columns import SCHEMA
-from hub.store.database import Database, Transaction
+from hub.store.db.columns import SCHEMA
+from hub.store.db.database import Database, Transaction
+from hub.store.leader import settings
 
 _LOCK = 0x687562  # "hub"
 _OLDEST_USER = "oldest revision that can use the schema"

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, suppress
 
 from hub.api.meta import Meta
 from hub.api.resources import JOBS
+from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.kube.informer import Informer
-from hub.kube.own_kubeconfig import connect_trusted
 from tests.faults.checker import ATTEMPT
 
 

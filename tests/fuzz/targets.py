@@ -21,7 +21,7 @@ from hub.api.schema import structural_schema
 from hub.cli.backlog import manifests as submitted
 from hub.config import duration
 from hub.errors import ConfigError, InvalidObjectError, KubeconfigError
-from hub.kube.kubeconfig import connect_worker, current_entries
+from hub.kube.credentials.kubeconfig import connect_worker, current_entries
 from tests.support import manifests
 
 SECRET = "hunter2"

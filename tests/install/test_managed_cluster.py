@@ -7,7 +7,7 @@ import yaml
 
 from hub.api import keys, resources
 from hub.install.endpoint import NAME
-from hub.kube.kubeconfig import current_entries, kubeconfig_in
+from hub.kube.credentials.kubeconfig import current_entries, kubeconfig_in
 from hub.sandbox.layout import Shape
 from tests.support import chart, crds, manifests, sabotage
 from tests.support.fleet import Fleet

@@ -10,20 +10,20 @@ from hub import config
 from hub.api import keys
 from hub.errors import ConfigError, InvalidObjectError
 from hub.jobs import validation
-from hub.jobs.constraints import Steering, Toleration
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.jobs.paths import find, put
+from hub.jobs.pods.constraints import Steering, Toleration
+from hub.jobs.pods.request_rules import RequestRules
+from hub.jobs.pods.requests import pod_requests, rounded
 from hub.jobs.registry import DEFAULT_KINDS, JobKinds
-from hub.jobs.remote_job import remote_job, rewrite
-from hub.jobs.request_rules import RequestRules
-from hub.jobs.requests import pod_requests, rounded
+from hub.jobs.remote.remote_job import remote_job, rewrite
 from hub.jobs.start import start
-from hub.lifecycle.copies import workload_copy
-from hub.lifecycle.prebuilt import misfit
-from hub.lifecycle.records import Demand, PriorityClass
-from hub.lifecycle.workload_object import WorkloadObject
-from hub.scheduling.demand import Priorities, demand_of
+from hub.lifecycle.model.records import Demand, PriorityClass
+from hub.lifecycle.objects.remote_workload import workload_copy
+from hub.lifecycle.objects.workload_object import WorkloadObject
+from hub.lifecycle.transitions.prebuilt import misfit
+from hub.scheduling.config.demand import Priorities, demand_of
 from tests.support import manifests, samples
 from tests.support.samples import GPU, pod, replicated
 from tests.support.values import NOW, workload_object

@@ -5,8 +5,8 @@ from hub.jobs import validation
 from hub.jobs.job import Job
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.kinds.kubeflow import PYTORCH_JOB
-from hub.jobs.request_rules import RequestRules
-from hub.scheduling.demand import Priorities, demand_of
+from hub.jobs.pods.request_rules import RequestRules
+from hub.scheduling.config.demand import Priorities, demand_of
 from tests.support import manifests, samples
 
 

@@ -8,8 +8,8 @@ import pytest
 from hub.api.meta import Meta, new_object
 from hub.api.resources import NAMESPACES, SECRETS, Key
 from hub.errors import ClusterError
+from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.kube.informer import Informer, watch_age
-from hub.kube.own_kubeconfig import connect_trusted
 
 
 @pytest.fixture

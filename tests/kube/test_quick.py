@@ -11,9 +11,9 @@ import yaml
 
 from hub.errors import ClusterError, ConfigError
 from hub.install.certificates import Identity, issue
-from hub.kube.own_kubeconfig import connect_trusted
+from hub.kube.credentials.own_kubeconfig import connect_trusted
+from hub.kube.credentials.user_config import user_config
 from hub.kube.quick import QuickReader
-from hub.kube.user_config import user_config
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hub.api import keys, quantity, resources
 from hub.api.resources import JOBS, PODS, TRAINING_RUNTIMES, WORKLOADS
 from hub.jobs.paths import find
-from hub.jobs.requests import pod_requests, rounded
+from hub.jobs.pods.requests import pod_requests, rounded
 from tests.support import manifests, samples
 from tests.support.kube import is_true
 from tests.support.samples import GPU, Sample, replicated

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from hub.api.reports import JOB_REPORTS, REPORTS
+from hub.api.aggregated.reports import JOB_REPORTS, REPORTS
 from hub.api.resources import JOBS
 from tests.reports.story import SECRET
 from tests.support.kube import refusal

@@ -1,14 +1,14 @@
 """Plain versions of what the scheduler does cleverly: the quota rules by recursion, and a cycle without memory."""
 
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.records import State
-from hub.scheduling import line as line_module
-from hub.scheduling.board import Board
-from hub.scheduling.cohorts import Forest
-from hub.scheduling.fitting import Fit, judge
-from hub.scheduling.line import place_of
-from hub.scheduling.scene import Scene
-from hub.scheduling.turns import Contender, by_fair_share
+from hub.lifecycle.model.records import State
+from hub.scheduling.admission_order import Contender, by_fair_share
+from hub.scheduling.assignment import Fit, judge
+from hub.scheduling.cache import pending_queue as line_module
+from hub.scheduling.cache.pending_queue import place_of
+from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.quota.cohorts import Forest
+from hub.scheduling.quota.snapshot import Scene
 
 
 def within_limits(policy, usage, slots):

@@ -12,16 +12,16 @@ from dataclasses import dataclass, field, replace
 from hub.api import keys
 from hub.api.annotations import NodeShape, Strategy
 from hub.config import AdmissionFairSharing
-from hub.jobs.constraints import Taint
-from hub.lifecycle.terms import Terms
-from hub.scheduling.board import Board
+from hub.jobs.pods.constraints import Taint
+from hub.lifecycle.offers.worker_limits import Terms
+from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.worker_usage import still_to_come
+from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
 from hub.scheduling.decisions import records_after
-from hub.scheduling.inventory import Inventory
-from hub.scheduling.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
-from hub.scheduling.room import Room
+from hub.scheduling.nodes.free_capacity import Room
+from hub.scheduling.nodes.inventory import Inventory
+from hub.scheduling.placement.worker_snapshot import Site
 from hub.scheduling.scheduler import Admission, Scheduler
-from hub.scheduling.sent import still_to_come
-from hub.scheduling.site import Site
 from tests.support.values import GPU, NOW, node, pods, record
 
 WORLDS = int(os.environ.get("HUB_TEST_WORLDS", "300"))

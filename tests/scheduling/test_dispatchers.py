@@ -6,16 +6,16 @@ from datetime import timedelta
 
 from hub.api import keys
 from hub.api.resources import WORKLOADS
-from hub.lifecycle.copies import Copy
-from hub.lifecycle.observation import Objection
-from hub.lifecycle.records import Assignment, Charge, Reservation, State
-from hub.lifecycle.terms import Terms
-from hub.lifecycle.transitions import reserve
+from hub.lifecycle.model.records import Assignment, Charge, Reservation, State
+from hub.lifecycle.objects.remote_workload import Copy
+from hub.lifecycle.offers.worker_limits import Terms
+from hub.lifecycle.transitions.observation import Objection
+from hub.lifecycle.transitions.state_machine import reserve
+from hub.scheduling.config.policy import Check, ClusterQueue, Policy, Quota
 from hub.scheduling.dispatchers import Dispatch
-from hub.scheduling.policy import Check, ClusterQueue, Policy, Quota
-from hub.scheduling.room import Room, UnseenRoom
-from hub.scheduling.site import Site
-from hub.scheduling.worker_queues import QueueView, RemoteQueue, WorkerQueues
+from hub.scheduling.nodes.free_capacity import Room, UnseenRoom
+from hub.scheduling.placement.worker_queues import QueueView, RemoteQueue, WorkerQueues
+from hub.scheduling.placement.worker_snapshot import Site
 from tests.support import manifests
 from tests.support.values import NOW, node, record, room
 

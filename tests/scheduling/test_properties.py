@@ -9,9 +9,9 @@ from datetime import timedelta
 import pytest
 
 from hub.config import Config
-from hub.lifecycle.records import Demand, State
+from hub.lifecycle.model.records import Demand, State
 from hub.scheduling.scheduler import Admission, Preemption, Refusal
-from hub.scheduling.simulation import Simulation, Stream
+from hub.scheduling.simulator.simulation import Simulation, Stream
 from tests.scheduling.reference import plain_cycle, within_limits
 from tests.support.queues import cohort, cq, policy, quota
 from tests.support.values import pods
@@ -97,7 +97,7 @@ def test_random_worlds(first):
 @pytest.mark.parametrize("seed", [242, 580])
 def test_worlds_in_which_priority_and_fair_shares_would_chase_each_other_settle(seed, monkeypatch):
     assert _run(seed)["preemptions"]
-    monkeypatch.setattr("hub.scheduling.board.MOST_PREEMPTIONS", 10**9)
+    monkeypatch.setattr("hub.scheduling.cache.scheduler_cache.MOST_PREEMPTIONS", 10**9)
     with pytest.raises(AssertionError, match="in a cycle"):
         _run(seed)
 

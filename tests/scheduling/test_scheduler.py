@@ -6,11 +6,11 @@ from datetime import timedelta
 import pytest
 
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.causes import PREEMPTING, UNREACHABLE, Cause
-from hub.lifecycle.records import Assignment, Charge, Outcome, Reservation, State, Stop, Timing
+from hub.lifecycle.model.causes import PREEMPTING, UNREACHABLE, Cause
+from hub.lifecycle.model.records import Assignment, Charge, Outcome, Reservation, State, Stop, Timing
 from hub.scheduling import scheduler as scheduler_module
-from hub.scheduling.board import Board
-from hub.scheduling.explanations import Explanations
+from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.reporting.explanations import Explanations
 from hub.scheduling.scheduler import Admission, Preemption, Scheduler
 from tests.support.queues import cohort, cq, lq, policy, quota
 from tests.support.values import NOW, pods, record

@@ -10,10 +10,10 @@ from alembic.migration import MigrationContext
 
 from hub.errors import ConfigError
 from hub.shipped import shipped
-from hub.store.columns import metadata
-from hub.store.database import Database
+from hub.store.db.columns import metadata
+from hub.store.db.database import Database
 from hub.store.migrate import migrate
-from hub.store.workloads import load_open
+from hub.store.state.workloads import load_open
 
 PROMISED = {
     "workloads": "namespace, name, job_name, cluster_queue, state, cluster",

@@ -12,7 +12,7 @@ from psycopg.rows import dict_row
 
 from hub.api import resources
 from hub.api.keys import ADDED_BY
-from hub.kube.kubeconfig import current_entries, kubeconfig_in
+from hub.kube.credentials.kubeconfig import current_entries, kubeconfig_in
 from hub.sandbox import control, fleet_objects
 from hub.sandbox.layout import LOOPBACK, MANAGER, LinkMode, Shape
 from hub.sandbox.real_nodes.tools import KernelError

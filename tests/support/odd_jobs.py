@@ -5,7 +5,7 @@ import random
 
 from hub.api import annotations, keys
 from hub.api.resources import JOBS
-from hub.jobs import topology
+from hub.jobs.pods import topology
 from tests.support import manifests, samples
 
 QUANTITIES = [

@@ -6,11 +6,11 @@ from datetime import timedelta
 from hub.api import keys
 from hub.config import Config
 from hub.jobs.kind import Activity
-from hub.lifecycle.deadlines import wakes_at
-from hub.lifecycle.observation import Observation, Reach, Remote, Route
-from hub.lifecycle.pods.pod import AttemptPod, PodReport
-from hub.lifecycle.records import Assignment, Reservation
-from hub.lifecycle.transitions import admit, release, step
+from hub.lifecycle.model.records import Assignment, Reservation
+from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
+from hub.lifecycle.transitions.deadlines import wakes_at
+from hub.lifecycle.transitions.observation import Observation, Reach, Remote, Route
+from hub.lifecycle.transitions.state_machine import admit, release, step
 from tests.support import manifests, values
 from tests.support.values import NOW
 

@@ -3,7 +3,7 @@
 from hub.api import keys, resources
 from hub.api.meta import new_object
 from hub.config import Config
-from hub.scheduling.scenario import policy_of
+from hub.scheduling.simulator.scenario import policy_of
 from tests.support.manifests import resource_group
 
 FLAVORS = [new_object(resources.RESOURCE_FLAVORS, name) for name in ("f", "g", "h")]

@@ -9,18 +9,20 @@ from collections import Counter
 from dataclasses import replace
 
 from hub.api.resources import JOBS, Key
-from hub.controllers import dispatch, token_renewal
-from hub.controllers.ledger import Ledger
-from hub.controllers.term import Term
+from hub.controllers.dispatch import dispatcher
+from hub.controllers.leader.term import Term
+from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.workers import token_renewal
 from hub.errors import DatabaseError
 from hub.jobs.job import Job
-from hub.jobs.pod_sets import PodSet, PodSetSpec
+from hub.jobs.pods.pod_sets import PodSet, PodSetSpec
 from hub.kube import client
 from hub.kube.informer import Informer
-from hub.lifecycle import transitions
-from hub.lifecycle.outage import Outage
+from hub.lifecycle.transitions import state_machine
+from hub.lifecycle.workers.outage import Outage
 from hub.scheduling import scheduler
-from hub.store import migrate, workloads
+from hub.store import migrate
+from hub.store.state import workloads
 
 CRASH_POINTS = [f"{when} {what}" for what in ("commit", "manager call", "worker call") for when in ("before", "after")]
 
@@ -84,7 +86,7 @@ def fail_by_label():
 
         setattr(owner, name, patched)
 
-    latest, step = {}, transitions.step
+    latest, step = {}, state_machine.step
 
     def stepping(workload, seen, now):
         latest[workload.key] = labels = seen.job.meta.labels if seen.job else {}
@@ -92,12 +94,12 @@ def fail_by_label():
             return replace(workload, arrival=workload.arrival + 1)
         return step(workload, seen, now)
 
-    transitions.step = stepping
+    state_machine.step = stepping
     failing("parsing", Job, "of", lambda kind, job: job["metadata"].get("labels", {}) if "spec" in job else {})
-    failing("stepping", transitions, "step", lambda workload, seen, now: seen.job.meta.labels if seen.job else {})
+    failing("stepping", state_machine, "step", lambda workload, seen, now: seen.job.meta.labels if seen.job else {})
     failing("scheduling", scheduler, "judge", lambda scene, fleet, shape, place: latest[place.key])
     failing("encoding", workloads, "_workload_row", lambda each: each.labels if each.demand.pod_sets else {})
-    failing("acting", dispatch, "remote_job", lambda job, *_: job.meta.labels)
+    failing("acting", dispatcher, "remote_job", lambda job, *_: job.meta.labels)
 
 
 def fail_the_first_term():

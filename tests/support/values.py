@@ -4,15 +4,15 @@ from datetime import UTC, datetime
 
 from hub.api import keys, quantity
 from hub.api.resources import Key
-from hub.jobs.constraints import Constraints
 from hub.jobs.job import Job
 from hub.jobs.kinds.batch import BATCH_JOB
-from hub.jobs.pod_sets import PodSet
+from hub.jobs.pods.constraints import Constraints
+from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.registry import DEFAULT_KINDS
-from hub.lifecycle.records import Demand, Workload
-from hub.lifecycle.workload_object import WorkloadObject
-from hub.scheduling.inventory import Inventory, Node
-from hub.scheduling.room import Room
+from hub.lifecycle.model.records import Demand, Workload
+from hub.lifecycle.objects.workload_object import WorkloadObject
+from hub.scheduling.nodes.free_capacity import Room
+from hub.scheduling.nodes.inventory import Inventory, Node
 from tests.support import manifests
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

@@ -4,10 +4,10 @@ import asyncio
 from dataclasses import dataclass
 
 from hub.api import keys
-from hub.api.backlog import CHANGES, Action
+from hub.api.aggregated.backlog import CHANGES, Action
 from hub.api.resources import Key, Resource
-from hub.cli.output import note
 from hub.cli.reader import explained
+from hub.cli.terminal.output import note
 from hub.errors import ClusterError, ConflictError, NotFoundError
 from hub.kube.client import Cluster
 

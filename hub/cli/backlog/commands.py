@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from hub.api import operations
-from hub.api.backlog import Action
-from hub.cli import figures
-from hub.cli.operations import order
+from hub.api.aggregated import operations
+from hub.api.aggregated.backlog import Action
+from hub.cli.fleet.operations import order
 from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, Output
-from hub.cli.output import note, print_data, print_table
+from hub.cli.terminal import figures
+from hub.cli.terminal.output import note, print_data, print_table
 from hub.errors import ConfigError
 
 app = typer.Typer(help="Jobs from `hub submit` that are not on the manager yet.", no_args_is_help=True)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hub.api.text import is_dns_label
-from hub.cli import figures
 from hub.cli.options import Context, Kubeconfig, Namespace
-from hub.cli.output import shown
 from hub.cli.remote import with_manager
+from hub.cli.terminal import figures
+from hub.cli.terminal.output import shown
 from hub.errors import ClusterError, ConfigError
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def submit(
     from hub.cli.backlog import manifests
     from hub.cli.backlog.upload import Upload
     from hub.cli.reader import explained
-    from hub.kube.user_config import user_config
+    from hub.kube.credentials.user_config import user_config
 
     if name is not None and not is_dns_label(name):
         raise ConfigError(f"--name: {name!r} must be at most 63 lower-case letters, digits and '-'")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import orjson
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
 
-from hub.api.backlog import PARTS
+from hub.api.aggregated.backlog import PARTS
 from hub.cli.backlog.manifests import Manifest, as_json
 from hub.cli.reader import PATIENCE_SECONDS
 from hub.errors import ClusterError, ConfigError, ConflictError, ForbiddenError, HubError, InvalidObjectError

@@ -6,12 +6,12 @@ from dataclasses import asdict
 import orjson
 
 from hub.api import keys
-from hub.api.backlog import Action
+from hub.api.aggregated.backlog import Action
 from hub.api.model import Json
 from hub.controllers.backlog.feeder import Feeder
-from hub.controllers.manager_jobs import ManagerJobs
+from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.jobs.job import Job
-from hub.lifecycle.backlog import LotState
+from hub.lifecycle.model.backlog import LotState
 from hub.store.backlog import changing
 
 AMENDMENT = "backlog change"

@@ -11,15 +11,15 @@ from hub.api import keys
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.controllers.backlog.tickets import Tickets
-from hub.controllers.manager_jobs import ManagerJobs
+from hub.controllers.backlog.expectations import Tickets
+from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.errors import ClusterError, ConflictError
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation
 from hub.jobs.paths import descend
 from hub.kube.client import Cluster
 from hub.kube.reviews import is_allowed
-from hub.lifecycle.backlog import Lot, Ticket
+from hub.lifecycle.model.backlog import Lot, Ticket
 from hub.store.backlog.feeding import Row
 
 log = structlog.get_logger()

@@ -9,21 +9,21 @@ from datetime import UTC, datetime
 
 from hub.api.resources import Key
 from hub.controllers.backlog.creation import Creation, Outcome, Vetting
-from hub.controllers.backlog.doubts import Doubts
+from hub.controllers.backlog.expectations import Tickets
+from hub.controllers.backlog.group_cache import Shelf
 from hub.controllers.backlog.restores import Restores
-from hub.controllers.backlog.shelf import Shelf
-from hub.controllers.backlog.tickets import Tickets
-from hub.controllers.catalog import Catalog
-from hub.controllers.inbox import Inbox
-from hub.controllers.ledger import Ledger
-from hub.controllers.manager_jobs import ManagerJobs
+from hub.controllers.backlog.unexpected_jobs import Doubts
+from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.manager_jobs import ManagerJobs
+from hub.controllers.state.workload_cache import Ledger
 from hub.kube.client import Cluster
-from hub.lifecycle.backlog import Lot, LotState, is_job_id, number_of, submission_of
-from hub.scheduling.feed import Feed
+from hub.lifecycle.model.backlog import Lot, LotState, is_job_id, number_of, submission_of
+from hub.scheduling.backlog_feed import Feed
 from hub.store.backlog import changing, feeding
-from hub.store.database import Transaction
-from hub.store.lease import Lease
-from hub.store.workloads import Change
+from hub.store.db.database import Transaction
+from hub.store.leader.lease import Lease
+from hub.store.state.workloads import Change
 
 _POLL_SECONDS = 1
 _LOTS_AT_ONCE = 3

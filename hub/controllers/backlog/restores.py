@@ -13,10 +13,10 @@ from hub.api.meta import new_object
 from hub.api.resources import CONFIG_MAPS, Key
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
-from hub.lifecycle.backlog import LotState
+from hub.lifecycle.model.backlog import LotState
 from hub.store.backlog import changing, progress
-from hub.store.database import Transaction
-from hub.store.lease import Lease
+from hub.store.db.database import Transaction
+from hub.store.leader.lease import Lease
 
 log = structlog.get_logger()
 

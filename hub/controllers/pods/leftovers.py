@@ -7,11 +7,11 @@ import structlog
 from hub.api.conditions import Verdict
 from hub.api.resources import PODS
 from hub.api.text import one_line
-from hub.controllers.ledger import Ledger
-from hub.controllers.pods.tracker import key_of
-from hub.controllers.worker_session import WorkerSession
+from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.workers.pod_tracker import key_of
+from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
-from hub.lifecycle.pods import stopping
+from hub.lifecycle.transitions import stopping_pods
 
 log = structlog.get_logger()
 
@@ -27,7 +27,7 @@ def leftovers_on(session: WorkerSession, now: datetime) -> Verdict | None:
         if not pod.can_run and pod.meta.finalizers and pod.deleted_at and pod.deleted_at + _USUAL_REMOVAL <= now
     ]
     for job in session.deleting_jobs():
-        own = [name for name in job.meta.finalizers if name != stopping.FOREGROUND]
+        own = [name for name in job.meta.finalizers if name != stopping_pods.FOREGROUND]
         if own and session.is_leftover(job, now - _USUAL_REMOVAL):
             found.append(f"{job.kind.resource.kind} {job.meta.key}, kept by the finalizer {', '.join(own)}")
     more = f"; and {len(found) - _NAMED} more" if len(found) > _NAMED else ""
@@ -41,7 +41,7 @@ async def remove_given_up(session: WorkerSession, ledger: Ledger, now: datetime)
         workload = ledger.by_attempt(job.attempt or "")
         if workload and workload.live_attempt and workload.live_attempt.id == job.attempt:
             continue
-        for pod in stopping.stuck_pods(session.pods.report(key_of(job)), now):
+        for pod in stopping_pods.stuck_pods(session.pods.report(key_of(job)), now):
             if pod.grace_seconds == 0:
                 continue  # It was forced already, and a finalizer keeps it.
             log.info("force-deleting a pod", worker=session.name, pod=str(pod.meta.key), node=pod.node)

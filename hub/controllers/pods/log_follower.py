@@ -13,12 +13,12 @@ from typing import NoReturn
 
 from hub.api.resources import POD_LOGS
 from hub.config import KeptLogs
-from hub.controllers.worker_session import WorkerSession
+from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
 from hub.kube.logs import Tail
-from hub.lifecycle.containers import MOST_LOGS, Container
-from hub.lifecycle.pods.pod import AttemptPod
-from hub.store.containers import Kept
+from hub.lifecycle.objects.attempt_pods import AttemptPod
+from hub.lifecycle.objects.containers import MOST_LOGS, Container
+from hub.store.rollups.containers import Kept
 
 # Each takes a connection to the worker for as long as the pod's grace period.
 _MOST_STREAMS = 128

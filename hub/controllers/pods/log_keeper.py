@@ -12,22 +12,22 @@ import structlog
 
 from hub.api.resources import POD_LOGS, PODS, Key
 from hub.config import KeptLogs
-from hub.controllers.ledger import Ledger
 from hub.controllers.pods.log_follower import LogFollower
-from hub.controllers.pods.tracker import key_of
-from hub.controllers.work_queue import WorkQueue
-from hub.controllers.worker_session import WorkerSession
+from hub.controllers.runtime.work_queue import WorkQueue
+from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.workers.pod_tracker import key_of
+from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, DatabaseError
 from hub.jobs.job import Job
 from hub.kube.logs import Tail
 from hub.kube.pods import Pods
-from hub.lifecycle.containers import MOST_LOGS, Container
-from hub.lifecycle.kueue_adoption import attempt_id
-from hub.lifecycle.pods.pod import AttemptPod
-from hub.store import containers
-from hub.store.containers import Kept
-from hub.store.database import Database
-from hub.store.lease import Lease
+from hub.lifecycle.objects.attempt_pods import AttemptPod
+from hub.lifecycle.objects.containers import MOST_LOGS, Container
+from hub.lifecycle.transitions.kueue_adoption import attempt_id
+from hub.store.db.database import Database
+from hub.store.leader.lease import Lease
+from hub.store.rollups import containers
+from hub.store.rollups.containers import Kept
 
 log = structlog.get_logger()
 

@@ -10,14 +10,14 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from hub.controllers.ledger import Ledger
-from hub.controllers.pods.tracker import key_of
-from hub.controllers.worker_session import WorkerSession
+from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.workers.pod_tracker import key_of
+from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.kube.pods import Descent, Refusal, refusals_in
-from hub.lifecycle.pods.starting import expected_pods
-from hub.lifecycle.records import State
+from hub.lifecycle.model.records import State
+from hub.lifecycle.transitions.starting_pods import expected_pods
 
 log = structlog.get_logger()
 

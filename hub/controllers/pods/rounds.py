@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from typing import NoReturn
 
 from hub.api.resources import EVENTS, PODS
-from hub.controllers.ledger import Ledger
 from hub.controllers.pods.leftovers import leftovers_on, remove_given_up
 from hub.controllers.pods.refusals import look_for_refusals
-from hub.controllers.worker_session import WorkerSession
+from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.workers.session import WorkerSession
 
 _SECONDS = 8
 

@@ -10,16 +10,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from hub.controllers.catalog import Catalog
-from hub.controllers.inbox import Inbox
-from hub.controllers.ledger import Ledger
-from hub.jobs.pod_sets import PodSet
-from hub.lifecycle import transitions
-from hub.lifecycle.causes import PLACEMENT_FAILED, Cause
-from hub.lifecycle.pods.pod import PodReport
-from hub.lifecycle.records import Outcome, State, Stop, Surcharge, Workload
-from hub.scheduling import surcharges
-from hub.scheduling.surcharges import Added
+from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.workload_cache import Ledger
+from hub.jobs.pods.pod_sets import PodSet
+from hub.lifecycle.model.causes import PLACEMENT_FAILED, Cause
+from hub.lifecycle.model.records import Outcome, State, Stop, Surcharge, Workload
+from hub.lifecycle.objects.attempt_pods import PodReport
+from hub.lifecycle.transitions import state_machine
+from hub.scheduling.quota import surcharges
+from hub.scheduling.quota.surcharges import Added
 
 _LAPSE_SECONDS = 900
 _MOST_SIZES = 64
@@ -75,7 +75,9 @@ class Surcharges:
             return following
         additions = surcharges.described(added)
         message = f"Worker {attempt.worker} adds {additions} to its pods, for which the queue lacks {missing}"
-        return transitions.evict(following, Stop(Outcome.REFUSED, Cause(PLACEMENT_FAILED, message), passing=True), now)
+        return state_machine.evict(
+            following, Stop(Outcome.REFUSED, Cause(PLACEMENT_FAILED, message), passing=True), now
+        )
 
     def _learn(self, namespace: str, worker: str, pod_sets: Sequence[PodSet], added: Mapping[str, Added]) -> None:
         lapse = asyncio.get_running_loop().call_later(_LAPSE_SECONDS, self._forget, namespace, worker)

@@ -11,7 +11,7 @@ from hub.jobs.registry import JobKinds, framework_of
 from hub.kube import kueue
 from hub.kube.client import Cluster
 from hub.kube.patches import patched
-from hub.lifecycle.kueue_adoption import origin_to_keep
+from hub.lifecycle.transitions.kueue_adoption import origin_to_keep
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from hub.api.schema import unknown_fields
 from hub.api.validation import review
 from hub.install.finding import Finding, Level
 from hub.jobs.paths import find
-from hub.lifecycle.kueue_adoption import Unfinished
+from hub.lifecycle.transitions.kueue_adoption import Unfinished
 
 _INJECTED = "cert-manager.io/inject-ca-from"
 _TIME_TO_LIVE = ("spec.ttlSecondsAfterFinished", "spec.runPolicy.ttlSecondsAfterFinished")

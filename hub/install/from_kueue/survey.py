@@ -8,7 +8,7 @@ from hub.api.kinds import KINDS
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import API_SERVICES, CRDS, MULTIKUEUE_CLUSTERS, SECRETS, WORKLOADS, Key
-from hub.controllers.kueue_adoption import unfinished
+from hub.controllers.dispatch.kueue_adoption import unfinished
 from hub.errors import ClusterError, ForbiddenError, KubeconfigError
 from hub.install.finding import Finding, Level
 from hub.install.from_kueue import findings
@@ -18,8 +18,8 @@ from hub.install.webhooks import VISIBILITY_GROUP, VISIBILITY_VERSIONS
 from hub.jobs.registry import JobKinds
 from hub.kube import kueue
 from hub.kube.client import Cluster
-from hub.kube.kubeconfig import connect_worker, kubeconfig_in
-from hub.lifecycle.records import MANAGER
+from hub.kube.credentials.kubeconfig import connect_worker, kubeconfig_in
+from hub.lifecycle.model.records import MANAGER
 
 
 @dataclass

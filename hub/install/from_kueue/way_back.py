@@ -6,11 +6,12 @@ nobody else owns. An admission that the hub has written would otherwise outlive 
 
 from contextlib import suppress
 
-from hub.api import keys, operations
+from hub.api import keys
+from hub.api.aggregated import operations
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key
-from hub.controllers.kueue_adoption import unfinished
+from hub.controllers.dispatch.kueue_adoption import unfinished
 from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install.membership.changes import replanned
 from hub.jobs.registry import JobKinds

@@ -26,10 +26,10 @@ from hub.install.membership.reading import holds
 from hub.jobs.manifest import annotation
 from hub.jobs.paths import find
 from hub.jobs.registry import JobKinds
-from hub.kube.account_tokens import lifetime_of, request_token
-from hub.kube.expiry import expiry_of
-from hub.kube.kubeconfig import kubeconfig_in
-from hub.lifecycle.connection import as_shown, fingerprint_of
+from hub.kube.credentials.account_tokens import lifetime_of, request_token
+from hub.kube.credentials.expiry import expiry_of
+from hub.kube.credentials.kubeconfig import kubeconfig_in
+from hub.lifecycle.workers.connection import as_shown, fingerprint_of
 
 _TOKEN_SECONDS = 20
 _ROUNDING = timedelta(seconds=2)

@@ -6,8 +6,8 @@ from hub.api.model import Json
 from hub.api.resources import CONFIG_MAPS, KUBE_SYSTEM, Key
 from hub.errors import ClusterError, ConfigError, KubeconfigError
 from hub.kube.client import Cluster
-from hub.kube.kubeconfig import configuration_for
-from hub.kube.own_kubeconfig import public_entry
+from hub.kube.credentials.kubeconfig import configuration_for
+from hub.kube.credentials.own_kubeconfig import public_entry
 
 NO_PROXY = "none"
 _AUTHORITY = "certificate-authority-data"

@@ -5,25 +5,25 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from hub.api import operations
+from hub.api.aggregated import operations
 from hub.api.annotations import COPY_DEPENDENCIES
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import LOCAL_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, NAMESPACES, SECRETS, SERVICES, Key
 from hub.config import Config
-from hub.controllers.worker_access import may_create
+from hub.controllers.workers.access import may_create
 from hub.errors import ClusterError, ForbiddenError, KubeconfigError
 from hub.install.finding import Finding, Level
 from hub.install.membership import findings
 from hub.install.membership.changes import require_hub
 from hub.install.membership.findings import Listings
 from hub.install.membership.reading import name_of, secret_of, workers_in
-from hub.jobs.pod_security import ENFORCE, Standard
+from hub.jobs.pods.pod_security import ENFORCE, Standard
 from hub.kube.client import Cluster
+from hub.kube.credentials.expiry import ExpiringCluster
+from hub.kube.credentials.kubeconfig import connect_worker, kubeconfig_in
 from hub.kube.discovery import served
-from hub.kube.expiry import ExpiringCluster
-from hub.kube.kubeconfig import connect_worker, kubeconfig_in
-from hub.lifecycle.connection import WorkerKind
+from hub.lifecycle.workers.connection import WorkerKind
 
 _WORKERS_AT_ONCE = 16
 _REACH_SECONDS = 5

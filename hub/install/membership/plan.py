@@ -19,9 +19,9 @@ from hub.install.membership.reading import (
     workers_in,
 )
 from hub.jobs.manifest import annotation, positive_integer
-from hub.kube.account_tokens import lifetime_of
-from hub.kube.expiry import claims_of
-from hub.kube.kubeconfig import current_entries, kubeconfig_in
+from hub.kube.credentials.account_tokens import lifetime_of
+from hub.kube.credentials.expiry import claims_of
+from hub.kube.credentials.kubeconfig import current_entries, kubeconfig_in
 
 DEFAULT_CONFIG = "fleet"
 

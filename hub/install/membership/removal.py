@@ -16,8 +16,8 @@ from hub.install.membership.changes import Change, Side, Verb, polled, replanned
 from hub.install.membership.objects import ACCOUNT, Member
 from hub.install.membership.reading import condition_of, identity_in, name_of, secret_of
 from hub.kube.client import Cluster
-from hub.lifecycle import terms
-from hub.lifecycle.terms import own_terms
+from hub.lifecycle.offers import worker_limits
+from hub.lifecycle.offers.worker_limits import own_terms
 
 # A new worker has no status until the hub's first call has ended, which can take 15 s.
 _ANSWER_SECONDS = 20
@@ -151,4 +151,4 @@ def is_current(worker: Json) -> bool:
 
 
 def jobs_left(worker: Json) -> int:
-    return terms.jobs_left(condition_of(worker, "Closed").get("message", ""))
+    return worker_limits.jobs_left(condition_of(worker, "Closed").get("message", ""))

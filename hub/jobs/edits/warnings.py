@@ -10,7 +10,7 @@ from hub.jobs.edits.forwarding import differing, live_values
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.paths import drop
-from hub.jobs.remote_job import remote_job
+from hub.jobs.remote.remote_job import remote_job
 
 _MOST_NAMED = 5
 

@@ -12,7 +12,7 @@ from hub.jobs import limits
 from hub.jobs.kind import Activity, JobKind, MissingRuntimeError, Role, Runtimes
 from hub.jobs.kinds.jobset import JOB_SET, makes_service, replicated_activity, replicated_roles
 from hub.jobs.paths import descend, find
-from hub.jobs.requests import pod_requests, rounded, values
+from hub.jobs.pods.requests import pod_requests, rounded, values
 from hub.jobs.signals import Condition, by_signals, entries, total
 
 _STEP = "trainer.kubeflow.org/trainjob-ancestor-step"

@@ -11,7 +11,6 @@ from hub.api.meta import Meta
 from hub.api.resources import NODES, Key
 from hub.kube.client import Cluster
 from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
-from hub.sandbox.nodes import CAPACITY
 from hub.sandbox.processes import Processes, Program
 from hub.sandbox.real_nodes import addresses, ids, images, settings
 from hub.sandbox.real_nodes.mirror import mirroring
@@ -19,6 +18,7 @@ from hub.sandbox.real_nodes.namespaces import Namespaces, new_namespaces
 from hub.sandbox.real_nodes.relays import relaying
 from hub.sandbox.real_nodes.settings import Node
 from hub.sandbox.real_nodes.tools import Tools
+from hub.sandbox.simulated_nodes.nodes import CAPACITY
 
 _GPU = "nvidia.com/gpu"
 

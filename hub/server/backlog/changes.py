@@ -4,23 +4,23 @@ from typing import Literal
 
 from aiohttp import web
 
-from hub.api.backlog import Action
+from hub.api.aggregated.backlog import Action
 from hub.api.model import Json, Model, Name
 from hub.api.resources import Resource
 from hub.controllers.backlog.amendments import AMENDMENT, subject_of
-from hub.controllers.catalog import Catalog
-from hub.lifecycle.records import PriorityClass
+from hub.controllers.state.config_cache import Catalog
+from hub.lifecycle.model.records import PriorityClass
 from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.operations import result_of
 from hub.server.shares import Shares
-from hub.store import orders
 from hub.store.backlog import receiving
 from hub.store.backlog.changing import Selection
 from hub.store.backlog.sweeping import sweep
 from hub.store.backlog.tables import Phase
-from hub.store.database import Database
-from hub.store.reading import backlog
+from hub.store.db.database import Database
+from hub.store.leader import orders
+from hub.store.queries import backlog
 
 _ANYTHING = Resource("*", "*", "*", "*", namespaced=True)
 CHANGES_PER_USER = 4

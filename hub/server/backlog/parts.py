@@ -13,7 +13,7 @@ from pydantic import Field
 from hub.api.model import Count, Json, Label, Model
 from hub.api.resources import Resource
 from hub.api.text import is_dns_label
-from hub.controllers.catalog import Catalog
+from hub.controllers.state.config_cache import Catalog
 from hub.errors import InvalidObjectError
 from hub.pacing import Pace
 from hub.server.aggregated import failure
@@ -24,7 +24,7 @@ from hub.store.backlog import receiving
 from hub.store.backlog.receiving import Entry, Submission
 from hub.store.backlog.sweeping import sweep
 from hub.store.backlog.tables import Phase
-from hub.store.database import Database, Transaction
+from hub.store.db.database import Database, Transaction
 from hub.turns import Turns
 
 # The leader goes through all lots whenever it creates jobs.

@@ -7,17 +7,17 @@ import orjson
 from aiohttp import web
 from pydantic import ValidationError
 
-from hub.api.backlog import CHANGES, PARTS
+from hub.api.aggregated.backlog import CHANGES, PARTS
 from hub.api.model import Json, Model
 from hub.api.resources import Resource
-from hub.controllers.catalog import Catalog
+from hub.controllers.state.config_cache import Catalog
 from hub.server.aggregated import Gatekeeper, discovery, failure, json_response, unavailable_on_failure
 from hub.server.asking import Asking
 from hub.server.backlog.changes import Change, Changes
 from hub.server.backlog.parts import Part, Parts
 from hub.server.limits import LARGEST_ORDER, LARGEST_PART, body_of
 from hub.server.viewer import Viewers
-from hub.store.database import Database
+from hub.store.db.database import Database
 
 M = TypeVar("M", bound=Model)
 

@@ -15,16 +15,16 @@ import orjson
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.validation import fields
-from hub.controllers.catalog import Catalog
+from hub.controllers.state.config_cache import Catalog
 from hub.errors import InvalidObjectError
 from hub.jobs import validation
+from hub.jobs.cluster_affinity import Wishes
 from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.batch import BATCH_JOB
-from hub.jobs.wishes import Wishes
-from hub.lifecycle.backlog import Likeness
-from hub.scheduling.demand import demand_of
+from hub.lifecycle.model.backlog import Likeness
+from hub.scheduling.config.demand import demand_of
 from hub.store.backlog.receiving import Entry
 
 _KEPT = ("name", "namespace", "labels", "annotations", "finalizers")

@@ -15,13 +15,13 @@ from hub.jobs.job import prebuilt_name
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.kube.pods import Pods
-from hub.lifecycle.containers import Container
-from hub.lifecycle.kueue_adoption import attempt_id
-from hub.lifecycle.records import MANAGER
+from hub.lifecycle.model.records import MANAGER
+from hub.lifecycle.objects.containers import Container
+from hub.lifecycle.transitions.kueue_adoption import attempt_id
 from hub.server.asking import STATEMENT_SECONDS
 from hub.server.reports.clusters import Clusters
-from hub.store import containers
-from hub.store.database import Database
+from hub.store.db.database import Database
+from hub.store.rollups import containers
 
 _WORKER_SECONDS = 8
 _PODS_WITH_EVENTS = 6

@@ -8,13 +8,13 @@ import orjson
 from hub.api import quantity
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
+from hub.jobs.pods.requests import pod_requests, rounded
 from hub.jobs.registry import JobKinds
-from hub.jobs.requests import pod_requests, rounded
-from hub.lifecycle.backlog import LotState, job_id
-from hub.lifecycle.records import State
+from hub.lifecycle.model.backlog import LotState, job_id
+from hub.lifecycle.model.records import State
 from hub.server.asking import STATEMENT_SECONDS, Asking
-from hub.store.database import Database
-from hub.store.reading import backlog
+from hub.store.db.database import Database
+from hub.store.queries import backlog
 
 _MOST_ITEMS = 10_000
 _USUAL_ITEMS = 50

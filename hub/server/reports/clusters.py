@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from hub.controllers.catalog import Catalog
-from hub.controllers.credentials import Credentials, Login
+from hub.controllers.state.config_cache import Catalog
+from hub.controllers.workers.credentials import Credentials, Login
 from hub.errors import ClusterError, KubeconfigError
 from hub.kube.client import Cluster
-from hub.lifecycle.records import MANAGER
+from hub.lifecycle.model.records import MANAGER
 
 
 class Clusters:

@@ -10,8 +10,8 @@ from hub.jobs.registry import JobKinds
 from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.backlog import as_workload
-from hub.store.database import Database
-from hub.store.reading import backlog, workloads
+from hub.store.db.database import Database
+from hub.store.queries import backlog, workloads
 
 _WORKLOAD = ("workload", "wl", "kwl", "kueueworkload")
 

@@ -5,15 +5,15 @@ import shlex
 
 from hub.api.model import Json
 from hub.api.resources import EVENTS, POD_LOGS, PODS
-from hub.controllers.diagnoses import QUESTION
+from hub.controllers.leader.explainer import QUESTION
 from hub.jobs.registry import JobKinds
-from hub.lifecycle.records import MANAGER, WAITING, State
+from hub.lifecycle.model.records import MANAGER, WAITING, State
 from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.attempt_pods import AttemptPods, Sighting
 from hub.server.reports.finding import chosen_attempt, namesakes
-from hub.store import orders
-from hub.store.database import Database
-from hub.store.reading import backlog, fleet, workloads
+from hub.store.db.database import Database
+from hub.store.leader import orders
+from hub.store.queries import backlog, fleet, workloads
 
 _POLL_SECONDS = 0.04
 _LEADER_SECONDS = 3

@@ -9,14 +9,14 @@ from aiohttp import web
 from hub.api.model import Json
 from hub.api.resources import POD_LOGS
 from hub.errors import ClusterError, NotFoundError
-from hub.lifecycle.containers import Container
+from hub.lifecycle.objects.containers import Container
 from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.attempt_pods import AttemptPods, problem_with
 from hub.server.reports.jobs import JobReports
 from hub.server.shares import Shares
-from hub.store import containers
-from hub.store.database import Database
+from hub.store.db.database import Database
+from hub.store.rollups import containers
 
 _HEADERS = {"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
 _LOOK_SECONDS = 2

@@ -6,14 +6,14 @@ from aiohttp import web
 
 from hub.api.model import Json
 from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, RESOURCE_OFFERS
-from hub.controllers.catalog import Catalog
-from hub.lifecycle.records import State
+from hub.controllers.state.config_cache import Catalog
+from hub.lifecycle.model.records import State
 from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.trouble import NAMED_BY_JOB, WORKER_ALARMS, trouble
-from hub.store.database import Database
-from hub.store.reading import fleet, usage, workloads
-from hub.store.reading.rows import attach
+from hub.store.db.database import Database
+from hub.store.queries import fleet, usage, workloads
+from hub.store.queries.rows import attach
 
 _MOST_WORDS = 5
 _JOBS_NAMED = 10

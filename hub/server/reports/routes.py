@@ -6,9 +6,9 @@ from contextlib import nullcontext
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from hub.api.aggregated.reports import JOB_REPORTS, REPORTS
 from hub.api.model import Json
-from hub.api.reports import JOB_REPORTS, REPORTS
-from hub.controllers.catalog import Catalog
+from hub.controllers.state.config_cache import Catalog
 from hub.server.aggregated import Gatekeeper, discovery, json_response, unavailable_on_failure
 from hub.server.asking import Asking
 from hub.server.reports.attempt_pods import AttemptPods
@@ -18,7 +18,7 @@ from hub.server.reports.jobs import JobReports
 from hub.server.reports.logs import Logs
 from hub.server.reports.overviews import Overviews
 from hub.server.viewer import Viewers
-from hub.store.database import Database
+from hub.store.db.database import Database
 
 _Report = Callable[[Asking], Awaitable[Json | web.StreamResponse]]
 _OF_A_JOB = ("explanation", "history", "containers", "log")

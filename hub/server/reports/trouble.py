@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from hub.api.model import Json
-from hub.lifecycle.causes import (
+from hub.lifecycle.model.causes import (
     BACKING_OFF,
     HELD,
     INTERNAL_ERROR,
@@ -14,7 +14,7 @@ from hub.lifecycle.causes import (
     UNREACHABLE,
     UNREADABLE,
 )
-from hub.lifecycle.records import State
+from hub.lifecycle.model.records import State
 
 WORKER_ALARMS = {"Braked": "error", "Leftovers": "warning"}
 """Conditions of a MultiKueueCluster."""

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from hub.lifecycle.backlog import Likeness, LotState
+from hub.lifecycle.model.backlog import Likeness, LotState
 from hub.store.backlog.tables import backlog, is_submitted, lots, submissions
-from hub.store.database import Transaction
+from hub.store.db.database import Transaction
 
 _ALIKE = ("submission_id", "state", *Likeness._fields)
 

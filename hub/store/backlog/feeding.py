@@ -6,11 +6,11 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from hub.api.resources import Key
-from hub.lifecycle.backlog import Likeness, Lot, LotState, Ticket, job_id, number_of, submission_of
+from hub.lifecycle.model.backlog import Likeness, Lot, LotState, Ticket, job_id, number_of, submission_of
 from hub.store.backlog.tables import backlog, is_submitted, lots, submissions
-from hub.store.columns import Json
-from hub.store.database import Transaction
-from hub.store.tables import workloads
+from hub.store.db.columns import Json
+from hub.store.db.database import Transaction
+from hub.store.schema.tables import workloads
 
 _LIKENESS = lots.c[Likeness._fields]
 _FIRST = sa.select(sa.func.min(backlog.c.number)).where(backlog.c.lot_id == lots.c.id).scalar_subquery()

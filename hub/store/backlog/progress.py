@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
-from hub.store import settings
-from hub.store.database import Transaction
+from hub.store.db.database import Transaction
+from hub.store.leader import settings
 
 _STEPS = "backlog steps"
 _HOME = "backlog home"

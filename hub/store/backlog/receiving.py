@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from hub.api.model import Json
-from hub.lifecycle.backlog import Likeness, LotState, new_submission_id
+from hub.lifecycle.model.backlog import Likeness, LotState, new_submission_id
 from hub.store.backlog.tables import Phase, is_submitted, lots, submissions
-from hub.store.database import Transaction
+from hub.store.db.database import Transaction
 
 # Each lot has a job or more on the manager, so further shapes share one lot.
 MOST_SHAPES = 32

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from hub.store.database import Transaction
+from hub.store.db.database import Transaction
 
 _BATCH = 20_000
 

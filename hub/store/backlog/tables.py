@@ -4,7 +4,7 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from hub.store.columns import AnyText, Id, Json, Time, metadata, required, serial
+from hub.store.db.columns import AnyText, Id, Json, Time, metadata, required, serial
 
 
 class Phase(StrEnum):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hub.api import keys, resources
-from hub.api.backlog import PARTS
+from hub.api.aggregated.backlog import PARTS
 from hub.api.resources import JOBS
 from hub.cli.backlog import upload
 from hub.errors import ClusterError

@@ -9,8 +9,9 @@ from functools import partial
 import psycopg
 import requests
 
-from hub.api import backlog, resources
-from hub.api.reports import JOB_REPORTS
+from hub.api import resources
+from hub.api.aggregated import backlog
+from hub.api.aggregated.reports import JOB_REPORTS
 from hub.api.resources import JOBS, WORKLOADS
 from hub.sandbox.layout import MANAGER
 from hub.server.backlog.changes import CHANGES_PER_USER

@@ -3,11 +3,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from hub.api.resources import ADMISSION_CHECKS, CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, MULTIKUEUE_CONFIGS, NODES
-from hub.controllers.worker_access import Access, rights_for
+from hub.controllers.workers.access import Access, rights_for
 from hub.install.membership import findings
 from hub.install.membership.objects import Member
 from hub.jobs.registry import DEFAULT_KINDS
-from hub.lifecycle.connection import WorkerKind
+from hub.lifecycle.workers.connection import WorkerKind
 
 MEMBER = Member("east", "kueue-system", "manager")
 

@@ -1,0 +1,1 @@
+"""The names of the hub's aggregated APIs."""

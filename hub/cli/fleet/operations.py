@@ -1,0 +1,103 @@
+"""`hub cluster`, `hub forget`, `hub gc` and `hub brake`. They reach the hub through the manager, as the user."""
+
+from typing import Annotated, Any
+
+import typer
+
+from hub.api.aggregated import operations
+from hub.api.resources import Resource
+from hub.api.text import one_line
+from hub.cli import completion
+from hub.cli.fleet import membership
+from hub.cli.options import ConfigFile, Context, Kubeconfig, Namespace
+from hub.cli.remote import with_manager
+from hub.cli.terminal.output import print_table
+
+cluster = typer.Typer(help="Workers.", no_args_is_help=True)
+brake = typer.Typer(help="The brake on bulk deletion and mass eviction.", no_args_is_help=True)
+for command in (membership.add, membership.check, membership.remove):
+    cluster.command()(command)
+
+_ANSWER_SECONDS = 55
+_COLUMNS = ("worker", "kind", "namespace", "name", "action")
+
+
+@cluster.command()
+def forget(name: str, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+    """Give up an unreachable worker for good. Its jobs run elsewhere, whatever their policy."""
+    left = order(kubeconfig, context, operations.FORGET_WORKER, worker=name)["left"]
+    typer.echo(f"Worker {one_line(name)} is given up, and holds no more quota.")
+    _table("These may be left there, and are deleted if it ever connects again:", left, _COLUMNS[1:-1])
+
+
+@cluster.command()
+def role(config_file: ConfigFile = None) -> None:
+    """Print the ClusterRole that the hub's account needs on a worker, for the configured kinds of job."""
+    from hub import config
+    from hub.install.worker_role import dumped, worker_role
+    from hub.jobs.registry import JobKinds
+
+    typer.echo(dumped(worker_role(JobKinds(config.load(config_file)[0]))), nl=False)
+
+
+def forget_attempt(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="Its name.", autocompletion=completion.jobs)],
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Give up waiting for a job to stop, as on a dead node. Its pods may still be running."""
+    from hub.kube.credentials.user_config import user_config
+
+    namespace = namespace or user_config(kubeconfig, context).namespace
+    found = order(kubeconfig, context, operations.FORGET_ATTEMPT, namespace=namespace, job=job.rpartition("/")[2])
+    where = one_line(", ".join(found["workers"]))
+    typer.echo(f"The attempt of {one_line(job)} on {where} is given up, and holds no more quota.")
+
+
+def gc(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be done.")] = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Collect orphans on all workers now, and show what the brake holds back."""
+    found = order(kubeconfig, context, operations.PREVIEW_GARBAGE if dry_run else operations.COLLECT_GARBAGE)
+    _table("Would be deleted:" if dry_run else "Being deleted:", found["orphans"], _COLUMNS[:-1])
+    _table("Held back by the brake, until `hub brake release`:", found["held"], _COLUMNS)
+    if found["workers"]:
+        typer.echo(f"Most of the fleet is unreachable. Not given up: {one_line(', '.join(found['workers']))}")
+    if not (found["orphans"] or found["held"]):
+        typer.echo("There are no orphans, and no job is held back.")
+    if found["unseen"]:
+        typer.echo(f"warning: could not look at {one_line(', '.join(found['unseen']))}", err=True)
+
+
+@brake.command()
+def release(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+    """Let go what the brake holds back now. See it first with `hub gc --dry-run`."""
+    result = order(kubeconfig, context, operations.RELEASE_BRAKE)
+    _table("Released:", result["released"], _COLUMNS)
+    if result["workers"]:
+        typer.echo(f"Given up unless they answer now: {one_line(', '.join(result['workers']))}")
+    elif not result["released"]:
+        typer.echo("The brake holds nothing back.")
+
+
+def order(kubeconfig: str | None, context: str | None, resource: Resource, **spec: str) -> dict[str, Any]:
+    from hub.cli.reader import explained, patiently
+
+    def give() -> dict[str, Any]:
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {}, "spec": spec}
+        with explained():
+            return with_manager(
+                kubeconfig, context, lambda m: m.call_once("POST", resource.path(), body, seconds=_ANSWER_SECONDS)
+            )
+
+    status: dict[str, Any] = patiently(give)["status"]
+    return status
+
+
+def _table(title: str, entries: list[dict[str, str]], columns: tuple[str, ...]) -> None:
+    if entries:
+        typer.echo(title)
+        print_table(columns, sorted([entry[name] for name in columns] for entry in entries))

@@ -1,0 +1,39 @@
+"""Recomputes quota use from the live attempts, and repairs whatever disagrees with it.
+
+The leader's records are what it has checked against the clusters, so they are taken as true. Against
+them stand the running totals that the scheduler reads, and the rows that dashboards and the next leader read.
+"""
+
+from datetime import UTC, datetime
+
+import structlog
+
+from hub import metrics
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.workload_cache import Ledger
+from hub.store.leader.lease import Lease
+from hub.store.state import audits
+
+log = structlog.get_logger()
+
+
+class Auditor:
+    def __init__(self, ledger: Ledger, inbox: Inbox, lease: Lease) -> None:
+        self._ledger = ledger
+        self._inbox = inbox
+        self._lease = lease
+
+    async def audit(self) -> None:
+        """Only the cycle may call this, and only while nothing is staged."""
+        now, records = datetime.now(UTC), list(self._ledger)
+        holders = [workload for workload in records if workload.reservation]
+        findings = [audits.Finding("memory", *difference) for difference in self._ledger.board.recount(records)]
+        async with self._lease.transaction() as transaction:
+            findings += await audits.repair(transaction, holders, now)
+            await audits.record(transaction, findings, now)
+        for finding in findings:
+            metrics.AUDIT_REPAIRS.labels(finding.place).inc()
+            log.warning("the audit repaired a difference in quota use", **finding._asdict())
+        # A holder whose job or attempt has gone unnoticed loses its quota when it is looked at again.
+        for workload in holders:
+            self._inbox.workload_changed(workload.key)

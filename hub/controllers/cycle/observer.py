@@ -1,0 +1,267 @@
+"""Reads the caches into the values that the pure functions decide on."""
+
+from dataclasses import replace
+from functools import partial
+
+from hub.api import keys
+from hub.api.resources import Key
+from hub.controllers.backlog.expectations import Tickets
+from hub.controllers.capacity.worker_limits import WorkerTerms
+from hub.controllers.dispatch.deletion_brake import Brake, Suspect
+from hub.controllers.dispatch.reference_checker import Dependencies
+from hub.controllers.pods.surcharges import Surcharges
+from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.manager_jobs import ManagerJobs
+from hub.controllers.state.recovery import Recovery
+from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.workers.connections import Connections
+from hub.controllers.workers.lost_worker_timers import Outages
+from hub.errors import InvalidObjectError
+from hub.jobs.job import Job
+from hub.jobs.kind import Activity
+from hub.jobs.pods.request_rules import RequestRules
+from hub.lifecycle.model.backlog import Ticket
+from hub.lifecycle.model.causes import HELD, UNREADABLE, Cause
+from hub.lifecycle.model.records import Demand, State, Workload
+from hub.lifecycle.objects.workload_object import WorkloadObject
+from hub.lifecycle.transitions import prebuilt
+from hub.lifecycle.transitions.observation import Observation, Reach, Remote
+from hub.lifecycle.workers.outage import Fate
+from hub.scheduling.config.demand import demand_of, outgrown_by
+from hub.scheduling.config.policy import Policy
+from hub.scheduling.config.routing import checks_of, drain_of, on_worker_lost, route
+
+_HELD = Cause(HELD, "The job has vanished from the manager. If many have, they run on until `hub brake release`")
+_DISREGARDED = Cause(
+    "ManagedByIgnored",
+    "Its operator on the manager ignores managedBy, so the job would also start there. "
+    "Upgrade that operator, or leave only its CRDs on the manager, and create the job again",
+)
+
+
+class Observer:
+    def __init__(
+        self,
+        catalog: Catalog,
+        manager_jobs: ManagerJobs,
+        connections: Connections,
+        ledger: Ledger,
+        inbox: Inbox,
+        outages: Outages,
+        brake: Brake,
+        recovery: Recovery,
+        terms: WorkerTerms,
+        dependencies: Dependencies,
+        tickets: Tickets,
+        surcharges: Surcharges,
+    ) -> None:
+        self._surcharges = surcharges
+        self._tickets = tickets
+        self._terms = terms
+        self._dependencies = dependencies
+        self._outages = outages
+        self._brake = brake
+        self._recovery = recovery
+        self._catalog = catalog
+        self._manager_jobs = manager_jobs
+        self._connections = connections
+        self._ledger = ledger
+        self._inbox = inbox
+
+    def newcomer(self, key: Key) -> Job | WorkloadObject | None:
+        """What needs a record under this key, given that there is none."""
+        seen, job = self._manager_jobs.objects.get(key), self._manager_jobs.job(key)
+        if job and job.prebuilt_key and not (seen and seen.job_uid == job.meta.uid and not seen.meta.deleting):
+            job = None
+        if job and not self._is_queued(job):
+            return None
+        if job and seen and seen.job_uid == job.meta.uid and seen.result and not seen.attempt:
+            return None
+        source = job or (seen if seen and seen.job_uid is None else None)
+        if source is None or source.result or source.meta.deleting:
+            return None
+        if source.meta.uid in self._manager_jobs.results_erased:
+            return None
+        return None if job and self._tickets.doubts(job) else source
+
+    def ticket_of(self, source: Job | WorkloadObject) -> Ticket | None:
+        return self._tickets.of(source) if isinstance(source, Job) else None
+
+    def frozen(self, workload: Workload) -> Cause | None:
+        """Unknown is not gone: while its kind cannot be read, only the deletion of its Workload moves it."""
+        why, seen = self._manager_jobs.blind_to(workload.job_kind), self._manager_jobs.objects.get(workload.key)
+        if why is None or seen is None or seen.meta.deleting:
+            return None
+        message = f"The hub cannot read the manager's {workload.job_kind}, since {why}. It leaves the job as it is"
+        return Cause(UNREADABLE, message)
+
+    def joined(self, workload: Workload) -> Workload | None:
+        if workload.job_kind:
+            return None
+        return prebuilt.joined(
+            workload, self._manager_jobs.objects.get(workload.key), self._manager_jobs.job(workload.key)
+        )
+
+    def claimant(self, key: Key) -> Job | None:
+        """The job that is to become the owner of a prebuilt Workload."""
+        job = self._manager_jobs.job(key)
+        if job is None or job.prebuilt_key is None or job.meta.deleting or job.result:
+            return None
+        return job if self._is_queued(job) else None
+
+    def requested(self, workload: Workload) -> tuple[str, ...]:
+        seen = self._manager_jobs.object_of(workload)
+        return seen.nominated if seen else ()
+
+    def unfinished_jobs(self) -> list[Key]:
+        return [job.workload_key for jobs in self._manager_jobs.jobs.values() for job in jobs if job.result is None]
+
+    def observe(self, workload: Workload, policy: Policy) -> Observation:
+        job, seen = self._manager_jobs.job_of(workload), self._manager_jobs.object_of(workload)
+        source = job if workload.job_kind else seen
+        if (fault := (job and job.fault) or (seen and seen.fault)) and source and not source.meta.deleting:
+            raise InvalidObjectError(f"its manifest cannot be read ({fault})")
+        # Without its label a job is free to run on the manager, unless it was handed to the hub for good.
+        withdrawn = job and not self._asks_for_a_queue(job) and job.managed_by != keys.MULTIKUEUE
+        is_prebuilt = bool(job and job.prebuilt_key)
+        if source is None or source.meta.deleting or withdrawn or (is_prebuilt and (not seen or seen.meta.deleting)):
+            limits = self._catalog.config.multi_kueue
+            remote, held = self._remote(workload), self._held(workload)
+            on_lost = on_worker_lost(policy, workload, job, limits.on_worker_lost)
+            return Observation(job, seen, None, remote=remote, held=held, on_lost=on_lost, limits=limits)
+        namespace = workload.key.namespace
+        rules = self._catalog.request_rules(namespace)
+        demand, problem = demand_of(job, seen, self._catalog.priorities, rules)
+        way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
+        disregard = self._disregard(job)
+        obstacle = self._name_taken(workload) or disregard or problem or way.obstacle
+        obstacle = obstacle or self._outgrown(job, demand, rules) or self._insecure(workload, job)
+        checks = checks_of(policy, workload, with_multikueue=False) or ()
+        attempt = workload.live_attempt
+        drain = (
+            disregard
+            or way.drain
+            or drain_of(policy, workload)
+            or (self._terms.eviction(attempt.id) if attempt else None)
+        )
+        lacks = () if attempt else (*self._dependencies.obstacles(workload.key, demand.needs), *self._blocked(workload))
+        surcharges = () if attempt else self._surcharges.expected(namespace, demand.pod_sets)
+        way = replace(way, obstacle=obstacle, drain=drain, checks=checks, obstacles=lacks, surcharges=surcharges)
+        remote = self._remote(workload)
+        activity = _activity(workload, source, remote)
+        misfit = prebuilt.misfit(job, seen) if job and seen and is_prebuilt and not problem else None
+        config = self._catalog.config
+        on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
+        return Observation(
+            job, seen, demand, way, remote, activity, config.patience, misfit, None, on_lost, config.multi_kueue
+        )
+
+    def _has_vanished(self, key: Key) -> bool:
+        """A finalizer keeps the Workload of a deleted job until the hub has stopped it. Here both are gone.
+
+        It matters only while there may be something on the worker to delete.
+        """
+        workload = self._ledger.latest(key)
+        attempt = workload.live_attempt if workload and workload.state is State.RUNNING else None
+        if workload is None or attempt is None or attempt.is_local:
+            return False
+        if self._manager_jobs.job_of(workload) or self._manager_jobs.object_of(workload):
+            return False
+        session = self._connections.session(attempt.worker)
+        return session is None or session.job_of(workload) is not None
+
+    def _held(self, workload: Workload) -> Cause | None:
+        attempt, key = workload.live_attempt, workload.key
+        if not (attempt and workload.job_kind and workload.job_name and self._has_vanished(key)):
+            return None
+        if (outage := self._outages.of(attempt.worker)) and outage.fate is Fate.FORGOTTEN:
+            return None
+        job, proceed = Key(key.namespace, workload.job_name), partial(self._inbox.workload_changed, key)
+        suspect = Suspect(attempt.worker, workload.job_kind, job, partial(self._has_vanished, key), proceed)
+        return None if self._brake.allows(attempt.id, suspect) else _HELD
+
+    def _is_queued(self, job: Job) -> bool:
+        managed = self._asks_for_a_queue(job) and self._catalog.manages(job.meta.namespace)
+        return managed and not job.is_exempt and not self._manager_jobs.is_child(job, self._asks_for_a_queue)
+
+    def _asks_for_a_queue(self, job: Job) -> bool:
+        return keys.QUEUE_NAME in job.meta.labels or self._catalog.config.manage_jobs_without_queue_name
+
+    def _disregard(self, job: Job | None) -> Cause | None:
+        """Some operators have `managedBy` in their CRD and never read it. They give themselves away by a child."""
+        is_handed_over = job and job.managed_by == keys.MULTIKUEUE and job.kind.resource.is_custom
+        return _DISREGARDED if job and is_handed_over and self._manager_jobs.children(job) else None
+
+    def _outgrown(self, job: Job | None, demand: Demand, rules: RequestRules) -> Cause | None:
+        children = self._manager_jobs.children(job) if job and job.kind.runtimes and job.suspended else []
+        return next(filter(None, (outgrown_by(child, demand, rules) for child in children)), None)
+
+    def _insecure(self, workload: Workload, job: Job | None) -> Cause | None:
+        violation = self._catalog.pod_security_violation(job) if job and not workload.live_attempt else None
+        return Cause("PodSecurity", f"It is not sent to a worker, since {violation}") if violation else None
+
+    def _name_taken(self, workload: Workload) -> Cause | None:
+        holder = self._manager_jobs.objects.get(workload.key)
+        if holder and (holder.meta.deleting or holder.source_uid != workload.source_uid):
+            return Cause("WorkloadInTheWay", f"Waiting for the old Workload {workload.key.name} to be deleted")
+        return None
+
+    def _blocked(self, workload: Workload) -> list[tuple[str, str]]:
+        """Its last worker, while what is left of a job there has the name that the next attempt needs."""
+        session = self._connections.session(workload.attempt.worker) if workload.attempt else None
+        blocker = session.name_blocker(workload) if session and workload.job_kind else None
+        return [(session.name, blocker)] if session and blocker else []
+
+    def _remote(self, workload: Workload) -> Remote:
+        remote, attempt = self._as_cached(workload), workload.live_attempt
+        return replace(remote, is_forgotten=True) if attempt and attempt.id in self._inbox.forgotten else remote
+
+    def _as_cached(self, workload: Workload) -> Remote:
+        attempt = workload.attempt
+        if workload.state is State.RESERVED and workload.reservation:
+            return Remote(refusal=self._inbox.refusals.get(workload.reservation.id))
+        if attempt and attempt.is_local:
+            job = self._manager_jobs.job_of(workload)
+            # A job that is not suspended may make a pod at any moment.
+            pods = job.activity().pods + (not job.suspended) if job and workload.live_attempt else 0
+            return Remote(Reach.CONNECTED, None, pods, self._inbox.refusals.get(attempt.id))
+        if attempt is None:
+            return Remote()
+        link = self._connections.link(attempt.worker)
+        if link is None or (session := link.session) is None:
+            return Remote(
+                link.reach if link else Reach.UNREACHABLE,
+                outage=self._outages.of(attempt.worker),
+                why_unreachable=link.state.reason if link else "there is no such MultiKueueCluster",
+                in_doubt=attempt.id in self._recovery.in_doubt,
+            )
+        if blindness := session.blind_to(workload.job_kind):
+            return Remote(Reach.UNREACHABLE, why_unreachable=blindness, in_doubt=attempt.id in self._recovery.in_doubt)
+        job, report = session.job_of(workload), session.pod_report(workload)
+        pods = session.pods_that_can_run(workload, report) + (attempt.id in session.starting)
+        # Jobs that an operator has made for it can make pods until they are gone too.
+        pods += job is None and session.may_run(attempt.id)
+        refusal = self._inbox.refusals.get(attempt.id)
+        copy = session.copy_of(workload) if session.queued else None
+        return Remote(
+            link.reach,
+            job,
+            pods,
+            refusal,
+            session.queued and attempt.queued,
+            copy,
+            session.can_release(workload),
+            report,
+        )
+
+
+def _activity(workload: Workload, source: Job | WorkloadObject, remote: Remote) -> Activity | None:
+    attempt = workload.live_attempt
+    if workload.admitted_at is None or (attempt and remote.reach is not Reach.CONNECTED):
+        return None
+    if attempt is None:
+        return source.activity()
+    started = isinstance(source, Job) and source.running_attempt == attempt.id
+    running = (source if started else None) if attempt.is_local else remote.job
+    return running.activity() if running else Activity()

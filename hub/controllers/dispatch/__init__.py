@@ -1,0 +1,1 @@
+"""Creating, releasing and deleting jobs on the workers."""

@@ -1,0 +1,112 @@
+"""The brake on deleting running jobs whose owner's deletion the hub did not see.
+
+A few such jobs are ordinary orphans. Many mean that the hub is looking at the wrong manager, or an
+empty one. Each waits a moment first, so that those on all workers are counted together.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+import structlog
+
+from hub.api.resources import Key
+from hub.config import MultiKueue
+from hub.controllers.workers.connections import Connections
+from hub.lifecycle.transitions.observation import Reach
+from hub.store.leader import settings
+from hub.store.leader.lease import Lease
+
+log = structlog.get_logger()
+
+_TICK_SECONDS = 0.5
+_GATHER_SECONDS = 2
+# How long a worker that is still connecting, and may have more, is waited for.
+_PATIENCE_SECONDS = 10
+_SETTING = "brake"
+
+
+@dataclass(frozen=True)
+class Suspect:
+    worker: str
+    kind: str
+    key: Key
+    remains: Callable[[], bool]
+    """False once the job has gone, or its owner is back."""
+    proceed: Callable[[], None]
+    since: float = field(default_factory=time.monotonic)
+
+
+class Brake:
+    def __init__(
+        self, config: MultiKueue, connections: Connections, lease: Lease, on_change: Callable[[], None]
+    ) -> None:
+        self.engaged = False
+        self._most = config.max_unseen_deletions
+        self._pass_seconds = config.gc_interval.total_seconds()
+        self._connections = connections
+        self._lease = lease
+        self._on_change = on_change
+        self._waiting: dict[str, Suspect] = {}
+        self._cleared: dict[str, Suspect] = {}
+        self._recent: deque[float] = deque()
+        self._began = time.monotonic()
+
+    def allows(self, identity: str, suspect: Suspect) -> bool:
+        """If not, `suspect.proceed` is called once it does."""
+        if identity in self._cleared:
+            return True
+        if identity not in self._waiting or not self._waiting[identity].remains():
+            self._waiting[identity] = suspect
+        return False
+
+    def held(self) -> list[Suspect]:
+        return [suspect for suspect in self._waiting.values() if suspect.remains()] if self.engaged else []
+
+    async def release(self) -> None:
+        if self.engaged:
+            self._clear(list(self._waiting))
+            await self._set(engaged=False)
+
+    async def load(self) -> None:
+        async with self._lease.transaction() as transaction:
+            self.engaged = await settings.read(transaction, _SETTING) == "engaged"
+
+    async def run(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            self._waiting = {key: suspect for key, suspect in self._waiting.items() if suspect.remains()}
+            self._cleared = {key: suspect for key, suspect in self._cleared.items() if suspect.remains()}
+            await self._judge(time.monotonic())
+
+    async def _judge(self, now: float) -> None:
+        while self._recent and self._recent[0] < now - self._pass_seconds:
+            self._recent.popleft()
+        if self.engaged:
+            # What it holds on a worker that cannot be seen just now may well be there still.
+            surveyed = all(link.session and link.session.accepting for link in self._connections)
+            if not self._waiting and surveyed and now > self._began + _GATHER_SECONDS:
+                await self._set(engaged=False)
+        elif self._waiting and len(self._waiting) + len(self._recent) > self._most:
+            await self._set(engaged=True)
+            log.warning("brake engaged: too many running jobs have lost their owner", jobs=len(self._waiting))
+        else:
+            connecting = any(link.reach is Reach.CONNECTING for link in self._connections)
+            wait = _PATIENCE_SECONDS if connecting else _GATHER_SECONDS
+            ripe = [key for key, suspect in self._waiting.items() if suspect.since + wait <= now]
+            self._recent.extend(now for _ in ripe)
+            self._clear(ripe)
+
+    def _clear(self, identities: list[str]) -> None:
+        for identity in identities:
+            suspect = self._cleared[identity] = self._waiting.pop(identity)
+            suspect.proceed()
+
+    async def _set(self, *, engaged: bool) -> None:
+        self.engaged = engaged
+        async with self._lease.transaction() as transaction:
+            await settings.write(transaction, _SETTING, "engaged" if engaged else "released")
+        self._on_change()

@@ -1,0 +1,70 @@
+"""Deletes from one worker the job of an attempt that must stop, or has ended."""
+
+import time
+from functools import partial
+
+from hub.api.resources import PODS, Key
+from hub.controllers.pods.log_keeper import LogKeeper
+from hub.controllers.runtime.work_queue import WorkQueue
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.manager_jobs import ManagerJobs
+from hub.controllers.workers.pod_tracker import AttemptKey
+from hub.controllers.workers.session import WorkerSession
+from hub.errors import ClusterError
+from hub.lifecycle.model.records import Attempt, Workload
+
+# A preemptor looks for another victim once one cannot be stopped. An error that a retry mends must not cause that.
+_SECONDS_OF_ERRORS = 10
+
+
+class JobRemover:
+    def __init__(
+        self,
+        session: WorkerSession,
+        manager_jobs: ManagerJobs,
+        inbox: Inbox,
+        logs: LogKeeper,
+        queue: WorkQueue[Key],
+    ) -> None:
+        self._session = session
+        self._manager_jobs = manager_jobs
+        self._inbox = inbox
+        self._logs = logs
+        self._queue = queue
+        self._failing_since: dict[str, float] = {}
+        """By attempt."""
+
+    async def remove(self, workload: Workload, attempt: Attempt) -> None:
+        try:
+            await self._delete(workload, attempt)
+        except ClusterError as error:
+            if error.status and workload.live_attempt:
+                since = self._failing_since.setdefault(attempt.id, time.monotonic())
+                if error.refused or time.monotonic() > since + _SECONDS_OF_ERRORS:
+                    self._inbox.refused(attempt.id, f"Worker {attempt.worker} did not delete the job: {error}")
+            raise
+        if self._failing_since.pop(attempt.id, None):
+            self._inbox.relented(attempt.id)
+
+    async def _delete(self, workload: Workload, attempt: Attempt) -> None:
+        remote = self._session.job_of(workload)
+        if remote is None:
+            if workload.live_attempt:
+                await self._delete_pods(AttemptKey(workload.key.namespace, attempt.id))
+        elif seconds := self._logs.seconds_needed(remote, partial(self._queue.add, workload.key)):
+            self._queue.add_after(workload.key, seconds)
+        elif not self._awaits_mirror(workload):
+            await self._session.delete(remote)
+
+    async def _delete_pods(self, key: AttemptKey) -> None:
+        """They are left behind when someone deletes the job with --cascade=orphan."""
+        for pod in self._session.pods.report(key).live:
+            if not pod.meta.deleting:
+                await self._session.cluster.delete(PODS, pod.meta)
+
+    def _awaits_mirror(self, workload: Workload) -> bool:
+        """Until the manager has the result, the remote job is its only copy outside the database."""
+        job = self._manager_jobs.job_of(workload)
+        if job is None:
+            return bool(workload.final_status and self._manager_jobs.blind_to(workload.job_kind))
+        return bool(workload.final_status and job.result is None and not job.meta.deleting)

@@ -1,0 +1,217 @@
+"""Whether what a job names exists on a worker.
+
+Nothing is watched for this, since that would take the right to list every Secret. The hub looks when a job
+is about to go to a worker, believes a find for a few seconds, and keeps looking for what is missing.
+Namespaces take turns. A job that names so much that the first finds go stale before the last is made is not
+sent round again: what was found for it counts from the end of the search.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple, NoReturn
+
+import structlog
+
+from hub.api.resources import Key
+from hub.api.text import one_line
+from hub.controllers.capacity.worker_limits import WorkerTerms
+from hub.controllers.dispatch.reference_copier import Supplies
+from hub.controllers.dispatch.runtime_classes import RuntimeClasses
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.workers.connections import Connections
+from hub.jobs.pods.references import Need
+from hub.lifecycle.model.records import WAITING, State
+from hub.turns import Turns
+
+log = structlog.get_logger()
+
+_TICK_SECONDS = 0.5
+_BELIEVED_SECONDS = 10
+_LOOK_AGAIN_SECONDS = 3
+_FORGOTTEN_SECONDS = 600
+_SLOW_SECONDS = 1
+_LOOKS_AT_ONCE = 8
+_POLLS_PER_TICK = 10
+_MOST_NAMED = 20
+
+
+class _Question(NamedTuple):
+    worker: str
+    namespace: str
+    need: Need
+
+
+@dataclass
+class _Answer:
+    at: float = 0
+    known: bool = False
+    problem: str | None = None
+    askers: set[Key] = field(default_factory=set)
+
+
+@dataclass
+class _Search:
+    """For all that one workload names, on one worker."""
+
+    needs: tuple[Need, ...]
+    unanswered: set[Need]
+    ended_at: float = 0
+
+
+class Dependencies:
+    def __init__(
+        self, connections: Connections, terms: WorkerTerms, supplies: Supplies, ledger: Ledger, inbox: Inbox
+    ) -> None:
+        self._connections = connections
+        self._terms = terms
+        self._supplies = supplies
+        self._ledger = ledger
+        self._inbox = inbox
+        self._answers: dict[_Question, _Answer] = defaultdict(_Answer)
+        self._missing: dict[tuple[str, Need], dict[str, _Answer]] = {}
+        self._questions: asyncio.Queue[_Question] = asyncio.Queue()
+        self._searches: dict[tuple[str, Key], _Search] = {}
+        self._turns: dict[str, Turns] = defaultdict(lambda: Turns(_LOOKS_AT_ONCE))
+        self._asked: set[_Question] = set()
+        self._under_way: dict[str, dict[_Question, float]] = defaultdict(dict)
+        self.runtime_classes = RuntimeClasses(connections, inbox)
+        self.slow: set[str] = set()
+        """Workers that have left a question unanswered for a while."""
+
+    def confirms(self, worker: str, key: Key) -> bool:
+        if (workload := self._ledger.latest(key)) is None:
+            return True
+        needs, now, search = workload.demand.needs, time.monotonic(), self._searches.get((worker, key))
+        if search and search.needs == needs and (search.unanswered or now < search.ended_at + _BELIEVED_SECONDS / 2):
+            return not search.unanswered
+        copies, doubted, lacks = self._terms.of(worker).copies, set(), False
+        for need in needs:
+            if need.optional and not copies:
+                continue
+            answer = self._answers[question := _Question(worker, key.namespace, need)]
+            if not (need.name or answer.problem) and self._lacks_kind(worker, need.kind):
+                answer.known = False  # The find is from before its CRD went.
+            if not answer.known or now > answer.at + _BELIEVED_SECONDS / 2:
+                self._ask(question)
+            is_believed = answer.known and (need.stops_the_create or now < answer.at + _BELIEVED_SECONDS)
+            if answer.problem or not is_believed:
+                answer.askers.add(key)
+                doubted.add(need)
+            lacks |= bool(answer.problem)
+        if lacks and worker not in dict(workload.obstacles):
+            self._inbox.workload_changed(key)
+        if doubted and not lacks:
+            self._searches[worker, key] = _Search(needs, doubted)
+        return not doubted
+
+    def obstacles(self, key: Key, needs: Iterable[Need]) -> tuple[tuple[str, str], ...]:
+        """By worker, all that is known to be missing there."""
+        found: dict[str, list[str]] = {}
+        for need in needs if self._missing else ():
+            for worker, answer in self._missing.get((key.namespace, need), {}).items():
+                answer.askers.add(key)
+                found.setdefault(worker, []).append(answer.problem or "")
+        return tuple((worker, _listed(problems)) for worker, problems in sorted(found.items()))
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_current())
+            tasks.create_task(self.runtime_classes.run())
+            while True:
+                tasks.create_task(self._look(await self._questions.get()))
+
+    def _lacks_kind(self, worker: str, name: str) -> bool:
+        session = self._connections.session(worker)
+        return bool(session and (kind := session.kinds.get(name)) and session.lacks(kind))
+
+    def _ask(self, question: _Question) -> None:
+        if question not in self._asked:
+            self._asked.add(question)
+            self._questions.put_nowait(question)
+
+    async def _look(self, question: _Question) -> None:
+        worker, namespace, need = question
+        answer = self._answers[question]
+        async with self._turns[worker].taken(namespace):
+            self._under_way[worker][question] = time.monotonic()
+            session, copies = self._connections.session(worker), self._terms.of(worker).copies
+            problem = answer.problem
+            try:
+                if session:
+                    problem = await self._supplies.problem(session, namespace, need, copies)
+            except Exception as error:
+                # Unknown is not gone. If the worker is that ill, sending the job will say so.
+                log.warning("cannot look for what a job names", worker=worker, error=one_line(str(error)))
+        del self._under_way[worker][question]
+        self._asked.discard(question)
+        is_news = problem != answer.problem or not problem
+        answer.at, answer.known, answer.problem = time.monotonic(), session is not None, problem
+        self._note(question, answer)
+        if is_news and answer.askers:
+            askers, answer.askers = answer.askers, set()
+            for key in askers:
+                if not self._goes_on(key, question, is_found=answer.known and not problem):
+                    self._inbox.workload_changed(key)
+                    self._inbox.room_changed()
+
+    def _goes_on(self, key: Key, question: _Question, *, is_found: bool) -> bool:
+        """Takes an answer into the workload's search, and says whether that waits for more."""
+        if (search := self._searches.get((question.worker, key))) is None:
+            return False
+        if not is_found:
+            del self._searches[question.worker, key]
+            return False
+        search.unanswered.discard(question.need)
+        search.ended_at = time.monotonic()
+        return bool(search.unanswered)
+
+    def _note(self, question: _Question, answer: _Answer) -> None:
+        subject = (question.namespace, question.need)
+        if answer.problem:
+            self._missing.setdefault(subject, {})[question.worker] = answer
+        elif self._missing.get(subject, {}).pop(question.worker, None) and not self._missing[subject]:
+            del self._missing[subject]
+
+    async def _keep_current(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            now = time.monotonic()
+            slow = {w for w, asked in self._under_way.items() if now > next(iter(asked.values()), now) + _SLOW_SECONDS}
+            if slow != self.slow:
+                self.slow = slow
+                self._inbox.room_changed()
+            self._searches = {
+                subject: search
+                for subject, search in self._searches.items()
+                if self._still_waits(subject[1]) and (search.unanswered or now < search.ended_at + _BELIEVED_SECONDS)
+            }
+            due = [
+                (q, a) for q, a in self._answers.items() if a.at + _LOOK_AGAIN_SECONDS < now and q not in self._asked
+            ]
+            polls = dict.fromkeys(self._under_way, _POLLS_PER_TICK)
+            for question, answer in sorted(due, key=lambda entry: entry[1].at):
+                if answer.problem and any(map(self._still_waits, answer.askers)):
+                    if polls[question.worker] and question.worker not in slow:
+                        polls[question.worker] -= 1
+                        answer.askers = set(filter(self._still_waits, answer.askers))
+                        self._ask(question)
+                elif now > answer.at + _kept_seconds(question, answer):
+                    self._note(question, _Answer())
+                    del self._answers[question]
+
+    def _still_waits(self, key: Key) -> bool:
+        workload = self._ledger.latest(key)
+        return workload is not None and (workload.state in WAITING or workload.state is State.RESERVED)
+
+
+def _listed(problems: list[str]) -> str:
+    more = [f"and {len(problems) - _MOST_NAMED} more"] if len(problems) > _MOST_NAMED else []
+    return "; ".join(problems[:_MOST_NAMED] + more)
+
+
+def _kept_seconds(question: _Question, answer: _Answer) -> int:
+    return _FORGOTTEN_SECONDS if question.need.stops_the_create and not answer.problem else _BELIEVED_SECONDS

@@ -1,0 +1,106 @@
+"""Makes a queued worker hold a copy of each Workload that is offered to it, and of no other.
+
+A copy without a job runs nothing, so creating or deleting one too late does no harm.
+"""
+
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+
+from hub.api.conversion import convert
+from hub.api.model import Json
+from hub.api.resources import WORKLOADS, Key, Resource
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.manager_jobs import ManagerJobs
+from hub.controllers.workers.session import WorkerSession
+from hub.errors import ClusterError, ConflictError
+from hub.jobs.remote.remote_job import remote_job
+from hub.lifecycle.model.records import Nomination, State, Workload
+from hub.lifecycle.objects.remote_workload import Copy, quota_returned, workload_copy
+
+
+class CopyDispatcher:
+    def __init__(
+        self,
+        session: WorkerSession,
+        origin: str,
+        manager_jobs: ManagerJobs,
+        inbox: Inbox,
+        create: Callable[[Resource, Json], Awaitable[Json]],
+    ) -> None:
+        self._create_there = create
+        self._session = session
+        self._origin = origin
+        self._manager_jobs = manager_jobs
+        self._inbox = inbox
+
+    def _nomination(self, workload: Workload | None) -> Nomination | None:
+        return next((n for n in workload.nominations if n.worker == self._session.name), None) if workload else None
+
+    async def act(self, key: Key, workload: Workload | None) -> None:
+        session, nomination = self._session, self._nomination(workload)
+        copy = session.workloads.get(key)
+        attempt = workload.live_attempt if workload and workload.state is not State.STOPPING else None
+        if copy is None:
+            if workload and nomination and nomination.id not in self._inbox.refusals:
+                await self._create(workload, nomination)
+        elif copy.attempt is None or copy.meta.deleting:
+            if nomination and not copy.meta.deleting:
+                self._refused(nomination, f"it has a Workload {key} of the hub's origin that the hub did not make")
+        elif workload and copy.attempt in (nomination and nomination.id, attempt and attempt.id):
+            if nomination and copy.has_quota and copy.eviction:
+                await self._return_quota(nomination, copy)
+            else:
+                await self._pass_on_priority(workload, copy)
+        elif workload and any(copy.attempt == other.id for other in workload.nominations):
+            if nomination:
+                self._refused(nomination, "the same cluster has it already, under another name")
+        elif not session.may_run(copy.attempt):
+            await session.delete_copy(copy)
+
+    async def _create(self, workload: Workload, nomination: Nomination) -> None:
+        session = self._session
+        job, original = self._manager_jobs.job_of(workload), self._manager_jobs.object_of(workload)
+        if job is None or original is None or workload.reservation is None:
+            return
+        if session.occupant(workload):
+            # An earlier attempt's job would take the new copy for its own, and start.
+            self._refused(nomination, "an earlier job of that name is still there", passing=True)
+            return
+        to_follow = remote_job(job, self._origin, nomination.id, workload.reservation.grants())
+        manifest = workload_copy(original.meta, workload.demand, job.kind, to_follow)
+        resource = session.workloads.resource
+        try:
+            session.workloads.wrote(await self._create_there(resource, convert(manifest, resource.version)))
+        except ConflictError:
+            found = await session.cluster.get(resource, workload.key)
+            if found is None or session.is_ours(found):
+                raise  # The watch is about to report it.
+            self._refused(nomination, f"it already has another Workload named {workload.key}")
+        except ClusterError as error:
+            session.doubt(error)
+            self._refused(nomination, str(error), passing=not error.refused)
+
+    async def _return_quota(self, nomination: Nomination, copy: Copy) -> None:
+        """Kueue leaves that to the job's controller, so a copy that is evicted before it has a job would keep it."""
+        session, resource = self._session, self._session.workloads.resource
+        found = await session.cluster.get(resource, copy.meta.key)
+        if not (found and (copy := Copy.of(found)).attempt == nomination.id and copy.has_quota and copy.eviction):
+            return
+        changes = {"status": quota_returned(found["status"], copy.eviction, datetime.now(UTC))}
+        try:
+            session.workloads.wrote(await session.cluster.patch(resource, copy.meta, changes, "status"))
+        except ClusterError as error:
+            if not error.refused:
+                raise
+            self._refused(nomination, f"it evicted it: {copy.eviction.message}")
+
+    async def _pass_on_priority(self, workload: Workload, copy: Copy) -> None:
+        session, resource = self._session, self._session.workloads.resource
+        changes = copy.priority_changes(workload.demand)
+        if changes and not copy.ending and session.access.may("patch", WORKLOADS):
+            patch: Json = {"apiVersion": WORKLOADS.api_version, "kind": WORKLOADS.kind, "spec": changes}
+            session.workloads.wrote(await session.cluster.patch(resource, copy.meta, convert(patch, resource.version)))
+
+    def _refused(self, nomination: Nomination, why: str, *, passing: bool = False) -> None:
+        message = f"Worker {nomination.worker} did not take the Workload: {why}"
+        self._inbox.refused(nomination.id, message, passing=passing)

@@ -1,0 +1,89 @@
+"""Where each worker's own RuntimeClasses let pods run.
+
+The worker's role allows only `get`, so a class is read when a waiting job names it, and again while jobs do.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NoReturn
+
+import structlog
+
+from hub.api.resources import RUNTIME_CLASSES, Key
+from hub.api.text import one_line
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.workers.connections import Connections
+from hub.controllers.workers.session import WorkerSession
+from hub.errors import ForbiddenError
+from hub.jobs.pods.constraints import Steering
+from hub.scheduling.placement.worker_snapshot import LOOKING
+
+log = structlog.get_logger()
+
+_TICK_SECONDS = 1
+_BELIEVED_SECONDS = 30
+_LOOK_AGAIN_SECONDS = 3
+_FORGOTTEN_SECONDS = 600
+
+
+@dataclass
+class _Reading:
+    session: WorkerSession
+    wanted_at: float = 0
+    due_at: float = 0
+    objection: str | None = LOOKING
+
+
+class RuntimeClasses:
+    def __init__(self, connections: Connections, inbox: Inbox) -> None:
+        self._connections = connections
+        self._inbox = inbox
+        self._readings: dict[tuple[str, str], _Reading] = {}
+        self._asked = asyncio.Event()
+
+    def objection(self, session: WorkerSession, name: str) -> str | None:
+        """None once the worker's inventory has the class, or the hub knows that it cannot read it."""
+        reading = self._readings.get((session.name, name))
+        if reading is None or reading.session is not session:
+            reading = self._readings[session.name, name] = _Reading(session)
+            self._asked.set()
+        reading.wanted_at = time.monotonic()
+        return reading.objection
+
+    async def run(self) -> NoReturn:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._asked.wait(), _TICK_SECONDS)
+                self._asked.clear()
+                now = time.monotonic()
+                for (worker, name), reading in list(self._readings.items()):
+                    if self._connections.session(worker) is not reading.session:
+                        del self._readings[worker, name]
+                    elif now > reading.wanted_at + _FORGOTTEN_SECONDS:
+                        del self._readings[worker, name]
+                        self._inbox.room_changed()  # A job that still waits for it asks again.
+                    elif now >= reading.due_at:
+                        reading.due_at = float("inf")
+                        tasks.create_task(self._read(name, reading))
+
+    async def _read(self, name: str, reading: _Reading) -> None:
+        session, objection = reading.session, None
+        known = session.nodes.inventory.runtime_classes
+        before = (reading.objection, known.get(name))
+        try:
+            if found := await session.cluster.get(RUNTIME_CLASSES, Key("", name)):
+                known[name] = Steering.of_runtime_class(found)
+            else:
+                objection = f"{RUNTIME_CLASSES.kind} {name} does not exist there"
+        except ForbiddenError:
+            known.pop(name, None)
+        except Exception as error:
+            # What was read before, or else the manager's class, has to do.
+            log.warning("cannot read a RuntimeClass", worker=session.name, error=one_line(str(error)))
+        reading.objection = objection
+        reading.due_at = time.monotonic() + (_LOOK_AGAIN_SECONDS if objection else _BELIEVED_SECONDS)
+        if (objection, known.get(name)) != before:
+            self._inbox.room_changed()

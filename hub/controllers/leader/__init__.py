@@ -1,0 +1,1 @@
+"""Becoming the leader, wiring a term, and answering orders."""

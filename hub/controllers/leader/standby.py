@@ -1,0 +1,46 @@
+"""Waiting for the lease, with the manager's jobs and Workloads at hand."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+
+import structlog
+
+from hub.controllers.state.manager_jobs import ManagerJobs
+from hub.errors import StaleCacheError
+from hub.store.db.database import Database
+from hub.store.leader.lease import Lease
+from hub.store.leader.watch_checkpoint import Sight, load_sight
+
+log = structlog.get_logger()
+
+_POLL_SECONDS = 0.25
+_CATCH_UP_SECONDS = 1
+
+
+async def stand_by(lease: Lease, database: Database, sight: Sight) -> Mapping[str, int]:
+    """Returns once it holds the lease, with what the last leader had seen. `sight` is from before the caches' list."""
+    log.info("standing by: another replica holds the lease")
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        acquired = await lease.acquire()
+        earlier, sight = sight, await look(database)
+        if not sight.continues(earlier):
+            raise StaleCacheError("the database was restarted or restored")
+        if acquired:
+            return sight.versions
+
+
+async def catch_up(manager_jobs: ManagerJobs, versions: Mapping[str, int]) -> None:
+    await manager_jobs.opened.wait()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_CATCH_UP_SECONDS):
+            while not manager_jobs.has_seen(versions):  # noqa: ASYNC110 - once a term, and mostly not at all.
+                await asyncio.sleep(0.01)
+            return
+    raise StaleCacheError("its watches on the manager are behind the last leader's, so it lists afresh")
+
+
+async def look(database: Database) -> Sight:
+    async with database.transaction() as transaction:
+        return await load_sight(transaction)

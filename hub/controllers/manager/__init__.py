@@ -1,0 +1,1 @@
+"""Writing what the hub has committed to the objects on the manager."""

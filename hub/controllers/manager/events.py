@@ -1,0 +1,110 @@
+"""Writes Kubernetes Events on jobs, and on Workloads without one. They are a courtesy: the history is in Postgres."""
+
+import asyncio
+import uuid
+from collections import deque
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import structlog
+
+from hub.api import keys
+from hub.api.meta import new_object, timestamp
+from hub.api.model import Json
+from hub.api.resources import EVENTS, WORKLOADS, Key
+from hub.controllers.runtime.rush import LONGEST_DELAY_SECONDS, Rush
+from hub.controllers.runtime.work_queue import WorkQueue
+from hub.errors import ClusterError
+from hub.jobs.registry import JobKinds
+from hub.kube.client import Cluster
+from hub.lifecycle.model.records import WAITING, Workload
+from hub.lifecycle.status.notices import Notice, notice_of
+from hub.store.leader.lease import Lease
+from hub.store.state.workloads import Change
+
+log = structlog.get_logger()
+
+_LONGEST_MESSAGE = 1024
+_MOST_UNSENT = 4
+
+
+class Events:
+    def __init__(self, manager: Cluster, kinds: JobKinds, rush: Rush, lease: Lease) -> None:
+        self._rush = rush
+        self._kinds = kinds
+        self._manager = manager
+        self._lasting: dict[Key, asyncio.TimerHandle] = {}
+        self._unsent: dict[Key, deque[Json]] = {}
+        self._told_waits: dict[Key, set[str]] = {}
+        self.queue: WorkQueue[Key] = WorkQueue("Event write", self._write, lease, 2)
+
+    def announce(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            key = change.new.key
+            if change.new.reservation or change.new.closed:
+                self._told_waits.pop(key, None)
+            if not change.is_transition:
+                continue
+            if timer := self._lasting.pop(key, None):
+                timer.cancel()
+            notice = notice_of(change.new)
+            if notice and notice.must_last_seconds:
+                self._await_lasting(change, notice, 0)
+            elif notice:
+                self._post(change, notice)
+
+    def _await_lasting(self, change: Change, notice: Notice, lasted: float) -> None:
+        """In a rush every step takes longer, so more of them would seem to last."""
+        if lasted and (notice.warning or not self._rush.is_on or lasted >= LONGEST_DELAY_SECONDS):
+            self._post(change, notice)
+        else:
+            seconds, loop = notice.must_last_seconds, asyncio.get_running_loop()
+            timer = loop.call_later(seconds, self._await_lasting, change, notice, lasted + seconds)
+            self._lasting[change.new.key] = timer
+
+    def _post(self, change: Change, notice: Notice) -> None:
+        key = change.new.key
+        self._lasting.pop(key, None)
+        # A queue that flaps would otherwise cost an Event for each waiting workload each time.
+        if change.new.state in WAITING:
+            told, why = self._told_waits.setdefault(key, set()), change.new.cause.reason if notice.warning else ""
+            if why in told:
+                return
+            told.add(why)
+        self._send(change.new, notice, change.at)
+
+    def tell(self, workload: Workload, notice: Notice) -> None:
+        """Of something that changes no record."""
+        self._send(workload, notice, datetime.now(UTC))
+
+    def _send(self, workload: Workload, notice: Notice, at: datetime) -> None:
+        event = _event(workload, notice, timestamp(at), self._kinds)
+        self._unsent.setdefault(workload.key, deque(maxlen=_MOST_UNSENT)).append(event)
+        self.queue.add(workload.key, urgent=workload.state not in WAITING)
+
+    async def _write(self, key: Key) -> None:
+        for event in self._unsent.pop(key, ()):
+            try:
+                await self._manager.create(EVENTS, event)
+            except ClusterError as error:
+                log.warning("an Event was dropped", workload=str(key), error=str(error))
+
+
+def _event(workload: Workload, notice: Notice, at: str, kinds: JobKinds) -> Json:
+    kind = kinds.get(workload.job_kind)
+    resource = kind.resource if kind else WORKLOADS
+    namespace, name = workload.key.namespace, (kind and workload.job_name) or workload.key.name
+    subject = {"apiVersion": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name}
+    return new_object(
+        EVENTS,
+        f"{name[:200].rstrip('-.')}.{uuid.uuid4().hex[:16]}",
+        namespace,
+        involvedObject=subject | {"uid": workload.source_uid},
+        type="Warning" if notice.warning else "Normal",
+        reason=notice.reason,
+        message=notice.message[:_LONGEST_MESSAGE],
+        source={"component": keys.FIELD_MANAGER},
+        firstTimestamp=at,
+        lastTimestamp=at,
+        count=1,
+    )

@@ -1,0 +1,73 @@
+"""Holds a ClusterQueue, ResourceFlavor, AdmissionCheck or Topology for as long as something uses it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from hub.api import keys
+from hub.api.resources import Key, Resource
+from hub.controllers.runtime.work_queue import WorkQueue
+from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.workload_cache import Ledger
+from hub.kube.client import Cluster
+from hub.kube.informer import Informer
+from hub.kube.patches import without_finalizer
+from hub.scheduling.config.policy import TERMINATING
+from hub.scheduling.config.resolution import check_rules, flavor_names
+from hub.store.leader.lease import Lease
+
+# What frees an object changes all the time, and few objects are ever being deleted, so those are polled.
+_RECHECK_SECONDS = 0.5
+
+
+class Finalizers:
+    def __init__(self, manager: Cluster, catalog: Catalog, ledger: Ledger, lease: Lease) -> None:
+        self._manager = manager
+        self._catalog = catalog
+        self._ledger = ledger
+        guarded: list[tuple[Informer[Any], Callable[[str], bool]]] = [
+            (catalog.cluster_queues, self._holds_quota),
+            (catalog.flavors, self._flavor_is_used),
+            (catalog.checks, self._check_is_used),
+            (catalog.topologies, self._topology_is_used),
+        ]
+        self._guarded = {informer.resource: (informer, is_used) for informer, is_used in guarded}
+        self.queue: WorkQueue[tuple[Resource, str]] = WorkQueue("finalizer write", self._write, lease, 2)
+
+    def refresh(self) -> None:
+        for resource, (informer, _) in self._guarded.items():
+            for declared in informer:
+                self.queue.add((resource, declared.meta.name))
+
+    def changed(self, resource: Resource, name: str) -> None:
+        if resource in self._guarded:
+            self.queue.add((resource, name))
+
+    async def _write(self, item: tuple[Resource, str]) -> None:
+        resource, name = item
+        informer, is_used = self._guarded[resource]
+        if (declared := informer.named(name)) is None:
+            return
+        meta = declared.meta
+        held = keys.IN_USE in meta.finalizers
+        if not held and not meta.deleting:
+            changes = {"metadata": {"finalizers": [*meta.finalizers, keys.IN_USE]}}
+            informer.wrote(await self._manager.patch(resource, meta, changes))
+        elif held and meta.deleting and is_used(name):
+            self.queue.add_after(item, _RECHECK_SECONDS)
+        elif held and meta.deleting:
+            informer.wrote(await self._manager.patch(resource, meta, without_finalizer(meta, keys.IN_USE)))
+
+    def _holds_quota(self, name: str) -> bool:
+        """Until a cycle has committed against the deletion, it may still admit something."""
+        decided = self._ledger.policy.cluster_queues.get(name)
+        return decided is None or decided.active != TERMINATING or self._ledger.tallies.of(Key("", name)).reserving > 0
+
+    def _flavor_is_used(self, name: str) -> bool:
+        return any(name in flavor_names(queue.spec) for queue in self._catalog.cluster_queues if queue.spec)
+
+    def _check_is_used(self, name: str) -> bool:
+        specs = (queue.spec for queue in self._catalog.cluster_queues if queue.spec)
+        return any(rule.name == name for spec in specs for rule in check_rules(spec))
+
+    def _topology_is_used(self, name: str) -> bool:
+        return any(flavor.spec and flavor.spec.topology_name == name for flavor in self._catalog.flavors)

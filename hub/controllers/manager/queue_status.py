@@ -1,0 +1,90 @@
+"""Keeps the status of ClusterQueues, LocalQueues and Cohorts current."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from hub.api.declared import Declared
+from hub.api.model import Json
+from hub.api.resources import Key
+from hub.controllers.runtime.work_queue import WorkQueue
+from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.workload_cache import Ledger
+from hub.kube.client import Cluster
+from hub.kube.informer import Informer
+from hub.kube.patches import replacing
+from hub.scheduling.cache.queue_usage import queues_of
+from hub.scheduling.quota.cohorts import Books, Node
+from hub.scheduling.reporting.queue_status import (
+    flavor_usage,
+    local_queue_verdict,
+    refreshed,
+    share_status,
+    use_status,
+    with_fleet_quota,
+)
+from hub.store.leader.lease import Lease
+from hub.store.state.workloads import Change
+
+# Counts change with every workload, so a busy queue is written once in this time. Conditions do not wait.
+_COUNTS_SECONDS = 1
+
+
+class QueueStatus:
+    def __init__(self, manager: Cluster, catalog: Catalog, ledger: Ledger, lease: Lease) -> None:
+        self._manager = manager
+        self._catalog = catalog
+        self._ledger = ledger
+        self.queue: WorkQueue[Key] = WorkQueue("queue status write", self._write, lease, 4)
+        self.cohorts: WorkQueue[str] = WorkQueue("cohort status write", self._write_cohort, lease, 1)
+
+    def refresh(self) -> None:
+        for declared in (*self._catalog.cluster_queues, *self._catalog.local_queues):
+            self.queue.add(declared.meta.key, urgent=False)
+        for cohort in self._catalog.cohorts:
+            self.cohorts.add(cohort.meta.name, urgent=False)
+
+    def counted(self, changes: Iterable[Change]) -> None:
+        for key in {key for old, new, _ in changes for w in (old, new) if w for key in queues_of(w)}:
+            self.queue.add(key)
+            node = self._catalog.forest.queues.get(key.name) if not key.namespace else None
+            for cohort in node.lineage[1:] if node and self._catalog.policy.fair_strategies else ():
+                self.cohorts.add(cohort.name)
+
+    async def _write(self, key: Key) -> None:
+        catalog, tally, now = self._catalog, self._ledger.tallies.of(key), datetime.now(UTC)
+        informer: Informer[Any] = catalog.local_queues if key.namespace else catalog.cluster_queues
+        if (seen := informer.get(key)) is None:
+            return
+        if key.namespace:
+            queue, use = catalog.policy.behind(key), self._ledger.board.recent_use.by_queue.get(key)
+            active, sharing = local_queue_verdict(seen, queue), use_status(use) if use else None
+        else:
+            queue = catalog.policy.cluster_queues[key.name]
+            active, sharing = queue.active, self._share(catalog.forest.queues[key.name])
+        usage = partial(flavor_usage, queue, with_borrowed=not key.namespace)
+        status: Json = refreshed(seen.status, seen.meta.generation, active, tally, usage, now) | {
+            "fairSharing": sharing
+        }
+        if not key.namespace and queue:
+            status["conditions"] = with_fleet_quota(status["conditions"], queue, seen.meta.generation, now)
+        await self._show(informer, seen, status, partial(self.queue.has_waited, key))
+
+    async def _write_cohort(self, name: str) -> None:
+        seen, node = self._catalog.cohorts.named(name), self._catalog.forest.cohorts.get(name)
+        if seen and node:
+            status = seen.status | {"fairSharing": self._share(node)}
+            await self._show(self._catalog.cohorts, seen, status, partial(self.cohorts.has_waited, name))
+
+    def _share(self, node: Node) -> Json | None:
+        if not self._catalog.policy.fair_strategies:
+            return None
+        return share_status(Books.of(self._ledger.tallies, node), node)
+
+    async def _show(
+        self, informer: Informer[Any], seen: Declared[Any], status: Json, has_waited: Callable[[float], bool]
+    ) -> None:
+        changes = replacing(seen.status, status)
+        if changes and ("conditions" in changes or has_waited(_COUNTS_SECONDS)):
+            informer.wrote(await self._manager.patch(informer.resource, seen.meta, {"status": changes}, "status"))

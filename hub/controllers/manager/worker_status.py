@@ -1,0 +1,167 @@
+"""Shows the connections on each MultiKueueCluster, and on the hub's own AdmissionChecks whether they can be used."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from hub.api import conditions, keys
+from hub.api.conditions import Verdict
+from hub.api.declared import Declared
+from hub.api.meta import timestamp
+from hub.api.model import Json
+from hub.api.resources import (
+    ADMISSION_CHECKS,
+    MULTIKUEUE_CLUSTERS,
+    MULTIKUEUE_CONFIGS,
+    PROVISIONING_REQUEST_CONFIGS,
+    Resource,
+)
+from hub.api.v1beta2.checks import AdmissionCheckSpec
+from hub.controllers.capacity.worker_limits import WorkerTerms
+from hub.controllers.dispatch.deletion_brake import Brake
+from hub.controllers.pods.leftovers import leftovers_on
+from hub.controllers.runtime.work_queue import WorkQueue
+from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.workers.connections import Connections
+from hub.controllers.workers.lost_worker_timers import Outages
+from hub.kube.client import Cluster
+from hub.kube.informer import Informer
+from hub.lifecycle.offers.worker_limits import closed_message
+from hub.lifecycle.workers.connection import ConnectionReason, as_shown
+from hub.lifecycle.workers.outage import Fate
+from hub.store.leader.lease import Lease
+
+_ACTIVE = Verdict(True, "Active", "The admission check is active")
+_LOST = {
+    Fate.LOST: Verdict(True, "TimedOut", "Its jobs were given up, except those whose policy is Wait"),
+    Fate.FORGOTTEN: Verdict(True, "Forgotten", "An operator gave up all its jobs"),
+}
+
+
+def _unusable(resource: Resource, name: str | None, config: Declared[Any] | None) -> str:
+    missing = f'{resource.kind} "{name}" not found' if name else f"they must name a {resource.kind}"
+    return f"Cannot load the AdmissionChecks parameters: {config.problem if config else missing}"
+
+
+class WorkerStatus:
+    def __init__(
+        self,
+        manager: Cluster,
+        catalog: Catalog,
+        connections: Connections,
+        outages: Outages,
+        brake: Brake,
+        terms: WorkerTerms,
+        ledger: Ledger,
+        lease: Lease,
+    ) -> None:
+        self._outages = outages
+        self._brake = brake
+        self._terms = terms
+        self._ledger = ledger
+        self._manager = manager
+        self._catalog = catalog
+        self._connections = connections
+        self.queue: WorkQueue[tuple[Resource, str]] = WorkQueue("status write", self._write, lease, 2)
+
+    def refresh(self) -> None:
+        for worker in self._catalog.workers:
+            self.queue.add((MULTIKUEUE_CLUSTERS, worker.meta.name))
+        for check in self._catalog.checks:
+            self.queue.add((ADMISSION_CHECKS, check.meta.name))
+
+    async def _write(self, item: tuple[Resource, str]) -> None:
+        resource, name = item
+        if resource is ADMISSION_CHECKS:
+            check = self._catalog.checks.named(name)
+            if check and check.spec and check.spec.controller_name == keys.MULTIKUEUE:
+                await self._show(self._catalog.checks, name, {"Active": self._check_verdict(check.spec)}, {})
+            elif check and check.spec and check.spec.controller_name == keys.PROVISIONING:
+                await self._show(self._catalog.checks, name, {"Active": self._provisioning_verdict(check.spec)}, {})
+            return
+        link = self._connections.link(name)
+        if link and link.state.reason is not ConnectionReason.CONNECTING:
+            state = link.state
+            details = {
+                "workerKind": state.kind,
+                "failedAttempts": state.failed_attempts,
+                "nextAttemptTime": state.next_attempt_at and timestamp(state.next_attempt_at),
+                "credentialsDigest": state.fingerprint and as_shown(state.fingerprint),
+            }
+            verdicts: dict[str, Verdict | None] = {"Active": Verdict(state.active, state.reason, state.message)}
+            verdicts |= {
+                "Duplicate": self._duplicate(name),
+                "Braked": self._braked(name),
+                "Lost": self._lost(name),
+                "Closed": self._closed(name),
+            }
+            if link.session:
+                costs = link.session.access.costs()
+                verdicts["Restricted"] = Verdict(True, "MissingPermissions", costs) if costs else None
+                verdicts["Leftovers"] = leftovers_on(link.session, datetime.now(UTC))
+            await self._show(self._catalog.workers, name, verdicts, details)
+
+    async def _show(
+        self, informer: Informer[Any], name: str, verdicts: Mapping[str, Verdict | None], details: Json
+    ) -> None:
+        if (seen := informer.named(name)) is None:
+            return
+        listed = [c for c in seen.status.get("conditions", []) if verdicts.get(c["type"], True)]
+        for type_, verdict in verdicts.items():
+            if verdict:
+                listed = conditions.with_condition(listed, type_, verdict, datetime.now(UTC), seen.meta.generation)
+        status = details | {"conditions": listed}
+        if any(seen.status.get(field) != value for field, value in status.items()):
+            informer.wrote(await self._manager.patch(informer.resource, seen.meta, {"status": status}, "status"))
+
+    def _duplicate(self, worker: str) -> Verdict | None:
+        aliases = self._connections.aliases(worker)
+        message = f"The same cluster is also registered as {', '.join(aliases[:8])}; its capacity counts once"
+        return Verdict(True, "SameCluster", message) if aliases else None
+
+    def _braked(self, worker: str) -> Verdict | None:
+        advice = "See `hub gc --dry-run`, and `hub brake release`"
+        if worker in self._outages.held():
+            return Verdict(True, "MassLoss", f"Most of the fleet is unreachable, so it is not given up. {advice}")
+        if any(suspect.worker == worker for suspect in self._brake.held()):
+            return Verdict(
+                True, "BulkDeletion", f"Too many running jobs have lost their owner to delete them. {advice}"
+            )
+        return None
+
+    def _closed(self, worker: str) -> Verdict | None:
+        terms, jobs = self._terms.of(worker), len(self._ledger.board.sent.requests[worker])
+        if not terms.closed:
+            return None
+        reason = ("Draining" if jobs else "Drained") if terms.drain_by else "NoNewWork"
+        return Verdict(True, reason, closed_message(terms.closed, jobs, self._terms.deadline(worker)))
+
+    def _lost(self, worker: str) -> Verdict | None:
+        outage = self._outages.of(worker)
+        return _LOST.get(outage.fate) if outage else None
+
+    def _provisioning_verdict(self, check: AdmissionCheckSpec) -> Verdict:
+        name = check.parameters_of(PROVISIONING_REQUEST_CONFIGS)
+        config = self._catalog.provisioning_configs.named(name) if name else None
+        if config and config.spec:
+            return _ACTIVE
+        return Verdict(False, "BadParametersRef", _unusable(PROVISIONING_REQUEST_CONFIGS, name, config))
+
+    def _check_verdict(self, check: AdmissionCheckSpec) -> Verdict:
+        name = check.parameters_of(MULTIKUEUE_CONFIGS)
+        config = self._catalog.configs.named(name) if name else None
+        if config is None or config.spec is None:
+            return Verdict(False, "BadConfig", _unusable(MULTIKUEUE_CONFIGS, name, config))
+        groups: dict[str, list[str]] = {"Missing": [], "Inactive": []}
+        for worker in config.spec.clusters:
+            link = self._connections.link(worker)
+            if not self._catalog.workers.named(worker):
+                groups["Missing"].append(worker)
+            elif not (link and link.state.active):
+                groups["Inactive"].append(worker)
+        message = ", ".join(f"{what} clusters: [{' '.join(names)}]" for what, names in groups.items() if names)
+        if not message:
+            return _ACTIVE
+        usable = sum(map(len, groups.values())) < len(config.spec.clusters)
+        return Verdict(usable, "SomeActiveClusters" if usable else "NoUsableClusters", message)

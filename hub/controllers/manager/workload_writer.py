@@ -1,0 +1,226 @@
+"""Makes each Workload object on the manager say what the hub has committed."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from hub.api import keys
+from hub.api.model import Json
+from hub.api.resources import WORKLOADS, Key
+from hub.controllers.cycle.observer import Observer
+from hub.controllers.runtime.rush import Rush
+from hub.controllers.runtime.work_queue import WorkQueue
+from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.manager_jobs import ManagerJobs
+from hub.controllers.state.workload_cache import Ledger
+from hub.errors import ClusterError
+from hub.jobs.job import Job
+from hub.jobs.limits import LARGEST_JOB
+from hub.jobs.pods.pod_sets import size_of
+from hub.kube.client import Cluster
+from hub.kube.patches import without_finalizer
+from hub.lifecycle.model.causes import REFUSED_BY_MANAGER
+from hub.lifecycle.model.records import ENDED, FINISHED, WAITING, Demand, State, Workload
+from hub.lifecycle.objects.workload_object import WorkloadObject
+from hub.lifecycle.status import projection, workload_spec
+from hub.lifecycle.transitions.evictions import WORKLOAD_DELETED
+from hub.scheduling.config.routing import checks_of
+from hub.store.leader.lease import Lease
+
+# Most short waits end before they are worth a write, and the numbers in a reason change all the time.
+_FIRST_REASON_SECONDS = 0.5
+_NEW_MESSAGE_SECONDS = 2
+_NEW_MESSAGES_PER_SECOND = 5
+_READINESS_SECONDS = 1
+_LONGEST_PAUSE_SECONDS = 60
+_TOO_LARGE = 413
+
+
+class WorkloadWriter:
+    def __init__(
+        self,
+        manager: Cluster,
+        catalog: Catalog,
+        manager_jobs: ManagerJobs,
+        observer: Observer,
+        ledger: Ledger,
+        inbox: Inbox,
+        rush: Rush,
+        lease: Lease,
+    ) -> None:
+        self._manager = manager
+        self._catalog = catalog
+        self._manager_jobs = manager_jobs
+        self._observer = observer
+        self._ledger = ledger
+        self._inbox = inbox
+        self._rush = rush
+        self.queue: WorkQueue[Key] = WorkQueue("Workload write", self._write, lease, 16, spare=4, on_fault=inbox.fault)
+        self.rewording: WorkQueue[Key] = WorkQueue("Workload write", self._reword, lease, 1)
+
+    async def _write(self, key: Key) -> None:
+        workload, seen = self._ledger.get(key), self._manager_jobs.objects.get(key)
+        if workload is None and seen is None and (newcomer := self._ledger.latest(key)):
+            # A Workload without a status promises nothing, so it can be made while its record is being committed.
+            await self._create(newcomer)
+            return
+        if workload is None or (seen and seen.source_uid != workload.source_uid):
+            if seen and seen.meta.deleting:
+                await self._let_go(seen)
+            elif seen and workload is None:
+                await self._expire(seen)
+            return
+        if seen and seen.fault and workload.state not in ENDED and not seen.meta.deleting:
+            return
+        try:
+            await self._reconcile(workload, seen)
+        except ClusterError as error:
+            if seen and error.status == _TOO_LARGE and (workload.state in ENDED or seen.meta.deleting):
+                await self._empty(seen)
+            blocked = workload.reservation if workload.state is State.RESERVED else workload.live_attempt
+            if error.refused and blocked and workload.state in (State.RESERVED, State.ADMITTED):
+                self._inbox.refused(blocked.id, f"{REFUSED_BY_MANAGER}: {error}")
+            raise
+
+    async def _create(self, workload: Workload) -> WorkloadObject | None:
+        job = self._manager_jobs.job_of(workload)
+        if job is None or job.prebuilt_key or job.meta.deleting or workload.state in ENDED or not job.sizes():
+            return None
+        if size_of(job.pod_sets()) > LARGEST_JOB:
+            return None  # It might be too large ever to be written again.
+        # Kubernetes' garbage collector deletes it again at once if it has ever failed to find the job.
+        repeats = workload.evictions.get(WORKLOAD_DELETED, 0) - 1
+        if repeats > 0 and not self.queue.has_waited(workload.key, min(_LONGEST_PAUSE_SECONDS, 2**repeats)):
+            return None
+        return self._wrote(await self._manager.create(WORKLOADS, workload_spec.workload_manifest(workload, job)))
+
+    async def _reconcile(self, workload: Workload, seen: WorkloadObject | None) -> None:
+        job = self._manager_jobs.job_of(workload)
+        job_is_gone = workload.job_kind and (job is None or job.meta.deleting or workload.state is State.DELETED)
+        if (seen := seen or await self._create(workload)) is None:
+            return
+        if seen.meta.deleting:
+            if workload.reservation is None:
+                await self._let_go(seen)
+        elif job_is_gone:
+            if workload.state in ENDED:
+                await self._manager.delete(WORKLOADS, seen.meta)
+        elif not (workload.job_kind or seen.meta.controller) and (claimant := self._observer.claimant(workload.key)):
+            self._wrote(await self._manager.patch(WORKLOADS, seen.meta, workload_spec.handed_to(claimant, seen)))
+        elif not (_only_repeats(job, workload) and self._rush.holds_back(self.queue, workload.key)):
+            follows_job = job and not job.prebuilt_key and workload.state not in ENDED
+            if job and follows_job and (changes := self._spec_changes(workload.demand, job, seen)):
+                seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
+            if workload.timing.deactivation and seen.active:
+                seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"spec": {"active": False}}))
+            seen = await self._write_status(workload, seen)
+            if workload.state in FINISHED:
+                await self._let_go(seen)
+
+    def _spec_changes(self, demand: Demand, job: Job, seen: WorkloadObject) -> Json:
+        """While the object shows an admission, only one WorkloadPriorityClass may replace another."""
+        changes: Json = {}
+        source = demand.priority_class
+        may_change = not seen.has_admission or (source is not None and source.may_replace(seen.priority_class))
+        new_class = seen.priority_class != source and may_change
+        value = self._catalog.priorities.values.get(source) if source else None
+        if new_class or (seen.priority_class == source and seen.predates(value) and demand.priority == value):
+            changes = workload_spec.priority_changes(demand)
+        if seen.has_admission or not job.sizes() or size_of(job.pod_sets()) > LARGEST_JOB:
+            return changes
+        if (seen.local_queue, seen.pod_sets, seen.max_seconds) != (
+            demand.local_queue,
+            job.pod_sets(),
+            demand.max_seconds,
+        ):
+            changes["spec"] = changes.get("spec", {}) | workload_spec.job_spec(demand, job)
+        return changes
+
+    async def _write_status(self, workload: Workload, seen: WorkloadObject) -> WorkloadObject:
+        old, new = seen.status(), self._status(workload, seen)
+        if new == old:
+            return seen
+        if _is_waiting(workload, seen):
+            if _without_messages(new) == _without_messages(old):
+                self.rewording.add(workload.key)
+                return seen
+            others_wait_for_it = workload.state is State.RESERVED and not (
+                workload.search and self._ledger.policy.nominates
+            )
+            if not (others_wait_for_it or self.queue.has_waited(workload.key, _FIRST_REASON_SECONDS)):
+                return seen
+        elif _without(new, "PodsReady") == _without(old, "PodsReady") and not self.queue.has_waited(
+            workload.key, _READINESS_SECONDS
+        ):
+            return seen
+        return await self._replace_status(seen, new)
+
+    async def _reword(self, key: Key) -> None:
+        """A new message for the same reason. These share one slow lane, however long the line is."""
+        workload = self._ledger.get(key)
+        seen = self._manager_jobs.object_of(workload) if workload else None
+        if workload is None or seen is None or not _is_waiting(workload, seen):
+            return
+        if (new := self._status(workload, seen)) != seen.status() and self.rewording.has_waited(
+            key, _NEW_MESSAGE_SECONDS
+        ):
+            await self._replace_status(seen, new)
+            await asyncio.sleep(1 / _NEW_MESSAGES_PER_SECOND)
+
+    def _status(self, workload: Workload, seen: WorkloadObject) -> Json:
+        if not workload.job_kind and ((workload.state in WAITING and seen.has_admission) or seen.result):
+            return seen.status()  # Someone else's word, which the cycle takes over.
+        policy, with_readiness = self._ledger.policy, self._catalog.config.patience is not None
+        given = projection.Circumstances(
+            checks_of(policy, workload, with_multikueue=True), with_readiness, policy.nominates
+        )
+        return projection.workload_status(workload, seen, given, datetime.now(UTC))
+
+    async def _replace_status(self, seen: WorkloadObject, status: Json) -> WorkloadObject:
+        return self._wrote(await self._manager.replace_status(WORKLOADS, seen.meta, status))
+
+    async def _expire(self, seen: WorkloadObject) -> None:
+        """Its job stays, and so does its history in Postgres."""
+        retention = self._catalog.config.object_retention_policies.workloads.after_finished
+        # A manager's copy is for that manager to delete, once it has read the result.
+        if retention is not None and keys.ORIGIN not in seen.meta.labels and (finished_at := seen.finished_at()):
+            seconds = (finished_at + retention - datetime.now(UTC)).total_seconds()
+            if seconds > 0:
+                self.queue.add_after(seen.meta.key, seconds)
+            else:
+                await self._manager.delete(WORKLOADS, seen.meta)
+
+    async def _let_go(self, seen: WorkloadObject) -> None:
+        if seen.held:
+            self._wrote(await self._manager.patch(WORKLOADS, seen.meta, without_finalizer(seen.meta, keys.IN_USE)))
+
+    async def _empty(self, seen: WorkloadObject) -> None:
+        """So close to etcd's limit, even a deletion is too large a write. Its pod templates are no longer needed."""
+        pod_sets = [{"name": each.name, "count": each.count, "template": {}} for each in seen.pod_sets]
+        self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"spec": {"podSets": pod_sets}}))
+
+    def _wrote(self, manifest: Json) -> WorkloadObject:
+        return self._manager_jobs.objects.wrote(manifest) or WorkloadObject.of(manifest, self._catalog.kinds)
+
+
+def _only_repeats(job: Job | None, workload: Workload) -> bool:
+    """The job shows the result. Whoever made a prebuilt Workload, such as a manager, reads it there instead."""
+    return workload.state is State.SUCCEEDED and job is not None and not job.prebuilt_key
+
+
+def _is_waiting(workload: Workload, seen: WorkloadObject) -> bool:
+    """And the object has no earlier admission, which would have to go at once."""
+    if workload.state is State.RESERVED:
+        return not seen.has_admission or seen.shows(workload)
+    return workload.state in WAITING and not seen.has_admission
+
+
+def _without(status: Json, type_: str) -> Json:
+    return status | {"conditions": [c for c in status.get("conditions", ()) if c["type"] != type_]}
+
+
+def _without_messages(status: Json) -> Json:
+    return status | {
+        field: [entry | {"message": ""} for entry in status.get(field, ())]
+        for field in ("conditions", "admissionChecks")
+    }

@@ -1,0 +1,91 @@
+"""The metrics that say whether the hub is well. Those of workers are computed at each scrape, and go with them."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from prometheus_client import REGISTRY
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from hub import metrics
+from hub.api import resources
+from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.workers.connections import Connections
+from hub.jobs.registry import JobKinds
+from hub.kube.client import Cluster
+from hub.kube.informer import watch_age
+from hub.lifecycle.model.causes import POD_STUCK
+from hub.lifecycle.transitions.stopping_pods import stuck_pods
+
+_WITH_STATUS = (
+    resources.WORKLOADS,
+    resources.CLUSTER_QUEUES,
+    resources.LOCAL_QUEUES,
+    resources.COHORTS,
+    resources.ADMISSION_CHECKS,
+    resources.MULTIKUEUE_CLUSTERS,
+    resources.RESOURCE_OFFERS,
+    resources.VIRTUAL_NODES,
+)
+
+
+def begin(manager: Cluster, kinds: JobKinds) -> None:
+    """On every replica."""
+    metrics.MANAGER_WATCH_AGE.set_function(lambda: watch_age(manager))
+    # Prometheus sees no increase in a series that begins at 1.
+    for resource in (*_WITH_STATUS, *(kind.resource for kind in kinds)):
+        metrics.REFUSED_STATUS_WRITES.labels(resource.kind)
+
+
+@contextmanager
+def leading(connections: Connections, ledger: Ledger) -> Iterator[None]:
+    workers = _Workers(connections, ledger)
+    REGISTRY.register(workers)
+    metrics.LEADER.set(1)
+    try:
+        yield
+    finally:
+        metrics.LEADER.set(0)
+        REGISTRY.unregister(workers)
+
+
+class _Workers(Collector):
+    def __init__(self, connections: Connections, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._connections = connections
+
+    def collect(self) -> Iterable[Metric]:
+        up = _family("up", "1 while the hub is connected to the worker.")
+        age = _family("watch_age_seconds", "Since the stalest watch gave a sign of life.")
+        expiry = _family("credential_expiry_timestamp_seconds", "When the kubeconfig's token or certificate ends.")
+        broken = CounterMetricFamily(
+            f"{metrics.OWN_PREFIX}worker_broken_watches", "Watches that failed or fell silent.", labels=["worker"]
+        )
+        for link in self._connections:
+            worker = [link.state.worker]
+            up.add_metric(worker, link.session is not None)
+            broken.add_metric(worker, link.broken_sessions)
+            if (heard_at := link.heard_at) is not None:
+                age.add_metric(worker, time.monotonic() - heard_at)
+            if link.credential_expires_at:
+                expiry.add_metric(worker, link.credential_expires_at.timestamp())
+        return up, age, broken, expiry, self._stuck_pods()
+
+    def _stuck_pods(self) -> Metric:
+        stuck = GaugeMetricFamily(
+            f"{metrics.OWN_PREFIX}stuck_pod",
+            "1 for a pod that holds quota and is still Terminating after its grace period.",
+            labels=["worker", "namespace", "pod", "node"],
+        )
+        for link in self._connections:
+            for workload in self._ledger.live_on(link.state.worker):
+                if link.session and workload.cause.reason == POD_STUCK:
+                    for pod in stuck_pods(link.session.pod_report(workload), datetime.now(UTC)):
+                        stuck.add_metric([link.state.worker, *pod.meta.key, pod.node or ""], 1)
+        return stuck
+
+
+def _family(name: str, help_: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"{metrics.OWN_PREFIX}worker_{name}", help_, labels=["worker"])

@@ -1,0 +1,170 @@
+"""Feeds Prometheus: counters from committed changes, and gauges from the present at each scrape."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import prometheus_client
+from prometheus_client import REGISTRY
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from hub import metrics
+from hub.api.resources import Key
+from hub.config import Config
+from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.manager_jobs import ManagerJobs
+from hub.controllers.state.workload_cache import Ledger
+from hub.lifecycle.model.records import FINISHED, Attempt, Outcome, State, Workload
+from hub.scheduling.config.policy import Policy
+from hub.scheduling.reporting import gauges
+from hub.scheduling.reporting.gauges import Sample
+from hub.scheduling.reporting.queue_status import local_queue_verdict
+from hub.store.state.workloads import Change
+
+
+class QueueMetrics(Collector):
+    def __init__(self, config: Config, catalog: Catalog, manager_jobs: ManagerJobs, ledger: Ledger) -> None:
+        self._with_resources = config.metrics.enable_cluster_queue_resources
+        self._with_local_queues = config.feature_gates.local_queue_metrics
+        self._catalog = catalog
+        self._manager_jobs = manager_jobs
+        self._ledger = ledger
+        self._counted = Policy({}, {})
+        """The queues that may have counters."""
+        self._waits: dict[Key, timedelta] = {}
+        """How long those that are not admitted yet had waited for their quota."""
+        self._began = datetime.now(UTC)
+
+    @contextmanager
+    def exposed(self) -> Iterator[None]:
+        REGISTRY.register(self)
+        try:
+            yield
+        finally:
+            REGISTRY.unregister(self)
+            self.keep_only(Policy({}, {}))
+
+    def keep_only(self, policy: Policy) -> None:
+        for name in self._counted.cluster_queues.keys() - policy.cluster_queues.keys():
+            metrics.forget_cluster_queue(name)
+        for key in self._counted.local_queues.keys() - policy.local_queues.keys():
+            metrics.forget_local_queue(*key)
+        for name in self._counted.cohorts.keys() - policy.cohorts.keys():
+            metrics.forget_cohort(name)
+        self._counted = policy
+
+    def record(self, changes: Iterable[Change]) -> None:
+        for old, new, at in changes:
+            if new.reservation is None:
+                self._waits.pop(new.key, None)
+            if old and old.attempt and old.attempt.started_at is None:
+                self._record_start(old.attempt, new.attempt)
+            if old is None or new.cluster_queue not in self._counted.cluster_queues:
+                continue
+            if new.reservation and not old.reservation:
+                self._waits[new.key] = at - (old.stop.at if old.stop and old.stop.at else new.submitted_at)
+                self._count(metrics.QUOTA_RESERVED, new)
+                self._observe(metrics.QUOTA_WAIT, new, self._waits[new.key])
+            if new.admitted_at and not old.admitted_at:
+                self._record_admission(new, new.admitted_at)
+            elif new.admitted_at and new.timing.pods_ready and old.timing.readiness_changed_at is None:
+                self._observe(metrics.READY_WAIT, new, at - new.queued_at)
+                self._observe(metrics.START_WAIT, new, at - new.admitted_at)
+            elif new.state in FINISHED and old.state not in FINISHED:
+                self._count(metrics.FINISHED, new)
+            elif new.state is State.STOPPING and new.stop and new.stop.outcome is not Outcome.DELETED:
+                self._record_eviction(old, new, at)
+
+    def _record_start(self, old: Attempt, new: Attempt | None) -> None:
+        # One from before this term may have been adopted, and have run for days.
+        if new and new.started_at and new.id == old.id and not new.is_local and new.assigned_at >= self._began:
+            metrics.DISPATCH_LATENCY.observe(max(0.0, (new.started_at - new.assigned_at).total_seconds()))
+
+    def _record_admission(self, workload: Workload, at: datetime) -> None:
+        assert workload.reservation
+        queue = self._counted.cluster_queues[workload.reservation.cluster_queue]
+        reserved_at = workload.reservation.reserved_at
+        for_quota = self._waits.pop(workload.key, reserved_at - workload.queued_at)
+        self._count(metrics.ADMITTED, workload)
+        self._observe(metrics.ADMISSION_WAIT, workload, for_quota + (at - reserved_at))
+        if queue.checks:
+            self._observe(metrics.CHECKS_WAIT, workload, at - reserved_at)
+        cohort = queue.cohort
+        while cohort and cohort in self._counted.cohorts:
+            metrics.COHORT_ADMITTED.labels(cohort, *_last_labels(workload)).inc()
+            cohort = self._counted.cohorts[cohort].parent
+
+    def _record_eviction(self, old: Workload, new: Workload, at: datetime) -> None:
+        stop, role = new.stop, metrics.ROLE.values()
+        assert stop and stop.at
+        reason, cause = stop.eviction
+        if old.state is not State.STOPPING:
+            self._count(metrics.EVICTED, new, reason, cause)
+            if new.evictions[stop.cause.reason] == 1:
+                metrics.EVICTED_ONCE.labels(new.cluster_queue, reason, cause, *_last_labels(new)).inc()
+            if stop.by:
+                metrics.PREEMPTED.labels(stop.by, stop.cause.reason, *role).inc()
+            if new.timing.pods_ready and (since := new.timing.readiness_changed_at):
+                metrics.READY_UNTIL_EVICTED.labels(new.cluster_queue, reason, cause, *role).observe(
+                    (at - since).total_seconds()
+                )
+        elif old.reservation and not new.reservation:
+            metrics.EVICTION_LATENCY.labels(new.cluster_queue, reason, *role).observe((at - stop.at).total_seconds())
+
+    def _count(self, twins: metrics.PerQueue[prometheus_client.Counter], workload: Workload, *labels: str) -> None:
+        for counter in self._series(twins, workload, *labels):
+            counter.inc()
+
+    def _observe(
+        self, twins: metrics.PerQueue[prometheus_client.Histogram], workload: Workload, span: timedelta
+    ) -> None:
+        for histogram in self._series(twins, workload):
+            histogram.observe(max(0.0, span.total_seconds()))
+
+    def _series(self, twins: metrics.PerQueue[metrics.M], workload: Workload, *labels: str) -> list[metrics.M]:
+        namespace, name = local_queue = Key(workload.key.namespace, workload.demand.local_queue)
+        series = [twins.cluster.labels(workload.cluster_queue, *labels, *_last_labels(workload))]
+        if self._with_local_queues and local_queue in self._counted.local_queues:
+            series.append(twins.local.labels(name, namespace, *labels, *_last_labels(workload)))
+        return series
+
+    def describe(self) -> list[GaugeMetricFamily]:
+        return []
+
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        families: dict[str, GaugeMetricFamily] = {}
+        for scope, name, labels, value in self._samples():
+            full_name = f"{metrics.PREFIX}{scope}{name}"
+            if full_name not in families:
+                families[full_name] = GaugeMetricFamily(full_name, gauges.HELP[name])
+            families[full_name].add_sample(full_name, {**labels, **metrics.ROLE}, float(value))
+        return families.values()
+
+    def _samples(self) -> Iterator[Sample]:
+        queues, tallies = self._catalog.policy.cluster_queues, self._ledger.tallies
+        finished = Counter(
+            key
+            for seen in self._manager_jobs.objects
+            if seen.result
+            for key in (Key("", seen.cluster_queue or ""), Key(seen.meta.namespace, seen.local_queue))
+        )
+        for declared in self._catalog.cluster_queues:
+            key, queue = declared.meta.key, queues[declared.meta.name]
+            yield from gauges.cluster_queue_samples(queue, tallies.of(key), finished[key])
+            if self._with_resources:
+                yield from gauges.resource_samples(queue, declared.status, tallies.of(key))
+        for entrance in self._catalog.local_queues if self._with_local_queues else ():
+            key, active = (
+                entrance.meta.key,
+                local_queue_verdict(entrance, self._catalog.policy.behind(entrance.meta.key)),
+            )
+            yield from gauges.local_queue_samples(key, active, entrance.status, tallies.of(key), finished[key])
+        fair = bool(self._catalog.policy.fair_strategies)
+        yield from gauges.tree_samples(self._catalog.forest, tallies, with_shares=fair)
+
+
+def _last_labels(workload: Workload) -> tuple[str, ...]:
+    source = workload.demand.priority_class
+    return (source.name if source else "", *metrics.ROLE.values())

@@ -1,0 +1,104 @@
+"""Keeps the reports' tables: samples, daily totals, percentiles, the readers' role, and pruning.
+
+None of it decides anything, so it runs outside the lease's fence, where a long statement would hold up a
+takeover. Each chore is safe if a former leader does it too, and its failure costs only a warning.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import NoReturn
+
+import structlog
+
+from hub.api.resources import Key
+from hub.config import History
+from hub.controllers.reporting.fleet_report import FleetFacts
+from hub.controllers.state.workload_cache import Ledger
+from hub.errors import ConfigError, HubError
+from hub.store.backlog.sweeping import sweep
+from hub.store.db.database import Database
+from hub.store.rollups import accounts, pruning, reader_role, samples, waits
+
+log = structlog.get_logger()
+
+_FLEET_SECONDS = 2
+_STATEMENT_SECONDS = 25
+_QUIET_SECONDS = 300
+
+_Chore = Callable[[], Awaitable[bool | None]]
+"""Says whether it has more to do."""
+
+
+class Bookkeeping:
+    def __init__(self, config: History, database: Database, ledger: Ledger, facts: FleetFacts) -> None:
+        self._config = config
+        self._database = database
+        self._ledger = ledger
+        self._facts = facts
+        self._shown: object = None
+        self._is_granted = False
+        self._warned_at: dict[str, float] = {}
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._repeat(_FLEET_SECONDS, self._show_fleet))
+            tasks.create_task(self._repeat(samples.FINE, self._sample))
+            tasks.create_task(
+                self._repeat(samples.FINE, self._grant, self._settle, self._count_waits, self._prune, self._sweep)
+            )
+
+    async def _repeat(self, seconds: float, *chores: _Chore) -> NoReturn:
+        """While one is behind they get half of the time, and otherwise a tenth at most."""
+        while True:
+            began, is_behind = time.monotonic(), False
+            for chore in chores:
+                try:
+                    is_behind |= bool(await chore())
+                except Exception as error:
+                    self._warn(chore.__name__.strip("_"), error)
+            took = time.monotonic() - began
+            await asyncio.sleep(took if is_behind else max(9 * took, seconds - time.time() % seconds))
+
+    def _warn(self, chore: str, error: Exception) -> None:
+        if time.monotonic() >= self._warned_at.get(chore, -_QUIET_SECONDS) + _QUIET_SECONDS:
+            self._warned_at[chore] = time.monotonic()
+            log.warning("reports fall behind", chore=chore, error=str(error), exc_info=not isinstance(error, HubError))
+
+    async def _show_fleet(self) -> None:
+        current = (self._facts.workers(), self._facts.offers(datetime.now(UTC)))
+        if current != self._shown:
+            async with self._database.aside(_STATEMENT_SECONDS) as transaction:
+                await samples.replace_fleet(transaction, *current)
+            self._shown = current
+
+    async def _sample(self) -> None:
+        ledger = self._ledger
+        queues = ((queue, ledger.tallies.of(Key("", name))) for name, queue in ledger.policy.cluster_queues.items())
+        async with self._database.aside(_STATEMENT_SECONDS) as transaction:
+            await samples.sample_queues(transaction, queues, datetime.now(UTC))
+
+    async def _grant(self) -> None:
+        if not self._is_granted:
+            async with self._database.aside(_STATEMENT_SECONDS) as transaction:
+                self._is_granted = await reader_role.grant_reports(transaction, self._config.report_role)
+        if not self._is_granted:
+            role = self._config.report_role
+            raise ConfigError(f"history.reportRole: the database has no role {role!r} besides the hub's; create it")
+
+    async def _settle(self) -> bool:
+        async with self._database.aside(_STATEMENT_SECONDS) as transaction:
+            return await accounts.settle(transaction, self._config.usage_labels)
+
+    async def _count_waits(self) -> bool:
+        async with self._database.aside(_STATEMENT_SECONDS) as transaction:
+            return await waits.count_waits(transaction, datetime.now(UTC))
+
+    async def _prune(self) -> bool:
+        async with self._database.aside(_STATEMENT_SECONDS) as transaction:
+            return await pruning.prune(transaction, self._config.retention, datetime.now(UTC))
+
+    async def _sweep(self) -> bool:
+        async with self._database.aside(_STATEMENT_SECONDS) as transaction:
+            return await sweep(transaction, self._config.retention)

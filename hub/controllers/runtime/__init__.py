@@ -1,0 +1,1 @@
+"""What every controller runs on. Nothing here knows of workloads."""

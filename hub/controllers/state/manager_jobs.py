@@ -1,0 +1,185 @@
+"""The manager's jobs and Workloads, found by the workload's key.
+
+A cache that is older than the database would lack jobs that the previous leader has recorded, and
+they would look deleted. So a term begins with a new list, or with a cache that has seen all that
+that leader had. Jobs are not selected by their queue label: one that lost it would look deleted too.
+"""
+
+import asyncio
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import structlog
+
+from hub.api import keys
+from hub.api.model import Json
+from hub.api.resources import WORKLOADS, Key, Resource
+from hub.errors import RewoundError, StaleCacheError
+from hub.jobs.job import Job
+from hub.jobs.registry import MOST_ANCESTORS, JobKinds
+from hub.kube.client import Cluster
+from hub.kube.informer import Informer
+from hub.kube.optional import OptionalInformers
+from hub.lifecycle.model.records import Workload
+from hub.lifecycle.objects.workload_object import WorkloadObject
+from hub.lifecycle.provisioning.lookups import by_check
+
+log = structlog.get_logger()
+
+T = TypeVar("T", Job, WorkloadObject)
+
+
+def _or_only_metadata(parse: Callable[[Json], T]) -> Callable[[Json], T]:
+    """What cannot be read still needs a record, which tells its owner why it waits."""
+
+    def read(manifest: Json) -> T:
+        try:
+            return parse(manifest)
+        except Exception as error:
+            return replace(parse({"metadata": manifest["metadata"]}), fault=f"{type(error).__name__}: {error}")
+
+    return read
+
+
+def _job_index(job: Job) -> list[Hashable]:
+    return [job.workload_key, job.meta.controller.uid] if job.meta.controller else [job.workload_key]
+
+
+def _start_afresh(resource: Resource) -> None:
+    """Only the start of a term finds attempts that the database lacks."""
+    raise StaleCacheError(f"it can now read the manager's {resource.plural}, so it lists afresh")
+
+
+class ManagerJobs:
+    def __init__(self, manager: Cluster, kinds: JobKinds) -> None:
+        self.opened = asyncio.Event()
+        self.kinds = kinds
+        self.results_erased: set[str] = set()
+        """UIDs of finished jobs whose result someone has taken off. They do not run again."""
+        self._on_change: Callable[[Key], None] = lambda key: None
+        self._on_object: Callable[[Key], None] = lambda key: None
+        parse = _or_only_metadata(partial(WorkloadObject.of, kinds=kinds))
+        self.objects = Informer(manager, WORKLOADS, parse, self._object_changed, index=by_check, may_rewind=False)
+        self.jobs = {
+            kind.name: Informer(
+                manager,
+                kind.resource,
+                _or_only_metadata(partial(Job.of, kind)),
+                self._job_changed,
+                index=_job_index,
+                may_rewind=False,
+            )
+            for kind in kinds
+        }
+        self._informers: dict[str, Informer[Any]] = {WORKLOADS.kind: self.objects, **self.jobs}
+        custom = [informer for informer in self.jobs.values() if informer.resource.is_custom]
+        self._essential = [informer for informer in self._informers.values() if informer not in custom]
+        self._optional = OptionalInformers(manager, custom, self._sight_changed, _start_afresh)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            # Together, so that the API server encodes a page of one kind while the hub reads one of the other.
+            async with asyncio.TaskGroup() as opening:
+                for informer in self._essential:
+                    opening.create_task(informer.open())
+            for informer in self._essential:
+                tasks.create_task(informer.follow_forever())
+            await self._optional.open()
+            tasks.create_task(self._optional.follow())
+            log.info("listed the manager's jobs and Workloads")
+            self.opened.set()
+
+    def blind_to(self, job_kind: str | None) -> str | None:
+        """Why a job of that kind that is not in the cache may exist all the same."""
+        kind = self.kinds.get(job_kind)
+        if kind is None:
+            return job_kind and "it is not in the hub's configuration"
+        return self._optional.unknown.get(kind.resource)
+
+    def report_to(self, on_change: Callable[[Key], None], on_object: Callable[[Key], None]) -> None:
+        """All that is there now, and then each change. `on_object` hears only of Workloads."""
+        self._on_change, self._on_object = on_change, on_object
+        for seen in self.objects:
+            self._object_changed(None, seen)
+        for job in (job for jobs in self.jobs.values() for job in jobs):
+            self._job_changed(None, job)
+
+    def versions(self) -> dict[str, int]:
+        return {name: informer.newest for name, informer in self._informers.items()}
+
+    def has_seen(self, versions: Mapping[str, int]) -> bool:
+        return all(informer.has_seen(versions.get(name, 0)) for name, informer in self._informers.items())
+
+    def job(self, key: Key) -> Job | None:
+        """Several may name one prebuilt Workload. Its owner comes first, and then the oldest."""
+        jobs = self._jobs(key)
+        if len(jobs) > 1:
+            owner = seen.job_uid if (seen := self.objects.get(key)) else None
+            jobs.sort(key=lambda job: (job.meta.uid != owner, job.meta.deleting, job.meta.created_at))
+        return jobs[0] if jobs else None
+
+    def _jobs(self, key: Key) -> list[Job]:
+        return [job for informer in self.jobs.values() for job in informer.lookup(key)]
+
+    def is_child(self, job: Job, asks_for_a_queue: Callable[[Job], bool]) -> bool:
+        """Whether it descends from a queued job, or may: each kind has its own watch, so a child can come first."""
+        for _ in range(MOST_ANCESTORS):
+            if (kind := self.kinds.of(job.meta.controller)) is None:
+                break
+            if (parent := self._parent(job)) is None:
+                # The webhook suspends a job whose parent it cannot find either.
+                return kind is not job.kind and not (job.suspended and self.blind_to(kind.name))
+            if asks_for_a_queue(parent):
+                return True
+            job = parent
+        return False
+
+    def _parent(self, job: Job) -> Job | None:
+        owner, kind = job.meta.controller, self.kinds.of(job.meta.controller)
+        parent = self.jobs[kind.name].get(Key(job.meta.namespace, owner.name)) if owner and kind else None
+        return parent if owner and parent and parent.meta.uid == owner.uid else None
+
+    def children(self, job: Job) -> list[Job]:
+        return [child for jobs in self.jobs.values() for child in jobs.lookup(job.meta.uid)]
+
+    def job_of(self, workload: Workload) -> Job | None:
+        return next((job for job in self._jobs(workload.key) if job.meta.uid == workload.source_uid), None)
+
+    def object_of(self, workload: Workload) -> WorkloadObject | None:
+        seen = self.objects.get(workload.key)
+        return seen if seen and seen.source_uid == workload.source_uid else None
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if old and (new is None or new.meta.uid != old.meta.uid):
+            self.results_erased.discard(old.meta.uid)
+        elif old and new and old.result and not new.result:
+            self._result_erased(new)
+        for job in filter(None, (old, new)):
+            self._on_change(job.workload_key)
+            if parent := self._parent(job):
+                self._on_change(parent.workload_key)
+        parents = [new] if new and (old is None or old.meta.uid != new.meta.uid) else []
+        for _ in range(MOST_ANCESTORS):
+            if not parents:
+                break
+            parents = [child for job in parents for child in self.children(job)]
+            for child in parents:
+                self._on_change(child.workload_key)
+
+    def _result_erased(self, job: Job) -> None:
+        """Kubernetes lets nobody do that to a Job. To other kinds a tenant can, which must not end the term."""
+        if not (job.kind.resource.is_custom or job.fault):
+            raise RewoundError(f"the finished job {job.meta.key} has gone back to an earlier state")
+        if job.managed_by == keys.MULTIKUEUE or job.fault:
+            self.results_erased.add(job.meta.uid)
+
+    def _sight_changed(self, resource: Resource) -> None:
+        for job in (job for jobs in self.jobs.values() if jobs.resource == resource for job in jobs):
+            self._on_change(job.workload_key)
+
+    def _object_changed(self, old: WorkloadObject | None, new: WorkloadObject | None) -> None:
+        for seen in filter(None, (old, new)):
+            self._on_change(seen.meta.key)
+            self._on_object(seen.meta.key)

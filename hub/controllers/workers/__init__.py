@@ -1,0 +1,1 @@
+"""Connecting to workers, watching them, and timing those that are lost."""

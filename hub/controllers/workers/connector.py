@@ -1,0 +1,238 @@
+"""Keeping a session open to one worker, with backoff.
+
+A change of state is committed before anything else hears of it.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import structlog
+
+from hub.api import keys
+from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.workers.credentials import Credentials, Login
+from hub.controllers.workers.session import Adopts, WorkerSession
+from hub.errors import (
+    ClusterError,
+    DatabaseError,
+    KubeconfigError,
+    LeaseLostError,
+    MissingKubeconfigError,
+    first_of,
+)
+from hub.kube.client import Cluster
+from hub.kube.credentials.expiry import ExpiringCluster
+from hub.lifecycle.model.records import Workload
+from hub.lifecycle.transitions.observation import Reach
+from hub.lifecycle.workers.connection import Connection, ConnectionReason, WorkerKind
+from hub.store.leader.lease import Lease
+from hub.store.state import workers as stored
+
+log = structlog.get_logger()
+
+# Nothing announces a change to a kubeconfig file.
+_POLL_SECONDS = 5
+_SHORTEST_SESSION_SECONDS = 5
+_UNKNOWN = "credentials "
+
+
+@dataclass(frozen=True)
+class LinkContext:
+    catalog: Catalog
+    credentials: Credentials
+    lease: Lease
+    inbox: Inbox
+    origin: str
+    serve: Callable[[WorkerSession], Awaitable[None]]
+    """Runs for as long as a session lasts."""
+    on_state: Callable[[], None]
+    live_on: Callable[[str], Collection[Workload]]
+    adopts: Adopts
+
+
+class Link:
+    def __init__(self, state: Connection, context: LinkContext) -> None:
+        self.state = state
+        self.session: WorkerSession | None = None
+        self.poked = asyncio.Event()
+        self.credential_expires_at: datetime | None = None
+        """Of the credentials last read. None if they name no end, or a program renews them."""
+        self.broken_sessions = 0
+        self._last_heard_at: float | None = None
+        self._context = context
+        self._forced_kind: WorkerKind | None = None
+        self._serving: asyncio.Task[None] | None = None
+        self._login: Login | None = None
+        self._cluster: Cluster | None = None
+        self._connected_at = 0.0
+        self._on_probation = False
+        """The last session broke at once, so the next does not count until it has lasted."""
+        self.is_urged = False
+        """True from `look_again` until a try that began after it has ended."""
+
+    @property
+    def reach(self) -> Reach:
+        if self.session:
+            return Reach.CONNECTED
+        undecided = self.state.reason in (ConnectionReason.ACTIVE, ConnectionReason.CONNECTING)
+        return Reach.CONNECTING if undecided else Reach.UNREACHABLE
+
+    @property
+    def heard_at(self) -> float | None:
+        """As its session's, or its last session's."""
+        return self.session.heard_at if self.session else self._last_heard_at
+
+    def look_again(self) -> None:
+        self.is_urged = True
+        self.poked.set()
+
+    async def run(self) -> None:
+        """Returns when the MultiKueueCluster is gone and its state is removed."""
+        try:
+            while self._context.catalog.workers.named(self.state.worker):
+                self.poked.clear()
+                urged = self.is_urged
+                await self._reconcile(urged)
+                self.is_urged &= not urged
+                due = self.state.next_attempt_at
+                seconds = (due - datetime.now(UTC)).total_seconds() if due else _POLL_SECONDS
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(seconds, _POLL_SECONDS)):
+                        await self.poked.wait()
+        finally:
+            try:
+                await self._disconnect()
+            finally:
+                await self._context.credentials.release(self.state.worker)
+        async with self._context.lease.transaction() as transaction:
+            await stored.remove_connection(transaction, self.state.worker, datetime.now(UTC))
+
+    async def _reconcile(self, urged: bool) -> None:
+        declared = self._context.catalog.workers.named(self.state.worker)
+        assert declared
+        try:
+            forced_kind = _kind_named(declared.meta.annotations.get(keys.WORKER_KIND))
+            login = await self._context.credentials.read(declared)
+        except KubeconfigError as error:
+            self._login = self.credential_expires_at = None
+            await self._disconnect()
+            await self._commit(self.state.not_loaded(None, error))
+            return
+        fingerprint = login.fingerprint
+        # The one in use may hold a credential that is still valid while its program is failing.
+        is_new = self._login is None or self._login.fingerprint != fingerprint
+        if self._login is None or is_new:
+            self._login = login
+        if self._serving and (fingerprint, forced_kind) == (self.state.fingerprint, self._forced_kind):
+            if not self._serving.done():
+                return
+            self._serving.result()
+            self._on_probation = asyncio.get_running_loop().time() - self._connected_at < _SHORTEST_SESSION_SECONDS
+        await self._disconnect()
+        if urged or self.state.is_due(fingerprint, datetime.now(UTC)):
+            self._forced_kind = forced_kind
+            await self._connect(self._login)
+        elif is_new:
+            await self._learn_expiry(login)
+
+    async def _learn_expiry(self, login: Login) -> None:
+        """Without a call, for a term that begins in the middle of a backoff."""
+        with suppress(KubeconfigError):
+            unused = login.connect()
+            self.credential_expires_at = unused.expires_at if isinstance(unused, ExpiringCluster) else None
+            await unused.close()
+
+    async def _connect(self, login: Login) -> None:
+        fingerprint = login.fingerprint
+        self.credential_expires_at = None
+        try:
+            self._cluster = login.connect()
+        except KubeconfigError as error:
+            await self._commit(self.state.not_loaded(fingerprint, error))
+            return
+        if isinstance(self._cluster, ExpiringCluster):
+            self.credential_expires_at = self._cluster.expires_at
+        context, name = self._context, self.state.worker
+        kinds = context.catalog.kinds
+        session = WorkerSession(name, self._cluster, context.origin, kinds, context.inbox, context.adopts)
+        try:
+            await session.open(self._forced_kind)
+            if self._on_probation:
+                await session.prove()
+        except Exception as error:
+            await self._disconnect()
+            message = f"client cannot watch: {_describe(error)}"
+            await self._commit(self.state.failed(fingerprint, message, datetime.now(UTC)))
+            return
+        if self._is_another_cluster(session, fingerprint):
+            await self._disconnect()
+            await self._commit(self.state.swapped(fingerprint, datetime.now(UTC)))
+            return
+        self._on_probation = False
+        await self._commit(self.state.connected(fingerprint, session.kind, session.identity or _UNKNOWN + fingerprint))
+        self.session = session
+        self._connected_at = asyncio.get_running_loop().time()
+        self._serving = asyncio.create_task(self._serve(session))
+        self._serving.add_done_callback(lambda _: self.poked.set())
+        self._context.inbox.worker_changed(self.state.worker)
+
+    def _is_another_cluster(self, session: WorkerSession, fingerprint: str) -> bool:
+        """With no work on the old cluster, the name is free to move."""
+        pinned, found = self.state.identity, session.identity or _UNKNOWN + fingerprint
+        started = [w for w in self._context.live_on(session.name) if w.attempt and w.attempt.started_at]
+        # Where an identity cannot be read, new credentials and none of the jobs are sign enough.
+        return bool(started and pinned and pinned != found and not any(map(session.job_of, started)))
+
+    async def _serve(self, session: WorkerSession) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(session.follow())
+                await self._context.serve(session)
+        except ExceptionGroup as errors:
+            if errors.subgroup((DatabaseError, LeaseLostError)):
+                raise
+            self.broken_sessions += 1
+            log.warning("worker session broke", worker=session.name, error=_describe(errors))
+        finally:
+            self.session, self._last_heard_at = None, session.heard_at
+
+    async def _disconnect(self) -> None:
+        serving, self._serving, self.session = self._serving, None, None
+        cluster, self._cluster = self._cluster, None
+        try:
+            if serving:
+                serving.cancel()
+                await asyncio.wait([serving])
+        finally:
+            if cluster:
+                await cluster.close()
+
+    async def _commit(self, state: Connection) -> None:
+        if state == self.state:
+            return
+        async with self._context.lease.transaction() as transaction:
+            await stored.save_connection(transaction, state, datetime.now(UTC))
+        self.state = state
+        report = log.info if state.active else log.warning
+        report("worker connection", worker=state.worker, reason=state.reason.value, message=state.message)
+        self._context.inbox.worker_changed(state.worker)
+        self._context.on_state()
+
+
+def _kind_named(annotation: str | None) -> WorkerKind | None:
+    try:
+        return WorkerKind(annotation) if annotation else None
+    except ValueError:
+        raise MissingKubeconfigError(f"the annotation {keys.WORKER_KIND} must be Plain or Queued") from None
+
+
+def _describe(error: BaseException) -> str:
+    error = first_of(error)
+    if isinstance(error, ClusterError):
+        return str(error)
+    log.error("unexpected answer from a worker", exc_info=error)
+    return f"the worker's answer could not be read ({type(error).__name__})"

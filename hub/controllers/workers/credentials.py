@@ -1,0 +1,93 @@
+"""Reading how to reach a worker from the place that its MultiKueueCluster names."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from hub.api.declared import Declared
+from hub.api.resources import SECRETS, Key
+from hub.api.v1beta2.multikueue import MultiKueueClusterSpec
+from hub.config import Config
+from hub.controllers.workers.cluster_profiles import Profiles
+from hub.errors import MissingKubeconfigError
+from hub.kube.client import Cluster
+from hub.kube.credentials.kubeconfig import LARGEST_KUBECONFIG, connect_worker, kubeconfig_in
+from hub.kube.informer import Informer
+from hub.lifecycle.workers.connection import fingerprint_of
+
+_KEY = "kubeconfig"
+
+
+class Login(Protocol):
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the worker must be connected anew."""
+
+    def connect(self) -> Cluster: ...
+
+
+class _Kubeconfig:
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        self.fingerprint = fingerprint_of(text)
+
+    def connect(self) -> Cluster:
+        return connect_worker(self._text)
+
+
+class Credentials:
+    def __init__(self, manager: Cluster, config: Config, on_change: Callable[[], None]) -> None:
+        self._manager = manager
+        self._namespace = config.namespace
+        self._directory = config.multi_kueue.kubeconfig_directory
+        self._profiles = Profiles(manager, config, on_change)
+        self.secrets = Informer(
+            manager, SECRETS, kubeconfig_in, lambda old, new: on_change(), namespace=config.namespace
+        )
+
+    async def read(self, worker: Declared[MultiKueueClusterSpec]) -> Login:
+        if worker.spec and (profile := worker.spec.cluster_source.cluster_profile_ref):
+            return await self._profiles.access(worker.meta.name, profile.name)
+        await self.release(worker.meta.name)
+        if worker.spec is None:
+            raise MissingKubeconfigError(worker.problem)
+        source = worker.spec.cluster_source.kube_config
+        if source is None:
+            raise MissingKubeconfigError("set one of kubeConfig and clusterProfileRef")
+        read = self._file if source.location_type == "Path" else self._secret
+        return _Kubeconfig(read(source.location))
+
+    async def read_unwatched(self, worker: Declared[MultiKueueClusterSpec]) -> Login:
+        """For a replica that does not follow `secrets`."""
+        source = worker.spec.cluster_source.kube_config if worker.spec else None
+        if source is None or source.location_type == "Path":
+            return await self.read(worker)
+        secret = await self._manager.get(SECRETS, Key(self._namespace, source.location))
+        return _Kubeconfig(self._checked(source.location, kubeconfig_in(secret) if secret else None))
+
+    async def release(self, worker: str) -> None:
+        """Ends whatever `read` started for the worker."""
+        await self._profiles.release(worker)
+
+    def _secret(self, name: str) -> bytes:
+        return self._checked(name, self.secrets.named(name))
+
+    def _checked(self, name: str, kubeconfig: bytes | None) -> bytes:
+        if kubeconfig is None:
+            raise MissingKubeconfigError(f'Secret "{name}" not found in namespace {self._namespace}')
+        if not kubeconfig:
+            raise MissingKubeconfigError(f'Secret "{name}" in namespace {self._namespace} has no key "{_KEY}"')
+        return kubeconfig
+
+    def _file(self, location: str) -> bytes:
+        try:
+            directory = self._directory.resolve()
+            path = Path(directory, location).resolve()
+            if not path.is_relative_to(directory):
+                raise MissingKubeconfigError(f"path {location} is outside the kubeconfig directory {directory}")
+            if not path.is_file():
+                raise MissingKubeconfigError(f"open {location}: no such file or directory (in {directory})")
+            with path.open("rb") as file:
+                return file.read(LARGEST_KUBECONFIG + 1)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise MissingKubeconfigError(f"open {location}: {error}") from None

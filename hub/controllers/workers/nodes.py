@@ -1,0 +1,144 @@
+"""A worker's nodes and unfinished pods, from which its room follows."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from hub.api import keys
+from hub.api.annotations import NodeShape
+from hub.api.model import Json
+from hub.api.quantity import UNIT
+from hub.api.resources import NODES, PODS, Key
+from hub.controllers.state.dirty_set import Inbox
+from hub.jobs.pods.pod_sets import PodSet
+from hub.jobs.pods.requests import rounded, taken_on_node
+from hub.kube.client import Cluster
+from hub.kube.informer import Informer
+from hub.lifecycle.model.records import State, Workload
+from hub.scheduling.cache.worker_usage import still_to_come
+from hub.scheduling.nodes.free_capacity import Plan, Room
+from hub.scheduling.nodes.inventory import Inventory, Node
+
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_LIST_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    node: str | None
+    requests: tuple[tuple[str, int], ...]
+    attempt: str | None
+    namespace: str = ""
+    """Kept only for the pods of an attempt."""
+    priority: int = 0
+    """Below 0 only for a placeholder: someone else's pod that gives way to the hub's."""
+
+    @classmethod
+    def of(cls, manifest: Json) -> Self:
+        attempt, node = manifest["metadata"].get("labels", {}).get(keys.ATTEMPT), manifest["spec"].get("nodeName")
+        requests = (*rounded(taken_on_node(manifest)), ("pods", UNIT))
+        if not attempt:
+            # The scheduler keeps room for a pod on the node where it has preempted others for it.
+            node = node or (manifest.get("status") or {}).get("nominatedNodeName")
+            return cls(node, requests, None, priority=min(0, manifest["spec"].get("priority") or 0))
+        return cls(node, requests, attempt, manifest["metadata"]["namespace"])
+
+
+class WorkerNodes:
+    def __init__(self, cluster: Cluster, inbox: Inbox, is_ours: Callable[[str], bool], *, counts_room: bool) -> None:
+        """Unless it `counts_room`, its informers are never started."""
+        self.inventory = Inventory()
+        self._cluster = cluster
+        self._inbox = inbox
+        self._is_ours = is_ours
+        self._counts_room = counts_room
+        self._thinned: set[str] = set()
+        """Attempts that may have fewer pods on nodes than they hold quota for."""
+        self._listed: tuple[float, Counter[str]] | None = None
+        self.nodes = Informer(cluster, NODES, Node.of, self._node_changed)
+        self.pods = Informer(
+            cluster,
+            PODS,
+            Pod.of,
+            self._pod_changed,
+            index=lambda pod: filter(None, [pod.attempt]),
+            fields=_UNFINISHED,
+        )
+
+    def pods_of(self, workload: Workload) -> list[Pod]:
+        """The unfinished pods of the live attempt."""
+        return self.pods.lookup(workload.live_attempt.id) if workload.live_attempt else []
+
+    def room(
+        self,
+        starting: Mapping[Key, Workload],
+        shapes: tuple[NodeShape, ...],
+        record: Callable[[Key], Workload | None],
+        by_attempt: Callable[[str], Workload | None],
+    ) -> Room:
+        """What is free, less the pods still to come: of `starting`, and of jobs that are between two pods."""
+        room = Room(self.inventory, self.inventory.spares(shapes), lambda key: self._taken_by(record(key)))
+        short = dict(starting)
+        for attempt in list(self._thinned):
+            workload = by_attempt(attempt)
+            if workload and workload.state is State.RUNNING and self._to_come([workload]):
+                short[workload.key] = workload
+            else:
+                self._thinned.discard(attempt)
+        if short:
+            room.hold(self._to_come(short.values()))
+        return room
+
+    def _to_come(self, workloads: Iterable[Workload]) -> list[PodSet]:
+        return still_to_come((w, [pod.requests for pod in self.pods_of(w) if pod.node]) for w in workloads)
+
+    async def lendable(self, shapes: tuple[NodeShape, ...]) -> Counter[str]:
+        """What would be free without placeholders and the hub's own pods. An unwatched worker is listed for it."""
+        if self._counts_room:
+            free = self._free(self.nodes, self.pods)
+            for node, count in self.inventory.spares(shapes):
+                free.update({resource: count * amount for resource, amount in node.allocatable.items()})
+            return free
+        if self._listed is None or time.monotonic() > self._listed[0] + _LIST_SECONDS:
+            nodes = [Node.of(item) async for item in self._cluster.each(NODES)]
+            pods = [Pod.of(item) async for item in self._cluster.each(PODS, "", {"fieldSelector": _UNFINISHED})]
+            self._listed = (time.monotonic(), self._free(nodes, pods))
+        return self._listed[1]
+
+    def _free(self, nodes: Iterable[Node], pods: Iterable[Pod]) -> Counter[str]:
+        real = {node.name: node for node in nodes if node.usable and node.labels.get("liqo.io/type") != "virtual-node"}
+        free: Counter[str] = Counter()
+        for node in real.values():
+            free.update({resource: amount for resource, amount in node.allocatable.items() if amount})
+        for pod in pods:
+            if pod.node in real and pod.priority == 0 and not (pod.attempt and self._is_ours(pod.attempt)):
+                free.subtract(dict(pod.requests))
+        return free
+
+    def _taken_by(self, workload: Workload | None) -> Plan:
+        taken: dict[str, Counter[str]] = defaultdict(Counter)
+        for pod in self.pods_of(workload) if workload else ():
+            if pod.node:
+                taken[pod.node].update(dict(pod.requests))
+        return dict(taken)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old != new:
+            self.inventory.replace(old, new)
+            self._inbox.room_changed()
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        before, after = ((pod.node, pod.requests, pod.priority) if pod and pod.node else None for pod in (old, new))
+        if after is None and (pod := new or old) and pod.attempt:
+            self._thinned.add(pod.attempt)
+        if before != after:
+            for each, sign in ((old, -1), (new, 1)):
+                if each and each.node and each.priority < 0:
+                    self.inventory.use_as_placeholder(each.node, each.requests, each.priority, sign)
+                elif each and each.node:
+                    self.inventory.use(each.node, each.requests, sign)
+            self._inbox.room_changed()
+        if old and old.attempt and not self.pods.lookup(old.attempt):
+            self._inbox.attempt_changed(old.attempt)

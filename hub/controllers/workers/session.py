@@ -1,0 +1,355 @@
+"""One unbroken connection to a worker: its client, and caches that were listed through that client.
+
+A watch that was only cut or throttled resumes by itself. When one cannot, or the worker's APIs or the hub's
+rights there change, the session is closed, and the next one lists afresh.
+"""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, NoReturn
+
+from hub.api import keys
+from hub.api.model import Json
+from hub.api.resources import (
+    CLUSTER_QUEUES,
+    KUBE_SYSTEM,
+    LOCAL_QUEUES,
+    NAMESPACES,
+    NODES,
+    PODS,
+    WORKLOADS,
+    Key,
+    Resource,
+)
+from hub.api.text import one_line
+from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.workers.access import Access
+from hub.controllers.workers.nodes import WorkerNodes
+from hub.controllers.workers.pod_tracker import AttemptKey, PodTracker, key_of
+from hub.errors import ClusterError, ForbiddenError
+from hub.jobs.job import Job
+from hub.jobs.kind import JobKind
+from hub.jobs.registry import JobKinds
+from hub.kube.client import Cluster
+from hub.kube.discovery import Presence, is_listable
+from hub.kube.informer import Informer
+from hub.kube.optional import BUSY_SECONDS
+from hub.kube.patches import patched, without_finalizer
+from hub.lifecycle.model.records import Workload
+from hub.lifecycle.objects.attempt_pods import PodReport
+from hub.lifecycle.objects.remote_workload import Copy
+from hub.lifecycle.transitions import kueue_adoption, stopping_pods
+from hub.lifecycle.workers.connection import WorkerKind
+from hub.scheduling.placement.worker_queues import QueueView, RemoteQueue, WorkerQueues
+
+_PROBE_SECONDS = 10
+_REVIEW_SECONDS = 30
+_PROOF_SECONDS = 1
+_DELETING = ("deleting",)
+"""An index of jobs. It is no string, so that no attempt label can equal it."""
+
+Adopts = Callable[[str, kueue_adoption.Leftover], str | None]
+"""Gives the attempt as of which to read what Kueue has left on that worker, if any."""
+
+
+class WorkerSession:
+    access: Access
+    workloads: Informer[Copy]
+    nodes: WorkerNodes
+
+    def __init__(self, name: str, cluster: Cluster, origin: str, kinds: JobKinds, inbox: Inbox, adopts: Adopts) -> None:
+        self._adopts = adopts
+        self.kinds = kinds
+        self.name = name
+        self.cluster = cluster
+        self.accepting = False
+        """True once what earlier sessions left behind has been cleared away."""
+        self.starting: set[str] = set()
+        """Attempts whose job is being created in a form that starts it."""
+        self.identity: str | None = None
+        self._inbox = inbox
+        self._origin = origin
+        self._forced_kind: WorkerKind | None = None
+        self._doubted = asyncio.Event()
+        self._watched: list[Informer[Any]] = []
+        self._unreadable: dict[Resource, str] = {}
+        self._deleted: set[str] = set()
+        """UIDs of objects that were deleted, until the watch says so too."""
+        self._blocked: dict[str, set[Key]] = {}
+        """By the UID of a leftover: the workloads that wait for its name."""
+        self._sees_pods = False
+        self.pods = PodTracker(cluster, inbox)
+        self._ours = f"{keys.ORIGIN}={origin}"
+        self.jobs = {
+            kind.name: Informer(
+                cluster,
+                kind.resource,
+                partial(self._read_job, kind),
+                self._job_changed,
+                index=lambda job: [job.attempt, _DELETING] if job.meta.deleting else [job.attempt],
+                labels=self._ours,
+            )
+            for kind in kinds
+        }
+
+    @property
+    def kind(self) -> WorkerKind:
+        return self.access.kind
+
+    @property
+    def queued(self) -> bool:
+        return self.kind is WorkerKind.QUEUED
+
+    @property
+    def heard_at(self) -> float | None:
+        """When its stalest watch last gave a sign of life, on the monotonic clock."""
+        return min((informer.heard_at for informer in self._watched), default=None)
+
+    async def open(self, forced_kind: WorkerKind | None) -> None:
+        cluster, self._forced_kind = self.cluster, forced_kind
+        self.access = access = await Access.of(cluster, forced_kind, self.kinds)
+        if access.may("get", NAMESPACES, KUBE_SYSTEM.name) and (
+            kube_system := await cluster.get(NAMESPACES, KUBE_SYSTEM)
+        ):
+            self.identity = one_line(kube_system["metadata"]["uid"])
+        resource = access.workloads or WORKLOADS
+        self.workloads = Informer(cluster, resource, self._read_copy, self._copy_changed, labels=self._ours)
+        self.nodes = WorkerNodes(cluster, self._inbox, self.has_job_of, counts_room=self.sees_room)
+        queues, entrances = (replace(kind, version=resource.version) for kind in (CLUSTER_QUEUES, LOCAL_QUEUES))
+        self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
+        self._entrances = Informer(cluster, entrances, _cluster_queue_behind, self._changed)
+        self._watched = [jobs for jobs in self.jobs.values() if not access.lacks(jobs.resource)]
+        if self.queued or (access.workloads and access.sees(WORKLOADS)):
+            self._watched.append(self.workloads)
+        self._sees_pods = access.sees(PODS)
+        if self._sees_pods:
+            self._watched.append(self.pods.informer)
+        if self.sees_room:
+            self._watched += [self.nodes.pods, self.nodes.nodes]
+        if self.queued and access.sees(CLUSTER_QUEUES, LOCAL_QUEUES):
+            self._watched += [each for each in (self._queues, self._entrances) if await cluster.serves(each.resource)]
+        for informer in list(self._watched):
+            await (self._open_optional(informer) if informer.resource in access.job_kinds else informer.open())
+
+    async def _open_optional(self, jobs: Informer[Job]) -> None:
+        """One kind's trouble must not cost the worker's other jobs their connection."""
+        try:
+            await jobs.open(BUSY_SECONDS)
+        except ClusterError as error:
+            if not error.status:
+                raise
+            jobs.clear()
+            self._watched.remove(jobs)
+            self._unreadable[jobs.resource] = f"its {jobs.resource.plural} cannot be read: {one_line(str(error))}"
+
+    async def follow(self) -> None:
+        """Raises when a watch breaks, or the worker stops answering or changes."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._probe())
+            tasks.create_task(self._review())
+            for informer in self._watched:
+                tasks.create_task(informer.follow())
+
+    async def prove(self) -> None:
+        """Raises unless the watches stay open for a moment. Each continues afterwards from where it was."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.follow(), _PROOF_SECONDS)
+
+    def all_jobs(self) -> list[Job]:
+        """An operator may pass a job's labels on to jobs that it makes for it. Those are the operator's."""
+        return [job for jobs in self.jobs.values() for job in jobs if not self.kinds.of(job.meta.controller)]
+
+    def blind_to(self, job_kind: str | None) -> str | None:
+        """Why a job of that kind that is not in the cache may be there all the same."""
+        if (kind := self.kinds.get(job_kind)) is None:
+            return job_kind and f"{job_kind} is not in the hub's configuration"
+        return None if self.access.job_kinds.get(kind.resource) is Presence.ABSENT else self.lacks(kind)
+
+    def lacks(self, kind: JobKind) -> str | None:
+        return self.access.lacks(kind.resource) or self._unreadable.get(kind.resource)
+
+    async def look_for(self, kind: JobKind) -> None:
+        """If the kind has come since the session began, the next one will have it."""
+        is_served = self.access.job_kinds.get(kind.resource, Presence.SERVED) is Presence.SERVED
+        with suppress(ClusterError):
+            if not is_served and await self.cluster.serves(kind.resource):
+                self._doubted.set()
+
+    def still_has(self, job: Job) -> bool:
+        cached = self.jobs[job.kind.name].get(job.meta.key)
+        return cached is not None and cached.meta.uid == job.meta.uid
+
+    def doubt(self, error: ClusterError) -> None:
+        """A refusal may mean that the hub's role has shrunk."""
+        if isinstance(error, ForbiddenError):
+            self._doubted.set()
+
+    def is_ours(self, manifest: Json) -> bool:
+        return bool(manifest["metadata"].get("labels", {}).get(keys.ORIGIN) == self._origin)
+
+    def occupant(self, workload: Workload) -> Job | None:
+        """The job of our origin that has this workload's job's name, whichever attempt it is for."""
+        assert workload.job_kind and workload.job_name
+        jobs = self.jobs.get(workload.job_kind)
+        return jobs.get(Key(workload.key.namespace, workload.job_name)) if jobs else None
+
+    def job_of(self, workload: Workload) -> Job | None:
+        job = self.occupant(workload)
+        return job if job and workload.attempt and job.attempt == workload.attempt.id else None
+
+    def copy_of(self, workload: Workload) -> Copy | None:
+        copy = self.workloads.get(workload.key)
+        return copy if copy and workload.attempt and copy.attempt == workload.attempt.id else None
+
+    def has_job_of(self, attempt: str | None) -> bool:
+        return any(jobs.lookup(attempt) for jobs in self.jobs.values())
+
+    def may_run(self, attempt: str | None) -> bool:
+        """It has a job here that is more than a leftover."""
+        now = datetime.now(UTC)
+        return any(not self.is_leftover(job, now) for jobs in self.jobs.values() for job in jobs.lookup(attempt))
+
+    def is_leftover(self, job: Job, now: datetime) -> bool:
+        return job.meta.deleting and stopping_pods.is_leftover(job, self._report(key_of(job)), now)
+
+    def deleting_jobs(self) -> list[Job]:
+        return [job for jobs in self.jobs.values() for job in jobs.lookup(_DELETING)]
+
+    def name_blocker(self, workload: Workload) -> str | None:
+        """A leftover that has the name of the workload's job. The workload is looked at again when it has gone."""
+        job = self.occupant(workload)
+        if job is None or not self.is_leftover(job, datetime.now(UTC)):
+            return None
+        self._blocked.setdefault(job.meta.uid, set()).add(workload.key)
+        return (
+            f"an earlier job of that name is kept there by {stopping_pods.what_keeps(job, self._report(key_of(job)))}"
+        )
+
+    def pod_report(self, workload: Workload) -> PodReport | None:
+        return self._report(AttemptKey(workload.key.namespace, workload.attempt.id)) if workload.attempt else None
+
+    def _report(self, key: AttemptKey) -> PodReport | None:
+        return self.pods.report(key) if self._sees_pods else None
+
+    def pods_that_can_run(self, workload: Workload, report: PodReport | None) -> int:
+        """By both watches. Were its quota free before its room, a preemptor would look for more victims."""
+        in_room = [p for p in self.nodes.pods_of(workload) if p.node and p.namespace == workload.key.namespace]
+        return max(len(in_room), len(report.live) if report and workload.live_attempt else 0)
+
+    def can_release(self, workload: Workload) -> bool:
+        kind = self.kinds.get(workload.job_kind)
+        return kind is not None and self.access.may("patch", kind.resource)
+
+    async def delete(self, job: Job) -> None:
+        """An unfinished job goes in the foreground, so that it is seen to be gone only after its pods.
+
+        Not if its operator would start it anew meanwhile. Then its children and pods are watched until they are gone.
+        A job that a finalizer keeps would keep its pods running too, unless it is deleted in the foreground.
+        """
+        is_under_way = job.meta.deleting and (job.result or stopping_pods.FOREGROUND in job.meta.finalizers)
+        if is_under_way or job.meta.uid in self._deleted:
+            return
+        at_once = job.result or (job.kind.remakes_children and self._sees_pods and not job.meta.finalizers)
+        await self.cluster.delete(job.kind.resource, job.meta, "Background" if at_once else "Foreground")
+        if self.still_has(job):
+            self._deleted.add(job.meta.uid)
+
+    async def delete_copy(self, copy: Copy) -> None:
+        meta, resource = copy.meta, self.workloads.resource
+        if meta.uid in self._deleted:
+            return
+        if keys.IN_USE in meta.finalizers:
+            await self.cluster.patch(resource, meta, without_finalizer(meta, keys.IN_USE))
+        await self.cluster.delete(resource, meta)
+        if (cached := self.workloads.get(meta.key)) and cached.meta.uid == meta.uid:
+            self._deleted.add(meta.uid)
+
+    @property
+    def sees_room(self) -> bool:
+        return not self.queued and self.access.sees(NODES, PODS)
+
+    def queues(self, sent: Collection[Workload]) -> WorkerQueues:
+        queues = self._queues if self.access.sees(CLUSTER_QUEUES, LOCAL_QUEUES) else None
+        long_names = self.workloads.resource == WORKLOADS
+        return WorkerQueues(QueueView(self._entrances.get, queues, self.workloads.get, long_names), sent)
+
+    def queues_behind(self, entrances: Iterable[Key]) -> list[RemoteQueue]:
+        names = {self._entrances.get(key) for key in entrances}
+        return [queue for queue in self._queues if queue.name in names and queue.active]
+
+    async def _probe(self) -> NoReturn:
+        """A frozen worker keeps its watches open and silent."""
+        while True:
+            await asyncio.sleep(_PROBE_SECONDS)
+            with _unless_throttled():
+                await self.cluster.call("GET", "/version")
+
+    async def _review(self) -> NoReturn:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_REVIEW_SECONDS):
+                    await self._doubted.wait()
+            earlier = None if self._doubted.is_set() else self.access
+            self._doubted.clear()
+            with _unless_throttled():
+                if await Access.of(self.cluster, self._forced_kind, self.kinds, earlier) != self.access:
+                    raise ClusterError("the worker's APIs or the hub's rights there have changed")
+            for resource in self._unreadable:
+                if await is_listable(self.cluster, resource):
+                    raise ClusterError(f"the worker's {resource.plural} can be read again")
+            await asyncio.sleep(1)
+
+    def _read_job(self, kind: JobKind, manifest: Json) -> Job:
+        return Job.of(kind, self._as_stamped(manifest, is_job=True))
+
+    def _read_copy(self, manifest: Json) -> Copy:
+        return Copy.of(self._as_stamped(manifest, is_job=False))
+
+    def _as_stamped(self, manifest: Json, *, is_job: bool) -> Json:
+        leftover = kueue_adoption.Leftover.of(manifest, self.kinds, is_job=is_job)
+        if leftover is None or (attempt := self._adopts(self.name, leftover)) is None:
+            return manifest
+        stamped = patched(manifest, kueue_adoption.remote_stamp(attempt, is_job=is_job))
+        return patched(stamped, {"metadata": {"annotations": {kueue_adoption.UNSTAMPED: ""}}})
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if old and (new is None or new.meta.uid != old.meta.uid):
+            self._deleted.discard(old.meta.uid)
+            for waiting in self._blocked.pop(old.meta.uid, ()):
+                self._inbox.workload_changed(waiting)
+        if new and new.meta.deleting and not (old and old.meta.finalizers == new.meta.finalizers and old.meta.deleting):
+            self.pods.stir(key_of(new))
+        for job in filter(None, (old, new)):
+            if job.attempt:
+                self._inbox.attempt_changed(job.attempt)
+        if old and not new and self.queued and (key := old.prebuilt_key):
+            self._inbox.workload_changed(key)
+
+    def _copy_changed(self, old: Copy | None, new: Copy | None) -> None:
+        if old and (new is None or new.meta.uid != old.meta.uid):
+            self._deleted.discard(old.meta.uid)
+        for copy in filter(None, (old, new)):
+            self._inbox.workload_changed(copy.meta.key)
+
+    def _changed(self, old: object, new: object) -> None:
+        if old != new:
+            self._inbox.room_changed()
+
+
+@contextmanager
+def _unless_throttled() -> Iterator[None]:
+    """A new session would only add to the load of a worker that answers 429."""
+    try:
+        yield
+    except ClusterError as error:
+        if not error.is_throttling:
+            raise
+
+
+def _cluster_queue_behind(local_queue: Json) -> str:
+    spec = local_queue.get("spec") or {}
+    return spec.get("clusterQueue", "") if spec.get("stopPolicy", "None") == "None" else ""

@@ -1,0 +1,1 @@
+"""What a job's pod templates request, accept and refer to."""

@@ -1,0 +1,1 @@
+"""The copy of a job that a worker gets."""

@@ -1,0 +1,19 @@
+"""Asking a cluster for a ServiceAccount's token."""
+
+from datetime import timedelta
+
+from hub.api.resources import SERVICE_ACCOUNTS, Key
+from hub.kube.client import Cluster
+from hub.kube.credentials.expiry import claims_of
+
+
+async def request_token(cluster: Cluster, account: Key, lifetime: timedelta) -> str:
+    """The cluster may grant a shorter one."""
+    body = {"spec": {"expirationSeconds": int(lifetime.total_seconds())}}
+    return str((await cluster.call("POST", SERVICE_ACCOUNTS.path(*account, "token"), body))["status"]["token"])
+
+
+def lifetime_of(token: str) -> timedelta:
+    """0 if it does not end."""
+    claims = claims_of(token)
+    return timedelta(seconds=claims["exp"] - claims["iat"] if claims.keys() >= {"exp", "iat"} else 0)

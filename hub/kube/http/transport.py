@@ -1,0 +1,84 @@
+"""The connections to one API server. Once `close` has returned, none of their sockets is open."""
+
+import asyncio
+import ssl
+from typing import Any
+
+import aiohttp
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.connector import Connection
+from kubernetes.aio.client.configuration import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+from python_socks import ProxyError
+from python_socks.async_.asyncio import Proxy
+
+from hub.kube.http.tls import as_lenient_as_kubectl
+
+# Calls are bounded where they are made. This leaves room beside them for watches, and for logs that are followed.
+_MOST_CONNECTIONS = 256
+
+
+class Transport(RESTClientObject):
+    proxy: str | None
+
+    def __init__(self, configuration: Configuration) -> None:
+        super().__init__(configuration)
+        as_lenient_as_kubectl(self.ssl_context)
+        self._socks_proxy = None
+        if self.proxy and self.proxy.startswith("socks5://"):
+            self._socks_proxy, self.proxy = self.proxy, None
+
+    def _create_connector(self) -> aiohttp.TCPConnector:
+        if self._socks_proxy:
+            return _SocksConnector(self._socks_proxy, self.ssl_context)
+        return _Connector(limit=_MOST_CONNECTIONS, ssl=self.ssl_context)
+
+
+class _Connector(aiohttp.TCPConnector):
+    """aiohttp forgets the connection of a cancelled call while it still waits for the server to end TLS."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._open: dict[asyncio.Future[None], asyncio.Transport] = {}
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        connection = await super().connect(*arguments, **options)
+        closed = None if connection.protocol is None else connection.protocol.closed
+        if closed and connection.transport and closed not in self._open:
+            self._open[closed] = connection.transport
+            closed.add_done_callback(self._forget)
+        return connection
+
+    async def close(self, *, abort_ssl: bool = False) -> None:
+        for transport in self._open.values():
+            transport.abort()
+        await super().close(abort_ssl=abort_ssl)
+        if self._open:
+            await asyncio.wait(self._open)
+
+    def _forget(self, closed: asyncio.Future[None]) -> None:
+        del self._open[closed]
+        if not closed.cancelled():
+            closed.exception()  # Whoever was using the connection has had its own error.
+
+
+class _SocksConnector(_Connector):
+    """The proxy resolves the server's name, which may be known only behind it."""
+
+    def __init__(self, url: str, tls: ssl.SSLContext) -> None:
+        super().__init__(limit=_MOST_CONNECTIONS)
+        self._url = url
+        self._tls = tls
+
+    async def _create_connection(self, req: aiohttp.ClientRequest, *unused: Any, **more: Any) -> ResponseHandler:
+        host, port = req.url.raw_host or "", req.url.port or 443
+        try:
+            tunnel = await Proxy.from_url(self._url, rdns=True).connect(host, port)
+        except ProxyError as error:
+            raise ConnectionError(f"its SOCKS proxy says: {error}") from None
+        except ValueError:  # Its text may quote a password.
+            raise ConnectionError("its proxy's URL is not of the form socks5://HOST:PORT") from None
+        _, protocol = await asyncio.get_running_loop().create_connection(
+            self._factory, sock=tunnel, ssl=self._tls, server_hostname=req.server_hostname or host
+        )
+        return protocol

@@ -1,0 +1,331 @@
+"""What the hub has decided about a workload, as immutable values. Postgres holds these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from hub.api import keys
+from hub.api.model import Json
+from hub.api.resources import Key
+from hub.jobs.cluster_affinity import Wishes
+from hub.jobs.pods.constraints import Steering
+from hub.jobs.pods.pod_sets import PodSet
+from hub.jobs.pods.references import Need
+from hub.jobs.start import Grants
+from hub.lifecycle.model.causes import QUEUED, Cause, eviction_reasons
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    """In line for quota and a worker."""
+    INADMISSIBLE = "inadmissible"
+    """Cannot get in line until someone mends something."""
+    SUSPENDED = "suspended"
+    """A user stopped it."""
+    RESERVED = "reserved"
+    """Holds quota, and waits for its admission checks or for a worker's queue."""
+    ADMITTED = "admitted"
+    """Holds quota. Its attempt has not been released, so nothing can be running."""
+    RUNNING = "running"
+    """Its attempt may have been released."""
+    STOPPING = "stopping"
+    """Holds quota until its pods are gone."""
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    DELETED = "deleted"
+
+
+WAITING = frozenset({State.PENDING, State.INADMISSIBLE, State.SUSPENDED})
+FINISHED = frozenset({State.SUCCEEDED, State.FAILED})
+ENDED = FINISHED | {State.DELETED}
+
+_MOVES = {
+    **dict.fromkeys(WAITING, WAITING | ENDED | {State.RESERVED, State.ADMITTED}),
+    State.RESERVED: FINISHED | {State.PENDING, State.ADMITTED, State.STOPPING},
+    State.ADMITTED: FINISHED | {State.RUNNING, State.STOPPING},
+    State.RUNNING: FINISHED | {State.STOPPING},
+    State.STOPPING: WAITING | ENDED,
+}
+
+
+class Outcome(StrEnum):
+    """How an attempt ended."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    DELETED = "deleted"
+    SUSPENDED = "suspended"
+    EVICTED = "evicted"
+    PREEMPTED = "preempted"
+    LOST = "lost"
+    """Something on the worker deleted or suspended the job, or the worker itself was given up."""
+    REFUSED = "refused"
+    """The job never started there."""
+
+
+MANAGER = "(manager)"
+"""The worker of an attempt that runs on the manager itself. No MultiKueueCluster can have this name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Why an admitted workload had to give up its place."""
+
+    outcome: Outcome
+    cause: Cause
+    at: datetime | None = None
+    by: str | None = None
+    """The ClusterQueue that preempted it."""
+    requeue_at: datetime | None = None
+    passing: bool = False
+    """Nothing suggests that the worker would do the same again."""
+
+    @property
+    def eviction(self) -> tuple[str, str]:
+        return eviction_reasons(self.cause.reason)
+
+
+@dataclass(frozen=True, slots=True)
+class PriorityClass:
+    kind: str
+    name: str
+
+    @classmethod
+    def of(cls, reference: Json | None) -> "PriorityClass | None":
+        return cls(reference["kind"], reference["name"]) if reference else None
+
+    def reference(self) -> Json:
+        group = keys.KUEUE if self.kind == "WorkloadPriorityClass" else "scheduling.k8s.io"
+        return {"group": group, "kind": self.kind, "name": self.name}
+
+    def may_replace(self, other: "PriorityClass | None") -> bool:
+        """On a Workload that has quota."""
+        return other is not None and self.kind == other.kind == "WorkloadPriorityClass"
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """What the workload asks for."""
+
+    local_queue: str
+    pod_sets: tuple[PodSet, ...] = ()
+    priority: int = 0
+    priority_class: PriorityClass | None = None
+    max_seconds: int | None = None
+    wishes: Wishes = Wishes()
+    needs: tuple[Need, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    flavor: str
+    resource: str
+    amount: int
+    """For all pods of the set, in thousandths."""
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    pod_set: str
+    count: int
+    charges: tuple[Charge, ...]
+    steering: Steering = Steering()
+    reclaimed: int = 0
+    """Pods that have finished for good, whose part of the charges is free again."""
+    updates: Steering = Steering()
+    """What the admission checks add."""
+    added: tuple[tuple[str, int], ...] = ()
+    """What each pod requests on its worker beyond what its template says. The charges include it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    id: str
+    cluster_queue: str
+    assignments: tuple[Assignment, ...]
+    reserved_at: datetime
+    check: str | None = None
+    """The MultiKueue AdmissionCheck through which the worker is chosen."""
+    admitted_at: datetime | None = None
+
+    def held(self) -> dict[tuple[str, str], int]:
+        """By flavor and resource."""
+        total: dict[tuple[str, str], int] = {}
+        for a in self.assignments:
+            for charge in a.charges:
+                slot, freed = (charge.flavor, charge.resource), charge.amount * a.reclaimed // (a.count or 1)
+                total[slot] = total.get(slot, 0) + charge.amount - freed
+        return total
+
+    def grants(self) -> Grants:
+        return {a.pod_set: (a.count, a.steering + a.updates) for a in self.assignments}
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    id: str
+    """Random, since a counter would repeat after the database is restored."""
+    number: int
+    worker: str
+    reservation_id: str
+    assigned_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    outcome: Outcome | None = None
+    message: str = ""
+    queued: bool = False
+    """It went through the worker's own queue. The worker's kind may have changed since."""
+    awaits_create: bool = False
+    """It was released without a job on the worker, and none has been seen there yet."""
+    unseen_since: datetime | None = None
+    """Its worker cannot be reached. If it is given up meanwhile, or its job is not found again, this stays."""
+
+    @property
+    def is_local(self) -> bool:
+        return self.worker == MANAGER
+
+
+@dataclass(frozen=True, slots=True)
+class Nomination:
+    """A queued worker that is asked to admit the workload."""
+
+    id: str
+    """It becomes the attempt's, if the worker wins."""
+    worker: str
+    at: datetime
+    may_preempt: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """The search for a worker, which begins once the other admission checks are Ready."""
+
+    since: datetime
+    nominations: tuple[Nomination, ...] = ()
+    turns: int = 0
+    """How often the right to preempt has moved on."""
+    tried: tuple[str, ...] = ()
+    """The workers that have had that right, the latest last."""
+    doubted: tuple[str, ...] = ()
+    """Those that showed free quota and did not give it."""
+    review_at: datetime | None = None
+    aim: str | None = None
+    """The plain worker on which room is kept for it, while the hub looks there for what it names."""
+
+
+@dataclass(frozen=True, slots=True)
+class Setback:
+    """A worker that did not run the job. It is skipped until `until`, and comes last afterwards."""
+
+    worker: str
+    count: int
+    message: str
+    until: datetime | None
+    failures: int = 0
+    """Of `count`, those that trying again is unlikely to mend."""
+    final: bool = False
+
+    @property
+    def excludes(self) -> bool:
+        return self.final or self.until is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Surcharge:
+    """A worker that makes a job's pods request more than their templates do, as by a sidecar or a LimitRange."""
+
+    worker: str
+    pod_sets: tuple[PodSet, ...]
+    """As they would be there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    ran_seconds: float = 0
+    """How long its earlier admissions lasted."""
+    pods_ready: bool = False
+    readiness_changed_at: datetime | None = None
+    """None until the pods of this admission are first ready."""
+    unseen_since: datetime | None = None
+    unseen_seconds: float = 0
+    """How much of the wait for its pods does not count, since their worker could not be reached."""
+    pods_made: int = 0
+    """The most that it has had, until they are first ready. It is not counted for a job of one pod."""
+    last_made_at: datetime | None = None
+    timeouts: int = 0
+    requeue_at: datetime | None = None
+    deactivation: Cause | None = None
+    """The hub has deactivated it, and the Workload object does not show that yet."""
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    id: str
+    key: Key
+    source_uid: str
+    """Of the job, or of the Workload object if there is no job."""
+    job_kind: str | None
+    job_name: str | None
+    submitter: str | None
+    submitted_at: datetime
+    queued_at: datetime
+    """Its age in the line: the submission, or an eviction that sends it to the back."""
+    arrival: int
+    """Orders workloads that were created in the same second."""
+    demand: Demand
+    labels: Mapping[str, str] = field(default_factory=dict)
+    state: State = State.PENDING
+    cause: Cause = QUEUED
+    cluster_queue: str | None = None
+    reservation: Reservation | None = None
+    search: Search | None = None
+    attempt: Attempt | None = None
+    """The latest, which may have ended."""
+    stop: Stop | None = None
+    """The latest since the last reservation."""
+    setbacks: tuple[Setback, ...] = ()
+    obstacles: tuple[tuple[str, str], ...] = ()
+    """Workers that lack something which it names. They are found again after a restart, and so not stored."""
+    surcharges: tuple[Surcharge, ...] = ()
+    """What workers are expected to add to its pods. Like the obstacles, they are not stored."""
+    evictions: Mapping[str, int] = field(default_factory=dict)
+    """How often it had to stop, by reason."""
+    timing: Timing = Timing()
+    final_status: Json | None = None
+    ended_at: datetime | None = None
+    closed: bool = False
+    """Ended, and nothing is left to do on any cluster."""
+
+    @property
+    def live_attempt(self) -> Attempt | None:
+        return self.attempt if self.attempt and self.attempt.ended_at is None else None
+
+    @property
+    def is_starting(self) -> bool:
+        """Only the hub's own calls stand between it and its start."""
+        return self.state is State.ADMITTED and self.live_attempt is not None and self.cause.reason == "Admitted"
+
+    @property
+    def admitted_at(self) -> datetime | None:
+        return self.reservation.admitted_at if self.reservation else None
+
+    @property
+    def nominations(self) -> tuple[Nomination, ...]:
+        return self.search.nominations if self.search else ()
+
+    @property
+    def awaited_on(self) -> frozenset[str]:
+        """The workers on which it may start at any moment."""
+        aim = self.search.aim if self.search else None
+        return frozenset(filter(None, (aim, *(nomination.worker for nomination in self.nominations))))
+
+    @property
+    def sendings(self) -> tuple[Attempt | Nomination, ...]:
+        """All by which a worker may have something of it."""
+        return (self.attempt, *self.nominations) if self.attempt else self.nominations
+
+    def moved(self, state: State, cause: Cause, **changes: Any) -> "Workload":
+        assert state is self.state or state in _MOVES[self.state], f"{self.state} cannot become {state}"
+        return replace(self, state=state, cause=cause, **changes)

@@ -1,0 +1,18 @@
+"""What an attempt is accounted for. That is what its pods request, whatever the quota is charged."""
+
+from collections import Counter
+
+from hub.api.model import Json
+from hub.lifecycle.model.records import Workload
+
+
+def requests_of(workload: Workload) -> list[Json]:
+    """For the pods that were admitted. A resource that no quota covers has no flavor."""
+    total: Counter[tuple[str | None, str]] = Counter()
+    pod_sets = {pod_set.name: pod_set for pod_set in workload.demand.pod_sets}
+    for assignment in workload.reservation.assignments if workload.reservation else ():
+        flavors = {charge.resource: charge.flavor for charge in assignment.charges}
+        requests = pod_sets[assignment.pod_set].requests if assignment.pod_set in pod_sets else ()
+        for resource, amount in (*requests, *assignment.added):
+            total[flavors.get(resource), resource] += amount * assignment.count
+    return [{"flavor": flavor, "resource": resource, "amount": n} for (flavor, resource), n in total.items() if n]

@@ -1,0 +1,1 @@
+"""Workloads and pods on a cluster, parsed into typed values."""

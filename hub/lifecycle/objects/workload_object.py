@@ -1,0 +1,153 @@
+"""A Workload object on a cluster, as the hub sees it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+import orjson
+
+from hub.api import conditions, keys, quantity
+from hub.api.encoding import encode
+from hub.api.meta import Meta, other_owners
+from hub.api.model import Json
+from hub.api.validation.workload import meaning
+from hub.jobs.kind import Activity, Result
+from hub.jobs.pods.pod_sets import PodSetSpec
+from hub.jobs.registry import JobKinds
+from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.records import Assignment, PriorityClass, Reservation, Workload
+
+
+def attempt_in(check: Json) -> str | None:
+    """The attempt's id is a label that the MultiKueue check adds to the pods, so it needs no new field."""
+    attempts = (update.get("labels", {}).get(keys.ATTEMPT) for update in check.get("podSetUpdates", ()))
+    return next(filter(None, attempts), None)
+
+
+def admission_of(reservation: Reservation) -> Json:
+    assignments = [_assignment(assignment) for assignment in reservation.assignments]
+    return {"clusterQueue": reservation.cluster_queue, "podSetAssignments": assignments}
+
+
+def _assignment(assignment: Assignment) -> Json:
+    return {
+        "name": assignment.pod_set,
+        "count": assignment.count,
+        "flavors": {charge.resource: charge.flavor for charge in assignment.charges},
+        "resourceUsage": {c.resource: quantity.text(c.resource, c.amount) for c in assignment.charges},
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadObject:
+    meta: Meta
+    job_kind: str | None
+    local_queue: str
+    priority: int | None
+    priority_class: PriorityClass | None
+    active: bool
+    pod_sets: tuple[PodSetSpec, ...]
+    max_seconds: int | None
+    has_admission: bool
+    cluster_queue: str | None
+    worker: str | None
+    attempt: str | None
+    checks: tuple[str, ...]
+    has_verdicts: bool
+    """Another controller's check is not Pending."""
+    nominated: tuple[str, ...]
+    deactivation: Cause | None
+    """Another controller asks for it to be deactivated."""
+    result: Result | None
+    other_owners: tuple[Json, ...]
+    encoded_status: bytes
+    fault: str | None = None
+    """Why only its metadata could be read."""
+
+    @classmethod
+    def of(cls, manifest: Json, kinds: JobKinds) -> Self:
+        meta = Meta.of(manifest)
+        kind = kinds.of(meta.controller)
+        spec, status = manifest.get("spec") or {}, manifest.get("status") or {}
+        finished = conditions.find(status.get("conditions", ()), "Finished")
+        checks = status.get("admissionChecks", ())
+        target = conditions.find(status.get("conditions", ()), "DeactivationTarget")
+        return cls(
+            meta=meta,
+            job_kind=kind.name if kind else None,
+            local_queue=spec.get("queueName", ""),
+            priority=spec.get("priority"),
+            priority_class=PriorityClass.of(spec.get("priorityClassRef")),
+            active=spec.get("active", True),
+            pod_sets=tuple(
+                PodSetSpec.of(p["name"], p["count"], p["template"], p.get("minCount")) for p in spec.get("podSets", ())
+            ),
+            max_seconds=spec.get("maximumExecutionTimeSeconds"),
+            has_admission="admission" in status,
+            cluster_queue=status.get("admission", {}).get("clusterQueue"),
+            worker=status.get("clusterName"),
+            attempt=next(filter(None, map(attempt_in, checks)), None),
+            checks=tuple(check.get("name", "") for check in checks),
+            has_verdicts=any(check.get("state") != "Pending" and not attempt_in(check) for check in checks),
+            nominated=tuple(status.get("nominatedClusterNames") or ()),
+            deactivation=(
+                Cause(f"DeactivatedDueTo{target['reason']}"[:316], target["message"])
+                if target and target["status"] == "True"
+                else None
+            ),
+            result=(
+                Result(finished["reason"] == "Succeeded", finished["message"])
+                if finished and finished["status"] == "True"
+                else None
+            ),
+            other_owners=other_owners(manifest),
+            encoded_status=encode(status),
+        )
+
+    def status(self) -> Json:
+        status: Json = orjson.loads(self.encoded_status)
+        return status
+
+    @property
+    def job_uid(self) -> str | None:
+        """None for a Workload that is not for a job of a kind that the hub knows."""
+        owner = self.meta.controller
+        if owner is None:
+            # Deleting a job with --cascade=orphan removes the owner and leaves the label.
+            return self.meta.labels.get(keys.JOB_UID)
+        return owner.uid if self.job_kind else None
+
+    @property
+    def source_uid(self) -> str:
+        return self.job_uid or self.meta.uid
+
+    def shows(self, workload: Workload) -> bool:
+        """Whether its admission is the workload's present reservation, and not an earlier one."""
+        reservation, attempt = workload.reservation, workload.live_attempt
+        if not (self.has_admission and reservation):
+            return False
+        if not workload.job_kind:
+            return True  # It may be someone else's, in their spelling. An earlier one is always cleared first.
+        if self.attempt:
+            return attempt is not None and attempt.id == self.attempt
+        shown, wanted = self.status()["admission"], admission_of(reservation)
+        return bool(shown == wanted or meaning(shown) == meaning(wanted))
+
+    def activity(self) -> Activity:
+        """As the controller of a Workload without a job reports it."""
+        status = self.status()
+        reclaimable = tuple((entry["name"], entry["count"]) for entry in status.get("reclaimablePods", ()))
+        return Activity(0, conditions.is_true(status.get("conditions", ()), "PodsReady"), reclaimable)
+
+    def finished_at(self) -> datetime | None:
+        finished = conditions.find(self.status().get("conditions", ()), "Finished")
+        return datetime.fromisoformat(finished["lastTransitionTime"]) if finished and self.result else None
+
+    def predates(self, class_value: int | None) -> bool:
+        """Whether its WorkloadPriorityClass has been given `class_value` since the hub set the priority."""
+        recorded = self.meta.annotations.get(keys.CLASS_VALUE)
+        return None not in (recorded, class_value) and recorded != str(class_value)
+
+    @property
+    def held(self) -> bool:
+        return keys.IN_USE in self.meta.finalizers

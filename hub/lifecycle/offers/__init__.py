@@ -1,0 +1,1 @@
+"""Capacity offers, and the limits that they set on a worker."""

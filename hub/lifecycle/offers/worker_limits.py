@@ -1,0 +1,101 @@
+"""What a worker's owners let the hub do there: by its MultiKueueCluster, and by its offers."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+from hub.api import annotations, quantity
+from hub.api.annotations import NodeShape
+from hub.api.meta import Meta, timestamp
+from hub.api.quantity import Amounts
+from hub.errors import InvalidObjectError
+from hub.lifecycle.offers.offers import LiqoObject, Offer
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    labels: Mapping[str, str] = field(default_factory=dict)
+    closed: str = ""
+    """Why it takes no new work."""
+    drain_by: datetime | None = None
+    offered: Amounts | None = None
+    """None if it has no ForeignCluster, and so is usable in full."""
+    offers_nothing: bool = False
+    grace: timedelta = timedelta()
+    """How long work may go on beyond what is offered."""
+    prices: Mapping[str, float] = field(default_factory=dict)
+    """For a thousandth of a unit or of a byte."""
+    shapes: tuple[NodeShape, ...] = ()
+    copies: bool = False
+
+    def limit(self, resource: str) -> int | None:
+        """As in a ResourceQuota, what an offer leaves out is not limited. But devices must be offered."""
+        if self.offered is None:
+            return None
+        return self.offered.get(resource, 0 if "/" in resource or self.offers_nothing else None)
+
+    def exceeded(self, usage: Amounts) -> dict[str, int]:
+        """The limits that it is over."""
+        return {r: limit for r, amount in usage.items() if (limit := self.limit(r)) is not None and amount > limit}
+
+    def price(self, amounts: Amounts) -> float:
+        return sum([price * amounts.get(resource, 0) for resource, price in self.prices.items()])
+
+
+def offered_by(holder: LiqoObject) -> dict[str, int]:
+    hard = (holder.spec.get("resourceQuota") or {}).get("hard") or {}
+    named = {resource.removeprefix("requests."): value for resource, value in hard.items()}
+    return {resource: max(0, quantity.round_down(resource, quantity.parse(v))) for resource, v in named.items()}
+
+
+def own_terms(worker: Meta) -> Terms:
+    given = worker.annotations
+    try:
+        drain_by = annotations.DRAIN_BY.of(given)
+        closed = "it is being drained" if drain_by else "it is cordoned" if annotations.CORDONED.of(given) else ""
+        shapes, copies = annotations.NODE_SHAPES.of(given) or (), bool(annotations.COPY_DEPENDENCIES.of(given))
+    except InvalidObjectError as error:
+        return Terms(worker.labels, f"its MultiKueueCluster is invalid: {error}")
+    return Terms(worker.labels, closed, drain_by, shapes=shapes, copies=copies)
+
+
+def with_offers(terms: Terms, live: Sequence[Offer], ending: Sequence[LiqoObject], grace: timedelta) -> Terms:
+    """For a worker with a ForeignCluster. An offer that cannot be read closes it to new work, and stops none."""
+    offered, labels, shapes = Counter[str](), dict[str, str](), terms.shapes
+    prices: dict[str, float] = {}
+    limits: list[Amounts] = []
+    try:
+        timeouts = [annotations.DRAIN_TIMEOUT.of(each.meta.annotations) for each in ending or live]
+        for offer in live:
+            offered.update(amounts := offered_by(offer))
+            limits += [amounts] if amounts else []
+            labels |= offer.spec.get("labels") or {}
+            shapes += annotations.NODE_SHAPES.of(offer.meta.annotations) or ()
+            for resource, price in (offer.spec.get("prices") or {}).items():
+                unit = quantity.UNIT * (2**30 if quantity.counts_bytes(resource) else 1)
+                prices[resource] = max(float(quantity.parse(price) / unit), prices.get(resource, 0))
+    except InvalidObjectError as error:
+        return replace(terms, closed=f"one of its offers is invalid: {error}")
+    return replace(
+        terms,
+        labels=labels | dict(terms.labels),
+        closed=terms.closed or ("" if live else "it has no accepted offer"),
+        offered={r: n for r, n in offered.items() if "/" in r or all(r in each for each in limits)},
+        offers_nothing=not limits,
+        grace=min((grace if timeout is None else timeout for timeout in timeouts), default=grace),
+        prices=prices,
+        shapes=shapes,
+    )
+
+
+def closed_message(why: str, jobs: int, deadline: datetime | None) -> str:
+    """Of a worker's condition `Closed`. Commands read the count back with `jobs_left`."""
+    rest = f"; {jobs} are left" + (f", to be requeued at {timestamp(deadline)}" if deadline else "") if jobs else ""
+    return f"It gets no new jobs, since {why}{rest}"
+
+
+def jobs_left(message: str) -> int:
+    left = re.search(r"; (\d+) are left", message)
+    return int(left[1]) if left else 0

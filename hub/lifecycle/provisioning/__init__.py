@@ -1,0 +1,1 @@
+"""Provisioning checks, which ask an autoscaler for nodes."""

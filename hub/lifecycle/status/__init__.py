@@ -1,0 +1,1 @@
+"""From a workload's record to what its object on the manager says."""

@@ -1,0 +1,66 @@
+"""The entries that a Workload shows in status.admissionChecks."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from hub.api import keys
+from hub.api.meta import timestamp
+from hub.api.model import Json
+from hub.lifecycle.model.causes import ON_WORKER
+from hub.lifecycle.model.records import Reservation, Workload
+
+_LONGEST_SHOWN = 32768
+_RETRIES = {
+    "EvictedOnWorker": 'Workload evicted on worker cluster: "{worker}", resetting for re-admission. '
+    'Previously: "Ready"',
+    "OutOfSyncOnWorker": 'Remote workload on worker cluster "{worker}" is out of sync with its user job, '
+    'resetting for re-dispatch, Previously: "Ready"',
+    "WorkerLost": 'Admitting remote lost, Previously: "Ready"',
+    "RemoteJobDeleted": 'Admitting remote no longer exists, Previously: "Ready"',
+}
+
+
+def listed(old: Sequence[Json], names: Sequence[str], now: datetime) -> list[Json]:
+    """New checks start as Pending, and dropped ones vanish."""
+    known = {check["name"] for check in old}
+    fresh = (_moved({"name": name}, "Pending", "", now) for name in names if name not in known)
+    return [*(check for check in old if check["name"] in names), *fresh]
+
+
+def reset(check: Json, now: datetime) -> Json:
+    state = check["state"]
+    if state == "Pending":
+        return check
+    count = {"retryCount": check.get("retryCount", 0) + 1} if state == "Retry" else {}
+    message = f"Reset to Pending after eviction. Previously: {state}"
+    return _moved({"name": check["name"], **count}, "Pending", message, now)
+
+
+def own_check(check: Json, workload: Workload, reservation: Reservation, now: datetime) -> Json:
+    """The MultiKueue check of a workload with quota. It names the attempt in a label for the pods."""
+    attempt = workload.live_attempt
+    if attempt is None:
+        return _moved(check, "Pending", workload.cause.message, now) if workload.search else check
+    updates = [{"name": a.pod_set, "labels": {keys.ATTEMPT: attempt.id}} for a in reservation.assignments]
+    ready = _moved(check, "Ready", f'The workload was admitted on "{attempt.worker}"', now)
+    return (retried(check, workload, now) or ready) | {"podSetUpdates": updates}
+
+
+def retried(check: Json, workload: Workload, now: datetime) -> Json | None:
+    """The MultiKueue check once trouble on the worker has ended the attempt."""
+    stop, attempt = workload.stop, workload.attempt
+    if not (stop and attempt and stop.cause.reason in ON_WORKER):
+        return None
+    template = _RETRIES.get(stop.cause.reason)
+    return _moved(check, "Retry", template.format(worker=attempt.worker) if template else stop.cause.message, now)
+
+
+def with_fields(check: Json, fields: Json, now: datetime) -> Json:
+    """The transition time moves only when the state does."""
+    moves = fields.get("state", check.get("state")) != check.get("state")
+    changed = check | fields | ({"lastTransitionTime": timestamp(now)} if moves else {})
+    return changed | {"message": changed["message"][:_LONGEST_SHOWN]}
+
+
+def _moved(check: Json, state: str, message: str, now: datetime) -> Json:
+    return with_fields(check, {"state": state, "message": message}, now)

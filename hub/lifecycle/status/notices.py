@@ -1,0 +1,38 @@
+"""Which transitions a user would look for in `kubectl describe`.
+
+A state that passes quickly is not worth a write, so most notices first have to last. A job that
+starts without waiting and runs to its end gets one Event at most.
+"""
+
+from dataclasses import dataclass
+
+from hub.lifecycle.model.causes import BACKING_OFF
+from hub.lifecycle.model.records import WAITING, Outcome, State, Workload
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    warning: bool
+    reason: str
+    message: str
+    must_last_seconds: float = 0
+
+
+def notice_of(workload: Workload) -> Notice | None:
+    state, cause, stop = workload.state, workload.cause, workload.stop
+    if state is State.RUNNING:
+        return Notice(cause.reason != "Started", cause.reason, cause.message, 1)
+    if state is State.ADMITTED and not workload.job_kind:
+        return Notice(False, "Admitted", cause.message)
+    if state is State.STOPPING and stop and stop.outcome is not Outcome.DELETED:
+        by_user = stop.outcome is Outcome.SUSPENDED
+        return Notice(not by_user, "Stopped" if by_user else "Preempted" if stop.by else cause.reason, cause.message)
+    if state is State.FAILED:
+        return Notice(True, "Failed", cause.message)
+    if state is State.INADMISSIBLE and cause.reason != BACKING_OFF:
+        return Notice(True, "Inadmissible", cause.message, 1)
+    if state is State.RESERVED:
+        return Notice(False, "Pending", cause.message, 5)
+    if state in WAITING and cause.reason in ("NoQuota", "NoWorker", "Blocked", "Waiting"):
+        return Notice(False, "Pending", cause.message, 5)
+    return None

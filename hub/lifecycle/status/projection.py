@@ -1,0 +1,183 @@
+"""What the status of the manager's Workload should say, given the hub's record.
+
+Conditions and checks that belong to other controllers pass through unchanged.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from hub.api import conditions, quantity
+from hub.api.conditions import Verdict
+from hub.api.meta import timestamp
+from hub.api.model import Json
+from hub.jobs.pods.pod_sets import PodSet
+from hub.lifecycle.model.causes import BACKING_OFF, eviction_reasons
+from hub.lifecycle.model.records import FINISHED, Reservation, State, Stop, Timing, Workload
+from hub.lifecycle.objects.workload_object import WorkloadObject, admission_of, attempt_in
+from hub.lifecycle.status import check_entries
+
+_REQUEUED = {
+    "Deactivated": "Reactivated",
+    "Preempted": "Preempted",
+    "OnHold": "Reactivated",
+    "ClusterQueueStopped": "ClusterQueueRestarted",
+    "LocalQueueStopped": "LocalQueueRestarted",
+}
+_MOST_CHECKS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    """What a status depends on, apart from the record."""
+
+    checks: tuple[str, ...] | None
+    """Those of its ClusterQueue that apply, MultiKueue's included. None if there is no such queue."""
+    with_readiness: bool
+    nominates: bool
+    """False if the nominations are an outside dispatcher's."""
+
+
+def workload_status(workload: Workload, seen: WorkloadObject, given: Circumstances, now: datetime) -> Json:
+    """The next status. An admission is cleared before another is set, so it can take two writes."""
+    draft = _Draft(seen, now)
+    reservation = workload.reservation
+    if workload.state in FINISHED:
+        draft.put("Finished", Verdict(True, workload.cause.reason, workload.cause.message))
+    else:
+        if reservation and (not seen.has_admission or seen.shows(workload)):
+            _show_reservation(draft, workload, reservation, given)
+        else:
+            _show_waiting(draft, workload, given)
+        if workload.stop:
+            _show_stop(draft, workload, workload.stop)
+        if given.with_readiness and workload.job_kind and (workload.admitted_at or draft.old("PodsReady")):
+            draft.put("PodsReady", _readiness(workload.timing, draft.old("PodsReady")))
+        _show_timing(draft, workload.timing)
+    if seen.deactivation and not seen.active:
+        draft.status["conditions"] = [c for c in draft.status["conditions"] if c["type"] != "DeactivationTarget"]
+    if workload.evictions:
+        draft.status["schedulingStats"] = {"evictions": [_evictions(*e) for e in sorted(workload.evictions.items())]}
+    return draft.status
+
+
+class _Draft:
+    def __init__(self, seen: WorkloadObject, now: datetime) -> None:
+        self.status = seen.status()
+        self.now = now
+        self._generation = seen.meta.generation
+        self._old = self.status.get("conditions", ())
+
+    def old(self, type_: str) -> Json | None:
+        return conditions.find(self._old, type_)
+
+    def put(self, type_: str, verdict: Verdict) -> None:
+        listed = self.status.get("conditions", [])
+        self.status["conditions"] = conditions.with_condition(listed, type_, verdict, self.now, self._generation)
+
+    def set(self, field: str, value: object) -> None:
+        self.status.pop(field, None)
+        if value:
+            self.status[field] = value
+
+    def checks(self, names: Sequence[str] | None, *kept: str | None) -> list[Json]:
+        old: list[Json] = self.status.get("admissionChecks", [])
+        names = [check["name"] for check in old] if names is None else names
+        return check_entries.listed(old, list(dict.fromkeys(filter(None, (*kept, *names))))[:_MOST_CHECKS], self.now)
+
+
+def _show_reservation(draft: _Draft, workload: Workload, reservation: Reservation, given: Circumstances) -> None:
+    status, attempt = draft.status, workload.live_attempt
+    status.setdefault("admission", admission_of(reservation))
+    status.pop("resourceRequests", None)
+    listed = [
+        check_entries.own_check(check, workload, reservation, draft.now)
+        if check["name"] == reservation.check
+        else check
+        for check in draft.checks(given.checks, reservation.check)
+    ]
+    draft.set("admissionChecks", listed)
+    if attempt and not attempt.is_local:
+        status["clusterName"] = attempt.worker
+    if attempt or (given.nominates and reservation.check):
+        draft.set("nominatedClusterNames", [nomination.worker for nomination in workload.nominations])
+    reserved = f"Quota reserved in ClusterQueue {reservation.cluster_queue}"
+    draft.put("QuotaReserved", Verdict(True, "QuotaReserved", reserved))
+    if reservation.admitted_at:
+        draft.put("Admitted", Verdict(True, "Admitted", "The workload is admitted"))
+    elif draft.old("Admitted"):
+        draft.put("Admitted", Verdict(False, "UnsatisfiedChecks", "The workload has not all checks ready"))
+    reclaimable = [{"name": a.pod_set, "count": a.reclaimed} for a in reservation.assignments if a.reclaimed]
+    if reclaimable and workload.job_kind:
+        status["reclaimablePods"] = reclaimable
+    if not workload.stop:
+        for type_ in filter(draft.old, ("Evicted", "Preempted")):
+            draft.put(type_, Verdict(False, "QuotaReserved", reserved))
+        if stopped := draft.old("Requeued"):
+            draft.put("Requeued", _requeued(stopped["reason"]))
+
+
+def _show_waiting(draft: _Draft, workload: Workload, given: Circumstances) -> None:
+    status = draft.status
+    if status.pop("admission", None) is not None:
+        status.pop("nominatedClusterNames", None)
+        last = (
+            (check_entries.retried(check, workload, draft.now) if attempt_in(check) else None) or check
+            for check in status.get("admissionChecks", ())
+        )
+        status["admissionChecks"] = [check_entries.reset(check, draft.now) for check in last]
+    status.pop("clusterName", None)
+    if workload.job_kind:
+        status.pop("reclaimablePods", None)
+    draft.set("admissionChecks", draft.checks(given.checks))
+    status["resourceRequests"] = [_request(pod_set) for pod_set in workload.demand.pod_sets]
+    draft.put("QuotaReserved", Verdict(False, _waiting_reason(workload), workload.cause.message))
+    if draft.old("Admitted"):
+        draft.put("Admitted", Verdict(False, "NoReservation", "The workload has no reservation"))
+
+
+def _show_stop(draft: _Draft, workload: Workload, stop: Stop) -> None:
+    reason, message = stop.eviction[0], stop.cause.message
+    draft.put("Evicted", Verdict(True, stop.cause.reason if reason == "Deactivated" else reason, message))
+    if stop.by:
+        draft.put("Preempted", Verdict(True, stop.cause.reason, message))
+    draft.put("Requeued", _requeued(reason) if workload.state is State.PENDING else Verdict(False, reason, message))
+
+
+def _readiness(timing: Timing, shown: Json | None) -> Verdict:
+    if timing.pods_ready:
+        recovered = shown and shown["reason"] in ("WaitForRecovery", "Recovered")
+        return Verdict(True, "Recovered" if recovered else "Started", "All pods are ready or have succeeded")
+    return Verdict(
+        False, "WaitForRecovery" if timing.readiness_changed_at else "WaitForStart", "Not all pods are ready"
+    )
+
+
+def _show_timing(draft: _Draft, timing: Timing) -> None:
+    requeue = {"count": timing.timeouts, "requeueAt": timing.requeue_at and timestamp(timing.requeue_at)}
+    draft.set("requeueState", {field: value for field, value in requeue.items() if value})
+    draft.set("accumulatedPastExecutionTimeSeconds", int(timing.ran_seconds))
+
+
+def _requeued(reason: str) -> Verdict:
+    """From the reason of the eviction. Given its own result, it returns the same."""
+    reason = reason if reason in _REQUEUED.values() else _REQUEUED.get(reason, "BackoffFinished")
+    return Verdict(True, reason, "The workload is back in its queue")
+
+
+def _evictions(reason: str, count: int) -> Json:
+    reason, cause = eviction_reasons(reason)
+    return {"reason": reason, "underlyingCause": cause, "count": count}
+
+
+def _request(pod_set: PodSet) -> Json:
+    totals = {resource: quantity.text(resource, amount * pod_set.count) for resource, amount in pod_set.charges}
+    return {"name": pod_set.name, "resources": totals}
+
+
+def _waiting_reason(workload: Workload) -> str:
+    """One of Kueue's reasons, which people's alerts match on. The record keeps the finer one."""
+    reason = workload.cause.reason
+    if workload.state is State.INADMISSIBLE and reason != BACKING_OFF:
+        return "Inadmissible"
+    return reason if reason in ("OnHold", "Waiting") else "Pending"

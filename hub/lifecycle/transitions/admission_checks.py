@@ -1,0 +1,69 @@
+"""Admission checks: what other controllers' states mean for a workload.
+
+A state counts only while the object shows the reservation that it is about.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from hub.api.model import Json
+from hub.jobs.pods.constraints import Steering, Toleration
+from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.records import Outcome, Reservation, Stop, Workload
+from hub.lifecycle.transitions.observation import Observation
+
+AWAITING = "AwaitingChecks"
+_LONGEST_MESSAGE = 1000
+
+
+def _states(workload: Workload, seen: Observation) -> list[Json]:
+    """One for each check that applies. That of a check which is not shown yet is Pending."""
+    shown, source = {}, seen.object
+    if seen.route.checks and source and source.shows(workload):
+        shown = {check["name"]: check for check in source.status().get("admissionChecks", ())}
+    return [shown.get(name, {"name": name, "state": "Pending"}) for name in seen.route.checks]
+
+
+def _listing(checks: Sequence[Json]) -> str:
+    return "; ".join(f"{c['name']}: {c.get('message', '')[:_LONGEST_MESSAGE]}".removesuffix(": ") for c in checks)
+
+
+def failure(workload: Workload, seen: Observation) -> Stop | None:
+    states = _states(workload, seen)
+    if rejected := [check for check in states if check["state"] == "Rejected"]:
+        message = f"It was rejected by admission check {_listing(rejected)}"
+        return Stop(Outcome.EVICTED, Cause("DeactivatedDueToAdmissionCheck", message))
+    if retries := [check for check in states if check["state"] == "Retry"]:
+        cause = Cause("AdmissionCheck", f"A retry was asked for by admission check {_listing(retries)}")
+        return Stop(Outcome.EVICTED, cause, requeue_at=max(filter(None, map(_retry_time, retries)), default=None))
+    return None
+
+
+def _retry_time(check: Json) -> datetime | None:
+    if not (seconds := check.get("requeueAfterSeconds")):
+        return None
+    try:
+        return datetime.fromisoformat(check["lastTransitionTime"]) + timedelta(seconds=seconds)
+    except (OverflowError, ValueError):
+        return None
+
+
+def awaited(workload: Workload, seen: Observation) -> Cause | None:
+    return waiting_for([check for check in _states(workload, seen) if check["state"] != "Ready"])
+
+
+def waiting_for(checks: Sequence[Json]) -> Cause | None:
+    return Cause(AWAITING, f"It has quota, and waits for admission check {_listing(checks)}") if checks else None
+
+
+def with_updates(workload: Workload, reservation: Reservation, seen: Observation) -> Reservation:
+    added: dict[str, Steering] = {}
+    for update in (update for check in _states(workload, seen) for update in check.get("podSetUpdates", ())):
+        selector, labels, annotations = (
+            tuple(update.get(field, {}).items()) for field in ("nodeSelector", "labels", "annotations")
+        )
+        steering = Steering(selector, tuple(map(Toleration.of, update.get("tolerations", ()))), labels, annotations)
+        added[update["name"]] = added.get(update["name"], Steering()) + steering
+    assignments = (replace(a, updates=added.get(a.pod_set, Steering())) for a in reservation.assignments)
+    return replace(reservation, assignments=tuple(assignments))

@@ -1,0 +1,118 @@
+"""What can be seen that makes an admitted workload give up its place."""
+
+from hub.jobs.kind import Result
+from hub.lifecycle.model.causes import PLACEMENT_FAILED, WRONG_MANAGED_BY, Cause
+from hub.lifecycle.model.records import Attempt, Demand, Outcome, State, Stop, Workload
+from hub.lifecycle.transitions import admission_checks
+from hub.lifecycle.transitions.deadlines import OUT_OF_TIME
+from hub.lifecycle.transitions.observation import Objection, Observation, Reach, Remote
+
+DELETED = Cause("Deleted", "It was deleted from the manager")
+WORKLOAD_DELETED = "WorkloadDeleted"
+_ON_HOLD = Cause("OnHold", "The job was suspended; set its suspend field to false to queue it again")
+DEACTIVATED = Cause("Deactivated", "The workload is deactivated; set spec.active to true to queue it again")
+
+
+def suspension_of(seen: Observation) -> Cause | None:
+    if seen.object and not seen.object.active:
+        return DEACTIVATED
+    return _ON_HOLD if seen.job and seen.job.suspended_by_user else None
+
+
+def manager_result(workload: Workload, seen: Observation) -> Result | None:
+    """A result that someone other than the hub wrote on the manager."""
+    source = seen.job if workload.job_kind else seen.object
+    return source.result if source else None
+
+
+def reason_to_stop(workload: Workload, seen: Observation) -> Stop | None:
+    if seen.demand is None:
+        return Stop(Outcome.DELETED, DELETED)
+    if suspension := suspension_of(seen):
+        return Stop(Outcome.SUSPENDED, suspension)
+    if eviction := _eviction(workload, seen, seen.demand):
+        return Stop(Outcome.EVICTED, eviction)
+    attempt = workload.live_attempt
+    if workload.state is State.RESERVED and seen.remote.refusal:
+        return _refused(seen.remote.refusal)
+    if attempt and attempt.started_at and seen.is_given_up:
+        cause = Cause("WorkerLost", f"Worker {attempt.worker} could not be reached, and was given up")
+        return Stop(Outcome.LOST, cause, passing=True)
+    return admission_checks.failure(workload, seen) or (_trouble_on_worker(attempt, seen.remote) if attempt else None)
+
+
+def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | None:
+    if manager_result(workload, seen):
+        return Cause("FinishedOnManager", "Something else marked the job as finished on the manager")
+    if seen.object and seen.object.meta.deleting:
+        return Cause(WORKLOAD_DELETED, "The job's Workload was deleted")
+    if cause := seen.misfit or (seen.object and seen.object.deactivation):
+        return cause
+    if demand.local_queue != workload.demand.local_queue:
+        return Cause("JobChanged", "The job was moved to another queue")
+    attempt, job = workload.live_attempt, seen.job
+    started = attempt and job and job.running_attempt == attempt.id
+    if started and job and job.kind.runtimes:
+        return seen.route.drain  # An edit to its runtime does not reach pods that are running.
+    counts = [[pod_set.count for pod_set in d.pod_sets] for d in (demand, workload.demand)]
+    if workload.job_kind and demand.pod_sets and counts[0] != counts[1]:
+        return Cause("JobChanged", "The job's number of pods changed")
+    if job and not started and demand.pod_sets != workload.demand.pod_sets:
+        return Cause("JobChanged", "The job's pods changed before it started")
+    if attempt and attempt.is_local and _requests_were_edited(workload, seen, demand):
+        return Cause("JobChanged", "What the job's pods request changed")
+    if job and not attempt and seen.route.obstacle and seen.route.obstacle.reason == WRONG_MANAGED_BY:
+        return seen.route.obstacle
+    if job and started and workload.reservation:
+        granted = {assignment.pod_set: assignment.count for assignment in workload.reservation.assignments}
+        if job.sizes() != granted:
+            return Cause("JobChanged", "The job has another number of pods than it was admitted with")
+    return seen.route.drain
+
+
+def _requests_were_edited(workload: Workload, seen: Observation, demand: Demand) -> bool:
+    """The manager's operator makes its next pod from the edited job. A new LimitRange alone stops nothing."""
+    new, old = ([pod_set.requests for pod_set in each.pod_sets] for each in (demand, workload.demand))
+    return bool(new != old and seen.job and seen.object and seen.job.has_other_pods_than(seen.object.pod_sets))
+
+
+def _trouble_on_worker(attempt: Attempt, remote: Remote) -> Stop | None:
+    job, worker = remote.job, attempt.worker
+    if remote.refusal:
+        return _refused(remote.refusal)
+    if remote.reach is Reach.UNREACHABLE and attempt.started_at is None:
+        return _refused(Objection(f"Worker {worker} became unreachable", passing=True))
+    if remote.reach is not Reach.CONNECTED or attempt.is_local:
+        return None
+    if job.meta.deleting if job else attempt.started_at and not attempt.awaits_create:
+        return Stop(Outcome.LOST, Cause("RemoteJobDeleted", f"The job was deleted on worker {worker}"))
+    if job and not job.released and not job.suspended:
+        return _refused(Objection(f"Something on worker {worker} unsuspended the job before the hub released it"))
+    if remote.queued:
+        return _trouble_in_queue(worker, remote)
+    if job and job.released and job.suspended:
+        return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was suspended on worker {worker}"), passing=True)
+    return None
+
+
+def _trouble_in_queue(worker: str, remote: Remote) -> Stop | None:
+    copy = remote.copy
+    if copy is None or copy.meta.deleting:
+        return Stop(Outcome.LOST, Cause("RemoteJobDeleted", f"The job's Workload was deleted on worker {worker}"))
+    if ending := copy.ending:
+        if ending.reason in ("Succeeded", "Failed"):
+            return None  # The job's own watch is about to say so.
+        message = f"Worker {worker} gave the job up as {ending.reason}: {ending.message}"
+        return Stop(
+            Outcome.REFUSED, Cause("OutOfSyncOnWorker" if ending.reason == "OutOfSync" else PLACEMENT_FAILED, message)
+        )
+    if copy.is_admitted:
+        return None
+    if copy.eviction and copy.eviction.reason == OUT_OF_TIME.reason:
+        return Stop(Outcome.EVICTED, OUT_OF_TIME)
+    why = f": {copy.eviction.message}" if copy.eviction else ""
+    return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was evicted on worker {worker}{why}"), passing=True)
+
+
+def _refused(objection: Objection) -> Stop:
+    return Stop(Outcome.REFUSED, Cause(PLACEMENT_FAILED, objection.message), passing=objection.passing)

@@ -1,0 +1,123 @@
+"""The first record of a workload, and taking over what a Workload object says is already admitted."""
+
+from collections.abc import Container
+from dataclasses import replace
+from datetime import datetime
+
+from hub.api import conditions, keys, quantity
+from hub.jobs.job import Job
+from hub.lifecycle.model.backlog import Ticket, number_of
+from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.records import (
+    ENDED,
+    MANAGER,
+    WAITING,
+    Assignment,
+    Charge,
+    Demand,
+    Outcome,
+    Reservation,
+    State,
+    Stop,
+    Workload,
+)
+from hub.lifecycle.objects.workload_object import WorkloadObject, attempt_in
+from hub.lifecycle.transitions.requeue import vacated
+from hub.lifecycle.transitions.state_machine import admit, release, reserve
+
+
+def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
+    """A record that its first `step` will complete."""
+    meta, job = source.meta, source if isinstance(source, Job) else None
+    return Workload(
+        id=workload_id,
+        key=job.workload_key if job else meta.key,
+        source_uid=meta.uid,
+        job_kind=job.kind.name if job else None,
+        job_name=meta.name if job else None,
+        submitter=job.submitter if job else None,
+        submitted_at=meta.created_at,
+        queued_at=meta.created_at,
+        arrival=int(meta.resource_version),
+        demand=Demand(""),
+        labels=meta.labels,
+    )
+
+
+def from_backlog(workload: Workload, ticket: Ticket) -> Workload:
+    """It keeps the place that it had there."""
+    since = ticket.submitted_at
+    return replace(workload, id=ticket.id, submitted_at=since, queued_at=since, arrival=number_of(ticket.id))
+
+
+def is_ahead(workload: Workload, seen: WorkloadObject, job: Job | None, strangers: Container[str]) -> bool:
+    """Whether the object shows an admission of which the database knows nothing.
+
+    For a job, that is an attempt from commits that the database has lost. Starting another would run it twice.
+    """
+    if workload.state in ENDED or not seen.has_admission:
+        return False
+    if not workload.job_kind:
+        return workload.state in WAITING
+    shown, own = attempt_shown(seen, job), workload.attempt.id if workload.attempt else None
+    return shown is not None and shown[1] != own and shown[1] in strangers
+
+
+def superseded(workload: Workload, now: datetime) -> Workload:
+    """Back in line, so that the later attempt can be adopted. Whatever the record holds ended long ago."""
+    cause = Cause("Superseded", "The manager shows a later attempt than the database, which has lost commits")
+    ended = vacated(workload, Stop(Outcome.LOST, cause), now)
+    return replace(ended, state=State.PENDING, cause=cause, stop=None)
+
+
+def attempt_shown(seen: WorkloadObject, job: Job | None) -> tuple[str, str] | None:
+    if job and seen.worker and seen.attempt:
+        return seen.worker, seen.attempt
+    runs_here = job and not job.suspended and job.managed_by != keys.MULTIKUEUE
+    return (MANAGER, job.running_attempt) if job and runs_here and job.running_attempt else None
+
+
+def _at_full_size(assignment: Assignment, pods: int, finished: int) -> Assignment:
+    """Kueue admits a job again without the pods that have finished. Here those count, as reclaimed."""
+    count = assignment.count
+    if not 0 < count < pods <= count + finished:
+        return assignment
+    charges = tuple(replace(charge, amount=charge.amount * pods // count) for charge in assignment.charges)
+    return replace(assignment, count=pods, charges=charges, reclaimed=pods - count)
+
+
+def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation_id: str, now: datetime) -> Workload:
+    """Counts the object's admission against quota. An attempt that it names may well be running."""
+    status = seen.status()
+    assignments = tuple(
+        Assignment(
+            entry["name"],
+            entry.get("count", 0),
+            tuple(
+                Charge(flavor, resource, max(0, quantity.amount(resource, usage)))
+                for resource, usage in entry.get("resourceUsage", {}).items()
+                if (flavor := entry.get("flavors", {}).get(resource))
+            ),
+        )
+        for entry in status["admission"].get("podSetAssignments", ())
+    )
+    finished = {entry["name"]: entry["count"] for entry in status.get("reclaimablePods", ())}
+    sizes = job.sizes() if job and not job.suspended else {}
+    assignments = tuple(_at_full_size(a, sizes.get(a.pod_set, 0), finished.get(a.pod_set, 0)) for a in assignments)
+    checks = (check["name"] for check in status.get("admissionChecks", ()) if attempt_in(check))
+    cluster_queue = status["admission"].get("clusterQueue", "")
+    admitted = conditions.find(status.get("conditions", ()), "Admitted") if job else None
+    since = min(now, datetime.fromisoformat(admitted["lastTransitionTime"])) if admitted else now
+    reservation = Reservation(reservation_id, cluster_queue, assignments, since, next(checks, None))
+    if job:
+        ran = status.get("accumulatedPastExecutionTimeSeconds", 0)
+        workload = replace(workload, timing=replace(workload.timing, ran_seconds=ran))
+    open_checks = [check["name"] for check in status.get("admissionChecks", ()) if check["state"] != "Ready"]
+    if job is None and open_checks and not conditions.is_true(status.get("conditions", ()), "Admitted"):
+        return reserve(workload, reservation, open_checks)
+    adopted = admit(workload, reservation, *(attempt_shown(seen, job) or (None, "")))
+    if adopted.attempt is None:
+        return adopted
+    # Its hours count from its admission, but nobody has been watching its pods.
+    timing = replace(adopted.timing, unseen_seconds=(now - since).total_seconds())
+    return release(replace(adopted, timing=timing), adopted.attempt, since)

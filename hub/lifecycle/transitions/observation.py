@@ -1,0 +1,101 @@
+"""Everything that the hub knows about one workload at one moment, apart from its own record."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from hub.config import MultiKueue, OnWorkerLost, WaitForPodsReady
+from hub.jobs.job import Job
+from hub.jobs.kind import Activity
+from hub.lifecycle.model.causes import UNREACHABLE, Cause
+from hub.lifecycle.model.records import Demand, Surcharge
+from hub.lifecycle.objects.attempt_pods import PodReport
+from hub.lifecycle.objects.remote_workload import Copy
+from hub.lifecycle.objects.workload_object import WorkloadObject
+from hub.lifecycle.workers.outage import Outage
+
+_DEFAULT_LIMITS = MultiKueue()
+
+
+class Reach(Enum):
+    CONNECTED = auto()
+    """The worker was listed afresh and is watched, so what the caches lack is gone."""
+    CONNECTING = auto()
+    UNREACHABLE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Objection:
+    """What a cluster said when it did not take a step towards starting or stopping an attempt."""
+
+    message: str
+    passing: bool = False
+    """It failed or did not answer, rather than say no."""
+
+
+@dataclass(frozen=True, slots=True)
+class Remote:
+    """The latest attempt, on its worker."""
+
+    reach: Reach = Reach.UNREACHABLE
+    job: Job | None = None
+    pods: int = 0
+    """Those that can run."""
+    refusal: Objection | None = None
+    queued: bool = False
+    copy: Copy | None = None
+    can_release: bool = True
+    """False if the hub may not change a job there, so that it must create one that can start."""
+    pod_report: PodReport | None = None
+    """None where the hub may not watch pods, and on the manager."""
+    outage: Outage | None = None
+    why_unreachable: str = ""
+    in_doubt: bool = False
+    """The attempt may have been released in a commit that the database has lost."""
+    is_forgotten: bool = False
+    """An operator has given up waiting for it to stop."""
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """What the queues say about the workload."""
+
+    cluster_queue: str | None = None
+    obstacle: Cause | None = None
+    """Why it cannot get in line."""
+    drain: Cause | None = None
+    """Why it must stop if it is running."""
+    checks: tuple[str, ...] = ()
+    """The admission checks that apply to it, apart from MultiKueue's."""
+    obstacles: tuple[tuple[str, str], ...] = ()
+    surcharges: tuple[Surcharge, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    job: Job | None
+    object: WorkloadObject | None
+    demand: Demand | None
+    """None when the job, or a Workload without one, is gone or going."""
+    route: Route = Route()
+    remote: Remote = Remote()
+    activity: Activity | None = None
+    """None while the pods cannot be seen."""
+    patience: WaitForPodsReady | None = None
+    misfit: Cause | None = None
+    """Why the job can never run with its prebuilt Workload."""
+    held: Cause | None = None
+    """Its job has vanished from the manager, and the brake does not let it be stopped yet."""
+    on_lost: OnWorkerLost = "Requeue"
+    limits: MultiKueue = _DEFAULT_LIMITS
+
+    @property
+    def is_given_up(self) -> bool:
+        remote = self.remote
+        return bool(remote.reach is Reach.UNREACHABLE and remote.outage and remote.outage.gives_up(self.on_lost))
+
+    def unreachable(self, worker: str, consequence: str) -> Cause:
+        remote = self.remote
+        outlook = f". {remote.outage.outlook(self.on_lost)}" if remote.outage else ""
+        return Cause(
+            UNREACHABLE, f"Worker {worker} cannot be reached ({remote.why_unreachable}); {consequence}{outlook}"
+        )

@@ -1,0 +1,1 @@
+"""The states of a worker's connection, and of its outage."""

@@ -1,0 +1,1 @@
+"""The made-up teams and jobs of `--load`."""

@@ -1,0 +1,1 @@
+"""Nodes that execute nothing, and report each pod as following its script."""

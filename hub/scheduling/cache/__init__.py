@@ -1,0 +1,1 @@
+"""The scheduler's indexes of pending and admitted workloads."""

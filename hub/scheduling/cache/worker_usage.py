@@ -1,0 +1,74 @@
+"""What the hub has on each worker, kept current one record at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from hub.api.quantity import UNIT
+from hub.api.resources import Key
+from hub.jobs.pods.pod_sets import PodSet
+from hub.lifecycle.model.records import State, Workload
+from hub.scheduling.nodes.free_capacity import as_placed, size_of
+from hub.scheduling.nodes.inventory import Requests
+
+
+def requested(pod_sets: Sequence[PodSet]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for pod_set in pod_sets:
+        for resource, amount in (*pod_set.requests, ("pods", UNIT)):
+            total[resource] += amount * pod_set.count
+    return +total
+
+
+def pods_of(workload: Workload) -> list[PodSet]:
+    return as_placed(workload.demand.pod_sets, workload.reservation.assignments) if workload.reservation else []
+
+
+def still_to_come(starting: Iterable[tuple[Workload, Collection[Requests]]]) -> list[PodSet]:
+    """From workloads, each with the requests of its pods that are on nodes.
+
+    A pod is told to its pod set by its requests. One that a worker has added to counts as one of the smallest.
+    """
+    unbound: Counter[PodSet] = Counter()
+    for workload, bound in starting:
+        unmatched, missing = Counter(frozenset(requests) for requests in bound), []
+        for pod_set in sorted(pods_of(workload), key=size_of):
+            requests = frozenset((*pod_set.requests, ("pods", UNIT)))
+            matched = min(pod_set.count, unmatched[requests])
+            unmatched[requests] -= matched
+            missing.append((pod_set, pod_set.count - matched))
+        others = unmatched.total()
+        for pod_set, count in missing:
+            unbound[replace(pod_set, count=0)] += max(0, count - others)
+            others = max(0, others - count)
+    return [replace(pod_set, count=count) for pod_set, count in unbound.items() if count]
+
+
+class Sent:
+    """A nomination or an aim counts like an attempt, since it may become one at any moment."""
+
+    def __init__(self) -> None:
+        self.usage: dict[str, Counter[str]] = defaultdict(Counter)
+        self.requests: dict[str, dict[Key, Counter[str]]] = defaultdict(dict)
+        self.starting: dict[str, dict[Key, Workload]] = defaultdict(dict)
+        """Those that may have pods still to come."""
+
+    def replace(self, old: Workload | None, new: Workload | None) -> None:
+        for worker in _workers(old):
+            assert old
+            self.usage[worker].subtract(self.requests[worker].pop(old.key))
+            self.starting[worker].pop(old.key, None)
+        for worker in _workers(new):
+            assert new
+            self.requests[worker][new.key] = amounts = requested(pods_of(new))
+            self.usage[worker].update(amounts)
+            if not new.timing.pods_ready and new.state is not State.STOPPING:
+                self.starting[worker][new.key] = new
+
+
+def _workers(workload: Workload | None) -> Iterator[str]:
+    if workload and (attempt := workload.live_attempt):
+        if not attempt.is_local:
+            yield attempt.worker
+    elif workload:
+        yield from workload.awaited_on

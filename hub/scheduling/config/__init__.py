@@ -1,0 +1,1 @@
+"""Queues, flavors and checks, resolved into the values that the scheduler reads."""

@@ -1,0 +1,156 @@
+"""The admins' queues, flavors and checks, as one immutable value to decide against."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from fractions import Fraction
+from functools import cached_property
+
+from hub.api import keys, quantity
+from hub.api.annotations import Strategy
+from hub.api.conditions import Verdict
+from hub.api.resources import Key
+from hub.api.selectors import Selector
+from hub.api.v1beta2.queues import LocalQueueSpec, StopPolicy
+from hub.jobs.pods.constraints import Steering, Taint
+from hub.lifecycle.model.records import Assignment
+
+Slot = tuple[str, str]
+"""A flavor and a resource: the unit in which quota is given."""
+
+READY = Verdict(True, "Ready", "Can admit new workloads")
+TERMINATING = Verdict(False, "Terminating", "Can't admit new workloads; clusterQueue is terminating")
+
+
+@dataclass(frozen=True, slots=True)
+class Flavor:
+    name: str
+    taints: tuple[Taint, ...] = ()
+    steering: Steering = Steering()
+    missing_topology: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    nominal: int
+    borrowing_limit: int | None = None
+    lending_limit: int | None = None
+
+    @classmethod
+    def of(cls, resource: str, nominal: str | int, *limits: str | int | None) -> "Quota":
+        amounts = (None if limit is None else quantity.amount(resource, limit) for limit in limits)
+        return cls(quantity.amount(resource, nominal), *amounts)
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    resources: tuple[str, ...]
+    flavors: tuple[Flavor, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    controller: str
+    active: bool
+    message: str
+    workers: tuple[str, ...]
+    flavors: frozenset[str] = frozenset()
+    """If any, it applies only to workloads that are given one of these."""
+    strategy: Strategy = Strategy.SPREAD
+    sets_quota: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PreemptionRules:
+    within_queue: str = "Never"
+    reclaim: str = "Never"
+    borrow_below: float | None = None
+    """The highest priority that a workload which will borrow may preempt in other queues. None forbids it."""
+
+    @property
+    def enabled(self) -> bool:
+        return self.within_queue != "Never" or self.reclaim != "Never"
+
+    def lets_borrower_take(self, own_priority: int, victim_priority: int) -> bool:
+        return self.borrow_below is not None and own_priority > victim_priority <= self.borrow_below
+
+
+@dataclass(frozen=True, slots=True)
+class Fungibility:
+    stop_to_borrow: bool = True
+    stop_to_preempt: bool = False
+    prefer_preemption: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Cohort:
+    parent: str | None = None
+    quotas: Mapping[Slot, Quota] = field(default_factory=dict)
+    weight: Fraction = Fraction(1)
+
+
+@dataclass(frozen=True)
+class ClusterQueue:
+    name: str
+    active: Verdict = READY
+    strict: bool = False
+    namespaces: Selector | None = ()
+    """None selects no namespace."""
+    stop_policy: StopPolicy = "None"
+    cohort: str | None = None
+    groups: tuple[Group, ...] = ()
+    quotas: Mapping[Slot, Quota] = field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
+    preemption: PreemptionRules = PreemptionRules()
+    fungibility: Fungibility = Fungibility()
+    weight: Fraction = Fraction(1)
+    by_recent_use: bool = False
+    min_run_time: timedelta = timedelta()
+    on_worker_lost: str | None = None
+    fleet_share: Fraction | None = None
+    """Its nominal quotas are this part of its workers' capacity."""
+
+    @cached_property
+    def covered(self) -> frozenset[str]:
+        return frozenset(resource for group in self.groups for resource in group.resources)
+
+    @cached_property
+    def flavor_names(self) -> frozenset[str]:
+        return frozenset(flavor.name for group in self.groups for flavor in group.flavors)
+
+    def other_checks(self, assignments: Iterable[Assignment]) -> tuple[str, ...]:
+        """The checks, apart from MultiKueue's, that apply to a workload with these assignments."""
+        others = [check for check in self.checks if check is not self.multikueue]
+        given = {charge.flavor for a in assignments for charge in a.charges} if others else set()
+        return tuple(check.name for check in others if not check.flavors or check.flavors & given)
+
+    @cached_property
+    def multikueue(self) -> Check | None:
+        return next((check for check in self.checks if check.controller == keys.MULTIKUEUE), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    cluster_queues: Mapping[str, ClusterQueue]
+    local_queues: Mapping[Key, LocalQueueSpec]
+    cohorts: Mapping[str, Cohort] = field(default_factory=dict)
+    """All that are named anywhere, except those under a cycle or an invalid cohort."""
+    shared_by_use: Mapping[Key, Fraction] = field(default_factory=dict)
+    """The weights of the LocalQueues that take turns by their recent usage."""
+    fair_strategies: tuple[str, ...] = ()
+    """Empty without fair sharing."""
+    one_at_a_time: bool = False
+    """Nothing is admitted while an admitted workload's pods are not ready."""
+    dispatcher: str = keys.BY_FREE_QUOTA
+    step_size: int = 3
+    most_failures: int = 10
+
+    @property
+    def nominates(self) -> bool:
+        """False if that is left to an outside controller."""
+        return self.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE, keys.INCREMENTAL)
+
+    def behind(self, local_queue: Key) -> ClusterQueue | None:
+        entrance = self.local_queues.get(local_queue)
+        return self.cluster_queues.get(entrance.cluster_queue or "") if entrance else None

@@ -1,0 +1,271 @@
+"""Resolves what admins have declared into a policy, with the reasons why a ClusterQueue cannot be used."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+from hub.api import annotations, conditions, keys
+from hub.api.conditions import Verdict
+from hub.api.declared import Declared
+from hub.api.resources import MULTIKUEUE_CONFIGS
+from hub.api.selectors import selector_of
+from hub.api.v1beta2.checks import AdmissionCheckSpec
+from hub.api.v1beta2.flavors import ResourceFlavorSpec
+from hub.api.v1beta2.multikueue import MultiKueueConfigSpec
+from hub.api.v1beta2.queues import CheckRule, ClusterQueueSpec, CohortSpec, LocalQueueSpec
+from hub.api.v1beta2.quota import FairSharing, ResourceGroup
+from hub.api.validation import quota as validation
+from hub.api.validation.fields import value_of
+from hub.config import Config, duration
+from hub.errors import InvalidObjectError
+from hub.jobs.pods.constraints import Steering, Toleration, hard_taints
+from hub.scheduling.config.policy import (
+    READY,
+    TERMINATING,
+    Check,
+    ClusterQueue,
+    Cohort,
+    Flavor,
+    Fungibility,
+    Group,
+    Policy,
+    PreemptionRules,
+    Quota,
+    Slot,
+)
+
+
+def check_rules(spec: ClusterQueueSpec) -> list[CheckRule]:
+    return spec.admission_checks_strategy.admission_checks if spec.admission_checks_strategy else []
+
+
+def flavor_names(spec: ClusterQueueSpec) -> set[str]:
+    return {flavor.name for group in spec.resource_groups or () for flavor in group.flavors}
+
+
+@dataclass(frozen=True)
+class Declarations:
+    cluster_queues: Iterable[Declared[ClusterQueueSpec]] = ()
+    local_queues: Iterable[Declared[LocalQueueSpec]] = ()
+    flavors: Iterable[Declared[ResourceFlavorSpec]] = ()
+    cohorts: Iterable[Declared[CohortSpec]] = ()
+    checks: Iterable[Declared[AdmissionCheckSpec]] = ()
+    configs: Iterable[Declared[MultiKueueConfigSpec]] = ()
+    topologies: Collection[str] = ()
+    fleet_quotas: Mapping[str, Mapping[Slot, int]] = field(default_factory=dict)
+
+
+def resolve(declared: Declarations, config: Config) -> Policy:
+    workers = {group.meta.name: group for group in declared.configs}
+    flavors = {f.meta.name: _flavor(f.meta.name, f.spec, declared.topologies) for f in declared.flavors if f.spec}
+    checks = {check.meta.name: _check(check, check.spec, workers) for check in declared.checks if check.spec}
+    queues = {queue.meta.name: _cluster_queue(queue, flavors, checks) for queue in declared.cluster_queues}
+    cohorts, faults = _cohorts(declared.cohorts, {queue.cohort for queue in queues.values() if queue.cohort})
+    for name, queue in queues.items():
+        if queue.fleet_share:
+            nominal = declared.fleet_quotas.get(name, {})
+            quotas = {slot: _following(quota, nominal.get(slot, 0)) for slot, quota in queue.quotas.items()}
+            queue = queues[name] = replace(queue, quotas=quotas)
+        if queue.cohort in faults and queue.active.holds:
+            queues[name] = replace(queue, active=_inactive([("Misconfigured", faults[queue.cohort])]))
+    entrances = {queue.meta.key: queue.spec for queue in declared.local_queues if queue.spec}
+    by_use = {name for name, queue in queues.items() if queue.by_recent_use}
+    sharing = config.fair_sharing
+    return Policy(
+        queues,
+        entrances,
+        cohorts,
+        {key: _weight(spec.fair_sharing) for key, spec in entrances.items() if spec.cluster_queue in by_use},
+        sharing.preemption_strategies if sharing and sharing.enable else (),
+        bool(config.patience and config.patience.block_admission),
+        config.multi_kueue.dispatcher_name or keys.BY_FREE_QUOTA,
+        config.multi_kueue.incremental_dispatcher_config.step_size,
+        config.multi_kueue.max_failed_placements,
+    )
+
+
+def _following(quota: Quota, nominal: int) -> Quota:
+    return Quota(nominal, quota.borrowing_limit, quota.lending_limit and min(quota.lending_limit, nominal))
+
+
+def _cohorts(objects: Iterable[Declared[CohortSpec]], named: set[str]) -> tuple[dict[str, Cohort], dict[str, str]]:
+    """The usable cohorts, and what is wrong with each of the others. A cohort needs no object."""
+    cohorts, invalid = dict.fromkeys(named, Cohort()), {}
+    for cohort in objects:
+        name, spec = cohort.meta.name, cohort.spec
+        if spec is None or (problem := next(validation.quotas(spec.to_json()), None)):
+            cohorts[name], invalid[name] = Cohort(), f"cohort {name} is invalid: {problem if spec else cohort.problem}"
+            continue
+        cohorts[name] = Cohort(spec.parent_name, _quotas(spec.resource_groups or []), _weight(spec.fair_sharing))
+        if spec.parent_name:
+            cohorts.setdefault(spec.parent_name, Cohort())
+    faults = {}
+    for name in cohorts:
+        lineage = [name]
+        while (parent := cohorts[lineage[-1]].parent) and parent not in lineage:
+            lineage.append(parent)
+        if fault := f"the parents of cohort {name} form a cycle" if parent else invalid.get(lineage[-1]):
+            faults[name] = fault
+    return {name: cohort for name, cohort in cohorts.items() if name not in faults}, faults
+
+
+def _weight(sharing: FairSharing | None) -> Fraction:
+    weight = value_of(sharing.weight) if sharing else None
+    return Fraction(1) if weight is None else max(weight, Fraction())
+
+
+def _quotas(groups: list[ResourceGroup]) -> dict[Slot, Quota]:
+    return {
+        (flavor.name, quota.name): Quota.of(quota.name, quota.nominal_quota, quota.borrowing_limit, quota.lending_limit)
+        for group in groups
+        for flavor in group.flavors
+        for quota in flavor.resources
+    }
+
+
+def steering_of(spec: ResourceFlavorSpec) -> Steering:
+    return Steering(
+        tuple(sorted((spec.node_labels or {}).items())),
+        tuple(Toleration.of(toleration.to_json()) for toleration in spec.tolerations or ()),
+    )
+
+
+def _flavor(name: str, spec: ResourceFlavorSpec, topologies: Collection[str]) -> Flavor:
+    taints = hard_taints(taint.to_json() for taint in spec.node_taints or ())
+    return Flavor(name, taints, steering_of(spec), None if spec.topology_name in topologies else spec.topology_name)
+
+
+def _check(
+    check: Declared[AdmissionCheckSpec], spec: AdmissionCheckSpec, workers: Mapping[str, Declared[MultiKueueConfigSpec]]
+) -> Check:
+    condition = conditions.find(check.status.get("conditions", ()), "Active") or {}
+    active = condition.get("status") == "True"
+    message = "" if active else condition.get("message", "")
+    resolved = Check(check.meta.name, spec.controller_name, active, message, ())
+    group = workers.get(spec.parameters_of(MULTIKUEUE_CONFIGS) or "")
+    if group is None or group.spec is None:
+        return resolved
+    resolved = replace(
+        resolved, workers=tuple(group.spec.clusters), sets_quota=group.spec.quota_management == "Automated"
+    )
+    try:
+        return replace(resolved, strategy=annotations.STRATEGY.of(group.meta.annotations) or resolved.strategy)
+    except InvalidObjectError as error:
+        return replace(resolved, active=False, message=f"MultiKueueConfig {group.meta.name} is invalid: {error}")
+
+
+def _cluster_queue(
+    queue: Declared[ClusterQueueSpec], flavors: Mapping[str, Flavor], checks: Mapping[str, Check]
+) -> ClusterQueue:
+    try:
+        if queue.spec is None:
+            raise InvalidObjectError(queue.problem)
+        if problem := next(validation.quotas(queue.spec.to_json()), None):
+            raise InvalidObjectError(str(problem))
+        resolved = _valid_cluster_queue(queue.meta.name, queue.spec, flavors, checks)
+        resolved = replace(resolved, min_run_time=duration(queue.meta.annotations.get(keys.MIN_RUN_TIME, 0)))
+        if check := resolved.multikueue:
+            share = annotations.FLEET_SHARE.of(queue.meta.annotations) or (Fraction(1) if check.sets_quota else None)
+            resolved = replace(resolved, fleet_share=share)
+    except (InvalidObjectError, ValueError) as error:
+        resolved = ClusterQueue(queue.meta.name, _inactive([("Misconfigured", f"is invalid: {error}")]))
+    resolved = replace(resolved, on_worker_lost=queue.meta.annotations.get(keys.ON_WORKER_LOST))
+    return replace(resolved, active=TERMINATING) if queue.meta.deleting else resolved
+
+
+def _valid_cluster_queue(
+    name: str, spec: ClusterQueueSpec, flavors: Mapping[str, Flavor], checks: Mapping[str, Check]
+) -> ClusterQueue:
+    groups = spec.resource_groups or []
+    rules, borrowing = check_rules(spec), spec.preemption.borrow_within_cohort
+    threshold = borrowing.max_priority_threshold
+    faults = [(reason, part) for reason, part in _faults(spec, rules, flavors, checks) if part]
+    return ClusterQueue(
+        name=name,
+        active=_inactive(faults) if faults else READY,
+        strict=spec.queueing_strategy == "StrictFIFO",
+        namespaces=None if spec.namespace_selector is None else selector_of(spec.namespace_selector.to_json()),
+        stop_policy=spec.stop_policy,
+        cohort=spec.cohort_name,
+        groups=tuple(
+            Group(
+                tuple(group.covered_resources),
+                tuple(flavors.get(f.name, Flavor(f.name)) for f in group.flavors),
+            )
+            for group in groups
+        ),
+        quotas=_quotas(groups),
+        preemption=PreemptionRules(
+            spec.preemption.within_cluster_queue,
+            spec.preemption.reclaim_within_cohort,
+            None if borrowing.policy == "Never" else math.inf if threshold is None else threshold,
+        ),
+        fungibility=Fungibility(
+            spec.flavor_fungibility.when_can_borrow == "MayStopSearch",
+            spec.flavor_fungibility.when_can_preempt == "MayStopSearch",
+            spec.flavor_fungibility.preference == "PreemptionOverBorrowing",
+        ),
+        weight=_weight(spec.fair_sharing),
+        by_recent_use=bool(spec.admission_scope and spec.admission_scope.admission_mode != "NoAdmissionFairSharing"),
+        checks=tuple(replace(checks[r.name], flavors=_limited_to(r, spec)) for r in rules if r.name in checks),
+    )
+
+
+def _limited_to(rule: CheckRule, spec: ClusterQueueSpec) -> frozenset[str]:
+    named = frozenset(rule.on_flavors or ())
+    return frozenset() if named >= flavor_names(spec) else named
+
+
+def _faults(
+    spec: ClusterQueueSpec, rules: list[CheckRule], flavors: Mapping[str, Flavor], checks: Mapping[str, Check]
+) -> list[tuple[str, str]]:
+    """Each possible reason with its part of the message, which is empty if it does not apply."""
+
+    def listing(text: str, names: Iterable[str], at_least: int = 1) -> str:
+        listed = sorted(names)
+        return text + ",".join(listed) if len(listed) >= at_least else ""
+
+    used = flavor_names(spec)
+    found = [checks[rule.name] for rule in rules if rule.name in checks]
+    multikueue = [check.name for check in found if check.controller == keys.MULTIKUEUE]
+    provisioning = [check.name for check in found if check.controller == keys.PROVISIONING]
+    per_flavor = [r.name for r in rules if r.name in multikueue and _limited_to(r, spec)]
+    both = "Cannot use both MultiKueue and ProvisioningRequest AdmissionChecks together, found: "
+    return [
+        ("Stopped", "" if spec.stop_policy == "None" else "is stopped"),
+        ("FlavorNotFound", listing("references missing ResourceFlavor(s): ", used - flavors.keys())),
+        (
+            "AdmissionCheckNotFound",
+            listing("references missing AdmissionCheck(s): ", {rule.name for rule in rules} - checks.keys()),
+        ),
+        (
+            "AdmissionCheckInactive",
+            listing("references inactive AdmissionCheck(s): ", (c.name for c in found if not c.active)),
+        ),
+        (
+            "MultipleMultiKueueAdmissionChecks",
+            listing(
+                "Cannot use multiple MultiKueue AdmissionChecks on the same ClusterQueue, found: ",
+                multikueue,
+                2,
+            ),
+        ),
+        (
+            "MultiKueueAdmissionCheckAppliedPerFlavor",
+            listing("Cannot specify MultiKueue AdmissionCheck per flavor, found: ", per_flavor),
+        ),
+        (
+            "MultiKueueWithProvisioningRequest",
+            f"{both}{','.join(multikueue)}, {','.join(provisioning)}" if multikueue and provisioning else "",
+        ),
+        *(
+            ("TopologyNotFound", f'there is no Topology "{flavors[name].missing_topology}" for TAS flavor "{name}"')
+            for name in sorted(used & flavors.keys())
+            if flavors[name].missing_topology and not multikueue
+        ),
+    ]
+
+
+def _inactive(faults: list[tuple[str, str]]) -> Verdict:
+    return Verdict(False, faults[0][0], f"Can't admit new workloads: {', '.join(part for _, part in faults)}.")

@@ -1,0 +1,1 @@
+"""Fitting pods on a plain worker's nodes."""

@@ -1,0 +1,197 @@
+"""A worker's nodes and what runs on them, kept current one change at a time.
+
+The simple way to find room is to walk all nodes. Here each resource has its nodes sorted by what is
+free, and each set of constraints remembers the nodes that suit it, so a search meets only likely ones.
+"""
+
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from hub.api import conditions, quantity
+from hub.api.annotations import NodeShape
+from hub.api.model import Json
+from hub.api.quantity import UNIT, Amounts
+from hub.jobs.pods.constraints import NODE_NAME, Constraints, Steering, Taint, hard_taints
+from hub.scheduling.nodes.label_index import LabelIndex
+
+Requests = Collection[tuple[str, int]]
+
+_DEFAULT_POD_SLOTS = 110 * UNIT
+_REMEMBERED = 64
+_NOTHING: Amounts = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    allocatable: Amounts
+    usable: bool = True
+
+    @classmethod
+    def of(cls, manifest: Json) -> Self:
+        name, spec, status = manifest["metadata"]["name"], manifest.get("spec", {}), manifest.get("status", {})
+        return cls(
+            name=name,
+            labels=manifest["metadata"].get("labels", {}) | {NODE_NAME: name},
+            taints=hard_taints(spec.get("taints")),
+            allocatable=quantity.amounts(status.get("allocatable", {})),
+            usable=conditions.is_true(status.get("conditions", ()), "Ready") and not spec.get("unschedulable"),
+        )
+
+    def suits(self, constraints: Constraints) -> bool:
+        return constraints.accepts(self.labels) and not constraints.untolerated(self.taints)
+
+
+Spares = tuple[tuple[Node, int], ...]
+"""Nodes that could be added, and how many of each."""
+
+
+class Inventory:
+    """Of the usable nodes."""
+
+    def __init__(self, nodes: Iterable[Node] = (), used: Mapping[str, Amounts] | None = None) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.capacity: Counter[str] = Counter()
+        self.in_use: Counter[str] = Counter()
+        self.node_changes = 0
+        self.runtime_classes: dict[str, Steering] = {}
+        """The worker's own, as far as the hub has read them."""
+        self._used: dict[str, Counter[str]] = defaultdict(Counter)
+        self._placeholders: dict[str, Counter[tuple[int, str]]] = defaultdict(Counter)
+        self._by_gap: dict[str, list[tuple[int, str]]] = {}
+        self._suited: dict[Constraints, set[str]] = {}
+        self._labels: LabelIndex | None = None
+        self._spares: tuple[tuple[NodeShape, ...], Spares] | None = None
+        self._empty: Inventory | None = None
+        for node in nodes:
+            self.replace(None, node)
+        for name, amounts in (used or {}).items():
+            self.use(name, amounts.items(), 1)
+
+    def replace(self, old: Node | None, new: Node | None) -> None:
+        if old and old.usable:
+            self._count(old, -1)
+            del self.nodes[old.name]
+            for names in self._suited.values():
+                names.discard(old.name)
+        if new and new.usable:
+            self.nodes[new.name] = new
+            self._count(new, 1)
+            for constraints, names in self._suited.items():
+                if new.suits(constraints):
+                    names.add(new.name)
+        self._spares = self._empty = self._labels = None
+        self.node_changes += 1
+
+    def use(self, name: str, requests: Requests, sign: int) -> None:
+        """The node need not be known yet, or any more."""
+        node, used = self.nodes.get(name), self._used[name]
+        for resource, amount in requests:
+            if node:
+                self._index(node, resource, -1)
+                self.in_use[resource] += sign * amount
+            used[resource] += sign * amount
+            if node:
+                self._index(node, resource, 1)
+        if not any(used.values()):
+            del self._used[name]
+
+    def use_as_placeholder(self, name: str, requests: Requests, priority: int, sign: int) -> None:
+        """For a pod of negative priority, which the worker's scheduler evicts for most others."""
+        held = self._placeholders[name]
+        for resource, amount in requests:
+            held[priority, resource] += sign * amount
+            if name in self.nodes:
+                self.in_use[resource] += sign * amount
+        if not any(held.values()):
+            del self._placeholders[name]
+
+    def staying(self, node: Node, resource: str, preempts_below: int) -> int:
+        """What placeholders hold that a pod cannot take from them."""
+        held = self._placeholders.get(node.name) or Counter()
+        return sum(amount for (priority, r), amount in held.items() if r == resource and priority >= preempts_below)
+
+    def gap(self, node: Node, resource: str) -> int:
+        """With all placeholders gone."""
+        return node.allocatable.get(resource, 0) - self._used.get(node.name, _NOTHING).get(resource, 0)
+
+    def likely(self, requests: Requests, constraints: Constraints) -> Iterator[Node]:
+        """Every node that has room for one such pod, and some more. The emptiest come first."""
+        fewest: list[tuple[int, str]] | None = None
+        count, scarcest = 0, ""
+        for resource, amount in requests:
+            gaps = self._gaps(resource)
+            if not (enough := len(gaps) - bisect_left(gaps, (amount, ""))):
+                return
+            if fewest is None or enough < count:
+                fewest, count, scarcest = gaps, enough, resource
+        suited = self._suiting(constraints)
+        if fewest is None or len(suited) * 8 < count:
+            yield from sorted(map(self.nodes.__getitem__, suited), key=lambda n: (-self.gap(n, scarcest), n.name))
+            return
+        for index in range(len(fewest) - 1, len(fewest) - 1 - count, -1):
+            if (name := fewest[index][1]) in suited:
+                yield self.nodes[name]
+
+    def spares(self, shapes: tuple[NodeShape, ...]) -> Spares:
+        """Nodes that already have a shape's labels and devices count towards its maximum."""
+        if not shapes:
+            return ()
+        if self._spares is None or self._spares[0] is not shapes:
+            self._spares = (shapes, tuple(self._spare(number, shape) for number, shape in enumerate(shapes)))
+        return self._spares[1]
+
+    @property
+    def when_empty(self) -> "Inventory":
+        self._empty = self._empty or Inventory(self.nodes.values())
+        self._empty.runtime_classes = self.runtime_classes
+        return self._empty
+
+    def _spare(self, number: int, shape: NodeShape) -> tuple[Node, int]:
+        allocatable = {"pods": _DEFAULT_POD_SLOTS} | quantity.amounts(shape.allocatable)
+        devices = {resource: amount for resource, amount in allocatable.items() if "/" in resource}.items()
+        present = sum(
+            shape.labels.items() <= node.labels.items() and devices <= node.allocatable.items()
+            for node in self.nodes.values()
+        )
+        taints = hard_taints(taint.to_json() for taint in shape.taints)
+        return Node(f"shape {number}", shape.labels, taints, allocatable), max(0, shape.max_count - present)
+
+    def _count(self, node: Node, sign: int) -> None:
+        for resource, amount in node.allocatable.items():
+            self.capacity[resource] += sign * amount
+        for resource, amount in self._used.get(node.name, _NOTHING).items():
+            self.in_use[resource] += sign * amount
+        for (_, resource), amount in self._placeholders.get(node.name, {}).items():
+            self.in_use[resource] += sign * amount
+        for resource in self._by_gap:
+            self._index(node, resource, sign)
+
+    def _index(self, node: Node, resource: str, sign: int) -> None:
+        if (gaps := self._by_gap.get(resource)) is None:
+            return
+        entry = (self.gap(node, resource), node.name)
+        if sign > 0:
+            insort(gaps, entry)
+        else:
+            del gaps[bisect_left(gaps, entry)]
+
+    def _gaps(self, resource: str) -> list[tuple[int, str]]:
+        if resource not in self._by_gap:
+            if self.capacity[resource] <= 0:
+                return []  # So that a name which some job made up costs nothing.
+            self._by_gap[resource] = sorted((self.gap(node, resource), name) for name, node in self.nodes.items())
+        return self._by_gap[resource]
+
+    def _suiting(self, constraints: Constraints) -> set[str]:
+        if (names := self._suited.get(constraints)) is None:
+            if len(self._suited) == _REMEMBERED:
+                del self._suited[next(iter(self._suited))]
+            self._labels = self._labels or LabelIndex(self.nodes)
+            names = self._suited[constraints] = self._labels.suiting(constraints)
+        return names

@@ -1,0 +1,47 @@
+"""One worker, as one pass of the scheduler sees it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from hub.api import quantity
+from hub.api.quantity import Amounts
+from hub.api.resources import Key
+from hub.lifecycle.offers.worker_limits import Terms
+from hub.scheduling.nodes.free_capacity import Room
+from hub.scheduling.placement.worker_queues import WorkerQueues
+
+CONNECTING = "connecting"
+LOOKING = "the hub is reading its RuntimeClass"
+
+
+@dataclass(slots=True)
+class Site:
+    capacity: Room | WorkerQueues
+    terms: Terms = field(default_factory=Terms)
+    usage: Counter[str] = field(default_factory=Counter)
+    """What the hub's work requests there. The pass adds to it."""
+    requests: Mapping[Key, Amounts] = field(default_factory=dict)
+    """The parts of `usage` from before the pass."""
+    confirms: Callable[[Key], bool] = lambda key: True
+    """Whether all that a job names is known to exist there. If not, asking starts the looking."""
+    is_slow: bool = False
+    lacks_runtime_class: Callable[[str], str | None] = lambda name: None
+    """Why there is no telling yet where pods of that class may run there. Asking starts the reading."""
+
+    def beyond_offer(self, wanted: Amounts, gone: Iterable[Key]) -> str | None:
+        if self.terms.offered is None:
+            return None
+        freed = [self.requests[key] for key in gone if key in self.requests]
+        for resource, amount in wanted.items():
+            if (limit := self.terms.limit(resource)) is None:
+                continue
+            if amount > limit:
+                return f"it offers only {quantity.text(resource, limit)} {resource} in all"
+            if amount + self.usage[resource] - sum(each.get(resource, 0) for each in freed) > limit:
+                return f"the {resource} that it offers is in use at the moment"
+        return None
+
+
+Fleet = Callable[[str], Site | str]
+"""The same site throughout a pass, or why the worker cannot be used."""

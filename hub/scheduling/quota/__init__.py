@@ -1,0 +1,1 @@
+"""Flavors, borrowing within cohorts, and the choice of preemption victims."""

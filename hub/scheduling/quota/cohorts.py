@@ -1,0 +1,157 @@
+"""The trees of ClusterQueues and cohorts, and the arithmetic of borrowing.
+
+A node's quota is its own plus what its children lend. It keeps part of that for itself, and only
+its usage above that part counts in its parent. A ClusterQueue without a cohort is a tree of one.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import cached_property
+from typing import Self
+
+from hub.api.resources import Key
+from hub.scheduling.cache.queue_usage import Tallies
+from hub.scheduling.config.policy import Policy, Quota, Slot
+
+Charges = Mapping[Slot, int]
+
+
+class Node:
+    def __init__(self, name: str, own: Mapping[Slot, Quota], weight: Fraction, *, is_queue: bool) -> None:
+        self.name = name
+        self.is_queue = is_queue
+        self.own = own
+        self.weight = weight
+        self.parent: Node | None = None
+        self.children: list[Node] = []
+        self.limits = {slot: q.borrowing_limit for slot, q in own.items() if q.borrowing_limit is not None}
+
+    @cached_property
+    def lineage(self) -> tuple["Node", ...]:
+        """From this node to its root."""
+        return (self, *self.parent.lineage) if self.parent else (self,)
+
+    @cached_property
+    def root(self) -> "Node":
+        return self.lineage[-1]
+
+    @cached_property
+    def queues(self) -> tuple["Node", ...]:
+        return (self,) if self.is_queue else tuple(queue for child in self.children for queue in child.queues)
+
+    @cached_property
+    def height(self) -> int:
+        return 1 + max(child.height for child in self.children) if self.children else 0
+
+    @cached_property
+    def quota(self) -> Counter[Slot]:
+        total = Counter({slot: quota.nominal for slot, quota in self.own.items()})
+        for child in self.children:
+            total.update({slot: amount - child.kept.get(slot, 0) for slot, amount in child.quota.items()})
+        return total
+
+    @cached_property
+    def kept(self) -> dict[Slot, int]:
+        limits = {slot: quota.lending_limit for slot, quota in self.own.items()}
+        return {slot: max(0, self.quota[slot] - limit) for slot, limit in limits.items() if limit is not None}
+
+    @cached_property
+    def capacity(self) -> Counter[Slot]:
+        """The most that it could ever use."""
+        empty = Books()
+        return Counter({slot: empty.available(self, slot) for slot in self.root.quota})
+
+    @cached_property
+    def capacity_by_resource(self) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for (_, resource), amount in self.capacity.items():
+            total[resource] += amount
+        return total
+
+
+class Forest:
+    def __init__(self, policy: Policy) -> None:
+        self.cohorts = {name: Node(name, c.quotas, c.weight, is_queue=False) for name, c in policy.cohorts.items()}
+        self.queues = {name: Node(name, q.quotas, q.weight, is_queue=True) for name, q in policy.cluster_queues.items()}
+        parents = [(self.cohorts[name], cohort.parent) for name, cohort in sorted(policy.cohorts.items())]
+        parents += [(self.queues[name], queue.cohort) for name, queue in sorted(policy.cluster_queues.items())]
+        for node, parent in parents:
+            if parent in self.cohorts:
+                node.parent = self.cohorts[parent]
+                node.parent.children.append(node)
+
+
+class Books:
+    """The usage at every node. A cycle works on books of its own."""
+
+    def __init__(self) -> None:
+        self.usage: dict[Node, dict[Slot, int]] = defaultdict(lambda: defaultdict(int))
+
+    @classmethod
+    def of(cls, tallies: Tallies, *roots: Node) -> Self:
+        books = cls()
+        for root in roots:
+            for queue in root.queues:
+                books.add(queue, tallies.of(Key("", queue.name)).usage)
+        return books
+
+    def copy(self) -> Self:
+        books = type(self)()
+        for node, usage in self.usage.items():
+            books.usage[node].update(usage)
+        return books
+
+    def add(self, queue: Node, charges: Charges, sign: int = 1) -> None:
+        for slot, amount in charges.items():
+            change = sign * amount
+            for node in queue.lineage:
+                usage = self.usage[node]
+                usage[slot] = after = usage[slot] + change
+                if kept := node.kept.get(slot):
+                    change = max(0, after - kept) - max(0, after - change - kept)
+
+    def available(self, node: Node, slot: Slot) -> int:
+        used, quota = self.usage[node][slot], node.quota[slot]
+        if node.parent is None:
+            return quota - used
+        available = max(0, node.kept.get(slot, 0) - used) + max(0, self.available(node.parent, slot))
+        limit = node.limits.get(slot)
+        return available if limit is None else min(available, quota + limit - used)
+
+    def borrows(self, node: Node, slot: Slot, extra: int = 0) -> bool:
+        return self.usage[node][slot] + extra > node.quota[slot]
+
+    def lowest_fit(self, queue: Node, slot: Slot, amount: int) -> Node:
+        """The first node above or at `queue` whose own quota holds `amount` more, else the root."""
+        for node in queue.lineage:
+            if not self.borrows(node, slot, amount):
+                return node
+            amount -= max(0, node.kept.get(slot, 0) - self.usage[node][slot])
+        return queue.root
+
+    def borrowing_level(self, queue: Node, charges: Charges) -> int:
+        """0 within the nominal quota, and higher the further up the tree it has to reach."""
+        return max((self.lowest_fit(queue, slot, amount).height for slot, amount in charges.items()), default=0)
+
+    def share(self, node: Node) -> float:
+        """The largest borrowed fraction of what the parent can lend, in thousandths, over the weight."""
+        if node.parent is None:
+            return 0
+        borrowed: dict[str, int] = {}
+        for slot, used in self.usage[node].items():
+            if used > node.quota[slot]:
+                borrowed[slot[1]] = borrowed.get(slot[1], 0) + used - node.quota[slot]
+        if borrowed and not node.weight:
+            return math.inf
+        lendable, weight = node.parent.capacity_by_resource, node.weight
+        # One division of integers, so that equal shares compare equal.
+        return max(
+            (
+                1000 * amount * weight.denominator / (lendable[r] * weight.numerator)
+                for r, amount in borrowed.items()
+                if lendable[r]
+            ),
+            default=0,
+        )

@@ -1,0 +1,142 @@
+"""The ways in which a workload can be charged to a ClusterQueue's flavors, best first.
+
+The first is the one that Kueue would choose. The others matter when no worker has room for it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from hub.api import quantity
+from hub.api.quantity import UNIT
+from hub.jobs.pods.constraints import for_devices
+from hub.jobs.pods.pod_sets import PodSet
+from hub.lifecycle.model.records import Assignment, Charge
+from hub.scheduling.config.policy import ClusterQueue, Flavor, Group, Slot
+from hub.scheduling.quota.preemption import IN_QUEUE, Preemptor
+from hub.scheduling.quota.snapshot import Scene
+
+# Pod sets that compete for the same flavors can make the search exponential.
+_MOST_STEPS = 2000
+_FIT, _RECLAIM, _PREEMPT, _WAIT = range(4)
+
+
+class Choice(NamedTuple):
+    assignments: tuple[Assignment, ...] = ()
+    charges: Mapping[Slot, int] = {}
+    short: bool = False
+    """It does not fit unless others make way."""
+
+
+class FlavorSearch:
+    def __init__(self, scene: Scene, queue: ClusterQueue, preemptor: Preemptor) -> None:
+        self.miss = ""
+        """Why the first pod set that found no free flavor did not."""
+        self._books = scene.books
+        self._queue = queue
+        self._node = scene.forest.queues[queue.name]
+        self._preemptor = preemptor
+        rules = queue.preemption
+        self._preempts_to_borrow = rules.borrow_below is not None or bool(
+            scene.policy.fair_strategies and rules.reclaim != "Never"
+        )
+        self._steps = 0
+
+    def choices(self, pod_sets: Sequence[PodSet], so_far: Choice = Choice()) -> Iterator[Choice]:
+        if not pod_sets:
+            yield so_far
+            return
+        pod_set = pod_sets[0]
+        wanted = {resource: amount * pod_set.count for resource, amount in pod_set.charges}
+        if "pods" in self._queue.covered:
+            wanted["pods"] = UNIT * pod_set.count
+        if uncovered := sorted(wanted.keys() - self._queue.covered):
+            self._missed(pod_set, [f"resource {uncovered[0]} unavailable in ClusterQueue"])
+            return
+        groups = [group for group in self._queue.groups if not wanted.keys().isdisjoint(group.resources)]
+        steering = for_devices(pod_set.requests, pod_set.constraints.tolerations)
+        begun = Choice((*so_far.assignments, Assignment(pod_set.name, pod_set.count, (), steering)), *so_far[1:])
+        for choice in self._through(groups, pod_set, wanted, begun):
+            yield from self.choices(pod_sets[1:], choice)
+
+    def _through(
+        self, groups: Sequence[Group], pod_set: PodSet, wanted: Mapping[str, int], so_far: Choice
+    ) -> Iterator[Choice]:
+        if not groups:
+            yield so_far
+            return
+        for choice in self._ranked(groups[0], pod_set, wanted, so_far):
+            yield from self._through(groups[1:], pod_set, wanted, choice)
+
+    def _ranked(self, group: Group, pod_set: PodSet, wanted: Mapping[str, int], so_far: Choice) -> Iterator[Choice]:
+        """A flavor at which the search may stop comes as it is met. The others follow, from the best."""
+        rules, partial = self._queue.fungibility, so_far.assignments[-1]
+        passed: list[tuple[tuple[int, ...], Choice]] = []
+        causes: list[str] = []
+        for flavor in group.flavors:
+            self._steps += 1
+            if self._steps > _MOST_STEPS:
+                break
+            if cause := _mismatch(pod_set, partial, flavor):
+                causes.append(cause)
+                continue
+            added = tuple(Charge(flavor.name, r, wanted[r]) for r in group.resources if r in wanted)
+            needed = {(c.flavor, c.resource): so_far.charges.get((c.flavor, c.resource), 0) + c.amount for c in added}
+            cause, hopeless = self._shortfall(needed)
+            if cause:
+                causes.append(cause)
+            if hopeless:
+                continue
+            extended = Assignment(
+                partial.pod_set, partial.count, partial.charges + added, partial.steering + flavor.steering
+            )
+            choice = Choice(
+                (*so_far.assignments[:-1], extended), {**so_far.charges, **needed}, so_far.short or bool(cause)
+            )
+            mode, level = (_FIT, 0) if len(group.flavors) == 1 else self._mode(needed, short=bool(cause))
+            if mode != _WAIT and (rules.stop_to_borrow or not level) and (rules.stop_to_preempt or mode == _FIT):
+                if len(causes) == len(group.flavors):
+                    self._missed(pod_set, causes)
+                yield choice
+            else:
+                passed.append(((mode == _WAIT, level, mode) if rules.prefer_preemption else (mode, level), choice))
+        if len(causes) == len(group.flavors):
+            self._missed(pod_set, causes)
+        yield from (choice for _, choice in sorted(passed, key=lambda entry: entry[0]))
+
+    def _mode(self, needed: Mapping[Slot, int], *, short: bool) -> tuple[int, int]:
+        way = self._preemptor.find(needed) if short and self._queue.preemption.enabled else None
+        if way is None:
+            return _WAIT if short else _FIT, self._books.borrowing_level(self._node, needed)
+        return _PREEMPT if any(victim.reason == IN_QUEUE for victim in way.victims) else _RECLAIM, way.level
+
+    def _shortfall(self, needed: Mapping[Slot, int]) -> tuple[str, bool]:
+        """What is short, and whether no preemption could help."""
+        node, causes, hopeless = self._node, [], False
+        for slot, amount in needed.items():
+            missing = amount - max(0, self._books.available(node, slot))
+            if missing <= 0:
+                continue
+            flavor, resource = slot
+            where = f"{resource} in flavor {flavor}"
+            if amount > node.capacity[slot]:
+                request, capacity = (quantity.text(resource, n) for n in (amount, node.capacity[slot]))
+                return f"insufficient quota for {where}, request > maximum capacity ({request} > {capacity})", True
+            causes.append(f"insufficient unused quota for {where}, {quantity.text(resource, missing)} more needed")
+            if amount > node.quota[slot] and not self._preempts_to_borrow:
+                hopeless |= self._books.lowest_fit(node, slot, amount) is node.root
+        return ", ".join(causes), hopeless
+
+    def _missed(self, pod_set: PodSet, causes: Sequence[str]) -> None:
+        self.miss = self.miss or f"couldn't assign flavors to pod set {pod_set.name}: {', '.join(causes)}"
+
+
+def _mismatch(pod_set: PodSet, partial: Assignment, flavor: Flavor) -> str | None:
+    if not (flavor.taints or flavor.steering.node_labels):
+        return None
+    labels = dict(flavor.steering.node_labels)
+    constraints = pod_set.constraints.steered(partial.steering + flavor.steering + pod_set.by_runtime_class)
+    if taint := constraints.untolerated(flavor.taints):
+        return f"untolerated taint {taint.key}={taint.value}:{taint.effect} in flavor {flavor.name}"
+    if not constraints.about(labels).accepts(labels):
+        return f"flavor {flavor.name} doesn't match node affinity"
+    return None

@@ -1,0 +1,1 @@
+"""What the scheduler's state says to people: reasons, status and gauges."""

@@ -1,0 +1,116 @@
+"""The queues' gauges, as a function of the present. A series whose subject is gone is simply not produced."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from hub.api.conditions import Verdict
+from hub.api.model import Json
+from hub.api.quantity import UNIT
+from hub.api.resources import Key
+from hub.api.validation.fields import value_of
+from hub.scheduling.cache.queue_usage import Tallies, Tally
+from hub.scheduling.config.policy import TERMINATING, ClusterQueue
+from hub.scheduling.quota.cohorts import Books, Forest
+
+HELP = {
+    "pending_workloads": "Workloads in line. Inadmissible ones were tried and did not fit.",
+    "reserving_active_workloads": "Workloads that hold quota.",
+    "admitted_active_workloads": "Workloads that are admitted and have not finished.",
+    "finished_workloads": "Finished Workloads that still exist.",
+    "status": "1 for the queue's state, 0 for the others.",
+    "weighted_share": "The largest borrowed fraction of any resource, in thousandths, over the weight.",
+    "subtree_quota": "The cohort's own quota and what its members lend.",
+    "subtree_resource_reservations": "The quota that workloads hold anywhere below the cohort.",
+    "subtree_admitted_active_workloads": "Admitted workloads anywhere below the cohort.",
+    "info": "Always 1. The labels give the place in the cohort tree.",
+    "nominal_quota": "The nominal quota.",
+    "borrowing_limit": "The borrowing limit, or +Inf.",
+    "lending_limit": "The lending limit, or +Inf.",
+    "resource_reservation": "The quota that reserving workloads hold.",
+    "resource_usage": "The quota that admitted workloads hold.",
+    "resource_pending": "What the pending workloads request.",
+}
+
+
+class Sample(NamedTuple):
+    scope: str
+    """The start of the metric's name."""
+    name: str
+    labels: Mapping[str, str]
+    value: float
+
+
+def cluster_queue_samples(queue: ClusterQueue, tally: Tally, finished: int) -> Iterator[Sample]:
+    labels = {"cluster_queue": queue.name}
+    yield from _counts("", labels, tally, finished)
+    current = "active" if queue.active.holds else "terminating" if queue.active == TERMINATING else "pending"
+    for status in ("pending", "active", "terminating"):
+        yield Sample("cluster_queue_", "status", labels | {"status": status}, status == current)
+
+
+def resource_samples(queue: ClusterQueue, status: Json, tally: Tally) -> Iterator[Sample]:
+    """Quotas follow the spec and usage follows the status, so they agree with what kubectl shows."""
+    labels = {"cohort": queue.cohort or "", "cluster_queue": queue.name}
+    for (flavor, resource), quota in queue.quotas.items():
+        limits = {
+            "nominal_quota": quota.nominal,
+            "borrowing_limit": quota.borrowing_limit,
+            "lending_limit": quota.lending_limit,
+        }
+        for name, amount in limits.items():
+            value = math.inf if amount is None else amount / UNIT
+            yield Sample("cluster_queue_", name, labels | {"flavor": flavor, "resource": resource}, value)
+    yield from _usage("cluster_queue_", labels, status)
+    for resource in {resource for _, resource in queue.quotas} | (+tally.requested).keys():
+        pending = {"cluster_queue": queue.name, "resource": resource}
+        yield Sample("cluster_queue_", "resource_pending", pending, tally.requested[resource] / UNIT)
+
+
+def local_queue_samples(key: Key, active: Verdict, status: Json, tally: Tally, finished: int) -> Iterator[Sample]:
+    labels = key._asdict()
+    yield from _counts("local_queue_", labels, tally, finished)
+    yield from _usage("local_queue_", labels, status)
+    for state in ("True", "False", "Unknown"):
+        yield Sample("local_queue_", "status", labels | {"active": state}, state == str(active.holds))
+
+
+def tree_samples(forest: Forest, tallies: Tallies, *, with_shares: bool) -> Iterator[Sample]:
+    nodes = (*forest.queues.values(), *forest.cohorts.values())
+    books = Books.of(tallies, *(node for node in nodes if node.parent is None))
+    for node in nodes:
+        scope, parent = "cluster_queue_" if node.is_queue else "cohort_", node.parent.name if node.parent else ""
+        labels = {scope.rstrip("_"): node.name}
+        root = "" if node.root.is_queue else node.root.name
+        yield Sample(scope, "info", labels | {"parent_cohort": parent, "root_cohort": root}, 1)
+        if with_shares:
+            yield Sample(
+                scope, "weighted_share", labels | ({"cohort": parent} if node.is_queue else {}), books.share(node)
+            )
+        if node.is_queue:
+            continue
+        below = [tallies.of(Key("", queue.name)) for queue in node.queues]
+        yield Sample(scope, "subtree_admitted_active_workloads", labels, sum(tally.admitted for tally in below))
+        for (flavor, resource), quota in node.quota.items():
+            slot, used = (
+                labels | {"flavor": flavor, "resource": resource},
+                sum(t.usage[flavor, resource] for t in below),
+            )
+            yield Sample(scope, "subtree_quota", slot, quota / UNIT)
+            yield Sample(scope, "subtree_resource_reservations", slot, used / UNIT)
+
+
+def _counts(scope: str, labels: dict[str, str], tally: Tally, finished: int) -> Iterator[Sample]:
+    yield Sample(scope, "pending_workloads", labels | {"status": "active"}, tally.untried + tally.backlog)
+    yield Sample(scope, "pending_workloads", labels | {"status": "inadmissible"}, tally.parked)
+    yield Sample(scope, "reserving_active_workloads", labels, tally.reserving)
+    yield Sample(scope, "admitted_active_workloads", labels, tally.admitted)
+    yield Sample(scope, "finished_workloads", labels, finished)
+
+
+def _usage(scope: str, labels: dict[str, str], status: Json) -> Iterator[Sample]:
+    for name, field in (("resource_reservation", "flavorsReservation"), ("resource_usage", "flavorsUsage")):
+        for flavor in status.get(field) or ():
+            for entry in flavor["resources"]:
+                slot = {"flavor": flavor["name"], "resource": entry["name"]}
+                yield Sample(scope, name, labels | slot, float(value_of(entry.get("total")) or 0))

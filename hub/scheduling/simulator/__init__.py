@@ -1,0 +1,1 @@
+"""`hub simulate`: the scheduler alone, under a described load."""

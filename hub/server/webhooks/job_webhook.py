@@ -1,0 +1,197 @@
+"""The webhooks for jobs: they suspend a queued job, hand it to the hub, and stamp who submitted it."""
+
+from contextlib import suppress
+from typing import TypeVar
+
+from hub.api import keys
+from hub.api.declared import Declared, declared
+from hub.api.meta import controller_of
+from hub.api.model import Json, Model
+from hub.api.resources import MULTIKUEUE_CLUSTERS, WORKLOADS, Key
+from hub.api.v1beta2.checks import AdmissionCheckSpec
+from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
+from hub.api.validation.fields import Problem, subdomain
+from hub.controllers.state.config_cache import Catalog
+from hub.errors import InvalidObjectError
+from hub.jobs import defaults, validation
+from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.edits import reapply
+from hub.jobs.edits.warnings import edit_warnings
+from hub.jobs.kind import JobKind
+from hub.jobs.manifest import annotation, label
+from hub.jobs.registry import MOST_ANCESTORS
+from hub.jobs.start import take_back
+from hub.kube.client import Cluster
+from hub.kube.informer import Informer
+from hub.scheduling.config.resolution import check_rules
+from hub.server.webhooks.admission import Review
+from hub.server.webhooks.crd_fields import CrdFields
+
+M = TypeVar("M", bound=Model)
+
+
+class JobWebhook:
+    def __init__(self, manager: Cluster, catalog: Catalog) -> None:
+        self._manager = manager
+        self._catalog = catalog
+        self._fields = CrdFields(manager)
+
+    async def mutate(self, review: Review) -> None:
+        job, queue = review.new, label(review.new, keys.QUEUE_NAME)
+        if (kind := self._kind(review)) is None:
+            return
+        came_suspended = _came_suspended(kind, job)
+        # A copy of a job that was running becomes what was submitted, and policies see the result.
+        # A child inherits the annotation too, but has to run where its parent does.
+        if not review.old and annotation(job, keys.BEFORE_START) and not await self._is_child(review):
+            take_back(kind, job)
+        defaults.restore_notes(job, review.old)
+        if _exemption(kind, job):
+            return
+        if queue is not None and not defaults.had_a_queue(review.old):
+            defaults.stamp(job, review.user)
+        if not await self._is_managed(review.namespace):
+            if queue is not None and not review.old:
+                review.warnings.append(
+                    f"the hub does not manage namespace {review.namespace}, so the job is not queued"
+                )
+        elif await self._is_child(review):
+            return
+        elif not review.old:
+            await self._queue_new_job(review, kind, queue, came_suspended=came_suspended)
+        elif queue is not None and defaults.keep_suspended(kind, job, review.old):
+            review.warnings.append("the job stays suspended until it is admitted")
+        elif queue is not None and reapply.keep_started(kind, job, review.old, review.field_manager):
+            review.warnings.append(
+                "the job has started, so what this apply only repeats, such as suspend or a size, is left as the hub "
+                f"has set it. To stop a running job, patch {kind.suspend} to true"
+            )
+
+    async def validate(self, review: Review) -> None:
+        kind = self._kind(review)
+        if why := _exemption(kind, review.new) if kind else f"the hub does not queue a {review.version} {review.kind}":
+            review.warnings.append(f"the label {keys.QUEUE_NAME} has no effect: {why}, so it runs outside any quota")
+        elif kind and await self._is_managed(review.namespace) and not await self._is_child(review):
+            has_default = bool(self._catalog.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
+            review.problems += validation.problems(kind, review.new, review.old, has_default_queue=has_default)
+            review.warnings += validation.warnings(kind, review.new, review.old)
+            if review.old and not review.problems:
+                review.warnings += edit_warnings(kind, review.new, review.old)
+            if not review.old and not kind.is_suspended(review.new):
+                why = "another webhook gave it a queue or unsuspended it after the hub's had its turn; try again"
+                review.problems.append(Problem(kind.suspend, why))
+            if review.problems:
+                return
+            if not review.old and kind.manager_of(review.new) == keys.MULTIKUEUE:
+                self._warn_of_pod_security(review, kind)
+            if not review.old and kind.resource.is_custom:
+                await self._check_fields(review, kind)
+
+    async def vet(self, kind: JobKind, job: Json, user: str) -> str | None:
+        """Both webhooks, for a job that the hub is about to create in that user's name."""
+        resource = kind.resource
+        review = Review(resource.group, resource.version, resource.kind, job["metadata"]["namespace"], user, job, None)
+        await self.mutate(review)
+        await self.validate(review)
+        return "; ".join(map(str, review.problems)) or None
+
+    def _warn_of_pod_security(self, review: Review, kind: JobKind) -> None:
+        standard = self._catalog.pod_security(review.namespace)
+        with suppress(InvalidObjectError):
+            if standard.strictness and (objection := standard.objection(kind.roles(review.new))):
+                review.warnings.append(f"the job will not be sent to a worker, since {objection}")
+
+    def _kind(self, review: Review) -> JobKind | None:
+        kind = self._catalog.kinds.find(review.group, review.kind)
+        return kind if kind and kind.resource.version == review.version else None
+
+    async def _check_fields(self, review: Review, kind: JobKind) -> None:
+        paths = [kind.suspend]
+        if kind.manager_of(review.new) == keys.MULTIKUEUE:
+            paths.append(kind.managed_by)
+        for path in paths:
+            if not await self._fields.keeps(kind.resource, path):
+                why = f"this version of {review.kind} has no such field, so the job would also start on the manager"
+                review.problems.append(Problem(path, f"{why}; upgrade its operator and CRD"))
+        for path, release in kind.needed_fields:
+            if not await self._fields.keeps(kind.resource, path):
+                why = f"the manager's {review.kind} has no such field; upgrade to {release} or newer"
+                review.problems.append(Problem(path, why))
+
+    async def _queue_new_job(self, review: Review, kind: JobKind, queue: str | None, *, came_suspended: bool) -> None:
+        name = queue or DEFAULT_QUEUE
+        entrance = await self._find(self._catalog.local_queues, LocalQueueSpec, Key(review.namespace, name))
+        if not queue and entrance:
+            defaults.use_default_queue(review.new)
+            defaults.stamp(review.new, review.user)
+        elif queue is None and not self._catalog.config.manage_jobs_without_queue_name:
+            return
+        elif entrance is None:
+            missing = f"LocalQueue {queue} doesn't exist in namespace {review.namespace}; the job waits until it does"
+            review.warnings.append(missing if queue else f"the job waits until it has the label {keys.QUEUE_NAME}")
+        # What a manager has sent here stays here: sent on, it would be out of that manager's reach.
+        is_copy = label(review.new, keys.ORIGIN) is not None
+        for_workers = not is_copy and await self._leads_to_workers(entrance)
+        if came_suspended and not is_copy:
+            reapply.note_suspension(review.new)
+        defaults.hand_over(kind, review.new, for_workers=for_workers)
+        if not is_copy:
+            await self._check_prebuilt(review)
+
+    async def _check_prebuilt(self, review: Review) -> None:
+        name = annotation(review.new, keys.PREBUILT_WORKLOAD) or label(review.new, keys.PREBUILT_WORKLOAD)
+        if name and not any(subdomain(name, "")):
+            found = await self._manager.get(WORKLOADS, Key(review.namespace, name))
+            if found is None or controller_of(found):
+                review.warnings.append(f"the job waits until there is a Workload {name} that belongs to no other job")
+
+    async def _is_child(self, review: Review) -> bool:
+        """A job that descends from a queued job runs on that one's quota."""
+        job = review.new
+        for _ in range(MOST_ANCESTORS):
+            kind = self._catalog.kinds.of(owner := controller_of(job))
+            parent = owner and kind and await self._manager.get(kind.resource, Key(review.namespace, owner.name))
+            if not (owner and parent and parent["metadata"]["uid"] == owner.uid):
+                break
+            if label(parent, keys.QUEUE_NAME) or self._catalog.config.manage_jobs_without_queue_name:
+                return True
+            job = parent
+        return False
+
+    async def _is_managed(self, namespace: str) -> bool:
+        await self._catalog.opened.wait()
+        await self._catalog.fetch_namespace(namespace)
+        return self._catalog.manages(namespace)
+
+    async def _leads_to_workers(self, entrance: LocalQueueSpec | None) -> bool:
+        """`managedBy` cannot be set later, so where the queue is not complete yet, this has to guess."""
+        name = entrance.cluster_queue if entrance else None
+        if queue := await self._find(self._catalog.cluster_queues, ClusterQueueSpec, Key("", name or "")):
+            names = [Key("", rule.name) for rule in check_rules(queue)]
+            checks = [await self._find(self._catalog.checks, AdmissionCheckSpec, key) for key in names]
+            if any(check and check.controller_name == keys.MULTIKUEUE for check in checks):
+                return True
+            if all(checks):
+                return False
+        if any(self._catalog.workers):
+            return True
+        return bool((await self._manager.call("GET", MULTIKUEUE_CLUSTERS.path(), query={"limit": "1"}))["items"])
+
+    async def _find(self, informer: Informer[Declared[M]], model: type[M], key: Key) -> M | None:
+        """One `kubectl apply` can bring a queue and its first job, faster than the watch reports the queue."""
+        if cached := informer.get(key):
+            return cached.spec
+        # The name has not been validated yet, and becomes part of a URL.
+        manifest = None if any(subdomain(key.name, "")) else await self._manager.get(informer.resource, key)
+        return declared(model, manifest).spec if manifest else None
+
+
+def _came_suspended(kind: JobKind, job: Json) -> bool:
+    """On a second call for one request, the suspension may be that of the first."""
+    if defaults.was_stamped_just_now(job):
+        return annotation(job, keys.CREATED_SUSPENDED) is not None
+    return kind.is_suspended(job)
+
+
+def _exemption(kind: JobKind, job: Json) -> str | None:
+    return kind.exemption(job) if kind.exemption else None

@@ -1,0 +1,1 @@
+"""The connection pool, and ways of writing rows."""

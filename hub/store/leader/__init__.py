@@ -1,0 +1,1 @@
+"""The lease, and what passes between leaders and other replicas."""

@@ -1,0 +1,1 @@
+"""The tables that only reports read, and their upkeep."""

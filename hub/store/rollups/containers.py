@@ -1,0 +1,71 @@
+"""What is kept of an attempt's containers once its job has left the worker."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from hub.lifecycle.objects.containers import MOST_CONTAINERS, Container
+from hub.store.db.columns import AnyText
+from hub.store.db.database import Transaction
+from hub.store.schema.report_tables import containers
+
+
+class Kept(NamedTuple):
+    container: Container
+    tail: str | None
+    remark: str
+    """What is missing of its log, and why."""
+
+
+# The same container is kept several times, perhaps with less luck. What was known of it stays.
+_KEEP = sa.text("""
+    INSERT INTO hub.containers AS old (attempt_id, pod, name, node, exit_code, reason, tail, remark)
+    VALUES (:attempt, :pod, :name, :node, :exit_code, :reason, :tail, :remark)
+    ON CONFLICT (attempt_id, pod, name) DO UPDATE
+    SET node = excluded.node, exit_code = excluded.exit_code, reason = excluded.reason, kept_at = now(),
+        tail = coalesce(excluded.tail, old.tail),
+        remark = CASE WHEN excluded.tail IS NULL AND old.tail IS NOT NULL THEN old.remark ELSE excluded.remark END
+    WHERE excluded.exit_code IS NOT NULL OR old.exit_code IS NULL
+""").bindparams(sa.bindparam("tail", type_=AnyText))
+
+# A long job can go through any number of pods. Those that failed, and then the latest, get the room.
+_TRIM = sa.text("""
+    WITH ranked AS (
+        SELECT pod, name, row_number() OVER best AS place, sum(length(tail)) OVER best AS total
+        FROM hub.containers WHERE attempt_id = :attempt
+        WINDOW best AS (ORDER BY coalesce(exit_code, 0) = 0, kept_at DESC, pod, name)
+    ), dropped AS (
+        DELETE FROM hub.containers
+        WHERE attempt_id = :attempt AND (pod, name) IN (SELECT pod, name FROM ranked WHERE place > :most)
+    )
+    UPDATE hub.containers SET tail = NULL, remark = 'No log was kept: those of other containers took its room'
+    WHERE attempt_id = :attempt AND tail IS NOT NULL
+      AND (pod, name) IN (SELECT pod, name FROM ranked WHERE place <= :most AND total > :room)
+""")
+
+
+async def keep(transaction: Transaction, attempt: str, all_kept: Iterable[Kept], room: int) -> None:
+    """`room` is for the logs of the whole attempt."""
+    rows = [
+        {"attempt": attempt, "tail": tail, "remark": remark}
+        | {name: getattr(container, name) for name in ("pod", "name", "node", "exit_code", "reason")}
+        for container, tail, remark in all_kept
+    ]
+    # Several pods of one attempt may end together, and their trimming would deadlock.
+    await transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(attempt, 0))))
+    await transaction.execute(_KEEP, rows)
+    await transaction.execute(_TRIM, {"attempt": attempt, "most": MOST_CONTAINERS, "room": room})
+
+
+async def load(transaction: Transaction, attempt: str) -> list[Container]:
+    c = containers.c
+    columns = (c.pod, c.name, c.node, c.reason, c.exit_code, c.remark, c.tail.is_not(None))
+    rows = await transaction.execute(sa.select(*columns).where(c.attempt_id == attempt).order_by(c.pod, c.name))
+    return [Container(*row[:6], has_log=row[6]) for row in rows]
+
+
+async def tail(transaction: Transaction, attempt: str, container: Container) -> str:
+    c = containers.c
+    query = sa.select(c.tail).where(c.attempt_id == attempt, c.pod == container.pod, c.name == container.name)
+    return await transaction.scalar(query) or ""

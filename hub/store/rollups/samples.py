@@ -1,0 +1,44 @@
+"""The queues over time, and the workers and offers as they are now."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from hub.api.model import Json
+from hub.scheduling.cache.queue_usage import Tally
+from hub.scheduling.config.policy import ClusterQueue
+from hub.store.db.database import Transaction
+from hub.store.rollups.waits import start_of
+from hub.store.schema.report_tables import offers, queue_samples, quota_samples, worker_facts
+
+FINE, MEDIUM, COARSE = STEPS = (10, 300, 3600)
+
+
+async def sample_queues(transaction: Transaction, queues: Iterable[tuple[ClusterQueue, Tally]], now: datetime) -> None:
+    """A sample has the longest step of which it is the first, so dropping the shorter steps thins them out."""
+    latest = [sa.select(sa.func.max(queue_samples.c.at)).where(queue_samples.c.step_seconds == s) for s in STEPS]
+    last = await transaction.scalar(sa.select(sa.func.greatest(*(each.scalar_subquery() for each in latest))))
+    step = max((step for step in STEPS if last is None or last < start_of(step, now)), default=FINE)
+    counts: list[Json] = []
+    amounts: list[Json] = []
+    for queue, tally in queues:
+        key = {"step_seconds": step, "at": start_of(FINE, now), "cluster_queue": queue.name}
+        counts.append(key | {"pending": tally.pending, "admitted": tally.reserving})
+        for slot in {*queue.quotas, *+tally.usage}:
+            nominal = queue.quotas[slot].nominal if slot in queue.quotas else 0
+            sizes = {"used": float(tally.usage[slot]), "nominal": float(nominal)}
+            amounts.append(key | {"flavor": slot[0], "resource": slot[1]} | sizes)
+    for table, rows in ((queue_samples, counts), (quota_samples, amounts)):
+        if rows:
+            await transaction.execute(insert(table).on_conflict_do_nothing(), rows)
+
+
+async def replace_fleet(
+    transaction: Transaction, workers: Sequence[Mapping[str, object]], made: Sequence[Mapping[str, object]]
+) -> None:
+    for table, rows in ((worker_facts, workers), (offers, made)):
+        await transaction.execute(sa.delete(table))
+        if rows:
+            await transaction.execute(sa.insert(table), rows)

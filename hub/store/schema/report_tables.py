@@ -1,0 +1,132 @@
+"""The private tables that only reports read. No decision depends on them."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from hub.store.db.columns import AnyText, Id, Json, Time, metadata, required, serial, workload_id
+
+
+def _keys(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, type_, primary_key=True) for name, type_ in types.items()]
+
+
+def _period() -> list[sa.Column[Any]]:
+    return _keys(step_seconds=sa.Integer, at=Time, cluster_queue=sa.Text)
+
+
+def _account() -> list[sa.Column[Any]]:
+    """The digest is of the other columns but the hours, which together could be too long for an index."""
+    return [
+        *_keys(digest=Id),
+        required("day", sa.Date),
+        *(required(name, sa.Double) for name in ("hours", "lost_hours")),
+        *(required(name, sa.Text) for name in ("resource", "namespace", "local_queue", "cluster_queue", "worker")),
+        *(sa.Column(name, sa.Text) for name in ("submitter", "job_kind", "flavor")),
+    ]
+
+
+daily_usage = sa.Table(
+    "daily_usage",
+    metadata,
+    *_account(),
+    sa.Index("daily_usage_by_day", "day"),
+    sa.Index("daily_usage_by_namespace", "namespace", "day"),
+)
+
+daily_label_usage = sa.Table(
+    "daily_label_usage",
+    metadata,
+    *_account(),
+    required("label", sa.Text),
+    required("value", sa.Text),
+    sa.Index("daily_label_usage_by_label", "label", "resource", "day"),
+)
+
+daily_facet_usage = sa.Table(
+    "daily_facet_usage",
+    metadata,
+    *(column for column in _account() if column.name not in ("submitter", "local_queue", "flavor", "worker")),
+    required("facet", sa.Text),
+    sa.Column("value", sa.Text),
+    sa.Index("daily_facet_usage_by_facet", "facet", "day"),
+)
+
+first_starts = sa.Table(
+    "first_starts",
+    metadata,
+    *_keys(workload_id=Id),
+    required("at", Time, index=True),
+    required("cluster_queue", sa.Text),
+    required("seconds", sa.Double),
+)
+
+waits = sa.Table(
+    "waits",
+    metadata,
+    *_period(),
+    required("started", sa.Integer),
+    *(required(name, sa.Double) for name in ("p50", "p90", "p99", "longest")),
+)
+
+queue_samples = sa.Table(
+    "queue_samples", metadata, *_period(), required("pending", sa.Integer), required("admitted", sa.Integer)
+)
+
+quota_samples = sa.Table(
+    "quota_samples",
+    metadata,
+    *_period(),
+    *_keys(resource=sa.Text, flavor=sa.Text),
+    required("used", sa.Double),
+    required("nominal", sa.Double),
+)
+
+preemptions = sa.Table(
+    "preemptions",
+    metadata,
+    serial(),
+    workload_id(),
+    required("at", Time, index=True),
+    required("cluster_queue", sa.Text),
+    sa.Column("by_cluster_queue", sa.Text),
+    sa.Column("worker", AnyText),
+    required("ran_seconds", sa.Double),
+    required("reason", sa.Text),
+    required("message", AnyText),
+)
+
+worker_facts = sa.Table(
+    "worker_facts",
+    metadata,
+    *_keys(name=sa.Text),
+    sa.Column("nodes", sa.Integer),
+    required("jobs", sa.Integer),
+    required("resources", Json),
+    sa.Column("closed", AnyText),
+    sa.Column("restrictions", AnyText),
+    sa.Column("credential_expires_at", Time),
+)
+
+offers = sa.Table(
+    "offers",
+    metadata,
+    *_keys(namespace=sa.Text, name=sa.Text),
+    sa.Column("worker", sa.Text),
+    required("state", AnyText),
+    sa.Column("expires_at", Time),
+    required("resources", Json),
+)
+
+containers = sa.Table(
+    "containers",
+    metadata,
+    sa.Column("attempt_id", AnyText, sa.ForeignKey("attempts.id", ondelete="CASCADE"), primary_key=True),
+    *_keys(pod=sa.Text, name=sa.Text),
+    sa.Column("node", sa.Text),
+    sa.Column("exit_code", sa.Integer),
+    required("reason", sa.Text),
+    sa.Column("tail", AnyText),
+    required("remark", sa.Text),
+    required("kept_at", Time, server_default=sa.func.now()),
+)

@@ -1,0 +1,1 @@
+"""What the leader commits, and loads again at the start of a term."""

@@ -1,0 +1,295 @@
+"""Saving and loading workload records, with their reservations, attempts and history."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter, ValidationError
+
+from hub.api.resources import Key
+from hub.jobs.cluster_affinity import Wishes
+from hub.jobs.pods.pod_sets import PodSet
+from hub.jobs.pods.references import Need
+from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.records import (
+    Assignment,
+    Attempt,
+    Demand,
+    Outcome,
+    PriorityClass,
+    Reservation,
+    Search,
+    Setback,
+    State,
+    Stop,
+    Timing,
+    Workload,
+)
+from hub.lifecycle.model.usage import requests_of
+from hub.pacing import Pace
+from hub.store.db.batches import Rows, Write, write_all
+from hub.store.db.database import Database, Transaction
+from hub.store.schema.report_tables import preemptions
+from hub.store.schema.tables import attempts, reservations, transitions, workloads
+
+Row = dict[str, Any]
+
+_POD_SETS = TypeAdapter(tuple[PodSet, ...])
+_ASSIGNMENTS = TypeAdapter(tuple[Assignment, ...])
+_SETBACKS = TypeAdapter(tuple[Setback, ...])
+_STOP: TypeAdapter[Stop | None] = TypeAdapter(Stop | None)
+_SEARCH: TypeAdapter[Search | None] = TypeAdapter(Search | None)
+_CLASS: TypeAdapter[PriorityClass | None] = TypeAdapter(PriorityClass | None)
+_WISHES = TypeAdapter(Wishes)
+_TIMING = TypeAdapter(Timing)
+_ATTEMPT = TypeAdapter(Attempt)
+
+_ENCODED: dict[str, TypeAdapter[Any]] = {
+    "pod_sets": _POD_SETS,
+    "priority_class": _CLASS,
+    "wishes": _WISHES,
+    "needs": TypeAdapter(tuple[Need, ...]),
+    "timing": _TIMING,
+    "stop": _STOP,
+    "search": _SEARCH,
+    "setbacks": _SETBACKS,
+}
+_PLAIN_COLUMNS = (
+    "id",
+    "source_uid",
+    "job_kind",
+    "job_name",
+    "submitter",
+    "submitted_at",
+    "queued_at",
+    "arrival",
+    "labels",
+    "cluster_queue",
+    "evictions",
+    "final_status",
+    "ended_at",
+    "closed",
+)
+_PAGE_SIZE = 2000
+_ENCODING_SECONDS = 0.02
+# It is in an index, where a longer one could fail the whole batch.
+_LONGEST_SUBMITTER = 256
+
+_WRITES = (
+    Write.upserting(workloads),
+    Write.upserting(reservations),
+    Write.upserting(attempts, ["requests", *(f.name for f in fields(Attempt) if f.name != "id")], without=["settled"]),
+    Write.inserting(transitions, without=["id"]),
+    Write.inserting(preemptions, without=["id"]),
+)
+
+
+class Change(NamedTuple):
+    old: Workload | None
+    new: Workload
+    at: datetime
+
+    @property
+    def is_transition(self) -> bool:
+        """A message that changes only in its numbers is not history."""
+        old, new = self.old, self.new
+        return old is None or (old.state, old.cause.reason) != (new.state, new.cause.reason)
+
+    @property
+    def is_preemption(self) -> bool:
+        old, stop = self.old, self.new.stop
+        return bool(old and stop and stop.outcome is Outcome.PREEMPTED and old.reservation and not old.stop)
+
+
+@dataclass
+class _Statement:
+    """Rows keep the order of the changes, so the unique indexes see an end before the next start."""
+
+    began: float = field(default_factory=time.monotonic)
+    workloads: list[Row] = field(default_factory=list)
+    reservations: dict[str, Row] = field(default_factory=dict)
+    attempts: dict[str, Row] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+
+    def add(self, change: Change) -> None:
+        old, new, at = change
+        self.changes.append(change)
+        held_before = old.reservation if old else None
+        if held_before and held_before != new.reservation:
+            self.reservations[held_before.id] = _reservation_row(new, held_before, at)
+        if new.reservation and new.reservation != held_before:
+            self.reservations[new.reservation.id] = _reservation_row(new, new.reservation, None)
+        is_recharged = new.live_attempt and new.reservation != held_before
+        if new.attempt and (is_recharged or new.attempt != (old.attempt if old else None)):
+            row = {"workload_id": new.id, "requests": requests_of(new if new.live_attempt else old or new)}
+            self.attempts[new.attempt.id] = row | {f.name: getattr(new.attempt, f.name) for f in fields(Attempt)}
+
+    def rows(self) -> dict[Write, Rows]:
+        batches = (
+            self.workloads,
+            list(self.reservations.values()),
+            list(self.attempts.values()),
+            [_transition_row(change) for change in self.changes if change.is_transition],
+            [_preemption_row(change.new, change.at) for change in self.changes if change.is_preemption],
+        )
+        return dict(zip(_WRITES, batches, strict=True))
+
+
+async def save(transaction: Transaction, changes: Sequence[Change], beside: Mapping[Write, Rows] | None = None) -> None:
+    """In one statement, unless the records are so large that encoding them all would hold up the event loop."""
+    unwritten = {change.new.id: change.new for change in changes}
+    statement = _Statement()
+    for change in changes:
+        if latest := unwritten.pop(change.new.id, None):
+            statement.workloads.append(_workload_row(latest))
+        statement.add(change)
+        if time.monotonic() > statement.began + _ENCODING_SECONDS:
+            await write_all(transaction, statement.rows())
+            statement = _Statement()
+    await write_all(transaction, {**statement.rows(), **(beside or {})})
+
+
+async def load_open(database: Database) -> AsyncIterator[Workload]:
+    """Every workload that is not closed. Call it as leader, when nobody else writes."""
+    attempt = (
+        sa.select(sa.func.to_jsonb(attempts.table_valued()))
+        .where(attempts.c.workload_id == workloads.c.id)
+        .order_by(attempts.c.number.desc())
+        .limit(1)
+    )
+    reservation = sa.select(sa.func.to_jsonb(reservations.table_valued())).where(
+        reservations.c.workload_id == workloads.c.id, reservations.c.released_at.is_(None)
+    )
+    query = (
+        sa.select(*(sa.cast(c, sa.Text).label(c.name) if c.name in _ENCODED else c for c in workloads.c))
+        .add_columns(attempt.label("attempt"), reservation.label("reservation"))
+        .where(~workloads.c.closed)
+        .order_by(workloads.c.namespace, workloads.c.name)
+        .limit(_PAGE_SIZE)
+    )
+    # Most waiting workloads have the same values, and so can share them.
+    after, decoded, pace = Key("", ""), lru_cache(maxsize=1024)(_decoded), Pace()
+    while True:
+        async with database.transaction() as transaction:
+            page = query.where(sa.tuple_(workloads.c.namespace, workloads.c.name) > after)
+            rows = (await transaction.execute(page)).mappings().all()
+        if not rows:
+            return
+        for row in rows:
+            yield _workload(row, decoded)
+            await pace.keep()
+        after = Key(rows[-1]["namespace"], rows[-1]["name"])
+
+
+def says(row: sa.RowMapping, workload: Workload, reservation: Reservation) -> bool:
+    """Whether a row of `reservations` charges what the record holds."""
+    expected = _reservation_row(workload, reservation, None)
+    try:
+        charged = [(a.charges, a.reclaimed) for a in _ASSIGNMENTS.validate_python(row["assignments"])]
+    except ValidationError:
+        return False
+    same = all(row[column] == expected[column] for column in ("workload_id", "cluster_queue"))
+    return same and charged == [(a.charges, a.reclaimed) for a in reservation.assignments]
+
+
+def _workload_row(workload: Workload) -> Row:
+    demand = workload.demand
+    return {name: getattr(workload, name) for name in _PLAIN_COLUMNS} | {
+        "namespace": workload.key.namespace,
+        "name": workload.key.name,
+        "submitter": workload.submitter and workload.submitter[:_LONGEST_SUBMITTER],
+        "local_queue": demand.local_queue,
+        "priority": demand.priority,
+        "priority_class": _CLASS.dump_python(demand.priority_class),
+        "pod_sets": _POD_SETS.dump_python(demand.pod_sets, mode="json"),
+        "max_seconds": demand.max_seconds,
+        "wishes": _WISHES.dump_python(demand.wishes, mode="json", exclude_defaults=True),
+        "needs": demand.needs,
+        "timing": _TIMING.dump_python(workload.timing, mode="json"),
+        "state": workload.state.value,
+        "reason": workload.cause.reason,
+        "message": workload.cause.message,
+        "stop": _STOP.dump_python(workload.stop, mode="json"),
+        "search": _SEARCH.dump_python(workload.search, mode="json"),
+        "setbacks": _SETBACKS.dump_python(workload.setbacks, mode="json"),
+    }
+
+
+def _decoded(column: str, text: str | None) -> Any:
+    return _ENCODED[column].validate_json(text or "null")
+
+
+def _workload(row: sa.RowMapping, decoded: Callable[[str, str | None], Any]) -> Workload:
+    value = {column: decoded(column, row[column]) for column in _ENCODED}
+    return Workload(
+        **{name: row[name] for name in _PLAIN_COLUMNS},
+        **{name: value[name] for name in ("timing", "stop", "search", "setbacks")},
+        key=Key(row["namespace"], row["name"]),
+        demand=Demand(
+            row["local_queue"],
+            value["pod_sets"],
+            row["priority"],
+            value["priority_class"],
+            row["max_seconds"],
+            value["wishes"],
+            value["needs"],
+        ),
+        state=State(row["state"]),
+        cause=Cause(row["reason"], row["message"]),
+        reservation=row["reservation"] and _reservation(row["reservation"]),
+        attempt=row["attempt"] and _ATTEMPT.validate_python(row["attempt"]),
+    )
+
+
+def _reservation_row(workload: Workload, reservation: Reservation, released_at: datetime | None) -> Row:
+    return {
+        "id": reservation.id,
+        "workload_id": workload.id,
+        "cluster_queue": reservation.cluster_queue,
+        "admission_check": reservation.check,
+        "assignments": _ASSIGNMENTS.dump_python(reservation.assignments, mode="json"),
+        "reserved_at": reservation.reserved_at,
+        "admitted_at": reservation.admitted_at,
+        "released_at": released_at,
+    }
+
+
+def _reservation(row: Row) -> Reservation:
+    return Reservation(
+        row["id"],
+        row["cluster_queue"],
+        _ASSIGNMENTS.validate_python(row["assignments"]),
+        datetime.fromisoformat(row["reserved_at"]),
+        row["admission_check"],
+        row["admitted_at"] and datetime.fromisoformat(row["admitted_at"]),
+    )
+
+
+def _transition_row(change: Change) -> Row:
+    old, new, at = change
+    attempt = new.live_attempt or (old.live_attempt if old else None)
+    return {
+        "workload_id": new.id,
+        "at": at,
+        "state": new.state.value,
+        "reason": new.cause.reason,
+        "message": new.cause.message,
+        "attempt_id": attempt.id if attempt else None,
+    }
+
+
+def _preemption_row(victim: Workload, at: datetime) -> Row:
+    assert victim.stop
+    attempt = victim.live_attempt
+    return asdict(victim.stop.cause) | {
+        "workload_id": victim.id,
+        "at": at,
+        "cluster_queue": victim.reservation.cluster_queue if victim.reservation else victim.cluster_queue,
+        "by_cluster_queue": victim.stop.by,
+        "worker": attempt.worker if attempt else None,
+        "ran_seconds": (at - attempt.started_at).total_seconds() if attempt and attempt.started_at else 0,
+    }

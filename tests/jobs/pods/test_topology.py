@@ -1,0 +1,46 @@
+import pytest
+
+from hub.errors import InvalidObjectError
+from hub.jobs.pods.topology import PREFIX, is_required, request_of
+
+
+def template(given):
+    return {"metadata": {"annotations": {PREFIX + key: value for key, value in given.items()}}}
+
+
+@pytest.mark.parametrize(
+    ("given", "expected", "required"),
+    [
+        ({}, {}, False),
+        ({"required-topology": "rack", "group-name": "g"}, {"required": "rack", "podSetGroupName": "g"}, True),
+        ({"preferred-topology": "rack"}, {"preferred": "rack"}, False),
+        ({"unconstrained-topology": "True"}, {"unconstrained": True}, False),
+        (
+            {"slice-required-topology": "host", "slice-size": "4"},
+            {"podSetSliceRequiredTopology": "host", "podSetSliceSize": 4},
+            True,
+        ),
+        (
+            {"slice-required-topology-constraints": '[{"topology": "rack", "size": 8}]'},
+            {"podsetSliceRequiredTopologyConstraints": [{"topology": "rack", "size": 8}]},
+            True,
+        ),
+    ],
+)
+def test_annotations_become_a_request(given, expected, required):
+    assert (request_of(template(given)), is_required(template(given))) == (expected, required)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"required-topology": "a", "preferred-topology": "b"}, "set only one of"),
+        ({"unconstrained-topology": "maybe"}, "must be true or false"),
+        ({"slice-size": "4"}, "go together"),
+        ({"slice-required-topology-constraints": "rack"}, "must be a JSON list"),
+        ({"slice-required-topology-constraints": '[{"topology": "rack", "size": 0}]'}, "0.size"),
+    ],
+)
+def test_bad_annotations_are_explained(given, message):
+    with pytest.raises(InvalidObjectError, match=message):
+        request_of(template(given))

@@ -1,0 +1,19 @@
+from hub.api.resources import Key
+from hub.config import AdmissionFairSharing
+from hub.lifecycle.model.records import Assignment, Charge, Reservation
+from hub.lifecycle.transitions.state_machine import admit
+from hub.scheduling.cache.scheduler_cache import Board
+from tests.support.values import NOW, record
+
+
+def test_a_recount_reports_and_frees_what_no_record_holds():
+    held = Reservation("r", "cq", (Assignment("main", 1, (Charge("f", "cpu", 2000),)),), NOW)
+    real, phantom = (admit(record(name), held, "w1", name) for name in ("real", "phantom"))
+    board = Board(AdmissionFairSharing())
+    for workload in (real, phantom):
+        board.replace(None, workload)
+
+    differences = [("cq", "cpu in flavor f was counted as 4, not 2"), ("cq", "ns/phantom was wrongly listed")]
+    assert board.recount([real]) == differences
+    assert (board.tallies.of(Key("", "cq")).usage, list(board.holders["cq"])) == ({("f", "cpu"): 2000}, [real.key])
+    assert board.recount([real]) == []
