@@ -19,14 +19,14 @@ from hub.config import AdmissionFairSharing
 from hub.jobs.pods.constraints import Constraints
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.records import Demand, Timing, Workload
-from hub.lifecycle.offers.worker_limits import Terms
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.lifecycle.offers.worker_limits import WorkerLimits
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.cache.worker_usage import pods_of, still_to_come
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
 from hub.scheduling.decisions import records_after
-from hub.scheduling.nodes.free_capacity import Room
+from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory, Node
-from hub.scheduling.placement.worker_snapshot import Fleet, Site
+from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
 from hub.scheduling.scheduler import Admission, Scheduler
 
 _WORKERS, _NODES, _JOBS, _IN_FLIGHT = 100, 500, 1000, 20
@@ -38,7 +38,7 @@ def _amounts(gpus: int) -> dict[str, int]:
     return dict(quantity.amounts({_GPU: gpus, "cpu": 8 * gpus, "memory": f"{64 * gpus}Gi"}))
 
 
-def _worker(rng: random.Random, busy: float) -> tuple[Inventory, Terms]:
+def _worker(rng: random.Random, busy: float) -> tuple[Inventory, WorkerLimits]:
     """Other people's pods use the share `busy` of the GPUs. Every second worker is limited by an offer."""
     inventory = Inventory()
     for number in range(_NODES):
@@ -46,8 +46,8 @@ def _worker(rng: random.Random, busy: float) -> tuple[Inventory, Terms]:
         labels = {"model": model, "zone": f"zone-{number % 3}", "kubernetes.io/hostname": name}
         inventory.replace(None, Node(name, labels, (), _amounts(gpus) | {"pods": 110_000}))
         inventory.use(name, _amounts(sum(rng.random() < busy for _ in range(gpus))).items(), 1)
-    offer = Terms(offered=_amounts(1000), prices={_GPU: rng.uniform(1, 4)})
-    return inventory, rng.choice((Terms(), offer))
+    offer = WorkerLimits(offered=_amounts(1000), prices={_GPU: rng.uniform(1, 4)})
+    return inventory, rng.choice((WorkerLimits(), offer))
 
 
 def _job(rng: random.Random, number: int) -> Workload:
@@ -59,16 +59,16 @@ def _job(rng: random.Random, number: int) -> Workload:
     return Workload(name, Key("ns", name), name, "Job", name, None, _NOW, _NOW, number, demand, cluster_queue="cq")
 
 
-def _fleet(workers: dict[str, tuple[Inventory, Terms]], board: Board) -> Fleet:
+def _fleet(workers: dict[str, tuple[Inventory, WorkerLimits]], scheduler_cache: SchedulerCache) -> Fleet:
     @cache
-    def site(name: str) -> Site:
-        (inventory, terms), sent = workers[name], board.sent
-        room = Room(inventory)
+    def worker_snapshot(name: str) -> WorkerSnapshot:
+        (inventory, limits), sent = workers[name], scheduler_cache.worker_usage
+        room = FreeCapacity(inventory)
         if starting := sent.starting[name]:
             room.hold(still_to_come((workload, ()) for workload in starting.values()))
-        return Site(room, terms, Counter(sent.usage[name]), sent.requests[name])
+        return WorkerSnapshot(room, limits, Counter(sent.usage[name]), sent.requests[name])
 
-    return site
+    return worker_snapshot
 
 
 def measure(strategy: Strategy, busy: float) -> None:
@@ -77,22 +77,22 @@ def measure(strategy: Strategy, busy: float) -> None:
     check = Check("check", keys.MULTIKUEUE, True, "", tuple(workers), strategy=strategy)
     quotas = {("any", resource): Quota(10**20) for resource in _amounts(1)}
     queue = ClusterQueue("cq", groups=(Group(tuple(_amounts(1)), (Flavor("any"),)),), quotas=quotas, checks=(check,))
-    board = Board(AdmissionFairSharing())
-    scheduler, in_flight = Scheduler(Policy({"cq": queue}, {}), board), list[Workload]()
+    scheduler_cache = SchedulerCache(AdmissionFairSharing())
+    scheduler, in_flight = Scheduler(Policy({"cq": queue}, {}), scheduler_cache), list[Workload]()
     times: dict[bool, list[float]] = {True: [], False: []}
     for number in range(_JOBS):
         job, began = _job(rng, number), time.perf_counter()
-        board.replace(None, job)
-        board.changes.room = True  # Or an earlier refusal of the same shape would stand.
-        (decision,) = scheduler.cycle(_fleet(workers, board), _NOW)
+        scheduler_cache.replace(None, job)
+        scheduler_cache.changes.room = True  # Or an earlier refusal of the same shape would stand.
+        (decision,) = scheduler.cycle(_fleet(workers, scheduler_cache), _NOW)
         times[isinstance(decision, Admission)].append((time.perf_counter() - began) * 1000)
         if not isinstance(decision, Admission):
-            board.replace(job, None)
+            scheduler_cache.replace(job, None)
             continue
         in_flight += records_after(decision, {job.key: job}.__getitem__, lambda: str(uuid.uuid4()), _NOW)
-        board.replace(job, in_flight[-1])
+        scheduler_cache.replace(job, in_flight[-1])
         if len(in_flight) > _IN_FLIGHT:
-            _bind(in_flight.pop(0), workers, board)
+            _bind(in_flight.pop(0), workers, scheduler_cache)
     placed, refused = times[True], times[False]
     print(
         f"{strategy:9} {busy:4.0%} busy: {len(placed):4} placed, median {statistics.median(placed):.1f} ms, "
@@ -101,12 +101,14 @@ def measure(strategy: Strategy, busy: float) -> None:
     )
 
 
-def _bind(workload: Workload, workers: dict[str, tuple[Inventory, Terms]], board: Board) -> None:
+def _bind(
+    workload: Workload, workers: dict[str, tuple[Inventory, WorkerLimits]], scheduler_cache: SchedulerCache
+) -> None:
     assert workload.attempt
     inventory, _ = workers[workload.attempt.worker]
-    for node, amounts in (Room(inventory).plan(pods_of(workload)) or {}).items():
+    for node, amounts in (FreeCapacity(inventory).plan(pods_of(workload)) or {}).items():
         inventory.use(node, amounts.items(), 1)
-    board.replace(workload, replace(workload, timing=Timing(pods_ready=True)))
+    scheduler_cache.replace(workload, replace(workload, timing=Timing(pods_ready=True)))
 
 
 if __name__ == "__main__":

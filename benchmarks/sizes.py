@@ -26,16 +26,16 @@ from hub.jobs.pods.pod_security import Standard
 from hub.jobs.pods.request_rules import RequestRules
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.jobs.remote.remote_job import difference, remote_job
-from hub.lifecycle.offers.worker_limits import Terms
+from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.lifecycle.status import workload_spec
 from hub.lifecycle.transitions import intake
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.demand import Priorities, demand_of
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
 from hub.scheduling.decisions import records_after
-from hub.scheduling.nodes.free_capacity import Room
+from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory, Node
-from hub.scheduling.placement.worker_snapshot import Site
+from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.scheduler import Admission, Scheduler
 from hub.store.state import workloads
 
@@ -70,9 +70,9 @@ def _job(**pod: object) -> Json:
     return _manifest("Job", {"template": _template(**pod)})
 
 
-def _affinity(terms: int, values: int) -> Json:
+def _affinity(limits: int, values: int) -> Json:
     host = {"key": "host", "operator": "NotIn"}
-    listed = [{"matchExpressions": [host | {"values": [f"x{t + v}" for v in range(values)]}]} for t in range(terms)]
+    listed = [{"matchExpressions": [host | {"values": [f"x{t + v}" for v in range(values)]}]} for t in range(limits)]
     return _job(
         affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": listed}}}
     )
@@ -156,18 +156,21 @@ def _handle(encoded: bytes) -> None:
     problems = validation.problems(kind, manifest, None, has_default_queue=False)
     validation.warnings(kind, manifest, None)
     job = Job.of(kind, manifest)
-    Standard("restricted").objection(kind.roles(job.as_submitted()))
+    Standard("restricted").rejection(kind.roles(job.as_submitted()))
     demand, problem = demand_of(job, None, Priorities(), RequestRules())
     assert not (problems or problem), (problems, problem)
     waiting = replace(intake.new_workload(str(uuid.uuid4()), job), demand=demand, cluster_queue="cq")
-    board = Board(AdmissionFairSharing())
-    board.replace(None, waiting)
-    sites = {name: Site(Room(inventory), Terms(), Counter(), {}) for name, inventory in _FLEET.items()}
-    (decision,) = Scheduler(Policy({"cq": _QUEUE}, {}), board).cycle(sites.__getitem__, _NOW)
+    scheduler_cache = SchedulerCache(AdmissionFairSharing())
+    scheduler_cache.replace(None, waiting)
+    worker_snapshots = {
+        name: WorkerSnapshot(FreeCapacity(inventory), WorkerLimits(), Counter(), {})
+        for name, inventory in _FLEET.items()
+    }
+    (decision,) = Scheduler(Policy({"cq": _QUEUE}, {}), scheduler_cache).cycle(worker_snapshots.__getitem__, _NOW)
     assert isinstance(decision, Admission), decision
     (admitted,) = records_after(decision, lambda key: waiting, lambda: str(uuid.uuid4()), _NOW)
     assert admitted.reservation
-    board.replace(waiting, admitted)
+    scheduler_cache.replace(waiting, admitted)
     json.dumps([workloads._workload_row(admitted), workload_spec.workload_manifest(admitted, job)], default=str)
     copy = remote_job(job, "origin", "attempt", admitted.reservation.grants())
     assert difference(copy, Job.of(kind, copy | {"metadata": copy["metadata"] | _STORED})) is None

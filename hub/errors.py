@@ -72,7 +72,7 @@ class ClusterError(HubError):
         return self.status in (400, 403, 404, 405, 413, 422)
 
     @property
-    def is_objection(self) -> bool:
+    def is_rejection(self) -> bool:
         """Refused, and not just because the object has gone."""
         return self.refused and self.status != 404
 

@@ -233,6 +233,6 @@ class Config(Section):
     feature_gates: FeatureGates = FeatureGates()
 
     @property
-    def patience(self) -> WaitForPodsReady | None:
+    def pods_ready_rules(self) -> WaitForPodsReady | None:
         enabled = self.wait_for_pods_ready.enable and not self.feature_gates.disable_wait_for_pods_ready
         return self.wait_for_pods_ready if enabled else None

@@ -9,7 +9,7 @@ from hub.api.selectors import Selector, selects
 
 
 @dataclass(frozen=True, slots=True)
-class Wishes:
+class ClusterAffinity:
     names: tuple[str, ...] = ()
     selector: Selector = ()
     preferred_names: tuple[str, ...] = ()
@@ -24,7 +24,7 @@ class Wishes:
             preferred_selector=annotations.PREFERRED_CLUSTER_SELECTOR.of(given) or (),
         )
 
-    def objection(self, worker: str, labels: Mapping[str, str]) -> str | None:
+    def rejection(self, worker: str, labels: Mapping[str, str]) -> str | None:
         if self.names and worker not in self.names:
             return f"it is not in the job's {annotations.CLUSTERS.key}"
         if self.selector and not selects(self.selector, labels):

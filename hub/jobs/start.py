@@ -13,9 +13,9 @@ from hub.api.model import Json
 from hub.errors import InvalidObjectError
 from hub.jobs.kind import JobKind
 from hub.jobs.paths import descend
-from hub.jobs.pods.constraints import Steering
+from hub.jobs.pods.constraints import PodSetInfo
 
-Grants = Mapping[str, tuple[int, Steering]]
+Grants = Mapping[str, tuple[int, PodSetInfo]]
 """By pod set: how many pods it may have, and where they must run."""
 
 _STEERED = {"nodeSelector": "spec", "tolerations": "spec", "labels": "metadata", "annotations": "metadata"}
@@ -29,28 +29,32 @@ class _Before(BaseModel):
 _ORIGINALS = TypeAdapter(dict[str, _Before])
 
 
-def _entries(steering: Steering) -> dict[str, tuple[tuple[str, str], ...]]:
-    return {"nodeSelector": steering.node_labels, "labels": steering.labels, "annotations": steering.annotations}
+def _entries(pod_set_info: PodSetInfo) -> dict[str, tuple[tuple[str, str], ...]]:
+    return {
+        "nodeSelector": pod_set_info.node_labels,
+        "labels": pod_set_info.labels,
+        "annotations": pod_set_info.annotations,
+    }
 
 
-def steer(template: Json, steering: Steering) -> Json:
+def steer(template: Json, pod_set_info: PodSetInfo) -> Json:
     """Edits the template in place, and returns what the edited fields held before."""
     before = {}
-    for field, entries in _entries(steering).items():
+    for field, entries in _entries(pod_set_info).items():
         if entries:
             holder = descend(template, _STEERED[field])
             before[field] = holder.get(field)
             holder[field] = (before[field] or {}) | dict(entries)
     present = template["spec"].get("tolerations") or []
-    if added := [t.to_json() for t in steering.tolerations if t.to_json() not in present]:
+    if added := [t.to_json() for t in pod_set_info.tolerations if t.to_json() not in present]:
         before["tolerations"] = present
         template["spec"]["tolerations"] = present + added
     return before
 
 
-def conflict(template: Json, steering: Steering) -> str | None:
+def conflict(template: Json, pod_set_info: PodSetInfo) -> str | None:
     """Names a key that would have to take two values."""
-    for field, entries in _entries(steering).items():
+    for field, entries in _entries(pod_set_info).items():
         values = dict((template.get(_STEERED[field]) or {}).get(field) or {})
         for key, value in entries:
             if values.setdefault(key, value) != value:
@@ -61,13 +65,13 @@ def conflict(template: Json, steering: Steering) -> str | None:
 def grant(kind: JobKind, manifest: Json, grants: Grants) -> dict[str, _Before]:
     originals = {}
     for role in kind.roles(manifest):
-        pods, steering = grants.get(role.name, (role.pods, Steering()))
+        pods, pod_set_info = grants.get(role.name, (role.pods, PodSetInfo()))
         before = _Before()
         if pods != role.pods and kind.resize:
             before.pods = role.pods
             kind.resize(manifest, role.name, pods)
-        if steering != Steering():
-            before.steered = steer(role.editable(), steering)
+        if pod_set_info != PodSetInfo():
+            before.steered = steer(role.editable(), pod_set_info)
         if before != _Before():
             originals[role.name] = before
     return originals

@@ -15,7 +15,7 @@ from hub.jobs.kind import JobKind, MissingRuntimeError, Role
 from hub.jobs.manifest import annotation, label, positive_integer
 from hub.jobs.pods import topology
 from hub.jobs.pods.pod_sets import PodSetSpec, size_of
-from hub.jobs.pods.references import needs_of
+from hub.jobs.pods.references import references_of
 
 _UNUSED_KEYS = {
     f"{keys.KUEUE}/elastic-job": "a job whose size changes is stopped and queued again",
@@ -43,7 +43,7 @@ def _excess(kind: JobKind, job: Json) -> Problem | None:
         with suppress(AttributeError, TypeError):
             for spec in specs:
                 limits.check_pod(spec.pod_spec)
-            needs_of("", kind.name, specs)
+            references_of("", kind.name, specs)
     except InvalidObjectError as error:
         return Problem(kind.resource.kind, str(error))
     return None

@@ -28,6 +28,6 @@ def _counting_refusals(resource: Resource) -> Iterator[None]:
     try:
         yield
     except ClusterError as error:
-        if error.is_objection:
+        if error.is_rejection:
             metrics.REFUSED_STATUS_WRITES.labels(resource.kind).inc()
         raise

@@ -25,13 +25,13 @@ class OptionalInformers:
         self,
         cluster: Cluster,
         informers: Iterable[Informer[Any]],
-        on_sight: Callable[[Resource], None] = lambda resource: None,
+        on_readability: Callable[[Resource], None] = lambda resource: None,
         on_late: Callable[[Resource], None] = lambda resource: None,
     ) -> None:
-        """`on_sight` hears when a kind can be read again or no longer, and `on_late` if it could not be at first."""
+        """`on_readability` hears when a kind can be read again or no longer. `on_late`: at first it could not be."""
         self._cluster = cluster
         self._informers = {informer.resource: informer for informer in informers}
-        self._on_sight = on_sight
+        self._on_readability = on_readability
         self._on_late = on_late
         self._watched: set[Resource] = set()
         self._emptied: set[Resource] = set()
@@ -66,7 +66,7 @@ class OptionalInformers:
             if resource in self._never_read:
                 self._on_late(resource)
             del self.unknown[resource]
-        self._on_sight(resource)
+        self._on_readability(resource)
 
     async def _news(self) -> dict[Resource, Presence]:
         found = await presences(self._cluster, self._informers.keys() - self._watched)

@@ -19,7 +19,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
 _WORDS = {"object": "a mapping", "array": "a list", "string": "text; put it in quotes", "integer": "a whole number"}
 
 
-class _MisfitError(Exception):
+class _MismatchError(Exception):
     def __init__(self, message: str) -> None:
         self.path, self.message = "", message
 
@@ -56,8 +56,8 @@ class Schema:
         """Whether a field is required is left to the server, which fills in some that its schema requires."""
         try:
             self._check(manifest, self._root)
-        except _MisfitError as misfit:
-            raise InvalidObjectError(f"{misfit.path.lstrip('.')}: {misfit.message}") from None
+        except _MismatchError as mismatch:
+            raise InvalidObjectError(f"{mismatch.path.lstrip('.')}: {mismatch.message}") from None
 
     def _check(self, value: Any, node: Json) -> None:
         if "type" not in node and (reference := node.get("allOf", [node])[0].get("$ref")):
@@ -67,18 +67,18 @@ class Schema:
         if value is None or (kind := node.get("type")) not in _TYPES:
             return
         if type(value) not in _TYPES[kind] and not (kind == "integer" and type(value) is float and value.is_integer()):
-            raise _MisfitError(f"must be {_WORDS.get(kind, f'a {kind}')}")
+            raise _MismatchError(f"must be {_WORDS.get(kind, f'a {kind}')}")
         if kind == "object":
             self._check_fields(value, node)
         elif kind == "array":
             for index, item in enumerate(value):
                 try:
                     self._check(item, node.get("items", {}))
-                except _MisfitError as misfit:
-                    misfit.path = f"[{index}]{misfit.path}"
+                except _MismatchError as mismatch:
+                    mismatch.path = f"[{index}]{mismatch.path}"
                     raise
         elif value and "enum" in node and value not in node["enum"]:
-            raise _MisfitError(f"must be one of {', '.join(map(str, node['enum']))}")
+            raise _MismatchError(f"must be one of {', '.join(map(str, node['enum']))}")
 
     def _check_fields(self, value: Json, node: Json) -> None:
         fields, others = node.get("properties", {}), node.get("additionalProperties")
@@ -87,7 +87,7 @@ class Schema:
                 if isinstance(schema := fields.get(name, others), dict):
                     self._check(inner, schema)
                 elif fields and not (others or node.get("x-kubernetes-preserve-unknown-fields")):
-                    raise _MisfitError("there is no such field")
-            except _MisfitError as misfit:
-                misfit.path = f".{name}{misfit.path}"
+                    raise _MismatchError("there is no such field")
+            except _MismatchError as mismatch:
+                mismatch.path = f".{name}{mismatch.path}"
                 raise

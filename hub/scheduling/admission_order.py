@@ -6,59 +6,66 @@ from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from hub.api.resources import Key
-from hub.scheduling.cache.pending_queue import Lane, Place, Shape
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import ClusterQueue, Slot
-from hub.scheduling.quota.cohorts import Books, Charges, Node
+from hub.scheduling.quota.cohorts import Charges, CohortUsage, QuotaNode
 
 
 class Cursor:
-    """Walks one ClusterQueue's line during a cycle, by merging its lanes."""
+    """Walks one ClusterQueue's line during a cycle, by merging its buckets."""
 
-    def __init__(self, queue: ClusterQueue, board: Board) -> None:
+    def __init__(self, queue: ClusterQueue, scheduler_cache: SchedulerCache) -> None:
         self.queue = queue
         self.is_gated = False
         """It is the turn of a job that is still in the backlog."""
-        self._recent_use = board.recent_use
+        self._recent_use = scheduler_cache.recent_use
         self._admitted: dict[Key, Counter[Slot]] = defaultdict(Counter)
-        self._gates = board.gates.get(queue.name, ())
+        self._gates = scheduler_cache.gates.get(queue.name, ())
         self._gone: set[Key] = set()
-        self._rest = {lane: iter(places) for lane, places in board.line.lanes(queue.name).items()}
-        self._heap = [self._entry(lane, next(places)) for lane, places in self._rest.items()]
+        self._rest = {
+            bucket: iter(sort_keys) for bucket, sort_keys in scheduler_cache.pending.buckets(queue.name).items()
+        }
+        self._heap = [self._entry(bucket, next(sort_keys)) for bucket, sort_keys in self._rest.items()]
         heapq.heapify(self._heap)
 
-    def head(self, refused: Container[Shape]) -> tuple[Shape, Place] | None:
+    def head(self, refused: Container[EquivalenceClass]) -> tuple[EquivalenceClass, SortKey] | None:
         """Under StrictFIFO a refused workload stays the head."""
         while self._heap:
-            _, score, place, lane = self._heap[0]
-            if self.queue.strict or lane.shape not in refused:
-                self.is_gated = not lane.shape.preempting and self._has_gate_before(score, place)
-                return None if self.is_gated else (lane.shape, place)
+            _, score, sort_key, bucket = self._heap[0]
+            if self.queue.strict or bucket.equivalence_class not in refused:
+                self.is_gated = not bucket.equivalence_class.preempting and self._has_gate_before(score, sort_key)
+                return None if self.is_gated else (bucket.equivalence_class, sort_key)
             heapq.heappop(self._heap)
         return None
 
     def admit_head(self, charges: Charges) -> None:
-        *_, admitted, lane = heapq.heappop(self._heap)
+        *_, admitted, bucket = heapq.heappop(self._heap)
         self._gone.add(admitted.key)
-        if following := next(self._rest[lane], None):
-            heapq.heappush(self._heap, self._entry(lane, following))
+        if following := next(self._rest[bucket], None):
+            heapq.heappush(self._heap, self._entry(bucket, following))
         if self.queue.by_recent_use:
-            self._admitted[lane.local_queue].update(charges)
-            self._heap = sorted(self._entry(lane, place) for *_, place, lane in self._heap)
+            self._admitted[bucket.local_queue].update(charges)
+            self._heap = sorted(self._entry(bucket, sort_key) for *_, sort_key, bucket in self._heap)
 
     def close(self) -> None:
         self._heap.clear()
 
-    def _entry(self, lane: Lane, place: Place) -> tuple[bool, float, Place, Lane]:
+    def _entry(self, bucket: Bucket, sort_key: SortKey) -> tuple[bool, float, SortKey, Bucket]:
         """Under BestEffortFIFO, a workload that awaits its victims stays first."""
-        return self.queue.strict or not lane.shape.preempting, self._score(lane.local_queue), place, lane
+        return (
+            self.queue.strict or not bucket.equivalence_class.preempting,
+            self._score(bucket.local_queue),
+            sort_key,
+            bucket,
+        )
 
     def _score(self, local_queue: Key) -> float:
         return self._recent_use.score(local_queue, self._admitted.get(local_queue)) if self.queue.by_recent_use else 0
 
-    def _has_gate_before(self, score: float, place: Place) -> bool:
+    def _has_gate_before(self, score: float, sort_key: SortKey) -> bool:
         return any(
-            gate.scouts <= self._gone and (self._score(gate.local_queue), gate.place) < (score, place)
+            gate.scouts <= self._gone and (self._score(gate.local_queue), gate.sort_key) < (score, sort_key)
             for gate in self._gates
         )
 
@@ -69,34 +76,34 @@ class Contender(NamedTuple):
     patient: bool
     """False once it has evicted others: what they free is for it."""
     level: int
-    place: Place
-    node: Node
+    sort_key: SortKey
+    node: QuotaNode
     charges: Charges
 
 
-def by_fair_share(contenders: Sequence[Contender], books: Books) -> Iterator[Contender]:
+def by_fair_share(contenders: Sequence[Contender], cohort_usage: CohortUsage) -> Iterator[Contender]:
     """Each is chosen on the books as they are then, after the caller has dealt with the one before."""
     left = list(contenders)
     while left:
-        trees: dict[Node, list[Contender]] = defaultdict(list)
+        trees: dict[QuotaNode, list[Contender]] = defaultdict(list)
         for contender in left:
             trees[contender.node.root].append(contender)
-        winners = (_winner(root, entrants, books) for root, entrants in trees.items())
-        chosen = min(winners, key=lambda contender: (contender.patient, contender.place))
+        winners = (_winner(root, entrants, cohort_usage) for root, entrants in trees.items())
+        chosen = min(winners, key=lambda contender: (contender.patient, contender.sort_key))
         left = [contender for contender in left if contender is not chosen]
         yield chosen
 
 
-def _winner(node: Node, entrants: Sequence[Contender], books: Books) -> Contender:
+def _winner(node: QuotaNode, entrants: Sequence[Contender], cohort_usage: CohortUsage) -> Contender:
     if len(entrants) == 1:
         return entrants[0]
 
-    def standing(child: Node, contender: Contender) -> tuple[bool, bool, float, Place]:
-        books.add(contender.node, contender.charges)
-        borrows, share = any(books.borrows(child, slot) for slot in contender.charges), books.share(child)
-        books.add(contender.node, contender.charges, -1)
-        return contender.patient, borrows, share, contender.place
+    def standing(child: QuotaNode, contender: Contender) -> tuple[bool, bool, float, SortKey]:
+        cohort_usage.add(contender.node, contender.charges)
+        borrows, share = any(cohort_usage.borrows(child, slot) for slot in contender.charges), cohort_usage.share(child)
+        cohort_usage.add(contender.node, contender.charges, -1)
+        return contender.patient, borrows, share, contender.sort_key
 
     branches = {child: [c for c in entrants if child in c.node.lineage] for child in node.children}
-    finalists = [(child, _winner(child, below, books)) for child, below in branches.items() if below]
+    finalists = [(child, _winner(child, below, cohort_usage)) for child, below in branches.items() if below]
     return min(finalists, key=lambda finalist: standing(*finalist))[1]

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from hub.api.resources import Key
-from hub.lifecycle.model.backlog import Likeness, Lot
+from hub.lifecycle.model.backlog import GroupKey, JobGroup
 from hub.lifecycle.model.records import WAITING, State, Workload
-from hub.scheduling.cache.pending_queue import Gate, Line, Place, place_of
+from hub.scheduling.cache.pending_queue import Gate, PendingQueue, SortKey, sort_key_of
 
 MOST_STREAMS = 50
 """For each LocalQueue. Those further back have no scout until they have moved up."""
@@ -26,16 +26,16 @@ _NOBODY = Key("~", "")
 
 @dataclass
 class _Stream:
-    """The workloads that have come from like lots, until they run."""
+    """The workloads that have come from like groups, until they run."""
 
-    waiting: dict[Key, Place] = field(default_factory=dict)
+    waiting: dict[Key, SortKey] = field(default_factory=dict)
     stalled: set[Key] = field(default_factory=set)
     """Out of the line, or in it with another priority. They say nothing about whether the next would fit."""
     starting: dict[Key, datetime] = field(default_factory=dict)
     admitted_at: deque[datetime] = field(default_factory=deque)
 
-    def ahead_of(self, place: Place) -> frozenset[Key]:
-        return frozenset(key for key, own in self.waiting.items() if own < place)
+    def ahead_of(self, sort_key: SortKey) -> frozenset[Key]:
+        return frozenset(key for key, own in self.waiting.items() if own < sort_key)
 
     def pace(self, now: datetime) -> int:
         while self.admitted_at and self.admitted_at[0] < now - _PACE_SPAN:
@@ -43,72 +43,76 @@ class _Stream:
         return len(self.admitted_at)
 
 
-def _place(lot: Lot) -> Place:
-    return Place(-lot.likeness.priority, lot.submitted_at, lot.first, _NOBODY)
+def _sort_key(group: JobGroup) -> SortKey:
+    return SortKey(-group.group_key.priority, group.submitted_at, group.first, _NOBODY)
 
 
 class Feed:
     def __init__(self, window: int) -> None:
         self._window = window
-        self._fronts: list[Lot] = []
-        self._streams: dict[Likeness, _Stream] = defaultdict(_Stream)
-        self._stream_of: dict[Key, Likeness] = {}
+        self._fronts: list[JobGroup] = []
+        self._streams: dict[GroupKey, _Stream] = defaultdict(_Stream)
+        self._stream_of: dict[Key, GroupKey] = {}
 
-    def arrange(self, lots: Iterable[Lot]) -> None:
-        """Takes all lots whose jobs can be created now."""
-        fronts: dict[Likeness, Lot] = {}
+    def arrange(self, groups: Iterable[JobGroup]) -> None:
+        """Takes all groups whose jobs can be created now."""
+        fronts: dict[GroupKey, JobGroup] = {}
         streams = Counter[Key]()
-        for lot in sorted(lots, key=_place):
-            if lot.likeness not in fronts and streams[lot.likeness.entrance] < MOST_STREAMS:
-                fronts[lot.likeness] = lot
-                streams[lot.likeness.entrance] += 1
+        for group in sorted(groups, key=_sort_key):
+            if group.group_key not in fronts and streams[group.group_key.entrance] < MOST_STREAMS:
+                fronts[group.group_key] = group
+                streams[group.group_key.entrance] += 1
         self._fronts = list(fronts.values())
-        for likeness in self._streams.keys() - fronts.keys() - set(self._stream_of.values()):
-            del self._streams[likeness]
+        for group_key in self._streams.keys() - fronts.keys() - set(self._stream_of.values()):
+            del self._streams[group_key]
 
-    def follow(self, workload: Workload, now: datetime, came_from: Likeness | None = None) -> bool:
+    def follow(self, workload: Workload, now: datetime, came_from: GroupKey | None = None) -> bool:
         """Takes in a committed record, and says whether it is of a stream."""
         key = workload.key
-        if (likeness := self._stream_of.pop(key, came_from)) is None:
+        if (group_key := self._stream_of.pop(key, came_from)) is None:
             return False
-        stream = self._streams[likeness]
+        stream = self._streams[group_key]
         if stream.waiting.pop(key, None) and workload.reservation:
             stream.admitted_at.append(now)
         since = stream.starting.pop(key, now)
         stream.stalled.discard(key)
-        if workload.state is State.PENDING and workload.demand.priority == likeness.priority:
-            stream.waiting[key] = place_of(workload)
+        if workload.state is State.PENDING and workload.demand.priority == group_key.priority:
+            stream.waiting[key] = sort_key_of(workload)
         elif workload.state in WAITING:
             stream.stalled.add(key)
         elif workload.is_starting:
             stream.starting[key] = since
         if workload.state in (*WAITING, State.RESERVED, State.ADMITTED):
-            self._stream_of[key] = likeness
+            self._stream_of[key] = group_key
         return True
 
-    def is_stalled(self, likeness: Likeness) -> bool:
+    def is_stalled(self, group_key: GroupKey) -> bool:
         """More jobs would only join those that need someone's attention."""
-        return likeness in self._streams and len(self._streams[likeness].stalled) >= max(self._window, _SMALLEST_SHARE)
+        return group_key in self._streams and len(self._streams[group_key].stalled) >= max(
+            self._window, _SMALLEST_SHARE
+        )
 
-    def due(self, line: Line, under_way: Mapping[Likeness, int], now: datetime) -> Iterator[tuple[Lot, int]]:
-        """How many jobs to create from each lot, the most urgent first."""
-        sharers = Counter(lot.cluster_queue for lot in self._fronts)
-        for lot in self._fronts:
-            assert lot.cluster_queue
-            stream = self._streams[lot.likeness]
-            waiting = len(stream.ahead_of(_place(lot)))
-            share = max(min(self._window, _SMALLEST_SHARE), self._window // sharers[lot.cluster_queue])
-            near = self._window - line.ahead_of(lot.cluster_queue, _place(lot))
+    def due(
+        self, pending: PendingQueue, under_way: Mapping[GroupKey, int], now: datetime
+    ) -> Iterator[tuple[JobGroup, int]]:
+        """How many jobs to create from each group, the most urgent first."""
+        sharers = Counter(group.cluster_queue for group in self._fronts)
+        for group in self._fronts:
+            assert group.cluster_queue
+            stream = self._streams[group.group_key]
+            waiting = len(stream.ahead_of(_sort_key(group)))
+            share = max(min(self._window, _SMALLEST_SHARE), self._window // sharers[group.cluster_queue])
+            near = self._window - pending.ahead_of(group.cluster_queue, _sort_key(group))
             scouts = 1 + stream.pace(now) - waiting
             room = share - waiting - sum(now < since + _TIME_TO_START for since in stream.starting.values())
-            if (count := min(max(near, scouts), room) - under_way.get(lot.likeness, 0)) > 0:
-                yield lot, count
+            if (count := min(max(near, scouts), room) - under_way.get(group.group_key, 0)) > 0:
+                yield group, count
 
     def gates(self, without: Container[int] = ()) -> dict[str, list[Gate]]:
-        """`without` names lots that are not worth waiting for."""
+        """`without` names groups that are not worth waiting for."""
         gates = defaultdict(list)
-        for lot in (lot for lot in self._fronts if lot.id not in without):
-            assert lot.cluster_queue
-            scouts = self._streams[lot.likeness].ahead_of(_place(lot))
-            gates[lot.cluster_queue].append(Gate(_place(lot), lot.likeness.entrance, scouts))
+        for group in (group for group in self._fronts if group.id not in without):
+            assert group.cluster_queue
+            scouts = self._streams[group.group_key].ahead_of(_sort_key(group))
+            gates[group.cluster_queue].append(Gate(_sort_key(group), group.group_key.entrance, scouts))
         return dict(gates)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import MANAGER, Outcome, Reservation, Stop, Workload
+from hub.lifecycle.model.records import MANAGER, Eviction, Outcome, Reservation, Workload
 from hub.lifecycle.transitions import state_machine
 from hub.scheduling.quota import preemption
 from hub.scheduling.scheduler import Admission, Preemption
@@ -28,14 +28,14 @@ def records_after(
         reservation = Reservation(new_id(), queue.name, decision.assignments, now, check)
         ahead = queue.other_checks(decision.assignments)
         if ahead or (check and decision.worker is None):
-            yield state_machine.reserve(workload, reservation, ahead, decision.aim)
+            yield state_machine.reserve(workload, reservation, ahead, decision.tentative_worker)
         else:
             worker = decision.worker or (MANAGER if workload.job_kind else None)
             yield state_machine.admit(workload, reservation, worker, new_id())
         return
-    for holder, reason in decision.victims:
+    for admitted_workload, reason in decision.victims:
         message = f"Preempted for a workload of priority {workload.demand.priority} in ClusterQueue {queue.name}"
         cause = Cause(reason, f"{message}, due to {_WHY[reason]}")
-        yield state_machine.evict(latest(holder.key), Stop(Outcome.PREEMPTED, cause, by=queue.name), now)
+        yield state_machine.evict(latest(admitted_workload.key), Eviction(Outcome.PREEMPTED, cause, by=queue.name), now)
     if workload.cause != decision.cause:
         yield replace(workload, cause=decision.cause)

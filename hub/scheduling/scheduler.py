@@ -1,8 +1,8 @@
-"""The scheduling cycle. It is pure: the same board, fleet and time give the same decisions.
+"""The scheduling cycle. It is pure: the same scheduler cache, fleet and time give the same decisions.
 
 The simple algorithm: take the head of each ClusterQueue, order them, and admit each that still
 fits; repeat until no head is left. Two shortcuts make the cost follow what changed. A cohort tree
-in which nothing has changed is not visited. And a refusal stands for every workload of that shape,
+in which nothing has changed is not visited. And a refusal stands for every workload of that equivalence class,
 until the tree's usage, a worker's room or a deadline gives cause to try again.
 """
 
@@ -15,16 +15,16 @@ from typing import NamedTuple
 from hub.api import keys
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import AWAITS_VICTIMS, PREEMPTING, QUEUED, Cause
-from hub.lifecycle.model.records import Assignment
+from hub.lifecycle.model.records import AssignedPodSet
 from hub.scheduling.admission_order import Contender, Cursor, by_fair_share
-from hub.scheduling.assignment import Fit, Miss, judge
-from hub.scheduling.cache.pending_queue import Lane, Place, Shape
-from hub.scheduling.cache.scheduler_cache import Board, Changes
+from hub.scheduling.assignment import Assignment, NoFit, assign
+from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
+from hub.scheduling.cache.scheduler_cache import Changes, SchedulerCache
 from hub.scheduling.config.policy import ClusterQueue, Policy
 from hub.scheduling.placement.worker_snapshot import Fleet
-from hub.scheduling.quota.cohorts import Forest, Node
+from hub.scheduling.quota.cohorts import Forest, QuotaNode
 from hub.scheduling.quota.preemption import Victim
-from hub.scheduling.quota.snapshot import PATIENCE, Scene
+from hub.scheduling.quota.snapshot import PATIENCE, Snapshot
 
 _AWAITING_PODS = Cause("Waiting", "waiting for all admitted workloads to be in PodsReady condition")
 _BEHIND_BACKLOG = Cause(QUEUED.reason, "An earlier job is on its way from the backlog")
@@ -34,10 +34,10 @@ _BEHIND_BACKLOG = Cause(QUEUED.reason, "An earlier job is on its way from the ba
 class Admission:
     key: Key
     queue: ClusterQueue
-    assignments: tuple[Assignment, ...]
+    assignments: tuple[AssignedPodSet, ...]
     worker: str | None
     """None also if the worker is left to `dispatchers`."""
-    aim: str | None = None
+    tentative_worker: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,14 +52,14 @@ class Preemption:
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    shape: Shape
+    equivalence_class: EquivalenceClass
     cause: Cause
 
 
 Decision = Admission | Preemption | Refusal
 
 
-class JudgementError(Exception):
+class AssignmentError(Exception):
     """Judging this workload raised an error. The scheduler must not be used again."""
 
     def __init__(self, key: Key, error: Exception) -> None:
@@ -67,11 +67,13 @@ class JudgementError(Exception):
         self.error = error
 
 
-def _judged(scene: Scene, fleet: Fleet, shape: Shape, place: Place) -> Fit | Miss:
+def _tried(
+    snapshot: Snapshot, fleet: Fleet, equivalence_class: EquivalenceClass, sort_key: SortKey
+) -> Assignment | NoFit:
     try:
-        return judge(scene, fleet, shape, place)
+        return assign(snapshot, fleet, equivalence_class, sort_key)
     except Exception as error:
-        raise JudgementError(place.key, error) from error
+        raise AssignmentError(sort_key.key, error) from error
 
 
 class _Block(NamedTuple):
@@ -84,40 +86,48 @@ class _Block(NamedTuple):
 
 class _Head(NamedTuple):
     cursor: Cursor
-    shape: Shape
-    place: Place
-    verdict: Fit | Miss
+    equivalence_class: EquivalenceClass
+    sort_key: SortKey
+    verdict: Assignment | NoFit
 
 
 @dataclass
 class _Memory:
     """What the last visit to a tree found."""
 
-    refused: dict[Shape, Miss] = field(default_factory=dict)
-    judged: dict[Shape, Place] = field(default_factory=dict)
+    refused: dict[EquivalenceClass, NoFit] = field(default_factory=dict)
+    tried: dict[EquivalenceClass, SortKey] = field(default_factory=dict)
     blocks: dict[str, _Block] = field(default_factory=dict)
     has_claims: bool = False
     """Some quota was set aside for a waiting head, so the refusals hold only as long as it waits."""
     claims_room: bool = False
 
-    def keep_only(self, waiting: Sequence[Collection[Lane]]) -> None:
+    def keep_only(self, waiting: Sequence[Collection[Bucket]]) -> None:
         """In a tree where nothing is admitted for weeks, refusals would otherwise pile up."""
-        if len(self.judged) > sum(map(len, waiting)):
-            shapes = {lane.shape for lanes in waiting for lane in lanes}
-            self.refused = {shape: miss for shape, miss in self.refused.items() if shape in shapes}
-            self.judged = {shape: place for shape, place in self.judged.items() if shape in shapes}
+        if len(self.tried) > sum(map(len, waiting)):
+            classes = {bucket.equivalence_class for buckets in waiting for bucket in buckets}
+            self.refused = {
+                equivalence_class: no_fit
+                for equivalence_class, no_fit in self.refused.items()
+                if equivalence_class in classes
+            }
+            self.tried = {
+                equivalence_class: sort_key
+                for equivalence_class, sort_key in self.tried.items()
+                if equivalence_class in classes
+            }
 
 
 class Scheduler:
     """For one policy. A new policy gets a new scheduler, which tries everything."""
 
-    def __init__(self, policy: Policy, board: Board) -> None:
+    def __init__(self, policy: Policy, scheduler_cache: SchedulerCache) -> None:
         self.policy = policy
-        self._board = board
+        self._scheduler_cache = scheduler_cache
         self._forest = Forest(policy)
-        self._memory: dict[Node, _Memory] = defaultdict(_Memory)
+        self._memory: dict[QuotaNode, _Memory] = defaultdict(_Memory)
         self._awake = {node.root for node in self._forest.queues.values()}
-        self._deadlines: dict[Node, datetime] = {}
+        self._deadlines: dict[QuotaNode, datetime] = {}
         self._next_sample: datetime | None = None
 
     @property
@@ -127,28 +137,28 @@ class Scheduler:
 
     def reason_for(self, key: Key) -> Cause | None:
         """Why a pending workload was last passed over."""
-        shape = self._board.spots[key][0].shape
-        if self.policy.one_at_a_time and self._board.unready:
+        equivalence_class = self._scheduler_cache.spots[key][0].equivalence_class
+        if self.policy.one_at_a_time and self._scheduler_cache.unready:
             return _AWAITING_PODS
-        memory = self._memory[self._forest.queues[shape.cluster_queue].root]
-        block, miss = memory.blocks.get(shape.cluster_queue), memory.refused.get(shape)
-        if block and (block.key == key or miss is None):
+        memory = self._memory[self._forest.queues[equivalence_class.cluster_queue].root]
+        block, no_fit = memory.blocks.get(equivalence_class.cluster_queue), memory.refused.get(equivalence_class)
+        if block and (block.key == key or no_fit is None):
             return block.own if block.key == key else block.others
-        return miss.cause if miss else None
+        return no_fit.cause if no_fit else None
 
     def cycle(self, fleet: Fleet, now: datetime) -> Iterator[Decision]:
         """Decisions in order. The caller may pause or stop at any one, and must then apply those that it took."""
         self._wake(now)
-        if self.policy.one_at_a_time and self._board.unready:
+        if self.policy.one_at_a_time and self._scheduler_cache.unready:
             return
-        scene, cursors = self._open(now)
+        snapshot, cursors = self._open(now)
         while cursors:
-            heads: dict[Node, _Head] = {}
+            heads: dict[QuotaNode, _Head] = {}
             for cursor in cursors:
-                yield from self._nominate(scene, fleet, cursor, heads)
-            for turn, head in enumerate(self._in_order(scene, heads)):
-                verdict = _judged(scene, fleet, head.shape, head.place) if turn else head.verdict
-                decision = self._settle(scene, head, verdict)
+                yield from self._nominate(snapshot, fleet, cursor, heads)
+            for turn, head in enumerate(self._in_order(snapshot, heads)):
+                verdict = _tried(snapshot, fleet, head.equivalence_class, head.sort_key) if turn else head.verdict
+                decision = self._settle(snapshot, head, verdict)
                 yield decision
                 if self.policy.one_at_a_time and isinstance(decision, Admission):
                     return
@@ -156,21 +166,23 @@ class Scheduler:
         self._awake.clear()
 
     def _wake(self, now: datetime) -> None:
-        board, queues = self._board, self._forest.queues
-        for root in {queues[name].root for name in board.changes.endings if name in queues}:
+        scheduler_cache, queues = self._scheduler_cache, self._forest.queues
+        for root in {queues[name].root for name in scheduler_cache.changes.endings if name in queues}:
             for node in root.queues:
-                board.pardon(node.name)
-        changes, board.changes = board.changes, Changes()
+                scheduler_cache.reset_preemption_count(node.name)
+        changes, scheduler_cache.changes = scheduler_cache.changes, Changes()
         if self._next_sample is None or self._next_sample <= now:
-            self._next_sample = board.recent_use.sample(self.policy.shared_by_use, board.tallies, now)
-            changes.lines.update(name for name, queue in self.policy.cluster_queues.items() if queue.by_recent_use)
+            self._next_sample = scheduler_cache.recent_use.sample(
+                self.policy.shared_by_use, scheduler_cache.usage_by_queue, now
+            )
+            changes.queues.update(name for name, queue in self.policy.cluster_queues.items() if queue.by_recent_use)
         stale = {queues[name].root for name in changes.holdings if name in queues}
         stale.update(root for root, deadline in self._deadlines.items() if deadline <= now)
         if changes.room:
             stale.update(
                 r for r, m in self._memory.items() if m.has_claims or any(x.for_room for x in m.refused.values())
             )
-        self._awake |= stale | {queues[name].root for name in changes.lines if name in queues}
+        self._awake |= stale | {queues[name].root for name in changes.queues if name in queues}
         if self._awake:
             # Trees share workers, so room that a preemptor waits for must be set aside in every cycle.
             self._awake.update(root for root, memory in self._memory.items() if memory.claims_room)
@@ -178,102 +190,127 @@ class Scheduler:
             if root in stale or self._memory[root].has_claims:
                 self._memory[root] = _Memory()
                 self._deadlines.pop(root, None)
-        for shape, place in changes.fronts:
-            memory = self._memory[queues[shape.cluster_queue].root] if shape.cluster_queue in queues else _Memory()
-            if shape in memory.refused and place < memory.judged[shape]:
-                del memory.refused[shape]
+        for equivalence_class, sort_key in changes.fronts:
+            memory = (
+                self._memory[queues[equivalence_class.cluster_queue].root]
+                if equivalence_class.cluster_queue in queues
+                else _Memory()
+            )
+            if equivalence_class in memory.refused and sort_key < memory.tried[equivalence_class]:
+                del memory.refused[equivalence_class]
 
-    def _open(self, now: datetime) -> tuple[Scene, list[Cursor]]:
-        board = self._board
+    def _open(self, now: datetime) -> tuple[Snapshot, list[Cursor]]:
+        scheduler_cache = self._scheduler_cache
         roots = sorted(self._awake, key=lambda root: (root.name, root.is_queue))
         for root in roots:
             self._memory[root].blocks.clear()
-            self._memory[root].keep_only([board.line.lanes(node.name) for node in root.queues])
-        waiting = [node for root in roots for node in root.queues if board.line.lanes(node.name)]
-        scene = Scene(self.policy, self._forest, board, dict.fromkeys(node.root for node in waiting), now)
-        return scene, [Cursor(self.policy.cluster_queues[node.name], board) for node in waiting]
+            self._memory[root].keep_only([scheduler_cache.pending.buckets(node.name) for node in root.queues])
+        waiting = [node for root in roots for node in root.queues if scheduler_cache.pending.buckets(node.name)]
+        snapshot = Snapshot(
+            self.policy, self._forest, scheduler_cache, dict.fromkeys(node.root for node in waiting), now
+        )
+        return snapshot, [Cursor(self.policy.cluster_queues[node.name], scheduler_cache) for node in waiting]
 
-    def _nominate(self, scene: Scene, fleet: Fleet, cursor: Cursor, heads: dict[Node, _Head]) -> Iterator[Decision]:
+    def _nominate(
+        self, snapshot: Snapshot, fleet: Fleet, cursor: Cursor, heads: dict[QuotaNode, _Head]
+    ) -> Iterator[Decision]:
         """Finds the queue's first workload that has a chance, or under StrictFIFO simply its first."""
         node = self._forest.queues[cursor.queue.name]
         refused = self._memory[node.root].refused
         while found := cursor.head(refused):
-            shape, place = found
-            verdict = refused.get(shape) or _judged(scene, fleet, shape, place)
-            if isinstance(verdict, Fit) or cursor.queue.strict:
-                heads[node] = _Head(cursor, shape, place, verdict)
+            equivalence_class, sort_key = found
+            verdict = refused.get(equivalence_class) or _tried(snapshot, fleet, equivalence_class, sort_key)
+            if isinstance(verdict, Assignment) or cursor.queue.strict:
+                heads[node] = _Head(cursor, equivalence_class, sort_key, verdict)
                 return
-            yield self._refuse(_Head(cursor, shape, place, verdict), verdict)
+            yield self._refuse(_Head(cursor, equivalence_class, sort_key, verdict), verdict)
         if cursor.is_gated:
             self._memory[node.root].blocks[node.name] = _Block(None, _BEHIND_BACKLOG, _BEHIND_BACKLOG)
 
-    def _in_order(self, scene: Scene, heads: dict[Node, _Head]) -> Iterator[_Head]:
+    def _in_order(self, snapshot: Snapshot, heads: dict[QuotaNode, _Head]) -> Iterator[_Head]:
         contenders = []
-        for node, (_, shape, place, verdict) in heads.items():
-            choice = verdict.choice if isinstance(verdict, Fit) else verdict.awaited
+        for node, (_, equivalence_class, sort_key, verdict) in heads.items():
+            choice = verdict.choice if isinstance(verdict, Assignment) else verdict.awaited
             charges = choice.charges if choice else {}
-            level = verdict.level if isinstance(verdict, Fit) else scene.books.borrowing_level(node, charges)
-            contenders.append(Contender(not shape.preempting, level, place, node, charges))
-        ordered = by_fair_share(contenders, scene.books) if self.policy.fair_strategies else sorted(contenders)
+            level = (
+                verdict.level
+                if isinstance(verdict, Assignment)
+                else snapshot.cohort_usage.borrowing_level(node, charges)
+            )
+            contenders.append(Contender(not equivalence_class.preempting, level, sort_key, node, charges))
+        ordered = (
+            by_fair_share(contenders, snapshot.cohort_usage) if self.policy.fair_strategies else sorted(contenders)
+        )
         return (heads[contender.node] for contender in ordered)
 
-    def _settle(self, scene: Scene, head: _Head, verdict: Fit | Miss) -> Decision:
-        queue, key = head.cursor.queue, head.place.key
+    def _settle(self, snapshot: Snapshot, head: _Head, verdict: Assignment | NoFit) -> Decision:
+        queue, key = head.cursor.queue, head.sort_key.key
         node = self._forest.queues[queue.name]
-        if isinstance(verdict, Miss):
+        if isinstance(verdict, NoFit):
             if queue.strict:
                 self._block(head, verdict.cause, f"ClusterQueue {queue.name} is StrictFIFO, and its head does not fit")
-                self._shield(scene, queue, verdict)
+                self._shield(snapshot, queue, verdict)
             return self._refuse(head, verdict)
         if verdict.placement:
             verdict.placement.take()
         if verdict.victims is None:
-            scene.hold(node, verdict.choice.charges)
+            snapshot.hold(node, verdict.choice.charges)
             head.cursor.admit_head(verdict.choice.charges)
             direct = self.policy.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE)
             chosen = verdict.placement
-            aim = chosen.worker if chosen and direct and not chosen.queued else None
-            worker = aim if aim and chosen and chosen.confirms() else None
-            return Admission(key, queue, verdict.choice.assignments, worker, aim)
-        scene.set_aside(node, verdict.choice.charges)
-        since = min((h.stopping_since or scene.now for h in scene.leaving[node.root].values()), default=scene.now)
+            tentative_worker = chosen.worker if chosen and direct and not chosen.queued else None
+            worker = tentative_worker if tentative_worker and chosen and chosen.confirms() else None
+            return Admission(key, queue, verdict.choice.assignments, worker, tentative_worker)
+        snapshot.set_aside(node, verdict.choice.charges)
+        since = min(
+            (h.stopping_since or snapshot.now for h in snapshot.leaving[node.root].values()), default=snapshot.now
+        )
         self._wake_at(node.root, since + PATIENCE)
-        scene.leaving[node.root].update({victim.holder.key: victim.holder for victim in verdict.victims})
+        snapshot.leaving[node.root].update(
+            {victim.admitted_workload.key: victim.admitted_workload for victim in verdict.victims}
+        )
         self._memory[node.root].has_claims = True
         self._memory[node.root].claims_room |= verdict.placement is not None
-        reason = PREEMPTING if verdict.victims or head.shape.preempting else "AwaitingEvictions"
-        cause = Cause(reason, f"{AWAITS_VICTIMS}: {len(scene.leaving[node.root])} of them")
+        reason = PREEMPTING if verdict.victims or head.equivalence_class.preempting else "AwaitingEvictions"
+        cause = Cause(reason, f"{AWAITS_VICTIMS}: {len(snapshot.leaving[node.root])} of them")
         self._block(head, cause, f"The head of ClusterQueue {queue.name} waits for evicted workloads to stop")
-        return Preemption(key, queue, verdict.victims, cause) if reason == PREEMPTING else Refusal(head.shape, cause)
+        return (
+            Preemption(key, queue, verdict.victims, cause)
+            if reason == PREEMPTING
+            else Refusal(head.equivalence_class, cause)
+        )
 
-    def _refuse(self, head: _Head, miss: Miss) -> Refusal | Preemption:
-        shape, node = head.shape, self._forest.queues[head.shape.cluster_queue]
-        self._memory[node.root].refused[shape] = miss
-        self._memory[node.root].judged[shape] = head.place
-        if miss.until:
-            self._wake_at(node.root, miss.until)
-        if not shape.preempting:
-            return Refusal(shape, miss.cause)
+    def _refuse(self, head: _Head, no_fit: NoFit) -> Refusal | Preemption:
+        equivalence_class, node = head.equivalence_class, self._forest.queues[head.equivalence_class.cluster_queue]
+        self._memory[node.root].refused[equivalence_class] = no_fit
+        self._memory[node.root].tried[equivalence_class] = head.sort_key
+        if no_fit.until:
+            self._wake_at(node.root, no_fit.until)
+        if not equivalence_class.preempting:
+            return Refusal(equivalence_class, no_fit.cause)
         # Its preemption has come to nothing, so it goes back to its own place in the line.
         self._memory[node.root].has_claims = True
-        return Preemption(head.place.key, head.cursor.queue, [], miss.cause)
+        return Preemption(head.sort_key.key, head.cursor.queue, [], no_fit.cause)
 
-    def _wake_at(self, root: Node, time: datetime) -> None:
+    def _wake_at(self, root: QuotaNode, time: datetime) -> None:
         self._deadlines[root] = min(time, self._deadlines.get(root, time))
 
     def _block(self, head: _Head, own: Cause, message: str) -> None:
         """The head may be another tenant's, so the others are told what it lacks and not who it is."""
         name = head.cursor.queue.name
         others = Cause("Blocked", f"{message}: {own.message}")
-        self._memory[self._forest.queues[name].root].blocks[name] = _Block(head.place.key, own, others)
+        self._memory[self._forest.queues[name].root].blocks[name] = _Block(head.sort_key.key, own, others)
         head.cursor.close()
 
-    def _shield(self, scene: Scene, queue: ClusterQueue, miss: Miss) -> None:
+    def _shield(self, snapshot: Snapshot, queue: ClusterQueue, no_fit: NoFit) -> None:
         """Stops later heads from borrowing what a blocked head waits for, unless it could take that back anyway."""
         node = self._forest.queues[queue.name]
-        if miss.awaited is None or node.parent is None or queue.preemption.reclaim == "Any":
+        if no_fit.awaited is None or node.parent is None or queue.preemption.reclaim == "Any":
             return
-        usage, borrows = scene.books.usage[node], scene.books.borrowing_level(node, miss.awaited.charges)
+        usage, borrows = (
+            snapshot.cohort_usage.usage[node],
+            snapshot.cohort_usage.borrowing_level(node, no_fit.awaited.charges),
+        )
         ceiling = node.capacity if borrows else node.quota
-        scene.set_aside(node, {s: max(0, min(n, ceiling[s] - usage[s])) for s, n in miss.awaited.charges.items()})
+        snapshot.set_aside(node, {s: max(0, min(n, ceiling[s] - usage[s])) for s, n in no_fit.awaited.charges.items()})
         self._memory[node.root].has_claims = True

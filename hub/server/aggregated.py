@@ -60,7 +60,7 @@ def unavailable_on_failure(request: web.Request) -> Iterator[None]:
         raise failure(web.HTTPServiceUnavailable, f"the hub got no answer from {what}") from None
 
 
-class Gatekeeper:
+class Authorizer:
     def __init__(self, manager: Cluster, tls: Tls) -> None:
         self._manager = manager
         self._tls = tls

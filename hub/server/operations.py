@@ -9,7 +9,7 @@ from hub.api.aggregated.operations import FORGET_ATTEMPT, FORGET_WORKER, GROUP, 
 from hub.api.model import Json
 from hub.api.resources import Resource
 from hub.api.validation.fields import subdomain
-from hub.server.aggregated import Gatekeeper, discovery, failure, json_response, unavailable_on_failure
+from hub.server.aggregated import Authorizer, discovery, failure, json_response, unavailable_on_failure
 from hub.server.limits import LARGEST_ORDER, body_of
 from hub.store.db.database import Database
 from hub.store.leader import orders
@@ -24,9 +24,9 @@ _SUBJECTS = {
 
 
 class Operations:
-    def __init__(self, database: Database, gatekeeper: Gatekeeper) -> None:
+    def __init__(self, database: Database, authorizer: Authorizer) -> None:
         self._database = database
-        self._gatekeeper = gatekeeper
+        self._authorizer = authorizer
 
     def routes(self) -> list[web.RouteDef]:
         root = f"/apis/{GROUP}/{VERSION}"
@@ -35,7 +35,7 @@ class Operations:
     async def _create(self, request: web.Request) -> web.Response:
         resource = OPERATIONS[request.match_info["plural"]]
         with unavailable_on_failure(request):
-            user = await self._gatekeeper.require(
+            user = await self._authorizer.require(
                 request, {"verb": "create", "group": GROUP, "resource": resource.plural}
             )
             if "dryRun" in request.query:

@@ -15,13 +15,13 @@ from tenacity import retry, retry_if_exception, wait_fixed
 
 from hub.config import Config
 from hub.controllers.leader.election import lead
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install import webhooks
 from hub.install.apply import unguarded
 from hub.kube.client import Cluster
 from hub.kube.credentials.own_kubeconfig import connect_trusted
-from hub.server.aggregated import Gatekeeper
+from hub.server.aggregated import Authorizer
 from hub.server.backlog import routes as backlog
 from hub.server.limits import MOST_HEADERS, sharing_a_budget
 from hub.server.listeners import Address, listening
@@ -79,20 +79,20 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     stack.push_async_callback(database.close)
     manager = await connect_trusted(options.kubeconfig)
     stack.push_async_callback(manager.close)
-    catalog, tls = Catalog(manager, options.config), Tls(manager, options.config.namespace)
+    config_cache, tls = ConfigCache(manager, options.config), Tls(manager, options.config.namespace)
     await tls.open()
-    gatekeeper = Gatekeeper(manager, tls)
+    authorizer = Authorizer(manager, tls)
     # Users' questions have connections of their own, or enough of them could cost the leader its lease.
-    for_users, clusters = Database(options.database_url, checks_connections=True), Clusters(manager, catalog)
+    for_users, clusters = Database(options.database_url, checks_connections=True), Clusters(manager, config_cache)
     stack.push_async_callback(for_users.close)
     stack.push_async_callback(clusters.close)
     aggregated = [
-        *Visibility(catalog, for_users, gatekeeper).routes(),
-        *Operations(database, gatekeeper).routes(),
-        *reports.routes(catalog, for_users, gatekeeper, clusters),
-        *backlog.routes(catalog, for_users, gatekeeper),
+        *Visibility(config_cache, for_users, authorizer).routes(),
+        *Operations(database, authorizer).routes(),
+        *reports.routes(config_cache, for_users, authorizer, clusters),
+        *backlog.routes(config_cache, for_users, authorizer),
     ]
-    jobs = JobWebhook(manager, catalog)
+    jobs = JobWebhook(manager, config_cache)
     https_app = _https_app(jobs, aggregated)
     await stack.enter_async_context(listening(https_app, options.https, tls.context))
     await stack.enter_async_context(listening(_http_app(tls), options.http))
@@ -100,9 +100,9 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     async with asyncio.TaskGroup() as tasks:
         # First, since listing may need conversion, which an expired certificate would block.
         tasks.create_task(_keep_running(tls.keep_current))
-        await _open(catalog, manager)
-        tasks.create_task(_keep_running(catalog.follow))
-        tasks.create_task(lead(options.config, manager, catalog, database, jobs.vet))
+        await _open(config_cache, manager)
+        tasks.create_task(_keep_running(config_cache.follow))
+        tasks.create_task(lead(options.config, manager, config_cache, database, jobs.vet))
 
 
 async def _keep_running(loop: Callable[[], Awaitable[None]]) -> NoReturn:
@@ -122,11 +122,11 @@ async def _keep_running(loop: Callable[[], Awaitable[None]]) -> NoReturn:
         "waiting for the manager", error=str(state.outcome and state.outcome.exception())
     ),
 )
-async def _open(catalog: Catalog, manager: Cluster) -> None:
-    if names := await unguarded(manager, catalog.kinds):
+async def _open(config_cache: ConfigCache, manager: Cluster) -> None:
+    if names := await unguarded(manager, config_cache.kinds):
         log.warning("no webhook suspends these kinds; run `hub install` with this configuration", kinds=names)
     try:
-        await catalog.open()
+        await config_cache.open()
     except NotFoundError:
         raise ConfigError("the manager lacks some of the hub's CRDs; run `hub install`") from None
 

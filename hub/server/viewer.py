@@ -10,7 +10,7 @@ from aiohttp import web
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Resource
 from hub.jobs.registry import JobKinds
-from hub.server.aggregated import Gatekeeper, failure
+from hub.server.aggregated import Authorizer, failure
 from hub.store.queries.rows import Scope
 from hub.turns import Turns
 
@@ -22,22 +22,22 @@ _REQUESTS_IN_ALL = 100
 
 
 class Viewers:
-    def __init__(self, gatekeeper: Gatekeeper, kinds: JobKinds) -> None:
+    def __init__(self, authorizer: Authorizer, kinds: JobKinds) -> None:
         self.kinds = kinds
         self.turns = Turns(_REQUESTS_IN_ALL, _REQUESTS_PER_USER)
-        self._gatekeeper = gatekeeper
+        self._authorizer = authorizer
         self._verdicts: dict[bytes, bool] = {}
         self._cleared_at = 0.0
 
     def of(self, request: web.Request) -> "Viewer":
-        return Viewer(self, self._gatekeeper.caller(request))
+        return Viewer(self, self._authorizer.caller(request))
 
     async def allows(self, caller: Json, attributes: Json) -> bool:
         if time.monotonic() > self._cleared_at + _REMEMBER_SECONDS:
             self._verdicts, self._cleared_at = {}, time.monotonic()
         verdicts, question = self._verdicts, orjson.dumps([caller, attributes])
         if question not in verdicts:
-            verdicts[question] = await self._gatekeeper.allows(caller, attributes)
+            verdicts[question] = await self._authorizer.allows(caller, attributes)
         return verdicts[question]
 
 

@@ -5,10 +5,10 @@ from aiohttp import web
 from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.install.webhooks import VISIBILITY_GROUP, VISIBILITY_VERSIONS
 from hub.jobs.registry import JobKinds
-from hub.server.aggregated import Gatekeeper, discovery, failure, json_response, unavailable_on_failure
+from hub.server.aggregated import Authorizer, discovery, failure, json_response, unavailable_on_failure
 from hub.store.db.database import Database
 from hub.store.queries.pending import Pending, pending_workloads
 
@@ -18,10 +18,10 @@ _SUMMARY = "PendingWorkloadsSummary"
 
 
 class Visibility:
-    def __init__(self, catalog: Catalog, database: Database, gatekeeper: Gatekeeper) -> None:
-        self._catalog = catalog
+    def __init__(self, config_cache: ConfigCache, database: Database, authorizer: Authorizer) -> None:
+        self._config_cache = config_cache
         self._database = database
-        self._gatekeeper = gatekeeper
+        self._authorizer = authorizer
 
     def routes(self) -> list[web.RouteDef]:
         root = f"/apis/{VISIBILITY_GROUP}/{{version:{'|'.join(VISIBILITY_VERSIONS)}}}"
@@ -39,9 +39,9 @@ class Visibility:
         resource = "localqueues" if queue.namespace else "clusterqueues"
         asked = {"verb": "get", "group": VISIBILITY_GROUP, "version": version, "resource": resource}
         with unavailable_on_failure(request):
-            await self._gatekeeper.require(request, asked | {"subresource": "pendingworkloads"} | queue._asdict())
+            await self._authorizer.require(request, asked | {"subresource": "pendingworkloads"} | queue._asdict())
             offset, limit = _number(request, "offset"), _number(request, "limit") or _DEFAULT_LIMIT
-            await self._catalog.opened.wait()
+            await self._config_cache.opened.wait()
             waiting = await pending_workloads(
                 self._database,
                 self._cluster_queue(resource, queue),
@@ -50,12 +50,12 @@ class Visibility:
                 limit=min(limit, _LARGEST_LIMIT),
             )
         summary = {"apiVersion": f"{VISIBILITY_GROUP}/{version}", "kind": _SUMMARY, "metadata": {}}
-        return json_response(summary | {"items": [_item(entry, self._catalog.kinds) for entry in waiting]})
+        return json_response(summary | {"items": [_item(entry, self._config_cache.kinds) for entry in waiting]})
 
     def _cluster_queue(self, resource: str, queue: Key) -> str:
-        if entrance := self._catalog.policy.local_queues.get(queue):
+        if entrance := self._config_cache.policy.local_queues.get(queue):
             return entrance.cluster_queue or ""
-        if self._catalog.cluster_queues.get(queue):
+        if self._config_cache.cluster_queues.get(queue):
             return queue.name
         raise failure(web.HTTPNotFound, f'{resource}.{VISIBILITY_GROUP} "{queue.name}" not found')
 

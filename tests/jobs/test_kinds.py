@@ -13,7 +13,7 @@ from hub.jobs import validation
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.jobs.paths import find, put
-from hub.jobs.pods.constraints import Steering, Toleration
+from hub.jobs.pods.constraints import PodSetInfo, Toleration
 from hub.jobs.pods.request_rules import RequestRules
 from hub.jobs.pods.requests import pod_requests, rounded
 from hub.jobs.registry import DEFAULT_KINDS, JobKinds
@@ -22,7 +22,7 @@ from hub.jobs.start import start
 from hub.lifecycle.model.records import Demand, PriorityClass
 from hub.lifecycle.objects.remote_workload import workload_copy
 from hub.lifecycle.objects.workload_object import WorkloadObject
-from hub.lifecycle.transitions.prebuilt import misfit
+from hub.lifecycle.transitions.prebuilt import out_of_sync
 from hub.scheduling.config.demand import Priorities, demand_of
 from tests.support import manifests, samples
 from tests.support.samples import GPU, pod, replicated
@@ -67,8 +67,8 @@ def test_readiness_and_both_outcomes_are_read_and_no_outcome_is_shown_as_progres
 @EVERY
 def test_a_flavor_reaches_every_pod_set_and_is_taken_back(sample):
     submitted = job(sample)
-    steering = Steering((("pool", "a"),), (Toleration("spot", "Exists"),))
-    grants = {name: (count, steering) for name, (count, *_) in sample.pod_sets.items()}
+    pod_set_info = PodSetInfo((("pool", "a"),), (Toleration("spot", "Exists"),))
+    grants = {name: (count, pod_set_info) for name, (count, *_) in sample.pod_sets.items()}
     copy, started = remote_job(submitted, "origin", "attempt", grants), submitted.manifest()
     start(submitted.kind, started, "attempt", grants)
     for role in (role for manifest in (copy, started) for role in submitted.kind.roles(manifest)):
@@ -84,8 +84,8 @@ def test_the_workload_for_a_workers_queue_matches_the_job_that_follows_it(sample
     remote = remote_job(submitted, "origin", "attempt", {})
     copy = workload_copy(original.meta, Demand("queue"), submitted.kind, remote)
     there = WorkloadObject.of(manifests.as_stored(copy), DEFAULT_KINDS)
-    assert misfit(Job.of(submitted.kind, manifests.as_stored(remote)), there) is None
-    assert misfit(Job.of(submitted.kind, manifests.as_stored(remote)), original).reason == "OutOfSync"
+    assert out_of_sync(Job.of(submitted.kind, manifests.as_stored(remote)), there) is None
+    assert out_of_sync(Job.of(submitted.kind, manifests.as_stored(remote)), original).reason == "OutOfSync"
 
 
 @EVERY

@@ -3,12 +3,12 @@
 from hub.config import AdmissionFairSharing
 from hub.lifecycle.model.records import State
 from hub.scheduling.admission_order import Contender, by_fair_share
-from hub.scheduling.assignment import Fit, judge
+from hub.scheduling.assignment import Assignment, assign
 from hub.scheduling.cache import pending_queue as line_module
-from hub.scheduling.cache.pending_queue import place_of
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.pending_queue import sort_key_of
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.quota.cohorts import Forest
-from hub.scheduling.quota.snapshot import Scene
+from hub.scheduling.quota.snapshot import Snapshot
 
 
 def within_limits(policy, usage, slots):
@@ -44,18 +44,18 @@ def plain_cycle(policy, workloads, now, barred):
 
     Nothing is remembered from earlier cycles, and the books are summed anew for every verdict.
     """
-    forest, board = Forest(policy), Board(AdmissionFairSharing())
+    forest, scheduler_cache = Forest(policy), SchedulerCache(AdmissionFairSharing())
     for workload in workloads:
         if workload.reservation:
-            board.replace(None, workload)
+            scheduler_cache.replace(None, workload)
     roots = dict.fromkeys(node.root for node in forest.queues.values())
     admitted, set_aside, evicted, refused, decisions = [], [], [], set(), []
 
-    def lane_of(workload):
-        return line_module.lane_of(workload, may_preempt=workload.key not in barred)
+    def bucket_of(workload):
+        return line_module.bucket_of(workload, may_preempt=workload.key not in barred)
 
-    def scene():
-        fresh = Scene(policy, forest, board, roots, now)
+    def snapshot():
+        fresh = Snapshot(policy, forest, scheduler_cache, roots, now)
         for node, charges in admitted:
             fresh.hold(node, charges)
         for node, charges in set_aside:
@@ -65,34 +65,38 @@ def plain_cycle(policy, workloads, now, barred):
         return fresh
 
     def verdict_on(workload):
-        return judge(scene(), str, lane_of(workload).shape, place_of(workload))
+        return assign(snapshot(), str, bucket_of(workload).equivalence_class, sort_key_of(workload))
 
     def contender(queue, line):
         while line:
-            verdict = None if lane_of(line[0]).shape in refused else verdict_on(line[0])
-            if isinstance(verdict, Fit) or queue.strict:
+            verdict = None if bucket_of(line[0]).equivalence_class in refused else verdict_on(line[0])
+            if isinstance(verdict, Assignment) or queue.strict:
                 choice, node = (
-                    verdict.choice if isinstance(verdict, Fit) else verdict.awaited,
+                    verdict.choice if isinstance(verdict, Assignment) else verdict.awaited,
                     forest.queues[queue.name],
                 )
                 charges = choice.charges if choice else {}
-                level = verdict.level if isinstance(verdict, Fit) else scene().books.borrowing_level(node, charges)
-                return Contender(not lane_of(line[0]).shape.preempting, level, place_of(line[0]), node, charges)
-            refused.add(lane_of(line.pop(0)).shape)
+                level = (
+                    verdict.level
+                    if isinstance(verdict, Assignment)
+                    else snapshot().cohort_usage.borrowing_level(node, charges)
+                )
+                return Contender(not bucket_of(line[0]).equivalence_class.preempting, level, sort_key_of(line[0]), node, charges)
+            refused.add(bucket_of(line.pop(0)).equivalence_class)
         return None
 
     def line_of(queue):
         waiting = [w for w in workloads if w.state is State.PENDING and w.cluster_queue == queue.name]
-        return sorted(waiting, key=lambda w: (queue.strict or not lane_of(w).shape.preempting, place_of(w)))
+        return sorted(waiting, key=lambda w: (queue.strict or not bucket_of(w).equivalence_class.preempting, sort_key_of(w)))
 
     lines = {name: line_of(queue) for name, queue in policy.cluster_queues.items()}
     while heads := [c for name, line in lines.items() if (c := contender(policy.cluster_queues[name], line))]:
         while heads:
-            head = next(by_fair_share(heads, scene().books)) if policy.fair_strategies else min(heads)
+            head = next(by_fair_share(heads, snapshot().cohort_usage)) if policy.fair_strategies else min(heads)
             heads.remove(head)
             node, queue, line = head.node, policy.cluster_queues[head.node.name], lines[head.node.name]
             verdict = verdict_on(line[0])
-            if isinstance(verdict, Fit):
+            if isinstance(verdict, Assignment):
                 (admitted if verdict.victims is None else set_aside).append((node, verdict.choice.charges))
                 if verdict.victims is None:
                     decisions.append((line.pop(0).key, verdict.choice.assignments))
@@ -101,11 +105,13 @@ def plain_cycle(policy, workloads, now, barred):
                 if verdict.victims:
                     decisions.append((line[0].key, verdict.victims))
             elif not queue.strict:
-                refused.add(lane_of(line[0]).shape)
+                refused.add(bucket_of(line[0]).equivalence_class)
                 continue
             elif verdict.awaited and node.parent and queue.preemption.reclaim != "Any":
-                books, wanted = scene().books, verdict.awaited.charges
-                most = node.capacity if books.borrowing_level(node, wanted) else node.quota
-                set_aside.append((node, {s: max(0, min(n, most[s] - books.usage[node][s])) for s, n in wanted.items()}))
+                cohort_usage, wanted = snapshot().cohort_usage, verdict.awaited.charges
+                most = node.capacity if cohort_usage.borrowing_level(node, wanted) else node.quota
+                set_aside.append(
+                    (node, {s: max(0, min(n, most[s] - cohort_usage.usage[node][s])) for s, n in wanted.items()})
+                )
             line.clear()
     return decisions

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.model.backlog import Likeness, Lot
+from hub.lifecycle.model.backlog import GroupKey, JobGroup
 from hub.lifecycle.model.records import Reservation, State
 from hub.lifecycle.transitions.state_machine import admit
 from hub.scheduling.backlog_feed import MOST_STREAMS, Feed
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.decisions import records_after
 from hub.scheduling.scheduler import Admission, Scheduler
 from tests.support.queues import cq, policy
@@ -29,23 +29,23 @@ def job(name, cpu, priority, second, number=0):
 
 def lot(number, jobs, first=0):
     workload = jobs[first]
-    likeness = Likeness(workload.key.namespace, "Job", "queue", None, workload.demand.priority, str(workload.demand))
-    return Lot(number, "", "", {}, workload.queued_at, likeness, "q", "", len(jobs) - first, workload.arrival)
+    group_key = GroupKey(workload.key.namespace, "Job", "queue", None, workload.demand.priority, str(workload.demand))
+    return JobGroup(number, "", "", {}, workload.queued_at, group_key, "q", "", len(jobs) - first, workload.arrival)
 
 
 class World:
     def __init__(self, quota, window=1, **spec):
-        self.board, self.feed = Board(AdmissionFairSharing()), Feed(window)
-        self.scheduler = Scheduler(policy([cq("q", quota, **spec)]), self.board)
+        self.scheduler_cache, self.feed = SchedulerCache(AdmissionFairSharing()), Feed(window)
+        self.scheduler = Scheduler(policy([cq("q", quota, **spec)]), self.scheduler_cache)
         self.records, self.admitted = {}, []
 
     def put(self, workload, came_from=None):
-        self.board.replace(self.records.get(workload.key), workload)
+        self.scheduler_cache.replace(self.records.get(workload.key), workload)
         self.records[workload.key] = workload
         self.feed.follow(workload, LATER, came_from)
 
     def cycle(self):
-        self.board.set_gates(self.feed.gates())
+        self.scheduler_cache.set_gates(self.feed.gates())
         admissions = [each for each in self.scheduler.cycle(str, LATER) if isinstance(each, Admission)]
         for admission in admissions:
             for workload in records_after(admission, self.records.get, lambda: "id", LATER):
@@ -59,10 +59,10 @@ class World:
         created = [0] * len(backlog)
         for _ in count():
             self.feed.arrange(lot(n, jobs, created[n]) for n, jobs in enumerate(backlog) if created[n] < len(jobs))
-            admitted, due = self.cycle(), list(self.feed.due(self.board.line, {}, LATER))
+            admitted, due = self.cycle(), list(self.feed.due(self.scheduler_cache.pending, {}, LATER))
             for front, wanted in due:
                 for workload in backlog[front.id][created[front.id] :][:wanted]:
-                    self.put(workload, front.likeness)
+                    self.put(workload, front.group_key)
                     created[front.id] += 1
             if not (admitted or due):
                 break
@@ -110,9 +110,9 @@ def test_many_streams_do_not_put_many_jobs_on_the_manager():
 def test_the_backlog_counts_as_pending():
     world = World(0)
     world.put(job("real", 1, 0, 0))
-    world.board.tallies.backlog = {Key("", "q"): 1000}
-    world.board.recount(world.records.values())
-    assert world.board.tallies.of(Key("", "q")).pending == 1001
+    world.scheduler_cache.usage_by_queue.backlog = {Key("", "q"): 1000}
+    world.scheduler_cache.recount(world.records.values())
+    assert world.scheduler_cache.usage_by_queue.of(Key("", "q")).pending == 1001
 
 
 def test_jobs_that_have_left_the_line_neither_open_the_gate_nor_pile_up():
@@ -121,9 +121,9 @@ def test_jobs_that_have_left_the_line_neither_open_the_gate_nor_pile_up():
     world.feed.arrange([front])
     world.put(job("later", 1, 0, 1))
     for workload in jobs[:10]:
-        assert not world.feed.is_stalled(front.likeness)
-        world.put(replace(workload, state=State.SUSPENDED), front.likeness)
-    assert world.feed.is_stalled(front.likeness)
+        assert not world.feed.is_stalled(front.group_key)
+        world.put(replace(workload, state=State.SUSPENDED), front.group_key)
+    assert world.feed.is_stalled(front.group_key)
     assert world.cycle() == []
     assert "on its way from the backlog" in world.scheduler.reason_for(job("later", 1, 0, 1).key).message
 
@@ -132,6 +132,6 @@ def test_jobs_that_do_not_get_started_hold_back_the_next_only_for_a_while():
     world, jobs = World(100), [job(f"j{number}", 1, 0, 0, number) for number in range(2)]
     front = lot(0, jobs, 1)
     world.feed.arrange([front])
-    world.feed.follow(admit(jobs[0], Reservation("id", "q", (), NOW), "worker", "id"), NOW, front.likeness)
-    assert list(world.feed.due(world.board.line, {}, NOW)) == []
-    assert list(world.feed.due(world.board.line, {}, LATER)) == [(front, 1)]
+    world.feed.follow(admit(jobs[0], Reservation("id", "q", (), NOW), "worker", "id"), NOW, front.group_key)
+    assert list(world.feed.due(world.scheduler_cache.pending, {}, NOW)) == []
+    assert list(world.feed.due(world.scheduler_cache.pending, {}, LATER)) == [(front, 1)]

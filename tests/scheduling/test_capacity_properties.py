@@ -13,14 +13,14 @@ from hub.api import keys
 from hub.api.annotations import NodeShape, Strategy
 from hub.config import AdmissionFairSharing
 from hub.jobs.pods.constraints import Taint
-from hub.lifecycle.offers.worker_limits import Terms
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.lifecycle.offers.worker_limits import WorkerLimits
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.cache.worker_usage import still_to_come
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
 from hub.scheduling.decisions import records_after
-from hub.scheduling.nodes.free_capacity import Room
+from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory
-from hub.scheduling.placement.worker_snapshot import Site
+from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.scheduler import Admission, Scheduler
 from tests.support.values import GPU, NOW, node, pods, record
 
@@ -78,7 +78,7 @@ def arrangement(waiting, machines, hopeless=None):
 
 @dataclass
 class Worker:
-    terms: Terms
+    limits: WorkerLimits
     free: list[Machine]
     """Its nodes, and after them those that it could add."""
     inventory: Inventory
@@ -99,7 +99,9 @@ class Worker:
         shape = NodeShape(max_count=spare, allocatable={GPU: "4", "cpu": "8"}, labels={"model": "new"})
         offered = rng.choice((None, {GPU: rng.randint(0, 12) * 1000}, {GPU: 16_000, "cpu": 12_000}))
         worker = cls(
-            Terms(offered=offered, shapes=(shape,)), machines + [Machine("new", False, 4, 8)] * spare, Inventory(nodes)
+            WorkerLimits(offered=offered, shapes=(shape,)),
+            machines + [Machine("new", False, 4, 8)] * spare,
+            Inventory(nodes),
         )
         for index, machine in enumerate(machines):
             worker.occupy(index, Pod(rng.randint(0, machine.gpus // 2), rng.randint(1, 4)))
@@ -116,7 +118,7 @@ class Worker:
         assert found is not None, (ours, self.free)
         ours += [pod for each in self.bound.values() for _, pod in each]
         used = {GPU: sum(pod.gpus for pod in ours), "cpu": sum(pod.cpus for pod in ours)}
-        assert all(used[resource] * 1000 <= limit for resource, limit in (self.terms.offered or {}).items()), used
+        assert all(used[resource] * 1000 <= limit for resource, limit in (self.limits.offered or {}).items()), used
         return found
 
     def move_on(self, rng):
@@ -134,11 +136,11 @@ class Worker:
             self.occupy(index, pod, -1)
         return ended
 
-    def site(self, name, sent):
-        room = Room(self.inventory, self.inventory.spares(self.terms.shapes))
+    def worker_snapshot(self, name, sent):
+        room = FreeCapacity(self.inventory, self.inventory.scalable_nodes(self.limits.shapes))
         bound = {key: [pod.requests for _, pod in placed] for key, placed in self.bound.items()}
         room.hold(still_to_come((w, bound.get(key, ())) for key, w in sent.starting[name].items()))
-        return Site(room, self.terms, Counter(sent.usage[name]), sent.requests[name])
+        return WorkerSnapshot(room, self.limits, Counter(sent.usage[name]), sent.requests[name])
 
 
 def run(seed):
@@ -148,11 +150,11 @@ def run(seed):
     check = Check("check", keys.MULTIKUEUE, True, "", tuple(workers), strategy=rng.choice(list(Strategy)))
     quotas = {("any", resource): Quota(10**9) for resource in (GPU, "cpu")}
     queue = ClusterQueue("cq", groups=(Group((GPU, "cpu"), (Flavor("any"),)),), quotas=quotas, checks=(check,))
-    board, records, pods_of, placed = Board(AdmissionFairSharing()), {}, {}, 0
-    scheduler = Scheduler(Policy({"cq": queue}, {}), board)
+    scheduler_cache, records, pods_of, placed = SchedulerCache(AdmissionFairSharing()), {}, {}, 0
+    scheduler = Scheduler(Policy({"cq": queue}, {}), scheduler_cache)
 
     def stage(key, workload):
-        board.replace(records.get(key), workload)
+        scheduler_cache.replace(records.get(key), workload)
         records[key] = workload
 
     for _ in range(8):
@@ -168,14 +170,16 @@ def run(seed):
             workload = record(f"job{len(records)}", *pod_sets, arrival=len(records))
             pods_of[workload.key] = [pod for pod, count in roles for _ in range(count)]
             stage(workload.key, workload)
-        sites = {name: worker.site(name, board.sent) for name, worker in workers.items()}
-        for decision in [d for d in scheduler.cycle(sites.__getitem__, NOW) if isinstance(d, Admission)]:
+        worker_snapshots = {
+            name: worker.worker_snapshot(name, scheduler_cache.worker_usage) for name, worker in workers.items()
+        }
+        for decision in [d for d in scheduler.cycle(worker_snapshots.__getitem__, NOW) if isinstance(d, Admission)]:
             stage(decision.key, *records_after(decision, records.__getitem__, lambda: str(uuid.uuid4()), NOW))
             workers[decision.worker].waiting[decision.key] = pods_of[decision.key]
             placed += 1
         for key in [key for worker in workers.values() for key in worker.move_on(rng)]:
             stage(key, None)
-    return placed, len(board.spots)
+    return placed, len(scheduler_cache.spots)
 
 
 def test_placement_never_exceeds_a_node_or_an_offer():

@@ -6,21 +6,21 @@ from datetime import timedelta
 
 from hub.api import keys
 from hub.api.resources import WORKLOADS
-from hub.lifecycle.model.records import Assignment, Charge, Reservation, State
-from hub.lifecycle.objects.remote_workload import Copy
-from hub.lifecycle.offers.worker_limits import Terms
-from hub.lifecycle.transitions.observation import Objection
+from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation, State
+from hub.lifecycle.objects.remote_workload import RemoteWorkload
+from hub.lifecycle.offers.worker_limits import WorkerLimits
+from hub.lifecycle.transitions.observation import Rejection
 from hub.lifecycle.transitions.state_machine import reserve
 from hub.scheduling.config.policy import Check, ClusterQueue, Policy, Quota
 from hub.scheduling.dispatchers import Dispatch
-from hub.scheduling.nodes.free_capacity import Room, UnseenRoom
+from hub.scheduling.nodes.free_capacity import FreeCapacity, UnknownCapacity
 from hub.scheduling.placement.worker_queues import QueueView, RemoteQueue, WorkerQueues
-from hub.scheduling.placement.worker_snapshot import Site
+from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from tests.support import manifests
 from tests.support.values import NOW, node, record, room
 
 SLOT = ("default", "cpu")
-ASSIGNMENTS = (Assignment("main", 1, (Charge(*SLOT, 1000),)),)
+ASSIGNMENTS = (AssignedPodSet("main", 1, (Charge(*SLOT, 1000),)),)
 PREEMPTING = "insufficient unused quota. Pending the preemption of 1 workload(s)"
 
 
@@ -36,19 +36,19 @@ class World:
         self.policy = Policy({"cq": ClusterQueue("cq", checks=(check,))}, {}, dispatcher=dispatcher, step_size=2)
         self.workers, self.says, self.copies, self.refusals = workers, {}, {}, {}
         self.workload = reserve(record(), Reservation("r", "cq", ASSIGNMENTS, NOW, "check"), ())
-        self.terms, self.unanswered = {}, {}
+        self.limits, self.unanswered = {}, {}
         self._ids = map(str, itertools.count())
 
     def _fleet(self, name):
         worker = self.workers[name]
-        if isinstance(worker, str | Room):
-            return worker if isinstance(worker, str) else Site(worker)
+        if isinstance(worker, str | FreeCapacity):
+            return worker if isinstance(worker, str) else WorkerSnapshot(worker)
         queues = worker if worker is None or isinstance(worker, list) else [worker]
-        sight = QueueView(
+        view = QueueView(
             lambda key: "cq", queues, lambda key: self.copies.get(name) if key == self.workload.key else None
         )
         others = [replace(self.workload, key=record(f"j{n}").key) for n in range(self.unanswered.get(name, 0))]
-        return Site(WorkerQueues(sight, others), self.terms.get(name, Terms()))
+        return WorkerSnapshot(WorkerQueues(view, others), self.limits.get(name, WorkerLimits()))
 
     def _copy(self, nomination):
         metadata = {"labels": {keys.ATTEMPT: nomination.id}}
@@ -59,7 +59,7 @@ class World:
         ]
         if at := said.get("admitted"):
             listed.append({"type": "Admitted", "status": "True", "lastTransitionTime": at})
-        return Copy.of(manifest | {"apiVersion": WORKLOADS.api_version, "status": {"conditions": listed}})
+        return RemoteWorkload.of(manifest | {"apiVersion": WORKLOADS.api_version, "status": {"conditions": listed}})
 
     def at(self, seconds):
         """The nominated workers once nothing more changes."""
@@ -159,7 +159,7 @@ def test_a_worker_that_can_never_run_it_gets_no_turn_from_one_that_can():
 
 
 def test_a_plain_worker_whose_room_is_unseen_waits_for_a_queue_with_free_quota():
-    world = World(keys.ALL_AT_ONCE, blind=UnseenRoom(0), a=queue(1))
+    world = World(keys.ALL_AT_ONCE, blind=UnknownCapacity(0), a=queue(1))
     assert world.at(0) == ["a"]
     world.workers["a"] = queue(0)
     assert (world.at(1), world.workload.attempt.worker) == ([], "blind")
@@ -175,7 +175,7 @@ def test_an_unreachable_worker_keeps_its_nomination_and_takes_no_place():
 def test_when_every_worker_has_refused_the_quota_is_given_up():
     world = World(a=queue(1))
     world.at(0)
-    world.refusals[world.workload.nominations[0].id] = Objection("no such namespace")
+    world.refusals[world.workload.nominations[0].id] = Rejection("no such namespace")
     world.at(1)
     assert (world.workload.state, world.workload.cause.message) == (
         State.PENDING,
@@ -185,17 +185,17 @@ def test_when_every_worker_has_refused_the_quota_is_given_up():
 
 def test_what_was_sent_and_is_not_yet_in_a_queues_status_counts_against_it():
     sent = replace(record("other"), reservation=Reservation("r", "cq", ASSIGNMENTS, NOW))
-    sight, asked = (
+    view, asked = (
         QueueView(lambda key: "cq", [queue(1)], lambda key: None),
         (record().key, record().key, ASSIGNMENTS, ()),
     )
-    outlooks = [WorkerQueues(sight, earlier).prospect(*asked).outlook.name for earlier in ([], [sent])]
-    assert outlooks == ["ADMITS", "QUEUES"]
+    likelihoods = [WorkerQueues(view, earlier).prospect(*asked).likelihood.name for earlier in ([], [sent])]
+    assert likelihoods == ["ADMITS", "QUEUES"]
 
 
 def test_a_queued_worker_is_not_nominated_beyond_its_offer_or_while_it_is_cordoned():
     world = World(keys.ALL_AT_ONCE, lent=queue(8), cordoned=queue(8), other=queue(8))
-    world.terms = {"lent": Terms(offered={"cpu": 999}), "cordoned": Terms(closed="it is cordoned")}
+    world.limits = {"lent": WorkerLimits(offered={"cpu": 999}), "cordoned": WorkerLimits(closed="it is cordoned")}
     assert world.at(0) == ["other"]
-    world.terms = {"lent": Terms(offered={"cpu": 1000}), "other": Terms(closed="it is cordoned")}
+    world.limits = {"lent": WorkerLimits(offered={"cpu": 1000}), "other": WorkerLimits(closed="it is cordoned")}
     assert sorted(world.at(1)) == ["cordoned", "lent"]

@@ -10,14 +10,14 @@ from hub.api.annotations import NodeShape
 from hub.config import AdmissionFairSharing
 from hub.jobs.pods.constraints import repels_itself
 from hub.lifecycle.model.records import State
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.cache.worker_usage import pods_of, still_to_come
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, PreemptionRules, Quota
 from hub.scheduling.decisions import records_after
 from hub.scheduling.dispatchers import Dispatch
-from hub.scheduling.nodes.free_capacity import Room
+from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory
-from hub.scheduling.placement.worker_snapshot import CONNECTING, Site
+from hub.scheduling.placement.worker_snapshot import CONNECTING, WorkerSnapshot
 from hub.scheduling.scheduler import Refusal, Scheduler
 from tests.support.values import GPU, NOW, node, pods, record, room
 
@@ -30,11 +30,16 @@ class World:
         fields = {"groups": (Group((GPU,), (Flavor("any"),)),), "quotas": {("any", GPU): Quota(10**6)}}
         fields |= {"checks": (check,), "preemption": PreemptionRules(within_queue="LowerPriority")}
         self.policy = Policy({name: ClusterQueue(name, **fields) for name in ("cq", "other")}, {})
-        self.board, self.records, self.unconfirmed, self.w2 = Board(AdmissionFairSharing()), {}, set(), "not connected"
-        self._scheduler = Scheduler(self.policy, self.board)
+        self.scheduler_cache, self.records, self.unconfirmed, self.w2 = (
+            SchedulerCache(AdmissionFairSharing()),
+            {},
+            set(),
+            "not connected",
+        )
+        self._scheduler = Scheduler(self.policy, self.scheduler_cache)
 
     def stage(self, name, workload):
-        self.board.replace(self.records.pop(name, None), workload)
+        self.scheduler_cache.replace(self.records.pop(name, None), workload)
         self.records |= {name: workload} if workload else {}
 
     def submit(self, name, gpus, **fields):
@@ -44,9 +49,11 @@ class World:
     def fleet(self):
         bound = {w.key: {"node": Counter(dict(pods_of(w)[0].requests))} for w in self.records.values() if w.attempt}
         used = sum((plan["node"] for plan in bound.values()), Counter())
-        free = Room(Inventory([node(gpu=8)], {"node": used}), taken_by=bound.get)
-        free.hold(still_to_come((w, ()) for w in self.board.sent.starting["w1"].values() if not w.attempt))
-        return {"w1": Site(free, confirms=lambda key: key.name not in self.unconfirmed), "w2": self.w2}.get
+        free = FreeCapacity(Inventory([node(gpu=8)], {"node": used}), taken_by=bound.get)
+        free.hold(
+            still_to_come((w, ()) for w in self.scheduler_cache.worker_usage.starting["w1"].values() if not w.attempt)
+        )
+        return {"w1": WorkerSnapshot(free, confirms=lambda key: key.name not in self.unconfirmed), "w2": self.w2}.get
 
     def cycle(self):
         for name, workload in [entry for entry in self.records.items() if entry[1].search]:
@@ -87,7 +94,7 @@ def test_nobody_is_preempted_for_room_while_a_worker_is_still_connecting():
 
 def test_only_nodes_with_a_shapes_devices_count_towards_its_maximum():
     inventory = Inventory([node("system", cpu=4), node("gpu", gpu=8)])
-    ((_, spare),) = inventory.spares((NodeShape(max_count=2, allocatable={GPU: "8"}),))
+    ((_, spare),) = inventory.scalable_nodes((NodeShape(max_count=2, allocatable={GPU: "8"}),))
     assert spare == 1
 
 
@@ -102,8 +109,8 @@ def test_only_nodes_with_a_shapes_devices_count_towards_its_maximum():
     ],
 )
 def test_pods_that_repel_each_other_need_a_node_each(labels, key, repels):
-    terms = [{"topologyKey": key, "labelSelector": {"matchLabels": labels}}]
-    spec = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
+    limits = [{"topologyKey": key, "labelSelector": {"matchLabels": labels}}]
+    spec = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": limits}}}
     pod_set = replace(
         pods(2, gpu=1), one_per_node=repels_itself({"metadata": {"labels": {"app": "train"}}, "spec": spec})
     )

@@ -114,7 +114,11 @@ def _run(seed):
         decisions = [decision for decision in real_cycle(fleet, now) if not isinstance(decision, Refusal)]
         summary = [(d.key, d.assignments if isinstance(d, Admission) else d.victims) for d in decisions]
         summary = [(key, given_or_evicted) for key, given_or_evicted in summary if given_or_evicted]
-        barred = {key for key, (lane, _) in simulation.board.spots.items() if not lane.shape.may_preempt}
+        barred = {
+            key
+            for key, (bucket, _) in simulation.scheduler_cache.spots.items()
+            if not bucket.equivalence_class.may_preempt
+        }
         assert summary == plain_cycle(rules, workloads, now, barred), (
             "the batched cycle decides otherwise than the plain one"
         )

@@ -7,9 +7,9 @@ import pytest
 
 from hub.config import AdmissionFairSharing
 from hub.lifecycle.model.causes import PREEMPTING, UNREACHABLE, Cause
-from hub.lifecycle.model.records import Assignment, Charge, Outcome, Reservation, State, Stop, Timing
+from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, Reservation, State, Timing
 from hub.scheduling import scheduler as scheduler_module
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.reporting.explanations import Explanations
 from hub.scheduling.scheduler import Admission, Preemption, Scheduler
 from tests.support.queues import cohort, cq, lq, policy, quota
@@ -29,21 +29,24 @@ def waits(name, queue, cpu, priority=0, *, count=1, fewest=None, via="queue", **
 
 
 def runs(name, queue, cpu, priority=0, *, flavor="f", minutes=60, state=State.RUNNING, **fields):
-    assignments = (Assignment("main", 1, (Charge(flavor, "cpu", cpu * 1000),)),)
+    assignments = (AssignedPodSet("main", 1, (Charge(flavor, "cpu", cpu * 1000),)),)
     since = NOW - timedelta(minutes=minutes)
     reservation = Reservation(name, queue, assignments, since, admitted_at=since)
     return waits(name, queue, cpu, priority, state=state, reservation=reservation, **fields)
 
 
 def stopping(minutes):
-    return {"state": State.STOPPING, "stop": Stop(Outcome.EVICTED, Cause("Any", ""), NOW - timedelta(minutes=minutes))}
+    return {
+        "state": State.STOPPING,
+        "eviction": Eviction(Outcome.EVICTED, Cause("Any", ""), NOW - timedelta(minutes=minutes)),
+    }
 
 
 def setting(objects, workloads, **settings):
-    board = Board(AdmissionFairSharing())
+    scheduler_cache = SchedulerCache(AdmissionFairSharing())
     for arrival, workload in enumerate(workloads):
-        board.replace(None, replace(workload, arrival=arrival))
-    return board, Scheduler(policy(objects, **settings), board)
+        scheduler_cache.replace(None, replace(workload, arrival=arrival))
+    return scheduler_cache, Scheduler(policy(objects, **settings), scheduler_cache)
 
 
 def decide(scheduler, now=NOW):
@@ -402,49 +405,49 @@ def test_the_end_of_a_minimum_run_time_wakes_the_scheduler():
 
 def test_a_shape_that_does_not_fit_is_tried_once_and_again_only_when_its_cohort_changes(monkeypatch):
     judged = []
-    judge = scheduler_module.judge
+    assign = scheduler_module.assign
     monkeypatch.setattr(
-        scheduler_module, "judge", lambda *arguments: judged.append(arguments[-1].key.name) or judge(*arguments)
+        scheduler_module, "assign", lambda *arguments: judged.append(arguments[-1].key.name) or assign(*arguments)
     )
     holder = runs("r", "a", 1)
-    board, scheduler = setting(
+    scheduler_cache, scheduler = setting(
         [cq("a", 1), cq("b", 1, "other")], [holder, *(waits(f"w{n}", "a", 1) for n in range(500))]
     )
     decide(scheduler)
-    board.replace(None, waits("late", "a", 1, arrival=999))
-    board.replace(None, runs("unrelated", "b", 1))
+    scheduler_cache.replace(None, waits("late", "a", 1, arrival=999))
+    scheduler_cache.replace(None, runs("unrelated", "b", 1))
     decide(scheduler)
     assert judged == ["w0"]
-    board.replace(holder, None)
+    scheduler_cache.replace(holder, None)
     assert decide(scheduler) == (["w0"], {})
 
 
 def test_an_older_workload_of_a_refused_shape_is_tried():
-    board, scheduler = setting(
+    scheduler_cache, scheduler = setting(
         [cq("a", 1, within="LowerOrNewerEqualPriority")], [runs("r", "a", 1), waits("new", "a", 1)]
     )
     assert decide(scheduler) == ([], {})
-    board.replace(None, waits("old", "a", 1, via="other", arrival=-1))
+    scheduler_cache.replace(None, waits("old", "a", 1, via="other", arrival=-1))
     assert decide(scheduler) == ([], {"r": IN_QUEUE})
 
 
 def test_recent_usage_halves_in_one_half_life():
     holder = runs("r", "a", 8, via="x")
-    board, scheduler = setting([cq("a", 8, **BY_USE), lq("x", "a")], [holder])
+    scheduler_cache, scheduler = setting([cq("a", 8, **BY_USE), lq("x", "a")], [holder])
     half_life = AdmissionFairSharing().usage_half_life_time
     decide(scheduler)
     decide(scheduler, NOW + half_life)
-    assert board.recent_use.score(("ns", "x")) == 4
-    board.replace(holder, None)
+    assert scheduler_cache.recent_use.score(("ns", "x")) == 4
+    scheduler_cache.replace(holder, None)
     decide(scheduler, NOW + 2 * half_life)
-    assert board.recent_use.score(("ns", "x")) == 2
+    assert scheduler_cache.recent_use.score(("ns", "x")) == 2
 
 
 def test_every_workload_of_a_long_line_learns_what_is_short_and_what_is_ahead():
     waiting = [waits(f"w{n}", "a", 3 if n else 5, arrival=n + 1) for n in range(600)]
-    board, scheduler = setting([cq("a", 6, None, **STRICT)], [runs("r", "a", 2), *waiting])
+    scheduler_cache, scheduler = setting([cq("a", 6, None, **STRICT)], [runs("r", "a", 2), *waiting])
     records = {workload.key: workload for workload in waiting}
-    explanations = Explanations(board, records.get)
+    explanations = Explanations(scheduler_cache, records.get)
     decide(scheduler)
     explanations.outdate(["a"])
     while explanations.has_work:

@@ -107,8 +107,8 @@ class Admin:
     def node_state(self, offer):
         return condition(self.virtual_node(offer), "Node").get("status")
 
-    def submit(self, name, gpus=1, command=FOREVER, wishes=(), **options):
-        self._team.submit(name, command, ours(**dict(wishes)), requests={GPU: gpus}, **options)
+    def submit(self, name, gpus=1, command=FOREVER, affinity=(), **options):
+        self._team.submit(name, command, ours(**dict(affinity)), requests={GPU: gpus}, **options)
 
     def run(self, name, gpus=1, **options):
         """Returns the name of its worker once all its pods run."""

@@ -31,7 +31,7 @@ class Operator:
     def run(self):
         """Makes one pod, as the job says."""
         job = self.released()
-        labels, selector = self.sample.steering(job)
+        labels, selector = self.sample.pod_set_info(job)
         owner = manifests.controlled_by(job) | {"blockOwnerDeletion": True}
         metadata = {"name": self.name, "namespace": self._team.name, "labels": labels, "ownerReferences": [owner]}
         self.worker.create(PODS, {"metadata": metadata, "spec": samples.pod()["spec"] | {"nodeSelector": selector}})

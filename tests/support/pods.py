@@ -6,10 +6,10 @@ from datetime import timedelta
 from hub.api import keys
 from hub.config import Config
 from hub.jobs.kind import Activity
-from hub.lifecycle.model.records import Assignment, Reservation
+from hub.lifecycle.model.records import AssignedPodSet, Reservation
 from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.lifecycle.transitions.deadlines import wakes_at
-from hub.lifecycle.transitions.observation import Observation, Reach, Remote, Route
+from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
 from hub.lifecycle.transitions.state_machine import admit, release, step
 from tests.support import manifests, values
 from tests.support.values import NOW
@@ -44,7 +44,7 @@ class Run:
     """A job of `count` pods that was released at NOW."""
 
     def __init__(self, count, on_lost="Requeue"):
-        reservation = Reservation("r1", "cq", (Assignment("main", count, ()),), NOW, "check")
+        reservation = Reservation("r1", "cq", (AssignedPodSet("main", count, ()),), NOW, "check")
         admitted = admit(values.record(), reservation, "w1", "a1")
         self.workload, self.on_lost = release(admitted, admitted.attempt, NOW), on_lost
         self.job_metadata, self.next_wake = {"annotations": {keys.RELEASED: "true"}}, None
@@ -55,9 +55,9 @@ class Run:
         live = tuple(each for each in pods if each.can_run)
         leftovers = tuple(each for each in pods if each.meta.deleting and not each.can_run)
         report = PodReport(at(quiet_since), live, leftovers, len(pods), refusal=refusal)
-        remote = Remote(Reach.CONNECTED, values.job(metadata=self.job_metadata), len(live), pod_report=report)
+        remote = Remote(Reachability.CONNECTED, values.job(metadata=self.job_metadata), len(live), pod_report=report)
         seen = Observation(values.job(), None, self.workload.demand, Route("cq"), remote, Activity(ready=ready))
-        seen = replace(seen, patience=Config().patience, on_lost=self.on_lost)
+        seen = replace(seen, wait_for_pods_ready=Config().pods_ready_rules, on_lost=self.on_lost)
         while (following := step(self.workload, seen, at(seconds))) != self.workload:
             self.workload = following
         due = wakes_at(self.workload, seen, at(seconds))

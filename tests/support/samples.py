@@ -1,5 +1,6 @@
 """A job of each kind with several roles, what it must be charged, and what its operator would say of it."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,12 +37,12 @@ class Sample:
         labels = {keys.QUEUE_NAME: queue} if queue else {}
         metadata = {"name": name or self.name, "namespace": namespace, "labels": labels} | metadata
         identity = {"apiVersion": self.resource.api_version, "kind": self.resource.kind}
-        return identity | {"metadata": metadata, "spec": self.spec}
+        return identity | {"metadata": metadata, "spec": deepcopy(self.spec)}
 
     def is_suspended(self, job):
         return bool(find(job, f"{self.control}.{self.suspend}"))
 
-    def steering(self, job):
+    def pod_set_info(self, job):
         found = find(job, self.steered_at)
         return found.get("metadata", found).get("labels", {}), found.get("spec", found).get("nodeSelector", {})
 

@@ -11,7 +11,7 @@ from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.lifecycle.model.records import Demand, Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
-from hub.scheduling.nodes.free_capacity import Room
+from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory, Node
 from tests.support import manifests
 
@@ -31,7 +31,7 @@ def node(name="node", labels=None, taints=(), **allocatable):
 
 
 def room(nodes, used=None):
-    return Room(Inventory(nodes, used))
+    return FreeCapacity(Inventory(nodes, used))
 
 
 def record(name="train", *pod_sets, priority=0, arrival=0, **fields):

@@ -16,7 +16,7 @@ _CALLS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
-class Change:
+class BacklogChange:
     action: Action
     namespace: str
     job: str

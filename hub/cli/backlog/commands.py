@@ -140,13 +140,13 @@ def _change(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    from hub.cli.backlog.changes import Change
+    from hub.cli.backlog.changes import BacklogChange
     from hub.cli.reader import Reader, patiently
     from hub.cli.remote import with_manager
 
     if not (job or submission):
         raise ConfigError("name a job, or give --submission NAME")
-    change = Change(
+    change = BacklogChange(
         action, Reader(kubeconfig, context, namespace).namespace, job or "", submission or "", priority_class
     )
     in_backlog, on_manager = patiently(lambda: with_manager(kubeconfig, context, change.make))

@@ -17,7 +17,7 @@ from hub.errors import ClusterError, ConfigError
 if TYPE_CHECKING:
     from hub.api.model import Json
     from hub.install.membership.addition import Addition
-    from hub.install.membership.changes import Change, Side
+    from hub.install.membership.changes import PlannedWrite, Side
     from hub.kube.client import Cluster
 
 WorkerContext = Annotated[
@@ -222,5 +222,5 @@ async def _worker(kubeconfig: str | None, context: str | None) -> AsyncIterator[
         yield Side("worker", cluster, _report)
 
 
-def _report(role: str, change: "Change") -> None:
+def _report(role: str, change: "PlannedWrite") -> None:
     typer.echo(shown(f"{role}: {change} {change.verb}"))

@@ -11,11 +11,11 @@ from hub.api.model import Json
 from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.jobs.job import Job
-from hub.lifecycle.model.backlog import LotState
+from hub.lifecycle.model.backlog import GroupState
 from hub.store.backlog import changing
 
 AMENDMENT = "backlog change"
-_UNCREATED = (LotState.WAITING, LotState.HELD, LotState.REFUSED)
+_UNCREATED = (GroupState.WAITING, GroupState.HELD, GroupState.REFUSED)
 
 
 def subject_of(action: Action, chosen: changing.Selection, priority_class: str, priority: int) -> str:
@@ -27,9 +27,9 @@ async def amend(feeder: Feeder, manager_jobs: ManagerJobs, subject: str) -> Json
     action, selection, priority_class, priority = orjson.loads(subject)
     chosen = changing.Selection(*selection)
     states, values = {
-        Action.CANCEL: (_UNCREATED, {"state": LotState.CANCELLED.value, "message": "It was cancelled"}),
+        Action.CANCEL: (_UNCREATED, {"state": GroupState.CANCELLED.value, "message": "It was cancelled"}),
         Action.PRIORITIZE: (_UNCREATED, {"priority_class": priority_class, "priority": priority}),
-        Action.RETRY: ((LotState.REFUSED,), {"state": LotState.WAITING.value, "message": ""}),
+        Action.RETRY: ((GroupState.REFUSED,), {"state": GroupState.WAITING.value, "message": ""}),
     }[action]
     async with feeder.changing() as (transaction, touched):
         changed = await changing.change(transaction, chosen, states, values)
@@ -52,6 +52,6 @@ def _unfinished(manager_jobs: ManagerJobs, chosen: changing.Selection) -> Iterat
 
 async def release(feeder: Feeder) -> Json:
     async with feeder.changing() as (transaction, touched):
-        changed = await changing.change_all(transaction, [LotState.HELD], LotState.WAITING, "")
+        changed = await changing.change_all(transaction, [GroupState.HELD], GroupState.WAITING, "")
         touched.update(changed.submissions)
     return {"jobs": changed.jobs}

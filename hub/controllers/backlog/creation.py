@@ -11,7 +11,7 @@ from hub.api import keys
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.controllers.backlog.expectations import Tickets
+from hub.controllers.backlog.expectations import CreateExpectations
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.errors import ClusterError, ConflictError
 from hub.jobs.kind import JobKind
@@ -19,7 +19,7 @@ from hub.jobs.manifest import annotation
 from hub.jobs.paths import descend
 from hub.kube.client import Cluster
 from hub.kube.reviews import is_allowed
-from hub.lifecycle.model.backlog import Lot, Ticket
+from hub.lifecycle.model.backlog import CreateExpectation, JobGroup
 from hub.store.backlog.feeding import Row
 
 log = structlog.get_logger()
@@ -28,7 +28,7 @@ Vetting = Callable[[JobKind, Json, str], Awaitable[str | None]]
 """Does to a new job what the webhooks would if that user created it, and says what they would object to."""
 
 
-class Outcome(NamedTuple):
+class CreationResult(NamedTuple):
     refusals: dict[str, str]
     """By job: why the manager will not have it."""
     hindrance: str
@@ -36,64 +36,68 @@ class Outcome(NamedTuple):
 
 
 class Creation:
-    def __init__(self, manager: Cluster, manager_jobs: ManagerJobs, tickets: Tickets, vet: Vetting) -> None:
+    def __init__(
+        self, manager: Cluster, manager_jobs: ManagerJobs, expectations: CreateExpectations, vet: Vetting
+    ) -> None:
         self._manager = manager
         self._manager_jobs = manager_jobs
-        self._tickets = tickets
+        self._expectations = expectations
         self._vet = vet
 
-    def begin(self, lot: Lot, rows: list[Row]) -> Coroutine[None, None, Outcome]:
-        """The tickets are issued at once, so that a change to the lot can revoke them."""
-        likeness = lot.likeness
+    def begin(self, group: JobGroup, rows: list[Row]) -> Coroutine[None, None, CreationResult]:
+        """The expectations are issued at once, so that a change to the group can revoke them."""
+        group_key = group.group_key
         for row in rows:
-            key = Key(likeness.namespace, row.name)
-            self._tickets.issue(Ticket(row.id, likeness.job_kind, key, lot.submitted_at, likeness))
-        return self._create_all(lot, rows)
+            key = Key(group_key.namespace, row.name)
+            self._expectations.issue(CreateExpectation(row.id, group_key.job_kind, key, group.submitted_at, group_key))
+        return self._create_all(group, rows)
 
-    async def _create_all(self, lot: Lot, rows: list[Row]) -> Outcome:
-        kind = self._manager_jobs.kinds.get(lot.likeness.job_kind)
+    async def _create_all(self, group: JobGroup, rows: list[Row]) -> CreationResult:
+        kind = self._manager_jobs.kinds.get(group.group_key.job_kind)
         assert kind
-        if hindrance := await self._lack_of_right(kind, lot):
+        if hindrance := await self._lack_of_right(kind, group):
             for row in rows:
-                self._tickets.revoke(row.id)
-            return Outcome({}, hindrance)
-        results = await asyncio.gather(*(self._create(kind, lot, row) for row in rows))
+                self._expectations.revoke(row.id)
+            return CreationResult({}, hindrance)
+        results = await asyncio.gather(*(self._create(kind, group, row) for row in rows))
         refusals = {row.id: result for row, result in zip(rows, results, strict=True) if isinstance(result, str)}
         errors = ((row, error) for row, error in zip(rows, results, strict=True) if isinstance(error, ClusterError))
-        return Outcome(refusals, next((_hindrance(row.name, error) for row, error in errors), ""))
+        return CreationResult(refusals, next((_hindrance(row.name, error) for row, error in errors), ""))
 
-    async def _lack_of_right(self, kind: JobKind, lot: Lot) -> str | None:
-        resource, namespace = kind.resource, lot.likeness.namespace
+    async def _lack_of_right(self, kind: JobKind, group: JobGroup) -> str | None:
+        resource, namespace = kind.resource, group.group_key.namespace
         attributes = {"verb": "create", "group": resource.group, "resource": resource.plural, "namespace": namespace}
         try:
-            if await is_allowed(self._manager, lot.caller, attributes):
+            if await is_allowed(self._manager, group.caller, attributes):
                 return None
         except ClusterError as error:
             return _hindrance("its jobs", error)
-        return f'User "{lot.caller["user"]}" may no longer create {resource.plural} in {namespace}'
+        return f'User "{group.caller["user"]}" may no longer create {resource.plural} in {namespace}'
 
-    async def _create(self, kind: JobKind, lot: Lot, row: Row) -> str | ClusterError | None:
+    async def _create(self, kind: JobKind, group: JobGroup, row: Row) -> str | ClusterError | None:
         """Gives a refusal as text, and as an error what may pass."""
         try:
-            result: str | ClusterError | None = await self._send(kind, lot, row) if row.id in self._tickets else None
+            result: str | ClusterError | None = (
+                await self._send(kind, group, row) if row.id in self._expectations else None
+            )
         except ClusterError as error:
-            passes = not error.is_objection or "exceeded quota" in str(error)
+            passes = not error.is_rejection or "exceeded quota" in str(error)
             result = error if passes else str(error)
         except Exception as error:
             log.info("cannot create a job of the backlog", job=row.name, error=repr(error))
             result = f"it is not a valid {kind.resource.kind}"
         if result is not None:
-            self._tickets.revoke(row.id)
+            self._expectations.revoke(row.id)
         return result
 
-    async def _send(self, kind: JobKind, lot: Lot, row: Row) -> str | None:
+    async def _send(self, kind: JobKind, group: JobGroup, row: Row) -> str | None:
         manifest = orjson.loads(row.manifest)
         labels = descend(manifest, "metadata.labels")
-        if lot.likeness.priority_class:
-            labels[keys.PRIORITY_CLASS] = lot.likeness.priority_class
-        if objection := await self._vet(kind, manifest, lot.caller["user"]):
-            return objection
-        labels[keys.SUBMISSION] = lot.submission
+        if group.group_key.priority_class:
+            labels[keys.PRIORITY_CLASS] = group.group_key.priority_class
+        if rejection := await self._vet(kind, manifest, group.caller["user"]):
+            return rejection
+        labels[keys.SUBMISSION] = group.submission
         descend(manifest, "metadata.annotations")[keys.BACKLOG_ID] = row.id
         try:
             created = await self._manager.create(kind.resource, manifest, strict=True)
@@ -104,7 +108,7 @@ class Creation:
             if annotation(found, keys.BACKLOG_ID) != row.id:
                 return str(error)
             created = found
-        self._tickets.created(row.id, created["metadata"]["uid"])
+        self._expectations.created(row.id, created["metadata"]["uid"])
         self._manager_jobs.jobs[kind.name].wrote(created)
         if annotation(created, keys.BACKLOG_ID) != row.id:
             raise ClusterError(f"a policy changed the annotation {keys.BACKLOG_ID}, which keeps its place", 500)

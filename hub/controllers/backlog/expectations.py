@@ -2,7 +2,7 @@
 
 A job's row is dropped only after the job is on the manager, and its workload takes the row's id. So a
 crash in between loses nothing. A create can also arrive late, after its row was cancelled or its job has
-run. So a job that says it is from the backlog, and has no ticket, waits until the database has been asked.
+run. So a job that says it is from the backlog, and has no expectation, waits until the database has been asked.
 """
 
 import time
@@ -10,29 +10,29 @@ from collections import Counter
 from collections.abc import Callable, Container
 
 from hub.jobs.job import Job
-from hub.lifecycle.model.backlog import Likeness, Ticket, is_job_id, submission_of
+from hub.lifecycle.model.backlog import CreateExpectation, GroupKey, is_job_id, submission_of
 from hub.lifecycle.model.records import Workload
 
 _SECONDS_TO_BE_SEEN = 10
 
 
-class Tickets:
+class CreateExpectations:
     def __init__(self) -> None:
         self.on_news: Callable[[], None] = lambda: None
         self.doubtful: dict[str, Job] = {}
         """By UID."""
         self.spent: set[str] = set()
         """Their rows can be dropped."""
-        self._open: dict[str, Ticket] = {}
+        self._open: dict[str, CreateExpectation] = {}
         self._bearers: dict[str, tuple[str, float]] = {}
-        """The UID of each ticket's job, and when that was first seen."""
+        """The UID of each expectation's job, and when that was first seen."""
         self._cleared: set[str] = set()
 
     def __contains__(self, job_id: str) -> bool:
         return job_id in self._open
 
-    def issue(self, ticket: Ticket) -> None:
-        self._open[ticket.id] = ticket
+    def issue(self, expectation: CreateExpectation) -> None:
+        self._open[expectation.id] = expectation
 
     def revoke(self, job_id: str) -> None:
         """Unless the job has been seen. If it comes all the same, it is in doubt."""
@@ -51,22 +51,22 @@ class Tickets:
         """It is an ordinary job, whatever it says."""
         self._cleared.add(job.meta.uid)
 
-    def of(self, job: Job) -> Ticket | None:
-        """A ticket is good for the first job that shows it."""
-        ticket = self._open.get(job.backlog_id or "")
-        if ticket is None or (ticket.job_kind, ticket.key) != (job.kind.name, job.meta.key):
+    def of(self, job: Job) -> CreateExpectation | None:
+        """A expectation is good for the first job that shows it."""
+        expectation = self._open.get(job.backlog_id or "")
+        if expectation is None or (expectation.job_kind, expectation.key) != (job.kind.name, job.meta.key):
             return None
-        bearer, _ = self._bearers.setdefault(ticket.id, (job.meta.uid, time.monotonic()))
-        return ticket if bearer == job.meta.uid else None
+        bearer, _ = self._bearers.setdefault(expectation.id, (job.meta.uid, time.monotonic()))
+        return expectation if bearer == job.meta.uid else None
 
-    def doubts(self, job: Job) -> bool:
+    def unexpected_jobs(self, job: Job) -> bool:
         if not is_job_id(job.backlog_id or "") or job.meta.uid in self._cleared or self.of(job):
             return False
         self.doubtful[job.meta.uid] = job
         self.on_news()
         return True
 
-    def redeem(self, workload: Workload) -> Ticket | None:
+    def redeem(self, workload: Workload) -> CreateExpectation | None:
         """For a workload that has just been committed for the first time."""
         self._cleared.discard(workload.source_uid)
         if workload.id in self._open:
@@ -88,8 +88,8 @@ class Tickets:
     def awaits_jobs(self) -> bool:
         return any(job_id not in self._bearers for job_id in self._open)
 
-    def under_way(self) -> Counter[Likeness]:
-        return Counter(ticket.likeness for ticket in self._open.values())
+    def under_way(self) -> Counter[GroupKey]:
+        return Counter(expectation.group_key for expectation in self._open.values())
 
     def __len__(self) -> int:
         return len(self._open)

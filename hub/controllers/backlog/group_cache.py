@@ -1,4 +1,4 @@
-"""The waiting lots in memory, each with what the manager's queues and classes now make of it."""
+"""The waiting groups in memory, each with what the manager's queues and classes now make of it."""
 
 import time
 from collections import Counter
@@ -8,9 +8,9 @@ from functools import cache
 from typing import NamedTuple
 
 from hub.api.resources import Key
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.lifecycle.model.backlog import Likeness, Lot
+from hub.lifecycle.model.backlog import GroupKey, JobGroup
 from hub.lifecycle.model.records import PriorityClass
 from hub.scheduling.config.routing import NO_JOB, route
 
@@ -25,67 +25,67 @@ class _Pause(NamedTuple):
     until: float
 
 
-class Shelf:
-    def __init__(self, catalog: Catalog, manager_jobs: ManagerJobs) -> None:
-        self._catalog = catalog
+class GroupCache:
+    def __init__(self, config_cache: ConfigCache, manager_jobs: ManagerJobs) -> None:
+        self._config_cache = config_cache
         self._manager_jobs = manager_jobs
-        self._lots: dict[int, Lot] = {}
+        self._groups: dict[int, JobGroup] = {}
         self._pauses: dict[int, _Pause] = {}
-        self.ready: list[Lot] = []
+        self.ready: list[JobGroup] = []
         """Those whose jobs can be created now."""
 
-    def replace(self, submissions: Collection[str], lots: Iterable[Lot]) -> None:
-        kept = {each.id: each for each in self._lots.values() if each.submission_id not in submissions}
-        self._lots = kept | {lot.id: lot for lot in lots}
-        self._pauses = {lot_id: pause for lot_id, pause in self._pauses.items() if lot_id in self._lots}
+    def replace(self, submissions: Collection[str], groups: Iterable[JobGroup]) -> None:
+        kept = {each.id: each for each in self._groups.values() if each.submission_id not in submissions}
+        self._groups = kept | {group.id: group for group in groups}
+        self._pauses = {group_id: pause for group_id, pause in self._pauses.items() if group_id in self._groups}
 
-    def tried(self, lot: Lot, hindrance: str, *, all_refused: bool) -> None:
-        """A lot that is refused again and again goes on at intervals, so that other work can pass it."""
-        earlier = self._pauses.pop(lot.id, None)
+    def tried(self, group: JobGroup, hindrance: str, *, all_refused: bool) -> None:
+        """A group that is refused again and again goes on at intervals, so that other work can pass it."""
+        earlier = self._pauses.pop(group.id, None)
         if all_refused:
-            self._pauses[lot.id] = _Pause("", _FIRST_PAUSE_SECONDS, time.monotonic() + bool(earlier))
+            self._pauses[group.id] = _Pause("", _FIRST_PAUSE_SECONDS, time.monotonic() + bool(earlier))
         elif hindrance:
             seconds = min(2 * earlier.seconds, _LONGEST_PAUSE_SECONDS) if earlier else _FIRST_PAUSE_SECONDS
-            self._pauses[lot.id] = _Pause(hindrance, seconds, time.monotonic() + seconds)
+            self._pauses[group.id] = _Pause(hindrance, seconds, time.monotonic() + seconds)
 
     def hindered(self) -> set[int]:
-        """The lots whose last try met a hindrance."""
-        return {lot for lot, pause in self._pauses.items() if pause.why}
+        """The groups whose last try met a hindrance."""
+        return {group for group, pause in self._pauses.items() if pause.why}
 
-    def review(self, is_stalled: Callable[[Likeness], bool]) -> list[Lot]:
+    def review(self, is_stalled: Callable[[GroupKey], bool]) -> list[JobGroup]:
         """Works out which are ready. Returns those of which the database should now say something else."""
-        way_of, values = cache(self._way), self._catalog.priorities.values
+        way_of, values = cache(self._way), self._config_cache.priorities.values
         changed, self.ready = [], []
-        for lot in list(self._lots.values()):
-            likeness, pause = lot.likeness, self._pauses.get(lot.id)
-            queue, obstacle = way_of(likeness.entrance, likeness.job_kind)
-            name = likeness.priority_class
-            priority = values.get(PriorityClass("WorkloadPriorityClass", name)) if name else likeness.priority
+        for group in list(self._groups.values()):
+            group_key, pause = group.group_key, self._pauses.get(group.id)
+            queue, obstacle = way_of(group_key.entrance, group_key.job_kind)
+            name = group_key.priority_class
+            priority = values.get(PriorityClass("WorkloadPriorityClass", name)) if name else group_key.priority
             if priority is None:
-                priority, obstacle = likeness.priority, obstacle or f"WorkloadPriorityClass {name} doesn't exist"
-            obstacle = obstacle or _STALLED * is_stalled(likeness._replace(priority=priority))
+                priority, obstacle = group_key.priority, obstacle or f"WorkloadPriorityClass {name} doesn't exist"
+            obstacle = obstacle or _STALLED * is_stalled(group_key._replace(priority=priority))
             message = obstacle or (pause.why if pause else "")
-            if (queue, priority, message) != (lot.cluster_queue, likeness.priority, lot.message):
-                likeness = likeness._replace(priority=priority)
-                self._lots[lot.id] = replace(lot, likeness=likeness, cluster_queue=queue, message=message)
-                changed.append(self._lots[lot.id])
+            if (queue, priority, message) != (group.cluster_queue, group_key.priority, group.message):
+                group_key = group_key._replace(priority=priority)
+                self._groups[group.id] = replace(group, group_key=group_key, cluster_queue=queue, message=message)
+                changed.append(self._groups[group.id])
             if not obstacle and not (pause and pause.until > time.monotonic()):
-                self.ready.append(self._lots[lot.id])
+                self.ready.append(self._groups[group.id])
         return changed
 
     def counts(self) -> Counter[Key]:
         """By LocalQueue and by ClusterQueue."""
         counts = Counter[Key]()
-        for lot in self._lots.values():
-            counts[lot.likeness.entrance] += lot.jobs
-            counts[Key("", lot.cluster_queue or "")] += lot.jobs
+        for group in self._groups.values():
+            counts[group.group_key.entrance] += group.jobs
+            counts[Key("", group.cluster_queue or "")] += group.jobs
         return counts
 
     def _way(self, entrance: Key, job_kind: str) -> tuple[str | None, str]:
-        catalog = self._catalog
-        way = route(catalog.policy, entrance, catalog.namespace_labels(entrance.namespace), None)
+        config_cache = self._config_cache
+        way = route(config_cache.policy, entrance, config_cache.namespace_labels(entrance.namespace), None)
         if blindness := self._manager_jobs.blind_to(job_kind):
             return way.cluster_queue, f"The hub cannot queue a {job_kind}: {blindness}"
-        if not catalog.manages(entrance.namespace):
+        if not config_cache.manages(entrance.namespace):
             return way.cluster_queue, f"The hub does not manage namespace {entrance.namespace}"
         return way.cluster_queue, way.obstacle.message if way.obstacle and way.obstacle.reason != NO_JOB else ""

@@ -13,7 +13,7 @@ from hub.api.meta import new_object
 from hub.api.resources import CONFIG_MAPS, Key
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
-from hub.lifecycle.model.backlog import LotState
+from hub.lifecycle.model.backlog import GroupState
 from hub.store.backlog import changing, progress
 from hub.store.db.database import Transaction
 from hub.store.leader.lease import Lease
@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 MARKER = "federation-hub-backlog"
 _HELD = "The database was restored, so these jobs may have run already. An operator decides: `hub backlog release`"
-_MAY_HAVE_RUN = (LotState.WAITING, LotState.REFUSED)
+_MAY_HAVE_RUN = (GroupState.WAITING, GroupState.REFUSED)
 _MARK_SECONDS = 1
 
 
@@ -41,7 +41,7 @@ class Restores:
         async with self._lease.transaction() as transaction:
             self._steps = await progress.steps(transaction)
             if await progress.has_moved(transaction) or marked > self._steps:
-                held, _ = await changing.change_all(transaction, _MAY_HAVE_RUN, LotState.HELD, _HELD)
+                held, _ = await changing.change_all(transaction, _MAY_HAVE_RUN, GroupState.HELD, _HELD)
                 self._steps = max(marked, self._steps)
                 await progress.save_steps(transaction, self._steps)
                 if held:

@@ -1,28 +1,35 @@
-"""Finds out what a job is that says it comes from the backlog, and for which this leader has issued no ticket."""
+"""Finds out what a job is that says it comes from the backlog, and for which this leader has issued no expectation."""
 
 from collections.abc import Collection
 
 import structlog
 
-from hub.controllers.backlog.expectations import Tickets
+from hub.controllers.backlog.expectations import CreateExpectations
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.dirty_set import Inbox
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.dirty_set import DirtySet
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.jobs.job import Job
 from hub.kube.client import Cluster
-from hub.lifecycle.model.backlog import LotState
+from hub.lifecycle.model.backlog import GroupState
 from hub.store.backlog import feeding
 from hub.store.leader.lease import Lease
 
 log = structlog.get_logger()
 
 
-class Doubts:
-    def __init__(self, manager: Cluster, tickets: Tickets, ledger: Ledger, inbox: Inbox, lease: Lease) -> None:
+class UnexpectedJobs:
+    def __init__(
+        self,
+        manager: Cluster,
+        expectations: CreateExpectations,
+        workload_cache: WorkloadCache,
+        dirty_set: DirtySet,
+        lease: Lease,
+    ) -> None:
         self._manager = manager
-        self._tickets = tickets
-        self._ledger = ledger
-        self._inbox = inbox
+        self._expectations = expectations
+        self._workload_cache = workload_cache
+        self._dirty_set = dirty_set
         self._lease = lease
         self._strays: dict[str, Job] = {}
         """By UID: jobs that were cancelled, or are second copies."""
@@ -31,30 +38,30 @@ class Doubts:
     async def resolve(self, jobs: Collection[Job]) -> None:
         ids = {job.backlog_id or "" for job in jobs}
         async with self._lease.transaction() as transaction:
-            rows, uids = await feeding.tickets(transaction, ids), await feeding.recorded(transaction, ids)
+            rows, uids = await feeding.expectations(transaction, ids), await feeding.recorded(transaction, ids)
         for job in jobs:
             job_id = job.backlog_id or ""
-            ticket, state = rows.get(job_id, (None, None))
-            if ticket and (ticket.job_kind, ticket.key) != (job.kind.name, job.meta.key):
-                ticket = state = None
-            is_known = job.result or self._ledger.get(job.workload_key) or uids.get(job_id) == job.meta.uid
-            if not is_known and (job_id in uids or state is LotState.CANCELLED):
-                self._strays[job.meta.uid] = self._tickets.doubtful.pop(job.meta.uid, job)
+            expectation, state = rows.get(job_id, (None, None))
+            if expectation and (expectation.job_kind, expectation.key) != (job.kind.name, job.meta.key):
+                expectation = state = None
+            is_known = job.result or self._workload_cache.get(job.workload_key) or uids.get(job_id) == job.meta.uid
+            if not is_known and (job_id in uids or state is GroupState.CANCELLED):
+                self._strays[job.meta.uid] = self._expectations.doubtful.pop(job.meta.uid, job)
                 self.strays.add(job.meta.uid)
                 continue
-            if ticket and is_known:
-                self._tickets.spent.add(job_id)
-            if ticket and not is_known:
-                self._tickets.issue(ticket)
-                if not self._tickets.of(job):
-                    continue  # An earlier copy has the ticket. This one is asked about again once that is settled.
-            elif not (job.result or self._ledger.get(job.workload_key)):
-                self._tickets.clear(job)
-            self._tickets.doubtful.pop(job.meta.uid, None)
-            self._inbox.workload_changed(job.workload_key)
+            if expectation and is_known:
+                self._expectations.spent.add(job_id)
+            if expectation and not is_known:
+                self._expectations.issue(expectation)
+                if not self._expectations.of(job):
+                    continue  # An earlier copy has the expectation. This one is asked about again once that is settled.
+            elif not (job.result or self._workload_cache.get(job.workload_key)):
+                self._expectations.clear(job)
+            self._expectations.doubtful.pop(job.meta.uid, None)
+            self._dirty_set.workload_changed(job.workload_key)
 
     async def settle(self) -> None:
-        if doubtful := list(self._tickets.doubtful.values()):
+        if doubtful := list(self._expectations.doubtful.values()):
             await self.resolve(doubtful)
 
     async def _delete(self, uid: str) -> None:

@@ -7,9 +7,9 @@ from fractions import Fraction
 from hub.api import annotations, keys, quantity
 from hub.api.meta import new_object, owned_by, timestamp
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, Key
-from hub.controllers.capacity.worker_limits import WorkerTerms
+from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.workers.connections import Connections
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
@@ -24,30 +24,37 @@ _REWRITE_SECONDS = 300
 
 class Lending:
     def __init__(
-        self, manager: Cluster, catalog: Catalog, connections: Connections, terms: WorkerTerms, lease: Lease
+        self,
+        manager: Cluster,
+        config_cache: ConfigCache,
+        connections: Connections,
+        fleet_limits: FleetLimits,
+        lease: Lease,
     ) -> None:
-        self._terms = terms
+        self._fleet_limits = fleet_limits
         self._manager = manager
-        self._catalog = catalog
+        self._config_cache = config_cache
         self._connections = connections
         self._exact_at: dict[str, float] = {}
         self.queue: WorkQueue[str] = WorkQueue("offer update", self._update, lease, 4)
 
     def refresh(self) -> None:
-        for cluster in self._catalog.foreign_clusters:
+        for cluster in self._config_cache.foreign_clusters:
             self.queue.add(cluster.meta.name)
 
     async def _update(self, name: str) -> None:
-        if (cluster := self._catalog.foreign_clusters.named(name)) is None:
+        if (cluster := self._config_cache.foreign_clusters.named(name)) is None:
             return
         share = annotations.OFFER_SHARE.of(cluster.meta.annotations)
-        offer = next((each for each in self._catalog.offers.lookup(cluster.id) if keys.LENT in each.meta.labels), None)
+        offer = next(
+            (each for each in self._config_cache.offers.lookup(cluster.id) if keys.LENT in each.meta.labels), None
+        )
         if offer and share is None:
             await self._withdraw(offer)
         elif offer and "withdrawalTimestamp" in offer.spec:
             return  # It stays withdrawn until someone deletes it.
         elif share and (session := self._connections.session(name)):
-            amounts, raised = lending.share_of(await session.nodes.lendable(self._terms.of(name).shapes), share)
+            amounts, raised = lending.share_of(await session.nodes.lendable(self._fleet_limits.of(name).shapes), share)
             await self._publish(cluster, offer, amounts, raised)
 
     async def _withdraw(self, offer: Offer) -> None:
@@ -55,7 +62,7 @@ class Lending:
             await self._manager.delete(RESOURCE_OFFERS, offer.meta)
         elif "withdrawalTimestamp" not in offer.spec:
             changes = {"spec": {"withdrawalTimestamp": timestamp(datetime.now(UTC))}}
-            self._catalog.offers.wrote(await self._manager.patch(RESOURCE_OFFERS, offer.meta, changes))
+            self._config_cache.offers.wrote(await self._manager.patch(RESOURCE_OFFERS, offer.meta, changes))
 
     async def _publish(
         self, cluster: ForeignCluster, offer: Offer | None, amounts: dict[str, int], raised: list[str]
@@ -63,8 +70,10 @@ class Lending:
         name, hard = cluster.meta.name, {resource: quantity.text(resource, n) for resource, n in amounts.items()}
         note = f"the share is less than one {', '.join(raised)}, so one is offered" if raised else None
         if offer is None:
-            namespace = (cluster.status.get("tenantNamespace") or {}).get("local") or self._catalog.config.namespace
-            if self._catalog.offers.get(Key(namespace, name)):
+            namespace = (cluster.status.get("tenantNamespace") or {}).get(
+                "local"
+            ) or self._config_cache.config.namespace
+            if self._config_cache.offers.get(Key(namespace, name)):
                 raise ClusterError(f"there is already an offer {namespace}/{name} that the hub did not make")
             manifest = new_object(
                 RESOURCE_OFFERS, name, namespace, spec={"clusterId": cluster.id, "resourceQuota": {"hard": hard}}
@@ -74,10 +83,10 @@ class Lending:
                 "annotations": {keys.ROUNDING: note} if note else {},
                 "ownerReferences": [owned_by(FOREIGN_CLUSTERS, cluster.meta)],
             }
-            self._catalog.offers.wrote(await self._manager.create(RESOURCE_OFFERS, manifest))
+            self._config_cache.offers.wrote(await self._manager.create(RESOURCE_OFFERS, manifest))
             return
         is_due = time.monotonic() > self._exact_at.setdefault(name, time.monotonic()) + _REWRITE_SECONDS
-        threshold = Fraction() if is_due else Fraction(self._catalog.config.offers.update_threshold_percent) / 100
+        threshold = Fraction() if is_due else Fraction(self._config_cache.config.offers.update_threshold_percent) / 100
         if lending.has_moved(offered_by(offer), amounts, threshold) or note != offer.meta.annotations.get(
             keys.ROUNDING
         ):
@@ -85,5 +94,5 @@ class Lending:
                 "metadata": {"annotations": {keys.ROUNDING: note}},
                 "spec": {"resourceQuota": replacing(offer.spec.get("resourceQuota") or {}, {"hard": hard})},
             }
-            self._catalog.offers.wrote(await self._manager.patch(RESOURCE_OFFERS, offer.meta, changes))
+            self._config_cache.offers.wrote(await self._manager.patch(RESOURCE_OFFERS, offer.meta, changes))
             self._exact_at[name] = time.monotonic()

@@ -7,10 +7,10 @@ from hub.api import annotations, quantity
 from hub.api.meta import Meta, owned_by, timestamp
 from hub.api.model import Json
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES, Key, Resource
-from hub.controllers.capacity.worker_limits import WorkerTerms
+from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing, without_finalizer
@@ -21,15 +21,22 @@ from hub.store.leader.lease import Lease
 
 
 class Offers:
-    def __init__(self, manager: Cluster, catalog: Catalog, terms: WorkerTerms, ledger: Ledger, lease: Lease) -> None:
+    def __init__(
+        self,
+        manager: Cluster,
+        config_cache: ConfigCache,
+        fleet_limits: FleetLimits,
+        workload_cache: WorkloadCache,
+        lease: Lease,
+    ) -> None:
         self._manager = manager
-        self._catalog = catalog
-        self._terms = terms
-        self._ledger = ledger
+        self._config_cache = config_cache
+        self._fleet_limits = fleet_limits
+        self._workload_cache = workload_cache
         self.queue: WorkQueue[tuple[Resource, Key]] = WorkQueue("offer", self._reconcile, lease, 2)
 
     def refresh(self) -> None:
-        for informer in (self._catalog.offers, self._catalog.virtual_nodes):
+        for informer in (self._config_cache.offers, self._config_cache.virtual_nodes):
             for each in informer:
                 self.queue.add((informer.resource, each.meta.key))
 
@@ -38,30 +45,30 @@ class Offers:
             self.refresh()
         elif resource is RESOURCE_OFFERS:
             self.queue.add((resource, meta.key))
-            for node in self._catalog.virtual_nodes.lookup(meta.key):
+            for node in self._config_cache.virtual_nodes.lookup(meta.key):
                 self.queue.add((VIRTUAL_NODES, node.meta.key))
         elif resource is VIRTUAL_NODES:
             self.queue.add((resource, meta.key))
             self.queue.add((RESOURCE_OFFERS, Key(meta.namespace, meta.labels.get(OFFER_NAME, ""))))
             # The worker's use is divided among its VirtualNodes, so one that comes or goes changes the others' parts.
-            for sibling in self._catalog.virtual_nodes.lookup(meta.labels.get(CLUSTER_ID, "")):
+            for sibling in self._config_cache.virtual_nodes.lookup(meta.labels.get(CLUSTER_ID, "")):
                 self.queue.add((resource, sibling.meta.key))
 
     def worker_changed(self, worker: str) -> None:
-        if cluster := self._catalog.foreign_clusters.named(worker):
-            for informer in (self._catalog.offers, self._catalog.virtual_nodes):
+        if cluster := self._config_cache.foreign_clusters.named(worker):
+            for informer in (self._config_cache.offers, self._config_cache.virtual_nodes):
                 for each in informer.lookup(cluster.id):
                     self.queue.add((informer.resource, each.meta.key))
 
     async def _reconcile(self, item: tuple[Resource, Key]) -> None:
         resource, key = item
-        if resource is RESOURCE_OFFERS and (offer := self._catalog.offers.get(key)) and offer.is_replicated:
+        if resource is RESOURCE_OFFERS and (offer := self._config_cache.offers.get(key)) and offer.is_replicated:
             await self._reconcile_offer(offer)
-        elif resource is VIRTUAL_NODES and (node := self._catalog.virtual_nodes.get(key)):
+        elif resource is VIRTUAL_NODES and (node := self._config_cache.virtual_nodes.get(key)):
             await self._reconcile_node(node)
 
     async def _reconcile_offer(self, offer: Offer) -> None:
-        cluster, informer, now = self._lender(offer.cluster_id), self._catalog.offers, datetime.now(UTC)
+        cluster, informer, now = self._lender(offer.cluster_id), self._config_cache.offers, datetime.now(UTC)
         if cluster is None:
             return  # `hub offer list` says so, and the ForeignCluster's arrival brings it back.
         if offer.meta.controller is None and not offer.meta.deleting:
@@ -70,7 +77,7 @@ class Offers:
             return
         status = {"phase": offer.status.get("phase", "Pending"), "virtualKubeletStatus": "None"}
         if status["phase"] == "Pending":
-            status["phase"] = "Accepted" if self._catalog.config.offers.auto_accept else "ManualActionRequired"
+            status["phase"] = "Accepted" if self._config_cache.config.offers.auto_accept else "ManualActionRequired"
         node = self._node_of(offer)
         match offers.stage(offer, node, now):
             case Stage.NONE:
@@ -84,13 +91,13 @@ class Offers:
             informer.wrote(await self._manager.patch(RESOURCE_OFFERS, offer.meta, {"status": status}, "status"))
 
     def _node_of(self, offer: Offer) -> VirtualNode | None:
-        found = [n for n in self._catalog.virtual_nodes.lookup(offer.meta.key) if n.cluster_id == offer.cluster_id]
+        found = [n for n in self._config_cache.virtual_nodes.lookup(offer.meta.key) if n.cluster_id == offer.cluster_id]
         if len(found) > 1:
             raise ClusterError(f"offer {offer.meta.key} has several VirtualNodes; delete all but one")
         return found[0] if found else None
 
     async def _keep_node(self, offer: Offer, node: VirtualNode | None, cluster: ForeignCluster) -> None:
-        informer, name = self._catalog.virtual_nodes, offers.node_name(offer, cluster)
+        informer, name = self._config_cache.virtual_nodes, offers.node_name(offer, cluster)
         if node is None and informer.get(Key(offer.meta.namespace, name)):
             name = f"{name}-{offer.meta.name}"  # Another offer of the cluster has the first.
         wanted = offers.virtual_node(name, offer, cluster, self._secret_of(cluster.meta.name))
@@ -107,21 +114,21 @@ class Offers:
     async def _reconcile_node(self, node: VirtualNode) -> None:
         if FINALIZER not in node.meta.finalizers:
             return
-        informer, now = self._catalog.virtual_nodes, datetime.now(UTC)
+        informer, now = self._config_cache.virtual_nodes, datetime.now(UTC)
         cluster = self._lender(node.cluster_id)
-        offer = self._catalog.offers.get(node.offer)
+        offer = self._config_cache.offers.get(node.offer)
         is_live = bool(cluster and offer and offer.is_live(now) and offer.cluster_id == cluster.id)
         worker, owner = cluster.meta.name if cluster else "", node.meta.controller
         if not node.meta.deleting and not (is_live and offer and owner and owner.uid == offer.meta.uid):
             await self._manager.delete(VIRTUAL_NODES, node.meta)
-        elif node.meta.deleting and (is_live or not self._terms.is_beyond_offers(worker)):
+        elif node.meta.deleting and (is_live or not self._fleet_limits.is_beyond_offers(worker)):
             informer.wrote(await self._manager.patch(VIRTUAL_NODES, node.meta, without_finalizer(node.meta, FINALIZER)))
         elif (status := self._status(node, worker, now)) != node.status:
             changes = {"status": replacing(node.status, status)}
             informer.wrote(await self._manager.patch(VIRTUAL_NODES, node.meta, changes, "status"))
 
     def _status(self, node: VirtualNode, worker: str, now: datetime) -> Json:
-        deadline = self._terms.deadline(worker) if self._terms.is_beyond_offers(worker) else None
+        deadline = self._fleet_limits.deadline(worker) if self._fleet_limits.is_beyond_offers(worker) else None
         message = f"More is in use than is offered; the rest is requeued at {timestamp(deadline)}" if deadline else ""
         states = {"VirtualKubelet": "Running", "Node": "Draining" if node.meta.deleting else "Running"}
         since = {(c["type"], c["status"]): c.get("lastTransitionTime") for c in node.status.get("conditions") or ()}
@@ -131,13 +138,17 @@ class Offers:
             for type_, state in states.items()
         ]
         used = {resource: quantity.text(resource, amount) for resource, amount in self._used_of(node, worker).items()}
-        return {"conditions": conditions, "used": used, "jobs": len(self._ledger.board.sent.requests[worker])}
+        return {
+            "conditions": conditions,
+            "used": used,
+            "jobs": len(self._workload_cache.scheduler_cache.worker_usage.requests[worker]),
+        }
 
     def _used_of(self, node: VirtualNode, worker: str) -> Counter[str]:
         """Work is not tied to an offer. A worker's VirtualNodes fill up in turn, and the last has what is left."""
-        left = +self._ledger.board.sent.usage[worker]
+        left = +self._workload_cache.scheduler_cache.worker_usage.usage[worker]
         *earlier, _ = sorted(
-            self._catalog.virtual_nodes.lookup(node.cluster_id), key=lambda n: (n.meta.deleting, n.meta.key)
+            self._config_cache.virtual_nodes.lookup(node.cluster_id), key=lambda n: (n.meta.deleting, n.meta.key)
         )
         for each in earlier:
             part = left & Counter(offered_by(each))
@@ -147,9 +158,9 @@ class Offers:
         return left
 
     def _lender(self, cluster_id: str) -> ForeignCluster | None:
-        return offers.oldest(self._catalog.foreign_clusters.lookup(cluster_id))
+        return offers.oldest(self._config_cache.foreign_clusters.lookup(cluster_id))
 
     def _secret_of(self, worker: str) -> str | None:
-        declared = self._catalog.workers.named(worker)
+        declared = self._config_cache.workers.named(worker)
         source = declared.spec.cluster_source.kube_config if declared and declared.spec else None
         return source.location if source and source.location_type == "Secret" else None

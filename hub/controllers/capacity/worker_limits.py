@@ -1,4 +1,4 @@
-"""Each worker's terms, and the eviction of work that they no longer cover once its time is up.
+"""Each worker's limits, and the eviction of work that they no longer cover once its time is up.
 
 Withdrawing, refusing, deleting and shrinking an offer are one case: more is in use than is offered.
 When that began is stored, so a restart does not extend it.
@@ -14,15 +14,15 @@ from pydantic import TypeAdapter
 
 from hub.api import resources
 from hub.api.resources import Resource
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.dirty_set import Inbox
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.dirty_set import DirtySet
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.lifecycle.model.causes import Cause
 from hub.lifecycle.model.records import State
 from hub.lifecycle.offers import excess, offers
 from hub.lifecycle.offers.excess import Reduction
-from hub.lifecycle.offers.worker_limits import Terms, own_terms, with_offers
-from hub.scheduling.cache.pending_queue import place_of
+from hub.lifecycle.offers.worker_limits import WorkerLimits, own_limits, with_offers
+from hub.scheduling.cache.pending_queue import sort_key_of
 from hub.store.leader import settings
 from hub.store.leader.lease import Lease
 
@@ -35,36 +35,41 @@ SOURCES = (
 _TICK_SECONDS = 0.5
 _SETTING = "beyond offers"
 _STORED = TypeAdapter(dict[str, tuple[Reduction, ...]])
-_UNRESTRICTED = Terms()
+_UNRESTRICTED = WorkerLimits()
 
 
-class WorkerTerms:
+class FleetLimits:
     def __init__(
-        self, catalog: Catalog, ledger: Ledger, inbox: Inbox, lease: Lease, on_change: Callable[[str], None]
+        self,
+        config_cache: ConfigCache,
+        workload_cache: WorkloadCache,
+        dirty_set: DirtySet,
+        lease: Lease,
+        on_change: Callable[[str], None],
     ) -> None:
-        self._catalog = catalog
-        self._ledger = ledger
-        self._inbox = inbox
+        self._config_cache = config_cache
+        self._workload_cache = workload_cache
+        self._dirty_set = dirty_set
         self._lease = lease
         self._on_change = on_change
-        self._terms: dict[str, Terms] = {}
+        self._by_worker: dict[str, WorkerLimits] = {}
         self._next_expiry: datetime | None = None
         self._reductions: dict[str, tuple[Reduction, ...]] = {}
         self._usage: dict[str, Counter[str]] = {}
         self._evictions: dict[str, Cause] = {}
 
-    def of(self, worker: str) -> Terms:
-        return self._terms.get(worker, _UNRESTRICTED)
+    def of(self, worker: str) -> WorkerLimits:
+        return self._by_worker.get(worker, _UNRESTRICTED)
 
     def eviction(self, attempt: str) -> Cause | None:
         return self._evictions.get(attempt)
 
     def is_beyond_offers(self, worker: str) -> bool:
-        return bool(self.of(worker).exceeded(self._ledger.board.sent.usage[worker]))
+        return bool(self.of(worker).exceeded(self._workload_cache.scheduler_cache.worker_usage.usage[worker]))
 
     def deadline(self, worker: str) -> datetime | None:
-        terms, reductions = self.of(worker), self._reductions.get(worker, ())
-        return min(filter(None, (terms.drain_by, *(each.at + terms.grace for each in reductions))), default=None)
+        limits, reductions = self.of(worker), self._reductions.get(worker, ())
+        return min(filter(None, (limits.drain_by, *(each.at + limits.grace for each in reductions))), default=None)
 
     def declared(self, resource: Resource) -> None:
         if resource in SOURCES:
@@ -81,38 +86,46 @@ class WorkerTerms:
             now = datetime.now(UTC)
             if self._next_expiry and self._next_expiry <= now:
                 self._resolve(now)
-            watched = [worker for worker, terms in self._terms.items() if terms.offered is not None or terms.closed]
+            watched = [
+                worker for worker, limits in self._by_worker.items() if limits.offered is not None or limits.closed
+            ]
             await self._time(watched, now)
             self._evictions = {}
             for worker in watched:
                 if (deadline := self.deadline(worker)) and deadline <= now:
                     self._evict(worker, now)
-                if (usage := +self._ledger.board.sent.usage[worker]) != self._usage.get(worker):
+                if (usage := +self._workload_cache.scheduler_cache.worker_usage.usage[worker]) != self._usage.get(
+                    worker
+                ):
                     self._usage[worker] = usage
                     self._on_change(worker)
 
     def _resolve(self, now: datetime) -> None:
-        catalog, old = self._catalog, self._terms
-        terms = {worker.meta.name: own_terms(worker.meta) for worker in catalog.workers}
+        config_cache, old = self._config_cache, self._by_worker
+        limits = {worker.meta.name: own_limits(worker.meta) for worker in config_cache.workers}
         expiries = []
-        for cluster in catalog.foreign_clusters:
-            name, lender = cluster.meta.name, offers.oldest(catalog.foreign_clusters.lookup(cluster.id))
-            live = [offer for offer in catalog.offers.lookup(cluster.id) if lender is cluster and offer.is_live(now)]
+        for cluster in config_cache.foreign_clusters:
+            name, lender = cluster.meta.name, offers.oldest(config_cache.foreign_clusters.lookup(cluster.id))
+            live = [
+                offer for offer in config_cache.offers.lookup(cluster.id) if lender is cluster and offer.is_live(now)
+            ]
             keys = {offer.meta.key for offer in live}
-            ending = [node for node in catalog.virtual_nodes.lookup(cluster.id) if node.offer not in keys]
-            terms[name] = with_offers(terms.get(name, _UNRESTRICTED), live, ending, catalog.config.offers.drain_timeout)
+            ending = [node for node in config_cache.virtual_nodes.lookup(cluster.id) if node.offer not in keys]
+            limits[name] = with_offers(
+                limits.get(name, _UNRESTRICTED), live, ending, config_cache.config.offers.drain_timeout
+            )
             expiries += [offer.expires_at for offer in live]
-        self._terms, self._next_expiry = terms, min(filter(None, expiries), default=None)
-        for worker in terms.keys() | old.keys():
-            if terms.get(worker) != old.get(worker):
+        self._by_worker, self._next_expiry = limits, min(filter(None, expiries), default=None)
+        for worker in limits.keys() | old.keys():
+            if limits.get(worker) != old.get(worker):
                 self._evictions = {}
-                self._inbox.room_changed()
+                self._dirty_set.capacity_changed()
                 self._on_change(worker)
             elif worker in old:
-                terms[worker] = old[worker]  # What is cached for its node shapes stays good.
+                limits[worker] = old[worker]  # What is cached for its node shapes stays good.
 
     async def _time(self, workers: list[str], now: datetime) -> None:
-        old, usage = self._reductions, self._ledger.board.sent.usage
+        old, usage = self._reductions, self._workload_cache.scheduler_cache.worker_usage.usage
         new = {w: found for w in workers if (found := excess.revised(old.get(w, ()), self.of(w), usage[w], now))}
         if new == old:
             return
@@ -124,15 +137,15 @@ class WorkerTerms:
 
     def _evict(self, worker: str, now: datetime) -> None:
         """The lowest priority and the youngest first."""
-        terms, sent = self.of(worker), self._ledger.board.sent
+        limits, sent = self.of(worker), self._workload_cache.scheduler_cache.worker_usage
         running = {
             (workload.key, workload.attempt.id): sent.requests[worker][workload.key]
-            for workload in sorted(self._ledger.live_on(worker), key=place_of, reverse=True)
+            for workload in sorted(self._workload_cache.live_on(worker), key=sort_key_of, reverse=True)
             if workload.attempt and workload.state is not State.STOPPING
         }
-        everything = terms.drain_by is not None and terms.drain_by <= now
-        limits = excess.due(self._reductions.get(worker, ()), terms.exceeded(sent.usage[worker]), now - terms.grace)
+        everything = limits.drain_by is not None and limits.drain_by <= now
+        most = excess.due(self._reductions.get(worker, ()), limits.exceeded(sent.usage[worker]), now - limits.grace)
         why = "was drained" if everything else "no longer offers the capacity that it used"
-        for key, attempt in running if everything else excess.victims(running, limits):
+        for key, attempt in running if everything else excess.victims(running, most):
             self._evictions[attempt] = Cause("WorkerDrained", f"Worker {worker} {why}")
-            self._inbox.workload_changed(key)
+            self._dirty_set.workload_changed(key)

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 import structlog
 
 from hub import metrics
-from hub.controllers.state.dirty_set import Inbox
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.dirty_set import DirtySet
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.store.leader.lease import Lease
 from hub.store.state import audits
 
@@ -18,16 +18,19 @@ log = structlog.get_logger()
 
 
 class Auditor:
-    def __init__(self, ledger: Ledger, inbox: Inbox, lease: Lease) -> None:
-        self._ledger = ledger
-        self._inbox = inbox
+    def __init__(self, workload_cache: WorkloadCache, dirty_set: DirtySet, lease: Lease) -> None:
+        self._workload_cache = workload_cache
+        self._dirty_set = dirty_set
         self._lease = lease
 
     async def audit(self) -> None:
         """Only the cycle may call this, and only while nothing is staged."""
-        now, records = datetime.now(UTC), list(self._ledger)
+        now, records = datetime.now(UTC), list(self._workload_cache)
         holders = [workload for workload in records if workload.reservation]
-        findings = [audits.Finding("memory", *difference) for difference in self._ledger.board.recount(records)]
+        findings = [
+            audits.Finding("memory", *difference)
+            for difference in self._workload_cache.scheduler_cache.recount(records)
+        ]
         async with self._lease.transaction() as transaction:
             findings += await audits.repair(transaction, holders, now)
             await audits.record(transaction, findings, now)
@@ -36,4 +39,4 @@ class Auditor:
             log.warning("the audit repaired a difference in quota use", **finding._asdict())
         # A holder whose job or attempt has gone unnoticed loses its quota when it is looked at again.
         for workload in holders:
-            self._inbox.workload_changed(workload.key)
+            self._dirty_set.workload_changed(workload.key)

@@ -5,29 +5,29 @@ from functools import partial
 
 from hub.api import keys
 from hub.api.resources import Key
-from hub.controllers.backlog.expectations import Tickets
-from hub.controllers.capacity.worker_limits import WorkerTerms
-from hub.controllers.dispatch.deletion_brake import Brake, Suspect
-from hub.controllers.dispatch.reference_checker import Dependencies
+from hub.controllers.backlog.expectations import CreateExpectations
+from hub.controllers.capacity.worker_limits import FleetLimits
+from hub.controllers.dispatch.deletion_brake import DeletionBrake, Suspect
+from hub.controllers.dispatch.reference_checker import ReferenceChecker
 from hub.controllers.pods.surcharges import Surcharges
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.state.recovery import Recovery
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
-from hub.controllers.workers.lost_worker_timers import Outages
+from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.jobs.pods.request_rules import RequestRules
-from hub.lifecycle.model.backlog import Ticket
+from hub.lifecycle.model.backlog import CreateExpectation
 from hub.lifecycle.model.causes import HELD, UNREADABLE, Cause
 from hub.lifecycle.model.records import Demand, State, Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.transitions import prebuilt
-from hub.lifecycle.transitions.observation import Observation, Reach, Remote
-from hub.lifecycle.workers.outage import Fate
+from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
+from hub.lifecycle.workers.outage import OutageState
 from hub.scheduling.config.demand import demand_of, outgrown_by
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.config.routing import checks_of, drain_of, on_worker_lost, route
@@ -43,31 +43,31 @@ _DISREGARDED = Cause(
 class Observer:
     def __init__(
         self,
-        catalog: Catalog,
+        config_cache: ConfigCache,
         manager_jobs: ManagerJobs,
         connections: Connections,
-        ledger: Ledger,
-        inbox: Inbox,
-        outages: Outages,
-        brake: Brake,
+        workload_cache: WorkloadCache,
+        dirty_set: DirtySet,
+        outages: LostWorkerTimers,
+        brake: DeletionBrake,
         recovery: Recovery,
-        terms: WorkerTerms,
-        dependencies: Dependencies,
-        tickets: Tickets,
+        fleet_limits: FleetLimits,
+        reference_checker: ReferenceChecker,
+        expectations: CreateExpectations,
         surcharges: Surcharges,
     ) -> None:
         self._surcharges = surcharges
-        self._tickets = tickets
-        self._terms = terms
-        self._dependencies = dependencies
+        self._expectations = expectations
+        self._fleet_limits = fleet_limits
+        self._reference_checker = reference_checker
         self._outages = outages
         self._brake = brake
         self._recovery = recovery
-        self._catalog = catalog
+        self._config_cache = config_cache
         self._manager_jobs = manager_jobs
         self._connections = connections
-        self._ledger = ledger
-        self._inbox = inbox
+        self._workload_cache = workload_cache
+        self._dirty_set = dirty_set
 
     def newcomer(self, key: Key) -> Job | WorkloadObject | None:
         """What needs a record under this key, given that there is none."""
@@ -83,10 +83,10 @@ class Observer:
             return None
         if source.meta.uid in self._manager_jobs.results_erased:
             return None
-        return None if job and self._tickets.doubts(job) else source
+        return None if job and self._expectations.unexpected_jobs(job) else source
 
-    def ticket_of(self, source: Job | WorkloadObject) -> Ticket | None:
-        return self._tickets.of(source) if isinstance(source, Job) else None
+    def expectation_of(self, source: Job | WorkloadObject) -> CreateExpectation | None:
+        return self._expectations.of(source) if isinstance(source, Job) else None
 
     def frozen(self, workload: Workload) -> Cause | None:
         """Unknown is not gone: while its kind cannot be read, only the deletion of its Workload moves it."""
@@ -126,14 +126,14 @@ class Observer:
         withdrawn = job and not self._asks_for_a_queue(job) and job.managed_by != keys.MULTIKUEUE
         is_prebuilt = bool(job and job.prebuilt_key)
         if source is None or source.meta.deleting or withdrawn or (is_prebuilt and (not seen or seen.meta.deleting)):
-            limits = self._catalog.config.multi_kueue
+            limits = self._config_cache.config.multi_kueue
             remote, held = self._remote(workload), self._held(workload)
             on_lost = on_worker_lost(policy, workload, job, limits.on_worker_lost)
             return Observation(job, seen, None, remote=remote, held=held, on_lost=on_lost, limits=limits)
         namespace = workload.key.namespace
-        rules = self._catalog.request_rules(namespace)
-        demand, problem = demand_of(job, seen, self._catalog.priorities, rules)
-        way = route(policy, Key(namespace, demand.local_queue), self._catalog.namespace_labels(namespace), job)
+        rules = self._config_cache.request_rules(namespace)
+        demand, problem = demand_of(job, seen, self._config_cache.priorities, rules)
+        way = route(policy, Key(namespace, demand.local_queue), self._config_cache.namespace_labels(namespace), job)
         disregard = self._disregard(job)
         obstacle = self._name_taken(workload) or disregard or problem or way.obstacle
         obstacle = obstacle or self._outgrown(job, demand, rules) or self._insecure(workload, job)
@@ -143,18 +143,32 @@ class Observer:
             disregard
             or way.drain
             or drain_of(policy, workload)
-            or (self._terms.eviction(attempt.id) if attempt else None)
+            or (self._fleet_limits.eviction(attempt.id) if attempt else None)
         )
-        lacks = () if attempt else (*self._dependencies.obstacles(workload.key, demand.needs), *self._blocked(workload))
+        lacks = (
+            ()
+            if attempt
+            else (*self._reference_checker.obstacles(workload.key, demand.references), *self._blocked(workload))
+        )
         surcharges = () if attempt else self._surcharges.expected(namespace, demand.pod_sets)
         way = replace(way, obstacle=obstacle, drain=drain, checks=checks, obstacles=lacks, surcharges=surcharges)
         remote = self._remote(workload)
         activity = _activity(workload, source, remote)
-        misfit = prebuilt.misfit(job, seen) if job and seen and is_prebuilt and not problem else None
-        config = self._catalog.config
+        out_of_sync = prebuilt.out_of_sync(job, seen) if job and seen and is_prebuilt and not problem else None
+        config = self._config_cache.config
         on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
         return Observation(
-            job, seen, demand, way, remote, activity, config.patience, misfit, None, on_lost, config.multi_kueue
+            job,
+            seen,
+            demand,
+            way,
+            remote,
+            activity,
+            config.pods_ready_rules,
+            out_of_sync,
+            None,
+            on_lost,
+            config.multi_kueue,
         )
 
     def _has_vanished(self, key: Key) -> bool:
@@ -162,7 +176,7 @@ class Observer:
 
         It matters only while there may be something on the worker to delete.
         """
-        workload = self._ledger.latest(key)
+        workload = self._workload_cache.latest(key)
         attempt = workload.live_attempt if workload and workload.state is State.RUNNING else None
         if workload is None or attempt is None or attempt.is_local:
             return False
@@ -175,18 +189,18 @@ class Observer:
         attempt, key = workload.live_attempt, workload.key
         if not (attempt and workload.job_kind and workload.job_name and self._has_vanished(key)):
             return None
-        if (outage := self._outages.of(attempt.worker)) and outage.fate is Fate.FORGOTTEN:
+        if (outage := self._outages.of(attempt.worker)) and outage.state is OutageState.FORGOTTEN:
             return None
-        job, proceed = Key(key.namespace, workload.job_name), partial(self._inbox.workload_changed, key)
+        job, proceed = Key(key.namespace, workload.job_name), partial(self._dirty_set.workload_changed, key)
         suspect = Suspect(attempt.worker, workload.job_kind, job, partial(self._has_vanished, key), proceed)
         return None if self._brake.allows(attempt.id, suspect) else _HELD
 
     def _is_queued(self, job: Job) -> bool:
-        managed = self._asks_for_a_queue(job) and self._catalog.manages(job.meta.namespace)
+        managed = self._asks_for_a_queue(job) and self._config_cache.manages(job.meta.namespace)
         return managed and not job.is_exempt and not self._manager_jobs.is_child(job, self._asks_for_a_queue)
 
     def _asks_for_a_queue(self, job: Job) -> bool:
-        return keys.QUEUE_NAME in job.meta.labels or self._catalog.config.manage_jobs_without_queue_name
+        return keys.QUEUE_NAME in job.meta.labels or self._config_cache.config.manage_jobs_without_queue_name
 
     def _disregard(self, job: Job | None) -> Cause | None:
         """Some operators have `managedBy` in their CRD and never read it. They give themselves away by a child."""
@@ -198,7 +212,7 @@ class Observer:
         return next(filter(None, (outgrown_by(child, demand, rules) for child in children)), None)
 
     def _insecure(self, workload: Workload, job: Job | None) -> Cause | None:
-        violation = self._catalog.pod_security_violation(job) if job and not workload.live_attempt else None
+        violation = self._config_cache.pod_security_violation(job) if job and not workload.live_attempt else None
         return Cause("PodSecurity", f"It is not sent to a worker, since {violation}") if violation else None
 
     def _name_taken(self, workload: Workload) -> Cause | None:
@@ -215,42 +229,44 @@ class Observer:
 
     def _remote(self, workload: Workload) -> Remote:
         remote, attempt = self._as_cached(workload), workload.live_attempt
-        return replace(remote, is_forgotten=True) if attempt and attempt.id in self._inbox.forgotten else remote
+        return replace(remote, is_forgotten=True) if attempt and attempt.id in self._dirty_set.forgotten else remote
 
     def _as_cached(self, workload: Workload) -> Remote:
         attempt = workload.attempt
         if workload.state is State.RESERVED and workload.reservation:
-            return Remote(refusal=self._inbox.refusals.get(workload.reservation.id))
+            return Remote(refusal=self._dirty_set.refusals.get(workload.reservation.id))
         if attempt and attempt.is_local:
             job = self._manager_jobs.job_of(workload)
             # A job that is not suspended may make a pod at any moment.
             pods = job.activity().pods + (not job.suspended) if job and workload.live_attempt else 0
-            return Remote(Reach.CONNECTED, None, pods, self._inbox.refusals.get(attempt.id))
+            return Remote(Reachability.CONNECTED, None, pods, self._dirty_set.refusals.get(attempt.id))
         if attempt is None:
             return Remote()
-        link = self._connections.link(attempt.worker)
-        if link is None or (session := link.session) is None:
+        connector = self._connections.connector(attempt.worker)
+        if connector is None or (session := connector.session) is None:
             return Remote(
-                link.reach if link else Reach.UNREACHABLE,
+                connector.reach if connector else Reachability.UNREACHABLE,
                 outage=self._outages.of(attempt.worker),
-                why_unreachable=link.state.reason if link else "there is no such MultiKueueCluster",
+                why_unreachable=connector.state.reason if connector else "there is no such MultiKueueCluster",
                 in_doubt=attempt.id in self._recovery.in_doubt,
             )
         if blindness := session.blind_to(workload.job_kind):
-            return Remote(Reach.UNREACHABLE, why_unreachable=blindness, in_doubt=attempt.id in self._recovery.in_doubt)
+            return Remote(
+                Reachability.UNREACHABLE, why_unreachable=blindness, in_doubt=attempt.id in self._recovery.in_doubt
+            )
         job, report = session.job_of(workload), session.pod_report(workload)
         pods = session.pods_that_can_run(workload, report) + (attempt.id in session.starting)
         # Jobs that an operator has made for it can make pods until they are gone too.
         pods += job is None and session.may_run(attempt.id)
-        refusal = self._inbox.refusals.get(attempt.id)
-        copy = session.copy_of(workload) if session.queued else None
+        refusal = self._dirty_set.refusals.get(attempt.id)
+        remote_workload = session.remote_workload_of(workload) if session.queued else None
         return Remote(
-            link.reach,
+            connector.reach,
             job,
             pods,
             refusal,
             session.queued and attempt.queued,
-            copy,
+            remote_workload,
             session.can_release(workload),
             report,
         )
@@ -258,7 +274,7 @@ class Observer:
 
 def _activity(workload: Workload, source: Job | WorkloadObject, remote: Remote) -> Activity | None:
     attempt = workload.live_attempt
-    if workload.admitted_at is None or (attempt and remote.reach is not Reach.CONNECTED):
+    if workload.admitted_at is None or (attempt and remote.reach is not Reachability.CONNECTED):
         return None
     if attempt is None:
         return source.activity()

@@ -3,61 +3,70 @@
 from collections import Counter, defaultdict
 from functools import cache, partial
 
-from hub.controllers.capacity.worker_limits import WorkerTerms
-from hub.controllers.dispatch.reference_checker import Dependencies
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.capacity.worker_limits import FleetLimits
+from hub.controllers.dispatch.reference_checker import ReferenceChecker
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.session import WorkerSession
-from hub.lifecycle.offers.worker_limits import Terms
-from hub.scheduling.nodes.free_capacity import Room, UnseenRoom
+from hub.lifecycle.offers.worker_limits import WorkerLimits
+from hub.scheduling.nodes.free_capacity import FreeCapacity, UnknownCapacity
 from hub.scheduling.placement.worker_queues import WorkerQueues
-from hub.scheduling.placement.worker_snapshot import CONNECTING, Fleet, Site
+from hub.scheduling.placement.worker_snapshot import CONNECTING, Fleet, WorkerSnapshot
 
 
-class Sites:
+class WorkerSnapshots:
     def __init__(
-        self, connections: Connections, terms: WorkerTerms, dependencies: Dependencies, ledger: Ledger
+        self,
+        connections: Connections,
+        fleet_limits: FleetLimits,
+        reference_checker: ReferenceChecker,
+        workload_cache: WorkloadCache,
     ) -> None:
         self._connections = connections
-        self._terms = terms
-        self._dependencies = dependencies
-        self._ledger = ledger
+        self._fleet_limits = fleet_limits
+        self._reference_checker = reference_checker
+        self._workload_cache = workload_cache
 
     def fleet(self) -> Fleet:
         """A cluster with several names has one room, in which the work of all of them counts."""
-        capacities: dict[str | None, Room | WorkerQueues] = {}
+        capacities: dict[str | None, FreeCapacity | WorkerQueues] = {}
         seen_through: dict[str | None, WorkerSession] = {}
-        names, sent = cache(self._names_by_identity), self._ledger.board.sent
+        names, sent = cache(self._names_by_identity), self._workload_cache.scheduler_cache.worker_usage
 
         @cache
-        def site(worker: str) -> Site | str:
-            link = self._connections.link(worker)
-            if link is None:
+        def worker_snapshot(worker: str) -> WorkerSnapshot | str:
+            connector = self._connections.connector(worker)
+            if connector is None:
                 return "there is no such MultiKueueCluster"
-            session, identity, terms = link.session, link.state.identity, self._terms.of(worker)
+            session, identity, limits = connector.session, connector.state.identity, self._fleet_limits.of(worker)
             if session is None or not session.accepting:
-                return CONNECTING if link.state.active else f"not connected ({link.state.reason})"
+                return CONNECTING if connector.state.active else f"not connected ({connector.state.reason})"
             if identity not in capacities:
                 seen_through[identity] = session
-                capacities[identity] = self._capacity(session, names()[identity] or [worker], terms)
-            usage = Counter(sent.usage[worker]) if terms.offered is not None else Counter[str]()
-            confirms, is_slow = partial(self._dependencies.confirms, worker), worker in self._dependencies.slow
-            lacks_class = partial(self._dependencies.runtime_classes.objection, seen_through[identity])
-            return Site(capacities[identity], terms, usage, sent.requests[worker], confirms, is_slow, lacks_class)
+                capacities[identity] = self._capacity(session, names()[identity] or [worker], limits)
+            usage = Counter(sent.usage[worker]) if limits.offered is not None else Counter[str]()
+            confirms, is_slow = (
+                partial(self._reference_checker.confirms, worker),
+                worker in self._reference_checker.slow,
+            )
+            lacks_class = partial(self._reference_checker.runtime_classes.rejection, seen_through[identity])
+            return WorkerSnapshot(
+                capacities[identity], limits, usage, sent.requests[worker], confirms, is_slow, lacks_class
+            )
 
-        return site
+        return worker_snapshot
 
     def _names_by_identity(self) -> dict[str | None, list[str]]:
         names = defaultdict(list)
-        for link in self._connections:
-            names[link.state.identity].append(link.state.worker)
+        for connector in self._connections:
+            names[connector.state.identity].append(connector.state.worker)
         return names
 
-    def _capacity(self, session: WorkerSession, names: list[str], terms: Terms) -> Room | WorkerQueues:
-        ledger, sent = self._ledger, self._ledger.board.sent
+    def _capacity(self, session: WorkerSession, names: list[str], limits: WorkerLimits) -> FreeCapacity | WorkerQueues:
+        workload_cache, sent = self._workload_cache, self._workload_cache.scheduler_cache.worker_usage
         if session.queued:
-            return session.queues({w.key: w for name in names for w in ledger.last_sent_to(name)}.values())
+            return session.queues({w.key: w for name in names for w in workload_cache.last_sent_to(name)}.values())
         if not session.sees_room:
-            return UnseenRoom(sum(len(sent.requests[name]) for name in names))
+            return UnknownCapacity(sum(len(sent.requests[name]) for name in names))
         starting = {key: workload for name in names for key, workload in sent.starting[name].items()}
-        return session.nodes.room(starting, terms.shapes, ledger.latest, ledger.by_attempt)
+        return session.nodes.room(starting, limits.shapes, workload_cache.latest, workload_cache.by_attempt)

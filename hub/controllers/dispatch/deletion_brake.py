@@ -16,7 +16,7 @@ import structlog
 from hub.api.resources import Key
 from hub.config import MultiKueue
 from hub.controllers.workers.connections import Connections
-from hub.lifecycle.transitions.observation import Reach
+from hub.lifecycle.transitions.observation import Reachability
 from hub.store.leader import settings
 from hub.store.leader.lease import Lease
 
@@ -40,7 +40,7 @@ class Suspect:
     since: float = field(default_factory=time.monotonic)
 
 
-class Brake:
+class DeletionBrake:
     def __init__(
         self, config: MultiKueue, connections: Connections, lease: Lease, on_change: Callable[[], None]
     ) -> None:
@@ -87,14 +87,14 @@ class Brake:
             self._recent.popleft()
         if self.engaged:
             # What it holds on a worker that cannot be seen just now may well be there still.
-            surveyed = all(link.session and link.session.accepting for link in self._connections)
+            surveyed = all(connector.session and connector.session.accepting for connector in self._connections)
             if not self._waiting and surveyed and now > self._began + _GATHER_SECONDS:
                 await self._set(engaged=False)
         elif self._waiting and len(self._waiting) + len(self._recent) > self._most:
             await self._set(engaged=True)
             log.warning("brake engaged: too many running jobs have lost their owner", jobs=len(self._waiting))
         else:
-            connecting = any(link.reach is Reach.CONNECTING for link in self._connections)
+            connecting = any(connector.reach is Reachability.CONNECTING for connector in self._connections)
             wait = _PATIENCE_SECONDS if connecting else _GATHER_SECONDS
             ripe = [key for key, suspect in self._waiting.items() if suspect.since + wait <= now]
             self._recent.extend(now for _ in ripe)

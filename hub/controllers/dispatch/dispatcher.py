@@ -11,17 +11,17 @@ from datetime import UTC, datetime, timedelta
 
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
-from hub.controllers.capacity.worker_limits import WorkerTerms
+from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.dispatch.edit_forwarder import EditForwarder
 from hub.controllers.dispatch.job_removal import JobRemover
-from hub.controllers.dispatch.reference_copier import Supplies
-from hub.controllers.dispatch.remote_workloads import CopyDispatcher
+from hub.controllers.dispatch.reference_copier import ReferenceCopier
+from hub.controllers.dispatch.remote_workloads import RemoteWorkloadDispatcher
 from hub.controllers.pods.log_keeper import LogKeeper
 from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, ConflictError, NotFoundError
 from hub.jobs.job import Job
@@ -42,12 +42,12 @@ class Dispatcher:
         session: WorkerSession,
         origin: str,
         manager_jobs: ManagerJobs,
-        ledger: Ledger,
-        inbox: Inbox,
+        workload_cache: WorkloadCache,
+        dirty_set: DirtySet,
         lease: Lease,
         collect_garbage: Callable[[str], None],
-        supplies: Supplies,
-        terms: WorkerTerms,
+        reference_copier: ReferenceCopier,
+        fleet_limits: FleetLimits,
         logs: LogKeeper,
         rush: Rush,
         edits: EditForwarder,
@@ -55,12 +55,12 @@ class Dispatcher:
         self._session = session
         self._origin = origin
         self._manager_jobs = manager_jobs
-        self._ledger = ledger
-        self._inbox = inbox
+        self._workload_cache = workload_cache
+        self._dirty_set = dirty_set
         self._collect_garbage = collect_garbage
-        self._copies = CopyDispatcher(session, origin, manager_jobs, inbox, self._create_there)
-        self._supplies = supplies
-        self._terms = terms
+        self._copies = RemoteWorkloadDispatcher(session, origin, manager_jobs, dirty_set, self._create_there)
+        self._reference_copier = reference_copier
+        self._fleet_limits = fleet_limits
         self._rush = rush
         self._edits = edits
         self._supplied: dict[Key, str] = {}
@@ -68,22 +68,22 @@ class Dispatcher:
         self._checked: dict[Key, str] = {}
         """UIDs of jobs that the worker was seen to store as they were sent, until their release."""
         self.queue: WorkQueue[Key] = WorkQueue(
-            f"call to {session.name}", self._act, lease, _CALLS_AT_ONCE, spare=_SPARE_CALLS, on_fault=inbox.fault
+            f"call to {session.name}", self._act, lease, _CALLS_AT_ONCE, spare=_SPARE_CALLS, on_fault=dirty_set.fault
         )
-        self._remover = JobRemover(session, manager_jobs, inbox, logs, self.queue)
+        self._remover = JobRemover(session, manager_jobs, dirty_set, logs, self.queue)
 
-    def has_copy(self, key: Key) -> bool:
+    def has_remote_workload(self, key: Key) -> bool:
         return self._session.workloads.get(key) is not None
 
     async def _act(self, key: Key) -> None:
-        workload = self._ledger.get(key)
+        workload = self._workload_cache.get(key)
         if workload and self._is_only_tidying(workload) and self._rush.holds_back(self.queue, key):
             return
         is_here = workload and workload.attempt and workload.attempt.worker == self._session.name
         if workload and workload.attempt and is_here and not self._session.blind_to(workload.job_kind):
             await self._act_on_job(workload, workload.attempt)
         if self._session.queued:
-            await self._copies.act(key, self._ledger.get(key))
+            await self._copies.act(key, self._workload_cache.get(key))
 
     def _is_only_tidying(self, workload: Workload) -> bool:
         """Somebody may be waiting for the logs of a failure, or for the name of a job that they have deleted."""
@@ -95,7 +95,7 @@ class Dispatcher:
             self._checked.pop(workload.key, None)
             self._edits.forget(workload.key)
             await self._remover.remove(workload, attempt)
-        elif attempt.id in self._inbox.refusals:
+        elif attempt.id in self._dirty_set.refusals:
             return
         elif (remote := self._session.job_of(workload)) is None:
             if attempt.awaits_create:
@@ -113,15 +113,15 @@ class Dispatcher:
 
     async def _create_released(self, workload: Workload, attempt: Attempt) -> None:
         """While the call is under way, the cycle must not take the absence of the job for the end of the attempt."""
-        latest = self._ledger.latest(workload.key)
+        latest = self._workload_cache.latest(workload.key)
         if latest and latest.live_attempt == attempt:
             self._session.starting.add(attempt.id)
             try:
                 await self._create(workload, attempt)
             finally:
                 self._session.starting.discard(attempt.id)
-                if (latest := self._ledger.latest(workload.key)) and latest.state is State.STOPPING:
-                    self._inbox.attempt_changed(attempt.id)
+                if (latest := self._workload_cache.latest(workload.key)) and latest.state is State.STOPPING:
+                    self._dirty_set.attempt_changed(attempt.id)
 
     async def _create(self, workload: Workload, attempt: Attempt) -> None:
         job = self._manager_jobs.job_of(workload)
@@ -130,7 +130,7 @@ class Dispatcher:
         if lack := self._session.lacks(job.kind):
             self._refused(attempt, lack, passing=True)
             return
-        if violation := self._supplies.pod_security_violation(job):  # It was edited after its admission.
+        if violation := self._reference_copier.pod_security_violation(job):  # It was edited after its admission.
             self._refused(attempt, violation, passing=True)
             return
         if blocker := self._session.name_blocker(workload):
@@ -190,20 +190,24 @@ class Dispatcher:
         try:
             return await self._session.cluster.create(resource, manifest, dry_run=dry_run)
         except NotFoundError:
-            if not self._terms.of(self._session.name).copies:
+            if not self._fleet_limits.of(self._session.name).copies:
                 raise
-        await self._supplies.make_namespace(self._session, manifest["metadata"]["namespace"])
+        await self._reference_copier.make_namespace(self._session, manifest["metadata"]["namespace"])
         return await self._session.cluster.create(resource, manifest, dry_run=dry_run)
 
     async def _supply(self, workload: Workload, attempt: Attempt, remote: Job) -> bool:
         """The job owns its copies, so they come after it and, where the hub may patch, before its release."""
         had_its_turn = remote.released and (self._session.can_release(workload) or workload.timing.readiness_changed_at)
-        if had_its_turn or self._supplied.get(workload.key) == attempt.id or not self._terms.of(attempt.worker).copies:
+        if (
+            had_its_turn
+            or self._supplied.get(workload.key) == attempt.id
+            or not self._fleet_limits.of(attempt.worker).copies
+        ):
             return True
         try:
-            await self._supplies.copy_for(self._session, remote, workload.demand.needs)
+            await self._reference_copier.copy_for(self._session, remote, workload.demand.references)
         except ClusterError as error:
-            if not error.is_objection:
+            if not error.is_rejection:
                 raise
             self._refused(attempt, str(error))
             return False
@@ -229,4 +233,4 @@ class Dispatcher:
             self._session.jobs[remote.kind.name].wrote(released)
 
     def _refused(self, attempt: Attempt, why: str, *, passing: bool = False) -> None:
-        self._inbox.refused(attempt.id, f"Worker {attempt.worker} did not take the job: {why}", passing=passing)
+        self._dirty_set.refused(attempt.id, f"Worker {attempt.worker} did not take the job: {why}", passing=passing)

@@ -35,7 +35,7 @@ class EditForwarder:
         try:
             edited = await self._session.cluster.patch(remote.kind.resource, remote.meta, patch, if_unchanged=False)
         except ClusterError as error:
-            if not error.is_objection:
+            if not error.is_rejection:
                 raise
             self._session.doubt(error)
             self._refused[workload.key] = patch

@@ -16,17 +16,17 @@ import structlog
 from hub.api import keys
 from hub.api.meta import Meta
 from hub.api.resources import WORKLOADS, Key, Resource
-from hub.controllers.dispatch.deletion_brake import Brake, Suspect
+from hub.controllers.dispatch.deletion_brake import DeletionBrake, Suspect
 from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.kube.client import Cluster
-from hub.lifecycle.objects.remote_workload import Copy
+from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.store.leader.lease import Lease
 from hub.store.state import workers as stored
@@ -43,14 +43,14 @@ class Orphan(NamedTuple):
     """A job, a Workload, or a Workload and its job."""
 
     job: Job | None
-    copy: Copy | None
+    remote_workload: RemoteWorkload | None
 
     @property
     def subject(self) -> tuple[str, Key]:
         if self.job:
             return self.job.kind.name, self.job.meta.key
-        assert self.copy
-        return WORKLOADS.kind, self.copy.meta.key
+        assert self.remote_workload
+        return WORKLOADS.kind, self.remote_workload.meta.key
 
 
 def _may_run(session: WorkerSession, job: Job) -> bool:
@@ -64,23 +64,23 @@ class GarbageCollector:
         manager: Cluster,
         origin: str,
         manager_jobs: ManagerJobs,
-        ledger: Ledger,
+        workload_cache: WorkloadCache,
         connections: Connections,
-        brake: Brake,
+        brake: DeletionBrake,
         lease: Lease,
     ) -> None:
         self._manager = manager
         self._origin = origin
         self._manager_jobs = manager_jobs
-        self._ledger = ledger
+        self._workload_cache = workload_cache
         self._connections = connections
         self._brake = brake
         self._lease = lease
         self.queue: WorkQueue[str] = WorkQueue("garbage collection", self._collect_on, lease, 8)
 
     def request_all(self) -> None:
-        for link in self._connections:
-            self.queue.add(link.state.worker)
+        for connector in self._connections:
+            self.queue.add(connector.state.worker)
 
     async def collect(self, session: WorkerSession) -> None:
         """One pass. An object that cannot be removed is reported, and does not hold up the others."""
@@ -115,13 +115,20 @@ class GarbageCollector:
         return True
 
     async def orphans(self, session: WorkerSession) -> AsyncIterator[Orphan]:
-        owners = {copy.meta.controller.uid for copy in session.workloads if copy.meta.controller}
+        owners = {
+            remote_workload.meta.controller.uid
+            for remote_workload in session.workloads
+            if remote_workload.meta.controller
+        }
         taken = set[str]()
-        for copy in session.workloads:
-            if not (self._is_tracked_copy(copy) or await self._is_wanted(copy.meta.key, copy.attempt)):
-                if owner := await self._controller_of(session, copy.meta):
+        for remote_workload in session.workloads:
+            if not (
+                self._is_tracked_remote_workload(remote_workload)
+                or await self._is_wanted(remote_workload.meta.key, remote_workload.attempt)
+            ):
+                if owner := await self._controller_of(session, remote_workload.meta):
                     taken.add(owner.meta.uid)
-                yield Orphan(owner, copy)
+                yield Orphan(owner, remote_workload)
         for job in session.all_jobs():
             if job.meta.uid in (taken if job.attempt else owners) or job.meta.deleting or self._is_tracked(job):
                 continue
@@ -138,10 +145,10 @@ class GarbageCollector:
         harmless = job is None or job.suspended or (job.result and not self._brake.engaged)
         if job is None or harmless or await self._known(job):
             return True
-        key = orphan.copy.meta.key if orphan.copy else job.prebuilt_key
+        key = orphan.remote_workload.meta.key if orphan.remote_workload else job.prebuilt_key
 
         def remains() -> bool:
-            there = session.workloads.get(key) if orphan.copy and key else session.still_has(job)
+            there = session.workloads.get(key) if orphan.remote_workload and key else session.still_has(job)
             owned = key and self._wants(self._manager_jobs.objects.get(key), job.attempt)
             return bool(self._connections.session(session.name) is session and there and not owned)
 
@@ -152,9 +159,9 @@ class GarbageCollector:
         try:
             if orphan.job:
                 await self._delete_job(session, orphan.job)
-            if copy := orphan.copy:
-                await self._record(session, WORKLOADS, copy.meta)
-                await session.delete_copy(copy)
+            if remote_workload := orphan.remote_workload:
+                await self._record(session, WORKLOADS, remote_workload.meta)
+                await session.delete_remote_workload(remote_workload)
         except ClusterError as error:
             if not error.status:
                 raise
@@ -182,7 +189,7 @@ class GarbageCollector:
             return await known_attempts(transaction, attempts)
 
     def _is_live(self, job: Job) -> bool:
-        workload = self._ledger.by_attempt(job.attempt) if job.attempt else None
+        workload = self._workload_cache.by_attempt(job.attempt) if job.attempt else None
         attempt = workload.live_attempt if workload and self._is_tracked(job) else None
         return attempt is not None and attempt.id == job.attempt
 
@@ -191,12 +198,12 @@ class GarbageCollector:
 
         The record is found by the attempt, since someone on the worker may have edited the annotations.
         """
-        workload = self._ledger.by_attempt(job.attempt) if job.attempt else None
+        workload = self._workload_cache.by_attempt(job.attempt) if job.attempt else None
         return workload is not None and (workload.job_kind, workload.job_name) == (job.kind.name, job.meta.name)
 
-    def _is_tracked_copy(self, copy: Copy) -> bool:
-        workload = self._ledger.by_attempt(copy.attempt) if copy.attempt else None
-        return workload is not None and workload.key == copy.meta.key
+    def _is_tracked_remote_workload(self, remote_workload: RemoteWorkload) -> bool:
+        workload = self._workload_cache.by_attempt(remote_workload.attempt) if remote_workload.attempt else None
+        return workload is not None and workload.key == remote_workload.meta.key
 
     async def _is_wanted(self, key: Key, attempt: str | None) -> bool:
         if self._wants(self._manager_jobs.objects.get(key), attempt):

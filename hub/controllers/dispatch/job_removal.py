@@ -6,7 +6,7 @@ from functools import partial
 from hub.api.resources import PODS, Key
 from hub.controllers.pods.log_keeper import LogKeeper
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.workers.pod_tracker import AttemptKey
 from hub.controllers.workers.session import WorkerSession
@@ -22,13 +22,13 @@ class JobRemover:
         self,
         session: WorkerSession,
         manager_jobs: ManagerJobs,
-        inbox: Inbox,
+        dirty_set: DirtySet,
         logs: LogKeeper,
         queue: WorkQueue[Key],
     ) -> None:
         self._session = session
         self._manager_jobs = manager_jobs
-        self._inbox = inbox
+        self._dirty_set = dirty_set
         self._logs = logs
         self._queue = queue
         self._failing_since: dict[str, float] = {}
@@ -41,10 +41,10 @@ class JobRemover:
             if error.status and workload.live_attempt:
                 since = self._failing_since.setdefault(attempt.id, time.monotonic())
                 if error.refused or time.monotonic() > since + _SECONDS_OF_ERRORS:
-                    self._inbox.refused(attempt.id, f"Worker {attempt.worker} did not delete the job: {error}")
+                    self._dirty_set.refused(attempt.id, f"Worker {attempt.worker} did not delete the job: {error}")
             raise
         if self._failing_since.pop(attempt.id, None):
-            self._inbox.relented(attempt.id)
+            self._dirty_set.relented(attempt.id)
 
     async def _delete(self, workload: Workload, attempt: Attempt) -> None:
         remote = self._session.job_of(workload)

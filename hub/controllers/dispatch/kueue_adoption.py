@@ -52,7 +52,7 @@ async def stamp_on_manager(manager: Cluster, kinds: JobKinds) -> None:
         try:
             await _stamp(manager, each, ours)
         except ClusterError as error:
-            if not error.is_objection:
+            if not error.is_rejection:
                 raise
             raise RivalError(f"cannot adopt {each.seen.meta.key}: {error}. Mend that, or delete its job") from None
     if started:

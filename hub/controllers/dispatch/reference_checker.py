@@ -17,13 +17,13 @@ import structlog
 
 from hub.api.resources import Key
 from hub.api.text import one_line
-from hub.controllers.capacity.worker_limits import WorkerTerms
-from hub.controllers.dispatch.reference_copier import Supplies
+from hub.controllers.capacity.worker_limits import FleetLimits
+from hub.controllers.dispatch.reference_copier import ReferenceCopier
 from hub.controllers.dispatch.runtime_classes import RuntimeClasses
-from hub.controllers.state.dirty_set import Inbox
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.dirty_set import DirtySet
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
-from hub.jobs.pods.references import Need
+from hub.jobs.pods.references import ObjectRef
 from hub.lifecycle.model.records import WAITING, State
 from hub.turns import Turns
 
@@ -42,7 +42,7 @@ _MOST_NAMED = 20
 class _Question(NamedTuple):
     worker: str
     namespace: str
-    need: Need
+    reference: ObjectRef
 
 
 @dataclass
@@ -57,62 +57,71 @@ class _Answer:
 class _Search:
     """For all that one workload names, on one worker."""
 
-    needs: tuple[Need, ...]
-    unanswered: set[Need]
+    references: tuple[ObjectRef, ...]
+    unanswered: set[ObjectRef]
     ended_at: float = 0
 
 
-class Dependencies:
+class ReferenceChecker:
     def __init__(
-        self, connections: Connections, terms: WorkerTerms, supplies: Supplies, ledger: Ledger, inbox: Inbox
+        self,
+        connections: Connections,
+        fleet_limits: FleetLimits,
+        reference_copier: ReferenceCopier,
+        workload_cache: WorkloadCache,
+        dirty_set: DirtySet,
     ) -> None:
         self._connections = connections
-        self._terms = terms
-        self._supplies = supplies
-        self._ledger = ledger
-        self._inbox = inbox
+        self._fleet_limits = fleet_limits
+        self._reference_copier = reference_copier
+        self._workload_cache = workload_cache
+        self._dirty_set = dirty_set
         self._answers: dict[_Question, _Answer] = defaultdict(_Answer)
-        self._missing: dict[tuple[str, Need], dict[str, _Answer]] = {}
+        self._missing: dict[tuple[str, ObjectRef], dict[str, _Answer]] = {}
         self._questions: asyncio.Queue[_Question] = asyncio.Queue()
         self._searches: dict[tuple[str, Key], _Search] = {}
         self._turns: dict[str, Turns] = defaultdict(lambda: Turns(_LOOKS_AT_ONCE))
         self._asked: set[_Question] = set()
         self._under_way: dict[str, dict[_Question, float]] = defaultdict(dict)
-        self.runtime_classes = RuntimeClasses(connections, inbox)
+        self.runtime_classes = RuntimeClasses(connections, dirty_set)
         self.slow: set[str] = set()
         """Workers that have left a question unanswered for a while."""
 
     def confirms(self, worker: str, key: Key) -> bool:
-        if (workload := self._ledger.latest(key)) is None:
+        if (workload := self._workload_cache.latest(key)) is None:
             return True
-        needs, now, search = workload.demand.needs, time.monotonic(), self._searches.get((worker, key))
-        if search and search.needs == needs and (search.unanswered or now < search.ended_at + _BELIEVED_SECONDS / 2):
+        references, now, search = workload.demand.references, time.monotonic(), self._searches.get((worker, key))
+        if (
+            search
+            and search.references == references
+            and (search.unanswered or now < search.ended_at + _BELIEVED_SECONDS / 2)
+        ):
             return not search.unanswered
-        copies, doubted, lacks = self._terms.of(worker).copies, set(), False
-        for need in needs:
-            if need.optional and not copies:
+        copies, doubted, lacks = self._fleet_limits.of(worker).copies, set(), False
+        for reference in references:
+            if reference.optional and not copies:
                 continue
-            answer = self._answers[question := _Question(worker, key.namespace, need)]
-            if not (need.name or answer.problem) and self._lacks_kind(worker, need.kind):
+            answer = self._answers[question := _Question(worker, key.namespace, reference)]
+            if not (reference.name or answer.problem) and self._lacks_kind(worker, reference.kind):
                 answer.known = False  # The find is from before its CRD went.
             if not answer.known or now > answer.at + _BELIEVED_SECONDS / 2:
                 self._ask(question)
-            is_believed = answer.known and (need.stops_the_create or now < answer.at + _BELIEVED_SECONDS)
+            is_believed = answer.known and (reference.stops_the_create or now < answer.at + _BELIEVED_SECONDS)
             if answer.problem or not is_believed:
                 answer.askers.add(key)
-                doubted.add(need)
+                doubted.add(reference)
             lacks |= bool(answer.problem)
         if lacks and worker not in dict(workload.obstacles):
-            self._inbox.workload_changed(key)
+            self._dirty_set.workload_changed(key)
         if doubted and not lacks:
-            self._searches[worker, key] = _Search(needs, doubted)
+            self._searches[worker, key] = _Search(references, doubted)
         return not doubted
 
-    def obstacles(self, key: Key, needs: Iterable[Need]) -> tuple[tuple[str, str], ...]:
+    def obstacles(self, key: Key, references: Iterable[ObjectRef]) -> tuple[tuple[str, str], ...]:
         """By worker, all that is known to be missing there."""
         found: dict[str, list[str]] = {}
-        for need in needs if self._missing else ():
-            for worker, answer in self._missing.get((key.namespace, need), {}).items():
+        for reference in references if self._missing else ():
+            for worker, answer in self._missing.get((key.namespace, reference), {}).items():
                 answer.askers.add(key)
                 found.setdefault(worker, []).append(answer.problem or "")
         return tuple((worker, _listed(problems)) for worker, problems in sorted(found.items()))
@@ -134,15 +143,15 @@ class Dependencies:
             self._questions.put_nowait(question)
 
     async def _look(self, question: _Question) -> None:
-        worker, namespace, need = question
+        worker, namespace, reference = question
         answer = self._answers[question]
         async with self._turns[worker].taken(namespace):
             self._under_way[worker][question] = time.monotonic()
-            session, copies = self._connections.session(worker), self._terms.of(worker).copies
+            session, copies = self._connections.session(worker), self._fleet_limits.of(worker).copies
             problem = answer.problem
             try:
                 if session:
-                    problem = await self._supplies.problem(session, namespace, need, copies)
+                    problem = await self._reference_copier.problem(session, namespace, reference, copies)
             except Exception as error:
                 # Unknown is not gone. If the worker is that ill, sending the job will say so.
                 log.warning("cannot look for what a job names", worker=worker, error=one_line(str(error)))
@@ -155,8 +164,8 @@ class Dependencies:
             askers, answer.askers = answer.askers, set()
             for key in askers:
                 if not self._goes_on(key, question, is_found=answer.known and not problem):
-                    self._inbox.workload_changed(key)
-                    self._inbox.room_changed()
+                    self._dirty_set.workload_changed(key)
+                    self._dirty_set.capacity_changed()
 
     def _goes_on(self, key: Key, question: _Question, *, is_found: bool) -> bool:
         """Takes an answer into the workload's search, and says whether that waits for more."""
@@ -165,12 +174,12 @@ class Dependencies:
         if not is_found:
             del self._searches[question.worker, key]
             return False
-        search.unanswered.discard(question.need)
+        search.unanswered.discard(question.reference)
         search.ended_at = time.monotonic()
         return bool(search.unanswered)
 
     def _note(self, question: _Question, answer: _Answer) -> None:
-        subject = (question.namespace, question.need)
+        subject = (question.namespace, question.reference)
         if answer.problem:
             self._missing.setdefault(subject, {})[question.worker] = answer
         elif self._missing.get(subject, {}).pop(question.worker, None) and not self._missing[subject]:
@@ -183,7 +192,7 @@ class Dependencies:
             slow = {w for w, asked in self._under_way.items() if now > next(iter(asked.values()), now) + _SLOW_SECONDS}
             if slow != self.slow:
                 self.slow = slow
-                self._inbox.room_changed()
+                self._dirty_set.capacity_changed()
             self._searches = {
                 subject: search
                 for subject, search in self._searches.items()
@@ -204,7 +213,7 @@ class Dependencies:
                     del self._answers[question]
 
     def _still_waits(self, key: Key) -> bool:
-        workload = self._ledger.latest(key)
+        workload = self._workload_cache.latest(key)
         return workload is not None and (workload.state in WAITING or workload.state is State.RESERVED)
 
 
@@ -214,4 +223,4 @@ def _listed(problems: list[str]) -> str:
 
 
 def _kept_seconds(question: _Question, answer: _Answer) -> int:
-    return _FORGOTTEN_SECONDS if question.need.stops_the_create and not answer.problem else _BELIEVED_SECONDS
+    return _FORGOTTEN_SECONDS if question.reference.stops_the_create and not answer.problem else _BELIEVED_SECONDS

@@ -12,13 +12,13 @@ from hub.api import keys
 from hub.api.meta import Meta, new_object, owned_by
 from hub.api.model import Json
 from hub.api.resources import NAMESPACES, SERVICES, Key
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.workers.access import may_create
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, ConflictError, ForbiddenError
 from hub.jobs.job import Job
 from hub.jobs.pods import pod_security
-from hub.jobs.pods.references import Need
+from hub.jobs.pods.references import ObjectRef
 from hub.jobs.remote.copied_content import copied_content
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing
@@ -27,97 +27,101 @@ _COPIES_AT_ONCE = 8
 _ACCOUNT_TOKEN = "kubernetes.io/service-account-token"
 
 
-class Supplies:
-    def __init__(self, manager: Cluster, catalog: Catalog, origin: str) -> None:
+class ReferenceCopier:
+    def __init__(self, manager: Cluster, config_cache: ConfigCache, origin: str) -> None:
         self._manager = manager
-        self._catalog = catalog
+        self._config_cache = config_cache
         self._origin = origin
 
-    async def problem(self, session: WorkerSession, namespace: str, need: Need, copies: bool) -> str | None:
+    async def problem(self, session: WorkerSession, namespace: str, reference: ObjectRef, copies: bool) -> str | None:
         """None also where the hub may not look."""
-        if not need.name:
-            return await _kind_problem(session, namespace, need.kind)
-        key, name = need.key(namespace), f"{need.kind} {need.name}"
+        if not reference.name:
+            return await _kind_problem(session, namespace, reference.kind)
+        key, name = reference.key(namespace), f"{reference.kind} {reference.name}"
         try:
-            there = await session.cluster.metadata(need.resource, key)
+            there = await session.cluster.metadata(reference.resource, key)
         except ForbiddenError:
             return None
-        if there and need.resource in session.kinds.runtimes:
-            return await self._runtime_problem(session, need, key)
-        if there and there.deleting and not need.optional:
+        if there and reference.resource in session.kinds.runtimes:
+            return await self._runtime_problem(session, reference, key)
+        if there and there.deleting and not reference.optional:
             return f"{name} is being deleted there"
-        if not (copies and need.can_be_copied):
-            is_made = copies and need.resource is NAMESPACES
-            return None if there or is_made or need.optional else f"{name} does not exist there"
+        if not (copies and reference.can_be_copied):
+            is_made = copies and reference.resource is NAMESPACES
+            return None if there or is_made or reference.optional else f"{name} does not exist there"
         theirs = there is not None and not self._is_ours(there.labels)
-        if why_not := await self._why_not_copied(need, key):
-            return None if theirs or need.optional else f"{name} does not exist there, and {why_not}"
-        if not (there or need.optional or await may_create(session.cluster, need.resource, namespace)):
-            return f"{name} does not exist there, and the hub may not create {need.resource.plural} there"
-        return _clash(need) if theirs else None
+        if why_not := await self._why_not_copied(reference, key):
+            return None if theirs or reference.optional else f"{name} does not exist there, and {why_not}"
+        if not (there or reference.optional or await may_create(session.cluster, reference.resource, namespace)):
+            return f"{name} does not exist there, and the hub may not create {reference.resource.plural} there"
+        return _clash(reference) if theirs else None
 
-    async def _runtime_problem(self, session: WorkerSession, need: Need, key: Key) -> str | None:
+    async def _runtime_problem(self, session: WorkerSession, reference: ObjectRef, key: Key) -> str | None:
         """The job is charged by the manager's runtime, and runs by the worker's."""
-        both = (self._catalog.runtime(need.resource, key), await session.cluster.get(need.resource, key))
-        outline = next(kind.runtime_outline for kind in session.kinds if need.resource in kind.runtimes)
+        both = (self._config_cache.runtime(reference.resource, key), await session.cluster.get(reference.resource, key))
+        outline = next(kind.runtime_outline for kind in session.kinds if reference.resource in kind.runtimes)
         if len({outline(runtime) for runtime in both if runtime}) > 1:
-            return f"its {need.kind} {need.name} has other pod counts or requests than the manager's"
+            return f"its {reference.kind} {reference.name} has other pod counts or requests than the manager's"
         return None
 
     def pod_security_violation(self, job: Job) -> str | None:
-        return self._catalog.pod_security_violation(job)
+        return self._config_cache.pod_security_violation(job)
 
     async def make_namespace(self, session: WorkerSession, name: str) -> None:
         """It stays when its jobs are gone, since people may have put other things in it."""
-        policy = {k: v for k, v in self._catalog.namespace_labels(name).items() if k.startswith(pod_security.PREFIX)}
-        if (standard := self._catalog.pod_security(name)).strictness:
+        policy = {
+            k: v for k, v in self._config_cache.namespace_labels(name).items() if k.startswith(pod_security.PREFIX)
+        }
+        if (standard := self._config_cache.pod_security(name)).strictness:
             policy[pod_security.ENFORCE] = standard.level
         manifest = new_object(NAMESPACES, name)
         manifest["metadata"]["labels"] = policy | {keys.ORIGIN: self._origin}
         with suppress(ConflictError):
             await session.cluster.create(NAMESPACES, manifest)
 
-    async def copy_for(self, session: WorkerSession, job: Job, needs: Iterable[Need]) -> None:
-        wanted = [need for need in needs if need.can_be_copied]
+    async def copy_for(self, session: WorkerSession, job: Job, references: Iterable[ObjectRef]) -> None:
+        wanted = [reference for reference in references if reference.can_be_copied]
         for first in range(0, len(wanted), _COPIES_AT_ONCE):
-            copying = (self._supply(session, job, need) for need in wanted[first : first + _COPIES_AT_ONCE])
+            copying = (self._supply(session, job, reference) for reference in wanted[first : first + _COPIES_AT_ONCE])
             for error in filter(None, await asyncio.gather(*copying, return_exceptions=True)):
                 raise error
 
-    async def _supply(self, session: WorkerSession, job: Job, need: Need) -> None:
-        key = need.key(job.meta.namespace)
-        if need.resource is SERVICES and not await _may_look(session.cluster, need, key):
+    async def _supply(self, session: WorkerSession, job: Job, reference: ObjectRef) -> None:
+        key = reference.key(job.meta.namespace)
+        if reference.resource is SERVICES and not await _may_look(session.cluster, reference, key):
             return  # A role from before Services were copied. The Service is taken on trust.
-        why_not = await self._why_not_copied(need, key)
-        original = None if why_not else await self._manager.get(need.resource, key)
+        why_not = await self._why_not_copied(reference, key)
+        original = None if why_not else await self._manager.get(reference.resource, key)
         if original and original.get("type") == _ACCOUNT_TOKEN:
             original, why_not = None, "a ServiceAccount's token is never copied"
         if original and _may_be_copied(Meta.of(original)):
-            await self._copy(session.cluster, need, original, job)
-        elif not need.optional and not await session.cluster.metadata(need.resource, key):
-            raise ClusterError(f"{need.kind} {need.name} does not exist there, and {why_not or 'has changed'}", 422)
+            await self._copy(session.cluster, reference, original, job)
+        elif not reference.optional and not await session.cluster.metadata(reference.resource, key):
+            raise ClusterError(
+                f"{reference.kind} {reference.name} does not exist there, and {why_not or 'has changed'}", 422
+            )
 
-    async def _copy(self, worker: Cluster, need: Need, original: Json, job: Job) -> None:
-        key, content = need.key(job.meta.namespace), copied_content(need.resource, original)
+    async def _copy(self, worker: Cluster, reference: ObjectRef, original: Json, job: Job) -> None:
+        key, content = reference.key(job.meta.namespace), copied_content(reference.resource, original)
         owner = owned_by(job.kind.resource, job.meta) | {"controller": False, "blockOwnerDeletion": False}
-        if (there := await worker.get(need.resource, key)) is None:
-            copy = new_object(need.resource, key.name, key.namespace, **content)
+        if (there := await worker.get(reference.resource, key)) is None:
+            copy = new_object(reference.resource, key.name, key.namespace, **content)
             copy["metadata"] |= {"labels": {keys.ORIGIN: self._origin}, "ownerReferences": [owner]}
-            await worker.create(need.resource, copy | ({"type": original["type"]} if "type" in original else {}))
+            await worker.create(reference.resource, copy | ({"type": original["type"]} if "type" in original else {}))
             return
         meta, owners = Meta.of(there), there["metadata"].get("ownerReferences") or []
         if not self._is_ours(meta.labels):
-            raise ClusterError(_clash(need), 422)
-        changes = replacing(copied_content(need.resource, there), content)
+            raise ClusterError(_clash(reference), 422)
+        changes = replacing(copied_content(reference.resource, there), content)
         if all(each["uid"] != job.meta.uid for each in owners):
             changes["metadata"] = {"ownerReferences": [*owners, owner]}
         if changes:
-            await worker.patch(need.resource, meta, changes)
+            await worker.patch(reference.resource, meta, changes)
 
-    async def _why_not_copied(self, need: Need, key: Key) -> str | None:
+    async def _why_not_copied(self, reference: ObjectRef, key: Key) -> str | None:
         """Reads no content."""
         try:
-            original = await self._manager.metadata(need.resource, key)
+            original = await self._manager.metadata(reference.resource, key)
         except ForbiddenError:
             return f"the hub may not read it on the manager; bind the ClusterRole {keys.COPY_READER} in this namespace"
         if original is None:
@@ -138,9 +142,9 @@ async def _kind_problem(session: WorkerSession, namespace: str, name: str) -> st
     return None if may else f"the hub may not create {kind.resource.plural} there"
 
 
-async def _may_look(worker: Cluster, need: Need, key: Key) -> bool:
+async def _may_look(worker: Cluster, reference: ObjectRef, key: Key) -> bool:
     try:
-        await worker.metadata(need.resource, key)
+        await worker.metadata(reference.resource, key)
     except ForbiddenError:
         return False
     return True
@@ -150,5 +154,6 @@ def _may_be_copied(original: Meta) -> bool:
     return original.labels.get(keys.COPY) == "true"
 
 
-def _clash(need: Need) -> str:
-    return f"it has its own {need.kind} {need.name}, which is not the copy of the manager's that the job is to get"
+def _clash(reference: ObjectRef) -> str:
+    name = f"{reference.kind} {reference.name}"
+    return f"it has its own {name}, which is not the copy of the manager's that the job is to get"

@@ -9,53 +9,53 @@ from datetime import UTC, datetime
 from hub.api.conversion import convert
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key, Resource
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, ConflictError
 from hub.jobs.remote.remote_job import remote_job
 from hub.lifecycle.model.records import Nomination, State, Workload
-from hub.lifecycle.objects.remote_workload import Copy, quota_returned, workload_copy
+from hub.lifecycle.objects.remote_workload import RemoteWorkload, quota_returned, workload_copy
 
 
-class CopyDispatcher:
+class RemoteWorkloadDispatcher:
     def __init__(
         self,
         session: WorkerSession,
         origin: str,
         manager_jobs: ManagerJobs,
-        inbox: Inbox,
+        dirty_set: DirtySet,
         create: Callable[[Resource, Json], Awaitable[Json]],
     ) -> None:
         self._create_there = create
         self._session = session
         self._origin = origin
         self._manager_jobs = manager_jobs
-        self._inbox = inbox
+        self._dirty_set = dirty_set
 
     def _nomination(self, workload: Workload | None) -> Nomination | None:
         return next((n for n in workload.nominations if n.worker == self._session.name), None) if workload else None
 
     async def act(self, key: Key, workload: Workload | None) -> None:
         session, nomination = self._session, self._nomination(workload)
-        copy = session.workloads.get(key)
+        remote_workload = session.workloads.get(key)
         attempt = workload.live_attempt if workload and workload.state is not State.STOPPING else None
-        if copy is None:
-            if workload and nomination and nomination.id not in self._inbox.refusals:
+        if remote_workload is None:
+            if workload and nomination and nomination.id not in self._dirty_set.refusals:
                 await self._create(workload, nomination)
-        elif copy.attempt is None or copy.meta.deleting:
-            if nomination and not copy.meta.deleting:
+        elif remote_workload.attempt is None or remote_workload.meta.deleting:
+            if nomination and not remote_workload.meta.deleting:
                 self._refused(nomination, f"it has a Workload {key} of the hub's origin that the hub did not make")
-        elif workload and copy.attempt in (nomination and nomination.id, attempt and attempt.id):
-            if nomination and copy.has_quota and copy.eviction:
-                await self._return_quota(nomination, copy)
+        elif workload and remote_workload.attempt in (nomination and nomination.id, attempt and attempt.id):
+            if nomination and remote_workload.has_quota and remote_workload.eviction:
+                await self._return_quota(nomination, remote_workload)
             else:
-                await self._pass_on_priority(workload, copy)
-        elif workload and any(copy.attempt == other.id for other in workload.nominations):
+                await self._pass_on_priority(workload, remote_workload)
+        elif workload and any(remote_workload.attempt == other.id for other in workload.nominations):
             if nomination:
                 self._refused(nomination, "the same cluster has it already, under another name")
-        elif not session.may_run(copy.attempt):
-            await session.delete_copy(copy)
+        elif not session.may_run(remote_workload.attempt):
+            await session.delete_remote_workload(remote_workload)
 
     async def _create(self, workload: Workload, nomination: Nomination) -> None:
         session = self._session
@@ -80,27 +80,34 @@ class CopyDispatcher:
             session.doubt(error)
             self._refused(nomination, str(error), passing=not error.refused)
 
-    async def _return_quota(self, nomination: Nomination, copy: Copy) -> None:
+    async def _return_quota(self, nomination: Nomination, remote_workload: RemoteWorkload) -> None:
         """Kueue leaves that to the job's controller, so a copy that is evicted before it has a job would keep it."""
         session, resource = self._session, self._session.workloads.resource
-        found = await session.cluster.get(resource, copy.meta.key)
-        if not (found and (copy := Copy.of(found)).attempt == nomination.id and copy.has_quota and copy.eviction):
+        found = await session.cluster.get(resource, remote_workload.meta.key)
+        if not (
+            found
+            and (remote_workload := RemoteWorkload.of(found)).attempt == nomination.id
+            and remote_workload.has_quota
+            and remote_workload.eviction
+        ):
             return
-        changes = {"status": quota_returned(found["status"], copy.eviction, datetime.now(UTC))}
+        changes = {"status": quota_returned(found["status"], remote_workload.eviction, datetime.now(UTC))}
         try:
-            session.workloads.wrote(await session.cluster.patch(resource, copy.meta, changes, "status"))
+            session.workloads.wrote(await session.cluster.patch(resource, remote_workload.meta, changes, "status"))
         except ClusterError as error:
             if not error.refused:
                 raise
-            self._refused(nomination, f"it evicted it: {copy.eviction.message}")
+            self._refused(nomination, f"it evicted it: {remote_workload.eviction.message}")
 
-    async def _pass_on_priority(self, workload: Workload, copy: Copy) -> None:
+    async def _pass_on_priority(self, workload: Workload, remote_workload: RemoteWorkload) -> None:
         session, resource = self._session, self._session.workloads.resource
-        changes = copy.priority_changes(workload.demand)
-        if changes and not copy.ending and session.access.may("patch", WORKLOADS):
+        changes = remote_workload.priority_changes(workload.demand)
+        if changes and not remote_workload.ending and session.access.may("patch", WORKLOADS):
             patch: Json = {"apiVersion": WORKLOADS.api_version, "kind": WORKLOADS.kind, "spec": changes}
-            session.workloads.wrote(await session.cluster.patch(resource, copy.meta, convert(patch, resource.version)))
+            session.workloads.wrote(
+                await session.cluster.patch(resource, remote_workload.meta, convert(patch, resource.version))
+            )
 
     def _refused(self, nomination: Nomination, why: str, *, passing: bool = False) -> None:
         message = f"Worker {nomination.worker} did not take the Workload: {why}"
-        self._inbox.refused(nomination.id, message, passing=passing)
+        self._dirty_set.refused(nomination.id, message, passing=passing)

@@ -13,11 +13,11 @@ import structlog
 
 from hub.api.resources import RUNTIME_CLASSES, Key
 from hub.api.text import one_line
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ForbiddenError
-from hub.jobs.pods.constraints import Steering
+from hub.jobs.pods.constraints import PodSetInfo
 from hub.scheduling.placement.worker_snapshot import LOOKING
 
 log = structlog.get_logger()
@@ -33,24 +33,24 @@ class _Reading:
     session: WorkerSession
     wanted_at: float = 0
     due_at: float = 0
-    objection: str | None = LOOKING
+    rejection: str | None = LOOKING
 
 
 class RuntimeClasses:
-    def __init__(self, connections: Connections, inbox: Inbox) -> None:
+    def __init__(self, connections: Connections, dirty_set: DirtySet) -> None:
         self._connections = connections
-        self._inbox = inbox
+        self._dirty_set = dirty_set
         self._readings: dict[tuple[str, str], _Reading] = {}
         self._asked = asyncio.Event()
 
-    def objection(self, session: WorkerSession, name: str) -> str | None:
+    def rejection(self, session: WorkerSession, name: str) -> str | None:
         """None once the worker's inventory has the class, or the hub knows that it cannot read it."""
         reading = self._readings.get((session.name, name))
         if reading is None or reading.session is not session:
             reading = self._readings[session.name, name] = _Reading(session)
             self._asked.set()
         reading.wanted_at = time.monotonic()
-        return reading.objection
+        return reading.rejection
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
@@ -64,26 +64,26 @@ class RuntimeClasses:
                         del self._readings[worker, name]
                     elif now > reading.wanted_at + _FORGOTTEN_SECONDS:
                         del self._readings[worker, name]
-                        self._inbox.room_changed()  # A job that still waits for it asks again.
+                        self._dirty_set.capacity_changed()  # A job that still waits for it asks again.
                     elif now >= reading.due_at:
                         reading.due_at = float("inf")
                         tasks.create_task(self._read(name, reading))
 
     async def _read(self, name: str, reading: _Reading) -> None:
-        session, objection = reading.session, None
+        session, rejection = reading.session, None
         known = session.nodes.inventory.runtime_classes
-        before = (reading.objection, known.get(name))
+        before = (reading.rejection, known.get(name))
         try:
             if found := await session.cluster.get(RUNTIME_CLASSES, Key("", name)):
-                known[name] = Steering.of_runtime_class(found)
+                known[name] = PodSetInfo.of_runtime_class(found)
             else:
-                objection = f"{RUNTIME_CLASSES.kind} {name} does not exist there"
+                rejection = f"{RUNTIME_CLASSES.kind} {name} does not exist there"
         except ForbiddenError:
             known.pop(name, None)
         except Exception as error:
             # What was read before, or else the manager's class, has to do.
             log.warning("cannot read a RuntimeClass", worker=session.name, error=one_line(str(error)))
-        reading.objection = objection
-        reading.due_at = time.monotonic() + (_LOOK_AGAIN_SECONDS if objection else _BELIEVED_SECONDS)
-        if (objection, known.get(name)) != before:
-            self._inbox.room_changed()
+        reading.rejection = rejection
+        reading.due_at = time.monotonic() + (_LOOK_AGAIN_SECONDS if rejection else _BELIEVED_SECONDS)
+        if (rejection, known.get(name)) != before:
+            self._dirty_set.capacity_changed()

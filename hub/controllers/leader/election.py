@@ -16,7 +16,7 @@ from hub.controllers.leader import standby
 from hub.controllers.leader.preconditions import Preconditions
 from hub.controllers.leader.term import Term
 from hub.controllers.reporting import health_metrics
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.errors import (
     ClusterError,
@@ -43,23 +43,25 @@ _PROBE_SECONDS = 2
 _CUT_OFF_SECONDS = 15
 
 
-async def lead(config: Config, manager: Cluster, catalog: Catalog, database: Database, vet: Vetting) -> NoReturn:
+async def lead(
+    config: Config, manager: Cluster, config_cache: ConfigCache, database: Database, vet: Vetting
+) -> NoReturn:
     lease = Lease(database, f"{socket.gethostname()}/{os.getpid()}")
-    health_metrics.begin(manager, catalog.kinds)
-    preconditions = Preconditions(config, manager, catalog.kinds, database)
+    health_metrics.begin(manager, config_cache.kinds)
+    preconditions = Preconditions(config, manager, config_cache.kinds, database)
 
     async def one_term() -> None:
         origin = await preconditions.met()
-        acquired, sight = await lease.acquire(), await standby.look(database)
+        acquired, checkpoint = await lease.acquire(), await standby.look(database)
         async with asyncio.TaskGroup() as tasks:
-            manager_jobs = ManagerJobs(manager, catalog.kinds)
+            manager_jobs = ManagerJobs(manager, config_cache.kinds)
             tasks.create_task(manager_jobs.run())
             tasks.create_task(preconditions.keep_watch())
             tasks.create_task(_require_contact(manager))
-            last_seen = {} if acquired else await standby.stand_by(lease, database, sight)
+            last_seen = {} if acquired else await standby.stand_by(lease, database, checkpoint)
             tasks.create_task(_renew(lease))
             await standby.catch_up(manager_jobs, last_seen)
-            await Term(config, origin, manager, catalog, manager_jobs, database, lease, vet).run()
+            await Term(config, origin, manager, config_cache, manager_jobs, database, lease, vet).run()
 
     try:
         while True:

@@ -8,13 +8,13 @@ import structlog
 
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.controllers.cycle.worker_snapshots import Sites
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.cycle.worker_snapshots import WorkerSnapshots
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
 from hub.lifecycle.model.records import WAITING, State, Workload
 from hub.scheduling.config.routing import is_open_to
-from hub.scheduling.quota.snapshot import Scene
+from hub.scheduling.quota.snapshot import Snapshot
 from hub.scheduling.reporting import diagnosis
 
 log = structlog.get_logger()
@@ -24,11 +24,17 @@ QUESTION = "explain"
 _SECONDS_FOR_ALL = 0.05
 
 
-class Diagnoses:
-    def __init__(self, catalog: Catalog, ledger: Ledger, sites: Sites, connections: Connections) -> None:
-        self._catalog = catalog
-        self._ledger = ledger
-        self._sites = sites
+class Explainer:
+    def __init__(
+        self,
+        config_cache: ConfigCache,
+        workload_cache: WorkloadCache,
+        worker_snapshots: WorkerSnapshots,
+        connections: Connections,
+    ) -> None:
+        self._config_cache = config_cache
+        self._workload_cache = workload_cache
+        self._worker_snapshots = worker_snapshots
         self._connections = connections
 
     def of_all(self, subjects: Iterable[str]) -> dict[str, Json]:
@@ -45,31 +51,36 @@ class Diagnoses:
         return answers
 
     def _of(self, key: Key) -> Json:
-        workload, policy, forest = self._ledger.latest(key), self._catalog.policy, self._catalog.forest
+        workload, policy, forest = (
+            self._workload_cache.latest(key),
+            self._config_cache.policy,
+            self._config_cache.forest,
+        )
         queue = policy.cluster_queues.get(workload.cluster_queue or "") if workload else None
         if not (workload and queue and workload.demand.pod_sets and workload.state in {*WAITING, State.RESERVED}):
             return {"quota": [], "workers": []}
-        if not is_open_to(queue, self._catalog.namespace_labels(key.namespace)):
-            return {"line": None, "quota": [], "workers": []}  # Anyone can point a LocalQueue at another team's queue.
-        scene = Scene(policy, forest, self._ledger.board, [forest.queues[queue.name].root], datetime.now(UTC))
-        objections = diagnosis.objections(scene, self._sites.fleet(), queue, workload)
+        if not is_open_to(queue, self._config_cache.namespace_labels(key.namespace)):
+            # Anyone can point a LocalQueue at another team's queue.
+            return {"line": None, "quota": [], "workers": []}
+        snapshot = Snapshot(
+            policy, forest, self._workload_cache.scheduler_cache, [forest.queues[queue.name].root], datetime.now(UTC)
+        )
+        rejections = diagnosis.rejections(snapshot, self._worker_snapshots.fleet(), queue, workload)
         return {
-            "quota": [] if workload.reservation else list(diagnosis.quota_for(scene, queue, workload)),
-            "workers": [{"name": name} | self._verdict(workload, name, why) for name, why in objections.items()],
+            "quota": [] if workload.reservation else list(diagnosis.quota_for(snapshot, queue, workload)),
+            "workers": [{"name": name} | self._verdict(workload, name, why) for name, why in rejections.items()],
         }
 
-    def _verdict(self, workload: Workload, worker: str, objection: str | None) -> Json:
+    def _verdict(self, workload: Workload, worker: str, rejection: str | None) -> Json:
         session = self._connections.session(worker)
         if session and worker in workload.awaited_on and session.queued:
-            copy = session.workloads.get(workload.key)
-            return {
-                "fits": True,
-                "message": f"it waits in the worker's queue: {copy.waits_for if copy else ''}".rstrip(": "),
-            }
+            remote_workload = session.workloads.get(workload.key)
+            waits_for = remote_workload.waits_for if remote_workload else ""
+            return {"fits": True, "message": f"it waits in the worker's queue: {waits_for}".rstrip(": ")}
         if session and worker in workload.awaited_on:
             return {"fits": True, "message": "room is kept for it while the hub looks there for what it names"}
-        if objection:
-            return {"fits": False, "message": objection}
+        if rejection:
+            return {"fits": False, "message": rejection}
         has_queue, is_seen = bool(session and session.queued), bool(session and session.sees_room)
         unseen = "its own queue would be asked" if has_queue else "it would be tried; the hub cannot see its nodes"
         return {"fits": True, "message": "it has room" if is_seen else unseen}

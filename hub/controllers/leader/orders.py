@@ -14,17 +14,17 @@ from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.backlog import amendments
 from hub.controllers.backlog.feeder import Feeder
-from hub.controllers.dispatch.deletion_brake import Brake
+from hub.controllers.dispatch.deletion_brake import DeletionBrake
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
-from hub.controllers.leader.explainer import QUESTION, Diagnoses
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.leader.explainer import QUESTION, Explainer
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
-from hub.controllers.workers.lost_worker_timers import Outages
+from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
 from hub.errors import ClusterError, DatabaseError, LeaseLostError
 from hub.lifecycle.model.records import State
-from hub.lifecycle.transitions.observation import Reach
+from hub.lifecycle.transitions.observation import Reachability
 from hub.store.db.database import Database
 from hub.store.leader import orders as stored
 from hub.store.leader.lease import Lease
@@ -43,12 +43,12 @@ class Orders:
     def __init__(
         self,
         connections: Connections,
-        ledger: Ledger,
-        inbox: Inbox,
-        outages: Outages,
-        brake: Brake,
+        workload_cache: WorkloadCache,
+        dirty_set: DirtySet,
+        outages: LostWorkerTimers,
+        brake: DeletionBrake,
         collector: GarbageCollector,
-        diagnoses: Diagnoses,
+        explainer: Explainer,
         feeder: Feeder,
         manager_jobs: ManagerJobs,
         database: Database,
@@ -57,10 +57,10 @@ class Orders:
         self._database = database
         self._feeder = feeder
         self._manager_jobs = manager_jobs
-        self._diagnoses = diagnoses
+        self._explainer = explainer
         self._connections = connections
-        self._ledger = ledger
-        self._inbox = inbox
+        self._workload_cache = workload_cache
+        self._dirty_set = dirty_set
         self._outages = outages
         self._brake = brake
         self._collector = collector
@@ -80,7 +80,7 @@ class Orders:
                 for order in (order for order in taken if order.action != QUESTION):
                     tasks.create_task(self._answer(order))
                 if questions := _by_turns([order for order in taken if order.action == QUESTION]):
-                    answers = self._diagnoses.of_all(question.subject for question in questions)
+                    answers = self._explainer.of_all(question.subject for question in questions)
                     async with self._lease.transaction() as transaction:
                         for question in questions:
                             await stored.answer(transaction, question, answers[question.subject])
@@ -122,42 +122,42 @@ class Orders:
         return {"refusal": "the leader is an older hub, which does not know this order"}
 
     async def _forget(self, worker: str) -> Json:
-        link = self._connections.link(worker)
-        if link and link.reach is not Reach.UNREACHABLE:
+        connector = self._connections.connector(worker)
+        if connector and connector.reach is not Reachability.UNREACHABLE:
             return {"refusal": f"worker {worker} is connected; only one that the hub cannot reach can be forgotten"}
         outage = self._outages.of(worker)
         async with self._lease.transaction() as transaction:
             left = await history.sent_since(transaction, worker, outage.since if outage else None)
-        if not (link or left):
+        if not (connector or left):
             return {"refusal": f"there is no worker {worker}, and the hub has no work on one of that name"}
         self._outages.forget(worker)
         for _ in range(_WORK_SECONDS * 10):
-            if not self._ledger.live_on(worker):
+            if not self._workload_cache.live_on(worker):
                 break
             await asyncio.sleep(0.1)
         else:
             return {"refusal": f"worker {worker} still has work; it may have come back"}
-        if link:
-            link.look_again()  # Its name may by now belong to another cluster.
+        if connector:
+            connector.look_again()  # Its name may by now belong to another cluster.
         return {"left": [_entry(worker, kind, key, "given up") for kind, key in left]}
 
     async def _forget_attempt(self, job: Key) -> Json:
         """Jobs of several kinds may have the name. Only those that are stopping are meant."""
-        named = (each for each in self._ledger if (each.key.namespace, each.job_name) == job)
+        named = (each for each in self._workload_cache if (each.key.namespace, each.job_name) == job)
         stopping = {each.key: each.live_attempt for each in named if each.state is State.STOPPING and each.live_attempt}
         if not stopping:
             return {"refusal": f"no job {job} is stopping; only an attempt that does not stop can be forgotten"}
         for attempt in stopping.values():
-            self._inbox.forgotten.add(attempt.id)
-            self._inbox.attempt_changed(attempt.id)
+            self._dirty_set.forgotten.add(attempt.id)
+            self._dirty_set.attempt_changed(attempt.id)
         for _ in range(_WORK_SECONDS * 10):
-            if not self._inbox.forgotten & {attempt.id for attempt in stopping.values()}:
+            if not self._dirty_set.forgotten & {attempt.id for attempt in stopping.values()}:
                 return {"workers": sorted({attempt.worker for attempt in stopping.values()})}
             await asyncio.sleep(0.1)
         return {"refusal": f"job {job} has not been given up yet; see `hub explain`"}
 
     async def _survey(self) -> Json:
-        workers = [link.state.worker for link in self._connections]
+        workers = [connector.state.worker for connector in self._connections]
         found = await asyncio.gather(*map(self._orphans_on, workers))
         held = self._held()
         braked = {(entry["worker"], entry["namespace"], entry["name"]) for entry in held}
@@ -184,7 +184,7 @@ class Orders:
         return deletions + [
             _entry(worker, workload.job_kind or "", Key(workload.key.namespace, workload.job_name or ""), "give up")
             for worker in self._outages.held()
-            for workload in self._ledger.live_on(worker)
+            for workload in self._workload_cache.live_on(worker)
         ]
 
 

@@ -10,7 +10,7 @@ from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.errors import StaleCacheError
 from hub.store.db.database import Database
 from hub.store.leader.lease import Lease
-from hub.store.leader.watch_checkpoint import Sight, load_sight
+from hub.store.leader.watch_checkpoint import WatchCheckpoint, load_checkpoint
 
 log = structlog.get_logger()
 
@@ -18,17 +18,20 @@ _POLL_SECONDS = 0.25
 _CATCH_UP_SECONDS = 1
 
 
-async def stand_by(lease: Lease, database: Database, sight: Sight) -> Mapping[str, int]:
-    """Returns once it holds the lease, with what the last leader had seen. `sight` is from before the caches' list."""
+async def stand_by(lease: Lease, database: Database, checkpoint: WatchCheckpoint) -> Mapping[str, int]:
+    """Returns once it holds the lease, with what the last leader had seen.
+
+    `checkpoint` is from before the caches were listed.
+    """
     log.info("standing by: another replica holds the lease")
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         acquired = await lease.acquire()
-        earlier, sight = sight, await look(database)
-        if not sight.continues(earlier):
+        earlier, checkpoint = checkpoint, await look(database)
+        if not checkpoint.continues(earlier):
             raise StaleCacheError("the database was restarted or restored")
         if acquired:
-            return sight.versions
+            return checkpoint.versions
 
 
 async def catch_up(manager_jobs: ManagerJobs, versions: Mapping[str, int]) -> None:
@@ -41,6 +44,6 @@ async def catch_up(manager_jobs: ManagerJobs, versions: Mapping[str, int]) -> No
     raise StaleCacheError("its watches on the manager are behind the last leader's, so it lists afresh")
 
 
-async def look(database: Database) -> Sight:
+async def look(database: Database) -> WatchCheckpoint:
     async with database.transaction() as transaction:
-        return await load_sight(transaction)
+        return await load_checkpoint(transaction)

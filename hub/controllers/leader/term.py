@@ -22,21 +22,21 @@ from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.capacity.fleet_quotas import FleetQuotas
 from hub.controllers.capacity.lending import Lending
 from hub.controllers.capacity.offers import Offers
-from hub.controllers.capacity.worker_limits import WorkerTerms
+from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.cycle.auditor import Auditor
 from hub.controllers.cycle.cycle import Cycle
 from hub.controllers.cycle.observer import Observer
-from hub.controllers.cycle.worker_snapshots import Sites
-from hub.controllers.dispatch.deletion_brake import Brake
+from hub.controllers.cycle.worker_snapshots import WorkerSnapshots
+from hub.controllers.dispatch.deletion_brake import DeletionBrake
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
-from hub.controllers.dispatch.reference_checker import Dependencies
-from hub.controllers.dispatch.reference_copier import Supplies
-from hub.controllers.dispatch.worker_runner import WorkerDuties
-from hub.controllers.leader.explainer import Diagnoses
+from hub.controllers.dispatch.reference_checker import ReferenceChecker
+from hub.controllers.dispatch.reference_copier import ReferenceCopier
+from hub.controllers.dispatch.worker_runner import WorkerRunner
+from hub.controllers.leader.explainer import Explainer
 from hub.controllers.leader.orders import Orders
 from hub.controllers.manager.events import Events
 from hub.controllers.manager.finalizers import Finalizers
-from hub.controllers.manager.job_expiry import Expiry
+from hub.controllers.manager.job_expiry import JobExpiry
 from hub.controllers.manager.job_writer import JobWriter
 from hub.controllers.manager.pending_snapshot import PendingSnapshots
 from hub.controllers.manager.provisioning import Provisioning
@@ -44,30 +44,30 @@ from hub.controllers.manager.queue_status import QueueStatus
 from hub.controllers.manager.worker_status import WorkerStatus
 from hub.controllers.manager.workload_writer import WorkloadWriter
 from hub.controllers.pods.surcharges import Surcharges
-from hub.controllers.reporting.fleet_report import FleetFacts
+from hub.controllers.reporting.fleet_report import FleetReport
 from hub.controllers.reporting.health_metrics import leading
 from hub.controllers.reporting.queue_metrics import QueueMetrics
-from hub.controllers.reporting.rollups import Bookkeeping
+from hub.controllers.reporting.rollups import Rollups
 from hub.controllers.runtime.rush import Rush
-from hub.controllers.state.config_cache import SHAPING_REQUESTS, Catalog
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.config_cache import SHAPING_REQUESTS, ConfigCache
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.state.quarantine import Quarantine
 from hub.controllers.state.recovery import Recovery
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
-from hub.controllers.workers.connector import LinkContext
+from hub.controllers.workers.connector import ConnectorContext
 from hub.controllers.workers.credentials import Credentials
-from hub.controllers.workers.lost_worker_timers import Outages
+from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
 from hub.controllers.workers.token_renewal import keep_renewing
 from hub.kube.client import Cluster
 from hub.lifecycle.model.records import WAITING
 from hub.lifecycle.transitions.kueue_adoption import Leftover
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy
 from hub.store.db.database import Database
 from hub.store.leader.lease import Lease
-from hub.store.state.workloads import Change
+from hub.store.state.workloads import WorkloadChange
 
 log = structlog.get_logger()
 
@@ -87,7 +87,7 @@ class Term:
         config: Config,
         origin: str,
         manager: Cluster,
-        catalog: Catalog,
+        config_cache: ConfigCache,
         manager_jobs: ManagerJobs,
         database: Database,
         lease: Lease,
@@ -98,115 +98,140 @@ class Term:
         self._origin = origin
         self._manager = manager
         self._database = database
-        self._catalog = catalog
+        self._config_cache = config_cache
         self._lease = lease
-        self._inbox = inbox = Inbox()
-        self._ledger = ledger = Ledger(lease, Board(config.admission_fair_sharing), manager_jobs.versions)
+        self._dirty_set = dirty_set = DirtySet()
+        self._workload_cache = workload_cache = WorkloadCache(
+            lease, SchedulerCache(config.admission_fair_sharing), manager_jobs.versions
+        )
         self._manager_jobs = manager_jobs
         self._rush = rush = Rush()
         self._connections = connections = Connections()
         self._credentials = Credentials(manager, config, connections.poke)
-        self._recovery = recovery = Recovery(manager_jobs, ledger, lease)
+        self._recovery = recovery = Recovery(manager_jobs, workload_cache, lease)
         lost_after = config.multi_kueue.worker_lost_timeout
-        self._outages = outages = Outages(lost_after, connections, ledger, inbox, lease, self._show_brake)
-        self._brake = brake = Brake(config.multi_kueue, connections, lease, self._show_brake)
-        self._terms = terms = WorkerTerms(catalog, ledger, inbox, lease, self._show_terms)
-        self._offers = Offers(manager, catalog, terms, ledger, lease)
-        self._lending = Lending(manager, catalog, connections, terms, lease)
-        self._fleet_quotas = FleetQuotas(catalog, connections, terms, ledger, inbox)
-        supplies = Supplies(manager, catalog, origin)
-        self._dependencies = dependencies = Dependencies(connections, terms, supplies, ledger, inbox)
-        self._worker_status = WorkerStatus(manager, catalog, connections, outages, brake, terms, ledger, lease)
-        self._queue_status = QueueStatus(manager, catalog, ledger, lease)
+        self._outages = outages = LostWorkerTimers(
+            lost_after, connections, workload_cache, dirty_set, lease, self._show_brake
+        )
+        self._brake = brake = DeletionBrake(config.multi_kueue, connections, lease, self._show_brake)
+        self._fleet_limits = fleet_limits = FleetLimits(
+            config_cache, workload_cache, dirty_set, lease, self._show_terms
+        )
+        self._offers = Offers(manager, config_cache, fleet_limits, workload_cache, lease)
+        self._lending = Lending(manager, config_cache, connections, fleet_limits, lease)
+        self._fleet_quotas = FleetQuotas(config_cache, connections, fleet_limits, workload_cache, dirty_set)
+        reference_copier = ReferenceCopier(manager, config_cache, origin)
+        self._reference_checker = reference_checker = ReferenceChecker(
+            connections, fleet_limits, reference_copier, workload_cache, dirty_set
+        )
+        self._worker_status = WorkerStatus(
+            manager, config_cache, connections, outages, brake, fleet_limits, workload_cache, lease
+        )
+        self._queue_status = QueueStatus(manager, config_cache, workload_cache, lease)
         recounted = self._queue_status.queue.add
-        self._feeder = feeder = Feeder(manager, catalog, manager_jobs, ledger, inbox, lease, vet, recounted)
-        self._expiry = Expiry(manager, manager_jobs, ledger, lease, config.backlog.keep_finished)
-        surcharges = Surcharges(catalog, ledger, inbox)
+        self._feeder = feeder = Feeder(
+            manager, config_cache, manager_jobs, workload_cache, dirty_set, lease, vet, recounted
+        )
+        self._expiry = JobExpiry(manager, manager_jobs, workload_cache, lease, config.backlog.keep_finished)
+        surcharges = Surcharges(config_cache, workload_cache, dirty_set)
         observer = Observer(
-            catalog,
+            config_cache,
             manager_jobs,
             connections,
-            ledger,
-            inbox,
+            workload_cache,
+            dirty_set,
             outages,
             brake,
             recovery,
-            terms,
-            dependencies,
-            feeder.tickets,
+            fleet_limits,
+            reference_checker,
+            feeder.expectations,
             surcharges,
         )
-        self._workload_writer = WorkloadWriter(manager, catalog, manager_jobs, observer, ledger, inbox, rush, lease)
-        self._job_writer = JobWriter(manager, manager_jobs, ledger, connections, inbox, rush, lease)
-        self._collector = GarbageCollector(manager, origin, manager_jobs, ledger, connections, brake, lease)
-        sites, auditor = Sites(connections, terms, dependencies, ledger), Auditor(ledger, inbox, lease)
-        diagnoses = Diagnoses(catalog, ledger, sites, connections)
+        self._workload_writer = WorkloadWriter(
+            manager, config_cache, manager_jobs, observer, workload_cache, dirty_set, rush, lease
+        )
+        self._job_writer = JobWriter(manager, manager_jobs, workload_cache, connections, dirty_set, rush, lease)
+        self._collector = GarbageCollector(manager, origin, manager_jobs, workload_cache, connections, brake, lease)
+        worker_snapshots, auditor = (
+            WorkerSnapshots(connections, fleet_limits, reference_checker, workload_cache),
+            Auditor(workload_cache, dirty_set, lease),
+        )
+        explainer = Explainer(config_cache, workload_cache, worker_snapshots, connections)
         self._orders = Orders(
             connections,
-            ledger,
-            inbox,
+            workload_cache,
+            dirty_set,
             outages,
             brake,
             self._collector,
-            diagnoses,
+            explainer,
             feeder,
             manager_jobs,
             database,
             lease,
         )
-        facts = FleetFacts(catalog, connections, terms, ledger)
-        self._bookkeeping = Bookkeeping(config.history, database, ledger, facts)
-        self._finalizers = Finalizers(manager, catalog, ledger, lease)
-        self._snapshots = PendingSnapshots(config, manager, catalog, database, lease)
-        self._events = Events(manager, catalog.kinds, rush, lease)
-        self._metrics = QueueMetrics(config, catalog, manager_jobs, ledger)
+        facts = FleetReport(config_cache, connections, fleet_limits, workload_cache)
+        self._rollups = Rollups(config.history, database, workload_cache, facts)
+        self._finalizers = Finalizers(manager, config_cache, workload_cache, lease)
+        self._snapshots = PendingSnapshots(config, manager, config_cache, database, lease)
+        self._events = Events(manager, config_cache.kinds, rush, lease)
+        self._metrics = QueueMetrics(config, config_cache, manager_jobs, workload_cache)
         self._announced: Policy | None = None
-        self._provisioning = Provisioning(manager, catalog, manager_jobs, lease)
+        self._provisioning = Provisioning(manager, config_cache, manager_jobs, lease)
         self._cycle = Cycle(
-            catalog,
+            config_cache,
             observer,
-            sites,
-            ledger,
-            inbox,
+            worker_snapshots,
+            workload_cache,
+            dirty_set,
             recovery,
             auditor,
             surcharges,
-            Quarantine(manager_jobs, inbox),
+            Quarantine(manager_jobs, dirty_set),
             self._workload_writer.queue.add,
             self._act,
         )
         show_workers = self._worker_status.refresh
-        self._duties = duties = WorkerDuties(
+        self._runner = runner = WorkerRunner(
             config,
             origin,
             manager_jobs,
-            ledger,
-            inbox,
+            workload_cache,
+            dirty_set,
             self._collector,
-            supplies,
-            terms,
+            reference_copier,
+            fleet_limits,
             rush,
             database,
             lease,
             self._events,
             show_workers,
         )
-        self._links = LinkContext(
-            catalog, self._credentials, lease, inbox, origin, duties.serve, show_workers, ledger.live_on, self._adopts
+        self._connectors = ConnectorContext(
+            config_cache,
+            self._credentials,
+            lease,
+            dirty_set,
+            origin,
+            runner.serve,
+            show_workers,
+            workload_cache.live_on,
+            self._adopts,
         )
 
     async def run(self) -> None:
-        with self._catalog.listening(self._declared):
-            self._manager_jobs.report_to(self._inbox.workload_changed, self._provisioning.workload_changed)
+        with self._config_cache.listening(self._declared):
+            self._manager_jobs.report_to(self._dirty_set.workload_changed, self._provisioning.workload_changed)
             await self._recovery.reopen_finished()
-            await self._ledger.load(self._database)
+            await self._workload_cache.load(self._database)
             await self._recovery.compare()
             await self._feeder.load()
             await self._outages.load()
             await self._brake.load()
-            await self._terms.load()
+            await self._fleet_limits.load()
             await self._credentials.secrets.open()
-            await self._connections.load(self._links)
+            await self._connections.load(self._connectors)
             self._show_brake()
             self._offers.refresh()
             self._fleet_quotas.refresh()
@@ -214,7 +239,7 @@ class Term:
             self._snapshots.refresh()
             log.info("leading", origin=self._origin)
             try:
-                with self._metrics.exposed(), leading(self._connections, self._ledger):
+                with self._metrics.exposed(), leading(self._connections, self._workload_cache):
                     await self._run_loops()
             finally:
                 metrics.BRAKE_ENGAGED.set(0)
@@ -222,18 +247,18 @@ class Term:
     async def _run_loops(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._credentials.secrets.follow_forever())
-            tasks.create_task(self._connections.run(self._links))
+            tasks.create_task(self._connections.run(self._connectors))
             tasks.create_task(self._repeat())
-            tasks.create_task(keep_renewing(self._manager, self._catalog.config.namespace))
+            tasks.create_task(keep_renewing(self._manager, self._config_cache.config.namespace))
             for loop in (
                 self._cycle,
                 self._provisioning,
                 self._outages,
                 self._brake,
                 self._orders,
-                self._terms,
-                self._dependencies,
-                self._bookkeeping,
+                self._fleet_limits,
+                self._reference_checker,
+                self._rollups,
                 self._feeder,
                 self._feeder.restores,
             ):
@@ -265,10 +290,10 @@ class Term:
         if self._snapshots.size:
             scheduler.add_job(self._snapshots.refresh, "interval", seconds=self._snapshot_seconds)
         # For each LocalQueue's recent usage, which decays without any change to a workload.
-        sampling = self._catalog.config.admission_fair_sharing.usage_sampling_interval
+        sampling = self._config_cache.config.admission_fair_sharing.usage_sampling_interval
         scheduler.add_job(self._queue_status.refresh, "interval", seconds=sampling.total_seconds())
         scheduler.add_job(
-            self._inbox.audit_is_due, "interval", seconds=self._catalog.config.audit_interval.total_seconds()
+            self._dirty_set.audit_is_due, "interval", seconds=self._config_cache.config.audit_interval.total_seconds()
         )
         scheduler.add_job(self._fleet_quotas.refresh, "interval", seconds=_FLEET_QUOTA_SECONDS)
         scheduler.add_job(self._lending.refresh, "interval", seconds=_LENDING_SECONDS)
@@ -281,8 +306,8 @@ class Term:
     def _adopts(self, worker: str, leftover: Leftover) -> str | None:
         """What was once adopted stays so, also after the setting is taken out."""
         attempt = leftover.attempt(worker, self._manager_jobs.objects.get(leftover.workload))
-        is_known = attempt in self._recovery.strangers or self._ledger.by_attempt(attempt) is not None
-        return attempt if self._catalog.config.adopt_from_kueue or is_known else None
+        is_known = attempt in self._recovery.unknown_attempts or self._workload_cache.by_attempt(attempt) is not None
+        return attempt if self._config_cache.config.adopt_from_kueue or is_known else None
 
     def _show_brake(self) -> None:
         metrics.BRAKE_ENGAGED.set(self._brake.engaged or bool(self._outages.held()))
@@ -298,30 +323,30 @@ class Term:
             self._worker_status.refresh()
         if resource in (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES):
             self._queue_status.queue.add(meta.key)
-        if resource is resources.RUNTIME_CLASSES or resource in self._catalog.kinds.runtimes:
-            self._inbox.everything_changed()
+        if resource is resources.RUNTIME_CLASSES or resource in self._config_cache.kinds.runtimes:
+            self._dirty_set.everything_changed()
         elif resource in SHAPING_REQUESTS:
-            self._inbox.namespace_changed(meta.namespace or meta.name)
+            self._dirty_set.namespace_changed(meta.namespace or meta.name)
         if resource is resources.FOREIGN_CLUSTERS:
             self._lending.queue.add(meta.name)
-        self._terms.declared(resource)
+        self._fleet_limits.declared(resource)
         self._offers.declared(resource, meta)
         self._provisioning.declared(resource, meta.name)
         self._finalizers.changed(resource, meta.name)
-        self._inbox.wake()
+        self._dirty_set.wake()
 
-    def _act(self, keys: Collection[Key], changes: list[Change]) -> None:
+    def _act(self, keys: Collection[Key], changes: list[WorkloadChange]) -> None:
         self._rush.counted(changes)
         self._feeder.committed(changes)
         self._expiry.looked_at(keys)
         for key in keys:
-            workload = self._ledger.get(key)
-            self._duties.act_on(key)
-            urgent = workload is not None and (workload.state not in WAITING or workload.stop is not None)
+            workload = self._workload_cache.get(key)
+            self._runner.act_on(key)
+            urgent = workload is not None and (workload.state not in WAITING or workload.eviction is not None)
             self._workload_writer.queue.add(key, urgent=urgent)
             self._job_writer.queue.add(key, urgent=urgent)
-        if self._ledger.policy is not self._announced:
-            self._announced = self._ledger.policy
+        if self._workload_cache.policy is not self._announced:
+            self._announced = self._workload_cache.policy
             self._queue_status.refresh()
             self._metrics.keep_only(self._announced)
         self._queue_status.counted(changes)
@@ -330,7 +355,7 @@ class Term:
                 self._events.announce([change])
                 self._metrics.record([change])
             except Exception as error:
-                self._inbox.fault(change.new.key, error)
+                self._dirty_set.fault(change.new.key, error)
             if change.is_transition:
                 new = change.new
                 log.debug("transition", workload=str(new.key), state=new.state.value, message=new.cause.message)

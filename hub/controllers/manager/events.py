@@ -20,7 +20,7 @@ from hub.kube.client import Cluster
 from hub.lifecycle.model.records import WAITING, Workload
 from hub.lifecycle.status.notices import Notice, notice_of
 from hub.store.leader.lease import Lease
-from hub.store.state.workloads import Change
+from hub.store.state.workloads import WorkloadChange
 
 log = structlog.get_logger()
 
@@ -38,7 +38,7 @@ class Events:
         self._told_waits: dict[Key, set[str]] = {}
         self.queue: WorkQueue[Key] = WorkQueue("Event write", self._write, lease, 2)
 
-    def announce(self, changes: Iterable[Change]) -> None:
+    def announce(self, changes: Iterable[WorkloadChange]) -> None:
         for change in changes:
             key = change.new.key
             if change.new.reservation or change.new.closed:
@@ -53,7 +53,7 @@ class Events:
             elif notice:
                 self._post(change, notice)
 
-    def _await_lasting(self, change: Change, notice: Notice, lasted: float) -> None:
+    def _await_lasting(self, change: WorkloadChange, notice: Notice, lasted: float) -> None:
         """In a rush every step takes longer, so more of them would seem to last."""
         if lasted and (notice.warning or not self._rush.is_on or lasted >= LONGEST_DELAY_SECONDS):
             self._post(change, notice)
@@ -62,7 +62,7 @@ class Events:
             timer = loop.call_later(seconds, self._await_lasting, change, notice, lasted + seconds)
             self._lasting[change.new.key] = timer
 
-    def _post(self, change: Change, notice: Notice) -> None:
+    def _post(self, change: WorkloadChange, notice: Notice) -> None:
         key = change.new.key
         self._lasting.pop(key, None)
         # A queue that flaps would otherwise cost an Event for each waiting workload each time.

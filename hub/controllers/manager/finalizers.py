@@ -6,8 +6,8 @@ from typing import Any
 from hub.api import keys
 from hub.api.resources import Key, Resource
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.kube.patches import without_finalizer
@@ -20,15 +20,17 @@ _RECHECK_SECONDS = 0.5
 
 
 class Finalizers:
-    def __init__(self, manager: Cluster, catalog: Catalog, ledger: Ledger, lease: Lease) -> None:
+    def __init__(
+        self, manager: Cluster, config_cache: ConfigCache, workload_cache: WorkloadCache, lease: Lease
+    ) -> None:
         self._manager = manager
-        self._catalog = catalog
-        self._ledger = ledger
+        self._config_cache = config_cache
+        self._workload_cache = workload_cache
         guarded: list[tuple[Informer[Any], Callable[[str], bool]]] = [
-            (catalog.cluster_queues, self._holds_quota),
-            (catalog.flavors, self._flavor_is_used),
-            (catalog.checks, self._check_is_used),
-            (catalog.topologies, self._topology_is_used),
+            (config_cache.cluster_queues, self._holds_quota),
+            (config_cache.flavors, self._flavor_is_used),
+            (config_cache.checks, self._check_is_used),
+            (config_cache.topologies, self._topology_is_used),
         ]
         self._guarded = {informer.resource: (informer, is_used) for informer, is_used in guarded}
         self.queue: WorkQueue[tuple[Resource, str]] = WorkQueue("finalizer write", self._write, lease, 2)
@@ -59,15 +61,19 @@ class Finalizers:
 
     def _holds_quota(self, name: str) -> bool:
         """Until a cycle has committed against the deletion, it may still admit something."""
-        decided = self._ledger.policy.cluster_queues.get(name)
-        return decided is None or decided.active != TERMINATING or self._ledger.tallies.of(Key("", name)).reserving > 0
+        decided = self._workload_cache.policy.cluster_queues.get(name)
+        return (
+            decided is None
+            or decided.active != TERMINATING
+            or self._workload_cache.usage_by_queue.of(Key("", name)).reserving > 0
+        )
 
     def _flavor_is_used(self, name: str) -> bool:
-        return any(name in flavor_names(queue.spec) for queue in self._catalog.cluster_queues if queue.spec)
+        return any(name in flavor_names(queue.spec) for queue in self._config_cache.cluster_queues if queue.spec)
 
     def _check_is_used(self, name: str) -> bool:
-        specs = (queue.spec for queue in self._catalog.cluster_queues if queue.spec)
+        specs = (queue.spec for queue in self._config_cache.cluster_queues if queue.spec)
         return any(rule.name == name for spec in specs for rule in check_rules(spec))
 
     def _topology_is_used(self, name: str) -> bool:
-        return any(flavor.spec and flavor.spec.topology_name == name for flavor in self._catalog.flavors)
+        return any(flavor.spec and flavor.spec.topology_name == name for flavor in self._config_cache.flavors)

@@ -9,19 +9,19 @@ from datetime import UTC, datetime, timedelta
 from hub.api.resources import Key
 from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.jobs.job import Job
 from hub.kube.client import Cluster
 from hub.store.leader.lease import Lease
 
 
-class Expiry:
+class JobExpiry:
     def __init__(
-        self, manager: Cluster, manager_jobs: ManagerJobs, ledger: Ledger, lease: Lease, keep: timedelta
+        self, manager: Cluster, manager_jobs: ManagerJobs, workload_cache: WorkloadCache, lease: Lease, keep: timedelta
     ) -> None:
         self._manager = manager
         self._manager_jobs = manager_jobs
-        self._ledger = ledger
+        self._workload_cache = workload_cache
         self._keep = keep
         self.queue: WorkQueue[Key] = WorkQueue("deleting a finished job", self._expire, lease, 8)
 
@@ -31,7 +31,7 @@ class Expiry:
 
     def _finished(self, key: Key) -> Job | None:
         """With its record closed, so that nothing more is wanted of it."""
-        job = None if self._ledger.get(key) else self._manager_jobs.job(key)
+        job = None if self._workload_cache.get(key) else self._manager_jobs.job(key)
         return job if job and job.result and not job.meta.deleting and self._limits(job) else None
 
     def _limits(self, job: Job) -> list[timedelta]:

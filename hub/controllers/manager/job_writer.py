@@ -10,15 +10,15 @@ from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
 from hub.errors import ClusterError
 from hub.jobs.edits.reapply import BY_SERVER_SIDE_APPLY
 from hub.jobs.job import Job
 from hub.jobs.kind import Result
-from hub.jobs.pods.constraints import Steering
+from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.start import start
 from hub.kube.client import Cluster
 from hub.kube.field_ownership import disown
@@ -36,22 +36,22 @@ class JobWriter:
         self,
         manager: Cluster,
         manager_jobs: ManagerJobs,
-        ledger: Ledger,
+        workload_cache: WorkloadCache,
         connections: Connections,
-        inbox: Inbox,
+        dirty_set: DirtySet,
         rush: Rush,
         lease: Lease,
     ) -> None:
         self._manager = manager
         self._manager_jobs = manager_jobs
-        self._ledger = ledger
+        self._workload_cache = workload_cache
         self._connections = connections
-        self._inbox = inbox
+        self._dirty_set = dirty_set
         self._rush = rush
-        self.queue: WorkQueue[Key] = WorkQueue("job write", self._write, lease, 16, spare=4, on_fault=inbox.fault)
+        self.queue: WorkQueue[Key] = WorkQueue("job write", self._write, lease, 16, spare=4, on_fault=dirty_set.fault)
 
     async def _write(self, key: Key) -> None:
-        workload = self._ledger.get(key)
+        workload = self._workload_cache.get(key)
         job = self._manager_jobs.job_of(workload) if workload else None
         if workload is None or job is None or job.result or job.fault:
             return
@@ -88,9 +88,9 @@ class JobWriter:
             if started is not job and started.suspended:
                 raise ClusterError(f"a webhook kept it suspended; the hub needs `skip` on webhooks.{keys.HUB}", 403)
         except ClusterError as error:
-            if not error.is_objection:
+            if not error.is_rejection:
                 raise
-            self._inbox.refused(attempt.id, f"The manager did not start the job: {error}")
+            self._dirty_set.refused(attempt.id, f"The manager did not start the job: {error}")
 
     async def _show_run(self, workload: Workload, attempt: Attempt, job: Job) -> None:
         if workload.final_status:
@@ -108,20 +108,20 @@ class JobWriter:
         try:
             await self._write_status(job, kind.outcomes.conclusion(job.manifest(), remote, now))
         except (ClusterError, LookupError, TypeError, AttributeError) as error:
-            if isinstance(error, ClusterError) and not error.is_objection:
+            if isinstance(error, ClusterError) and not error.is_rejection:
                 raise
             # The worker's details are not to be had, but the result must still arrive.
             bare = kind.outcomes.ended(Result(workload.state is State.SUCCEEDED, workload.cause.message), now)
             await self._write_status(job, kind.outcomes.conclusion(job.manifest(), bare, now))
 
     async def _start(self, workload: Workload, attempt: Attempt, job: Job) -> Job:
-        if job.running_attempt == attempt.id or job.suspended_by_user or attempt.id in self._inbox.refusals:
+        if job.running_attempt == attempt.id or job.suspended_by_user or attempt.id in self._dirty_set.refusals:
             return job
         if attempt.is_local:
             job = await self._suspend(job)
         grants = workload.reservation.grants() if workload.reservation else {}
         if not attempt.is_local:
-            grants = {name: (pods, Steering()) for name, (pods, _) in grants.items()}
+            grants = {name: (pods, PodSetInfo()) for name, (pods, _) in grants.items()}
         manifest = job.as_submitted()
         start(job.kind, manifest, attempt.id, grants)
         if (session := self._connections.session(attempt.worker)) and not session.can_release(workload):

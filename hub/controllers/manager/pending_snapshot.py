@@ -12,7 +12,7 @@ from hub.api.meta import timestamp
 from hub.api.resources import CLUSTER_QUEUES
 from hub.config import Config
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.kube.client import Cluster
 from hub.store.db.database import Database
 from hub.store.leader.lease import Lease
@@ -20,22 +20,24 @@ from hub.store.queries.pending import pending_workloads
 
 
 class PendingSnapshots:
-    def __init__(self, config: Config, manager: Cluster, catalog: Catalog, database: Database, lease: Lease) -> None:
+    def __init__(
+        self, config: Config, manager: Cluster, config_cache: ConfigCache, database: Database, lease: Lease
+    ) -> None:
         enabled = config.feature_gates.queue_visibility
         self.size = config.queue_visibility.cluster_queues.max_count if enabled else 0
         self._manager = manager
-        self._catalog = catalog
+        self._config_cache = config_cache
         self._database = database
         self.queue: WorkQueue[str] = WorkQueue("pending snapshot", self._write, lease, 2)
 
     def refresh(self) -> None:
         """With snapshots switched off, this removes those that are left."""
-        for declared in self._catalog.cluster_queues:
+        for declared in self._config_cache.cluster_queues:
             self.queue.add(declared.meta.name)
 
     async def _write(self, name: str) -> None:
         waiting = await pending_workloads(self._database, name, limit=self.size) if self.size else []
-        if (declared := self._catalog.cluster_queues.named(name)) is None:
+        if (declared := self._config_cache.cluster_queues.named(name)) is None:
             return
         old = declared.meta.annotations.get(keys.PENDING_SNAPSHOT)
         head = [entry.key._asdict() for entry in waiting]
@@ -46,4 +48,4 @@ class PendingSnapshots:
         if new != old:
             changes = {"metadata": {"annotations": {keys.PENDING_SNAPSHOT: new}}}
             patched = await self._manager.patch(CLUSTER_QUEUES, declared.meta, changes, if_unchanged=False)
-            self._catalog.cluster_queues.wrote(patched)
+            self._config_cache.cluster_queues.wrote(patched)

@@ -14,7 +14,7 @@ from hub.api.meta import Meta, key_of, owned_by
 from hub.api.model import Json
 from hub.api.resources import POD_TEMPLATES, PROVISIONING_REQUESTS, WORKLOADS, Key, Resource
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.errors import ClusterError, ConflictError
 from hub.kube.client import Cluster
@@ -22,9 +22,9 @@ from hub.kube.discovery import served
 from hub.kube.informer import Informer
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.provisioning.lookups import by_owner
-from hub.lifecycle.provisioning.requests import Order, Request
+from hub.lifecycle.provisioning.requests import DesiredRequest, Request
 from hub.lifecycle.status import check_entries
-from hub.scheduling.config.resolution import steering_of
+from hub.scheduling.config.resolution import pod_set_info_of
 from hub.store.leader.lease import Lease
 
 log = structlog.get_logger()
@@ -35,9 +35,9 @@ _NO_API = "the cluster does not serve ProvisioningRequests; install the autoscal
 
 
 class Provisioning:
-    def __init__(self, manager: Cluster, catalog: Catalog, manager_jobs: ManagerJobs, lease: Lease) -> None:
+    def __init__(self, manager: Cluster, config_cache: ConfigCache, manager_jobs: ManagerJobs, lease: Lease) -> None:
         self._manager = manager
-        self._catalog = catalog
+        self._config_cache = config_cache
         self._workloads = manager_jobs.objects
         self._requests: Informer[Request] | None = None
         self._obstacle: str | None = None
@@ -48,7 +48,7 @@ class Provisioning:
         self._queue: WorkQueue[Key] = WorkQueue("provisioning", self._reconcile, lease, 4)
 
     async def run(self) -> None:
-        for check in self._catalog.checks:
+        for check in self._config_cache.checks:
             self.declared(resources.ADMISSION_CHECKS, check.meta.name)
         await self._in_use.wait()
         async with asyncio.TaskGroup() as tasks:
@@ -57,7 +57,7 @@ class Provisioning:
 
     def declared(self, resource: Resource, name: str) -> None:
         if resource is resources.PROVISIONING_REQUEST_CONFIGS:
-            for check in self._catalog.checks.lookup(name):
+            for check in self._config_cache.checks.lookup(name):
                 self._check_changed(check.meta.name)
         elif resource is resources.ADMISSION_CHECKS and self._is_ours(name):
             self._in_use.set()
@@ -81,7 +81,7 @@ class Provisioning:
         return request.meta.deleting or request.meta.uid in self._deleted
 
     def _is_ours(self, name: str) -> bool:
-        check = self._catalog.checks.named(name)
+        check = self._config_cache.checks.named(name)
         return bool(check and check.spec and check.spec.controller_name == keys.PROVISIONING)
 
     async def _follow_requests(self) -> NoReturn:
@@ -105,7 +105,7 @@ class Provisioning:
         if (requests, obstacle) == (self._requests, self._obstacle):
             return
         self._requests, self._obstacle = requests, obstacle
-        for check in self._catalog.checks:
+        for check in self._config_cache.checks:
             self.declared(resources.ADMISSION_CHECKS, check.meta.name)
         for request in requests or ():
             self._request_changed(None, request)
@@ -159,16 +159,16 @@ class Provisioning:
             return {"message": f"cannot create the provisioning request: {error}"}
         return {"message": ""}
 
-    def _order(self, workload: WorkloadObject, check: Json) -> Order | None:
-        declared = self._catalog.checks.named(check["name"])
+    def _order(self, workload: WorkloadObject, check: Json) -> DesiredRequest | None:
+        declared = self._config_cache.checks.named(check["name"])
         name = declared and declared.spec and declared.spec.parameters_of(resources.PROVISIONING_REQUEST_CONFIGS)
-        config = self._catalog.provisioning_configs.named(name) if name else None
+        config = self._config_cache.provisioning_configs.named(name) if name else None
         if config is None or config.spec is None:
             return None
-        flavors = {f.meta.name: steering_of(f.spec) for f in self._catalog.flavors if f.spec}
-        return Order(workload, check, config.spec, flavors)
+        flavors = {f.meta.name: pod_set_info_of(f.spec) for f in self._config_cache.flavors if f.spec}
+        return DesiredRequest(workload, check, config.spec, flavors)
 
-    async def _create(self, order: Order, requests: Informer[Request]) -> None:
+    async def _create(self, order: DesiredRequest, requests: Informer[Request]) -> None:
         """Templates come first, or the autoscaler would fail the request. Until it exists, the Workload owns them."""
         templates = [await self._create_template(order, manifest) for manifest in order.templates()]
         created = await self._manager.create(requests.resource, order.request(requests.resource))
@@ -178,7 +178,7 @@ class Provisioning:
         for template in templates:
             await self._manager.patch(POD_TEMPLATES, template, {"metadata": owners}, if_unchanged=False)
 
-    async def _create_template(self, order: Order, manifest: Json) -> Meta:
+    async def _create_template(self, order: DesiredRequest, manifest: Json) -> Meta:
         """One of that name from an earlier reservation may be for another flavor, and is about to be collected."""
         try:
             return Meta.of(await self._manager.create(POD_TEMPLATES, manifest))

@@ -9,13 +9,13 @@ from hub.api.declared import Declared
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.kube.patches import replacing
 from hub.scheduling.cache.queue_usage import queues_of
-from hub.scheduling.quota.cohorts import Books, Node
+from hub.scheduling.quota.cohorts import CohortUsage, QuotaNode
 from hub.scheduling.reporting.queue_status import (
     flavor_usage,
     local_queue_verdict,
@@ -25,46 +25,55 @@ from hub.scheduling.reporting.queue_status import (
     with_fleet_quota,
 )
 from hub.store.leader.lease import Lease
-from hub.store.state.workloads import Change
+from hub.store.state.workloads import WorkloadChange
 
 # Counts change with every workload, so a busy queue is written once in this time. Conditions do not wait.
 _COUNTS_SECONDS = 1
 
 
 class QueueStatus:
-    def __init__(self, manager: Cluster, catalog: Catalog, ledger: Ledger, lease: Lease) -> None:
+    def __init__(
+        self, manager: Cluster, config_cache: ConfigCache, workload_cache: WorkloadCache, lease: Lease
+    ) -> None:
         self._manager = manager
-        self._catalog = catalog
-        self._ledger = ledger
+        self._config_cache = config_cache
+        self._workload_cache = workload_cache
         self.queue: WorkQueue[Key] = WorkQueue("queue status write", self._write, lease, 4)
         self.cohorts: WorkQueue[str] = WorkQueue("cohort status write", self._write_cohort, lease, 1)
 
     def refresh(self) -> None:
-        for declared in (*self._catalog.cluster_queues, *self._catalog.local_queues):
+        for declared in (*self._config_cache.cluster_queues, *self._config_cache.local_queues):
             self.queue.add(declared.meta.key, urgent=False)
-        for cohort in self._catalog.cohorts:
+        for cohort in self._config_cache.cohorts:
             self.cohorts.add(cohort.meta.name, urgent=False)
 
-    def counted(self, changes: Iterable[Change]) -> None:
+    def counted(self, changes: Iterable[WorkloadChange]) -> None:
         for key in {key for old, new, _ in changes for w in (old, new) if w for key in queues_of(w)}:
             self.queue.add(key)
-            node = self._catalog.forest.queues.get(key.name) if not key.namespace else None
-            for cohort in node.lineage[1:] if node and self._catalog.policy.fair_strategies else ():
+            node = self._config_cache.forest.queues.get(key.name) if not key.namespace else None
+            for cohort in node.lineage[1:] if node and self._config_cache.policy.fair_strategies else ():
                 self.cohorts.add(cohort.name)
 
     async def _write(self, key: Key) -> None:
-        catalog, tally, now = self._catalog, self._ledger.tallies.of(key), datetime.now(UTC)
-        informer: Informer[Any] = catalog.local_queues if key.namespace else catalog.cluster_queues
+        config_cache, queue_usage, now = (
+            self._config_cache,
+            self._workload_cache.usage_by_queue.of(key),
+            datetime.now(UTC),
+        )
+        informer: Informer[Any] = config_cache.local_queues if key.namespace else config_cache.cluster_queues
         if (seen := informer.get(key)) is None:
             return
         if key.namespace:
-            queue, use = catalog.policy.behind(key), self._ledger.board.recent_use.by_queue.get(key)
+            queue, use = (
+                config_cache.policy.behind(key),
+                self._workload_cache.scheduler_cache.recent_use.by_queue.get(key),
+            )
             active, sharing = local_queue_verdict(seen, queue), use_status(use) if use else None
         else:
-            queue = catalog.policy.cluster_queues[key.name]
-            active, sharing = queue.active, self._share(catalog.forest.queues[key.name])
+            queue = config_cache.policy.cluster_queues[key.name]
+            active, sharing = queue.active, self._share(config_cache.forest.queues[key.name])
         usage = partial(flavor_usage, queue, with_borrowed=not key.namespace)
-        status: Json = refreshed(seen.status, seen.meta.generation, active, tally, usage, now) | {
+        status: Json = refreshed(seen.status, seen.meta.generation, active, queue_usage, usage, now) | {
             "fairSharing": sharing
         }
         if not key.namespace and queue:
@@ -72,15 +81,15 @@ class QueueStatus:
         await self._show(informer, seen, status, partial(self.queue.has_waited, key))
 
     async def _write_cohort(self, name: str) -> None:
-        seen, node = self._catalog.cohorts.named(name), self._catalog.forest.cohorts.get(name)
+        seen, node = self._config_cache.cohorts.named(name), self._config_cache.forest.cohorts.get(name)
         if seen and node:
             status = seen.status | {"fairSharing": self._share(node)}
-            await self._show(self._catalog.cohorts, seen, status, partial(self.cohorts.has_waited, name))
+            await self._show(self._config_cache.cohorts, seen, status, partial(self.cohorts.has_waited, name))
 
-    def _share(self, node: Node) -> Json | None:
-        if not self._catalog.policy.fair_strategies:
+    def _share(self, node: QuotaNode) -> Json | None:
+        if not self._config_cache.policy.fair_strategies:
             return None
-        return share_status(Books.of(self._ledger.tallies, node), node)
+        return share_status(CohortUsage.of(self._workload_cache.usage_by_queue, node), node)
 
     async def _show(
         self, informer: Informer[Any], seen: Declared[Any], status: Json, has_waited: Callable[[float], bool]

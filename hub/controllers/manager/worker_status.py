@@ -17,25 +17,25 @@ from hub.api.resources import (
     Resource,
 )
 from hub.api.v1beta2.checks import AdmissionCheckSpec
-from hub.controllers.capacity.worker_limits import WorkerTerms
-from hub.controllers.dispatch.deletion_brake import Brake
+from hub.controllers.capacity.worker_limits import FleetLimits
+from hub.controllers.dispatch.deletion_brake import DeletionBrake
 from hub.controllers.pods.leftovers import leftovers_on
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
-from hub.controllers.workers.lost_worker_timers import Outages
+from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.offers.worker_limits import closed_message
 from hub.lifecycle.workers.connection import ConnectionReason, as_shown
-from hub.lifecycle.workers.outage import Fate
+from hub.lifecycle.workers.outage import OutageState
 from hub.store.leader.lease import Lease
 
 _ACTIVE = Verdict(True, "Active", "The admission check is active")
 _LOST = {
-    Fate.LOST: Verdict(True, "TimedOut", "Its jobs were given up, except those whose policy is Wait"),
-    Fate.FORGOTTEN: Verdict(True, "Forgotten", "An operator gave up all its jobs"),
+    OutageState.LOST: Verdict(True, "TimedOut", "Its jobs were given up, except those whose policy is Wait"),
+    OutageState.FORGOTTEN: Verdict(True, "Forgotten", "An operator gave up all its jobs"),
 }
 
 
@@ -48,41 +48,43 @@ class WorkerStatus:
     def __init__(
         self,
         manager: Cluster,
-        catalog: Catalog,
+        config_cache: ConfigCache,
         connections: Connections,
-        outages: Outages,
-        brake: Brake,
-        terms: WorkerTerms,
-        ledger: Ledger,
+        outages: LostWorkerTimers,
+        brake: DeletionBrake,
+        fleet_limits: FleetLimits,
+        workload_cache: WorkloadCache,
         lease: Lease,
     ) -> None:
         self._outages = outages
         self._brake = brake
-        self._terms = terms
-        self._ledger = ledger
+        self._fleet_limits = fleet_limits
+        self._workload_cache = workload_cache
         self._manager = manager
-        self._catalog = catalog
+        self._config_cache = config_cache
         self._connections = connections
         self.queue: WorkQueue[tuple[Resource, str]] = WorkQueue("status write", self._write, lease, 2)
 
     def refresh(self) -> None:
-        for worker in self._catalog.workers:
+        for worker in self._config_cache.workers:
             self.queue.add((MULTIKUEUE_CLUSTERS, worker.meta.name))
-        for check in self._catalog.checks:
+        for check in self._config_cache.checks:
             self.queue.add((ADMISSION_CHECKS, check.meta.name))
 
     async def _write(self, item: tuple[Resource, str]) -> None:
         resource, name = item
         if resource is ADMISSION_CHECKS:
-            check = self._catalog.checks.named(name)
+            check = self._config_cache.checks.named(name)
             if check and check.spec and check.spec.controller_name == keys.MULTIKUEUE:
-                await self._show(self._catalog.checks, name, {"Active": self._check_verdict(check.spec)}, {})
+                await self._show(self._config_cache.checks, name, {"Active": self._check_verdict(check.spec)}, {})
             elif check and check.spec and check.spec.controller_name == keys.PROVISIONING:
-                await self._show(self._catalog.checks, name, {"Active": self._provisioning_verdict(check.spec)}, {})
+                await self._show(
+                    self._config_cache.checks, name, {"Active": self._provisioning_verdict(check.spec)}, {}
+                )
             return
-        link = self._connections.link(name)
-        if link and link.state.reason is not ConnectionReason.CONNECTING:
-            state = link.state
+        connector = self._connections.connector(name)
+        if connector and connector.state.reason is not ConnectionReason.CONNECTING:
+            state = connector.state
             details = {
                 "workerKind": state.kind,
                 "failedAttempts": state.failed_attempts,
@@ -96,11 +98,11 @@ class WorkerStatus:
                 "Lost": self._lost(name),
                 "Closed": self._closed(name),
             }
-            if link.session:
-                costs = link.session.access.costs()
+            if connector.session:
+                costs = connector.session.access.costs()
                 verdicts["Restricted"] = Verdict(True, "MissingPermissions", costs) if costs else None
-                verdicts["Leftovers"] = leftovers_on(link.session, datetime.now(UTC))
-            await self._show(self._catalog.workers, name, verdicts, details)
+                verdicts["Leftovers"] = leftovers_on(connector.session, datetime.now(UTC))
+            await self._show(self._config_cache.workers, name, verdicts, details)
 
     async def _show(
         self, informer: Informer[Any], name: str, verdicts: Mapping[str, Verdict | None], details: Json
@@ -131,34 +133,37 @@ class WorkerStatus:
         return None
 
     def _closed(self, worker: str) -> Verdict | None:
-        terms, jobs = self._terms.of(worker), len(self._ledger.board.sent.requests[worker])
-        if not terms.closed:
+        limits, jobs = (
+            self._fleet_limits.of(worker),
+            len(self._workload_cache.scheduler_cache.worker_usage.requests[worker]),
+        )
+        if not limits.closed:
             return None
-        reason = ("Draining" if jobs else "Drained") if terms.drain_by else "NoNewWork"
-        return Verdict(True, reason, closed_message(terms.closed, jobs, self._terms.deadline(worker)))
+        reason = ("Draining" if jobs else "Drained") if limits.drain_by else "NoNewWork"
+        return Verdict(True, reason, closed_message(limits.closed, jobs, self._fleet_limits.deadline(worker)))
 
     def _lost(self, worker: str) -> Verdict | None:
         outage = self._outages.of(worker)
-        return _LOST.get(outage.fate) if outage else None
+        return _LOST.get(outage.state) if outage else None
 
     def _provisioning_verdict(self, check: AdmissionCheckSpec) -> Verdict:
         name = check.parameters_of(PROVISIONING_REQUEST_CONFIGS)
-        config = self._catalog.provisioning_configs.named(name) if name else None
+        config = self._config_cache.provisioning_configs.named(name) if name else None
         if config and config.spec:
             return _ACTIVE
         return Verdict(False, "BadParametersRef", _unusable(PROVISIONING_REQUEST_CONFIGS, name, config))
 
     def _check_verdict(self, check: AdmissionCheckSpec) -> Verdict:
         name = check.parameters_of(MULTIKUEUE_CONFIGS)
-        config = self._catalog.configs.named(name) if name else None
+        config = self._config_cache.configs.named(name) if name else None
         if config is None or config.spec is None:
             return Verdict(False, "BadConfig", _unusable(MULTIKUEUE_CONFIGS, name, config))
         groups: dict[str, list[str]] = {"Missing": [], "Inactive": []}
         for worker in config.spec.clusters:
-            link = self._connections.link(worker)
-            if not self._catalog.workers.named(worker):
+            connector = self._connections.connector(worker)
+            if not self._config_cache.workers.named(worker):
                 groups["Missing"].append(worker)
-            elif not (link and link.state.active):
+            elif not (connector and connector.state.active):
                 groups["Inactive"].append(worker)
         message = ", ".join(f"{what} clusters: [{' '.join(names)}]" for what, names in groups.items() if names)
         if not message:

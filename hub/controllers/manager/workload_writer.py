@@ -9,10 +9,10 @@ from hub.api.resources import WORKLOADS, Key
 from hub.controllers.cycle.observer import Observer
 from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.jobs.limits import LARGEST_JOB
@@ -40,27 +40,29 @@ class WorkloadWriter:
     def __init__(
         self,
         manager: Cluster,
-        catalog: Catalog,
+        config_cache: ConfigCache,
         manager_jobs: ManagerJobs,
         observer: Observer,
-        ledger: Ledger,
-        inbox: Inbox,
+        workload_cache: WorkloadCache,
+        dirty_set: DirtySet,
         rush: Rush,
         lease: Lease,
     ) -> None:
         self._manager = manager
-        self._catalog = catalog
+        self._config_cache = config_cache
         self._manager_jobs = manager_jobs
         self._observer = observer
-        self._ledger = ledger
-        self._inbox = inbox
+        self._workload_cache = workload_cache
+        self._dirty_set = dirty_set
         self._rush = rush
-        self.queue: WorkQueue[Key] = WorkQueue("Workload write", self._write, lease, 16, spare=4, on_fault=inbox.fault)
+        self.queue: WorkQueue[Key] = WorkQueue(
+            "Workload write", self._write, lease, 16, spare=4, on_fault=dirty_set.fault
+        )
         self.rewording: WorkQueue[Key] = WorkQueue("Workload write", self._reword, lease, 1)
 
     async def _write(self, key: Key) -> None:
-        workload, seen = self._ledger.get(key), self._manager_jobs.objects.get(key)
-        if workload is None and seen is None and (newcomer := self._ledger.latest(key)):
+        workload, seen = self._workload_cache.get(key), self._manager_jobs.objects.get(key)
+        if workload is None and seen is None and (newcomer := self._workload_cache.latest(key)):
             # A Workload without a status promises nothing, so it can be made while its record is being committed.
             await self._create(newcomer)
             return
@@ -79,7 +81,7 @@ class WorkloadWriter:
                 await self._empty(seen)
             blocked = workload.reservation if workload.state is State.RESERVED else workload.live_attempt
             if error.refused and blocked and workload.state in (State.RESERVED, State.ADMITTED):
-                self._inbox.refused(blocked.id, f"{REFUSED_BY_MANAGER}: {error}")
+                self._dirty_set.refused(blocked.id, f"{REFUSED_BY_MANAGER}: {error}")
             raise
 
     async def _create(self, workload: Workload) -> WorkloadObject | None:
@@ -123,7 +125,7 @@ class WorkloadWriter:
         source = demand.priority_class
         may_change = not seen.has_admission or (source is not None and source.may_replace(seen.priority_class))
         new_class = seen.priority_class != source and may_change
-        value = self._catalog.priorities.values.get(source) if source else None
+        value = self._config_cache.priorities.values.get(source) if source else None
         if new_class or (seen.priority_class == source and seen.predates(value) and demand.priority == value):
             changes = workload_spec.priority_changes(demand)
         if seen.has_admission or not job.sizes() or size_of(job.pod_sets()) > LARGEST_JOB:
@@ -145,7 +147,7 @@ class WorkloadWriter:
                 self.rewording.add(workload.key)
                 return seen
             others_wait_for_it = workload.state is State.RESERVED and not (
-                workload.search and self._ledger.policy.nominates
+                workload.search and self._workload_cache.policy.nominates
             )
             if not (others_wait_for_it or self.queue.has_waited(workload.key, _FIRST_REASON_SECONDS)):
                 return seen
@@ -156,8 +158,8 @@ class WorkloadWriter:
         return await self._replace_status(seen, new)
 
     async def _reword(self, key: Key) -> None:
-        """A new message for the same reason. These share one slow lane, however long the line is."""
-        workload = self._ledger.get(key)
+        """A new message for the same reason. These share one slow bucket, however long the line is."""
+        workload = self._workload_cache.get(key)
         seen = self._manager_jobs.object_of(workload) if workload else None
         if workload is None or seen is None or not _is_waiting(workload, seen):
             return
@@ -170,7 +172,7 @@ class WorkloadWriter:
     def _status(self, workload: Workload, seen: WorkloadObject) -> Json:
         if not workload.job_kind and ((workload.state in WAITING and seen.has_admission) or seen.result):
             return seen.status()  # Someone else's word, which the cycle takes over.
-        policy, with_readiness = self._ledger.policy, self._catalog.config.patience is not None
+        policy, with_readiness = self._workload_cache.policy, self._config_cache.config.pods_ready_rules is not None
         given = projection.Circumstances(
             checks_of(policy, workload, with_multikueue=True), with_readiness, policy.nominates
         )
@@ -181,7 +183,7 @@ class WorkloadWriter:
 
     async def _expire(self, seen: WorkloadObject) -> None:
         """Its job stays, and so does its history in Postgres."""
-        retention = self._catalog.config.object_retention_policies.workloads.after_finished
+        retention = self._config_cache.config.object_retention_policies.workloads.after_finished
         # A manager's copy is for that manager to delete, once it has read the result.
         if retention is not None and keys.ORIGIN not in seen.meta.labels and (finished_at := seen.finished_at()):
             seconds = (finished_at + retention - datetime.now(UTC)).total_seconds()
@@ -200,7 +202,7 @@ class WorkloadWriter:
         self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"spec": {"podSets": pod_sets}}))
 
     def _wrote(self, manifest: Json) -> WorkloadObject:
-        return self._manager_jobs.objects.wrote(manifest) or WorkloadObject.of(manifest, self._catalog.kinds)
+        return self._manager_jobs.objects.wrote(manifest) or WorkloadObject.of(manifest, self._config_cache.kinds)
 
 
 def _only_repeats(job: Job | None, workload: Workload) -> bool:

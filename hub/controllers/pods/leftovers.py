@@ -7,7 +7,7 @@ import structlog
 from hub.api.conditions import Verdict
 from hub.api.resources import PODS
 from hub.api.text import one_line
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
@@ -35,10 +35,10 @@ def leftovers_on(session: WorkerSession, now: datetime) -> Verdict | None:
     return Verdict(True, "KeptByFinalizer", message) if found else None
 
 
-async def remove_given_up(session: WorkerSession, ledger: Ledger, now: datetime) -> None:
+async def remove_given_up(session: WorkerSession, workload_cache: WorkloadCache, now: datetime) -> None:
     """A pod that no kubelet ends keeps its job, and so the name that the next attempt needs on this worker."""
     for job in session.deleting_jobs():
-        workload = ledger.by_attempt(job.attempt or "")
+        workload = workload_cache.by_attempt(job.attempt or "")
         if workload and workload.live_attempt and workload.live_attempt.id == job.attempt:
             continue
         for pod in stopping_pods.stuck_pods(session.pods.report(key_of(job)), now):

@@ -14,7 +14,7 @@ from hub.api.resources import POD_LOGS, PODS, Key
 from hub.config import KeptLogs
 from hub.controllers.pods.log_follower import LogFollower
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, DatabaseError
@@ -46,12 +46,12 @@ class LogKeeper:
         self,
         session: WorkerSession,
         config: KeptLogs,
-        ledger: Ledger,
+        workload_cache: WorkloadCache,
         database: Database,
         writers: asyncio.Semaphore,
         lease: Lease,
     ) -> None:
-        self._ledger = ledger
+        self._workload_cache = workload_cache
         self._follower = LogFollower(session, config, self._store)
         self._session = session
         self._config = config
@@ -88,7 +88,7 @@ class LogKeeper:
         self._follower.changed(old, new)
         if new is None or not _may_vanish(new) or (old and old.meta.uid == new.meta.uid and _may_vanish(old)):
             return
-        workload = self._ledger.by_attempt(new.attempt)
+        workload = self._workload_cache.by_attempt(new.attempt)
         is_kept = old and old.has_ended and new.attempt in self._deadlines
         if workload and workload.key.namespace == new.meta.namespace and not is_kept:
             self._follow(new)

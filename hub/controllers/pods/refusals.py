@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
@@ -24,9 +24,9 @@ log = structlog.get_logger()
 _QUIET = timedelta(seconds=12)
 
 
-async def look_for_refusals(session: WorkerSession, ledger: Ledger) -> None:
+async def look_for_refusals(session: WorkerSession, workload_cache: WorkloadCache) -> None:
     by_namespace: dict[str, list[Job]] = defaultdict(list)
-    for job in _short_of_pods(session, ledger):
+    for job in _short_of_pods(session, workload_cache):
         by_namespace[job.meta.namespace].append(job)
     for namespace, jobs in by_namespace.items():
         try:
@@ -37,9 +37,9 @@ async def look_for_refusals(session: WorkerSession, ledger: Ledger) -> None:
             log.warning("Events were not read", worker=session.name, namespace=namespace, error=str(error))
 
 
-def _short_of_pods(session: WorkerSession, ledger: Ledger) -> Iterator[Job]:
+def _short_of_pods(session: WorkerSession, workload_cache: WorkloadCache) -> Iterator[Job]:
     quiet_since = datetime.now(UTC) - _QUIET
-    for workload in ledger.live_on(session.name):
+    for workload in workload_cache.live_on(session.name):
         attempt = workload.live_attempt
         if workload.state is not State.RUNNING or workload.timing.pods_ready or not (attempt and attempt.started_at):
             continue

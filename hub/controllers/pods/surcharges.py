@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.dirty_set import Inbox
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.dirty_set import DirtySet
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.causes import PLACEMENT_FAILED, Cause
-from hub.lifecycle.model.records import Outcome, State, Stop, Surcharge, Workload
+from hub.lifecycle.model.records import Eviction, Outcome, State, Surcharge, Workload
 from hub.lifecycle.objects.attempt_pods import PodReport
 from hub.lifecycle.transitions import state_machine
 from hub.scheduling.quota import surcharges
@@ -42,16 +42,16 @@ class _Seen:
 
 
 class Surcharges:
-    def __init__(self, catalog: Catalog, ledger: Ledger, inbox: Inbox) -> None:
-        self._catalog = catalog
-        self._ledger = ledger
-        self._inbox = inbox
+    def __init__(self, config_cache: ConfigCache, workload_cache: WorkloadCache, dirty_set: DirtySet) -> None:
+        self._config_cache = config_cache
+        self._workload_cache = workload_cache
+        self._dirty_set = dirty_set
         self._seen: dict[str, dict[str, _Seen]] = defaultdict(dict)
 
     def expected(self, namespace: str, pod_sets: Sequence[PodSet]) -> tuple[Surcharge, ...]:
         found = []
         for worker, seen in sorted(self._seen.get(namespace, {}).items()):
-            rules = self._catalog.request_rules(namespace)
+            rules = self._config_cache.request_rules(namespace)
             there = tuple(surcharges.enlarged(pod_set, seen.expected(pod_set), rules) for pod_set in pod_sets)
             found += [Surcharge(worker, there)] if there != pod_sets else []
         return tuple(found)
@@ -61,22 +61,26 @@ class Surcharges:
         old, attempt, pod_sets = workload.reservation, workload.live_attempt, workload.demand.pod_sets
         if not (pods and old and attempt and attempt.started_at) or workload.state is not State.RUNNING:
             return None
-        added, catalog = surcharges.added_to(pod_sets, pods.live), self._catalog
-        queue = catalog.policy.cluster_queues.get(old.cluster_queue)
+        added, config_cache = surcharges.added_to(pod_sets, pods.live), self._config_cache
+        queue = config_cache.policy.cluster_queues.get(old.cluster_queue)
         if queue is None or all(added.get(each.pod_set, each.added) == each.added for each in old.assignments):
             return None
         self._learn(workload.key.namespace, attempt.worker, pod_sets, added)
-        new = surcharges.recharged(old, pod_sets, added, queue, catalog.request_rules(workload.key.namespace))
+        new = surcharges.recharged(old, pod_sets, added, queue, config_cache.request_rules(workload.key.namespace))
         following = replace(workload, reservation=new)
         # A job that has work to lose goes on, and its queue admits nothing more until it is within its quota.
         if workload.timing.readiness_changed_at and now > attempt.started_at + _JUST_STARTED:
             return following
-        if (missing := surcharges.overdraft(old, new, catalog.policy, catalog.forest, self._ledger.board, now)) is None:
+        if (
+            missing := surcharges.overdraft(
+                old, new, config_cache.policy, config_cache.forest, self._workload_cache.scheduler_cache, now
+            )
+        ) is None:
             return following
         additions = surcharges.described(added)
         message = f"Worker {attempt.worker} adds {additions} to its pods, for which the queue lacks {missing}"
         return state_machine.evict(
-            following, Stop(Outcome.REFUSED, Cause(PLACEMENT_FAILED, message), passing=True), now
+            following, Eviction(Outcome.REFUSED, Cause(PLACEMENT_FAILED, message), passing=True), now
         )
 
     def _learn(self, namespace: str, worker: str, pod_sets: Sequence[PodSet], added: Mapping[str, Added]) -> None:
@@ -88,8 +92,8 @@ class Surcharges:
             sizes.pop(pod_set.requests, None)
             sizes[pod_set.requests] = added[pod_set.name]
         self._seen[namespace][worker] = _Seen(lapse, dict(list(sizes.items())[-_MOST_SIZES:]))
-        self._inbox.namespace_changed(namespace)
+        self._dirty_set.namespace_changed(namespace)
 
     def _forget(self, namespace: str, worker: str) -> None:
         del self._seen[namespace][worker]
-        self._inbox.namespace_changed(namespace)
+        self._dirty_set.namespace_changed(namespace)

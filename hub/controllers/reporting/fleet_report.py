@@ -5,11 +5,11 @@ from datetime import datetime
 
 from hub.api import quantity
 from hub.api.model import Json
-from hub.controllers.capacity.worker_limits import WorkerTerms
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.capacity.worker_limits import FleetLimits
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
-from hub.controllers.workers.connector import Link
+from hub.controllers.workers.connector import WorkerConnector
 from hub.errors import InvalidObjectError
 from hub.lifecycle.offers.offers import Offer, oldest
 from hub.lifecycle.offers.worker_limits import offered_by
@@ -18,31 +18,37 @@ from hub.lifecycle.offers.worker_limits import offered_by
 _MOST_RESOURCES = 100
 
 
-class FleetFacts:
-    def __init__(self, catalog: Catalog, connections: Connections, terms: WorkerTerms, ledger: Ledger) -> None:
-        self._catalog = catalog
+class FleetReport:
+    def __init__(
+        self,
+        config_cache: ConfigCache,
+        connections: Connections,
+        fleet_limits: FleetLimits,
+        workload_cache: WorkloadCache,
+    ) -> None:
+        self._config_cache = config_cache
         self._connections = connections
-        self._terms = terms
-        self._sent = ledger.board.sent
+        self._fleet_limits = fleet_limits
+        self._sent = workload_cache.scheduler_cache.worker_usage
 
     def workers(self) -> list[Json]:
-        return [self._worker(link) for link in self._connections]
+        return [self._worker(connector) for connector in self._connections]
 
     def offers(self, now: datetime) -> list[Json]:
-        return [self._offer(offer, now) for offer in self._catalog.offers]
+        return [self._offer(offer, now) for offer in self._config_cache.offers]
 
-    def _worker(self, link: Link) -> Json:
-        name, session = link.state.worker, link.session
-        terms, used = self._terms.of(name), +self._sent.usage[name]
+    def _worker(self, connector: WorkerConnector) -> Json:
+        name, session = connector.state.worker, connector.session
+        limits, used = self._fleet_limits.of(name), +self._sent.usage[name]
         inventory = session.nodes.inventory if session and session.sees_room else None
-        named = {*used, *(terms.offered or ()), *(+inventory.capacity if inventory else ())}
+        named = {*used, *(limits.offered or ()), *(+inventory.capacity if inventory else ())}
         resources = [
             {
                 "resource": resource,
                 "allocatable": inventory.capacity[resource] if inventory else None,
                 "requested": inventory.in_use[resource] if inventory else None,
                 "used": used[resource],
-                "offered": terms.limit(resource),
+                "offered": limits.limit(resource),
             }
             for resource in sorted(named)[:_MOST_RESOURCES]
         ]
@@ -51,14 +57,14 @@ class FleetFacts:
             "nodes": len(inventory.nodes) if inventory else None,
             "jobs": len(self._sent.requests[name]),
             "resources": resources,
-            "closed": terms.closed or None,
+            "closed": limits.closed or None,
             "restrictions": (session and session.access.costs()) or None,
-            "credential_expires_at": link.credential_expires_at,
+            "credential_expires_at": connector.credential_expires_at,
         }
 
     def _offer(self, offer: Offer, now: datetime) -> Json:
-        lender = oldest(self._catalog.foreign_clusters.lookup(offer.cluster_id))
-        node = next(iter(self._catalog.virtual_nodes.lookup(offer.meta.key)), None)
+        lender = oldest(self._config_cache.foreign_clusters.lookup(offer.cluster_id))
+        node = next(iter(self._config_cache.virtual_nodes.lookup(offer.meta.key)), None)
         resources: list[Json] = []
         with suppress(InvalidObjectError):  # Its worker is closed, with this as the reason.
             used = quantity.amounts((node and node.status.get("used")) or {})

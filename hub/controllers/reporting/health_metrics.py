@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from hub import metrics
 from hub.api import resources
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
@@ -40,8 +40,8 @@ def begin(manager: Cluster, kinds: JobKinds) -> None:
 
 
 @contextmanager
-def leading(connections: Connections, ledger: Ledger) -> Iterator[None]:
-    workers = _Workers(connections, ledger)
+def leading(connections: Connections, workload_cache: WorkloadCache) -> Iterator[None]:
+    workers = _Workers(connections, workload_cache)
     REGISTRY.register(workers)
     metrics.LEADER.set(1)
     try:
@@ -52,8 +52,8 @@ def leading(connections: Connections, ledger: Ledger) -> Iterator[None]:
 
 
 class _Workers(Collector):
-    def __init__(self, connections: Connections, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, connections: Connections, workload_cache: WorkloadCache) -> None:
+        self._workload_cache = workload_cache
         self._connections = connections
 
     def collect(self) -> Iterable[Metric]:
@@ -63,14 +63,14 @@ class _Workers(Collector):
         broken = CounterMetricFamily(
             f"{metrics.OWN_PREFIX}worker_broken_watches", "Watches that failed or fell silent.", labels=["worker"]
         )
-        for link in self._connections:
-            worker = [link.state.worker]
-            up.add_metric(worker, link.session is not None)
-            broken.add_metric(worker, link.broken_sessions)
-            if (heard_at := link.heard_at) is not None:
+        for connector in self._connections:
+            worker = [connector.state.worker]
+            up.add_metric(worker, connector.session is not None)
+            broken.add_metric(worker, connector.broken_sessions)
+            if (heard_at := connector.heard_at) is not None:
                 age.add_metric(worker, time.monotonic() - heard_at)
-            if link.credential_expires_at:
-                expiry.add_metric(worker, link.credential_expires_at.timestamp())
+            if connector.credential_expires_at:
+                expiry.add_metric(worker, connector.credential_expires_at.timestamp())
         return up, age, broken, expiry, self._stuck_pods()
 
     def _stuck_pods(self) -> Metric:
@@ -79,11 +79,11 @@ class _Workers(Collector):
             "1 for a pod that holds quota and is still Terminating after its grace period.",
             labels=["worker", "namespace", "pod", "node"],
         )
-        for link in self._connections:
-            for workload in self._ledger.live_on(link.state.worker):
-                if link.session and workload.cause.reason == POD_STUCK:
-                    for pod in stuck_pods(link.session.pod_report(workload), datetime.now(UTC)):
-                        stuck.add_metric([link.state.worker, *pod.meta.key, pod.node or ""], 1)
+        for connector in self._connections:
+            for workload in self._workload_cache.live_on(connector.state.worker):
+                if connector.session and workload.cause.reason == POD_STUCK:
+                    for pod in stuck_pods(connector.session.pod_report(workload), datetime.now(UTC)):
+                        stuck.add_metric([connector.state.worker, *pod.meta.key, pod.node or ""], 1)
         return stuck
 
 

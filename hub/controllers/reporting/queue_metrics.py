@@ -13,24 +13,26 @@ from prometheus_client.registry import Collector
 from hub import metrics
 from hub.api.resources import Key
 from hub.config import Config
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.lifecycle.model.records import FINISHED, Attempt, Outcome, State, Workload
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.reporting import gauges
 from hub.scheduling.reporting.gauges import Sample
 from hub.scheduling.reporting.queue_status import local_queue_verdict
-from hub.store.state.workloads import Change
+from hub.store.state.workloads import WorkloadChange
 
 
 class QueueMetrics(Collector):
-    def __init__(self, config: Config, catalog: Catalog, manager_jobs: ManagerJobs, ledger: Ledger) -> None:
+    def __init__(
+        self, config: Config, config_cache: ConfigCache, manager_jobs: ManagerJobs, workload_cache: WorkloadCache
+    ) -> None:
         self._with_resources = config.metrics.enable_cluster_queue_resources
         self._with_local_queues = config.feature_gates.local_queue_metrics
-        self._catalog = catalog
+        self._config_cache = config_cache
         self._manager_jobs = manager_jobs
-        self._ledger = ledger
+        self._workload_cache = workload_cache
         self._counted = Policy({}, {})
         """The queues that may have counters."""
         self._waits: dict[Key, timedelta] = {}
@@ -55,7 +57,7 @@ class QueueMetrics(Collector):
             metrics.forget_cohort(name)
         self._counted = policy
 
-    def record(self, changes: Iterable[Change]) -> None:
+    def record(self, changes: Iterable[WorkloadChange]) -> None:
         for old, new, at in changes:
             if new.reservation is None:
                 self._waits.pop(new.key, None)
@@ -64,7 +66,7 @@ class QueueMetrics(Collector):
             if old is None or new.cluster_queue not in self._counted.cluster_queues:
                 continue
             if new.reservation and not old.reservation:
-                self._waits[new.key] = at - (old.stop.at if old.stop and old.stop.at else new.submitted_at)
+                self._waits[new.key] = at - (old.eviction.at if old.eviction and old.eviction.at else new.submitted_at)
                 self._count(metrics.QUOTA_RESERVED, new)
                 self._observe(metrics.QUOTA_WAIT, new, self._waits[new.key])
             if new.admitted_at and not old.admitted_at:
@@ -74,7 +76,7 @@ class QueueMetrics(Collector):
                 self._observe(metrics.START_WAIT, new, at - new.admitted_at)
             elif new.state in FINISHED and old.state not in FINISHED:
                 self._count(metrics.FINISHED, new)
-            elif new.state is State.STOPPING and new.stop and new.stop.outcome is not Outcome.DELETED:
+            elif new.state is State.STOPPING and new.eviction and new.eviction.outcome is not Outcome.DELETED:
                 self._record_eviction(old, new, at)
 
     def _record_start(self, old: Attempt, new: Attempt | None) -> None:
@@ -97,21 +99,23 @@ class QueueMetrics(Collector):
             cohort = self._counted.cohorts[cohort].parent
 
     def _record_eviction(self, old: Workload, new: Workload, at: datetime) -> None:
-        stop, role = new.stop, metrics.ROLE.values()
-        assert stop and stop.at
-        reason, cause = stop.eviction
+        eviction, role = new.eviction, metrics.ROLE.values()
+        assert eviction and eviction.at
+        reason, cause = eviction.kueue_reasons
         if old.state is not State.STOPPING:
             self._count(metrics.EVICTED, new, reason, cause)
-            if new.evictions[stop.cause.reason] == 1:
+            if new.evictions[eviction.cause.reason] == 1:
                 metrics.EVICTED_ONCE.labels(new.cluster_queue, reason, cause, *_last_labels(new)).inc()
-            if stop.by:
-                metrics.PREEMPTED.labels(stop.by, stop.cause.reason, *role).inc()
+            if eviction.by:
+                metrics.PREEMPTED.labels(eviction.by, eviction.cause.reason, *role).inc()
             if new.timing.pods_ready and (since := new.timing.readiness_changed_at):
                 metrics.READY_UNTIL_EVICTED.labels(new.cluster_queue, reason, cause, *role).observe(
                     (at - since).total_seconds()
                 )
         elif old.reservation and not new.reservation:
-            metrics.EVICTION_LATENCY.labels(new.cluster_queue, reason, *role).observe((at - stop.at).total_seconds())
+            metrics.EVICTION_LATENCY.labels(new.cluster_queue, reason, *role).observe(
+                (at - eviction.at).total_seconds()
+            )
 
     def _count(self, twins: metrics.PerQueue[prometheus_client.Counter], workload: Workload, *labels: str) -> None:
         for counter in self._series(twins, workload, *labels):
@@ -143,26 +147,26 @@ class QueueMetrics(Collector):
         return families.values()
 
     def _samples(self) -> Iterator[Sample]:
-        queues, tallies = self._catalog.policy.cluster_queues, self._ledger.tallies
+        queues, usage_by_queue = self._config_cache.policy.cluster_queues, self._workload_cache.usage_by_queue
         finished = Counter(
             key
             for seen in self._manager_jobs.objects
             if seen.result
             for key in (Key("", seen.cluster_queue or ""), Key(seen.meta.namespace, seen.local_queue))
         )
-        for declared in self._catalog.cluster_queues:
+        for declared in self._config_cache.cluster_queues:
             key, queue = declared.meta.key, queues[declared.meta.name]
-            yield from gauges.cluster_queue_samples(queue, tallies.of(key), finished[key])
+            yield from gauges.cluster_queue_samples(queue, usage_by_queue.of(key), finished[key])
             if self._with_resources:
-                yield from gauges.resource_samples(queue, declared.status, tallies.of(key))
-        for entrance in self._catalog.local_queues if self._with_local_queues else ():
+                yield from gauges.resource_samples(queue, declared.status, usage_by_queue.of(key))
+        for entrance in self._config_cache.local_queues if self._with_local_queues else ():
             key, active = (
                 entrance.meta.key,
-                local_queue_verdict(entrance, self._catalog.policy.behind(entrance.meta.key)),
+                local_queue_verdict(entrance, self._config_cache.policy.behind(entrance.meta.key)),
             )
-            yield from gauges.local_queue_samples(key, active, entrance.status, tallies.of(key), finished[key])
-        fair = bool(self._catalog.policy.fair_strategies)
-        yield from gauges.tree_samples(self._catalog.forest, tallies, with_shares=fair)
+            yield from gauges.local_queue_samples(key, active, entrance.status, usage_by_queue.of(key), finished[key])
+        fair = bool(self._config_cache.policy.fair_strategies)
+        yield from gauges.tree_samples(self._config_cache.forest, usage_by_queue, with_shares=fair)
 
 
 def _last_labels(workload: Workload) -> tuple[str, ...]:

@@ -14,8 +14,8 @@ import structlog
 
 from hub.api.resources import Key
 from hub.config import History
-from hub.controllers.reporting.fleet_report import FleetFacts
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.reporting.fleet_report import FleetReport
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.errors import ConfigError, HubError
 from hub.store.backlog.sweeping import sweep
 from hub.store.db.database import Database
@@ -31,11 +31,11 @@ _Chore = Callable[[], Awaitable[bool | None]]
 """Says whether it has more to do."""
 
 
-class Bookkeeping:
-    def __init__(self, config: History, database: Database, ledger: Ledger, facts: FleetFacts) -> None:
+class Rollups:
+    def __init__(self, config: History, database: Database, workload_cache: WorkloadCache, facts: FleetReport) -> None:
         self._config = config
         self._database = database
-        self._ledger = ledger
+        self._workload_cache = workload_cache
         self._facts = facts
         self._shown: object = None
         self._is_granted = False
@@ -74,8 +74,11 @@ class Bookkeeping:
             self._shown = current
 
     async def _sample(self) -> None:
-        ledger = self._ledger
-        queues = ((queue, ledger.tallies.of(Key("", name))) for name, queue in ledger.policy.cluster_queues.items())
+        workload_cache = self._workload_cache
+        queues = (
+            (queue, workload_cache.usage_by_queue.of(Key("", name)))
+            for name, queue in workload_cache.policy.cluster_queues.items()
+        )
         async with self._database.aside(_STATEMENT_SECONDS) as transaction:
             await samples.sample_queues(transaction, queues, datetime.now(UTC))
 

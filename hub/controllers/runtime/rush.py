@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from hub.api.resources import Key
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.store.state.workloads import Change
+from hub.store.state.workloads import WorkloadChange
 
 LONGEST_DELAY_SECONDS = 60
 _BEGINS_AT = 20
@@ -20,7 +20,7 @@ class Rush:
         self._starting: set[Key] = set()
         self._held_back: dict[tuple[WorkQueue[Key], Key], None] = {}
 
-    def counted(self, changes: Iterable[Change]) -> None:
+    def counted(self, changes: Iterable[WorkloadChange]) -> None:
         for change in changes:
             (self._starting.add if change.new.is_starting else self._starting.discard)(change.new.key)
         self.is_on = len(self._starting) > _ENDS_AT if self.is_on else len(self._starting) >= _BEGINS_AT

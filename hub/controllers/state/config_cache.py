@@ -23,7 +23,7 @@ from hub.config import Config
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.paths import descend, find
-from hub.jobs.pods.constraints import Steering
+from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.pods.pod_security import Standard
 from hub.jobs.pods.request_rules import RequestRules
 from hub.jobs.registry import JobKinds
@@ -87,14 +87,14 @@ class _Class:
 class _RuntimeClass:
     meta: Meta
     overhead: Json
-    scheduling: Steering
+    scheduling: PodSetInfo
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
-        return cls(Meta.of(manifest), find(manifest, "overhead.podFixed", {}), Steering.of_runtime_class(manifest))
+        return cls(Meta.of(manifest), find(manifest, "overhead.podFixed", {}), PodSetInfo.of_runtime_class(manifest))
 
 
-class Catalog:
+class ConfigCache:
     def __init__(self, manager: Cluster, config: Config) -> None:
         self.opened = asyncio.Event()
         self._manager = manager
@@ -197,7 +197,7 @@ class Catalog:
         if job.managed_by != keys.MULTIKUEUE or not standard.strictness:
             return None
         try:
-            return standard.objection(job.kind.roles(job.as_submitted()))
+            return standard.rejection(job.kind.roles(job.as_submitted()))
         except InvalidObjectError as error:
             return str(error)
 

@@ -4,11 +4,11 @@ import asyncio
 from dataclasses import dataclass, field
 
 from hub.api.resources import Key
-from hub.lifecycle.transitions.observation import Objection
+from hub.lifecycle.transitions.observation import Rejection
 
 
 @dataclass
-class News:
+class Dirty:
     workloads: dict[Key, None] = field(default_factory=dict)
     """An ordered set."""
     attempts: set[str] = field(default_factory=set)
@@ -20,11 +20,11 @@ class News:
     audit: bool = False
 
 
-class Inbox:
+class DirtySet:
     def __init__(self) -> None:
-        self._news = News()
+        self._news = Dirty()
         self._arrived = asyncio.Event()
-        self.refusals: dict[str, Objection] = {}
+        self.refusals: dict[str, Rejection] = {}
         """By attempt."""
         self.forgotten: set[str] = set()
         """Attempts whose stop an operator has given up waiting for."""
@@ -47,13 +47,13 @@ class Inbox:
 
     def worker_changed(self, name: str) -> None:
         self._news.workers.add(name)
-        self.room_changed()
+        self.capacity_changed()
 
     def namespace_changed(self, name: str) -> None:
         self._news.namespaces.add(name)
         self.wake()
 
-    def room_changed(self) -> None:
+    def capacity_changed(self) -> None:
         self._news.room = True
         self.wake()
 
@@ -66,8 +66,8 @@ class Inbox:
         self.wake()
 
     def refused(self, attempt: str, message: str, *, passing: bool = False) -> None:
-        if self.refusals.get(attempt) != (objection := Objection(message, passing)):
-            self.refusals[attempt] = objection
+        if self.refusals.get(attempt) != (rejection := Rejection(message, passing)):
+            self.refusals[attempt] = rejection
             self.attempt_changed(attempt)
 
     def relented(self, attempt: str) -> None:
@@ -75,8 +75,8 @@ class Inbox:
         if self.refusals.pop(attempt, None):
             self.attempt_changed(attempt)
 
-    async def take(self) -> News:
+    async def take(self) -> Dirty:
         await self._arrived.wait()
         self._arrived.clear()
-        news, self._news = self._news, News()
+        news, self._news = self._news, Dirty()
         return news

@@ -76,7 +76,7 @@ class ManagerJobs:
         self._informers: dict[str, Informer[Any]] = {WORKLOADS.kind: self.objects, **self.jobs}
         custom = [informer for informer in self.jobs.values() if informer.resource.is_custom]
         self._essential = [informer for informer in self._informers.values() if informer not in custom]
-        self._optional = OptionalInformers(manager, custom, self._sight_changed, _start_afresh)
+        self._optional = OptionalInformers(manager, custom, self._readability_changed, _start_afresh)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -175,7 +175,7 @@ class ManagerJobs:
         if job.managed_by == keys.MULTIKUEUE or job.fault:
             self.results_erased.add(job.meta.uid)
 
-    def _sight_changed(self, resource: Resource) -> None:
+    def _readability_changed(self, resource: Resource) -> None:
         for job in (job for jobs in self.jobs.values() if jobs.resource == resource for job in jobs):
             self._on_change(job.workload_key)
 

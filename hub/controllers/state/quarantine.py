@@ -12,7 +12,7 @@ import structlog
 
 from hub.api.resources import Key
 from hub.api.text import one_line
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.errors import HubError
 from hub.lifecycle.model.causes import INTERNAL_ERROR, Cause
@@ -33,9 +33,9 @@ class _Entry(NamedTuple):
 
 
 class Quarantine:
-    def __init__(self, manager_jobs: ManagerJobs, inbox: Inbox) -> None:
+    def __init__(self, manager_jobs: ManagerJobs, dirty_set: DirtySet) -> None:
         self._manager_jobs = manager_jobs
-        self._inbox = inbox
+        self._dirty_set = dirty_set
         self._entries: dict[Key, _Entry] = {}
 
     def add(self, key: Key, error: Exception) -> Cause:
@@ -61,7 +61,7 @@ class Quarantine:
 
     def _try_again(self, key: Key) -> None:
         del self._entries[key]
-        self._inbox.workload_changed(key)
+        self._dirty_set.workload_changed(key)
 
     def _version(self, key: Key) -> object:
         """It leaves out the status, which the hub itself writes in order to give the reason."""

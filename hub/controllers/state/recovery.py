@@ -4,24 +4,24 @@ An attempt is on the manager's Workload before it is released, so the Workloads 
 """
 
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.lifecycle.transitions.intake import attempt_shown
 from hub.store.leader.lease import Lease
 from hub.store.state import history
 
 
 class Recovery:
-    def __init__(self, manager_jobs: ManagerJobs, ledger: Ledger, lease: Lease) -> None:
-        self.strangers: set[str] = set()
+    def __init__(self, manager_jobs: ManagerJobs, workload_cache: WorkloadCache, lease: Lease) -> None:
+        self.unknown_attempts: set[str] = set()
         """Attempts that the manager shows and the database has never heard of, until they are adopted."""
         self.in_doubt: set[str] = set()
         """Attempts that the database has as unreleased, although their release may be among its lost commits."""
         self._manager_jobs = manager_jobs
-        self._ledger = ledger
+        self._workload_cache = workload_cache
         self._lease = lease
 
     async def reopen_finished(self) -> None:
-        """Before the ledger loads. A manager that was restored shows jobs as unfinished whose result is history."""
+        """Before the workloads are loaded. A restored manager shows jobs as unfinished whose result is history."""
         jobs = [job.meta.uid for jobs in self._manager_jobs.jobs.values() for job in jobs if job.result is None]
         async with self._lease.transaction() as transaction:
             await history.reopen_finished(transaction, jobs)
@@ -31,11 +31,11 @@ class Recovery:
             job = self._manager_jobs.job(seen.meta.key)
             if job is None or job.result or (shown := attempt_shown(seen, job)) is None:
                 continue
-            workload = self._ledger.by_attempt(attempt := shown[1])
+            workload = self._workload_cache.by_attempt(attempt := shown[1])
             if workload is None or workload.attempt is None or workload.attempt.id != attempt:
-                self.strangers.add(attempt)
+                self.unknown_attempts.add(attempt)
             elif workload.attempt.started_at is None:
                 self.in_doubt.add(attempt)
-        if self.strangers:
+        if self.unknown_attempts:
             async with self._lease.transaction() as transaction:
-                self.strangers -= await history.known_attempts(transaction, self.strangers)
+                self.unknown_attempts -= await history.known_attempts(transaction, self.unknown_attempts)

@@ -12,44 +12,46 @@ from typing import NamedTuple
 from hub.api.resources import Key
 from hub.errors import DatabaseError, LeaseLostError
 from hub.lifecycle.model.records import MANAGER, State, Workload
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy
 from hub.store.db.database import Database, rehearsal
 from hub.store.leader.lease import Lease
-from hub.store.leader.watch_checkpoint import load_sight, sight_rows
+from hub.store.leader.watch_checkpoint import checkpoint_rows, load_checkpoint
 from hub.store.rollups.queues import replace_cluster_queues
 from hub.store.state import workloads
 from hub.store.state.recent_use import load_recent_use, save_recent_use
-from hub.store.state.workloads import Change
+from hub.store.state.workloads import WorkloadChange
 
 
 class Commit(NamedTuple):
-    changes: list[Change]
+    changes: list[WorkloadChange]
     refused: dict[Key, Exception]
     """Workloads whose changes were undone, since they cannot be stored."""
 
 
-class Ledger:
-    def __init__(self, lease: Lease, board: Board, versions: Callable[[], Mapping[str, int]]) -> None:
+class WorkloadCache:
+    def __init__(
+        self, lease: Lease, scheduler_cache: SchedulerCache, versions: Callable[[], Mapping[str, int]]
+    ) -> None:
         self._versions = versions
         self._commits = 0
         self._lease = lease
         self._committed: dict[Key, Workload] = {}
         self._staged: dict[Key, Workload] = {}
-        self._changes: list[Change] = []
+        self._changes: list[WorkloadChange] = []
         self.policy = Policy({}, {})
         """What the committed records were decided against."""
         # These include what is staged.
-        self.board = board
-        self.tallies = board.tallies
+        self.scheduler_cache = scheduler_cache
+        self.usage_by_queue = scheduler_cache.usage_by_queue
         self.searching: dict[Key, Workload] = {}
         self._by_worker: dict[str, dict[Key, Workload]] = defaultdict(dict)
         self._by_attempt: dict[str, Workload] = {}
 
     async def load(self, database: Database) -> None:
         async with database.transaction() as transaction:
-            self.board.recent_use.by_queue = await load_recent_use(transaction)
-            self._commits = (await load_sight(transaction)).commits
+            self.scheduler_cache.recent_use.by_queue = await load_recent_use(transaction)
+            self._commits = (await load_checkpoint(transaction)).commits
         async for workload in workloads.load_open(database):
             self._committed[workload.key] = workload
             self._index(None, workload)
@@ -84,7 +86,7 @@ class Ledger:
         old = self.latest(workload.key)
         self._index(old, None if workload.closed else workload)
         self._staged[workload.key] = workload
-        self._changes.append(Change(old, workload, now))
+        self._changes.append(WorkloadChange(old, workload, now))
 
     def revert(self, key: Key) -> None:
         """Undoes what is staged for it."""
@@ -115,18 +117,18 @@ class Ledger:
         return Commit(changes, refused)
 
     async def _write(self, policy: Policy) -> None:
-        recent_use = self.board.recent_use
+        recent_use = self.scheduler_cache.recent_use
         if self._changes or recent_use.unsaved or policy is not self.policy:
             async with self._lease.transaction() as transaction:
                 if policy is not self.policy:
                     await replace_cluster_queues(transaction, policy.cluster_queues.values())
                 self._commits += 1
-                await workloads.save(transaction, self._changes, sight_rows(self._versions(), self._commits))
+                await workloads.save(transaction, self._changes, checkpoint_rows(self._versions(), self._commits))
                 await save_recent_use(transaction, recent_use)
 
     async def _find_refused(self) -> dict[Key, Exception]:
         """Tries each workload's changes alone, and stores none."""
-        by_key: dict[Key, list[Change]] = defaultdict(list)
+        by_key: dict[Key, list[WorkloadChange]] = defaultdict(list)
         for change in self._changes:
             by_key[change.new.key].append(change)
         refused = {}
@@ -141,7 +143,7 @@ class Ledger:
         return refused
 
     def _index(self, old: Workload | None, new: Workload | None) -> None:
-        self.board.replace(old, new)
+        self.scheduler_cache.replace(old, new)
         if old:
             self.searching.pop(old.key, None)
             if old.state is State.RESERVED and old.reservation:

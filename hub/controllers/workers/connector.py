@@ -12,9 +12,9 @@ from datetime import UTC, datetime
 import structlog
 
 from hub.api import keys
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.state.dirty_set import Inbox
-from hub.controllers.workers.credentials import Credentials, Login
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.dirty_set import DirtySet
+from hub.controllers.workers.credentials import ClientSource, Credentials
 from hub.controllers.workers.session import Adopts, WorkerSession
 from hub.errors import (
     ClusterError,
@@ -27,7 +27,7 @@ from hub.errors import (
 from hub.kube.client import Cluster
 from hub.kube.credentials.expiry import ExpiringCluster
 from hub.lifecycle.model.records import Workload
-from hub.lifecycle.transitions.observation import Reach
+from hub.lifecycle.transitions.observation import Reachability
 from hub.lifecycle.workers.connection import Connection, ConnectionReason, WorkerKind
 from hub.store.leader.lease import Lease
 from hub.store.state import workers as stored
@@ -41,11 +41,11 @@ _UNKNOWN = "credentials "
 
 
 @dataclass(frozen=True)
-class LinkContext:
-    catalog: Catalog
+class ConnectorContext:
+    config_cache: ConfigCache
     credentials: Credentials
     lease: Lease
-    inbox: Inbox
+    dirty_set: DirtySet
     origin: str
     serve: Callable[[WorkerSession], Awaitable[None]]
     """Runs for as long as a session lasts."""
@@ -54,8 +54,8 @@ class LinkContext:
     adopts: Adopts
 
 
-class Link:
-    def __init__(self, state: Connection, context: LinkContext) -> None:
+class WorkerConnector:
+    def __init__(self, state: Connection, context: ConnectorContext) -> None:
         self.state = state
         self.session: WorkerSession | None = None
         self.poked = asyncio.Event()
@@ -66,7 +66,7 @@ class Link:
         self._context = context
         self._forced_kind: WorkerKind | None = None
         self._serving: asyncio.Task[None] | None = None
-        self._login: Login | None = None
+        self._login: ClientSource | None = None
         self._cluster: Cluster | None = None
         self._connected_at = 0.0
         self._on_probation = False
@@ -75,11 +75,11 @@ class Link:
         """True from `look_again` until a try that began after it has ended."""
 
     @property
-    def reach(self) -> Reach:
+    def reach(self) -> Reachability:
         if self.session:
-            return Reach.CONNECTED
+            return Reachability.CONNECTED
         undecided = self.state.reason in (ConnectionReason.ACTIVE, ConnectionReason.CONNECTING)
-        return Reach.CONNECTING if undecided else Reach.UNREACHABLE
+        return Reachability.CONNECTING if undecided else Reachability.UNREACHABLE
 
     @property
     def heard_at(self) -> float | None:
@@ -93,7 +93,7 @@ class Link:
     async def run(self) -> None:
         """Returns when the MultiKueueCluster is gone and its state is removed."""
         try:
-            while self._context.catalog.workers.named(self.state.worker):
+            while self._context.config_cache.workers.named(self.state.worker):
                 self.poked.clear()
                 urged = self.is_urged
                 await self._reconcile(urged)
@@ -112,7 +112,7 @@ class Link:
             await stored.remove_connection(transaction, self.state.worker, datetime.now(UTC))
 
     async def _reconcile(self, urged: bool) -> None:
-        declared = self._context.catalog.workers.named(self.state.worker)
+        declared = self._context.config_cache.workers.named(self.state.worker)
         assert declared
         try:
             forced_kind = _kind_named(declared.meta.annotations.get(keys.WORKER_KIND))
@@ -139,14 +139,14 @@ class Link:
         elif is_new:
             await self._learn_expiry(login)
 
-    async def _learn_expiry(self, login: Login) -> None:
+    async def _learn_expiry(self, login: ClientSource) -> None:
         """Without a call, for a term that begins in the middle of a backoff."""
         with suppress(KubeconfigError):
             unused = login.connect()
             self.credential_expires_at = unused.expires_at if isinstance(unused, ExpiringCluster) else None
             await unused.close()
 
-    async def _connect(self, login: Login) -> None:
+    async def _connect(self, login: ClientSource) -> None:
         fingerprint = login.fingerprint
         self.credential_expires_at = None
         try:
@@ -157,8 +157,8 @@ class Link:
         if isinstance(self._cluster, ExpiringCluster):
             self.credential_expires_at = self._cluster.expires_at
         context, name = self._context, self.state.worker
-        kinds = context.catalog.kinds
-        session = WorkerSession(name, self._cluster, context.origin, kinds, context.inbox, context.adopts)
+        kinds = context.config_cache.kinds
+        session = WorkerSession(name, self._cluster, context.origin, kinds, context.dirty_set, context.adopts)
         try:
             await session.open(self._forced_kind)
             if self._on_probation:
@@ -178,7 +178,7 @@ class Link:
         self._connected_at = asyncio.get_running_loop().time()
         self._serving = asyncio.create_task(self._serve(session))
         self._serving.add_done_callback(lambda _: self.poked.set())
-        self._context.inbox.worker_changed(self.state.worker)
+        self._context.dirty_set.worker_changed(self.state.worker)
 
     def _is_another_cluster(self, session: WorkerSession, fingerprint: str) -> bool:
         """With no work on the old cluster, the name is free to move."""
@@ -219,7 +219,7 @@ class Link:
         self.state = state
         report = log.info if state.active else log.warning
         report("worker connection", worker=state.worker, reason=state.reason.value, message=state.message)
-        self._context.inbox.worker_changed(state.worker)
+        self._context.dirty_set.worker_changed(state.worker)
         self._context.on_state()
 
 

@@ -18,7 +18,7 @@ from hub.lifecycle.workers.connection import fingerprint_of
 _KEY = "kubeconfig"
 
 
-class Login(Protocol):
+class ClientSource(Protocol):
     @property
     def fingerprint(self) -> str:
         """Changes when the worker must be connected anew."""
@@ -45,7 +45,7 @@ class Credentials:
             manager, SECRETS, kubeconfig_in, lambda old, new: on_change(), namespace=config.namespace
         )
 
-    async def read(self, worker: Declared[MultiKueueClusterSpec]) -> Login:
+    async def read(self, worker: Declared[MultiKueueClusterSpec]) -> ClientSource:
         if worker.spec and (profile := worker.spec.cluster_source.cluster_profile_ref):
             return await self._profiles.access(worker.meta.name, profile.name)
         await self.release(worker.meta.name)
@@ -57,7 +57,7 @@ class Credentials:
         read = self._file if source.location_type == "Path" else self._secret
         return _Kubeconfig(read(source.location))
 
-    async def read_unwatched(self, worker: Declared[MultiKueueClusterSpec]) -> Login:
+    async def read_unwatched(self, worker: Declared[MultiKueueClusterSpec]) -> ClientSource:
         """For a replica that does not follow `secrets`."""
         source = worker.spec.cluster_source.kube_config if worker.spec else None
         if source is None or source.location_type == "Path":

@@ -12,11 +12,11 @@ from typing import NoReturn
 
 import structlog
 
-from hub.controllers.state.dirty_set import Inbox
-from hub.controllers.state.workload_cache import Ledger
+from hub.controllers.state.dirty_set import DirtySet
+from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
-from hub.lifecycle.transitions.observation import Reach
-from hub.lifecycle.workers.outage import Fate, Outage, is_mass_loss
+from hub.lifecycle.transitions.observation import Reachability
+from hub.lifecycle.workers.outage import Outage, OutageState, is_mass_loss
 from hub.store.leader.lease import Lease
 from hub.store.state import outages as stored
 
@@ -28,20 +28,20 @@ _LONGEST_TICK_SECONDS = 1.5
 _SAVE_SECONDS = 2
 
 
-class Outages:
+class LostWorkerTimers:
     def __init__(
         self,
         timeout: timedelta,
         connections: Connections,
-        ledger: Ledger,
-        inbox: Inbox,
+        workload_cache: WorkloadCache,
+        dirty_set: DirtySet,
         lease: Lease,
         on_change: Callable[[], None],
     ) -> None:
         self._timeout = timeout.total_seconds()
         self._connections = connections
-        self._ledger = ledger
-        self._inbox = inbox
+        self._workload_cache = workload_cache
+        self._dirty_set = dirty_set
         self._lease = lease
         self._on_change = on_change
         self._committed: dict[str, Outage] = {}
@@ -53,14 +53,14 @@ class Outages:
 
     def of(self, worker: str) -> Outage | None:
         outage = self._committed.get(worker)
-        return replace(outage, fate=Fate.OPEN) if outage and worker in self._inherited else outage
+        return replace(outage, state=OutageState.OPEN) if outage and worker in self._inherited else outage
 
     def held(self) -> list[str]:
-        return sorted(worker for worker, outage in self._committed.items() if outage.fate is Fate.HELD)
+        return sorted(worker for worker, outage in self._committed.items() if outage.state is OutageState.HELD)
 
     def forget(self, worker: str) -> None:
         outage = self._running.get(worker) or Outage(worker, datetime.now(UTC))
-        self._running[worker] = replace(outage, fate=Fate.FORGOTTEN)
+        self._running[worker] = replace(outage, state=OutageState.FORGOTTEN)
 
     def release(self) -> None:
         """For this mass loss, including the workers whose time has not run out yet."""
@@ -85,71 +85,73 @@ class Outages:
 
     def _check_inherited(self) -> None:
         for worker in list(self._inherited):
-            link = self._connections.link(worker) if worker in self._committed else None
-            if link and worker not in self._looking:
+            connector = self._connections.connector(worker) if worker in self._committed else None
+            if connector and worker not in self._looking:
                 self._looking.add(worker)
-                link.look_again()
-            elif not link or (link.reach is Reach.UNREACHABLE and not link.is_urged):
+                connector.look_again()
+            elif not connector or (connector.reach is Reachability.UNREACHABLE and not connector.is_urged):
                 self._inherited.discard(worker)
-                self._inbox.worker_changed(worker)
+                self._dirty_set.worker_changed(worker)
 
     def _advance(self, seconds: float) -> None:
-        links = {link.state.worker: link for link in self._connections}
-        in_use = self._ledger.workers_in_use()
-        for worker in links.keys() | in_use | self._running.keys():
-            link, outage = links.get(worker), self._running.get(worker)
-            reach = link.reach if link else Reach.UNREACHABLE
-            if reach is Reach.CONNECTED or not (link or worker in in_use):
+        connectors = {connector.state.worker: connector for connector in self._connections}
+        in_use = self._workload_cache.workers_in_use()
+        for worker in connectors.keys() | in_use | self._running.keys():
+            connector, outage = connectors.get(worker), self._running.get(worker)
+            reach = connector.reach if connector else Reachability.UNREACHABLE
+            if reach is Reachability.CONNECTED or not (connector or worker in in_use):
                 self._running.pop(worker, None)
-            elif reach is Reach.UNREACHABLE and outage is None:
+            elif reach is Reachability.UNREACHABLE and outage is None:
                 self._running[worker] = Outage(worker, datetime.now(UTC))
-            elif reach is Reach.UNREACHABLE and outage and outage.seconds < self._timeout:
+            elif reach is Reachability.UNREACHABLE and outage and outage.seconds < self._timeout:
                 self._running[worker] = replace(outage, seconds=outage.seconds + seconds)
         self._looking &= self._running.keys()
         self._released &= self._running.keys()
         # One that has never connected is a mistake in its set-up, and no sign of anything.
-        fleet = in_use | {worker for worker, link in links.items() if link.state.kind}
+        fleet = in_use | {worker for worker, connector in connectors.items() if connector.state.kind}
         mass_loss = is_mass_loss(fleet, self._running.values())
         for worker, outage in self._running.items():
             self._running[worker] = self._judged(outage, worker in in_use, mass_loss and worker in fleet)
 
     def _judged(self, outage: Outage, in_use: bool, mass_loss: bool) -> Outage:
-        worker, link = outage.worker, self._connections.link(outage.worker)
-        if outage.fate is Fate.HELD and worker in self._released:
-            return replace(outage, fate=Fate.OPEN)
-        if outage.fate is Fate.HELD and not mass_loss:
-            return replace(outage, fate=Fate.OPEN, seconds=0)  # The fleet is coming back, and this one may follow.
-        if outage.fate is not Fate.OPEN or outage.seconds < self._timeout:
+        worker, connector = outage.worker, self._connections.connector(outage.worker)
+        if outage.state is OutageState.HELD and worker in self._released:
+            return replace(outage, state=OutageState.OPEN)
+        if outage.state is OutageState.HELD and not mass_loss:
+            return replace(
+                outage, state=OutageState.OPEN, seconds=0
+            )  # The fleet is coming back, and this one may follow.
+        if outage.state is not OutageState.OPEN or outage.seconds < self._timeout:
             return outage
         if mass_loss and worker not in self._released:
-            return replace(outage, fate=Fate.HELD)
-        if link and in_use and worker not in self._looking:
+            return replace(outage, state=OutageState.HELD)
+        if connector and in_use and worker not in self._looking:
             self._looking.add(worker)
-            link.look_again()
+            connector.look_again()
         return (
             outage
-            if link and (link.is_urged or link.reach is not Reach.UNREACHABLE)
-            else replace(outage, fate=Fate.LOST)
+            if connector and (connector.is_urged or connector.reach is not Reachability.UNREACHABLE)
+            else replace(outage, state=OutageState.LOST)
         )
 
     async def _commit(self) -> None:
         old, new = self._committed, dict(self._running)
-        moved = {w for w in old.keys() | new.keys() if w not in old or w not in new or old[w].fate is not new[w].fate}
+        moved = {w for w in old.keys() | new.keys() if w not in old or w not in new or old[w].state is not new[w].state}
         if not (moved or any(new[w].seconds >= old[w].seconds + _SAVE_SECONDS for w in new)):
             return
         async with self._lease.transaction() as transaction:
             await stored.replace_all(transaction, new.values())
         self._committed = new
         for worker in moved:
-            if worker in new and new[worker].fate is not Fate.OPEN:
-                log.warning(_REPORTS[new[worker].fate], worker=worker)
-            self._inbox.worker_changed(worker)
+            if worker in new and new[worker].state is not OutageState.OPEN:
+                log.warning(_REPORTS[new[worker].state], worker=worker)
+            self._dirty_set.worker_changed(worker)
         if moved:
             self._on_change()
 
 
 _REPORTS = {
-    Fate.HELD: "brake engaged: most of the fleet is unreachable, so this worker is not given up",
-    Fate.LOST: "worker lost",
-    Fate.FORGOTTEN: "worker forgotten",
+    OutageState.HELD: "brake engaged: most of the fleet is unreachable, so this worker is not given up",
+    OutageState.LOST: "worker lost",
+    OutageState.FORGOTTEN: "worker forgotten",
 }

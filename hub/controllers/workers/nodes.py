@@ -11,14 +11,14 @@ from hub.api.annotations import NodeShape
 from hub.api.model import Json
 from hub.api.quantity import UNIT
 from hub.api.resources import NODES, PODS, Key
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.dirty_set import DirtySet
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.requests import rounded, taken_on_node
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.model.records import State, Workload
 from hub.scheduling.cache.worker_usage import still_to_come
-from hub.scheduling.nodes.free_capacity import Plan, Room
+from hub.scheduling.nodes.free_capacity import FreeCapacity, Plan
 from hub.scheduling.nodes.inventory import Inventory, Node
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -47,11 +47,13 @@ class Pod:
 
 
 class WorkerNodes:
-    def __init__(self, cluster: Cluster, inbox: Inbox, is_ours: Callable[[str], bool], *, counts_room: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, dirty_set: DirtySet, is_ours: Callable[[str], bool], *, counts_room: bool
+    ) -> None:
         """Unless it `counts_room`, its informers are never started."""
         self.inventory = Inventory()
         self._cluster = cluster
-        self._inbox = inbox
+        self._dirty_set = dirty_set
         self._is_ours = is_ours
         self._counts_room = counts_room
         self._thinned: set[str] = set()
@@ -77,9 +79,11 @@ class WorkerNodes:
         shapes: tuple[NodeShape, ...],
         record: Callable[[Key], Workload | None],
         by_attempt: Callable[[str], Workload | None],
-    ) -> Room:
+    ) -> FreeCapacity:
         """What is free, less the pods still to come: of `starting`, and of jobs that are between two pods."""
-        room = Room(self.inventory, self.inventory.spares(shapes), lambda key: self._taken_by(record(key)))
+        room = FreeCapacity(
+            self.inventory, self.inventory.scalable_nodes(shapes), lambda key: self._taken_by(record(key))
+        )
         short = dict(starting)
         for attempt in list(self._thinned):
             workload = by_attempt(attempt)
@@ -98,7 +102,7 @@ class WorkerNodes:
         """What would be free without placeholders and the hub's own pods. An unwatched worker is listed for it."""
         if self._counts_room:
             free = self._free(self.nodes, self.pods)
-            for node, count in self.inventory.spares(shapes):
+            for node, count in self.inventory.scalable_nodes(shapes):
                 free.update({resource: count * amount for resource, amount in node.allocatable.items()})
             return free
         if self._listed is None or time.monotonic() > self._listed[0] + _LIST_SECONDS:
@@ -127,7 +131,7 @@ class WorkerNodes:
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:
             self.inventory.replace(old, new)
-            self._inbox.room_changed()
+            self._dirty_set.capacity_changed()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         before, after = ((pod.node, pod.requests, pod.priority) if pod and pod.node else None for pod in (old, new))
@@ -139,6 +143,6 @@ class WorkerNodes:
                     self.inventory.use_as_placeholder(each.node, each.requests, each.priority, sign)
                 elif each and each.node:
                     self.inventory.use(each.node, each.requests, sign)
-            self._inbox.room_changed()
+            self._dirty_set.capacity_changed()
         if old and old.attempt and not self.pods.lookup(old.attempt):
-            self._inbox.attempt_changed(old.attempt)
+            self._dirty_set.attempt_changed(old.attempt)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hub.api import keys
 from hub.api.resources import PODS
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.dirty_set import DirtySet
 from hub.jobs.job import Job
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
@@ -38,8 +38,8 @@ def key_of(part: AttemptPod | Job) -> AttemptKey:
 
 
 class PodTracker:
-    def __init__(self, cluster: Cluster, inbox: Inbox) -> None:
-        self._inbox = inbox
+    def __init__(self, cluster: Cluster, dirty_set: DirtySet) -> None:
+        self._dirty_set = dirty_set
         self._pasts: dict[AttemptKey, _Past] = {}
         self._began = datetime.now(UTC)
         self.listener: Callable[[AttemptPod | None, AttemptPod | None], None] = lambda old, new: None
@@ -73,7 +73,7 @@ class PodTracker:
     def refused(self, key: AttemptKey, message: str | None) -> None:
         if (past := self._past(key)).refusal != message:
             past.refusal = message
-            self._inbox.attempt_changed(key.attempt)
+            self._dirty_set.attempt_changed(key.attempt)
 
     def prune(self, has_job: Callable[[str], bool]) -> None:
         for key in [key for key in self._pasts if not (has_job(key.attempt) or self.count(key))]:
@@ -90,7 +90,7 @@ class PodTracker:
             self._past(key_of(new)).failures.append(new.failure)
         if _what_decides(old) != _what_decides(new):
             for pod in filter(None, (old, new)):
-                self._inbox.attempt_changed(pod.attempt)
+                self._dirty_set.attempt_changed(pod.attempt)
         self.listener(old, new)
 
 

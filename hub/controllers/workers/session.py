@@ -26,7 +26,7 @@ from hub.api.resources import (
     Resource,
 )
 from hub.api.text import one_line
-from hub.controllers.state.dirty_set import Inbox
+from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.workers.access import Access
 from hub.controllers.workers.nodes import WorkerNodes
 from hub.controllers.workers.pod_tracker import AttemptKey, PodTracker, key_of
@@ -41,7 +41,7 @@ from hub.kube.optional import BUSY_SECONDS
 from hub.kube.patches import patched, without_finalizer
 from hub.lifecycle.model.records import Workload
 from hub.lifecycle.objects.attempt_pods import PodReport
-from hub.lifecycle.objects.remote_workload import Copy
+from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.transitions import kueue_adoption, stopping_pods
 from hub.lifecycle.workers.connection import WorkerKind
 from hub.scheduling.placement.worker_queues import QueueView, RemoteQueue, WorkerQueues
@@ -58,10 +58,12 @@ Adopts = Callable[[str, kueue_adoption.Leftover], str | None]
 
 class WorkerSession:
     access: Access
-    workloads: Informer[Copy]
+    workloads: Informer[RemoteWorkload]
     nodes: WorkerNodes
 
-    def __init__(self, name: str, cluster: Cluster, origin: str, kinds: JobKinds, inbox: Inbox, adopts: Adopts) -> None:
+    def __init__(
+        self, name: str, cluster: Cluster, origin: str, kinds: JobKinds, dirty_set: DirtySet, adopts: Adopts
+    ) -> None:
         self._adopts = adopts
         self.kinds = kinds
         self.name = name
@@ -71,7 +73,7 @@ class WorkerSession:
         self.starting: set[str] = set()
         """Attempts whose job is being created in a form that starts it."""
         self.identity: str | None = None
-        self._inbox = inbox
+        self._dirty_set = dirty_set
         self._origin = origin
         self._forced_kind: WorkerKind | None = None
         self._doubted = asyncio.Event()
@@ -82,7 +84,7 @@ class WorkerSession:
         self._blocked: dict[str, set[Key]] = {}
         """By the UID of a leftover: the workloads that wait for its name."""
         self._sees_pods = False
-        self.pods = PodTracker(cluster, inbox)
+        self.pods = PodTracker(cluster, dirty_set)
         self._ours = f"{keys.ORIGIN}={origin}"
         self.jobs = {
             kind.name: Informer(
@@ -117,8 +119,10 @@ class WorkerSession:
         ):
             self.identity = one_line(kube_system["metadata"]["uid"])
         resource = access.workloads or WORKLOADS
-        self.workloads = Informer(cluster, resource, self._read_copy, self._copy_changed, labels=self._ours)
-        self.nodes = WorkerNodes(cluster, self._inbox, self.has_job_of, counts_room=self.sees_room)
+        self.workloads = Informer(
+            cluster, resource, self._read_remote_workload, self._remote_workload_changed, labels=self._ours
+        )
+        self.nodes = WorkerNodes(cluster, self._dirty_set, self.has_job_of, counts_room=self.sees_room)
         queues, entrances = (replace(kind, version=resource.version) for kind in (CLUSTER_QUEUES, LOCAL_QUEUES))
         self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
         self._entrances = Informer(cluster, entrances, _cluster_queue_behind, self._changed)
@@ -201,9 +205,13 @@ class WorkerSession:
         job = self.occupant(workload)
         return job if job and workload.attempt and job.attempt == workload.attempt.id else None
 
-    def copy_of(self, workload: Workload) -> Copy | None:
-        copy = self.workloads.get(workload.key)
-        return copy if copy and workload.attempt and copy.attempt == workload.attempt.id else None
+    def remote_workload_of(self, workload: Workload) -> RemoteWorkload | None:
+        remote_workload = self.workloads.get(workload.key)
+        return (
+            remote_workload
+            if remote_workload and workload.attempt and remote_workload.attempt == workload.attempt.id
+            else None
+        )
 
     def has_job_of(self, attempt: str | None) -> bool:
         return any(jobs.lookup(attempt) for jobs in self.jobs.values())
@@ -258,8 +266,8 @@ class WorkerSession:
         if self.still_has(job):
             self._deleted.add(job.meta.uid)
 
-    async def delete_copy(self, copy: Copy) -> None:
-        meta, resource = copy.meta, self.workloads.resource
+    async def delete_remote_workload(self, remote_workload: RemoteWorkload) -> None:
+        meta, resource = remote_workload.meta, self.workloads.resource
         if meta.uid in self._deleted:
             return
         if keys.IN_USE in meta.finalizers:
@@ -306,8 +314,8 @@ class WorkerSession:
     def _read_job(self, kind: JobKind, manifest: Json) -> Job:
         return Job.of(kind, self._as_stamped(manifest, is_job=True))
 
-    def _read_copy(self, manifest: Json) -> Copy:
-        return Copy.of(self._as_stamped(manifest, is_job=False))
+    def _read_remote_workload(self, manifest: Json) -> RemoteWorkload:
+        return RemoteWorkload.of(self._as_stamped(manifest, is_job=False))
 
     def _as_stamped(self, manifest: Json, *, is_job: bool) -> Json:
         leftover = kueue_adoption.Leftover.of(manifest, self.kinds, is_job=is_job)
@@ -320,24 +328,24 @@ class WorkerSession:
         if old and (new is None or new.meta.uid != old.meta.uid):
             self._deleted.discard(old.meta.uid)
             for waiting in self._blocked.pop(old.meta.uid, ()):
-                self._inbox.workload_changed(waiting)
+                self._dirty_set.workload_changed(waiting)
         if new and new.meta.deleting and not (old and old.meta.finalizers == new.meta.finalizers and old.meta.deleting):
             self.pods.stir(key_of(new))
         for job in filter(None, (old, new)):
             if job.attempt:
-                self._inbox.attempt_changed(job.attempt)
+                self._dirty_set.attempt_changed(job.attempt)
         if old and not new and self.queued and (key := old.prebuilt_key):
-            self._inbox.workload_changed(key)
+            self._dirty_set.workload_changed(key)
 
-    def _copy_changed(self, old: Copy | None, new: Copy | None) -> None:
+    def _remote_workload_changed(self, old: RemoteWorkload | None, new: RemoteWorkload | None) -> None:
         if old and (new is None or new.meta.uid != old.meta.uid):
             self._deleted.discard(old.meta.uid)
-        for copy in filter(None, (old, new)):
-            self._inbox.workload_changed(copy.meta.key)
+        for remote_workload in filter(None, (old, new)):
+            self._dirty_set.workload_changed(remote_workload.meta.key)
 
     def _changed(self, old: object, new: object) -> None:
         if old != new:
-            self._inbox.room_changed()
+            self._dirty_set.capacity_changed()
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from hub.api.resources import (
 from hub.config import Config
 from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install.membership import address, plan
-from hub.install.membership.changes import Change, Side, Verb, polled, replanned, require_hub
+from hub.install.membership.changes import PlannedWrite, Side, Verb, polled, replanned, require_hub
 from hub.install.membership.objects import Member, Objects
 from hub.install.membership.reading import holds
 from hub.jobs.manifest import annotation
@@ -158,13 +158,13 @@ class Addition:
         self.is_changed |= changes[0].verb is Verb.CONFIGURE
         await self.manager.make(changes)
 
-    async def _on_worker(self) -> list[Change]:
+    async def _on_worker(self) -> list[PlannedWrite]:
         return [
             plan.change_to(self.member, resource, wanted, await self.worker.cluster.get(resource, key_of(wanted)))
             for resource, wanted in self.worker_part()
         ]
 
-    async def _on_manager(self, token: str) -> list[Change]:
+    async def _on_manager(self, token: str) -> list[PlannedWrite]:
         manager, member = self.manager.cluster, self.member
         worker = await manager.get(MULTIKUEUE_CLUSTERS, Key("", member.name))
         secret = await manager.get(SECRETS, member.key(SECRETS, member.name))
@@ -205,6 +205,8 @@ class Addition:
     @replanned
     async def _delete(self, *resources: Resource) -> None:
         found = [(each, await self.worker.cluster.get(each, self._token_key)) for each in resources]
-        changes = [Change(Verb.DELETE, resource, each) for resource, each in found if each and self.member.made(each)]
+        changes = [
+            PlannedWrite(Verb.DELETE, resource, each) for resource, each in found if each and self.member.made(each)
+        ]
         await self.worker.rehearse(changes)
         await self.worker.make(changes)

@@ -51,11 +51,11 @@ async def _own_authority(worker: Cluster) -> bytes:
 
 async def _is_public(entry: Json) -> bool:
     """Whether it answers from here, with a certificate of a public authority. Naming another would rule those out."""
-    stranger = Cluster(configuration_for(entry))
+    anonymous = Cluster(configuration_for(entry))
     try:
-        await stranger.call_once("GET", "/version", seconds=_PROBE_SECONDS)
+        await anonymous.call_once("GET", "/version", seconds=_PROBE_SECONDS)
     except ClusterError as error:
         return bool(error.status)
     finally:
-        await stranger.close()
+        await anonymous.close()
     return True

@@ -35,7 +35,7 @@ class Verb(StrEnum):
 
 
 @dataclass(frozen=True)
-class Change:
+class PlannedWrite:
     verb: Verb
     resource: Resource
     subject: Json = field(repr=False)
@@ -46,7 +46,7 @@ class Change:
         return f"{self.resource.kind} {key_of(self.subject)}"
 
 
-Report = Callable[[str, Change], None]
+Report = Callable[[str, PlannedWrite], None]
 
 
 @dataclass(frozen=True)
@@ -63,18 +63,18 @@ class Side:
         except ClusterError as error:
             raise ClusterError(f"cannot identify the {self.role}: {error}. Check its context") from None
 
-    async def rehearse(self, changes: Iterable[Change], *, in_sequence: bool = False) -> None:
+    async def rehearse(self, changes: Iterable[PlannedWrite], *, in_sequence: bool = False) -> None:
         """`in_sequence` if one may need a namespace or a role that an earlier one makes."""
         for change in changes:
             with suppress(*[NotFoundError] * in_sequence):
                 await self._send(change, dry_run=True)
 
-    async def make(self, changes: Iterable[Change]) -> None:
+    async def make(self, changes: Iterable[PlannedWrite]) -> None:
         for change in changes:
             await self._send(change, dry_run=False)
             self.report(self.role, change)
 
-    async def _send(self, change: Change, *, dry_run: bool) -> None:
+    async def _send(self, change: PlannedWrite, *, dry_run: bool) -> None:
         key, metadata, call = key_of(change.subject), change.subject["metadata"], self.cluster.call
         guard = {name: metadata.get(name) for name in ("uid", "resourceVersion")}
         path, query = change.resource.path(*key), {"dryRun": "All"} if dry_run else {}

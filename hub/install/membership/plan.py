@@ -8,7 +8,7 @@ from hub.api.meta import Meta, key_of, new_object
 from hub.api.model import Json
 from hub.api.resources import ADMISSION_CHECKS, MULTIKUEUE_CONFIGS, NAMESPACES, Resource
 from hub.errors import ConfigError, KubeconfigError
-from hub.install.membership.changes import Change, Verb
+from hub.install.membership.changes import PlannedWrite, Verb
 from hub.install.membership.objects import TOKENS, Member, Objects
 from hub.install.membership.reading import (
     checks_on,
@@ -26,9 +26,9 @@ from hub.kube.credentials.kubeconfig import current_entries, kubeconfig_in
 DEFAULT_CONFIG = "fleet"
 
 
-def change_to(member: Member, resource: Resource, wanted: Json, found: Json | None) -> Change:
+def change_to(member: Member, resource: Resource, wanted: Json, found: Json | None) -> PlannedWrite:
     if found is None:
-        return Change(Verb.CREATE, resource, wanted)
+        return PlannedWrite(Verb.CREATE, resource, wanted)
     subject = f"{resource.kind} {key_of(found)}"
     if "deletionTimestamp" in found["metadata"]:
         raise ConfigError(f"{subject} is being deleted; try again when it is gone")
@@ -38,7 +38,7 @@ def change_to(member: Member, resource: Resource, wanted: Json, found: Json | No
     now, then = (annotation(each, keys.TOKEN_SECONDS) for each in (wanted, found))
     if now != then:
         patch["metadata"] = {"annotations": {keys.TOKEN_SECONDS: now}}
-    return Change(Verb.CONFIGURE if patch else Verb.KEEP, resource, found, patch)
+    return PlannedWrite(Verb.CONFIGURE if patch else Verb.KEEP, resource, found, patch)
 
 
 def require_same_cluster(member: Member, identity: str, worker: Json | None, secret: Json | None) -> None:
@@ -68,7 +68,7 @@ def lifetime_in(secret: Json) -> timedelta:
     return lifetime_of(str(current_entries(kubeconfig_in(secret))[1].get("token")))
 
 
-def require_same_kinds(change: Change) -> None:
+def require_same_kinds(change: PlannedWrite) -> None:
     """A repeat that forgets --config must not cost the hub its rights over jobs that are running."""
 
     def named(role: Json) -> set[tuple[str, str]]:
@@ -87,26 +87,26 @@ def chosen_config(worker: str, asked: str | None, configs: Sequence[Json]) -> st
     return asked or (names[0] if names else DEFAULT_CONFIG)
 
 
-def joining(member: Member, name: str, configs: Sequence[Json], checks: Sequence[Json]) -> list[Change]:
+def joining(member: Member, name: str, configs: Sequence[Json], checks: Sequence[Json]) -> list[PlannedWrite]:
     config = next((each for each in configs if name_of(each) == name), None)
     if config is None:
-        entry = Change(Verb.CREATE, *member.config(name))
+        entry = PlannedWrite(Verb.CREATE, *member.config(name))
     elif member.name in workers_in(config):
-        entry = Change(Verb.KEEP, MULTIKUEUE_CONFIGS, config)
+        entry = PlannedWrite(Verb.KEEP, MULTIKUEUE_CONFIGS, config)
     else:
         entry = _listing(config, [*workers_in(config), member.name])
     if config and not member.made(config):
         return [entry]
     if existing := checks_on(name, checks):
-        return [entry, *(Change(Verb.KEEP, ADMISSION_CHECKS, check) for check in existing if member.made(check))]
+        return [entry, *(PlannedWrite(Verb.KEEP, ADMISSION_CHECKS, check) for check in existing if member.made(check))]
     if name in map(name_of, checks):
         raise ConfigError(f"AdmissionCheck {name} exists, and is for something else; choose another name with --to")
-    return [entry, Change(Verb.CREATE, *member.check(name))]
+    return [entry, PlannedWrite(Verb.CREATE, *member.check(name))]
 
 
 def leaving(
     member: Member, configs: Sequence[Json], checks: Sequence[Json], queues: Sequence[Json]
-) -> tuple[list[Change], list[str]]:
+) -> tuple[list[PlannedWrite], list[str]]:
     """The changes, and a note on each thing that stays."""
     changes, notes = [], []
     for config in (each for each in configs if member.name in workers_in(each)):
@@ -116,8 +116,8 @@ def leaving(
         elif member.made(config):
             # The config goes last, since a repeat finds its checks through it.
             unused = (check for check in own_checks if member.made(check) and not queues_using([check], queues))
-            changes += [Change(Verb.DELETE, ADMISSION_CHECKS, check) for check in unused]
-            changes.append(Change(Verb.DELETE, MULTIKUEUE_CONFIGS, config))
+            changes += [PlannedWrite(Verb.DELETE, ADMISSION_CHECKS, check) for check in unused]
+            changes.append(PlannedWrite(Verb.DELETE, MULTIKUEUE_CONFIGS, config))
         else:
             notes.append(f"MultiKueueConfig {name} still lists it, as its list may not be empty; edit or delete it")
         if not others and (stranded := queues_using(own_checks, queues)):
@@ -125,7 +125,7 @@ def leaving(
     return changes, notes
 
 
-def as_declared(change: Change) -> Json:
+def as_declared(change: PlannedWrite) -> Json:
     """The object after the change, without what a server adds."""
     if change.verb is Verb.CREATE:
         return change.subject
@@ -139,5 +139,5 @@ def as_list(objects: Objects) -> Json:
     return {"apiVersion": "v1", "kind": "List", "items": [manifest for _, manifest in objects]}
 
 
-def _listing(config: Json, workers: list[str]) -> Change:
-    return Change(Verb.CONFIGURE, MULTIKUEUE_CONFIGS, config, {"spec": {"clusters": workers}})
+def _listing(config: Json, workers: list[str]) -> PlannedWrite:
+    return PlannedWrite(Verb.CONFIGURE, MULTIKUEUE_CONFIGS, config, {"spec": {"clusters": workers}})

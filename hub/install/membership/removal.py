@@ -12,12 +12,12 @@ from hub.api.model import Json
 from hub.api.resources import ADMISSION_CHECKS, CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, SECRETS
 from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install.membership import plan
-from hub.install.membership.changes import Change, Side, Verb, polled, replanned, require_hub
+from hub.install.membership.changes import PlannedWrite, Side, Verb, polled, replanned, require_hub
 from hub.install.membership.objects import ACCOUNT, Member
 from hub.install.membership.reading import condition_of, identity_in, name_of, secret_of
 from hub.kube.client import Cluster
 from hub.lifecycle.offers import worker_limits
-from hub.lifecycle.offers.worker_limits import own_terms
+from hub.lifecycle.offers.worker_limits import own_limits
 
 # A new worker has no status until the hub's first call has ended, which can take 15 s.
 _ANSWER_SECONDS = 20
@@ -28,8 +28,8 @@ _SETTLING_SECONDS = 1
 @dataclass(frozen=True)
 class _Plan:
     registration: Json | None
-    on_manager: list[Change]
-    on_worker: list[Change]
+    on_manager: list[PlannedWrite]
+    on_worker: list[PlannedWrite]
     notes: list[str]
 
 
@@ -73,14 +73,14 @@ async def _plan(member: Member, manager: Side, worker: Side | None) -> _Plan:
     configs, checks = await everything(MULTIKUEUE_CONFIGS), await everything(ADMISSION_CHECKS)
     changes, notes = plan.leaving(member, configs, checks, await everything(CLUSTER_QUEUES))
     if registration:
-        changes.append(Change(Verb.DELETE, MULTIKUEUE_CLUSTERS, registration))
+        changes.append(PlannedWrite(Verb.DELETE, MULTIKUEUE_CLUSTERS, registration))
     secret = await manager.cluster.get(SECRETS, member.key(SECRETS, member.name))
     secret = secret if secret and member.made(secret) else None
     if secret and (sharers := [name for name, other in workers.items() if secret_of(other) == member.name]):
         notes.append(f"its Secret and account stay, since {', '.join(sharers)} uses them too")
         return _Plan(registration, changes, [], notes)
     if secret:
-        changes.append(Change(Verb.DELETE, SECRETS, secret))
+        changes.append(PlannedWrite(Verb.DELETE, SECRETS, secret))
     elif registration and not member.made(registration):
         notes.append("its credentials stay, since `hub cluster add` did not make them")
     identity = identity_in(registration) or identity_in(secret)
@@ -93,7 +93,7 @@ async def _plan(member: Member, manager: Side, worker: Side | None) -> _Plan:
     if identity not in (None, await worker.identity()):
         raise ConfigError(f"worker {member.name} is another cluster than this context's; check --context")
     found = [(each, await worker.cluster.get(each, member.key(each, member.account))) for each in reversed(ACCOUNT)]
-    account = [Change(Verb.DELETE, resource, each) for resource, each in found if each and member.made(each)]
+    account = [PlannedWrite(Verb.DELETE, resource, each) for resource, each in found if each and member.made(each)]
     return _Plan(registration, changes, account, notes)
 
 
@@ -146,7 +146,7 @@ async def _noticed(manager: Cluster, worker: Meta) -> Json:
 
 def is_current(worker: Json) -> bool:
     """Whether `Closed` agrees with the cordon or drain that the worker has now."""
-    message, why = condition_of(worker, "Closed").get("message", ""), own_terms(Meta.of(worker)).closed
+    message, why = condition_of(worker, "Closed").get("message", ""), own_limits(Meta.of(worker)).closed
     return why in message if why else not re.search("it is (cordoned|being drained)", message)
 
 

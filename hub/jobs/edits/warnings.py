@@ -24,8 +24,8 @@ def edit_warnings(kind: JobKind, new: Json, old: Json) -> Iterator[str]:
         return  # It is queued again, and then runs as edited.
     if fixed := _edited_fixed(after, before):
         yield _warning(fixed, f"the hub does not change that in a running {kind.resource.kind}")
-    if wishes := _edited_wishes(after, before):
-        yield _warning(wishes, "the hub does not move a running job")
+    if affinity := _edited_affinity(after, before):
+        yield _warning(affinity, "the hub does not move a running job")
     if before.meta.annotations.get(keys.NO_EDITS) == before.running_attempt and (live := _edited_live(kind, new, old)):
         yield _warning(live, f"the hub may not patch {kind.resource.plural} there")
 
@@ -35,7 +35,7 @@ def _warning(paths: list[str], why: str) -> str:
     return f"the edit of {named} does not reach the worker until the job is suspended and resumed: {why}"
 
 
-def _edited_wishes(after: Job, before: Job) -> list[str]:
+def _edited_affinity(after: Job, before: Job) -> list[str]:
     edited = differing(after.meta.annotations, before.meta.annotations)
     return [f"metadata.annotations[{wish.key}]" for wish in annotations.ON_JOBS if wish.key in edited]
 

@@ -54,7 +54,7 @@ class Toleration:
 
 
 @dataclass(frozen=True, slots=True)
-class Steering:
+class PodSetInfo:
     """What flavors and admission checks add to a pod set's pods, so that they run on what they were given."""
 
     node_labels: tuple[tuple[str, str], ...] = ()
@@ -69,10 +69,10 @@ class Steering:
         labels = sorted((scheduling.get("nodeSelector") or {}).items())
         return cls(tuple(labels), tuple(map(Toleration.of, scheduling.get("tolerations") or ())))
 
-    def __add__(self, other: "Steering") -> "Steering":
+    def __add__(self, other: "PodSetInfo") -> "PodSetInfo":
         if not (other.node_labels or other.tolerations or other.labels or other.annotations):
             return self
-        return Steering(
+        return PodSetInfo(
             tuple(dict.fromkeys(self.node_labels + other.node_labels)),
             tuple(dict.fromkeys(self.tolerations + other.tolerations)),
             tuple(dict.fromkeys(self.labels + other.labels)),
@@ -100,9 +100,9 @@ class Constraints:
             tolerations=tuple(map(Toleration.of, pod_spec.get("tolerations") or ())),
         )
 
-    def steered(self, steering: Steering) -> "Constraints":
-        labels = tuple(Requirement(key, "In", (value,)) for key, value in steering.node_labels)
-        return Constraints(self.required + labels, self.any_of, self.tolerations + steering.tolerations)
+    def steered(self, pod_set_info: PodSetInfo) -> "Constraints":
+        labels = tuple(Requirement(key, "In", (value,)) for key, value in pod_set_info.node_labels)
+        return Constraints(self.required + labels, self.any_of, self.tolerations + pod_set_info.tolerations)
 
     def about(self, keys: Collection[str]) -> "Constraints":
         """Only the tests on `keys`: a flavor says nothing of its nodes' other labels."""
@@ -121,7 +121,7 @@ class Constraints:
         return next((t for t in taints if not any(mine.tolerates(t) for mine in self.tolerations)), None)
 
 
-def for_devices(requests: tuple[tuple[str, int], ...], tolerations: tuple[Toleration, ...]) -> Steering:
+def for_devices(requests: tuple[tuple[str, int], ...], tolerations: tuple[Toleration, ...]) -> PodSetInfo:
     """A request for an extended resource tolerates the taint of that name.
 
     Some clusters add the toleration to pods by themselves. The hub adds it for those that do not.
@@ -132,7 +132,7 @@ def for_devices(requests: tuple[tuple[str, int], ...], tolerations: tuple[Tolera
         for name in names
         if not any(own.operator == "Exists" and own.tolerates(Taint(name, "", "NoSchedule")) for own in tolerations)
     )
-    return Steering(tolerations=tuple(Toleration(name, "Exists", effect="NoSchedule") for name in lacking))
+    return PodSetInfo(tolerations=tuple(Toleration(name, "Exists", effect="NoSchedule") for name in lacking))
 
 
 def repels_itself(template: Json) -> bool:

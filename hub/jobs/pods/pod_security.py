@@ -62,7 +62,7 @@ class Standard(NamedTuple):
     def strictness(self) -> int:
         return LEVELS.index(self.level)
 
-    def objection(self, roles: Iterable[Role]) -> str | None:
+    def rejection(self, roles: Iterable[Role]) -> str | None:
         for role in roles:
             if found := ", ".join(self.violations(role.template)):
                 return f"its namespace enforces Pod Security {self.level}, and pod set {role.name} has {found}"

@@ -16,7 +16,7 @@ from hub.errors import InvalidObjectError
 from hub.jobs import limits
 from hub.jobs.kind import Role
 from hub.jobs.pods import topology
-from hub.jobs.pods.constraints import Constraints, Steering, repels_itself
+from hub.jobs.pods.constraints import Constraints, PodSetInfo, repels_itself
 from hub.jobs.pods.request_rules import RequestRules
 from hub.jobs.pods.requests import rounded
 
@@ -74,7 +74,7 @@ class PodSet:
     """Only a worker's own queue can place it."""
     one_per_node: bool = False
     runtime_class: str = ""
-    by_runtime_class: Steering = Steering()
+    by_runtime_class: PodSetInfo = PodSetInfo()
     """What the manager's class of that name adds. It chooses flavors, and stands in for a worker's own."""
     preempts_below: int = 0
     """Other people's pods with a lower priority take no room from it."""
@@ -94,8 +94,8 @@ def measure(spec: PodSetSpec, rules: RequestRules) -> PodSet:
     if (known := _BY_SPEC.get(spec)) and known[0] is rules:
         return known[1]
     outline = _in_outline(spec)
-    likeness = (rules, spec.name, spec.count, spec.min_count, hashlib.sha256(outline.template).digest())
-    pod_set = _BY_OUTLINE.get(likeness) or _BY_OUTLINE.setdefault(likeness, _measured(outline, rules))
+    group_key = (rules, spec.name, spec.count, spec.min_count, hashlib.sha256(outline.template).digest())
+    pod_set = _BY_OUTLINE.get(group_key) or _BY_OUTLINE.setdefault(group_key, _measured(outline, rules))
     _BY_SPEC[spec] = (rules, pod_set)
     return pod_set
 
@@ -134,7 +134,7 @@ def _measured(spec: PodSetSpec, rules: RequestRules) -> PodSet:
             needs_topology,
             repels_itself(template),
             runtime_class,
-            rules.scheduling.get(runtime_class, Steering()),
+            rules.scheduling.get(runtime_class, PodSetInfo()),
             rules.preempts_below(pod_spec),
         )
     except (AttributeError, KeyError, TypeError, ValidationError):

@@ -30,7 +30,7 @@ COPIED = (resources.CONFIG_MAPS, resources.SECRETS, resources.SERVICES)
 _CONFIG_MAP, _SECRET = resources.CONFIG_MAPS.kind, resources.SECRETS.kind
 
 
-class Need(NamedTuple):
+class ObjectRef(NamedTuple):
     kind: str
     name: str
     """Empty for the kind of the job itself, which the hub must be able to create."""
@@ -54,39 +54,41 @@ class Need(NamedTuple):
         return Key(namespace if self.resource.namespaced else "", self.name)
 
 
-_BY_POD_SET = WeakKeyDictionary[PodSetSpec, tuple[Need, ...]]()
+_BY_POD_SET = WeakKeyDictionary[PodSetSpec, tuple[ObjectRef, ...]]()
 
 
-def needs_of(namespace: str, job_kind: str, pod_sets: tuple[PodSetSpec, ...]) -> tuple[Need, ...]:
+def references_of(namespace: str, job_kind: str, pod_sets: tuple[PodSetSpec, ...]) -> tuple[ObjectRef, ...]:
     """The namespace and the job's kind come first."""
-    found = {need for pod_set in pod_sets for need in _of_pod_set(pod_set)}
+    found = {reference for pod_set in pod_sets for reference in _of_pod_set(pod_set)}
     limits.at_most(len(found), limits.MOST_NAMED_OBJECTS, "references to Secrets, ConfigMaps and the like")
-    rest = sorted(need for need in found if not (need.optional and need._replace(optional=False) in found))
-    return (Need(resources.NAMESPACES.kind, namespace), Need(job_kind, ""), *rest)
+    rest = sorted(
+        reference for reference in found if not (reference.optional and reference._replace(optional=False) in found)
+    )
+    return (ObjectRef(resources.NAMESPACES.kind, namespace), ObjectRef(job_kind, ""), *rest)
 
 
-def _of_pod_set(pod_set: PodSetSpec) -> tuple[Need, ...]:
+def _of_pod_set(pod_set: PodSetSpec) -> tuple[ObjectRef, ...]:
     if (found := _BY_POD_SET.get(pod_set)) is None:
-        found = tuple({need for need in _named_in(pod_set.pod_spec) if need.name})
-        for need in found:
-            if not isinstance(need.name, str):
-                raise InvalidObjectError(f"the name of a {need.kind} must be text; put it in quotes")
-            limits.at_most(len(need.name), limits.LONGEST_NAME, f"characters in the name of a {need.kind}")
+        found = tuple({reference for reference in _named_in(pod_set.pod_spec) if reference.name})
+        for reference in found:
+            if not isinstance(reference.name, str):
+                raise InvalidObjectError(f"the name of a {reference.kind} must be text; put it in quotes")
+            limits.at_most(len(reference.name), limits.LONGEST_NAME, f"characters in the name of a {reference.kind}")
         _BY_POD_SET[pod_set] = found
     return found
 
 
-def _named_in(spec: Json) -> Iterator[Need]:
+def _named_in(spec: Json) -> Iterator[ObjectRef]:
     # Every namespace gets a `default` account.
     if (account := spec.get("serviceAccountName") or spec.get("serviceAccount") or "default") != "default":
-        yield Need(resources.SERVICE_ACCOUNTS.kind, account)
-    yield Need(resources.PRIORITY_CLASSES.kind, spec.get("priorityClassName", ""))
-    yield Need(resources.RUNTIME_CLASSES.kind, spec.get("runtimeClassName", ""))
-    yield Need(resources.SERVICES.kind, spec.get("subdomain", ""))
+        yield ObjectRef(resources.SERVICE_ACCOUNTS.kind, account)
+    yield ObjectRef(resources.PRIORITY_CLASSES.kind, spec.get("priorityClassName", ""))
+    yield ObjectRef(resources.RUNTIME_CLASSES.kind, spec.get("runtimeClassName", ""))
+    yield ObjectRef(resources.SERVICES.kind, spec.get("subdomain", ""))
     for secret in spec.get("imagePullSecrets") or ():
-        yield Need(_SECRET, secret.get("name", ""), optional=True)
+        yield ObjectRef(_SECRET, secret.get("name", ""), optional=True)
     for volume in spec.get("volumes") or ():
-        yield Need(resources.VOLUME_CLAIMS.kind, (volume.get("persistentVolumeClaim") or {}).get("claimName", ""))
+        yield ObjectRef(resources.VOLUME_CLAIMS.kind, (volume.get("persistentVolumeClaim") or {}).get("claimName", ""))
         for source in (volume, *((volume.get("projected") or {}).get("sources") or ())):
             yield from _references(source, "configMap", "secret")
     for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
@@ -96,7 +98,9 @@ def _named_in(spec: Json) -> Iterator[Need]:
             yield from _references(variable.get("valueFrom") or {}, "configMapKeyRef", "secretKeyRef")
 
 
-def _references(holder: Json, config_map_field: str, secret_field: str) -> Iterator[Need]:
+def _references(holder: Json, config_map_field: str, secret_field: str) -> Iterator[ObjectRef]:
     for kind, field in ((_CONFIG_MAP, config_map_field), (_SECRET, secret_field)):
         if reference := holder.get(field):
-            yield Need(kind, reference.get("name") or reference.get("secretName", ""), bool(reference.get("optional")))
+            yield ObjectRef(
+                kind, reference.get("name") or reference.get("secretName", ""), bool(reference.get("optional"))
+            )

@@ -8,7 +8,7 @@ from hub.api import quantity
 from hub.api.model import Json
 from hub.config import ResourceRules
 from hub.errors import InvalidObjectError
-from hub.jobs.pods.constraints import Steering
+from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.pods.requests import Resources, Values, pod_level, pod_requests, total, values
 
 NO_PREEMPTION = -(2**31)
@@ -24,7 +24,7 @@ class RequestRules:
     overheads: Mapping[str, Json] = field(default_factory=dict)
     """By RuntimeClass."""
     charging: ResourceRules = field(default_factory=ResourceRules)
-    scheduling: Mapping[str, Steering] = field(default_factory=dict)
+    scheduling: Mapping[str, PodSetInfo] = field(default_factory=dict)
     """By RuntimeClass."""
     priorities: Mapping[str, int] = field(default_factory=dict)
     """By PriorityClass, of those that let a pod preempt."""

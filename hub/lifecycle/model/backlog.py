@@ -1,6 +1,6 @@
 """Jobs that are not on the manager yet, as values.
 
-A **submission** is one `hub submit`. A **lot** is those of its jobs that are alike, and in the same state.
+A **submission** is one `hub submit`. A **group** is those of its jobs that are alike, and in the same state.
 """
 
 import re
@@ -17,7 +17,7 @@ _PREFIX = 28
 _JOB_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{4}[0-7][0-9a-f]{7}")
 
 
-class LotState(StrEnum):
+class GroupState(StrEnum):
     WAITING = "waiting"
     HELD = "held"
     """It comes from a backup, so some of its jobs may have run since."""
@@ -25,7 +25,7 @@ class LotState(StrEnum):
     CANCELLED = "cancelled"
 
 
-class Likeness(NamedTuple):
+class GroupKey(NamedTuple):
     """Jobs that share it take their turns in order: if the first does not fit, none does."""
 
     namespace: str
@@ -43,14 +43,14 @@ class Likeness(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Lot:
+class JobGroup:
     id: int
     submission_id: str
     submission: str
     caller: Json
     """The submitter with their groups, as the manager knew them then."""
     submitted_at: datetime
-    likeness: Likeness
+    group_key: GroupKey
     cluster_queue: str | None
     message: str
     jobs: int
@@ -59,14 +59,14 @@ class Lot:
 
 
 @dataclass(frozen=True, slots=True)
-class Ticket:
+class CreateExpectation:
     """Proof that a job on the manager comes from the backlog, and so keeps the place that it had there."""
 
     id: str
     job_kind: str
     key: Key
     submitted_at: datetime
-    likeness: Likeness
+    group_key: GroupKey
 
 
 def new_submission_id() -> str:

@@ -1,18 +1,23 @@
-"""What the hub has decided about a workload, as immutable values. Postgres holds these."""
+"""What the hub has decided about a workload, as immutable values.
+
+Postgres holds these, some as JSON. An alias is the name under which a field is stored there.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.jobs.cluster_affinity import Wishes
-from hub.jobs.pods.constraints import Steering
+from hub.jobs.cluster_affinity import ClusterAffinity
+from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.pods.pod_sets import PodSet
-from hub.jobs.pods.references import Need
+from hub.jobs.pods.references import ObjectRef
 from hub.jobs.start import Grants
 from hub.lifecycle.model.causes import QUEUED, Cause, eviction_reasons
 
@@ -70,7 +75,7 @@ MANAGER = "(manager)"
 
 
 @dataclass(frozen=True, slots=True)
-class Stop:
+class Eviction:
     """Why an admitted workload had to give up its place."""
 
     outcome: Outcome
@@ -83,7 +88,7 @@ class Stop:
     """Nothing suggests that the worker would do the same again."""
 
     @property
-    def eviction(self) -> tuple[str, str]:
+    def kueue_reasons(self) -> tuple[str, str]:
         return eviction_reasons(self.cause.reason)
 
 
@@ -114,8 +119,8 @@ class Demand:
     priority: int = 0
     priority_class: PriorityClass | None = None
     max_seconds: int | None = None
-    wishes: Wishes = Wishes()
-    needs: tuple[Need, ...] = ()
+    affinity: ClusterAffinity = ClusterAffinity()
+    references: tuple[ObjectRef, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,14 +132,14 @@ class Charge:
 
 
 @dataclass(frozen=True, slots=True)
-class Assignment:
+class AssignedPodSet:
     pod_set: str
     count: int
     charges: tuple[Charge, ...]
-    steering: Steering = Steering()
+    pod_set_info: Annotated[PodSetInfo, Field(alias="steering")] = PodSetInfo()
     reclaimed: int = 0
     """Pods that have finished for good, whose part of the charges is free again."""
-    updates: Steering = Steering()
+    updates: PodSetInfo = PodSetInfo()
     """What the admission checks add."""
     added: tuple[tuple[str, int], ...] = ()
     """What each pod requests on its worker beyond what its template says. The charges include it."""
@@ -144,7 +149,7 @@ class Assignment:
 class Reservation:
     id: str
     cluster_queue: str
-    assignments: tuple[Assignment, ...]
+    assignments: tuple[AssignedPodSet, ...]
     reserved_at: datetime
     check: str | None = None
     """The MultiKueue AdmissionCheck through which the worker is chosen."""
@@ -160,7 +165,7 @@ class Reservation:
         return total
 
     def grants(self) -> Grants:
-        return {a.pod_set: (a.count, a.steering + a.updates) for a in self.assignments}
+        return {a.pod_set: (a.count, a.pod_set_info + a.updates) for a in self.assignments}
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,12 +216,12 @@ class Search:
     doubted: tuple[str, ...] = ()
     """Those that showed free quota and did not give it."""
     review_at: datetime | None = None
-    aim: str | None = None
+    tentative_worker: Annotated[str | None, Field(alias="aim")] = None
     """The plain worker on which room is kept for it, while the hub looks there for what it names."""
 
 
 @dataclass(frozen=True, slots=True)
-class Setback:
+class PlacementFailure:
     """A worker that did not run the job. It is skipped until `until`, and comes last afterwards."""
 
     worker: str
@@ -283,9 +288,9 @@ class Workload:
     search: Search | None = None
     attempt: Attempt | None = None
     """The latest, which may have ended."""
-    stop: Stop | None = None
+    eviction: Eviction | None = None
     """The latest since the last reservation."""
-    setbacks: tuple[Setback, ...] = ()
+    failed_placements: tuple[PlacementFailure, ...] = ()
     obstacles: tuple[tuple[str, str], ...] = ()
     """Workers that lack something which it names. They are found again after a restart, and so not stored."""
     surcharges: tuple[Surcharge, ...] = ()
@@ -318,8 +323,8 @@ class Workload:
     @property
     def awaited_on(self) -> frozenset[str]:
         """The workers on which it may start at any moment."""
-        aim = self.search.aim if self.search else None
-        return frozenset(filter(None, (aim, *(nomination.worker for nomination in self.nominations))))
+        tentative_worker = self.search.tentative_worker if self.search else None
+        return frozenset(filter(None, (tentative_worker, *(nomination.worker for nomination in self.nominations))))
 
     @property
     def sendings(self) -> tuple[Attempt | Nomination, ...]:

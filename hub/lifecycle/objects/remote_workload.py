@@ -23,7 +23,7 @@ _PREEMPTING = "Pending the preemption of"
 
 
 @dataclass(frozen=True, slots=True)
-class Copy:
+class RemoteWorkload:
     meta: Meta
     local_queue: str
     priority: int | None

@@ -15,7 +15,7 @@ from hub.jobs.kind import Activity, Result
 from hub.jobs.pods.pod_sets import PodSetSpec
 from hub.jobs.registry import JobKinds
 from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import Assignment, PriorityClass, Reservation, Workload
+from hub.lifecycle.model.records import AssignedPodSet, PriorityClass, Reservation, Workload
 
 
 def attempt_in(check: Json) -> str | None:
@@ -29,7 +29,7 @@ def admission_of(reservation: Reservation) -> Json:
     return {"clusterQueue": reservation.cluster_queue, "podSetAssignments": assignments}
 
 
-def _assignment(assignment: Assignment) -> Json:
+def _assignment(assignment: AssignedPodSet) -> Json:
     return {
         "name": assignment.pod_set,
         "count": assignment.count,

@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from hub.api.quantity import Amounts
-from hub.lifecycle.offers.worker_limits import Terms
+from hub.lifecycle.offers.worker_limits import WorkerLimits
 
 T = TypeVar("T")
 
@@ -25,13 +25,13 @@ class Reduction:
     """For the resources of which more was in use."""
 
 
-def revised(earlier: Sequence[Reduction], terms: Terms, usage: Amounts, now: datetime) -> tuple[Reduction, ...]:
+def revised(earlier: Sequence[Reduction], limits: WorkerLimits, usage: Amounts, now: datetime) -> tuple[Reduction, ...]:
     """Those that the usage still exceeds, the oldest first."""
-    limits = terms.exceeded(usage)
-    standing = [each for each in earlier if any(r in limits and usage[r] > n for r, n in each.limits.items())]
-    lowest = due(standing, limits, now)
-    if any(resource not in lowest or limit < lowest[resource] for resource, limit in limits.items()):
-        standing = [*standing[: _MOST_REDUCTIONS - 1], Reduction(now, limits)]
+    exceeded = limits.exceeded(usage)
+    standing = [each for each in earlier if any(r in exceeded and usage[r] > n for r, n in each.limits.items())]
+    lowest = due(standing, exceeded, now)
+    if any(resource not in lowest or limit < lowest[resource] for resource, limit in exceeded.items()):
+        standing = [*standing[: _MOST_REDUCTIONS - 1], Reduction(now, exceeded)]
     return tuple(standing)
 
 

@@ -15,7 +15,7 @@ from hub.lifecycle.offers.offers import LiqoObject, Offer
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class WorkerLimits:
     labels: Mapping[str, str] = field(default_factory=dict)
     closed: str = ""
     """Why it takes no new work."""
@@ -50,40 +50,42 @@ def offered_by(holder: LiqoObject) -> dict[str, int]:
     return {resource: max(0, quantity.round_down(resource, quantity.parse(v))) for resource, v in named.items()}
 
 
-def own_terms(worker: Meta) -> Terms:
+def own_limits(worker: Meta) -> WorkerLimits:
     given = worker.annotations
     try:
         drain_by = annotations.DRAIN_BY.of(given)
         closed = "it is being drained" if drain_by else "it is cordoned" if annotations.CORDONED.of(given) else ""
         shapes, copies = annotations.NODE_SHAPES.of(given) or (), bool(annotations.COPY_DEPENDENCIES.of(given))
     except InvalidObjectError as error:
-        return Terms(worker.labels, f"its MultiKueueCluster is invalid: {error}")
-    return Terms(worker.labels, closed, drain_by, shapes=shapes, copies=copies)
+        return WorkerLimits(worker.labels, f"its MultiKueueCluster is invalid: {error}")
+    return WorkerLimits(worker.labels, closed, drain_by, shapes=shapes, copies=copies)
 
 
-def with_offers(terms: Terms, live: Sequence[Offer], ending: Sequence[LiqoObject], grace: timedelta) -> Terms:
+def with_offers(
+    limits: WorkerLimits, live: Sequence[Offer], ending: Sequence[LiqoObject], grace: timedelta
+) -> WorkerLimits:
     """For a worker with a ForeignCluster. An offer that cannot be read closes it to new work, and stops none."""
-    offered, labels, shapes = Counter[str](), dict[str, str](), terms.shapes
+    offered, labels, shapes = Counter[str](), dict[str, str](), limits.shapes
     prices: dict[str, float] = {}
-    limits: list[Amounts] = []
+    quotas: list[Amounts] = []
     try:
         timeouts = [annotations.DRAIN_TIMEOUT.of(each.meta.annotations) for each in ending or live]
         for offer in live:
             offered.update(amounts := offered_by(offer))
-            limits += [amounts] if amounts else []
+            quotas += [amounts] if amounts else []
             labels |= offer.spec.get("labels") or {}
             shapes += annotations.NODE_SHAPES.of(offer.meta.annotations) or ()
             for resource, price in (offer.spec.get("prices") or {}).items():
                 unit = quantity.UNIT * (2**30 if quantity.counts_bytes(resource) else 1)
                 prices[resource] = max(float(quantity.parse(price) / unit), prices.get(resource, 0))
     except InvalidObjectError as error:
-        return replace(terms, closed=f"one of its offers is invalid: {error}")
+        return replace(limits, closed=f"one of its offers is invalid: {error}")
     return replace(
-        terms,
-        labels=labels | dict(terms.labels),
-        closed=terms.closed or ("" if live else "it has no accepted offer"),
-        offered={r: n for r, n in offered.items() if "/" in r or all(r in each for each in limits)},
-        offers_nothing=not limits,
+        limits,
+        labels=labels | dict(limits.labels),
+        closed=limits.closed or ("" if live else "it has no accepted offer"),
+        offered={r: n for r, n in offered.items() if "/" in r or all(r in each for each in quotas)},
+        offers_nothing=not quotas,
         grace=min((grace if timeout is None else timeout for timeout in timeouts), default=grace),
         prices=prices,
         shapes=shapes,

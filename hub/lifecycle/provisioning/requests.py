@@ -13,7 +13,7 @@ from hub.api.model import Json
 from hub.api.resources import POD_TEMPLATES, WORKLOADS, Resource
 from hub.api.v1beta2.checks import ProvisioningRequestConfigSpec
 from hub.api.validation.workload import meaning
-from hub.jobs.pods.constraints import Constraints, Steering, for_devices
+from hub.jobs.pods.constraints import Constraints, PodSetInfo, for_devices
 from hub.jobs.pods.pod_sets import PodSetSpec
 from hub.jobs.pods.requests import pod_requests, rounded
 from hub.jobs.start import steer
@@ -62,13 +62,13 @@ class Pods:
 
 
 @dataclass(frozen=True)
-class Order:
+class DesiredRequest:
     """The request that one check of one Workload needs now."""
 
     workload: WorkloadObject
     check: Json
     config: ProvisioningRequestConfigSpec
-    flavors: Mapping[str, Steering]
+    flavors: Mapping[str, PodSetInfo]
 
     @property
     def attempt(self) -> int:
@@ -120,8 +120,8 @@ class Order:
             assignment = assignments.get(spec.name, {})
             if (count := assignment.get("count", spec.count)) and self._is_managed(spec):
                 template = self._template(spec, assignment)
-                first = merged.get(likeness := self._likeness(spec.name, template), Pods(spec.name, 0, template))
-                merged[likeness] = Pods(first.name, first.count + count, first.template)
+                first = merged.get(group_key := self._group_key(spec.name, template), Pods(spec.name, 0, template))
+                merged[group_key] = Pods(first.name, first.count + count, first.template)
         return list(merged.values())
 
     def templates(self) -> list[Json]:
@@ -179,7 +179,7 @@ class Order:
     def _template(self, spec: PodSetSpec, assignment: Json) -> Json:
         template: Json = orjson.loads(spec.template)
         for flavor in sorted(set(assignment.get("flavors", {}).values())):
-            steer(template, self.flavors.get(flavor, Steering()))
+            steer(template, self.flavors.get(flavor, PodSetInfo()))
         requests, own = rounded(pod_requests(template["spec"])), Constraints.of(template["spec"]).tolerations
         steer(template, for_devices(requests, own))
         for resources in (container.get("resources") or {} for container in _containers(template["spec"])):
@@ -187,7 +187,7 @@ class Order:
                 resources["requests"] = limits | (resources.get("requests") or {})
         return template
 
-    def _likeness(self, name: str, template: Json) -> bytes:
+    def _group_key(self, name: str, template: Json) -> bytes:
         """Equal for pod sets that are asked for as one."""
         spec, compared = template["spec"], object()
         match self.config.pod_set_merge_policy:

@@ -48,11 +48,11 @@ def own_check(check: Json, workload: Workload, reservation: Reservation, now: da
 
 def retried(check: Json, workload: Workload, now: datetime) -> Json | None:
     """The MultiKueue check once trouble on the worker has ended the attempt."""
-    stop, attempt = workload.stop, workload.attempt
-    if not (stop and attempt and stop.cause.reason in ON_WORKER):
+    eviction, attempt = workload.eviction, workload.attempt
+    if not (eviction and attempt and eviction.cause.reason in ON_WORKER):
         return None
-    template = _RETRIES.get(stop.cause.reason)
-    return _moved(check, "Retry", template.format(worker=attempt.worker) if template else stop.cause.message, now)
+    template = _RETRIES.get(eviction.cause.reason)
+    return _moved(check, "Retry", template.format(worker=attempt.worker) if template else eviction.cause.message, now)
 
 
 def with_fields(check: Json, fields: Json, now: datetime) -> Json:

@@ -19,14 +19,16 @@ class Notice:
 
 
 def notice_of(workload: Workload) -> Notice | None:
-    state, cause, stop = workload.state, workload.cause, workload.stop
+    state, cause, eviction = workload.state, workload.cause, workload.eviction
     if state is State.RUNNING:
         return Notice(cause.reason != "Started", cause.reason, cause.message, 1)
     if state is State.ADMITTED and not workload.job_kind:
         return Notice(False, "Admitted", cause.message)
-    if state is State.STOPPING and stop and stop.outcome is not Outcome.DELETED:
-        by_user = stop.outcome is Outcome.SUSPENDED
-        return Notice(not by_user, "Stopped" if by_user else "Preempted" if stop.by else cause.reason, cause.message)
+    if state is State.STOPPING and eviction and eviction.outcome is not Outcome.DELETED:
+        by_user = eviction.outcome is Outcome.SUSPENDED
+        return Notice(
+            not by_user, "Stopped" if by_user else "Preempted" if eviction.by else cause.reason, cause.message
+        )
     if state is State.FAILED:
         return Notice(True, "Failed", cause.message)
     if state is State.INADMISSIBLE and cause.reason != BACKING_OFF:

@@ -13,7 +13,7 @@ from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.causes import BACKING_OFF, eviction_reasons
-from hub.lifecycle.model.records import FINISHED, Reservation, State, Stop, Timing, Workload
+from hub.lifecycle.model.records import FINISHED, Eviction, Reservation, State, Timing, Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject, admission_of, attempt_in
 from hub.lifecycle.status import check_entries
 
@@ -49,8 +49,8 @@ def workload_status(workload: Workload, seen: WorkloadObject, given: Circumstanc
             _show_reservation(draft, workload, reservation, given)
         else:
             _show_waiting(draft, workload, given)
-        if workload.stop:
-            _show_stop(draft, workload, workload.stop)
+        if workload.eviction:
+            _show_stop(draft, workload, workload.eviction)
         if given.with_readiness and workload.job_kind and (workload.admitted_at or draft.old("PodsReady")):
             draft.put("PodsReady", _readiness(workload.timing, draft.old("PodsReady")))
         _show_timing(draft, workload.timing)
@@ -110,7 +110,7 @@ def _show_reservation(draft: _Draft, workload: Workload, reservation: Reservatio
     reclaimable = [{"name": a.pod_set, "count": a.reclaimed} for a in reservation.assignments if a.reclaimed]
     if reclaimable and workload.job_kind:
         status["reclaimablePods"] = reclaimable
-    if not workload.stop:
+    if not workload.eviction:
         for type_ in filter(draft.old, ("Evicted", "Preempted")):
             draft.put(type_, Verdict(False, "QuotaReserved", reserved))
         if stopped := draft.old("Requeued"):
@@ -136,11 +136,11 @@ def _show_waiting(draft: _Draft, workload: Workload, given: Circumstances) -> No
         draft.put("Admitted", Verdict(False, "NoReservation", "The workload has no reservation"))
 
 
-def _show_stop(draft: _Draft, workload: Workload, stop: Stop) -> None:
-    reason, message = stop.eviction[0], stop.cause.message
-    draft.put("Evicted", Verdict(True, stop.cause.reason if reason == "Deactivated" else reason, message))
-    if stop.by:
-        draft.put("Preempted", Verdict(True, stop.cause.reason, message))
+def _show_stop(draft: _Draft, workload: Workload, eviction: Eviction) -> None:
+    reason, message = eviction.kueue_reasons[0], eviction.cause.message
+    draft.put("Evicted", Verdict(True, eviction.cause.reason if reason == "Deactivated" else reason, message))
+    if eviction.by:
+        draft.put("Preempted", Verdict(True, eviction.cause.reason, message))
     draft.put("Requeued", _requeued(reason) if workload.state is State.PENDING else Verdict(False, reason, message))
 
 

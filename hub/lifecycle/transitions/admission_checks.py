@@ -8,9 +8,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from hub.api.model import Json
-from hub.jobs.pods.constraints import Steering, Toleration
+from hub.jobs.pods.constraints import PodSetInfo, Toleration
 from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import Outcome, Reservation, Stop, Workload
+from hub.lifecycle.model.records import Eviction, Outcome, Reservation, Workload
 from hub.lifecycle.transitions.observation import Observation
 
 AWAITING = "AwaitingChecks"
@@ -29,14 +29,14 @@ def _listing(checks: Sequence[Json]) -> str:
     return "; ".join(f"{c['name']}: {c.get('message', '')[:_LONGEST_MESSAGE]}".removesuffix(": ") for c in checks)
 
 
-def failure(workload: Workload, seen: Observation) -> Stop | None:
+def failure(workload: Workload, seen: Observation) -> Eviction | None:
     states = _states(workload, seen)
     if rejected := [check for check in states if check["state"] == "Rejected"]:
         message = f"It was rejected by admission check {_listing(rejected)}"
-        return Stop(Outcome.EVICTED, Cause("DeactivatedDueToAdmissionCheck", message))
+        return Eviction(Outcome.EVICTED, Cause("DeactivatedDueToAdmissionCheck", message))
     if retries := [check for check in states if check["state"] == "Retry"]:
         cause = Cause("AdmissionCheck", f"A retry was asked for by admission check {_listing(retries)}")
-        return Stop(Outcome.EVICTED, cause, requeue_at=max(filter(None, map(_retry_time, retries)), default=None))
+        return Eviction(Outcome.EVICTED, cause, requeue_at=max(filter(None, map(_retry_time, retries)), default=None))
     return None
 
 
@@ -58,12 +58,14 @@ def waiting_for(checks: Sequence[Json]) -> Cause | None:
 
 
 def with_updates(workload: Workload, reservation: Reservation, seen: Observation) -> Reservation:
-    added: dict[str, Steering] = {}
+    added: dict[str, PodSetInfo] = {}
     for update in (update for check in _states(workload, seen) for update in check.get("podSetUpdates", ())):
         selector, labels, annotations = (
             tuple(update.get(field, {}).items()) for field in ("nodeSelector", "labels", "annotations")
         )
-        steering = Steering(selector, tuple(map(Toleration.of, update.get("tolerations", ()))), labels, annotations)
-        added[update["name"]] = added.get(update["name"], Steering()) + steering
-    assignments = (replace(a, updates=added.get(a.pod_set, Steering())) for a in reservation.assignments)
+        pod_set_info = PodSetInfo(
+            selector, tuple(map(Toleration.of, update.get("tolerations", ()))), labels, annotations
+        )
+        added[update["name"]] = added.get(update["name"], PodSetInfo()) + pod_set_info
+    assignments = (replace(a, updates=added.get(a.pod_set, PodSetInfo())) for a in reservation.assignments)
     return replace(reservation, assignments=tuple(assignments))

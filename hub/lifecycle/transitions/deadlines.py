@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from hub.config import WaitForPodsReady
 from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import WAITING, Outcome, State, Stop, Timing, Workload
+from hub.lifecycle.model.records import WAITING, Eviction, Outcome, State, Timing, Workload
 from hub.lifecycle.transitions import starting_pods, stopping_pods
-from hub.lifecycle.transitions.observation import Observation, Reach
+from hub.lifecycle.transitions.observation import Observation, Reachability
 
 PODS_READY_TIMEOUT = "PodsReadyTimeout"
 OUT_OF_TIME = Cause("DeactivatedDueToMaximumExecutionTimeExceeded", "It exceeded its maximum execution time")
@@ -22,35 +22,39 @@ def wakes_at(workload: Workload, seen: Observation, now: datetime) -> datetime |
     times: list[datetime | None]
     if workload.state in WAITING or workload.search:
         own = workload.search.review_at if workload.search else workload.timing.requeue_at
-        times = [own, *(setback.until for setback in workload.setbacks)]
+        times = [own, *(failed_placement.until for failed_placement in workload.failed_placements)]
     elif workload.state is State.STOPPING:
         times = list(stopping_pods.deadlines(workload, seen)) if workload.live_attempt else []
     else:
         of_pods = starting_pods.deadlines(workload, seen.remote, seen.limits.unscheduled_timeout)
-        times = [_time_limit(workload), _ready_limit(workload, seen.patience), *of_pods]
+        times = [_time_limit(workload), _ready_limit(workload, seen.wait_for_pods_ready), *of_pods]
     return min((time for time in times if time and time > now), default=None)
 
 
-def overdue(workload: Workload, patience: WaitForPodsReady | None, now: datetime) -> tuple[Stop, Timing] | None:
-    """`patience` is None also while the pods cannot be seen, since unknown is not unready."""
+def overdue(
+    workload: Workload, wait_for_pods_ready: WaitForPodsReady | None, now: datetime
+) -> tuple[Eviction, Timing] | None:
+    """`wait_for_pods_ready` is None also while the pods cannot be seen, since unknown is not unready."""
     timing = workload.timing
     if (limit := _time_limit(workload)) and limit <= now:
-        return Stop(Outcome.EVICTED, OUT_OF_TIME), timing
-    if not (patience and (limit := _ready_limit(workload, patience)) and limit <= now):
+        return Eviction(Outcome.EVICTED, OUT_OF_TIME), timing
+    if not (wait_for_pods_ready and (limit := _ready_limit(workload, wait_for_pods_ready)) and limit <= now):
         return None
-    strategy, count = patience.requeuing_strategy, timing.timeouts + 1
+    strategy, count = wait_for_pods_ready.requeuing_strategy, timing.timeouts + 1
     if strategy.backoff_limit_count is not None and count > strategy.backoff_limit_count:
-        return Stop(Outcome.EVICTED, _OUT_OF_TRIES), timing
+        return Eviction(Outcome.EVICTED, _OUT_OF_TRIES), timing
     seconds = min(strategy.backoff_base_seconds * 2 ** min(count - 1, 32), strategy.backoff_max_seconds)
     cause = Cause(PODS_READY_TIMEOUT, f"Its pods were not ready in time; it queues again after {seconds} s")
-    return Stop(Outcome.EVICTED, cause), replace(timing, timeouts=count, requeue_at=now + timedelta(seconds=seconds))
+    return Eviction(Outcome.EVICTED, cause), replace(
+        timing, timeouts=count, requeue_at=now + timedelta(seconds=seconds)
+    )
 
 
-def with_sight(timing: Timing, reach: Reach, now: datetime) -> Timing:
+def with_reachability(timing: Timing, reach: Reachability, now: datetime) -> Timing:
     """Pauses the wait for its pods while their worker cannot be reached."""
-    if reach is Reach.UNREACHABLE and not (timing.pods_ready or timing.unseen_since):
+    if reach is Reachability.UNREACHABLE and not (timing.pods_ready or timing.unseen_since):
         return replace(timing, unseen_since=now)
-    if reach is Reach.CONNECTED and timing.unseen_since:
+    if reach is Reachability.CONNECTED and timing.unseen_since:
         unseen = timing.unseen_seconds + (now - timing.unseen_since).total_seconds()
         return replace(timing, unseen_since=None, unseen_seconds=unseen)
     return timing
@@ -59,9 +63,9 @@ def with_sight(timing: Timing, reach: Reach, now: datetime) -> Timing:
 def after_stop(workload: Workload, now: datetime) -> Timing:
     """With this admission's time added. A deactivation for running too long starts the count again."""
     timing, since = workload.timing, workload.admitted_at
-    ended = workload.stop.at if workload.stop and workload.stop.at else now
+    ended = workload.eviction.at if workload.eviction and workload.eviction.at else now
     ran = timing.ran_seconds + (ended - since).total_seconds() if since else timing.ran_seconds
-    out_of_time = workload.stop and workload.stop.cause == OUT_OF_TIME
+    out_of_time = workload.eviction and workload.eviction.cause == OUT_OF_TIME
     return Timing(
         0 if out_of_time else ran,
         timeouts=timing.timeouts,
@@ -77,12 +81,16 @@ def _time_limit(workload: Workload) -> datetime | None:
     return since + timedelta(seconds=seconds - workload.timing.ran_seconds)
 
 
-def _ready_limit(workload: Workload, patience: WaitForPodsReady | None) -> datetime | None:
+def _ready_limit(workload: Workload, wait_for_pods_ready: WaitForPodsReady | None) -> datetime | None:
     timing = workload.timing
-    if patience is None or workload.admitted_at is None or timing.pods_ready:
+    if wait_for_pods_ready is None or workload.admitted_at is None or timing.pods_ready:
         return None
     unseen = timedelta(seconds=timing.unseen_seconds)
     if timing.readiness_changed_at is None:
-        return (timing.last_made_at or workload.admitted_at) + patience.timeout + unseen
-    recovery = patience.timeout if patience.recovery_timeout is None else patience.recovery_timeout
+        return (timing.last_made_at or workload.admitted_at) + wait_for_pods_ready.timeout + unseen
+    recovery = (
+        wait_for_pods_ready.timeout
+        if wait_for_pods_ready.recovery_timeout is None
+        else wait_for_pods_ready.recovery_timeout
+    )
     return timing.readiness_changed_at + recovery + unseen if recovery else None

@@ -2,10 +2,10 @@
 
 from hub.jobs.kind import Result
 from hub.lifecycle.model.causes import PLACEMENT_FAILED, WRONG_MANAGED_BY, Cause
-from hub.lifecycle.model.records import Attempt, Demand, Outcome, State, Stop, Workload
+from hub.lifecycle.model.records import Attempt, Demand, Eviction, Outcome, State, Workload
 from hub.lifecycle.transitions import admission_checks
 from hub.lifecycle.transitions.deadlines import OUT_OF_TIME
-from hub.lifecycle.transitions.observation import Objection, Observation, Reach, Remote
+from hub.lifecycle.transitions.observation import Observation, Reachability, Rejection, Remote
 
 DELETED = Cause("Deleted", "It was deleted from the manager")
 WORKLOAD_DELETED = "WorkloadDeleted"
@@ -25,19 +25,19 @@ def manager_result(workload: Workload, seen: Observation) -> Result | None:
     return source.result if source else None
 
 
-def reason_to_stop(workload: Workload, seen: Observation) -> Stop | None:
+def reason_to_stop(workload: Workload, seen: Observation) -> Eviction | None:
     if seen.demand is None:
-        return Stop(Outcome.DELETED, DELETED)
+        return Eviction(Outcome.DELETED, DELETED)
     if suspension := suspension_of(seen):
-        return Stop(Outcome.SUSPENDED, suspension)
-    if eviction := _eviction(workload, seen, seen.demand):
-        return Stop(Outcome.EVICTED, eviction)
+        return Eviction(Outcome.SUSPENDED, suspension)
+    if cause := _eviction(workload, seen, seen.demand):
+        return Eviction(Outcome.EVICTED, cause)
     attempt = workload.live_attempt
     if workload.state is State.RESERVED and seen.remote.refusal:
         return _refused(seen.remote.refusal)
     if attempt and attempt.started_at and seen.is_given_up:
         cause = Cause("WorkerLost", f"Worker {attempt.worker} could not be reached, and was given up")
-        return Stop(Outcome.LOST, cause, passing=True)
+        return Eviction(Outcome.LOST, cause, passing=True)
     return admission_checks.failure(workload, seen) or (_trouble_on_worker(attempt, seen.remote) if attempt else None)
 
 
@@ -46,7 +46,7 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         return Cause("FinishedOnManager", "Something else marked the job as finished on the manager")
     if seen.object and seen.object.meta.deleting:
         return Cause(WORKLOAD_DELETED, "The job's Workload was deleted")
-    if cause := seen.misfit or (seen.object and seen.object.deactivation):
+    if cause := seen.out_of_sync or (seen.object and seen.object.deactivation):
         return cause
     if demand.local_queue != workload.demand.local_queue:
         return Cause("JobChanged", "The job was moved to another queue")
@@ -76,43 +76,47 @@ def _requests_were_edited(workload: Workload, seen: Observation, demand: Demand)
     return bool(new != old and seen.job and seen.object and seen.job.has_other_pods_than(seen.object.pod_sets))
 
 
-def _trouble_on_worker(attempt: Attempt, remote: Remote) -> Stop | None:
+def _trouble_on_worker(attempt: Attempt, remote: Remote) -> Eviction | None:
     job, worker = remote.job, attempt.worker
     if remote.refusal:
         return _refused(remote.refusal)
-    if remote.reach is Reach.UNREACHABLE and attempt.started_at is None:
-        return _refused(Objection(f"Worker {worker} became unreachable", passing=True))
-    if remote.reach is not Reach.CONNECTED or attempt.is_local:
+    if remote.reach is Reachability.UNREACHABLE and attempt.started_at is None:
+        return _refused(Rejection(f"Worker {worker} became unreachable", passing=True))
+    if remote.reach is not Reachability.CONNECTED or attempt.is_local:
         return None
     if job.meta.deleting if job else attempt.started_at and not attempt.awaits_create:
-        return Stop(Outcome.LOST, Cause("RemoteJobDeleted", f"The job was deleted on worker {worker}"))
+        return Eviction(Outcome.LOST, Cause("RemoteJobDeleted", f"The job was deleted on worker {worker}"))
     if job and not job.released and not job.suspended:
-        return _refused(Objection(f"Something on worker {worker} unsuspended the job before the hub released it"))
+        return _refused(Rejection(f"Something on worker {worker} unsuspended the job before the hub released it"))
     if remote.queued:
         return _trouble_in_queue(worker, remote)
     if job and job.released and job.suspended:
-        return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was suspended on worker {worker}"), passing=True)
+        return Eviction(
+            Outcome.LOST, Cause("EvictedOnWorker", f"The job was suspended on worker {worker}"), passing=True
+        )
     return None
 
 
-def _trouble_in_queue(worker: str, remote: Remote) -> Stop | None:
-    copy = remote.copy
-    if copy is None or copy.meta.deleting:
-        return Stop(Outcome.LOST, Cause("RemoteJobDeleted", f"The job's Workload was deleted on worker {worker}"))
-    if ending := copy.ending:
+def _trouble_in_queue(worker: str, remote: Remote) -> Eviction | None:
+    remote_workload = remote.remote_workload
+    if remote_workload is None or remote_workload.meta.deleting:
+        return Eviction(Outcome.LOST, Cause("RemoteJobDeleted", f"The job's Workload was deleted on worker {worker}"))
+    if ending := remote_workload.ending:
         if ending.reason in ("Succeeded", "Failed"):
             return None  # The job's own watch is about to say so.
         message = f"Worker {worker} gave the job up as {ending.reason}: {ending.message}"
-        return Stop(
+        return Eviction(
             Outcome.REFUSED, Cause("OutOfSyncOnWorker" if ending.reason == "OutOfSync" else PLACEMENT_FAILED, message)
         )
-    if copy.is_admitted:
+    if remote_workload.is_admitted:
         return None
-    if copy.eviction and copy.eviction.reason == OUT_OF_TIME.reason:
-        return Stop(Outcome.EVICTED, OUT_OF_TIME)
-    why = f": {copy.eviction.message}" if copy.eviction else ""
-    return Stop(Outcome.LOST, Cause("EvictedOnWorker", f"The job was evicted on worker {worker}{why}"), passing=True)
+    if remote_workload.eviction and remote_workload.eviction.reason == OUT_OF_TIME.reason:
+        return Eviction(Outcome.EVICTED, OUT_OF_TIME)
+    why = f": {remote_workload.eviction.message}" if remote_workload.eviction else ""
+    return Eviction(
+        Outcome.LOST, Cause("EvictedOnWorker", f"The job was evicted on worker {worker}{why}"), passing=True
+    )
 
 
-def _refused(objection: Objection) -> Stop:
-    return Stop(Outcome.REFUSED, Cause(PLACEMENT_FAILED, objection.message), passing=objection.passing)
+def _refused(rejection: Rejection) -> Eviction:
+    return Eviction(Outcome.REFUSED, Cause(PLACEMENT_FAILED, rejection.message), passing=rejection.passing)

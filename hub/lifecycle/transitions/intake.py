@@ -6,19 +6,19 @@ from datetime import datetime
 
 from hub.api import conditions, keys, quantity
 from hub.jobs.job import Job
-from hub.lifecycle.model.backlog import Ticket, number_of
+from hub.lifecycle.model.backlog import CreateExpectation, number_of
 from hub.lifecycle.model.causes import Cause
 from hub.lifecycle.model.records import (
     ENDED,
     MANAGER,
     WAITING,
-    Assignment,
+    AssignedPodSet,
     Charge,
     Demand,
+    Eviction,
     Outcome,
     Reservation,
     State,
-    Stop,
     Workload,
 )
 from hub.lifecycle.objects.workload_object import WorkloadObject, attempt_in
@@ -44,13 +44,13 @@ def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
     )
 
 
-def from_backlog(workload: Workload, ticket: Ticket) -> Workload:
+def from_backlog(workload: Workload, expectation: CreateExpectation) -> Workload:
     """It keeps the place that it had there."""
-    since = ticket.submitted_at
-    return replace(workload, id=ticket.id, submitted_at=since, queued_at=since, arrival=number_of(ticket.id))
+    since = expectation.submitted_at
+    return replace(workload, id=expectation.id, submitted_at=since, queued_at=since, arrival=number_of(expectation.id))
 
 
-def is_ahead(workload: Workload, seen: WorkloadObject, job: Job | None, strangers: Container[str]) -> bool:
+def is_ahead(workload: Workload, seen: WorkloadObject, job: Job | None, unknown_attempts: Container[str]) -> bool:
     """Whether the object shows an admission of which the database knows nothing.
 
     For a job, that is an attempt from commits that the database has lost. Starting another would run it twice.
@@ -60,14 +60,14 @@ def is_ahead(workload: Workload, seen: WorkloadObject, job: Job | None, stranger
     if not workload.job_kind:
         return workload.state in WAITING
     shown, own = attempt_shown(seen, job), workload.attempt.id if workload.attempt else None
-    return shown is not None and shown[1] != own and shown[1] in strangers
+    return shown is not None and shown[1] != own and shown[1] in unknown_attempts
 
 
 def superseded(workload: Workload, now: datetime) -> Workload:
     """Back in line, so that the later attempt can be adopted. Whatever the record holds ended long ago."""
     cause = Cause("Superseded", "The manager shows a later attempt than the database, which has lost commits")
-    ended = vacated(workload, Stop(Outcome.LOST, cause), now)
-    return replace(ended, state=State.PENDING, cause=cause, stop=None)
+    ended = vacated(workload, Eviction(Outcome.LOST, cause), now)
+    return replace(ended, state=State.PENDING, cause=cause, eviction=None)
 
 
 def attempt_shown(seen: WorkloadObject, job: Job | None) -> tuple[str, str] | None:
@@ -77,7 +77,7 @@ def attempt_shown(seen: WorkloadObject, job: Job | None) -> tuple[str, str] | No
     return (MANAGER, job.running_attempt) if job and runs_here and job.running_attempt else None
 
 
-def _at_full_size(assignment: Assignment, pods: int, finished: int) -> Assignment:
+def _at_full_size(assignment: AssignedPodSet, pods: int, finished: int) -> AssignedPodSet:
     """Kueue admits a job again without the pods that have finished. Here those count, as reclaimed."""
     count = assignment.count
     if not 0 < count < pods <= count + finished:
@@ -90,7 +90,7 @@ def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation
     """Counts the object's admission against quota. An attempt that it names may well be running."""
     status = seen.status()
     assignments = tuple(
-        Assignment(
+        AssignedPodSet(
             entry["name"],
             entry.get("count", 0),
             tuple(

@@ -9,14 +9,14 @@ from hub.jobs.kind import Activity
 from hub.lifecycle.model.causes import UNREACHABLE, Cause
 from hub.lifecycle.model.records import Demand, Surcharge
 from hub.lifecycle.objects.attempt_pods import PodReport
-from hub.lifecycle.objects.remote_workload import Copy
+from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.workers.outage import Outage
 
 _DEFAULT_LIMITS = MultiKueue()
 
 
-class Reach(Enum):
+class Reachability(Enum):
     CONNECTED = auto()
     """The worker was listed afresh and is watched, so what the caches lack is gone."""
     CONNECTING = auto()
@@ -24,7 +24,7 @@ class Reach(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Objection:
+class Rejection:
     """What a cluster said when it did not take a step towards starting or stopping an attempt."""
 
     message: str
@@ -36,13 +36,13 @@ class Objection:
 class Remote:
     """The latest attempt, on its worker."""
 
-    reach: Reach = Reach.UNREACHABLE
+    reach: Reachability = Reachability.UNREACHABLE
     job: Job | None = None
     pods: int = 0
     """Those that can run."""
-    refusal: Objection | None = None
+    refusal: Rejection | None = None
     queued: bool = False
-    copy: Copy | None = None
+    remote_workload: RemoteWorkload | None = None
     can_release: bool = True
     """False if the hub may not change a job there, so that it must create one that can start."""
     pod_report: PodReport | None = None
@@ -80,8 +80,8 @@ class Observation:
     remote: Remote = Remote()
     activity: Activity | None = None
     """None while the pods cannot be seen."""
-    patience: WaitForPodsReady | None = None
-    misfit: Cause | None = None
+    wait_for_pods_ready: WaitForPodsReady | None = None
+    out_of_sync: Cause | None = None
     """Why the job can never run with its prebuilt Workload."""
     held: Cause | None = None
     """Its job has vanished from the manager, and the brake does not let it be stopped yet."""
@@ -91,11 +91,11 @@ class Observation:
     @property
     def is_given_up(self) -> bool:
         remote = self.remote
-        return bool(remote.reach is Reach.UNREACHABLE and remote.outage and remote.outage.gives_up(self.on_lost))
+        return bool(remote.reach is Reachability.UNREACHABLE and remote.outage and remote.outage.gives_up(self.on_lost))
 
     def unreachable(self, worker: str, consequence: str) -> Cause:
         remote = self.remote
-        outlook = f". {remote.outage.outlook(self.on_lost)}" if remote.outage else ""
+        likelihood = f". {remote.outage.what_next(self.on_lost)}" if remote.outage else ""
         return Cause(
-            UNREACHABLE, f"Worker {worker} cannot be reached ({remote.why_unreachable}); {consequence}{outlook}"
+            UNREACHABLE, f"Worker {worker} cannot be reached ({remote.why_unreachable}); {consequence}{likelihood}"
         )

@@ -34,7 +34,7 @@ def joined(workload: Workload, seen: WorkloadObject | None, job: Job | None) -> 
     )
 
 
-def misfit(job: Job, seen: WorkloadObject) -> Cause | None:
+def out_of_sync(job: Job, seen: WorkloadObject) -> Cause | None:
     try:
         ours, theirs = job.pod_sets(), seen.pod_sets
     except MissingRuntimeError:

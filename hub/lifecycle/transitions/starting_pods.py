@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from hub.api import quantity
 from hub.api.text import one_line
 from hub.lifecycle.model.causes import PLACEMENT_FAILED, POD_STUCK, PODS_REFUSED, UNSCHEDULABLE, Cause
-from hub.lifecycle.model.records import Attempt, Outcome, Stop, Timing, Workload
+from hub.lifecycle.model.records import Attempt, Eviction, Outcome, Timing, Workload
 from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.lifecycle.transitions import stopping_pods
 from hub.lifecycle.transitions.observation import Remote
@@ -29,7 +29,7 @@ def with_pods_made(workload: Workload, pods: PodReport | None, now: datetime) ->
     return replace(timing, pods_made=min(pods.made, expected), last_made_at=now)
 
 
-def failed_placement(workload: Workload, remote: Remote, to_schedule: timedelta, now: datetime) -> Stop | None:
+def failed_placement(workload: Workload, remote: Remote, to_schedule: timedelta, now: datetime) -> Eviction | None:
     """Only until its pods have been ready once. After that it has work to lose, and gets the time to recover."""
     attempt = workload.live_attempt
     if attempt is None or remote.pod_report is None or workload.timing.readiness_changed_at:
@@ -40,7 +40,7 @@ def failed_placement(workload: Workload, remote: Remote, to_schedule: timedelta,
         message = f"Its pods were not scheduled on worker {attempt.worker} in time: {waiting[1]}"
     else:
         return None
-    return Stop(Outcome.REFUSED, Cause(PLACEMENT_FAILED, message))
+    return Eviction(Outcome.REFUSED, Cause(PLACEMENT_FAILED, message))
 
 
 def how_it_runs(workload: Workload, attempt: Attempt, pods: PodReport | None, now: datetime) -> Cause:

@@ -18,17 +18,17 @@ from hub.lifecycle.model.records import (
     MANAGER,
     WAITING,
     Attempt,
+    Eviction,
     Outcome,
     Reservation,
     Search,
     State,
-    Stop,
     Workload,
 )
 from hub.lifecycle.objects.pod_faults import headline
 from hub.lifecycle.transitions import admission_checks, deadlines, placement_failures, starting_pods
 from hub.lifecycle.transitions.evictions import DEACTIVATED, DELETED, manager_result, reason_to_stop
-from hub.lifecycle.transitions.observation import Observation, Reach, Remote
+from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
 from hub.lifecycle.transitions.requeue import place_in_line, vacated, while_stopping
 
 _CLOCKS_MAY_DIFFER = timedelta(seconds=30)
@@ -49,55 +49,58 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
         return replace(workload, cause=seen.held)
     if workload.state is State.STOPPING:
         return while_stopping(workload, seen, now)
-    if stop := reason_to_stop(workload, seen):
-        return evict(workload, stop, now)
+    if eviction := reason_to_stop(workload, seen):
+        return evict(workload, eviction, now)
     if (updated := _with_activity(workload, seen.activity, now)) != workload:
         return updated
-    if stop := starting_pods.failed_placement(workload, seen.remote, seen.limits.unscheduled_timeout, now):
-        return evict(workload, stop, now)
-    if overdue := deadlines.overdue(workload, seen.patience if seen.activity else None, now):
-        keeps_place = seen.patience and seen.patience.requeuing_strategy.timestamp == "Creation"
+    if eviction := starting_pods.failed_placement(workload, seen.remote, seen.limits.unscheduled_timeout, now):
+        return evict(workload, eviction, now)
+    if overdue := deadlines.overdue(workload, seen.wait_for_pods_ready if seen.activity else None, now):
+        keeps_place = seen.wait_for_pods_ready and seen.wait_for_pods_ready.requeuing_strategy.timestamp == "Creation"
         moves_back = overdue[0].cause.reason == deadlines.PODS_READY_TIMEOUT and not keeps_place
         queued_at = now if moves_back else workload.queued_at
         return evict(replace(workload, timing=overdue[1], queued_at=queued_at), overdue[0], now)
     new, old = seen.demand, workload.demand
-    if new and (new.priority, new.priority_class, new.wishes) != (old.priority, old.priority_class, old.wishes):
+    if new and (new.priority, new.priority_class, new.affinity) != (old.priority, old.priority_class, old.affinity):
         return replace(
-            workload, demand=replace(old, priority=new.priority, priority_class=new.priority_class, wishes=new.wishes)
+            workload,
+            demand=replace(old, priority=new.priority, priority_class=new.priority_class, affinity=new.affinity),
         )
     return (_while_placed if attempt else _while_unplaced)(workload, seen, now)
 
 
-def evict(workload: Workload, stop: Stop, now: datetime) -> Workload:
+def evict(workload: Workload, eviction: Eviction, now: datetime) -> Workload:
     """It keeps its quota until it is seen to have stopped."""
-    reason, timing = stop.cause.reason, workload.timing
-    if stop.eviction[0] == DEACTIVATED.reason and stop.eviction[1]:
-        timing = replace(timing, deactivation=stop.cause)
+    reason, timing = eviction.cause.reason, workload.timing
+    if eviction.kueue_reasons[0] == DEACTIVATED.reason and eviction.kueue_reasons[1]:
+        timing = replace(timing, deactivation=eviction.cause)
     return workload.moved(
         State.STOPPING,
-        stop.cause,
+        eviction.cause,
         search=None,
-        timing=replace(timing, requeue_at=stop.requeue_at or timing.requeue_at),
-        stop=replace(stop, at=now),
+        timing=replace(timing, requeue_at=eviction.requeue_at or timing.requeue_at),
+        eviction=replace(eviction, at=now),
         evictions={**workload.evictions, reason: workload.evictions.get(reason, 0) + 1},
-        queued_at=now if stop.outcome is Outcome.LOST else workload.queued_at,
+        queued_at=now if eviction.outcome is Outcome.LOST else workload.queued_at,
     )
 
 
 def _as_seen(workload: Workload, attempt: Attempt, remote: Remote, now: datetime) -> Workload:
     if attempt.awaits_create and remote.job:
         attempt = replace(attempt, awaits_create=False)
-    if remote.copy and not attempt.queued:
+    if remote.remote_workload and not attempt.queued:
         attempt = replace(attempt, queued=True)  # It was adopted.
     unsuspended = remote.job and not remote.job.suspended
-    if attempt.started_at is None and (unsuspended or (remote.in_doubt and remote.reach is Reach.UNREACHABLE)):
+    if attempt.started_at is None and (unsuspended or (remote.in_doubt and remote.reach is Reachability.UNREACHABLE)):
         # It can no longer be abandoned as never started.
         attempt = replace(attempt, started_at=now)
-    if remote.reach is Reach.UNREACHABLE and not attempt.unseen_since:
+    if remote.reach is Reachability.UNREACHABLE and not attempt.unseen_since:
         attempt = replace(attempt, unseen_since=now)
-    elif remote.reach is Reach.CONNECTED and remote.job and attempt.unseen_since:
+    elif remote.reach is Reachability.CONNECTED and remote.job and attempt.unseen_since:
         attempt = replace(attempt, unseen_since=None)
-    timing = deadlines.with_sight(starting_pods.with_pods_made(workload, remote.pod_report, now), remote.reach, now)
+    timing = deadlines.with_reachability(
+        starting_pods.with_pods_made(workload, remote.pod_report, now), remote.reach, now
+    )
     return (
         workload
         if attempt is workload.attempt and timing is workload.timing
@@ -122,13 +125,13 @@ def _with_activity(workload: Workload, activity: Activity | None, now: datetime)
 
 
 def reserve(
-    workload: Workload, reservation: Reservation, checks_ahead: Sequence[str], aim: str | None = None
+    workload: Workload, reservation: Reservation, checks_ahead: Sequence[str], tentative_worker: str | None = None
 ) -> Workload:
     """For a workload that cannot be admitted as it gets its quota."""
     cause = admission_checks.waiting_for([{"name": name} for name in checks_ahead])
-    search = None if cause else Search(reservation.reserved_at, aim=aim)
+    search = None if cause else Search(reservation.reserved_at, tentative_worker=tentative_worker)
     held = {"cluster_queue": reservation.cluster_queue, "reservation": reservation}
-    return workload.moved(State.RESERVED, cause or SEARCHING, **held, search=search, stop=None)
+    return workload.moved(State.RESERVED, cause or SEARCHING, **held, search=search, eviction=None)
 
 
 def unreserve(workload: Workload, cause: Cause) -> Workload:
@@ -162,7 +165,7 @@ def admit(workload: Workload, reservation: Reservation, worker: str | None, atte
         obstacles=(),
         surcharges=(),
         attempt=attempt,
-        stop=None,
+        eviction=None,
     )
 
 
@@ -177,8 +180,8 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         return _finish(workload, result, now)
     if seen.demand is None:
         return workload.moved(State.DELETED, DELETED, ended_at=now)
-    if seen.misfit:
-        return workload.moved(State.FAILED, seen.misfit, ended_at=now)
+    if seen.out_of_sync:
+        return workload.moved(State.FAILED, seen.out_of_sync, ended_at=now)
     timing = workload.timing
     if seen.object and not seen.object.active:
         timing = replace(timing, deactivation=None, timeouts=0, requeue_at=None)
@@ -186,7 +189,7 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         timing = replace(timing, deactivation=seen.object.deactivation)
     elif timing.requeue_at and timing.requeue_at <= now:
         timing = replace(timing, requeue_at=None)
-    state, cause = place_in_line(workload.stop, timing, seen)
+    state, cause = place_in_line(workload.eviction, timing, seen)
     if state is workload.state is State.PENDING and seen.route.cluster_queue == workload.cluster_queue:
         cause = workload.cause  # The scheduler's, which says more.
     return workload.moved(
@@ -199,13 +202,15 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         cluster_queue=seen.route.cluster_queue,
         submitter=(seen.job.submitter if seen.job else None) or workload.submitter,
         labels=seen.job.meta.labels if seen.job else workload.labels,
-        setbacks=() if seen.object and not seen.object.active else placement_failures.at(workload.setbacks, now),
+        failed_placements=()
+        if seen.object and not seen.object.active
+        else placement_failures.at(workload.failed_placements, now),
     )
 
 
 def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload | None:
     attempt, remote = workload.live_attempt, seen.remote.job
-    cleared_away = seen.remote.reach is Reach.CONNECTED and not (remote or seen.remote.pods or workload.stop)
+    cleared_away = seen.remote.reach is Reachability.CONNECTED and not (remote or seen.remote.pods or workload.eviction)
     if attempt is None or attempt.is_local or cleared_away:
         result = manager_result(workload, seen)
         return _finish(workload, result, now, seen.job) if result else None
@@ -229,7 +234,7 @@ def _with_late_cause(workload: Workload, seen: Observation) -> Workload:
 def _finish(workload: Workload, result: Result, now: datetime, job: Job | None = None) -> Workload:
     state = State.SUCCEEDED if result.succeeded else State.FAILED
     cause = Cause(state.capitalize(), result.message or f"The job {state}")
-    ended = vacated(workload, Stop(Outcome(state), cause), now).moved(state, cause, ended_at=now)
+    ended = vacated(workload, Eviction(Outcome(state), cause), now).moved(state, cause, ended_at=now)
     if not (workload.live_attempt and (attempt := ended.attempt) and attempt.started_at):
         return ended
     # After an outage, the time since the job's real end is nobody's usage.
@@ -247,14 +252,16 @@ def _while_unplaced(workload: Workload, seen: Observation, now: datetime) -> Wor
             return replace(workload, cause=cause, search=None)
         if workload.search:
             return replace(
-                workload, setbacks=placement_failures.at(workload.setbacks, now), obstacles=seen.route.obstacles
+                workload,
+                failed_placements=placement_failures.at(workload.failed_placements, now),
+                obstacles=seen.route.obstacles,
             )
         reservation = admission_checks.with_updates(workload, reservation, seen)
     elif not workload.job_kind:
         return workload
     if seen.job and (problem := seen.job.conflict(reservation.grants())):
         cause = Cause("FailedToStart", f"What its admission checks add cannot be applied: {problem}")
-        return vacated(workload, Stop(Outcome.FAILED, cause), now).moved(State.FAILED, cause, ended_at=now)
+        return vacated(workload, Eviction(Outcome.FAILED, cause), now).moved(State.FAILED, cause, ended_at=now)
     if reservation.check:
         return replace(workload, cause=SEARCHING, reservation=reservation, search=Search(now))
     reservation = replace(reservation, admitted_at=reservation.admitted_at or now)
@@ -265,12 +272,12 @@ def _while_unplaced(workload: Workload, seen: Observation, now: datetime) -> Wor
 def _while_placed(workload: Workload, seen: Observation, now: datetime) -> Workload:
     attempt = workload.live_attempt
     assert attempt
-    if seen.remote.reach is Reach.UNREACHABLE:
+    if seen.remote.reach is Reachability.UNREACHABLE:
         return replace(workload, cause=seen.unreachable(attempt.worker, "the job may still be running there"))
     if workload.state is State.ADMITTED:
         attempt = replace(attempt, awaits_create=not attempt.is_local and seen.remote.job is None)
         return release(workload, attempt, now) if _may_start(attempt, seen) else workload
-    if seen.remote.reach is not Reach.CONNECTED:
+    if seen.remote.reach is not Reachability.CONNECTED:
         return workload
     return replace(workload, cause=starting_pods.how_it_runs(workload, attempt, seen.remote.pod_report, now))
 
@@ -285,7 +292,7 @@ def _may_start(attempt: Attempt, seen: Observation) -> bool:
 
 def _is_settled(workload: Workload, seen: Observation) -> bool:
     """The clusters show the end, so that the record need not stay in memory."""
-    if seen.remote.job or seen.remote.reach is Reach.CONNECTING:
+    if seen.remote.job or seen.remote.reach is Reachability.CONNECTING:
         return False
     if workload.state is State.DELETED and shows_pods(seen.job):
         return False

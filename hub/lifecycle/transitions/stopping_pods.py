@@ -102,5 +102,5 @@ def _give_up_at(workload: Workload, seen: Observation) -> datetime | None:
 
 
 def _stopped_at(workload: Workload) -> datetime:
-    assert workload.stop
-    return workload.stop.at or workload.queued_at
+    assert workload.eviction
+    return workload.eviction.at or workload.queued_at

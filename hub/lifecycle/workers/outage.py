@@ -10,7 +10,7 @@ from hub.config import OnWorkerLost
 _SMALLEST_FLEET = 3
 
 
-class Fate(StrEnum):
+class OutageState(StrEnum):
     OPEN = "open"
     HELD = "held"
     """Its time has run out, but so much of the fleet is missing that the fault is more likely the hub's."""
@@ -24,19 +24,19 @@ class Outage:
     since: datetime
     seconds: float = 0
     """How long a running leader has failed to reach it."""
-    fate: Fate = Fate.OPEN
+    state: OutageState = OutageState.OPEN
 
     @property
     def is_written_off(self) -> bool:
-        return self.fate in (Fate.LOST, Fate.FORGOTTEN)
+        return self.state in (OutageState.LOST, OutageState.FORGOTTEN)
 
     def gives_up(self, policy: OnWorkerLost) -> bool:
-        return self.fate is Fate.FORGOTTEN or (self.fate is Fate.LOST and policy == "Requeue")
+        return self.state is OutageState.FORGOTTEN or (self.state is OutageState.LOST and policy == "Requeue")
 
-    def outlook(self, policy: OnWorkerLost) -> str:
+    def what_next(self, policy: OnWorkerLost) -> str:
         if policy == "Wait":
             return f"Its policy is Wait, so it stays until the worker returns or `hub cluster forget {self.worker}`"
-        if self.fate is Fate.HELD:
+        if self.state is OutageState.HELD:
             return "Most of the fleet is unreachable, so it stays until that ends or `hub brake release`"
         return "It is given up once that has lasted for multiKueue.workerLostTimeout"
 
@@ -47,5 +47,5 @@ def is_mass_loss(fleet: Collection[str], outages: Collection[Outage]) -> bool:
     counted = set(fleet) - written_off
     down = counted & {outage.worker for outage in outages}
     # Forgetting a worker makes the fleet smaller, which must not let go of the others.
-    engaged = any(outage.fate is Fate.HELD for outage in outages)
+    engaged = any(outage.state is OutageState.HELD for outage in outages)
     return (engaged or len(counted) >= _SMALLEST_FLEET) and 2 * len(down) > len(counted)

@@ -16,7 +16,7 @@ from hub.sandbox.real_nodes import addresses, ids, images, settings
 from hub.sandbox.real_nodes.mirror import mirroring
 from hub.sandbox.real_nodes.namespaces import Namespaces, new_namespaces
 from hub.sandbox.real_nodes.relays import relaying
-from hub.sandbox.real_nodes.settings import Node
+from hub.sandbox.real_nodes.settings import RealNode
 from hub.sandbox.real_nodes.tools import Tools
 from hub.sandbox.simulated_nodes.nodes import CAPACITY
 
@@ -57,7 +57,7 @@ class RealNodes:
         images.write_builtin(self._tools, builtin)
         async with asyncio.TaskGroup() as tasks:
             for number, name in enumerate(names, start=1):
-                node = Node(name, number, self._files, self._sandbox.containerd_socket(name))
+                node = RealNode(name, number, self._files, self._sandbox.containerd_socket(name))
                 tasks.create_task(self._start_node(node, builtin))
         proxy = self._write("kube-proxy.json", json.dumps(settings.kube_proxy(self._kubeconfig)))
         flags = [f"--config={proxy}", f"--hostname-override={names[0]}"]
@@ -65,7 +65,7 @@ class RealNodes:
         corefile = self._write("Corefile", settings.coredns(self._kubeconfig, self._name))
         await self._start(self._name, "coredns", [f"-conf={corefile}"], lambda: self._answers(addresses.DNS, 53))
 
-    async def _start_node(self, node: Node, builtin: Path) -> None:
+    async def _start_node(self, node: RealNode, builtin: Path) -> None:
         async def listens() -> bool:
             return node.socket.exists()
 
@@ -84,7 +84,7 @@ class RealNodes:
         ]
         await self._start(node.name, "kubelet", flags, lambda: self._is_ready(node))
 
-    async def _is_ready(self, node: Node) -> bool:
+    async def _is_ready(self, node: RealNode) -> bool:
         """It gets its made-up GPUs on the way. A kubelet answers only once it has begun to register."""
         if not await self._answers(addresses.of_node(node.number), 10250):
             return False

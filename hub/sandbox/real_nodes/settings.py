@@ -10,7 +10,7 @@ from hub.sandbox.real_nodes.images import PAUSE
 
 
 @dataclass(frozen=True)
-class Node:
+class RealNode:
     name: str
     number: int
     files: Path
@@ -27,7 +27,7 @@ class Node:
         return self.files / f"{self.name}-cni"
 
 
-def containerd(node: Node, cni_plugins: Path) -> str:
+def containerd(node: RealNode, cni_plugins: Path) -> str:
     cri = 'plugins."io.containerd.grpc.v1.cri"'
     mirror = ":".join(map(str, addresses.MIRROR))
     return f"""\
@@ -54,13 +54,13 @@ options.NoNewKeyring = true
 """
 
 
-def network(node: Node) -> Json:
+def network(node: RealNode) -> Json:
     """Routed and not bridged, so that Services work without the kernel's br_netfilter."""
     ipam = {"type": "host-local", "subnet": addresses.pods_of_node(node.number), "routes": [{"dst": "0.0.0.0/0"}]}
     return {"cniVersion": "1.0.0", "name": node.name, "plugins": [{"type": "ptp", "ipam": ipam}]}
 
 
-def kubelet(node: Node) -> Json:
+def kubelet(node: RealNode) -> Json:
     return {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",

@@ -1,8 +1,8 @@
 """The workloads that wait, in order.
 
-The simple form is one sorted list per ClusterQueue. Beside it, each list is split into lanes by
-shape: if the first workload of a shape does not fit, none of the others does, so a cycle never has
-to look at them.
+The simple form is one sorted list per ClusterQueue. Beside it, each list is split into buckets by
+equivalence class: if the first workload of a class does not fit, none of the others does, so a cycle
+never has to look at them.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,14 +13,14 @@ from typing import NamedTuple
 from sortedcontainers import SortedList
 
 from hub.api.resources import Key
-from hub.jobs.cluster_affinity import Wishes
+from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.remote.remote_job import fits_a_label
 from hub.lifecycle.model.causes import PREEMPTING
 from hub.lifecycle.model.records import Surcharge, Workload
 
 
-class Place(NamedTuple):
+class SortKey(NamedTuple):
     """Sorts as the queue does."""
 
     negated_priority: int
@@ -30,7 +30,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class EquivalenceClass:
     """All that decides whether a workload fits, where, and whom it may preempt."""
 
     cluster_queue: str
@@ -43,13 +43,13 @@ class Shape:
     """Workers that must not get it now, each with the reason."""
     last_resorts: frozenset[str]
     long_name: bool
-    wishes: Wishes
+    affinity: ClusterAffinity
     ran_on: str | None
     surcharges: tuple[Surcharge, ...]
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        many_valued = (self.cluster_queue, self.pod_sets, self.priority, self.skipped, self.wishes, self.ran_on)
+        many_valued = (self.cluster_queue, self.pod_sets, self.priority, self.skipped, self.affinity, self.ran_on)
         object.__setattr__(self, "_hash", hash(many_valued))
 
     def __hash__(self) -> int:
@@ -59,75 +59,79 @@ class Shape:
 class Gate(NamedTuple):
     """Keeps the place of a job in the backlog, until the job has been created and can take its turn."""
 
-    place: Place
+    sort_key: SortKey
     local_queue: Key
     scouts: frozenset[Key]
     """Like workloads that are ahead of it. While one of those waits, it would not fit either, and others may pass."""
 
 
-class Lane(NamedTuple):
-    shape: Shape
+class Bucket(NamedTuple):
+    equivalence_class: EquivalenceClass
     local_queue: Key
 
 
-def place_of(workload: Workload) -> Place:
-    return Place(-workload.demand.priority, workload.queued_at, workload.arrival, workload.key)
+def sort_key_of(workload: Workload) -> SortKey:
+    return SortKey(-workload.demand.priority, workload.queued_at, workload.arrival, workload.key)
 
 
-def lane_of(workload: Workload, *, may_preempt: bool) -> Lane:
+def bucket_of(workload: Workload, *, may_preempt: bool) -> Bucket:
     assert workload.cluster_queue
-    shape = Shape(
+    equivalence_class = EquivalenceClass(
         workload.cluster_queue,
         workload.demand.pod_sets,
         workload.demand.priority,
         workload.cause.reason == PREEMPTING,
         may_preempt,
         (
-            *((setback.worker, setback.message) for setback in workload.setbacks if setback.excludes),
+            *(
+                (failed_placement.worker, failed_placement.message)
+                for failed_placement in workload.failed_placements
+                if failed_placement.excludes
+            ),
             *workload.obstacles,
         ),
-        frozenset(setback.worker for setback in workload.setbacks),
+        frozenset(failed_placement.worker for failed_placement in workload.failed_placements),
         not fits_a_label(workload.key.name),
-        workload.demand.wishes,
+        workload.demand.affinity,
         workload.attempt.worker
         if workload.attempt and workload.attempt.started_at and not workload.attempt.is_local
         else None,
         workload.surcharges,
     )
-    return Lane(shape, Key(workload.key.namespace, workload.demand.local_queue))
+    return Bucket(equivalence_class, Key(workload.key.namespace, workload.demand.local_queue))
 
 
-class Line:
+class PendingQueue:
     def __init__(self) -> None:
-        self._whole: dict[str, SortedList[Place]] = {}
-        self._lanes: dict[str, dict[Lane, SortedList[Place]]] = {}
+        self._whole: dict[str, SortedList[SortKey]] = {}
+        self._buckets: dict[str, dict[Bucket, SortedList[SortKey]]] = {}
 
-    def add(self, lane: Lane, place: Place) -> bool:
-        """Says whether it is the first of its lane."""
-        queue = lane.shape.cluster_queue
+    def add(self, bucket: Bucket, sort_key: SortKey) -> bool:
+        """Says whether it is the first of its bucket."""
+        queue = bucket.equivalence_class.cluster_queue
         if queue not in self._whole:
-            self._whole[queue], self._lanes[queue] = SortedList(), {}
-        places = self._lanes[queue].get(lane)
-        if places is None:
-            places = self._lanes[queue][lane] = SortedList()
-        self._whole[queue].add(place)
-        places.add(place)
-        return places[0] == place
+            self._whole[queue], self._buckets[queue] = SortedList(), {}
+        sort_keys = self._buckets[queue].get(bucket)
+        if sort_keys is None:
+            sort_keys = self._buckets[queue][bucket] = SortedList()
+        self._whole[queue].add(sort_key)
+        sort_keys.add(sort_key)
+        return sort_keys[0] == sort_key
 
-    def remove(self, lane: Lane, place: Place) -> None:
-        queue = lane.shape.cluster_queue
-        self._whole[queue].remove(place)
-        self._lanes[queue][lane].remove(place)
-        if not self._lanes[queue][lane]:
-            del self._lanes[queue][lane]
+    def remove(self, bucket: Bucket, sort_key: SortKey) -> None:
+        queue = bucket.equivalence_class.cluster_queue
+        self._whole[queue].remove(sort_key)
+        self._buckets[queue][bucket].remove(sort_key)
+        if not self._buckets[queue][bucket]:
+            del self._buckets[queue][bucket]
         if not self._whole[queue]:
-            del self._whole[queue], self._lanes[queue]
+            del self._whole[queue], self._buckets[queue]
 
-    def lanes(self, queue: str) -> Mapping[Lane, SortedList[Place]]:
-        return self._lanes.get(queue, {})
+    def buckets(self, queue: str) -> Mapping[Bucket, SortedList[SortKey]]:
+        return self._buckets.get(queue, {})
 
-    def places(self, queue: str) -> Iterator[Place]:
+    def sort_keys(self, queue: str) -> Iterator[SortKey]:
         return iter(self._whole.get(queue, ()))
 
-    def ahead_of(self, queue: str, place: Place) -> int:
-        return self._whole[queue].bisect_left(place) if queue in self._whole else 0
+    def ahead_of(self, queue: str, sort_key: SortKey) -> int:
+        return self._whole[queue].bisect_left(sort_key) if queue in self._whole else 0

@@ -14,7 +14,7 @@ _NOT_TRIED = ("Queued", "Blocked")
 
 
 @dataclass
-class Tally:
+class QueueUsage:
     untried: int = 0
     """Pending, and not known not to fit."""
     parked: int = 0
@@ -55,22 +55,22 @@ def queues_of(workload: Workload) -> tuple[Key, Key]:
     return Key("", workload.cluster_queue or ""), Key(workload.key.namespace, workload.demand.local_queue)
 
 
-class Tallies:
+class UsageByQueue:
     def __init__(self) -> None:
-        self._by_queue: dict[Key, Tally] = {}
+        self._by_queue: dict[Key, QueueUsage] = {}
         self.backlog: Mapping[Key, int] = {}
 
-    def of(self, queue: Key) -> Tally:
-        tally = self._by_queue.get(queue) or Tally()
-        return replace(tally, backlog=self.backlog[queue]) if queue in self.backlog else tally
+    def of(self, queue: Key) -> QueueUsage:
+        queue_usage = self._by_queue.get(queue) or QueueUsage()
+        return replace(queue_usage, backlog=self.backlog[queue]) if queue in self.backlog else queue_usage
 
     def count(self, workload: Workload, sign: int) -> None:
         if not (workload.reservation or workload.state in _IN_LINE):
             return
         for queue in queues_of(workload):
-            tally = self._by_queue[queue] = self._by_queue.get(queue) or Tally()
-            tally.count(workload, sign)
-            if not (tally.pending or tally.reserving):
+            queue_usage = self._by_queue[queue] = self._by_queue.get(queue) or QueueUsage()
+            queue_usage.count(workload, sign)
+            if not (queue_usage.pending or queue_usage.reserving):
                 del self._by_queue[queue]
 
     def recount(self, workloads: Iterable[Workload]) -> list[tuple[str, str]]:
@@ -79,7 +79,7 @@ class Tallies:
             self.count(workload, 1)
         differences = []
         for queue in sorted(key for key in {*old, *self._by_queue} if not key.namespace):
-            counted, held = old.get(queue, Tally()).usage, self.of(queue).usage
+            counted, held = old.get(queue, QueueUsage()).usage, self.of(queue).usage
             for flavor, resource in sorted(slot for slot in {*counted, *held} if counted[slot] != held[slot]):
                 wrong, right = (quantity.text(resource, usage[flavor, resource]) for usage in (counted, held))
                 differences.append((queue.name, f"{resource} in flavor {flavor} was counted as {wrong}, not {right}"))

@@ -9,7 +9,7 @@ from fractions import Fraction
 from hub.api.quantity import UNIT
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.scheduling.cache.queue_usage import Tallies
+from hub.scheduling.cache.queue_usage import UsageByQueue
 from hub.scheduling.config.policy import Slot
 
 
@@ -27,12 +27,12 @@ class RecentUse:
         self._settings = settings
         self._weights: Mapping[Key, Fraction] = {}
 
-    def sample(self, weights: Mapping[Key, Fraction], tallies: Tallies, now: datetime) -> datetime:
+    def sample(self, weights: Mapping[Key, Fraction], usage_by_queue: UsageByQueue, now: datetime) -> datetime:
         """Moves each average towards the present usage, and returns when to do so again."""
         old, self.by_queue, self._weights = self.by_queue, {}, weights
         for key in weights:
             before = old.get(key, Use({}, now))
-            pull, current = self._pull(now - before.sampled_at), _by_resource(tallies.of(key).usage)
+            pull, current = self._pull(now - before.sampled_at), _by_resource(usage_by_queue.of(key).usage)
             consumed = {
                 resource: (1 - pull) * before.consumed.get(resource, 0) + pull * current[resource] / UNIT
                 for resource in before.consumed.keys() | current.keys()

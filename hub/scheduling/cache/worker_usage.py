@@ -44,8 +44,8 @@ def still_to_come(starting: Iterable[tuple[Workload, Collection[Requests]]]) -> 
     return [replace(pod_set, count=count) for pod_set, count in unbound.items() if count]
 
 
-class Sent:
-    """A nomination or an aim counts like an attempt, since it may become one at any moment."""
+class WorkerUsage:
+    """A nomination or a tentative worker counts like an attempt, since it may become one at any moment."""
 
     def __init__(self) -> None:
         self.usage: dict[str, Counter[str]] = defaultdict(Counter)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from hub.api import keys
 from hub.errors import InvalidObjectError
 from hub.jobs import limits
-from hub.jobs.cluster_affinity import Wishes
+from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.job import Job
 from hub.jobs.manifest import positive_integer
 from hub.jobs.paths import find
 from hub.jobs.pods.pod_sets import PodSet, PodSetSpec, measure, size_of
-from hub.jobs.pods.references import Need, needs_of
+from hub.jobs.pods.references import ObjectRef, references_of
 from hub.jobs.pods.request_rules import RequestRules
 from hub.lifecycle.model.causes import Cause
 from hub.lifecycle.model.records import Demand, PriorityClass
@@ -63,13 +63,13 @@ def _with_placement(demand: Demand, job: Job, specs: tuple[PodSetSpec, ...]) -> 
     """With what only the job says, and only workers care about."""
     if job.managed_by != keys.MULTIKUEUE:
         return demand
-    needs = needs_of(job.meta.namespace, job.kind.name, specs)
+    needs = references_of(job.meta.namespace, job.kind.name, specs)
     if (provides := job.kind.provides) and needs[2:]:
         manifest = job.manifest()
         needs = (*needs[:2], *(need for need in needs[2:] if not provides(manifest, need.kind, need.name)))
     if job.kind.runtimes and (runtime := job.kind.runtime_of(job.manifest())):
-        needs += (Need(runtime[0].kind, runtime[1].name),)
-    return replace(demand, wishes=Wishes.of(job.meta.annotations), needs=needs)
+        needs += (ObjectRef(runtime[0].kind, runtime[1].name),)
+    return replace(demand, affinity=ClusterAffinity.of(job.meta.annotations), references=needs)
 
 
 def outgrown_by(child: Job, demand: Demand, rules: RequestRules) -> Cause | None:

@@ -12,8 +12,8 @@ from hub.api.conditions import Verdict
 from hub.api.resources import Key
 from hub.api.selectors import Selector
 from hub.api.v1beta2.queues import LocalQueueSpec, StopPolicy
-from hub.jobs.pods.constraints import Steering, Taint
-from hub.lifecycle.model.records import Assignment
+from hub.jobs.pods.constraints import PodSetInfo, Taint
+from hub.lifecycle.model.records import AssignedPodSet
 
 Slot = tuple[str, str]
 """A flavor and a resource: the unit in which quota is given."""
@@ -26,7 +26,7 @@ TERMINATING = Verdict(False, "Terminating", "Can't admit new workloads; clusterQ
 class Flavor:
     name: str
     taints: tuple[Taint, ...] = ()
-    steering: Steering = Steering()
+    pod_set_info: PodSetInfo = PodSetInfo()
     missing_topology: str | None = None
 
 
@@ -119,7 +119,7 @@ class ClusterQueue:
     def flavor_names(self) -> frozenset[str]:
         return frozenset(flavor.name for group in self.groups for flavor in group.flavors)
 
-    def other_checks(self, assignments: Iterable[Assignment]) -> tuple[str, ...]:
+    def other_checks(self, assignments: Iterable[AssignedPodSet]) -> tuple[str, ...]:
         """The checks, apart from MultiKueue's, that apply to a workload with these assignments."""
         others = [check for check in self.checks if check is not self.multikueue]
         given = {charge.flavor for a in assignments for charge in a.charges} if others else set()

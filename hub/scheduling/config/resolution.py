@@ -19,7 +19,7 @@ from hub.api.validation import quota as validation
 from hub.api.validation.fields import value_of
 from hub.config import Config, duration
 from hub.errors import InvalidObjectError
-from hub.jobs.pods.constraints import Steering, Toleration, hard_taints
+from hub.jobs.pods.constraints import PodSetInfo, Toleration, hard_taints
 from hub.scheduling.config.policy import (
     READY,
     TERMINATING,
@@ -78,7 +78,7 @@ def resolve(declared: Declarations, config: Config) -> Policy:
         cohorts,
         {key: _weight(spec.fair_sharing) for key, spec in entrances.items() if spec.cluster_queue in by_use},
         sharing.preemption_strategies if sharing and sharing.enable else (),
-        bool(config.patience and config.patience.block_admission),
+        bool(config.pods_ready_rules and config.pods_ready_rules.block_admission),
         config.multi_kueue.dispatcher_name or keys.BY_FREE_QUOTA,
         config.multi_kueue.incremental_dispatcher_config.step_size,
         config.multi_kueue.max_failed_placements,
@@ -124,8 +124,8 @@ def _quotas(groups: list[ResourceGroup]) -> dict[Slot, Quota]:
     }
 
 
-def steering_of(spec: ResourceFlavorSpec) -> Steering:
-    return Steering(
+def pod_set_info_of(spec: ResourceFlavorSpec) -> PodSetInfo:
+    return PodSetInfo(
         tuple(sorted((spec.node_labels or {}).items())),
         tuple(Toleration.of(toleration.to_json()) for toleration in spec.tolerations or ()),
     )
@@ -133,7 +133,7 @@ def steering_of(spec: ResourceFlavorSpec) -> Steering:
 
 def _flavor(name: str, spec: ResourceFlavorSpec, topologies: Collection[str]) -> Flavor:
     taints = hard_taints(taint.to_json() for taint in spec.node_taints or ())
-    return Flavor(name, taints, steering_of(spec), None if spec.topology_name in topologies else spec.topology_name)
+    return Flavor(name, taints, pod_set_info_of(spec), None if spec.topology_name in topologies else spec.topology_name)
 
 
 def _check(

@@ -12,8 +12,8 @@ from hub.api.quantity import UNIT, Amounts, plus
 from hub.api.resources import Key
 from hub.jobs.pods.constraints import Constraints
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.records import Assignment
-from hub.scheduling.nodes.inventory import Inventory, Node, Requests, Spares
+from hub.lifecycle.model.records import AssignedPodSet
+from hub.scheduling.nodes.inventory import Inventory, Node, Requests, ScalableNodes
 
 Plan = dict[str, Amounts]
 """What a job would take, by node."""
@@ -21,7 +21,7 @@ Plan = dict[str, Amounts]
 _UNTOUCHED: Amounts = {}
 
 
-def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[Assignment]) -> list[PodSet]:
+def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[AssignedPodSet]) -> list[PodSet]:
     """The pods as the worker will see them."""
     given = {assignment.pod_set: assignment for assignment in assignments}
     return [
@@ -29,22 +29,22 @@ def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[Assignment]) -> 
             pods,
             count=given[pods.name].count - given[pods.name].reclaimed,
             requests=plus(pods.requests, given[pods.name].added),
-            constraints=pods.constraints.steered(given[pods.name].steering + given[pods.name].updates),
+            constraints=pods.constraints.steered(given[pods.name].pod_set_info + given[pods.name].updates),
         )
         for pods in pod_sets
         if pods.name in given
     ]
 
 
-class Room:
+class FreeCapacity:
     """One worker's free capacity in one cycle: its inventory, and on top of that what the cycle has taken."""
 
     is_seen = True
 
     def __init__(
-        self, inventory: Inventory, spares: Spares = (), taken_by: Callable[[Key], Plan] | None = None
+        self, inventory: Inventory, scalable_nodes: ScalableNodes = (), taken_by: Callable[[Key], Plan] | None = None
     ) -> None:
-        self.spares = spares
+        self.scalable_nodes = scalable_nodes
         self._inventory = inventory
         self._taken_by = taken_by
         self._taken: Plan = {}
@@ -95,14 +95,17 @@ class Room:
         for pod_set in sorted(pod_sets, key=size_of, reverse=True):
             plan, left_over = self._pack([pod_set], scaling=True)
             self._occupy(plan)
-            if left_over and left_over > Room(self._inventory, self.spares)._pack([pod_set], scaling=True)[1]:
+            if (
+                left_over
+                and left_over > FreeCapacity(self._inventory, self.scalable_nodes)._pack([pod_set], scaling=True)[1]
+            ):
                 self._contested = {each.constraints for each in pod_sets}
 
-    def without(self, workloads: Sequence[Key]) -> "Room":
+    def without(self, workloads: Sequence[Key]) -> "FreeCapacity":
         if not (workloads and self._taken_by):
             return self
         self._plan_the_held()
-        room = Room(self._inventory, self.spares)
+        room = FreeCapacity(self._inventory, self.scalable_nodes)
         room._taken, room._contested = dict(self._taken), self._contested
         for plan in map(self._taken_by, workloads):
             room.take({node: {r: -n for r, n in amounts.items()} for node, amounts in plan.items()})
@@ -110,8 +113,8 @@ class Room:
         return room
 
     @property
-    def when_empty(self) -> "Room":
-        return Room(self._inventory.when_empty, self.spares)
+    def when_empty(self) -> "FreeCapacity":
+        return FreeCapacity(self._inventory.when_empty, self.scalable_nodes)
 
     def load(self, resources: Iterable[str]) -> float:
         """The largest used fraction among `resources`."""
@@ -155,7 +158,7 @@ class Room:
         self, pod_set: PodSet, requests: Requests, plan: Plan, remaining: int
     ) -> tuple[list[tuple[Node, int]], int]:
         counts = []
-        for shape, spare in self.spares:
+        for shape, spare in self.scalable_nodes:
             fits = shape.suits(pod_set.constraints) and self._fitting(shape, requests, {}) > 0
             for number in range(spare if fits else 0):
                 if not remaining:
@@ -197,7 +200,7 @@ def size_of(pod_set: PodSet) -> tuple[int, int]:
     return sum(amount for resource, amount in pod_set.requests if "/" in resource), dict(pod_set.requests).get("cpu", 0)
 
 
-class UnseenRoom(Room):
+class UnknownCapacity(FreeCapacity):
     """A worker whose nodes or pods the hub may not read. Anything might fit, so only the count of jobs ranks it."""
 
     is_seen = False
@@ -213,7 +216,7 @@ class UnseenRoom(Room):
         self._jobs += 1
 
     @property
-    def when_empty(self) -> Room:
+    def when_empty(self) -> FreeCapacity:
         return self
 
     def load(self, resources: Iterable[str]) -> float:

@@ -14,7 +14,7 @@ from hub.api import conditions, quantity
 from hub.api.annotations import NodeShape
 from hub.api.model import Json
 from hub.api.quantity import UNIT, Amounts
-from hub.jobs.pods.constraints import NODE_NAME, Constraints, Steering, Taint, hard_taints
+from hub.jobs.pods.constraints import NODE_NAME, Constraints, PodSetInfo, Taint, hard_taints
 from hub.scheduling.nodes.label_index import LabelIndex
 
 Requests = Collection[tuple[str, int]]
@@ -47,7 +47,7 @@ class Node:
         return constraints.accepts(self.labels) and not constraints.untolerated(self.taints)
 
 
-Spares = tuple[tuple[Node, int], ...]
+ScalableNodes = tuple[tuple[Node, int], ...]
 """Nodes that could be added, and how many of each."""
 
 
@@ -59,14 +59,14 @@ class Inventory:
         self.capacity: Counter[str] = Counter()
         self.in_use: Counter[str] = Counter()
         self.node_changes = 0
-        self.runtime_classes: dict[str, Steering] = {}
+        self.runtime_classes: dict[str, PodSetInfo] = {}
         """The worker's own, as far as the hub has read them."""
         self._used: dict[str, Counter[str]] = defaultdict(Counter)
         self._placeholders: dict[str, Counter[tuple[int, str]]] = defaultdict(Counter)
         self._by_gap: dict[str, list[tuple[int, str]]] = {}
         self._suited: dict[Constraints, set[str]] = {}
         self._labels: LabelIndex | None = None
-        self._spares: tuple[tuple[NodeShape, ...], Spares] | None = None
+        self._scalable_nodes: tuple[tuple[NodeShape, ...], ScalableNodes] | None = None
         self._empty: Inventory | None = None
         for node in nodes:
             self.replace(None, node)
@@ -85,7 +85,7 @@ class Inventory:
             for constraints, names in self._suited.items():
                 if new.suits(constraints):
                     names.add(new.name)
-        self._spares = self._empty = self._labels = None
+        self._scalable_nodes = self._empty = self._labels = None
         self.node_changes += 1
 
     def use(self, name: str, requests: Requests, sign: int) -> None:
@@ -138,13 +138,13 @@ class Inventory:
             if (name := fewest[index][1]) in suited:
                 yield self.nodes[name]
 
-    def spares(self, shapes: tuple[NodeShape, ...]) -> Spares:
+    def scalable_nodes(self, shapes: tuple[NodeShape, ...]) -> ScalableNodes:
         """Nodes that already have a shape's labels and devices count towards its maximum."""
         if not shapes:
             return ()
-        if self._spares is None or self._spares[0] is not shapes:
-            self._spares = (shapes, tuple(self._spare(number, shape) for number, shape in enumerate(shapes)))
-        return self._spares[1]
+        if self._scalable_nodes is None or self._scalable_nodes[0] is not shapes:
+            self._scalable_nodes = (shapes, tuple(self._spare(number, shape) for number, shape in enumerate(shapes)))
+        return self._scalable_nodes[1]
 
     @property
     def when_empty(self) -> "Inventory":

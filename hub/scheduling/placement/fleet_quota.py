@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from hub.api import quantity
 from hub.api.quantity import UNIT
-from hub.lifecycle.offers.worker_limits import Terms
+from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.config.policy import ClusterQueue, Slot
 from hub.scheduling.nodes.inventory import Node
 from hub.scheduling.placement.worker_queues import RemoteQueue
@@ -18,7 +18,7 @@ def on_nodes(queue: ClusterQueue, nodes: Iterable[tuple[Node, int]]) -> Counter[
     """In each resource group, a node counts for the first flavor whose labels it has."""
     capacity: Counter[Slot] = Counter()
     groups = [
-        (group, [(f.name, dict(f.steering.node_labels).items()) for f in group.flavors]) for group in queue.groups
+        (group, [(f.name, dict(f.pod_set_info.node_labels).items()) for f in group.flavors]) for group in queue.groups
     ]
     for node, count in nodes:
         for group, flavors in () if any(taint.key == _CONTROL_PLANE for taint in node.taints) else groups:
@@ -37,9 +37,9 @@ def in_queues(queue: ClusterQueue, remote: Iterable[RemoteQueue]) -> Counter[Slo
     return capacity
 
 
-def within_offer(queue: ClusterQueue, capacity: Mapping[Slot, int], terms: Terms) -> Counter[Slot]:
+def within_offer(queue: ClusterQueue, capacity: Mapping[Slot, int], limits: WorkerLimits) -> Counter[Slot]:
     """An offer knows no flavors, so they use it up in their order."""
-    left: dict[str, int | None] = {resource: terms.limit(resource) for _, resource in queue.quotas}
+    left: dict[str, int | None] = {resource: limits.limit(resource) for _, resource in queue.quotas}
     usable: Counter[Slot] = Counter()
     for slot in queue.quotas:
         limit, amount = left[slot[1]], capacity.get(slot, 0)

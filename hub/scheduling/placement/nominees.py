@@ -10,9 +10,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from hub.lifecycle.model.records import Nomination, Search
-from hub.lifecycle.objects.remote_workload import Copy
+from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.scheduling.placement.worker_filter import Placement
-from hub.scheduling.placement.worker_queues import Outlook
+from hub.scheduling.placement.worker_queues import AdmitLikelihood
 
 MOST_NOMINATIONS = 20
 FIRST_TURN = timedelta(seconds=2)
@@ -24,16 +24,20 @@ def revised(
     search: Search,
     pool: Sequence[Placement],
     limit: int,
-    copies: Mapping[str, Copy],
+    copies: Mapping[str, RemoteWorkload],
     new_id: Callable[[], str],
     now: datetime,
 ) -> Search:
     """`pool` is best first. `copies` are those that its workers have, also ones that are being withdrawn."""
     visible = {placement.worker: placement for placement in pool}
-    retrying = {worker for worker, copy in copies.items() if copy.retries_at and copy.retries_at > now - FIRST_TURN}
+    retrying = {
+        worker
+        for worker, remote_workload in copies.items()
+        if remote_workload.retries_at and remote_workload.retries_at > now - FIRST_TURN
+    }
     # One that waits to retry had quota, and would lose its backoff and its count with the copy.
-    with_quota = {worker for worker, copy in copies.items() if copy.has_quota} | retrying
-    still_free = (w for w in search.doubted if w not in visible or visible[w].rank.outlook is Outlook.ADMITS)
+    with_quota = {worker for worker, remote_workload in copies.items() if remote_workload.has_quota} | retrying
+    still_free = (w for w in search.doubted if w not in visible or visible[w].rank.likelihood is AdmitLikelihood.ADMITS)
     search = replace(search, doubted=tuple(still_free))
     nominations = [
         replace(n, may_preempt=visible[n.worker].may_preempt) if n.worker in visible else n for n in search.nominations
@@ -43,8 +47,10 @@ def revised(
     holder, surplus = next(iter(preempting), None), preempting[1:]
     search = replace(search, nominations=tuple(n for n in nominations if n not in surplus), review_at=None)
     held = visible.get(holder.worker) if holder else None
-    has_a_chance = held is not None and held.rank.outlook is not Outlook.UNLIKELY
-    challengers = (p for p in others if p.may_preempt and not (has_a_chance and p.rank.outlook is Outlook.UNLIKELY))
+    has_a_chance = held is not None and held.rank.likelihood is not AdmitLikelihood.UNLIKELY
+    challengers = (
+        p for p in others if p.may_preempt and not (has_a_chance and p.rank.likelihood is AdmitLikelihood.UNLIKELY)
+    )
     if holder and (challenger := next(challengers, None)):
         ends_at = holder.at + _turn_length(search, held, copies.get(holder.worker), challenger)
         search = _passed_on(search, holder, held) if ends_at <= now else replace(search, review_at=ends_at)
@@ -81,21 +87,29 @@ def _others(search: Search, pool: Sequence[Placement], *, somewhere_has_quota: b
     )
     return sorted(
         others,
-        key=lambda p: (not _is_promising(search, p), p.rank.outlook is Outlook.UNLIKELY, last_turn.get(p.worker, -1)),
+        key=lambda p: (
+            not _is_promising(search, p),
+            p.rank.likelihood is AdmitLikelihood.UNLIKELY,
+            last_turn.get(p.worker, -1),
+        ),
     )
 
 
 def _is_promising(search: Search, placement: Placement | None) -> bool:
-    return bool(placement and placement.rank.outlook is Outlook.ADMITS and placement.worker not in search.doubted)
+    return bool(
+        placement and placement.rank.likelihood is AdmitLikelihood.ADMITS and placement.worker not in search.doubted
+    )
 
 
-def _turn_length(search: Search, held: Placement | None, copy: Copy | None, challenger: Placement) -> timedelta:
+def _turn_length(
+    search: Search, held: Placement | None, remote_workload: RemoteWorkload | None, challenger: Placement
+) -> timedelta:
     growing: timedelta = FIRST_TURN * 2 ** min(search.turns, 20)
-    if not (copy and copy.preempting) and _is_promising(search, challenger):
+    if not (remote_workload and remote_workload.preempting) and _is_promising(search, challenger):
         return FIRST_TURN
     if held is None:
         return max(growing, UNSEEN_TURN)  # It may be preempting.
-    return max(growing, PREEMPTING_TURN) if copy and copy.preempting else growing
+    return max(growing, PREEMPTING_TURN) if remote_workload and remote_workload.preempting else growing
 
 
 def _passed_on(search: Search, holder: Nomination, held: Placement | None) -> Search:
@@ -112,7 +126,7 @@ def _with_a_vacancy(search: Search, visible: Mapping[str, Placement], with_quota
     """The latest nominee that can only queue the workload has the least to lose."""
     for nomination in reversed(search.nominations):
         placement = visible.get(nomination.worker)
-        admits = placement and placement.rank.outlook is Outlook.ADMITS
+        admits = placement and placement.rank.likelihood is AdmitLikelihood.ADMITS
         if not (admits or nomination.may_preempt or nomination.worker in with_quota):
             return replace(search, nominations=tuple(n for n in search.nominations if n != nomination))
     return search

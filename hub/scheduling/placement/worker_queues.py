@@ -13,21 +13,21 @@ from typing import NamedTuple, Self
 from hub.api import conditions, quantity
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.lifecycle.model.records import Assignment, Workload
-from hub.lifecycle.objects.remote_workload import Copy
+from hub.lifecycle.model.records import AssignedPodSet, Workload
+from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.scheduling.config.policy import Quota, Slot
 
 _UNANSWERED_WHEN_BEHIND = 10
 
 
-class Outlook(IntEnum):
+class AdmitLikelihood(IntEnum):
     ADMITS = 0
     QUEUES = 1
     UNLIKELY = 2
 
 
 class Prospect(NamedTuple):
-    outlook: Outlook
+    likelihood: AdmitLikelihood
     load: float
     may_preempt: bool
 
@@ -78,18 +78,18 @@ class QueueView:
     """The ClusterQueue behind a LocalQueue."""
     queues: Iterable[RemoteQueue] | None
     """None if the hub may not look."""
-    copy: Callable[[Key], Copy | None]
+    remote_workload: Callable[[Key], RemoteWorkload | None]
     takes_long_names: bool = True
 
 
 class WorkerQueues:
     """`take` changes it, so a cycle works on one of its own."""
 
-    def __init__(self, sight: QueueView, sent: Collection[Workload]) -> None:
-        self.copy = sight.copy
-        self.takes_long_names = sight.takes_long_names
-        self._entrances = sight.entrances
-        self._queues = None if sight.queues is None else {queue.name: queue for queue in sight.queues}
+    def __init__(self, view: QueueView, sent: Collection[Workload]) -> None:
+        self.remote_workload = view.remote_workload
+        self.takes_long_names = view.takes_long_names
+        self._entrances = view.entrances
+        self._queues = None if view.queues is None else {queue.name: queue for queue in view.queues}
         # A queue's status lags behind, so what the hub has sent is counted here as well.
         self._held: dict[str | None, Counter[str]] = defaultdict(Counter)
         self._coming: dict[str | None, Counter[str]] = defaultdict(Counter)
@@ -97,10 +97,13 @@ class WorkerQueues:
         for workload in sent:
             if workload.reservation is None:
                 continue
-            copy, entrance = self.copy(workload.key), Key(workload.key.namespace, workload.demand.local_queue)
-            if copy and copy.has_quota:
+            remote_workload, entrance = (
+                self.remote_workload(workload.key),
+                Key(workload.key.namespace, workload.demand.local_queue),
+            )
+            if remote_workload and remote_workload.has_quota:
                 self._held[self._entrances(entrance)].update(_totals(workload.reservation.assignments))
-            elif copy is None or not copy.waits_for:
+            elif remote_workload is None or not remote_workload.waits_for:
                 self.take(workload.key, entrance, workload.reservation.assignments)
 
     @property
@@ -108,20 +111,20 @@ class WorkerQueues:
         """Whether its queue has yet to answer many of the copies that it was sent."""
         return len(self._counted) >= _UNANSWERED_WHEN_BEHIND
 
-    def take(self, key: Key, entrance: Key, assignments: Sequence[Assignment]) -> None:
+    def take(self, key: Key, entrance: Key, assignments: Sequence[AssignedPodSet]) -> None:
         self._coming[self._entrances(entrance)].update(_totals(assignments))
         self._counted.add(key)
 
     def prospect(
-        self, key: Key, entrance: Key, assignments: Sequence[Assignment], flavors: Collection[str]
+        self, key: Key, entrance: Key, assignments: Sequence[AssignedPodSet], flavors: Collection[str]
     ) -> Prospect:
         """`flavors` are those of the manager's ClusterQueue."""
         if self._queues is None:
-            return Prospect(Outlook.QUEUES, 1, True)
+            return Prospect(AdmitLikelihood.QUEUES, 1, True)
         queue = self._queues.get(self._entrances(entrance) or "")
         if queue is None or not queue.active:
-            return Prospect(Outlook.UNLIKELY, 1, queue is not None and queue.may_preempt)
-        outlook, load, totals = Outlook.ADMITS, 0.0, _totals(assignments)
+            return Prospect(AdmitLikelihood.UNLIKELY, 1, queue is not None and queue.may_preempt)
+        likelihood, load, totals = AdmitLikelihood.ADMITS, 0.0, _totals(assignments)
         for assignment in assignments:
             for charge in assignment.charges:
                 resource = charge.resource
@@ -130,13 +133,13 @@ class WorkerQueues:
                 ahead = max(0, self._held[queue.name][resource] - used) + self._coming[queue.name][resource]
                 ahead -= totals[resource] if key in self._counted else 0
                 load = max(load, (used + ahead) / (sum(queue.quotas[slot].nominal for slot in slots) or 1))
-                if assignment.steering.node_labels:
+                if assignment.pod_set_info.node_labels:
                     slots = [s for s in slots if s[0] == charge.flavor] or [s for s in slots if s[0] not in flavors]
                 if not slots and resource != "pods":
-                    outlook = Outlook.UNLIKELY
+                    likelihood = AdmitLikelihood.UNLIKELY
                 elif slots and totals[resource] + ahead > max(self._free(queue, slot) for slot in slots):
-                    outlook = max(outlook, Outlook.QUEUES)
-        return Prospect(outlook, load, queue.may_preempt)
+                    likelihood = max(likelihood, AdmitLikelihood.QUEUES)
+        return Prospect(likelihood, load, queue.may_preempt)
 
     def _free(self, queue: RemoteQueue, slot: Slot) -> int:
         if not (queue.cohort and self._queues):
@@ -146,7 +149,7 @@ class WorkerQueues:
         return in_cohort if limit is None else min(in_cohort, queue.unused(slot) + limit)
 
 
-def _totals(assignments: Sequence[Assignment]) -> Counter[str]:
+def _totals(assignments: Sequence[AssignedPodSet]) -> Counter[str]:
     totals: Counter[str] = Counter()
     for assignment in assignments:
         for charge in assignment.charges:

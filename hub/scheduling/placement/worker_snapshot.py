@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from hub.api import quantity
 from hub.api.quantity import Amounts
 from hub.api.resources import Key
-from hub.lifecycle.offers.worker_limits import Terms
-from hub.scheduling.nodes.free_capacity import Room
+from hub.lifecycle.offers.worker_limits import WorkerLimits
+from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.placement.worker_queues import WorkerQueues
 
 CONNECTING = "connecting"
@@ -16,9 +16,9 @@ LOOKING = "the hub is reading its RuntimeClass"
 
 
 @dataclass(slots=True)
-class Site:
-    capacity: Room | WorkerQueues
-    terms: Terms = field(default_factory=Terms)
+class WorkerSnapshot:
+    capacity: FreeCapacity | WorkerQueues
+    limits: WorkerLimits = field(default_factory=WorkerLimits)
     usage: Counter[str] = field(default_factory=Counter)
     """What the hub's work requests there. The pass adds to it."""
     requests: Mapping[Key, Amounts] = field(default_factory=dict)
@@ -30,11 +30,11 @@ class Site:
     """Why there is no telling yet where pods of that class may run there. Asking starts the reading."""
 
     def beyond_offer(self, wanted: Amounts, gone: Iterable[Key]) -> str | None:
-        if self.terms.offered is None:
+        if self.limits.offered is None:
             return None
         freed = [self.requests[key] for key in gone if key in self.requests]
         for resource, amount in wanted.items():
-            if (limit := self.terms.limit(resource)) is None:
+            if (limit := self.limits.limit(resource)) is None:
                 continue
             if amount > limit:
                 return f"it offers only {quantity.text(resource, limit)} {resource} in all"
@@ -43,5 +43,5 @@ class Site:
         return None
 
 
-Fleet = Callable[[str], Site | str]
+Fleet = Callable[[str], WorkerSnapshot | str]
 """The same site throughout a pass, or why the worker cannot be used."""

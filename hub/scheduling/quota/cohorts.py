@@ -12,33 +12,33 @@ from functools import cached_property
 from typing import Self
 
 from hub.api.resources import Key
-from hub.scheduling.cache.queue_usage import Tallies
+from hub.scheduling.cache.queue_usage import UsageByQueue
 from hub.scheduling.config.policy import Policy, Quota, Slot
 
 Charges = Mapping[Slot, int]
 
 
-class Node:
+class QuotaNode:
     def __init__(self, name: str, own: Mapping[Slot, Quota], weight: Fraction, *, is_queue: bool) -> None:
         self.name = name
         self.is_queue = is_queue
         self.own = own
         self.weight = weight
-        self.parent: Node | None = None
-        self.children: list[Node] = []
+        self.parent: QuotaNode | None = None
+        self.children: list[QuotaNode] = []
         self.limits = {slot: q.borrowing_limit for slot, q in own.items() if q.borrowing_limit is not None}
 
     @cached_property
-    def lineage(self) -> tuple["Node", ...]:
+    def lineage(self) -> tuple["QuotaNode", ...]:
         """From this node to its root."""
         return (self, *self.parent.lineage) if self.parent else (self,)
 
     @cached_property
-    def root(self) -> "Node":
+    def root(self) -> "QuotaNode":
         return self.lineage[-1]
 
     @cached_property
-    def queues(self) -> tuple["Node", ...]:
+    def queues(self) -> tuple["QuotaNode", ...]:
         return (self,) if self.is_queue else tuple(queue for child in self.children for queue in child.queues)
 
     @cached_property
@@ -60,7 +60,7 @@ class Node:
     @cached_property
     def capacity(self) -> Counter[Slot]:
         """The most that it could ever use."""
-        empty = Books()
+        empty = CohortUsage()
         return Counter({slot: empty.available(self, slot) for slot in self.root.quota})
 
     @cached_property
@@ -73,8 +73,10 @@ class Node:
 
 class Forest:
     def __init__(self, policy: Policy) -> None:
-        self.cohorts = {name: Node(name, c.quotas, c.weight, is_queue=False) for name, c in policy.cohorts.items()}
-        self.queues = {name: Node(name, q.quotas, q.weight, is_queue=True) for name, q in policy.cluster_queues.items()}
+        self.cohorts = {name: QuotaNode(name, c.quotas, c.weight, is_queue=False) for name, c in policy.cohorts.items()}
+        self.queues = {
+            name: QuotaNode(name, q.quotas, q.weight, is_queue=True) for name, q in policy.cluster_queues.items()
+        }
         parents = [(self.cohorts[name], cohort.parent) for name, cohort in sorted(policy.cohorts.items())]
         parents += [(self.queues[name], queue.cohort) for name, queue in sorted(policy.cluster_queues.items())]
         for node, parent in parents:
@@ -83,27 +85,27 @@ class Forest:
                 node.parent.children.append(node)
 
 
-class Books:
+class CohortUsage:
     """The usage at every node. A cycle works on books of its own."""
 
     def __init__(self) -> None:
-        self.usage: dict[Node, dict[Slot, int]] = defaultdict(lambda: defaultdict(int))
+        self.usage: dict[QuotaNode, dict[Slot, int]] = defaultdict(lambda: defaultdict(int))
 
     @classmethod
-    def of(cls, tallies: Tallies, *roots: Node) -> Self:
-        books = cls()
+    def of(cls, usage_by_queue: UsageByQueue, *roots: QuotaNode) -> Self:
+        cohort_usage = cls()
         for root in roots:
             for queue in root.queues:
-                books.add(queue, tallies.of(Key("", queue.name)).usage)
-        return books
+                cohort_usage.add(queue, usage_by_queue.of(Key("", queue.name)).usage)
+        return cohort_usage
 
     def copy(self) -> Self:
-        books = type(self)()
+        cohort_usage = type(self)()
         for node, usage in self.usage.items():
-            books.usage[node].update(usage)
-        return books
+            cohort_usage.usage[node].update(usage)
+        return cohort_usage
 
-    def add(self, queue: Node, charges: Charges, sign: int = 1) -> None:
+    def add(self, queue: QuotaNode, charges: Charges, sign: int = 1) -> None:
         for slot, amount in charges.items():
             change = sign * amount
             for node in queue.lineage:
@@ -112,7 +114,7 @@ class Books:
                 if kept := node.kept.get(slot):
                     change = max(0, after - kept) - max(0, after - change - kept)
 
-    def available(self, node: Node, slot: Slot) -> int:
+    def available(self, node: QuotaNode, slot: Slot) -> int:
         used, quota = self.usage[node][slot], node.quota[slot]
         if node.parent is None:
             return quota - used
@@ -120,10 +122,10 @@ class Books:
         limit = node.limits.get(slot)
         return available if limit is None else min(available, quota + limit - used)
 
-    def borrows(self, node: Node, slot: Slot, extra: int = 0) -> bool:
+    def borrows(self, node: QuotaNode, slot: Slot, extra: int = 0) -> bool:
         return self.usage[node][slot] + extra > node.quota[slot]
 
-    def lowest_fit(self, queue: Node, slot: Slot, amount: int) -> Node:
+    def lowest_fit(self, queue: QuotaNode, slot: Slot, amount: int) -> QuotaNode:
         """The first node above or at `queue` whose own quota holds `amount` more, else the root."""
         for node in queue.lineage:
             if not self.borrows(node, slot, amount):
@@ -131,11 +133,11 @@ class Books:
             amount -= max(0, node.kept.get(slot, 0) - self.usage[node][slot])
         return queue.root
 
-    def borrowing_level(self, queue: Node, charges: Charges) -> int:
+    def borrowing_level(self, queue: QuotaNode, charges: Charges) -> int:
         """0 within the nominal quota, and higher the further up the tree it has to reach."""
         return max((self.lowest_fit(queue, slot, amount).height for slot, amount in charges.items()), default=0)
 
-    def share(self, node: Node) -> float:
+    def share(self, node: QuotaNode) -> float:
         """The largest borrowed fraction of what the parent can lend, in thousandths, over the weight."""
         if node.parent is None:
             return 0

@@ -10,10 +10,10 @@ from hub.api import quantity
 from hub.api.quantity import UNIT
 from hub.jobs.pods.constraints import for_devices
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.records import Assignment, Charge
+from hub.lifecycle.model.records import AssignedPodSet, Charge
 from hub.scheduling.config.policy import ClusterQueue, Flavor, Group, Slot
 from hub.scheduling.quota.preemption import IN_QUEUE, Preemptor
-from hub.scheduling.quota.snapshot import Scene
+from hub.scheduling.quota.snapshot import Snapshot
 
 # Pod sets that compete for the same flavors can make the search exponential.
 _MOST_STEPS = 2000
@@ -21,23 +21,23 @@ _FIT, _RECLAIM, _PREEMPT, _WAIT = range(4)
 
 
 class Choice(NamedTuple):
-    assignments: tuple[Assignment, ...] = ()
+    assignments: tuple[AssignedPodSet, ...] = ()
     charges: Mapping[Slot, int] = {}
     short: bool = False
     """It does not fit unless others make way."""
 
 
 class FlavorSearch:
-    def __init__(self, scene: Scene, queue: ClusterQueue, preemptor: Preemptor) -> None:
+    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, preemptor: Preemptor) -> None:
         self.miss = ""
         """Why the first pod set that found no free flavor did not."""
-        self._books = scene.books
+        self._cohort_usage = snapshot.cohort_usage
         self._queue = queue
-        self._node = scene.forest.queues[queue.name]
+        self._node = snapshot.forest.queues[queue.name]
         self._preemptor = preemptor
         rules = queue.preemption
         self._preempts_to_borrow = rules.borrow_below is not None or bool(
-            scene.policy.fair_strategies and rules.reclaim != "Never"
+            snapshot.policy.fair_strategies and rules.reclaim != "Never"
         )
         self._steps = 0
 
@@ -53,8 +53,10 @@ class FlavorSearch:
             self._missed(pod_set, [f"resource {uncovered[0]} unavailable in ClusterQueue"])
             return
         groups = [group for group in self._queue.groups if not wanted.keys().isdisjoint(group.resources)]
-        steering = for_devices(pod_set.requests, pod_set.constraints.tolerations)
-        begun = Choice((*so_far.assignments, Assignment(pod_set.name, pod_set.count, (), steering)), *so_far[1:])
+        pod_set_info = for_devices(pod_set.requests, pod_set.constraints.tolerations)
+        begun = Choice(
+            (*so_far.assignments, AssignedPodSet(pod_set.name, pod_set.count, (), pod_set_info)), *so_far[1:]
+        )
         for choice in self._through(groups, pod_set, wanted, begun):
             yield from self.choices(pod_sets[1:], choice)
 
@@ -86,8 +88,8 @@ class FlavorSearch:
                 causes.append(cause)
             if hopeless:
                 continue
-            extended = Assignment(
-                partial.pod_set, partial.count, partial.charges + added, partial.steering + flavor.steering
+            extended = AssignedPodSet(
+                partial.pod_set, partial.count, partial.charges + added, partial.pod_set_info + flavor.pod_set_info
             )
             choice = Choice(
                 (*so_far.assignments[:-1], extended), {**so_far.charges, **needed}, so_far.short or bool(cause)
@@ -104,16 +106,16 @@ class FlavorSearch:
         yield from (choice for _, choice in sorted(passed, key=lambda entry: entry[0]))
 
     def _mode(self, needed: Mapping[Slot, int], *, short: bool) -> tuple[int, int]:
-        way = self._preemptor.find(needed) if short and self._queue.preemption.enabled else None
-        if way is None:
-            return _WAIT if short else _FIT, self._books.borrowing_level(self._node, needed)
-        return _PREEMPT if any(victim.reason == IN_QUEUE for victim in way.victims) else _RECLAIM, way.level
+        plan = self._preemptor.find(needed) if short and self._queue.preemption.enabled else None
+        if plan is None:
+            return _WAIT if short else _FIT, self._cohort_usage.borrowing_level(self._node, needed)
+        return _PREEMPT if any(victim.reason == IN_QUEUE for victim in plan.victims) else _RECLAIM, plan.level
 
     def _shortfall(self, needed: Mapping[Slot, int]) -> tuple[str, bool]:
         """What is short, and whether no preemption could help."""
         node, causes, hopeless = self._node, [], False
         for slot, amount in needed.items():
-            missing = amount - max(0, self._books.available(node, slot))
+            missing = amount - max(0, self._cohort_usage.available(node, slot))
             if missing <= 0:
                 continue
             flavor, resource = slot
@@ -123,18 +125,18 @@ class FlavorSearch:
                 return f"insufficient quota for {where}, request > maximum capacity ({request} > {capacity})", True
             causes.append(f"insufficient unused quota for {where}, {quantity.text(resource, missing)} more needed")
             if amount > node.quota[slot] and not self._preempts_to_borrow:
-                hopeless |= self._books.lowest_fit(node, slot, amount) is node.root
+                hopeless |= self._cohort_usage.lowest_fit(node, slot, amount) is node.root
         return ", ".join(causes), hopeless
 
     def _missed(self, pod_set: PodSet, causes: Sequence[str]) -> None:
         self.miss = self.miss or f"couldn't assign flavors to pod set {pod_set.name}: {', '.join(causes)}"
 
 
-def _mismatch(pod_set: PodSet, partial: Assignment, flavor: Flavor) -> str | None:
-    if not (flavor.taints or flavor.steering.node_labels):
+def _mismatch(pod_set: PodSet, partial: AssignedPodSet, flavor: Flavor) -> str | None:
+    if not (flavor.taints or flavor.pod_set_info.node_labels):
         return None
-    labels = dict(flavor.steering.node_labels)
-    constraints = pod_set.constraints.steered(partial.steering + flavor.steering + pod_set.by_runtime_class)
+    labels = dict(flavor.pod_set_info.node_labels)
+    constraints = pod_set.constraints.steered(partial.pod_set_info + flavor.pod_set_info + pod_set.by_runtime_class)
     if taint := constraints.untolerated(flavor.taints):
         return f"untolerated taint {taint.key}={taint.value}:{taint.effect} in flavor {flavor.name}"
     if not constraints.about(labels).accepts(labels):

@@ -4,40 +4,44 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from hub.api.resources import Key
-from hub.scheduling.cache.scheduler_cache import Board, Holder
+from hub.scheduling.cache.scheduler_cache import AdmittedWorkload, SchedulerCache
 from hub.scheduling.config.policy import Policy
-from hub.scheduling.quota.cohorts import Books, Charges, Forest, Node
+from hub.scheduling.quota.cohorts import Charges, CohortUsage, Forest, QuotaNode
 
 PATIENCE = timedelta(minutes=15)
 """A holder that takes longer to stop is no longer counted on, so that it holds up nobody."""
 
 
-class Scene:
-    def __init__(self, policy: Policy, forest: Forest, board: Board, roots: Iterable[Node], now: datetime) -> None:
+class Snapshot:
+    def __init__(
+        self, policy: Policy, forest: Forest, scheduler_cache: SchedulerCache, roots: Iterable[QuotaNode], now: datetime
+    ) -> None:
         self.policy = policy
         self.forest = forest
-        self.board = board
+        self.scheduler_cache = scheduler_cache
         self.now = now
-        self.leaving: dict[Node, dict[Key, Holder]] = {
+        self.leaving: dict[QuotaNode, dict[Key, AdmittedWorkload]] = {
             root: {
-                holder.key: holder
+                admitted_workload.key: admitted_workload
                 for node in root.queues
-                for holder in board.holders[node.name].values()
-                if holder.stopping_since and holder.reachable and now < holder.stopping_since + PATIENCE
+                for admitted_workload in scheduler_cache.admitted[node.name].values()
+                if admitted_workload.stopping_since
+                and admitted_workload.reachable
+                and now < admitted_workload.stopping_since + PATIENCE
             }
             for root in roots
         }
         """By root: the holders that are stopping, or that this cycle has evicted."""
-        self.books = Books.of(board.tallies, *self.leaving)
-        self.held = self.books
+        self.cohort_usage = CohortUsage.of(scheduler_cache.usage_by_queue, *self.leaving)
+        self.held = self.cohort_usage
         """The books without what is only set aside, which must not make a queue look like a borrower."""
 
-    def hold(self, node: Node, charges: Charges, sign: int = 1) -> None:
-        self.books.add(node, charges, sign)
-        if self.held is not self.books:
+    def hold(self, node: QuotaNode, charges: Charges, sign: int = 1) -> None:
+        self.cohort_usage.add(node, charges, sign)
+        if self.held is not self.cohort_usage:
             self.held.add(node, charges, sign)
 
-    def set_aside(self, node: Node, charges: Charges) -> None:
-        if self.held is self.books:
-            self.held = self.books.copy()
-        self.books.add(node, charges)
+    def set_aside(self, node: QuotaNode, charges: Charges) -> None:
+        if self.held is self.cohort_usage:
+            self.held = self.cohort_usage.copy()
+        self.cohort_usage.add(node, charges)

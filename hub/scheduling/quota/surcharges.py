@@ -16,12 +16,12 @@ from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.request_rules import RequestRules
 from hub.jobs.pods.requests import rounded
 from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import Assignment, Charge, Reservation, Surcharge
+from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation, Surcharge
 from hub.lifecycle.objects.attempt_pods import AttemptPod
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import ClusterQueue, Policy
 from hub.scheduling.quota.cohorts import Forest
-from hub.scheduling.quota.snapshot import Scene
+from hub.scheduling.quota.snapshot import Snapshot
 
 Added = tuple[tuple[str, int], ...]
 """To one pod, in thousandths."""
@@ -96,8 +96,8 @@ def recharged(
 
 
 def _recharged(
-    assignment: Assignment, pod_set: PodSet, added: Added, queue: ClusterQueue, rules: RequestRules
-) -> Assignment:
+    assignment: AssignedPodSet, pod_set: PodSet, added: Added, queue: ClusterQueue, rules: RequestRules
+) -> AssignedPodSet:
     before, after = (dict(enlarged(pod_set, each, rules).charges) for each in (assignment.added, added))
     charges = {charge.resource: charge for charge in assignment.charges}
     for resource in sorted(r for r in before | after if before.get(r) != after.get(r)):
@@ -115,14 +115,14 @@ def _flavor_for(resource: str, charges: Mapping[str, Charge], queue: ClusterQueu
 
 
 def overdraft(
-    old: Reservation, new: Reservation, policy: Policy, forest: Forest, board: Board, now: datetime
+    old: Reservation, new: Reservation, policy: Policy, forest: Forest, scheduler_cache: SchedulerCache, now: datetime
 ) -> str | None:
-    """What the queue lacks for the increase, once those that are stopping have stopped. The board has `old`."""
+    """What the queue lacks for the increase, once those that are stopping have stopped. The cache has `old`."""
     node = forest.queues[old.cluster_queue]
-    scene = Scene(policy, forest, board, [node.root], now)
-    for holder in scene.leaving[node.root].values():
-        scene.books.add(forest.queues[holder.cluster_queue], holder.charges, -1)
+    snapshot = Snapshot(policy, forest, scheduler_cache, [node.root], now)
+    for admitted_workload in snapshot.leaving[node.root].values():
+        snapshot.cohort_usage.add(forest.queues[admitted_workload.cluster_queue], admitted_workload.charges, -1)
     for slot, increase in sorted((Counter(new.held()) - Counter(old.held())).items()):
-        if (missing := increase - max(0, scene.books.available(node, slot))) > 0:
+        if (missing := increase - max(0, snapshot.cohort_usage.available(node, slot))) > 0:
             return f"{quantity.text(slot[1], missing)} {slot[1]} in flavor {slot[0]}"
     return None

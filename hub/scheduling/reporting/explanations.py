@@ -12,7 +12,7 @@ from itertools import islice
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import PREEMPTING, Cause
 from hub.lifecycle.model.records import State, Workload
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.scheduler import Scheduler
 
 _FRONT = 20
@@ -20,29 +20,31 @@ _SWEEP = 250
 
 
 class Explanations:
-    def __init__(self, board: Board, latest: Callable[[Key], Workload | None]) -> None:
-        self._board = board
+    def __init__(self, scheduler_cache: SchedulerCache, latest: Callable[[Key], Workload | None]) -> None:
+        self._scheduler_cache = scheduler_cache
         self._latest = latest
         self._stale_fronts: set[str] = set()
-        self._stale_lines: set[str] = set()
+        self._stale_queues: set[str] = set()
         self._sweep: deque[Key] = deque()
 
     @property
     def has_work(self) -> bool:
-        return bool(self._stale_fronts or self._stale_lines or self._sweep)
+        return bool(self._stale_fronts or self._stale_queues or self._sweep)
 
     def outdate(self, queues: Iterable[str]) -> None:
-        waiting = {queue for queue in queues if self._board.line.lanes(queue)}
+        waiting = {queue for queue in queues if self._scheduler_cache.pending.buckets(queue)}
         self._stale_fronts |= waiting
-        self._stale_lines |= waiting
+        self._stale_queues |= waiting
 
     def next_pass(self) -> list[Key]:
-        line = self._board.line
-        fronts = [place.key for queue in self._stale_fronts for place in islice(line.places(queue), _FRONT)]
+        pending = self._scheduler_cache.pending
+        fronts = [sort_key.key for queue in self._stale_fronts for sort_key in islice(pending.sort_keys(queue), _FRONT)]
         self._stale_fronts.clear()
         if not self._sweep:
-            self._sweep.extend(p.key for queue in self._stale_lines for p in islice(line.places(queue), _FRONT, None))
-            self._stale_lines.clear()
+            self._sweep.extend(
+                p.key for queue in self._stale_queues for p in islice(pending.sort_keys(queue), _FRONT, None)
+            )
+            self._stale_queues.clear()
         return fronts + [self._sweep.popleft() for _ in range(min(_SWEEP, len(self._sweep)))]
 
     def rewritten(self, keys: Iterable[Key], scheduler: Scheduler) -> Iterator[Workload]:
@@ -52,13 +54,13 @@ class Explanations:
                 yield replace(workload, cause=cause)
 
     def _reason(self, workload: Workload, scheduler: Scheduler) -> Cause | None:
-        (shape, _), place = self._board.spots[workload.key]
+        (equivalence_class, _), sort_key = self._scheduler_cache.spots[workload.key]
         cause = scheduler.reason_for(workload.key)
         if cause is None or cause.reason == PREEMPTING:
             return cause
-        if scheduler.policy.cluster_queues[shape.cluster_queue].by_recent_use:
+        if scheduler.policy.cluster_queues[equivalence_class.cluster_queue].by_recent_use:
             return replace(cause, message=f"{cause.message}. LocalQueues with less recent usage go first")
-        ahead = self._board.line.ahead_of(shape.cluster_queue, place)
+        ahead = self._scheduler_cache.pending.ahead_of(equivalence_class.cluster_queue, sort_key)
         # Far back the exact number would change with every admission, and mean a write for each workload.
         count = str(ahead) if ahead < 10 else f"{10 ** (len(str(ahead)) - 1)} or more"
         return replace(cause, message=f"{cause.message}. Ahead of it: {count}") if ahead else cause

@@ -9,9 +9,9 @@ from hub.api.model import Json
 from hub.api.quantity import UNIT
 from hub.api.resources import Key
 from hub.api.validation.fields import value_of
-from hub.scheduling.cache.queue_usage import Tallies, Tally
+from hub.scheduling.cache.queue_usage import QueueUsage, UsageByQueue
 from hub.scheduling.config.policy import TERMINATING, ClusterQueue
-from hub.scheduling.quota.cohorts import Books, Forest
+from hub.scheduling.quota.cohorts import CohortUsage, Forest
 
 HELP = {
     "pending_workloads": "Workloads in line. Inadmissible ones were tried and did not fit.",
@@ -41,15 +41,15 @@ class Sample(NamedTuple):
     value: float
 
 
-def cluster_queue_samples(queue: ClusterQueue, tally: Tally, finished: int) -> Iterator[Sample]:
+def cluster_queue_samples(queue: ClusterQueue, queue_usage: QueueUsage, finished: int) -> Iterator[Sample]:
     labels = {"cluster_queue": queue.name}
-    yield from _counts("", labels, tally, finished)
+    yield from _counts("", labels, queue_usage, finished)
     current = "active" if queue.active.holds else "terminating" if queue.active == TERMINATING else "pending"
     for status in ("pending", "active", "terminating"):
         yield Sample("cluster_queue_", "status", labels | {"status": status}, status == current)
 
 
-def resource_samples(queue: ClusterQueue, status: Json, tally: Tally) -> Iterator[Sample]:
+def resource_samples(queue: ClusterQueue, status: Json, queue_usage: QueueUsage) -> Iterator[Sample]:
     """Quotas follow the spec and usage follows the status, so they agree with what kubectl shows."""
     labels = {"cohort": queue.cohort or "", "cluster_queue": queue.name}
     for (flavor, resource), quota in queue.quotas.items():
@@ -62,22 +62,24 @@ def resource_samples(queue: ClusterQueue, status: Json, tally: Tally) -> Iterato
             value = math.inf if amount is None else amount / UNIT
             yield Sample("cluster_queue_", name, labels | {"flavor": flavor, "resource": resource}, value)
     yield from _usage("cluster_queue_", labels, status)
-    for resource in {resource for _, resource in queue.quotas} | (+tally.requested).keys():
+    for resource in {resource for _, resource in queue.quotas} | (+queue_usage.requested).keys():
         pending = {"cluster_queue": queue.name, "resource": resource}
-        yield Sample("cluster_queue_", "resource_pending", pending, tally.requested[resource] / UNIT)
+        yield Sample("cluster_queue_", "resource_pending", pending, queue_usage.requested[resource] / UNIT)
 
 
-def local_queue_samples(key: Key, active: Verdict, status: Json, tally: Tally, finished: int) -> Iterator[Sample]:
+def local_queue_samples(
+    key: Key, active: Verdict, status: Json, queue_usage: QueueUsage, finished: int
+) -> Iterator[Sample]:
     labels = key._asdict()
-    yield from _counts("local_queue_", labels, tally, finished)
+    yield from _counts("local_queue_", labels, queue_usage, finished)
     yield from _usage("local_queue_", labels, status)
     for state in ("True", "False", "Unknown"):
         yield Sample("local_queue_", "status", labels | {"active": state}, state == str(active.holds))
 
 
-def tree_samples(forest: Forest, tallies: Tallies, *, with_shares: bool) -> Iterator[Sample]:
+def tree_samples(forest: Forest, usage_by_queue: UsageByQueue, *, with_shares: bool) -> Iterator[Sample]:
     nodes = (*forest.queues.values(), *forest.cohorts.values())
-    books = Books.of(tallies, *(node for node in nodes if node.parent is None))
+    cohort_usage = CohortUsage.of(usage_by_queue, *(node for node in nodes if node.parent is None))
     for node in nodes:
         scope, parent = "cluster_queue_" if node.is_queue else "cohort_", node.parent.name if node.parent else ""
         labels = {scope.rstrip("_"): node.name}
@@ -85,12 +87,17 @@ def tree_samples(forest: Forest, tallies: Tallies, *, with_shares: bool) -> Iter
         yield Sample(scope, "info", labels | {"parent_cohort": parent, "root_cohort": root}, 1)
         if with_shares:
             yield Sample(
-                scope, "weighted_share", labels | ({"cohort": parent} if node.is_queue else {}), books.share(node)
+                scope,
+                "weighted_share",
+                labels | ({"cohort": parent} if node.is_queue else {}),
+                cohort_usage.share(node),
             )
         if node.is_queue:
             continue
-        below = [tallies.of(Key("", queue.name)) for queue in node.queues]
-        yield Sample(scope, "subtree_admitted_active_workloads", labels, sum(tally.admitted for tally in below))
+        below = [usage_by_queue.of(Key("", queue.name)) for queue in node.queues]
+        yield Sample(
+            scope, "subtree_admitted_active_workloads", labels, sum(queue_usage.admitted for queue_usage in below)
+        )
         for (flavor, resource), quota in node.quota.items():
             slot, used = (
                 labels | {"flavor": flavor, "resource": resource},
@@ -100,11 +107,11 @@ def tree_samples(forest: Forest, tallies: Tallies, *, with_shares: bool) -> Iter
             yield Sample(scope, "subtree_resource_reservations", slot, used / UNIT)
 
 
-def _counts(scope: str, labels: dict[str, str], tally: Tally, finished: int) -> Iterator[Sample]:
-    yield Sample(scope, "pending_workloads", labels | {"status": "active"}, tally.untried + tally.backlog)
-    yield Sample(scope, "pending_workloads", labels | {"status": "inadmissible"}, tally.parked)
-    yield Sample(scope, "reserving_active_workloads", labels, tally.reserving)
-    yield Sample(scope, "admitted_active_workloads", labels, tally.admitted)
+def _counts(scope: str, labels: dict[str, str], queue_usage: QueueUsage, finished: int) -> Iterator[Sample]:
+    yield Sample(scope, "pending_workloads", labels | {"status": "active"}, queue_usage.untried + queue_usage.backlog)
+    yield Sample(scope, "pending_workloads", labels | {"status": "inadmissible"}, queue_usage.parked)
+    yield Sample(scope, "reserving_active_workloads", labels, queue_usage.reserving)
+    yield Sample(scope, "admitted_active_workloads", labels, queue_usage.admitted)
     yield Sample(scope, "finished_workloads", labels, finished)
 
 

@@ -12,10 +12,10 @@ from hub.api.declared import Declared
 from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.api.v1beta2.queues import LocalQueueSpec
-from hub.scheduling.cache.queue_usage import Tally
+from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.cache.recent_use import Use
 from hub.scheduling.config.policy import ClusterQueue, Slot
-from hub.scheduling.quota.cohorts import Books, Node
+from hub.scheduling.quota.cohorts import CohortUsage, QuotaNode
 
 Listing = Callable[[Counter[Slot]], list[Json]]
 
@@ -36,14 +36,16 @@ def local_queue_verdict(queue: Declared[LocalQueueSpec], target: ClusterQueue | 
     return Verdict(True, "Ready", "Can submit new workloads to localQueue")
 
 
-def refreshed(old: Json, generation: int, active: Verdict, tally: Tally, usage: Listing, now: datetime) -> Json:
+def refreshed(
+    old: Json, generation: int, active: Verdict, queue_usage: QueueUsage, usage: Listing, now: datetime
+) -> Json:
     return old | {
         "conditions": conditions.with_condition(old.get("conditions", []), "Active", active, now, generation),
-        "pendingWorkloads": tally.pending,
-        "reservingWorkloads": tally.reserving,
-        "admittedWorkloads": tally.admitted,
-        "flavorsReservation": usage(tally.usage),
-        "flavorsUsage": usage(tally.usage - tally.unadmitted_usage),
+        "pendingWorkloads": queue_usage.pending,
+        "reservingWorkloads": queue_usage.reserving,
+        "admittedWorkloads": queue_usage.admitted,
+        "flavorsReservation": usage(queue_usage.usage),
+        "flavorsUsage": usage(queue_usage.usage - queue_usage.unadmitted_usage),
     }
 
 
@@ -75,8 +77,8 @@ def flavor_usage(queue: ClusterQueue | None, usage: Counter[Slot], *, with_borro
     return [{"name": name, "resources": [entry(name, r) for r in resources]} for name, resources in flavors.items()]
 
 
-def share_status(books: Books, node: Node) -> Json:
-    return {"weightedShare": math.ceil(min(books.share(node), _LARGEST_SHARE))}
+def share_status(cohort_usage: CohortUsage, node: QuotaNode) -> Json:
+    return {"weightedShare": math.ceil(min(cohort_usage.share(node), _LARGEST_SHARE))}
 
 
 def use_status(use: Use) -> Json:

@@ -11,7 +11,7 @@ from hub.api.resources import Key
 from hub.config import Config
 from hub.lifecycle.model.causes import QUEUED
 from hub.lifecycle.model.records import Demand, State, Timing, Workload
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy, Slot
 from hub.scheduling.decisions import records_after
 from hub.scheduling.scheduler import Refusal, Scheduler
@@ -49,8 +49,8 @@ class Figures:
 class Simulation:
     def __init__(self, policy: Policy, config: Config, streams: Sequence[Stream], time_to_stop: timedelta) -> None:
         self.now = START
-        self.board = Board(config.admission_fair_sharing)
-        self.scheduler = Scheduler(policy, self.board)
+        self.scheduler_cache = SchedulerCache(config.admission_fair_sharing)
+        self.scheduler = Scheduler(policy, self.scheduler_cache)
         self.workloads: dict[Key, Workload] = {}
         self.figures: dict[str, Figures] = defaultdict(Figures)
         self._streams = streams
@@ -69,7 +69,7 @@ class Simulation:
                 self._happen(*heapq.heappop(self._events)[2:])
             while True:
                 yield from self._schedule()
-                if not self.board.changes:
+                if not self.scheduler_cache.changes:
                     break
 
     def _schedule(self) -> Iterator[Workload]:
@@ -98,7 +98,7 @@ class Simulation:
                 return
             figures.finished += 1
             figures.waits.append(max(0.0, (self.now - subject.submitted_at).total_seconds() - ran))
-            self.board.replace(self.workloads.pop(subject.key), None)
+            self.scheduler_cache.replace(self.workloads.pop(subject.key), None)
             del self._runtimes[subject.key]
 
     def _arrive(self, index: int, remaining: int) -> None:
@@ -125,7 +125,7 @@ class Simulation:
             self._expect(self.now + stream.every, _ARRIVES, (index, remaining - 1))
 
     def _put(self, workload: Workload) -> None:
-        self.board.replace(self.workloads.get(workload.key), workload)
+        self.scheduler_cache.replace(self.workloads.get(workload.key), workload)
         self.workloads[workload.key] = workload
 
     def _expect(self, at: datetime, kind: int, subject: object) -> None:

@@ -8,7 +8,7 @@ from hub.api.aggregated.backlog import Action
 from hub.api.model import Json, Model, Name
 from hub.api.resources import Resource
 from hub.controllers.backlog.amendments import AMENDMENT, subject_of
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.lifecycle.model.records import PriorityClass
 from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
@@ -27,7 +27,7 @@ CHANGES_PER_USER = 4
 _CHANGES_IN_ALL = 100
 
 
-class Change(Model):
+class ChangeRequest(Model):
     action: Action
     submission: Name | Literal[""] = ""
     job: Name | Literal[""] = ""
@@ -35,16 +35,16 @@ class Change(Model):
 
 
 class Changes:
-    def __init__(self, catalog: Catalog, database: Database) -> None:
-        self._catalog = catalog
+    def __init__(self, config_cache: ConfigCache, database: Database) -> None:
+        self._config_cache = config_cache
         self._database = database
         self._shares = Shares("changes to the backlog under way", CHANGES_PER_USER, _CHANGES_IN_ALL)
 
-    async def make(self, asking: Asking, change: Change) -> Json:
+    async def make(self, asking: Asking, change: ChangeRequest) -> Json:
         with self._shares.one_of(asking.viewer.name):
             return await self._cancel_upload(asking, change) or await self._order(asking, change)
 
-    async def _cancel_upload(self, asking: Asking, change: Change) -> Json | None:
+    async def _cancel_upload(self, asking: Asking, change: ChangeRequest) -> Json | None:
         """One that broke off is not the leader's yet, and counts against its submitter's limit."""
         if change.action is not Action.CANCEL or change.job or not change.submission:
             return None
@@ -57,7 +57,7 @@ class Changes:
             await sweep(transaction, None)
         return {"jobs": found.received, "created": []}
 
-    async def _order(self, asking: Asking, change: Change) -> Json:
+    async def _order(self, asking: Asking, change: ChangeRequest) -> Json:
         if not (change.submission or change.job):
             raise failure(web.HTTPBadRequest, "name a submission or a job")
         namespace, viewer = asking.namespace, asking.viewer
@@ -68,7 +68,7 @@ class Changes:
         if not names:
             what = f'job "{change.job}"' if change.job else f'submission "{change.submission}"'
             raise failure(web.HTTPNotFound, f'the backlog has no {what} in the namespace "{namespace}"')
-        kinds = [kind for kind in map(self._catalog.kinds.get, names) if kind]
+        kinds = [kind for kind in map(self._config_cache.kinds.get, names) if kind]
         # Jobs of a kind that the hub no longer queues are for whoever may do that to all jobs.
         for resource in [kind.resource for kind in kinds] + [_ANYTHING] * (len(kinds) < len(names)):
             await viewer.require(verb, resource, namespace)
@@ -78,10 +78,10 @@ class Changes:
             order = await orders.place(transaction, AMENDMENT, subject, viewer.name)
         return await result_of(self._database, order)
 
-    def _priority(self, change: Change) -> int:
+    def _priority(self, change: ChangeRequest) -> int:
         if change.action is not Action.PRIORITIZE:
             return 0
-        value = self._catalog.priorities.values.get(PriorityClass("WorkloadPriorityClass", change.priority_class))
+        value = self._config_cache.priorities.values.get(PriorityClass("WorkloadPriorityClass", change.priority_class))
         if value is None:
             raise failure(web.HTTPBadRequest, f'there is no WorkloadPriorityClass "{change.priority_class}"')
         return value

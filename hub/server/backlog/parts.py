@@ -13,7 +13,7 @@ from pydantic import Field
 from hub.api.model import Count, Json, Label, Model
 from hub.api.resources import Resource
 from hub.api.text import is_dns_label
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
 from hub.pacing import Pace
 from hub.server.aggregated import failure
@@ -51,8 +51,8 @@ class _RejectionError(Exception):
 
 
 class Parts:
-    def __init__(self, catalog: Catalog, database: Database) -> None:
-        self._catalog = catalog
+    def __init__(self, config_cache: ConfigCache, database: Database) -> None:
+        self._config_cache = config_cache
         self._database = database
         # One part at a time in each, since they share the leader's event loop, and so that they keep their order.
         self._screening = Turns(1)
@@ -60,7 +60,7 @@ class Parts:
 
     async def take(self, asking: Asking, part: Part) -> Json:
         """A part without items only asks how far the submission has come, and for how many more jobs there is room."""
-        screening, viewer = Screening(self._catalog), asking.viewer
+        screening, viewer = Screening(self._config_cache), asking.viewer
         try:
             async with self._screening.taken(viewer.name) if part.items else nullcontext():
                 entries = await self._screened(screening, viewer, part)
@@ -68,7 +68,7 @@ class Parts:
                 status = await self._store(transaction, viewer, part, entries)
                 if not part.items:
                     stock, _ = await receiving.stock_of(transaction, viewer.name)
-                    status["room"] = max(0, self._catalog.config.backlog.max_jobs_per_user - stock)
+                    status["room"] = max(0, self._config_cache.config.backlog.max_jobs_per_user - stock)
         except _RejectionError as rejection:
             await self._abandon(viewer, part)
             return {"rejected": rejection.report}
@@ -119,22 +119,22 @@ class Parts:
     ) -> None:
         taken = await receiving.namespaces_with(transaction, part.submission, submission)
         holders = await receiving.namesakes(transaction, submission, entries)
-        for number, (name, likeness, _) in enumerate(entries, submission.received):
-            if likeness.namespace in taken:
+        for number, (name, group_key, _) in enumerate(entries, submission.received):
+            if group_key.namespace in taken:
                 raise _RejectionError(number, f"its namespace already has a submission {part.submission}")
-            if holder := holders.get(job := (name, likeness.namespace, likeness.job_kind)):
+            if holder := holders.get(job := (name, group_key.namespace, group_key.job_kind)):
                 where = "comes earlier" if holder == part.submission else f"waits in submission {holder}"
-                raise _RejectionError(number, f"another {likeness.job_kind} named {name} {where}")
+                raise _RejectionError(number, f"another {group_key.job_kind} named {name} {where}")
             holders[job] = part.submission
-        entrances = self._catalog.policy.local_queues
+        entrances = self._config_cache.policy.local_queues
         queues = {
-            likeness: entrance.cluster_queue if (entrance := entrances.get(likeness.entrance)) else None
-            for likeness in dict.fromkeys(entry.likeness for entry in entries)
+            group_key: entrance.cluster_queue if (entrance := entrances.get(group_key.entrance)) else None
+            for group_key in dict.fromkeys(entry.group_key for entry in entries)
         }
         await receiving.append(transaction, submission, entries, queues)
         (jobs, lots), most = (
             await receiving.stock_of(transaction, viewer.name),
-            self._catalog.config.backlog.max_jobs_per_user,
+            self._config_cache.config.backlog.max_jobs_per_user,
         )
         if jobs > most:
             why = f"backlog.maxJobsPerUser allows you {most} jobs, counting those cancelled in the last day"

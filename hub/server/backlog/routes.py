@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from hub.api.aggregated.backlog import CHANGES, PARTS
 from hub.api.model import Json, Model
 from hub.api.resources import Resource
-from hub.controllers.state.config_cache import Catalog
-from hub.server.aggregated import Gatekeeper, discovery, failure, json_response, unavailable_on_failure
+from hub.controllers.state.config_cache import ConfigCache
+from hub.server.aggregated import Authorizer, discovery, failure, json_response, unavailable_on_failure
 from hub.server.asking import Asking
-from hub.server.backlog.changes import Change, Changes
+from hub.server.backlog.changes import ChangeRequest, Changes
 from hub.server.backlog.parts import Part, Parts
 from hub.server.limits import LARGEST_ORDER, LARGEST_PART, body_of
 from hub.server.viewer import Viewers
@@ -22,8 +22,8 @@ from hub.store.db.database import Database
 M = TypeVar("M", bound=Model)
 
 
-def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper) -> list[web.RouteDef]:
-    viewers = Viewers(gatekeeper, catalog.kinds)
+def routes(config_cache: ConfigCache, database: Database, authorizer: Authorizer) -> list[web.RouteDef]:
+    viewers = Viewers(authorizer, config_cache.kinds)
 
     def route(
         resource: Resource, model: type[M], largest: int, create: Callable[[Asking, M], Awaitable[Json]]
@@ -33,7 +33,7 @@ def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper) -> list
             if "dryRun" in request.query:
                 raise failure(web.HTTPBadRequest, f"a {resource.kind} has no dry run")
             spec = _spec(model, await body_of(request, largest))
-            await catalog.opened.wait()
+            await config_cache.opened.wait()
             with unavailable_on_failure(request):
                 status = await create(asking, spec)
             return json_response({"apiVersion": resource.api_version, "kind": resource.kind, "status": status})
@@ -44,8 +44,8 @@ def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper) -> list
 
     return [
         web.get(PARTS.root, _discovery),
-        *route(PARTS, Part, LARGEST_PART, Parts(catalog, database).take),
-        *route(CHANGES, Change, LARGEST_ORDER, Changes(catalog, database).make),
+        *route(PARTS, Part, LARGEST_PART, Parts(config_cache, database).take),
+        *route(CHANGES, ChangeRequest, LARGEST_ORDER, Changes(config_cache, database).make),
     ]
 
 

@@ -15,15 +15,15 @@ import orjson
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.validation import fields
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
 from hub.jobs import validation
-from hub.jobs.cluster_affinity import Wishes
+from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.batch import BATCH_JOB
-from hub.lifecycle.model.backlog import Likeness
+from hub.lifecycle.model.backlog import GroupKey
 from hub.scheduling.config.demand import demand_of
 from hub.store.backlog.receiving import Entry
 
@@ -40,14 +40,14 @@ _STAND_IN = {"uid": "", "resourceVersion": "0", "creationTimestamp": "2000-01-01
 class Screening:
     """For one part of a submission."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, config_cache: ConfigCache) -> None:
         self.warnings: dict[str, None] = {}
-        self._catalog = catalog
-        self._known: dict[bytes, Likeness] = {}
+        self._config_cache = config_cache
+        self._known: dict[bytes, GroupKey] = {}
 
     def kind_of(self, manifest: Json) -> JobKind:
         version, name = str(manifest.get("apiVersion")), str(manifest.get("kind"))
-        kind = self._catalog.kinds.find(version.rpartition("/")[0], name)
+        kind = self._config_cache.kinds.find(version.rpartition("/")[0], name)
         if kind is None or kind.resource.api_version != version:
             raise InvalidObjectError(f"the hub does not queue a {version[:100]} {name[:100]}")
         return kind
@@ -67,33 +67,35 @@ class Screening:
                 raise InvalidObjectError("it is larger than 1 MiB")
             outline = _FREE.sub(b"", orjson.dumps(manifest | {"metadata": _in_outline(metadata)}))
             if outline not in self._known:
-                self._known[outline] = self._likeness(kind, manifest)
+                self._known[outline] = self._group_key(kind, manifest)
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
             raise InvalidObjectError(f"it is not a valid {kind.resource.kind}") from None
         return Entry(metadata["name"], self._known[outline], encoded.decode())
 
-    def _likeness(self, kind: JobKind, manifest: Json) -> Likeness:
-        catalog, metadata = self._catalog, manifest["metadata"]
+    def _group_key(self, kind: JobKind, manifest: Json) -> GroupKey:
+        config_cache, metadata = self._config_cache, manifest["metadata"]
         _refuse(validation.problems(kind, manifest, None, has_default_queue=False))
         _refuse(_of_a_batch_job(manifest) if kind is BATCH_JOB else ())
         job, namespace = Job.of(kind, manifest | {"metadata": metadata | _STAND_IN}), metadata["namespace"]
         if job.prebuilt_key or job.is_exempt:
             raise InvalidObjectError("it would not wait for quota of its own, so create it with kubectl")
-        if not catalog.manages(namespace):
+        if not config_cache.manages(namespace):
             raise InvalidObjectError(f"the hub does not manage namespace {namespace}")
-        demand, problem = demand_of(job, None, catalog.priorities, catalog.request_rules(namespace))
+        demand, problem = demand_of(job, None, config_cache.priorities, config_cache.request_rules(namespace))
         if problem:
             raise InvalidObjectError(problem.message)
         named = demand.priority_class
-        shape = hashlib.sha256(repr((demand.pod_sets, Wishes.of(job.meta.annotations))).encode()).hexdigest()[:16]
+        shape = hashlib.sha256(repr((demand.pod_sets, ClusterAffinity.of(job.meta.annotations))).encode()).hexdigest()[
+            :16
+        ]
         adjustable = named.name if named and named.kind == "WorkloadPriorityClass" else None
         queue = demand.local_queue or DEFAULT_QUEUE
-        likeness = Likeness(namespace, kind.name, queue, adjustable, demand.priority, shape)
-        if not catalog.local_queues.get(likeness.entrance):
+        group_key = GroupKey(namespace, kind.name, queue, adjustable, demand.priority, shape)
+        if not config_cache.local_queues.get(group_key.entrance):
             fix = "" if demand.local_queue else f"; set the label {keys.QUEUE_NAME}"
             raise InvalidObjectError(f"LocalQueue {queue} doesn't exist in namespace {namespace}{fix}")
         self.warnings |= dict.fromkeys(validation.unused_keys(manifest))
-        return likeness
+        return group_key
 
 
 def _refuse(problems: Iterable[fields.Problem]) -> None:

@@ -10,7 +10,7 @@ from hub.api.model import Json
 from hub.errors import InvalidObjectError
 from hub.jobs.pods.requests import pod_requests, rounded
 from hub.jobs.registry import JobKinds
-from hub.lifecycle.model.backlog import LotState, job_id
+from hub.lifecycle.model.backlog import GroupState, job_id
 from hub.lifecycle.model.records import State
 from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.store.db.database import Database
@@ -33,7 +33,9 @@ class BacklogReports:
 
     async def jobs(self, asking: Asking) -> Json:
         scope, limit = await asking.viewer.required_scope(asking.namespace), _limit(asking)
-        states = asking.choices("state", list(LotState)) or [s.value for s in LotState if s is not LotState.CANCELLED]
+        states = asking.choices("state", list(GroupState)) or [
+            s.value for s in GroupState if s is not GroupState.CANCELLED
+        ]
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             found = await backlog.jobs(transaction, scope, asking.text("submission"), states, limit + 1)
         return {"items": found[:limit], "more": len(found) > limit}
@@ -45,7 +47,7 @@ def _limit(asking: Asking) -> int:
 
 def as_workload(job: Json, kinds: JobKinds) -> Json:
     """What the reports on one job need to know of it."""
-    is_cancelled, is_hindered = job["state"] == LotState.CANCELLED, bool(job["message"])
+    is_cancelled, is_hindered = job["state"] == GroupState.CANCELLED, bool(job["message"])
     pods, total = 0, Counter[str]()
     if kind := kinds.get(job["jobKind"]):
         with suppress(InvalidObjectError):
@@ -58,7 +60,7 @@ def as_workload(job: Json, kinds: JobKinds) -> Json:
         "id": job_id(job["submissionId"], job["number"]),
         "name": None,
         "state": State.DELETED if is_cancelled else State.INADMISSIBLE if is_hindered else State.PENDING,
-        "reason": "InBacklog" if job["state"] == LotState.WAITING else f"{job['state'].capitalize()}InBacklog",
+        "reason": "InBacklog" if job["state"] == GroupState.WAITING else f"{job['state'].capitalize()}InBacklog",
         "message": job["message"] or _WAITING,
         "endedAt": job["changedAt"] if is_cancelled else None,
         "attempts": 0,

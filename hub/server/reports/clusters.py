@@ -3,19 +3,19 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from hub.controllers.state.config_cache import Catalog
-from hub.controllers.workers.credentials import Credentials, Login
+from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.workers.credentials import ClientSource, Credentials
 from hub.errors import ClusterError, KubeconfigError
 from hub.kube.client import Cluster
 from hub.lifecycle.model.records import MANAGER
 
 
 class Clusters:
-    def __init__(self, manager: Cluster, catalog: Catalog) -> None:
+    def __init__(self, manager: Cluster, config_cache: ConfigCache) -> None:
         self._manager = manager
-        self._catalog = catalog
-        self._credentials = Credentials(manager, catalog.config, lambda: None)
-        self._accesses: dict[str, Login] = {}
+        self._config_cache = config_cache
+        self._credentials = Credentials(manager, config_cache.config, lambda: None)
+        self._accesses: dict[str, ClientSource] = {}
 
     @asynccontextmanager
     async def connected(self, worker: str) -> AsyncIterator[Cluster]:
@@ -30,8 +30,8 @@ class Clusters:
             await self._credentials.release(worker)
 
     async def _connect(self, worker: str) -> Cluster:
-        await self._catalog.opened.wait()
-        if (declared := self._catalog.workers.named(worker)) is None:
+        await self._config_cache.opened.wait()
+        if (declared := self._config_cache.workers.named(worker)) is None:
             await self._credentials.release(worker)
             raise ClusterError("it is no longer registered")
         try:

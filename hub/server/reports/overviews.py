@@ -6,7 +6,7 @@ from aiohttp import web
 
 from hub.api.model import Json
 from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, RESOURCE_OFFERS
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.lifecycle.model.records import State
 from hub.server.aggregated import failure
 from hub.server.asking import STATEMENT_SECONDS, Asking
@@ -23,8 +23,8 @@ _USUAL_DAYS = 30
 
 
 class Overviews:
-    def __init__(self, catalog: Catalog, database: Database) -> None:
-        self._catalog = catalog
+    def __init__(self, config_cache: ConfigCache, database: Database) -> None:
+        self._config_cache = config_cache
         self._database = database
 
     async def status(self, asking: Asking) -> Json:
@@ -49,7 +49,7 @@ class Overviews:
             jobs = await workloads.with_reason(transaction, scope, NAMED_BY_JOB, _JOBS_NAMED) if scope else []
         alarms = [
             (worker.meta.name, found)
-            for worker in (self._catalog.workers if sees_workers else ())
+            for worker in (self._config_cache.workers if sees_workers else ())
             for found in worker.status.get("conditions") or ()
             if found["type"] in WORKER_ALARMS
         ]
@@ -86,7 +86,7 @@ class Overviews:
         groups = asking.choices("by", [*usage.GROUPS, usage.LABEL])
         if bool(label) != (usage.LABEL in groups):
             raise failure(web.HTTPBadRequest, "to group by a label, give its key")
-        if label and (kept := self._catalog.config.history.usage_labels) is not None and label not in kept:
+        if label and (kept := self._config_cache.config.history.usage_labels) is not None and label not in kept:
             raise failure(web.HTTPBadRequest, f"no totals are kept for the label {label}; see history.usageLabels")
         last = asking.day("to") or datetime.now(UTC).date()
         first = asking.day("from") or last.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1))

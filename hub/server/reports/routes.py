@@ -8,8 +8,8 @@ from aiohttp.typedefs import Handler
 
 from hub.api.aggregated.reports import JOB_REPORTS, REPORTS
 from hub.api.model import Json
-from hub.controllers.state.config_cache import Catalog
-from hub.server.aggregated import Gatekeeper, discovery, json_response, unavailable_on_failure
+from hub.controllers.state.config_cache import ConfigCache
+from hub.server.aggregated import Authorizer, discovery, json_response, unavailable_on_failure
 from hub.server.asking import Asking
 from hub.server.reports.attempt_pods import AttemptPods
 from hub.server.reports.backlog import BacklogReports
@@ -24,10 +24,12 @@ _Report = Callable[[Asking], Awaitable[Json | web.StreamResponse]]
 _OF_A_JOB = ("explanation", "history", "containers", "log")
 
 
-def routes(catalog: Catalog, database: Database, gatekeeper: Gatekeeper, clusters: Clusters) -> list[web.RouteDef]:
-    viewers, overviews = Viewers(gatekeeper, catalog.kinds), Overviews(catalog, database)
-    pods, backlog = AttemptPods(clusters, database, catalog.kinds), BacklogReports(database)
-    jobs = JobReports(database, catalog.kinds, pods)
+def routes(
+    config_cache: ConfigCache, database: Database, authorizer: Authorizer, clusters: Clusters
+) -> list[web.RouteDef]:
+    viewers, overviews = Viewers(authorizer, config_cache.kinds), Overviews(config_cache, database)
+    pods, backlog = AttemptPods(clusters, database, config_cache.kinds), BacklogReports(database)
+    jobs = JobReports(database, config_cache.kinds, pods)
     logs = Logs(database, jobs, pods)
 
     def handler(report: _Report, kind: str) -> Handler:

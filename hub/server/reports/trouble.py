@@ -29,7 +29,10 @@ _STUCK = {
     "HeldInBacklog": "in a backlog that was restored; see `hub backlog list`, then `hub backlog release`",
     "RefusedInBacklog": "in the backlog, and refused by the manager; see `hub backlog jobs --state refused`",
 }
-_FATES = {"lost": " Its jobs were given up, unless their policy is Wait.", "forgotten": " An operator gave it up."}
+_OUTAGE_STATES = {
+    "lost": " Its jobs were given up, unless their policy is Wait.",
+    "forgotten": " An operator gave it up.",
+}
 
 
 def trouble(
@@ -68,7 +71,9 @@ def _of_jobs(jobs: Sequence[Json], groups: Iterable[Json]) -> Iterator[Json]:
 def _of_worker(worker: Json, now: datetime) -> Iterator[Json]:
     subject, expires_at = f"worker {worker['name']}", worker["credentialExpiresAt"]
     if not worker["active"]:
-        yield _entry("error", subject, f"{worker['reason']}: {worker['message']}.{_FATES.get(worker['fate'], '')}")
+        yield _entry(
+            "error", subject, f"{worker['reason']}: {worker['message']}.{_OUTAGE_STATES.get(worker['fate'], '')}"
+        )
     if expires_at and expires_at < now + _NOTICE:
         verb = "expires" if expires_at > now else "expired"
         yield _entry("warning", subject, f"Its credential {verb} at {expires_at:%Y-%m-%d %H:%M} UTC")

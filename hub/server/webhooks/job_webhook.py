@@ -11,7 +11,7 @@ from hub.api.resources import MULTIKUEUE_CLUSTERS, WORKLOADS, Key
 from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
 from hub.api.validation.fields import Problem, subdomain
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
 from hub.jobs import defaults, validation
 from hub.jobs.defaults import DEFAULT_QUEUE
@@ -31,9 +31,9 @@ M = TypeVar("M", bound=Model)
 
 
 class JobWebhook:
-    def __init__(self, manager: Cluster, catalog: Catalog) -> None:
+    def __init__(self, manager: Cluster, config_cache: ConfigCache) -> None:
         self._manager = manager
-        self._catalog = catalog
+        self._config_cache = config_cache
         self._fields = CrdFields(manager)
 
     async def mutate(self, review: Review) -> None:
@@ -72,7 +72,7 @@ class JobWebhook:
         if why := _exemption(kind, review.new) if kind else f"the hub does not queue a {review.version} {review.kind}":
             review.warnings.append(f"the label {keys.QUEUE_NAME} has no effect: {why}, so it runs outside any quota")
         elif kind and await self._is_managed(review.namespace) and not await self._is_child(review):
-            has_default = bool(self._catalog.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
+            has_default = bool(self._config_cache.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
             review.problems += validation.problems(kind, review.new, review.old, has_default_queue=has_default)
             review.warnings += validation.warnings(kind, review.new, review.old)
             if review.old and not review.problems:
@@ -96,13 +96,13 @@ class JobWebhook:
         return "; ".join(map(str, review.problems)) or None
 
     def _warn_of_pod_security(self, review: Review, kind: JobKind) -> None:
-        standard = self._catalog.pod_security(review.namespace)
+        standard = self._config_cache.pod_security(review.namespace)
         with suppress(InvalidObjectError):
-            if standard.strictness and (objection := standard.objection(kind.roles(review.new))):
-                review.warnings.append(f"the job will not be sent to a worker, since {objection}")
+            if standard.strictness and (rejection := standard.rejection(kind.roles(review.new))):
+                review.warnings.append(f"the job will not be sent to a worker, since {rejection}")
 
     def _kind(self, review: Review) -> JobKind | None:
-        kind = self._catalog.kinds.find(review.group, review.kind)
+        kind = self._config_cache.kinds.find(review.group, review.kind)
         return kind if kind and kind.resource.version == review.version else None
 
     async def _check_fields(self, review: Review, kind: JobKind) -> None:
@@ -120,11 +120,11 @@ class JobWebhook:
 
     async def _queue_new_job(self, review: Review, kind: JobKind, queue: str | None, *, came_suspended: bool) -> None:
         name = queue or DEFAULT_QUEUE
-        entrance = await self._find(self._catalog.local_queues, LocalQueueSpec, Key(review.namespace, name))
+        entrance = await self._find(self._config_cache.local_queues, LocalQueueSpec, Key(review.namespace, name))
         if not queue and entrance:
             defaults.use_default_queue(review.new)
             defaults.stamp(review.new, review.user)
-        elif queue is None and not self._catalog.config.manage_jobs_without_queue_name:
+        elif queue is None and not self._config_cache.config.manage_jobs_without_queue_name:
             return
         elif entrance is None:
             missing = f"LocalQueue {queue} doesn't exist in namespace {review.namespace}; the job waits until it does"
@@ -149,31 +149,31 @@ class JobWebhook:
         """A job that descends from a queued job runs on that one's quota."""
         job = review.new
         for _ in range(MOST_ANCESTORS):
-            kind = self._catalog.kinds.of(owner := controller_of(job))
+            kind = self._config_cache.kinds.of(owner := controller_of(job))
             parent = owner and kind and await self._manager.get(kind.resource, Key(review.namespace, owner.name))
             if not (owner and parent and parent["metadata"]["uid"] == owner.uid):
                 break
-            if label(parent, keys.QUEUE_NAME) or self._catalog.config.manage_jobs_without_queue_name:
+            if label(parent, keys.QUEUE_NAME) or self._config_cache.config.manage_jobs_without_queue_name:
                 return True
             job = parent
         return False
 
     async def _is_managed(self, namespace: str) -> bool:
-        await self._catalog.opened.wait()
-        await self._catalog.fetch_namespace(namespace)
-        return self._catalog.manages(namespace)
+        await self._config_cache.opened.wait()
+        await self._config_cache.fetch_namespace(namespace)
+        return self._config_cache.manages(namespace)
 
     async def _leads_to_workers(self, entrance: LocalQueueSpec | None) -> bool:
         """`managedBy` cannot be set later, so where the queue is not complete yet, this has to guess."""
         name = entrance.cluster_queue if entrance else None
-        if queue := await self._find(self._catalog.cluster_queues, ClusterQueueSpec, Key("", name or "")):
+        if queue := await self._find(self._config_cache.cluster_queues, ClusterQueueSpec, Key("", name or "")):
             names = [Key("", rule.name) for rule in check_rules(queue)]
-            checks = [await self._find(self._catalog.checks, AdmissionCheckSpec, key) for key in names]
+            checks = [await self._find(self._config_cache.checks, AdmissionCheckSpec, key) for key in names]
             if any(check and check.controller_name == keys.MULTIKUEUE for check in checks):
                 return True
             if all(checks):
                 return False
-        if any(self._catalog.workers):
+        if any(self._config_cache.workers):
             return True
         return bool((await self._manager.call("GET", MULTIKUEUE_CLUSTERS.path(), query={"limit": "1"}))["items"])
 

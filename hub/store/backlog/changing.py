@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from hub.lifecycle.model.backlog import Likeness, LotState
+from hub.lifecycle.model.backlog import GroupKey, GroupState
 from hub.store.backlog.tables import backlog, is_submitted, lots, submissions
 from hub.store.db.database import Transaction
 
-_ALIKE = ("submission_id", "state", *Likeness._fields)
+_ALIKE = ("submission_id", "state", *GroupKey._fields)
 
 
 class Selection(NamedTuple):
@@ -25,7 +25,7 @@ class Changed(NamedTuple):
 
 
 async def change(
-    transaction: Transaction, chosen: Selection, states: Collection[LotState], values: Mapping[str, object]
+    transaction: Transaction, chosen: Selection, states: Collection[GroupState], values: Mapping[str, object]
 ) -> Changed:
     """Gives the `values` to those of the chosen jobs that are in one of the `states`."""
     query = sa.select(*lots.c["id", "submission_id", "jobs"]).join(submissions)
@@ -49,7 +49,7 @@ async def move(
 ) -> None:
     """Puts the job into a lot that is like its own but for the `values`. One that was moved or cancelled stays."""
     is_there = sa.exists().where(backlog.c.lot_id == lot_id, backlog.c.number == number)
-    shrink = sa.update(lots).where(lots.c.id == lot_id, lots.c.state != LotState.CANCELLED.value, is_there)
+    shrink = sa.update(lots).where(lots.c.id == lot_id, lots.c.state != GroupState.CANCELLED.value, is_there)
     source = (await transaction.execute(shrink.values(jobs=lots.c.jobs - 1).returning(lots))).mappings().first()
     if source is None:
         return
@@ -65,7 +65,9 @@ async def move(
     await transaction.execute(own.values(lot_id=target, refusal=refusal or backlog.c.refusal))
 
 
-async def change_all(transaction: Transaction, before: Collection[LotState], after: LotState, message: str) -> Changed:
+async def change_all(
+    transaction: Transaction, before: Collection[GroupState], after: GroupState, message: str
+) -> Changed:
     statement = sa.update(lots).where(lots.c.submission_id == submissions.c.id, is_submitted, lots.c.jobs > 0)
     statement = statement.where(lots.c.state.in_(before)).values(state=after.value, message=message)
     found = (await transaction.execute(statement.returning(*lots.c["submission_id", "jobs"]))).all()

@@ -6,26 +6,34 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from hub.api.resources import Key
-from hub.lifecycle.model.backlog import Likeness, Lot, LotState, Ticket, job_id, number_of, submission_of
+from hub.lifecycle.model.backlog import (
+    CreateExpectation,
+    GroupKey,
+    GroupState,
+    JobGroup,
+    job_id,
+    number_of,
+    submission_of,
+)
 from hub.store.backlog.tables import backlog, is_submitted, lots, submissions
 from hub.store.db.columns import Json
 from hub.store.db.database import Transaction
 from hub.store.schema.tables import workloads
 
-_LIKENESS = lots.c[Likeness._fields]
+_GROUP_KEY = lots.c[GroupKey._fields]
 _FIRST = sa.select(sa.func.min(backlog.c.number)).where(backlog.c.lot_id == lots.c.id).scalar_subquery()
 _WAITING = (
     sa.select(lots.c.id, lots.c.submission_id, *submissions.c["name", "caller", "submitted_at"])
-    .add_columns(*lots.c["cluster_queue", "message", "jobs"], _FIRST, *_LIKENESS)
+    .add_columns(*lots.c["cluster_queue", "message", "jobs"], _FIRST, *_GROUP_KEY)
     .join(submissions)
-    .where(is_submitted, lots.c.state == LotState.WAITING.value, lots.c.jobs > 0)
+    .where(is_submitted, lots.c.state == GroupState.WAITING.value, lots.c.jobs > 0)
 )
 _ANNOUNCE = sa.text("UPDATE hub.submissions SET phase = 'announced' WHERE phase = 'sealed' RETURNING id::text")
 _WANTED = """
     unnest(CAST(:submissions AS uuid[]), CAST(:numbers AS integer[])) AS wanted(submission_id, number)
     JOIN hub.lots l USING (submission_id)"""
 _ROWS = sa.text(f"""
-    SELECT l.submission_id::text, b.number, b.name, l.state, s.submitted_at, l.{", l.".join(Likeness._fields)}
+    SELECT l.submission_id::text, b.number, b.name, l.state, s.submitted_at, l.{", l.".join(GroupKey._fields)}
     FROM {_WANTED} JOIN hub.backlog b ON (b.lot_id, b.number) = (l.id, wanted.number)
     JOIN hub.submissions s ON s.id = l.submission_id""")
 _DROP = sa.text(f"""
@@ -52,15 +60,15 @@ async def announce(transaction: Transaction) -> list[str]:
     return list(await transaction.scalars(_ANNOUNCE))
 
 
-async def waiting_lots(transaction: Transaction, of: Collection[str] | None = None) -> list[Lot]:
+async def waiting_lots(transaction: Transaction, of: Collection[str] | None = None) -> list[JobGroup]:
     found = await transaction.execute(_WAITING if of is None else _WAITING.where(lots.c.submission_id.in_(of)))
     return [
-        Lot(lot, submission, name, caller, at, Likeness(*likeness), queue, message, jobs, first)
-        for lot, submission, name, caller, at, queue, message, jobs, first, *likeness in found
+        JobGroup(lot, submission, name, caller, at, GroupKey(*group_key), queue, message, jobs, first)
+        for lot, submission, name, caller, at, queue, message, jobs, first, *group_key in found
     ]
 
 
-async def front(transaction: Transaction, lot: Lot, count: int) -> list[Row]:
+async def front(transaction: Transaction, lot: JobGroup, count: int) -> list[Row]:
     query = sa.select(*backlog.c["number", "name", "manifest"]).where(
         backlog.c.lot_id == lot.id, backlog.c.number >= lot.first
     )
@@ -68,12 +76,17 @@ async def front(transaction: Transaction, lot: Lot, count: int) -> list[Row]:
     return [Row(job_id(lot.submission_id, number), name, manifest) for number, name, manifest in found]
 
 
-async def tickets(transaction: Transaction, ids: Collection[str]) -> dict[str, tuple[Ticket, LotState]]:
+async def expectations(
+    transaction: Transaction, ids: Collection[str]
+) -> dict[str, tuple[CreateExpectation, GroupState]]:
     """For those of the jobs that the backlog still has."""
     found = {}
     for submission, number, name, state, at, *rest in await transaction.execute(_ROWS, _wanted(ids)):
-        job, likeness = job_id(submission, number), Likeness(*rest)
-        found[job] = Ticket(job, likeness.job_kind, Key(likeness.namespace, name), at, likeness), LotState(state)
+        job, group_key = job_id(submission, number), GroupKey(*rest)
+        found[job] = (
+            CreateExpectation(job, group_key.job_kind, Key(group_key.namespace, name), at, group_key),
+            GroupState(state),
+        )
     return found
 
 
@@ -88,9 +101,9 @@ async def drop(transaction: Transaction, ids: Collection[str]) -> None:
     await transaction.execute(_DROP, _wanted(ids))
 
 
-async def describe(transaction: Transaction, changed: Sequence[Lot]) -> None:
+async def describe(transaction: Transaction, changed: Sequence[JobGroup]) -> None:
     rows = [
-        {"id": lot.id, "cluster_queue": lot.cluster_queue, "priority": lot.likeness.priority, "message": lot.message}
+        {"id": lot.id, "cluster_queue": lot.cluster_queue, "priority": lot.group_key.priority, "message": lot.message}
         for lot in changed
     ]
     if rows:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from hub.api.model import Json
-from hub.lifecycle.model.backlog import Likeness, LotState, new_submission_id
+from hub.lifecycle.model.backlog import GroupKey, GroupState, new_submission_id
 from hub.store.backlog.tables import Phase, is_submitted, lots, submissions
 from hub.store.db.database import Transaction
 
@@ -39,7 +39,7 @@ class Submission(NamedTuple):
 
 class Entry(NamedTuple):
     name: str
-    likeness: Likeness
+    group_key: GroupKey
     manifest: str
 
 
@@ -71,7 +71,7 @@ async def namespaces_with(transaction: Transaction, name: str, besides: Submissi
 
 async def stock_of(transaction: Transaction, submitter: str) -> tuple[int, int]:
     """How many jobs they have stored, cancelled ones too, and in how many lots some wait."""
-    waiting = sa.func.count().filter(lots.c.state == LotState.WAITING.value, lots.c.jobs > 0)
+    waiting = sa.func.count().filter(lots.c.state == GroupState.WAITING.value, lots.c.jobs > 0)
     query = sa.select(sa.func.coalesce(sa.func.sum(lots.c.jobs), 0), waiting).select_from(lots.join(submissions))
     jobs, count = (await transaction.execute(query.where(submissions.c.submitter == submitter))).one()
     return jobs, count
@@ -89,25 +89,25 @@ async def namesakes(
 
 
 async def append(
-    transaction: Transaction, submission: Submission, entries: Sequence[Entry], queues: Mapping[Likeness, str | None]
+    transaction: Transaction, submission: Submission, entries: Sequence[Entry], queues: Mapping[GroupKey, str | None]
 ) -> None:
     """`queues` has the ClusterQueue of each entry."""
     known = await transaction.execute(
-        sa.select(lots.c.id, *lots.c[Likeness._fields]).where(lots.c.submission_id == submission.id)
+        sa.select(lots.c.id, *lots.c[GroupKey._fields]).where(lots.c.submission_id == submission.id)
     )
-    ids = {Likeness(*likeness): lot for lot, *likeness in known}
-    lot_of: dict[Likeness, int] = {}
-    for likeness, queue in queues.items():
-        kept = likeness if likeness in ids or len(ids) < MOST_SHAPES else likeness._replace(shape="")
+    ids = {GroupKey(*group_key): lot for lot, *group_key in known}
+    lot_of: dict[GroupKey, int] = {}
+    for group_key, queue in queues.items():
+        kept = group_key if group_key in ids or len(ids) < MOST_SHAPES else group_key._replace(shape="")
         if kept not in ids:
             ids[kept] = await _new_lot(transaction, submission, kept, queue)
-        lot_of[likeness] = ids[kept]
+        lot_of[group_key] = ids[kept]
     connection = (await transaction.get_raw_connection()).driver_connection
     assert connection
     async with connection.cursor().copy("COPY hub.backlog (lot_id, number, name, manifest) FROM STDIN") as copy:
         for number, entry in enumerate(entries, submission.received):
-            await copy.write_row((lot_of[entry.likeness], number, entry.name, entry.manifest))
-    added = Counter(lot_of[entry.likeness] for entry in entries)
+            await copy.write_row((lot_of[entry.group_key], number, entry.name, entry.manifest))
+    added = Counter(lot_of[entry.group_key] for entry in entries)
     grow = sa.update(lots).where(lots.c.id == sa.bindparam("lot")).values(jobs=lots.c.jobs + sa.bindparam("more"))
     await transaction.execute(grow, [{"lot": lot, "more": more} for lot, more in added.items()])
     await _update(transaction, submission, received=submission.received + len(entries))
@@ -121,9 +121,9 @@ async def abandon(transaction: Transaction, submission: Submission) -> None:
     await _update(transaction, submission, phase=Phase.ABANDONED.value)
 
 
-async def _new_lot(transaction: Transaction, submission: Submission, likeness: Likeness, queue: str | None) -> int:
-    empty = {"state": LotState.WAITING.value, "message": "", "jobs": 0, "changed_at": sa.func.now()}
-    values = likeness._asdict() | empty | {"submission_id": submission.id, "cluster_queue": queue}
+async def _new_lot(transaction: Transaction, submission: Submission, group_key: GroupKey, queue: str | None) -> int:
+    empty = {"state": GroupState.WAITING.value, "message": "", "jobs": 0, "changed_at": sa.func.now()}
+    values = group_key._asdict() | empty | {"submission_id": submission.id, "cluster_queue": queue}
     return int((await transaction.execute(sa.insert(lots).values(values).returning(lots.c.id))).scalar_one())
 
 

@@ -21,22 +21,22 @@ _LOAD = sa.select(
 )
 
 
-class Sight(NamedTuple):
+class WatchCheckpoint(NamedTuple):
     versions: Mapping[str, int]
     """By kind."""
     commits: int
     server_started_at: datetime
 
-    def continues(self, earlier: "Sight") -> bool:
+    def continues(self, earlier: "WatchCheckpoint") -> bool:
         """False if the database may have lost commits in between."""
         return self.server_started_at == earlier.server_started_at and self.commits >= earlier.commits
 
 
-async def load_sight(transaction: Transaction) -> Sight:
+async def load_checkpoint(transaction: Transaction) -> WatchCheckpoint:
     stored, server_started_at = (await transaction.execute(_LOAD)).one()
     versions, commits = json.loads(stored) if stored else ({}, 0)
-    return Sight(versions, commits, server_started_at)
+    return WatchCheckpoint(versions, commits, server_started_at)
 
 
-def sight_rows(versions: Mapping[str, int], commits: int) -> dict[Write, Rows]:
+def checkpoint_rows(versions: Mapping[str, int], commits: int) -> dict[Write, Rows]:
     return {_SAVE: [{"name": _NAME, "value": json.dumps([versions, commits])}]}

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from hub.api.model import Json
-from hub.scheduling.cache.queue_usage import Tally
+from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.config.policy import ClusterQueue
 from hub.store.db.database import Transaction
 from hub.store.rollups.waits import start_of
@@ -16,19 +16,21 @@ from hub.store.schema.report_tables import offers, queue_samples, quota_samples,
 FINE, MEDIUM, COARSE = STEPS = (10, 300, 3600)
 
 
-async def sample_queues(transaction: Transaction, queues: Iterable[tuple[ClusterQueue, Tally]], now: datetime) -> None:
+async def sample_queues(
+    transaction: Transaction, queues: Iterable[tuple[ClusterQueue, QueueUsage]], now: datetime
+) -> None:
     """A sample has the longest step of which it is the first, so dropping the shorter steps thins them out."""
     latest = [sa.select(sa.func.max(queue_samples.c.at)).where(queue_samples.c.step_seconds == s) for s in STEPS]
     last = await transaction.scalar(sa.select(sa.func.greatest(*(each.scalar_subquery() for each in latest))))
     step = max((step for step in STEPS if last is None or last < start_of(step, now)), default=FINE)
     counts: list[Json] = []
     amounts: list[Json] = []
-    for queue, tally in queues:
+    for queue, queue_usage in queues:
         key = {"step_seconds": step, "at": start_of(FINE, now), "cluster_queue": queue.name}
-        counts.append(key | {"pending": tally.pending, "admitted": tally.reserving})
-        for slot in {*queue.quotas, *+tally.usage}:
+        counts.append(key | {"pending": queue_usage.pending, "admitted": queue_usage.reserving})
+        for slot in {*queue.quotas, *+queue_usage.usage}:
             nominal = queue.quotas[slot].nominal if slot in queue.quotas else 0
-            sizes = {"used": float(tally.usage[slot]), "nominal": float(nominal)}
+            sizes = {"used": float(queue_usage.usage[slot]), "nominal": float(nominal)}
             amounts.append(key | {"flavor": slot[0], "resource": slot[1]} | sizes)
     for table, rows in ((queue_samples, counts), (quota_samples, amounts)):
         if rows:

@@ -48,7 +48,7 @@ async def repair(transaction: Transaction, holders: Sequence[Workload], now: dat
     if live:
         ending = {"ended_at": now, "outcome": Outcome.LOST.value, "message": "Ended by the audit"}
         await transaction.execute(sa.update(attempts).where(attempts.c.id.in_(live)).values(ending))
-    await stored.save(transaction, [stored.Change(None, workload, now) for workload in wrong])
+    await stored.save(transaction, [stored.WorkloadChange(None, workload, now) for workload in wrong])
     return findings
 
 

@@ -1,21 +1,21 @@
 """The loss clocks of unreachable workers. They outlive both a leader and a worker's registration."""
 
 from collections.abc import Collection
-from dataclasses import asdict
 
 import sqlalchemy as sa
 
-from hub.lifecycle.workers.outage import Fate, Outage
+from hub.lifecycle.workers.outage import Outage, OutageState
 from hub.store.db.database import Transaction
 from hub.store.schema.tables import outages
 
 
 async def load(transaction: Transaction) -> list[Outage]:
     rows = await transaction.execute(sa.select(outages))
-    return [Outage(row.worker, row.since, row.seconds, Fate(row.fate)) for row in rows]
+    return [Outage(row.worker, row.since, row.seconds, OutageState(row.fate)) for row in rows]
 
 
 async def replace_all(transaction: Transaction, current: Collection[Outage]) -> None:
     await transaction.execute(sa.delete(outages))
     if current:
-        await transaction.execute(sa.insert(outages), [asdict(o) | {"fate": o.fate.value} for o in current])
+        rows = [{"worker": o.worker, "since": o.since, "seconds": o.seconds, "fate": o.state.value} for o in current]
+        await transaction.execute(sa.insert(outages), rows)

@@ -11,21 +11,21 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 
 from hub.api.resources import Key
-from hub.jobs.cluster_affinity import Wishes
+from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.pod_sets import PodSet
-from hub.jobs.pods.references import Need
+from hub.jobs.pods.references import ObjectRef
 from hub.lifecycle.model.causes import Cause
 from hub.lifecycle.model.records import (
-    Assignment,
+    AssignedPodSet,
     Attempt,
     Demand,
+    Eviction,
     Outcome,
+    PlacementFailure,
     PriorityClass,
     Reservation,
     Search,
-    Setback,
     State,
-    Stop,
     Timing,
     Workload,
 )
@@ -39,24 +39,24 @@ from hub.store.schema.tables import attempts, reservations, transitions, workloa
 Row = dict[str, Any]
 
 _POD_SETS = TypeAdapter(tuple[PodSet, ...])
-_ASSIGNMENTS = TypeAdapter(tuple[Assignment, ...])
-_SETBACKS = TypeAdapter(tuple[Setback, ...])
-_STOP: TypeAdapter[Stop | None] = TypeAdapter(Stop | None)
+_ASSIGNMENTS = TypeAdapter(tuple[AssignedPodSet, ...])
+_FAILED_PLACEMENTS = TypeAdapter(tuple[PlacementFailure, ...])
+_EVICTION: TypeAdapter[Eviction | None] = TypeAdapter(Eviction | None)
 _SEARCH: TypeAdapter[Search | None] = TypeAdapter(Search | None)
 _CLASS: TypeAdapter[PriorityClass | None] = TypeAdapter(PriorityClass | None)
-_WISHES = TypeAdapter(Wishes)
+_AFFINITY = TypeAdapter(ClusterAffinity)
 _TIMING = TypeAdapter(Timing)
 _ATTEMPT = TypeAdapter(Attempt)
 
 _ENCODED: dict[str, TypeAdapter[Any]] = {
     "pod_sets": _POD_SETS,
     "priority_class": _CLASS,
-    "wishes": _WISHES,
-    "needs": TypeAdapter(tuple[Need, ...]),
+    "wishes": _AFFINITY,
+    "needs": TypeAdapter(tuple[ObjectRef, ...]),
     "timing": _TIMING,
-    "stop": _STOP,
+    "stop": _EVICTION,
     "search": _SEARCH,
-    "setbacks": _SETBACKS,
+    "setbacks": _FAILED_PLACEMENTS,
 }
 _PLAIN_COLUMNS = (
     "id",
@@ -88,7 +88,7 @@ _WRITES = (
 )
 
 
-class Change(NamedTuple):
+class WorkloadChange(NamedTuple):
     old: Workload | None
     new: Workload
     at: datetime
@@ -101,8 +101,8 @@ class Change(NamedTuple):
 
     @property
     def is_preemption(self) -> bool:
-        old, stop = self.old, self.new.stop
-        return bool(old and stop and stop.outcome is Outcome.PREEMPTED and old.reservation and not old.stop)
+        old, eviction = self.old, self.new.eviction
+        return bool(old and eviction and eviction.outcome is Outcome.PREEMPTED and old.reservation and not old.eviction)
 
 
 @dataclass
@@ -113,9 +113,9 @@ class _Statement:
     workloads: list[Row] = field(default_factory=list)
     reservations: dict[str, Row] = field(default_factory=dict)
     attempts: dict[str, Row] = field(default_factory=dict)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[WorkloadChange] = field(default_factory=list)
 
-    def add(self, change: Change) -> None:
+    def add(self, change: WorkloadChange) -> None:
         old, new, at = change
         self.changes.append(change)
         held_before = old.reservation if old else None
@@ -139,7 +139,9 @@ class _Statement:
         return dict(zip(_WRITES, batches, strict=True))
 
 
-async def save(transaction: Transaction, changes: Sequence[Change], beside: Mapping[Write, Rows] | None = None) -> None:
+async def save(
+    transaction: Transaction, changes: Sequence[WorkloadChange], beside: Mapping[Write, Rows] | None = None
+) -> None:
     """In one statement, unless the records are so large that encoding them all would hold up the event loop."""
     unwritten = {change.new.id: change.new for change in changes}
     statement = _Statement()
@@ -207,15 +209,15 @@ def _workload_row(workload: Workload) -> Row:
         "priority_class": _CLASS.dump_python(demand.priority_class),
         "pod_sets": _POD_SETS.dump_python(demand.pod_sets, mode="json"),
         "max_seconds": demand.max_seconds,
-        "wishes": _WISHES.dump_python(demand.wishes, mode="json", exclude_defaults=True),
-        "needs": demand.needs,
+        "wishes": _AFFINITY.dump_python(demand.affinity, mode="json", exclude_defaults=True),
+        "needs": demand.references,
         "timing": _TIMING.dump_python(workload.timing, mode="json"),
         "state": workload.state.value,
         "reason": workload.cause.reason,
         "message": workload.cause.message,
-        "stop": _STOP.dump_python(workload.stop, mode="json"),
-        "search": _SEARCH.dump_python(workload.search, mode="json"),
-        "setbacks": _SETBACKS.dump_python(workload.setbacks, mode="json"),
+        "stop": _EVICTION.dump_python(workload.eviction, mode="json"),
+        "search": _SEARCH.dump_python(workload.search, mode="json", by_alias=True),
+        "setbacks": _FAILED_PLACEMENTS.dump_python(workload.failed_placements, mode="json"),
     }
 
 
@@ -227,7 +229,10 @@ def _workload(row: sa.RowMapping, decoded: Callable[[str, str | None], Any]) -> 
     value = {column: decoded(column, row[column]) for column in _ENCODED}
     return Workload(
         **{name: row[name] for name in _PLAIN_COLUMNS},
-        **{name: value[name] for name in ("timing", "stop", "search", "setbacks")},
+        timing=value["timing"],
+        eviction=value["stop"],
+        search=value["search"],
+        failed_placements=value["setbacks"],
         key=Key(row["namespace"], row["name"]),
         demand=Demand(
             row["local_queue"],
@@ -251,7 +256,7 @@ def _reservation_row(workload: Workload, reservation: Reservation, released_at: 
         "workload_id": workload.id,
         "cluster_queue": reservation.cluster_queue,
         "admission_check": reservation.check,
-        "assignments": _ASSIGNMENTS.dump_python(reservation.assignments, mode="json"),
+        "assignments": _ASSIGNMENTS.dump_python(reservation.assignments, mode="json", by_alias=True),
         "reserved_at": reservation.reserved_at,
         "admitted_at": reservation.admitted_at,
         "released_at": released_at,
@@ -269,7 +274,7 @@ def _reservation(row: Row) -> Reservation:
     )
 
 
-def _transition_row(change: Change) -> Row:
+def _transition_row(change: WorkloadChange) -> Row:
     old, new, at = change
     attempt = new.live_attempt or (old.live_attempt if old else None)
     return {
@@ -283,13 +288,13 @@ def _transition_row(change: Change) -> Row:
 
 
 def _preemption_row(victim: Workload, at: datetime) -> Row:
-    assert victim.stop
+    assert victim.eviction
     attempt = victim.live_attempt
-    return asdict(victim.stop.cause) | {
+    return asdict(victim.eviction.cause) | {
         "workload_id": victim.id,
         "at": at,
         "cluster_queue": victim.reservation.cluster_queue if victim.reservation else victim.cluster_queue,
-        "by_cluster_queue": victim.stop.by,
+        "by_cluster_queue": victim.eviction.by,
         "worker": attempt.worker if attempt else None,
         "ran_seconds": (at - attempt.started_at).total_seconds() if attempt and attempt.started_at else 0,
     }

@@ -14,21 +14,23 @@ def test_a_job_can_require_or_prefer_workers_by_name_or_by_label(fleet, team, ad
     admin.mark("worker2", {"region": "eu"})
     admin.both(4)
     team.queue()
-    wishes = {
+    affinity = {
         "clusters": "worker2, elsewhere",
         "cluster_selector": "region in (eu,uk)",
         "preferred_clusters": "worker2,worker1",
         "preferred_cluster_selector": "region=eu",
     }
-    assert [admin.run(key.replace("_", "-"), wishes={key: value}) for key, value in wishes.items()] == ["worker2"] * 4
+    assert [admin.run(key.replace("_", "-"), affinity={key: value}) for key, value in affinity.items()] == [
+        "worker2"
+    ] * 4
 
-    assert admin.run("prefers", wishes={"preferred_clusters": "worker2"}) == "worker1"
-    admin.submit("requires", wishes={"clusters": wishes["clusters"]})
+    assert admin.run("prefers", affinity={"preferred_clusters": "worker2"}) == "worker1"
+    admin.submit("requires", affinity={"clusters": affinity["clusters"]})
     admin.waits("requires", "worker2: no room", "worker1: it is not in the job's", "queue's workers: elsewhere")
     fleet.manager.patch(JOBS, "requires", {"metadata": {"annotations": ours(clusters=None)}}, team.name)
     assert admin.running("requires") == "worker1"
     with refusal(403, "is not a label selector"):
-        admin.submit("typo", wishes={"cluster_selector": "region in eu"})
+        admin.submit("typo", affinity={"cluster_selector": "region in eu"})
 
 
 @pytest.mark.parametrize(
@@ -53,8 +55,8 @@ def test_the_config_chooses_the_strategy(fleet, team, admin, strategy, expected)
 def test_a_requeued_job_prefers_the_worker_that_it_ran_on(fleet, team, admin):
     admin.both(4)
     team.queue()
-    admin.run("neighbour", wishes={"clusters": "worker2"})
-    admin.run("train", wishes={"clusters": "worker2"})
+    admin.run("neighbour", affinity={"clusters": "worker2"})
+    admin.run("train", affinity={"clusters": "worker2"})
     changes = {"metadata": {"annotations": ours(clusters=None)}, "spec": {"suspend": True}}
     fleet.manager.patch(JOBS, "train", changes, team.name)
     team.reaches("train", "suspended")
@@ -68,17 +70,17 @@ def test_a_job_does_not_wait_for_a_frozen_worker_to_say_what_it_has(fleet, team,
     for worker in fleet.workers.values():
         team.make(SERVICE_ACCOUNTS, on=worker)
     control.set_link(fleet.sandbox, "worker1", LinkMode.FROZEN)
-    admin.run("train", wishes={"preferred_clusters": "worker1"}, pod={"serviceAccountName": team.name})
+    admin.run("train", affinity={"preferred_clusters": "worker1"}, pod={"serviceAccountName": team.name})
     assert team.attempts("train") == [("worker2", None)]
 
 
 def test_a_cordon_keeps_new_work_away_and_a_drain_moves_the_rest_at_its_deadline(fleet, team, admin):
     admin.both(4)
     team.queue()
-    admin.run("running", wishes={"preferred_clusters": "worker1"})
+    admin.run("running", affinity={"preferred_clusters": "worker1"})
     assert fleet.hub.command("cluster", "cordon", "worker1").returncode == 0
     eventually(lambda: fleet.worker_condition("worker1", "Closed"))
-    admin.submit("new", wishes={"clusters": "worker1"})
+    admin.submit("new", affinity={"clusters": "worker1"})
     admin.waits("new", "worker1: it is cordoned")
     assert team.attempts("running") == [("worker1", None)]
 

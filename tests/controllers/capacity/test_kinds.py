@@ -45,7 +45,7 @@ def live_through(fleet, team, chosen):
 
     for operator in operators:
         sample, remote = operator.sample, operator.run()
-        labels, selector = sample.steering(remote)
+        labels, selector = sample.pod_set_info(remote)
         assert (labels[keys.ATTEMPT], selector) == (remote["metadata"]["labels"][keys.ATTEMPT], POOL)
         assert find(remote, f"{sample.control}.managedBy") != keys.MULTIKUEUE
         assert sample.stripped is None or find(remote, sample.stripped) is None
@@ -258,7 +258,7 @@ def test_the_children_of_a_job_on_the_manager_are_not_queued_and_its_flavor_is_t
     parent = Operator(sample, fleet, team)
     parent.submit(metadata=sample.manifest(team.name, queue="here")["metadata"])
     owner = eventually(lambda: not sample.is_suspended(job := parent.job()) and job)
-    assert sample.steering(owner)[1] == POOL
+    assert sample.pod_set_info(owner)[1] == POOL
     for resource, spec in ((samples.JOB_SET.resource, samples.JOB_SET.spec), (JOBS, manifests.job("child")["spec"])):
         labels = {keys.QUEUE_NAME: "queue"} if resource is JOBS else {}
         metadata = {"labels": labels, "ownerReferences": [manifests.controlled_by(owner)]}
@@ -270,7 +270,7 @@ def test_the_children_of_a_job_on_the_manager_are_not_queued_and_its_flavor_is_t
     fleet.manager.patch(
         WORKLOADS, team.workload(parent.name)["metadata"]["name"], {"spec": {"active": False}}, team.name
     )
-    eventually(lambda: sample.is_suspended(job := parent.job()) and sample.steering(job)[1] == {})
+    eventually(lambda: sample.is_suspended(job := parent.job()) and sample.pod_set_info(job)[1] == {})
     for phase in ("Succeeded", "Terminating"):
         fleet.manager.patch(sample.resource, parent.name, {"status": {"phase": phase}}, team.name, "status")
     admin.run("last")

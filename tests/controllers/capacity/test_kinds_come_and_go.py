@@ -28,7 +28,7 @@ def test_F_21_a_job_goes_only_to_a_worker_with_its_crd_which_may_come_and_go(fle
     operator = Operator(TF_JOB, fleet, team)
     operator.submit()
     admin.waits(operator.name, *(f"worker{n}: it has no CRD tfjobs.kubeflow.org" for n in (1, 2)))
-    admin.run("other-work", wishes={"clusters": "worker1"})
+    admin.run("other-work", affinity={"clusters": "worker1"})
 
     crds.install(second, TF_JOB.resource)
     operator.run()

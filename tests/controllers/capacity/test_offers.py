@@ -125,7 +125,7 @@ def test_at_the_deadline_a_shrunken_offer_loses_only_its_youngest_job_and_a_dele
     admin.offer("worker1", 4, drain_timeout="1s")
     team.queue()
     for name in ("older", "younger"):
-        assert admin.run(name, 2, wishes={"preferred_clusters": "worker1"}) == "worker1"
+        assert admin.run(name, 2, affinity={"preferred_clusters": "worker1"}) == "worker1"
     moved = [("worker1", "evicted"), ("worker2", None)]
 
     admin.change_offer("worker1", {"spec": {"resourceQuota": {"hard": {GPU: 3}}}})

@@ -92,7 +92,7 @@ def test_with_quota_free_and_all_workers_full_it_preempts_on_one_worker_only(tea
         team.make(resources.WORKLOAD_PRIORITY_CLASSES, f"{team.name}-{name}", value=value)
     middle, high = ({keys.PRIORITY_CLASS: f"{team.name}-{name}"} for name in ("middle", "high"))
     for name, worker, labels in (("a", 1, {}), ("b", 1, middle), ("c", 2, {}), ("d", 2, {})):
-        admin.run(name, 2, wishes={"clusters": f"worker{worker}"}, labels=labels)
+        admin.run(name, 2, affinity={"clusters": f"worker{worker}"}, labels=labels)
 
     assert admin.run("urgent", 4, labels=high) == "worker2"
     assert [team.attempts(name) for name in "abcd"] == [[("worker1", None)]] * 2 + [[("worker2", "preempted")]] * 2
@@ -137,7 +137,7 @@ def test_a_queues_quota_follows_the_fleet_and_its_spec_is_left_alone(fleet, team
     before = fleet.manager.get(CLUSTER_QUEUES, team.name)
     fleet.manager.patch(MULTIKUEUE_CONFIGS, team.name, {"spec": {"quotaManagement": "Automated"}})
     eventually(lambda: follows(12))
-    admin.run("train", 4, wishes={"clusters": "worker1"})
+    admin.run("train", 4, affinity={"clusters": "worker1"})
 
     fleet.manager.patch(CLUSTER_QUEUES, team.name, {"metadata": {"annotations": ours(fleet_share="50%")}})
     eventually(lambda: follows(6))

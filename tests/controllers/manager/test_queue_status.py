@@ -4,7 +4,7 @@ from hub.api import keys, resources
 from hub.api.conditions import Verdict
 from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, WORKLOADS
 from hub.kube.patches import replacing
-from hub.scheduling.cache.queue_usage import Tally
+from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.config.policy import READY, TERMINATING
 from hub.scheduling.reporting.queue_status import refreshed
 from tests.support import manifests
@@ -28,7 +28,7 @@ def test_a_status_refresh_on_a_real_server_CQ_1_CQ_2_CQ_3_CQ_4_CQ_5(team, manage
 
     def refresh(verdict, pending):
         old = manager.get(CLUSTER_QUEUES, team.name).get("status", {})
-        changes = replacing(old, refreshed(old, 1, verdict, Tally(parked=pending), lambda usage: [], NOW))
+        changes = replacing(old, refreshed(old, 1, verdict, QueueUsage(parked=pending), lambda usage: [], NOW))
         return changes, manager.patch(CLUSTER_QUEUES, team.name, {"status": changes}, subresource="status")
 
     for case, before, verdict, pending in [

@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, WORKLOADS
-from hub.scheduling.cache.queue_usage import Tally
+from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.config.policy import ClusterQueue, Quota
 from hub.scheduling.reporting.gauges import resource_samples
 from tests.support import manifests
@@ -69,7 +69,7 @@ def test_resource_gauges_METRIC_1_METRIC_2_METRIC_3_METRIC_4_METRIC_5_METRIC_7(w
 def test_METRIC_6_without_a_reservation_in_the_status_there_is_no_series():
     """A running hub would put the reservation straight back."""
     queue = ClusterQueue("name", cohort="cohort", quotas={("flavor", "cpu"): Quota(1000, 2000)})
-    samples = resource_samples(queue, {}, Tally())
+    samples = resource_samples(queue, {}, QueueUsage())
     assert {s.name: s.value for s in samples if s.name in THREE} == {"nominal_quota": 1, "borrowing_limit": 2}
 
 

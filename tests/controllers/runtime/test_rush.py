@@ -9,7 +9,7 @@ from hub.lifecycle.model.causes import UNREACHABLE, Cause
 from hub.lifecycle.model.records import Reservation
 from hub.lifecycle.transitions.state_machine import admit, release
 from hub.store.leader.lease import Lease
-from hub.store.state.workloads import Change
+from hub.store.state.workloads import WorkloadChange
 from tests.support.values import NOW, pods, record
 
 
@@ -19,7 +19,7 @@ def admitted(worker):
 
 def rush_of(workloads, rush=None):
     rush = rush or Rush()
-    rush.counted(Change(None, workload, NOW) for workload in workloads)
+    rush.counted(WorkloadChange(None, workload, NOW) for workload in workloads)
     return rush
 
 

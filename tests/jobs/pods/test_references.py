@@ -2,12 +2,12 @@ import pytest
 
 from hub.errors import InvalidObjectError
 from hub.jobs.pods.pod_sets import PodSetSpec
-from hub.jobs.pods.references import Need, needs_of
+from hub.jobs.pods.references import ObjectRef, references_of
 
 
 def named(**spec):
-    namespace, kind, *rest = needs_of("team", "Job", (PodSetSpec.of("main", 1, {"spec": spec}),))
-    assert (namespace, kind) == (Need("Namespace", "team"), Need("Job", ""))
+    namespace, kind, *rest = references_of("team", "Job", (PodSetSpec.of("main", 1, {"spec": spec}),))
+    assert (namespace, kind) == (ObjectRef("Namespace", "team"), ObjectRef("Job", ""))
     return rest
 
 
@@ -17,7 +17,7 @@ def test_references_are_found_in_volumes_projections_and_the_environment_of_ever
         volumes=[{"projected": projected}, {"secret": {"secretName": "c"}}, {"emptyDir": {}}],
         initContainers=[{"envFrom": [{"configMapRef": {"name": "d"}}, {"secretRef": {"name": "e"}}]}],
         containers=[{"env": [{"value": "1"}, {"valueFrom": {"secretKeyRef": {"name": "f", "key": "k"}}}]}],
-    ) == [*(Need("ConfigMap", name) for name in "ad"), *(Need("Secret", name) for name in "bcef")]
+    ) == [*(ObjectRef("ConfigMap", name) for name in "ad"), *(ObjectRef("Secret", name) for name in "bcef")]
 
 
 def test_what_a_pod_starts_without_is_optional_unless_another_reference_requires_it():
@@ -25,7 +25,11 @@ def test_what_a_pod_starts_without_is_optional_unless_another_reference_requires
         serviceAccountName="default",
         imagePullSecrets=[{"name": "pull"}, {"name": "both"}],
         volumes=[{"configMap": {"name": "extra", "optional": True}}, {"secret": {"secretName": "both"}}],
-    ) == [Need("ConfigMap", "extra", optional=True), Need("Secret", "both"), Need("Secret", "pull", optional=True)]
+    ) == [
+        ObjectRef("ConfigMap", "extra", optional=True),
+        ObjectRef("Secret", "both"),
+        ObjectRef("Secret", "pull", optional=True),
+    ]
 
 
 def test_a_name_that_is_a_number_is_refused_with_the_cure():

@@ -4,7 +4,7 @@ import pytest
 
 from hub.api import keys
 from hub.jobs.job import Job
-from hub.jobs.pods.constraints import Steering, Toleration
+from hub.jobs.pods.constraints import PodSetInfo, Toleration
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.jobs.remote.carried import carried
 from hub.jobs.remote.remote_job import difference, remote_job
@@ -31,9 +31,9 @@ def test_the_copy_is_suspended_marked_and_free_of_what_belongs_to_the_manager():
         ttlSecondsAfterFinished=0,
         template=template | {"metadata": {"labels": generated | {"app": "kept"}}},
     )
-    steering = Steering((("gpu", "a100"),), (Toleration("spot", "Exists"),))
+    pod_set_info = PodSetInfo((("gpu", "a100"),), (Toleration("spot", "Exists"),))
 
-    assert remote_job(job, "us", "attempt-1", {"main": (1, steering)}) == {
+    assert remote_job(job, "us", "attempt-1", {"main": (1, pod_set_info)}) == {
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": {

@@ -2,7 +2,7 @@ import pytest
 
 from hub.api.resources import WORKLOADS
 from hub.lifecycle.model.causes import AWAITS_VICTIMS
-from hub.lifecycle.objects.remote_workload import Copy
+from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from tests.support import manifests
 
 
@@ -18,4 +18,4 @@ from tests.support import manifests
 def test_a_copy_is_preempting_only_if_the_victims_are_its_own(message, preempting):
     waiting = {"type": "QuotaReserved", "status": "False", "reason": "Pending", "message": message}
     shown = {"apiVersion": WORKLOADS.api_version, "status": {"conditions": [waiting]}}
-    assert Copy.of(manifests.as_stored(manifests.workload("copy")) | shown).preempting is preempting
+    assert RemoteWorkload.of(manifests.as_stored(manifests.workload("copy")) | shown).preempting is preempting

@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 from hub.lifecycle.offers import excess
-from hub.lifecycle.offers.worker_limits import Terms
+from hub.lifecycle.offers.worker_limits import WorkerLimits
 from tests.support.values import GPU, NOW
 
 LATER = NOW + timedelta(minutes=59)
@@ -11,7 +11,7 @@ USAGE = {GPU: 8}
 def after(*changes):
     reductions = ()
     for at, gpus in changes:
-        reductions = excess.revised(reductions, Terms(offered={GPU: gpus}), USAGE, at)
+        reductions = excess.revised(reductions, WorkerLimits(offered={GPU: gpus}), USAGE, at)
     return reductions
 
 

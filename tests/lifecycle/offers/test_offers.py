@@ -6,7 +6,7 @@ import pytest
 from hub.api import quantity
 from hub.lifecycle.offers import lending
 from hub.lifecycle.offers.offers import ForeignCluster, Offer, Stage, VirtualNode, node_name, stage
-from hub.lifecycle.offers.worker_limits import Terms, with_offers
+from hub.lifecycle.offers.worker_limits import WorkerLimits, with_offers
 from tests.support import manifests
 from tests.support.gpu_fleet import REPLICATED, ours
 from tests.support.values import GPU, NOW
@@ -60,24 +60,24 @@ def test_the_name_of_a_virtual_node(spec, name):
 
 
 def test_offers_add_up_and_limit_what_all_of_them_name_and_every_device():
-    terms = with_offers(
-        Terms(),
+    limits = with_offers(
+        WorkerLimits(),
         [offering({GPU: 2, "cpu": 1, "memory": "1Gi"}), offering({f"requests.{GPU}": 3, "cpu": "500m"})],
         [],
         HOUR,
     )
-    assert [terms.limit(r) for r in (GPU, "cpu", "memory", "amd.com/gpu")] == [5000, 1500, None, 0]
-    assert Terms().limit(GPU) is None
+    assert [limits.limit(r) for r in (GPU, "cpu", "memory", "amd.com/gpu")] == [5000, 1500, None, 0]
+    assert WorkerLimits().limit(GPU) is None
 
 
 def test_without_a_live_offer_nothing_may_be_used():
-    terms = with_offers(Terms(), [], [], HOUR)
-    assert (terms.closed, terms.exceeded({"cpu": 1})) == ("it has no accepted offer", {"cpu": 0})
+    limits = with_offers(WorkerLimits(), [], [], HOUR)
+    assert (limits.closed, limits.exceeded({"cpu": 1})) == ("it has no accepted offer", {"cpu": 0})
 
 
 def test_a_price_is_for_one_unit_or_one_gibibyte():
-    terms = with_offers(Terms(), [offering({}, prices={GPU: "2.5", "memory": "10m"})], [], HOUR)
-    assert terms.price(quantity.amounts({GPU: 2, "memory": "100Gi", "cpu": 4})) == pytest.approx(6)
+    limits = with_offers(WorkerLimits(), [offering({}, prices={GPU: "2.5", "memory": "10m"})], [], HOUR)
+    assert limits.price(quantity.amounts({GPU: 2, "memory": "100Gi", "cpu": 4})) == pytest.approx(6)
 
 
 @pytest.mark.parametrize(
@@ -101,5 +101,5 @@ def test_an_offer_is_rewritten_when_a_resource_appears_or_moves_past_the_thresho
 
 def test_the_drain_timeout_is_that_of_the_offers_that_end_and_else_of_the_live_ones():
     brief, long = (offering({GPU: 1}, metadata={"annotations": ours(drain_timeout=t)}) for t in ("1m", "72h"))
-    assert with_offers(Terms(), [brief], [long], HOUR).grace == 72 * HOUR
-    assert with_offers(Terms(), [long, offering({GPU: 1})], [], HOUR).grace == HOUR
+    assert with_offers(WorkerLimits(), [brief], [long], HOUR).grace == 72 * HOUR
+    assert with_offers(WorkerLimits(), [long, offering({GPU: 1})], [], HOUR).grace == HOUR

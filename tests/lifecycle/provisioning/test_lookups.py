@@ -5,7 +5,7 @@ import pytest
 from hub.api import keys
 from hub.api.resources import PROVISIONING_REQUESTS, Key
 from hub.config import Config
-from hub.controllers.state.config_cache import Catalog
+from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.kube.informer import Informer
@@ -66,4 +66,4 @@ BY_CONFIG = {
 
 @pytest.mark.parametrize(("checks", "config", "expected"), BY_CONFIG.values(), ids=BY_CONFIG)
 def test_checks_by_config(checks, config, expected):
-    assert found(Catalog(None, Config()).checks, checks, config) == expected
+    assert found(ConfigCache(None, Config()).checks, checks, config) == expected

@@ -1,7 +1,7 @@
 import pytest
 
 from hub.api.v1beta2.checks import ProvisioningRequestConfigSpec
-from hub.lifecycle.provisioning.requests import Order, Request
+from hub.lifecycle.provisioning.requests import DesiredRequest, Request
 from tests.support import manifests, values
 
 GPU = {"nvidia.com/gpu": 1}
@@ -19,7 +19,7 @@ def order(retries=0, admitted=False, check="check", **settings):
     status["conditions"] = [{"type": "Admitted", "status": str(admitted)}]
     config = ProvisioningRequestConfigSpec.model_validate({"provisioningClassName": "class", **settings})
     state = {"name": check, "state": "Ready" if admitted else "Pending", "retryCount": retries}
-    return Order(values.workload_object(status, podSets=POD_SETS), state, config, {})
+    return DesiredRequest(values.workload_object(status, podSets=POD_SETS), state, config, {})
 
 
 def request(*types):

@@ -6,9 +6,9 @@ import pytest
 from hub.api import keys
 from hub.config import Config
 from hub.jobs.kind import Activity
-from hub.lifecycle.model.records import Assignment, Charge, Reservation, State
+from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation, State
 from hub.lifecycle.transitions.deadlines import wakes_at
-from hub.lifecycle.transitions.observation import Observation, Reach, Remote, Route
+from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
 from hub.lifecycle.transitions.state_machine import admit, release, step
 from tests.support import values
 from tests.support.values import NOW
@@ -19,26 +19,28 @@ READY, UNREADY = Activity(ready=True), Activity()
 class Life:
     """A Workload without a job on a virtual clock, so that it stops as soon as it is told to."""
 
-    def __init__(self, max_seconds=None, **patience):
-        self.patience = Config.model_validate({"waitForPodsReady": patience}).patience
+    def __init__(self, max_seconds=None, **wait_for_pods_ready):
+        self.wait_for_pods_ready = Config.model_validate({"waitForPodsReady": wait_for_pods_ready}).pods_ready_rules
         self.now, workload = NOW, values.record(job_kind=None)
         self.workload = replace(workload, demand=replace(workload.demand, max_seconds=max_seconds))
 
     def admit(self):
-        assignments = (Assignment("main", 4, (Charge("f", "cpu", 4000),)),)
+        assignments = (AssignedPodSet("main", 4, (Charge("f", "cpu", 4000),)),)
         self.workload = admit(self.workload, Reservation("r", "cq", assignments, self.now), None, "")
         return self
 
     def after(self, seconds, activity=UNREADY, *, active=True):
         self.now += timedelta(seconds=seconds)
         seen = Observation(None, values.workload_object(active=active), self.workload.demand, Route("cq"))
-        seen = replace(seen, activity=activity, patience=self.patience)
+        seen = replace(seen, activity=activity, wait_for_pods_ready=self.wait_for_pods_ready)
         while (following := step(self.workload, seen, self.now)) != self.workload:
             self.workload = following
         return self.workload.state
 
     def next_wake(self):
-        due = wakes_at(self.workload, Observation(None, None, None, patience=self.patience), self.now)
+        due = wakes_at(
+            self.workload, Observation(None, None, None, wait_for_pods_ready=self.wait_for_pods_ready), self.now
+        )
         return due and (due - self.now).total_seconds()
 
 
@@ -61,7 +63,7 @@ def test_past_the_limit_it_is_deactivated_and_reactivation_starts_afresh():
     life = Life(requeuingStrategy={"backoffLimitCount": 1}).admit()
     assert (life.after(1800), life.after(60)) == (State.INADMISSIBLE, State.PENDING)
     assert life.admit().after(1800) is State.SUSPENDED
-    assert life.workload.stop.eviction == ("Deactivated", "RequeuingLimitExceeded")
+    assert life.workload.eviction.kueue_reasons == ("Deactivated", "RequeuingLimitExceeded")
     assert (life.after(9999), life.after(0, active=False), life.after(0)) == (
         State.SUSPENDED,
         State.SUSPENDED,
@@ -81,9 +83,9 @@ def test_pods_that_were_ready_get_the_recovery_timeout(recovery, state):
     )
 
 
-@pytest.mark.parametrize(("patience", "activity"), [({}, None), ({"enable": False}, UNREADY)], ids=["unseen", "off"])
-def test_there_is_no_timeout_while_the_pods_cannot_be_seen_or_it_is_off(patience, activity):
-    assert Life(**patience).admit().after(9999, activity) is State.ADMITTED
+@pytest.mark.parametrize(("wait_for_pods_ready", "activity"), [({}, None), ({"enable": False}, UNREADY)], ids=["unseen", "off"])
+def test_there_is_no_timeout_while_the_pods_cannot_be_seen_or_it_is_off(wait_for_pods_ready, activity):
+    assert Life(**wait_for_pods_ready).admit().after(9999, activity) is State.ADMITTED
 
 
 def test_execution_time_adds_up_over_admissions_and_starts_again_after_it_ran_out():
@@ -110,12 +112,17 @@ def test_reclaimed_pods_free_their_part_for_good():
 
 
 def test_the_wait_for_its_pods_pauses_while_their_worker_is_unreachable():
-    patience, admitted = Config().patience, admit(values.record(), Reservation("r", "cq", (), NOW), "w1", "a1")
+    wait_for_pods_ready, admitted = (
+        Config().pods_ready_rules,
+        admit(values.record(), Reservation("r", "cq", (), NOW), "w1", "a1"),
+    )
     workload = release(admitted, admitted.attempt, NOW)
-    alive = Remote(Reach.CONNECTED, values.job(metadata={"annotations": {keys.RELEASED: "true"}}))
+    alive = Remote(Reachability.CONNECTED, values.job(metadata={"annotations": {keys.RELEASED: "true"}}))
     states = []
     for seconds, remote in ((600, Remote()), (4000, Remote()), (4200, alive), (5399, alive), (5400, alive)):
-        seen = Observation(values.job(), None, workload.demand, Route("cq"), remote, remote.job and UNREADY, patience)
+        seen = Observation(
+            values.job(), None, workload.demand, Route("cq"), remote, remote.job and UNREADY, wait_for_pods_ready
+        )
         while (following := step(workload, seen, NOW + timedelta(seconds=seconds))) != workload:
             workload = following
         states.append(workload.state)

@@ -46,8 +46,8 @@ def test_where_kueue_has_started_a_job_and_what_keeps_it_from_being_adopted(stat
 
 
 def test_a_stamped_job_can_be_put_back_as_it_was_submitted():
-    steering = {"nodeSelector": {"gpu": "a100"}, "tolerations": [{"operator": "Exists"}]}
-    seen, job = unfinished(ADMITTED, count=8, parallelism=3, pod=steering)
+    pod_set_info = {"nodeSelector": {"gpu": "a100"}, "tolerations": [{"operator": "Exists"}]}
+    seen, job = unfinished(ADMITTED, count=8, parallelism=3, pod=pod_set_info)
     generated = {"batch.kubernetes.io/controller-uid": "uid", "batch.kubernetes.io/job-name": "train"}
     labels = generated | {f"{keys.KUEUE}/podset": "main"}
     job = Job.of(BATCH_JOB, patched(job.manifest(), {"spec": {"template": {"metadata": {"labels": labels}}}}))

@@ -5,11 +5,11 @@ import pytest
 
 from hub.api import keys
 from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import Outcome, Reservation, State, Stop
+from hub.lifecycle.model.records import Eviction, Outcome, Reservation, State
 from hub.lifecycle.transitions.deadlines import wakes_at
-from hub.lifecycle.transitions.observation import Objection, Observation, Reach, Remote, Route
+from hub.lifecycle.transitions.observation import Observation, Reachability, Rejection, Remote, Route
 from hub.lifecycle.transitions.state_machine import admit, release, step
-from hub.lifecycle.workers.outage import Fate, Outage
+from hub.lifecycle.workers.outage import Outage, OutageState
 from tests.support import values
 from tests.support.values import NOW, job_conditions
 
@@ -17,7 +17,7 @@ PENDING = values.record()
 ADMITTED = admit(PENDING, Reservation("r1", "cq", (), NOW, "check"), "w1", "a1")
 RUNNING = release(ADMITTED, ADMITTED.attempt, NOW)
 DRAIN = Cause("ClusterQueueStopped", "stopped")
-STOPPING = RUNNING.moved(State.STOPPING, DRAIN, stop=Stop(Outcome.EVICTED, DRAIN))
+STOPPING = RUNNING.moved(State.STOPPING, DRAIN, eviction=Eviction(Outcome.EVICTED, DRAIN))
 
 DELETING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
 RELEASED = {"annotations": {keys.RELEASED: "true"}}
@@ -31,20 +31,20 @@ def showing(attempt, worker="w1"):
 
 
 def connected(job=None, **fields):
-    return Remote(Reach.CONNECTED, job, **fields)
+    return Remote(Reachability.CONNECTED, job, **fields)
 
 
 def ended(*types, metadata=()):
     return connected(values.job({"conditions": job_conditions(*types)}, RELEASED | dict(metadata)))
 
 
-def away(fate):
-    return Remote(Reach.UNREACHABLE, outage=Outage("w1", NOW, 900, fate))
+def away(outage_state):
+    return Remote(Reachability.UNREACHABLE, outage=Outage("w1", NOW, 900, outage_state))
 
 
 CREATED = connected(values.job(suspend=True))
 ALIVE = connected(values.job(metadata=RELEASED))
-UNREACHABLE, CONNECTING = Remote(Reach.UNREACHABLE), Remote(Reach.CONNECTING)
+UNREACHABLE, CONNECTING = Remote(Reachability.UNREACHABLE), Remote(Reachability.CONNECTING)
 GONE = {"job": None, "demand": None}
 USER_SUSPENDED = values.job(suspend=True, metadata={"annotations": {keys.ATTEMPT: "a1"}})
 
@@ -81,7 +81,7 @@ CASES = {
     ),
     "a refused attempt queues again": (
         ADMITTED,
-        {"remote": connected(refusal=Objection("no"))},
+        {"remote": connected(refusal=Rejection("no"))},
         ("pending", False, "refused"),
     ),
     "a job that the worker started by itself is stopped": (
@@ -94,12 +94,16 @@ CASES = {
         {"remote": replace(UNREACHABLE, in_doubt=True)},
         ("admitted", True, None),
     ),
-    "a lost worker's job queues again": (RUNNING, {"remote": away(Fate.LOST)}, ("pending", False, "lost")),
-    "unless its policy is Wait": (RUNNING, {"remote": away(Fate.LOST), "on_lost": "Wait"}, ("running", True, None)),
-    "or the brake holds it": (RUNNING, {"remote": away(Fate.HELD)}, ("running", True, None)),
+    "a lost worker's job queues again": (RUNNING, {"remote": away(OutageState.LOST)}, ("pending", False, "lost")),
+    "unless its policy is Wait": (
+        RUNNING,
+        {"remote": away(OutageState.LOST), "on_lost": "Wait"},
+        ("running", True, None),
+    ),
+    "or the brake holds it": (RUNNING, {"remote": away(OutageState.HELD)}, ("running", True, None)),
     "an operator's word beats Wait": (
         STOPPING,
-        {"remote": away(Fate.FORGOTTEN), "on_lost": "Wait"},
+        {"remote": away(OutageState.FORGOTTEN), "on_lost": "Wait"},
         ("pending", False, "evicted"),
     ),
     "a result that only the manager still has counts": (
@@ -158,7 +162,7 @@ def test_a_worker_that_keeps_refusing_is_skipped_for_longer_each_time():
     workload, waits = PENDING, []
     for number in range(3):
         workload = admit(workload, Reservation(f"r{number}", "cq", (), NOW), "w1", f"a{number}")
-        workload = settle(workload, remote=connected(refusal=Objection("no")))
+        workload = settle(workload, remote=connected(refusal=Rejection("no")))
         waits.append(wakes_at(workload, Observation(None, None, None), NOW) - NOW)
     assert waits == [timedelta(seconds=seconds) for seconds in (5, 10, 20)]
     assert workload.attempt.number == 3

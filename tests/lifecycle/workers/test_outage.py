@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from hub.lifecycle.workers.outage import Fate, Outage, is_mass_loss
+from hub.lifecycle.workers.outage import Outage, OutageState, is_mass_loss
 from tests.support.values import NOW
 
 
@@ -19,12 +19,15 @@ from tests.support.values import NOW
     ],
 )
 def test_a_mass_loss_is_most_of_three_or_more_not_counting_those_given_up(fleet, down, written_off, expected):
-    outages = [Outage(name, NOW) for name in down] + [Outage(name, NOW, fate=Fate.LOST) for name in written_off]
+    outages = [Outage(name, NOW) for name in down] + [Outage(name, NOW, state=OutageState.LOST) for name in written_off]
     assert is_mass_loss(fleet, outages) is expected
 
 
 def test_forgetting_one_worker_does_not_release_the_brake_for_the_others():
     since = datetime.now(UTC)
-    outages = [Outage("a", since, fate=Fate.FORGOTTEN), *(Outage(name, since, fate=Fate.HELD) for name in "bc")]
+    outages = [
+        Outage("a", since, state=OutageState.FORGOTTEN),
+        *(Outage(name, since, state=OutageState.HELD) for name in "bc"),
+    ]
     assert is_mass_loss("abc", outages)
     assert not is_mass_loss("abc", outages[:2])

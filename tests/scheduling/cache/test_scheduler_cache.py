@@ -1,19 +1,22 @@
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.model.records import Assignment, Charge, Reservation
+from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation
 from hub.lifecycle.transitions.state_machine import admit
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from tests.support.values import NOW, record
 
 
 def test_a_recount_reports_and_frees_what_no_record_holds():
-    held = Reservation("r", "cq", (Assignment("main", 1, (Charge("f", "cpu", 2000),)),), NOW)
+    held = Reservation("r", "cq", (AssignedPodSet("main", 1, (Charge("f", "cpu", 2000),)),), NOW)
     real, phantom = (admit(record(name), held, "w1", name) for name in ("real", "phantom"))
-    board = Board(AdmissionFairSharing())
+    scheduler_cache = SchedulerCache(AdmissionFairSharing())
     for workload in (real, phantom):
-        board.replace(None, workload)
+        scheduler_cache.replace(None, workload)
 
     differences = [("cq", "cpu in flavor f was counted as 4, not 2"), ("cq", "ns/phantom was wrongly listed")]
-    assert board.recount([real]) == differences
-    assert (board.tallies.of(Key("", "cq")).usage, list(board.holders["cq"])) == ({("f", "cpu"): 2000}, [real.key])
-    assert board.recount([real]) == []
+    assert scheduler_cache.recount([real]) == differences
+    assert (scheduler_cache.usage_by_queue.of(Key("", "cq")).usage, list(scheduler_cache.admitted["cq"])) == (
+        {("f", "cpu"): 2000},
+        [real.key],
+    )
+    assert scheduler_cache.recount([real]) == []

@@ -1,14 +1,14 @@
 from fractions import Fraction
 
-from hub.jobs.pods.constraints import Steering, Taint
-from hub.lifecycle.offers.worker_limits import Terms
+from hub.jobs.pods.constraints import PodSetInfo, Taint
+from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.config.policy import ClusterQueue, Flavor, Group, Quota
 from hub.scheduling.placement import fleet_quota
 from hub.scheduling.placement.worker_queues import RemoteQueue
 from tests.support.values import GPU, node
 
 H100, OTHER = ("h100", GPU), ("other", GPU)
-FLAVORS = (Flavor("h100", steering=Steering((("gpu", "h100"),))), Flavor("other"))
+FLAVORS = (Flavor("h100", pod_set_info=PodSetInfo((("gpu", "h100"),))), Flavor("other"))
 QUEUE = ClusterQueue("cq", groups=(Group((GPU,), FLAVORS),), quotas={H100: Quota(0), OTHER: Quota(0)})
 
 
@@ -25,5 +25,5 @@ def test_a_queued_worker_counts_with_its_quota_and_an_unknown_flavor_as_the_firs
 
 
 def test_flavors_use_up_an_offer_in_their_order_and_a_share_is_of_whole_devices():
-    usable = fleet_quota.within_offer(QUEUE, {H100: 8000, OTHER: 8000}, Terms(offered={GPU: 11_000}))
+    usable = fleet_quota.within_offer(QUEUE, {H100: 8000, OTHER: 8000}, WorkerLimits(offered={GPU: 11_000}))
     assert fleet_quota.share_of(QUEUE, usable, Fraction(1, 2)) == {H100: 4000, OTHER: 1000}

@@ -5,17 +5,17 @@ import pytest
 
 from hub.api import keys
 from hub.config import AdmissionFairSharing
-from hub.jobs.pods.constraints import Steering, Taint, Toleration
-from hub.lifecycle.model.records import Assignment, Charge, Reservation, Setback, State
-from hub.scheduling.cache.scheduler_cache import Board
+from hub.jobs.pods.constraints import PodSetInfo, Taint, Toleration
+from hub.lifecycle.model.records import AssignedPodSet, Charge, PlacementFailure, Reservation, State
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
-from hub.scheduling.placement.worker_snapshot import Site
+from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.scheduler import Admission, Scheduler
 from tests.support.values import GPU, NOW, node, pods, record, room
 
 DEFAULT = Flavor("default")
-A100 = Flavor("a100", steering=Steering((("gpu", "a100"),)))
-H100 = Flavor("h100", steering=Steering((("gpu", "h100"),)))
+A100 = Flavor("a100", pod_set_info=PodSetInfo((("gpu", "a100"),)))
+H100 = Flavor("h100", pod_set_info=PodSetInfo((("gpu", "h100"),)))
 SPOT = Taint("spot", "", "NoSchedule")
 
 
@@ -26,14 +26,14 @@ def queue(gpus=100, flavors=(DEFAULT,), **fields):
 
 
 def decide(cluster_queue, *workloads, used=0, w1=None, w2="not connected"):
-    board = Board(AdmissionFairSharing())
+    scheduler_cache = SchedulerCache(AdmissionFairSharing())
     for arrival, workload in enumerate(workloads):
-        board.replace(None, replace(workload, arrival=arrival))
+        scheduler_cache.replace(None, replace(workload, arrival=arrival))
     nodes = {"w1": [node(gpu=100)] if w1 is None else w1, "w2": w2}
-    rooms = {name: found if isinstance(found, str) else Site(room(found)) for name, found in nodes.items()}
-    held = Reservation("r", "cq", (Assignment("main", 1, (Charge("default", GPU, used * 1000),)),), NOW)
-    board.replace(None, record("running", state=State.RUNNING, reservation=held))
-    decisions = list(Scheduler(Policy({"cq": cluster_queue}, {}), board).cycle(rooms.__getitem__, NOW))
+    rooms = {name: found if isinstance(found, str) else WorkerSnapshot(room(found)) for name, found in nodes.items()}
+    held = Reservation("r", "cq", (AssignedPodSet("main", 1, (Charge("default", GPU, used * 1000),)),), NOW)
+    scheduler_cache.replace(None, record("running", state=State.RUNNING, reservation=held))
+    decisions = list(Scheduler(Policy({"cq": cluster_queue}, {}), scheduler_cache).cycle(rooms.__getitem__, NOW))
     return SimpleNamespace(
         admissions=[decision for decision in decisions if isinstance(decision, Admission)],
         refusals=[decision.cause for decision in decisions if not isinstance(decision, Admission)],
@@ -80,7 +80,7 @@ def test_earlier_pod_sets_count_as_usage():
 def test_a_flavor_with_quota_but_no_room_gives_way_to_the_next():
     (admission,) = decide(queue(8, (A100, H100)), gpus("a", 1), w1=[node("h", {"gpu": "h100"}, gpu=8)]).admissions
     for_gpus = Toleration("nvidia.com/gpu", "Exists", effect="NoSchedule")
-    assert admission.assignments[0].steering == Steering(H100.steering.node_labels, (for_gpus,))
+    assert admission.assignments[0].pod_set_info == PodSetInfo(H100.pod_set_info.node_labels, (for_gpus,))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_flavor_with_quota_but_no_room_gives_way_to_the_next():
         (A100, {"nodeSelector": {"zone": "a"}}, None),
         (Flavor("spot", (SPOT,)), {}, "untolerated taint spot"),
         (Flavor("spot", (SPOT,)), {"tolerations": [{"operator": "Exists"}]}, None),
-        (Flavor("spot", (SPOT,), Steering((), (Toleration("spot", "Exists"),))), {}, None),
+        (Flavor("spot", (SPOT,), PodSetInfo((), (Toleration("spot", "Exists"),))), {}, None),
     ],
 )
 def test_flavors_are_matched_by_their_own_labels_and_taints(flavor, spec, miss):
@@ -124,7 +124,7 @@ def test_a_node_that_would_not_take_the_pod_is_no_room(unusable):
 
 def test_a_worker_that_refused_is_skipped_and_later_comes_last():
     def chosen(until, w2):
-        workload = gpus("a", 1, setbacks=(Setback("w1", 1, "it said no", until),))
+        workload = gpus("a", 1, failed_placements=(PlacementFailure("w1", 1, "it said no", until),))
         return [admission.worker for admission in decide(queue(), workload, w2=w2).admissions]
 
     assert chosen(NOW, []) == []

@@ -9,18 +9,18 @@ import pytest
 import sqlalchemy as sa
 
 from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import Assignment, Charge, Outcome, Reservation, State, Stop
+from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, Reservation, State
 from hub.lifecycle.objects.containers import Container
 from hub.lifecycle.transitions.requeue import vacated
 from hub.lifecycle.transitions.state_machine import admit, release
 from hub.lifecycle.workers.connection import Connection
-from hub.scheduling.cache.queue_usage import Tally
+from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.config.policy import ClusterQueue, Quota
 from hub.store.queries.rows import Scope
 from hub.store.queries.usage import usage
 from hub.store.rollups import accounts, containers, pruning, samples, waits
 from hub.store.state import workers, workloads
-from hub.store.state.workloads import Change
+from hub.store.state.workloads import WorkloadChange
 from tests.support.values import GPU, NOW, pods, record
 
 HOUR = timedelta(hours=1)
@@ -31,12 +31,12 @@ def ran(workload, worker, start, end=None, outcome=Outcome.SUCCEEDED, unseen=Non
     """Its records through one attempt. Times are hours since January 1. Memory is not charged to quota."""
     start, end, unseen = (None if hours is None else NOW + hours * HOUR for hours in (start, end, unseen))
     count = workload.demand.pod_sets[0].count
-    assignment = Assignment("main", count, (Charge("a100", GPU, 1), Charge("default", "pods", count * 1000)))
+    assignment = AssignedPodSet("main", count, (Charge("a100", GPU, 1), Charge("default", "pods", count * 1000)))
     admitted = admit(workload, Reservation(str(uuid.uuid4()), "cq", (assignment,), start), worker, str(uuid.uuid4()))
     running = release(admitted, replace(admitted.attempt, unseen_since=unseen), start)
     if end is None:
         return [admitted, running]
-    stopped = vacated(running, Stop(outcome, Cause("Because", "")), end)
+    stopped = vacated(running, Eviction(outcome, Cause("Because", "")), end)
     is_over = outcome is Outcome.SUCCEEDED
     last = (
         replace(stopped, state=State.SUCCEEDED, ended_at=end, closed=True)
@@ -52,7 +52,7 @@ def submitted(name, gpus=2, count=1, **fields):
 
 async def store(database, *history):
     async with database.transaction() as transaction:
-        await workloads.save(transaction, [Change(old, new, NOW) for old, new in pairwise((None, *history))])
+        await workloads.save(transaction, [WorkloadChange(old, new, NOW) for old, new in pairwise((None, *history))])
 
 
 async def query(database, text):
@@ -190,7 +190,7 @@ async def test_samples_thin_out_with_age(database):
     queue = ClusterQueue("cq", quotas={("a100", GPU): Quota(8000)})
     for seconds in (0, 10, 300, 310, 3600):
         await until_done(
-            database, samples.sample_queues, [(queue, Tally(parked=seconds))], NOW + timedelta(seconds=seconds)
+            database, samples.sample_queues, [(queue, QueueUsage(parked=seconds))], NOW + timedelta(seconds=seconds)
         )
     kept = "SELECT pending FROM report.queue_history NATURAL JOIN report.queue_usage_history ORDER BY at"
     for age, expected in ((HOUR, [0, 10, 300, 310, 3600]), (5 * HOUR, [0, 300, 3600]), (200 * HOUR, [0, 3600])):

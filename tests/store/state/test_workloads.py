@@ -6,12 +6,12 @@ import pytest
 import sqlalchemy as sa
 
 from hub.errors import DatabaseError
-from hub.jobs.pods.constraints import Steering, Toleration
+from hub.jobs.pods.constraints import PodSetInfo, Toleration
 from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import Assignment, Charge, Outcome, Reservation, Setback, State, Stop
+from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, PlacementFailure, Reservation, State
 from hub.lifecycle.transitions.state_machine import admit
 from hub.store.state import workloads
-from hub.store.state.workloads import Change
+from hub.store.state.workloads import WorkloadChange
 from tests.support.values import NOW, pods, record
 
 HUGE = 10**40 + 1
@@ -23,14 +23,14 @@ def new(name="train", **fields):
 
 
 def admitted(workload, worker):
-    steering = Steering((("gpu", "a100"),), (Toleration("spot", "Exists"),))
-    assignments = (Assignment("main", 1, (Charge("a100", "memory", HUGE),), steering),)
+    pod_set_info = PodSetInfo((("gpu", "a100"),), (Toleration("spot", "Exists"),))
+    assignments = (AssignedPodSet("main", 1, (Charge("a100", "memory", HUGE),), pod_set_info),)
     return admit(workload, Reservation(str(uuid.uuid4()), "cq", assignments, NOW, "check"), worker, str(uuid.uuid4()))
 
 
 async def save(database, *history):
     async with database.transaction() as transaction:
-        await workloads.save(transaction, [Change(old, new, NOW) for old, new in pairwise((None, *history))])
+        await workloads.save(transaction, [WorkloadChange(old, new, NOW) for old, new in pairwise((None, *history))])
 
 
 async def query(database, text):
@@ -43,10 +43,10 @@ async def test_two_attempts_in_one_batch_load_back_whole(database):
     pending = new(labels={"team": "vision"}, submitter="researcher")
     first = admitted(pending, "w1")
     cause = Cause("PlacementFailed", "no")
-    stopping = first.moved(State.STOPPING, cause, stop=Stop(Outcome.REFUSED, cause))
+    stopping = first.moved(State.STOPPING, cause, eviction=Eviction(Outcome.REFUSED, cause))
     ended = replace(first.attempt, ended_at=NOW, outcome=Outcome.REFUSED)
     again = stopping.moved(
-        State.PENDING, cause, attempt=ended, reservation=None, setbacks=(Setback("w1", 1, "no", NOW),)
+        State.PENDING, cause, attempt=ended, reservation=None, failed_placements=(PlacementFailure("w1", 1, "no", NOW),)
     )
     second = admitted(again, "w2")
     await save(database, pending, first, stopping, again, second)
