@@ -18,7 +18,8 @@ from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
 from hub.jobs.pods.constraints import Constraints
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.records import Demand, Timing, Workload
+from hub.lifecycle.model.records import Demand, Timing
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.cache.worker_usage import pods_of, still_to_come

@@ -1,5 +1,7 @@
 """The hub's own errors. Their messages are written for users and never hold credentials."""
 
+from enum import Enum, auto
+
 
 class HubError(Exception):
     """Something that a user can understand and mend. Commands print it without a traceback."""
@@ -53,14 +55,30 @@ class StaleCacheError(HubError):
     """What a standby has seen of the manager may be older than what the database says."""
 
 
+class RefusalKind(Enum):
+    """What an API server's refusal is about, where its HTTP status does not tell."""
+
+    QUOTA_EXCEEDED = auto()
+    """The namespace's ResourceQuota is used up for now."""
+    HUB_WEBHOOK_DOWN = auto()
+    API_NOT_SERVED = auto()
+    API_SERVICE_DOWN = auto()
+
+
 class ClusterError(HubError):
     """A call to an API server failed. `status` is the HTTP status, or 0 when no answer came."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, kind: RefusalKind | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.kind = kind
         self.retry_after = 0.0
         """The seconds for which a server that answered 429 asked to be left alone."""
+
+    @property
+    def names_an_address(self) -> bool:
+        """Of a worker or a node, which is not a tenant's to see."""
+        return "://" in str(self)
 
     @property
     def is_throttling(self) -> bool:

@@ -11,7 +11,7 @@ from hub.api.resources import Resource
 from hub.api.text import is_dns_label
 from hub.cli.remote import with_manager
 from hub.cli.terminal.output import Report
-from hub.errors import ClusterError, ConfigError, HubUnavailableError
+from hub.errors import ClusterError, ConfigError, HubUnavailableError, RefusalKind
 from hub.kube.credentials.user_config import user_config
 from hub.kube.http.answers import object_in
 from hub.kube.quick import QuickReader
@@ -25,9 +25,6 @@ Query = dict[str, str]
 _ANSWER_SECONDS = 65
 PATIENCE_SECONDS = 6
 """For the API service, which is unavailable for a moment after the hub starts."""
-# What the API server itself says, where the hub has said nothing.
-_NOT_INSTALLED = re.compile("404 page not found|could not find the requested resource")
-_NOT_ANSWERING = re.compile("service unavailable|unable to handle the request|error trying to reach service")
 
 
 class Reader:
@@ -101,9 +98,9 @@ def explained() -> Iterator[None]:
         yield
     except ClusterError as error:
         message = str(error)
-        if _NOT_INSTALLED.search(message) and error.status == 404:
+        if error.kind is RefusalKind.API_NOT_SERVED:
             message = "the cluster has no hub, or an older one; check the context, or run `hub install`"
-        elif _NOT_ANSWERING.search(message) and error.status == 503:
+        elif error.kind is RefusalKind.API_SERVICE_DOWN:
             raise HubUnavailableError(
                 "the hub does not answer the manager's API server; see whether it runs", 503
             ) from None

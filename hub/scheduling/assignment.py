@@ -10,7 +10,7 @@ from datetime import datetime
 from itertools import islice
 
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import MANAGER
 from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
 from hub.scheduling.cache.scheduler_cache import AdmittedWorkload
@@ -122,7 +122,7 @@ class _Trial:
 
     def run(self, pod_sets: Sequence[PodSet]) -> Assignment | NoFit:
         if failed_placement := dict(self._equivalence_class.skipped).get(MANAGER):
-            return NoFit(Cause("NoWorker", failed_placement))
+            return NoFit(Cause(Reason.NO_WORKER, failed_placement))
         search, awaited = FlavorSearch(self._snapshot, self._queue, self._preemptor), None
         doubtful: list[Assignment] = []
         crowded: list[Choice] = []
@@ -146,7 +146,7 @@ class _Trial:
             message += f"; what it could preempt is within its minimum run time until {until:%Y-%m-%d %H:%M:%S} UTC"
         if not self._equivalence_class.may_preempt:
             message += "; it was preempted so often that it preempts no others until a workload in its cohort ends"
-        cause = Cause("NoQuota", message) if search.miss or not self._no_worker else self._no_worker
+        cause = Cause(Reason.NO_QUOTA, message) if search.miss or not self._no_worker else self._no_worker
         return NoFit(cause, awaited, self._no_worker is not None, until)
 
     def _now(self, pod_sets: Sequence[PodSet], choice: Choice) -> Assignment | None:
@@ -185,7 +185,7 @@ class _Trial:
         )
         if placement and plan.victims and not placement.confirms():
             self._no_worker = Cause(
-                "NoWorker", f"The hub is looking whether worker {placement.worker} has what it names"
+                Reason.NO_WORKER, f"The hub is looking whether worker {placement.worker} has what it names"
             )
             return None
         return Assignment(choice, placement, plan.level, plan.victims)

@@ -12,7 +12,8 @@ from datetime import datetime, timedelta
 
 from hub.api.resources import Key
 from hub.lifecycle.model.backlog import GroupKey, JobGroup
-from hub.lifecycle.model.records import WAITING, State, Workload
+from hub.lifecycle.model.records import WAITING, State
+from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.pending_queue import Gate, PendingQueue, SortKey, sort_key_of
 
 MOST_STREAMS = 50

@@ -5,17 +5,17 @@ from dataclasses import replace
 from datetime import datetime
 
 from hub.api.resources import Key
-from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import MANAGER, Eviction, Outcome, Reservation, Workload
-from hub.lifecycle.transitions import state_machine
-from hub.scheduling.quota import preemption
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import MANAGER, Eviction, Outcome, Reservation
+from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.transitions import moves
 from hub.scheduling.scheduler import Admission, Preemption
 
 _WHY = {
-    preemption.IN_QUEUE: "prioritization in the ClusterQueue",
-    preemption.RECLAIM: "reclamation within the cohort",
-    preemption.RECLAIM_WHILE_BORROWING: "reclamation within the cohort while borrowing",
-    preemption.FAIR_SHARING: "fair sharing within the cohort",
+    Reason.IN_CLUSTER_QUEUE: "prioritization in the ClusterQueue",
+    Reason.IN_COHORT_RECLAMATION: "reclamation within the cohort",
+    Reason.IN_COHORT_RECLAIM_WHILE_BORROWING: "reclamation within the cohort while borrowing",
+    Reason.IN_COHORT_FAIR_SHARING: "fair sharing within the cohort",
 }
 
 
@@ -28,14 +28,14 @@ def records_after(
         reservation = Reservation(new_id(), queue.name, decision.assignments, now, check)
         ahead = queue.other_checks(decision.assignments)
         if ahead or (check and decision.worker is None):
-            yield state_machine.reserve(workload, reservation, ahead, decision.tentative_worker)
+            yield moves.reserve(workload, reservation, ahead, decision.tentative_worker)
         else:
             worker = decision.worker or (MANAGER if workload.job_kind else None)
-            yield state_machine.admit(workload, reservation, worker, new_id())
+            yield moves.admit(workload, reservation, worker, new_id())
         return
     for admitted_workload, reason in decision.victims:
         message = f"Preempted for a workload of priority {workload.demand.priority} in ClusterQueue {queue.name}"
         cause = Cause(reason, f"{message}, due to {_WHY[reason]}")
-        yield state_machine.evict(latest(admitted_workload.key), Eviction(Outcome.PREEMPTED, cause, by=queue.name), now)
+        yield moves.evict(latest(admitted_workload.key), Eviction(Outcome.PREEMPTED, cause, by=queue.name), now)
     if workload.cause != decision.cause:
         yield replace(workload, cause=decision.cause)

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from hub.api import keys
-from hub.lifecycle.model.causes import PLACEMENT_FAILED, SEARCHING, Cause
-from hub.lifecycle.model.records import Eviction, Nomination, Outcome, Search, Workload
+from hub.lifecycle.model.causes import SEARCHING, Cause, Reason
+from hub.lifecycle.model.records import Eviction, Nomination, Outcome, Search
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
-from hub.lifecycle.transitions import placement_failures, state_machine
+from hub.lifecycle.transitions import moves, placement_failures
 from hub.lifecycle.transitions.observation import Rejection
 from hub.scheduling.cache.pending_queue import bucket_of
 from hub.scheduling.config.policy import Policy
@@ -20,7 +21,7 @@ from hub.scheduling.placement import nominees
 from hub.scheduling.placement.nominees import MOST_NOMINATIONS
 from hub.scheduling.placement.worker_filter import Placement, WorkerFilter
 from hub.scheduling.placement.worker_queues import AdmitLikelihood, WorkerQueues
-from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
+from hub.scheduling.placement.worker_snapshot import Fleet, Unusable, WorkerSnapshot
 
 WIDEN_AFTER = timedelta(seconds=2)
 # While every queue is behind, further copies would only put them further behind.
@@ -44,8 +45,8 @@ class Dispatch:
         assert workload.reservation
         queue = self.policy.cluster_queues.get(workload.reservation.cluster_queue)
         if queue is None or queue.multikueue is None:
-            cause = Cause(PLACEMENT_FAILED, "Its ClusterQueue no longer has a MultiKueue check")
-            return state_machine.evict(workload, Eviction(Outcome.REFUSED, cause), self.now)
+            cause = Cause(Reason.PLACEMENT_FAILED, "Its ClusterQueue no longer has a MultiKueue check")
+            return moves.evict(workload, Eviction(Outcome.REFUSED, cause), self.now)
         workers = [w for w in queue.multikueue.workers if self.policy.nominates or w in requested]
         bucket, pods = (
             bucket_of(workload, may_preempt=False),
@@ -83,11 +84,12 @@ class Dispatch:
             )
         has_passed_checks = any(check is not queue.multikueue for check in queue.checks)
         if self.policy.nominates and not (queued or workload.nominations or widens_at or has_passed_checks):
-            return state_machine.unreserve(workload, worker_filter.refusal())
+            return moves.unreserve(workload, worker_filter.refusal())
         present = {p.worker: remote_workload for p in queued if (remote_workload := self._present(workload, p.worker))}
         search = nominees.revised(workload.search, queued, limit, present, self.new_id, self.now)
         search = replace(search, review_at=min(filter(None, (search.review_at, widens_at)), default=None))
-        return replace(workload, search=search, cause=_cause(search, copies, worker_filter, bool(workers)))
+        cause = _cause(search, copies, worker_filter, bool(workers))
+        return replace(moves.with_search(workload, search), cause=cause)
 
     def _try_tentative_worker(
         self, workload: Workload, tentative_worker: str, worker_filter: WorkerFilter
@@ -141,11 +143,10 @@ class Dispatch:
             ):
                 most = None if rejection and rejection.passing else self.policy.most_failures
                 troubles = placement_failures.after(troubles, worker, trouble, self.now, most)
-            elif worker in workers and (isinstance(self.fleet(worker), str) or worker_filter.may_nominate(worker)):
+            elif worker in workers and (isinstance(self.fleet(worker), Unusable) or worker_filter.may_nominate(worker)):
                 standing.append(nomination)
-        return replace(
-            workload, failed_placements=troubles, search=replace(workload.search, nominations=tuple(standing))
-        )
+        search = replace(workload.search, nominations=tuple(standing))
+        return replace(moves.with_search(workload, search), failed_placements=troubles)
 
     def _present(self, workload: Workload, worker: str) -> RemoteWorkload | None:
         worker_snapshot = self.fleet(worker)
@@ -158,12 +159,12 @@ class Dispatch:
 
     def _admit(self, workload: Workload, worker: str, attempt: str) -> Workload:
         assert workload.reservation
-        return state_machine.admit(workload, replace(workload.reservation, admitted_at=self.now), worker, attempt)
+        return moves.admit(workload, replace(workload.reservation, admitted_at=self.now), worker, attempt)
 
 
 def _with_tentative_worker(workload: Workload, worker: str | None) -> Workload:
     assert workload.search
-    return replace(workload, search=replace(workload.search, tentative_worker=worker))
+    return moves.with_search(workload, replace(workload.search, tentative_worker=worker))
 
 
 def _trouble(remote_workload: RemoteWorkload | None, workload: Workload) -> str | None:
@@ -183,10 +184,12 @@ def _cause(
     search: Search, copies: Mapping[str, RemoteWorkload], worker_filter: WorkerFilter, has_workers: bool
 ) -> Cause:
     if not has_workers:
-        return Cause(SEARCHING.reason, "It has quota, and waits for its dispatcher to nominate one of its workers")
+        return Cause(
+            Reason.AWAITING_WORKER, "It has quota, and waits for its dispatcher to nominate one of its workers"
+        )
     said = {
         n.worker: copies[n.worker].waits_for if n.worker in copies else worker_filter.why_not(n.worker)
         for n in search.nominations
     }
     reasons = worker_filter.reasons({worker: why or "nominated" for worker, why in said.items()})
-    return Cause(SEARCHING.reason, f"{SEARCHING.message}. {reasons}") if reasons else SEARCHING
+    return Cause(Reason.AWAITING_WORKER, f"{SEARCHING.message}. {reasons}") if reasons else SEARCHING

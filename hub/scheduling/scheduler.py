@@ -13,8 +13,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from hub.api import keys
+from hub.api.preemption_messages import AWAITS_VICTIMS
 from hub.api.resources import Key
-from hub.lifecycle.model.causes import AWAITS_VICTIMS, PREEMPTING, QUEUED, Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import AssignedPodSet
 from hub.scheduling.admission_order import Contender, Cursor, by_fair_share
 from hub.scheduling.assignment import Assignment, NoFit, assign
@@ -26,8 +27,8 @@ from hub.scheduling.quota.cohorts import Forest, QuotaNode
 from hub.scheduling.quota.preemption import Victim
 from hub.scheduling.quota.snapshot import PATIENCE, Snapshot
 
-_AWAITING_PODS = Cause("Waiting", "waiting for all admitted workloads to be in PodsReady condition")
-_BEHIND_BACKLOG = Cause(QUEUED.reason, "An earlier job is on its way from the backlog")
+_AWAITING_PODS = Cause(Reason.AWAITING_PODS_READY, "waiting for all admitted workloads to be in PodsReady condition")
+_BEHIND_BACKLOG = Cause(Reason.QUEUED, "An earlier job is on its way from the backlog")
 
 
 @dataclass(frozen=True, slots=True)
@@ -271,12 +272,14 @@ class Scheduler:
         )
         self._memory[node.root].has_claims = True
         self._memory[node.root].claims_room |= verdict.placement is not None
-        reason = PREEMPTING if verdict.victims or head.equivalence_class.preempting else "AwaitingEvictions"
+        reason = (
+            Reason.PREEMPTING if verdict.victims or head.equivalence_class.preempting else Reason.AWAITING_EVICTIONS
+        )
         cause = Cause(reason, f"{AWAITS_VICTIMS}: {len(snapshot.leaving[node.root])} of them")
         self._block(head, cause, f"The head of ClusterQueue {queue.name} waits for evicted workloads to stop")
         return (
             Preemption(key, queue, verdict.victims, cause)
-            if reason == PREEMPTING
+            if reason == Reason.PREEMPTING
             else Refusal(head.equivalence_class, cause)
         )
 
@@ -298,7 +301,7 @@ class Scheduler:
     def _block(self, head: _Head, own: Cause, message: str) -> None:
         """The head may be another tenant's, so the others are told what it lacks and not who it is."""
         name = head.cursor.queue.name
-        others = Cause("Blocked", f"{message}: {own.message}")
+        others = Cause(Reason.BLOCKED, f"{message}: {own.message}")
         self._memory[self._forest.queues[name].root].blocks[name] = _Block(head.sort_key.key, own, others)
         head.cursor.close()
 

@@ -81,13 +81,17 @@ def plain_cycle(policy, workloads, now, barred):
                     if isinstance(verdict, Assignment)
                     else snapshot().cohort_usage.borrowing_level(node, charges)
                 )
-                return Contender(not bucket_of(line[0]).equivalence_class.preempting, level, sort_key_of(line[0]), node, charges)
+                return Contender(
+                    not bucket_of(line[0]).equivalence_class.preempting, level, sort_key_of(line[0]), node, charges
+                )
             refused.add(bucket_of(line.pop(0)).equivalence_class)
         return None
 
     def line_of(queue):
         waiting = [w for w in workloads if w.state is State.PENDING and w.cluster_queue == queue.name]
-        return sorted(waiting, key=lambda w: (queue.strict or not bucket_of(w).equivalence_class.preempting, sort_key_of(w)))
+        return sorted(
+            waiting, key=lambda w: (queue.strict or not bucket_of(w).equivalence_class.preempting, sort_key_of(w))
+        )
 
     lines = {name: line_of(queue) for name, queue in policy.cluster_queues.items()}
     while heads := [c for name, line in lines.items() if (c := contender(policy.cluster_queues[name], line))]:

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
 from hub.lifecycle.model.backlog import GroupKey, JobGroup
+from hub.lifecycle.model.phases import Running, Waiting
 from hub.lifecycle.model.records import Reservation, State
-from hub.lifecycle.transitions.state_machine import admit
+from hub.lifecycle.transitions.moves import admit
 from hub.scheduling.backlog_feed import MOST_STREAMS, Feed
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.decisions import records_after
@@ -50,7 +51,7 @@ class World:
         for admission in admissions:
             for workload in records_after(admission, self.records.get, lambda: "id", LATER):
                 self.put(workload)
-                self.put(replace(workload, state=State.RUNNING))
+                self.put(replace(workload, phase=Running(workload.reservation, workload.attempt)))
         self.admitted += [admission.key.name for admission in admissions]
         return admissions
 
@@ -122,7 +123,7 @@ def test_jobs_that_have_left_the_line_neither_open_the_gate_nor_pile_up():
     world.put(job("later", 1, 0, 1))
     for workload in jobs[:10]:
         assert not world.feed.is_stalled(front.group_key)
-        world.put(replace(workload, state=State.SUSPENDED), front.group_key)
+        world.put(replace(workload, phase=Waiting(State.SUSPENDED)), front.group_key)
     assert world.feed.is_stalled(front.group_key)
     assert world.cycle() == []
     assert "on its way from the backlog" in world.scheduler.reason_for(job("later", 1, 0, 1).key).message

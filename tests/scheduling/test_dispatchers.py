@@ -9,8 +9,8 @@ from hub.api.resources import WORKLOADS
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation, State
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.offers.worker_limits import WorkerLimits
+from hub.lifecycle.transitions.moves import reserve
 from hub.lifecycle.transitions.observation import Rejection
-from hub.lifecycle.transitions.state_machine import reserve
 from hub.scheduling.config.policy import Check, ClusterQueue, Policy, Quota
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.nodes.free_capacity import FreeCapacity, UnknownCapacity
@@ -184,7 +184,7 @@ def test_when_every_worker_has_refused_the_quota_is_given_up():
 
 
 def test_what_was_sent_and_is_not_yet_in_a_queues_status_counts_against_it():
-    sent = replace(record("other"), reservation=Reservation("r", "cq", ASSIGNMENTS, NOW))
+    sent = record("other", reservation=Reservation("r", "cq", ASSIGNMENTS, NOW))
     view, asked = (
         QueueView(lambda key: "cq", [queue(1)], lambda key: None),
         (record().key, record().key, ASSIGNMENTS, ()),

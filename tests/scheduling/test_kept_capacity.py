@@ -17,7 +17,7 @@ from hub.scheduling.decisions import records_after
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory
-from hub.scheduling.placement.worker_snapshot import CONNECTING, WorkerSnapshot
+from hub.scheduling.placement.worker_snapshot import CONNECTING, Unusable, WorkerSnapshot
 from hub.scheduling.scheduler import Refusal, Scheduler
 from tests.support.values import GPU, NOW, node, pods, record, room
 
@@ -34,7 +34,7 @@ class World:
             SchedulerCache(AdmissionFairSharing()),
             {},
             set(),
-            "not connected",
+            Unusable("not connected"),
         )
         self._scheduler = Scheduler(self.policy, self.scheduler_cache)
 

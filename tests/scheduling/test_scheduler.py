@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.model.causes import PREEMPTING, UNREACHABLE, Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, Reservation, State, Timing
 from hub.scheduling import scheduler as scheduler_module
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
@@ -38,7 +38,7 @@ def runs(name, queue, cpu, priority=0, *, flavor="f", minutes=60, state=State.RU
 def stopping(minutes):
     return {
         "state": State.STOPPING,
-        "eviction": Eviction(Outcome.EVICTED, Cause("Any", ""), NOW - timedelta(minutes=minutes)),
+        "eviction": Eviction(Outcome.EVICTED, Cause(Reason("Any"), ""), NOW - timedelta(minutes=minutes)),
     }
 
 
@@ -150,7 +150,7 @@ QUOTA = {
     "but not fewer than the minimum": ([cq("a", 7)], [waits("w", "a", 2, count=9, fewest=4)], []),
     "a workload that awaits its victims stays first": (
         [cq("a", 2, within="LowerPriority")],
-        [waits("urgent", "a", 2, 9), waits("preemptor", "a", 2, 1, cause=Cause(PREEMPTING, ""))],
+        [waits("urgent", "a", 2, 9), waits("preemptor", "a", 2, 1, cause=Cause(Reason.PREEMPTING, ""))],
         ["preemptor"],
     ),
     "a sweep takes turns with the other LocalQueue": (
@@ -229,7 +229,11 @@ PREEMPTION = {
     ),
     "not one whose worker is unreachable": (
         [cq("a", 2, **LOWER)],
-        [runs("cut-off", "a", 1, cause=Cause(UNREACHABLE, "")), runs("r", "a", 1, 1), waits("w", "a", 1, 5)],
+        [
+            runs("cut-off", "a", 1, cause=Cause(Reason.WORKER_UNREACHABLE, "")),
+            runs("r", "a", 1, 1),
+            waits("w", "a", 1, 5),
+        ],
         {"r": IN_QUEUE},
     ),
     "not one within its minimum run time": (

@@ -9,8 +9,9 @@ from hub.jobs.kind import Activity
 from hub.lifecycle.model.records import AssignedPodSet, Reservation
 from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.lifecycle.transitions.deadlines import wakes_at
+from hub.lifecycle.transitions.moves import admit, release
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
-from hub.lifecycle.transitions.state_machine import admit, release, step
+from hub.lifecycle.transitions.state_machine import step
 from tests.support import manifests, values
 from tests.support.values import NOW
 

@@ -9,7 +9,9 @@ from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.pods.constraints import Constraints
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.registry import DEFAULT_KINDS
-from hub.lifecycle.model.records import Demand, Workload
+from hub.lifecycle.model.phases import AdmittedWithoutJob, Stopping, Waiting
+from hub.lifecycle.model.records import Demand, State
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory, Node
@@ -45,7 +47,15 @@ def record(name="train", *pod_sets, priority=0, arrival=0, **fields):
     }
     demand = Demand("queue", pod_sets or (pods(cpu=1),), priority)
     identity = {"id": f"id-{name}", "key": Key("ns", name), "source_uid": f"uid-{name}"}
-    return Workload(**(identity | defaults | {"arrival": arrival, "demand": demand} | fields))
+    parts = {name: fields.pop(name) for name in ("state", "reservation", "eviction") if name in fields}
+    return Workload(**(identity | defaults | {"arrival": arrival, "demand": demand, "phase": phase(**parts)} | fields))
+
+
+def phase(state=State.PENDING, reservation=None, eviction=None):
+    """With quota and no attempt, which is all that the scheduler reads of one that runs."""
+    if state is State.STOPPING:
+        return Stopping(reservation, None, eviction)
+    return AdmittedWithoutJob(reservation) if reservation else Waiting(state, eviction)
 
 
 def job(status=None, metadata=(), **spec):

@@ -4032,6 +4032,16 @@ spec:
                 maxLength: 64
                 type: string
                 description: 'Which credentials the condition Active is about: for a kubeconfig, the start of its SHA-256.'
+              cordoned:
+                type: boolean
+                description: True once the hub has seen that the worker's own annotations close it to new jobs, as a cordon
+                  or drain does.
+              jobsLeft:
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: 'While it is closed to new jobs: how many it still has.'
             type: object
         type: object
     additionalPrinterColumns:
@@ -4177,6 +4187,16 @@ spec:
                 maxLength: 64
                 type: string
                 description: 'Which credentials the condition Active is about: for a kubeconfig, the start of its SHA-256.'
+              cordoned:
+                type: boolean
+                description: True once the hub has seen that the worker's own annotations close it to new jobs, as a cordon
+                  or drain does.
+              jobsLeft:
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: 'While it is closed to new jobs: how many it still has.'
             type: object
         type: object
     additionalPrinterColumns:
@@ -4310,6 +4330,16 @@ spec:
                 maxLength: 64
                 type: string
                 description: 'Which credentials the condition Active is about: for a kubeconfig, the start of its SHA-256.'
+              cordoned:
+                type: boolean
+                description: True once the hub has seen that the worker's own annotations close it to new jobs, as a cordon
+                  or drain does.
+              jobsLeft:
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: 'While it is closed to new jobs: how many it still has.'
             type: object
         type: object
     additionalPrinterColumns:

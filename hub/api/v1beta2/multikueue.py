@@ -59,6 +59,10 @@ class MultiKueueClusterStatus(Model):
     """When the hub tries to connect again."""
     credentials_digest: Annotated[str, Field(max_length=64)] | None = None
     """Which credentials the condition Active is about: for a kubeconfig, the start of its SHA-256."""
+    cordoned: bool | None = None
+    """True once the hub has seen that the worker's own annotations close it to new jobs, as a cordon or drain does."""
+    jobs_left: Count | None = None
+    """While it is closed to new jobs: how many it still has."""
 
 
 class MultiKueueCluster(Model):

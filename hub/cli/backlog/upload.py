@@ -13,7 +13,15 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_f
 from hub.api.aggregated.backlog import PARTS
 from hub.cli.backlog.manifests import Manifest, as_json
 from hub.cli.reader import PATIENCE_SECONDS
-from hub.errors import ClusterError, ConfigError, ConflictError, ForbiddenError, HubError, InvalidObjectError
+from hub.errors import (
+    ClusterError,
+    ConfigError,
+    ConflictError,
+    ForbiddenError,
+    HubError,
+    InvalidObjectError,
+    RefusalKind,
+)
 from hub.kube.client import Cluster
 from hub.kube.schemas import Schema
 
@@ -137,7 +145,7 @@ class Upload:
         try:
             await self._manager.call("POST", path, fresh, query={"dryRun": "All", "fieldValidation": "Strict"})
         except ClusterError as error:
-            if "exceeded quota" in str(error):
+            if error.kind is RefusalKind.QUOTA_EXCEEDED:
                 self._receipt.warnings[f"its jobs wait for the namespace's ResourceQuota: {error}"] = None
             elif error.refused or isinstance(error, ConflictError):
                 raise InvalidObjectError(f"{manifest.place}: {error}") from None

@@ -13,7 +13,7 @@ from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.backlog.expectations import CreateExpectations
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.errors import ClusterError, ConflictError
+from hub.errors import ClusterError, ConflictError, RefusalKind
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation
 from hub.jobs.paths import descend
@@ -81,7 +81,7 @@ class Creation:
                 await self._send(kind, group, row) if row.id in self._expectations else None
             )
         except ClusterError as error:
-            passes = not error.is_rejection or "exceeded quota" in str(error)
+            passes = not error.is_rejection or error.kind is RefusalKind.QUOTA_EXCEEDED
             result = error if passes else str(error)
         except Exception as error:
             log.info("cannot create a job of the backlog", job=row.name, error=repr(error))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Container
 
 from hub.jobs.job import Job
 from hub.lifecycle.model.backlog import CreateExpectation, GroupKey, is_job_id, submission_of
-from hub.lifecycle.model.records import Workload
+from hub.lifecycle.model.workload import Workload
 
 _SECONDS_TO_BE_SEEN = 10
 

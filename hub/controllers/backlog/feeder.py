@@ -19,11 +19,11 @@ from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.state.workload_cache import WorkloadCache
 from hub.kube.client import Cluster
 from hub.lifecycle.model.backlog import GroupState, JobGroup, is_job_id, number_of, submission_of
+from hub.lifecycle.model.workload import WorkloadChange
 from hub.scheduling.backlog_feed import Feed
 from hub.store.backlog import changing, feeding
 from hub.store.db.database import Transaction
 from hub.store.leader.lease import Lease
-from hub.store.state.workloads import WorkloadChange
 
 _POLL_SECONDS = 1
 _GROUPS_AT_ONCE = 3

@@ -11,8 +11,9 @@ from hub.api.resources import Key
 from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.lifecycle.model.backlog import GroupKey, JobGroup
+from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import PriorityClass
-from hub.scheduling.config.routing import NO_JOB, route
+from hub.scheduling.config.routing import route
 
 _STALLED = "Too many jobs like these are on the manager, and suspended, inadmissible or at another priority"
 _FIRST_PAUSE_SECONDS = 1
@@ -88,4 +89,4 @@ class GroupCache:
             return way.cluster_queue, f"The hub cannot queue a {job_kind}: {blindness}"
         if not config_cache.manages(entrance.namespace):
             return way.cluster_queue, f"The hub does not manage namespace {entrance.namespace}"
-        return way.cluster_queue, way.obstacle.message if way.obstacle and way.obstacle.reason != NO_JOB else ""
+        return way.cluster_queue, way.obstacle.message if way.obstacle and way.obstacle.reason != Reason.NO_JOB else ""

@@ -17,7 +17,7 @@ from hub.api.resources import Resource
 from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.workload_cache import WorkloadCache
-from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import State
 from hub.lifecycle.offers import excess, offers
 from hub.lifecycle.offers.excess import Reduction
@@ -147,5 +147,5 @@ class FleetLimits:
         most = excess.due(self._reductions.get(worker, ()), limits.exceeded(sent.usage[worker]), now - limits.grace)
         why = "was drained" if everything else "no longer offers the capacity that it used"
         for key, attempt in running if everything else excess.victims(running, most):
-            self._evictions[attempt] = Cause("WorkerDrained", f"Worker {worker} {why}")
+            self._evictions[attempt] = Cause(Reason.WORKER_DRAINED, f"Worker {worker} {why}")
             self._dirty_set.workload_changed(key)

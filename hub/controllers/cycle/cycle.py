@@ -23,9 +23,10 @@ from hub.controllers.state.quarantine import Quarantine, kept_from_starting
 from hub.controllers.state.recovery import Recovery
 from hub.controllers.state.workload_cache import WorkloadCache
 from hub.errors import InvalidObjectError
-from hub.lifecycle.model.causes import QUEUED
-from hub.lifecycle.model.records import WAITING, State, Workload
-from hub.lifecycle.transitions import deadlines, intake, state_machine
+from hub.lifecycle.model.causes import Reason
+from hub.lifecycle.model.records import WAITING, State
+from hub.lifecycle.model.workload import Workload, WorkloadChange
+from hub.lifecycle.transitions import deadlines, intake, moves, state_machine
 from hub.lifecycle.transitions.observation import Observation
 from hub.pacing import Pace
 from hub.scheduling.cache.pending_queue import sort_key_of
@@ -35,7 +36,6 @@ from hub.scheduling.decisions import records_after
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.reporting.explanations import Explanations
 from hub.scheduling.scheduler import Admission, AssignmentError, Preemption, Refusal, Scheduler
-from hub.store.state.workloads import WorkloadChange
 
 _BATCH = 250
 _FEW = 4
@@ -143,7 +143,7 @@ class Cycle:
             if (workload := known or self._newcomer(key)) is None:
                 return None
             if known and (cause := self._observer.frozen(known)):
-                following = state_machine.freeze(known, cause)
+                following = moves.freeze(known, cause)
             elif known and (joined := self._observer.joined(known)):
                 following = joined
             else:
@@ -168,7 +168,7 @@ class Cycle:
             and workload.state not in WAITING
             and intake.is_ahead(workload, seen.object, seen.job, self._unknown_attempts)
         ):
-            return intake.superseded(workload, now)
+            return moves.supersede(workload, now)
         following = state_machine.step(workload, seen, now)
         if (
             seen.object
@@ -185,7 +185,7 @@ class Cycle:
         known = self._workload_cache.latest(key)
         if workload := known or self._newcomer(key):
             # A reserved one first gives up its quota, and then leaves the line.
-            frozen = state_machine.freeze(state_machine.freeze(workload, cause), cause)
+            frozen = moves.freeze(moves.freeze(workload, cause), cause)
             if frozen != known:
                 self._workload_cache.stage(frozen, datetime.now(UTC))
 
@@ -274,7 +274,11 @@ class Cycle:
         return decisions
 
     def _explain(self, arrivals: Collection[Key], now: datetime) -> None:
-        keys = [key for key in arrivals if (workload := self._workload_cache.latest(key)) and workload.cause == QUEUED]
+        keys = [
+            key
+            for key in arrivals
+            if (workload := self._workload_cache.latest(key)) and workload.cause.reason is Reason.QUEUED
+        ]
         if time.monotonic() >= self._explained_at + _EXPLAIN_SECONDS:
             keys += self._explanations.next_pass()
             self._explained_at = time.monotonic()

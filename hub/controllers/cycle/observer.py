@@ -22,8 +22,9 @@ from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.jobs.pods.request_rules import RequestRules
 from hub.lifecycle.model.backlog import CreateExpectation
-from hub.lifecycle.model.causes import HELD, UNREADABLE, Cause
-from hub.lifecycle.model.records import Demand, State, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import Demand, State
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.transitions import prebuilt
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
@@ -32,9 +33,11 @@ from hub.scheduling.config.demand import demand_of, outgrown_by
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.config.routing import checks_of, drain_of, on_worker_lost, route
 
-_HELD = Cause(HELD, "The job has vanished from the manager. If many have, they run on until `hub brake release`")
+_HELD = Cause(
+    Reason.HELD_BY_BRAKE, "The job has vanished from the manager. If many have, they run on until `hub brake release`"
+)
 _DISREGARDED = Cause(
-    "ManagedByIgnored",
+    Reason.MANAGED_BY_IGNORED,
     "Its operator on the manager ignores managedBy, so the job would also start there. "
     "Upgrade that operator, or leave only its CRDs on the manager, and create the job again",
 )
@@ -94,7 +97,7 @@ class Observer:
         if why is None or seen is None or seen.meta.deleting:
             return None
         message = f"The hub cannot read the manager's {workload.job_kind}, since {why}. It leaves the job as it is"
-        return Cause(UNREADABLE, message)
+        return Cause(Reason.KIND_UNREADABLE, message)
 
     def joined(self, workload: Workload) -> Workload | None:
         if workload.job_kind:
@@ -213,12 +216,12 @@ class Observer:
 
     def _insecure(self, workload: Workload, job: Job | None) -> Cause | None:
         violation = self._config_cache.pod_security_violation(job) if job and not workload.live_attempt else None
-        return Cause("PodSecurity", f"It is not sent to a worker, since {violation}") if violation else None
+        return Cause(Reason.POD_SECURITY, f"It is not sent to a worker, since {violation}") if violation else None
 
     def _name_taken(self, workload: Workload) -> Cause | None:
         holder = self._manager_jobs.objects.get(workload.key)
         if holder and (holder.meta.deleting or holder.source_uid != workload.source_uid):
-            return Cause("WorkloadInTheWay", f"Waiting for the old Workload {workload.key.name} to be deleted")
+            return Cause(Reason.WORKLOAD_IN_THE_WAY, f"Waiting for the old Workload {workload.key.name} to be deleted")
         return None
 
     def _blocked(self, workload: Workload) -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ from hub.controllers.workers.session import WorkerSession
 from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.nodes.free_capacity import FreeCapacity, UnknownCapacity
 from hub.scheduling.placement.worker_queues import WorkerQueues
-from hub.scheduling.placement.worker_snapshot import CONNECTING, Fleet, WorkerSnapshot
+from hub.scheduling.placement.worker_snapshot import CONNECTING, Fleet, Unusable, WorkerSnapshot
 
 
 class WorkerSnapshots:
@@ -34,13 +34,13 @@ class WorkerSnapshots:
         names, sent = cache(self._names_by_identity), self._workload_cache.scheduler_cache.worker_usage
 
         @cache
-        def worker_snapshot(worker: str) -> WorkerSnapshot | str:
+        def worker_snapshot(worker: str) -> WorkerSnapshot | Unusable:
             connector = self._connections.connector(worker)
             if connector is None:
-                return "there is no such MultiKueueCluster"
+                return Unusable("there is no such MultiKueueCluster")
             session, identity, limits = connector.session, connector.state.identity, self._fleet_limits.of(worker)
             if session is None or not session.accepting:
-                return CONNECTING if connector.state.active else f"not connected ({connector.state.reason})"
+                return CONNECTING if connector.state.active else Unusable(f"not connected ({connector.state.reason})")
             if identity not in capacities:
                 seen_through[identity] = session
                 capacities[identity] = self._capacity(session, names()[identity] or [worker], limits)

@@ -27,7 +27,8 @@ from hub.errors import ClusterError, ConflictError, NotFoundError
 from hub.jobs.job import Job
 from hub.jobs.remote.remote_job import difference, hold, release_patch, remote_job
 from hub.kube.patches import patched
-from hub.lifecycle.model.records import Attempt, State, Workload
+from hub.lifecycle.model.records import Attempt, State
+from hub.lifecycle.model.workload import Workload
 from hub.store.leader.lease import Lease
 
 _CALLS_AT_ONCE = 8

@@ -11,7 +11,7 @@ from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
 from hub.jobs.edits.forwarding import edit_patch
 from hub.jobs.job import Job
-from hub.lifecycle.model.records import Workload
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.status.notices import Notice
 
 

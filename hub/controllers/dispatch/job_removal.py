@@ -11,7 +11,9 @@ from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.workers.pod_tracker import AttemptKey
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
-from hub.lifecycle.model.records import Attempt, Workload
+from hub.lifecycle.model.records import Attempt
+from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.transitions.observation import Step
 
 # A preemptor looks for another victim once one cannot be stopped. An error that a retry mends must not cause that.
 _SECONDS_OF_ERRORS = 10
@@ -41,7 +43,9 @@ class JobRemover:
             if error.status and workload.live_attempt:
                 since = self._failing_since.setdefault(attempt.id, time.monotonic())
                 if error.refused or time.monotonic() > since + _SECONDS_OF_ERRORS:
-                    self._dirty_set.refused(attempt.id, f"Worker {attempt.worker} did not delete the job: {error}")
+                    self._dirty_set.refused(
+                        attempt.id, f"Worker {attempt.worker} did not delete the job: {error}", step=Step.STOP
+                    )
             raise
         if self._failing_since.pop(attempt.id, None):
             self._dirty_set.relented(attempt.id)

@@ -14,7 +14,8 @@ from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, ConflictError
 from hub.jobs.remote.remote_job import remote_job
-from hub.lifecycle.model.records import Nomination, State, Workload
+from hub.lifecycle.model.records import Nomination, State
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.remote_workload import RemoteWorkload, quota_returned, workload_copy
 
 

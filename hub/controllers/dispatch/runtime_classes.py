@@ -18,7 +18,7 @@ from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ForbiddenError
 from hub.jobs.pods.constraints import PodSetInfo
-from hub.scheduling.placement.worker_snapshot import LOOKING
+from hub.scheduling.placement.worker_snapshot import READING_RUNTIME_CLASS, Unusable
 
 log = structlog.get_logger()
 
@@ -33,7 +33,7 @@ class _Reading:
     session: WorkerSession
     wanted_at: float = 0
     due_at: float = 0
-    rejection: str | None = LOOKING
+    rejection: Unusable | None = READING_RUNTIME_CLASS
 
 
 class RuntimeClasses:
@@ -43,7 +43,7 @@ class RuntimeClasses:
         self._readings: dict[tuple[str, str], _Reading] = {}
         self._asked = asyncio.Event()
 
-    def rejection(self, session: WorkerSession, name: str) -> str | None:
+    def rejection(self, session: WorkerSession, name: str) -> Unusable | None:
         """None once the worker's inventory has the class, or the hub knows that it cannot read it."""
         reading = self._readings.get((session.name, name))
         if reading is None or reading.session is not session:
@@ -77,7 +77,7 @@ class RuntimeClasses:
             if found := await session.cluster.get(RUNTIME_CLASSES, Key("", name)):
                 known[name] = PodSetInfo.of_runtime_class(found)
             else:
-                rejection = f"{RUNTIME_CLASSES.kind} {name} does not exist there"
+                rejection = Unusable(f"{RUNTIME_CLASSES.kind} {name} does not exist there")
         except ForbiddenError:
             known.pop(name, None)
         except Exception as error:

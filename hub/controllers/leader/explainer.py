@@ -12,7 +12,8 @@ from hub.controllers.cycle.worker_snapshots import WorkerSnapshots
 from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.connections import Connections
-from hub.lifecycle.model.records import WAITING, State, Workload
+from hub.lifecycle.model.records import WAITING, State
+from hub.lifecycle.model.workload import Workload
 from hub.scheduling.config.routing import is_open_to
 from hub.scheduling.quota.snapshot import Snapshot
 from hub.scheduling.reporting import diagnosis

@@ -62,12 +62,12 @@ from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
 from hub.controllers.workers.token_renewal import keep_renewing
 from hub.kube.client import Cluster
 from hub.lifecycle.model.records import WAITING
+from hub.lifecycle.model.workload import WorkloadChange
 from hub.lifecycle.transitions.kueue_adoption import Leftover
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy
 from hub.store.db.database import Database
 from hub.store.leader.lease import Lease
-from hub.store.state.workloads import WorkloadChange
 
 log = structlog.get_logger()
 

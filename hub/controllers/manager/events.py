@@ -17,10 +17,10 @@ from hub.controllers.runtime.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
-from hub.lifecycle.model.records import WAITING, Workload
+from hub.lifecycle.model.records import WAITING
+from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.lifecycle.status.notices import Notice, notice_of
 from hub.store.leader.lease import Lease
-from hub.store.state.workloads import WorkloadChange
 
 log = structlog.get_logger()
 

@@ -23,7 +23,8 @@ from hub.jobs.start import start
 from hub.kube.client import Cluster
 from hub.kube.field_ownership import disown
 from hub.kube.patches import replacing
-from hub.lifecycle.model.records import WAITING, Attempt, State, Workload
+from hub.lifecycle.model.records import WAITING, Attempt, State
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.state_machine import shows_pods
 from hub.store.leader.lease import Lease
 

@@ -14,6 +14,7 @@ from hub.controllers.state.workload_cache import WorkloadCache
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.kube.patches import replacing
+from hub.lifecycle.model.workload import WorkloadChange
 from hub.scheduling.cache.queue_usage import queues_of
 from hub.scheduling.quota.cohorts import CohortUsage, QuotaNode
 from hub.scheduling.reporting.queue_status import (
@@ -25,7 +26,6 @@ from hub.scheduling.reporting.queue_status import (
     with_fleet_quota,
 )
 from hub.store.leader.lease import Lease
-from hub.store.state.workloads import WorkloadChange
 
 # Counts change with every workload, so a busy queue is written once in this time. Conditions do not wait.
 _COUNTS_SECONDS = 1

@@ -84,12 +84,14 @@ class WorkerStatus:
             return
         connector = self._connections.connector(name)
         if connector and connector.state.reason is not ConnectionReason.CONNECTING:
-            state = connector.state
+            state, limits = connector.state, self._fleet_limits.of(name)
             details = {
                 "workerKind": state.kind,
                 "failedAttempts": state.failed_attempts,
                 "nextAttemptTime": state.next_attempt_at and timestamp(state.next_attempt_at),
                 "credentialsDigest": state.fingerprint and as_shown(state.fingerprint),
+                "cordoned": limits.cordoned or None,
+                "jobsLeft": self._jobs_on(name) if limits.closed else None,
             }
             verdicts: dict[str, Verdict | None] = {"Active": Verdict(state.active, state.reason, state.message)}
             verdicts |= {
@@ -135,12 +137,15 @@ class WorkerStatus:
     def _closed(self, worker: str) -> Verdict | None:
         limits, jobs = (
             self._fleet_limits.of(worker),
-            len(self._workload_cache.scheduler_cache.worker_usage.requests[worker]),
+            self._jobs_on(worker),
         )
         if not limits.closed:
             return None
         reason = ("Draining" if jobs else "Drained") if limits.drain_by else "NoNewWork"
         return Verdict(True, reason, closed_message(limits.closed, jobs, self._fleet_limits.deadline(worker)))
+
+    def _jobs_on(self, worker: str) -> int:
+        return len(self._workload_cache.scheduler_cache.worker_usage.requests[worker])
 
     def _lost(self, worker: str) -> Verdict | None:
         outage = self._outages.of(worker)

@@ -19,11 +19,12 @@ from hub.jobs.limits import LARGEST_JOB
 from hub.jobs.pods.pod_sets import size_of
 from hub.kube.client import Cluster
 from hub.kube.patches import without_finalizer
-from hub.lifecycle.model.causes import REFUSED_BY_MANAGER
-from hub.lifecycle.model.records import ENDED, FINISHED, WAITING, Demand, State, Workload
+from hub.lifecycle.model.causes import Reason
+from hub.lifecycle.model.records import ENDED, FINISHED, WAITING, Demand, State
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.status import projection, workload_spec
-from hub.lifecycle.transitions.evictions import WORKLOAD_DELETED
+from hub.lifecycle.transitions.observation import Step
 from hub.scheduling.config.routing import checks_of
 from hub.store.leader.lease import Lease
 
@@ -81,7 +82,9 @@ class WorkloadWriter:
                 await self._empty(seen)
             blocked = workload.reservation if workload.state is State.RESERVED else workload.live_attempt
             if error.refused and blocked and workload.state in (State.RESERVED, State.ADMITTED):
-                self._dirty_set.refused(blocked.id, f"{REFUSED_BY_MANAGER}: {error}")
+                self._dirty_set.refused(
+                    blocked.id, f"The manager refused the Workload: {error}", step=Step.SHOW_ADMISSION
+                )
             raise
 
     async def _create(self, workload: Workload) -> WorkloadObject | None:
@@ -91,7 +94,7 @@ class WorkloadWriter:
         if size_of(job.pod_sets()) > LARGEST_JOB:
             return None  # It might be too large ever to be written again.
         # Kubernetes' garbage collector deletes it again at once if it has ever failed to find the job.
-        repeats = workload.evictions.get(WORKLOAD_DELETED, 0) - 1
+        repeats = workload.evictions.get(Reason.WORKLOAD_DELETED, 0) - 1
         if repeats > 0 and not self.queue.has_waited(workload.key, min(_LONGEST_PAUSE_SECONDS, 2**repeats)):
             return None
         return self._wrote(await self._manager.create(WORKLOADS, workload_spec.workload_manifest(workload, job)))

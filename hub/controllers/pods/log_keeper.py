@@ -151,8 +151,8 @@ class LogKeeper:
                 async with asyncio.timeout_at(deadline), self._readers:
                     await tail.read(self._session.cluster, Key(namespace, container.pod), container.name)
             except (ClusterError, TimeoutError) as error:
-                # An address is not a tenant's to see.
-                why = "its worker or node could not be reached" if "://" in str(error) else str(error)
+                is_private = isinstance(error, ClusterError) and error.names_an_address
+                why = "its worker or node could not be reached" if is_private else str(error)
                 return Kept(container, None, f"No log was kept: {why or 'the worker did not give it in time'}")
             return Kept(container, tail.content.decode(errors="replace"), tail.remark)
 

@@ -7,17 +7,18 @@ never show that the worker has changed.
 import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.workload_cache import WorkloadCache
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.causes import PLACEMENT_FAILED, Cause
-from hub.lifecycle.model.records import Eviction, Outcome, State, Surcharge, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import Eviction, Outcome, State, Surcharge
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.attempt_pods import PodReport
-from hub.lifecycle.transitions import state_machine
+from hub.lifecycle.transitions import moves
 from hub.scheduling.quota import surcharges
 from hub.scheduling.quota.surcharges import Added
 
@@ -67,7 +68,7 @@ class Surcharges:
             return None
         self._learn(workload.key.namespace, attempt.worker, pod_sets, added)
         new = surcharges.recharged(old, pod_sets, added, queue, config_cache.request_rules(workload.key.namespace))
-        following = replace(workload, reservation=new)
+        following = moves.with_reservation(workload, new)
         # A job that has work to lose goes on, and its queue admits nothing more until it is within its quota.
         if workload.timing.readiness_changed_at and now > attempt.started_at + _JUST_STARTED:
             return following
@@ -79,8 +80,8 @@ class Surcharges:
             return following
         additions = surcharges.described(added)
         message = f"Worker {attempt.worker} adds {additions} to its pods, for which the queue lacks {missing}"
-        return state_machine.evict(
-            following, Eviction(Outcome.REFUSED, Cause(PLACEMENT_FAILED, message), passing=True), now
+        return moves.evict(
+            following, Eviction(Outcome.REFUSED, Cause(Reason.PLACEMENT_FAILED, message), passing=True), now
         )
 
     def _learn(self, namespace: str, worker: str, pod_sets: Sequence[PodSet], added: Mapping[str, Added]) -> None:

@@ -16,7 +16,7 @@ from hub.controllers.workers.connections import Connections
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.kube.informer import watch_age
-from hub.lifecycle.model.causes import POD_STUCK
+from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.transitions.stopping_pods import stuck_pods
 
 _WITH_STATUS = (
@@ -81,7 +81,7 @@ class _Workers(Collector):
         )
         for connector in self._connections:
             for workload in self._workload_cache.live_on(connector.state.worker):
-                if connector.session and workload.cause.reason == POD_STUCK:
+                if connector.session and workload.cause.reason is Reason.POD_STUCK:
                     for pod in stuck_pods(connector.session.pod_report(workload), datetime.now(UTC)):
                         stuck.add_metric([connector.state.worker, *pod.meta.key, pod.node or ""], 1)
         return stuck

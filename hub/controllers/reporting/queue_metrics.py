@@ -16,12 +16,12 @@ from hub.config import Config
 from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.state.workload_cache import WorkloadCache
-from hub.lifecycle.model.records import FINISHED, Attempt, Outcome, State, Workload
+from hub.lifecycle.model.records import FINISHED, Attempt, Outcome, State
+from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.reporting import gauges
 from hub.scheduling.reporting.gauges import Sample
 from hub.scheduling.reporting.queue_status import local_queue_verdict
-from hub.store.state.workloads import WorkloadChange
 
 
 class QueueMetrics(Collector):
@@ -101,7 +101,7 @@ class QueueMetrics(Collector):
     def _record_eviction(self, old: Workload, new: Workload, at: datetime) -> None:
         eviction, role = new.eviction, metrics.ROLE.values()
         assert eviction and eviction.at
-        reason, cause = eviction.kueue_reasons
+        reason, cause = eviction.cause.reason.as_kueue_eviction()
         if old.state is not State.STOPPING:
             self._count(metrics.EVICTED, new, reason, cause)
             if new.evictions[eviction.cause.reason] == 1:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from hub.api.resources import Key
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.store.state.workloads import WorkloadChange
+from hub.lifecycle.model.workload import WorkloadChange
 
 LONGEST_DELAY_SECONDS = 60
 _BEGINS_AT = 20

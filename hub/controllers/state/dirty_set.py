@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from hub.api.resources import Key
-from hub.lifecycle.transitions.observation import Rejection
+from hub.lifecycle.transitions.observation import Rejection, Step
 
 
 @dataclass
@@ -65,8 +65,8 @@ class DirtySet:
         self._news.audit = True
         self.wake()
 
-    def refused(self, attempt: str, message: str, *, passing: bool = False) -> None:
-        if self.refusals.get(attempt) != (rejection := Rejection(message, passing)):
+    def refused(self, attempt: str, message: str, *, passing: bool = False, step: Step = Step.START) -> None:
+        if self.refusals.get(attempt) != (rejection := Rejection(message, passing, step)):
             self.refusals[attempt] = rejection
             self.attempt_changed(attempt)
 

@@ -22,7 +22,7 @@ from hub.jobs.registry import MOST_ANCESTORS, JobKinds
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.kube.optional import OptionalInformers
-from hub.lifecycle.model.records import Workload
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.provisioning.lookups import by_check
 

@@ -15,8 +15,9 @@ from hub.api.text import one_line
 from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.errors import HubError
-from hub.lifecycle.model.causes import INTERNAL_ERROR, Cause
-from hub.lifecycle.model.records import State, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import State
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.observation import Observation
 
 log = structlog.get_logger()
@@ -46,7 +47,7 @@ class Quarantine:
         detail = one_line(str(error) if is_explained else f"{type(error).__name__}: {error}", _LONGEST_DETAIL)
         named = {"workload": str(key), "job": job and job.meta.name}
         log.error("a workload is set aside", **named, error=detail, exc_info=None if is_explained else error)
-        cause = Cause(INTERNAL_ERROR, f"The hub has set it aside, and tries again when it is edited: {detail}")
+        cause = Cause(Reason.INTERNAL_ERROR, f"The hub has set it aside, and tries again when it is edited: {detail}")
         retry = asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._try_again, key)
         self._entries[key] = _Entry(cause, self._version(key), retry)
         return cause

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.errors import DatabaseError, LeaseLostError
-from hub.lifecycle.model.records import MANAGER, State, Workload
+from hub.lifecycle.model.records import MANAGER, State
+from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy
 from hub.store.db.database import Database, rehearsal
@@ -20,7 +21,6 @@ from hub.store.leader.watch_checkpoint import checkpoint_rows, load_checkpoint
 from hub.store.rollups.queues import replace_cluster_queues
 from hub.store.state import workloads
 from hub.store.state.recent_use import load_recent_use, save_recent_use
-from hub.store.state.workloads import WorkloadChange
 
 
 class Commit(NamedTuple):

@@ -26,7 +26,7 @@ from hub.errors import (
 )
 from hub.kube.client import Cluster
 from hub.kube.credentials.expiry import ExpiringCluster
-from hub.lifecycle.model.records import Workload
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.observation import Reachability
 from hub.lifecycle.workers.connection import Connection, ConnectionReason, WorkerKind
 from hub.store.leader.lease import Lease

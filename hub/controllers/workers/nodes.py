@@ -16,7 +16,8 @@ from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.requests import rounded, taken_on_node
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
-from hub.lifecycle.model.records import State, Workload
+from hub.lifecycle.model.records import State
+from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.worker_usage import still_to_come
 from hub.scheduling.nodes.free_capacity import FreeCapacity, Plan
 from hub.scheduling.nodes.inventory import Inventory, Node

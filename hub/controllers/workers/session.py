@@ -39,7 +39,7 @@ from hub.kube.discovery import Presence, is_listable
 from hub.kube.informer import Informer
 from hub.kube.optional import BUSY_SECONDS
 from hub.kube.patches import patched, without_finalizer
-from hub.lifecycle.model.records import Workload
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.attempt_pods import PodReport
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.transitions import kueue_adoption, stopping_pods

@@ -12,11 +12,10 @@ from typing import TypeVar
 
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
-from hub.api import keys
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import KUBE_SYSTEM, MULTIKUEUE_CLUSTERS, NAMESPACES, Resource
-from hub.errors import ClusterError, ConflictError, NotFoundError
+from hub.errors import ClusterError, ConflictError, NotFoundError, RefusalKind
 from hub.kube.client import Cluster
 
 T = TypeVar("T")
@@ -91,7 +90,7 @@ class Side:
                     await call("DELETE", path, {"preconditions": guard, "dryRun": list(query.values())})
         except ClusterError as error:
             then = "" if dry_run else ". Repeat the command to go on from here"
-            if "failed calling webhook" in str(error) and keys.HUB in str(error):
+            if error.kind is RefusalKind.HUB_WEBHOOK_DOWN:
                 then = f". Check that `hub serve` runs{then}"
             message = f"{change} cannot be {change.verb} on the {self.role}: {error}{then}"
             raise type(error)(message, error.status) from None

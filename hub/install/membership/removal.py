@@ -1,6 +1,5 @@
 """`hub cluster remove`. It deletes the MultiKueueCluster that it is given, and besides only what `add` made."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -14,9 +13,9 @@ from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install.membership import plan
 from hub.install.membership.changes import PlannedWrite, Side, Verb, polled, replanned, require_hub
 from hub.install.membership.objects import ACCOUNT, Member
-from hub.install.membership.reading import condition_of, identity_in, name_of, secret_of
+from hub.install.membership.reading import identity_in, name_of, secret_of
+from hub.jobs.paths import find
 from hub.kube.client import Cluster
-from hub.lifecycle.offers import worker_limits
 from hub.lifecycle.offers.worker_limits import own_limits
 
 # A new worker has no status until the hub's first call has ended, which can take 15 s.
@@ -139,16 +138,15 @@ async def _noticed(manager: Cluster, worker: Meta) -> Json:
     if not is_current(found):
         raise ClusterError(
             f"the hub has not said within {_ANSWER_SECONDS} s whether worker {worker.name} has jobs; "
-            "check that it runs, or use --force"
+            "check that it runs and is no older than this command, or use --force"
         )
     return found
 
 
 def is_current(worker: Json) -> bool:
-    """Whether `Closed` agrees with the cordon or drain that the worker has now."""
-    message, why = condition_of(worker, "Closed").get("message", ""), own_limits(Meta.of(worker)).closed
-    return why in message if why else not re.search("it is (cordoned|being drained)", message)
+    """Whether its status agrees with the cordon or drain that the worker has now."""
+    return bool(find(worker, "status.cordoned", False)) == own_limits(Meta.of(worker)).cordoned
 
 
 def jobs_left(worker: Json) -> int:
-    return worker_limits.jobs_left(condition_of(worker, "Closed").get("message", ""))
+    return int(find(worker, "status.jobsLeft", 0))

@@ -1,55 +1,158 @@
-"""Why a workload is as it is, and the reasons on which code elsewhere acts."""
+"""Why a workload is as it is. Code decides by the reason, and the message is for people alone."""
 
 from dataclasses import dataclass
+from enum import StrEnum
+
+_DEACTIVATED_DUE_TO = "DeactivatedDueTo"
+
+
+class Reason(StrEnum):
+    """The values are public: Workloads, Events, metrics and the `report` views show them."""
+
+    # It cannot get in its queue.
+    NO_QUEUE = "NoQueue"
+    LOCAL_QUEUE_NOT_FOUND = "LocalQueueNotFound"
+    LOCAL_QUEUE_STOPPED = "LocalQueueStopped"
+    CLUSTER_QUEUE_NOT_FOUND = "ClusterQueueNotFound"
+    CLUSTER_QUEUE_INACTIVE = "ClusterQueueInactive"
+    NAMESPACE_NOT_SELECTED = "NamespaceNotSelected"
+    PRIORITY_CLASS_NOT_FOUND = "PriorityClassNotFound"
+    INVALID_REQUEST = "InvalidRequest"
+    RUNTIME_CHANGED = "RuntimeChanged"
+    NO_JOB = "NoJob"
+    WRONG_MANAGED_BY = "WrongManagedBy"
+    MANAGED_BY_IGNORED = "ManagedByIgnored"
+    POD_SECURITY = "PodSecurity"
+    WORKLOAD_IN_THE_WAY = "WorkloadInTheWay"
+    BACKING_OFF = "BackingOff"
+
+    # It waits for quota or a worker.
+    QUEUED = "Queued"
+    BLOCKED = "Blocked"
+    AWAITING_PODS_READY = "Waiting"
+    NO_QUOTA = "NoQuota"
+    NO_WORKER = "NoWorker"
+    PREEMPTING = "Preempting"
+    AWAITING_EVICTIONS = "AwaitingEvictions"
+    AWAITING_CHECKS = "AwaitingChecks"
+    AWAITING_WORKER = "AwaitingWorker"
+
+    # It starts, runs and ends.
+    ADMITTED = "Admitted"
+    STARTED = "Started"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    FAILED_TO_START = "FailedToStart"
+    OUT_OF_SYNC = "OutOfSync"
+    DELETED = "Deleted"
+
+    # Its pods do not come up.
+    PODS_REFUSED = "PodsRefused"
+    UNSCHEDULABLE = "Unschedulable"
+    IMAGE_PULL_BACK_OFF = "ImagePullBackOff"
+    CRASH_LOOP_BACK_OFF = "CrashLoopBackOff"
+    CREATE_CONTAINER_CONFIG_ERROR = "CreateContainerConfigError"
+    CREATE_CONTAINER_ERROR = "CreateContainerError"
+    ERR_IMAGE_NEVER_PULL = "ErrImageNeverPull"
+    IMAGE_INSPECT_ERROR = "ImageInspectError"
+    INVALID_IMAGE_NAME = "InvalidImageName"
+    RUN_CONTAINER_ERROR = "RunContainerError"
+
+    # It is preempted.
+    IN_CLUSTER_QUEUE = "InClusterQueue"
+    IN_COHORT_RECLAMATION = "InCohortReclamation"
+    IN_COHORT_RECLAIM_WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+    IN_COHORT_FAIR_SHARING = "InCohortFairSharing"
+
+    # It is evicted for something on the manager.
+    ON_HOLD = "OnHold"
+    DEACTIVATED = "Deactivated"
+    OUT_OF_TIME = "DeactivatedDueToMaximumExecutionTimeExceeded"
+    OUT_OF_TRIES = "DeactivatedDueToRequeuingLimitExceeded"
+    REJECTED_BY_CHECK = "DeactivatedDueToAdmissionCheck"
+    RETRY_BY_CHECK = "AdmissionCheck"
+    PODS_READY_TIMEOUT = "PodsReadyTimeout"
+    CLUSTER_QUEUE_STOPPED = "ClusterQueueStopped"
+    JOB_CHANGED = "JobChanged"
+    WORKLOAD_DELETED = "WorkloadDeleted"
+    FINISHED_ON_MANAGER = "FinishedOnManager"
+    WORKER_DRAINED = "WorkerDrained"
+    SUPERSEDED = "Superseded"
+
+    # It is evicted for something on its worker.
+    PLACEMENT_FAILED = "PlacementFailed"
+    REMOTE_JOB_DELETED = "RemoteJobDeleted"
+    EVICTED_ON_WORKER = "EvictedOnWorker"
+    OUT_OF_SYNC_ON_WORKER = "OutOfSyncOnWorker"
+    WORKER_LOST = "WorkerLost"
+
+    # The hub cannot move it on.
+    WORKER_UNREACHABLE = "WorkerUnreachable"
+    HELD_BY_BRAKE = "HeldByBrake"
+    KIND_UNREADABLE = "KindUnreadable"
+    INTERNAL_ERROR = "InternalError"
+    STOP_REFUSED = "StopRefused"
+    STOP_OVERDUE = "StopOverdue"
+    POD_STUCK = "PodStuck"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Reason | None":
+        """Other controllers name their own reasons to deactivate, and a later release may have stored a new one."""
+        if not isinstance(value, str):
+            return None
+        other = str.__new__(cls, value)
+        other._name_ = other._value_ = value
+        return other
+
+    @classmethod
+    def deactivated_due_to(cls, underlying: str) -> "Reason":
+        return cls(f"{_DEACTIVATED_DUE_TO}{underlying}"[:316])
+
+    @property
+    def is_automatic_deactivation(self) -> bool:
+        """By the hub or another controller, and not by a user."""
+        return self.startswith(_DEACTIVATED_DUE_TO)
+
+    def as_kueue_eviction(self) -> tuple[str, str]:
+        """The reason as Kueue would give it, and the finer cause. There, trouble on a worker is a check's retry."""
+        if self in PREEMPTIONS:
+            return "Preempted", self.value
+        if self.is_automatic_deactivation:
+            return "Deactivated", self.removeprefix(_DEACTIVATED_DUE_TO)
+        return ("AdmissionCheck", self.value) if self in ON_WORKER else (self.value, "")
 
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    reason: str
+    reason: Reason
     message: str
 
 
-PLACEMENT_FAILED = "PlacementFailed"
-ON_WORKER = (PLACEMENT_FAILED, "RemoteJobDeleted", "EvictedOnWorker", "OutOfSyncOnWorker", "WorkerLost")
-PREEMPTIONS = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing", "InCohortFairSharing")
-PREEMPTING = "Preempting"
-UNREACHABLE = "WorkerUnreachable"
-REFUSED_BY_MANAGER = "The manager refused the Workload"
-HELD = "HeldByBrake"
-INTERNAL_ERROR = "InternalError"
-"""The workload is in quarantine."""
-UNREADABLE = "KindUnreadable"
-STOP_REFUSED = "StopRefused"
-STOP_OVERDUE = "StopOverdue"
-POD_STUCK = "PodStuck"
-PODS_REFUSED = "PodsRefused"
-UNSCHEDULABLE = "Unschedulable"
-IMAGE_PULL = "ImagePullBackOff"
-CRASH_LOOP = "CrashLoopBackOff"
+PREEMPTIONS = (
+    Reason.IN_CLUSTER_QUEUE,
+    Reason.IN_COHORT_RECLAMATION,
+    Reason.IN_COHORT_RECLAIM_WHILE_BORROWING,
+    Reason.IN_COHORT_FAIR_SHARING,
+)
+ON_WORKER = (
+    Reason.PLACEMENT_FAILED,
+    Reason.REMOTE_JOB_DELETED,
+    Reason.EVICTED_ON_WORKER,
+    Reason.OUT_OF_SYNC_ON_WORKER,
+    Reason.WORKER_LOST,
+)
 STALLS = (
-    IMAGE_PULL,
-    CRASH_LOOP,
-    "CreateContainerConfigError",
-    "CreateContainerError",
-    "ErrImageNeverPull",
-    "ImageInspectError",
-    "InvalidImageName",
-    "RunContainerError",
+    Reason.IMAGE_PULL_BACK_OFF,
+    Reason.CRASH_LOOP_BACK_OFF,
+    Reason.CREATE_CONTAINER_CONFIG_ERROR,
+    Reason.CREATE_CONTAINER_ERROR,
+    Reason.ERR_IMAGE_NEVER_PULL,
+    Reason.IMAGE_INSPECT_ERROR,
+    Reason.INVALID_IMAGE_NAME,
+    Reason.RUN_CONTAINER_ERROR,
 )
 """A kubelet's reasons for a container that does not come up."""
-POD_TROUBLES = (POD_STUCK, STOP_OVERDUE, PODS_REFUSED, UNSCHEDULABLE, *STALLS)
-BACKING_OFF = "BackingOff"
-WRONG_MANAGED_BY = "WrongManagedBy"
-AWAITS_VICTIMS = "It needs quota or room that stopping workloads still hold"
-"""How a message begins. A manager reads it on a worker whose queue is a hub."""
-QUEUED = Cause("Queued", "Waiting for its turn")
-SEARCHING = Cause("AwaitingWorker", "It has quota, and waits for a worker")
+POD_TROUBLES = (Reason.POD_STUCK, Reason.STOP_OVERDUE, Reason.PODS_REFUSED, Reason.UNSCHEDULABLE, *STALLS)
 
-
-def eviction_reasons(reason: str) -> tuple[str, str]:
-    """The reason as Kueue would give it, and the finer cause. There, trouble on a worker is a check's retry."""
-    if reason in PREEMPTIONS:
-        return "Preempted", reason
-    if reason.startswith("DeactivatedDueTo"):
-        return "Deactivated", reason.removeprefix("DeactivatedDueTo")
-    return ("AdmissionCheck", reason) if reason in ON_WORKER else (reason, "")
+QUEUED = Cause(Reason.QUEUED, "Waiting for its turn")
+SEARCHING = Cause(Reason.AWAITING_WORKER, "It has quota, and waits for a worker")

@@ -1,25 +1,23 @@
-"""What the hub has decided about a workload, as immutable values.
+"""The parts of a workload's record, as immutable values.
 
 Postgres holds these, some as JSON. An alias is the name under which a field is stored there.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from hub.api import keys
 from hub.api.model import Json
-from hub.api.resources import Key
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.references import ObjectRef
 from hub.jobs.start import Grants
-from hub.lifecycle.model.causes import QUEUED, Cause, eviction_reasons
+from hub.lifecycle.model.causes import Cause
 
 
 class State(StrEnum):
@@ -45,14 +43,6 @@ class State(StrEnum):
 WAITING = frozenset({State.PENDING, State.INADMISSIBLE, State.SUSPENDED})
 FINISHED = frozenset({State.SUCCEEDED, State.FAILED})
 ENDED = FINISHED | {State.DELETED}
-
-_MOVES = {
-    **dict.fromkeys(WAITING, WAITING | ENDED | {State.RESERVED, State.ADMITTED}),
-    State.RESERVED: FINISHED | {State.PENDING, State.ADMITTED, State.STOPPING},
-    State.ADMITTED: FINISHED | {State.RUNNING, State.STOPPING},
-    State.RUNNING: FINISHED | {State.STOPPING},
-    State.STOPPING: WAITING | ENDED,
-}
 
 
 class Outcome(StrEnum):
@@ -87,9 +77,8 @@ class Eviction:
     passing: bool = False
     """Nothing suggests that the worker would do the same again."""
 
-    @property
-    def kueue_reasons(self) -> tuple[str, str]:
-        return eviction_reasons(self.cause.reason)
+    by_manager: bool = False
+    """It is the manager that refused a step, and no worker."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -263,74 +252,3 @@ class Timing:
     requeue_at: datetime | None = None
     deactivation: Cause | None = None
     """The hub has deactivated it, and the Workload object does not show that yet."""
-
-
-@dataclass(frozen=True, slots=True)
-class Workload:
-    id: str
-    key: Key
-    source_uid: str
-    """Of the job, or of the Workload object if there is no job."""
-    job_kind: str | None
-    job_name: str | None
-    submitter: str | None
-    submitted_at: datetime
-    queued_at: datetime
-    """Its age in the line: the submission, or an eviction that sends it to the back."""
-    arrival: int
-    """Orders workloads that were created in the same second."""
-    demand: Demand
-    labels: Mapping[str, str] = field(default_factory=dict)
-    state: State = State.PENDING
-    cause: Cause = QUEUED
-    cluster_queue: str | None = None
-    reservation: Reservation | None = None
-    search: Search | None = None
-    attempt: Attempt | None = None
-    """The latest, which may have ended."""
-    eviction: Eviction | None = None
-    """The latest since the last reservation."""
-    failed_placements: tuple[PlacementFailure, ...] = ()
-    obstacles: tuple[tuple[str, str], ...] = ()
-    """Workers that lack something which it names. They are found again after a restart, and so not stored."""
-    surcharges: tuple[Surcharge, ...] = ()
-    """What workers are expected to add to its pods. Like the obstacles, they are not stored."""
-    evictions: Mapping[str, int] = field(default_factory=dict)
-    """How often it had to stop, by reason."""
-    timing: Timing = Timing()
-    final_status: Json | None = None
-    ended_at: datetime | None = None
-    closed: bool = False
-    """Ended, and nothing is left to do on any cluster."""
-
-    @property
-    def live_attempt(self) -> Attempt | None:
-        return self.attempt if self.attempt and self.attempt.ended_at is None else None
-
-    @property
-    def is_starting(self) -> bool:
-        """Only the hub's own calls stand between it and its start."""
-        return self.state is State.ADMITTED and self.live_attempt is not None and self.cause.reason == "Admitted"
-
-    @property
-    def admitted_at(self) -> datetime | None:
-        return self.reservation.admitted_at if self.reservation else None
-
-    @property
-    def nominations(self) -> tuple[Nomination, ...]:
-        return self.search.nominations if self.search else ()
-
-    @property
-    def awaited_on(self) -> frozenset[str]:
-        """The workers on which it may start at any moment."""
-        tentative_worker = self.search.tentative_worker if self.search else None
-        return frozenset(filter(None, (tentative_worker, *(nomination.worker for nomination in self.nominations))))
-
-    @property
-    def sendings(self) -> tuple[Attempt | Nomination, ...]:
-        """All by which a worker may have something of it."""
-        return (self.attempt, *self.nominations) if self.attempt else self.nominations
-
-    def moved(self, state: State, cause: Cause, **changes: Any) -> "Workload":
-        assert state is self.state or state in _MOVES[self.state], f"{self.state} cannot become {state}"
-        return replace(self, state=state, cause=cause, **changes)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from hub.api.model import Json
-from hub.lifecycle.model.records import Workload
+from hub.lifecycle.model.workload import Workload
 
 
 def requests_of(workload: Workload) -> list[Json]:

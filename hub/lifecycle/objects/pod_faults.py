@@ -8,7 +8,7 @@ from hub.api import conditions
 from hub.api.model import Json
 from hub.api.text import one_line
 from hub.jobs.job import Job
-from hub.lifecycle.model.causes import CRASH_LOOP, IMAGE_PULL, STALLS
+from hub.lifecycle.model.causes import STALLS, Reason
 from hub.lifecycle.objects.containers import deleted_at, is_cut_short
 
 # A container that has stayed up this long has left its crash loop.
@@ -19,7 +19,7 @@ _CHAIN_REACTION = timedelta(seconds=30)
 
 @dataclass(frozen=True, slots=True)
 class Stall:
-    reason: str
+    reason: Reason
     message: str
     until: datetime | None = None
 
@@ -39,14 +39,18 @@ def stall_of(pod: Json) -> Stall | None:
     for subject, seen in _statuses(pod):
         state, restarts = seen.get("state") or {}, seen.get("restartCount", 0)
         waiting, ended = state.get("waiting") or {}, state.get("terminated") or {}
-        reason = IMAGE_PULL if waiting.get("reason") == "ErrImagePull" else waiting.get("reason")
-        if reason in STALLS and reason != CRASH_LOOP:
-            return Stall(reason, one_line(f"{subject} cannot start ({reason}): {waiting.get('message', '')}"))
+        reason = Reason.IMAGE_PULL_BACK_OFF if waiting.get("reason") == "ErrImagePull" else waiting.get("reason")
+        if reason in STALLS and reason != Reason.CRASH_LOOP_BACK_OFF:
+            return Stall(Reason(reason), one_line(f"{subject} cannot start ({reason}): {waiting.get('message', '')}"))
         crash = ended or (seen.get("lastState") or {}).get("terminated") or {}
         is_up = "running" in state
-        if crash.get("exitCode") and (reason == CRASH_LOOP or restarts >= (2 if is_up else 1)):
+        if crash.get("exitCode") and (reason == Reason.CRASH_LOOP_BACK_OFF or restarts >= (2 if is_up else 1)):
             until = _time(pod, state["running"].get("startedAt")) + _STEADY if is_up else None
-            return Stall(CRASH_LOOP, one_line(f"{subject} is in a crash loop ({CRASH_LOOP}): it {_how(crash)}"), until)
+            return Stall(
+                Reason.CRASH_LOOP_BACK_OFF,
+                one_line(f"{subject} is in a crash loop ({Reason.CRASH_LOOP_BACK_OFF}): it {_how(crash)}"),
+                until,
+            )
     return None
 
 

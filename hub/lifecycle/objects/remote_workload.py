@@ -2,24 +2,29 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from hub.api import conditions, keys
 from hub.api.conditions import Verdict
 from hub.api.conversion import STORED, convert
 from hub.api.meta import Meta, new_object
 from hub.api.model import Json
+from hub.api.preemption_messages import says_preempting
 from hub.api.resources import WORKLOADS
 from hub.api.text import one_line
 from hub.jobs.kind import JobKind
 from hub.jobs.pods.pod_sets import PodSetSpec
 from hub.jobs.remote.carried import carried
-from hub.lifecycle.model.causes import AWAITS_VICTIMS, Cause
 from hub.lifecycle.model.records import Demand, PriorityClass
 
 _LONGEST_MESSAGE = 400
-# No condition says that a queue is evicting others for a workload. These are Kueue's words for it.
-_PREEMPTING = "Pending the preemption of"
+
+
+class RemoteCondition(NamedTuple):
+    """In the words of the worker's queue."""
+
+    reason: str
+    message: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +38,8 @@ class RemoteWorkload:
     admitted_at: datetime | None
     preempting: bool
     waits_for: str
-    eviction: Cause | None
-    ending: Cause | None
+    eviction: RemoteCondition | None
+    ending: RemoteCondition | None
     retries_at: datetime | None
     """A check on the worker has asked for a retry, and until then it does not compete for quota."""
 
@@ -46,7 +51,9 @@ class RemoteWorkload:
         listed = status.get("conditions") or ()
         holding = {c["type"]: c for c in listed if c["status"] == "True"}
         ends = {
-            type_: Cause(*(one_line(holding[type_].get(field), _LONGEST_MESSAGE) for field in ("reason", "message")))
+            type_: RemoteCondition(
+                *(one_line(holding[type_].get(field), _LONGEST_MESSAGE) for field in ("reason", "message"))
+            )
             for type_ in holding.keys() & {"Evicted", "Finished"}
         }
         has_quota, admitted = "QuotaReserved" in holding, holding.get("Admitted")
@@ -64,7 +71,7 @@ class RemoteWorkload:
             active=spec.get("active", True),
             has_quota=has_quota,
             admitted_at=_time(admitted["lastTransitionTime"]) if admitted else None,
-            preempting=not has_quota and (_PREEMPTING in message or message.startswith(AWAITS_VICTIMS)),
+            preempting=not has_quota and says_preempting(message),
             waits_for=one_line(next(open_checks, message) if has_quota else message, _LONGEST_MESSAGE),
             eviction=ends.get("Evicted"),
             ending=ends.get("Finished"),
@@ -97,7 +104,7 @@ def _retry_time(status: Json) -> datetime:
     return max(map(_time, filter(None, (*changes, status.get("requeueState", {}).get("requeueAt")))))
 
 
-def quota_returned(status: Json, eviction: Cause, now: datetime) -> Json:
+def quota_returned(status: Json, eviction: RemoteCondition, now: datetime) -> Json:
     """The changes to the status of an evicted copy that a job's controller would make once no pod is left."""
     listed = status["conditions"]
     verdicts = {

@@ -14,8 +14,9 @@ from hub.api.validation.workload import meaning
 from hub.jobs.kind import Activity, Result
 from hub.jobs.pods.pod_sets import PodSetSpec
 from hub.jobs.registry import JobKinds
-from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import AssignedPodSet, PriorityClass, Reservation, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import AssignedPodSet, PriorityClass, Reservation
+from hub.lifecycle.model.workload import Workload
 
 
 def attempt_in(check: Json) -> str | None:
@@ -91,7 +92,7 @@ class WorkloadObject:
             has_verdicts=any(check.get("state") != "Pending" and not attempt_in(check) for check in checks),
             nominated=tuple(status.get("nominatedClusterNames") or ()),
             deactivation=(
-                Cause(f"DeactivatedDueTo{target['reason']}"[:316], target["message"])
+                Cause(Reason.deactivated_due_to(target["reason"]), target["message"])
                 if target and target["status"] == "True"
                 else None
             ),

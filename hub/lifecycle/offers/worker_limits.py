@@ -1,6 +1,5 @@
 """What a worker's owners let the hub do there: by its MultiKueueCluster, and by its offers."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,6 +28,8 @@ class WorkerLimits:
     """For a thousandth of a unit or of a byte."""
     shapes: tuple[NodeShape, ...] = ()
     copies: bool = False
+    cordoned: bool = False
+    """Its own annotations close it, whatever its offers say."""
 
     def limit(self, resource: str) -> int | None:
         """As in a ResourceQuota, what an offer leaves out is not limited. But devices must be offered."""
@@ -57,8 +58,8 @@ def own_limits(worker: Meta) -> WorkerLimits:
         closed = "it is being drained" if drain_by else "it is cordoned" if annotations.CORDONED.of(given) else ""
         shapes, copies = annotations.NODE_SHAPES.of(given) or (), bool(annotations.COPY_DEPENDENCIES.of(given))
     except InvalidObjectError as error:
-        return WorkerLimits(worker.labels, f"its MultiKueueCluster is invalid: {error}")
-    return WorkerLimits(worker.labels, closed, drain_by, shapes=shapes, copies=copies)
+        return WorkerLimits(worker.labels, f"its MultiKueueCluster is invalid: {error}", cordoned=True)
+    return WorkerLimits(worker.labels, closed, drain_by, shapes=shapes, copies=copies, cordoned=bool(closed))
 
 
 def with_offers(
@@ -93,11 +94,6 @@ def with_offers(
 
 
 def closed_message(why: str, jobs: int, deadline: datetime | None) -> str:
-    """Of a worker's condition `Closed`. Commands read the count back with `jobs_left`."""
+    """Of a worker's condition `Closed`. Released commands read it, so it cannot be reworded."""
     rest = f"; {jobs} are left" + (f", to be requeued at {timestamp(deadline)}" if deadline else "") if jobs else ""
     return f"It gets no new jobs, since {why}{rest}"
-
-
-def jobs_left(message: str) -> int:
-    left = re.search(r"; (\d+) are left", message)
-    return int(left[1]) if left else 0

@@ -6,17 +6,18 @@ from datetime import datetime
 from hub.api import keys
 from hub.api.meta import timestamp
 from hub.api.model import Json
-from hub.lifecycle.model.causes import ON_WORKER
-from hub.lifecycle.model.records import Reservation, Workload
+from hub.lifecycle.model.causes import ON_WORKER, Reason
+from hub.lifecycle.model.records import Reservation
+from hub.lifecycle.model.workload import Workload
 
 _LONGEST_SHOWN = 32768
 _RETRIES = {
-    "EvictedOnWorker": 'Workload evicted on worker cluster: "{worker}", resetting for re-admission. '
+    Reason.EVICTED_ON_WORKER: 'Workload evicted on worker cluster: "{worker}", resetting for re-admission. '
     'Previously: "Ready"',
-    "OutOfSyncOnWorker": 'Remote workload on worker cluster "{worker}" is out of sync with its user job, '
+    Reason.OUT_OF_SYNC_ON_WORKER: 'Remote workload on worker cluster "{worker}" is out of sync with its user job, '
     'resetting for re-dispatch, Previously: "Ready"',
-    "WorkerLost": 'Admitting remote lost, Previously: "Ready"',
-    "RemoteJobDeleted": 'Admitting remote no longer exists, Previously: "Ready"',
+    Reason.WORKER_LOST: 'Admitting remote lost, Previously: "Ready"',
+    Reason.REMOTE_JOB_DELETED: 'Admitting remote no longer exists, Previously: "Ready"',
 }
 
 

@@ -6,8 +6,11 @@ starts without waiting and runs to its end gets one Event at most.
 
 from dataclasses import dataclass
 
-from hub.lifecycle.model.causes import BACKING_OFF
-from hub.lifecycle.model.records import WAITING, Outcome, State, Workload
+from hub.lifecycle.model.causes import Reason
+from hub.lifecycle.model.records import WAITING, Outcome, State
+from hub.lifecycle.model.workload import Workload
+
+_WORTH_AN_EVENT = (Reason.NO_QUOTA, Reason.NO_WORKER, Reason.BLOCKED, Reason.AWAITING_PODS_READY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +24,7 @@ class Notice:
 def notice_of(workload: Workload) -> Notice | None:
     state, cause, eviction = workload.state, workload.cause, workload.eviction
     if state is State.RUNNING:
-        return Notice(cause.reason != "Started", cause.reason, cause.message, 1)
+        return Notice(cause.reason is not Reason.STARTED, cause.reason, cause.message, 1)
     if state is State.ADMITTED and not workload.job_kind:
         return Notice(False, "Admitted", cause.message)
     if state is State.STOPPING and eviction and eviction.outcome is not Outcome.DELETED:
@@ -31,10 +34,10 @@ def notice_of(workload: Workload) -> Notice | None:
         )
     if state is State.FAILED:
         return Notice(True, "Failed", cause.message)
-    if state is State.INADMISSIBLE and cause.reason != BACKING_OFF:
+    if state is State.INADMISSIBLE and cause.reason is not Reason.BACKING_OFF:
         return Notice(True, "Inadmissible", cause.message, 1)
     if state is State.RESERVED:
         return Notice(False, "Pending", cause.message, 5)
-    if state in WAITING and cause.reason in ("NoQuota", "NoWorker", "Blocked", "Waiting"):
+    if state in WAITING and cause.reason in _WORTH_AN_EVENT:
         return Notice(False, "Pending", cause.message, 5)
     return None

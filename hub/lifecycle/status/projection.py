@@ -12,8 +12,9 @@ from hub.api.conditions import Verdict
 from hub.api.meta import timestamp
 from hub.api.model import Json
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.causes import BACKING_OFF, eviction_reasons
-from hub.lifecycle.model.records import FINISHED, Eviction, Reservation, State, Timing, Workload
+from hub.lifecycle.model.causes import Reason
+from hub.lifecycle.model.records import FINISHED, Eviction, Reservation, State, Timing
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject, admission_of, attempt_in
 from hub.lifecycle.status import check_entries
 
@@ -137,7 +138,7 @@ def _show_waiting(draft: _Draft, workload: Workload, given: Circumstances) -> No
 
 
 def _show_stop(draft: _Draft, workload: Workload, eviction: Eviction) -> None:
-    reason, message = eviction.kueue_reasons[0], eviction.cause.message
+    reason, message = eviction.cause.reason.as_kueue_eviction()[0], eviction.cause.message
     draft.put("Evicted", Verdict(True, eviction.cause.reason if reason == "Deactivated" else reason, message))
     if eviction.by:
         draft.put("Preempted", Verdict(True, eviction.cause.reason, message))
@@ -165,9 +166,9 @@ def _requeued(reason: str) -> Verdict:
     return Verdict(True, reason, "The workload is back in its queue")
 
 
-def _evictions(reason: str, count: int) -> Json:
-    reason, cause = eviction_reasons(reason)
-    return {"reason": reason, "underlyingCause": cause, "count": count}
+def _evictions(reason: Reason, count: int) -> Json:
+    kueue_reason, cause = reason.as_kueue_eviction()
+    return {"reason": kueue_reason, "underlyingCause": cause, "count": count}
 
 
 def _request(pod_set: PodSet) -> Json:
@@ -178,6 +179,6 @@ def _request(pod_set: PodSet) -> Json:
 def _waiting_reason(workload: Workload) -> str:
     """One of Kueue's reasons, which people's alerts match on. The record keeps the finer one."""
     reason = workload.cause.reason
-    if workload.state is State.INADMISSIBLE and reason != BACKING_OFF:
+    if workload.state is State.INADMISSIBLE and reason != Reason.BACKING_OFF:
         return "Inadmissible"
-    return reason if reason in ("OnHold", "Waiting") else "Pending"
+    return reason if reason in (Reason.ON_HOLD, Reason.AWAITING_PODS_READY) else "Pending"

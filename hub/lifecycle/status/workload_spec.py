@@ -5,7 +5,8 @@ from hub.api.meta import new_object, owned_by
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS
 from hub.jobs.job import Job
-from hub.lifecycle.model.records import Demand, Workload
+from hub.lifecycle.model.records import Demand
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 
 

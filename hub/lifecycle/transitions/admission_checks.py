@@ -9,11 +9,11 @@ from datetime import datetime, timedelta
 
 from hub.api.model import Json
 from hub.jobs.pods.constraints import PodSetInfo, Toleration
-from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import Eviction, Outcome, Reservation, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import Eviction, Outcome, Reservation
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.observation import Observation
 
-AWAITING = "AwaitingChecks"
 _LONGEST_MESSAGE = 1000
 
 
@@ -33,9 +33,9 @@ def failure(workload: Workload, seen: Observation) -> Eviction | None:
     states = _states(workload, seen)
     if rejected := [check for check in states if check["state"] == "Rejected"]:
         message = f"It was rejected by admission check {_listing(rejected)}"
-        return Eviction(Outcome.EVICTED, Cause("DeactivatedDueToAdmissionCheck", message))
+        return Eviction(Outcome.EVICTED, Cause(Reason.REJECTED_BY_CHECK, message))
     if retries := [check for check in states if check["state"] == "Retry"]:
-        cause = Cause("AdmissionCheck", f"A retry was asked for by admission check {_listing(retries)}")
+        cause = Cause(Reason.RETRY_BY_CHECK, f"A retry was asked for by admission check {_listing(retries)}")
         return Eviction(Outcome.EVICTED, cause, requeue_at=max(filter(None, map(_retry_time, retries)), default=None))
     return None
 
@@ -54,7 +54,11 @@ def awaited(workload: Workload, seen: Observation) -> Cause | None:
 
 
 def waiting_for(checks: Sequence[Json]) -> Cause | None:
-    return Cause(AWAITING, f"It has quota, and waits for admission check {_listing(checks)}") if checks else None
+    return (
+        Cause(Reason.AWAITING_CHECKS, f"It has quota, and waits for admission check {_listing(checks)}")
+        if checks
+        else None
+    )
 
 
 def with_updates(workload: Workload, reservation: Reservation, seen: Observation) -> Reservation:

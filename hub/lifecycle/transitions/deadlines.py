@@ -4,14 +4,14 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from hub.config import WaitForPodsReady
-from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import WAITING, Eviction, Outcome, State, Timing, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import WAITING, Eviction, Outcome, State, Timing
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import starting_pods, stopping_pods
 from hub.lifecycle.transitions.observation import Observation, Reachability
 
-PODS_READY_TIMEOUT = "PodsReadyTimeout"
-OUT_OF_TIME = Cause("DeactivatedDueToMaximumExecutionTimeExceeded", "It exceeded its maximum execution time")
-_OUT_OF_TRIES = Cause("DeactivatedDueToRequeuingLimitExceeded", "Its pods were not ready in time, too many times")
+OUT_OF_TIME = Cause(Reason.OUT_OF_TIME, "It exceeded its maximum execution time")
+_OUT_OF_TRIES = Cause(Reason.OUT_OF_TRIES, "Its pods were not ready in time, too many times")
 
 
 def wakes_at(workload: Workload, seen: Observation, now: datetime) -> datetime | None:
@@ -44,7 +44,7 @@ def overdue(
     if strategy.backoff_limit_count is not None and count > strategy.backoff_limit_count:
         return Eviction(Outcome.EVICTED, _OUT_OF_TRIES), timing
     seconds = min(strategy.backoff_base_seconds * 2 ** min(count - 1, 32), strategy.backoff_max_seconds)
-    cause = Cause(PODS_READY_TIMEOUT, f"Its pods were not ready in time; it queues again after {seconds} s")
+    cause = Cause(Reason.PODS_READY_TIMEOUT, f"Its pods were not ready in time; it queues again after {seconds} s")
     return Eviction(Outcome.EVICTED, cause), replace(
         timing, timeouts=count, requeue_at=now + timedelta(seconds=seconds)
     )
@@ -65,7 +65,7 @@ def after_stop(workload: Workload, now: datetime) -> Timing:
     timing, since = workload.timing, workload.admitted_at
     ended = workload.eviction.at if workload.eviction and workload.eviction.at else now
     ran = timing.ran_seconds + (ended - since).total_seconds() if since else timing.ran_seconds
-    out_of_time = workload.eviction and workload.eviction.cause == OUT_OF_TIME
+    out_of_time = workload.eviction and workload.eviction.cause.reason is Reason.OUT_OF_TIME
     return Timing(
         0 if out_of_time else ran,
         timeouts=timing.timeouts,

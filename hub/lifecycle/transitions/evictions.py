@@ -1,16 +1,16 @@
 """What can be seen that makes an admitted workload give up its place."""
 
 from hub.jobs.kind import Result
-from hub.lifecycle.model.causes import PLACEMENT_FAILED, WRONG_MANAGED_BY, Cause
-from hub.lifecycle.model.records import Attempt, Demand, Eviction, Outcome, State, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import Attempt, Demand, Eviction, Outcome, State
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import admission_checks
 from hub.lifecycle.transitions.deadlines import OUT_OF_TIME
-from hub.lifecycle.transitions.observation import Observation, Reachability, Rejection, Remote
+from hub.lifecycle.transitions.observation import Observation, Reachability, Rejection, Remote, Step
 
-DELETED = Cause("Deleted", "It was deleted from the manager")
-WORKLOAD_DELETED = "WorkloadDeleted"
-_ON_HOLD = Cause("OnHold", "The job was suspended; set its suspend field to false to queue it again")
-DEACTIVATED = Cause("Deactivated", "The workload is deactivated; set spec.active to true to queue it again")
+DELETED = Cause(Reason.DELETED, "It was deleted from the manager")
+_ON_HOLD = Cause(Reason.ON_HOLD, "The job was suspended; set its suspend field to false to queue it again")
+DEACTIVATED = Cause(Reason.DEACTIVATED, "The workload is deactivated; set spec.active to true to queue it again")
 
 
 def suspension_of(seen: Observation) -> Cause | None:
@@ -36,37 +36,37 @@ def reason_to_stop(workload: Workload, seen: Observation) -> Eviction | None:
     if workload.state is State.RESERVED and seen.remote.refusal:
         return _refused(seen.remote.refusal)
     if attempt and attempt.started_at and seen.is_given_up:
-        cause = Cause("WorkerLost", f"Worker {attempt.worker} could not be reached, and was given up")
+        cause = Cause(Reason.WORKER_LOST, f"Worker {attempt.worker} could not be reached, and was given up")
         return Eviction(Outcome.LOST, cause, passing=True)
     return admission_checks.failure(workload, seen) or (_trouble_on_worker(attempt, seen.remote) if attempt else None)
 
 
 def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | None:
     if manager_result(workload, seen):
-        return Cause("FinishedOnManager", "Something else marked the job as finished on the manager")
+        return Cause(Reason.FINISHED_ON_MANAGER, "Something else marked the job as finished on the manager")
     if seen.object and seen.object.meta.deleting:
-        return Cause(WORKLOAD_DELETED, "The job's Workload was deleted")
+        return Cause(Reason.WORKLOAD_DELETED, "The job's Workload was deleted")
     if cause := seen.out_of_sync or (seen.object and seen.object.deactivation):
         return cause
     if demand.local_queue != workload.demand.local_queue:
-        return Cause("JobChanged", "The job was moved to another queue")
+        return Cause(Reason.JOB_CHANGED, "The job was moved to another queue")
     attempt, job = workload.live_attempt, seen.job
     started = attempt and job and job.running_attempt == attempt.id
     if started and job and job.kind.runtimes:
         return seen.route.drain  # An edit to its runtime does not reach pods that are running.
     counts = [[pod_set.count for pod_set in d.pod_sets] for d in (demand, workload.demand)]
     if workload.job_kind and demand.pod_sets and counts[0] != counts[1]:
-        return Cause("JobChanged", "The job's number of pods changed")
+        return Cause(Reason.JOB_CHANGED, "The job's number of pods changed")
     if job and not started and demand.pod_sets != workload.demand.pod_sets:
-        return Cause("JobChanged", "The job's pods changed before it started")
+        return Cause(Reason.JOB_CHANGED, "The job's pods changed before it started")
     if attempt and attempt.is_local and _requests_were_edited(workload, seen, demand):
-        return Cause("JobChanged", "What the job's pods request changed")
-    if job and not attempt and seen.route.obstacle and seen.route.obstacle.reason == WRONG_MANAGED_BY:
+        return Cause(Reason.JOB_CHANGED, "What the job's pods request changed")
+    if job and not attempt and seen.route.obstacle and seen.route.obstacle.reason == Reason.WRONG_MANAGED_BY:
         return seen.route.obstacle
     if job and started and workload.reservation:
         granted = {assignment.pod_set: assignment.count for assignment in workload.reservation.assignments}
         if job.sizes() != granted:
-            return Cause("JobChanged", "The job has another number of pods than it was admitted with")
+            return Cause(Reason.JOB_CHANGED, "The job has another number of pods than it was admitted with")
     return seen.route.drain
 
 
@@ -85,14 +85,14 @@ def _trouble_on_worker(attempt: Attempt, remote: Remote) -> Eviction | None:
     if remote.reach is not Reachability.CONNECTED or attempt.is_local:
         return None
     if job.meta.deleting if job else attempt.started_at and not attempt.awaits_create:
-        return Eviction(Outcome.LOST, Cause("RemoteJobDeleted", f"The job was deleted on worker {worker}"))
+        return Eviction(Outcome.LOST, Cause(Reason.REMOTE_JOB_DELETED, f"The job was deleted on worker {worker}"))
     if job and not job.released and not job.suspended:
         return _refused(Rejection(f"Something on worker {worker} unsuspended the job before the hub released it"))
     if remote.queued:
         return _trouble_in_queue(worker, remote)
     if job and job.released and job.suspended:
         return Eviction(
-            Outcome.LOST, Cause("EvictedOnWorker", f"The job was suspended on worker {worker}"), passing=True
+            Outcome.LOST, Cause(Reason.EVICTED_ON_WORKER, f"The job was suspended on worker {worker}"), passing=True
         )
     return None
 
@@ -100,13 +100,16 @@ def _trouble_on_worker(attempt: Attempt, remote: Remote) -> Eviction | None:
 def _trouble_in_queue(worker: str, remote: Remote) -> Eviction | None:
     remote_workload = remote.remote_workload
     if remote_workload is None or remote_workload.meta.deleting:
-        return Eviction(Outcome.LOST, Cause("RemoteJobDeleted", f"The job's Workload was deleted on worker {worker}"))
+        return Eviction(
+            Outcome.LOST, Cause(Reason.REMOTE_JOB_DELETED, f"The job's Workload was deleted on worker {worker}")
+        )
     if ending := remote_workload.ending:
         if ending.reason in ("Succeeded", "Failed"):
             return None  # The job's own watch is about to say so.
         message = f"Worker {worker} gave the job up as {ending.reason}: {ending.message}"
         return Eviction(
-            Outcome.REFUSED, Cause("OutOfSyncOnWorker" if ending.reason == "OutOfSync" else PLACEMENT_FAILED, message)
+            Outcome.REFUSED,
+            Cause(Reason.OUT_OF_SYNC_ON_WORKER if ending.reason == "OutOfSync" else Reason.PLACEMENT_FAILED, message),
         )
     if remote_workload.is_admitted:
         return None
@@ -114,9 +117,10 @@ def _trouble_in_queue(worker: str, remote: Remote) -> Eviction | None:
         return Eviction(Outcome.EVICTED, OUT_OF_TIME)
     why = f": {remote_workload.eviction.message}" if remote_workload.eviction else ""
     return Eviction(
-        Outcome.LOST, Cause("EvictedOnWorker", f"The job was evicted on worker {worker}{why}"), passing=True
+        Outcome.LOST, Cause(Reason.EVICTED_ON_WORKER, f"The job was evicted on worker {worker}{why}"), passing=True
     )
 
 
 def _refused(rejection: Rejection) -> Eviction:
-    return Eviction(Outcome.REFUSED, Cause(PLACEMENT_FAILED, rejection.message), passing=rejection.passing)
+    cause = Cause(Reason.PLACEMENT_FAILED, rejection.message)
+    return Eviction(Outcome.REFUSED, cause, passing=rejection.passing, by_manager=rejection.step is Step.SHOW_ADMISSION)

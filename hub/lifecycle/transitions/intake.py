@@ -7,7 +7,6 @@ from datetime import datetime
 from hub.api import conditions, keys, quantity
 from hub.jobs.job import Job
 from hub.lifecycle.model.backlog import CreateExpectation, number_of
-from hub.lifecycle.model.causes import Cause
 from hub.lifecycle.model.records import (
     ENDED,
     MANAGER,
@@ -15,15 +14,11 @@ from hub.lifecycle.model.records import (
     AssignedPodSet,
     Charge,
     Demand,
-    Eviction,
-    Outcome,
     Reservation,
-    State,
-    Workload,
 )
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject, attempt_in
-from hub.lifecycle.transitions.requeue import vacated
-from hub.lifecycle.transitions.state_machine import admit, release, reserve
+from hub.lifecycle.transitions.moves import admit, release, reserve
 
 
 def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
@@ -61,13 +56,6 @@ def is_ahead(workload: Workload, seen: WorkloadObject, job: Job | None, unknown_
         return workload.state in WAITING
     shown, own = attempt_shown(seen, job), workload.attempt.id if workload.attempt else None
     return shown is not None and shown[1] != own and shown[1] in unknown_attempts
-
-
-def superseded(workload: Workload, now: datetime) -> Workload:
-    """Back in line, so that the later attempt can be adopted. Whatever the record holds ended long ago."""
-    cause = Cause("Superseded", "The manager shows a later attempt than the database, which has lost commits")
-    ended = vacated(workload, Eviction(Outcome.LOST, cause), now)
-    return replace(ended, state=State.PENDING, cause=cause, eviction=None)
 
 
 def attempt_shown(seen: WorkloadObject, job: Job | None) -> tuple[str, str] | None:
@@ -116,8 +104,8 @@ def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation
     if job is None and open_checks and not conditions.is_true(status.get("conditions", ()), "Admitted"):
         return reserve(workload, reservation, open_checks)
     adopted = admit(workload, reservation, *(attempt_shown(seen, job) or (None, "")))
-    if adopted.attempt is None:
+    if adopted.live_attempt is None:
         return adopted
     # Its hours count from its admission, but nobody has been watching its pods.
     timing = replace(adopted.timing, unseen_seconds=(now - since).total_seconds())
-    return release(replace(adopted, timing=timing), adopted.attempt, since)
+    return release(replace(adopted, timing=timing), adopted.live_attempt, since)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from hub.config import MultiKueue, OnWorkerLost, WaitForPodsReady
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
-from hub.lifecycle.model.causes import UNREACHABLE, Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Demand, Surcharge
 from hub.lifecycle.objects.attempt_pods import PodReport
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
@@ -23,6 +23,13 @@ class Reachability(Enum):
     UNREACHABLE = auto()
 
 
+class Step(Enum):
+    SHOW_ADMISSION = auto()
+    """On the manager's Workload."""
+    START = auto()
+    STOP = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Rejection:
     """What a cluster said when it did not take a step towards starting or stopping an attempt."""
@@ -30,6 +37,7 @@ class Rejection:
     message: str
     passing: bool = False
     """It failed or did not answer, rather than say no."""
+    step: Step = Step.START
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +103,8 @@ class Observation:
 
     def unreachable(self, worker: str, consequence: str) -> Cause:
         remote = self.remote
-        likelihood = f". {remote.outage.what_next(self.on_lost)}" if remote.outage else ""
+        what_next = f". {remote.outage.what_next(self.on_lost)}" if remote.outage else ""
         return Cause(
-            UNREACHABLE, f"Worker {worker} cannot be reached ({remote.why_unreachable}); {consequence}{likelihood}"
+            Reason.WORKER_UNREACHABLE,
+            f"Worker {worker} cannot be reached ({remote.why_unreachable}); {consequence}{what_next}",
         )

@@ -14,8 +14,9 @@ from hub.jobs.job import Job
 from hub.jobs.kind import MissingRuntimeError
 from hub.jobs.manifest import positive_integer
 from hub.jobs.pods.pod_sets import PodSetSpec
-from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import ENDED, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import ENDED
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 
 # An API server fills these in on a job, but not on a Workload.
@@ -40,7 +41,7 @@ def out_of_sync(job: Job, seen: WorkloadObject) -> Cause | None:
     except MissingRuntimeError:
         return None
     except InvalidObjectError as error:
-        return Cause("OutOfSync", f"The job of the prebuilt Workload is invalid: {error}")
+        return Cause(Reason.OUT_OF_SYNC, f"The job of the prebuilt Workload is invalid: {error}")
     aspects: dict[str, list[object]] = {
         "pod sets": [[pods.name for pods in side] for side in (ours, theirs)],
         "number of pods": [[(pods.count, pods.min_count) for pods in side] for side in (ours, theirs)],
@@ -49,7 +50,7 @@ def out_of_sync(job: Job, seen: WorkloadObject) -> Cause | None:
     }
     for aspect, (first, second) in aspects.items():
         if first != second:
-            return Cause("OutOfSync", f"The prebuilt Workload and its job differ in their {aspect}")
+            return Cause(Reason.OUT_OF_SYNC, f"The prebuilt Workload and its job differ in their {aspect}")
     return None
 
 

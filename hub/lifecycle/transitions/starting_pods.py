@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 
 from hub.api import quantity
 from hub.api.text import one_line
-from hub.lifecycle.model.causes import PLACEMENT_FAILED, POD_STUCK, PODS_REFUSED, UNSCHEDULABLE, Cause
-from hub.lifecycle.model.records import Attempt, Eviction, Outcome, Timing, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import Attempt, Eviction, Outcome, Timing
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.lifecycle.transitions import stopping_pods
 from hub.lifecycle.transitions.observation import Remote
@@ -40,18 +41,18 @@ def failed_placement(workload: Workload, remote: Remote, to_schedule: timedelta,
         message = f"Its pods were not scheduled on worker {attempt.worker} in time: {waiting[1]}"
     else:
         return None
-    return Eviction(Outcome.REFUSED, Cause(PLACEMENT_FAILED, message))
+    return Eviction(Outcome.REFUSED, Cause(Reason.PLACEMENT_FAILED, message))
 
 
 def how_it_runs(workload: Workload, attempt: Attempt, pods: PodReport | None, now: datetime) -> Cause:
     if attempt.is_local:
-        return Cause("Started", "Running on the manager")
+        return Cause(Reason.STARTED, "Running on the manager")
     if pods and (trouble := next(_troubles(attempt, pods, now), None)):
         return Cause(trouble.reason, one_line(f"On worker {attempt.worker}: {trouble.message}"))
     message, expected = f"Running on worker {attempt.worker}{_additions(workload)}", expected_pods(workload)
     if pods and _is_short(workload, pods) and attempt.started_at and attempt.started_at + _WORTH_TELLING <= now:
         message += f"; {pods.made} of its {expected} pods have been made"
-    return Cause("Started", message)
+    return Cause(Reason.STARTED, message)
 
 
 def deadlines(workload: Workload, remote: Remote, to_schedule: timedelta) -> Iterator[datetime]:
@@ -98,15 +99,15 @@ def _troubles(attempt: Attempt, pods: PodReport, now: datetime) -> Iterator[Caus
     """The worst first. Pods are taken by name, so that the message does not change with each event."""
     live = sorted(pods.live, key=lambda pod: pod.meta.name)
     if stuck := stopping_pods.stuck_pods(pods, now):
-        yield Cause(POD_STUCK, stopping_pods.naming(stuck))
+        yield Cause(Reason.POD_STUCK, stopping_pods.naming(stuck))
     if pods.refusal:
-        yield Cause(PODS_REFUSED, f"Its pods are refused: {pods.refusal}")
+        yield Cause(Reason.PODS_REFUSED, f"Its pods are refused: {pods.refusal}")
     for stall in (pod.stall for pod in live):
         if stall and (stall.until is None or now < stall.until):
             yield Cause(stall.reason, stall.message)
     for pod in live:
         if pod.node is None and pod.obstacle and _since(attempt, pod) + _WORTH_TELLING <= now:
-            yield Cause(UNSCHEDULABLE, f"Pod {pod.meta.name} has no node: {pod.obstacle}")
+            yield Cause(Reason.UNSCHEDULABLE, f"Pod {pod.meta.name} has no node: {pod.obstacle}")
 
 
 def _additions(workload: Workload) -> str:

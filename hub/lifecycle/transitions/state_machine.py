@@ -1,88 +1,113 @@
-"""How a workload moves from state to state.
+"""Decides a workload's next move from its phase and from what is observed of it.
 
 `step` makes at most one move, so that each one reaches the history. Two rules carry the promises:
 a worker that cannot be seen changes nothing about work that may be running there until it is given up,
 and an attempt that may have started is otherwise over only when its job and its pods are seen to be gone.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import assert_never
 
 from hub.api import keys
+from hub.api.model import Json
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity, Result
-from hub.lifecycle.model.causes import SEARCHING, Cause
-from hub.lifecycle.model.records import (
-    ENDED,
-    MANAGER,
-    WAITING,
-    Attempt,
-    Eviction,
-    Outcome,
-    Reservation,
-    Search,
-    State,
-    Workload,
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.phases import (
+    Admitted,
+    AdmittedWithoutJob,
+    Ended,
+    Requeuing,
+    Reserved,
+    Running,
+    Searching,
+    Stopping,
+    Waiting,
 )
+from hub.lifecycle.model.records import (
+    MANAGER,
+    Attempt,
+    Demand,
+    Reservation,
+    State,
+)
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.pod_faults import headline
-from hub.lifecycle.transitions import admission_checks, deadlines, placement_failures, starting_pods
-from hub.lifecycle.transitions.evictions import DEACTIVATED, DELETED, manager_result, reason_to_stop
+from hub.lifecycle.transitions import admission_checks, deadlines, moves, placement_failures, requeue, starting_pods
+from hub.lifecycle.transitions.evictions import DELETED, manager_result, reason_to_stop
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
-from hub.lifecycle.transitions.requeue import place_in_line, vacated, while_stopping
 
 _CLOCKS_MAY_DIFFER = timedelta(seconds=30)
 
 
 def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
     """The next record, which equals `workload` once there is nothing more to do."""
-    if workload.state in ENDED:
-        return replace(workload, closed=True) if _is_settled(workload, seen) else _with_late_cause(workload, seen)
-    if workload.state in WAITING:
-        return _while_waiting(workload, seen, now)
+    match phase := workload.phase:
+        case Waiting():
+            return _while_waiting(workload, seen, now)
+        case Reserved() | Searching():
+            return _interrupted(workload, seen, now) or _while_reserved(workload, phase, seen, now)
+        case AdmittedWithoutJob():
+            interrupted = _interrupted(workload, seen, now)
+            return interrupted or (_place(workload, phase.reservation, seen, now) if workload.job_kind else workload)
+        case Admitted() | Running():
+            return _interrupted(workload, seen, now) or _while_placed(workload, phase, seen, now)
+        case Stopping():
+            return _taken_in(workload, seen, now) or requeue.while_stopping(workload, phase, seen, now)
+        case Requeuing():
+            return _taken_in(workload, seen, now) or requeue.while_requeuing(workload, phase, seen, now)
+        case Ended():
+            return moves.close(workload, phase) if _is_settled(workload, seen) else _with_late_cause(workload, seen)
+        case _:
+            assert_never(phase)
+
+
+def _taken_in(workload: Workload, seen: Observation, now: datetime) -> Workload | None:
+    """A result, or news of its attempt. These come before any decision."""
     if finished := _finished(workload, seen, now):
         return finished
     attempt = workload.live_attempt
     if attempt and (updated := _as_seen(workload, attempt, seen.remote, now)) != workload:
         return updated
-    if seen.held:
-        return replace(workload, cause=seen.held)
-    if workload.state is State.STOPPING:
-        return while_stopping(workload, seen, now)
+    return replace(workload, cause=seen.held) if seen.held else None
+
+
+def _interrupted(workload: Workload, seen: Observation, now: datetime) -> Workload | None:
+    """What can happen in any phase that holds quota, and goes before that phase's own next step."""
+    if updated := _taken_in(workload, seen, now):
+        return updated
     if eviction := reason_to_stop(workload, seen):
-        return evict(workload, eviction, now)
+        return moves.evict(workload, eviction, now)
     if (updated := _with_activity(workload, seen.activity, now)) != workload:
         return updated
     if eviction := starting_pods.failed_placement(workload, seen.remote, seen.limits.unscheduled_timeout, now):
-        return evict(workload, eviction, now)
-    if overdue := deadlines.overdue(workload, seen.wait_for_pods_ready if seen.activity else None, now):
-        keeps_place = seen.wait_for_pods_ready and seen.wait_for_pods_ready.requeuing_strategy.timestamp == "Creation"
-        moves_back = overdue[0].cause.reason == deadlines.PODS_READY_TIMEOUT and not keeps_place
-        queued_at = now if moves_back else workload.queued_at
-        return evict(replace(workload, timing=overdue[1], queued_at=queued_at), overdue[0], now)
-    new, old = seen.demand, workload.demand
-    if new and (new.priority, new.priority_class, new.affinity) != (old.priority, old.priority_class, old.affinity):
-        return replace(
-            workload,
-            demand=replace(old, priority=new.priority, priority_class=new.priority_class, affinity=new.affinity),
-        )
-    return (_while_placed if attempt else _while_unplaced)(workload, seen, now)
+        return moves.evict(workload, eviction, now)
+    return _timed_out(workload, seen, now) or _with_edits(workload, seen.demand)
 
 
-def evict(workload: Workload, eviction: Eviction, now: datetime) -> Workload:
-    """It keeps its quota until it is seen to have stopped."""
-    reason, timing = eviction.cause.reason, workload.timing
-    if eviction.kueue_reasons[0] == DEACTIVATED.reason and eviction.kueue_reasons[1]:
-        timing = replace(timing, deactivation=eviction.cause)
-    return workload.moved(
-        State.STOPPING,
-        eviction.cause,
-        search=None,
-        timing=replace(timing, requeue_at=eviction.requeue_at or timing.requeue_at),
-        eviction=replace(eviction, at=now),
-        evictions={**workload.evictions, reason: workload.evictions.get(reason, 0) + 1},
-        queued_at=now if eviction.outcome is Outcome.LOST else workload.queued_at,
-    )
+def _timed_out(workload: Workload, seen: Observation, now: datetime) -> Workload | None:
+    rules = seen.wait_for_pods_ready
+    if (overdue := deadlines.overdue(workload, rules if seen.activity else None, now)) is None:
+        return None
+    eviction, timing = overdue
+    keeps_place = rules and rules.requeuing_strategy.timestamp == "Creation"
+    moves_back = eviction.cause.reason is Reason.PODS_READY_TIMEOUT and not keeps_place
+    queued_at = now if moves_back else workload.queued_at
+    return moves.evict(replace(workload, timing=timing, queued_at=queued_at), eviction, now)
+
+
+def _with_edits(workload: Workload, new: Demand | None) -> Workload | None:
+    """Those that cost it no quota."""
+    old = workload.demand
+    if new is None or (new.priority, new.priority_class, new.affinity) == (
+        old.priority,
+        old.priority_class,
+        old.affinity,
+    ):
+        return None
+    edited = replace(old, priority=new.priority, priority_class=new.priority_class, affinity=new.affinity)
+    return replace(workload, demand=edited)
 
 
 def _as_seen(workload: Workload, attempt: Attempt, remote: Remote, now: datetime) -> Workload:
@@ -101,11 +126,9 @@ def _as_seen(workload: Workload, attempt: Attempt, remote: Remote, now: datetime
     timing = deadlines.with_reachability(
         starting_pods.with_pods_made(workload, remote.pod_report, now), remote.reach, now
     )
-    return (
-        workload
-        if attempt is workload.attempt and timing is workload.timing
-        else replace(workload, attempt=attempt, timing=timing)
-    )
+    if attempt is workload.live_attempt and timing is workload.timing:
+        return workload
+    return replace(moves.with_attempt(workload, attempt), timing=timing)
 
 
 def _with_activity(workload: Workload, activity: Activity | None, now: datetime) -> Workload:
@@ -120,68 +143,17 @@ def _with_activity(workload: Workload, activity: Activity | None, now: datetime)
             replace(a, reclaimed=max(a.reclaimed, min(a.count, reclaimable.get(a.pod_set, 0))))
             for a in reservation.assignments
         )
-        workload = replace(workload, reservation=replace(reservation, assignments=assignments))
+        workload = moves.with_reservation(workload, replace(reservation, assignments=assignments))
     return workload
-
-
-def reserve(
-    workload: Workload, reservation: Reservation, checks_ahead: Sequence[str], tentative_worker: str | None = None
-) -> Workload:
-    """For a workload that cannot be admitted as it gets its quota."""
-    cause = admission_checks.waiting_for([{"name": name} for name in checks_ahead])
-    search = None if cause else Search(reservation.reserved_at, tentative_worker=tentative_worker)
-    held = {"cluster_queue": reservation.cluster_queue, "reservation": reservation}
-    return workload.moved(State.RESERVED, cause or SEARCHING, **held, search=search, eviction=None)
-
-
-def unreserve(workload: Workload, cause: Cause) -> Workload:
-    """It was never admitted and has nothing to lose, so this is no eviction."""
-    return workload.moved(State.PENDING, cause, reservation=None, search=None)
-
-
-def freeze(workload: Workload, cause: Cause) -> Workload:
-    """Nothing may be started or stopped for it, and nothing that may be running is given up."""
-    if workload.state in ENDED:
-        return workload
-    if workload.state is State.RESERVED:
-        return unreserve(workload, cause)
-    return workload.moved(State.INADMISSIBLE if workload.state in WAITING else workload.state, cause)
-
-
-def admit(workload: Workload, reservation: Reservation, worker: str | None, attempt_id: str) -> Workload:
-    message = f"Quota reserved in ClusterQueue {reservation.cluster_queue}"
-    attempt, now = workload.attempt, reservation.admitted_at or reservation.reserved_at
-    if worker:
-        number = attempt.number + 1 if attempt else 1
-        attempt = Attempt(attempt_id, number, worker, reservation.id, now)
-        attempt = replace(attempt, queued=any(nomination.id == attempt_id for nomination in workload.nominations))
-        message += "" if attempt.is_local else f"; sending it to worker {worker}"
-    return workload.moved(
-        State.ADMITTED,
-        Cause("Admitted", message),
-        cluster_queue=reservation.cluster_queue,
-        reservation=replace(reservation, admitted_at=now),
-        search=None,
-        obstacles=(),
-        surcharges=(),
-        attempt=attempt,
-        eviction=None,
-    )
-
-
-def release(workload: Workload, attempt: Attempt, now: datetime) -> Workload:
-    """Once this is committed, and not before, the remote job may be let start."""
-    cause = starting_pods.how_it_runs(workload, attempt, None, now)
-    return workload.moved(State.RUNNING, cause, attempt=replace(attempt, started_at=now))
 
 
 def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Workload:
     if result := manager_result(workload, seen):
         return _finish(workload, result, now)
     if seen.demand is None:
-        return workload.moved(State.DELETED, DELETED, ended_at=now)
+        return moves.end(workload, State.DELETED, DELETED, now)
     if seen.out_of_sync:
-        return workload.moved(State.FAILED, seen.out_of_sync, ended_at=now)
+        return moves.end(workload, State.FAILED, seen.out_of_sync, now)
     timing = workload.timing
     if seen.object and not seen.object.active:
         timing = replace(timing, deactivation=None, timeouts=0, requeue_at=None)
@@ -189,10 +161,11 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         timing = replace(timing, deactivation=seen.object.deactivation)
     elif timing.requeue_at and timing.requeue_at <= now:
         timing = replace(timing, requeue_at=None)
-    state, cause = place_in_line(workload.eviction, timing, seen)
+    state, cause = requeue.state_in_queue(workload.eviction, timing, seen)
     if state is workload.state is State.PENDING and seen.route.cluster_queue == workload.cluster_queue:
         cause = workload.cause  # The scheduler's, which says more.
-    return workload.moved(
+    return moves.wait(
+        workload,
         state,
         cause,
         demand=seen.demand,
@@ -218,7 +191,7 @@ def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload 
     if remote is None or remote.result is None or (remote.meta.deleting and not remote.result.succeeded):
         return None
     result = Result(remote.result.succeeded, _cause_of_failure(seen.remote) or remote.result.message)
-    return replace(_finish(workload, result, now, remote), final_status=remote.status())
+    return _finish(workload, result, now, remote, remote.status())
 
 
 def _cause_of_failure(remote: Remote) -> str | None:
@@ -231,52 +204,49 @@ def _with_late_cause(workload: Workload, seen: Observation) -> Workload:
     return replace(workload, cause=replace(workload.cause, message=message)) if message else workload
 
 
-def _finish(workload: Workload, result: Result, now: datetime, job: Job | None = None) -> Workload:
-    state = State.SUCCEEDED if result.succeeded else State.FAILED
-    cause = Cause(state.capitalize(), result.message or f"The job {state}")
-    ended = vacated(workload, Eviction(Outcome(state), cause), now).moved(state, cause, ended_at=now)
+def _finish(
+    workload: Workload, result: Result, now: datetime, job: Job | None = None, final_status: Json | None = None
+) -> Workload:
+    state, reason = (State.SUCCEEDED, Reason.SUCCEEDED) if result.succeeded else (State.FAILED, Reason.FAILED)
+    cause = Cause(reason, result.message or f"The job {state}")
+    ended = moves.end(workload, state, cause, now, final_status=final_status)
     if not (workload.live_attempt and (attempt := ended.attempt) and attempt.started_at):
         return ended
     # After an outage, the time since the job's real end is nobody's usage.
     said = job.finished_at() if job else None
     ran_until = max(said, attempt.started_at) if said and said < now - _CLOCKS_MAY_DIFFER else now
-    return replace(ended, attempt=replace(attempt, ended_at=ran_until, unseen_since=None))
+    return replace(ended, ended_attempt=replace(attempt, ended_at=ran_until, unseen_since=None))
 
 
-def _while_unplaced(workload: Workload, seen: Observation, now: datetime) -> Workload:
-    """It has quota and no attempt. `scheduling.dispatchers` ends a search."""
-    reservation = workload.reservation
-    assert reservation
-    if workload.state is State.RESERVED:
-        if cause := admission_checks.awaited(workload, seen):
-            return replace(workload, cause=cause, search=None)
-        if workload.search:
-            return replace(
-                workload,
-                failed_placements=placement_failures.at(workload.failed_placements, now),
-                obstacles=seen.route.obstacles,
-            )
-        reservation = admission_checks.with_updates(workload, reservation, seen)
-    elif not workload.job_kind:
-        return workload
+def _while_reserved(workload: Workload, phase: Reserved | Searching, seen: Observation, now: datetime) -> Workload:
+    """`scheduling.dispatchers` ends a search."""
+    if cause := admission_checks.awaited(workload, seen):
+        return moves.await_checks(workload, phase.reservation, cause)
+    if isinstance(phase, Searching):
+        failed_placements = placement_failures.at(workload.failed_placements, now)
+        return replace(workload, failed_placements=failed_placements, obstacles=seen.route.obstacles)
+    return _place(workload, admission_checks.with_updates(workload, phase.reservation, seen), seen, now)
+
+
+def _place(workload: Workload, reservation: Reservation, seen: Observation, now: datetime) -> Workload:
+    """It has quota, and has passed its checks."""
     if seen.job and (problem := seen.job.conflict(reservation.grants())):
-        cause = Cause("FailedToStart", f"What its admission checks add cannot be applied: {problem}")
-        return vacated(workload, Eviction(Outcome.FAILED, cause), now).moved(State.FAILED, cause, ended_at=now)
+        cause = Cause(Reason.FAILED_TO_START, f"What its admission checks add cannot be applied: {problem}")
+        return moves.end(workload, State.FAILED, cause, now)
     if reservation.check:
-        return replace(workload, cause=SEARCHING, reservation=reservation, search=Search(now))
+        return moves.begin_search(workload, reservation, now)
     reservation = replace(reservation, admitted_at=reservation.admitted_at or now)
     # A reservation has one attempt at most, so its id is as good as a new one.
-    return admit(workload, reservation, MANAGER if workload.job_kind else None, reservation.id)
+    return moves.admit(workload, reservation, MANAGER if workload.job_kind else None, reservation.id)
 
 
-def _while_placed(workload: Workload, seen: Observation, now: datetime) -> Workload:
-    attempt = workload.live_attempt
-    assert attempt
+def _while_placed(workload: Workload, phase: Admitted | Running, seen: Observation, now: datetime) -> Workload:
+    attempt = phase.attempt
     if seen.remote.reach is Reachability.UNREACHABLE:
         return replace(workload, cause=seen.unreachable(attempt.worker, "the job may still be running there"))
-    if workload.state is State.ADMITTED:
+    if isinstance(phase, Admitted):
         attempt = replace(attempt, awaits_create=not attempt.is_local and seen.remote.job is None)
-        return release(workload, attempt, now) if _may_start(attempt, seen) else workload
+        return moves.release(workload, attempt, now) if _may_start(attempt, seen) else workload
     if seen.remote.reach is not Reachability.CONNECTED:
         return workload
     return replace(workload, cause=starting_pods.how_it_runs(workload, attempt, seen.remote.pod_report, now))

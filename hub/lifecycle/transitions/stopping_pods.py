@@ -9,8 +9,9 @@ from datetime import datetime, timedelta
 
 from hub.api.text import one_line
 from hub.jobs.job import Job
-from hub.lifecycle.model.causes import POD_STUCK, STOP_OVERDUE, Cause
-from hub.lifecycle.model.records import Attempt, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import Attempt
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.lifecycle.transitions.observation import Observation
 
@@ -73,14 +74,14 @@ def hold_up(workload: Workload, attempt: Attempt, seen: Observation, now: dateti
     order = f"`hub forget {workload.job_name} -n {workload.key.namespace}`"
     if stuck := stuck_pods(pods, now, stopped_at):
         when = "after multiKueue.workerLostTimeout, or" if seen.on_lost == "Requeue" else "only, as its policy is Wait,"
-        return Cause(POD_STUCK, f"{naming(stuck)}, on worker {attempt.worker}. It is given up {when} by {order}")
+        return Cause(Reason.POD_STUCK, f"{naming(stuck)}, on worker {attempt.worker}. It is given up {when} by {order}")
     is_in_grace = pods and any(pod.deleted_at for pod in pods.live)
     if is_in_grace or now < stopped_at + _USUAL_STOP:
         return None
     if attempt.is_local:
-        return Cause(STOP_OVERDUE, f"Its pods on the manager have not ended. {order} gives them up")
+        return Cause(Reason.STOP_OVERDUE, f"Its pods on the manager have not ended. {order} gives them up")
     kept_by = f", which waits for {what_keeps(job, pods)}" if job and job.meta.deleting else ""
-    return Cause(STOP_OVERDUE, f"Worker {attempt.worker} has not removed the job{kept_by}. {order} gives it up")
+    return Cause(Reason.STOP_OVERDUE, f"Worker {attempt.worker} has not removed the job{kept_by}. {order} gives it up")
 
 
 def deadlines(workload: Workload, seen: Observation) -> Iterator[datetime | None]:

@@ -16,8 +16,9 @@ from hub.api.resources import Key
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.remote.remote_job import fits_a_label
-from hub.lifecycle.model.causes import PREEMPTING
-from hub.lifecycle.model.records import Surcharge, Workload
+from hub.lifecycle.model.causes import Reason
+from hub.lifecycle.model.records import Surcharge
+from hub.lifecycle.model.workload import Workload
 
 
 class SortKey(NamedTuple):
@@ -80,7 +81,7 @@ def bucket_of(workload: Workload, *, may_preempt: bool) -> Bucket:
         workload.cluster_queue,
         workload.demand.pod_sets,
         workload.demand.priority,
-        workload.cause.reason == PREEMPTING,
+        workload.cause.reason is Reason.PREEMPTING,
         may_preempt,
         (
             *(

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from hub.api import quantity
 from hub.api.resources import Key
-from hub.lifecycle.model.records import State, Workload
+from hub.lifecycle.model.causes import Reason
+from hub.lifecycle.model.records import State
+from hub.lifecycle.model.workload import Workload
 from hub.scheduling.config.policy import Slot
 
-_IN_LINE = (State.PENDING, State.INADMISSIBLE)
-_NOT_TRIED = ("Queued", "Blocked")
+_IN_QUEUE = (State.PENDING, State.INADMISSIBLE)
+_NOT_TRIED = (Reason.QUEUED, Reason.BLOCKED)
 
 
 @dataclass
@@ -65,7 +67,7 @@ class UsageByQueue:
         return replace(queue_usage, backlog=self.backlog[queue]) if queue in self.backlog else queue_usage
 
     def count(self, workload: Workload, sign: int) -> None:
-        if not (workload.reservation or workload.state in _IN_LINE):
+        if not (workload.reservation or workload.state in _IN_QUEUE):
             return
         for queue in queues_of(workload):
             queue_usage = self._by_queue[queue] = self._by_queue.get(queue) or QueueUsage()

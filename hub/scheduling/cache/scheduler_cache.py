@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
-from hub.lifecycle.model.causes import HELD, INTERNAL_ERROR, POD_STUCK, STOP_REFUSED, UNREACHABLE, UNREADABLE
-from hub.lifecycle.model.records import ENDED, State, Workload
+from hub.lifecycle.model.causes import Reason
+from hub.lifecycle.model.records import ENDED, State
+from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.pending_queue import (
     Bucket,
     EquivalenceClass,
@@ -171,5 +172,13 @@ def _admitted_workload(workload: Workload | None) -> AdmittedWorkload | None:
         reservation.held(),
         workload.live_attempt.worker if workload.live_attempt else None,
         stopping_since=workload.eviction.at if workload.eviction and workload.state is State.STOPPING else None,
-        reachable=workload.cause.reason not in (UNREACHABLE, STOP_REFUSED, POD_STUCK, HELD, UNREADABLE, INTERNAL_ERROR),
+        reachable=workload.cause.reason
+        not in (
+            Reason.WORKER_UNREACHABLE,
+            Reason.STOP_REFUSED,
+            Reason.POD_STUCK,
+            Reason.HELD_BY_BRAKE,
+            Reason.KIND_UNREADABLE,
+            Reason.INTERNAL_ERROR,
+        ),
     )

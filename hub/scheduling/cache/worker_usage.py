@@ -7,7 +7,8 @@ from dataclasses import replace
 from hub.api.quantity import UNIT
 from hub.api.resources import Key
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.records import State, Workload
+from hub.lifecycle.model.records import State
+from hub.lifecycle.model.workload import Workload
 from hub.scheduling.nodes.free_capacity import as_placed, size_of
 from hub.scheduling.nodes.inventory import Requests
 

@@ -14,7 +14,7 @@ from hub.jobs.paths import find
 from hub.jobs.pods.pod_sets import PodSet, PodSetSpec, measure, size_of
 from hub.jobs.pods.references import ObjectRef, references_of
 from hub.jobs.pods.request_rules import RequestRules
-from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Demand, PriorityClass
 from hub.lifecycle.objects.workload_object import WorkloadObject
 
@@ -43,7 +43,7 @@ def demand_of(
     value = priorities.values.get(wanted) if wanted else None
     if wanted and (wanted != demand.priority_class or (seen and seen.predates(value))):
         if value is None:
-            problem = Cause("PriorityClassNotFound", f"{wanted.kind} {wanted.name} doesn't exist")
+            problem = Cause(Reason.PRIORITY_CLASS_NOT_FOUND, f"{wanted.kind} {wanted.name} doesn't exist")
         else:
             demand = Demand(local_queue, (), value, wanted)
     seconds = (
@@ -56,7 +56,7 @@ def demand_of(
         demand = replace(demand, max_seconds=seconds, pod_sets=tuple(measure(spec, rules) for spec in specs))
         return (_with_placement(demand, owner, specs) if owner else demand), problem
     except (InvalidObjectError, AttributeError, TypeError) as error:
-        return demand, Cause("InvalidRequest", f"The pods cannot be admitted: {error}")
+        return demand, Cause(Reason.INVALID_REQUEST, f"The pods cannot be admitted: {error}")
 
 
 def _with_placement(demand: Demand, job: Job, specs: tuple[PodSetSpec, ...]) -> Demand:
@@ -77,11 +77,11 @@ def outgrown_by(child: Job, demand: Demand, rules: RequestRules) -> Cause | None
     try:
         made = _charges(measure(spec, rules) for spec in child.pod_sets())
     except InvalidObjectError as error:
-        return Cause("InvalidRequest", f"The pods of its {child.kind.name} cannot be admitted: {error}")
+        return Cause(Reason.INVALID_REQUEST, f"The pods of its {child.kind.name} cannot be admitted: {error}")
     if not (excess := made - _charges(demand.pod_sets)):
         return None
     return Cause(
-        "RuntimeChanged",
+        Reason.RUNTIME_CHANGED,
         f"Its {child.kind.name} asks for more {', '.join(sorted(excess))} than its runtime now does. "
         "An edit to a runtime does not reach the jobs that exist, so create the job again",
     )

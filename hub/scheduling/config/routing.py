@@ -7,29 +7,27 @@ from hub.api.resources import Key
 from hub.api.selectors import selects
 from hub.config import OnWorkerLost
 from hub.jobs.job import Job
-from hub.lifecycle.model.causes import WRONG_MANAGED_BY, Cause
-from hub.lifecycle.model.records import Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.observation import Route
 from hub.scheduling.config.policy import ClusterQueue, Policy
-
-NO_JOB = "NoJob"
 
 
 def route(policy: Policy, local_queue: Key, namespace_labels: Mapping[str, str], job: Job | None) -> Route:
     if not local_queue.name:
         fix = f"set the label {keys.QUEUE_NAME}" if job else "set spec.queueName"
-        return Route(obstacle=Cause("NoQueue", f"No LocalQueue is named; {fix}"))
+        return Route(obstacle=Cause(Reason.NO_QUEUE, f"No LocalQueue is named; {fix}"))
     entrance = policy.local_queues.get(local_queue)
     if entrance is None:
-        return Route(obstacle=Cause("LocalQueueNotFound", f"LocalQueue {local_queue.name} doesn't exist"))
+        return Route(obstacle=Cause(Reason.LOCAL_QUEUE_NOT_FOUND, f"LocalQueue {local_queue.name} doesn't exist"))
     name = entrance.cluster_queue or ""
     queue = policy.cluster_queues.get(name)
     if entrance.stop_policy != "None":
-        drain = Cause("LocalQueueStopped", "The LocalQueue is stopped")
-        obstacle = Cause("LocalQueueStopped", f"LocalQueue {local_queue.name} is inactive")
+        drain = Cause(Reason.LOCAL_QUEUE_STOPPED, "The LocalQueue is stopped")
+        obstacle = Cause(Reason.LOCAL_QUEUE_STOPPED, f"LocalQueue {local_queue.name} is inactive")
         return Route(name, obstacle, drain if entrance.stop_policy == "HoldAndDrain" else None)
     if queue is None:
-        return Route(name, Cause("ClusterQueueNotFound", f"ClusterQueue {name} doesn't exist"))
+        return Route(name, Cause(Reason.CLUSTER_QUEUE_NOT_FOUND, f"ClusterQueue {name} doesn't exist"))
     return Route(name, _obstacle(queue, namespace_labels, job))
 
 
@@ -37,7 +35,7 @@ def drain_of(policy: Policy, workload: Workload) -> Cause | None:
     """By the ClusterQueue whose quota it holds, whatever has become of its LocalQueue."""
     queue = policy.cluster_queues.get(workload.reservation.cluster_queue) if workload.reservation else None
     drains = queue and queue.stop_policy == "HoldAndDrain"
-    return Cause("ClusterQueueStopped", "The ClusterQueue is stopped") if drains else None
+    return Cause(Reason.CLUSTER_QUEUE_STOPPED, "The ClusterQueue is stopped") if drains else None
 
 
 def on_worker_lost(policy: Policy, workload: Workload, job: Job | None, default: OnWorkerLost) -> OnWorkerLost:
@@ -63,17 +61,17 @@ def _obstacle(queue: ClusterQueue, namespace_labels: Mapping[str, str], job: Job
     if not queue.active.holds:
         details = [f"AdmissionCheck {check.name}: {check.message}" for check in queue.checks if check.message]
         message = " ".join([f"ClusterQueue {queue.name} is inactive.", queue.active.message, *details])
-        return Cause("ClusterQueueInactive", message)
+        return Cause(Reason.CLUSTER_QUEUE_INACTIVE, message)
     if not is_open_to(queue, namespace_labels):
-        return Cause("NamespaceNotSelected", "workload namespace doesn't match ClusterQueue selector")
+        return Cause(Reason.NAMESPACE_NOT_SELECTED, "workload namespace doesn't match ClusterQueue selector")
     if job is None:
         message = "No multikueue adapter found: only a Workload that belongs to a Job can be sent to a worker"
-        return Cause(NO_JOB, message) if queue.multikueue else None
+        return Cause(Reason.NO_JOB, message) if queue.multikueue else None
     if (job.managed_by == keys.MULTIKUEUE) != bool(queue.multikueue):
         needs = "on workers, which needs" if queue.multikueue else "on the manager, which rules out"
         message = (
             f"ClusterQueue {queue.name} runs jobs {needs} managedBy: {keys.MULTIKUEUE}. "
             "That field cannot be changed, so delete the job and create it again"
         )
-        return Cause(WRONG_MANAGED_BY, message)
+        return Cause(Reason.WRONG_MANAGED_BY, message)
     return None

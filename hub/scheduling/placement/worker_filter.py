@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hub.api.annotations import Strategy
 from hub.api.resources import Key
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import AssignedPodSet
 from hub.scheduling.cache.pending_queue import Bucket
 from hub.scheduling.cache.scheduler_cache import AdmittedWorkload
@@ -17,7 +17,7 @@ from hub.scheduling.cache.worker_usage import requested
 from hub.scheduling.config.policy import ClusterQueue
 from hub.scheduling.nodes.free_capacity import FreeCapacity, as_placed
 from hub.scheduling.placement.worker_queues import AdmitLikelihood, WorkerQueues
-from hub.scheduling.placement.worker_snapshot import CONNECTING, LOOKING, Fleet, WorkerSnapshot
+from hub.scheduling.placement.worker_snapshot import Fleet, Unusable, WorkerSnapshot
 
 _WORKERS_NAMED = 8
 
@@ -66,12 +66,16 @@ class WorkerFilter:
         self._why_not = dict(bucket.equivalence_class.skipped)
         self._rooms: dict[str, tuple[WorkerSnapshot, FreeCapacity]] = {}
         self._queues: dict[str, tuple[WorkerSnapshot, WorkerQueues]] = {}
+        self._is_incomplete = False
         for worker in workers:
-            worker_snapshot = self._why_not.get(worker) or fleet(worker)
-            if isinstance(worker_snapshot, str):
-                self._why_not[worker] = worker_snapshot
+            if worker in self._why_not:
+                continue
+            if isinstance(worker_snapshot := fleet(worker), Unusable):
+                self._leave_out(worker, worker_snapshot)
             elif rejection := self._rejection(worker, worker_snapshot):
                 self._why_not[worker] = rejection
+            elif self._runtime_classes and (unusable := self._lacks_runtime_class(worker_snapshot)):
+                self._leave_out(worker, unusable)
             elif isinstance(worker_snapshot.capacity, FreeCapacity):
                 self._rooms[worker] = (worker_snapshot, worker_snapshot.capacity)
             else:
@@ -123,7 +127,7 @@ class WorkerFilter:
 
     def is_incomplete(self) -> bool:
         """A worker that may have room is left out, because the hub is still finding out."""
-        return any(why in (CONNECTING, LOOKING) for why in self._why_not.values())
+        return self._is_incomplete
 
     def all_are_behind(self) -> bool:
         return all(queues.is_behind for _, queues in self._queues.values())
@@ -165,7 +169,7 @@ class WorkerFilter:
         return "; ".join(reasons)
 
     def refusal(self) -> Cause:
-        return Cause("NoWorker", f"No worker can take it. {self.reasons({})}")
+        return Cause(Reason.NO_WORKER, f"No worker can take it. {self.reasons({})}")
 
     def _rejection(self, worker: str, worker_snapshot: WorkerSnapshot) -> str | None:
         equivalence_class, capacity = self._bucket.equivalence_class, worker_snapshot.capacity
@@ -175,22 +179,24 @@ class WorkerFilter:
         ):
             return rejection
         if isinstance(capacity, FreeCapacity):
-            if self._needs_topology:
-                return "it has no queue of its own, which a required topology needs"
-            return self._lacks_runtime_class(worker_snapshot) if self._runtime_classes and capacity.is_seen else None
+            return "it has no queue of its own, which a required topology needs" if self._needs_topology else None
         if equivalence_class.long_name and not capacity.takes_long_names:
             return "its queue takes no Workload whose name is longer than 63 characters"
         if any(capacity is queues for _, queues in self._queues.values()):
             return "it is another name for a worker that is listed earlier"
         return None
 
-    def _lacks_runtime_class(self, worker_snapshot: WorkerSnapshot) -> str | None:
-        rejection = next(
-            filter(None, [worker_snapshot.lacks_runtime_class(name) for name in self._runtime_classes]), None
-        )
-        if rejection not in (None, LOOKING):
-            worker_snapshot.confirms(self._key)  # So that whatever else is missing there is named with it.
-        return rejection
+    def _leave_out(self, worker: str, unusable: Unusable) -> None:
+        self._why_not[worker] = unusable.why
+        self._is_incomplete |= unusable.is_undecided
+
+    def _lacks_runtime_class(self, worker: WorkerSnapshot) -> Unusable | None:
+        if not (isinstance(worker.capacity, FreeCapacity) and worker.capacity.is_seen):
+            return None
+        unusable = next(filter(None, [worker.lacks_runtime_class(name) for name in self._runtime_classes]), None)
+        if unusable and not unusable.is_undecided:
+            worker.confirms(self._key)  # So that whatever else is missing there is named with it.
+        return unusable
 
     def _rank(self, worker: str, worker_snapshot: WorkerSnapshot, likelihood: AdmitLikelihood, load: float) -> Rank:
         equivalence_class, strategy = self._bucket.equivalence_class, self._check.strategy

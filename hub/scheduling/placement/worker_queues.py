@@ -13,7 +13,8 @@ from typing import NamedTuple, Self
 from hub.api import conditions, quantity
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.lifecycle.model.records import AssignedPodSet, Workload
+from hub.lifecycle.model.records import AssignedPodSet
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.scheduling.config.policy import Quota, Slot
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hub.api import quantity
 from hub.api.quantity import Amounts
@@ -11,8 +12,15 @@ from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.placement.worker_queues import WorkerQueues
 
-CONNECTING = "connecting"
-LOOKING = "the hub is reading its RuntimeClass"
+
+class Unusable(NamedTuple):
+    why: str
+    is_undecided: bool = False
+    """The hub is still finding out, so the worker may turn out to have room."""
+
+
+CONNECTING = Unusable("connecting", is_undecided=True)
+READING_RUNTIME_CLASS = Unusable("the hub is reading its RuntimeClass", is_undecided=True)
 
 
 @dataclass(slots=True)
@@ -26,7 +34,7 @@ class WorkerSnapshot:
     confirms: Callable[[Key], bool] = lambda key: True
     """Whether all that a job names is known to exist there. If not, asking starts the looking."""
     is_slow: bool = False
-    lacks_runtime_class: Callable[[str], str | None] = lambda name: None
+    lacks_runtime_class: Callable[[str], Unusable | None] = lambda name: None
     """Why there is no telling yet where pods of that class may run there. Asking starts the reading."""
 
     def beyond_offer(self, wanted: Amounts, gone: Iterable[Key]) -> str | None:
@@ -43,5 +51,5 @@ class WorkerSnapshot:
         return None
 
 
-Fleet = Callable[[str], WorkerSnapshot | str]
-"""The same site throughout a pass, or why the worker cannot be used."""
+Fleet = Callable[[str], WorkerSnapshot | Unusable]
+"""The same snapshot throughout a pass, or why the worker cannot be used."""

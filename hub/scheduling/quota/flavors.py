@@ -10,9 +10,10 @@ from hub.api import quantity
 from hub.api.quantity import UNIT
 from hub.jobs.pods.constraints import for_devices
 from hub.jobs.pods.pod_sets import PodSet
+from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import AssignedPodSet, Charge
 from hub.scheduling.config.policy import ClusterQueue, Flavor, Group, Slot
-from hub.scheduling.quota.preemption import IN_QUEUE, Preemptor
+from hub.scheduling.quota.preemption import Preemptor
 from hub.scheduling.quota.snapshot import Snapshot
 
 # Pod sets that compete for the same flavors can make the search exponential.
@@ -109,7 +110,9 @@ class FlavorSearch:
         plan = self._preemptor.find(needed) if short and self._queue.preemption.enabled else None
         if plan is None:
             return _WAIT if short else _FIT, self._cohort_usage.borrowing_level(self._node, needed)
-        return _PREEMPT if any(victim.reason == IN_QUEUE for victim in plan.victims) else _RECLAIM, plan.level
+        return _PREEMPT if any(
+            victim.reason == Reason.IN_CLUSTER_QUEUE for victim in plan.victims
+        ) else _RECLAIM, plan.level
 
     def _shortfall(self, needed: Mapping[Slot, int]) -> tuple[str, bool]:
         """What is short, and whether no preemption could help."""

@@ -10,19 +10,17 @@ from datetime import datetime
 from typing import NamedTuple
 
 from hub.api.resources import Key
-from hub.lifecycle.model.causes import PREEMPTIONS
+from hub.lifecycle.model.causes import Reason
 from hub.scheduling.cache.pending_queue import SortKey
 from hub.scheduling.cache.scheduler_cache import AdmittedWorkload
 from hub.scheduling.config.policy import ClusterQueue, Slot
 from hub.scheduling.quota.cohorts import Charges, QuotaNode
 from hub.scheduling.quota.snapshot import Snapshot
 
-IN_QUEUE, RECLAIM, RECLAIM_WHILE_BORROWING, FAIR_SHARING = PREEMPTIONS
-
 
 class Victim(NamedTuple):
     admitted_workload: AdmittedWorkload
-    reason: str
+    reason: Reason
 
 
 class PreemptionPlan(NamedTuple):
@@ -161,14 +159,27 @@ class Preemptor:
         ranked: list[tuple[int, Victim, bool]] = []
         for node, admitted in candidates.items():
             if node is self._node:
-                ranked += [(2, Victim(admitted_workload, IN_QUEUE), True) for admitted_workload in admitted]
+                ranked += [
+                    (2, Victim(admitted_workload, Reason.IN_CLUSTER_QUEUE), True) for admitted_workload in admitted
+                ]
             elif self._is_entitled_against(node):
-                ranked += [(0, Victim(admitted_workload, RECLAIM), True) for admitted_workload in admitted]
+                ranked += [
+                    (0, Victim(admitted_workload, Reason.IN_COHORT_RECLAMATION), True) for admitted_workload in admitted
+                ]
             else:
                 for admitted_workload in admitted:
                     may_borrow = self._rules.lets_borrower_take(-self._sort_key[0], -admitted_workload.sort_key[0])
                     ranked.append(
-                        (1, Victim(admitted_workload, RECLAIM_WHILE_BORROWING if may_borrow else RECLAIM), may_borrow)
+                        (
+                            1,
+                            Victim(
+                                admitted_workload,
+                                Reason.IN_COHORT_RECLAIM_WHILE_BORROWING
+                                if may_borrow
+                                else Reason.IN_COHORT_RECLAMATION,
+                            ),
+                            may_borrow,
+                        )
                     )
         ranked.sort(key=lambda entry: (entry[0], *self._eviction_order(entry[1].admitted_workload)))
         ranks = {rank for rank, _, _ in ranked}
@@ -204,8 +215,14 @@ class Preemptor:
         for strategy in strategies:
             spared: dict[QuotaNode, list[AdmittedWorkload]] = {}
             for node, admitted_workload in self._richest_first(candidates):
-                reason = IN_QUEUE if node is self._node else RECLAIM if within_nominal else FAIR_SHARING
-                if reason == FAIR_SHARING and not self._is_fair(node, admitted_workload, strategy):
+                reason = (
+                    Reason.IN_CLUSTER_QUEUE
+                    if node is self._node
+                    else Reason.IN_COHORT_RECLAMATION
+                    if within_nominal
+                    else Reason.IN_COHORT_FAIR_SHARING
+                )
+                if reason == Reason.IN_COHORT_FAIR_SHARING and not self._is_fair(node, admitted_workload, strategy):
                     spared.setdefault(node, []).append(admitted_workload)
                 elif self._take(Victim(admitted_workload, reason), borrowing=True):
                     return True

@@ -9,7 +9,8 @@ from itertools import islice
 
 from hub.api import quantity
 from hub.api.model import Json
-from hub.lifecycle.model.records import AssignedPodSet, Workload
+from hub.lifecycle.model.records import AssignedPodSet
+from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.pending_queue import bucket_of, sort_key_of
 from hub.scheduling.config.policy import ClusterQueue
 from hub.scheduling.placement.worker_filter import WorkerFilter

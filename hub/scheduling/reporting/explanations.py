@@ -10,8 +10,9 @@ from dataclasses import replace
 from itertools import islice
 
 from hub.api.resources import Key
-from hub.lifecycle.model.causes import PREEMPTING, Cause
-from hub.lifecycle.model.records import State, Workload
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import State
+from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.scheduler import Scheduler
 
@@ -56,7 +57,7 @@ class Explanations:
     def _reason(self, workload: Workload, scheduler: Scheduler) -> Cause | None:
         (equivalence_class, _), sort_key = self._scheduler_cache.spots[workload.key]
         cause = scheduler.reason_for(workload.key)
-        if cause is None or cause.reason == PREEMPTING:
+        if cause is None or cause.reason is Reason.PREEMPTING:
             return cause
         if scheduler.policy.cluster_queues[equivalence_class.cluster_queue].by_recent_use:
             return replace(cause, message=f"{cause.message}. LocalQueues with less recent usage go first")

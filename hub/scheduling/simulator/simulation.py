@@ -10,10 +10,13 @@ from itertools import count
 from hub.api.resources import Key
 from hub.config import Config
 from hub.lifecycle.model.causes import QUEUED
-from hub.lifecycle.model.records import Demand, State, Timing, Workload
+from hub.lifecycle.model.records import Demand, State, Timing
+from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy, Slot
 from hub.scheduling.decisions import records_after
+from hub.scheduling.placement.worker_snapshot import Unusable
 from hub.scheduling.scheduler import Refusal, Scheduler
 
 START = datetime(2000, 1, 1, tzinfo=UTC)
@@ -94,7 +97,9 @@ class Simulation:
                 figures.used[slot] += amount * (held_for // timedelta.resolution)
             ran = subject.timing.ran_seconds + held_for.total_seconds()
             if kind == _STOPS:
-                self._put(subject.moved(State.PENDING, QUEUED, reservation=None, timing=Timing(ran, pods_ready=True)))
+                assert subject.eviction
+                stopped = moves.free_quota(subject, subject.eviction, self.now)
+                self._put(moves.wait(stopped, State.PENDING, QUEUED, timing=Timing(ran, pods_ready=True)))
                 return
             figures.finished += 1
             figures.waits.append(max(0.0, (self.now - subject.submitted_at).total_seconds() - ran))
@@ -138,5 +143,5 @@ class Simulation:
         return str(next(self._numbers))
 
 
-def _no_fleet(worker: str) -> str:
-    return "a simulation has no workers"
+def _no_fleet(worker: str) -> Unusable:
+    return Unusable("a simulation has no workers")

@@ -98,4 +98,4 @@ def problem_with(worker: str, error: ClusterError | TimeoutError) -> str:
         return f"{where} did not answer in time"
     if error.status:
         return f"{where} answered: {error}"
-    return f"{where} cannot be reached" + ("" if "://" in str(error) else f": {error}")
+    return f"{where} cannot be reached" + ("" if error.names_an_address else f": {error}")

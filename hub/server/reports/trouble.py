@@ -4,28 +4,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from hub.api.model import Json
-from hub.lifecycle.model.causes import (
-    BACKING_OFF,
-    HELD,
-    INTERNAL_ERROR,
-    POD_STUCK,
-    POD_TROUBLES,
-    STOP_REFUSED,
-    UNREACHABLE,
-    UNREADABLE,
-)
+from hub.lifecycle.model.causes import POD_TROUBLES, Reason
 from hub.lifecycle.model.records import State
 
 WORKER_ALARMS = {"Braked": "error", "Leftovers": "warning"}
 """Conditions of a MultiKueueCluster."""
-NAMED_BY_JOB = (INTERNAL_ERROR, *POD_TROUBLES)
+NAMED_BY_JOB = (Reason.INTERNAL_ERROR, *POD_TROUBLES)
 """Reasons for which the jobs are listed one by one."""
 _NOTICE = timedelta(days=7)
 _STUCK = {
-    UNREACHABLE: "on a worker that cannot be reached",
-    STOP_REFUSED: "cannot be stopped, as their worker refuses",
-    HELD: "held by the brake; see `hub gc --dry-run`",
-    UNREADABLE: "of a kind that the hub cannot read on the manager",
+    Reason.WORKER_UNREACHABLE: "on a worker that cannot be reached",
+    Reason.STOP_REFUSED: "cannot be stopped, as their worker refuses",
+    Reason.HELD_BY_BRAKE: "held by the brake; see `hub gc --dry-run`",
+    Reason.KIND_UNREADABLE: "of a kind that the hub cannot read on the manager",
     "HeldInBacklog": "in a backlog that was restored; see `hub backlog list`, then `hub backlog release`",
     "RefusedInBacklog": "in the backlog, and refused by the manager; see `hub backlog jobs --state refused`",
 }
@@ -54,7 +45,10 @@ def trouble(
         subject = f"{group['count']} workload{'s' * (group['count'] != 1)}"
         if group["reason"] in _STUCK:
             found.append(_entry("warning", subject, _STUCK[group["reason"]].capitalize()))
-        elif group["state"] == State.INADMISSIBLE and group["reason"] not in (BACKING_OFF, INTERNAL_ERROR):
+        elif group["state"] == State.INADMISSIBLE and group["reason"] not in (
+            Reason.BACKING_OFF,
+            Reason.INTERNAL_ERROR,
+        ):
             why = "see `hub backlog list`" if group["reason"] == "InBacklog" else group["reason"]
             found.append(_entry("warning", subject, f"Cannot get in line: {why}"))
     return sorted(found, key=lambda entry: entry["severity"])
@@ -62,7 +56,7 @@ def trouble(
 
 def _of_jobs(jobs: Sequence[Json], groups: Iterable[Json]) -> Iterator[Json]:
     for job in jobs:
-        severity = "error" if job["reason"] in (POD_STUCK, INTERNAL_ERROR) else "warning"
+        severity = "error" if job["reason"] in (Reason.POD_STUCK, Reason.INTERNAL_ERROR) else "warning"
         yield _entry(severity, f"job {job['namespace']}/{job['name']}", job["message"])
     if (more := sum(group["count"] for group in groups if group["reason"] in NAMED_BY_JOB) - len(jobs)) > 0:
         yield _entry("warning", f"{more} more", "They have such trouble too; see the reason in report.workloads")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from hub.api.resources import Key
-from hub.lifecycle.model.causes import PREEMPTING
+from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import State
 from hub.store.db.database import Database
 from hub.store.schema.tables import local_queue_usage, workloads
@@ -33,7 +33,7 @@ async def pending_workloads(
     w = workloads.c
     usage = local_queue_usage.c
     score = sa.select(usage.score).where(usage.namespace == w.namespace, usage.name == w.local_queue).scalar_subquery()
-    order = (w.reason != PREEMPTING, sa.func.coalesce(score, 0), w.priority.desc(), w.queued_at, w.arrival)
+    order = (w.reason != Reason.PREEMPTING, sa.func.coalesce(score, 0), w.priority.desc(), w.queued_at, w.arrival)
     position = sa.func.row_number().over(order_by=order) - 1
     local_position = sa.func.row_number().over(partition_by=(w.namespace, w.local_queue), order_by=order) - 1
     line = (

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from hub.lifecycle.model.records import Outcome, Workload
+from hub.lifecycle.model.records import Outcome
+from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.store.db.database import Transaction
 from hub.store.schema.tables import attempts, audits, reservations
 from hub.store.state import workloads as stored
@@ -48,7 +49,7 @@ async def repair(transaction: Transaction, holders: Sequence[Workload], now: dat
     if live:
         ending = {"ended_at": now, "outcome": Outcome.LOST.value, "message": "Ended by the audit"}
         await transaction.execute(sa.update(attempts).where(attempts.c.id.in_(live)).values(ending))
-    await stored.save(transaction, [stored.WorkloadChange(None, workload, now) for workload in wrong])
+    await stored.save(transaction, [WorkloadChange(None, workload, now) for workload in wrong])
     return findings
 
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
@@ -14,22 +14,35 @@ from hub.api.resources import Key
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.references import ObjectRef
-from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.phases import (
+    Admitted,
+    AdmittedWithoutJob,
+    Ended,
+    Phase,
+    Requeuing,
+    Reserved,
+    Running,
+    Searching,
+    Stopping,
+    Waiting,
+)
 from hub.lifecycle.model.records import (
+    ENDED,
+    WAITING,
     AssignedPodSet,
     Attempt,
     Demand,
     Eviction,
-    Outcome,
     PlacementFailure,
     PriorityClass,
     Reservation,
     Search,
     State,
     Timing,
-    Workload,
 )
 from hub.lifecycle.model.usage import requests_of
+from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.pacing import Pace
 from hub.store.db.batches import Rows, Write, write_all
 from hub.store.db.database import Database, Transaction
@@ -69,10 +82,6 @@ _PLAIN_COLUMNS = (
     "arrival",
     "labels",
     "cluster_queue",
-    "evictions",
-    "final_status",
-    "ended_at",
-    "closed",
 )
 _PAGE_SIZE = 2000
 _ENCODING_SECONDS = 0.02
@@ -86,23 +95,6 @@ _WRITES = (
     Write.inserting(transitions, without=["id"]),
     Write.inserting(preemptions, without=["id"]),
 )
-
-
-class WorkloadChange(NamedTuple):
-    old: Workload | None
-    new: Workload
-    at: datetime
-
-    @property
-    def is_transition(self) -> bool:
-        """A message that changes only in its numbers is not history."""
-        old, new = self.old, self.new
-        return old is None or (old.state, old.cause.reason) != (new.state, new.cause.reason)
-
-    @property
-    def is_preemption(self) -> bool:
-        old, eviction = self.old, self.new.eviction
-        return bool(old and eviction and eviction.outcome is Outcome.PREEMPTED and old.reservation and not old.eviction)
 
 
 @dataclass
@@ -203,6 +195,10 @@ def _workload_row(workload: Workload) -> Row:
     return {name: getattr(workload, name) for name in _PLAIN_COLUMNS} | {
         "namespace": workload.key.namespace,
         "name": workload.key.name,
+        "evictions": workload.evictions,
+        "final_status": workload.final_status,
+        "ended_at": workload.ended_at,
+        "closed": workload.closed,
         "submitter": workload.submitter and workload.submitter[:_LONGEST_SUBMITTER],
         "local_queue": demand.local_queue,
         "priority": demand.priority,
@@ -227,11 +223,10 @@ def _decoded(column: str, text: str | None) -> Any:
 
 def _workload(row: sa.RowMapping, decoded: Callable[[str, str | None], Any]) -> Workload:
     value = {column: decoded(column, row[column]) for column in _ENCODED}
+    attempt: Attempt | None = row["attempt"] and _ATTEMPT.validate_python(row["attempt"])
     return Workload(
         **{name: row[name] for name in _PLAIN_COLUMNS},
         timing=value["timing"],
-        eviction=value["stop"],
-        search=value["search"],
         failed_placements=value["setbacks"],
         key=Key(row["namespace"], row["name"]),
         demand=Demand(
@@ -243,11 +238,35 @@ def _workload(row: sa.RowMapping, decoded: Callable[[str, str | None], Any]) -> 
             value["wishes"],
             value["needs"],
         ),
-        state=State(row["state"]),
-        cause=Cause(row["reason"], row["message"]),
-        reservation=row["reservation"] and _reservation(row["reservation"]),
-        attempt=row["attempt"] and _ATTEMPT.validate_python(row["attempt"]),
+        phase=_phase(row, attempt if attempt and not attempt.ended_at else None, value["search"], value["stop"]),
+        cause=Cause(Reason(row["reason"]), row["message"]),
+        ended_attempt=attempt if attempt and attempt.ended_at else None,
+        evictions={Reason(reason): count for reason, count in row["evictions"].items()},
     )
+
+
+def _phase(row: sa.RowMapping, attempt: Attempt | None, search: Search | None, eviction: Eviction | None) -> Phase:
+    """`attempt` is the live one."""
+    state = State(row["state"])
+    if state in ENDED:
+        return Ended(state, row["ended_at"], eviction, row["final_status"], row["closed"])
+    if state in WAITING:
+        return Waiting(state, eviction)
+    if row["reservation"]:
+        reservation = _reservation(row["reservation"])
+    elif attempt:
+        # Someone has tampered with the tables. The job may be running all the same, so it must not queue again.
+        since = attempt.assigned_at
+        reservation = Reservation(attempt.reservation_id, row["cluster_queue"], (), since, admitted_at=since)
+    else:
+        return Requeuing(eviction) if eviction else Waiting()
+    if state is State.STOPPING and eviction:
+        return Stopping(reservation, attempt, eviction)
+    if attempt:
+        return Admitted(reservation, attempt) if state is State.ADMITTED else Running(reservation, attempt)
+    if search:
+        return Searching(reservation, search)
+    return Reserved(reservation) if state is State.RESERVED else AdmittedWithoutJob(reservation)
 
 
 def _reservation_row(workload: Workload, reservation: Reservation, released_at: datetime | None) -> Row:

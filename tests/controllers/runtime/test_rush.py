@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.lifecycle.model.causes import UNREACHABLE, Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Reservation
-from hub.lifecycle.transitions.state_machine import admit, release
+from hub.lifecycle.model.workload import WorkloadChange
+from hub.lifecycle.transitions.moves import admit, release
 from hub.store.leader.lease import Lease
-from hub.store.state.workloads import WorkloadChange
 from tests.support.values import NOW, pods, record
 
 
@@ -26,7 +26,7 @@ def rush_of(workloads, rush=None):
 def test_workloads_without_a_job_or_on_an_unreachable_worker_make_no_rush():
     rush = rush_of(admitted("worker"))
     assert rush.is_on
-    assert not rush_of([replace(w, cause=Cause(UNREACHABLE, "")) for w in admitted("worker")], rush).is_on
+    assert not rush_of([replace(w, cause=Cause(Reason.WORKER_UNREACHABLE, "")) for w in admitted("worker")], rush).is_on
     assert not rush_of(admitted(None)).is_on
 
 

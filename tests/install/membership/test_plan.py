@@ -103,16 +103,15 @@ def test_leaving_never_empties_a_list_or_deletes_anothers_config(configs, queues
 
 
 @pytest.mark.parametrize(
-    ("cordoned", "why", "is_current"),
+    ("cordoned", "status", "is_current"),
     [
-        ("true", None, False),
-        ("true", "it has no accepted offer", False),
-        ("true", "it is cordoned", True),
-        ("false", "it is cordoned", False),
-        ("false", "it has no accepted offer", True),
+        ("true", {}, False),
+        ("true", {"jobsLeft": 0}, False),
+        ("true", {"jobsLeft": 0, "cordoned": True}, True),
+        ("false", {"jobsLeft": 0, "cordoned": True}, False),
+        ("false", {"jobsLeft": 0}, True),
     ],
 )
-def test_a_count_of_jobs_holds_only_once_the_hub_has_seen_the_cordon(cordoned, why, is_current):
-    closed = [{"type": "Closed", "message": f"It gets no new jobs, since {why}"}] if why else []
-    worker = {"metadata": {"name": "east"}, "status": {"conditions": closed}}
+def test_a_count_of_jobs_holds_only_once_the_hub_has_seen_the_cordon(cordoned, status, is_current):
+    worker = {"metadata": {"name": "east"}, "status": status}
     assert removal.is_current(as_stored(worker, annotations={"federation.hub/cordoned": cordoned})) == is_current

@@ -1,8 +1,9 @@
 import pytest
 
+from hub.api.preemption_messages import AWAITS_VICTIMS
 from hub.api.resources import WORKLOADS
-from hub.lifecycle.model.causes import AWAITS_VICTIMS
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
+from hub.lifecycle.offers.worker_limits import closed_message
 from tests.support import manifests
 
 
@@ -19,3 +20,8 @@ def test_a_copy_is_preempting_only_if_the_victims_are_its_own(message, preemptin
     waiting = {"type": "QuotaReserved", "status": "False", "reason": "Pending", "message": message}
     shown = {"apiVersion": WORKLOADS.api_version, "status": {"conditions": [waiting]}}
     assert RemoteWorkload.of(manifests.as_stored(manifests.workload("copy")) | shown).preempting is preempting
+
+
+def test_the_sentences_that_released_hubs_and_commands_read_are_unchanged():
+    assert AWAITS_VICTIMS == "It needs quota or room that stopping workloads still hold"
+    assert closed_message("it is cordoned", 3, None) == "It gets no new jobs, since it is cordoned; 3 are left"

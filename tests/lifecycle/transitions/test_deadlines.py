@@ -8,8 +8,9 @@ from hub.config import Config
 from hub.jobs.kind import Activity
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation, State
 from hub.lifecycle.transitions.deadlines import wakes_at
+from hub.lifecycle.transitions.moves import admit, release
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
-from hub.lifecycle.transitions.state_machine import admit, release, step
+from hub.lifecycle.transitions.state_machine import step
 from tests.support import values
 from tests.support.values import NOW
 
@@ -63,7 +64,7 @@ def test_past_the_limit_it_is_deactivated_and_reactivation_starts_afresh():
     life = Life(requeuingStrategy={"backoffLimitCount": 1}).admit()
     assert (life.after(1800), life.after(60)) == (State.INADMISSIBLE, State.PENDING)
     assert life.admit().after(1800) is State.SUSPENDED
-    assert life.workload.eviction.kueue_reasons == ("Deactivated", "RequeuingLimitExceeded")
+    assert life.workload.eviction.cause.reason.as_kueue_eviction() == ("Deactivated", "RequeuingLimitExceeded")
     assert (life.after(9999), life.after(0, active=False), life.after(0)) == (
         State.SUSPENDED,
         State.SUSPENDED,
@@ -83,7 +84,9 @@ def test_pods_that_were_ready_get_the_recovery_timeout(recovery, state):
     )
 
 
-@pytest.mark.parametrize(("wait_for_pods_ready", "activity"), [({}, None), ({"enable": False}, UNREADY)], ids=["unseen", "off"])
+@pytest.mark.parametrize(
+    ("wait_for_pods_ready", "activity"), [({}, None), ({"enable": False}, UNREADY)], ids=["unseen", "off"]
+)
 def test_there_is_no_timeout_while_the_pods_cannot_be_seen_or_it_is_off(wait_for_pods_ready, activity):
     assert Life(**wait_for_pods_ready).admit().after(9999, activity) is State.ADMITTED
 

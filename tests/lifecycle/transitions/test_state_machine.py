@@ -4,11 +4,12 @@ from datetime import timedelta
 import pytest
 
 from hub.api import keys
-from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import Eviction, Outcome, Reservation, State
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import Eviction, Outcome, Reservation
 from hub.lifecycle.transitions.deadlines import wakes_at
+from hub.lifecycle.transitions.moves import admit, evict, release
 from hub.lifecycle.transitions.observation import Observation, Reachability, Rejection, Remote, Route
-from hub.lifecycle.transitions.state_machine import admit, release, step
+from hub.lifecycle.transitions.state_machine import step
 from hub.lifecycle.workers.outage import Outage, OutageState
 from tests.support import values
 from tests.support.values import NOW, job_conditions
@@ -16,8 +17,8 @@ from tests.support.values import NOW, job_conditions
 PENDING = values.record()
 ADMITTED = admit(PENDING, Reservation("r1", "cq", (), NOW, "check"), "w1", "a1")
 RUNNING = release(ADMITTED, ADMITTED.attempt, NOW)
-DRAIN = Cause("ClusterQueueStopped", "stopped")
-STOPPING = RUNNING.moved(State.STOPPING, DRAIN, eviction=Eviction(Outcome.EVICTED, DRAIN))
+DRAIN = Cause(Reason.CLUSTER_QUEUE_STOPPED, "stopped")
+STOPPING = evict(RUNNING, Eviction(Outcome.EVICTED, DRAIN), NOW)
 
 DELETING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
 RELEASED = {"annotations": {keys.RELEASED: "true"}}
@@ -126,7 +127,7 @@ CASES = {
     ),
     "a missing queue stops nothing": (
         RUNNING,
-        {"remote": ALIVE, "route": Route(obstacle=Cause("LocalQueueNotFound", ""))},
+        {"remote": ALIVE, "route": Route(obstacle=Cause(Reason.LOCAL_QUEUE_NOT_FOUND, ""))},
         ("running", True, None),
     ),
     "a drain stops it": (RUNNING, {"remote": ALIVE, "route": Route("cq", DRAIN, DRAIN)}, ("stopping", True, None)),
@@ -155,7 +156,7 @@ def test_a_result_is_stored_and_the_record_stays_open_until_the_clusters_show_it
 
     assert not settle(done, remote=connected(), object=None).closed
     assert not settle(done, remote=ended("Complete"), **mirrored).closed
-    assert settle(done, remote=connected(), **mirrored) == replace(done, closed=True)
+    assert settle(done, remote=connected(), **mirrored) == replace(done, phase=replace(done.phase, closed=True))
 
 
 def test_a_worker_that_keeps_refusing_is_skipped_for_longer_each_time():

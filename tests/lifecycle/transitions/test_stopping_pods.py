@@ -1,8 +1,8 @@
 import pytest
 
-from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Eviction, Outcome
-from hub.lifecycle.transitions.state_machine import evict
+from hub.lifecycle.transitions.moves import evict
 from hub.lifecycle.transitions.stopping_pods import FOREGROUND
 from tests.support.pods import Run, at, pod, stamp
 
@@ -13,7 +13,9 @@ KEEP = ["example.com/keep"]
 
 def preempted(on_lost="Requeue"):
     run = Run(2, on_lost)
-    run.workload = evict(run.workload, Eviction(Outcome.PREEMPTED, Cause("InClusterQueue", "Preempted")), at(STOPPED))
+    run.workload = evict(
+        run.workload, Eviction(Outcome.PREEMPTED, Cause(Reason.IN_CLUSTER_QUEUE, "Preempted")), at(STOPPED)
+    )
     run.job_metadata |= {"deletionTimestamp": stamp(STOPPED), "finalizers": [FOREGROUND]}
     return run
 

@@ -1,7 +1,7 @@
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation
-from hub.lifecycle.transitions.state_machine import admit
+from hub.lifecycle.transitions.moves import admit
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from tests.support.values import NOW, record
 

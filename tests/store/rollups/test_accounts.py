@@ -8,11 +8,12 @@ from itertools import pairwise
 import pytest
 import sqlalchemy as sa
 
-from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, Reservation, State
+from hub.lifecycle.model.workload import WorkloadChange
 from hub.lifecycle.objects.containers import Container
-from hub.lifecycle.transitions.requeue import vacated
-from hub.lifecycle.transitions.state_machine import admit, release
+from hub.lifecycle.transitions import moves
+from hub.lifecycle.transitions.moves import admit, release
 from hub.lifecycle.workers.connection import Connection
 from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.config.policy import ClusterQueue, Quota
@@ -20,7 +21,6 @@ from hub.store.queries.rows import Scope
 from hub.store.queries.usage import usage
 from hub.store.rollups import accounts, containers, pruning, samples, waits
 from hub.store.state import workers, workloads
-from hub.store.state.workloads import WorkloadChange
 from tests.support.values import GPU, NOW, pods, record
 
 HOUR = timedelta(hours=1)
@@ -36,14 +36,12 @@ def ran(workload, worker, start, end=None, outcome=Outcome.SUCCEEDED, unseen=Non
     running = release(admitted, replace(admitted.attempt, unseen_since=unseen), start)
     if end is None:
         return [admitted, running]
-    stopped = vacated(running, Eviction(outcome, Cause("Because", "")), end)
-    is_over = outcome is Outcome.SUCCEEDED
-    last = (
-        replace(stopped, state=State.SUCCEEDED, ended_at=end, closed=True)
-        if is_over
-        else replace(stopped, state=State.PENDING)
-    )
-    return [admitted, running, last]
+    cause = Cause(Reason("Because"), "")
+    if outcome is Outcome.SUCCEEDED:
+        ended = moves.end(running, State.SUCCEEDED, cause, end)
+        return [admitted, running, moves.close(ended, ended.phase)]
+    stopping = moves.evict(running, Eviction(outcome, cause), end)
+    return [admitted, running, moves.wait(moves.free_quota(stopping, stopping.eviction, end), State.PENDING, cause)]
 
 
 def submitted(name, gpus=2, count=1, **fields):
@@ -142,7 +140,7 @@ async def test_an_attempt_that_is_saved_again_is_not_added_twice_and_only_chosen
     *earlier, ended = ran(waiting, "w1", 1, 2, Outcome.EVICTED)
     await store(database, waiting, *earlier, ended)
     await until_done(database, accounts.settle, ["project"])
-    await store(database, replace(ended, attempt=replace(ended.attempt, message="reworded")))
+    await store(database, replace(ended, ended_attempt=replace(ended.attempt, message="reworded")))
     await until_done(database, accounts.settle, ["project"])
     by_label = f"SELECT label, sum(hours) FROM report.resource_hours_by_label WHERE resource = '{GPU}' GROUP BY 1"
     assert await query(database, by_label) == [("project", 2)]

@@ -7,11 +7,22 @@ import sqlalchemy as sa
 
 from hub.errors import DatabaseError
 from hub.jobs.pods.constraints import PodSetInfo, Toleration
-from hub.lifecycle.model.causes import Cause
-from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, PlacementFailure, Reservation, State
-from hub.lifecycle.transitions.state_machine import admit
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.phases import SUCCESSORS, Ended
+from hub.lifecycle.model.records import (
+    AssignedPodSet,
+    Charge,
+    Eviction,
+    Outcome,
+    PlacementFailure,
+    Reservation,
+    Search,
+    State,
+)
+from hub.lifecycle.model.workload import WorkloadChange
+from hub.lifecycle.transitions import moves
+from hub.lifecycle.transitions.moves import admit
 from hub.store.state import workloads
-from hub.store.state.workloads import WorkloadChange
 from tests.support.values import NOW, pods, record
 
 HUGE = 10**40 + 1
@@ -42,11 +53,13 @@ async def query(database, text):
 async def test_two_attempts_in_one_batch_load_back_whole(database):
     pending = new(labels={"team": "vision"}, submitter="researcher")
     first = admitted(pending, "w1")
-    cause = Cause("PlacementFailed", "no")
-    stopping = first.moved(State.STOPPING, cause, eviction=Eviction(Outcome.REFUSED, cause))
-    ended = replace(first.attempt, ended_at=NOW, outcome=Outcome.REFUSED)
-    again = stopping.moved(
-        State.PENDING, cause, attempt=ended, reservation=None, failed_placements=(PlacementFailure("w1", 1, "no", NOW),)
+    cause = Cause(Reason.PLACEMENT_FAILED, "no")
+    stopping = moves.evict(first, Eviction(Outcome.REFUSED, cause), NOW)
+    again = moves.wait(
+        moves.free_quota(stopping, stopping.eviction, NOW),
+        State.PENDING,
+        cause,
+        failed_placements=(PlacementFailure("w1", 1, "no", NOW),),
     )
     second = admitted(again, "w2")
     await save(database, pending, first, stopping, again, second)
@@ -67,7 +80,9 @@ async def test_F_23_amounts_sum_exactly_in_postgres(database):
 
 async def test_hostile_text_is_stored_as_text(database):
     text = "'); DROP TABLE hub.workloads; -- %s :name \\u0000 \0"
-    await save(database, new(cause=Cause("Odd", text), final_status={"message": text}))
+    await save(
+        database, new(cause=Cause(Reason("Odd"), text), phase=Ended(State.FAILED, NOW, final_status={"message": text}))
+    )
     (loaded,) = [workload async for workload in workloads.load_open(database)]
     assert loaded.cause.message == loaded.final_status["message"] == text.replace("\0", "\ufffd")
 
@@ -85,3 +100,43 @@ async def test_history_goes_only_with_its_workload(database):
     await save(database, new())
     await query(database, "DELETE FROM hub.workloads")
     assert await query(database, "SELECT count(*) FROM hub.transitions") == [(0,)]
+
+
+def through_every_phase():
+    waiting = new()
+    reservation = admitted(waiting, "w1").reservation
+    reserved = moves.reserve(waiting, replace(reservation, admitted_at=None), ["provisioning"])
+    searching = moves.with_search(
+        moves.begin_search(reserved, reserved.reservation, NOW), Search(NOW, tentative_worker="w1")
+    )
+    without_job = moves.admit(searching, reservation, None, "")
+    placed = moves.admit(without_job, reservation, "w1", str(uuid.uuid4()))
+    running = moves.release(placed, placed.attempt, NOW)
+    cause = Cause(Reason.deactivated_due_to("AnotherController"), "It said so")
+    stopping = moves.evict(running, Eviction(Outcome.EVICTED, cause), NOW)
+    requeuing = moves.free_quota(stopping, stopping.eviction, NOW)
+    ended = moves.end(requeuing, State.FAILED, Cause(Reason.FAILED, "no"), NOW, final_status={"failed": 1})
+    return [waiting, reserved, searching, without_job, placed, running, stopping, requeuing, ended]
+
+
+async def test_every_phase_loads_back_as_it_was_saved(database):
+    history = through_every_phase()
+    assert {type(each.phase) for each in history} == set(SUCCESSORS)
+    for old, saved in pairwise((None, *history)):
+        async with database.transaction() as transaction:
+            await workloads.save(transaction, [WorkloadChange(old, saved, NOW)])
+        assert [workload async for workload in workloads.load_open(database)] == [saved]
+
+
+async def test_json_keeps_the_field_names_that_released_hubs_read(database):
+    await save(database, *through_every_phase()[:3])
+    assert await query(database, "SELECT search ->> 'aim' FROM hub.workloads") == [("w1",)]
+    selector = "SELECT assignments #>> '{0,steering,node_labels,0,1}' FROM hub.reservations"
+    assert await query(database, selector) == [("a100",)]
+
+
+async def test_a_running_job_whose_reservation_was_deleted_by_hand_does_not_queue_again(database):
+    await save(database, *through_every_phase()[:6])
+    await query(database, "UPDATE hub.reservations SET released_at = now()")
+    (loaded,) = [workload async for workload in workloads.load_open(database)]
+    assert (loaded.state, loaded.live_attempt.worker) == (State.RUNNING, "w1")

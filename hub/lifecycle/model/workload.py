@@ -1,0 +1,149 @@
+"""A workload's record: what the hub has decided about it. It is immutable, and Postgres holds it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from hub.api.model import Json
+from hub.api.resources import Key
+from hub.lifecycle.model.causes import QUEUED, Cause, Reason
+from hub.lifecycle.model.phases import (
+    Admitted,
+    Ended,
+    HoldsQuota,
+    Phase,
+    Requeuing,
+    Running,
+    Searching,
+    Stopping,
+    Waiting,
+)
+from hub.lifecycle.model.records import (
+    Attempt,
+    Demand,
+    Eviction,
+    Nomination,
+    Outcome,
+    PlacementFailure,
+    Reservation,
+    Search,
+    State,
+    Surcharge,
+    Timing,
+)
+
+_WITH_ATTEMPT = (Admitted, Running, Stopping)
+_WITH_EVICTION = (Waiting, Stopping, Requeuing, Ended)
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    id: str
+    key: Key
+    source_uid: str
+    """Of the job, or of the Workload object if there is no job."""
+    job_kind: str | None
+    job_name: str | None
+    submitter: str | None
+    submitted_at: datetime
+    queued_at: datetime
+    """Its age in the queue: the submission, or an eviction that sends it to the back."""
+    arrival: int
+    """Orders workloads that were created in the same second."""
+    demand: Demand
+    labels: Mapping[str, str] = field(default_factory=dict)
+    phase: Phase = Waiting()
+    cause: Cause = QUEUED
+    cluster_queue: str | None = None
+    ended_attempt: Attempt | None = None
+    """The latest attempt, once it has ended and until there is another."""
+    failed_placements: tuple[PlacementFailure, ...] = ()
+    obstacles: tuple[tuple[str, str], ...] = ()
+    """Workers that lack something which it names. They are found again after a restart, and so not stored."""
+    surcharges: tuple[Surcharge, ...] = ()
+    """What workers are expected to add to its pods. Like the obstacles, they are not stored."""
+    evictions: Mapping[Reason, int] = field(default_factory=dict)
+    """How often it had to stop."""
+    timing: Timing = Timing()
+
+    # What follows reads the phase, for code to which only one of its parts matters.
+
+    @property
+    def state(self) -> State:
+        return self.phase.state
+
+    @property
+    def reservation(self) -> Reservation | None:
+        return self.phase.reservation if isinstance(self.phase, HoldsQuota) else None
+
+    @property
+    def search(self) -> Search | None:
+        return self.phase.search if isinstance(self.phase, Searching) else None
+
+    @property
+    def live_attempt(self) -> Attempt | None:
+        return self.phase.attempt if isinstance(self.phase, _WITH_ATTEMPT) else None
+
+    @property
+    def attempt(self) -> Attempt | None:
+        """The latest, which may have ended."""
+        return self.live_attempt or self.ended_attempt
+
+    @property
+    def eviction(self) -> Eviction | None:
+        """The latest since the last reservation."""
+        return self.phase.eviction if isinstance(self.phase, _WITH_EVICTION) else None
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return self.phase.at if isinstance(self.phase, Ended) else None
+
+    @property
+    def final_status(self) -> Json | None:
+        return self.phase.final_status if isinstance(self.phase, Ended) else None
+
+    @property
+    def closed(self) -> bool:
+        return isinstance(self.phase, Ended) and self.phase.closed
+
+    @property
+    def is_starting(self) -> bool:
+        """Only the hub's own calls stand between it and its start."""
+        return isinstance(self.phase, Admitted) and self.cause.reason is Reason.ADMITTED
+
+    @property
+    def admitted_at(self) -> datetime | None:
+        return self.reservation.admitted_at if self.reservation else None
+
+    @property
+    def nominations(self) -> tuple[Nomination, ...]:
+        return self.search.nominations if self.search else ()
+
+    @property
+    def awaited_on(self) -> frozenset[str]:
+        """The workers on which it may start at any moment."""
+        tentative_worker = self.search.tentative_worker if self.search else None
+        return frozenset(filter(None, (tentative_worker, *(nomination.worker for nomination in self.nominations))))
+
+    @property
+    def sendings(self) -> tuple[Attempt | Nomination, ...]:
+        """All by which a worker may have something of it."""
+        return (self.attempt, *self.nominations) if self.attempt else self.nominations
+
+
+class WorkloadChange(NamedTuple):
+    old: Workload | None
+    new: Workload
+    at: datetime
+
+    @property
+    def is_transition(self) -> bool:
+        """A message that changes only in its numbers is not history."""
+        old, new = self.old, self.new
+        return old is None or (old.state, old.cause.reason) != (new.state, new.cause.reason)
+
+    @property
+    def is_preemption(self) -> bool:
+        old, eviction = self.old, self.new.eviction
+        return bool(old and eviction and eviction.outcome is Outcome.PREEMPTED and old.reservation and not old.eviction)
