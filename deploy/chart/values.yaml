@@ -10,6 +10,8 @@ image:
 
 # One leads. All serve the webhooks, without which no job can be submitted.
 replicas: 2
+# Above 0, the leader runs in this many pods of its own, so that a busy scheduler cannot slow the webhooks.
+leaderReplicas: 0
 
 database:
   # A Secret in the hub's namespace, which you make.

@@ -1,7 +1,7 @@
 """`hub install`, `hub serve` and `hub uninstall`."""
 
 from collections.abc import AsyncIterator, Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -80,6 +80,10 @@ def serve(
         str | None, typer.Option(envvar="HUB_DATABASE_URL", metavar="URL", help="A postgresql:// URL.")
     ] = None,
     log_level: Annotated[LogLevel, typer.Option(help="debug also logs each transition.")] = LogLevel.INFO,
+    role: Annotated[
+        Literal["api", "leader"] | None,
+        typer.Option(help="Only serve the webhooks and APIs, or only schedule and dispatch. Default: both."),
+    ] = None,
 ) -> None:
     """Migrate the database and run the hub."""
     import structlog
@@ -89,6 +93,7 @@ def serve(
     from hub.jobs.registry import JobKinds
     from hub.server import serve as server
     from hub.server.listeners import Address
+    from hub.server.serve import Role
 
     configure_logs(log_level)
     settings, warnings = config.load(config_file)
@@ -97,4 +102,8 @@ def serve(
     if not database_url:
         raise ConfigError("no database is given; set HUB_DATABASE_URL or pass --database-url")
     https, http = Address.of("--https-address", https_address), Address.of("--http-address", http_address)
-    uvloop.run(server.serve(server.Options(settings, kubeconfig, database_url, https, http)))
+    uvloop.run(
+        server.serve(
+            server.Options(settings, kubeconfig, database_url, https, http, [Role(role)] if role else list(Role))
+        )
+    )

@@ -5,7 +5,6 @@ is gone. Controllers rely on both when they read absence as deletion.
 """
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, NoReturn, TypeVar
@@ -13,7 +12,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception, stop_before_delay
 
-from hub import metrics
+from hub import clock, metrics
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
@@ -37,7 +36,7 @@ _followed: dict[Cluster, list["Informer[Any]"]] = {}
 
 def watch_age(cluster: Cluster) -> float:
     """Seconds since the stalest of the watches that are followed through this client gave a sign of life."""
-    now = time.monotonic()
+    now = clock.monotonic()
     return now - min((informer.heard_at for informer in _followed.get(cluster, ())), default=now)
 
 
@@ -69,7 +68,7 @@ class Informer(Generic[T]):
         self._version = 0
         self.newest = 0
         """The version of the latest list or change that it has taken in. Bookmarks do not reach all watches alike."""
-        self.heard_at = time.monotonic()
+        self.heard_at = clock.monotonic()
         """When its watch was last opened, or gave an event or a bookmark."""
         self._events: AsyncIterator[Json] | None = None
 
@@ -140,10 +139,9 @@ class Informer(Generic[T]):
                 del _followed[self._cluster]
 
     async def _follow(self) -> NoReturn:
-        clock = asyncio.get_running_loop().time
         short_watches = 0
         while True:
-            started = clock()
+            started = clock.monotonic()
             try:
                 await _patiently(self._watch)
                 await self._drain()
@@ -153,21 +151,20 @@ class Informer(Generic[T]):
                 if error.status != _EXPIRED:
                     raise
                 await _patiently(self._list)
-            short_watches = short_watches + 1 if clock() - started < _SHORTEST_WATCH_SECONDS else 0
+            short_watches = short_watches + 1 if clock.monotonic() - started < _SHORTEST_WATCH_SECONDS else 0
             if short_watches == 3:
                 raise ClusterError(f"the watch on {self.resource.plural} keeps ending at once")
 
     async def _follow_again_and_again(self) -> NoReturn:
-        clock = asyncio.get_running_loop().time
         delay = 0.0
         while True:
-            started = clock()
+            started = clock.monotonic()
             try:
                 if delay:
                     await self._list()  # A watch from a version that a restored server has not reached stays silent.
                 await self._follow()
             except ClusterError as error:
-                lasted = clock() - started > _LONGEST_RETRY_SECONDS
+                lasted = clock.monotonic() - started > _LONGEST_RETRY_SECONDS
                 delay = 0.1 if lasted else min(2 * delay + 0.1, _LONGEST_RETRY_SECONDS)
                 metrics.MANAGER_BROKEN_WATCHES.inc()
                 log.warning("watch broke", resource=self.resource.plural, error=str(error))
@@ -213,13 +210,13 @@ class Informer(Generic[T]):
         if self._events is None:
             version = str(self._version)
             self._events = await self._cluster.watch(self.resource, self._namespace, self._selectors, version)
-            self.heard_at = time.monotonic()
+            self.heard_at = clock.monotonic()
         return self._events
 
     async def _drain(self) -> None:
         try:
             async for event in await self._watch():
-                self.heard_at = time.monotonic()
+                self.heard_at = clock.monotonic()
                 manifest = event["object"]
                 if event["type"] == "DELETED":
                     self._remove(key_of(manifest), _version(manifest))

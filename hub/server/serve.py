@@ -3,9 +3,10 @@
 import asyncio
 import gc
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, NoReturn
 
 import structlog
@@ -15,11 +16,14 @@ from tenacity import retry, retry_if_exception, wait_fixed
 
 from hub.config import Config
 from hub.controllers.leader.election import lead
+from hub.controllers.reporting import health_metrics
+from hub.controllers.runtime.controller import Replica
 from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install import webhooks
 from hub.install.apply import unguarded
 from hub.kube.client import Cluster
+from hub.kube.credentials.kubeconfig import connect_worker
 from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.server.aggregated import Authorizer
 from hub.server.backlog import routes as backlog
@@ -39,6 +43,13 @@ from hub.store.db.database import Database
 log = structlog.get_logger()
 
 
+class Role(StrEnum):
+    API = "api"
+    """The webhooks, conversion and the aggregated APIs."""
+    LEADER = "leader"
+    """It competes for the lease, and schedules and dispatches while it holds it."""
+
+
 @dataclass(frozen=True)
 class Options:
     config: Config
@@ -46,6 +57,7 @@ class Options:
     database_url: str
     https: Address
     http: Address
+    roles: Collection[Role]
 
 
 async def serve(options: Options) -> None:
@@ -79,30 +91,40 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     stack.push_async_callback(database.close)
     manager = await connect_trusted(options.kubeconfig)
     stack.push_async_callback(manager.close)
-    config_cache, tls = ConfigCache(manager, options.config), Tls(manager, options.config.namespace)
+    config_cache = ConfigCache(manager, options.config)
+    jobs = JobWebhook(manager, config_cache)
+    health_metrics.begin(manager, config_cache.kinds)
+    tls = await _serve_api(options, manager, config_cache, jobs, stack) if Role.API in options.roles else None
+    await stack.enter_async_context(listening(_http_app(tls.announced if tls else config_cache.opened), options.http))
+    log.info("serving", https=tls and options.https.port, http=options.http.port, manager=manager.server)
+    async with asyncio.TaskGroup() as tasks:
+        if tls:  # First, since listing may need conversion, which an expired certificate would block.
+            tasks.create_task(_keep_running(tls.keep_current))
+        await _open(config_cache, manager)
+        tasks.create_task(_keep_running(config_cache.follow))
+        if Role.LEADER in options.roles:
+            tasks.create_task(lead(Replica(options.config, manager, config_cache, database, connect_worker, jobs.vet)))
+
+
+async def _serve_api(
+    options: Options, manager: Cluster, config_cache: ConfigCache, jobs: JobWebhook, stack: AsyncExitStack
+) -> Tls:
+    tls = Tls(manager, options.config.namespace)
     await tls.open()
-    authorizer = Authorizer(manager, tls)
-    # Users' questions have connections of their own, or enough of them could cost the leader its lease.
-    for_users, clusters = Database(options.database_url, checks_connections=True), Clusters(manager, config_cache)
-    stack.push_async_callback(for_users.close)
-    stack.push_async_callback(clusters.close)
+    authorizer, clusters = Authorizer(manager, tls), Clusters(manager, config_cache)
+    # Users' questions have connections of their own, or enough of them could cost the leader its lease, or keep
+    # an operator's order from getting through.
+    for_users, for_operators = (Database(options.database_url, checks_connections=True) for _ in range(2))
+    for opened in (for_users, for_operators, clusters):
+        stack.push_async_callback(opened.close)
     aggregated = [
         *Visibility(config_cache, for_users, authorizer).routes(),
-        *Operations(database, authorizer).routes(),
+        *Operations(for_operators, authorizer).routes(),
         *reports.routes(config_cache, for_users, authorizer, clusters),
         *backlog.routes(config_cache, for_users, authorizer),
     ]
-    jobs = JobWebhook(manager, config_cache)
-    https_app = _https_app(jobs, aggregated)
-    await stack.enter_async_context(listening(https_app, options.https, tls.context))
-    await stack.enter_async_context(listening(_http_app(tls), options.http))
-    log.info("serving", https=options.https.port, http=options.http.port, manager=manager.server)
-    async with asyncio.TaskGroup() as tasks:
-        # First, since listing may need conversion, which an expired certificate would block.
-        tasks.create_task(_keep_running(tls.keep_current))
-        await _open(config_cache, manager)
-        tasks.create_task(_keep_running(config_cache.follow))
-        tasks.create_task(lead(options.config, manager, config_cache, database, jobs.vet))
+    await stack.enter_async_context(listening(_https_app(jobs, aggregated), options.https, tls.context))
+    return tls
 
 
 async def _keep_running(loop: Callable[[], Awaitable[None]]) -> NoReturn:
@@ -146,14 +168,14 @@ def _https_app(jobs: JobWebhook, aggregated: list[web.RouteDef]) -> web.Applicat
     return app
 
 
-def _http_app(tls: Tls) -> web.Application:
-    """It listens only once HTTPS does. Ready means no more than that the API server can call that."""
+def _http_app(is_ready: asyncio.Event) -> web.Application:
+    """Ready means that the API server can call HTTPS, or without that role, that the manager's queues are listed."""
 
     async def ok(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def ready(request: web.Request) -> web.Response:
-        await tls.announced.wait()
+        await is_ready.wait()
         return await ok(request)
 
     async def scrape(request: web.Request) -> web.Response:

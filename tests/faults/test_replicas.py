@@ -84,3 +84,23 @@ def test_two_replicas_work_through_pgbouncer_and_a_restart_behind_it(team, fleet
         assert (team.started_pods(), team.attempts("running")) == ([*names, "running"], [("worker1", None)])
         replica.stop()
         fleet.hub.stop()
+
+
+def test_the_roles_run_apart_and_jobs_are_accepted_while_the_leader_stands_still(team, fleet, replica):
+    fleet.hub.start(role="api", until="serving")
+    eventually(lambda: fleet.hub.get("/readyz").ok)
+    assert fleet.sql("SELECT * FROM hub.lease") == []
+    replica.start(role="leader")
+    assert (replica.get("/readyz").ok, replica.logged("serving")[0]["https"]) == (True, None)
+    team.queue(workers=["worker1"])
+    team.submit("first", "echo 42")
+    team.completes("first")
+    assert "no job is held back" in fleet.hub.command("gc", "--dry-run").stdout
+    assert fleet.hub.command("logs", "first", "-n", team.name).stdout == "42\n"
+
+    replica.signal(signal.SIGSTOP)
+    team.submit("second")
+    assert fleet.manager.get(JOBS, "second", team.name)["spec"]["suspend"]
+    replica.signal(signal.SIGCONT)
+    team.completes("second")
+    assert not fleet.hub.logged("leading")

@@ -102,3 +102,22 @@ def test_M_1_M_2_M_8_it_fits_gke_aks_and_a_manager_with_liqo():
 def test_a_network_policy_that_would_let_anyone_in_is_refused():
     result = helm("template", NAME, CHART, values={"networkPolicy": {"enabled": True}})
     assert (result.returncode, "networkPolicy.apiServer must say" in result.stderr) == (1, True)
+
+
+def test_with_leader_replicas_the_roles_run_apart_and_only_the_api_is_behind_the_service():
+    def described(objects, name):
+        spec = objects["Deployment", name]["spec"]
+        roles = [word for word in spec["template"]["spec"]["containers"][0]["args"] if word.startswith("--role")]
+        labels = spec["template"]["metadata"]["labels"].items()
+        services = [
+            service
+            for (kind, service), manifest in objects.items()
+            if kind == "Service" and manifest["spec"]["selector"].items() <= labels
+        ]
+        return spec["replicas"], roles, sorted(services)
+
+    together, apart = by_name(rendered()), by_name(rendered(leaderReplicas=3))
+    assert described(together, NAME) == (2, [], [NAME, f"{NAME}-metrics"])
+    assert ("Deployment", f"{NAME}-leader") not in together
+    assert described(apart, NAME) == (2, ["--role=api"], [NAME, f"{NAME}-metrics"])
+    assert described(apart, f"{NAME}-leader") == (3, ["--role=leader"], [f"{NAME}-leader-metrics"])

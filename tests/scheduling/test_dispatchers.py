@@ -15,7 +15,7 @@ from hub.scheduling.config.policy import Check, ClusterQueue, Policy, Quota
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.nodes.free_capacity import FreeCapacity, UnknownCapacity
 from hub.scheduling.placement.worker_queues import QueueView, RemoteQueue, WorkerQueues
-from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
+from hub.scheduling.placement.worker_snapshot import Unusable, WorkerSnapshot
 from tests.support import manifests
 from tests.support.values import NOW, node, record, room
 
@@ -117,7 +117,7 @@ def test_a_plain_worker_with_room_wins_once_the_likelier_queue_has_had_its_chanc
 
 
 def test_the_incremental_dispatcher_adds_workers_in_list_order_every_five_minutes():
-    world = World(keys.INCREMENTAL, a=queue(0), down="not connected", b=queue(0), c=queue(8))
+    world = World(keys.INCREMENTAL, a=queue(0), down=Unusable("not connected"), b=queue(0), c=queue(8))
     assert (world.at(0), world.review, world.at(299)) == (["a", "b"], 300, ["a", "b"])
     assert world.at(300) == ["a", "b", "c"]
 
@@ -168,7 +168,7 @@ def test_a_plain_worker_whose_room_is_unseen_waits_for_a_queue_with_free_quota()
 def test_an_unreachable_worker_keeps_its_nomination_and_takes_no_place():
     world = World(a=queue(2), b=queue(1))
     assert world.at(0) == ["a"]
-    world.workers["a"] = "not connected"
+    world.workers["a"] = Unusable("not connected")
     assert world.at(1) == ["a", "b"]
 
 

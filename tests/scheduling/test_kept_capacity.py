@@ -53,7 +53,10 @@ class World:
         free.hold(
             still_to_come((w, ()) for w in self.scheduler_cache.worker_usage.starting["w1"].values() if not w.attempt)
         )
-        return {"w1": WorkerSnapshot(free, confirms=lambda key: key.name not in self.unconfirmed), "w2": self.w2}.get
+        return {
+            "w1": WorkerSnapshot(free, has_references=lambda key: key.name not in self.unconfirmed),
+            "w2": self.w2,
+        }.get
 
     def cycle(self):
         for name, workload in [entry for entry in self.records.items() if entry[1].search]:

@@ -58,9 +58,9 @@ class HubProcess:
         """Another `hub` command, as the manager's admin."""
         return run_hub(*arguments, "--kubeconfig", self._sandbox.kubeconfig())
 
-    def start(self, config=None, *, database_url=None, until="leading", sabotage=None, environment=None):
+    def start(self, config=None, *, database_url=None, until="leading", sabotage=None, environment=None, role=None):
         self.stop()
-        self._settings = (config, database_url, sabotage, environment)
+        self._settings = (config, database_url, sabotage, environment, role)
         self._starts += 1
         config = dict(config or {})
         defaults = {"origin": "multikueue", "gcInterval": "1s", "kubeconfigDirectory": str(self.kubeconfig_directory)}
@@ -72,7 +72,8 @@ class HubProcess:
             "HUB_DATABASE_URL": database_url or self._sandbox.database_url,
             **(environment or {}),
         }
-        self._process = forked.start(["serve", "--config", str(file), *self._flags], found_by, self.log_path, sabotage)
+        words = ["serve", "--config", str(file), *self._flags, *([f"--role={role}"] if role else [])]
+        self._process = forked.start(words, found_by, self.log_path, sabotage)
         if until:
             eventually(lambda: self._process.exitcode is not None or self.logged(until))
             assert self.logged(until), self.log_path.read_text()

@@ -9,9 +9,9 @@ from collections import Counter
 from dataclasses import replace
 
 from hub.api.resources import JOBS, Key
-from hub.controllers.dispatch import dispatcher
+from hub.controllers.cycle.staging import Staging
+from hub.controllers.dispatch import job_creation
 from hub.controllers.leader.term import Term
-from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers import token_renewal
 from hub.errors import DatabaseError
 from hub.jobs.job import Job
@@ -99,7 +99,7 @@ def fail_by_label():
     failing("stepping", state_machine, "step", lambda workload, seen, now: seen.job.meta.labels if seen.job else {})
     failing("scheduling", scheduler, "assign", lambda snapshot, fleet, shape, place: latest[place.key])
     failing("encoding", workloads, "_workload_row", lambda each: each.labels if each.demand.pod_sets else {})
-    failing("acting", dispatcher, "remote_job", lambda job, *_: job.meta.labels)
+    failing("acting", job_creation, "remote_job", lambda job, *_: job.meta.labels)
 
 
 def fail_the_first_term():
@@ -148,7 +148,7 @@ def crash_on_order(order_file, manager):
             if order["passes"] < 0:
                 _die()
 
-    save, commit, send = workloads.save, WorkloadCache.commit, client.Cluster._send
+    save, commit, send = workloads.save, Staging.commit, client.Cluster._send
 
     async def saving(transaction, changes, *rest):
         await save(transaction, changes, *rest)
@@ -168,4 +168,4 @@ def crash_on_order(order_file, manager):
         passing(is_write and f"after {what}")
         return response
 
-    workloads.save, WorkloadCache.commit, client.Cluster._send = saving, committing, sending
+    workloads.save, Staging.commit, client.Cluster._send = saving, committing, sending

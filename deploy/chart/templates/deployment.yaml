@@ -7,21 +7,25 @@ metadata:
 data:
   config.yaml: |
     {{- include "hub.config" . | nindent 4 }}
+{{- range $role := ternary (list "") (list "api" "leader") (empty .Values.leaderReplicas) }}
+{{- $servesApi := ne $role "leader" }}
+{{- $name := ternary "federation-hub" "federation-hub-leader" $servesApi }}
+{{- with $ }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: federation-hub
+  name: {{ $name }}
   {{- include "hub.metadata" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ ternary .Values.replicas .Values.leaderReplicas $servesApi }}
   selector:
     matchLabels:
-      app.kubernetes.io/name: federation-hub
+      app.kubernetes.io/name: {{ $name }}
   # A new replica is ready before it has looked at the database. One that refuses the schema exits within this time.
   minReadySeconds: 20
   strategy:
-    {{- if .Values.hostNetwork }}
+    {{- if and $servesApi .Values.hostNetwork }}
     # A further pod would need a further node, since it takes the node's ports.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
     {{- else }}
@@ -29,12 +33,12 @@ spec:
     {{- end }}
   template:
     metadata:
-      labels: {{ merge (dict "app.kubernetes.io/name" "federation-hub") .Values.podLabels | toJson }}
+      labels: {{ merge (dict "app.kubernetes.io/name" $name) .Values.podLabels | toJson }}
       annotations: {{ merge (dict "federation.hub/config-checksum" (include "hub.config" . | sha256sum)) .Values.podAnnotations | toJson }}
     spec:
       serviceAccountName: federation-hub
       enableServiceLinks: false
-      {{- if .Values.hostNetwork }}
+      {{- if and $servesApi .Values.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
@@ -57,6 +61,9 @@ spec:
             - serve
             - --config=/etc/federation-hub/config.yaml
             - --log-level={{ .Values.logLevel }}
+            {{- with $role }}
+            - --role={{ . }}
+            {{- end }}
             - --https-address=:{{ .Values.ports.https }}
             - --http-address=:{{ .Values.ports.http }}
           env:
@@ -135,7 +142,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              app.kubernetes.io/name: federation-hub
+              app.kubernetes.io/name: {{ $name }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
         {{- range . }}
@@ -151,11 +158,13 @@ spec:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: federation-hub
+  name: {{ $name }}
   {{- include "hub.metadata" . | nindent 2 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      app.kubernetes.io/name: federation-hub
+      app.kubernetes.io/name: {{ $name }}
+{{- end }}
+{{- end }}

@@ -25,6 +25,19 @@ spec:
   selector:
     app.kubernetes.io/name: federation-hub
   ports: [{name: metrics, port: 8080, targetPort: http}]
+{{- if .Values.leaderReplicas }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: federation-hub-leader-metrics
+  {{- include "hub.metadata" . | nindent 2 }}
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: federation-hub-leader
+  ports: [{name: metrics, port: 8080, targetPort: http}]
+{{- end }}
 {{- if .Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -34,8 +47,8 @@ metadata:
   {{- include "hub.metadata" . | nindent 2 }}
 spec:
   podSelector:
-    matchLabels:
-      app.kubernetes.io/name: federation-hub
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [federation-hub, federation-hub-leader]}
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: https}]

@@ -1,7 +1,7 @@
 """Creates jobs of the backlog on the manager, if their submitter still could."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from typing import NamedTuple
 
 import orjson
@@ -9,9 +9,9 @@ import structlog
 
 from hub.api import keys
 from hub.api.meta import key_of
-from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.backlog.expectations import CreateExpectations
+from hub.controllers.runtime.controller import Vetting
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.errors import ClusterError, ConflictError, RefusalKind
 from hub.jobs.kind import JobKind
@@ -23,9 +23,6 @@ from hub.lifecycle.model.backlog import CreateExpectation, JobGroup
 from hub.store.backlog.feeding import Row
 
 log = structlog.get_logger()
-
-Vetting = Callable[[JobKind, Json, str], Awaitable[str | None]]
-"""Does to a new job what the webhooks would if that user created it, and says what they would object to."""
 
 
 class CreationResult(NamedTuple):

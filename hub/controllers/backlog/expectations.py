@@ -5,10 +5,10 @@ crash in between loses nothing. A create can also arrive late, after its row was
 run. So a job that says it is from the backlog, and has no expectation, waits until the database has been asked.
 """
 
-import time
 from collections import Counter
 from collections.abc import Callable, Container
 
+from hub import clock
 from hub.jobs.job import Job
 from hub.lifecycle.model.backlog import CreateExpectation, GroupKey, is_job_id, submission_of
 from hub.lifecycle.model.workload import Workload
@@ -45,21 +45,22 @@ class CreateExpectations:
 
     def created(self, job_id: str, uid: str) -> None:
         if job_id in self._open:
-            self._bearers.setdefault(job_id, (uid, time.monotonic()))
+            self._bearers.setdefault(job_id, (uid, clock.monotonic()))
 
     def clear(self, job: Job) -> None:
         """It is an ordinary job, whatever it says."""
         self._cleared.add(job.meta.uid)
 
     def of(self, job: Job) -> CreateExpectation | None:
-        """A expectation is good for the first job that shows it."""
+        """An expectation is good for the first job that shows it."""
         expectation = self._open.get(job.backlog_id or "")
         if expectation is None or (expectation.job_kind, expectation.key) != (job.kind.name, job.meta.key):
             return None
-        bearer, _ = self._bearers.setdefault(expectation.id, (job.meta.uid, time.monotonic()))
+        bearer, _ = self._bearers.setdefault(expectation.id, (job.meta.uid, clock.monotonic()))
         return expectation if bearer == job.meta.uid else None
 
-    def unexpected_jobs(self, job: Job) -> bool:
+    def is_unexpected(self, job: Job) -> bool:
+        """If so, the feeder finds out what it is, and the cycle then hears of it again."""
         if not is_job_id(job.backlog_id or "") or job.meta.uid in self._cleared or self.of(job):
             return False
         self.doubtful[job.meta.uid] = job
@@ -75,7 +76,7 @@ class CreateExpectations:
 
     def due(self) -> set[str]:
         """Also those whose job was created and has not become a workload, as when it was deleted at once."""
-        overdue = time.monotonic() - _SECONDS_TO_BE_SEEN
+        overdue = clock.monotonic() - _SECONDS_TO_BE_SEEN
         return self.spent | {job_id for job_id, (_, since) in self._bearers.items() if since < overdue}
 
     def close(self, job_ids: set[str]) -> None:

@@ -1,29 +1,24 @@
 """The loop that creates the backlog's jobs as their turn nears. It is the only writer of submitted groups."""
 
 import asyncio
-import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
 
+from hub import clock
 from hub.api.resources import Key
-from hub.controllers.backlog.creation import Creation, CreationResult, Vetting
+from hub.controllers.backlog.creation import Creation, CreationResult
 from hub.controllers.backlog.expectations import CreateExpectations
 from hub.controllers.backlog.group_cache import GroupCache
 from hub.controllers.backlog.restores import Restores
 from hub.controllers.backlog.unexpected_jobs import UnexpectedJobs
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import WorkloadCache
-from hub.kube.client import Cluster
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import Committed
+from hub.controllers.state.dirty_set import BacklogState
 from hub.lifecycle.model.backlog import GroupState, JobGroup, is_job_id, number_of, submission_of
-from hub.lifecycle.model.workload import WorkloadChange
 from hub.scheduling.backlog_feed import Feed
 from hub.store.backlog import changing, feeding
 from hub.store.db.database import Transaction
-from hub.store.leader.lease import Lease
 
 _POLL_SECONDS = 1
 _GROUPS_AT_ONCE = 3
@@ -31,39 +26,29 @@ _JOBS_AT_ONCE = 16
 _SLOW_SECONDS = 5
 
 
-class Feeder:
-    def __init__(
-        self,
-        manager: Cluster,
-        config_cache: ConfigCache,
-        manager_jobs: ManagerJobs,
-        workload_cache: WorkloadCache,
-        dirty_set: DirtySet,
-        lease: Lease,
-        vet: Vetting,
-        recounted: Callable[[Key], None],
-    ) -> None:
+class Feeder(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self.expectations = expectations = CreateExpectations()
-        self.restores = Restores(manager, config_cache.config.namespace, lease)
-        self._manager_jobs = manager_jobs
-        self._scheduler_cache = workload_cache.scheduler_cache
-        self._dirty_set = dirty_set
-        self._lease = lease
-        self._recounted = recounted
-        self._group_cache = GroupCache(config_cache, manager_jobs)
-        self._feed = Feed(config_cache.config.backlog.window)
-        self._creation = Creation(manager, manager_jobs, expectations, vet)
-        self._unexpected_jobs = UnexpectedJobs(manager, expectations, workload_cache, dirty_set, lease)
+        self._restores = Restores(self._manager, self._config.namespace, self._lease)
+        self._group_cache = GroupCache(self._config_cache, self._manager_jobs)
+        self._feed = Feed(self._config.backlog.window)
+        self._creation = Creation(self._manager, self._manager_jobs, expectations, context.replica.vet)
+        self._unexpected_jobs = UnexpectedJobs(context, expectations)
+        self._pending = context.workload_cache.scheduler_cache.pending
+        self._reported = BacklogState({}, Counter())
         self._turn = asyncio.Lock()
         self._woken = asyncio.Event()
         self._fed_at: dict[int, float] = {}
         self._busy: dict[int, float] = {}
         """The groups of which jobs are being created, and since when."""
         expectations.on_news = self._woken.set
+        context.loops.append(self._restores.run)
+        context.topics.committed.subscribe(self._committed)
 
     async def load(self) -> None:
-        """Before the first cycle, which would otherwise admit later work first."""
-        await self.restores.check()
+        """The first cycle would otherwise admit later work first."""
+        await self._restores.check()
         known = (job for jobs in self._manager_jobs.jobs.values() for job in jobs)
         if claimants := [job for job in known if is_job_id(job.backlog_id or "")]:
             await self._unexpected_jobs.resolve(claimants)
@@ -73,7 +58,6 @@ class Feeder:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._unexpected_jobs.strays.run())
             while True:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_POLL_SECONDS):
@@ -85,17 +69,17 @@ class Feeder:
                     await self._settle()
                     for group, count in self._due():
                         if rows := await self._next_of(group, count):
-                            self._busy[group.id] = time.monotonic()
+                            self._busy[group.id] = clock.monotonic()
                             tasks.create_task(self._finish(group, len(rows), self._creation.begin(group, rows)))
 
-    def committed(self, changes: Iterable[WorkloadChange]) -> None:
+    def _committed(self, committed: Committed) -> None:
         concerns_us = False
-        for old, new, at in changes:
+        for old, new, at in committed.changes:
             expectation = self.expectations.redeem(new) if old is None else None
             is_of_a_stream = self._feed.follow(new, at, expectation.group_key if expectation else None)
             concerns_us |= is_of_a_stream and (old is None or (old.state, old.demand) != (new.state, new.demand))
         if concerns_us:
-            self._set_gates()
+            self._report(self._reported.counts)
             self._woken.set()
 
     @asynccontextmanager
@@ -103,8 +87,8 @@ class Feeder:
         """The caller notes in the set which submissions it has changed."""
         async with self._turn:
             # A job that lands later is still stopped by a cancellation, but keeps its priority.
-            deadline = time.monotonic() + _SLOW_SECONDS
-            while self.expectations.awaits_jobs() and time.monotonic() < deadline:  # noqa: ASYNC110 - rare and short.
+            deadline = clock.monotonic() + _SLOW_SECONDS
+            while self.expectations.awaits_jobs() and clock.monotonic() < deadline:  # noqa: ASYNC110 - rare and short.
                 await asyncio.sleep(0.05)
             await self._settle()
             async with self._writing(is_step=True) as writing:
@@ -118,21 +102,14 @@ class Feeder:
             touched = set(await feeding.announce(transaction))
             yield transaction, touched
             if is_step:
-                await self.restores.step(transaction)
+                await self._restores.step(transaction)
             if touched:
                 self._group_cache.replace(touched, await feeding.waiting_lots(transaction, touched))
             await feeding.describe(transaction, self._group_cache.review(self._feed.is_stalled))
         if is_step:
-            self.restores.stepped()
+            self._restores.stepped()
         self._feed.arrange(self._group_cache.ready)
-        self._set_gates()
-        before, self._scheduler_cache.usage_by_queue.backlog = (
-            self._scheduler_cache.usage_by_queue.backlog,
-            (after := self._group_cache.counts()),
-        )
-        for queue in {*before, *after}:
-            if before.get(queue) != after.get(queue):
-                self._recounted(queue)
+        self._report(self._group_cache.counts())
 
     async def _settle(self) -> None:
         """Drops the rows of jobs that have been created, and takes in what is new."""
@@ -143,14 +120,14 @@ class Feeder:
                 touched.update(map(submission_of, created))
         self.expectations.close(created)
 
-    def _set_gates(self) -> None:
-        if (gates := self._feed.gates(without=self._troubled())) != self._scheduler_cache.gates:
-            self._scheduler_cache.set_gates(gates)
-            self._dirty_set.wake()
+    def _report(self, counts: Counter[Key]) -> None:
+        if (state := BacklogState(self._feed.gates(without=self._troubled()), counts)) != self._reported:
+            self._reported = state
+            self._dirty_set.backlog_changed(state)
 
     def _due(self) -> list[tuple[JobGroup, int]]:
         """Groups take turns. Those in trouble have turns of their own, so that they cannot use up the others'."""
-        due = list(self._feed.due(self._scheduler_cache.pending, self.expectations.under_way(), datetime.now(UTC)))
+        due = list(self._feed.due(self._pending, self.expectations.under_way(), clock.now()))
         self._fed_at = {group.id: self._fed_at.get(group.id, 0) for group, _ in due}
         troubled, chosen = self._troubled(), []
         busy = Counter(group in troubled for group in self._busy)
@@ -161,11 +138,11 @@ class Feeder:
         return chosen
 
     def _troubled(self) -> set[int]:
-        slow = {group for group, since in self._busy.items() if time.monotonic() > since + _SLOW_SECONDS}
+        slow = {group for group, since in self._busy.items() if clock.monotonic() > since + _SLOW_SECONDS}
         return slow | self._group_cache.hindered()
 
     async def _next_of(self, group: JobGroup, count: int) -> list[feeding.Row]:
-        self._fed_at[group.id] = time.monotonic()
+        self._fed_at[group.id] = clock.monotonic()
         async with self._lease.transaction() as transaction:
             front = await feeding.front(transaction, group, count + len(self.expectations))
             rows = [row for row in front if row.id not in self.expectations][:count]

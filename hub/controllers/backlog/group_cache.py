@@ -1,12 +1,12 @@
 """The waiting groups in memory, each with what the manager's queues and classes now make of it."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+from hub import clock
 from hub.api.resources import Key
 from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.manager_jobs import ManagerJobs
@@ -44,10 +44,10 @@ class GroupCache:
         """A group that is refused again and again goes on at intervals, so that other work can pass it."""
         earlier = self._pauses.pop(group.id, None)
         if all_refused:
-            self._pauses[group.id] = _Pause("", _FIRST_PAUSE_SECONDS, time.monotonic() + bool(earlier))
+            self._pauses[group.id] = _Pause("", _FIRST_PAUSE_SECONDS, clock.monotonic() + bool(earlier))
         elif hindrance:
             seconds = min(2 * earlier.seconds, _LONGEST_PAUSE_SECONDS) if earlier else _FIRST_PAUSE_SECONDS
-            self._pauses[group.id] = _Pause(hindrance, seconds, time.monotonic() + seconds)
+            self._pauses[group.id] = _Pause(hindrance, seconds, clock.monotonic() + seconds)
 
     def hindered(self) -> set[int]:
         """The groups whose last try met a hindrance."""
@@ -70,7 +70,7 @@ class GroupCache:
                 group_key = group_key._replace(priority=priority)
                 self._groups[group.id] = replace(group, group_key=group_key, cluster_queue=queue, message=message)
                 changed.append(self._groups[group.id])
-            if not obstacle and not (pause and pause.until > time.monotonic()):
+            if not obstacle and not (pause and pause.until > clock.monotonic()):
                 self.ready.append(self._groups[group.id])
         return changed
 

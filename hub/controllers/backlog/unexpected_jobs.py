@@ -1,39 +1,28 @@
-"""Finds out what a job is that says it comes from the backlog, and for which this leader has issued no expectation."""
+"""Finds out what a job is that says it comes from the backlog, and that this leader did not expect."""
 
 from collections.abc import Collection
 
 import structlog
 
 from hub.controllers.backlog.expectations import CreateExpectations
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context
 from hub.jobs.job import Job
-from hub.kube.client import Cluster
 from hub.lifecycle.model.backlog import GroupState
 from hub.store.backlog import feeding
-from hub.store.leader.lease import Lease
 
 log = structlog.get_logger()
 
 
 class UnexpectedJobs:
-    def __init__(
-        self,
-        manager: Cluster,
-        expectations: CreateExpectations,
-        workload_cache: WorkloadCache,
-        dirty_set: DirtySet,
-        lease: Lease,
-    ) -> None:
-        self._manager = manager
+    def __init__(self, context: Context, expectations: CreateExpectations) -> None:
+        self._manager = context.replica.manager
+        self._workload_cache = context.workload_cache
+        self._dirty_set = context.dirty_set
+        self._lease = context.lease
         self._expectations = expectations
-        self._workload_cache = workload_cache
-        self._dirty_set = dirty_set
-        self._lease = lease
         self._strays: dict[str, Job] = {}
         """By UID: jobs that were cancelled, or are second copies."""
-        self.strays: WorkQueue[str] = WorkQueue("deleting a stray job", self._delete, lease, 4)
+        self._deletions = context.work_queue("deleting a stray job", self._delete, 4)
 
     async def resolve(self, jobs: Collection[Job]) -> None:
         ids = {job.backlog_id or "" for job in jobs}
@@ -47,7 +36,7 @@ class UnexpectedJobs:
             is_known = job.result or self._workload_cache.get(job.workload_key) or uids.get(job_id) == job.meta.uid
             if not is_known and (job_id in uids or state is GroupState.CANCELLED):
                 self._strays[job.meta.uid] = self._expectations.doubtful.pop(job.meta.uid, job)
-                self.strays.add(job.meta.uid)
+                self._deletions.add(job.meta.uid)
                 continue
             if expectation and is_known:
                 self._expectations.spent.add(job_id)

@@ -1,40 +1,35 @@
 """Keeps the quota of ClusterQueues that follow the fleet current. Their specs are left alone."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from hub import clock
 from hub.api.resources import Key
 from hub.controllers.capacity.worker_limits import FleetLimits
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.scheduling.config.policy import ClusterQueue, Slot
 from hub.scheduling.placement import fleet_quota
 
+_REFRESH_SECONDS = 1
 
-class FleetQuotas:
-    def __init__(
-        self,
-        config_cache: ConfigCache,
-        connections: Connections,
-        fleet_limits: FleetLimits,
-        workload_cache: WorkloadCache,
-        dirty_set: DirtySet,
-    ) -> None:
-        self._config_cache = config_cache
-        self._connections = connections
-        self._fleet_limits = fleet_limits
-        self._workload_cache = workload_cache
-        self._dirty_set = dirty_set
+
+class FleetQuotas(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._fleet_limits = context.use(FleetLimits)
         self._on_nodes: dict[tuple[str, str], tuple[object, Counter[Slot]]] = {}
-        self._began = time.monotonic()
+        self._began = clock.monotonic()
         self._seen_at: dict[str, float] = {}
+        context.periodic.every(_REFRESH_SECONDS, self.refresh)
+
+    async def load(self) -> None:
+        self.refresh()
 
     def refresh(self) -> None:
         self._seen_at |= {
-            connector.state.worker: time.monotonic() for connector in self._connections if connector.session
+            connector.state.worker: clock.monotonic() for connector in self._connections if connector.session
         }
         following = [q for q in self._config_cache.policy.cluster_queues.values() if q.fleet_share and q.multikueue]
         held = self._held() if following else {}
@@ -74,7 +69,7 @@ class FleetQuotas:
     def _may_return(self, worker: str) -> bool:
         lost_after = self._config_cache.config.multi_kueue.worker_lost_timeout.total_seconds()
         is_away = self._config_cache.workers.named(worker) is not None and self._connections.session(worker) is None
-        return is_away and time.monotonic() < self._seen_at.get(worker, self._began) + lost_after
+        return is_away and clock.monotonic() < self._seen_at.get(worker, self._began) + lost_after
 
     def _usable(self, queue: ClusterQueue, worker: str) -> Counter[Slot] | None:
         session, limits = self._connections.session(worker), self._fleet_limits.of(worker)

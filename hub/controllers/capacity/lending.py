@@ -1,42 +1,38 @@
 """Keeps an offer up to date for each ForeignCluster that lends a share of its worker's free capacity."""
 
-import time
-from datetime import UTC, datetime
 from fractions import Fraction
 
+from hub import clock
 from hub.api import annotations, keys, quantity
 from hub.api.meta import new_object, owned_by, timestamp
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, Key
 from hub.controllers.capacity.worker_limits import FleetLimits
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import ConfigChanged
 from hub.controllers.workers.connections import Connections
 from hub.errors import ClusterError
-from hub.kube.client import Cluster
 from hub.kube.patches import replacing
 from hub.lifecycle.offers import lending
 from hub.lifecycle.offers.offers import ORIGIN_ID, REPLICATED, ForeignCluster, Offer
 from hub.lifecycle.offers.worker_limits import offered_by
-from hub.store.leader.lease import Lease
 
+_REFRESH_SECONDS = 3
 _REWRITE_SECONDS = 300
 
 
-class Lending:
-    def __init__(
-        self,
-        manager: Cluster,
-        config_cache: ConfigCache,
-        connections: Connections,
-        fleet_limits: FleetLimits,
-        lease: Lease,
-    ) -> None:
-        self._fleet_limits = fleet_limits
-        self._manager = manager
-        self._config_cache = config_cache
-        self._connections = connections
+class Lending(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._fleet_limits = context.use(FleetLimits)
         self._exact_at: dict[str, float] = {}
-        self.queue: WorkQueue[str] = WorkQueue("offer update", self._update, lease, 4)
+        self.queue = context.work_queue("offer update", self._update, 4)
+        context.periodic.every(_REFRESH_SECONDS, self.refresh)
+        context.topics.config_changed.subscribe(self._config_changed)
+
+    def _config_changed(self, change: ConfigChanged) -> None:
+        if change.resource is FOREIGN_CLUSTERS:
+            self.queue.add(change.meta.name)
 
     def refresh(self) -> None:
         for cluster in self._config_cache.foreign_clusters:
@@ -61,7 +57,7 @@ class Lending:
         if offer.status.get("virtualKubeletStatus", "None") == "None":
             await self._manager.delete(RESOURCE_OFFERS, offer.meta)
         elif "withdrawalTimestamp" not in offer.spec:
-            changes = {"spec": {"withdrawalTimestamp": timestamp(datetime.now(UTC))}}
+            changes = {"spec": {"withdrawalTimestamp": timestamp(clock.now())}}
             self._config_cache.offers.wrote(await self._manager.patch(RESOURCE_OFFERS, offer.meta, changes))
 
     async def _publish(
@@ -85,7 +81,7 @@ class Lending:
             }
             self._config_cache.offers.wrote(await self._manager.create(RESOURCE_OFFERS, manifest))
             return
-        is_due = time.monotonic() > self._exact_at.setdefault(name, time.monotonic()) + _REWRITE_SECONDS
+        is_due = clock.monotonic() > self._exact_at.setdefault(name, clock.monotonic()) + _REWRITE_SECONDS
         threshold = Fraction() if is_due else Fraction(self._config_cache.config.offers.update_threshold_percent) / 100
         if lending.has_moved(offered_by(offer), amounts, threshold) or note != offer.meta.annotations.get(
             keys.ROUNDING
@@ -95,4 +91,4 @@ class Lending:
                 "spec": {"resourceQuota": replacing(offer.spec.get("resourceQuota") or {}, {"hard": hard})},
             }
             self._config_cache.offers.wrote(await self._manager.patch(RESOURCE_OFFERS, offer.meta, changes))
-            self._exact_at[name] = time.monotonic()
+            self._exact_at[name] = clock.monotonic()

@@ -1,46 +1,41 @@
 """Takes offers in, and keeps a VirtualNode for each live one, and for each other until its work is gone."""
 
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import datetime
 
+from hub import clock
 from hub.api import annotations, quantity
-from hub.api.meta import Meta, owned_by, timestamp
+from hub.api.meta import owned_by, timestamp
 from hub.api.model import Json
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES, Key, Resource
 from hub.controllers.capacity.worker_limits import FleetLimits
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import ConfigChanged
 from hub.errors import ClusterError
-from hub.kube.client import Cluster
 from hub.kube.patches import replacing, without_finalizer
 from hub.lifecycle.offers import offers
 from hub.lifecycle.offers.offers import CLUSTER_ID, FINALIZER, OFFER_NAME, ForeignCluster, Offer, Stage, VirtualNode
 from hub.lifecycle.offers.worker_limits import offered_by
-from hub.store.leader.lease import Lease
 
 
-class Offers:
-    def __init__(
-        self,
-        manager: Cluster,
-        config_cache: ConfigCache,
-        fleet_limits: FleetLimits,
-        workload_cache: WorkloadCache,
-        lease: Lease,
-    ) -> None:
-        self._manager = manager
-        self._config_cache = config_cache
-        self._fleet_limits = fleet_limits
-        self._workload_cache = workload_cache
-        self.queue: WorkQueue[tuple[Resource, Key]] = WorkQueue("offer", self._reconcile, lease, 2)
+class Offers(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._fleet_limits = context.use(FleetLimits)
+        self.queue = context.work_queue("offer", self._reconcile, 2)
+        context.topics.config_changed.subscribe(self._config_changed)
+        context.topics.worker_limits_changed.subscribe(self._worker_changed)
+
+    async def load(self) -> None:
+        self.refresh()
 
     def refresh(self) -> None:
         for informer in (self._config_cache.offers, self._config_cache.virtual_nodes):
             for each in informer:
                 self.queue.add((informer.resource, each.meta.key))
 
-    def declared(self, resource: Resource, meta: Meta) -> None:
+    def _config_changed(self, change: ConfigChanged) -> None:
+        resource, meta = change
         if resource is FOREIGN_CLUSTERS:
             self.refresh()
         elif resource is RESOURCE_OFFERS:
@@ -54,7 +49,7 @@ class Offers:
             for sibling in self._config_cache.virtual_nodes.lookup(meta.labels.get(CLUSTER_ID, "")):
                 self.queue.add((resource, sibling.meta.key))
 
-    def worker_changed(self, worker: str) -> None:
+    def _worker_changed(self, worker: str) -> None:
         if cluster := self._config_cache.foreign_clusters.named(worker):
             for informer in (self._config_cache.offers, self._config_cache.virtual_nodes):
                 for each in informer.lookup(cluster.id):
@@ -68,7 +63,7 @@ class Offers:
             await self._reconcile_node(node)
 
     async def _reconcile_offer(self, offer: Offer) -> None:
-        cluster, informer, now = self._lender(offer.cluster_id), self._config_cache.offers, datetime.now(UTC)
+        cluster, informer, now = self._lender(offer.cluster_id), self._config_cache.offers, clock.now()
         if cluster is None:
             return  # `hub offer list` says so, and the ForeignCluster's arrival brings it back.
         if offer.meta.controller is None and not offer.meta.deleting:
@@ -114,7 +109,7 @@ class Offers:
     async def _reconcile_node(self, node: VirtualNode) -> None:
         if FINALIZER not in node.meta.finalizers:
             return
-        informer, now = self._config_cache.virtual_nodes, datetime.now(UTC)
+        informer, now = self._config_cache.virtual_nodes, clock.now()
         cluster = self._lender(node.cluster_id)
         offer = self._config_cache.offers.get(node.offer)
         is_live = bool(cluster and offer and offer.is_live(now) and offer.cluster_id == cluster.id)

@@ -6,17 +6,15 @@ When that began is stored, so a restart does not extend it.
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NoReturn
 
 from pydantic import TypeAdapter
 
+from hub import clock
 from hub.api import resources
-from hub.api.resources import Resource
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import ConfigChanged
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import State
 from hub.lifecycle.offers import excess, offers
@@ -24,7 +22,6 @@ from hub.lifecycle.offers.excess import Reduction
 from hub.lifecycle.offers.worker_limits import WorkerLimits, own_limits, with_offers
 from hub.scheduling.cache.pending_queue import sort_key_of
 from hub.store.leader import settings
-from hub.store.leader.lease import Lease
 
 SOURCES = (
     resources.MULTIKUEUE_CLUSTERS,
@@ -38,25 +35,15 @@ _STORED = TypeAdapter(dict[str, tuple[Reduction, ...]])
 _UNRESTRICTED = WorkerLimits()
 
 
-class FleetLimits:
-    def __init__(
-        self,
-        config_cache: ConfigCache,
-        workload_cache: WorkloadCache,
-        dirty_set: DirtySet,
-        lease: Lease,
-        on_change: Callable[[str], None],
-    ) -> None:
-        self._config_cache = config_cache
-        self._workload_cache = workload_cache
-        self._dirty_set = dirty_set
-        self._lease = lease
-        self._on_change = on_change
+class FleetLimits(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self._by_worker: dict[str, WorkerLimits] = {}
         self._next_expiry: datetime | None = None
         self._reductions: dict[str, tuple[Reduction, ...]] = {}
         self._usage: dict[str, Counter[str]] = {}
         self._evictions: dict[str, Cause] = {}
+        context.topics.config_changed.subscribe(self._config_changed)
 
     def of(self, worker: str) -> WorkerLimits:
         return self._by_worker.get(worker, _UNRESTRICTED)
@@ -71,19 +58,19 @@ class FleetLimits:
         limits, reductions = self.of(worker), self._reductions.get(worker, ())
         return min(filter(None, (limits.drain_by, *(each.at + limits.grace for each in reductions))), default=None)
 
-    def declared(self, resource: Resource) -> None:
-        if resource in SOURCES:
-            self._resolve(datetime.now(UTC))
+    def _config_changed(self, change: ConfigChanged) -> None:
+        if change.resource in SOURCES:
+            self._resolve(clock.now())
 
     async def load(self) -> None:
         async with self._lease.transaction() as transaction:
             self._reductions = _STORED.validate_json(await settings.read(transaction, _SETTING) or "{}")
-        self._resolve(datetime.now(UTC))
+        self._resolve(clock.now())
 
     async def run(self) -> NoReturn:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            now = datetime.now(UTC)
+            now = clock.now()
             if self._next_expiry and self._next_expiry <= now:
                 self._resolve(now)
             watched = [
@@ -98,7 +85,7 @@ class FleetLimits:
                     worker
                 ):
                     self._usage[worker] = usage
-                    self._on_change(worker)
+                    self._topics.worker_limits_changed.publish(worker)
 
     def _resolve(self, now: datetime) -> None:
         config_cache, old = self._config_cache, self._by_worker
@@ -116,11 +103,11 @@ class FleetLimits:
             )
             expiries += [offer.expires_at for offer in live]
         self._by_worker, self._next_expiry = limits, min(filter(None, expiries), default=None)
-        for worker in limits.keys() | old.keys():
+        for worker in sorted(limits.keys() | old.keys()):
             if limits.get(worker) != old.get(worker):
                 self._evictions = {}
                 self._dirty_set.capacity_changed()
-                self._on_change(worker)
+                self._topics.worker_limits_changed.publish(worker)
             elif worker in old:
                 limits[worker] = old[worker]  # What is cached for its node shapes stays good.
 
@@ -132,8 +119,8 @@ class FleetLimits:
         async with self._lease.transaction() as transaction:
             await settings.write(transaction, _SETTING, _STORED.dump_json(new).decode())
         self._reductions = new
-        for worker in old.keys() | new.keys():
-            self._on_change(worker)
+        for worker in sorted(old.keys() | new.keys()):
+            self._topics.worker_limits_changed.publish(worker)
 
     def _evict(self, worker: str, now: datetime) -> None:
         """The lowest priority and the youngest first."""

@@ -4,28 +4,23 @@ The leader's records are what it has checked against the clusters, so they are t
 them stand the running totals that the scheduler reads, and the rows that dashboards and the next leader read.
 """
 
-from datetime import UTC, datetime
-
 import structlog
 
-from hub import metrics
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.workload_cache import WorkloadCache
-from hub.store.leader.lease import Lease
+from hub import clock, metrics
+from hub.controllers.runtime.controller import Context, Controller
 from hub.store.state import audits
 
 log = structlog.get_logger()
 
 
-class Auditor:
-    def __init__(self, workload_cache: WorkloadCache, dirty_set: DirtySet, lease: Lease) -> None:
-        self._workload_cache = workload_cache
-        self._dirty_set = dirty_set
-        self._lease = lease
+class Auditor(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        context.periodic.every(self._config.audit_interval.total_seconds(), self._dirty_set.audit_is_due)
 
     async def audit(self) -> None:
         """Only the cycle may call this, and only while nothing is staged."""
-        now, records = datetime.now(UTC), list(self._workload_cache)
+        now, records = clock.now(), list(self._workload_cache)
         holders = [workload for workload in records if workload.reservation]
         findings = [
             audits.Finding("memory", *difference)

@@ -5,18 +5,16 @@ from functools import partial
 
 from hub.api import keys
 from hub.api.resources import Key
-from hub.controllers.backlog.expectations import CreateExpectations
+from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.capacity.worker_limits import FleetLimits
+from hub.controllers.cycle.reports import AttemptReports
 from hub.controllers.dispatch.deletion_brake import DeletionBrake, Suspect
 from hub.controllers.dispatch.reference_checker import ReferenceChecker
 from hub.controllers.pods.surcharges import Surcharges
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.recovery import Recovery
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
+from hub.controllers.workers.session import WorkerSession
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
@@ -43,34 +41,18 @@ _DISREGARDED = Cause(
 )
 
 
-class Observer:
-    def __init__(
-        self,
-        config_cache: ConfigCache,
-        manager_jobs: ManagerJobs,
-        connections: Connections,
-        workload_cache: WorkloadCache,
-        dirty_set: DirtySet,
-        outages: LostWorkerTimers,
-        brake: DeletionBrake,
-        recovery: Recovery,
-        fleet_limits: FleetLimits,
-        reference_checker: ReferenceChecker,
-        expectations: CreateExpectations,
-        surcharges: Surcharges,
-    ) -> None:
-        self._surcharges = surcharges
-        self._expectations = expectations
-        self._fleet_limits = fleet_limits
-        self._reference_checker = reference_checker
-        self._outages = outages
-        self._brake = brake
-        self._recovery = recovery
-        self._config_cache = config_cache
-        self._manager_jobs = manager_jobs
-        self._connections = connections
-        self._workload_cache = workload_cache
-        self._dirty_set = dirty_set
+class Observer(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._lost_workers = context.use(LostWorkerTimers)
+        self._brake = context.use(DeletionBrake)
+        self._fleet_limits = context.use(FleetLimits)
+        self._reference_checker = context.use(ReferenceChecker)
+        self._surcharges = context.use(Surcharges)
+        self._reports = context.use(AttemptReports)
+        self._expectations = context.use(Feeder).expectations
+        self._recovery = context.recovery
 
     def newcomer(self, key: Key) -> Job | WorkloadObject | None:
         """What needs a record under this key, given that there is none."""
@@ -86,7 +68,7 @@ class Observer:
             return None
         if source.meta.uid in self._manager_jobs.results_erased:
             return None
-        return None if job and self._expectations.unexpected_jobs(job) else source
+        return None if job and self._expectations.is_unexpected(job) else source
 
     def expectation_of(self, source: Job | WorkloadObject) -> CreateExpectation | None:
         return self._expectations.of(source) if isinstance(source, Job) else None
@@ -136,15 +118,15 @@ class Observer:
         namespace = workload.key.namespace
         rules = self._config_cache.request_rules(namespace)
         demand, problem = demand_of(job, seen, self._config_cache.priorities, rules)
-        way = route(policy, Key(namespace, demand.local_queue), self._config_cache.namespace_labels(namespace), job)
+        routed = route(policy, Key(namespace, demand.local_queue), self._config_cache.namespace_labels(namespace), job)
         disregard = self._disregard(job)
-        obstacle = self._name_taken(workload) or disregard or problem or way.obstacle
+        obstacle = self._name_taken(workload) or disregard or problem or routed.obstacle
         obstacle = obstacle or self._outgrown(job, demand, rules) or self._insecure(workload, job)
         checks = checks_of(policy, workload, with_multikueue=False) or ()
         attempt = workload.live_attempt
         drain = (
             disregard
-            or way.drain
+            or routed.drain
             or drain_of(policy, workload)
             or (self._fleet_limits.eviction(attempt.id) if attempt else None)
         )
@@ -154,7 +136,7 @@ class Observer:
             else (*self._reference_checker.obstacles(workload.key, demand.references), *self._blocked(workload))
         )
         surcharges = () if attempt else self._surcharges.expected(namespace, demand.pod_sets)
-        way = replace(way, obstacle=obstacle, drain=drain, checks=checks, obstacles=lacks, surcharges=surcharges)
+        routed = replace(routed, obstacle=obstacle, drain=drain, checks=checks, obstacles=lacks, surcharges=surcharges)
         remote = self._remote(workload)
         activity = _activity(workload, source, remote)
         out_of_sync = prebuilt.out_of_sync(job, seen) if job and seen and is_prebuilt and not problem else None
@@ -164,7 +146,7 @@ class Observer:
             job,
             seen,
             demand,
-            way,
+            routed,
             remote,
             activity,
             config.pods_ready_rules,
@@ -174,12 +156,11 @@ class Observer:
             config.multi_kueue,
         )
 
-    def _has_vanished(self, key: Key) -> bool:
+    def _has_vanished(self, workload: Workload | None) -> bool:
         """A finalizer keeps the Workload of a deleted job until the hub has stopped it. Here both are gone.
 
         It matters only while there may be something on the worker to delete.
         """
-        workload = self._workload_cache.latest(key)
         attempt = workload.live_attempt if workload and workload.state is State.RUNNING else None
         if workload is None or attempt is None or attempt.is_local:
             return False
@@ -190,12 +171,14 @@ class Observer:
 
     def _held(self, workload: Workload) -> Cause | None:
         attempt, key = workload.live_attempt, workload.key
-        if not (attempt and workload.job_kind and workload.job_name and self._has_vanished(key)):
+        if not (attempt and workload.job_kind and workload.job_name and self._has_vanished(workload)):
             return None
-        if (outage := self._outages.of(attempt.worker)) and outage.state is OutageState.FORGOTTEN:
+        if (outage := self._lost_workers.of(attempt.worker)) and outage.state is OutageState.FORGOTTEN:
             return None
         job, proceed = Key(key.namespace, workload.job_name), partial(self._dirty_set.workload_changed, key)
-        suspect = Suspect(attempt.worker, workload.job_kind, job, partial(self._has_vanished, key), proceed)
+        suspect = Suspect(
+            attempt.worker, workload.job_kind, job, lambda: self._has_vanished(self._workload_cache.get(key)), proceed
+        )
         return None if self._brake.allows(attempt.id, suspect) else _HELD
 
     def _is_queued(self, job: Job) -> bool:
@@ -230,26 +213,32 @@ class Observer:
         blocker = session.name_blocker(workload) if session and workload.job_kind else None
         return [(session.name, blocker)] if session and blocker else []
 
+    def _is_being_created(self, workload: Workload, session: WorkerSession) -> bool:
+        """In a form that starts it. The dispatcher may begin that call until it is committed that the attempt stops."""
+        committed = self._workload_cache.get(workload.key) if workload.state is State.STOPPING else None
+        is_under_way = workload.attempt is not None and workload.attempt.id in session.starting
+        return is_under_way or (committed is not None and committed.may_be_created)
+
     def _remote(self, workload: Workload) -> Remote:
         remote, attempt = self._as_cached(workload), workload.live_attempt
-        return replace(remote, is_forgotten=True) if attempt and attempt.id in self._dirty_set.forgotten else remote
+        return replace(remote, is_forgotten=True) if attempt and attempt.id in self._reports.forgotten else remote
 
     def _as_cached(self, workload: Workload) -> Remote:
         attempt = workload.attempt
         if workload.state is State.RESERVED and workload.reservation:
-            return Remote(refusal=self._dirty_set.refusals.get(workload.reservation.id))
+            return Remote(refusal=self._reports.rejections.get(workload.reservation.id))
         if attempt and attempt.is_local:
             job = self._manager_jobs.job_of(workload)
             # A job that is not suspended may make a pod at any moment.
             pods = job.activity().pods + (not job.suspended) if job and workload.live_attempt else 0
-            return Remote(Reachability.CONNECTED, None, pods, self._dirty_set.refusals.get(attempt.id))
+            return Remote(Reachability.CONNECTED, None, pods, self._reports.rejections.get(attempt.id))
         if attempt is None:
             return Remote()
         connector = self._connections.connector(attempt.worker)
         if connector is None or (session := connector.session) is None:
             return Remote(
                 connector.reach if connector else Reachability.UNREACHABLE,
-                outage=self._outages.of(attempt.worker),
+                outage=self._lost_workers.of(attempt.worker),
                 why_unreachable=connector.state.reason if connector else "there is no such MultiKueueCluster",
                 in_doubt=attempt.id in self._recovery.in_doubt,
             )
@@ -258,10 +247,10 @@ class Observer:
                 Reachability.UNREACHABLE, why_unreachable=blindness, in_doubt=attempt.id in self._recovery.in_doubt
             )
         job, report = session.job_of(workload), session.pod_report(workload)
-        pods = session.pods_that_can_run(workload, report) + (attempt.id in session.starting)
+        pods = session.pods_that_can_run(workload, report) + self._is_being_created(workload, session)
         # Jobs that an operator has made for it can make pods until they are gone too.
         pods += job is None and session.may_run(attempt.id)
-        refusal = self._dirty_set.refusals.get(attempt.id)
+        refusal = self._reports.rejections.get(attempt.id)
         remote_workload = session.remote_workload_of(workload) if session.queued else None
         return Remote(
             connector.reach,

@@ -1,60 +1,87 @@
-"""The fleet as one pass of the scheduler sees it."""
+"""The fleet as one pass of the scheduler sees it, and the lookups that the pass asks for."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import cache, partial
 
+from hub import clock
+from hub.api.resources import Key
 from hub.controllers.capacity.worker_limits import FleetLimits
+from hub.controllers.cycle.staging import Staging
 from hub.controllers.dispatch.reference_checker import ReferenceChecker
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.dispatch.runtime_classes import RuntimeClasses
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.session import WorkerSession
+from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.nodes.free_capacity import FreeCapacity, UnknownCapacity
 from hub.scheduling.placement.worker_queues import WorkerQueues
-from hub.scheduling.placement.worker_snapshot import CONNECTING, Fleet, Unusable, WorkerSnapshot
+from hub.scheduling.placement.worker_snapshot import CONNECTING, Unusable, WorkerSnapshot
 
 
-class WorkerSnapshots:
-    def __init__(
-        self,
-        connections: Connections,
-        fleet_limits: FleetLimits,
-        reference_checker: ReferenceChecker,
-        workload_cache: WorkloadCache,
-    ) -> None:
-        self._connections = connections
-        self._fleet_limits = fleet_limits
-        self._reference_checker = reference_checker
-        self._workload_cache = workload_cache
+class FleetSnapshot:
+    """Each worker's snapshot is taken when the pass first asks for it."""
 
-    def fleet(self) -> Fleet:
-        """A cluster with several names has one room, in which the work of all of them counts."""
-        capacities: dict[str | None, FreeCapacity | WorkerQueues] = {}
-        seen_through: dict[str | None, WorkerSession] = {}
-        names, sent = cache(self._names_by_identity), self._workload_cache.scheduler_cache.worker_usage
+    def __init__(self, take: Callable[[str], WorkerSnapshot | Unusable]) -> None:
+        self._take = take
+        self.taken: dict[str, WorkerSnapshot | Unusable] = {}
 
-        @cache
-        def worker_snapshot(worker: str) -> WorkerSnapshot | Unusable:
-            connector = self._connections.connector(worker)
-            if connector is None:
+    def __call__(self, worker: str) -> WorkerSnapshot | Unusable:
+        return self.taken.get(worker) or self.taken.setdefault(worker, self._take(worker))
+
+
+class WorkerSnapshots(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._staging = context.use(Staging)
+        self._connections = context.use(Connections)
+        self._fleet_limits = context.use(FleetLimits)
+        self._reference_checker = context.use(ReferenceChecker)
+        self._runtime_classes = context.use(RuntimeClasses)
+        self._worker_usage = context.workload_cache.scheduler_cache.worker_usage
+
+    def fleet(self) -> FleetSnapshot:
+        """A cluster with several names has one capacity, in which the work of all of them counts."""
+        capacities: dict[str | None, tuple[FreeCapacity | WorkerQueues, WorkerSession]] = {}
+        names, now = cache(self._names_by_identity), clock.monotonic()
+
+        def take(worker: str) -> WorkerSnapshot | Unusable:
+            if (connector := self._connections.connector(worker)) is None:
                 return Unusable("there is no such MultiKueueCluster")
             session, identity, limits = connector.session, connector.state.identity, self._fleet_limits.of(worker)
             if session is None or not session.accepting:
                 return CONNECTING if connector.state.active else Unusable(f"not connected ({connector.state.reason})")
             if identity not in capacities:
-                seen_through[identity] = session
-                capacities[identity] = self._capacity(session, names()[identity] or [worker], limits)
-            usage = Counter(sent.usage[worker]) if limits.offered is not None else Counter[str]()
-            confirms, is_slow = (
-                partial(self._reference_checker.confirms, worker),
-                worker in self._reference_checker.slow,
-            )
-            lacks_class = partial(self._reference_checker.runtime_classes.rejection, seen_through[identity])
+                capacities[identity] = (self._capacity(session, names()[identity] or [worker], limits), session)
+            capacity, seen_through = capacities[identity]
             return WorkerSnapshot(
-                capacities[identity], limits, usage, sent.requests[worker], confirms, is_slow, lacks_class
+                capacity,
+                limits,
+                usage=Counter(self._worker_usage.usage[worker] if limits.offered is not None else ()),
+                requests=self._worker_usage.requests[worker],
+                has_references=partial(self._has_references, worker, now),
+                is_slow=worker in self._reference_checker.slow,
+                runtime_class_problem=partial(self._runtime_classes.problem, seen_through),
+                nodes_seen_through=seen_through.name,
             )
 
-        return worker_snapshot
+        return FleetSnapshot(take)
+
+    def start_lookups(self, fleet: FleetSnapshot) -> None:
+        """After the pass. They only read from workers, so they need not wait for its commit."""
+        for worker, snapshot in fleet.taken.items():
+            if isinstance(snapshot, Unusable):
+                continue
+            for key, was_confirmed in snapshot.lookups.references.items():
+                if workload := self._staging.latest(key):
+                    self._reference_checker.look_up(worker, workload, was_confirmed=was_confirmed)
+            for name in snapshot.lookups.runtime_classes:
+                self._runtime_classes.look_up(snapshot.nodes_seen_through, name)
+
+    def _has_references(self, worker: str, now: float, key: Key) -> bool:
+        workload = self._staging.latest(key)
+        return workload is None or self._reference_checker.has_found_all(worker, workload, now)
 
     def _names_by_identity(self) -> dict[str | None, list[str]]:
         names = defaultdict(list)
@@ -63,10 +90,15 @@ class WorkerSnapshots:
         return names
 
     def _capacity(self, session: WorkerSession, names: list[str], limits: WorkerLimits) -> FreeCapacity | WorkerQueues:
-        workload_cache, sent = self._workload_cache, self._workload_cache.scheduler_cache.worker_usage
+        sent, latest = self._worker_usage, self._staging.latest
         if session.queued:
-            return session.queues({w.key: w for name in names for w in workload_cache.last_sent_to(name)}.values())
+            keys = dict.fromkeys(key for name in names for key in sent.requests[name])
+            return session.queues(list(filter(None, map(latest, keys))))
         if not session.sees_room:
             return UnknownCapacity(sum(len(sent.requests[name]) for name in names))
         starting = {key: workload for name in names for key, workload in sent.starting[name].items()}
-        return session.nodes.room(starting, limits.shapes, workload_cache.latest, workload_cache.by_attempt)
+        return session.nodes.room(starting, limits.shapes, latest, self._latest_by_attempt)
+
+    def _latest_by_attempt(self, attempt: str) -> Workload | None:
+        committed = self._workload_cache.by_attempt(attempt)
+        return self._staging.latest(committed.key) if committed else None

@@ -5,7 +5,6 @@ empty one. Each waits a moment first, so that those on all workers are counted t
 """
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,19 +12,19 @@ from typing import NoReturn
 
 import structlog
 
+from hub import clock
 from hub.api.resources import Key
-from hub.config import MultiKueue
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.lifecycle.transitions.observation import Reachability
 from hub.store.leader import settings
-from hub.store.leader.lease import Lease
 
 log = structlog.get_logger()
 
 _TICK_SECONDS = 0.5
 _GATHER_SECONDS = 2
 # How long a worker that is still connecting, and may have more, is waited for.
-_PATIENCE_SECONDS = 10
+_CONNECTING_SECONDS = 10
 _SETTING = "brake"
 
 
@@ -37,23 +36,20 @@ class Suspect:
     remains: Callable[[], bool]
     """False once the job has gone, or its owner is back."""
     proceed: Callable[[], None]
-    since: float = field(default_factory=time.monotonic)
+    since: float = field(default_factory=clock.monotonic)
 
 
-class DeletionBrake:
-    def __init__(
-        self, config: MultiKueue, connections: Connections, lease: Lease, on_change: Callable[[], None]
-    ) -> None:
+class DeletionBrake(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
         self.engaged = False
-        self._most = config.max_unseen_deletions
-        self._pass_seconds = config.gc_interval.total_seconds()
-        self._connections = connections
-        self._lease = lease
-        self._on_change = on_change
+        self._most = self._config.multi_kueue.max_unseen_deletions
+        self._pass_seconds = self._config.multi_kueue.gc_interval.total_seconds()
         self._waiting: dict[str, Suspect] = {}
         self._cleared: dict[str, Suspect] = {}
         self._recent: deque[float] = deque()
-        self._began = time.monotonic()
+        self._began = clock.monotonic()
 
     def allows(self, identity: str, suspect: Suspect) -> bool:
         """If not, `suspect.proceed` is called once it does."""
@@ -80,9 +76,9 @@ class DeletionBrake:
             await asyncio.sleep(_TICK_SECONDS)
             self._waiting = {key: suspect for key, suspect in self._waiting.items() if suspect.remains()}
             self._cleared = {key: suspect for key, suspect in self._cleared.items() if suspect.remains()}
-            await self._judge(time.monotonic())
+            await self._review(clock.monotonic())
 
-    async def _judge(self, now: float) -> None:
+    async def _review(self, now: float) -> None:
         while self._recent and self._recent[0] < now - self._pass_seconds:
             self._recent.popleft()
         if self.engaged:
@@ -95,7 +91,7 @@ class DeletionBrake:
             log.warning("brake engaged: too many running jobs have lost their owner", jobs=len(self._waiting))
         else:
             connecting = any(connector.reach is Reachability.CONNECTING for connector in self._connections)
-            wait = _PATIENCE_SECONDS if connecting else _GATHER_SECONDS
+            wait = _CONNECTING_SECONDS if connecting else _GATHER_SECONDS
             ripe = [key for key, suspect in self._waiting.items() if suspect.since + wait <= now]
             self._recent.extend(now for _ in ripe)
             self._clear(ripe)
@@ -109,4 +105,4 @@ class DeletionBrake:
         self.engaged = engaged
         async with self._lease.transaction() as transaction:
             await settings.write(transaction, _SETTING, "engaged" if engaged else "released")
-        self._on_change()
+        self._topics.worker_changed.publish(None)

@@ -1,11 +1,10 @@
 """Brings edits of the manager's jobs to their running copies on one worker."""
 
-from collections.abc import Callable
-
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.api.text import one_line
+from hub.controllers.runtime.topics import Topic
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
@@ -17,11 +16,11 @@ from hub.lifecycle.status.notices import Notice
 
 class EditForwarder:
     def __init__(
-        self, session: WorkerSession, manager_jobs: ManagerJobs, tell: Callable[[Workload, Notice], None]
+        self, session: WorkerSession, manager_jobs: ManagerJobs, notices: Topic[tuple[Workload, Notice]]
     ) -> None:
         self._session = session
         self._manager_jobs = manager_jobs
-        self._tell = tell
+        self._notices = notices
         self._refused: dict[Key, Json] = {}
 
     async def forward(self, workload: Workload, remote: Job) -> None:
@@ -40,7 +39,7 @@ class EditForwarder:
             self._session.doubt(error)
             self._refused[workload.key] = patch
             message = f"Worker {self._session.name} refused an edit, so the job runs on without it: {error}"
-            self._tell(workload, Notice(True, "EditRefused", one_line(message)))
+            self._notices.publish((workload, Notice(True, "EditRefused", one_line(message))))
         else:
             self.forget(workload.key)
             self._session.jobs[remote.kind.name].wrote(edited)

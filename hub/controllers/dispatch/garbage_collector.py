@@ -7,28 +7,24 @@ deletion is recorded under the lease first, so a former leader with old records 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
 import structlog
 
+from hub import clock
 from hub.api import keys
 from hub.api.meta import Meta
 from hub.api.resources import WORKLOADS, Key, Resource
 from hub.controllers.dispatch.deletion_brake import DeletionBrake, Suspect
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
 from hub.jobs.job import Job
-from hub.kube.client import Cluster
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.objects.workload_object import WorkloadObject
-from hub.store.leader.lease import Lease
 from hub.store.state import workers as stored
 from hub.store.state.history import known_attempts
 
@@ -58,25 +54,15 @@ def _may_run(session: WorkerSession, job: Job) -> bool:
     return session.may_run(job.attempt) or bool(session.pods.report(key_of(job)).live)
 
 
-class GarbageCollector:
-    def __init__(
-        self,
-        manager: Cluster,
-        origin: str,
-        manager_jobs: ManagerJobs,
-        workload_cache: WorkloadCache,
-        connections: Connections,
-        brake: DeletionBrake,
-        lease: Lease,
-    ) -> None:
-        self._manager = manager
-        self._origin = origin
-        self._manager_jobs = manager_jobs
-        self._workload_cache = workload_cache
-        self._connections = connections
-        self._brake = brake
-        self._lease = lease
-        self.queue: WorkQueue[str] = WorkQueue("garbage collection", self._collect_on, lease, 8)
+class GarbageCollector(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._brake = context.use(DeletionBrake)
+        self._origin = context.origin
+        self.queue = context.work_queue("garbage collection", self._collect_on, 8)
+        if interval := self._config.multi_kueue.gc_interval:
+            context.periodic.every(interval.total_seconds(), self.request_all)
 
     def request_all(self) -> None:
         for connector in self._connections:
@@ -221,5 +207,5 @@ class GarbageCollector:
 
     async def _record(self, session: WorkerSession, resource: Resource, orphan: Meta) -> None:
         async with self._lease.transaction() as transaction:
-            await stored.record_collection(transaction, session.name, resource, orphan, datetime.now(UTC))
+            await stored.record_collection(transaction, session.name, resource, orphan, clock.now())
         log.info("collecting an orphan", worker=session.name, kind=resource.kind, name=str(orphan.key))

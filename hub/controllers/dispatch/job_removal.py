@@ -1,19 +1,19 @@
 """Deletes from one worker the job of an attempt that must stop, or has ended."""
 
-import time
 from functools import partial
 
+from hub import clock
 from hub.api.resources import PODS, Key
 from hub.controllers.pods.log_keeper import LogKeeper
+from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.workers.pod_tracker import AttemptKey
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
 from hub.lifecycle.model.records import Attempt
 from hub.lifecycle.model.workload import Workload
-from hub.lifecycle.transitions.observation import Step
+from hub.lifecycle.transitions.observation import Rejection, Step
 
 # A preemptor looks for another victim once one cannot be stopped. An error that a retry mends must not cause that.
 _SECONDS_OF_ERRORS = 10
@@ -24,13 +24,13 @@ class JobRemover:
         self,
         session: WorkerSession,
         manager_jobs: ManagerJobs,
-        dirty_set: DirtySet,
+        rejections: RejectionReporter,
         logs: LogKeeper,
         queue: WorkQueue[Key],
     ) -> None:
         self._session = session
         self._manager_jobs = manager_jobs
-        self._dirty_set = dirty_set
+        self._rejections = rejections
         self._logs = logs
         self._queue = queue
         self._failing_since: dict[str, float] = {}
@@ -41,14 +41,13 @@ class JobRemover:
             await self._delete(workload, attempt)
         except ClusterError as error:
             if error.status and workload.live_attempt:
-                since = self._failing_since.setdefault(attempt.id, time.monotonic())
-                if error.refused or time.monotonic() > since + _SECONDS_OF_ERRORS:
-                    self._dirty_set.refused(
-                        attempt.id, f"Worker {attempt.worker} did not delete the job: {error}", step=Step.STOP
-                    )
+                since = self._failing_since.setdefault(attempt.id, clock.monotonic())
+                if error.refused or clock.monotonic() > since + _SECONDS_OF_ERRORS:
+                    message = f"Worker {attempt.worker} did not delete the job: {error}"
+                    self._rejections.report(attempt.id, Rejection(message, step=Step.STOP))
             raise
         if self._failing_since.pop(attempt.id, None):
-            self._dirty_set.relented(attempt.id)
+            self._rejections.withdraw(attempt.id)
 
     async def _delete(self, workload: Workload, attempt: Attempt) -> None:
         remote = self._session.job_of(workload)

@@ -7,7 +7,6 @@ sent round again: what was found for it counts from the end of the search.
 """
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,16 +14,16 @@ from typing import NamedTuple, NoReturn
 
 import structlog
 
+from hub import clock
 from hub.api.resources import Key
 from hub.api.text import one_line
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.dispatch.reference_copier import ReferenceCopier
-from hub.controllers.dispatch.runtime_classes import RuntimeClasses
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.jobs.pods.references import ObjectRef
 from hub.lifecycle.model.records import WAITING, State
+from hub.lifecycle.model.workload import Workload
 from hub.turns import Turns
 
 log = structlog.get_logger()
@@ -62,20 +61,12 @@ class _Search:
     ended_at: float = 0
 
 
-class ReferenceChecker:
-    def __init__(
-        self,
-        connections: Connections,
-        fleet_limits: FleetLimits,
-        reference_copier: ReferenceCopier,
-        workload_cache: WorkloadCache,
-        dirty_set: DirtySet,
-    ) -> None:
-        self._connections = connections
-        self._fleet_limits = fleet_limits
-        self._reference_copier = reference_copier
-        self._workload_cache = workload_cache
-        self._dirty_set = dirty_set
+class ReferenceChecker(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._fleet_limits = context.use(FleetLimits)
+        self._reference_copier = context.use(ReferenceCopier)
         self._answers: dict[_Question, _Answer] = defaultdict(_Answer)
         self._missing: dict[tuple[str, ObjectRef], dict[str, _Answer]] = {}
         self._questions: asyncio.Queue[_Question] = asyncio.Queue()
@@ -83,39 +74,58 @@ class ReferenceChecker:
         self._turns: dict[str, Turns] = defaultdict(lambda: Turns(_LOOKS_AT_ONCE))
         self._asked: set[_Question] = set()
         self._under_way: dict[str, dict[_Question, float]] = defaultdict(dict)
-        self.runtime_classes = RuntimeClasses(connections, dirty_set)
         self.slow: set[str] = set()
         """Workers that have left a question unanswered for a while."""
 
-    def confirms(self, worker: str, key: Key) -> bool:
-        if (workload := self._workload_cache.latest(key)) is None:
-            return True
-        references, now, search = workload.demand.references, time.monotonic(), self._searches.get((worker, key))
-        if (
-            search
-            and search.references == references
-            and (search.unanswered or now < search.ended_at + _BELIEVED_SECONDS / 2)
-        ):
+    def has_found_all(self, worker: str, workload: Workload, now: float) -> bool:
+        """It changes nothing, and calls no worker."""
+        if search := self._search_for(worker, workload, now):
             return not search.unanswered
-        copies, doubted, lacks = self._fleet_limits.of(worker).copies, set(), False
-        for reference in references:
-            if reference.optional and not copies:
-                continue
-            answer = self._answers[question := _Question(worker, key.namespace, reference)]
-            if not (reference.name or answer.problem) and self._lacks_kind(worker, reference.kind):
-                answer.known = False  # The find is from before its CRD went.
+        return all(self._is_found(question, now) for question in self._questions_of(worker, workload))
+
+    def look_up(self, worker: str, workload: Workload, *, was_confirmed: bool) -> None:
+        """Asks for what is unknown or getting old. The cycle hears of a workload that has to wait for the answers."""
+        key, now = workload.key, clock.monotonic()
+        if not self._search_for(worker, workload, now):
+            self._begin_search(worker, workload, now)
+        if not was_confirmed and self.has_found_all(worker, workload, now):  # The last answer came during the pass.
+            self._dirty_set.workload_changed(key)
+            self._dirty_set.capacity_changed()
+
+    def _begin_search(self, worker: str, workload: Workload, now: float) -> None:
+        doubted, lacks = set(), False
+        for question in self._questions_of(worker, workload):
+            answer = self._answers[question]
+            if not answer.problem and self._has_lost_kind(question):
+                answer.known = False
             if not answer.known or now > answer.at + _BELIEVED_SECONDS / 2:
                 self._ask(question)
-            is_believed = answer.known and (reference.stops_the_create or now < answer.at + _BELIEVED_SECONDS)
-            if answer.problem or not is_believed:
-                answer.askers.add(key)
-                doubted.add(reference)
+            if not self._is_found(question, now):
+                answer.askers.add(workload.key)
+                doubted.add(question.reference)
             lacks |= bool(answer.problem)
         if lacks and worker not in dict(workload.obstacles):
-            self._dirty_set.workload_changed(key)
+            self._dirty_set.workload_changed(workload.key)
         if doubted and not lacks:
-            self._searches[worker, key] = _Search(references, doubted)
-        return not doubted
+            self._searches[worker, workload.key] = _Search(workload.demand.references, doubted)
+
+    def _search_for(self, worker: str, workload: Workload, now: float) -> _Search | None:
+        """One that is under way, or has only just ended."""
+        search = self._searches.get((worker, workload.key))
+        if search is None or search.references != workload.demand.references:
+            return None
+        return search if search.unanswered or now < search.ended_at + _BELIEVED_SECONDS / 2 else None
+
+    def _questions_of(self, worker: str, workload: Workload) -> list[_Question]:
+        copies = self._fleet_limits.of(worker).copies
+        wanted = (reference for reference in workload.demand.references if copies or not reference.optional)
+        return [_Question(worker, workload.key.namespace, reference) for reference in wanted]
+
+    def _is_found(self, question: _Question, now: float) -> bool:
+        answer = self._answers.get(question)
+        if answer is None or not answer.known or answer.problem or self._has_lost_kind(question):
+            return False
+        return question.reference.stops_the_create or now < answer.at + _BELIEVED_SECONDS
 
     def obstacles(self, key: Key, references: Iterable[ObjectRef]) -> tuple[tuple[str, str], ...]:
         """By worker, all that is known to be missing there."""
@@ -129,13 +139,13 @@ class ReferenceChecker:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_current())
-            tasks.create_task(self.runtime_classes.run())
             while True:
                 tasks.create_task(self._look(await self._questions.get()))
 
-    def _lacks_kind(self, worker: str, name: str) -> bool:
-        session = self._connections.session(worker)
-        return bool(session and (kind := session.kinds.get(name)) and session.lacks(kind))
+    def _has_lost_kind(self, question: _Question) -> bool:
+        """The question is about a kind of job, and any find is from before its CRD went."""
+        session = None if question.reference.name else self._connections.session(question.worker)
+        return bool(session and (kind := session.kinds.get(question.reference.kind)) and session.lacks(kind))
 
     def _ask(self, question: _Question) -> None:
         if question not in self._asked:
@@ -146,7 +156,7 @@ class ReferenceChecker:
         worker, namespace, reference = question
         answer = self._answers[question]
         async with self._turns[worker].taken(namespace):
-            self._under_way[worker][question] = time.monotonic()
+            self._under_way[worker][question] = clock.monotonic()
             session, copies = self._connections.session(worker), self._fleet_limits.of(worker).copies
             problem = answer.problem
             try:
@@ -158,11 +168,11 @@ class ReferenceChecker:
         del self._under_way[worker][question]
         self._asked.discard(question)
         is_news = problem != answer.problem or not problem
-        answer.at, answer.known, answer.problem = time.monotonic(), session is not None, problem
+        answer.at, answer.known, answer.problem = clock.monotonic(), session is not None, problem
         self._note(question, answer)
         if is_news and answer.askers:
             askers, answer.askers = answer.askers, set()
-            for key in askers:
+            for key in sorted(askers):
                 if not self._goes_on(key, question, is_found=answer.known and not problem):
                     self._dirty_set.workload_changed(key)
                     self._dirty_set.capacity_changed()
@@ -175,7 +185,7 @@ class ReferenceChecker:
             del self._searches[question.worker, key]
             return False
         search.unanswered.discard(question.reference)
-        search.ended_at = time.monotonic()
+        search.ended_at = clock.monotonic()
         return bool(search.unanswered)
 
     def _note(self, question: _Question, answer: _Answer) -> None:
@@ -188,7 +198,7 @@ class ReferenceChecker:
     async def _keep_current(self) -> NoReturn:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            now = time.monotonic()
+            now = clock.monotonic()
             slow = {w for w, asked in self._under_way.items() if now > next(iter(asked.values()), now) + _SLOW_SECONDS}
             if slow != self.slow:
                 self.slow = slow
@@ -213,7 +223,7 @@ class ReferenceChecker:
                     del self._answers[question]
 
     def _still_waits(self, key: Key) -> bool:
-        workload = self._workload_cache.latest(key)
+        workload = self._workload_cache.get(key)
         return workload is not None and (workload.state in WAITING or workload.state is State.RESERVED)
 
 

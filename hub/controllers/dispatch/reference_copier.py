@@ -11,11 +11,12 @@ from contextlib import suppress
 from hub.api import keys
 from hub.api.meta import Meta, new_object, owned_by
 from hub.api.model import Json
-from hub.api.resources import NAMESPACES, SERVICES, Key
-from hub.controllers.state.config_cache import ConfigCache
+from hub.api.resources import NAMESPACES, SERVICES, Key, Resource
+from hub.controllers.capacity.worker_limits import FleetLimits
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.access import may_create
 from hub.controllers.workers.session import WorkerSession
-from hub.errors import ClusterError, ConflictError, ForbiddenError
+from hub.errors import ClusterError, ConflictError, ForbiddenError, NotFoundError
 from hub.jobs.job import Job
 from hub.jobs.pods import pod_security
 from hub.jobs.pods.references import ObjectRef
@@ -27,11 +28,11 @@ _COPIES_AT_ONCE = 8
 _ACCOUNT_TOKEN = "kubernetes.io/service-account-token"
 
 
-class ReferenceCopier:
-    def __init__(self, manager: Cluster, config_cache: ConfigCache, origin: str) -> None:
-        self._manager = manager
-        self._config_cache = config_cache
-        self._origin = origin
+class ReferenceCopier(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._fleet_limits = context.use(FleetLimits)
+        self._origin = context.origin
 
     async def problem(self, session: WorkerSession, namespace: str, reference: ObjectRef, copies: bool) -> str | None:
         """None also where the hub may not look."""
@@ -64,10 +65,19 @@ class ReferenceCopier:
             return f"its {reference.kind} {reference.name} has other pod counts or requests than the manager's"
         return None
 
-    def pod_security_violation(self, job: Job) -> str | None:
-        return self._config_cache.pod_security_violation(job)
+    async def create_in_namespace(
+        self, session: WorkerSession, resource: Resource, manifest: Json, *, dry_run: bool = False
+    ) -> Json:
+        """Makes a missing namespace first, on a worker that takes copies."""
+        try:
+            return await session.cluster.create(resource, manifest, dry_run=dry_run)
+        except NotFoundError:
+            if not self._fleet_limits.of(session.name).copies:
+                raise
+        await self._make_namespace(session, manifest["metadata"]["namespace"])
+        return await session.cluster.create(resource, manifest, dry_run=dry_run)
 
-    async def make_namespace(self, session: WorkerSession, name: str) -> None:
+    async def _make_namespace(self, session: WorkerSession, name: str) -> None:
         """It stays when its jobs are gone, since people may have put other things in it."""
         policy = {
             k: v for k, v in self._config_cache.namespace_labels(name).items() if k.startswith(pod_security.PREFIX)

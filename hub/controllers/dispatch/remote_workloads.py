@@ -3,36 +3,31 @@
 A copy without a job runs nothing, so creating or deleting one too late does no harm.
 """
 
-from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
+from functools import partial
 
+from hub import clock
 from hub.api.conversion import convert
 from hub.api.model import Json
-from hub.api.resources import WORKLOADS, Key, Resource
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.manager_jobs import ManagerJobs
+from hub.api.resources import WORKLOADS, Key
+from hub.controllers.dispatch.reference_copier import ReferenceCopier
+from hub.controllers.runtime.controller import Context
+from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, ConflictError
 from hub.jobs.remote.remote_job import remote_job
 from hub.lifecycle.model.records import Nomination, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.remote_workload import RemoteWorkload, quota_returned, workload_copy
+from hub.lifecycle.transitions.observation import Rejection
 
 
 class RemoteWorkloadDispatcher:
-    def __init__(
-        self,
-        session: WorkerSession,
-        origin: str,
-        manager_jobs: ManagerJobs,
-        dirty_set: DirtySet,
-        create: Callable[[Resource, Json], Awaitable[Json]],
-    ) -> None:
-        self._create_there = create
+    def __init__(self, context: Context, session: WorkerSession, rejections: RejectionReporter) -> None:
+        self._origin = context.origin
+        self._manager_jobs = context.manager_jobs
+        self._create_there = partial(context.use(ReferenceCopier).create_in_namespace, session)
         self._session = session
-        self._origin = origin
-        self._manager_jobs = manager_jobs
-        self._dirty_set = dirty_set
+        self._rejections = rejections
 
     def _nomination(self, workload: Workload | None) -> Nomination | None:
         return next((n for n in workload.nominations if n.worker == self._session.name), None) if workload else None
@@ -42,7 +37,7 @@ class RemoteWorkloadDispatcher:
         remote_workload = session.workloads.get(key)
         attempt = workload.live_attempt if workload and workload.state is not State.STOPPING else None
         if remote_workload is None:
-            if workload and nomination and nomination.id not in self._dirty_set.refusals:
+            if workload and nomination and nomination.id not in self._rejections:
                 await self._create(workload, nomination)
         elif remote_workload.attempt is None or remote_workload.meta.deleting:
             if nomination and not remote_workload.meta.deleting:
@@ -92,7 +87,7 @@ class RemoteWorkloadDispatcher:
             and remote_workload.eviction
         ):
             return
-        changes = {"status": quota_returned(found["status"], remote_workload.eviction, datetime.now(UTC))}
+        changes = {"status": quota_returned(found["status"], remote_workload.eviction, clock.now())}
         try:
             session.workloads.wrote(await session.cluster.patch(resource, remote_workload.meta, changes, "status"))
         except ClusterError as error:
@@ -111,4 +106,4 @@ class RemoteWorkloadDispatcher:
 
     def _refused(self, nomination: Nomination, why: str, *, passing: bool = False) -> None:
         message = f"Worker {nomination.worker} did not take the Workload: {why}"
-        self._dirty_set.refused(nomination.id, message, passing=passing)
+        self._rejections.report(nomination.id, Rejection(message, passing))

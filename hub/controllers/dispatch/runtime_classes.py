@@ -4,16 +4,16 @@ The worker's role allows only `get`, so a class is read when a waiting job names
 """
 
 import asyncio
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
 import structlog
 
+from hub import clock
 from hub.api.resources import RUNTIME_CLASSES, Key
 from hub.api.text import one_line
-from hub.controllers.state.dirty_set import DirtySet
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ForbiddenError
@@ -36,21 +36,26 @@ class _Reading:
     rejection: Unusable | None = READING_RUNTIME_CLASS
 
 
-class RuntimeClasses:
-    def __init__(self, connections: Connections, dirty_set: DirtySet) -> None:
-        self._connections = connections
-        self._dirty_set = dirty_set
+class RuntimeClasses(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
         self._readings: dict[tuple[str, str], _Reading] = {}
         self._asked = asyncio.Event()
 
-    def rejection(self, session: WorkerSession, name: str) -> Unusable | None:
+    def problem(self, session: WorkerSession, name: str) -> Unusable | None:
         """None once the worker's inventory has the class, or the hub knows that it cannot read it."""
         reading = self._readings.get((session.name, name))
+        return reading.rejection if reading and reading.session is session else READING_RUNTIME_CLASS
+
+    def look_up(self, worker: str, name: str) -> None:
+        if (session := self._connections.session(worker)) is None:
+            return
+        reading = self._readings.get((worker, name))
         if reading is None or reading.session is not session:
-            reading = self._readings[session.name, name] = _Reading(session)
+            reading = self._readings[worker, name] = _Reading(session)
             self._asked.set()
-        reading.wanted_at = time.monotonic()
-        return reading.rejection
+        reading.wanted_at = clock.monotonic()
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
@@ -58,7 +63,7 @@ class RuntimeClasses:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._asked.wait(), _TICK_SECONDS)
                 self._asked.clear()
-                now = time.monotonic()
+                now = clock.monotonic()
                 for (worker, name), reading in list(self._readings.items()):
                     if self._connections.session(worker) is not reading.session:
                         del self._readings[worker, name]
@@ -84,6 +89,6 @@ class RuntimeClasses:
             # What was read before, or else the manager's class, has to do.
             log.warning("cannot read a RuntimeClass", worker=session.name, error=one_line(str(error)))
         reading.rejection = rejection
-        reading.due_at = time.monotonic() + (_LOOK_AGAIN_SECONDS if rejection else _BELIEVED_SECONDS)
+        reading.due_at = clock.monotonic() + (_LOOK_AGAIN_SECONDS if rejection else _BELIEVED_SECONDS)
         if (rejection, known.get(name)) != before:
             self._dirty_set.capacity_changed()

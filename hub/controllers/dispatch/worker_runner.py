@@ -1,89 +1,71 @@
 """What the leader does on a worker for as long as a session lasts: clear away what is stale, then dispatch."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import structlog
 
 from hub.api.resources import Key
-from hub.config import Config
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.dispatch.dispatcher import Dispatcher
-from hub.controllers.dispatch.edit_forwarder import EditForwarder
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.dispatch.kueue_adoption import stamp_on_worker
 from hub.controllers.dispatch.reference_copier import ReferenceCopier
-from hub.controllers.manager.events import Events
 from hub.controllers.pods.log_keeper import WRITERS, LogKeeper
 from hub.controllers.pods.rounds import make_rounds
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.runtime.rush import Rush
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.topics import Committed
+from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.session import WorkerSession
-from hub.store.db.database import Database
-from hub.store.leader.lease import Lease
 
 log = structlog.get_logger()
 
 
-@dataclass
-class WorkerRunner:
-    config: Config
-    origin: str
-    manager_jobs: ManagerJobs
-    workload_cache: WorkloadCache
-    dirty_set: DirtySet
-    collector: GarbageCollector
-    reference_copier: ReferenceCopier
-    fleet_limits: FleetLimits
-    rush: Rush
-    database: Database
-    lease: Lease
-    events: Events
-    show_workers: Callable[[], None]
-    _dispatchers: dict[str, Dispatcher] = field(default_factory=dict)
-    _log_writers: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(WRITERS))
+class WorkerRunner(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._context = context
+        self._collector = context.use(GarbageCollector)
+        for used_by_dispatchers in (ReferenceCopier, FleetLimits, Rush):
+            context.use(used_by_dispatchers)
+        self._rejections = RejectionReporter(context)
+        self._dispatchers: dict[str, Dispatcher] = {}
+        self._log_writers = asyncio.Semaphore(WRITERS)
+        context.use(Connections).serve = self._serve
+        context.topics.committed.subscribe(self._committed)
 
-    async def serve(self, session: WorkerSession) -> None:
-        logs = LogKeeper(
-            session, self.config.history.logs, self.workload_cache, self.database, self._log_writers, self.lease
-        )
-        dispatcher = Dispatcher(
-            session,
-            self.origin,
-            self.manager_jobs,
-            self.workload_cache,
-            self.dirty_set,
-            self.lease,
-            self.collector.queue.add,
-            self.reference_copier,
-            self.fleet_limits,
-            logs,
-            self.rush,
-            EditForwarder(session, self.manager_jobs, self.events.tell),
-        )
-        self._dispatchers[session.name] = dispatcher
+    async def _serve(self, session: WorkerSession) -> None:
+        kept_logs = self._config.history.logs
+        logs = LogKeeper(session, kept_logs, self._workload_cache, self._database, self._log_writers, self._lease)
+        self._dispatchers[session.name] = dispatcher = Dispatcher(self._context, session, self._rejections, logs)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(dispatcher.queue.run())
                 tasks.create_task(logs.run())
-                tasks.create_task(make_rounds(session, self.workload_cache, self.show_workers))
-                await stamp_on_worker(session, self.manager_jobs)
-                await self.collector.remove_stale(session)
-                if self.config.multi_kueue.gc_interval:
-                    await self.collector.collect(session)
+                tasks.create_task(make_rounds(session, self._workload_cache, self._topics.worker_changed))
+                await stamp_on_worker(session, self._manager_jobs)
+                await self._collector.remove_stale(session)
+                if self._config.multi_kueue.gc_interval:
+                    await self._collector.collect(session)
                 session.accepting = True
                 log.info("worker is ready for work", worker=session.name)
-                self.dirty_set.worker_changed(session.name)
-                self.show_workers()
+                self._dirty_set.worker_changed(session.name)
+                self._topics.worker_changed.publish(None)
         finally:
             del self._dispatchers[session.name]
 
-    def act_on(self, key: Key) -> None:
+    def _committed(self, committed: Committed) -> None:
+        for old, new, _ in committed.changes:
+            ended = old.live_attempt if old and not new.live_attempt else None
+            if ended and (dispatcher := self._dispatchers.get(ended.worker)):
+                dispatcher.forget(new.key)
+        for key in committed.keys:
+            self._act_on(key)
+
+    def _act_on(self, key: Key) -> None:
         """On each worker that has, or should have, something of that workload."""
-        workload = self.workload_cache.get(key)
+        workload = self._workload_cache.get(key)
         involved = {sent.worker for sent in workload.sendings} if workload else ()
         for worker, dispatcher in self._dispatchers.items():
             if worker in involved or dispatcher.has_remote_workload(key):

@@ -3,20 +3,17 @@
 import asyncio
 import os
 import socket
-import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import NoReturn
 
 import structlog
 
-from hub.config import Config
-from hub.controllers.backlog.creation import Vetting
+from hub import clock
 from hub.controllers.leader import standby
 from hub.controllers.leader.preconditions import Preconditions
 from hub.controllers.leader.term import Term
-from hub.controllers.reporting import health_metrics
-from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.runtime.controller import Context, Replica
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.errors import (
     ClusterError,
@@ -30,7 +27,6 @@ from hub.errors import (
     first_of,
 )
 from hub.kube.client import Cluster
-from hub.store.db.database import Database
 from hub.store.leader.lease import DURATION, Lease
 
 log = structlog.get_logger()
@@ -43,25 +39,23 @@ _PROBE_SECONDS = 2
 _CUT_OFF_SECONDS = 15
 
 
-async def lead(
-    config: Config, manager: Cluster, config_cache: ConfigCache, database: Database, vet: Vetting
-) -> NoReturn:
+async def lead(replica: Replica) -> NoReturn:
+    manager, database, kinds = replica.manager, replica.database, replica.config_cache.kinds
     lease = Lease(database, f"{socket.gethostname()}/{os.getpid()}")
-    health_metrics.begin(manager, config_cache.kinds)
-    preconditions = Preconditions(config, manager, config_cache.kinds, database)
+    preconditions = Preconditions(replica.config, manager, kinds, database)
 
     async def one_term() -> None:
         origin = await preconditions.met()
         acquired, checkpoint = await lease.acquire(), await standby.look(database)
         async with asyncio.TaskGroup() as tasks:
-            manager_jobs = ManagerJobs(manager, config_cache.kinds)
+            manager_jobs = ManagerJobs(manager, kinds)
             tasks.create_task(manager_jobs.run())
             tasks.create_task(preconditions.keep_watch())
             tasks.create_task(_require_contact(manager))
             last_seen = {} if acquired else await standby.stand_by(lease, database, checkpoint)
             tasks.create_task(_renew(lease))
             await standby.catch_up(manager_jobs, last_seen)
-            await Term(config, origin, manager, config_cache, manager_jobs, database, lease, vet).run()
+            await Term(Context(replica, origin, manager_jobs, lease)).run()
 
     try:
         while True:
@@ -102,17 +96,17 @@ async def _in_its_own_task(work: Coroutine[object, object, None]) -> None:
 
 async def _require_contact(manager: Cluster) -> NoReturn:
     """A replica that is cut off from the manager can start nothing, so it makes way for one that is not."""
-    heard_at = time.monotonic()
+    heard_at = clock.monotonic()
     while True:
         await asyncio.sleep(_PROBE_SECONDS)
-        asked_at = time.monotonic()
+        asked_at = clock.monotonic()
         try:
             await manager.call_once("GET", "/version", seconds=_CUT_OFF_SECONDS / 3)
         except ClusterError as error:
             if not error.is_throttling and asked_at > heard_at + _CUT_OFF_SECONDS:
                 raise ClusterError(f"it has been cut off from the manager for {_CUT_OFF_SECONDS} s: {error}") from None
         else:
-            heard_at = time.monotonic()
+            heard_at = clock.monotonic()
 
 
 async def _renew(lease: Lease) -> NoReturn:

@@ -1,16 +1,14 @@
 """The leader's part of `hub explain`, which needs what only it has in memory."""
 
-import time
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 import structlog
 
+from hub import clock
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.cycle.worker_snapshots import WorkerSnapshots
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.lifecycle.model.records import WAITING, State
 from hub.lifecycle.model.workload import Workload
@@ -25,35 +23,28 @@ QUESTION = "explain"
 _SECONDS_FOR_ALL = 0.05
 
 
-class Explainer:
-    def __init__(
-        self,
-        config_cache: ConfigCache,
-        workload_cache: WorkloadCache,
-        worker_snapshots: WorkerSnapshots,
-        connections: Connections,
-    ) -> None:
-        self._config_cache = config_cache
-        self._workload_cache = workload_cache
-        self._worker_snapshots = worker_snapshots
-        self._connections = connections
+class Explainer(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._worker_snapshots = context.use(WorkerSnapshots)
 
     def of_all(self, subjects: Iterable[str]) -> dict[str, Json]:
         answers: dict[str, Json] = {subject: {"refusal": "the leader is busy"} for subject in subjects}
-        deadline = time.monotonic() + _SECONDS_FOR_ALL
+        deadline = clock.monotonic() + _SECONDS_FOR_ALL
         for subject in answers:
             try:
                 answers[subject] = self._of(Key(*subject.split("/")))
             except Exception:
                 log.exception("cannot explain a workload", workload=subject)
                 answers[subject] = {"refusal": "the leader could not work it out; see its log"}
-            if time.monotonic() > deadline:
+            if clock.monotonic() > deadline:
                 break
         return answers
 
     def _of(self, key: Key) -> Json:
         workload, policy, forest = (
-            self._workload_cache.latest(key),
+            self._workload_cache.get(key),
             self._config_cache.policy,
             self._config_cache.forest,
         )
@@ -64,9 +55,11 @@ class Explainer:
             # Anyone can point a LocalQueue at another team's queue.
             return {"line": None, "quota": [], "workers": []}
         snapshot = Snapshot(
-            policy, forest, self._workload_cache.scheduler_cache, [forest.queues[queue.name].root], datetime.now(UTC)
+            policy, forest, self._workload_cache.scheduler_cache, [forest.queues[queue.name].root], clock.now()
         )
-        rejections = diagnosis.rejections(snapshot, self._worker_snapshots.fleet(), queue, workload)
+        fleet = self._worker_snapshots.fleet()
+        rejections = diagnosis.rejections(snapshot, fleet, queue, workload)
+        self._worker_snapshots.start_lookups(fleet)
         return {
             "quota": [] if workload.reservation else list(diagnosis.quota_for(snapshot, queue, workload)),
             "workers": [{"name": name} | self._verdict(workload, name, why) for name, why in rejections.items()],

@@ -17,17 +17,13 @@ from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.dispatch.deletion_brake import DeletionBrake
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.leader.explainer import QUESTION, Explainer
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
 from hub.errors import ClusterError, DatabaseError, LeaseLostError
 from hub.lifecycle.model.records import State
 from hub.lifecycle.transitions.observation import Reachability
-from hub.store.db.database import Database
 from hub.store.leader import orders as stored
-from hub.store.leader.lease import Lease
 from hub.store.state import history
 from hub.turns import Turns
 
@@ -39,32 +35,15 @@ _WORK_SECONDS = 10
 _USERS_AT_ONCE = 8
 
 
-class Orders:
-    def __init__(
-        self,
-        connections: Connections,
-        workload_cache: WorkloadCache,
-        dirty_set: DirtySet,
-        outages: LostWorkerTimers,
-        brake: DeletionBrake,
-        collector: GarbageCollector,
-        explainer: Explainer,
-        feeder: Feeder,
-        manager_jobs: ManagerJobs,
-        database: Database,
-        lease: Lease,
-    ) -> None:
-        self._database = database
-        self._feeder = feeder
-        self._manager_jobs = manager_jobs
-        self._explainer = explainer
-        self._connections = connections
-        self._workload_cache = workload_cache
-        self._dirty_set = dirty_set
-        self._outages = outages
-        self._brake = brake
-        self._collector = collector
-        self._lease = lease
+class Orders(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._lost_workers = context.use(LostWorkerTimers)
+        self._brake = context.use(DeletionBrake)
+        self._collector = context.use(GarbageCollector)
+        self._explainer = context.use(Explainer)
+        self._feeder = context.use(Feeder)
         self._turns = Turns(_USERS_AT_ONCE, each=1)
 
     async def run(self) -> None:
@@ -116,21 +95,21 @@ class Orders:
                 return await amendments.release(self._feeder)
             case operations.RELEASE_BRAKE:
                 held = self._held()
-                self._outages.release()
+                self._lost_workers.release()
                 await self._brake.release()
-                return {"released": held, "workers": self._outages.held()}
+                return {"released": held, "workers": self._lost_workers.held()}
         return {"refusal": "the leader is an older hub, which does not know this order"}
 
     async def _forget(self, worker: str) -> Json:
         connector = self._connections.connector(worker)
         if connector and connector.reach is not Reachability.UNREACHABLE:
             return {"refusal": f"worker {worker} is connected; only one that the hub cannot reach can be forgotten"}
-        outage = self._outages.of(worker)
+        outage = self._lost_workers.of(worker)
         async with self._lease.transaction() as transaction:
             left = await history.sent_since(transaction, worker, outage.since if outage else None)
         if not (connector or left):
             return {"refusal": f"there is no worker {worker}, and the hub has no work on one of that name"}
-        self._outages.forget(worker)
+        self._lost_workers.forget(worker)
         for _ in range(_WORK_SECONDS * 10):
             if not self._workload_cache.live_on(worker):
                 break
@@ -148,10 +127,9 @@ class Orders:
         if not stopping:
             return {"refusal": f"no job {job} is stopping; only an attempt that does not stop can be forgotten"}
         for attempt in stopping.values():
-            self._dirty_set.forgotten.add(attempt.id)
-            self._dirty_set.attempt_changed(attempt.id)
+            self._dirty_set.attempt_forgotten(attempt.id)
         for _ in range(_WORK_SECONDS * 10):
-            if not self._dirty_set.forgotten & {attempt.id for attempt in stopping.values()}:
+            if not any(self._workload_cache.is_open(attempt.id) for attempt in stopping.values()):
                 return {"workers": sorted({attempt.worker for attempt in stopping.values()})}
             await asyncio.sleep(0.1)
         return {"refusal": f"job {job} has not been given up yet; see `hub explain`"}
@@ -165,7 +143,7 @@ class Orders:
         return {
             "orphans": [e for e in orphans if (e["worker"], e["namespace"], e["name"]) not in braked],
             "held": held,
-            "workers": self._outages.held(),
+            "workers": self._lost_workers.held(),
             "unseen": [worker for worker, entries in zip(workers, found, strict=True) if entries is None],
         }
 
@@ -183,7 +161,7 @@ class Orders:
         deletions = [_entry(each.worker, each.kind, each.key, "delete") for each in self._brake.held()]
         return deletions + [
             _entry(worker, workload.job_kind or "", Key(workload.key.namespace, workload.job_name or ""), "give up")
-            for worker in self._outages.held()
+            for worker in self._lost_workers.held()
             for workload in self._workload_cache.live_on(worker)
         ]
 

@@ -1,26 +1,23 @@
 """Writes Kubernetes Events on jobs, and on Workloads without one. They are a courtesy: the history is in Postgres."""
 
 import asyncio
-import uuid
 from collections import deque
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 
 import structlog
 
+from hub import clock, ids
 from hub.api import keys
 from hub.api.meta import new_object, timestamp
 from hub.api.model import Json
 from hub.api.resources import EVENTS, WORKLOADS, Key
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.rush import LONGEST_DELAY_SECONDS, Rush
-from hub.controllers.runtime.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.jobs.registry import JobKinds
-from hub.kube.client import Cluster
 from hub.lifecycle.model.records import WAITING
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.lifecycle.status.notices import Notice, notice_of
-from hub.store.leader.lease import Lease
 
 log = structlog.get_logger()
 
@@ -28,30 +25,31 @@ _LONGEST_MESSAGE = 1024
 _MOST_UNSENT = 4
 
 
-class Events:
-    def __init__(self, manager: Cluster, kinds: JobKinds, rush: Rush, lease: Lease) -> None:
-        self._rush = rush
-        self._kinds = kinds
-        self._manager = manager
+class Events(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._rush = context.use(Rush)
+        self._kinds = self._config_cache.kinds
         self._lasting: dict[Key, asyncio.TimerHandle] = {}
         self._unsent: dict[Key, deque[Json]] = {}
         self._told_waits: dict[Key, set[str]] = {}
-        self.queue: WorkQueue[Key] = WorkQueue("Event write", self._write, lease, 2)
+        self.queue = context.work_queue("Event write", self._write, 2)
+        context.on_each_change(self._announce)
+        context.topics.notice.subscribe(lambda told: self._send(*told, clock.now()))
 
-    def announce(self, changes: Iterable[WorkloadChange]) -> None:
-        for change in changes:
-            key = change.new.key
-            if change.new.reservation or change.new.closed:
-                self._told_waits.pop(key, None)
-            if not change.is_transition:
-                continue
-            if timer := self._lasting.pop(key, None):
-                timer.cancel()
-            notice = notice_of(change.new)
-            if notice and notice.must_last_seconds:
-                self._await_lasting(change, notice, 0)
-            elif notice:
-                self._post(change, notice)
+    def _announce(self, change: WorkloadChange) -> None:
+        key = change.new.key
+        if change.new.reservation or change.new.closed:
+            self._told_waits.pop(key, None)
+        if not change.is_transition:
+            return
+        if timer := self._lasting.pop(key, None):
+            timer.cancel()
+        notice = notice_of(change.new)
+        if notice and notice.must_last_seconds:
+            self._await_lasting(change, notice, 0)
+        elif notice:
+            self._post(change, notice)
 
     def _await_lasting(self, change: WorkloadChange, notice: Notice, lasted: float) -> None:
         """In a rush every step takes longer, so more of them would seem to last."""
@@ -73,10 +71,6 @@ class Events:
             told.add(why)
         self._send(change.new, notice, change.at)
 
-    def tell(self, workload: Workload, notice: Notice) -> None:
-        """Of something that changes no record."""
-        self._send(workload, notice, datetime.now(UTC))
-
     def _send(self, workload: Workload, notice: Notice, at: datetime) -> None:
         event = _event(workload, notice, timestamp(at), self._kinds)
         self._unsent.setdefault(workload.key, deque(maxlen=_MOST_UNSENT)).append(event)
@@ -97,7 +91,7 @@ def _event(workload: Workload, notice: Notice, at: str, kinds: JobKinds) -> Json
     subject = {"apiVersion": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name}
     return new_object(
         EVENTS,
-        f"{name[:200].rstrip('-.')}.{uuid.uuid4().hex[:16]}",
+        f"{name[:200].rstrip('-.')}.{ids.new_id().replace('-', '')[:16]}",
         namespace,
         involvedObject=subject | {"uid": workload.source_uid},
         type="Warning" if notice.warning else "Normal",

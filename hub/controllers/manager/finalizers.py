@@ -5,44 +5,38 @@ from typing import Any
 
 from hub.api import keys
 from hub.api.resources import Key, Resource
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.workload_cache import WorkloadCache
-from hub.kube.client import Cluster
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import ConfigChanged
 from hub.kube.informer import Informer
 from hub.kube.patches import without_finalizer
 from hub.scheduling.config.policy import TERMINATING
 from hub.scheduling.config.resolution import check_rules, flavor_names
-from hub.store.leader.lease import Lease
 
 # What frees an object changes all the time, and few objects are ever being deleted, so those are polled.
 _RECHECK_SECONDS = 0.5
 
 
-class Finalizers:
-    def __init__(
-        self, manager: Cluster, config_cache: ConfigCache, workload_cache: WorkloadCache, lease: Lease
-    ) -> None:
-        self._manager = manager
-        self._config_cache = config_cache
-        self._workload_cache = workload_cache
+class Finalizers(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         guarded: list[tuple[Informer[Any], Callable[[str], bool]]] = [
-            (config_cache.cluster_queues, self._holds_quota),
-            (config_cache.flavors, self._flavor_is_used),
-            (config_cache.checks, self._check_is_used),
-            (config_cache.topologies, self._topology_is_used),
+            (self._config_cache.cluster_queues, self._holds_quota),
+            (self._config_cache.flavors, self._flavor_is_used),
+            (self._config_cache.checks, self._check_is_used),
+            (self._config_cache.topologies, self._topology_is_used),
         ]
         self._guarded = {informer.resource: (informer, is_used) for informer, is_used in guarded}
-        self.queue: WorkQueue[tuple[Resource, str]] = WorkQueue("finalizer write", self._write, lease, 2)
+        self.queue = context.work_queue("finalizer write", self._write, 2)
+        context.topics.config_changed.subscribe(self._config_changed)
 
-    def refresh(self) -> None:
+    async def load(self) -> None:
         for resource, (informer, _) in self._guarded.items():
             for declared in informer:
                 self.queue.add((resource, declared.meta.name))
 
-    def changed(self, resource: Resource, name: str) -> None:
-        if resource in self._guarded:
-            self.queue.add((resource, name))
+    def _config_changed(self, change: ConfigChanged) -> None:
+        if change.resource in self._guarded:
+            self.queue.add((change.resource, change.meta.name))
 
     async def _write(self, item: tuple[Resource, str]) -> None:
         resource, name = item

@@ -3,30 +3,24 @@
 These are the backlog's jobs, and those with a time to live that their operator skips because of `managedBy`.
 """
 
-from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
+from hub import clock
 from hub.api.resources import Key
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import Committed
 from hub.jobs.job import Job
-from hub.kube.client import Cluster
-from hub.store.leader.lease import Lease
 
 
-class JobExpiry:
-    def __init__(
-        self, manager: Cluster, manager_jobs: ManagerJobs, workload_cache: WorkloadCache, lease: Lease, keep: timedelta
-    ) -> None:
-        self._manager = manager
-        self._manager_jobs = manager_jobs
-        self._workload_cache = workload_cache
-        self._keep = keep
-        self.queue: WorkQueue[Key] = WorkQueue("deleting a finished job", self._expire, lease, 8)
+class JobExpiry(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._keep = self._config.backlog.keep_finished
+        self.queue = context.work_queue("deleting a finished job", self._expire, 8)
+        context.topics.committed.subscribe(self._committed)
 
-    def looked_at(self, keys: Iterable[Key]) -> None:
-        for key in filter(self._finished, keys):
+    def _committed(self, committed: Committed) -> None:
+        for key in filter(self._finished, committed.keys):
             self.queue.add(key)
 
     def _finished(self, key: Key) -> Job | None:
@@ -43,7 +37,7 @@ class JobExpiry:
         seen = self._manager_jobs.objects.get(key)
         # The Workload has the hub's own clock, and the job a worker's.
         finished_at = (seen and seen.finished_at()) or job.finished_at() or job.meta.created_at
-        if (seconds := (finished_at + min(self._limits(job)) - datetime.now(UTC)).total_seconds()) > 0:
+        if (seconds := (finished_at + min(self._limits(job)) - clock.now()).total_seconds()) > 0:
             self.queue.add_after(key, seconds)
         else:
             await self._manager.delete(job.kind.resource, job.meta)

@@ -3,16 +3,14 @@
 A job that runs on a worker also gets its progress and result from there.
 """
 
-from datetime import UTC, datetime
-
+from hub import clock
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.runtime.rush import Rush
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.topics import Committed
 from hub.controllers.workers.connections import Connections
 from hub.errors import ClusterError
 from hub.jobs.edits.reapply import BY_SERVER_SIDE_APPLY
@@ -20,36 +18,30 @@ from hub.jobs.job import Job
 from hub.jobs.kind import Result
 from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.start import start
-from hub.kube.client import Cluster
 from hub.kube.field_ownership import disown
 from hub.kube.patches import replacing
 from hub.lifecycle.model.records import WAITING, Attempt, State
 from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.transitions.observation import Rejection
 from hub.lifecycle.transitions.state_machine import shows_pods
-from hub.store.leader.lease import Lease
 
 # Progress is gathered for this long, so a short job costs one status write and a busy one no more than one a second.
 _PROGRESS_SECONDS = 1
 
 
-class JobWriter:
-    def __init__(
-        self,
-        manager: Cluster,
-        manager_jobs: ManagerJobs,
-        workload_cache: WorkloadCache,
-        connections: Connections,
-        dirty_set: DirtySet,
-        rush: Rush,
-        lease: Lease,
-    ) -> None:
-        self._manager = manager
-        self._manager_jobs = manager_jobs
-        self._workload_cache = workload_cache
-        self._connections = connections
-        self._dirty_set = dirty_set
-        self._rush = rush
-        self.queue: WorkQueue[Key] = WorkQueue("job write", self._write, lease, 16, spare=4, on_fault=dirty_set.fault)
+class JobWriter(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._rush = context.use(Rush)
+        self._rejections = RejectionReporter(context)
+        self.queue = context.work_queue("job write", self._write, 16, spare=4, on_fault=self._dirty_set.fault)
+        context.topics.committed.subscribe(self._committed)
+
+    def _committed(self, committed: Committed) -> None:
+        for key in committed.keys:
+            workload = self._workload_cache.get(key)
+            self.queue.add(key, urgent=workload is not None and not workload.is_only_waiting)
 
     async def _write(self, key: Key) -> None:
         workload = self._workload_cache.get(key)
@@ -75,7 +67,7 @@ class JobWriter:
         job = await self._edit(job, job.as_submitted())
         if job.managed_by != keys.MULTIKUEUE:
             return  # Its status belongs to the manager's own controller.
-        status = job.kind.outcomes.idle(job.manifest(), datetime.now(UTC))
+        status = job.kind.outcomes.idle(job.manifest(), clock.now())
         if status == job.status():
             return
         # What is left of an earlier attempt goes at once. A job that is about to start needs nothing.
@@ -91,7 +83,7 @@ class JobWriter:
         except ClusterError as error:
             if not error.is_rejection:
                 raise
-            self._dirty_set.refused(attempt.id, f"The manager did not start the job: {error}")
+            self._rejections.report(attempt.id, Rejection(f"The manager did not start the job: {error}"))
 
     async def _show_run(self, workload: Workload, attempt: Attempt, job: Job) -> None:
         if workload.final_status:
@@ -105,7 +97,7 @@ class JobWriter:
                 await self._write_status(job, status)
 
     async def _conclude(self, workload: Workload, remote: Json, job: Job) -> None:
-        kind, now = job.kind, datetime.now(UTC)
+        kind, now = job.kind, clock.now()
         try:
             await self._write_status(job, kind.outcomes.conclusion(job.manifest(), remote, now))
         except (ClusterError, LookupError, TypeError, AttributeError) as error:
@@ -116,7 +108,7 @@ class JobWriter:
             await self._write_status(job, kind.outcomes.conclusion(job.manifest(), bare, now))
 
     async def _start(self, workload: Workload, attempt: Attempt, job: Job) -> Job:
-        if job.running_attempt == attempt.id or job.suspended_by_user or attempt.id in self._dirty_set.refusals:
+        if job.running_attempt == attempt.id or job.suspended_by_user or attempt.id in self._rejections:
             return job
         if attempt.is_local:
             job = await self._suspend(job)

@@ -3,32 +3,27 @@
 The stored version has no such status field, so the list lives in an annotation, and conversion moves it.
 """
 
-from datetime import UTC, datetime
-
+from hub import clock
 from hub.api import keys
 from hub.api.conversion import decoded_snapshot
 from hub.api.encoding import encode
 from hub.api.meta import timestamp
 from hub.api.resources import CLUSTER_QUEUES
-from hub.config import Config
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import ConfigCache
-from hub.kube.client import Cluster
-from hub.store.db.database import Database
-from hub.store.leader.lease import Lease
+from hub.controllers.runtime.controller import Context, Controller
 from hub.store.queries.pending import pending_workloads
 
 
-class PendingSnapshots:
-    def __init__(
-        self, config: Config, manager: Cluster, config_cache: ConfigCache, database: Database, lease: Lease
-    ) -> None:
-        enabled = config.feature_gates.queue_visibility
-        self.size = config.queue_visibility.cluster_queues.max_count if enabled else 0
-        self._manager = manager
-        self._config_cache = config_cache
-        self._database = database
-        self.queue: WorkQueue[str] = WorkQueue("pending snapshot", self._write, lease, 2)
+class PendingSnapshots(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        visibility = self._config.queue_visibility
+        self.size = visibility.cluster_queues.max_count if self._config.feature_gates.queue_visibility else 0
+        self.queue = context.work_queue("pending snapshot", self._write, 2)
+        if self.size:
+            context.periodic.every(visibility.update_interval_seconds, self.refresh)
+
+    async def load(self) -> None:
+        self.refresh()
 
     def refresh(self) -> None:
         """With snapshots switched off, this removes those that are left."""
@@ -43,7 +38,7 @@ class PendingSnapshots:
         head = [entry.key._asdict() for entry in waiting]
         if self.size and (decoded_snapshot(old) or {}).get("clusterQueuePendingWorkload") == head:
             return
-        snapshot = {"clusterQueuePendingWorkload": head, "lastChangeTime": timestamp(datetime.now(UTC))}
+        snapshot = {"clusterQueuePendingWorkload": head, "lastChangeTime": timestamp(clock.now())}
         new = encode(snapshot).decode() if self.size else None
         if new != old:
             changes = {"metadata": {"annotations": {keys.PENDING_SNAPSHOT: new}}}

@@ -4,20 +4,18 @@ It keeps no state: an attempt's number is the check's `retryCount`, and its outc
 """
 
 import asyncio
-from datetime import UTC, datetime
 from typing import NoReturn
 
 import structlog
 
+from hub import clock
 from hub.api import conditions, keys, resources
 from hub.api.meta import Meta, key_of, owned_by
 from hub.api.model import Json
 from hub.api.resources import POD_TEMPLATES, PROVISIONING_REQUESTS, WORKLOADS, Key, Resource
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.errors import ClusterError, ConflictError
-from hub.kube.client import Cluster
 from hub.kube.discovery import served
 from hub.kube.informer import Informer
 from hub.lifecycle.objects.workload_object import WorkloadObject
@@ -25,7 +23,6 @@ from hub.lifecycle.provisioning.lookups import by_owner
 from hub.lifecycle.provisioning.requests import DesiredRequest, Request
 from hub.lifecycle.status import check_entries
 from hub.scheduling.config.resolution import pod_set_info_of
-from hub.store.leader.lease import Lease
 
 log = structlog.get_logger()
 
@@ -34,28 +31,29 @@ _REFUSED_RETRY_SECONDS = 10
 _NO_API = "the cluster does not serve ProvisioningRequests; install the autoscaler's CRD"
 
 
-class Provisioning:
-    def __init__(self, manager: Cluster, config_cache: ConfigCache, manager_jobs: ManagerJobs, lease: Lease) -> None:
-        self._manager = manager
-        self._config_cache = config_cache
-        self._workloads = manager_jobs.objects
+class Provisioning(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._workloads = context.manager_jobs.objects
         self._requests: Informer[Request] | None = None
         self._obstacle: str | None = None
         """Why there are no `_requests`, unless they are about to be listed."""
         self._deleted: set[str] = set()
         """UIDs of requests that were deleted, until the watch says so too."""
         self._in_use = asyncio.Event()
-        self._queue: WorkQueue[Key] = WorkQueue("provisioning", self._reconcile, lease, 4)
+        self._queue = WorkQueue("provisioning", self._reconcile, self._lease, 4)
+        context.topics.config_changed.subscribe(lambda change: self._declared(change.resource, change.meta.name))
+        context.topics.workload_object_changed.subscribe(self._workload_changed)
 
     async def run(self) -> None:
         for check in self._config_cache.checks:
-            self.declared(resources.ADMISSION_CHECKS, check.meta.name)
+            self._declared(resources.ADMISSION_CHECKS, check.meta.name)
         await self._in_use.wait()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._queue.run())
             tasks.create_task(self._follow_requests())
 
-    def declared(self, resource: Resource, name: str) -> None:
+    def _declared(self, resource: Resource, name: str) -> None:
         if resource is resources.PROVISIONING_REQUEST_CONFIGS:
             for check in self._config_cache.checks.lookup(name):
                 self._check_changed(check.meta.name)
@@ -67,7 +65,7 @@ class Provisioning:
         for workload in self._workloads.lookup(name):
             self._queue.add(workload.meta.key)
 
-    def workload_changed(self, key: Key) -> None:
+    def _workload_changed(self, key: Key) -> None:
         if self._in_use.is_set():
             self._queue.add(key)
 
@@ -106,7 +104,7 @@ class Provisioning:
             return
         self._requests, self._obstacle = requests, obstacle
         for check in self._config_cache.checks:
-            self.declared(resources.ADMISSION_CHECKS, check.meta.name)
+            self._declared(resources.ADMISSION_CHECKS, check.meta.name)
         for request in requests or ():
             self._request_changed(None, request)
 
@@ -120,7 +118,7 @@ class Provisioning:
         new, kept = list(old), set[str]()
         for index, check in enumerate(old if _wants_nodes(workload) else ()):
             if self._is_ours(check["name"]) and (fields := await self._advance(workload, check, owned, kept)):
-                new[index] = check_entries.with_fields(check, fields, datetime.now(UTC))
+                new[index] = check_entries.with_fields(check, fields, clock.now())
         for request in owned:
             if requests and request.meta.name not in kept and not self._is_going(request):
                 await self._manager.delete(requests.resource, request.meta)
@@ -133,25 +131,25 @@ class Provisioning:
         self, workload: WorkloadObject, check: Json, owned: list[Request], kept: set[str]
     ) -> Json | None:
         """The check's next fields. Adds to `kept` the request that it still needs."""
-        order, pending = self._order(workload, check), check["state"] == "Pending"
-        if order is None:
+        desired, pending = self._desired(workload, check), check["state"] == "Pending"
+        if desired is None:
             # What runs on provisioned nodes keeps them, although an admin has removed the settings.
             kept.update(() if pending else (request.meta.name for request in owned))
             return {"message": "the check is not active"} if pending else None
-        if request := next(filter(order.is_met_by, owned), None):
+        if request := next(filter(desired.is_met_by, owned), None):
             kept.add(request.meta.name)
             is_open = check["state"] in ("Pending", "Ready") and not self._is_going(request)
-            return order.verdict(request) if is_open else None
-        if not pending or order.is_admitted:
+            return desired.verdict(request) if is_open else None
+        if not pending or desired.is_admitted:
             return None
-        if not order.pod_sets():
+        if not desired.pod_sets():
             return {"state": "Ready", "message": "the provisioning request is not needed"}
         if self._requests is None:
             return {"message": self._obstacle} if self._obstacle else None
-        if any(request.meta.name == order.name for request in owned):
+        if any(request.meta.name == desired.name for request in owned):
             return None  # One with other settings has the name. Its deletion brings this Workload back.
         try:
-            await self._create(order, self._requests)
+            await self._create(desired, self._requests)
         except ClusterError as error:
             if not (error.refused or isinstance(error, ConflictError)):
                 raise
@@ -159,7 +157,7 @@ class Provisioning:
             return {"message": f"cannot create the provisioning request: {error}"}
         return {"message": ""}
 
-    def _order(self, workload: WorkloadObject, check: Json) -> DesiredRequest | None:
+    def _desired(self, workload: WorkloadObject, check: Json) -> DesiredRequest | None:
         declared = self._config_cache.checks.named(check["name"])
         name = declared and declared.spec and declared.spec.parameters_of(resources.PROVISIONING_REQUEST_CONFIGS)
         config = self._config_cache.provisioning_configs.named(name) if name else None
@@ -168,26 +166,26 @@ class Provisioning:
         flavors = {f.meta.name: pod_set_info_of(f.spec) for f in self._config_cache.flavors if f.spec}
         return DesiredRequest(workload, check, config.spec, flavors)
 
-    async def _create(self, order: DesiredRequest, requests: Informer[Request]) -> None:
+    async def _create(self, desired: DesiredRequest, requests: Informer[Request]) -> None:
         """Templates come first, or the autoscaler would fail the request. Until it exists, the Workload owns them."""
-        templates = [await self._create_template(order, manifest) for manifest in order.templates()]
-        created = await self._manager.create(requests.resource, order.request(requests.resource))
+        templates = [await self._create_template(desired, manifest) for manifest in desired.templates()]
+        created = await self._manager.create(requests.resource, desired.request(requests.resource))
         requests.wrote(created)
         # A cluster that checks owners would refuse `blockOwnerDeletion` while the CRD is new to it.
         owners = {"ownerReferences": [owned_by(requests.resource, Meta.of(created)) | {"blockOwnerDeletion": False}]}
         for template in templates:
             await self._manager.patch(POD_TEMPLATES, template, {"metadata": owners}, if_unchanged=False)
 
-    async def _create_template(self, order: DesiredRequest, manifest: Json) -> Meta:
+    async def _create_template(self, desired: DesiredRequest, manifest: Json) -> Meta:
         """One of that name from an earlier reservation may be for another flavor, and is about to be collected."""
         try:
             return Meta.of(await self._manager.create(POD_TEMPLATES, manifest))
         except ConflictError:
             found = await self._manager.get(POD_TEMPLATES, key_of(manifest))
-            if found is None or not order.made(old := Meta.of(found)):
+            if found is None or not desired.made(old := Meta.of(found)):
                 raise
-        is_ours = old.controller and old.controller.uid == order.workload.meta.uid
-        if is_ours and old.annotations.get(keys.RESERVATION) == order.reservation:
+        is_ours = old.controller and old.controller.uid == desired.workload.meta.uid
+        if is_ours and old.annotations.get(keys.RESERVATION) == desired.reservation:
             return old
         await self._manager.delete(POD_TEMPLATES, old)
         return Meta.of(await self._manager.create(POD_TEMPLATES, manifest))

@@ -1,20 +1,18 @@
 """Keeps the status of ClusterQueues, LocalQueues and Cohorts current."""
 
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from hub import clock
+from hub.api import resources
 from hub.api.declared import Declared
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.workload_cache import WorkloadCache
-from hub.kube.client import Cluster
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import Committed, ConfigChanged
 from hub.kube.informer import Informer
 from hub.kube.patches import replacing
-from hub.lifecycle.model.workload import WorkloadChange
 from hub.scheduling.cache.queue_usage import queues_of
 from hub.scheduling.quota.cohorts import CohortUsage, QuotaNode
 from hub.scheduling.reporting.queue_status import (
@@ -25,21 +23,27 @@ from hub.scheduling.reporting.queue_status import (
     use_status,
     with_fleet_quota,
 )
-from hub.store.leader.lease import Lease
 
 # Counts change with every workload, so a busy queue is written once in this time. Conditions do not wait.
 _COUNTS_SECONDS = 1
 
 
-class QueueStatus:
-    def __init__(
-        self, manager: Cluster, config_cache: ConfigCache, workload_cache: WorkloadCache, lease: Lease
-    ) -> None:
-        self._manager = manager
-        self._config_cache = config_cache
-        self._workload_cache = workload_cache
-        self.queue: WorkQueue[Key] = WorkQueue("queue status write", self._write, lease, 4)
-        self.cohorts: WorkQueue[str] = WorkQueue("cohort status write", self._write_cohort, lease, 1)
+class QueueStatus(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.queue = context.work_queue("queue status write", self._write, 4)
+        self.cohorts = context.work_queue("cohort status write", self._write_cohort, 1)
+        context.topics.committed.subscribe(self._committed)
+        context.topics.config_changed.subscribe(self._config_changed)
+        context.topics.backlog_counted.subscribe(self.queue.add)
+        # For each LocalQueue's recent usage, which decays without any change to a workload.
+        context.periodic.every(
+            self._config.admission_fair_sharing.usage_sampling_interval.total_seconds(), self.refresh
+        )
+
+    def _config_changed(self, change: ConfigChanged) -> None:
+        if change.resource in (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES):
+            self.queue.add(change.meta.key)
 
     def refresh(self) -> None:
         for declared in (*self._config_cache.cluster_queues, *self._config_cache.local_queues):
@@ -47,8 +51,11 @@ class QueueStatus:
         for cohort in self._config_cache.cohorts:
             self.cohorts.add(cohort.meta.name, urgent=False)
 
-    def counted(self, changes: Iterable[WorkloadChange]) -> None:
-        for key in {key for old, new, _ in changes for w in (old, new) if w for key in queues_of(w)}:
+    def _committed(self, committed: Committed) -> None:
+        if committed.has_new_policy:
+            self.refresh()
+        records = (record for old, new, _ in committed.changes for record in (old, new) if record)
+        for key in dict.fromkeys(key for record in records for key in queues_of(record)):
             self.queue.add(key)
             node = self._config_cache.forest.queues.get(key.name) if not key.namespace else None
             for cohort in node.lineage[1:] if node and self._config_cache.policy.fair_strategies else ():
@@ -58,7 +65,7 @@ class QueueStatus:
         config_cache, queue_usage, now = (
             self._config_cache,
             self._workload_cache.usage_by_queue.of(key),
-            datetime.now(UTC),
+            clock.now(),
         )
         informer: Informer[Any] = config_cache.local_queues if key.namespace else config_cache.cluster_queues
         if (seen := informer.get(key)) is None:

@@ -1,9 +1,9 @@
 """Shows the connections on each MultiKueueCluster, and on the hub's own AdmissionChecks whether they can be used."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 
+from hub import clock
 from hub.api import conditions, keys
 from hub.api.conditions import Verdict
 from hub.api.declared import Declared
@@ -20,17 +20,14 @@ from hub.api.v1beta2.checks import AdmissionCheckSpec
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.dispatch.deletion_brake import DeletionBrake
 from hub.controllers.pods.leftovers import leftovers_on
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import ConfigChanged
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
-from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.offers.worker_limits import closed_message
 from hub.lifecycle.workers.connection import ConnectionReason, as_shown
 from hub.lifecycle.workers.outage import OutageState
-from hub.store.leader.lease import Lease
 
 _ACTIVE = Verdict(True, "Active", "The admission check is active")
 _LOST = {
@@ -44,26 +41,24 @@ def _unusable(resource: Resource, name: str | None, config: Declared[Any] | None
     return f"Cannot load the AdmissionChecks parameters: {config.problem if config else missing}"
 
 
-class WorkerStatus:
-    def __init__(
-        self,
-        manager: Cluster,
-        config_cache: ConfigCache,
-        connections: Connections,
-        outages: LostWorkerTimers,
-        brake: DeletionBrake,
-        fleet_limits: FleetLimits,
-        workload_cache: WorkloadCache,
-        lease: Lease,
-    ) -> None:
-        self._outages = outages
-        self._brake = brake
-        self._fleet_limits = fleet_limits
-        self._workload_cache = workload_cache
-        self._manager = manager
-        self._config_cache = config_cache
-        self._connections = connections
-        self.queue: WorkQueue[tuple[Resource, str]] = WorkQueue("status write", self._write, lease, 2)
+class WorkerStatus(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._lost_workers = context.use(LostWorkerTimers)
+        self._brake = context.use(DeletionBrake)
+        self._fleet_limits = context.use(FleetLimits)
+        self.queue = context.work_queue("status write", self._write, 2)
+        context.topics.config_changed.subscribe(self._config_changed)
+        context.topics.worker_changed.subscribe(lambda _: self.refresh())
+        context.topics.worker_limits_changed.subscribe(lambda worker: self.queue.add((MULTIKUEUE_CLUSTERS, worker)))
+
+    async def load(self) -> None:
+        self.refresh()
+
+    def _config_changed(self, change: ConfigChanged) -> None:
+        if change.resource in (MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, ADMISSION_CHECKS, PROVISIONING_REQUEST_CONFIGS):
+            self.refresh()
 
     def refresh(self) -> None:
         for worker in self._config_cache.workers:
@@ -103,7 +98,7 @@ class WorkerStatus:
             if connector.session:
                 costs = connector.session.access.costs()
                 verdicts["Restricted"] = Verdict(True, "MissingPermissions", costs) if costs else None
-                verdicts["Leftovers"] = leftovers_on(connector.session, datetime.now(UTC))
+                verdicts["Leftovers"] = leftovers_on(connector.session, clock.now())
             await self._show(self._config_cache.workers, name, verdicts, details)
 
     async def _show(
@@ -114,7 +109,7 @@ class WorkerStatus:
         listed = [c for c in seen.status.get("conditions", []) if verdicts.get(c["type"], True)]
         for type_, verdict in verdicts.items():
             if verdict:
-                listed = conditions.with_condition(listed, type_, verdict, datetime.now(UTC), seen.meta.generation)
+                listed = conditions.with_condition(listed, type_, verdict, clock.now(), seen.meta.generation)
         status = details | {"conditions": listed}
         if any(seen.status.get(field) != value for field, value in status.items()):
             informer.wrote(await self._manager.patch(informer.resource, seen.meta, {"status": status}, "status"))
@@ -126,7 +121,7 @@ class WorkerStatus:
 
     def _braked(self, worker: str) -> Verdict | None:
         advice = "See `hub gc --dry-run`, and `hub brake release`"
-        if worker in self._outages.held():
+        if worker in self._lost_workers.held():
             return Verdict(True, "MassLoss", f"Most of the fleet is unreachable, so it is not given up. {advice}")
         if any(suspect.worker == worker for suspect in self._brake.held()):
             return Verdict(
@@ -148,7 +143,7 @@ class WorkerStatus:
         return len(self._workload_cache.scheduler_cache.worker_usage.requests[worker])
 
     def _lost(self, worker: str) -> Verdict | None:
-        outage = self._outages.of(worker)
+        outage = self._lost_workers.of(worker)
         return _LOST.get(outage.state) if outage else None
 
     def _provisioning_verdict(self, check: AdmissionCheckSpec) -> Verdict:

@@ -1,32 +1,28 @@
 """Makes each Workload object on the manager say what the hub has committed."""
 
 import asyncio
-from datetime import UTC, datetime
 
+from hub import clock
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key
 from hub.controllers.cycle.observer import Observer
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.runtime.rush import Rush
-from hub.controllers.runtime.work_queue import WorkQueue
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.topics import Committed
 from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.jobs.limits import LARGEST_JOB
 from hub.jobs.pods.pod_sets import size_of
-from hub.kube.client import Cluster
 from hub.kube.patches import without_finalizer
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import ENDED, FINISHED, WAITING, Demand, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.status import projection, workload_spec
-from hub.lifecycle.transitions.observation import Step
+from hub.lifecycle.transitions.observation import Rejection, Step
 from hub.scheduling.config.routing import checks_of
-from hub.store.leader.lease import Lease
 
 # Most short waits end before they are worth a write, and the numbers in a reason change all the time.
 _FIRST_REASON_SECONDS = 0.5
@@ -37,33 +33,32 @@ _LONGEST_PAUSE_SECONDS = 60
 _TOO_LARGE = 413
 
 
-class WorkloadWriter:
-    def __init__(
-        self,
-        manager: Cluster,
-        config_cache: ConfigCache,
-        manager_jobs: ManagerJobs,
-        observer: Observer,
-        workload_cache: WorkloadCache,
-        dirty_set: DirtySet,
-        rush: Rush,
-        lease: Lease,
-    ) -> None:
-        self._manager = manager
-        self._config_cache = config_cache
-        self._manager_jobs = manager_jobs
-        self._observer = observer
-        self._workload_cache = workload_cache
-        self._dirty_set = dirty_set
-        self._rush = rush
-        self.queue: WorkQueue[Key] = WorkQueue(
-            "Workload write", self._write, lease, 16, spare=4, on_fault=dirty_set.fault
-        )
-        self.rewording: WorkQueue[Key] = WorkQueue("Workload write", self._reword, lease, 1)
+class WorkloadWriter(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._observer = context.use(Observer)
+        self._rush = context.use(Rush)
+        self._rejections = RejectionReporter(context)
+        self._arrivals: dict[Key, Workload] = {}
+        """First records that are not committed yet."""
+        self.queue = context.work_queue("Workload write", self._write, 16, spare=4, on_fault=self._dirty_set.fault)
+        self.rewording = context.work_queue("Workload write", self._reword, 1)
+        context.topics.workload_arrived.subscribe(self._arrived)
+        context.topics.committed.subscribe(self._committed)
+
+    def _arrived(self, workload: Workload) -> None:
+        self._arrivals[workload.key] = workload
+        self.queue.add(workload.key)
+
+    def _committed(self, committed: Committed) -> None:
+        self._arrivals.clear()
+        for key in committed.keys:
+            workload = self._workload_cache.get(key)
+            self.queue.add(key, urgent=workload is not None and not workload.is_only_waiting)
 
     async def _write(self, key: Key) -> None:
         workload, seen = self._workload_cache.get(key), self._manager_jobs.objects.get(key)
-        if workload is None and seen is None and (newcomer := self._workload_cache.latest(key)):
+        if workload is None and seen is None and (newcomer := self._arrivals.get(key)):
             # A Workload without a status promises nothing, so it can be made while its record is being committed.
             await self._create(newcomer)
             return
@@ -82,9 +77,8 @@ class WorkloadWriter:
                 await self._empty(seen)
             blocked = workload.reservation if workload.state is State.RESERVED else workload.live_attempt
             if error.refused and blocked and workload.state in (State.RESERVED, State.ADMITTED):
-                self._dirty_set.refused(
-                    blocked.id, f"The manager refused the Workload: {error}", step=Step.SHOW_ADMISSION
-                )
+                rejection = Rejection(f"The manager refused the Workload: {error}", step=Step.SHOW_ADMISSION)
+                self._rejections.report(blocked.id, rejection)
             raise
 
     async def _create(self, workload: Workload) -> WorkloadObject | None:
@@ -161,7 +155,7 @@ class WorkloadWriter:
         return await self._replace_status(seen, new)
 
     async def _reword(self, key: Key) -> None:
-        """A new message for the same reason. These share one slow bucket, however long the line is."""
+        """A new message for the same reason. These share one slow work queue, however many workloads wait."""
         workload = self._workload_cache.get(key)
         seen = self._manager_jobs.object_of(workload) if workload else None
         if workload is None or seen is None or not _is_waiting(workload, seen):
@@ -179,7 +173,7 @@ class WorkloadWriter:
         given = projection.Circumstances(
             checks_of(policy, workload, with_multikueue=True), with_readiness, policy.nominates
         )
-        return projection.workload_status(workload, seen, given, datetime.now(UTC))
+        return projection.workload_status(workload, seen, given, clock.now())
 
     async def _replace_status(self, seen: WorkloadObject, status: Json) -> WorkloadObject:
         return self._wrote(await self._manager.replace_status(WORKLOADS, seen.meta, status))
@@ -189,7 +183,7 @@ class WorkloadWriter:
         retention = self._config_cache.config.object_retention_policies.workloads.after_finished
         # A manager's copy is for that manager to delete, once it has read the result.
         if retention is not None and keys.ORIGIN not in seen.meta.labels and (finished_at := seen.finished_at()):
-            seconds = (finished_at + retention - datetime.now(UTC)).total_seconds()
+            seconds = (finished_at + retention - clock.now()).total_seconds()
             if seconds > 0:
                 self.queue.add_after(seen.meta.key, seconds)
             else:

@@ -6,10 +6,11 @@ The wait also lets a refusal pass that the next try mends, such as a conflict on
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import structlog
 
+from hub import clock
 from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
@@ -38,7 +39,7 @@ async def look_for_refusals(session: WorkerSession, workload_cache: WorkloadCach
 
 
 def _short_of_pods(session: WorkerSession, workload_cache: WorkloadCache) -> Iterator[Job]:
-    quiet_since = datetime.now(UTC) - _QUIET
+    quiet_since = clock.now() - _QUIET
     for workload in workload_cache.live_on(session.name):
         attempt = workload.live_attempt
         if workload.state is not State.RUNNING or workload.timing.pods_ready or not (attempt and attempt.started_at):

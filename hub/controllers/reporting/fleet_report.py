@@ -6,8 +6,7 @@ from datetime import datetime
 from hub.api import quantity
 from hub.api.model import Json
 from hub.controllers.capacity.worker_limits import FleetLimits
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.connector import WorkerConnector
 from hub.errors import InvalidObjectError
@@ -18,18 +17,12 @@ from hub.lifecycle.offers.worker_limits import offered_by
 _MOST_RESOURCES = 100
 
 
-class FleetReport:
-    def __init__(
-        self,
-        config_cache: ConfigCache,
-        connections: Connections,
-        fleet_limits: FleetLimits,
-        workload_cache: WorkloadCache,
-    ) -> None:
-        self._config_cache = config_cache
-        self._connections = connections
-        self._fleet_limits = fleet_limits
-        self._sent = workload_cache.scheduler_cache.worker_usage
+class FleetReport(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._fleet_limits = context.use(FleetLimits)
+        self._sent = context.workload_cache.scheduler_cache.worker_usage
 
     def workers(self) -> list[Json]:
         return [self._worker(connector) for connector in self._connections]

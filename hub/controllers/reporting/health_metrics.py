@@ -1,18 +1,18 @@
 """The metrics that say whether the hub is well. Those of workers are computed at each scrape, and go with them."""
 
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+import asyncio
+from collections.abc import Iterable
 
 from prometheus_client import REGISTRY
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from hub import metrics
+from hub import clock, metrics
 from hub.api import resources
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.dispatch.deletion_brake import DeletionBrake
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
+from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.kube.informer import watch_age
@@ -39,22 +39,30 @@ def begin(manager: Cluster, kinds: JobKinds) -> None:
         metrics.REFUSED_STATUS_WRITES.labels(resource.kind)
 
 
-@contextmanager
-def leading(connections: Connections, workload_cache: WorkloadCache) -> Iterator[None]:
-    workers = _Workers(connections, workload_cache)
-    REGISTRY.register(workers)
-    metrics.LEADER.set(1)
-    try:
-        yield
-    finally:
-        metrics.LEADER.set(0)
-        REGISTRY.unregister(workers)
+class HealthMetrics(Controller, Collector):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._lost_workers = context.use(LostWorkerTimers)
+        self._brake = context.use(DeletionBrake)
+        context.topics.worker_changed.subscribe(lambda _: self._show_brake())
 
+    async def run(self) -> None:
+        REGISTRY.register(self)
+        metrics.LEADER.set(1)
+        self._show_brake()
+        try:
+            await asyncio.Future()
+        finally:
+            metrics.BRAKE_ENGAGED.set(0)
+            metrics.LEADER.set(0)
+            REGISTRY.unregister(self)
 
-class _Workers(Collector):
-    def __init__(self, connections: Connections, workload_cache: WorkloadCache) -> None:
-        self._workload_cache = workload_cache
-        self._connections = connections
+    def _show_brake(self) -> None:
+        metrics.BRAKE_ENGAGED.set(self._brake.engaged or bool(self._lost_workers.held()))
+
+    def describe(self) -> list[Metric]:
+        return []
 
     def collect(self) -> Iterable[Metric]:
         up = _family("up", "1 while the hub is connected to the worker.")
@@ -68,7 +76,7 @@ class _Workers(Collector):
             up.add_metric(worker, connector.session is not None)
             broken.add_metric(worker, connector.broken_sessions)
             if (heard_at := connector.heard_at) is not None:
-                age.add_metric(worker, time.monotonic() - heard_at)
+                age.add_metric(worker, clock.monotonic() - heard_at)
             if connector.credential_expires_at:
                 expiry.add_metric(worker, connector.credential_expires_at.timestamp())
         return up, age, broken, expiry, self._stuck_pods()
@@ -82,7 +90,7 @@ class _Workers(Collector):
         for connector in self._connections:
             for workload in self._workload_cache.live_on(connector.state.worker):
                 if connector.session and workload.cause.reason is Reason.POD_STUCK:
-                    for pod in stuck_pods(connector.session.pod_report(workload), datetime.now(UTC)):
+                    for pod in stuck_pods(connector.session.pod_report(workload), clock.now()):
                         stuck.add_metric([connector.state.worker, *pod.meta.key, pod.node or ""], 1)
         return stuck
 

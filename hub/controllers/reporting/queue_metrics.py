@@ -1,21 +1,19 @@
 """Feeds Prometheus: counters from committed changes, and gauges from the present at each scrape."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import prometheus_client
 from prometheus_client import REGISTRY
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from hub import metrics
+from hub import clock, metrics
 from hub.api.resources import Key
-from hub.config import Config
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import Committed
 from hub.lifecycle.model.records import FINISHED, Attempt, Outcome, State
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.scheduling.config.policy import Policy
@@ -24,31 +22,32 @@ from hub.scheduling.reporting.gauges import Sample
 from hub.scheduling.reporting.queue_status import local_queue_verdict
 
 
-class QueueMetrics(Collector):
-    def __init__(
-        self, config: Config, config_cache: ConfigCache, manager_jobs: ManagerJobs, workload_cache: WorkloadCache
-    ) -> None:
-        self._with_resources = config.metrics.enable_cluster_queue_resources
-        self._with_local_queues = config.feature_gates.local_queue_metrics
-        self._config_cache = config_cache
-        self._manager_jobs = manager_jobs
-        self._workload_cache = workload_cache
+class QueueMetrics(Controller, Collector):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._with_resources = self._config.metrics.enable_cluster_queue_resources
+        self._with_local_queues = self._config.feature_gates.local_queue_metrics
         self._counted = Policy({}, {})
         """The queues that may have counters."""
         self._waits: dict[Key, timedelta] = {}
         """How long those that are not admitted yet had waited for their quota."""
-        self._began = datetime.now(UTC)
+        self._began = clock.now()
+        context.topics.committed.subscribe(self._follow_policy)
+        context.on_each_change(self._record)
 
-    @contextmanager
-    def exposed(self) -> Iterator[None]:
+    async def run(self) -> None:
         REGISTRY.register(self)
         try:
-            yield
+            await asyncio.Future()
         finally:
             REGISTRY.unregister(self)
-            self.keep_only(Policy({}, {}))
+            self._keep_only(Policy({}, {}))
 
-    def keep_only(self, policy: Policy) -> None:
+    def _follow_policy(self, committed: Committed) -> None:
+        if committed.has_new_policy:
+            self._keep_only(self._workload_cache.policy)
+
+    def _keep_only(self, policy: Policy) -> None:
         for name in self._counted.cluster_queues.keys() - policy.cluster_queues.keys():
             metrics.forget_cluster_queue(name)
         for key in self._counted.local_queues.keys() - policy.local_queues.keys():
@@ -57,27 +56,27 @@ class QueueMetrics(Collector):
             metrics.forget_cohort(name)
         self._counted = policy
 
-    def record(self, changes: Iterable[WorkloadChange]) -> None:
-        for old, new, at in changes:
-            if new.reservation is None:
-                self._waits.pop(new.key, None)
-            if old and old.attempt and old.attempt.started_at is None:
-                self._record_start(old.attempt, new.attempt)
-            if old is None or new.cluster_queue not in self._counted.cluster_queues:
-                continue
-            if new.reservation and not old.reservation:
-                self._waits[new.key] = at - (old.eviction.at if old.eviction and old.eviction.at else new.submitted_at)
-                self._count(metrics.QUOTA_RESERVED, new)
-                self._observe(metrics.QUOTA_WAIT, new, self._waits[new.key])
-            if new.admitted_at and not old.admitted_at:
-                self._record_admission(new, new.admitted_at)
-            elif new.admitted_at and new.timing.pods_ready and old.timing.readiness_changed_at is None:
-                self._observe(metrics.READY_WAIT, new, at - new.queued_at)
-                self._observe(metrics.START_WAIT, new, at - new.admitted_at)
-            elif new.state in FINISHED and old.state not in FINISHED:
-                self._count(metrics.FINISHED, new)
-            elif new.state is State.STOPPING and new.eviction and new.eviction.outcome is not Outcome.DELETED:
-                self._record_eviction(old, new, at)
+    def _record(self, change: WorkloadChange) -> None:
+        old, new, at = change
+        if new.reservation is None:
+            self._waits.pop(new.key, None)
+        if old and old.attempt and old.attempt.started_at is None:
+            self._record_start(old.attempt, new.attempt)
+        if old is None or new.cluster_queue not in self._counted.cluster_queues:
+            return
+        if new.reservation and not old.reservation:
+            self._waits[new.key] = at - (old.eviction.at if old.eviction and old.eviction.at else new.submitted_at)
+            self._count(metrics.QUOTA_RESERVED, new)
+            self._observe(metrics.QUOTA_WAIT, new, self._waits[new.key])
+        if new.admitted_at and not old.admitted_at:
+            self._record_admission(new, new.admitted_at)
+        elif new.admitted_at and new.timing.pods_ready and old.timing.readiness_changed_at is None:
+            self._observe(metrics.READY_WAIT, new, at - new.queued_at)
+            self._observe(metrics.START_WAIT, new, at - new.admitted_at)
+        elif new.state in FINISHED and old.state not in FINISHED:
+            self._count(metrics.FINISHED, new)
+        elif new.state is State.STOPPING and new.eviction and new.eviction.outcome is not Outcome.DELETED:
+            self._record_eviction(old, new, at)
 
     def _record_start(self, old: Attempt, new: Attempt | None) -> None:
         # One from before this term may have been adopted, and have run for days.

@@ -5,20 +5,17 @@ takeover. Each chore is safe if a former leader does it too, and its failure cos
 """
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
 from typing import NoReturn
 
 import structlog
 
+from hub import clock
 from hub.api.resources import Key
-from hub.config import History
 from hub.controllers.reporting.fleet_report import FleetReport
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub.controllers.runtime.controller import Context, Controller
 from hub.errors import ConfigError, HubError
 from hub.store.backlog.sweeping import sweep
-from hub.store.db.database import Database
 from hub.store.rollups import accounts, pruning, reader_role, samples, waits
 
 log = structlog.get_logger()
@@ -31,12 +28,11 @@ _Chore = Callable[[], Awaitable[bool | None]]
 """Says whether it has more to do."""
 
 
-class Rollups:
-    def __init__(self, config: History, database: Database, workload_cache: WorkloadCache, facts: FleetReport) -> None:
-        self._config = config
-        self._database = database
-        self._workload_cache = workload_cache
-        self._facts = facts
+class Rollups(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._fleet_report = context.use(FleetReport)
+        self._history = self._config.history
         self._shown: object = None
         self._is_granted = False
         self._warned_at: dict[str, float] = {}
@@ -52,22 +48,22 @@ class Rollups:
     async def _repeat(self, seconds: float, *chores: _Chore) -> NoReturn:
         """While one is behind they get half of the time, and otherwise a tenth at most."""
         while True:
-            began, is_behind = time.monotonic(), False
+            began, is_behind = clock.monotonic(), False
             for chore in chores:
                 try:
                     is_behind |= bool(await chore())
                 except Exception as error:
                     self._warn(chore.__name__.strip("_"), error)
-            took = time.monotonic() - began
-            await asyncio.sleep(took if is_behind else max(9 * took, seconds - time.time() % seconds))
+            took = clock.monotonic() - began
+            await asyncio.sleep(took if is_behind else max(9 * took, seconds - clock.now().timestamp() % seconds))
 
     def _warn(self, chore: str, error: Exception) -> None:
-        if time.monotonic() >= self._warned_at.get(chore, -_QUIET_SECONDS) + _QUIET_SECONDS:
-            self._warned_at[chore] = time.monotonic()
+        if clock.monotonic() >= self._warned_at.get(chore, -_QUIET_SECONDS) + _QUIET_SECONDS:
+            self._warned_at[chore] = clock.monotonic()
             log.warning("reports fall behind", chore=chore, error=str(error), exc_info=not isinstance(error, HubError))
 
     async def _show_fleet(self) -> None:
-        current = (self._facts.workers(), self._facts.offers(datetime.now(UTC)))
+        current = (self._fleet_report.workers(), self._fleet_report.offers(clock.now()))
         if current != self._shown:
             async with self._database.aside(_STATEMENT_SECONDS) as transaction:
                 await samples.replace_fleet(transaction, *current)
@@ -80,28 +76,28 @@ class Rollups:
             for name, queue in workload_cache.policy.cluster_queues.items()
         )
         async with self._database.aside(_STATEMENT_SECONDS) as transaction:
-            await samples.sample_queues(transaction, queues, datetime.now(UTC))
+            await samples.sample_queues(transaction, queues, clock.now())
 
     async def _grant(self) -> None:
         if not self._is_granted:
             async with self._database.aside(_STATEMENT_SECONDS) as transaction:
-                self._is_granted = await reader_role.grant_reports(transaction, self._config.report_role)
+                self._is_granted = await reader_role.grant_reports(transaction, self._history.report_role)
         if not self._is_granted:
-            role = self._config.report_role
+            role = self._history.report_role
             raise ConfigError(f"history.reportRole: the database has no role {role!r} besides the hub's; create it")
 
     async def _settle(self) -> bool:
         async with self._database.aside(_STATEMENT_SECONDS) as transaction:
-            return await accounts.settle(transaction, self._config.usage_labels)
+            return await accounts.settle(transaction, self._history.usage_labels)
 
     async def _count_waits(self) -> bool:
         async with self._database.aside(_STATEMENT_SECONDS) as transaction:
-            return await waits.count_waits(transaction, datetime.now(UTC))
+            return await waits.count_waits(transaction, clock.now())
 
     async def _prune(self) -> bool:
         async with self._database.aside(_STATEMENT_SECONDS) as transaction:
-            return await pruning.prune(transaction, self._config.retention, datetime.now(UTC))
+            return await pruning.prune(transaction, self._history.retention, clock.now())
 
     async def _sweep(self) -> bool:
         async with self._database.aside(_STATEMENT_SECONDS) as transaction:
-            return await sweep(transaction, self._config.retention)
+            return await sweep(transaction, self._history.retention)

@@ -1,1 +1,1 @@
-"""What every controller runs on. Nothing here knows of workloads."""
+"""What controllers are made of: their context, topics, work queues and periodic work."""

@@ -3,25 +3,26 @@
 API servers set the pace, so this is what shortens a burst. It adds nothing to the rate that can be kept up for good.
 """
 
-from collections.abc import Iterable
-
 from hub.api.resources import Key
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import Committed
 from hub.controllers.runtime.work_queue import WorkQueue
-from hub.lifecycle.model.workload import WorkloadChange
 
 LONGEST_DELAY_SECONDS = 60
 _BEGINS_AT = 20
 _ENDS_AT = 4
 
 
-class Rush:
-    def __init__(self) -> None:
+class Rush(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self.is_on = False
         self._starting: set[Key] = set()
         self._held_back: dict[tuple[WorkQueue[Key], Key], None] = {}
+        context.topics.committed.subscribe(self._count)
 
-    def counted(self, changes: Iterable[WorkloadChange]) -> None:
-        for change in changes:
+    def _count(self, committed: Committed) -> None:
+        for change in committed.changes:
             (self._starting.add if change.new.is_starting else self._starting.discard)(change.new.key)
         self.is_on = len(self._starting) > _ENDS_AT if self.is_on else len(self._starting) >= _BEGINS_AT
         if not self.is_on:

@@ -1,20 +1,35 @@
-"""What has changed since the last cycle. Observers and actors post here; only the cycle takes the news."""
+"""What has changed since the last cycle. Informers and actors post here, and only the cycle takes it."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hub.api.resources import Key
-from hub.lifecycle.transitions.observation import Rejection, Step
+from hub.lifecycle.transitions.observation import Rejection
+from hub.scheduling.cache.pending_queue import Gate
+
+
+class BacklogState(NamedTuple):
+    gates: Mapping[str, Sequence[Gate]]
+    """By ClusterQueue."""
+    counts: Counter[Key]
+    """By LocalQueue and by ClusterQueue."""
 
 
 @dataclass
 class Dirty:
     workloads: dict[Key, None] = field(default_factory=dict)
-    """An ordered set."""
-    attempts: set[str] = field(default_factory=set)
-    workers: set[str] = field(default_factory=set)
+    """An ordered set, like the next two."""
+    attempts: dict[str, None] = field(default_factory=dict)
+    workers: dict[str, None] = field(default_factory=dict)
     namespaces: set[str] = field(default_factory=set)
     faults: dict[Key, Exception] = field(default_factory=dict)
+    rejections: dict[str, Rejection | None] = field(default_factory=dict)
+    """By attempt. None withdraws an earlier one."""
+    forgotten: set[str] = field(default_factory=set)
+    backlog: BacklogState | None = None
     everything: bool = False
     room: bool = False
     audit: bool = False
@@ -22,61 +37,60 @@ class Dirty:
 
 class DirtySet:
     def __init__(self) -> None:
-        self._news = Dirty()
+        self._dirty = Dirty()
         self._arrived = asyncio.Event()
-        self.refusals: dict[str, Rejection] = {}
-        """By attempt."""
-        self.forgotten: set[str] = set()
-        """Attempts whose stop an operator has given up waiting for."""
 
     def wake(self) -> None:
         self._arrived.set()
 
     def workload_changed(self, key: Key) -> None:
-        self._news.workloads[key] = None
+        self._dirty.workloads[key] = None
         self.wake()
 
     def fault(self, key: Key, error: Exception) -> None:
         """An actor has met an error that it did not expect."""
-        self._news.faults[key] = error
+        self._dirty.faults[key] = error
         self.workload_changed(key)
 
     def attempt_changed(self, attempt: str) -> None:
-        self._news.attempts.add(attempt)
+        self._dirty.attempts[attempt] = None
         self.wake()
 
     def worker_changed(self, name: str) -> None:
-        self._news.workers.add(name)
+        self._dirty.workers[name] = None
         self.capacity_changed()
 
     def namespace_changed(self, name: str) -> None:
-        self._news.namespaces.add(name)
+        self._dirty.namespaces.add(name)
         self.wake()
 
     def capacity_changed(self) -> None:
-        self._news.room = True
+        self._dirty.room = True
         self.wake()
 
     def everything_changed(self) -> None:
-        self._news.everything = True
+        self._dirty.everything = True
         self.wake()
 
     def audit_is_due(self) -> None:
-        self._news.audit = True
+        self._dirty.audit = True
         self.wake()
 
-    def refused(self, attempt: str, message: str, *, passing: bool = False, step: Step = Step.START) -> None:
-        if self.refusals.get(attempt) != (rejection := Rejection(message, passing, step)):
-            self.refusals[attempt] = rejection
-            self.attempt_changed(attempt)
+    def rejected(self, attempt: str, rejection: Rejection | None) -> None:
+        self._dirty.rejections[attempt] = rejection
+        self.attempt_changed(attempt)
 
-    def relented(self, attempt: str) -> None:
-        """What was refused has since been done."""
-        if self.refusals.pop(attempt, None):
-            self.attempt_changed(attempt)
+    def attempt_forgotten(self, attempt: str) -> None:
+        """An operator has given up waiting for it to stop."""
+        self._dirty.forgotten.add(attempt)
+        self.attempt_changed(attempt)
+
+    def backlog_changed(self, state: BacklogState) -> None:
+        self._dirty.backlog = state
+        self.wake()
 
     async def take(self) -> Dirty:
         await self._arrived.wait()
         self._arrived.clear()
-        news, self._news = self._news, Dirty()
-        return news
+        dirty, self._dirty = self._dirty, Dirty()
+        return dirty

@@ -3,9 +3,13 @@
 An attempt is on the manager's Workload before it is released, so the Workloads name all that can be running.
 """
 
+from collections.abc import Iterable
+
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.state.workload_cache import WorkloadCache
+from hub.lifecycle.model.workload import WorkloadChange
 from hub.lifecycle.transitions.intake import attempt_shown
+from hub.store.db.database import Database
 from hub.store.leader.lease import Lease
 from hub.store.state import history
 
@@ -20,13 +24,24 @@ class Recovery:
         self._workload_cache = workload_cache
         self._lease = lease
 
-    async def reopen_finished(self) -> None:
-        """Before the workloads are loaded. A restored manager shows jobs as unfinished whose result is history."""
+    async def load(self, database: Database) -> None:
+        """Loads the workload cache, and compares it with the manager."""
+        await self._reopen_finished()
+        await self._workload_cache.load(database)
+        await self._compare()
+
+    def committed(self, changes: Iterable[WorkloadChange]) -> None:
+        for change in changes if self.unknown_attempts else ():
+            if change.new.attempt:
+                self.unknown_attempts.discard(change.new.attempt.id)
+
+    async def _reopen_finished(self) -> None:
+        """A restored manager shows jobs as unfinished whose result is history."""
         jobs = [job.meta.uid for jobs in self._manager_jobs.jobs.values() for job in jobs if job.result is None]
         async with self._lease.transaction() as transaction:
             await history.reopen_finished(transaction, jobs)
 
-    async def compare(self) -> None:
+    async def _compare(self) -> None:
         for seen in self._manager_jobs.objects:
             job = self._manager_jobs.job(seen.meta.key)
             if job is None or job.result or (shown := attempt_shown(seen, job)) is None:

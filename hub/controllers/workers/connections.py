@@ -3,16 +3,27 @@
 import asyncio
 from collections.abc import Iterator
 
-from hub.controllers.workers.connector import ConnectorContext, WorkerConnector
+from hub.api.resources import MULTIKUEUE_CLUSTERS
+from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import ConfigChanged
+from hub.controllers.workers.connector import Serve, WorkerConnector
+from hub.controllers.workers.credentials import Credentials
 from hub.controllers.workers.session import WorkerSession
 from hub.lifecycle.workers.connection import Connection
 from hub.store.state import workers as stored
 
 
-class Connections:
-    def __init__(self) -> None:
+class Connections(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self._connectors: dict[str, WorkerConnector] = {}
         self._changed = asyncio.Event()
+        self._credentials = Credentials(self._manager, self._config, self._changed.set, context.replica.connect_worker)
+        self._context = context
+        self.serve: Serve
+        """What the leader does with a session for as long as it lasts. The controller that does it sets this."""
+        context.loops.append(self._credentials.secrets.follow_forever)
+        context.topics.config_changed.subscribe(self._config_changed)
 
     def connector(self, worker: str) -> WorkerConnector | None:
         return self._connectors.get(worker)
@@ -31,34 +42,42 @@ class Connections:
     def __iter__(self) -> Iterator[WorkerConnector]:
         return iter(list(self._connectors.values()))
 
-    def poke(self) -> None:
-        """A MultiKueueCluster or a Secret has changed."""
-        self._changed.set()
-
-    async def load(self, context: ConnectorContext) -> None:
-        """Before the first cycle, to which a worker without a connector would be one that is not registered."""
-        async with context.lease.transaction() as transaction:
+    async def load(self) -> None:
+        """To the cycle, a worker without a connector would be one that is not registered."""
+        await self._credentials.secrets.open()
+        async with self._lease.transaction() as transaction:
             states = {state.worker: state for state in await stored.load_connections(transaction)}
-        for name in states.keys() | {worker.meta.name for worker in context.config_cache.workers}:
-            self._connectors[name] = WorkerConnector(states.get(name, Connection(name)), context)
+        for name in sorted(states.keys() | self._declared()):
+            self._add(states.get(name, Connection(name)))
 
-    async def run(self, context: ConnectorContext) -> None:
+    async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for connector in self:
-                tasks.create_task(self._keep(connector, context))
+                tasks.create_task(self._keep(connector))
             while True:
                 await self._changed.wait()
                 self._changed.clear()
                 for connector in self:
                     connector.poked.set()
-                for name in {worker.meta.name for worker in context.config_cache.workers} - self._connectors.keys():
-                    self._connectors[name] = WorkerConnector(Connection(name), context)
-                    tasks.create_task(self._keep(self._connectors[name], context))
+                for name in sorted(self._declared() - self._connectors.keys()):
+                    tasks.create_task(self._keep(self._add(Connection(name))))
 
-    async def _keep(self, connector: WorkerConnector, context: ConnectorContext) -> None:
+    def _config_changed(self, change: ConfigChanged) -> None:
+        if change.resource is MULTIKUEUE_CLUSTERS:
+            self._changed.set()
+
+    def _declared(self) -> set[str]:
+        return {worker.meta.name for worker in self._config_cache.workers}
+
+    def _add(self, state: Connection) -> WorkerConnector:
+        connector = WorkerConnector(state, self._context, self._credentials, self.serve)
+        self._connectors[state.worker] = connector
+        return connector
+
+    async def _keep(self, connector: WorkerConnector) -> None:
         await connector.run()
         del self._connectors[connector.state.worker]
-        context.dirty_set.worker_changed(connector.state.worker)
-        context.on_state()
+        self._dirty_set.worker_changed(connector.state.worker)
+        self._topics.worker_changed.publish(None)
         # A cluster of the same name may have been created while this connector was closing.
-        self.poke()
+        self._changed.set()

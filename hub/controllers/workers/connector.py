@@ -4,18 +4,17 @@ A change of state is committed before anything else hears of it.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 import structlog
 
+from hub import clock
 from hub.api import keys
-from hub.controllers.state.config_cache import ConfigCache
-from hub.controllers.state.dirty_set import DirtySet
+from hub.controllers.runtime.controller import Context
 from hub.controllers.workers.credentials import ClientSource, Credentials
-from hub.controllers.workers.session import Adopts, WorkerSession
+from hub.controllers.workers.session import WorkerSession
 from hub.errors import (
     ClusterError,
     DatabaseError,
@@ -26,10 +25,9 @@ from hub.errors import (
 )
 from hub.kube.client import Cluster
 from hub.kube.credentials.expiry import ExpiringCluster
-from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.transitions.kueue_adoption import Leftover
 from hub.lifecycle.transitions.observation import Reachability
 from hub.lifecycle.workers.connection import Connection, ConnectionReason, WorkerKind
-from hub.store.leader.lease import Lease
 from hub.store.state import workers as stored
 
 log = structlog.get_logger()
@@ -40,22 +38,11 @@ _SHORTEST_SESSION_SECONDS = 5
 _UNKNOWN = "credentials "
 
 
-@dataclass(frozen=True)
-class ConnectorContext:
-    config_cache: ConfigCache
-    credentials: Credentials
-    lease: Lease
-    dirty_set: DirtySet
-    origin: str
-    serve: Callable[[WorkerSession], Awaitable[None]]
-    """Runs for as long as a session lasts."""
-    on_state: Callable[[], None]
-    live_on: Callable[[str], Collection[Workload]]
-    adopts: Adopts
+Serve = Callable[[WorkerSession], Awaitable[None]]
 
 
 class WorkerConnector:
-    def __init__(self, state: Connection, context: ConnectorContext) -> None:
+    def __init__(self, state: Connection, context: Context, credentials: Credentials, serve: Serve) -> None:
         self.state = state
         self.session: WorkerSession | None = None
         self.poked = asyncio.Event()
@@ -64,9 +51,12 @@ class WorkerConnector:
         self.broken_sessions = 0
         self._last_heard_at: float | None = None
         self._context = context
+        self._config_cache = context.replica.config_cache
+        self._credentials = credentials
+        self._work_with = serve
         self._forced_kind: WorkerKind | None = None
         self._serving: asyncio.Task[None] | None = None
-        self._login: ClientSource | None = None
+        self._source: ClientSource | None = None
         self._cluster: Cluster | None = None
         self._connected_at = 0.0
         self._on_probation = False
@@ -93,13 +83,13 @@ class WorkerConnector:
     async def run(self) -> None:
         """Returns when the MultiKueueCluster is gone and its state is removed."""
         try:
-            while self._context.config_cache.workers.named(self.state.worker):
+            while self._config_cache.workers.named(self.state.worker):
                 self.poked.clear()
                 urged = self.is_urged
                 await self._reconcile(urged)
                 self.is_urged &= not urged
                 due = self.state.next_attempt_at
-                seconds = (due - datetime.now(UTC)).total_seconds() if due else _POLL_SECONDS
+                seconds = (due - clock.now()).total_seconds() if due else _POLL_SECONDS
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(seconds, _POLL_SECONDS)):
                         await self.poked.wait()
@@ -107,58 +97,58 @@ class WorkerConnector:
             try:
                 await self._disconnect()
             finally:
-                await self._context.credentials.release(self.state.worker)
+                await self._credentials.release(self.state.worker)
         async with self._context.lease.transaction() as transaction:
-            await stored.remove_connection(transaction, self.state.worker, datetime.now(UTC))
+            await stored.remove_connection(transaction, self.state.worker, clock.now())
 
     async def _reconcile(self, urged: bool) -> None:
-        declared = self._context.config_cache.workers.named(self.state.worker)
+        declared = self._config_cache.workers.named(self.state.worker)
         assert declared
         try:
             forced_kind = _kind_named(declared.meta.annotations.get(keys.WORKER_KIND))
-            login = await self._context.credentials.read(declared)
+            source = await self._credentials.read(declared)
         except KubeconfigError as error:
-            self._login = self.credential_expires_at = None
+            self._source = self.credential_expires_at = None
             await self._disconnect()
             await self._commit(self.state.not_loaded(None, error))
             return
-        fingerprint = login.fingerprint
+        fingerprint = source.fingerprint
         # The one in use may hold a credential that is still valid while its program is failing.
-        is_new = self._login is None or self._login.fingerprint != fingerprint
-        if self._login is None or is_new:
-            self._login = login
+        is_new = self._source is None or self._source.fingerprint != fingerprint
+        if self._source is None or is_new:
+            self._source = source
         if self._serving and (fingerprint, forced_kind) == (self.state.fingerprint, self._forced_kind):
             if not self._serving.done():
                 return
             self._serving.result()
             self._on_probation = asyncio.get_running_loop().time() - self._connected_at < _SHORTEST_SESSION_SECONDS
         await self._disconnect()
-        if urged or self.state.is_due(fingerprint, datetime.now(UTC)):
+        if urged or self.state.is_due(fingerprint, clock.now()):
             self._forced_kind = forced_kind
-            await self._connect(self._login)
+            await self._connect(self._source)
         elif is_new:
-            await self._learn_expiry(login)
+            await self._learn_expiry(source)
 
-    async def _learn_expiry(self, login: ClientSource) -> None:
+    async def _learn_expiry(self, source: ClientSource) -> None:
         """Without a call, for a term that begins in the middle of a backoff."""
         with suppress(KubeconfigError):
-            unused = login.connect()
+            unused = source.connect()
             self.credential_expires_at = unused.expires_at if isinstance(unused, ExpiringCluster) else None
             await unused.close()
 
-    async def _connect(self, login: ClientSource) -> None:
-        fingerprint = login.fingerprint
+    async def _connect(self, source: ClientSource) -> None:
+        fingerprint = source.fingerprint
         self.credential_expires_at = None
         try:
-            self._cluster = login.connect()
+            self._cluster = source.connect()
         except KubeconfigError as error:
             await self._commit(self.state.not_loaded(fingerprint, error))
             return
         if isinstance(self._cluster, ExpiringCluster):
             self.credential_expires_at = self._cluster.expires_at
         context, name = self._context, self.state.worker
-        kinds = context.config_cache.kinds
-        session = WorkerSession(name, self._cluster, context.origin, kinds, context.dirty_set, context.adopts)
+        kinds = self._config_cache.kinds
+        session = WorkerSession(name, self._cluster, context.origin, kinds, context.dirty_set, self._adopts)
         try:
             await session.open(self._forced_kind)
             if self._on_probation:
@@ -166,11 +156,11 @@ class WorkerConnector:
         except Exception as error:
             await self._disconnect()
             message = f"client cannot watch: {_describe(error)}"
-            await self._commit(self.state.failed(fingerprint, message, datetime.now(UTC)))
+            await self._commit(self.state.failed(fingerprint, message, clock.now()))
             return
         if self._is_another_cluster(session, fingerprint):
             await self._disconnect()
-            await self._commit(self.state.swapped(fingerprint, datetime.now(UTC)))
+            await self._commit(self.state.swapped(fingerprint, clock.now()))
             return
         self._on_probation = False
         await self._commit(self.state.connected(fingerprint, session.kind, session.identity or _UNKNOWN + fingerprint))
@@ -180,10 +170,19 @@ class WorkerConnector:
         self._serving.add_done_callback(lambda _: self.poked.set())
         self._context.dirty_set.worker_changed(self.state.worker)
 
+    def _adopts(self, worker: str, leftover: Leftover) -> str | None:
+        """What was once adopted from Kueue stays so, also after the setting is taken out."""
+        context = self._context
+        attempt = leftover.attempt(worker, context.manager_jobs.objects.get(leftover.workload))
+        is_known = (
+            attempt in context.recovery.unknown_attempts or context.workload_cache.by_attempt(attempt) is not None
+        )
+        return attempt if context.replica.config.adopt_from_kueue or is_known else None
+
     def _is_another_cluster(self, session: WorkerSession, fingerprint: str) -> bool:
         """With no work on the old cluster, the name is free to move."""
         pinned, found = self.state.identity, session.identity or _UNKNOWN + fingerprint
-        started = [w for w in self._context.live_on(session.name) if w.attempt and w.attempt.started_at]
+        started = [w for w in self._context.workload_cache.live_on(session.name) if w.attempt and w.attempt.started_at]
         # Where an identity cannot be read, new credentials and none of the jobs are sign enough.
         return bool(started and pinned and pinned != found and not any(map(session.job_of, started)))
 
@@ -191,7 +190,7 @@ class WorkerConnector:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(session.follow())
-                await self._context.serve(session)
+                await self._work_with(session)
         except ExceptionGroup as errors:
             if errors.subgroup((DatabaseError, LeaseLostError)):
                 raise
@@ -215,12 +214,12 @@ class WorkerConnector:
         if state == self.state:
             return
         async with self._context.lease.transaction() as transaction:
-            await stored.save_connection(transaction, state, datetime.now(UTC))
+            await stored.save_connection(transaction, state, clock.now())
         self.state = state
         report = log.info if state.active else log.warning
         report("worker connection", worker=state.worker, reason=state.reason.value, message=state.message)
         self._context.dirty_set.worker_changed(state.worker)
-        self._context.on_state()
+        self._context.topics.worker_changed.publish(None)
 
 
 def _kind_named(annotation: str | None) -> WorkerKind | None:

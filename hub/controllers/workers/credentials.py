@@ -11,7 +11,7 @@ from hub.config import Config
 from hub.controllers.workers.cluster_profiles import Profiles
 from hub.errors import MissingKubeconfigError
 from hub.kube.client import Cluster
-from hub.kube.credentials.kubeconfig import LARGEST_KUBECONFIG, connect_worker, kubeconfig_in
+from hub.kube.credentials.kubeconfig import LARGEST_KUBECONFIG, kubeconfig_in
 from hub.kube.informer import Informer
 from hub.lifecycle.workers.connection import fingerprint_of
 
@@ -27,16 +27,20 @@ class ClientSource(Protocol):
 
 
 class _Kubeconfig:
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, text: bytes, connect: Callable[[bytes], Cluster]) -> None:
         self._text = text
+        self._connect = connect
         self.fingerprint = fingerprint_of(text)
 
     def connect(self) -> Cluster:
-        return connect_worker(self._text)
+        return self._connect(self._text)
 
 
 class Credentials:
-    def __init__(self, manager: Cluster, config: Config, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, manager: Cluster, config: Config, on_change: Callable[[], None], connect: Callable[[bytes], Cluster]
+    ) -> None:
+        self._connect = connect
         self._manager = manager
         self._namespace = config.namespace
         self._directory = config.multi_kueue.kubeconfig_directory
@@ -55,7 +59,7 @@ class Credentials:
         if source is None:
             raise MissingKubeconfigError("set one of kubeConfig and clusterProfileRef")
         read = self._file if source.location_type == "Path" else self._secret
-        return _Kubeconfig(read(source.location))
+        return _Kubeconfig(read(source.location), self._connect)
 
     async def read_unwatched(self, worker: Declared[MultiKueueClusterSpec]) -> ClientSource:
         """For a replica that does not follow `secrets`."""
@@ -63,7 +67,7 @@ class Credentials:
         if source is None or source.location_type == "Path":
             return await self.read(worker)
         secret = await self._manager.get(SECRETS, Key(self._namespace, source.location))
-        return _Kubeconfig(self._checked(source.location, kubeconfig_in(secret) if secret else None))
+        return _Kubeconfig(self._checked(source.location, kubeconfig_in(secret) if secret else None), self._connect)
 
     async def release(self, worker: str) -> None:
         """Ends whatever `read` started for the worker."""

@@ -1,23 +1,20 @@
-"""The clocks that say when a worker is lost.
+"""The timers that say when a worker is lost.
 
-A clock runs only in this loop, so only while a leader runs and can use its database. When it runs
+A timer runs only in this loop, so only while a leader runs and can use its database. When it runs
 out, the hub tries the worker once more, whatever its backoff, before anything is given up.
 """
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from typing import NoReturn
 
 import structlog
 
-from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.state.workload_cache import WorkloadCache
+from hub import clock
+from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
 from hub.lifecycle.transitions.observation import Reachability
 from hub.lifecycle.workers.outage import Outage, OutageState, is_mass_loss
-from hub.store.leader.lease import Lease
 from hub.store.state import outages as stored
 
 log = structlog.get_logger()
@@ -28,22 +25,11 @@ _LONGEST_TICK_SECONDS = 1.5
 _SAVE_SECONDS = 2
 
 
-class LostWorkerTimers:
-    def __init__(
-        self,
-        timeout: timedelta,
-        connections: Connections,
-        workload_cache: WorkloadCache,
-        dirty_set: DirtySet,
-        lease: Lease,
-        on_change: Callable[[], None],
-    ) -> None:
-        self._timeout = timeout.total_seconds()
-        self._connections = connections
-        self._workload_cache = workload_cache
-        self._dirty_set = dirty_set
-        self._lease = lease
-        self._on_change = on_change
+class LostWorkerTimers(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._connections = context.use(Connections)
+        self._timeout = self._config.multi_kueue.worker_lost_timeout.total_seconds()
         self._committed: dict[str, Outage] = {}
         self._running: dict[str, Outage] = {}
         self._looking: set[str] = set()
@@ -59,7 +45,7 @@ class LostWorkerTimers:
         return sorted(worker for worker, outage in self._committed.items() if outage.state is OutageState.HELD)
 
     def forget(self, worker: str) -> None:
-        outage = self._running.get(worker) or Outage(worker, datetime.now(UTC))
+        outage = self._running.get(worker) or Outage(worker, clock.now())
         self._running[worker] = replace(outage, state=OutageState.FORGOTTEN)
 
     def release(self) -> None:
@@ -74,17 +60,16 @@ class LostWorkerTimers:
         self._inherited = {worker for worker, outage in self._committed.items() if outage.is_written_off}
 
     async def run(self) -> NoReturn:
-        clock = asyncio.get_running_loop().time
         while True:
-            began = clock()
+            began = clock.monotonic()
             await asyncio.sleep(_TICK_SECONDS)
             await self._lease.confirmed()
-            self._advance(min(clock() - began, _LONGEST_TICK_SECONDS))
+            self._advance(min(clock.monotonic() - began, _LONGEST_TICK_SECONDS))
             await self._commit()
             self._check_inherited()
 
     def _check_inherited(self) -> None:
-        for worker in list(self._inherited):
+        for worker in sorted(self._inherited):
             connector = self._connections.connector(worker) if worker in self._committed else None
             if connector and worker not in self._looking:
                 self._looking.add(worker)
@@ -96,13 +81,13 @@ class LostWorkerTimers:
     def _advance(self, seconds: float) -> None:
         connectors = {connector.state.worker: connector for connector in self._connections}
         in_use = self._workload_cache.workers_in_use()
-        for worker in connectors.keys() | in_use | self._running.keys():
+        for worker in sorted(connectors.keys() | in_use | self._running.keys()):
             connector, outage = connectors.get(worker), self._running.get(worker)
             reach = connector.reach if connector else Reachability.UNREACHABLE
             if reach is Reachability.CONNECTED or not (connector or worker in in_use):
                 self._running.pop(worker, None)
             elif reach is Reachability.UNREACHABLE and outage is None:
-                self._running[worker] = Outage(worker, datetime.now(UTC))
+                self._running[worker] = Outage(worker, clock.now())
             elif reach is Reachability.UNREACHABLE and outage and outage.seconds < self._timeout:
                 self._running[worker] = replace(outage, seconds=outage.seconds + seconds)
         self._looking &= self._running.keys()
@@ -142,12 +127,12 @@ class LostWorkerTimers:
         async with self._lease.transaction() as transaction:
             await stored.replace_all(transaction, new.values())
         self._committed = new
-        for worker in moved:
+        for worker in sorted(moved):
             if worker in new and new[worker].state is not OutageState.OPEN:
                 log.warning(_REPORTS[new[worker].state], worker=worker)
             self._dirty_set.worker_changed(worker)
         if moved:
-            self._on_change()
+            self._topics.worker_changed.publish(None)
 
 
 _REPORTS = {

@@ -1,11 +1,11 @@
 """A worker's nodes and unfinished pods, from which its room follows."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from hub import clock
 from hub.api import keys
 from hub.api.annotations import NodeShape
 from hub.api.model import Json
@@ -106,10 +106,10 @@ class WorkerNodes:
             for node, count in self.inventory.scalable_nodes(shapes):
                 free.update({resource: count * amount for resource, amount in node.allocatable.items()})
             return free
-        if self._listed is None or time.monotonic() > self._listed[0] + _LIST_SECONDS:
+        if self._listed is None or clock.monotonic() > self._listed[0] + _LIST_SECONDS:
             nodes = [Node.of(item) async for item in self._cluster.each(NODES)]
             pods = [Pod.of(item) async for item in self._cluster.each(PODS, "", {"fieldSelector": _UNFINISHED})]
-            self._listed = (time.monotonic(), self._free(nodes, pods))
+            self._listed = (clock.monotonic(), self._free(nodes, pods))
         return self._listed[1]
 
     def _free(self, nodes: Iterable[Node], pods: Iterable[Pod]) -> Counter[str]:

@@ -3,9 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
+from hub import clock
 from hub.api import keys
 from hub.api.resources import PODS
 from hub.controllers.state.dirty_set import DirtySet
@@ -41,7 +42,7 @@ class PodTracker:
     def __init__(self, cluster: Cluster, dirty_set: DirtySet) -> None:
         self._dirty_set = dirty_set
         self._pasts: dict[AttemptKey, _Past] = {}
-        self._began = datetime.now(UTC)
+        self._began = clock.now()
         self.listener: Callable[[AttemptPod | None, AttemptPod | None], None] = lambda old, new: None
         self.informer = Informer(cluster, PODS, AttemptPod.of, self._changed, index=_indexes, labels=keys.ATTEMPT)
 
@@ -68,7 +69,7 @@ class PodTracker:
     def stir(self, key: AttemptKey) -> None:
         """Something has happened to it, so an earlier refusal no longer tells."""
         past = self._past(key)
-        past.quiet_since, past.refusal = datetime.now(UTC), None
+        past.quiet_since, past.refusal = clock.now(), None
 
     def refused(self, key: AttemptKey, message: str | None) -> None:
         if (past := self._past(key)).refusal != message:

@@ -8,10 +8,11 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Any, NoReturn
 
+from hub import clock
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import (
@@ -218,7 +219,7 @@ class WorkerSession:
 
     def may_run(self, attempt: str | None) -> bool:
         """It has a job here that is more than a leftover."""
-        now = datetime.now(UTC)
+        now = clock.now()
         return any(not self.is_leftover(job, now) for jobs in self.jobs.values() for job in jobs.lookup(attempt))
 
     def is_leftover(self, job: Job, now: datetime) -> bool:
@@ -230,7 +231,7 @@ class WorkerSession:
     def name_blocker(self, workload: Workload) -> str | None:
         """A leftover that has the name of the workload's job. The workload is looked at again when it has gone."""
         job = self.occupant(workload)
-        if job is None or not self.is_leftover(job, datetime.now(UTC)):
+        if job is None or not self.is_leftover(job, clock.now()):
             return None
         self._blocked.setdefault(job.meta.uid, set()).add(workload.key)
         return (

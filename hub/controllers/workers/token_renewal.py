@@ -6,16 +6,17 @@ The token asks for its own successor. The worker is then connected anew, as afte
 import asyncio
 import base64
 import re
-import time
 from datetime import timedelta
-from typing import NoReturn
+from functools import partial
 
 import structlog
 
+from hub import clock
 from hub.api import keys
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import SECRETS, Key
+from hub.controllers.runtime.controller import Context, Controller
 from hub.errors import ClusterError, KubeconfigError
 from hub.kube.client import Cluster
 from hub.kube.credentials.account_tokens import request_token
@@ -29,15 +30,16 @@ RENEWAL_AGE = 1 / 3
 """Of its lifetime. The rest is for as long as the hub or the worker may be down."""
 
 
-async def keep_renewing(manager: Cluster, namespace: str) -> NoReturn:
-    while True:
-        try:
-            secrets = await manager.listed(SECRETS, namespace, {"labelSelector": keys.ADDED_BY})
-        except ClusterError as error:
-            log.warning("cannot look for tokens to renew", error=str(error))
-            secrets = []
-        await asyncio.gather(*(_keep(manager, secret) for secret in secrets))
-        await asyncio.sleep(LOOK_SECONDS)
+class TokenRenewal(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        queue = context.work_queue("looking for tokens to renew", self._renew_in, 1)
+        queue.add(self._config.namespace)
+        context.periodic.every(LOOK_SECONDS, partial(queue.add, self._config.namespace))
+
+    async def _renew_in(self, namespace: str) -> None:
+        secrets = await self._manager.listed(SECRETS, namespace, {"labelSelector": keys.ADDED_BY})
+        await asyncio.gather(*(_keep(self._manager, secret) for secret in secrets))
 
 
 async def _keep(manager: Cluster, secret: Json) -> None:
@@ -59,7 +61,7 @@ async def _keep(manager: Cluster, secret: Json) -> None:
 async def _renewed(kubeconfig: bytes, lifetime: timedelta) -> bytes | None:
     token = current_entries(kubeconfig)[1]["token"]
     claims = claims_of(token)
-    if time.time() < claims["iat"] + RENEWAL_AGE * (claims["exp"] - claims["iat"]):
+    if clock.now().timestamp() < claims["iat"] + RENEWAL_AGE * (claims["exp"] - claims["iat"]):
         return None
     worker = connect_worker(kubeconfig)
     try:

@@ -1,7 +1,6 @@
 """Honouring Retry-After for every caller at once: until its time is up, the same call is refused without being sent."""
 
-import time
-
+from hub import clock
 from hub.errors import ClusterError
 
 _LONGEST_SECONDS = 60
@@ -13,7 +12,7 @@ class Throttling:
 
     def check(self, method: str, path: str) -> None:
         until, message = self._refusals.get((method, path), (0, ""))
-        if (seconds := until - time.monotonic()) > 0:
+        if (seconds := until - clock.monotonic()) > 0:
             error = ClusterError(message, 429)
             error.retry_after = seconds
             raise error
@@ -21,6 +20,6 @@ class Throttling:
     def note(self, method: str, path: str, error: ClusterError, retry_after: str) -> None:
         """An API server gives the header in whole seconds, and never as a date."""
         if error.is_throttling and retry_after.isdecimal():
-            now, error.retry_after = time.monotonic(), min(float(retry_after), _LONGEST_SECONDS)
+            now, error.retry_after = clock.monotonic(), min(float(retry_after), _LONGEST_SECONDS)
             self._refusals = {call: refusal for call, refusal in self._refusals.items() if refusal[0] > now}
             self._refusals[method, path] = (now + error.retry_after, str(error))

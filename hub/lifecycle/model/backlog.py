@@ -4,12 +4,12 @@ A **submission** is one `hub submit`. A **group** is those of its jobs that are 
 """
 
 import re
-import uuid
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+from hub import ids
 from hub.api.model import Json
 from hub.api.resources import Key
 
@@ -70,7 +70,7 @@ class CreateExpectation:
 
 
 def new_submission_id() -> str:
-    return job_id(str(uuid.uuid4()), 0)
+    return job_id(ids.new_id(), 0)
 
 
 def job_id(submission_id: str, number: int) -> str:

@@ -113,6 +113,16 @@ class Workload:
         return isinstance(self.phase, Admitted) and self.cause.reason is Reason.ADMITTED
 
     @property
+    def may_be_created(self) -> bool:
+        """The dispatcher is to create its job in a form that starts it."""
+        return isinstance(self.phase, Running) and self.phase.attempt.awaits_create
+
+    @property
+    def is_only_waiting(self) -> bool:
+        """It has had no quota yet, so no start and no stop depends on a write for it."""
+        return isinstance(self.phase, Waiting) and self.phase.eviction is None
+
+    @property
     def admitted_at(self) -> datetime | None:
         return self.reservation.admitted_at if self.reservation else None
 
@@ -125,6 +135,11 @@ class Workload:
         """The workers on which it may start at any moment."""
         tentative_worker = self.search.tentative_worker if self.search else None
         return frozenset(filter(None, (tentative_worker, *(nomination.worker for nomination in self.nominations))))
+
+    @property
+    def open_ids(self) -> set[str]:
+        """Those for which an actor may have a step to take: its live attempt, its nominations and its reservation."""
+        return {each.id for each in (self.live_attempt, self.reservation, *self.nominations) if each}
 
     @property
     def sendings(self) -> tuple[Attempt | Nomination, ...]:
@@ -142,6 +157,10 @@ class WorkloadChange(NamedTuple):
         """A message that changes only in its numbers is not history."""
         old, new = self.old, self.new
         return old is None or (old.state, old.cause.reason) != (new.state, new.cause.reason)
+
+    @property
+    def closed_ids(self) -> set[str]:
+        return self.old.open_ids - self.new.open_ids if self.old else set()
 
     @property
     def is_preemption(self) -> bool:

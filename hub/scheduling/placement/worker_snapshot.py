@@ -24,6 +24,15 @@ READING_RUNTIME_CLASS = Unusable("the hub is reading its RuntimeClass", is_undec
 
 
 @dataclass(slots=True)
+class Lookups:
+    """An effect of a pass: what it wanted to know of a worker, for the caller to find out or keep fresh."""
+
+    references: dict[Key, bool] = field(default_factory=dict)
+    """By workload, whether they were confirmed."""
+    runtime_classes: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
 class WorkerSnapshot:
     capacity: FreeCapacity | WorkerQueues
     limits: WorkerLimits = field(default_factory=WorkerLimits)
@@ -31,11 +40,22 @@ class WorkerSnapshot:
     """What the hub's work requests there. The pass adds to it."""
     requests: Mapping[Key, Amounts] = field(default_factory=dict)
     """The parts of `usage` from before the pass."""
-    confirms: Callable[[Key], bool] = lambda key: True
-    """Whether all that a job names is known to exist there. If not, asking starts the looking."""
+    has_references: Callable[[Key], bool] = lambda key: True
     is_slow: bool = False
-    lacks_runtime_class: Callable[[str], Unusable | None] = lambda name: None
-    """Why there is no telling yet where pods of that class may run there. Asking starts the reading."""
+    runtime_class_problem: Callable[[str], Unusable | None] = lambda name: None
+    nodes_seen_through: str = ""
+    """The name under which its nodes are watched. A cluster can have several."""
+    lookups: Lookups = field(default_factory=Lookups)
+
+    def confirms(self, key: Key) -> bool:
+        """Whether all that a job names is known to exist there."""
+        is_confirmed = self.lookups.references[key] = self.has_references(key)
+        return is_confirmed
+
+    def lacks_runtime_class(self, name: str) -> Unusable | None:
+        """Why there is no telling yet where pods of that class may run there."""
+        self.lookups.runtime_classes[name] = None
+        return self.runtime_class_problem(name)
 
     def beyond_offer(self, wanted: Amounts, gone: Iterable[Key]) -> str | None:
         if self.limits.offered is None:

@@ -7,6 +7,7 @@ from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.workers.credentials import ClientSource, Credentials
 from hub.errors import ClusterError, KubeconfigError
 from hub.kube.client import Cluster
+from hub.kube.credentials.kubeconfig import connect_worker
 from hub.lifecycle.model.records import MANAGER
 
 
@@ -14,7 +15,7 @@ class Clusters:
     def __init__(self, manager: Cluster, config_cache: ConfigCache) -> None:
         self._manager = manager
         self._config_cache = config_cache
-        self._credentials = Credentials(manager, config_cache.config, lambda: None)
+        self._credentials = Credentials(manager, config_cache.config, lambda: None, connect_worker)
         self._accesses: dict[str, ClientSource] = {}
 
     @asynccontextmanager

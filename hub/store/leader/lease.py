@@ -8,8 +8,6 @@ or the row is older than this replica last wrote it. Behind a pooler, no error w
 """
 
 import asyncio
-import time
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -17,6 +15,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
+from hub import clock, ids
 from hub.errors import LeaseLostError
 from hub.store.db.database import Database, Transaction
 from hub.store.schema.tables import lease
@@ -42,14 +41,14 @@ class Lease:
     def __init__(self, database: Database, holder: str) -> None:
         self._database = database
         self._holder = holder
-        self._token = str(uuid.uuid4())
+        self._token = ids.new_id()
         self._proof: dict[str, object] = dict.fromkeys(("held_token", "held_until", "held_on"))
         self._good_until = 0.0
         self._renewed = asyncio.Event()
 
     async def acquire(self) -> bool:
         """Takes a fresh token, so that nothing from this replica's previous term can still commit."""
-        token = str(uuid.uuid4())
+        token = ids.new_id()
         values = {"token": token, "holder": self._holder, "expires_at": _EXPIRY}
         available = (lease.c.expires_at < sa.func.clock_timestamp()) | (lease.c.token == self._token)
         statement = (
@@ -70,7 +69,7 @@ class Lease:
 
     async def confirmed(self) -> None:
         """Returns at once while the lease must still be ours. After a pause, waits for a renewal."""
-        while time.monotonic() > self._good_until:
+        while clock.monotonic() > self._good_until:
             self._renewed.clear()
             await self._renewed.wait()
 
@@ -82,7 +81,7 @@ class Lease:
             yield transaction
 
     async def _extend(self, statement: sa.Insert | sa.Update, parameters: dict[str, object]) -> bool:
-        started = time.monotonic()
+        started = clock.monotonic()
         async with self._database.transaction(_ANSWER_SECONDS) as transaction:
             await transaction.execute(sa.select(_IDLE_LIMIT))
             returning = statement.returning(lease.c.token, lease.c.expires_at, _SERVER)

@@ -1,11 +1,11 @@
 """Orders and questions for the leader. Any replica may place one. The rows stay as a record."""
 
-import uuid
 from datetime import timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from hub import ids
 from hub.api.model import Json
 from hub.store.db.database import Transaction
 from hub.store.schema.tables import orders
@@ -25,7 +25,7 @@ class Order(NamedTuple):
 
 
 async def place(transaction: Transaction, action: str, subject: str, user: str) -> str:
-    order = Order(str(uuid.uuid4()), action, subject, user)
+    order = Order(ids.new_id(), action, subject, user)
     await transaction.execute(sa.insert(orders).values(**order._asdict(), placed_at=sa.func.now()))
     return order.id
 

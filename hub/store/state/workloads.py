@@ -1,6 +1,5 @@
 """Saving and loading workload records, with their reservations, attempts and history."""
 
-import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime
@@ -10,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 
+from hub import clock
 from hub.api.resources import Key
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.pod_sets import PodSet
@@ -101,7 +101,7 @@ _WRITES = (
 class _Statement:
     """Rows keep the order of the changes, so the unique indexes see an end before the next start."""
 
-    began: float = field(default_factory=time.monotonic)
+    began: float = field(default_factory=clock.monotonic)
     workloads: list[Row] = field(default_factory=list)
     reservations: dict[str, Row] = field(default_factory=dict)
     attempts: dict[str, Row] = field(default_factory=dict)
@@ -141,7 +141,7 @@ async def save(
         if latest := unwritten.pop(change.new.id, None):
             statement.workloads.append(_workload_row(latest))
         statement.add(change)
-        if time.monotonic() > statement.began + _ENCODING_SECONDS:
+        if clock.monotonic() > statement.began + _ENCODING_SECONDS:
             await write_all(transaction, statement.rows())
             statement = _Statement()
     await write_all(transaction, {**statement.rows(), **(beside or {})})

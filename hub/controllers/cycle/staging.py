@@ -1,0 +1,109 @@
+"""The changes that the cycle has decided and not yet committed. It decides on top of them; no actor sees them.
+
+Changes that cannot be stored are undone, and any other failure of a commit ends the term.
+"""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import NamedTuple
+
+from hub.api.resources import Key
+from hub.controllers.runtime.controller import Context, Controller
+from hub.errors import DatabaseError, LeaseLostError
+from hub.lifecycle.model.workload import Workload, WorkloadChange
+from hub.scheduling.config.policy import Policy
+from hub.store.db.database import rehearsal
+from hub.store.leader.watch_checkpoint import checkpoint_rows, load_checkpoint
+from hub.store.rollups.queues import replace_cluster_queues
+from hub.store.state import workloads
+from hub.store.state.recent_use import save_recent_use
+
+
+class Commit(NamedTuple):
+    changes: list[WorkloadChange]
+    refused: dict[Key, Exception]
+    """Workloads whose changes were undone, since they cannot be stored."""
+
+
+class Staging(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._scheduler_cache = context.workload_cache.scheduler_cache
+        self._commits = 0
+        self._staged: dict[Key, Workload] = {}
+        self._changes: list[WorkloadChange] = []
+        self.searching: dict[Key, Workload] = {}
+
+    async def load(self) -> None:
+        async with self._database.transaction() as transaction:
+            self._commits = (await load_checkpoint(transaction)).commits
+        self.searching = {workload.key: workload for workload in self._workload_cache if workload.search}
+
+    def latest(self, key: Key) -> Workload | None:
+        workload = self._staged.get(key) or self._workload_cache.get(key)
+        return None if workload is None or workload.closed else workload
+
+    def stage(self, workload: Workload, now: datetime) -> None:
+        old = self.latest(workload.key)
+        self._index(old, None if workload.closed else workload)
+        self._staged[workload.key] = workload
+        self._changes.append(WorkloadChange(old, workload, now))
+
+    def revert(self, key: Key) -> None:
+        """Undoes what is staged for it."""
+        if key in self._staged:
+            self._index(self.latest(key), self._workload_cache.get(key))
+            del self._staged[key]
+            self._changes = [change for change in self._changes if change.new.key != key]
+
+    async def commit(self, policy: Policy) -> Commit:
+        refused: dict[Key, Exception] = {}
+        try:
+            await self._write(policy)
+        except (DatabaseError, LeaseLostError):
+            raise
+        except Exception:
+            refused = await self._find_refused()
+            for key in refused:
+                self.revert(key)
+            await self._write(policy)
+        changes, self._changes = self._changes, []
+        for workload in self._staged.values():
+            self._workload_cache.put(workload)
+        self._staged.clear()
+        self._workload_cache.policy = policy
+        return Commit(changes, refused)
+
+    async def _write(self, policy: Policy) -> None:
+        recent_use, has_new_policy = self._scheduler_cache.recent_use, policy is not self._workload_cache.policy
+        if self._changes or recent_use.unsaved or has_new_policy:
+            async with self._lease.transaction() as transaction:
+                if has_new_policy:
+                    await replace_cluster_queues(transaction, policy.cluster_queues.values())
+                self._commits += 1
+                checkpoint = checkpoint_rows(self._manager_jobs.versions(), self._commits)
+                await workloads.save(transaction, self._changes, checkpoint)
+                await save_recent_use(transaction, recent_use)
+
+    async def _find_refused(self) -> dict[Key, Exception]:
+        """Tries each workload's changes alone, and stores none."""
+        by_key: dict[Key, list[WorkloadChange]] = defaultdict(list)
+        for change in self._changes:
+            by_key[change.new.key].append(change)
+        refused = {}
+        for key, changes in by_key.items():
+            try:
+                async with self._lease.transaction() as transaction, rehearsal(transaction):
+                    await workloads.save(transaction, changes)
+            except (DatabaseError, LeaseLostError):
+                raise
+            except Exception as error:
+                refused[key] = error
+        return refused
+
+    def _index(self, old: Workload | None, new: Workload | None) -> None:
+        self._scheduler_cache.replace(old, new)
+        if old:
+            self.searching.pop(old.key, None)
+        if new and new.search:
+            self.searching[new.key] = new

@@ -1,0 +1,61 @@
+"""What controllers tell each other. Each subscribes in its own file, and a publisher knows none of them.
+
+To reach the cycle, a controller posts to the dirty set instead.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from hub.api.meta import Meta
+from hub.api.resources import Key, Resource
+from hub.lifecycle.model.workload import Workload, WorkloadChange
+from hub.lifecycle.status.notices import Notice
+
+T = TypeVar("T")
+
+
+class Topic(Generic[T]):
+    """Subscribers are called at once and cannot wait, so most only add a key to their work queue."""
+
+    def __init__(self) -> None:
+        self._subscribers: list[Callable[[T], None]] = []
+
+    def subscribe(self, subscriber: Callable[[T], None]) -> None:
+        self._subscribers.append(subscriber)
+
+    def publish(self, message: T) -> None:
+        for subscriber in self._subscribers:
+            subscriber(message)
+
+
+class Committed(NamedTuple):
+    """The cycle has committed, and the workload cache shows the result."""
+
+    keys: Collection[Key]
+    """The workloads that it looked at, changed or not."""
+    changes: Sequence[WorkloadChange]
+    has_new_policy: bool
+
+
+class ConfigChanged(NamedTuple):
+    """An object in the config cache was made, changed or deleted."""
+
+    resource: Resource
+    meta: Meta
+
+
+class Topics:
+    def __init__(self) -> None:
+        self.committed = Topic[Committed]()
+        self.config_changed = Topic[ConfigChanged]()
+        self.worker_changed = Topic[None]()
+        """A worker's connection, outage or leftovers, or the brake."""
+        self.worker_limits_changed = Topic[str]()
+        """What the hub may use of that worker, or its use of a worker that has limits."""
+        self.workload_object_changed = Topic[Key]()
+        self.workload_arrived = Topic[Workload]()
+        """A first record, which is not committed yet. Nothing may be promised or started on it."""
+        self.backlog_counted = Topic[Key]()
+        """That queue has another number of jobs in the backlog."""
+        self.notice = Topic[tuple[Workload, Notice]]()
+        """Something that its owner should hear of, although it changes no record."""
