@@ -25,7 +25,7 @@ from hub.errors import ClusterError, ConflictError, NotFoundError, TooLargeError
 from hub.kube.http.answers import object_in, refusal, refusal_in, too_large
 from hub.kube.http.proxies import proxy_for
 from hub.kube.http.throttling import Throttling
-from hub.kube.http.transport import Transport
+from hub.kube.http.transport import HttpTransport, Transport
 
 P = ParamSpec("P")
 
@@ -88,7 +88,9 @@ async def _refuse_redirects(
 
 
 class Cluster:
-    def __init__(self, configuration: Configuration, headers: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(
+        self, configuration: Configuration, headers: Sequence[tuple[str, str]] = (), transport: Transport | None = None
+    ) -> None:
         self._headers = headers
         self.server = configuration.host
         configuration.proxy = configuration.proxy or proxy_for(self.server)
@@ -99,7 +101,7 @@ class Cluster:
             "middlewares": (_refuse_redirects,),
         }
         self._configuration = configuration
-        self._transport = Transport(configuration)
+        self._transport = transport or HttpTransport(configuration)
         self._throttling = Throttling()
         self._closed = False
         # A generator that was never started runs no `finally`, and a cancelled call reads no further.
@@ -326,10 +328,7 @@ class Cluster:
             headers["Authorization"] = token
         url = f"{self.server}{path}?{urlencode(query)}" if query else f"{self.server}{path}"
         timeout = aiohttp.ClientTimeout(total=seconds, connect=CALL_SECONDS)
-        answer = await self._transport.request(  # type: ignore[no-untyped-call]
-            method, url, headers, body, _request_timeout=timeout
-        )
-        response: aiohttp.ClientResponse = answer.response
+        response = await self._transport.send(method, url, headers, body, timeout)
         self._answers.add(response)
         if response.status >= 400:
             error = refusal_in(response.status, await _content(response))

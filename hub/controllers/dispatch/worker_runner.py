@@ -32,6 +32,7 @@ class WorkerRunner(Controller):
         self._rejections = RejectionReporter(context)
         self._dispatchers: dict[str, Dispatcher] = {}
         self._log_writers = asyncio.Semaphore(WRITERS)
+        self._has_committed = asyncio.Event()
         context.use(Connections).serve = self._serve
         context.topics.committed.subscribe(self._committed)
 
@@ -45,6 +46,7 @@ class WorkerRunner(Controller):
                 tasks.create_task(logs.run())
                 tasks.create_task(make_rounds(session, self._workload_cache, self._topics.worker_changed))
                 await stamp_on_worker(session, self._manager_jobs)
+                await self._next_commit()
                 await self._collector.remove_stale(session)
                 if self._config.multi_kueue.gc_interval:
                     await self._collector.collect(session)
@@ -55,7 +57,14 @@ class WorkerRunner(Controller):
         finally:
             del self._dispatchers[session.name]
 
+    async def _next_commit(self) -> None:
+        """The cycle may be giving up attempts on a worker at the very moment at which that returns."""
+        self._has_committed.clear()
+        self._dirty_set.wake()
+        await self._has_committed.wait()
+
     def _committed(self, committed: Committed) -> None:
+        self._has_committed.set()
         for old, new, _ in committed.changes:
             ended = old.live_attempt if old and not new.live_attempt else None
             if ended and (dispatcher := self._dispatchers.get(ended.worker)):

@@ -26,12 +26,17 @@ async def stand_by(lease: Lease, database: Database, checkpoint: WatchCheckpoint
     log.info("standing by: another replica holds the lease")
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        acquired = await lease.acquire()
-        earlier, checkpoint = checkpoint, await look(database)
-        if not checkpoint.continues(earlier):
-            raise StaleCacheError("the database was restarted or restored")
-        if acquired:
-            return checkpoint.versions
+        async with database.transaction() as transaction:
+            is_free = await lease.is_free(transaction)
+            checkpoint = _after(checkpoint, await load_checkpoint(transaction))
+        if is_free and await lease.acquire():
+            return _after(checkpoint, await look(database)).versions
+
+
+def _after(earlier: WatchCheckpoint, checkpoint: WatchCheckpoint) -> WatchCheckpoint:
+    if not checkpoint.continues(earlier):
+        raise StaleCacheError("the database was restarted or restored")
+    return checkpoint
 
 
 async def catch_up(manager_jobs: ManagerJobs, versions: Mapping[str, int]) -> None:

@@ -46,7 +46,7 @@ class WorkQueue(Generic[K]):
         self._concurrency = concurrency
         self._urgent = FairQueue[K]()
         self._routine = FairQueue[K]()
-        self._available = asyncio.Event()
+        self._idle: list[asyncio.Future[None]] = []
         self._routine_turn = asyncio.Lock()
         self._added_while_busy: dict[K, bool] = {}
         self._retry_seconds: dict[K, float] = {}
@@ -59,12 +59,13 @@ class WorkQueue(Generic[K]):
         tenant = key.namespace if isinstance(key, Key) else ""
         if key in self._added_while_busy:
             self._added_while_busy[key] = True
-        elif urgent:
+            return
+        if urgent:
             self._routine.discard(tenant, key)
             self._urgent.add(tenant, key)
         elif not self._urgent.holds(tenant, key):
             self._routine.add(tenant, key)
-        self._available.set()
+        self._wake_one()
 
     def add_after(self, key: K, seconds: float) -> None:
         loop = asyncio.get_running_loop()
@@ -111,8 +112,8 @@ class WorkQueue(Generic[K]):
             elif first := self._routine.pop(self._has_room):
                 await self._take_turn(*first, urgent=False)
             else:
-                self._available.clear()
-                await self._available.wait()
+                self._idle.append(woken := asyncio.get_running_loop().create_future())
+                await woken
 
     async def _take_turn(self, tenant: str, key: K, *, urgent: bool) -> None:
         self._added_while_busy[key] = False
@@ -134,7 +135,11 @@ class WorkQueue(Generic[K]):
         if not self._busy[tenant]:
             del self._busy[tenant]
         if self._urgent or self._routine:
-            self._available.set()
+            self._wake_one()
+
+    def _wake_one(self) -> None:
+        if self._idle and not (woken := self._idle.pop()).cancelled():
+            woken.set_result(None)
 
     async def _attempt(self, key: K) -> None:
         try:

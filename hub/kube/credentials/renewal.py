@@ -19,7 +19,7 @@ from hub.errors import ClusterError, CredentialError, KubeconfigError
 from hub.kube.client import CALL_SECONDS, WATCH_SECONDS, Cluster
 from hub.kube.credentials.credential_program import Credential, CredentialProgram
 from hub.kube.credentials.kubeconfig import presenting
-from hub.kube.http.transport import Transport
+from hub.kube.http.transport import HttpTransport
 from hub.lifecycle.workers.backoff import delay_after
 
 log = structlog.get_logger()
@@ -43,7 +43,7 @@ class RenewingCluster(Cluster):
         super().__init__(configuration)
         self._login = login
         self._certificate = b""
-        self._retired: deque[tuple[float, Transport]] = deque()
+        self._retired: deque[tuple[float, HttpTransport]] = deque()
         self._renewal: asyncio.Task[CredentialError | None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._failures = 0
@@ -130,7 +130,7 @@ class RenewingCluster(Cluster):
         """A connection keeps its certificate, so new requests get a new pool while the old one's run out."""
         try:
             with presenting(self._configuration, credential.certificate, credential.key):
-                transport = Transport(self._configuration)
+                transport = HttpTransport(self._configuration)
         except (KubeconfigError, OSError) as error:
             raise self._login.program.failure(f"returned a certificate that cannot be loaded: {error}") from None
         idle_at = asyncio.get_running_loop().time() + WATCH_SECONDS + CALL_SECONDS

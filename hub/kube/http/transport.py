@@ -2,7 +2,8 @@
 
 import asyncio
 import ssl
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
@@ -18,7 +19,17 @@ from hub.kube.http.tls import as_lenient_as_kubectl
 _MOST_CONNECTIONS = 256
 
 
-class Transport(RESTClientObject):
+class Transport(Protocol):
+    """All by which a client reaches its cluster."""
+
+    async def send(
+        self, method: str, url: str, headers: Mapping[str, str], body: object, limits: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse: ...
+
+    async def close(self) -> None: ...
+
+
+class HttpTransport(RESTClientObject):
     proxy: str | None
 
     def __init__(self, configuration: Configuration) -> None:
@@ -27,6 +38,13 @@ class Transport(RESTClientObject):
         self._socks_proxy = None
         if self.proxy and self.proxy.startswith("socks5://"):
             self._socks_proxy, self.proxy = self.proxy, None
+
+    async def send(
+        self, method: str, url: str, headers: Mapping[str, str], body: object, limits: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        answer = await self.request(method, url, headers, body, _request_timeout=limits)  # type: ignore[no-untyped-call]
+        response: aiohttp.ClientResponse = answer.response
+        return response
 
     def _create_connector(self) -> aiohttp.TCPConnector:
         if self._socks_proxy:

@@ -33,6 +33,9 @@ _IS_OURS = (
 )
 # FOR KEY SHARE blocks a change of token, but neither a renewal nor another fenced transaction.
 _FENCE = sa.select(_IDLE_LIMIT).where(_IS_OURS).with_for_update(read=True, key_share=True)
+_IS_TAKEN = sa.select(
+    sa.exists().where(lease.c.expires_at >= sa.func.clock_timestamp(), lease.c.token != sa.bindparam("held_token"))
+)
 _LOST = "another replica has taken the lease, or the database was restarted or restored"
 _ANSWER_SECONDS = 2 * DURATION.total_seconds()
 
@@ -57,6 +60,10 @@ class Lease:
             .on_conflict_do_update(index_elements=[lease.c.name], set_=values, where=available)
         )
         return await self._extend(statement, {})
+
+    async def is_free(self, transaction: Transaction) -> bool:
+        """Whether `acquire` is worth a try. This only reads."""
+        return not await transaction.scalar(_IS_TAKEN, {"held_token": self._token})
 
     async def renew(self) -> None:
         later = sa.func.greatest(_EXPIRY, lease.c.expires_at)

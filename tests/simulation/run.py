@@ -1,0 +1,171 @@
+"""One seed, from an empty database to rest. The same seed and size give the same run."""
+
+import asyncio
+import contextvars
+import gc
+import sys
+import traceback
+import uuid
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from random import Random
+from types import SimpleNamespace
+from unittest import mock
+
+import structlog
+
+from hub import clock, ids
+from tests.simulation.checker import Checker
+from tests.simulation.faults import Faults, chosen_kinds
+from tests.simulation.loop import PROCESS, VirtualLoop
+from tests.simulation.story import Story
+from tests.simulation.tenants import Tenants
+from tests.simulation.world import World
+
+_SECONDS_PER_FAULT = 2.5
+_SHORTEST_SECONDS_PER_JOB = 0.5
+# The longest backoffs, of a worker's connection and of a failed placement, are about five minutes.
+_SETTLING_SECONDS = 900
+_MOST_TURNS_A_SECOND = 20_000
+
+
+@dataclass
+class Outcome:
+    seed: int
+    jobs: int
+    faults: int
+    seconds: float
+    violations: list[str]
+    story: list[str]
+    """All of it, or after a violation what concerns the jobs involved."""
+    digest: str
+    seen: Counter
+
+    def __str__(self):
+        return "\n".join((f"Seed {self.seed}:", *self.story, *self.violations))
+
+
+def simulate(postgres, seed, jobs=16, faults=8, kinds=None):
+    loop = VirtualLoop()
+    story = Story(loop)
+    with _libraries_on_virtual_time(), _without_garbage_collection():
+        try:
+            run = _Run(loop, seed, story)
+            return contextvars.copy_context().run(run.to_its_end, postgres, jobs, faults, kinds)
+        finally:
+            loop.close()
+
+
+class _Run:
+    def __init__(self, loop, seed, story):
+        self._loop = loop
+        self._seed = seed
+        self._story = story
+        self._random = Random(seed)
+
+    def to_its_end(self, *size):
+        clock.SOURCE.set(self._loop)
+        ids.SOURCE.set(lambda: uuid.UUID(int=self._random.getrandbits(128), version=4))
+        self._loop.set_exception_handler(self._unhandled)
+        logging = structlog.get_config()
+        structlog.configure(processors=[self._logged], wrapper_class=structlog.make_filtering_bound_logger("info"))
+        try:
+            return self._loop.run_until_complete(self._main(*size))
+        finally:
+            structlog.configure(**logging)
+
+    async def _main(self, postgres, jobs, count, kinds):
+        world = World(self._loop, self._random, postgres, self._story)
+        tenants = Tenants(world)
+        self._checker = checker = Checker(world, tenants)
+        faults, kinds = Faults(world, checker), list(kinds or chosen_kinds(self._random))
+        seconds = max(count * _SECONDS_PER_FAULT, jobs * _SHORTEST_SECONDS_PER_JOB)
+        for _ in range(self._random.choice((1, 2))):
+            world.start_replica()
+        checking = asyncio.create_task(checker.run())
+        work = [
+            asyncio.create_task(each) for each in (tenants.work(jobs, seconds), faults.inject(kinds, count, seconds))
+        ]
+        while not checker.violations and (faults.lasting or not all(task.done() for task in work)):
+            await self._a_second(world)
+        if not checker.violations:
+            await asyncio.gather(*work)
+            await self._settle(world, tenants)
+        violations = list(checker.violations)
+        about = [str(job) for job in violations[0].jobs] if violations else None
+        story = list(self._story.lines) if about is None else self._story.about(about)
+        numbers = (self._seed, len(tenants.jobs), faults.count, self._loop.time())
+        outcome = Outcome(*numbers, list(map(str, violations)), story, self._story.digest, checker.seen)
+        world.start_replica = lambda: None
+        for task in (checking, *work):
+            task.cancel()
+        await world.close()
+        return outcome
+
+    async def _settle(self, world, tenants):
+        world.tell("fault", "there are no more")
+        for second in range(_SETTLING_SECONDS):
+            if second % 3 == 0:
+                await tenants.mend()
+            await self._a_second(world)
+            while not world.database.is_idle:  # noqa: ASYNC110 - virtual time.
+                await asyncio.sleep(0.001)
+            is_at_rest = next(self._checker.unfinished(), None) is None and not world.network.has_late_calls
+            if is_at_rest or self._checker.violations:
+                return
+        for violation in list(self._checker.unfinished())[:3]:
+            self._checker.fail(violation.promise, f"{violation.what}, long after the last fault", *violation.jobs)
+
+    async def _a_second(self, world):
+        turns = self._loop.turns
+        await asyncio.sleep(1)
+        if self._loop.turns > turns + _MOST_TURNS_A_SECOND:
+            self._checker.fail("P7", "a loop spins")
+        for process in world.processes:
+            if process.task.done() and not process.task.cancelled() and not process.was_killed:
+                error = "".join(traceback.format_exception(process.task.exception()))
+                self._checker.fail("P7", f"{process.name} has ended by itself: {error}")
+
+    def _logged(self, logger, level, entry):
+        process, event, error = PROCESS.get(), entry.pop("event"), entry.pop("exc_info", None)
+        if process and process.is_alive:
+            if "leading" in event:
+                process.term_began_at = self._loop.time() if event == "leading" else None
+            self._story.tell(process.name, " ".join([event, *(f"{name}={value}" for name, value in entry.items())]))
+            if error:
+                trace = traceback.format_exception(error if isinstance(error, BaseException) else sys.exception())
+                self._checker.fail("P7", f"{process.name} has met an error that it did not expect: {''.join(trace)}")
+        raise structlog.DropEvent
+
+    def _unhandled(self, loop, context):
+        error = context.get("exception")
+        self._checker.fail("P7", f"{context['message']}: {''.join(traceback.format_exception(error)) if error else ''}")
+
+
+@contextmanager
+def _libraries_on_virtual_time():
+    """APScheduler and tenacity read the system's clock, and take no other."""
+
+    class VirtualDatetime(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return clock.now()
+
+    with ExitStack() as patches:
+        for module in ("schedulers.base", "triggers.interval"):
+            patches.enter_context(mock.patch(f"apscheduler.{module}.datetime", VirtualDatetime))
+        patches.enter_context(mock.patch("tenacity.time", SimpleNamespace(monotonic=clock.monotonic)))
+        yield
+
+
+@contextmanager
+def _without_garbage_collection():
+    """When it runs depends on earlier seeds, and it closes abandoned generators."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+        gc.collect(0)

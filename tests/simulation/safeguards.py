@@ -1,0 +1,169 @@
+"""The hub's safeguards, each with a way to switch it off. The simulation has to notice each one's absence."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from unittest import mock
+
+from hub.api import keys
+from hub.controllers.backlog.restores import Restores
+from hub.controllers.dispatch import job_creation
+from hub.controllers.dispatch.dispatcher import Dispatcher
+from hub.controllers.dispatch.garbage_collector import GarbageCollector
+from hub.controllers.workers.session import WorkerSession
+from hub.errors import ClusterError
+from hub.kube.client import Cluster
+from hub.lifecycle.transitions import intake, requeue, state_machine
+from hub.lifecycle.transitions.observation import Reachability
+from hub.lifecycle.workers.outage import Outage
+from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
+from hub.scheduling.quota.snapshot import Snapshot
+from hub.store.leader.lease import Lease
+
+
+@dataclass(frozen=True)
+class Safeguard:
+    changes: Callable
+    """Yields an owner, the name of its attribute, and what replaces that."""
+    kinds: tuple[str, ...]
+    """The faults that it guards against."""
+    promises: str
+
+    @contextmanager
+    def switched_off(self):
+        with ExitStack() as patches:
+            for change in self.changes():
+                patches.enter_context(mock.patch.object(*change))
+            yield
+
+
+SAFEGUARDS = {}
+
+
+def _safeguard(promises, *kinds):
+    return lambda changes: SAFEGUARDS.setdefault(changes.__name__, Safeguard(changes, kinds, promises))
+
+
+async def _nothing(*_):
+    pass
+
+
+@_safeguard("P1 P2 P3 P5", "freeze_at_a_point", "freeze")
+def fence():
+    yield Lease, "transaction", lambda self: self._database.transaction()
+
+
+@_safeguard("P1 P2 P3", "late_writes")
+def suspended_create():
+    def running(job, origin, attempt, grants, remote_job=job_creation.remote_job):
+        manifest = remote_job(job, origin, attempt, grants)
+        manifest["metadata"]["annotations"][keys.RELEASED] = "true"
+        return job.kind.suspending(False, manifest)
+
+    yield job_creation, "remote_job", running
+
+
+@_safeguard("P1 P2 P3", "late_writes")
+def held_on_a_queued_worker():
+    def named(manifest, attempt):
+        manifest["metadata"]["labels"][keys.PREBUILT_WORKLOAD] = manifest["metadata"]["annotations"][
+            keys.PREBUILT_WORKLOAD
+        ]
+
+    yield job_creation, "hold", named
+
+
+@_safeguard("P4", "late_writes", "remote_job_deleted", "evicted_by_worker")
+def uid_precondition():
+    yield (
+        Cluster,
+        "delete",
+        lambda self, resource, seen, *how, _delete=Cluster.delete, **more: _delete(
+            self, resource, replace(seen, uid=None), *how, **more
+        ),
+    )
+
+
+@_safeguard("P4", "worker_outage")
+def origin_label():
+    def opening(self, forced_kind, _open=WorkerSession.open):
+        for informer in self.jobs.values():
+            informer._selectors["labelSelector"] = keys.ORIGIN
+        return _open(self, forced_kind)
+
+    yield WorkerSession, "open", opening
+
+
+@_safeguard("P2 P5", "smaller_offer", "remote_job_deleted")
+def wait_for_pods_to_go():
+    def has_stopped(attempt, seen, now, _has_stopped=requeue._has_stopped):
+        is_deleted = seen.remote.job is None or seen.remote.job.meta.deleting
+        return (seen.remote.reach is Reachability.CONNECTED and is_deleted) or _has_stopped(attempt, seen, now)
+
+    yield requeue, "_has_stopped", has_stopped
+
+
+@_safeguard("P2 P3", "worker_outage")
+def unknown_is_not_gone():
+    yield Outage, "gives_up", lambda self, policy: policy == "Requeue"
+
+
+@_safeguard("P2 P3", "worker_outage")
+def policy_wait():
+    yield Outage, "gives_up", lambda self, policy: self.is_written_off
+
+
+@_safeguard("P2", "worker_outage")
+def stale_jobs_go_first():
+    yield GarbageCollector, "remove_stale", _nothing
+
+
+@_safeguard("P1 P2 P3", "database_restore")
+def adoption():
+    yield intake, "is_ahead", lambda *_: False
+
+
+@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage")
+def attempt_on_the_manager_first():
+    yield state_machine, "_may_start", lambda attempt, seen: seen.remote.job is not None or not seen.remote.can_release
+
+
+@_safeguard("P1", "database_restore")
+def restored_backlog_is_held():
+    yield Restores, "check", _nothing
+
+
+@_safeguard("P1", "crash", "database_restart")
+def result_before_clean_up():
+    def reading(self, kind, manifest, _read=WorkerSession._read_job):
+        async def delete():
+            with suppress(ClusterError):
+                await self.delete(job)
+
+        if (job := _read(self, kind, manifest)).result:
+            self.deletion = asyncio.create_task(delete())
+        return job
+
+    yield WorkerSession, "_read_job", reading
+
+
+@_safeguard("P5", "worker_outage")
+def quota_is_charged_within_a_cycle():
+    yield Snapshot, "hold", lambda *_: None
+
+
+@_safeguard("P5", "worker_watches")
+def offers_are_limits():
+    yield WorkerSnapshot, "beyond_offer", lambda *_: None
+
+
+@_safeguard("P7", "late_writes", "worker_outage")
+def a_queue_of_calls_for_each_worker():
+    turns = {}
+
+    async def act(self, key, _act=Dispatcher._act):
+        async with turns.setdefault(self._workload_cache, asyncio.Lock()):
+            await _act(self, key)
+
+    yield Dispatcher, "_act", act

@@ -1,0 +1,194 @@
+"""What the teams and the operator do: submit, change their minds, and mend what only a person may."""
+
+import asyncio
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from hub.api import keys, resources
+from hub.api.aggregated import operations
+from hub.api.aggregated.backlog import Action
+from hub.controllers.backlog.amendments import AMENDMENT, subject_of
+from hub.errors import DatabaseError
+from hub.lifecycle.model.backlog import GroupKey
+from hub.store.backlog import receiving
+from hub.store.backlog.changing import Selection
+from hub.store.leader import orders
+from tests.simulation.api_server import RefusedError, is_deleting, key_of, label
+from tests.simulation.replicas import Process
+from tests.simulation.world import TEAMS
+from tests.support import manifests
+
+TOKEN = "simulation/job"
+"""A label on a job and its pods. A job that is deleted and made again has the same name and another token."""
+
+
+@dataclass(eq=False)
+class SubmittedJob:
+    token: str
+    namespace: str
+    name: str
+    exit_code: int
+    submitted_at: float
+    from_backlog: bool = False
+    is_hopeless: bool = False
+    """It can never run, and must say why."""
+    is_withdrawn: bool = False
+    """Its owner has deleted or cancelled it, or a restore has taken it away."""
+    was_deactivated: bool = False
+    has_been_on_manager: bool = False
+    shown_result: str | None = None
+    stored_result: str | None = None
+    attempts: list = field(default_factory=list)
+
+    def __str__(self):
+        return f"{self.namespace}/{self.name}"
+
+
+class Tenants:
+    def __init__(self, world):
+        self.jobs = {}
+        """By token."""
+        self.released_backlog = lambda: None
+        self._world = world
+        self._random = world.random
+        self._manager = world.manager.api
+        self._process = Process("user")
+
+    def job_of(self, manifest):
+        return self.jobs.get(label(manifest, TOKEN))
+
+    async def work(self, jobs, seconds):
+        """Submits about that many in about that time."""
+        self._submit_hopeless_jobs()
+        self._add_other_peoples_jobs()
+        wanted = len(self.jobs) + jobs
+        while len(self.jobs) < wanted:
+            before, team, roll = len(self.jobs), self._random.choice(TEAMS), self._random.random()
+            if roll < 0.08:
+                await self._submit_to_backlog(team, min(wanted - before, self._random.randint(2, 8)))
+            elif roll < 0.2:
+                self._submit(*self._new_job("calm", seconds=0.5, pods=1, cpus=1))
+            else:
+                self._submit(*self._new_job(team))
+            await asyncio.sleep(self._random.uniform(0, 2) * max(1, len(self.jobs) - before) * seconds / jobs)
+
+    async def mend(self):
+        """What an operator and the owners do once the faults are over."""
+        for key, workload in list(self._manager.objects["workloads"].items()):
+            if workload["spec"].get("active") is False:
+                self._set_active(key, active=True)
+        with suppress(DatabaseError):
+            async with self._world.database.transaction(self._process):
+                rows = self._world.database.postgres.rows
+                is_held = rows("SELECT FROM hub.lots WHERE state = 'held' AND jobs > 0 LIMIT 1")
+                is_braked = rows("SELECT FROM hub.settings WHERE name = 'brake' AND value = 'engaged'")
+            if is_held:
+                self.released_backlog()
+                await self._order(operations.RELEASE_BACKLOG.plural, "", "releases the backlog")
+            if is_braked:
+                await self._order(operations.RELEASE_BRAKE.plural, "", "releases the brake")
+
+    def _new_job(self, team, name=None, *, seconds=None, pods=None, cpus=None, from_backlog=False):
+        random, token = self._random, str(len(self.jobs) + 1)
+        seconds = seconds or round(random.uniform(8, 25) if random.random() < 0.12 else random.uniform(0.2, 2), 1)
+        pods, cpus = pods or random.choice((1, 1, 1, 2)), cpus or random.choice((1, 1, 1, 2))
+        code, now = int(random.random() < 0.1), self._world.loop.time()
+        job = SubmittedJob(token, team, name or f"job-{token}", code, now, from_backlog)
+        manifest = manifests.job(
+            job.name,
+            team,
+            f"sleep {seconds}; exit {code}",
+            requests={"cpu": str(1 if pods > 1 else cpus)},
+            labels={TOKEN: token},
+            pod={"terminationGracePeriodSeconds": 3},
+            parallelism=pods,
+            completions=pods,
+        )
+        manifest["spec"]["template"]["metadata"] = {"labels": {TOKEN: token}}
+        self.jobs[token] = job
+        return job, manifest
+
+    def _submit(self, job, manifest):
+        """As the webhook leaves it."""
+        manifest["spec"] |= {"suspend": True, "managedBy": keys.MULTIKUEUE}
+        is_usual = job.namespace in TEAMS and not job.is_hopeless
+        if is_usual and self._random.random() < 0.2:
+            manifest["metadata"]["labels"][keys.PRIORITY_CLASS] = "high"
+        self._manager.create("jobs", manifest)
+        self._world.tell("user", f"submits {job}")
+        if is_usual and self._random.random() < 0.15:
+            change = self._random.choice((self._delete, self._make_again, self._deactivate))
+            self._world.later(self._random.uniform(0, 3), change, job)
+
+    def _submit_hopeless_jobs(self):
+        job, manifest = self._new_job("red", pods=1)
+        job.is_hopeless = True
+        limits = manifest["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
+        limits |= self._random.choice(({"cpu": "1000"}, {"memory": "-1m"}, {"example.com/device": "1"}))
+        self._submit(job, manifest)
+
+    def _add_other_peoples_jobs(self):
+        """One has the name that a job of ours will have. The others are another hub's."""
+        for worker in self._world.shared_workers:
+            labels = {keys.ORIGIN: "another", keys.ATTEMPT: "theirs"}
+            name = f"job-{self._random.randint(2, 12)}" if worker.name == "plain" else "theirs"
+            job = manifests.job(name, "red", queue=None, labels={} if worker.name == "plain" else labels, suspend=True)
+            worker.add(resources.JOBS, name, "red", metadata=job["metadata"], spec=job["spec"])
+
+    def _delete(self, job):
+        found = self._manager.get("jobs", (job.namespace, job.name))
+        if found is None or self.job_of(found) is not job or is_deleting(found):
+            return False
+        job.is_withdrawn = True
+        self._world.tell("user", f"deletes {job}")
+        return self._manager.delete("jobs", key_of(found))
+
+    def _make_again(self, job):
+        if self._delete(job):
+            self._submit(*self._new_job(job.namespace, job.name))
+
+    def _deactivate(self, job):
+        found = self._manager.get("jobs", (job.namespace, job.name))
+        for _, workload in self._world.manager.dependents(found) if found else ():
+            self.job_of(found).was_deactivated = True
+            self._set_active(key_of(workload), active=False)
+            self._world.later(
+                self._random.uniform(0, 4), lambda key=key_of(workload): self._set_active(key, active=True)
+            )
+
+    def _set_active(self, key, *, active):
+        with suppress(RefusedError):
+            owner = self._manager.patch("workloads", key, {"spec": {"active": active}})["metadata"]["ownerReferences"][
+                0
+            ]
+            self._world.tell("user", f"{'activates' if active else 'deactivates'} {key[0]}/{owner['name']}")
+
+    async def _submit_to_backlog(self, team, count):
+        new = [self._new_job(team, pods=1, cpus=1, from_backlog=True) for _ in range(count)]
+        name, group = f"sweep-{new[0][0].token}", GroupKey(team, "Job", "queue", None, 0, "alike")
+        entries = [receiving.Entry(job.name, group, json.dumps(manifest)) for job, manifest in new]
+        caller = {"user": "researcher", "groups": []}
+        try:
+            async with self._world.database.transaction(self._process) as transaction:
+                submission = await receiving.begin(
+                    transaction, receiving.Identity(name, "researcher", team), caller, ""
+                )
+                await receiving.append(transaction, submission, entries, {group: team})
+                await receiving.seal(transaction, submission, caller)
+            self._world.tell("user", f"submits {', '.join(str(job) for job, _ in new)} to the backlog")
+        except DatabaseError:
+            for job, _ in new:
+                job.is_withdrawn = True
+            return
+        if self._random.random() < 0.3:
+            (job, _), cancel = new[-1], Action.CANCEL
+            job.is_withdrawn = True
+            chosen = Selection(namespace=team, kinds=["Job"], job=job.name, submission="")
+            with suppress(DatabaseError):
+                await self._order(AMENDMENT, subject_of(cancel, chosen, "", 0), f"cancels {job}")
+
+    async def _order(self, action, subject, telling):
+        async with self._world.database.transaction(self._process) as transaction:
+            await orders.place(transaction, action, subject, "researcher")
+        self._world.tell("user", telling)
