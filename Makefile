@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-long test-kueue test-operators test-training test-kubernetes test-package chaos tenants fuzz unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports bench-sizes generate pin
+.PHONY: demo test test-long test-kueue test-operators test-training test-kubernetes test-package chaos simulate-faults tenants fuzz unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports bench-sizes generate pin
 
 demo: .venv/installed
 	@$(BIN)/hub sandbox demo
@@ -33,6 +33,10 @@ test-package: .venv/dev-installed
 CHAOS ?= 5000,200,1
 chaos: .venv/dev-installed
 	$(BIN)/pytest --capture=no tests/faults/test_chaos.py -k promises_hold --chaos $(CHAOS) $(ARGS)
+
+SEEDS ?= 1000
+simulate-faults: .venv/dev-installed
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS) $(ARGS)
 
 TENANTS ?= 3000,1
 tenants: .venv/dev-installed

@@ -1,18 +1,13 @@
-"""From the bytes of a file that someone wrote, in YAML or JSON, to its documents."""
+"""From the bytes of a file that someone wrote, in YAML or JSON, to its documents.
 
-import json
-from contextlib import suppress
+libyaml reads UTF-8 and UTF-16, with Windows' line ends, and JSON that is indented with tabs.
+"""
+
 from typing import Any
 
 import yaml
 
 
-def documents_in(content: bytes, loader: "type[yaml.SafeLoader | yaml.CSafeLoader]") -> list[Any]:
+def documents_in(content: bytes | str, loader: type[yaml.CSafeLoader] = yaml.CSafeLoader) -> list[Any]:
     """Without the empty ones. A tag such as !!bool makes the parser raise errors of any type."""
-    text: bytes | str = content
-    # JSON is YAML, except that it may be indented with tabs.
-    if b"\t" in content:
-        with suppress(ValueError, RecursionError):
-            json.loads(content)
-            text = content.decode(json.detect_encoding(content)).replace("\t", " ")
-    return [document for document in yaml.load_all(text, loader) if document is not None]
+    return [document for document in yaml.load_all(content, loader) if document is not None]

@@ -40,6 +40,9 @@ def pytest_collection_modifyitems(items):
     """Of two processes, one takes the tests that share the plain fleet, so that only one such fleet is started."""
     for item in items:
         uses = set(item.fixturenames)
+        if "virtual_postgres" in uses:  # Whichever process is free takes these.
+            item.add_marker("sandbox")
+            continue
         if uses & {"plain_fleet", "postgres", "fleet", "real_fleet", "deployed", "tools"}:
             item.add_marker("sandbox")
         item.add_marker(pytest.mark.xdist_group("plain" if uses & {"plain_fleet", "postgres"} else "other"))

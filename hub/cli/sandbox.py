@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +30,12 @@ Directory = Annotated[
         help="Where the sandbox keeps its files.",
     ),
 ]
+
+
+@app.callback()
+def _require_its_packages() -> None:
+    if find_spec("rattler") is None:
+        raise SandboxError("the hub's image has no sandbox; install the package federation-hub with pip for that")
 
 
 @app.command()

@@ -84,7 +84,7 @@ def validated(model: type[S], document: object, source: Path | str) -> S:
         raise ConfigError(f"{source}: {problems}") from None
 
 
-class _StrictLoader(yaml.SafeLoader):
+class _StrictLoader(yaml.CSafeLoader):
     """YAML lets the last of two equal keys win, which would drop settings without a word."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:

@@ -8,14 +8,13 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-import yaml
-
 from hub.api import keys
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import CONFIG_MAPS, DEPLOYMENTS, LEASES, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Key, Resource
 from hub.errors import ConfigError, ForbiddenError, RivalError
 from hub.kube.client import Cluster
+from hub.yaml_documents import documents_in
 
 CONFIGURATION = "controller_manager_config.yaml"
 _LABEL = "app.kubernetes.io/name=kueue"
@@ -88,7 +87,7 @@ async def configuration(manager: Cluster, namespace: str) -> tuple[Key, Json] | 
         return None
     newest = max(found, key=lambda each: each["metadata"]["creationTimestamp"])
     try:
-        document = yaml.safe_load(newest["data"][CONFIGURATION]) or {}
+        (document,) = documents_in(newest["data"][CONFIGURATION]) or [{}]
     except Exception:  # A tag such as !!bool makes the parser raise errors of any type.
         document = None
     if not isinstance(document, dict):

@@ -11,19 +11,19 @@ from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.errors import SandboxError
 from hub.kube.kueue import CONFIGURATION
+from hub.yaml_documents import documents_in
 
 NAMESPACE = "kueue-system"
 WEBHOOK_SERVICE = Key(NAMESPACE, "kueue-webhook-service")
 WEBHOOK_SECRET = Key(NAMESPACE, "kueue-webhook-server-cert")
 
 _TAKEN = {kind.kind: kind for kind in (resources.CRDS, resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)}
-_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _ADVICE = "--kueue-manifests takes the manifests.yaml of a Kueue release"
 
 
 def _documents(file: Path) -> list[Json]:
     try:
-        return [document for document in yaml.load_all(file.read_bytes(), _LOADER) if isinstance(document, dict)]
+        return [document for document in documents_in(file.read_bytes()) if isinstance(document, dict)]
     except OSError as error:
         raise SandboxError(f"cannot read {file}: {error.strerror}; {_ADVICE}") from None
     except yaml.YAMLError:
@@ -33,7 +33,7 @@ def _documents(file: Path) -> list[Json]:
 def tuning(file: Path) -> Json:
     """The release's own concurrency and request rate, which are higher than the binary's defaults."""
     maps = (document.get("data", {}) for document in _documents(file) if document.get("kind") == "ConfigMap")
-    shipped: Json = next((yaml.safe_load(data[CONFIGURATION]) for data in maps if CONFIGURATION in data), {})
+    shipped: Json = next((each for data in maps for each in documents_in(data.get(CONFIGURATION, ""))), {})
     return {key: shipped[key] for key in ("controller", "clientConnection") if key in shipped}
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 
-import orjson
 from aiohttp import web
+from pydantic import BaseModel, ValidationError
 
 from hub.api.aggregated.operations import FORGET_ATTEMPT, FORGET_WORKER, GROUP, OPERATIONS, VERSION
 from hub.api.model import Json
@@ -72,10 +72,14 @@ async def _subject(resource: Resource, request: web.Request) -> str:
     return "/".join(_name_in(body, field, what) for field, what in fields.items())
 
 
+class _Body(BaseModel):
+    spec: dict[str, object]
+
+
 def _name_in(body: bytearray, field: str, what: str) -> str:
     try:
-        name = orjson.loads(body)["spec"][field]
-    except (orjson.JSONDecodeError, KeyError, TypeError):
+        name = _Body.model_validate_json(body).spec.get(field)
+    except ValidationError:
         name = None
     if not isinstance(name, str) or any(subdomain(name, "")):
         raise failure(web.HTTPBadRequest, f"spec.{field} must be the name of {what}")

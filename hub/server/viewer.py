@@ -1,11 +1,11 @@
 """What the caller may see. Any user may call the API, and it shows what they could have read on the manager."""
 
 import asyncio
-import time
 from contextlib import AbstractAsyncContextManager
 
 import orjson
 from aiohttp import web
+from cachetools import TTLCache
 
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Resource
@@ -16,6 +16,7 @@ from hub.turns import Turns
 
 # A page asks the same every few seconds.
 _REMEMBER_SECONDS = 5
+_MOST_REMEMBERED = 10_000
 # All users share ten connections to the database.
 _REQUESTS_PER_USER = 4
 _REQUESTS_IN_ALL = 100
@@ -26,19 +27,16 @@ class Viewers:
         self.kinds = kinds
         self.turns = Turns(_REQUESTS_IN_ALL, _REQUESTS_PER_USER)
         self._authorizer = authorizer
-        self._verdicts: dict[bytes, bool] = {}
-        self._cleared_at = 0.0
+        self._verdicts: TTLCache[bytes, bool] = TTLCache(_MOST_REMEMBERED, _REMEMBER_SECONDS)
 
     def of(self, request: web.Request) -> "Viewer":
         return Viewer(self, self._authorizer.caller(request))
 
     async def allows(self, caller: Json, attributes: Json) -> bool:
-        if time.monotonic() > self._cleared_at + _REMEMBER_SECONDS:
-            self._verdicts, self._cleared_at = {}, time.monotonic()
-        verdicts, question = self._verdicts, orjson.dumps([caller, attributes])
-        if question not in verdicts:
-            verdicts[question] = await self._authorizer.allows(caller, attributes)
-        return verdicts[question]
+        question = orjson.dumps([caller, attributes])
+        if (verdict := self._verdicts.get(question)) is None:
+            verdict = self._verdicts[question] = await self._authorizer.allows(caller, attributes)
+        return verdict
 
 
 class Viewer:

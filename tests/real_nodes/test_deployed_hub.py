@@ -10,6 +10,7 @@ import pytest
 from hub.api.resources import JOBS
 from hub.sandbox.layout import MANAGER
 from tests.support import manifests
+from tests.support.chart import HOME
 from tests.support.kube import Kube, RefusedError, is_true
 from tests.support.waiting import eventually
 
@@ -83,3 +84,10 @@ def test_a_rolling_update_refuses_no_job_and_disturbs_none(deployed, team):
         assert team.attempts(name) == [("worker1", "succeeded")]
     assert team.attempts("through") == [("worker1", None)]
     assert team.job("through")["status"]["ready"] == 1
+
+
+def test_the_image_leaves_out_what_only_the_sandbox_needs_and_says_so(deployed):
+    inside = ("exec", f"--namespace={HOME}", min(eventually(deployed.ready_pods)), "--")
+    found = "from importlib.util import find_spec; print(*map(find_spec, ('rattler', 'psutil', 'pip')))"
+    assert deployed.fleet.kubectl(*inside, "python", "-c", found) == "None None None\n"
+    assert "the hub's image has no sandbox" in deployed.fleet.kubectl(*inside, "hub", "sandbox", "up", status=1)

@@ -50,6 +50,7 @@ class Attempt:
     running: dict = field(default_factory=dict)
     """The CPUs of its running pods, by name."""
     started_at: float | None = None
+    is_released: bool = False
     may_be_deleted: bool = False
     """Its result, or the decision to stop it, has been committed."""
     given_up_at: float | None = None
@@ -216,6 +217,7 @@ class Checker:
     def _attempt_moved(self, attempt, row):
         if row.state == "stopping" and not attempt.may_be_deleted and not self._has_cause_to_stop(attempt, row.reason):
             self.fail("P3", f"{attempt} is stopped as {row.reason}, for which nothing gave cause", attempt.job)
+        attempt.is_released |= row.state == "running"
         attempt.may_be_deleted |= row.state in ("stopping", "succeeded", "failed")
 
     def _has_cause_to_stop(self, attempt, reason):
@@ -301,6 +303,8 @@ class Checker:
         attempt.running[key_of(pod)[1]] = cpus_of(pod["spec"])
         self._running[attempt] = None
         self._world.tell(attempt.worker, f"a pod of {attempt} starts")
+        if not attempt.is_released:
+            self.fail("P2", f"{attempt} starts before its release is committed", job)
         if attempt.is_written_off:
             return
         if job.stored_result:

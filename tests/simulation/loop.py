@@ -1,4 +1,4 @@
-"""An event loop on a virtual clock. It never sleeps, runs things in the same order each time, and can freeze a process."""
+"""An event loop on a virtual clock. It never sleeps, always runs things in one order, and can freeze a process."""
 
 import asyncio
 import heapq

@@ -47,13 +47,13 @@ class Outcome:
         return "\n".join((f"Seed {self.seed}:", *self.story, *self.violations))
 
 
-def simulate(postgres, seed, jobs=16, faults=8, kinds=None):
+def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None):
     loop = VirtualLoop()
     story = Story(loop)
     with _libraries_on_virtual_time(), _without_garbage_collection():
         try:
             run = _Run(loop, seed, story)
-            return contextvars.copy_context().run(run.to_its_end, postgres, jobs, faults, kinds)
+            return contextvars.copy_context().run(run.to_its_end, postgres, jobs, faults, kinds, mix)
         finally:
             loop.close()
 
@@ -76,9 +76,9 @@ class _Run:
         finally:
             structlog.configure(**logging)
 
-    async def _main(self, postgres, jobs, count, kinds):
+    async def _main(self, postgres, jobs, count, kinds, mix):
         world = World(self._loop, self._random, postgres, self._story)
-        tenants = Tenants(world)
+        tenants = Tenants(world, mix)
         self._checker = checker = Checker(world, tenants)
         faults, kinds = Faults(world, checker), list(kinds or chosen_kinds(self._random))
         seconds = max(count * _SECONDS_PER_FAULT, jobs * _SHORTEST_SECONDS_PER_JOB)

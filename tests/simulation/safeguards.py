@@ -20,6 +20,8 @@ from hub.lifecycle.workers.outage import Outage
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.quota.snapshot import Snapshot
 from hub.store.leader.lease import Lease
+from tests.simulation.run import simulate
+from tests.simulation.tenants import Mix
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Safeguard:
     kinds: tuple[str, ...]
     """The faults that it guards against."""
     promises: str
+    mix: Mix | None = None
+    """The jobs with which its absence shows soonest."""
+
+    def run(self, postgres, seed):
+        return simulate(postgres, seed, kinds=self.kinds, mix=self.mix)
 
     @contextmanager
     def switched_off(self):
@@ -39,10 +46,12 @@ class Safeguard:
 
 
 SAFEGUARDS = {}
+_LONG = Mix(long_share=0.8, longest_seconds=70, burst=4)
+_BURSTS = Mix(long_share=0.2, longest_seconds=10, burst=16)
 
 
-def _safeguard(promises, *kinds):
-    return lambda changes: SAFEGUARDS.setdefault(changes.__name__, Safeguard(changes, kinds, promises))
+def _safeguard(promises, *kinds, mix=None):
+    return lambda changes: SAFEGUARDS.setdefault(changes.__name__, Safeguard(changes, kinds, promises, mix))
 
 
 async def _nothing(*_):
@@ -64,7 +73,7 @@ def suspended_create():
     yield job_creation, "remote_job", running
 
 
-@_safeguard("P1 P2 P3", "late_writes")
+@_safeguard("P1 P2 P3", "late_writes", "slow_database", mix=_BURSTS)
 def held_on_a_queued_worker():
     def named(manifest, attempt):
         manifest["metadata"]["labels"][keys.PREBUILT_WORKLOAD] = manifest["metadata"]["annotations"][
@@ -74,7 +83,7 @@ def held_on_a_queued_worker():
     yield job_creation, "hold", named
 
 
-@_safeguard("P4", "late_writes", "remote_job_deleted", "evicted_by_worker")
+@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG)
 def uid_precondition():
     yield (
         Cluster,
@@ -114,7 +123,7 @@ def policy_wait():
     yield Outage, "gives_up", lambda self, policy: self.is_written_off
 
 
-@_safeguard("P2", "worker_outage")
+@_safeguard("P2", "worker_outage", mix=_LONG)
 def stale_jobs_go_first():
     yield GarbageCollector, "remove_stale", _nothing
 
@@ -129,7 +138,7 @@ def attempt_on_the_manager_first():
     yield state_machine, "_may_start", lambda attempt, seen: seen.remote.job is not None or not seen.remote.can_release
 
 
-@_safeguard("P1", "database_restore")
+@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10))
 def restored_backlog_is_held():
     yield Restores, "check", _nothing
 
@@ -148,12 +157,12 @@ def result_before_clean_up():
     yield WorkerSession, "_read_job", reading
 
 
-@_safeguard("P5", "worker_outage")
+@_safeguard("P5", "worker_watches", mix=_BURSTS)
 def quota_is_charged_within_a_cycle():
     yield Snapshot, "hold", lambda *_: None
 
 
-@_safeguard("P5", "worker_watches")
+@_safeguard("P5", "worker_watches", mix=_BURSTS)
 def offers_are_limits():
     yield WorkerSnapshot, "beyond_offer", lambda *_: None
 

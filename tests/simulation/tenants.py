@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from hub.api import keys, resources
 from hub.api.aggregated import operations
@@ -21,6 +22,21 @@ from tests.support import manifests
 
 TOKEN = "simulation/job"
 """A label on a job and its pods. A job that is deleted and made again has the same name and another token."""
+
+
+@dataclass(frozen=True)
+class Mix:
+    """What the teams submit. Each seed draws its own."""
+
+    backlog_share: float = 0
+    long_share: float = 0
+    longest_seconds: float = 30
+    burst: int = 1
+    """How many submissions come together, on average."""
+
+    @classmethod
+    def drawn(cls, random):
+        return cls(random.choice((0.03, 0.1, 0.3)), random.choice((0.05, 0.15, 0.4)), burst=random.choice((1, 4, 10)))
 
 
 @dataclass(eq=False)
@@ -46,7 +62,7 @@ class SubmittedJob:
 
 
 class Tenants:
-    def __init__(self, world):
+    def __init__(self, world, mix=None):
         self.jobs = {}
         """By token."""
         self.released_backlog = lambda: None
@@ -54,6 +70,7 @@ class Tenants:
         self._random = world.random
         self._manager = world.manager.api
         self._process = Process("user")
+        self._mix = mix or Mix.drawn(world.random)
 
     def job_of(self, manifest):
         return self.jobs.get(label(manifest, TOKEN))
@@ -63,15 +80,18 @@ class Tenants:
         self._submit_hopeless_jobs()
         self._add_other_peoples_jobs()
         wanted = len(self.jobs) + jobs
+        paused_at = len(self.jobs)
         while len(self.jobs) < wanted:
             before, team, roll = len(self.jobs), self._random.choice(TEAMS), self._random.random()
-            if roll < 0.08:
+            if roll < self._mix.backlog_share:
                 await self._submit_to_backlog(team, min(wanted - before, self._random.randint(2, 8)))
-            elif roll < 0.2:
+            elif roll > 0.88:
                 self._submit(*self._new_job("calm", seconds=0.5, pods=1, cpus=1))
             else:
                 self._submit(*self._new_job(team))
-            await asyncio.sleep(self._random.uniform(0, 2) * max(1, len(self.jobs) - before) * seconds / jobs)
+            if self._random.random() < 1 / self._mix.burst and len(self.jobs) < wanted:
+                await asyncio.sleep(self._random.uniform(0, 2) * (len(self.jobs) - paused_at) * seconds / jobs)
+                paused_at = len(self.jobs)
 
     async def mend(self):
         """What an operator and the owners do once the faults are over."""
@@ -91,7 +111,12 @@ class Tenants:
 
     def _new_job(self, team, name=None, *, seconds=None, pods=None, cpus=None, from_backlog=False):
         random, token = self._random, str(len(self.jobs) + 1)
-        seconds = seconds or round(random.uniform(8, 25) if random.random() < 0.12 else random.uniform(0.2, 2), 1)
+        seconds = seconds or round(
+            random.uniform(5, self._mix.longest_seconds)
+            if random.random() < self._mix.long_share
+            else random.uniform(0.2, 3),
+            1,
+        )
         pods, cpus = pods or random.choice((1, 1, 1, 2)), cpus or random.choice((1, 1, 1, 2))
         code, now = int(random.random() < 0.1), self._world.loop.time()
         job = SubmittedJob(token, team, name or f"job-{token}", code, now, from_backlog)
@@ -153,9 +178,7 @@ class Tenants:
         for _, workload in self._world.manager.dependents(found) if found else ():
             self.job_of(found).was_deactivated = True
             self._set_active(key_of(workload), active=False)
-            self._world.later(
-                self._random.uniform(0, 4), lambda key=key_of(workload): self._set_active(key, active=True)
-            )
+            self._world.later(self._random.uniform(0, 4), partial(self._set_active, key_of(workload), active=True))
 
     def _set_active(self, key, *, active):
         with suppress(RefusedError):

@@ -21,7 +21,7 @@ from tests.support.manifests import resource_group
 ORIGIN = "simulation"
 HOME = "kueue-system"
 TEAMS = ("red", "blue")
-TEAM_CPUS = 5
+TEAM_CPUS = 4
 WORKER_CPUS = 4
 LOST_SECONDS = 12
 OFFER = (HOME, "lent")

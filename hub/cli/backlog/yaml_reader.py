@@ -42,8 +42,7 @@ def _plain(text: str) -> object:
 
 class YamlReader:
     def __init__(self, content: bytes) -> None:
-        loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
-        self._next: Any = loader(content).get_event
+        self._next: Any = yaml.CSafeLoader(content).get_event
         self._anchors: dict[str, Any] = {}
         self._aliased = self._aliased_characters = 0
 

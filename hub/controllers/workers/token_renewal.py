@@ -8,8 +8,10 @@ import base64
 import re
 from datetime import timedelta
 from functools import partial
+from typing import Annotated
 
 import structlog
+from pydantic import BaseModel, Field
 
 from hub import clock
 from hub.api import keys
@@ -54,18 +56,24 @@ async def _keep(manager: Cluster, secret: Json) -> None:
             log.info("renewed a worker's token", secret=meta.name)
     except (ClusterError, KubeconfigError) as error:
         log.warning("cannot renew a worker's token", secret=meta.name, error=str(error))
-    except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
+    except (ValueError, OverflowError):
         log.warning("cannot renew a worker's token", secret=meta.name, error="it is not as `hub cluster add` made it")
 
 
+class _Claims(BaseModel):
+    iat: float
+    exp: float
+    sub: Annotated[str, Field(pattern="^system:serviceaccount:[^:]+:[^:]+$")]
+
+
 async def _renewed(kubeconfig: bytes, lifetime: timedelta) -> bytes | None:
-    token = current_entries(kubeconfig)[1]["token"]
-    claims = claims_of(token)
-    if clock.now().timestamp() < claims["iat"] + RENEWAL_AGE * (claims["exp"] - claims["iat"]):
+    token = str(current_entries(kubeconfig)[1].get("token"))
+    claims = _Claims.model_validate(claims_of(token))
+    if clock.now().timestamp() < claims.iat + RENEWAL_AGE * (claims.exp - claims.iat):
         return None
     worker = connect_worker(kubeconfig)
     try:
-        successor = await request_token(worker, Key(*claims["sub"].split(":")[2:]), lifetime)
+        successor = await request_token(worker, Key(*claims.sub.split(":")[2:]), lifetime)
     finally:
         await worker.close()
     # The worker's answer goes into YAML, where it must not be able to set other fields.

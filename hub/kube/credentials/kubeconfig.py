@@ -61,7 +61,7 @@ def current_entries(kubeconfig: bytes) -> tuple[Json, Json]:
     """The cluster and the user of its current context."""
     if len(kubeconfig) > LARGEST_KUBECONFIG:
         raise KubeconfigError(f"it is larger than the limit of {LARGEST_KUBECONFIG // 1024} KiB")
-    document = kubeconfig_document(kubeconfig, _FrugalLoader)
+    document = kubeconfig_document(kubeconfig, _require_small)
     clusters, users = entries_in(document, "cluster"), entries_in(document, "user")
     contexts = entries_in(document, "context")
     for section, entries in (("cluster", clusters), ("user", users)):
@@ -79,18 +79,15 @@ def require_safe(section: str, name: str, entry: Json) -> None:
             raise InsecureKubeconfigError(f"{section} {name!r} sets {field}, which {why}")
 
 
-class _FrugalLoader(yaml.SafeLoader):
+def _require_small(kubeconfig: bytes) -> None:
     """A few aliases can stand for gigabytes, and a parse holds up everything else in the process."""
-
     values = aliases = 0
-
-    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
-        self.values += 1
-        self.aliases += self.check_event(yaml.AliasEvent)
-        if self.values > _MOST_VALUES or self.aliases > _MOST_ALIASES:
+    for event in yaml.parse(kubeconfig, yaml.CSafeLoader):
+        values += isinstance(event, yaml.NodeEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if values > _MOST_VALUES or aliases > _MOST_ALIASES:
             limits = f"{_MOST_VALUES} keys and values, or {_MOST_ALIASES} aliases"
             raise KubeconfigError(f"it has more than the limit of {limits}")
-        return super().compose_node(parent, index)
 
 
 def _chosen(entries: dict[str, Json], name: object, what: str) -> Json:

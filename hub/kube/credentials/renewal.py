@@ -19,7 +19,7 @@ from hub.errors import ClusterError, CredentialError, KubeconfigError
 from hub.kube.client import CALL_SECONDS, WATCH_SECONDS, Cluster
 from hub.kube.credentials.credential_program import Credential, CredentialProgram
 from hub.kube.credentials.kubeconfig import presenting
-from hub.kube.http.transport import HttpTransport
+from hub.kube.http.transport import HttpTransport, Transport
 from hub.lifecycle.workers.backoff import delay_after
 
 log = structlog.get_logger()
@@ -43,7 +43,7 @@ class RenewingCluster(Cluster):
         super().__init__(configuration)
         self._login = login
         self._certificate = b""
-        self._retired: deque[tuple[float, HttpTransport]] = deque()
+        self._retired: deque[tuple[float, Transport]] = deque()
         self._renewal: asyncio.Task[CredentialError | None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._failures = 0

@@ -2,19 +2,18 @@
 
 import base64
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
-
-import yaml
 
 from hub.errors import KubeconfigError
 from hub.yaml_documents import documents_in
 
 _Entry = dict[str, Any]
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
 _FILES = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
@@ -27,10 +26,11 @@ class UserConfig:
     context: str | None = None
 
 
-def kubeconfig_document(content: bytes, loader: "type[yaml.SafeLoader | yaml.CSafeLoader]" = _LOADER) -> _Entry:
+def kubeconfig_document(content: bytes, check: Callable[[bytes], None] = lambda content: None) -> _Entry:
     """Errors name the place of a fault, and never quote the text."""
     try:
-        documents = documents_in(content, loader)
+        check(content)
+        documents = documents_in(content)
     except KubeconfigError:
         raise
     except Exception as error:

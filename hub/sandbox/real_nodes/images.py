@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from hub.errors import SandboxError
 from hub.sandbox.layout import Sandbox
 from hub.sandbox.real_nodes.tools import Tools
@@ -79,14 +81,18 @@ def add_files(tar: tarfile.TarFile, files: Mapping[str, bytes], mode: int = 0o64
         tar.addfile(entry, io.BytesIO(content))
 
 
+class _Image(msgspec.Struct, rename={"tags": "RepoTags"}):
+    tags: list[str] | None = None
+
+
 def names_in(archive: Path) -> list[str]:
     try:
         with tarfile.open(archive, "r:") as tar:
-            manifest = json.load(tar.extractfile("manifest.json") or io.BytesIO())
-        names = [name for image in manifest for name in image.get("RepoTags") or ()]
+            manifest = (tar.extractfile("manifest.json") or io.BytesIO()).read()
+        names = [name for image in msgspec.json.decode(manifest, type=list[_Image]) for name in image.tags or ()]
     except OSError as error:
         raise SandboxError(f"cannot read {archive}: {error.strerror}") from None
-    except (tarfile.TarError, KeyError, ValueError, TypeError, AttributeError):
+    except (tarfile.TarError, KeyError, ValueError):
         raise SandboxError(f"{archive} is not an uncompressed image archive, as `docker save` writes one") from None
     if not names:
         raise SandboxError(f"the image in {archive} has no name, so no pod could ask for it; save it by NAME:TAG")

@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from cachetools import FIFOCache
+
 from hub.api import conditions, quantity
 from hub.api.annotations import NodeShape
 from hub.api.model import Json
@@ -64,7 +66,7 @@ class Inventory:
         self._used: dict[str, Counter[str]] = defaultdict(Counter)
         self._placeholders: dict[str, Counter[tuple[int, str]]] = defaultdict(Counter)
         self._by_gap: dict[str, list[tuple[int, str]]] = {}
-        self._suited: dict[Constraints, set[str]] = {}
+        self._suited = FIFOCache[Constraints, set[str]](_REMEMBERED)
         self._labels: LabelIndex | None = None
         self._scalable_nodes: tuple[tuple[NodeShape, ...], ScalableNodes] | None = None
         self._empty: Inventory | None = None
@@ -190,8 +192,6 @@ class Inventory:
 
     def _suiting(self, constraints: Constraints) -> set[str]:
         if (names := self._suited.get(constraints)) is None:
-            if len(self._suited) == _REMEMBERED:
-                del self._suited[next(iter(self._suited))]
             self._labels = self._labels or LabelIndex(self.nodes)
             names = self._suited[constraints] = self._labels.suiting(constraints)
         return names

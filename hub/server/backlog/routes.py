@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-import orjson
+import msgspec
 from aiohttp import web
 from pydantic import ValidationError
 
@@ -49,13 +49,17 @@ def routes(config_cache: ConfigCache, database: Database, authorizer: Authorizer
     ]
 
 
+class _Body(msgspec.Struct):
+    spec: object
+
+
 def _spec(model: type[M], body: bytearray) -> M:
     try:
-        return model.model_validate(orjson.loads(body)["spec"])
+        return model.model_validate(msgspec.json.decode(body, type=_Body).spec)
     except ValidationError as error:
         first = error.errors()[0]
         raise failure(web.HTTPBadRequest, f"{'.'.join(map(str, ('spec', *first['loc'])))}: {first['msg']}") from None
-    except (orjson.JSONDecodeError, KeyError, TypeError):
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
         raise failure(web.HTTPBadRequest, "the body must be a JSON object with a spec") from None
 
 

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.simulation.postgres import Postgres
+
+
+@pytest.fixture(scope="session")
+def virtual_postgres():
+    with Postgres.started() as started:
+        yield started

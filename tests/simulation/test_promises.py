@@ -1,0 +1,47 @@
+"""The real leader under seeded faults. `make simulate-faults` runs more seeds, and replays one."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.simulation.run import simulate
+from tests.simulation.safeguards import SAFEGUARDS
+
+SEEDS = 200
+_AT_ONCE = 20
+_MOST_SEEDS_TO_NOTICE = 60
+
+
+@pytest.mark.parametrize("first", range(1, SEEDS, _AT_ONCE))
+def test_the_promises_hold_and_everything_ends(virtual_postgres, first):
+    seen = Counter()
+    for seed in range(first, first + _AT_ONCE):
+        outcome = simulate(virtual_postgres, seed, jobs=10, faults=6)
+        assert not outcome.violations, f"{outcome}\nReplay: ARGS='--first {seed} --jobs 10 --faults 6' SEEDS=1"
+        seen += outcome.seen
+    assert {"Started", "Succeeded", "AwaitingWorker", "PlacementFailed", "WorkerUnreachable"} <= set(seen)
+
+
+@pytest.mark.parametrize("name", SAFEGUARDS)
+def test_a_safeguard_that_is_switched_off_is_noticed(virtual_postgres, name):
+    safeguard = SAFEGUARDS[name]
+    with safeguard.switched_off():
+        outcomes = (safeguard.run(virtual_postgres, seed) for seed in range(_MOST_SEEDS_TO_NOTICE))
+        broken = next((outcome for outcome in outcomes if outcome.violations), None)
+    assert broken and broken.violations[0][:2] in safeguard.promises, broken
+    assert any("BROKEN" in line for line in broken.story)
+    assert not safeguard.run(virtual_postgres, broken.seed).violations
+
+
+def test_a_seed_replays_exactly_in_another_process_whatever_ran_before(virtual_postgres):
+    seeds = range(1, 7)
+    command = [sys.executable, "-m", "tests.simulation", f"--seeds={len(seeds)}", "--show=digest"]
+    environment = os.environ | {"PYTHONHASHSEED": "1"}
+    there = subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True)
+    here = {seed: simulate(virtual_postgres, seed).digest for seed in reversed(seeds)}
+    assert there.stdout.splitlines() == [f"{seed} {here[seed]}" for seed in seeds], there.stderr
+    assert len(set(here.values())) == len(seeds)
