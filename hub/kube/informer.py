@@ -195,7 +195,7 @@ class Informer(Generic[T]):
                 await pace.keep()
             if (count := count + max(1, len(page["items"] or ()))) > MOST_OBJECTS:
                 raise TooLargeError(f"the server lists more {self.resource.plural} than the limit of {MOST_OBJECTS}")
-        for key in self._entries.keys() - listed:
+        for key in sorted(self._entries.keys() - listed):
             self._remove(key, version)
         self._unreadable &= listed
         self._version, self.newest = version, max(self.newest, version)

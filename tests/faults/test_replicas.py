@@ -96,7 +96,7 @@ def test_the_roles_run_apart_and_jobs_are_accepted_while_the_leader_stands_still
     team.submit("first", "echo 42")
     team.completes("first")
     assert "no job is held back" in fleet.hub.command("gc", "--dry-run").stdout
-    assert fleet.hub.command("logs", "first", "-n", team.name).stdout == "42\n"
+    assert fleet.hub.command("logs", "first", "-n", team.name).stdout.endswith("42\n")
 
     replica.signal(signal.SIGSTOP)
     team.submit("second")

@@ -41,8 +41,8 @@ class World:
 
     def _fleet(self, name):
         worker = self.workers[name]
-        if isinstance(worker, str | FreeCapacity):
-            return worker if isinstance(worker, str) else WorkerSnapshot(worker)
+        if isinstance(worker, Unusable | FreeCapacity):
+            return worker if isinstance(worker, Unusable) else WorkerSnapshot(worker)
         queues = worker if worker is None or isinstance(worker, list) else [worker]
         view = QueueView(
             lambda key: "cq", queues, lambda key: self.copies.get(name) if key == self.workload.key else None

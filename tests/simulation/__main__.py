@@ -21,7 +21,7 @@ def _options():
     parser.add_argument("--faults", type=int, default=8, help="In each seed.")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, metavar="KIND", help=f"Only these of {', '.join(KINDS)}.")
     parser.add_argument("--without", choices=SAFEGUARDS, help="Switch this safeguard off.")
-    parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--processes", type=int, default=multiprocessing.cpu_count())
     parser.add_argument("--show", choices=("story", "digest"), help="Print this for every seed.")
     return parser.parse_args()
 
@@ -46,8 +46,9 @@ def _share(options, seeds):
 def main():
     options, began = _options(), time.monotonic()
     seeds = range(options.first, options.first + options.seeds)
-    shares = [(options, seeds[number :: options.processes]) for number in range(options.processes)]
-    with multiprocessing.Pool(options.processes) as pool:
+    count = min(options.processes, len(seeds))
+    shares = [(options, seeds[number::count]) for number in range(count)]
+    with multiprocessing.Pool(count) as pool:
         results = pool.starmap(_share, shares)
     totals, broken = sum((each for each, _ in results), Counter()), sorted(s for _, each in results for s in each)
     minutes = (time.monotonic() - began) / 60

@@ -12,7 +12,7 @@ from tests.simulation.api_server import condition, is_deleting, key_of, label
 from tests.simulation.cluster import cpus_of, result_of
 from tests.simulation.network import Fate
 from tests.simulation.tenants import TOKEN
-from tests.simulation.world import LOST_SECONDS, ORIGIN, TEAM_CPUS, TEAMS, WORKER_CPUS
+from tests.simulation.world import LOST_SECONDS, ORIGIN, TEAMS
 
 _TICK_SECONDS = 0.5
 # The hub stores its timers every 2 s, and notices the end of an outage a moment after the network does.
@@ -20,7 +20,6 @@ _SLACK_SECONDS = 2
 _START_SECONDS = 5
 # The longest backoff that a fault of some seconds leaves behind.
 _RECOVERY_SECONDS = 35
-_COHORT_CPUS = len(TEAMS) * TEAM_CPUS
 _PREEMPTIONS = ("InClusterQueue", "InCohortReclamation")
 _TRANSITIONS = f"""
     SELECT t.id, t.state, t.reason, t.message, t.attempt_id::text, a.worker, a.ended_at, w.labels ->> '{TOKEN}' AS token
@@ -75,6 +74,7 @@ class Checker:
         self._tenants = tenants
         self._now = world.loop.time
         self._rows = world.database.postgres.rows
+        self._cohort_cpus = len(TEAMS) * world.team_cpus
         self._attempts = {}
         self._running = {}
         """The attempts that have a running pod, as an ordered set."""
@@ -128,10 +128,7 @@ class Checker:
     def manager_restored(self):
         self._manager_restored_at = self._now()
         for job in self._tenants.jobs.values():
-            found = self._is_on_manager(job)
-            if found:
-                job.shown_result = result_of(found)
-            else:
+            if not self._is_on_manager(job):
                 job.is_withdrawn |= not job.from_backlog or job.has_been_on_manager
 
     def _is_on_manager(self, job):
@@ -196,8 +193,8 @@ class Checker:
             self._world.tell(process.name, f"has given up {attempt}")
         if has_new_quota and not self._database_restored_at:
             ((reserved,),) = self._rows(_RESERVED)
-            if reserved > 1000 * _COHORT_CPUS:
-                self.fail("P5", f"{reserved / 1000} CPUs are reserved in a cohort of {_COHORT_CPUS}")
+            if reserved > 1000 * self._cohort_cpus:
+                self.fail("P5", f"{reserved / 1000} CPUs are reserved in a cohort of {self._cohort_cpus}")
 
     def _attempts_in_doubt(self):
         """Those that may run on although the hub has let them go: on a lost worker, or of a job that is gone."""
@@ -241,6 +238,8 @@ class Checker:
 
     def _changed_on_manager(self, plural, change):
         self._world.story.note(f"{self._now()} {plural} {change.version}")
+        if (call := self._world.network.current_call) and plural in ("jobs", "workloads"):
+            self._world.tell(call.process.name, f"{call.request} on the manager")
         if plural != "jobs" or change.new is None:
             return
         job = self._tenants.job_of(change.new)
@@ -313,9 +312,11 @@ class Checker:
         if other := next((each for each in counted if each.job is job and each is not attempt), None):
             self.fail("P2", f"{attempt} runs beside {other}", job)
         counted = [each for each in counted if each.job.namespace in TEAMS and not each.job.is_withdrawn]
-        if (used := sum(sum(each.running.values()) for each in counted)) > _COHORT_CPUS:
-            self.fail("P5", f"pods use {used} CPUs in a cohort of {_COHORT_CPUS}", *(each.job for each in counted))
-        if (used := sum(sum(each.running.values()) for each in counted if each.worker == "lent")) >= WORKER_CPUS:
+        if (used := sum(sum(each.running.values()) for each in counted)) > self._cohort_cpus:
+            self.fail("P5", f"pods use {used} CPUs in a cohort of {self._cohort_cpus}", *(each.job for each in counted))
+        if (
+            used := sum(sum(each.running.values()) for each in counted if each.worker == "lent")
+        ) > self._world.offered_cpus:
             self.fail("P5", f"pods use {used} CPUs, which is more than is offered", *(each.job for each in counted))
 
     # Once the faults are over
@@ -332,7 +333,8 @@ class Checker:
                 yield Violation("P1", f"{job} has not ended", (job,))
         for key, workload in manager.api.objects["workloads"].items():
             if workload["metadata"].get("finalizers") and (is_deleting(workload) or condition(workload, "Finished")):
-                yield Violation("P6", f"the Workload {key[0]} {key[1]} is kept by the hub's finalizer")
+                owner = f"{key[0]}/{workload['metadata']['ownerReferences'][0]['name']}"
+                yield Violation("P6", f"the Workload of {owner} is kept by the hub's finalizer", (owner,))
         for worker in self._world.workers.values():
             for manifest in (*worker.api.objects["jobs"].values(), *worker.api.objects["workloads"].values()):
                 if label(manifest, keys.ORIGIN) == ORIGIN:

@@ -8,7 +8,7 @@ import aiohttp
 from hub.api import keys
 from tests.simulation.api_server import condition, is_deleting, key_of, label
 from tests.simulation.network import Fate, Trouble
-from tests.simulation.world import LOST_SECONDS, ORIGIN, WORKER_CPUS
+from tests.simulation.world import LOST_SECONDS, ORIGIN
 
 POINTS = [
     "before a commit",
@@ -47,6 +47,7 @@ class Faults:
         self._checker = checker
         self._random = world.random
         self._network = world.network
+        self._snapshot = None
 
     async def inject(self, kinds, count, seconds):
         """That many in about that time. One that finds nothing to break does not count."""
@@ -165,16 +166,19 @@ class Faults:
     # Clusters
 
     def manager_restore(self):
+        if self._snapshot:
+            return False
         manager = self._world.manager
-        snapshot = manager.api.snapshot()
+        self._snapshot = manager.api.snapshot()
 
         def restore():
-            manager.restore(snapshot)
+            manager.restore(self._snapshot)
+            self._snapshot = None
             self._cut(manager.rest.watches())
             self._checker.manager_restored()
             self._world.tell("fault", "the manager is restored")
 
-        self._begin("the manager is backed up, and will be restored", self._random.uniform(0.5, 8), restore)
+        return self._begin("the manager is backed up, and will be restored", self._random.uniform(0.5, 8), restore)
 
     def manager_outage(self):
         self._outage(self._world.manager)
@@ -261,5 +265,5 @@ class Faults:
     def smaller_offer(self):
         self._world.set_offer(cpus := self._random.randint(0, 1))
         self._checker.offer_has_shrunk = True
-        mend = partial(self._world.set_offer, WORKER_CPUS - 1)
+        mend = partial(self._world.set_offer, self._world.offered_cpus)
         self._begin(f"the offer shrinks to {cpus} CPUs", self._seconds(), mend, reaches_all=False)

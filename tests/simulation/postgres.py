@@ -16,10 +16,10 @@ from types import SimpleNamespace
 import psycopg
 import sqlalchemy as sa
 
-from hub.errors import DatabaseError
+from hub.errors import DatabaseError, RowRefusedError
 from hub.sandbox import programs
 from hub.sandbox.layout import Shape
-from hub.store.db.database import Database, _to_json
+from hub.store.db.database import Database, _is_refusal, _to_json
 from hub.store.migrate import migrate
 from tests.support.postgres import AS_USER
 from tests.support.waiting import eventually
@@ -38,7 +38,6 @@ _VIRTUAL_TIME = """
     SET plan_cache_mode = force_generic_plan;
 """
 _IDLE_LIMIT_SECONDS = 3
-_ROUND_TRIP_SECONDS = 0.0005
 
 
 class Postgres:
@@ -125,6 +124,7 @@ class Service:
         self.on_error = lambda process, error: None
         self._loop = loop
         self._random = random
+        self._round_trip_seconds = random.choice((0.0005, 0.005, 0.02))
         self._started_at = loop.now()
         self._open = None
         self._waiting = []
@@ -162,6 +162,8 @@ class Service:
             self.require_open(transaction)
             self._end("COMMIT")
         except sa.exc.SQLAlchemyError as error:
+            if _is_refusal(error) and not transaction.has_transitions:
+                raise RowRefusedError(f"Postgres refuses a value: {error.orig.diag.message_primary}") from error
             self.on_error(process, error)
             raise DatabaseError(f"cannot use the database: {error}") from error
         finally:
@@ -187,7 +189,7 @@ class Service:
                 turn.set_result(None)
 
     async def _round_trip(self):
-        await asyncio.sleep(_ROUND_TRIP_SECONDS + self.slowness * self._random.random())
+        await asyncio.sleep(self._round_trip_seconds + self.slowness * self._random.random())
 
 
 class _Transaction:

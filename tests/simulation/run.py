@@ -25,7 +25,7 @@ from tests.simulation.tenants import Tenants
 from tests.simulation.world import World
 
 _SECONDS_PER_FAULT = 2.5
-_SHORTEST_SECONDS_PER_JOB = 0.5
+_JOBS_A_SECOND_PER_NODE = 0.4
 # The longest backoffs, of a worker's connection and of a failed placement, are about five minutes.
 _SETTLING_SECONDS = 900
 _MOST_TURNS_A_SECOND = 20_000
@@ -77,11 +77,12 @@ class _Run:
             structlog.configure(**logging)
 
     async def _main(self, postgres, jobs, count, kinds, mix):
-        world = World(self._loop, self._random, postgres, self._story)
+        seconds = max(count, 4) * _SECONDS_PER_FAULT
+        nodes = max(2, round(jobs / seconds / _JOBS_A_SECOND_PER_NODE))
+        world = World(self._loop, self._random, postgres, self._story, nodes)
         tenants = Tenants(world, mix)
         self._checker = checker = Checker(world, tenants)
         faults, kinds = Faults(world, checker), list(kinds or chosen_kinds(self._random))
-        seconds = max(count * _SECONDS_PER_FAULT, jobs * _SHORTEST_SECONDS_PER_JOB)
         for _ in range(self._random.choice((1, 2))):
             world.start_replica()
         checking = asyncio.create_task(checker.run())
@@ -133,7 +134,10 @@ class _Run:
         if process and process.is_alive:
             if "leading" in event:
                 process.term_began_at = self._loop.time() if event == "leading" else None
-            self._story.tell(process.name, " ".join([event, *(f"{name}={value}" for name, value in entry.items())]))
+            details = " ".join(f"{name}={value}" for name, value in entry.items())
+            # When a cluster goes, all watches and calls fail alike, again and again.
+            repeats = (process.name, event, entry["error"]) if "error" in entry else None
+            self._story.tell(process.name, f"{event} {details}".strip(), repeats)
             if error:
                 trace = traceback.format_exception(error if isinstance(error, BaseException) else sys.exception())
                 self._checker.fail("P7", f"{process.name} has met an error that it did not expect: {''.join(trace)}")

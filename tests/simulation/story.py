@@ -8,9 +8,14 @@ class Story:
     def __init__(self, loop):
         self.lines = []
         self._loop = loop
+        self._told_at = {}
         self._digest = hashlib.sha256()
 
-    def tell(self, who, what):
+    def tell(self, who, what, repeats=None):
+        """Of lines with the same `repeats`, one in ten seconds is kept."""
+        if repeats and self._loop.time() < self._told_at.get(repeats, -10) + 10:
+            return
+        self._told_at[repeats] = self._loop.time()
         self.lines.append(line := f"{self._loop.time():8.3f}  {who:<9} {what}")
         self.note(line)
 
@@ -24,5 +29,8 @@ class Story:
 
     def about(self, names):
         """Without the lines that are about other jobs only."""
-        others, ours = re.compile(r"\b(red|blue|calm)/"), re.compile("|".join(rf"{re.escape(n)}\b" for n in names))
+        others, ours = (
+            re.compile(r"\b(red|blue|calm)/"),
+            re.compile("|".join(re.escape(n).replace("/", "/(job-)?") + r"\b" for n in names)),
+        )
         return [line for line in self.lines if not others.search(line) or (names and ours.search(line))]

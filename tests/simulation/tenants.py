@@ -102,10 +102,16 @@ class Tenants:
             async with self._world.database.transaction(self._process):
                 rows = self._world.database.postgres.rows
                 is_held = rows("SELECT FROM hub.lots WHERE state = 'held' AND jobs > 0 LIMIT 1")
+                refused = rows(
+                    "SELECT DISTINCT namespace FROM hub.lots WHERE state = 'refused' AND jobs > 0 ORDER BY 1"
+                )
                 is_braked = rows("SELECT FROM hub.settings WHERE name = 'brake' AND value = 'engaged'")
             if is_held:
                 self.released_backlog()
                 await self._order(operations.RELEASE_BACKLOG.plural, "", "releases the backlog")
+            for (team,) in refused:
+                retry = subject_of(Action.RETRY, Selection(team, ["Job"]), "", 0)
+                await self._order(AMENDMENT, retry, f"retries what the manager refused of {team}'s backlog")
             if is_braked:
                 await self._order(operations.RELEASE_BRAKE.plural, "", "releases the brake")
 

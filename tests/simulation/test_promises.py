@@ -39,7 +39,7 @@ def test_a_safeguard_that_is_switched_off_is_noticed(virtual_postgres, name):
 
 def test_a_seed_replays_exactly_in_another_process_whatever_ran_before(virtual_postgres):
     seeds = range(1, 7)
-    command = [sys.executable, "-m", "tests.simulation", f"--seeds={len(seeds)}", "--show=digest"]
+    command = [sys.executable, "-m", "tests.simulation", f"--seeds={len(seeds)}", "--show=digest", "--processes=1"]
     environment = os.environ | {"PYTHONHASHSEED": "1"}
     there = subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True)
     here = {seed: simulate(virtual_postgres, seed).digest for seed in reversed(seeds)}

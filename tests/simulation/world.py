@@ -21,16 +21,18 @@ from tests.support.manifests import resource_group
 ORIGIN = "simulation"
 HOME = "kueue-system"
 TEAMS = ("red", "blue")
-TEAM_CPUS = 4
-WORKER_CPUS = 4
 LOST_SECONDS = 12
 OFFER = (HOME, "lent")
+_NODE_CPUS = 2
 _KUEUE = [each for each in EVERYTHING if each.group == keys.KUEUE]
 _LIQO = [each for each in EVERYTHING if each.group.endswith("liqo.io")]
 
 
 class World:
-    def __init__(self, loop, random, postgres, story):
+    def __init__(self, loop, random, postgres, story, nodes):
+        """`nodes` are those of each worker. Quotas and the offer follow from that."""
+        self.worker_cpus = self.team_cpus = nodes * _NODE_CPUS
+        self.offered_cpus = self.worker_cpus - 1
         self.loop = loop
         self.random = random
         self.story = story
@@ -43,7 +45,7 @@ class World:
         """The worker on which the hub may not patch Jobs."""
         self.workers = {name: self._worker(name) for name in ("plain", "lent", "queued", "calm")}
         self.shared_workers = [worker for worker in self.workers.values() if worker.name != "calm"]
-        self.worker_queue = WorkerQueue(self.workers["queued"], WORKER_CPUS, TEAMS)
+        self.worker_queue = WorkerQueue(self.workers["queued"], self.worker_cpus, TEAMS)
         self.processes = []
         """All that there have been."""
         self._context = contextvars.copy_context()
@@ -77,7 +79,7 @@ class World:
 
     def _worker(self, name):
         served, denied = BUILT_IN + _KUEUE * (name == "queued"), [("patch", "jobs")] * (name == self.narrow)
-        nodes = [WORKER_CPUS // 2] * 2
+        nodes = [_NODE_CPUS] * (self.worker_cpus // _NODE_CPUS)
         worker = MemoryCluster(name, served, self.random, self.loop.now, nodes=nodes, denied=denied)
         for namespace in (*TEAMS, "calm"):
             worker.add(resources.NAMESPACES, namespace)
@@ -103,7 +105,7 @@ class World:
         for team in (*TEAMS, "calm"):
             spec = {
                 "namespaceSelector": {},
-                "resourceGroups": [resource_group({"default": {"cpu": str(TEAM_CPUS)}})],
+                "resourceGroups": [resource_group({"default": {"cpu": str(self.team_cpus)}})],
                 "admissionChecksStrategy": {"admissionChecks": [{"name": "calm" if team == "calm" else "shared"}]},
                 **({} if team == "calm" else sharing),
             }
@@ -115,7 +117,7 @@ class World:
         self.manager.add(resources.FOREIGN_CLUSTERS, "lent", spec={"clusterIdentity": {"clusterID": "lender"}})
         metadata = {"labels": {ORIGIN_ID: "lender", REPLICATED: "true"}}
         self.manager.add(resources.RESOURCE_OFFERS, OFFER[1], HOME, metadata=metadata, spec={"clusterId": "lender"})
-        self.set_offer(WORKER_CPUS - 1)
+        self.set_offer(self.offered_cpus)
 
 
 def _config(*, keeps_logs):

@@ -66,7 +66,7 @@ class WorkloadWriter(Controller):
             if seen and seen.meta.deleting:
                 await self._let_go(seen)
             elif seen and workload is None:
-                await self._expire(seen)
+                await self._expire(await self._catch_up(seen))
             return
         if seen and seen.fault and workload.state not in ENDED and not seen.meta.deleting:
             return
@@ -177,6 +177,16 @@ class WorkloadWriter(Controller):
 
     async def _replace_status(self, seen: WorkloadObject, status: Json) -> WorkloadObject:
         return self._wrote(await self._manager.replace_status(WORKLOADS, seen.meta, status))
+
+    async def _catch_up(self, seen: WorkloadObject) -> WorkloadObject:
+        """A restore, of the manager or the database, can leave a job's result and no record to finish its Workload."""
+        job = self._manager_jobs.job(seen.meta.key)
+        if job is None or job.result is None or job.meta.uid != seen.job_uid or seen.fault:
+            return seen
+        if seen.result is None:
+            seen = await self._replace_status(seen, projection.finished_status(seen, job.result, clock.now()))
+        await self._let_go(seen)
+        return seen
 
     async def _expire(self, seen: WorkloadObject) -> None:
         """Its job stays, and so does its history in Postgres."""

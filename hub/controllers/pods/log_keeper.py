@@ -17,7 +17,7 @@ from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
-from hub.errors import ClusterError, DatabaseError
+from hub.errors import ClusterError, DatabaseError, RowRefusedError
 from hub.jobs.job import Job
 from hub.kube.logs import Tail
 from hub.kube.pods import Pods
@@ -122,7 +122,7 @@ class LogKeeper:
         try:
             async with self._writers, self._database.aside(_SECONDS_FOR_A_LOG) as transaction:
                 await containers.keep(transaction, attempt, kept, self._config.max_bytes)
-        except DatabaseError as error:
+        except (DatabaseError, RowRefusedError) as error:  # A restored database may lack the attempt.
             log.warning("logs were not kept", worker=self._session.name, attempt=attempt, error=str(error))
 
     async def _pods_of(self, job: Job, attempt: str) -> Pods:

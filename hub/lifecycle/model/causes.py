@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hub.jobs.kind import Result
+
 _DEACTIVATED_DUE_TO = "DeactivatedDueTo"
 
 
@@ -156,3 +158,8 @@ POD_TROUBLES = (Reason.POD_STUCK, Reason.STOP_OVERDUE, Reason.PODS_REFUSED, Reas
 
 QUEUED = Cause(Reason.QUEUED, "Waiting for its turn")
 SEARCHING = Cause(Reason.AWAITING_WORKER, "It has quota, and waits for a worker")
+
+
+def cause_of(result: Result) -> Cause:
+    reason = Reason.SUCCEEDED if result.succeeded else Reason.FAILED
+    return Cause(reason, result.message or f"The job {reason.lower()}")

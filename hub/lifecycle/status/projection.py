@@ -11,8 +11,9 @@ from hub.api import conditions, quantity
 from hub.api.conditions import Verdict
 from hub.api.meta import timestamp
 from hub.api.model import Json
+from hub.jobs.kind import Result
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.causes import Reason
+from hub.lifecycle.model.causes import Reason, cause_of
 from hub.lifecycle.model.records import FINISHED, Eviction, Reservation, State, Timing
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject, admission_of, attempt_in
@@ -59,6 +60,13 @@ def workload_status(workload: Workload, seen: WorkloadObject, given: Circumstanc
         draft.status["conditions"] = [c for c in draft.status["conditions"] if c["type"] != "DeactivationTarget"]
     if workload.evictions:
         draft.status["schedulingStats"] = {"evictions": [_evictions(*e) for e in sorted(workload.evictions.items())]}
+    return draft.status
+
+
+def finished_status(seen: WorkloadObject, result: Result, now: datetime) -> Json:
+    """For a Workload that has no record."""
+    draft, cause = _Draft(seen, now), cause_of(result)
+    draft.put("Finished", Verdict(True, cause.reason, cause.message))
     return draft.status
 
 

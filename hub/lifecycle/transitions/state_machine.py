@@ -13,7 +13,7 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity, Result
-from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.causes import Cause, Reason, cause_of
 from hub.lifecycle.model.phases import (
     Admitted,
     AdmittedWithoutJob,
@@ -207,9 +207,8 @@ def _with_late_cause(workload: Workload, seen: Observation) -> Workload:
 def _finish(
     workload: Workload, result: Result, now: datetime, job: Job | None = None, final_status: Json | None = None
 ) -> Workload:
-    state, reason = (State.SUCCEEDED, Reason.SUCCEEDED) if result.succeeded else (State.FAILED, Reason.FAILED)
-    cause = Cause(reason, result.message or f"The job {state}")
-    ended = moves.end(workload, state, cause, now, final_status=final_status)
+    state = State.SUCCEEDED if result.succeeded else State.FAILED
+    ended = moves.end(workload, state, cause_of(result), now, final_status=final_status)
     if not (workload.live_attempt and (attempt := ended.attempt) and attempt.started_at):
         return ended
     # After an outage, the time since the job's real end is nobody's usage.

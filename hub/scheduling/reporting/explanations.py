@@ -39,11 +39,15 @@ class Explanations:
 
     def next_pass(self) -> list[Key]:
         pending = self._scheduler_cache.pending
-        fronts = [sort_key.key for queue in self._stale_fronts for sort_key in islice(pending.sort_keys(queue), _FRONT)]
+        fronts = [
+            sort_key.key
+            for queue in sorted(self._stale_fronts)
+            for sort_key in islice(pending.sort_keys(queue), _FRONT)
+        ]
         self._stale_fronts.clear()
         if not self._sweep:
             self._sweep.extend(
-                p.key for queue in self._stale_queues for p in islice(pending.sort_keys(queue), _FRONT, None)
+                p.key for queue in sorted(self._stale_queues) for p in islice(pending.sort_keys(queue), _FRONT, None)
             )
             self._stale_queues.clear()
         return fronts + [self._sweep.popleft() for _ in range(min(_SWEEP, len(self._sweep)))]

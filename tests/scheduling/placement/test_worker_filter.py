@@ -9,7 +9,7 @@ from hub.jobs.pods.constraints import PodSetInfo, Taint, Toleration
 from hub.lifecycle.model.records import AssignedPodSet, Charge, PlacementFailure, Reservation, State
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
-from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
+from hub.scheduling.placement.worker_snapshot import Unusable, WorkerSnapshot
 from hub.scheduling.scheduler import Admission, Scheduler
 from tests.support.values import GPU, NOW, node, pods, record, room
 
@@ -25,12 +25,17 @@ def queue(gpus=100, flavors=(DEFAULT,), **fields):
     return ClusterQueue("cq", groups=(Group((GPU,), flavors),), quotas=quotas, checks=(check,), **fields)
 
 
-def decide(cluster_queue, *workloads, used=0, w1=None, w2="not connected"):
+AWAY = Unusable("not connected")
+
+
+def decide(cluster_queue, *workloads, used=0, w1=None, w2=AWAY):
     scheduler_cache = SchedulerCache(AdmissionFairSharing())
     for arrival, workload in enumerate(workloads):
         scheduler_cache.replace(None, replace(workload, arrival=arrival))
     nodes = {"w1": [node(gpu=100)] if w1 is None else w1, "w2": w2}
-    rooms = {name: found if isinstance(found, str) else WorkerSnapshot(room(found)) for name, found in nodes.items()}
+    rooms = {
+        name: found if isinstance(found, Unusable) else WorkerSnapshot(room(found)) for name, found in nodes.items()
+    }
     held = Reservation("r", "cq", (AssignedPodSet("main", 1, (Charge("default", GPU, used * 1000),)),), NOW)
     scheduler_cache.replace(None, record("running", state=State.RUNNING, reservation=held))
     decisions = list(Scheduler(Policy({"cq": cluster_queue}, {}), scheduler_cache).cycle(rooms.__getitem__, NOW))
