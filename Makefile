@@ -23,7 +23,7 @@ test-operators: .venv/dev-installed
 test-training: .venv/dev-installed
 	$(BIN)/pytest tests/real_nodes/test_training.py $(ARGS)
 
-MAIN_PATH := tests/install/test_chart_on_a_cluster.py tests/controllers/dispatch/test_dispatcher.py tests/controllers/queued/test_protocol.py
+MAIN_PATH := tests/install/test_chart_on_a_cluster.py tests/controllers/dispatch/test_worker_reconciler.py tests/controllers/queued/test_protocol.py
 test-kubernetes: .venv/dev-installed
 	for version in 1.32 1.33 1.34; do $(MAKE) test ARGS="--kubernetes $$version $(MAIN_PATH)" || exit; done
 

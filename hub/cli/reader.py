@@ -14,7 +14,7 @@ from hub.cli.terminal.output import Report
 from hub.errors import ClusterError, ConfigError, HubUnavailableError, RefusalKind
 from hub.kube.credentials.user_config import user_config
 from hub.kube.http.answers import object_in
-from hub.kube.quick import QuickReader
+from hub.kube.light_client import LightClient
 
 if TYPE_CHECKING:
     from hub.kube.client import Cluster
@@ -34,7 +34,7 @@ class Reader:
         self.namespace = namespace or config.namespace
         if not is_dns_label(self.namespace):
             raise ConfigError(f"{self.namespace!r} is not the name of a namespace")
-        self._quick = QuickReader.of(config)
+        self._light_client = LightClient.of(config)
 
     def report(self, name: str, *, everywhere: bool, **query: object) -> Report:
         return self._object(REPORTS.path("" if everywhere else self.namespace, name), _query(query))
@@ -57,10 +57,10 @@ class Reader:
             await relay(manager, path, query, write)
 
         def once() -> None:
-            if self._quick is None:
+            if self._light_client is None:
                 return with_manager(self.kubeconfig, self.context, slowly)
             with explained():
-                for chunk in self._quick.get(path, query, _ANSWER_SECONDS):
+                for chunk in self._light_client.get(path, query, _ANSWER_SECONDS):
                     write(chunk)
             return None
 

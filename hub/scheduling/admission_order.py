@@ -13,7 +13,7 @@ from hub.scheduling.quota.cohorts import Charges, CohortUsage, QuotaNode
 
 
 class Cursor:
-    """Walks one ClusterQueue's line during a cycle, by merging its buckets."""
+    """Walks one ClusterQueue's pending workloads during a cycle, by merging its buckets."""
 
     def __init__(self, queue: ClusterQueue, scheduler_cache: SchedulerCache) -> None:
         self.queue = queue
@@ -82,7 +82,7 @@ class Contender(NamedTuple):
 
 
 def by_fair_share(contenders: Sequence[Contender], cohort_usage: CohortUsage) -> Iterator[Contender]:
-    """Each is chosen on the books as they are then, after the caller has dealt with the one before."""
+    """Each is chosen on the usage as it is then, after the caller has dealt with the one before."""
     left = list(contenders)
     while left:
         trees: dict[QuotaNode, list[Contender]] = defaultdict(list)

@@ -1,8 +1,8 @@
 """Which jobs of the backlog are near enough to admission to be created.
 
 The simple rule: create a job once fewer than `window` workloads are ahead of it. But a job far back may be
-the only one that fits, or may preempt. So each stream of like jobs also has a scout in the line, and more
-of them while its jobs are being admitted. Gates keep the order, however small the window is.
+the only one that fits, or may preempt. So each stream of like jobs also has its first one on the manager, and
+more while its jobs are being admitted. Gates keep the order, however small the window is.
 """
 
 from collections import Counter, defaultdict, deque
@@ -17,7 +17,7 @@ from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.pending_queue import Gate, PendingQueue, SortKey, sort_key_of
 
 MOST_STREAMS = 50
-"""For each LocalQueue. Those further back have no scout until they have moved up."""
+"""For each LocalQueue. Those further back have no job on the manager until they have moved up."""
 _SMALLEST_SHARE = 10
 _TIME_TO_START = timedelta(seconds=30)
 _PACE_SPAN = timedelta(seconds=2)
@@ -31,7 +31,7 @@ class _Stream:
 
     waiting: dict[Key, SortKey] = field(default_factory=dict)
     stalled: set[Key] = field(default_factory=set)
-    """Out of the line, or in it with another priority. They say nothing about whether the next would fit."""
+    """Not pending, or pending with another priority. They say nothing about whether the next would fit."""
     starting: dict[Key, datetime] = field(default_factory=dict)
     admitted_at: deque[datetime] = field(default_factory=deque)
 

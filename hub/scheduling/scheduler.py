@@ -25,7 +25,7 @@ from hub.scheduling.config.policy import ClusterQueue, Policy
 from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.quota.cohorts import Forest, QuotaNode
 from hub.scheduling.quota.preemption import Victim
-from hub.scheduling.quota.snapshot import PATIENCE, Snapshot
+from hub.scheduling.quota.snapshot import STOP_TIMEOUT, Snapshot
 
 _AWAITING_PODS = Cause(Reason.AWAITING_PODS_READY, "waiting for all admitted workloads to be in PodsReady condition")
 _BEHIND_BACKLOG = Cause(Reason.QUEUED, "An earlier job is on its way from the backlog")
@@ -68,9 +68,10 @@ class AssignmentError(Exception):
         self.error = error
 
 
-def _tried(
+def _assign_or_blame(
     snapshot: Snapshot, fleet: Fleet, equivalence_class: EquivalenceClass, sort_key: SortKey
 ) -> Assignment | NoFit:
+    """An unexpected error names the workload, so that the cycle can put it in quarantine."""
     try:
         return assign(snapshot, fleet, equivalence_class, sort_key)
     except Exception as error:
@@ -158,7 +159,9 @@ class Scheduler:
             for cursor in cursors:
                 yield from self._nominate(snapshot, fleet, cursor, heads)
             for turn, head in enumerate(self._in_order(snapshot, heads)):
-                verdict = _tried(snapshot, fleet, head.equivalence_class, head.sort_key) if turn else head.verdict
+                verdict = (
+                    _assign_or_blame(snapshot, fleet, head.equivalence_class, head.sort_key) if turn else head.verdict
+                )
                 decision = self._settle(snapshot, head, verdict)
                 yield decision
                 if self.policy.one_at_a_time and isinstance(decision, Admission):
@@ -220,7 +223,7 @@ class Scheduler:
         refused = self._memory[node.root].refused
         while found := cursor.head(refused):
             equivalence_class, sort_key = found
-            verdict = refused.get(equivalence_class) or _tried(snapshot, fleet, equivalence_class, sort_key)
+            verdict = refused.get(equivalence_class) or _assign_or_blame(snapshot, fleet, equivalence_class, sort_key)
             if isinstance(verdict, Assignment) or cursor.queue.strict:
                 heads[node] = _Head(cursor, equivalence_class, sort_key, verdict)
                 return
@@ -266,7 +269,7 @@ class Scheduler:
         since = min(
             (h.stopping_since or snapshot.now for h in snapshot.leaving[node.root].values()), default=snapshot.now
         )
-        self._wake_at(node.root, since + PATIENCE)
+        self._wake_at(node.root, since + STOP_TIMEOUT)
         snapshot.leaving[node.root].update(
             {victim.admitted_workload.key: victim.admitted_workload for victim in verdict.victims}
         )
@@ -291,7 +294,7 @@ class Scheduler:
             self._wake_at(node.root, no_fit.until)
         if not equivalence_class.preempting:
             return Refusal(equivalence_class, no_fit.cause)
-        # Its preemption has come to nothing, so it goes back to its own place in the line.
+        # Its preemption has come to nothing, so it goes back to its own place in the queue.
         self._memory[node.root].has_claims = True
         return Preemption(head.sort_key.key, head.cursor.queue, [], no_fit.cause)
 

@@ -42,7 +42,7 @@ def within_limits(policy, usage, slots):
 def plain_cycle(policy, workloads, now, barred):
     """Takes one head from each queue's sorted list, decides them one at a time, and repeats.
 
-    Nothing is remembered from earlier cycles, and the books are summed anew for every verdict.
+    Nothing is remembered from earlier cycles, and the usage is summed anew for every verdict.
     """
     forest, scheduler_cache = Forest(policy), SchedulerCache(AdmissionFairSharing())
     for workload in workloads:

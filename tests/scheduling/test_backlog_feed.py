@@ -28,7 +28,7 @@ def job(name, cpu, priority, second, number=0):
     return replace(made, queued_at=NOW + timedelta(seconds=second), arrival=number)
 
 
-def lot(number, jobs, first=0):
+def job_group(number, jobs, first=0):
     workload = jobs[first]
     group_key = GroupKey(workload.key.namespace, "Job", "queue", None, workload.demand.priority, str(workload.demand))
     return JobGroup(number, "", "", {}, workload.queued_at, group_key, "q", "", len(jobs) - first, workload.arrival)
@@ -59,7 +59,9 @@ class World:
         """Until nothing more is created or admitted. Returns how many of each list were created."""
         created = [0] * len(backlog)
         for _ in count():
-            self.feed.arrange(lot(n, jobs, created[n]) for n, jobs in enumerate(backlog) if created[n] < len(jobs))
+            self.feed.arrange(
+                job_group(n, jobs, created[n]) for n, jobs in enumerate(backlog) if created[n] < len(jobs)
+            )
             admitted, due = self.cycle(), list(self.feed.due(self.scheduler_cache.pending, {}, LATER))
             for front, wanted in due:
                 for workload in backlog[front.id][created[front.id] :][:wanted]:
@@ -118,7 +120,7 @@ def test_the_backlog_counts_as_pending():
 
 def test_jobs_that_have_left_the_line_neither_open_the_gate_nor_pile_up():
     world, jobs = World(100), [job(f"j{number}", 1, 0, 0, number) for number in range(20)]
-    front = lot(0, jobs, 10)
+    front = job_group(0, jobs, 10)
     world.feed.arrange([front])
     world.put(job("later", 1, 0, 1))
     for workload in jobs[:10]:
@@ -131,7 +133,7 @@ def test_jobs_that_have_left_the_line_neither_open_the_gate_nor_pile_up():
 
 def test_jobs_that_do_not_get_started_hold_back_the_next_only_for_a_while():
     world, jobs = World(100), [job(f"j{number}", 1, 0, 0, number) for number in range(2)]
-    front = lot(0, jobs, 1)
+    front = job_group(0, jobs, 1)
     world.feed.arrange([front])
     world.feed.follow(admit(jobs[0], Reservation("id", "q", (), NOW), "worker", "id"), NOW, front.group_key)
     assert list(world.feed.due(world.scheduler_cache.pending, {}, NOW)) == []

@@ -332,8 +332,12 @@ class Checker:
             elif (found and not result_of(found)) or not (job.shown_result or job.is_withdrawn):
                 yield Violation("P1", f"{job} has not ended", (job,))
         for key, workload in manager.api.objects["workloads"].items():
+            reference = workload["metadata"]["ownerReferences"][0]
+            job, owner = manager.api.get("jobs", (key[0], reference["name"])), f"{key[0]}/{reference['name']}"
+            has_result = job and job["metadata"]["uid"] == reference["uid"] and result_of(job)
+            if has_result and not condition(workload, "Finished"):
+                yield Violation("P6", f"{owner} has a result, and its Workload is not finished", (owner,))
             if workload["metadata"].get("finalizers") and (is_deleting(workload) or condition(workload, "Finished")):
-                owner = f"{key[0]}/{workload['metadata']['ownerReferences'][0]['name']}"
                 yield Violation("P6", f"the Workload of {owner} is kept by the hub's finalizer", (owner,))
         for worker in self._world.workers.values():
             for manifest in (*worker.api.objects["jobs"].values(), *worker.api.objects["workloads"].values()):

@@ -17,6 +17,7 @@ from unittest import mock
 import structlog
 
 from hub import clock, ids
+from hub.controllers.cycle import cycle
 from tests.simulation.checker import Checker
 from tests.simulation.faults import Faults, chosen_kinds
 from tests.simulation.loop import PROCESS, VirtualLoop
@@ -29,6 +30,7 @@ _JOBS_A_SECOND_PER_NODE = 0.4
 # The longest backoffs, of a worker's connection and of a failed placement, are about five minutes.
 _SETTLING_SECONDS = 900
 _MOST_TURNS_A_SECOND = 20_000
+_BATCHES = (cycle._BATCH, cycle._BATCH, 3)
 
 
 @dataclass
@@ -50,7 +52,7 @@ class Outcome:
 def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None):
     loop = VirtualLoop()
     story = Story(loop)
-    with _libraries_on_virtual_time(), _without_garbage_collection():
+    with _libraries_on_virtual_time(), _without_garbage_collection(), _batches_of(_BATCHES[seed % len(_BATCHES)]):
         try:
             run = _Run(loop, seed, story)
             return contextvars.copy_context().run(run.to_its_end, postgres, jobs, faults, kinds, mix)
@@ -162,6 +164,11 @@ def _libraries_on_virtual_time():
             patches.enter_context(mock.patch(f"apscheduler.{module}.datetime", VirtualDatetime))
         patches.enter_context(mock.patch("tenacity.time", SimpleNamespace(monotonic=clock.monotonic)))
         yield
+
+
+def _batches_of(size):
+    """With small ones, a few jobs take several commits, as thousands do in a real fleet."""
+    return mock.patch.object(cycle, "_BATCH", size)
 
 
 @contextmanager

@@ -9,10 +9,12 @@ from unittest import mock
 from hub.api import keys
 from hub.controllers.backlog.restores import Restores
 from hub.controllers.dispatch import job_creation
-from hub.controllers.dispatch.dispatcher import Dispatcher
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
+from hub.controllers.dispatch.worker_reconciler import WorkerReconciler
+from hub.controllers.manager.workload_writer import WorkloadWriter
+from hub.controllers.pods import log_keeper
 from hub.controllers.workers.session import WorkerSession
-from hub.errors import ClusterError
+from hub.errors import ClusterError, DatabaseError
 from hub.kube.client import Cluster
 from hub.lifecycle.transitions import intake, requeue, state_machine
 from hub.lifecycle.transitions.observation import Reachability
@@ -33,6 +35,8 @@ class Safeguard:
     promises: str
     mix: Mix | None = None
     """The jobs with which its absence shows soonest."""
+    found_by: tuple[int, ...] = ()
+    """The seeds that showed the need for it."""
 
     def run(self, postgres, seed):
         return simulate(postgres, seed, kinds=self.kinds, mix=self.mix)
@@ -50,8 +54,8 @@ _LONG = Mix(long_share=0.8, longest_seconds=70, burst=4)
 _BURSTS = Mix(long_share=0.2, longest_seconds=10, burst=16)
 
 
-def _safeguard(promises, *kinds, mix=None):
-    return lambda changes: SAFEGUARDS.setdefault(changes.__name__, Safeguard(changes, kinds, promises, mix))
+def _safeguard(promises, *kinds, **more):
+    return lambda changes: SAFEGUARDS.setdefault(changes.__name__, Safeguard(changes, kinds, promises, **more))
 
 
 async def _nothing(*_):
@@ -133,6 +137,24 @@ def adoption():
     yield intake, "is_ahead", lambda *_: False
 
 
+@_safeguard("P3", "database_restore", "slow_database", mix=_LONG, found_by=(5, 38))
+def what_awaits_adoption_is_not_stale():
+    yield GarbageCollector, "_is_live_or_soon", GarbageCollector._is_live
+
+
+@_safeguard("P6", "database_restore", "flaky_manager", found_by=(8,))
+def workload_without_a_record_is_finished():
+    async def unchanged(self, seen):
+        return seen
+
+    yield WorkloadWriter, "_catch_up", unchanged
+
+
+@_safeguard("P7", "database_restore", found_by=(19,))
+def log_without_an_attempt_is_dropped():
+    yield log_keeper, "RowRefusedError", DatabaseError
+
+
 @_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage")
 def attempt_on_the_manager_first():
     yield state_machine, "_may_start", lambda attempt, seen: seen.remote.job is not None or not seen.remote.can_release
@@ -171,8 +193,8 @@ def offers_are_limits():
 def a_queue_of_calls_for_each_worker():
     turns = {}
 
-    async def act(self, key, _act=Dispatcher._act):
+    async def act(self, key, _act=WorkerReconciler._act):
         async with turns.setdefault(self._workload_cache, asyncio.Lock()):
             await _act(self, key)
 
-    yield Dispatcher, "_act", act
+    yield WorkerReconciler, "_act", act

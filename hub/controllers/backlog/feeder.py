@@ -53,7 +53,7 @@ class Feeder(Controller):
         if claimants := [job for job in known if is_job_id(job.backlog_id or "")]:
             await self._unexpected_jobs.resolve(claimants)
         async with self._lease.transaction() as transaction:
-            self._group_cache.replace((), await feeding.waiting_lots(transaction))
+            self._group_cache.replace((), await feeding.waiting_groups(transaction))
         await self._settle()
 
     async def run(self) -> None:
@@ -104,7 +104,7 @@ class Feeder(Controller):
             if is_step:
                 await self._restores.step(transaction)
             if touched:
-                self._group_cache.replace(touched, await feeding.waiting_lots(transaction, touched))
+                self._group_cache.replace(touched, await feeding.waiting_groups(transaction, touched))
             await feeding.describe(transaction, self._group_cache.review(self._feed.is_stalled))
         if is_step:
             self._restores.stepped()

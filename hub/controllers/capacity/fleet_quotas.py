@@ -41,9 +41,9 @@ class FleetQuotas(Controller):
     def _held(self) -> dict[str | None, Counter[Slot]]:
         """By worker, for all queues."""
         held: dict[str | None, Counter[Slot]] = defaultdict(Counter)
-        for holders in self._workload_cache.scheduler_cache.admitted.values():
-            for holder in holders.values():
-                held[holder.worker].update(holder.charges)
+        for of_queue in self._workload_cache.scheduler_cache.admitted.values():
+            for admitted in of_queue.values():
+                held[admitted.worker].update(admitted.charges)
         return held
 
     def _quota(self, queue: ClusterQueue, held: Mapping[str | None, Counter[Slot]]) -> dict[Slot, int]:
@@ -62,8 +62,8 @@ class FleetQuotas(Controller):
             return quota
         # A queue that looked as if it borrowed could be preempted, just because a worker is out of sight.
         used = Counter[Slot]()
-        for holder in self._workload_cache.scheduler_cache.admitted[queue.name].values():
-            used.update(holder.charges)
+        for admitted in self._workload_cache.scheduler_cache.admitted[queue.name].values():
+            used.update(admitted.charges)
         return {slot: max(amount, used[slot]) for slot, amount in quota.items()}
 
     def _may_return(self, worker: str) -> bool:

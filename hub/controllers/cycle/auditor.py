@@ -21,17 +21,17 @@ class Auditor(Controller):
     async def audit(self) -> None:
         """Only the cycle may call this, and only while nothing is staged."""
         now, records = clock.now(), list(self._workload_cache)
-        holders = [workload for workload in records if workload.reservation]
+        admitted = [workload for workload in records if workload.reservation]
         findings = [
             audits.Finding("memory", *difference)
             for difference in self._workload_cache.scheduler_cache.recount(records)
         ]
         async with self._lease.transaction() as transaction:
-            findings += await audits.repair(transaction, holders, now)
+            findings += await audits.repair(transaction, admitted, now)
             await audits.record(transaction, findings, now)
         for finding in findings:
             metrics.AUDIT_REPAIRS.labels(finding.place).inc()
             log.warning("the audit repaired a difference in quota use", **finding._asdict())
-        # A holder whose job or attempt has gone unnoticed loses its quota when it is looked at again.
-        for workload in holders:
+        # A workload whose job or attempt has gone unnoticed loses its quota when it is looked at again.
+        for workload in admitted:
             self._dirty_set.workload_changed(workload.key)

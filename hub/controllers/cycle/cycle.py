@@ -319,7 +319,7 @@ class Cycle(Controller):
             new = change.new
             if change.is_transition:
                 log.debug("transition", workload=str(new.key), state=new.state.value, message=new.cause.message)
-            # Its stop has waited for this commit, before which the dispatcher might still have created its job.
+            # Its stop has waited for this commit, before which the reconciler might still have created its job.
             if change.old and change.old.may_be_created and not new.may_be_created:
                 self._dirty_set.workload_changed(new.key)
         keys = dict.fromkeys([*looked_at, *(change.new.key for change in changes)])

@@ -202,8 +202,8 @@ class Observer(Controller):
         return Cause(Reason.POD_SECURITY, f"It is not sent to a worker, since {violation}") if violation else None
 
     def _name_taken(self, workload: Workload) -> Cause | None:
-        holder = self._manager_jobs.objects.get(workload.key)
-        if holder and (holder.meta.deleting or holder.source_uid != workload.source_uid):
+        namesake = self._manager_jobs.objects.get(workload.key)
+        if namesake and (namesake.meta.deleting or namesake.source_uid != workload.source_uid):
             return Cause(Reason.WORKLOAD_IN_THE_WAY, f"Waiting for the old Workload {workload.key.name} to be deleted")
         return None
 
@@ -214,7 +214,7 @@ class Observer(Controller):
         return [(session.name, blocker)] if session and blocker else []
 
     def _is_being_created(self, workload: Workload, session: WorkerSession) -> bool:
-        """In a form that starts it. The dispatcher may begin that call until it is committed that the attempt stops."""
+        """In a form that starts it. The reconciler may begin that call until it is committed that the attempt stops."""
         committed = self._workload_cache.get(workload.key) if workload.state is State.STOPPING else None
         is_under_way = workload.attempt is not None and workload.attempt.id in session.starting
         return is_under_way or (committed is not None and committed.may_be_created)

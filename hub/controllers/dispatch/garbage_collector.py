@@ -60,6 +60,7 @@ class GarbageCollector(Controller):
         self._connections = context.use(Connections)
         self._brake = context.use(DeletionBrake)
         self._origin = context.origin
+        self._recovery = context.recovery
         self.queue = context.work_queue("garbage collection", self._collect_on, 8)
         if interval := self._config.multi_kueue.gc_interval:
             context.periodic.every(interval.total_seconds(), self.request_all)
@@ -79,7 +80,7 @@ class GarbageCollector(Controller):
 
     async def remove_stale(self, session: WorkerSession) -> None:
         """Returns once the attempts that were given up while the worker was away no longer run there."""
-        suspects = [job for job in session.all_jobs() if job.result is None and not self._is_live(job)]
+        suspects = [job for job in session.all_jobs() if job.result is None and not self._is_live_or_soon(job)]
         known = await self._known(*suspects)
         stale = [job for job in suspects if job.attempt in known]
         with suppress(TimeoutError):
@@ -174,13 +175,17 @@ class GarbageCollector(Controller):
         async with self._lease.transaction() as transaction:
             return await known_attempts(transaction, attempts)
 
+    def _is_live_or_soon(self, job: Job) -> bool:
+        """Adoption takes several commits. The database knows an attempt from its commit on, before the cache does."""
+        return self._is_live(job) or job.attempt in self._recovery.unknown_attempts
+
     def _is_live(self, job: Job) -> bool:
         workload = self._workload_cache.by_attempt(job.attempt) if job.attempt else None
         attempt = workload.live_attempt if workload and self._is_tracked(job) else None
         return attempt is not None and attempt.id == job.attempt
 
     def _is_tracked(self, job: Job) -> bool:
-        """Whether a record has it as its latest attempt, which leaves it to the dispatcher.
+        """Whether a record has it as its latest attempt, which leaves it to the reconciler.
 
         The record is found by the attempt, since someone on the worker may have edited the annotations.
         """

@@ -21,7 +21,7 @@ from hub.lifecycle.objects.remote_workload import RemoteWorkload, quota_returned
 from hub.lifecycle.transitions.observation import Rejection
 
 
-class RemoteWorkloadDispatcher:
+class RemoteWorkloadReconciler:
     def __init__(self, context: Context, session: WorkerSession, rejections: RejectionReporter) -> None:
         self._origin = context.origin
         self._manager_jobs = context.manager_jobs

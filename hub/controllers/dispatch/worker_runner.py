@@ -6,10 +6,10 @@ import structlog
 
 from hub.api.resources import Key
 from hub.controllers.capacity.worker_limits import FleetLimits
-from hub.controllers.dispatch.dispatcher import Dispatcher
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.dispatch.kueue_adoption import stamp_on_worker
 from hub.controllers.dispatch.reference_copier import ReferenceCopier
+from hub.controllers.dispatch.worker_reconciler import WorkerReconciler
 from hub.controllers.pods.log_keeper import WRITERS, LogKeeper
 from hub.controllers.pods.rounds import make_rounds
 from hub.controllers.runtime.controller import Context, Controller
@@ -27,10 +27,10 @@ class WorkerRunner(Controller):
         super().__init__(context)
         self._context = context
         self._collector = context.use(GarbageCollector)
-        for used_by_dispatchers in (ReferenceCopier, FleetLimits, Rush):
-            context.use(used_by_dispatchers)
+        for used_by_reconcilers in (ReferenceCopier, FleetLimits, Rush):
+            context.use(used_by_reconcilers)
         self._rejections = RejectionReporter(context)
-        self._dispatchers: dict[str, Dispatcher] = {}
+        self._reconcilers: dict[str, WorkerReconciler] = {}
         self._log_writers = asyncio.Semaphore(WRITERS)
         self._has_committed = asyncio.Event()
         context.use(Connections).serve = self._serve
@@ -39,10 +39,10 @@ class WorkerRunner(Controller):
     async def _serve(self, session: WorkerSession) -> None:
         kept_logs = self._config.history.logs
         logs = LogKeeper(session, kept_logs, self._workload_cache, self._database, self._log_writers, self._lease)
-        self._dispatchers[session.name] = dispatcher = Dispatcher(self._context, session, self._rejections, logs)
+        self._reconcilers[session.name] = reconciler = WorkerReconciler(self._context, session, self._rejections, logs)
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(dispatcher.queue.run())
+                tasks.create_task(reconciler.queue.run())
                 tasks.create_task(logs.run())
                 tasks.create_task(make_rounds(session, self._workload_cache, self._topics.worker_changed))
                 await stamp_on_worker(session, self._manager_jobs)
@@ -55,7 +55,7 @@ class WorkerRunner(Controller):
                 self._dirty_set.worker_changed(session.name)
                 self._topics.worker_changed.publish(None)
         finally:
-            del self._dispatchers[session.name]
+            del self._reconcilers[session.name]
 
     async def _next_commit(self) -> None:
         """The cycle may be giving up attempts on a worker at the very moment at which that returns."""
@@ -67,8 +67,8 @@ class WorkerRunner(Controller):
         self._has_committed.set()
         for old, new, _ in committed.changes:
             ended = old.live_attempt if old and not new.live_attempt else None
-            if ended and (dispatcher := self._dispatchers.get(ended.worker)):
-                dispatcher.forget(new.key)
+            if ended and (reconciler := self._reconcilers.get(ended.worker)):
+                reconciler.forget(new.key)
         for key in committed.keys:
             self._act_on(key)
 
@@ -76,6 +76,6 @@ class WorkerRunner(Controller):
         """On each worker that has, or should have, something of that workload."""
         workload = self._workload_cache.get(key)
         involved = {sent.worker for sent in workload.sendings} if workload else ()
-        for worker, dispatcher in self._dispatchers.items():
-            if worker in involved or dispatcher.has_remote_workload(key):
-                dispatcher.queue.add(key)
+        for worker, reconciler in self._reconcilers.items():
+            if worker in involved or reconciler.has_remote_workload(key):
+                reconciler.queue.add(key)

@@ -1,4 +1,4 @@
-"""Puts the head of each ClusterQueue's line where v1beta1 clients look for it.
+"""Puts the first pending workloads of each ClusterQueue where v1beta1 clients look for it.
 
 The stored version has no such status field, so the list lives in an annotation, and conversion moves it.
 """

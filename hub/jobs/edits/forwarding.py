@@ -16,7 +16,7 @@ from hub.api.model import Json
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.paths import descend, find, put
-from hub.jobs.remote.carried import carried
+from hub.jobs.remote.carried_metadata import carried
 
 _Values = dict[str, dict[str, Any]]
 """Under `fields` by path, and under `labels` and `annotations` by key."""

@@ -45,7 +45,7 @@ class PodSetSpec:
 
     def to_json(self, rank_label: str | None) -> Json:
         template, request = orjson.loads(self.template), {}
-        with suppress(InvalidObjectError):  # `measure` reports it, and keeps the workload out of line.
+        with suppress(InvalidObjectError):  # `measure` reports it, and makes the workload inadmissible.
             request = topology.request_of(template)
         request |= {"podIndexLabel": rank_label} if request and rank_label else {}
         optional = {"minCount": self.min_count, "topologyRequest": request}

@@ -11,7 +11,7 @@ from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.paths import descend, drop, find
 from hub.jobs.pods.requests import pod_requests
-from hub.jobs.remote.carried import carried
+from hub.jobs.remote.carried_metadata import carried
 from hub.jobs.remote.dropped_fields import dropped_fields
 from hub.jobs.start import Grants, grant
 

@@ -22,9 +22,9 @@ from hub.lifecycle.model.causes import Cause
 
 class State(StrEnum):
     PENDING = "pending"
-    """In line for quota and a worker."""
+    """It waits for quota and a worker."""
     INADMISSIBLE = "inadmissible"
-    """Cannot get in line until someone mends something."""
+    """It cannot be queued until someone mends something."""
     SUSPENDED = "suspended"
     """A user stopped it."""
     RESERVED = "reserved"

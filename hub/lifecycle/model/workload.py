@@ -114,7 +114,7 @@ class Workload:
 
     @property
     def may_be_created(self) -> bool:
-        """The dispatcher is to create its job in a form that starts it."""
+        """The reconciler is to create its job in a form that starts it."""
         return isinstance(self.phase, Running) and self.phase.attempt.awaits_create
 
     @property

@@ -14,7 +14,7 @@ from hub.api.resources import WORKLOADS
 from hub.api.text import one_line
 from hub.jobs.kind import JobKind
 from hub.jobs.pods.pod_sets import PodSetSpec
-from hub.jobs.remote.carried import carried
+from hub.jobs.remote.carried_metadata import carried
 from hub.lifecycle.model.records import Demand, PriorityClass
 
 _LONGEST_MESSAGE = 400

@@ -69,7 +69,7 @@ class Route:
 
     cluster_queue: str | None = None
     obstacle: Cause | None = None
-    """Why it cannot get in line."""
+    """Why it cannot be queued."""
     drain: Cause | None = None
     """Why it must stop if it is running."""
     checks: tuple[str, ...] = ()

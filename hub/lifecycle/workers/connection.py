@@ -1,4 +1,4 @@
-"""The state of the hub's link to one worker.
+"""The state of the hub's connection to one worker.
 
 The next attempt is a stored time and not a timer, so a restart continues the count and the wait.
 """

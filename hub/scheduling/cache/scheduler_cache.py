@@ -51,7 +51,7 @@ class AdmittedWorkload(NamedTuple):
 @dataclass
 class Changes:
     queues: set[str] = field(default_factory=set)
-    """ClusterQueues in which a workload joined or left the line."""
+    """ClusterQueues in which a workload became pending, or ceased to be."""
     holdings: set[str] = field(default_factory=set)
     endings: set[str] = field(default_factory=set)
     fronts: list[tuple[EquivalenceClass, SortKey]] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""From a workload to its ClusterQueue, or to the reason why it cannot get in line there."""
+"""From a workload to its ClusterQueue, or to the reason why it is inadmissible there."""
 
 from collections.abc import Mapping
 

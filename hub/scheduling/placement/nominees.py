@@ -2,7 +2,7 @@
 
 A stock Kueue ignores preemption gates, and free quota may be gone by the time a copy arrives. So among
 the workers whose queue can preempt at all, only one has a copy without quota. It is that worker's turn.
-A copy loses its place in line when the turn moves on, so each turn lasts twice as long as the one before.
+A copy loses its place in the worker's queue when the turn moves on, so each turn lasts twice as long as the one before.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -44,18 +44,18 @@ def revised(
     ]
     others = _others(search, pool, somewhere_has_quota=bool(with_quota))
     preempting = [n for n in nominations if n.may_preempt and n.worker not in with_quota]
-    holder, surplus = next(iter(preempting), None), preempting[1:]
+    in_turn, surplus = next(iter(preempting), None), preempting[1:]
     search = replace(search, nominations=tuple(n for n in nominations if n not in surplus), review_at=None)
-    held = visible.get(holder.worker) if holder else None
+    held = visible.get(in_turn.worker) if in_turn else None
     has_a_chance = held is not None and held.rank.likelihood is not AdmitLikelihood.UNLIKELY
     challengers = (
         p for p in others if p.may_preempt and not (has_a_chance and p.rank.likelihood is AdmitLikelihood.UNLIKELY)
     )
-    if holder and (challenger := next(challengers, None)):
-        ends_at = holder.at + _turn_length(search, held, copies.get(holder.worker), challenger)
-        search = _passed_on(search, holder, held) if ends_at <= now else replace(search, review_at=ends_at)
+    if in_turn and (challenger := next(challengers, None)):
+        ends_at = in_turn.at + _turn_length(search, held, copies.get(in_turn.worker), challenger)
+        search = _passed_on(search, in_turn, held) if ends_at <= now else replace(search, review_at=ends_at)
     nominated = {nomination.worker for nomination in search.nominations}
-    turn_is_taken = (holder is not None and holder.worker in nominated) or any(
+    turn_is_taken = (in_turn is not None and in_turn.worker in nominated) or any(
         visible[worker].may_preempt for worker in copies.keys() - nominated - with_quota
     )
     for placement in others:
@@ -112,13 +112,13 @@ def _turn_length(
     return max(growing, PREEMPTING_TURN) if remote_workload and remote_workload.preempting else growing
 
 
-def _passed_on(search: Search, holder: Nomination, held: Placement | None) -> Search:
+def _passed_on(search: Search, in_turn: Nomination, held: Placement | None) -> Search:
     return replace(
         search,
-        nominations=tuple(nomination for nomination in search.nominations if nomination != holder),
+        nominations=tuple(nomination for nomination in search.nominations if nomination != in_turn),
         turns=search.turns + 1,
-        tried=(*(worker for worker in search.tried if worker != holder.worker), holder.worker),
-        doubted=(*search.doubted, holder.worker) if _is_promising(search, held) else search.doubted,
+        tried=(*(worker for worker in search.tried if worker != in_turn.worker), in_turn.worker),
+        doubted=(*search.doubted, in_turn.worker) if _is_promising(search, held) else search.doubted,
     )
 
 

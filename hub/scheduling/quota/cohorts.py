@@ -86,7 +86,7 @@ class Forest:
 
 
 class CohortUsage:
-    """The usage at every node. A cycle works on books of its own."""
+    """The usage at every node. A cycle works on a copy of its own."""
 
     def __init__(self) -> None:
         self.usage: dict[QuotaNode, dict[Slot, int]] = defaultdict(lambda: defaultdict(int))

@@ -1,6 +1,6 @@
 """Choosing the victims that make way for one waiting workload.
 
-Both methods remove candidates from the books until the workload fits, then put back, in reverse,
+Both methods remove candidates from the usage until the workload fits, then put back, in reverse,
 each one that was not needed. If it never fits, nobody is chosen. Workloads that are stopping
 already count as gone, so asking again while victims stop evicts no more of them.
 """
@@ -57,7 +57,7 @@ class Preemptor:
         self._leaving = snapshot.leaving[self._node.root]
 
     def find(self, charges: Charges, has_room: HasRoom | None = None) -> PreemptionPlan | None:
-        """The books are as before when this returns."""
+        """The snapshot's usage is as before when this returns."""
         self._charges, self._has_room, self._taken = charges, has_room, []
         for admitted_workload in self._leaving.values():
             self._move(admitted_workload, -1)

@@ -8,8 +8,8 @@ from hub.scheduling.cache.scheduler_cache import AdmittedWorkload, SchedulerCach
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.quota.cohorts import Charges, CohortUsage, Forest, QuotaNode
 
-PATIENCE = timedelta(minutes=15)
-"""A holder that takes longer to stop is no longer counted on, so that it holds up nobody."""
+STOP_TIMEOUT = timedelta(minutes=15)
+"""A workload that takes longer to stop is no longer counted on, so that it holds up nobody."""
 
 
 class Snapshot:
@@ -27,14 +27,14 @@ class Snapshot:
                 for admitted_workload in scheduler_cache.admitted[node.name].values()
                 if admitted_workload.stopping_since
                 and admitted_workload.reachable
-                and now < admitted_workload.stopping_since + PATIENCE
+                and now < admitted_workload.stopping_since + STOP_TIMEOUT
             }
             for root in roots
         }
-        """By root: the holders that are stopping, or that this cycle has evicted."""
+        """By root: the workloads that are stopping, or that this cycle has evicted."""
         self.cohort_usage = CohortUsage.of(scheduler_cache.usage_by_queue, *self.leaving)
         self.held = self.cohort_usage
-        """The books without what is only set aside, which must not make a queue look like a borrower."""
+        """The usage without what is only set aside, which must not make a queue look like a borrower."""
 
     def hold(self, node: QuotaNode, charges: Charges, sign: int = 1) -> None:
         self.cohort_usage.add(node, charges, sign)

@@ -1,7 +1,7 @@
 """Keeps the reason on every pending workload current, at a bounded cost.
 
-A newcomer is told at once. After a change, each pass rewrites the front of the line and continues
-a sweep through the rest, so a long line converges without any one pass growing with it.
+A newcomer is told at once. After a change, each pass rewrites the front of the queue and continues
+a sweep through the rest, so a long queue converges without any one pass growing with it.
 """
 
 from collections import deque

@@ -44,7 +44,7 @@ class Figures:
     finished: int = 0
     preempted: int = 0
     waits: list[float] = field(default_factory=list)
-    """Seconds in line, over all attempts, of each workload that finished."""
+    """Seconds spent pending, over all attempts, of each workload that finished."""
     used: Counter[Slot] = field(default_factory=Counter)
     """Thousandths times microseconds."""
 

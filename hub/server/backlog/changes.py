@@ -11,9 +11,9 @@ from hub.controllers.backlog.amendments import AMENDMENT, subject_of
 from hub.controllers.state.config_cache import ConfigCache
 from hub.lifecycle.model.records import PriorityClass
 from hub.server.aggregated import failure
-from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.operations import result_of
-from hub.server.shares import Shares
+from hub.server.user_request import STATEMENT_SECONDS, UserRequest
+from hub.server.user_shares import Shares
 from hub.store.backlog import receiving
 from hub.store.backlog.changing import Selection
 from hub.store.backlog.sweeping import sweep
@@ -40,16 +40,16 @@ class Changes:
         self._database = database
         self._shares = Shares("changes to the backlog under way", CHANGES_PER_USER, _CHANGES_IN_ALL)
 
-    async def make(self, asking: Asking, change: ChangeRequest) -> Json:
-        with self._shares.one_of(asking.viewer.name):
-            return await self._cancel_upload(asking, change) or await self._order(asking, change)
+    async def make(self, request: UserRequest, change: ChangeRequest) -> Json:
+        with self._shares.one_of(request.viewer.name):
+            return await self._cancel_upload(request, change) or await self._order(request, change)
 
-    async def _cancel_upload(self, asking: Asking, change: ChangeRequest) -> Json | None:
+    async def _cancel_upload(self, request: UserRequest, change: ChangeRequest) -> Json | None:
         """One that broke off is not the leader's yet, and counts against its submitter's limit."""
         if change.action is not Action.CANCEL or change.job or not change.submission:
             return None
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            identity = receiving.Identity(change.submission, asking.viewer.name, asking.namespace)
+            identity = receiving.Identity(change.submission, request.viewer.name, request.namespace)
             found = await receiving.find(transaction, identity)
             if found is None or found.phase != Phase.RECEIVING:
                 return None
@@ -57,10 +57,10 @@ class Changes:
             await sweep(transaction, None)
         return {"jobs": found.received, "created": []}
 
-    async def _order(self, asking: Asking, change: ChangeRequest) -> Json:
+    async def _order(self, request: UserRequest, change: ChangeRequest) -> Json:
         if not (change.submission or change.job):
             raise failure(web.HTTPBadRequest, "name a submission or a job")
-        namespace, viewer = asking.namespace, asking.viewer
+        namespace, viewer = request.namespace, request.viewer
         verb = "delete" if change.action is Action.CANCEL else "patch"
         scope = await viewer.required_scope(namespace)
         async with self._database.aside(STATEMENT_SECONDS) as transaction:

@@ -17,8 +17,8 @@ from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
 from hub.pacing import Pace
 from hub.server.aggregated import failure
-from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.backlog.screening import Screening
+from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.server.viewer import Viewer
 from hub.store.backlog import receiving
 from hub.store.backlog.receiving import Entry, Submission
@@ -27,8 +27,8 @@ from hub.store.backlog.tables import Phase
 from hub.store.db.database import Database, Transaction
 from hub.turns import Turns
 
-# The leader goes through all lots whenever it creates jobs.
-_MOST_LOTS = 2000
+# The leader goes through all groups whenever it creates jobs.
+_MOST_GROUPS = 2000
 
 
 class Part(Model):
@@ -58,9 +58,9 @@ class Parts:
         self._screening = Turns(1)
         self._storing = Turns(1)
 
-    async def take(self, asking: Asking, part: Part) -> Json:
+    async def take(self, request: UserRequest, part: Part) -> Json:
         """A part without items only asks how far the submission has come, and for how many more jobs there is room."""
-        screening, viewer = Screening(self._config_cache), asking.viewer
+        screening, viewer = Screening(self._config_cache), request.viewer
         try:
             async with self._screening.taken(viewer.name) if part.items else nullcontext():
                 entries = await self._screened(screening, viewer, part)
@@ -132,15 +132,15 @@ class Parts:
             for group_key in dict.fromkeys(entry.group_key for entry in entries)
         }
         await receiving.append(transaction, submission, entries, queues)
-        (jobs, lots), most = (
+        (jobs, groups), most = (
             await receiving.stock_of(transaction, viewer.name),
             self._config_cache.config.backlog.max_jobs_per_user,
         )
         if jobs > most:
             why = f"backlog.maxJobsPerUser allows you {most} jobs, counting those cancelled in the last day"
             raise _RejectionError(submission.received + max(0, len(entries) - jobs + most), why)
-        if lots > _MOST_LOTS:
-            why = f"you may have {_MOST_LOTS} groups of like jobs waiting; submit more jobs at a time"
+        if groups > _MOST_GROUPS:
+            why = f"you may have {_MOST_GROUPS} groups of like jobs waiting; submit more jobs at a time"
             raise _RejectionError(submission.received, why)
 
     async def _abandon(self, viewer: Viewer, part: Part) -> None:

@@ -12,10 +12,10 @@ from hub.api.model import Json, Model
 from hub.api.resources import Resource
 from hub.controllers.state.config_cache import ConfigCache
 from hub.server.aggregated import Authorizer, discovery, failure, json_response, unavailable_on_failure
-from hub.server.asking import Asking
 from hub.server.backlog.changes import ChangeRequest, Changes
 from hub.server.backlog.parts import Part, Parts
 from hub.server.limits import LARGEST_ORDER, LARGEST_PART, body_of
+from hub.server.user_request import UserRequest
 from hub.server.viewer import Viewers
 from hub.store.db.database import Database
 
@@ -26,16 +26,16 @@ def routes(config_cache: ConfigCache, database: Database, authorizer: Authorizer
     viewers = Viewers(authorizer, config_cache.kinds)
 
     def route(
-        resource: Resource, model: type[M], largest: int, create: Callable[[Asking, M], Awaitable[Json]]
+        resource: Resource, model: type[M], largest: int, create: Callable[[UserRequest, M], Awaitable[Json]]
     ) -> list[web.RouteDef]:
-        async def handle(request: web.Request) -> web.Response:
-            asking = Asking(request, viewers.of(request))
-            if "dryRun" in request.query:
+        async def handle(http: web.Request) -> web.Response:
+            request = UserRequest(http, viewers.of(http))
+            if "dryRun" in http.query:
                 raise failure(web.HTTPBadRequest, f"a {resource.kind} has no dry run")
-            spec = _spec(model, await body_of(request, largest))
+            spec = _spec(model, await body_of(http, largest))
             await config_cache.opened.wait()
-            with unavailable_on_failure(request):
-                status = await create(asking, spec)
+            with unavailable_on_failure(http):
+                status = await create(request, spec)
             return json_response({"apiVersion": resource.api_version, "kind": resource.kind, "status": status})
 
         # A role that is bound in one namespace allows only a path in that namespace.

@@ -18,8 +18,8 @@ from hub.kube.pods import Pods
 from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.objects.containers import Container
 from hub.lifecycle.transitions.kueue_adoption import attempt_id
-from hub.server.asking import STATEMENT_SECONDS
 from hub.server.reports.clusters import Clusters
+from hub.server.user_request import STATEMENT_SECONDS
 from hub.store.db.database import Database
 from hub.store.rollups import containers
 

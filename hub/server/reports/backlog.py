@@ -12,7 +12,7 @@ from hub.jobs.pods.requests import pod_requests, rounded
 from hub.jobs.registry import JobKinds
 from hub.lifecycle.model.backlog import GroupState, job_id
 from hub.lifecycle.model.records import State
-from hub.server.asking import STATEMENT_SECONDS, Asking
+from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.queries import backlog
 
@@ -25,24 +25,24 @@ class BacklogReports:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def submissions(self, asking: Asking) -> Json:
-        scope, limit = await asking.viewer.required_scope(asking.namespace), _limit(asking)
+    async def submissions(self, request: UserRequest) -> Json:
+        scope, limit = await request.viewer.required_scope(request.namespace), _limit(request)
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            found = await backlog.submissions(transaction, scope, asking.text("submission"), limit + 1)
+            found = await backlog.submissions(transaction, scope, request.text("submission"), limit + 1)
         return {"items": found[:limit], "more": len(found) > limit}
 
-    async def jobs(self, asking: Asking) -> Json:
-        scope, limit = await asking.viewer.required_scope(asking.namespace), _limit(asking)
-        states = asking.choices("state", list(GroupState)) or [
+    async def jobs(self, request: UserRequest) -> Json:
+        scope, limit = await request.viewer.required_scope(request.namespace), _limit(request)
+        states = request.choices("state", list(GroupState)) or [
             s.value for s in GroupState if s is not GroupState.CANCELLED
         ]
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            found = await backlog.jobs(transaction, scope, asking.text("submission"), states, limit + 1)
+            found = await backlog.jobs(transaction, scope, request.text("submission"), states, limit + 1)
         return {"items": found[:limit], "more": len(found) > limit}
 
 
-def _limit(asking: Asking) -> int:
-    return asking.number("limit", 1, _MOST_ITEMS) or _USUAL_ITEMS
+def _limit(request: UserRequest) -> int:
+    return request.number("limit", 1, _MOST_ITEMS) or _USUAL_ITEMS
 
 
 def as_workload(job: Json, kinds: JobKinds) -> Json:

@@ -8,9 +8,9 @@ from hub.api.resources import EVENTS, POD_LOGS, PODS
 from hub.controllers.leader.explainer import QUESTION
 from hub.jobs.registry import JobKinds
 from hub.lifecycle.model.records import MANAGER, WAITING, State
-from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.attempt_pods import AttemptPods, Sighting
-from hub.server.reports.finding import chosen_attempt, namesakes
+from hub.server.reports.lookup import chosen_attempt, namesakes
+from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.leader import orders
 from hub.store.queries import backlog, fleet, workloads
@@ -25,43 +25,43 @@ class JobReports:
         self._kinds = kinds
         self._pods = pods
 
-    async def history(self, asking: Asking) -> Json:
+    async def history(self, request: UserRequest) -> Json:
         """With `all`, also of earlier jobs of that name. Exit codes are for those who may see pods."""
-        found, items = await namesakes(asking, self._database, self._kinds), []
-        sees_pods = await asking.viewer.may("list", PODS, asking.namespace)
+        found, items = await namesakes(request, self._database, self._kinds), []
+        sees_pods = await request.viewer.may("list", PODS, request.namespace)
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            for workload in found if asking.flag("all") else found[:1]:
+            for workload in found if request.flag("all") else found[:1]:
                 attempts = await workloads.attempts(transaction, workload)
                 attempts = attempts if sees_pods else [attempt | {"exitCodes": None} for attempt in attempts]
                 steps = await workloads.transitions(transaction, workload)
                 items.append({"workload": _public(workload), "attempts": attempts, "transitions": steps})
         return {"items": items, "namesakes": len(found) - 1}
 
-    async def explanation(self, asking: Asking) -> Json:
-        workload, attempt = await self.subject(asking)
+    async def explanation(self, request: UserRequest) -> Json:
+        workload, attempt = await self.subject(request)
         report: Json = {"workload": _public(workload), "line": None, "quota": [], "workers": [], "notes": []}
         report |= {"attempt": None, "containers": [], "kept": False, "events": [], "exec": None}
         if workload["state"] in {*WAITING, State.RESERVED}:
-            return report | await self._why_it_waits(asking, workload)
-        return report | await self._how_it_runs(asking, workload, attempt) if attempt else report
+            return report | await self._why_it_waits(request, workload)
+        return report | await self._how_it_runs(request, workload, attempt) if attempt else report
 
-    async def containers(self, asking: Asking) -> Json:
-        await asking.viewer.require("get", POD_LOGS, asking.namespace)
-        await asking.viewer.require("list", PODS, asking.namespace)
-        workload, attempt = await self.subject(asking)
+    async def containers(self, request: UserRequest) -> Json:
+        await request.viewer.require("get", POD_LOGS, request.namespace)
+        await request.viewer.require("list", PODS, request.namespace)
+        workload, attempt = await self.subject(request)
         report = {"workload": _public(workload), "attempt": attempt}
         if attempt is None:
             return report | Sighting().to_json()
         async with self._pods.sighting(workload, attempt) as seen:
             return report | seen.to_json()
 
-    async def subject(self, asking: Asking) -> tuple[Json, Json | None]:
-        workload, *_ = await namesakes(asking, self._database, self._kinds)
+    async def subject(self, request: UserRequest) -> tuple[Json, Json | None]:
+        workload, *_ = await namesakes(request, self._database, self._kinds)
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            attempt = chosen_attempt(asking, await workloads.attempts(transaction, workload))
+            attempt = chosen_attempt(request, await workloads.attempts(transaction, workload))
         return workload, attempt and {name: value for name, value in attempt.items() if name != "exitCodes"}
 
-    async def _why_it_waits(self, asking: Asking, workload: Json) -> Json:
+    async def _why_it_waits(self, request: UserRequest, workload: Json) -> Json:
         if not workload["clusterQueue"]:
             return {}
         if "submission" in workload:
@@ -69,7 +69,7 @@ class JobReports:
         subject = f"{workload['namespace']}/{workload['name']}"
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             is_led = await fleet.has_leader(transaction)
-            question = await orders.place(transaction, QUESTION, subject, asking.viewer.name) if is_led else None
+            question = await orders.place(transaction, QUESTION, subject, request.viewer.name) if is_led else None
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             line = await workloads.position(transaction, workload)
         answer = await self._answer(question) if question else {"refusal": "no replica of the hub is leading"}
@@ -97,8 +97,8 @@ class JobReports:
             async with self._database.aside(STATEMENT_SECONDS) as transaction:
                 await orders.withdraw(transaction, question)
 
-    async def _how_it_runs(self, asking: Asking, workload: Json, attempt: Json) -> Json:
-        sees = {each: await asking.viewer.may("list", each, asking.namespace) for each in (PODS, EVENTS)}
+    async def _how_it_runs(self, request: UserRequest, workload: Json, attempt: Json) -> Json:
+        sees = {each: await request.viewer.may("list", each, request.namespace) for each in (PODS, EVENTS)}
         notes = [f"You may not list {r.plural} in this namespace, so none are shown" for r in sees if not sees[r]]
         if not sees[PODS]:
             return {"attempt": attempt, "notes": notes[:1]}

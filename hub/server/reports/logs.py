@@ -11,10 +11,10 @@ from hub.api.resources import POD_LOGS
 from hub.errors import ClusterError, NotFoundError
 from hub.lifecycle.objects.containers import Container
 from hub.server.aggregated import failure
-from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.attempt_pods import AttemptPods, problem_with
 from hub.server.reports.jobs import JobReports
-from hub.server.shares import Shares
+from hub.server.user_request import STATEMENT_SECONDS, UserRequest
+from hub.server.user_shares import Shares
 from hub.store.db.database import Database
 from hub.store.rollups import containers
 
@@ -31,38 +31,38 @@ class Logs:
         self._pods = pods
         self._shares = Shares("logs open", LOGS_PER_USER, _LOGS_IN_ALL)
 
-    async def log(self, asking: Asking) -> web.StreamResponse:
-        with self._shares.one_of(asking.viewer.name):
-            async with asking.viewer.turn():
-                await asking.viewer.require("get", POD_LOGS, asking.namespace)
-                workload, attempt = await self._jobs.subject(asking)
+    async def log(self, request: UserRequest) -> web.StreamResponse:
+        with self._shares.one_of(request.viewer.name):
+            async with request.viewer.turn():
+                await request.viewer.require("get", POD_LOGS, request.namespace)
+                workload, attempt = await self._jobs.subject(request)
             if attempt is None:
                 raise failure(web.HTTPNotFound, "the job has not run yet")
-            return await self._log(asking, workload, attempt)
+            return await self._log(request, workload, attempt)
 
-    async def _log(self, asking: Asking, workload: Json, attempt: Json) -> web.StreamResponse:
-        lines = asking.number("tail", 0, 10**9)
-        options = {flag: "true" for flag in ("follow", "previous", "timestamps") if asking.flag(flag)}
+    async def _log(self, request: UserRequest, workload: Json, attempt: Json) -> web.StreamResponse:
+        lines = request.number("tail", 0, 10**9)
+        options = {flag: "true" for flag in ("follow", "previous", "timestamps") if request.flag(flag)}
         options |= {} if lines is None else {"tailLines": str(lines)}
-        if seconds := asking.number("seconds", 1, 10**10):
+        if seconds := request.number("seconds", 1, 10**10):
             options["sinceSeconds"] = str(seconds)
         async with self._pods.sighting(workload, attempt) as seen:
             if seen.problem and not seen.containers:
                 raise failure(web.HTTPBadGateway, seen.problem)
             # Only a container of this attempt, whatever else the hub's account could read there.
-            container = _named(asking, seen.containers)
+            container = _named(request, seen.containers)
             try:
                 chunks = await seen.pods.log(container, options) if seen.pods else None
             except NotFoundError:
-                container, chunks = _named(asking, await self._pods.kept(attempt)), None
+                container, chunks = _named(request, await self._pods.kept(attempt)), None
             except ClusterError as error:
                 raise failure(web.HTTPBadGateway, problem_with(attempt["worker"], error)) from None
             if chunks:
-                return await _relayed(asking.request, chunks)
-        return web.Response(body=(await self._kept(asking, attempt, container, lines)).encode(), headers=_HEADERS)
+                return await _relayed(request.http, chunks)
+        return web.Response(body=(await self._kept(request, attempt, container, lines)).encode(), headers=_HEADERS)
 
-    async def _kept(self, asking: Asking, attempt: Json, container: Container, lines: int | None) -> str:
-        if asking.flag("previous"):
+    async def _kept(self, request: UserRequest, attempt: Json, container: Container, lines: int | None) -> str:
+        if request.flag("previous"):
             raise failure(web.HTTPNotFound, "only the log of a container's last run is kept")
         if not container.has_log:
             raise failure(web.HTTPNotFound, container.message or "the container never started")
@@ -73,8 +73,8 @@ class Logs:
         return "".join(f"{line}\n" for line in tail.removesuffix("\n").split("\n")[-lines:]) if lines and tail else ""
 
 
-def _named(asking: Asking, listed: list[Container]) -> Container:
-    pod, name = asking.text("pod"), asking.text("container")
+def _named(request: UserRequest, listed: list[Container]) -> Container:
+    pod, name = request.text("pod"), request.text("container")
     if found := [each for each in listed if (each.pod, each.name) == (pod, name)]:
         return found[0]
     raise failure(web.HTTPNotFound, f'the attempt has no container "{name}" in a pod "{pod}"')

@@ -9,8 +9,8 @@ from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, RESOURCE_OFFE
 from hub.controllers.state.config_cache import ConfigCache
 from hub.lifecycle.model.records import State
 from hub.server.aggregated import failure
-from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.trouble import NAMED_BY_JOB, WORKER_ALARMS, trouble
+from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.queries import fleet, usage, workloads
 from hub.store.queries.rows import attach
@@ -27,11 +27,11 @@ class Overviews:
         self._config_cache = config_cache
         self._database = database
 
-    async def status(self, asking: Asking) -> Json:
+    async def status(self, request: UserRequest) -> Json:
         """A part that the viewer may not see is null. `otherwise` is the namespace for one who may not see all."""
-        viewer, namespace = asking.viewer, asking.namespace
+        viewer, namespace = request.viewer, request.namespace
         scope = await viewer.scope(namespace)
-        if scope is None and not namespace and (namespace := asking.text("otherwise")):
+        if scope is None and not namespace and (namespace := request.text("otherwise")):
             scope = await viewer.scope(namespace)
         sees_workers, sees_queues, sees_offers = [
             await viewer.may("list", each) for each in (MULTIKUEUE_CLUSTERS, CLUSTER_QUEUES, RESOURCE_OFFERS)
@@ -55,41 +55,41 @@ class Overviews:
         ]
         return status | {"trouble": trouble(status, offers, alarms, jobs, datetime.now(UTC))}
 
-    async def trends(self, asking: Asking) -> Json:
-        await asking.viewer.require("list", CLUSTER_QUEUES)
-        span = timedelta(seconds=asking.number("seconds", 60, 10**8) or 3600)
+    async def trends(self, request: UserRequest) -> Json:
+        await request.viewer.require("list", CLUSTER_QUEUES)
+        span = timedelta(seconds=request.number("seconds", 60, 10**8) or 3600)
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             return await fleet.trends(
-                transaction, asking.text("queue"), asking.text("resource") or "cpu", span, datetime.now(UTC)
+                transaction, request.text("queue"), request.text("resource") or "cpu", span, datetime.now(UTC)
             )
 
-    async def workers(self, asking: Asking) -> Json:
-        await asking.viewer.require("list", MULTIKUEUE_CLUSTERS)
-        sees_offers = await asking.viewer.may("list", RESOURCE_OFFERS)
+    async def workers(self, request: UserRequest) -> Json:
+        await request.viewer.require("list", MULTIKUEUE_CLUSTERS)
+        sees_offers = await request.viewer.may("list", RESOURCE_OFFERS)
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             found = await fleet.workers(transaction)
             attach(found, "history", await fleet.connection_history(transaction), "cluster")
             return {"items": found, "offers": await fleet.offers(transaction) if sees_offers else None}
 
-    async def workloads(self, asking: Asking) -> Json:
-        scope = await asking.viewer.required_scope(asking.namespace)
-        words, states = asking.text("search").split(), asking.choices("state", list(State))
+    async def workloads(self, request: UserRequest) -> Json:
+        scope = await request.viewer.required_scope(request.namespace)
+        words, states = request.text("search").split(), request.choices("state", list(State))
         if len(words) > _MOST_WORDS:
             raise failure(web.HTTPBadRequest, f"search for at most {_MOST_WORDS} words")
-        limit = asking.number("limit", 1, _MOST_WORKLOADS) or 50
+        limit = request.number("limit", 1, _MOST_WORKLOADS) or 50
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            found = await workloads.search(transaction, scope, words, states, asking.text("queue"), limit + 1)
+            found = await workloads.search(transaction, scope, words, states, request.text("queue"), limit + 1)
         return {"items": found[:limit], "more": len(found) > limit}
 
-    async def usage(self, asking: Asking) -> Json:
-        scope, label = await asking.viewer.required_scope(asking.namespace), asking.text("label")
-        groups = asking.choices("by", [*usage.GROUPS, usage.LABEL])
+    async def usage(self, request: UserRequest) -> Json:
+        scope, label = await request.viewer.required_scope(request.namespace), request.text("label")
+        groups = request.choices("by", [*usage.GROUPS, usage.LABEL])
         if bool(label) != (usage.LABEL in groups):
             raise failure(web.HTTPBadRequest, "to group by a label, give its key")
         if label and (kept := self._config_cache.config.history.usage_labels) is not None and label not in kept:
             raise failure(web.HTTPBadRequest, f"no totals are kept for the label {label}; see history.usageLabels")
-        last = asking.day("to") or datetime.now(UTC).date()
-        first = asking.day("from") or last.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1))
+        last = request.day("to") or datetime.now(UTC).date()
+        first = request.day("from") or last.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1))
         if first > last:
             raise failure(web.HTTPBadRequest, f"the first day, {first}, is after the last, {last}")
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
@@ -99,7 +99,7 @@ class Overviews:
                 (first, last),
                 groups,
                 label=label,
-                resource=asking.text("resource"),
+                resource=request.text("resource"),
                 limit=_MOST_USAGE_ROWS + 1,
             )
         if len(found) > _MOST_USAGE_ROWS:

@@ -10,17 +10,17 @@ from hub.api.aggregated.reports import JOB_REPORTS, REPORTS
 from hub.api.model import Json
 from hub.controllers.state.config_cache import ConfigCache
 from hub.server.aggregated import Authorizer, discovery, json_response, unavailable_on_failure
-from hub.server.asking import Asking
 from hub.server.reports.attempt_pods import AttemptPods
 from hub.server.reports.backlog import BacklogReports
 from hub.server.reports.clusters import Clusters
 from hub.server.reports.jobs import JobReports
 from hub.server.reports.logs import Logs
 from hub.server.reports.overviews import Overviews
+from hub.server.user_request import UserRequest
 from hub.server.viewer import Viewers
 from hub.store.db.database import Database
 
-_Report = Callable[[Asking], Awaitable[Json | web.StreamResponse]]
+_Report = Callable[[UserRequest], Awaitable[Json | web.StreamResponse]]
 _OF_A_JOB = ("explanation", "history", "containers", "log")
 
 
@@ -38,7 +38,7 @@ def routes(
             # A log can last for days, so it has a share of its own.
             async with nullcontext() if report == logs.log else viewer.turn():
                 with unavailable_on_failure(request):
-                    answer = await report(Asking(request, viewer))
+                    answer = await report(UserRequest(request, viewer))
             if isinstance(answer, web.StreamResponse):
                 return answer
             return json_response({"apiVersion": REPORTS.api_version, "kind": kind, **answer})

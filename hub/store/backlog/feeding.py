@@ -15,18 +15,18 @@ from hub.lifecycle.model.backlog import (
     number_of,
     submission_of,
 )
-from hub.store.backlog.tables import backlog, is_submitted, lots, submissions
+from hub.store.backlog.tables import backlog, groups, is_submitted, submissions
 from hub.store.db.columns import Json
 from hub.store.db.database import Transaction
 from hub.store.schema.tables import workloads
 
-_GROUP_KEY = lots.c[GroupKey._fields]
-_FIRST = sa.select(sa.func.min(backlog.c.number)).where(backlog.c.lot_id == lots.c.id).scalar_subquery()
+_GROUP_KEY = groups.c[GroupKey._fields]
+_FIRST = sa.select(sa.func.min(backlog.c.number)).where(backlog.c.lot_id == groups.c.id).scalar_subquery()
 _WAITING = (
-    sa.select(lots.c.id, lots.c.submission_id, *submissions.c["name", "caller", "submitted_at"])
-    .add_columns(*lots.c["cluster_queue", "message", "jobs"], _FIRST, *_GROUP_KEY)
+    sa.select(groups.c.id, groups.c.submission_id, *submissions.c["name", "caller", "submitted_at"])
+    .add_columns(*groups.c["cluster_queue", "message", "jobs"], _FIRST, *_GROUP_KEY)
     .join(submissions)
-    .where(is_submitted, lots.c.state == GroupState.WAITING.value, lots.c.jobs > 0)
+    .where(is_submitted, groups.c.state == GroupState.WAITING.value, groups.c.jobs > 0)
 )
 _ANNOUNCE = sa.text("UPDATE hub.submissions SET phase = 'announced' WHERE phase = 'sealed' RETURNING id::text")
 _WANTED = """
@@ -60,20 +60,20 @@ async def announce(transaction: Transaction) -> list[str]:
     return list(await transaction.scalars(_ANNOUNCE))
 
 
-async def waiting_lots(transaction: Transaction, of: Collection[str] | None = None) -> list[JobGroup]:
-    found = await transaction.execute(_WAITING if of is None else _WAITING.where(lots.c.submission_id.in_(of)))
+async def waiting_groups(transaction: Transaction, of: Collection[str] | None = None) -> list[JobGroup]:
+    found = await transaction.execute(_WAITING if of is None else _WAITING.where(groups.c.submission_id.in_(of)))
     return [
-        JobGroup(lot, submission, name, caller, at, GroupKey(*group_key), queue, message, jobs, first)
-        for lot, submission, name, caller, at, queue, message, jobs, first, *group_key in found
+        JobGroup(group, submission, name, caller, at, GroupKey(*group_key), queue, message, jobs, first)
+        for group, submission, name, caller, at, queue, message, jobs, first, *group_key in found
     ]
 
 
-async def front(transaction: Transaction, lot: JobGroup, count: int) -> list[Row]:
+async def front(transaction: Transaction, group: JobGroup, count: int) -> list[Row]:
     query = sa.select(*backlog.c["number", "name", "manifest"]).where(
-        backlog.c.lot_id == lot.id, backlog.c.number >= lot.first
+        backlog.c.lot_id == group.id, backlog.c.number >= group.first
     )
     found = await transaction.execute(query.order_by(backlog.c.number).limit(count))
-    return [Row(job_id(lot.submission_id, number), name, manifest) for number, name, manifest in found]
+    return [Row(job_id(group.submission_id, number), name, manifest) for number, name, manifest in found]
 
 
 async def expectations(
@@ -103,8 +103,13 @@ async def drop(transaction: Transaction, ids: Collection[str]) -> None:
 
 async def describe(transaction: Transaction, changed: Sequence[JobGroup]) -> None:
     rows = [
-        {"id": lot.id, "cluster_queue": lot.cluster_queue, "priority": lot.group_key.priority, "message": lot.message}
-        for lot in changed
+        {
+            "id": group.id,
+            "cluster_queue": group.cluster_queue,
+            "priority": group.group_key.priority,
+            "message": group.message,
+        }
+        for group in changed
     ]
     if rows:
         await transaction.execute(_DESCRIBE, {"rows": rows})

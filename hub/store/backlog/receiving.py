@@ -9,13 +9,13 @@ from sqlalchemy.dialects.postgresql import insert
 
 from hub.api.model import Json
 from hub.lifecycle.model.backlog import GroupKey, GroupState, new_submission_id
-from hub.store.backlog.tables import Phase, is_submitted, lots, submissions
+from hub.store.backlog.tables import Phase, groups, is_submitted, submissions
 from hub.store.db.database import Transaction
 
-# Each lot has a job or more on the manager, so further shapes share one lot.
+# Each group has a job or more on the manager, so further shapes share one group.
 MOST_SHAPES = 32
 
-# With OFFSET the names are looked up first, even while the statistics say that the lots are small.
+# With OFFSET the names are looked up first, even while the statistics say that the groups are small.
 _NAMESAKES = sa.text("""
     SELECT b.name, l.namespace, l.job_kind, s.name
     FROM (SELECT * FROM hub.backlog WHERE name = ANY(string_to_array(:names, ' ')) OFFSET 0) b
@@ -66,13 +66,13 @@ async def begin(transaction: Transaction, identity: Identity, caller: Json, fing
 async def namespaces_with(transaction: Transaction, name: str, besides: Submission) -> set[str]:
     """In which another submission has that name."""
     others = (submissions.c.name == name) & (submissions.c.id != besides.id) & is_submitted
-    return set(await transaction.scalars(sa.select(lots.c.namespace).join(submissions).where(others)))
+    return set(await transaction.scalars(sa.select(groups.c.namespace).join(submissions).where(others)))
 
 
 async def stock_of(transaction: Transaction, submitter: str) -> tuple[int, int]:
-    """How many jobs they have stored, cancelled ones too, and in how many lots some wait."""
-    waiting = sa.func.count().filter(lots.c.state == GroupState.WAITING.value, lots.c.jobs > 0)
-    query = sa.select(sa.func.coalesce(sa.func.sum(lots.c.jobs), 0), waiting).select_from(lots.join(submissions))
+    """How many jobs they have stored, cancelled ones too, and in how many groups some wait."""
+    waiting = sa.func.count().filter(groups.c.state == GroupState.WAITING.value, groups.c.jobs > 0)
+    query = sa.select(sa.func.coalesce(sa.func.sum(groups.c.jobs), 0), waiting).select_from(groups.join(submissions))
     jobs, count = (await transaction.execute(query.where(submissions.c.submitter == submitter))).one()
     return jobs, count
 
@@ -93,23 +93,25 @@ async def append(
 ) -> None:
     """`queues` has the ClusterQueue of each entry."""
     known = await transaction.execute(
-        sa.select(lots.c.id, *lots.c[GroupKey._fields]).where(lots.c.submission_id == submission.id)
+        sa.select(groups.c.id, *groups.c[GroupKey._fields]).where(groups.c.submission_id == submission.id)
     )
-    ids = {GroupKey(*group_key): lot for lot, *group_key in known}
-    lot_of: dict[GroupKey, int] = {}
+    ids = {GroupKey(*group_key): group for group, *group_key in known}
+    id_of: dict[GroupKey, int] = {}
     for group_key, queue in queues.items():
         kept = group_key if group_key in ids or len(ids) < MOST_SHAPES else group_key._replace(shape="")
         if kept not in ids:
-            ids[kept] = await _new_lot(transaction, submission, kept, queue)
-        lot_of[group_key] = ids[kept]
+            ids[kept] = await _new_group(transaction, submission, kept, queue)
+        id_of[group_key] = ids[kept]
     connection = (await transaction.get_raw_connection()).driver_connection
     assert connection
     async with connection.cursor().copy("COPY hub.backlog (lot_id, number, name, manifest) FROM STDIN") as copy:
         for number, entry in enumerate(entries, submission.received):
-            await copy.write_row((lot_of[entry.group_key], number, entry.name, entry.manifest))
-    added = Counter(lot_of[entry.group_key] for entry in entries)
-    grow = sa.update(lots).where(lots.c.id == sa.bindparam("lot")).values(jobs=lots.c.jobs + sa.bindparam("more"))
-    await transaction.execute(grow, [{"lot": lot, "more": more} for lot, more in added.items()])
+            await copy.write_row((id_of[entry.group_key], number, entry.name, entry.manifest))
+    added = Counter(id_of[entry.group_key] for entry in entries)
+    grow = (
+        sa.update(groups).where(groups.c.id == sa.bindparam("group")).values(jobs=groups.c.jobs + sa.bindparam("more"))
+    )
+    await transaction.execute(grow, [{"group": group, "more": more} for group, more in added.items()])
     await _update(transaction, submission, received=submission.received + len(entries))
 
 
@@ -121,10 +123,10 @@ async def abandon(transaction: Transaction, submission: Submission) -> None:
     await _update(transaction, submission, phase=Phase.ABANDONED.value)
 
 
-async def _new_lot(transaction: Transaction, submission: Submission, group_key: GroupKey, queue: str | None) -> int:
+async def _new_group(transaction: Transaction, submission: Submission, group_key: GroupKey, queue: str | None) -> int:
     empty = {"state": GroupState.WAITING.value, "message": "", "jobs": 0, "changed_at": sa.func.now()}
     values = group_key._asdict() | empty | {"submission_id": submission.id, "cluster_queue": queue}
-    return int((await transaction.execute(sa.insert(lots).values(values).returning(lots.c.id))).scalar_one())
+    return int((await transaction.execute(sa.insert(groups).values(values).returning(groups.c.id))).scalar_one())
 
 
 async def _update(transaction: Transaction, submission: Submission, **values: object) -> None:

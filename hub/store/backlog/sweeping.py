@@ -18,10 +18,10 @@ _DOOMED = sa.text("""
 _THIN_OUT = sa.text("""
     WITH gone AS (
         DELETE FROM hub.backlog WHERE ctid = ANY(ARRAY(
-            SELECT ctid FROM hub.backlog WHERE lot_id = :lot ORDER BY number LIMIT :most
+            SELECT ctid FROM hub.backlog WHERE lot_id = :group_id ORDER BY number LIMIT :most
         )) RETURNING 1
     )
-    UPDATE hub.lots SET jobs = jobs - (SELECT count(*) FROM gone) WHERE id = :lot
+    UPDATE hub.lots SET jobs = jobs - (SELECT count(*) FROM gone) WHERE id = :group_id
     RETURNING (SELECT count(*) FROM gone)""")
 _FORGET = sa.text("""
     DELETE FROM hub.submissions s WHERE phase = 'abandoned' AND NOT EXISTS (
@@ -37,8 +37,8 @@ async def sweep(transaction: Transaction, retention: timedelta | None) -> bool:
     """With no `retention`, submissions that are over stay. Says whether there may be more to delete."""
     parameters, most = {"retention": retention or timedelta(days=36500)}, _BATCH
     await transaction.execute(_GIVE_UP)
-    for lot in (await transaction.scalars(_DOOMED)).all():
-        if (most := most - await transaction.scalar(_THIN_OUT, {"lot": lot, "most": most})) == 0:
+    for group_id in (await transaction.scalars(_DOOMED)).all():
+        if (most := most - await transaction.scalar(_THIN_OUT, {"group_id": group_id, "most": most})) == 0:
             return True
     await transaction.execute(_FORGET, parameters)
     return False

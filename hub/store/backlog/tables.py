@@ -1,4 +1,4 @@
-"""A job's row never says how it is doing. Its lot does, so that a million are counted or cancelled in one row."""
+"""A job's row never says how it is doing. Its group does, so that a million are counted or cancelled in one row."""
 
 from enum import StrEnum
 
@@ -40,7 +40,8 @@ submissions = sa.Table(
     sa.Index("submissions_unannounced", "phase", postgresql_where=sa.text("phase != 'announced'")),
 )
 
-lots = sa.Table(
+# A group is a "lot" in the released schema.
+groups = sa.Table(
     "lots",
     metadata,
     serial(),

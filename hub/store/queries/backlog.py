@@ -23,7 +23,7 @@ async def submissions(transaction: Transaction, scope: Scope, name: str, limit: 
 async def jobs(
     transaction: Transaction, scope: Scope, submission: str, states: Sequence[str], limit: int
 ) -> list[Json]:
-    """By their turn. Only the front of each lot is read."""
+    """By their turn. Only the front of each group is read."""
     statement = f"""
         SELECT {_JOB} FROM hub.submitted_lots l,
         LATERAL (SELECT * FROM hub.backlog WHERE lot_id = l.id ORDER BY number LIMIT :limit) b

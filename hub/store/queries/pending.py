@@ -36,7 +36,7 @@ async def pending_workloads(
     order = (w.reason != Reason.PREEMPTING, sa.func.coalesce(score, 0), w.priority.desc(), w.queued_at, w.arrival)
     position = sa.func.row_number().over(order_by=order) - 1
     local_position = sa.func.row_number().over(partition_by=(w.namespace, w.local_queue), order_by=order) - 1
-    line = (
+    ranked = (
         sa.select(w.namespace, w.name, w.job_kind, w.job_name, w.source_uid, w.submitted_at, w.priority, w.local_queue)
         .add_columns(position.label("position"), local_position.label("local_position"))
         .where(
@@ -44,8 +44,8 @@ async def pending_workloads(
         )
         .subquery()
     )
-    query = sa.select(line).order_by(line.c.position).offset(offset).limit(limit)
+    query = sa.select(ranked).order_by(ranked.c.position).offset(offset).limit(limit)
     if local_queue:
-        query = query.where(line.c.namespace == local_queue.namespace, line.c.local_queue == local_queue.name)
+        query = query.where(ranked.c.namespace == local_queue.namespace, ranked.c.local_queue == local_queue.name)
     async with database.transaction() as transaction:
         return [Pending(Key(row.namespace, row.name), *row[2:]) for row in await transaction.execute(query)]

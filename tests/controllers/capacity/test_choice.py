@@ -1,4 +1,4 @@
-"""Which of several workers with room gets a job: by the job's wishes, the strategy, and cordons."""
+"""Which of several workers with room gets a job: by the job's cluster affinity, the strategy, and cordons."""
 
 import pytest
 

@@ -60,22 +60,48 @@ def test_the_hub_follows_the_promotion_of_a_replica_that_lacks_the_last_commits(
         ) == [("succeeded",)]
 
 
-def test_a_manager_that_forgets_a_result_gets_it_again_and_the_job_does_not_run_again(team, sandbox):
+def back_up(sandbox, key):
+    """One of the manager's objects, as etcd has it. Gives the function that puts it back."""
+
     def etcdctl(*arguments, value=None):
         command = [sandbox.programs / "etcdctl", "--endpoints=unix://etcd:2379", *arguments]
         return subprocess.run(command, input=value, cwd=sandbox.runtime, capture_output=True, check=True).stdout
 
+    stored = base64.b64decode(json.loads(etcdctl("get", f"/manager/{key}", "--write-out=json"))["kvs"][0]["value"])
+    return lambda: etcdctl("put", f"/manager/{key}", value=stored)
+
+
+def test_a_manager_that_forgets_a_result_gets_it_again_and_the_job_does_not_run_again(team, sandbox):
     team.queue()
     team.run("train", "sleep 3")
-    key = f"/manager/jobs/{team.name}/train"
-    running = base64.b64decode(json.loads(etcdctl("get", key, "--write-out=json"))["kvs"][0]["value"])
+    restore = back_up(sandbox, f"jobs/{team.name}/train")
     team.completes("train")
     eventually(lambda: not team.remote(JOBS) and not team.workload("train")["metadata"].get("finalizers"))
     finished = team.job("train")["metadata"]["resourceVersion"]
 
-    etcdctl("put", key, value=running)
+    restore()
     eventually(lambda: team.job("train")["metadata"]["resourceVersion"] != finished)
     team.completes("train")
+    assert (team.started_pods(), len(team.attempts("train"))) == (["train"], 1)
+
+
+def test_a_workload_that_is_restored_as_admitted_beside_its_ended_job_is_finished_again(team, sandbox, sql):
+    team.queue()
+    team.run("train", "sleep 3")
+    name = team.workload("train")["metadata"]["name"]
+    restore = back_up(sandbox, f"{WORKLOADS.group}/workloads/{team.name}/{name}")
+    team.completes("train")
+    eventually(lambda: sql("SELECT 1 FROM hub.workloads WHERE namespace = %s AND closed", team.name))
+    finished = team.workload("train")["metadata"]["resourceVersion"]
+
+    def let_go_again():
+        workload = team.workload("train")
+        is_new = workload["metadata"]["resourceVersion"] != finished
+        return is_new and not workload["metadata"].get("finalizers") and workload
+
+    restore()
+    conditions = eventually(let_go_again)["status"]["conditions"]
+    assert [(c["status"], c["reason"]) for c in conditions if c["type"] == "Finished"] == [("True", "Succeeded")]
     assert (team.started_pods(), len(team.attempts("train"))) == (["train"], 1)
 
 

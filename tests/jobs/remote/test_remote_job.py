@@ -6,7 +6,7 @@ from hub.api import keys
 from hub.jobs.job import Job
 from hub.jobs.pods.constraints import PodSetInfo, Toleration
 from hub.jobs.registry import DEFAULT_KINDS
-from hub.jobs.remote.carried import carried
+from hub.jobs.remote.carried_metadata import carried
 from hub.jobs.remote.remote_job import difference, remote_job
 from tests.support import manifests, samples, values
 

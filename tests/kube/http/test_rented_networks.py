@@ -18,7 +18,7 @@ from hub.install.certificates import Identity, issue, new_authority
 from hub.kube.credentials.kubeconfig import connect_worker
 from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.kube.credentials.user_config import user_config
-from hub.kube.quick import QuickReader
+from hub.kube.light_client import LightClient
 from tests.support import login
 from tests.support.tunnels import Relay
 
@@ -92,7 +92,7 @@ async def test_I_18_an_authority_that_kubectl_trusts_is_trusted(signer, tmp_path
     with cluster_of(bare_authority(signer), tmp_path) as (_, kubeconfig):
         await call(await connect_trusted(str(kubeconfig)))
         await call(connect_worker(kubeconfig.read_bytes()))
-        assert list(QuickReader.of(user_config(str(kubeconfig), None)).get("/version", {}, 30)) == [b"{}"]
+        assert list(LightClient.of(user_config(str(kubeconfig), None)).get("/version", {}, 30)) == [b"{}"]
 
         another = base64.b64encode(bare_authority().certificate).decode()
         document = yaml.safe_load(kubeconfig.read_text())
@@ -110,7 +110,7 @@ async def test_I_17_no_proxy_takes_networks(no_proxy, is_direct, tmp_path, monke
             monkeypatch.delenv(name, raising=False)
             monkeypatch.setenv(name.upper(), value)
         await call(await connect_trusted(str(kubeconfig)))
-        assert (not proxy.asked_for, bool(QuickReader.of(user_config(str(kubeconfig), None)))) == (is_direct, is_direct)
+        assert (not proxy.asked_for, bool(LightClient.of(user_config(str(kubeconfig), None)))) == (is_direct, is_direct)
 
 
 async def test_I_20_a_credential_programs_prompt_is_shown_and_it_runs_again_when_its_token_ends(tmp_path, capfd):

@@ -8,21 +8,21 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.jobs.registry import JobKinds
 from hub.server.aggregated import failure
-from hub.server.asking import STATEMENT_SECONDS, Asking
 from hub.server.reports.backlog import as_workload
+from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.queries import backlog, workloads
 
 _WORKLOAD = ("workload", "wl", "kwl", "kueueworkload")
 
 
-async def namesakes(asking: Asking, database: Database, kinds: JobKinds) -> list[Json]:
+async def namesakes(request: UserRequest, database: Database, kinds: JobKinds) -> list[Json]:
     """Never none. The first is the one that is meant: the one that has not ended, or else the newest."""
-    namespace, name, kind = asking.namespace, asking.text("name"), asking.text("kind").lower()
-    scope = await asking.viewer.required_scope(namespace)
+    namespace, name, kind = request.namespace, request.text("name"), request.text("kind").lower()
+    scope = await request.viewer.required_scope(namespace)
     async with database.aside(STATEMENT_SECONDS) as transaction:
-        found = await workloads.named(transaction, scope, name, _id(asking))
-        uncreated = [] if _id(asking) else await backlog.named(transaction, scope, name)
+        found = await workloads.named(transaction, scope, name, _id(request))
+        uncreated = [] if _id(request) else await backlog.named(transaction, scope, name)
     ids = {each["id"] for each in found}
     found += [each for each in (as_workload(job, kinds) for job in uncreated) if each["id"] not in ids]
     found.sort(key=lambda each: (each["endedAt"] is not None, -each["submittedAt"].timestamp()))
@@ -31,7 +31,7 @@ async def namesakes(asking: Asking, database: Database, kinds: JobKinds) -> list
     elif kind:
         found = [each for each in found if each["jobName"] == name and _is_a(each["jobKind"], kind, kinds)]
     if not found:
-        what = f"{asking.text('kind')}/{name}" if kind else name
+        what = f"{request.text('kind')}/{name}" if kind else name
         hint = f"It queues jobs that have the label {keys.QUEUE_NAME}, and forgets them after history.retention"
         raise failure(web.HTTPNotFound, f'the hub knows no job "{what}" in the namespace "{namespace}". {hint}')
     rivals = [each for each in found if each["endedAt"] is None] or found
@@ -40,18 +40,18 @@ async def namesakes(asking: Asking, database: Database, kinds: JobKinds) -> list
     return [each for each in found if each["jobKind"] == found[0]["jobKind"]]
 
 
-def chosen_attempt(asking: Asking, attempts: list[Json]) -> Json | None:
+def chosen_attempt(request: UserRequest, attempts: list[Json]) -> Json | None:
     """By default the one that lasts, else the last that started."""
-    if number := asking.number("attempt", 1, 2**31 - 1):
+    if number := request.number("attempt", 1, 2**31 - 1):
         if found := [attempt for attempt in attempts if attempt["number"] == number]:
             return found[-1]
         raise failure(web.HTTPNotFound, f"the job has no attempt {number}; it has had {len(attempts)}")
     return next((a for a in reversed(attempts) if a["startedAt"] or not a["endedAt"]), None)
 
 
-def _id(asking: Asking) -> str | None:
+def _id(request: UserRequest) -> str | None:
     try:
-        return str(uuid.UUID(text)) if (text := asking.text("id")) else None
+        return str(uuid.UUID(text)) if (text := request.text("id")) else None
     except ValueError:
         raise failure(web.HTTPBadRequest, "id must be the id of a workload") from None
 

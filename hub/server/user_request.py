@@ -1,4 +1,4 @@
-"""One request for a report: who asks, and their parameters."""
+"""One request to the reports or the backlog: who asks, and their parameters."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -14,17 +14,17 @@ _LONGEST = 512
 
 
 @dataclass(frozen=True)
-class Asking:
-    request: web.Request
+class UserRequest:
+    http: web.Request
     viewer: Viewer
 
     @property
     def namespace(self) -> str:
         """Empty for all."""
-        return self.text("namespace") if "namespace" in self.request.match_info else ""
+        return self.text("namespace") if "namespace" in self.http.match_info else ""
 
     def text(self, name: str) -> str:
-        value = self.request.match_info.get(name) or self.request.query.get(name, "")
+        value = self.http.match_info.get(name) or self.http.query.get(name, "")
         if len(value) > _LONGEST or not value.isprintable():
             raise failure(web.HTTPBadRequest, f"{name} must be one line of at most {_LONGEST} characters")
         return value

@@ -13,7 +13,7 @@ from hub.errors import ClusterError, ConfigError
 from hub.install.certificates import Identity, issue
 from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.kube.credentials.user_config import user_config
-from hub.kube.quick import QuickReader
+from hub.kube.light_client import LightClient
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def reader(sandbox, tmp_path):
         for name, document in (("first", first), ("second", second)):
             (tmp_path / name).write_text(yaml.safe_dump(document))
         paths = os.pathsep.join(str(tmp_path / name) for name in ("absent", "first", "second"))
-        return QuickReader.of(user_config(paths, None))
+        return LightClient.of(user_config(paths, None))
 
     return make
 

@@ -27,7 +27,7 @@ _USER_KEYS = {"token", "tokenFile", "exec", "extensions", "as", "as-uid", "as-gr
 _USER_KEYS |= {"client-certificate", "client-certificate-data", "client-key", "client-key-data"}
 
 
-class QuickReader:
+class LightClient:
     def __init__(self, config: UserConfig) -> None:
         cluster, user = config.cluster, config.user
         self.server: str = cluster["server"].rstrip("/")

@@ -8,7 +8,7 @@ from hub.controllers.dispatch.edit_forwarder import EditForwarder
 from hub.controllers.dispatch.job_creation import JobCreator
 from hub.controllers.dispatch.job_release import JobReleaser
 from hub.controllers.dispatch.job_removal import JobRemover
-from hub.controllers.dispatch.remote_workloads import RemoteWorkloadDispatcher
+from hub.controllers.dispatch.remote_workloads import RemoteWorkloadReconciler
 from hub.controllers.pods.log_keeper import LogKeeper
 from hub.controllers.runtime.controller import Context
 from hub.controllers.runtime.rejections import RejectionReporter
@@ -24,7 +24,7 @@ _CALLS_AT_ONCE = 8
 _SPARE_CALLS = 4
 
 
-class Dispatcher:
+class WorkerReconciler:
     """It lasts as long as its session."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Dispatcher:
         self._releaser = JobReleaser(context, session, rejections)
         self._edits = EditForwarder(session, context.manager_jobs, context.topics.notice)
         self._remover = JobRemover(session, context.manager_jobs, rejections, logs, self.queue)
-        self._remote_workloads = RemoteWorkloadDispatcher(context, session, rejections)
+        self._remote_workloads = RemoteWorkloadReconciler(context, session, rejections)
 
     def has_remote_workload(self, key: Key) -> bool:
         return self._session.workloads.get(key) is not None
