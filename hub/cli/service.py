@@ -84,6 +84,10 @@ def serve(
         Literal["api", "leader"] | None,
         typer.Option(help="Only serve the webhooks and APIs, or only schedule and dispatch. Default: both."),
     ] = None,
+    shutdown_delay: Annotated[
+        int,
+        typer.Option(min=0, metavar="SECONDS", help="After SIGTERM, keep idle connections open for this long."),
+    ] = 0,
 ) -> None:
     """Migrate the database and run the hub."""
     import structlog
@@ -102,8 +106,5 @@ def serve(
     if not database_url:
         raise ConfigError("no database is given; set HUB_DATABASE_URL or pass --database-url")
     https, http = Address.of("--https-address", https_address), Address.of("--http-address", http_address)
-    uvloop.run(
-        server.serve(
-            server.Options(settings, kubeconfig, database_url, https, http, [Role(role)] if role else list(Role))
-        )
-    )
+    roles = [Role(role)] if role else list(Role)
+    uvloop.run(server.serve(server.Options(settings, kubeconfig, database_url, https, http, roles, shutdown_delay)))

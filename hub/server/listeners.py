@@ -48,20 +48,26 @@ class _Drain:
             response.force_close()
         return response
 
-    async def run(self, runner: web.AppRunner) -> None:
-        """Returns when no connection is left, or those that are left are not in use."""
+    async def run(self, runner: web.AppRunner, delay: float) -> None:
+        """Returns when no connection is left, or after `delay` when those that are left are not in use.
+
+        A busy API server can pause between two calls, so a moment of quiet alone does not prove that it has left.
+        """
         self._has_begun = True
         for site in runner.sites:
             await site.stop()
-        deadline = time.monotonic() + _DRAIN_SECONDS
+        earliest = time.monotonic() + delay
+        deadline = earliest + _DRAIN_SECONDS
         while runner.server and runner.server.connections:
-            if time.monotonic() > min(deadline, self._last_call + _QUIET_SECONDS):
+            if time.monotonic() > max(earliest, min(deadline, self._last_call + _QUIET_SECONDS)):
                 return
             await asyncio.sleep(0.02)
 
 
 @asynccontextmanager
-async def listening(app: web.Application, address: Address, tls: ssl.SSLContext | None = None) -> AsyncIterator[None]:
+async def listening(
+    app: web.Application, address: Address, tls: ssl.SSLContext | None = None, shutdown_delay: float = 0
+) -> AsyncIterator[None]:
     drain = _Drain()
     app.middlewares.append(drain.middleware)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
@@ -74,6 +80,6 @@ async def listening(app: web.Application, address: Address, tls: ssl.SSLContext 
         yield
     finally:
         try:
-            await drain.run(runner)
+            await drain.run(runner, shutdown_delay)
         finally:
             await runner.cleanup()

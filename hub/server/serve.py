@@ -58,6 +58,7 @@ class Options:
     https: Address
     http: Address
     roles: Collection[Role]
+    shutdown_delay: float
 
 
 async def serve(options: Options) -> None:
@@ -123,7 +124,8 @@ async def _serve_api(
         *reports.routes(config_cache, for_users, authorizer, clusters),
         *backlog.routes(config_cache, for_users, authorizer),
     ]
-    await stack.enter_async_context(listening(_https_app(jobs, aggregated), options.https, tls.context))
+    app = _https_app(jobs, aggregated)
+    await stack.enter_async_context(listening(app, options.https, tls.context, options.shutdown_delay))
     return tls
 
 

@@ -25,13 +25,14 @@ async def refuses_connections(address):
 
 
 @pytest.mark.parametrize("sent_before", [b"", HEAD], ids=["idle", "half sent"])
-async def test_a_call_on_an_open_connection_is_answered_while_the_server_stops(monkeypatch, sent_before):
+@pytest.mark.parametrize(("quiet", "delay"), [(3600, 0), (0, 3600)], ids=["not yet quiet", "within the delay"])
+async def test_a_call_on_an_open_connection_is_answered_while_the_server_stops(monkeypatch, sent_before, quiet, delay):
     for name in ("_QUIET_SECONDS", "_DRAIN_SECONDS"):
-        monkeypatch.setattr(listeners, name, 3600)
+        monkeypatch.setattr(listeners, name, quiet)
     app, address = web.Application(), Address(LOOPBACK, *free_ports(1))
     app.router.add_post("/", echo)
     async with asyncio.timeout(45), AsyncExitStack() as server:
-        await server.enter_async_context(listening(app, address))
+        await server.enter_async_context(listening(app, address, shutdown_delay=delay))
         reader, writer = await asyncio.open_connection(*address)
         with closing(writer):
             writer.write(HEAD + BODY + sent_before)

@@ -64,6 +64,7 @@ spec:
             {{- with $role }}
             - --role={{ . }}
             {{- end }}
+            - --shutdown-delay=5
             - --https-address=:{{ .Values.ports.https }}
             - --http-address=:{{ .Values.ports.http }}
           env:
