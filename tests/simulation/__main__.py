@@ -2,7 +2,6 @@
 
 import argparse
 import multiprocessing
-import signal
 import sys
 import time
 from collections import Counter
@@ -28,7 +27,6 @@ def _options():
 
 
 def _share(options, seeds):
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that its Postgres is stopped.
     totals, broken = Counter(), []
     with ExitStack() as stack:
         postgres = stack.enter_context(Postgres.started())

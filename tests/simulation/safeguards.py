@@ -35,8 +35,8 @@ class Safeguard:
     promises: str
     mix: Mix | None = None
     """The jobs with which its absence shows soonest."""
-    found_by: tuple[int, ...] = ()
-    """The seeds that showed the need for it."""
+    seeds: tuple[int, ...] = ()
+    """Seeds that are known to need it, such as those that led to it. They are tried first."""
 
     def run(self, postgres, seed):
         return simulate(postgres, seed, kinds=self.kinds, mix=self.mix)
@@ -62,7 +62,7 @@ async def _nothing(*_):
     pass
 
 
-@_safeguard("P1 P2 P3 P5", "freeze_at_a_point", "freeze")
+@_safeguard("P1 P2 P3 P5", "freeze_at_a_point", "freeze", seeds=(6,))
 def fence():
     yield Lease, "transaction", lambda self: self._database.transaction()
 
@@ -77,7 +77,7 @@ def suspended_create():
     yield job_creation, "remote_job", running
 
 
-@_safeguard("P1 P2 P3", "late_writes", "slow_database", mix=_BURSTS)
+@_safeguard("P1 P2 P3", "late_writes", "slow_database", mix=_BURSTS, seeds=(5,))
 def held_on_a_queued_worker():
     def named(manifest, attempt):
         manifest["metadata"]["labels"][keys.PREBUILT_WORKLOAD] = manifest["metadata"]["annotations"][
@@ -87,7 +87,7 @@ def held_on_a_queued_worker():
     yield job_creation, "hold", named
 
 
-@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG)
+@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(32,))
 def uid_precondition():
     yield (
         Cluster,
@@ -137,12 +137,12 @@ def adoption():
     yield intake, "is_ahead", lambda *_: False
 
 
-@_safeguard("P3", "database_restore", "slow_database", mix=_LONG, found_by=(5, 38))
+@_safeguard("P3", "database_restore", "slow_database", mix=_LONG, seeds=(5, 38))
 def what_awaits_adoption_is_not_stale():
     yield GarbageCollector, "_is_live_or_soon", GarbageCollector._is_live
 
 
-@_safeguard("P6", "database_restore", "flaky_manager", found_by=(8,))
+@_safeguard("P6", "database_restore", "flaky_manager", seeds=(8,))
 def workload_without_a_record_is_finished():
     async def unchanged(self, seen):
         return seen
@@ -150,17 +150,17 @@ def workload_without_a_record_is_finished():
     yield WorkloadWriter, "_catch_up", unchanged
 
 
-@_safeguard("P7", "database_restore", found_by=(19,))
+@_safeguard("P7", "database_restore", seeds=(19,))
 def log_without_an_attempt_is_dropped():
     yield log_keeper, "RowRefusedError", DatabaseError
 
 
-@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage")
+@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage", seeds=(8,))
 def attempt_on_the_manager_first():
     yield state_machine, "_may_start", lambda attempt, seen: seen.remote.job is not None or not seen.remote.can_release
 
 
-@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10))
+@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10), seeds=(5,))
 def restored_backlog_is_held():
     yield Restores, "check", _nothing
 

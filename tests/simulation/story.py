@@ -33,4 +33,6 @@ class Story:
             re.compile(r"\b(red|blue|calm)/"),
             re.compile("|".join(re.escape(n).replace("/", "/(job-)?") + r"\b" for n in names)),
         )
-        return [line for line in self.lines if not others.search(line) or (names and ours.search(line))]
+        return [
+            line for line in self.lines if "BROKEN" in line or not others.search(line) or (names and ours.search(line))
+        ]

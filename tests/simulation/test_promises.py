@@ -30,12 +30,12 @@ def test_the_promises_hold_and_everything_ends(virtual_postgres, first):
 def test_a_safeguard_that_is_switched_off_is_noticed(virtual_postgres, name):
     safeguard = SAFEGUARDS[name]
     with safeguard.switched_off():
-        seeds = (*safeguard.found_by, *range(_MOST_SEEDS_TO_NOTICE))
+        seeds = (*safeguard.seeds, *range(_MOST_SEEDS_TO_NOTICE))
         outcomes = (safeguard.run(virtual_postgres, seed) for seed in seeds)
         broken = next((outcome for outcome in outcomes if outcome.violations), None)
     assert broken and broken.violations[0][:2] in safeguard.promises, broken
     assert any("BROKEN" in line for line in broken.story)
-    for seed in {broken.seed, *safeguard.found_by}:
+    for seed in {broken.seed, *safeguard.seeds}:
         assert not (outcome := safeguard.run(virtual_postgres, seed)).violations, outcome
 
 

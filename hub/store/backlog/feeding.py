@@ -94,7 +94,7 @@ async def recorded(transaction: Transaction, ids: Collection[str]) -> dict[str, 
     """For those of the jobs that have become workloads: the UID that each had on the manager."""
     among = sa.any_(sa.literal(list(ids), sa.ARRAY(workloads.c.id.type)))
     found = await transaction.execute(sa.select(*workloads.c["id", "source_uid"]).where(workloads.c.id == among))
-    return dict(found.tuples().all())
+    return {row.id: row.source_uid for row in found}
 
 
 async def drop(transaction: Transaction, ids: Collection[str]) -> None:
