@@ -78,6 +78,6 @@ def back(config_file: ConfigFile = None, kubeconfig: Kubeconfig = None, context:
     from hub.install.from_kueue.way_back import hand_back
     from hub.jobs.registry import JobKinds
 
-    kinds = JobKinds(load(config_file)[0])
-    count = with_manager(kubeconfig, context, lambda manager: hand_back(manager, kinds))
+    config, _ = load(config_file)
+    count = with_manager(kubeconfig, context, lambda manager: hand_back(manager, JobKinds(config), config.namespace))
     typer.echo(f"Workloads that are ready for Kueue: {count}. Now put its webhooks back, and run `hub uninstall`.")

@@ -87,7 +87,7 @@ async def configuration(manager: Cluster, namespace: str) -> tuple[Key, Json] | 
         return None
     newest = max(found, key=lambda each: each["metadata"]["creationTimestamp"])
     try:
-        (document,) = documents_in(newest["data"][CONFIGURATION]) or [{}]
+        (document,) = documents_in(newest["data"][CONFIGURATION].encode()) or [{}]
     except Exception:  # A tag such as !!bool makes the parser raise errors of any type.
         document = None
     if not isinstance(document, dict):

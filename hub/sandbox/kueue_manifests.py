@@ -33,7 +33,7 @@ def _documents(file: Path) -> list[Json]:
 def tuning(file: Path) -> Json:
     """The release's own concurrency and request rate, which are higher than the binary's defaults."""
     maps = (document.get("data", {}) for document in _documents(file) if document.get("kind") == "ConfigMap")
-    shipped: Json = next((each for data in maps for each in documents_in(data.get(CONFIGURATION, ""))), {})
+    shipped: Json = next((each for data in maps for each in documents_in(data.get(CONFIGURATION, "").encode())), {})
     return {key: shipped[key] for key in ("controller", "clientConnection") if key in shipped}
 
 

@@ -12,14 +12,14 @@ from typing import Any, NoReturn
 import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from tenacity import retry, retry_if_exception, wait_fixed
+from tenacity import retry, retry_if_exception, retry_if_exception_type, wait_fixed
 
 from hub.config import Config
 from hub.controllers.leader.election import lead
 from hub.controllers.reporting import health_metrics
 from hub.controllers.runtime.controller import Replica
 from hub.controllers.state.config_cache import ConfigCache
-from hub.errors import ClusterError, ConfigError, NotFoundError
+from hub.errors import ClusterError, ConfigError, DatabaseError, NotFoundError
 from hub.install import webhooks
 from hub.install.apply import unguarded
 from hub.kube.client import Cluster
@@ -39,6 +39,7 @@ from hub.server.webhooks.admission import webhook
 from hub.server.webhooks.conversion import conversion
 from hub.server.webhooks.job_webhook import JobWebhook
 from hub.store.db.database import Database
+from hub.store.migrate import require_not_too_new
 
 log = structlog.get_logger()
 
@@ -105,6 +106,8 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
         tasks.create_task(_keep_running(config_cache.follow))
         if Role.LEADER in options.roles:
             tasks.create_task(lead(Replica(options.config, manager, config_cache, database, connect_worker, jobs.vet)))
+        else:
+            tasks.create_task(_check_schema(database))
 
 
 async def _serve_api(
@@ -153,6 +156,13 @@ async def _open(config_cache: ConfigCache, manager: Cluster) -> None:
         await config_cache.open()
     except NotFoundError:
         raise ConfigError("the manager lacks some of the hub's CRDs; run `hub install`") from None
+
+
+@retry(retry=retry_if_exception_type(DatabaseError), wait=wait_fixed(5))
+async def _check_schema(database: Database) -> None:
+    """A hub that is too old exits, so that its rollout stops before it has replaced the replicas that work."""
+    await require_not_too_new(database)
+    await database.close()
 
 
 def _https_app(jobs: JobWebhook, aggregated: list[web.RouteDef]) -> web.Application:

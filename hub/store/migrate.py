@@ -50,6 +50,13 @@ async def migrate(database: Database) -> None:
         ) from None
 
 
+async def require_not_too_new(database: Database) -> None:
+    """For a replica that does not migrate."""
+    known = [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
+    async with database.transaction() as transaction:
+        await _is_usable(transaction, known)
+
+
 async def _is_usable(transaction: Transaction, known: list[str]) -> bool:
     """`known` begins with the newest."""
     current = await transaction.run_sync(_revision)

@@ -2,6 +2,7 @@
 
 import signal
 
+import psycopg
 import pytest
 
 from hub.api.resources import JOBS
@@ -104,3 +105,13 @@ def test_the_roles_run_apart_and_jobs_are_accepted_while_the_leader_stands_still
     replica.signal(signal.SIGCONT)
     team.completes("second")
     assert not fleet.hub.logged("leading")
+
+
+def test_an_api_replica_that_is_too_old_for_the_schema_exits(fleet, replica, empty_database):
+    with psycopg.connect(empty_database) as connection:
+        connection.execute("CREATE SCHEMA hub")
+        connection.execute("CREATE TABLE hub.alembic_version AS SELECT '9999' AS version_num")
+        connection.execute("CREATE TABLE hub.settings (name text, value text)")
+    replica.start(role="api", database_url=empty_database, until=None)
+    eventually(lambda: not replica.is_running)
+    assert "revision 9999, which is newer than this hub" in replica.all_output()

@@ -118,6 +118,6 @@ def test_with_leader_replicas_the_roles_run_apart_and_only_the_api_is_behind_the
 
     together, apart = by_name(rendered()), by_name(rendered(leaderReplicas=3))
     assert described(together, NAME) == (2, [], [NAME, f"{NAME}-metrics"])
-    assert ("Deployment", f"{NAME}-leader") not in together
+    assert described(together, f"{NAME}-leader") == (0, ["--role=leader"], [])
     assert described(apart, NAME) == (2, ["--role=api"], [NAME, f"{NAME}-metrics"])
     assert described(apart, f"{NAME}-leader") == (3, ["--role=leader"], [f"{NAME}-leader-metrics"])

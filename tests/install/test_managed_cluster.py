@@ -103,7 +103,7 @@ def test_M_5_I_7_the_api_server_takes_the_chart_with_the_hosts_network_and_a_net
     made = fleet.kubectl(
         "create", "--dry-run=server", "-ojsonpath={.spec}{'\\n'}", "-f-", text=yaml.safe_dump_all(wanted)
     )
-    deployment, policy = map(json.loads, made.splitlines())
+    deployment, _, policy = map(json.loads, made.splitlines())
     pod = deployment["template"]["spec"]
     assert (pod["hostNetwork"], pod["dnsPolicy"]) == (True, "ClusterFirstWithHostNet")
     assert "--https-address=:10260" in pod["containers"][0]["args"]

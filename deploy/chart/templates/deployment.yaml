@@ -7,7 +7,8 @@ metadata:
 data:
   config.yaml: |
     {{- include "hub.config" . | nindent 4 }}
-{{- range $role := ternary (list "") (list "api" "leader") (empty .Values.leaderReplicas) }}
+{{- /* The leader's Deployment is there with no replicas too, since `kubectl apply` would leave an earlier one running. */}}
+{{- range $role := list (ternary "" "api" (empty .Values.leaderReplicas)) "leader" }}
 {{- $servesApi := ne $role "leader" }}
 {{- $name := ternary "federation-hub" "federation-hub-leader" $servesApi }}
 {{- with $ }}
@@ -155,6 +156,7 @@ spec:
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+{{- if or $servesApi .Values.leaderReplicas }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -167,5 +169,6 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: {{ $name }}
+{{- end }}
 {{- end }}
 {{- end }}

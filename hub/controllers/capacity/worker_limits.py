@@ -6,6 +6,7 @@ When that began is stored, so a restart does not extend it.
 
 import asyncio
 from collections import Counter
+from collections.abc import Mapping
 from datetime import datetime
 from typing import NoReturn
 
@@ -13,6 +14,7 @@ from pydantic import TypeAdapter
 
 from hub import clock
 from hub.api import resources
+from hub.api.resources import Key
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged
 from hub.lifecycle.model.causes import Cause, Reason
@@ -122,14 +124,18 @@ class FleetLimits(Controller):
         for worker in sorted(old.keys() | new.keys()):
             self._topics.worker_limits_changed.publish(worker)
 
-    def _evict(self, worker: str, now: datetime) -> None:
-        """The lowest priority and the youngest first."""
-        limits, sent = self.of(worker), self._workload_cache.scheduler_cache.worker_usage
-        running = {
-            (workload.key, workload.attempt.id): sent.requests[worker][workload.key]
+    def _running_on(self, worker: str) -> dict[tuple[Key, str], Mapping[str, int]]:
+        """The lowest priority and the youngest first. The usage lacks one whose end is being committed."""
+        requests = self._workload_cache.scheduler_cache.worker_usage.requests[worker]
+        return {
+            (workload.key, workload.attempt.id): requests[workload.key]
             for workload in sorted(self._workload_cache.live_on(worker), key=sort_key_of, reverse=True)
-            if workload.attempt and workload.state is not State.STOPPING
+            if workload.attempt and workload.state is not State.STOPPING and workload.key in requests
         }
+
+    def _evict(self, worker: str, now: datetime) -> None:
+        limits, sent = self.of(worker), self._workload_cache.scheduler_cache.worker_usage
+        running = self._running_on(worker)
         everything = limits.drain_by is not None and limits.drain_by <= now
         most = excess.due(self._reductions.get(worker, ()), limits.exceeded(sent.usage[worker]), now - limits.grace)
         why = "was drained" if everything else "no longer offers the capacity that it used"

@@ -10,7 +10,7 @@ from hub.api import keys
 from hub.api.aggregated import operations
 from hub.api.meta import Meta
 from hub.api.model import Json
-from hub.api.resources import WORKLOADS, Key
+from hub.api.resources import PODS, WORKLOADS, Key
 from hub.controllers.dispatch.kueue_adoption import unfinished
 from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install.membership.changes import replanned
@@ -18,15 +18,18 @@ from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.kube.patches import patched
 
+_LEADER = "federation-hub-leader"
 _KUEUE = {"manager": "kueue-admission", "operation": "Apply", "subresource": "status"}
 _CLEARED = ("admission", "admissionChecks", "clusterName", "nominatedClusterNames", "requeueState", "resourceRequests")
 
 
-async def hand_back(manager: Cluster, kinds: JobKinds) -> int:
+async def hand_back(manager: Cluster, kinds: JobKinds, namespace: str) -> int:
     """Returns how many Workloads there are. Safe to repeat."""
     with suppress(ClusterError):
         await manager.call_once("GET", operations.FORGET_WORKER.root)
         raise ConfigError("the hub still answers, and would undo this; scale it to zero, or stop `hub serve`")
+    if await manager.listed(PODS, namespace, {"labelSelector": f"app.kubernetes.io/name={_LEADER}"}):
+        raise ConfigError(f"{_LEADER} still has pods, which would undo this; scale that Deployment to zero")
     found = await unfinished(manager, kinds)
     for seen, job in found:
         with suppress(NotFoundError):

@@ -21,6 +21,7 @@ from hub.errors import InsecureKubeconfigError, KubeconfigError
 from hub.kube.client import Cluster
 from hub.kube.credentials.expiry import ExpiringCluster, expiry_of
 from hub.kube.credentials.user_config import entries_in, kubeconfig_document
+from hub.yaml_documents import events_in
 
 _UNSAFE = {
     "cluster": {
@@ -40,6 +41,7 @@ _UNSAFE = {
 LARGEST_KUBECONFIG = 512 * 1024
 _MOST_VALUES = 5000
 _MOST_ALIASES = 16
+_MOST_LEVELS = 32
 _HOST = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|[0-9a-fA-F:.]+")
 
 
@@ -81,8 +83,11 @@ def require_safe(section: str, name: str, entry: Json) -> None:
 
 def _require_small(kubeconfig: bytes) -> None:
     """A few aliases can stand for gigabytes, and a parse holds up everything else in the process."""
-    values = aliases = 0
-    for event in yaml.parse(kubeconfig, yaml.CSafeLoader):
+    values = aliases = depth = 0
+    for event in events_in(kubeconfig):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MOST_LEVELS:
+            raise KubeconfigError(f"it is nested more deeply than the limit of {_MOST_LEVELS} levels")
         values += isinstance(event, yaml.NodeEvent)
         aliases += isinstance(event, yaml.AliasEvent)
         if values > _MOST_VALUES or aliases > _MOST_ALIASES:

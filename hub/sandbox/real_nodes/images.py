@@ -92,7 +92,7 @@ def names_in(archive: Path) -> list[str]:
         names = [name for image in msgspec.json.decode(manifest, type=list[_Image]) for name in image.tags or ()]
     except OSError as error:
         raise SandboxError(f"cannot read {archive}: {error.strerror}") from None
-    except (tarfile.TarError, KeyError, ValueError):
+    except (tarfile.TarError, KeyError, msgspec.DecodeError):
         raise SandboxError(f"{archive} is not an uncompressed image archive, as `docker save` writes one") from None
     if not names:
         raise SandboxError(f"the image in {archive} has no name, so no pod could ask for it; save it by NAME:TAG")

@@ -1,4 +1,5 @@
-from hub.api.resources import WORKLOADS
+from hub.api.resources import PODS, WORKLOADS
+from tests.support import manifests
 from tests.support.waiting import eventually
 
 
@@ -7,6 +8,11 @@ def test_with_the_hub_stopped_kueue_becomes_the_owner_of_what_it_clears_at_an_ev
     team.run("running")
     assert "the hub still answers" in command("migrate", "back", status=1).err
     hub.stop()
+    labels = {"app.kubernetes.io/name": "federation-hub-leader"}
+    spec = manifests.pod_template()["spec"]
+    team.make(PODS, "leader", namespace="kueue-system", metadata={"labels": labels}, spec=spec)
+    eventually(lambda: "federation-hub-leader still has pods" in command("migrate", "back", status=1).err)
+    manager.delete(PODS, "leader", "kueue-system")
     eventually(lambda: command("migrate", "back", status=None).status == 0)
     assert "federation.hub/attempt" not in team.job("running")["metadata"]["annotations"]
 

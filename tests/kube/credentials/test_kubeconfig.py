@@ -88,8 +88,9 @@ async def test_a_proxys_password_is_in_no_error(port):
         ("# " + "x" * 2**19, "512 KiB"),
         ("a: [" + "1," * 6000 + "]", "5000 keys and values"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "16 aliases"),
+        ("current-context: " + "[" * 990 + "]" * 990, "32 levels"),
     ],
-    ids=["size", "values", "aliases"],
+    ids=["size", "values", "aliases", "depth"],
 )
 def test_a_kubeconfig_past_a_limit_is_refused(text, limit):
     with pytest.raises(KubeconfigError, match=f"limit of .*{limit}"):

@@ -24,6 +24,7 @@ FORMS = {
     "byte-order mark": TEXT.encode("utf-8-sig"),
     "UTF-16, as PowerShell writes": TEXT.replace("\n", "\r\n").encode("utf-16"),
     "JSON": json.dumps(DOCUMENT).encode(),
+    "JSON in an indented here-document": f"\t{json.dumps(DOCUMENT)}\n\t\n".encode(),
     "JSON with tabs and a mark": json.dumps(DOCUMENT, indent="\t").encode("utf-8-sig"),
     "comments": f"# Zürich\n{TEXT}# The end\n".encode(),
     "empty documents": f"---\n{TEXT}---\n".encode(),
