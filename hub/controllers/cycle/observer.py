@@ -12,6 +12,7 @@ from hub.controllers.dispatch.deletion_brake import DeletionBrake, Suspect
 from hub.controllers.dispatch.reference_checker import ReferenceChecker
 from hub.controllers.pods.surcharges import Surcharges
 from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.workers.abandoned_attempts import AbandonedAttempts
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
 from hub.controllers.workers.session import WorkerSession
@@ -46,6 +47,7 @@ class Observer(Controller):
         super().__init__(context)
         self._connections = context.use(Connections)
         self._lost_workers = context.use(LostWorkerTimers)
+        self._abandoned_attempts = context.use(AbandonedAttempts)
         self._brake = context.use(DeletionBrake)
         self._fleet_limits = context.use(FleetLimits)
         self._reference_checker = context.use(ReferenceChecker)
@@ -122,6 +124,9 @@ class Observer(Controller):
         disregard = self._disregard(job)
         obstacle = self._name_taken(workload) or disregard or problem or routed.obstacle
         obstacle = obstacle or self._outgrown(job, demand, rules) or self._insecure(workload, job)
+        config = self._config_cache.config
+        on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
+        obstacle = obstacle or self._abandoned_attempts.obstacle(workload, on_lost)
         checks = checks_of(policy, workload, with_multikueue=False) or ()
         attempt = workload.live_attempt
         drain = (
@@ -140,8 +145,6 @@ class Observer(Controller):
         remote = self._remote(workload)
         activity = _activity(workload, source, remote)
         out_of_sync = prebuilt.out_of_sync(job, seen) if job and seen and is_prebuilt and not problem else None
-        config = self._config_cache.config
-        on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
         return Observation(
             job,
             seen,

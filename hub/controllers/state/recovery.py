@@ -5,6 +5,7 @@ An attempt is on the manager's Workload before it is released, so the Workloads 
 
 from collections.abc import Iterable
 
+from hub.api.resources import Key
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.state.workload_cache import WorkloadCache
 from hub.lifecycle.model.workload import WorkloadChange
@@ -20,13 +21,15 @@ class Recovery:
         """Attempts that the manager shows and the database has never heard of, until they are adopted."""
         self.in_doubt: set[str] = set()
         """Attempts that the database has as unreleased, although their release may be among its lost commits."""
+        self.abandoned: dict[str, dict[str, Key]] = {}
+        """By worker and UID: jobs that are back after their deletion, and whose attempt there was not seen to stop."""
         self._manager_jobs = manager_jobs
         self._workload_cache = workload_cache
         self._lease = lease
 
     async def load(self, database: Database) -> None:
         """Loads the workload cache, and compares it with the manager."""
-        await self._reopen_finished()
+        await self._find_restored_jobs()
         await self._workload_cache.load(database)
         await self._compare()
 
@@ -35,11 +38,13 @@ class Recovery:
             if change.new.attempt:
                 self.unknown_attempts.discard(change.new.attempt.id)
 
-    async def _reopen_finished(self) -> None:
-        """A restored manager shows jobs as unfinished whose result is history."""
-        jobs = [job.meta.uid for jobs in self._manager_jobs.jobs.values() for job in jobs if job.result is None]
+    async def _find_restored_jobs(self) -> None:
+        """A restored manager shows jobs as unfinished whose result, or whose deletion, is history."""
+        jobs = {job.meta.uid: job for jobs in self._manager_jobs.jobs.values() for job in jobs if job.result is None}
         async with self._lease.transaction() as transaction:
             await history.reopen_finished(transaction, jobs)
+            for worker, job_uid in await history.abandoned_attempts(transaction, jobs):
+                self.abandoned.setdefault(worker, {})[job_uid] = jobs[job_uid].workload_key
 
     async def _compare(self) -> None:
         for seen in self._manager_jobs.objects:

@@ -26,6 +26,7 @@ class Reason(StrEnum):
     MANAGED_BY_IGNORED = "ManagedByIgnored"
     POD_SECURITY = "PodSecurity"
     WORKLOAD_IN_THE_WAY = "WorkloadInTheWay"
+    EARLIER_ATTEMPT_MAY_RUN = "EarlierAttemptMayRun"
     BACKING_OFF = "BackingOff"
 
     # It waits for quota or a worker.

@@ -6,6 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from hub.api.resources import Key
+from hub.lifecycle.model.records import Outcome
 from hub.store.db.database import Transaction
 from hub.store.schema.tables import attempts, workloads
 
@@ -28,6 +29,18 @@ async def reopen_finished(transaction: Transaction, job_uids: Collection[str]) -
     finished = workloads.c.closed & workloads.c.final_status.is_not(None)
     statement = sa.update(workloads).where(workloads.c.source_uid == _any_of(job_uids), finished, ~has_successor)
     await transaction.execute(statement.values(closed=False))
+
+
+async def abandoned_attempts(transaction: Transaction, job_uids: Collection[str]) -> list[tuple[str, str]]:
+    """The worker and the job's UID, for each that had started and was out of sight when its job was deleted."""
+    query = (
+        sa.select(attempts.c.worker, workloads.c.source_uid)
+        .select_from(workloads.join(attempts))
+        .where(workloads.c.source_uid == _any_of(job_uids), attempts.c.outcome == Outcome.DELETED.value)
+        .where(attempts.c.started_at.is_not(None), attempts.c.unseen_since.is_not(None))
+        .order_by(attempts.c.worker, workloads.c.source_uid)
+    )
+    return [(worker, job_uid) for worker, job_uid in await transaction.execute(query)]
 
 
 async def sent_since(transaction: Transaction, worker: str, since: datetime | None) -> list[tuple[str, Key]]:

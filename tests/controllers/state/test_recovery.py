@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from hub.api.resources import JOBS, PODS, WORKLOADS
+from hub.api.resources import JOBS, MULTIKUEUE_CONFIGS, PODS, WORKLOADS
 from tests.support import postgres
 from tests.support.waiting import eventually
 
@@ -103,6 +103,37 @@ def test_a_workload_that_is_restored_as_admitted_beside_its_ended_job_is_finishe
     conditions = eventually(let_go_again)["status"]["conditions"]
     assert [(c["status"], c["reason"]) for c in conditions if c["type"] == "Finished"] == [("True", "Succeeded")]
     assert (team.started_pods(), len(team.attempts("train"))) == (["train"], 1)
+
+
+@pytest.mark.parametrize("way_out", ["the worker returns", "the worker is forgotten"])
+def test_a_job_that_is_deleted_during_an_outage_and_then_restored_waits_for_its_old_copy(
+    team, hub, sandbox, manager, plain_fleet, way_out
+):
+    queue = team.queue(workers=["worker1"])
+    team.run("train")
+    restore = back_up(sandbox, f"jobs/{team.name}/train")
+    plain_fleet.cut("worker1")
+    manager.patch(MULTIKUEUE_CONFIGS, queue, {"spec": {"clusters": ["worker2"]}})
+    eventually(lambda: team.row("train")["reason"] == "WorkerUnreachable")
+    manager.delete(JOBS, "train", team.name)
+    eventually(lambda: plain_fleet.sql("SELECT 1 FROM hub.workloads WHERE namespace = %s AND closed", team.name))
+
+    hub.stop()
+    restore()
+    hub.start()
+    team.submit("later")
+    team.completes("later")
+    query = "SELECT reason, message FROM hub.workloads WHERE namespace = %s AND job_name = 'train' AND NOT closed"
+    (row,) = plain_fleet.sql(query, team.name)
+    assert (row["reason"], team.started_pods()) == ("EarlierAttemptMayRun", ["later", "train"])
+    assert "may still be running on worker worker1" in row["message"]
+
+    if way_out == "the worker returns":
+        plain_fleet.mend("worker1")
+    else:
+        assert hub.command("cluster", "forget", "worker1").returncode == 0
+    eventually(lambda: team.started_pods() == ["later", "train", "train"])
+    assert bool(plain_fleet.workers["worker1"].list(PODS, team.name)) == (way_out == "the worker is forgotten")
 
 
 def wipe(team, manager, names):
