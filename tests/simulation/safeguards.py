@@ -13,6 +13,7 @@ from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.dispatch.worker_reconciler import WorkerReconciler
 from hub.controllers.manager.workload_writer import WorkloadWriter
 from hub.controllers.pods import log_keeper
+from hub.controllers.workers.abandoned_attempts import AbandonedAttempts
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, DatabaseError
 from hub.kube.client import Cluster
@@ -51,6 +52,7 @@ class Safeguard:
 
 SAFEGUARDS = {}
 _LONG = Mix(long_share=0.8, longest_seconds=70, burst=4)
+_OFTEN_DELETED = replace(_LONG, changed_share=0.9, changed_within_seconds=12)
 _BURSTS = Mix(long_share=0.2, longest_seconds=10, burst=16)
 
 
@@ -163,6 +165,11 @@ def attempt_on_the_manager_first():
 @_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10), seeds=(5,))
 def restored_backlog_is_held():
     yield Restores, "check", _nothing
+
+
+@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(7,))
+def restored_job_waits_for_its_old_copy():
+    yield AbandonedAttempts, "obstacle", lambda *_: None
 
 
 @_safeguard("P1", "crash", "database_restart")

@@ -33,6 +33,9 @@ class Mix:
     longest_seconds: float = 30
     burst: int = 1
     """How many submissions come together, on average."""
+    changed_share: float = 0.15
+    """Those that their owners delete, make again or deactivate."""
+    changed_within_seconds: float = 3
 
     @classmethod
     def drawn(cls, random):
@@ -148,9 +151,9 @@ class Tenants:
             manifest["metadata"]["labels"][keys.PRIORITY_CLASS] = "high"
         self._manager.create("jobs", manifest)
         self._world.tell("user", f"submits {job}")
-        if is_usual and self._random.random() < 0.15:
+        if is_usual and self._random.random() < self._mix.changed_share:
             change = self._random.choice((self._delete, self._make_again, self._deactivate))
-            self._world.later(self._random.uniform(0, 3), change, job)
+            self._world.later(self._random.uniform(0, self._mix.changed_within_seconds), change, job)
 
     def _submit_hopeless_jobs(self):
         job, manifest = self._new_job("red", pods=1)
