@@ -144,7 +144,7 @@ def what_awaits_adoption_is_not_stale():
     yield GarbageCollector, "_is_live_or_soon", GarbageCollector._is_live
 
 
-@_safeguard("P6", "database_restore", "flaky_manager", seeds=(8,))
+@_safeguard("P6", "database_restore", "flaky_manager", seeds=(14, 8))
 def workload_without_a_record_is_finished():
     async def unchanged(self, seen):
         return seen
