@@ -35,11 +35,9 @@ _NO_EFFECT = {
         "clientConnection.burst pprofBindAddress",
         "describe the kind under jobKinds": "integrations.externalFrameworks multiKueue.externalFrameworks",
         "the hub does not queue plain Pods": "integrations.podOptions",
-        _UNSUPPORTED: "tls.minVersion tls.cipherSuites tls.curvePreferences integrations.labelKeysToCopy "
+        _UNSUPPORTED: "tls.minVersion tls.cipherSuites tls.curvePreferences "
         "metrics.customLabels metrics.localQueueMetrics "
-        "resources.quotaCheckStrategy "
-        "resources.deviceClassMappings "
-        "objectRetentionPolicies.workloads.afterDeactivatedByKueue",
+        "resources.deviceClassMappings",
     }.items()
     for path in paths.split()
 }

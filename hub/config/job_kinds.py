@@ -67,3 +67,4 @@ class KindDescription(Section):
 
 class Integrations(Section):
     frameworks: tuple[str, ...] | None = None
+    label_keys_to_copy: tuple[str, ...] = ()

@@ -108,6 +108,7 @@ class Transformation(Section):
 
 
 class ResourceRules(Section):
+    quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
 
@@ -166,6 +167,7 @@ class AdmissionFairSharing(Section):
 
 class WorkloadRetention(Section):
     after_finished: Duration | None = None
+    after_deactivated_by_kueue: Duration | None = None
 
 
 class Retention(Section):

@@ -19,7 +19,6 @@ from hub.jobs.pods.references import references_of
 
 _UNUSED_KEYS = {
     f"{keys.KUEUE}/elastic-job": "a job whose size changes is stopped and queued again",
-    f"{keys.KUEUE}/admission-gated-by": "the hub has no admission gates",
     f"{keys.KUEUE}/priority-boost": "edit the Workload's spec.priority instead",
 }
 
@@ -125,13 +124,6 @@ def _unused(kind: JobKind, job: Json) -> Iterator[str]:
         if annotation(job, setting.key) and kind.manager_of(job) != keys.MULTIKUEUE and not label(job, keys.ORIGIN):
             yield unused.warning(setting.key, "the job's queue has no workers")
     try:
-        roles = kind.roles(job)
+        kind.roles(job)
     except InvalidObjectError as error:
-        roles = []
         yield from [f"{error}; the job waits until it does"] if isinstance(error, MissingRuntimeError) else []
-    for role in roles:
-        for key in (role.template.get("metadata") or {}).get("annotations") or ():
-            if key.startswith(topology.PREFIX) and kind.manager_of(job) != keys.MULTIKUEUE:
-                yield unused.warning(key, unused.NO_TOPOLOGY)
-        if role.template["spec"].get("resourceClaims"):
-            yield unused.warning("resourceClaims", unused.NO_DRA)

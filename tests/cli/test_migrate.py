@@ -64,7 +64,6 @@ def test_the_check_says_what_carries_over_and_what_does_not_and_changes_nothing(
     for expected in (
         f"Workload {team.name}/pod-p: error: the hub does not queue its Pod",
         f"MultiKueueCluster {team.name}: error: the hub would refuse its kubeconfig: user 'u' sets exec",
-        f"Topology {team.name}: warning: spec.levels is accepted but has no effect",
         "warning: it has quota but has not started",
         "ConfigMap kueue-system/kueue-config: warning: webhook.port has no effect",
         "warning: pod in integrations.frameworks has no effect",

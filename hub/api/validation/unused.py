@@ -12,22 +12,14 @@ class Unused(NamedTuple):
     harmless: tuple[object, ...] = ()
 
 
-NO_TOPOLOGY = "the hub leaves topology-aware placement to workers that run Kueue"
 _ONLY_COPIED = "it is copied to the VirtualNode, and placement does not look at it"
 _NO_PEERING = "the hub reaches a worker through its MultiKueueCluster"
-NO_DRA = "the hub does not count devices that are claimed through DRA"
 
 _UNUSED = {
-    "Workload": (
-        Unused("spec.podSets.topologyRequest", NO_TOPOLOGY),
-        Unused("spec.podSets.template.spec.resourceClaims", NO_DRA),
-        Unused("spec.preemptionGates", "the hub preempts whether or not a gate is open"),
-    ),
+    "Workload": (Unused("spec.preemptionGates", "the hub preempts whether or not a gate is open"),),
     "ClusterQueue": (
         Unused("spec.concurrentAdmissionPolicy", "the hub admits a workload on one set of flavors at a time"),
     ),
-    "ResourceFlavor": (Unused("spec.topologyName", NO_TOPOLOGY),),
-    "Topology": (Unused("spec.levels", NO_TOPOLOGY),),
     "AdmissionCheck": (Unused("spec.retryDelayMinutes", "it is not stored", (15,)),),
     "ResourceOffer": (
         *(

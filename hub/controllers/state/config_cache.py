@@ -16,7 +16,7 @@ from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.api.selectors import Requirement, Selector, selector_of, selects
 from hub.api.v1beta2.checks import AdmissionCheckSpec, ProvisioningRequestConfigSpec
-from hub.api.v1beta2.flavors import ResourceFlavorSpec
+from hub.api.v1beta2.flavors import ResourceFlavorSpec, TopologySpec
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec, MultiKueueConfigSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, CohortSpec, LocalQueueSpec
 from hub.config import Config
@@ -35,7 +35,7 @@ from hub.lifecycle.offers.offers import ForeignCluster, Offer, VirtualNode
 from hub.lifecycle.provisioning.lookups import by_config
 from hub.scheduling.config.demand import Priorities, as_priority
 from hub.scheduling.config.policy import Policy, Slot
-from hub.scheduling.config.resolution import Declarations, resolve
+from hub.scheduling.config.resolution import Declarations, levels_of, resolve
 from hub.scheduling.quota.cohorts import Forest
 
 
@@ -114,7 +114,7 @@ class ConfigCache:
         self.configs = self._watch(resources.MULTIKUEUE_CONFIGS, partial(declared, MultiKueueConfigSpec))
         self.workers = self._watch(resources.MULTIKUEUE_CLUSTERS, partial(declared, MultiKueueClusterSpec))
         self.cohorts = self._watch(resources.COHORTS, partial(declared, CohortSpec))
-        self.topologies = self._watch(resources.TOPOLOGIES, _Plain.reading())
+        self.topologies = self._watch(resources.TOPOLOGIES, partial(declared, TopologySpec))
         self.foreign_clusters = self._watch(resources.FOREIGN_CLUSTERS, ForeignCluster.of, lambda cluster: [cluster.id])
         self.offers = self._watch(resources.RESOURCE_OFFERS, Offer.of, lambda offer: [offer.cluster_id])
         self.virtual_nodes = self._watch(resources.VIRTUAL_NODES, VirtualNode.of, lambda n: [n.cluster_id, n.offer])
@@ -151,7 +151,7 @@ class ConfigCache:
 
     @cached_property
     def policy(self) -> Policy:
-        topologies = {topology.meta.name for topology in self.topologies}
+        topologies = {each.meta.name: levels_of(each.spec) for each in self.topologies if each.spec}
         queues = (self.cluster_queues, self.local_queues, self.flavors, self.cohorts)
         return resolve(Declarations(*queues, self.checks, self.configs, topologies, self._fleet_quotas), self.config)
 

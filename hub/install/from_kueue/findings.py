@@ -41,9 +41,7 @@ def of_object(kind: ServedKind, manifest: Json) -> Iterator[Finding]:
     for problem in review.problems(manifest, None) if kind.resource is not WORKLOADS else ():
         yield Finding(Level.ERROR, f"the hub finds it invalid: {problem}", "Mend it")
     for warning in review.warnings(manifest, None):
-        # Kueue gives every pod set a topologyRequest, if only to name the label of its pods' index.
-        if kind.resource is not WORKLOADS or "topologyRequest" not in warning:
-            yield Finding(Level.WARNING, warning, "See docs/compatibility.md")
+        yield Finding(Level.WARNING, warning, "See docs/compatibility.md")
 
 
 def of_workload(each: Unfinished) -> Iterator[Finding]:

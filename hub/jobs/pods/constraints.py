@@ -7,6 +7,7 @@ from typing import Self
 from hub.api.model import Json
 from hub.api.selectors import Requirement, Selector, equal_to, selector_of, selects
 
+HOSTNAME = "kubernetes.io/hostname"
 NODE_NAME = "metadata.name"
 """The one field that node affinity can match. It is treated as a label of that name."""
 
@@ -145,7 +146,7 @@ def repels_itself(template: Json) -> bool:
     return any(
         selects(tuple(r for r in selector_of(term["labelSelector"]) if r.key in labels or not _is_generated(r)), labels)
         for term in rules.get("requiredDuringSchedulingIgnoredDuringExecution") or ()
-        if term.get("topologyKey") == "kubernetes.io/hostname" and term.get("labelSelector") is not None
+        if term.get("topologyKey") == HOSTNAME and term.get("labelSelector") is not None
     )
 
 

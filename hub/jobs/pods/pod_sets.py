@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -19,6 +19,7 @@ from hub.jobs.pods import topology
 from hub.jobs.pods.constraints import Constraints, PodSetInfo, repels_itself
 from hub.jobs.pods.request_rules import RequestRules
 from hub.jobs.pods.requests import rounded
+from hub.jobs.pods.topology import TopologyRequest
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True)
@@ -29,6 +30,8 @@ class PodSetSpec:
     count: int
     template: bytes
     min_count: int | None = None
+    topology_request: bytes = b""
+    """A Workload's, if its template has no annotations that ask for a topology."""
 
     @classmethod
     def of(cls, name: str, count: int, template: Json, min_count: int | None = None) -> Self:
@@ -42,6 +45,14 @@ class PodSetSpec:
     @classmethod
     def of_role(cls, role: Role) -> Self:
         return cls.of(role.name, role.pods, role.template, role.fewest_pods)
+
+    @classmethod
+    def of_workload(cls, pod_set: Json) -> Self:
+        spec = cls.of(pod_set["name"], pod_set["count"], pod_set["template"], pod_set.get("minCount"))
+        request = pod_set.get("topologyRequest")
+        if not request or request.keys() <= topology.RANK_FIELDS or topology.PREFIX.encode() in spec.template:
+            return spec
+        return replace(spec, topology_request=encode(request))
 
     def to_json(self, rank_label: str | None) -> Json:
         template, request = orjson.loads(self.template), {}
@@ -70,8 +81,7 @@ class PodSet:
     """What one pod takes of the quota."""
     constraints: Constraints = Constraints()
     min_count: int | None = None
-    needs_topology: bool = False
-    """Only a worker's own queue can place it."""
+    topology: TopologyRequest | None = None
     one_per_node: bool = False
     runtime_class: str = ""
     by_runtime_class: PodSetInfo = PodSetInfo()
@@ -94,7 +104,8 @@ def measure(spec: PodSetSpec, rules: RequestRules) -> PodSet:
     if (known := _BY_SPEC.get(spec)) and known[0] is rules:
         return known[1]
     outline = _in_outline(spec)
-    group_key = (rules, spec.name, spec.count, spec.min_count, hashlib.sha256(outline.template).digest())
+    digest = hashlib.sha256(outline.template + outline.topology_request).digest()
+    group_key = (rules, spec.name, spec.count, spec.min_count, digest)
     pod_set = _BY_OUTLINE.get(group_key) or _BY_OUTLINE.setdefault(group_key, _measured(outline, rules))
     _BY_SPEC[spec] = (rules, pod_set)
     return pod_set
@@ -110,7 +121,7 @@ def _in_outline(spec: PodSetSpec) -> PodSetSpec:
                 container.pop(field, None)
         if "affinity" not in pod:
             template["metadata"].pop("labels", None)
-    return PodSetSpec(spec.name, spec.count, orjson.dumps(template), spec.min_count)
+    return replace(spec, template=orjson.dumps(template))
 
 
 def _measured(spec: PodSetSpec, rules: RequestRules) -> PodSet:
@@ -121,7 +132,7 @@ def _measured(spec: PodSetSpec, rules: RequestRules) -> PodSet:
         constraints = _CONSTRAINTS.validate_json(orjson.dumps(Constraints.of(pod_spec)))
         requests = rules.requests(pod_spec)
         template = orjson.loads(spec.template)
-        needs_topology = bool(topology.request_of(template)) and topology.is_required(template)
+        asked = orjson.loads(spec.topology_request) if spec.topology_request else topology.request_of(template)
         amounts = rounded(requests), rounded(rules.charges(requests))
         runtime_class = str(pod_spec.get("runtimeClassName") or "")
         limits.at_most(len(runtime_class), limits.LONGEST_NAME, "characters in the name of a RuntimeClass")
@@ -131,7 +142,7 @@ def _measured(spec: PodSetSpec, rules: RequestRules) -> PodSet:
             *amounts,
             constraints,
             spec.min_count,
-            needs_topology,
+            TopologyRequest.of(asked),
             repels_itself(template),
             runtime_class,
             rules.scheduling.get(runtime_class, PodSetInfo()),

@@ -1,26 +1,74 @@
-"""The `podset-*` annotations of a pod template, by which a job asks for its pods to run close together."""
+"""How a pod set asks for its pods to run close together: by `podset-*` annotations, or in a Workload's spec."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
 
 import orjson
 from pydantic import ValidationError
 
 from hub.api import keys
 from hub.api.model import Json
-from hub.api.v1beta2.workload import TopologyRequest
+from hub.api.v1beta2 import workload
 from hub.errors import InvalidObjectError
 from hub.jobs.manifest import BOOLEANS, positive_integer
 
 PREFIX = f"{keys.KUEUE}/podset-"
+RANK_FIELDS = frozenset(("podIndexLabel", "subGroupIndexLabel", "subGroupCount"))
 _MODES = ("required", "preferred", "unconstrained")
 _SLICE_LEVEL, _SLICE_SIZE, _SLICES = "slice-required-topology", "slice-size", "slice-required-topology-constraints"
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """Each run of `size` pods, by rank, shares a domain of `level`."""
+
+    level: str
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class TopologyRequest:
+    """Without a level, the pods may go anywhere."""
+
+    level: str | None = None
+    is_required: bool = False
+    """Or only preferred."""
+    group: str | None = None
+    slices: tuple[Slice, ...] = ()
+    """From the largest to the smallest."""
+
+    @classmethod
+    def of(cls, request: Json) -> Self | None:
+        """From a pod set's `topologyRequest`. One that only names the labels of ranks asks for nothing."""
+        slices = [
+            Slice(each["topology"], each["size"]) for each in request.get("podsetSliceRequiredTopologyConstraints", ())
+        ]
+        if level := not slices and request.get("podSetSliceRequiredTopology"):
+            slices = [Slice(level, request.get("podSetSliceSize") or 0)]
+        if any(each.size < 1 for each in slices):
+            raise InvalidObjectError("a slice must have a size above 0")
+        if any(outer.size % inner.size for outer, inner in pairwise(slices)):
+            raise InvalidObjectError("the size of each slice must divide that of the one before it")
+        level = request.get("required") or request.get("preferred")
+        if not (level or slices or "unconstrained" in request):
+            return None
+        return cls(level, bool(request.get("required")), request.get("podSetGroupName"), tuple(slices))
+
+    @property
+    def levels(self) -> list[str]:
+        """All that it names, from the widest."""
+        return [*filter(None, [self.level]), *(each.level for each in self.slices)]
+
+    @property
+    def is_binding(self) -> bool:
+        """The pods must not run without it."""
+        return self.is_required or bool(self.slices)
 
 
 def _given(template: Json) -> dict[str, str]:
     annotations = (template.get("metadata") or {}).get("annotations") or {}
     return {key.removeprefix(PREFIX): value for key, value in annotations.items() if key.startswith(PREFIX)}
-
-
-def is_required(template: Json) -> bool:
-    return not _given(template).keys().isdisjoint(("required-topology", _SLICE_LEVEL, _SLICES))
 
 
 def request_of(template: Json) -> Json:
@@ -37,7 +85,7 @@ def request_of(template: Json) -> Json:
         request["podSetGroupName"] = given["group-name"]
     request |= _slices(given)
     try:
-        return TopologyRequest.model_validate(request).to_json() if request else {}
+        return workload.TopologyRequest.model_validate(request).to_json() if request else {}
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))

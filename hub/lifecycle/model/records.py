@@ -18,6 +18,7 @@ from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.references import ObjectRef
 from hub.jobs.start import Grants
 from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.topology import Levels, TopologyAssignment
 
 
 class State(StrEnum):
@@ -132,6 +133,11 @@ class AssignedPodSet:
     """What the admission checks add."""
     added: tuple[tuple[str, int], ...] = ()
     """What each pod requests on its worker beyond what its template says. The charges include it."""
+    levels: Levels = ()
+    """Those of its flavor's Topology."""
+    topology: TopologyAssignment | None = None
+    node_plan: PodSetInfo = PodSetInfo()
+    """What brings its pods to the nodes that the hub has counted on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,7 +160,7 @@ class Reservation:
         return total
 
     def grants(self) -> Grants:
-        return {a.pod_set: (a.count, a.pod_set_info + a.updates) for a in self.assignments}
+        return {a.pod_set: (a.count, a.pod_set_info + a.updates + a.node_plan) for a in self.assignments}
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,9 +80,7 @@ class WorkloadObject:
             priority=spec.get("priority"),
             priority_class=PriorityClass.of(spec.get("priorityClassRef")),
             active=spec.get("active", True),
-            pod_sets=tuple(
-                PodSetSpec.of(p["name"], p["count"], p["template"], p.get("minCount")) for p in spec.get("podSets", ())
-            ),
+            pod_sets=tuple(map(PodSetSpec.of_workload, spec.get("podSets", ()))),
             max_seconds=spec.get("maximumExecutionTimeSeconds"),
             has_admission="admission" in status,
             cluster_queue=status.get("admission", {}).get("clusterQueue"),

@@ -14,6 +14,7 @@ from hub.api.selectors import Selector
 from hub.api.v1beta2.queues import LocalQueueSpec, StopPolicy
 from hub.jobs.pods.constraints import PodSetInfo, Taint
 from hub.lifecycle.model.records import AssignedPodSet
+from hub.lifecycle.model.topology import Levels
 
 Slot = tuple[str, str]
 """A flavor and a resource: the unit in which quota is given."""
@@ -28,6 +29,8 @@ class Flavor:
     taints: tuple[Taint, ...] = ()
     pod_set_info: PodSetInfo = PodSetInfo()
     missing_topology: str | None = None
+    levels: Levels = ()
+    """Those of its Topology."""
 
 
 @dataclass(frozen=True, slots=True)

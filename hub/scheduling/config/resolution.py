@@ -1,7 +1,7 @@
 """Resolves what admins have declared into a policy, with the reasons why a ClusterQueue cannot be used."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
@@ -11,7 +11,7 @@ from hub.api.declared import Declared
 from hub.api.resources import MULTIKUEUE_CONFIGS
 from hub.api.selectors import selector_of
 from hub.api.v1beta2.checks import AdmissionCheckSpec
-from hub.api.v1beta2.flavors import ResourceFlavorSpec
+from hub.api.v1beta2.flavors import ResourceFlavorSpec, TopologySpec
 from hub.api.v1beta2.multikueue import MultiKueueConfigSpec
 from hub.api.v1beta2.queues import CheckRule, ClusterQueueSpec, CohortSpec, LocalQueueSpec
 from hub.api.v1beta2.quota import FairSharing, ResourceGroup
@@ -20,6 +20,7 @@ from hub.api.validation.fields import value_of
 from hub.config import Config, duration
 from hub.errors import InvalidObjectError
 from hub.jobs.pods.constraints import PodSetInfo, Toleration, hard_taints
+from hub.lifecycle.model.topology import Levels
 from hub.scheduling.config.policy import (
     READY,
     TERMINATING,
@@ -52,7 +53,7 @@ class Declarations:
     cohorts: Iterable[Declared[CohortSpec]] = ()
     checks: Iterable[Declared[AdmissionCheckSpec]] = ()
     configs: Iterable[Declared[MultiKueueConfigSpec]] = ()
-    topologies: Collection[str] = ()
+    topologies: Mapping[str, Levels] = field(default_factory=dict)
     fleet_quotas: Mapping[str, Mapping[Slot, int]] = field(default_factory=dict)
 
 
@@ -131,9 +132,14 @@ def pod_set_info_of(spec: ResourceFlavorSpec) -> PodSetInfo:
     )
 
 
-def _flavor(name: str, spec: ResourceFlavorSpec, topologies: Collection[str]) -> Flavor:
+def levels_of(spec: TopologySpec) -> Levels:
+    return tuple(level.node_label for level in spec.levels)
+
+
+def _flavor(name: str, spec: ResourceFlavorSpec, topologies: Mapping[str, Levels]) -> Flavor:
     taints = hard_taints(taint.to_json() for taint in spec.node_taints or ())
-    return Flavor(name, taints, pod_set_info_of(spec), None if spec.topology_name in topologies else spec.topology_name)
+    levels = topologies.get(spec.topology_name or "", ())
+    return Flavor(name, taints, pod_set_info_of(spec), None if levels else spec.topology_name, levels)
 
 
 def _check(

@@ -61,7 +61,7 @@ class WorkerFilter:
         self._queue, self._check, self._key, self._bucket = queue, queue.multikueue, key, bucket
         self._pod_sets, self._assignments, self._workers = as_placed(pod_sets, assignments), assignments, workers
         self._wanted = requested(self._pod_sets)
-        self._needs_topology = any(pod_set.needs_topology for pod_set in pod_sets)
+        self._needs_topology = any(pod_set.topology and pod_set.topology.is_binding for pod_set in pod_sets)
         self._runtime_classes = [pod_set.runtime_class for pod_set in pod_sets if pod_set.runtime_class]
         self._why_not = dict(bucket.equivalence_class.skipped)
         self._rooms: dict[str, tuple[WorkerSnapshot, FreeCapacity]] = {}

@@ -15,6 +15,7 @@ from hub.api.v1beta2.flavors import ResourceFlavorSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, CohortSpec, LocalQueueSpec
 from hub.config import Config, Duration, Quantity, Section
 from hub.errors import ConfigError, InvalidObjectError
+from hub.jobs.pods.constraints import HOSTNAME
 from hub.jobs.pods.pod_sets import PodSetSpec, measure
 from hub.jobs.pods.request_rules import RequestRules
 from hub.lifecycle.model.records import Demand
@@ -58,7 +59,7 @@ def policy_of(documents: Iterable[Any], config: Config) -> Policy:
         if entry.problem:
             raise ConfigError(f"{manifest['kind']} {entry.meta.name}: {entry.problem}")
         found[manifest["kind"]].append(entry)
-    topologies = {flavor.spec.topology_name for flavor in found["ResourceFlavor"] if flavor.spec}
+    topologies = {flavor.spec.topology_name: (HOSTNAME,) for flavor in found["ResourceFlavor"] if flavor.spec}
     lists = (found["ClusterQueue"], found["LocalQueue"], found["ResourceFlavor"], found["Cohort"])
     return resolve(Declarations(*lists, topologies=topologies), config)
 

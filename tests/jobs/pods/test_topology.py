@@ -1,7 +1,7 @@
 import pytest
 
 from hub.errors import InvalidObjectError
-from hub.jobs.pods.topology import PREFIX, is_required, request_of
+from hub.jobs.pods.topology import PREFIX, TopologyRequest, request_of
 
 
 def template(given):
@@ -28,7 +28,8 @@ def template(given):
     ],
 )
 def test_annotations_become_a_request(given, expected, required):
-    assert (request_of(template(given)), is_required(template(given))) == (expected, required)
+    request = TopologyRequest.of(request_of(template(given)))
+    assert (request_of(template(given)), bool(request and request.is_binding)) == (expected, required)
 
 
 @pytest.mark.parametrize(

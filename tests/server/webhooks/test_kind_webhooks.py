@@ -151,14 +151,7 @@ def test_a_field_without_effect_earns_a_warning_that_names_it_once(team, manager
     manager.patch(r.CLUSTER_QUEUES, team.name, {"spec": {"queueingStrategy": "StrictFIFO"}})
     assert manager.warnings == ""
 
-    team.make(r.RESOURCE_FLAVORS, spec={"topologyName": "t", "nodeLabels": {"a": "b"}})
-    assert "spec.topologyName is accepted but has no effect" in manager.warnings
-
-    job = manifests.job("train", team.name, pod={"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]})
+    job = manifests.job("train", team.name)
     job["metadata"]["annotations"] = {f"{keys.KUEUE}/elastic-job": "true"}
-    team.queue(name="local", check=None)
-    job["metadata"]["labels"][keys.QUEUE_NAME] = "local"
-    job["spec"]["template"]["metadata"] = {"annotations": {f"{keys.KUEUE}/podset-required-topology": "rack"}}
     manager.create(r.JOBS, job, dryRun="All")
-    for field in ("resourceClaims", "elastic-job", "podset-required-topology"):
-        assert f"{field} is accepted but has no effect" in manager.warnings
+    assert "elastic-job is accepted but has no effect" in manager.warnings
