@@ -11,6 +11,7 @@ PREBUILT_WORKLOAD = f"{KUEUE}/prebuilt-workload-name"
 MAX_EXECUTION_TIME = f"{KUEUE}/max-exec-time-seconds"
 MIN_PARALLELISM = f"{KUEUE}/job-min-parallelism"
 COMPLETIONS_EQUAL_PARALLELISM = f"{KUEUE}/job-completions-equal-parallelism"
+ADMISSION_GATED_BY = f"{KUEUE}/admission-gated-by"
 PROVISIONING_PREFIX = f"provreq.{KUEUE}/"
 IN_USE = f"{KUEUE}/resource-in-use"
 

@@ -125,7 +125,8 @@ def calls_to_the_hub(
         ),
     ]
     kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in served]
-    settings = sorted({*keys.QUEUE_SETTINGS, *(each.key for listed in BY_KIND.values() for each in listed)})
+    of_kinds = (each.key for listed in BY_KIND.values() for each in listed)
+    settings = sorted({keys.ADMISSION_GATED_BY, *keys.QUEUE_SETTINGS, *of_kinds})
     relevant = _changing("?spec", *(f"metadata.?annotations[?'{key}']" for key in settings))
     relevant += " || request.kind.kind == 'Workload' && request.?subResource.orValue('') == 'status'"
     unqueued = webhook(

@@ -7,7 +7,7 @@ import orjson
 
 from hub.api import annotations, keys
 from hub.api.model import Json
-from hub.api.validation import fields, unused
+from hub.api.validation import admission_gates, fields, unused
 from hub.api.validation.fields import Problem, Problems
 from hub.errors import InvalidObjectError
 from hub.jobs import limits
@@ -77,6 +77,7 @@ def _values(kind: JobKind, job: Json) -> Problems:
         yield from fields.subdomain(name, f"metadata.annotations[{keys.PREBUILT_WORKLOAD}]")
     if (seconds := label(job, keys.MAX_EXECUTION_TIME)) is not None and not positive_integer(seconds):
         yield Problem(f"metadata.labels[{keys.MAX_EXECUTION_TIME}]", f"{seconds!r} must be a whole number above 0")
+    yield from admission_gates.names(job)
     yield from fields.on_worker_lost(job)
     yield from fields.settings(job, annotations.ON_JOBS)
     for role in _roles(kind, job):
@@ -99,6 +100,8 @@ def _changes(kind: JobKind, new: Json, old: Json, has_default_queue: bool) -> Pr
         yield from (at_label(key, fixed) for key in (keys.QUEUE_NAME, keys.PREBUILT_WORKLOAD) if changed(key))
         if annotation(new, keys.PREBUILT_WORKLOAD) != annotation(old, keys.PREBUILT_WORKLOAD):
             yield Problem(f"metadata.annotations[{keys.PREBUILT_WORKLOAD}]", fixed)
+    if label(old, keys.QUEUE_NAME) is not None:
+        yield from admission_gates.changes(new, old)
     if has_default_queue and changed(keys.QUEUE_NAME) and not label(new, keys.QUEUE_NAME):
         yield at_label(keys.QUEUE_NAME, "cannot be removed in a namespace that has a LocalQueue named default")
     if label(old, keys.PRIORITY_CLASS) and not label(new, keys.PRIORITY_CLASS):

@@ -2,7 +2,7 @@
 
 from hub.api import conditions, quantity
 from hub.api.model import Json
-from hub.api.validation import fields
+from hub.api.validation import admission_gates, fields
 from hub.api.validation.fields import Problem, Problems, each
 
 _QUANTITY_FIELDS = ("requests", "limits", "overhead", "sizeLimit", "resourceUsage")
@@ -19,6 +19,7 @@ def workload(manifest: Json) -> Problems:
             yield from _template(pod_set["template"], f"{path}.template")
         except (AttributeError, TypeError):
             yield Problem(f"{path}.template", "is not a valid pod template")
+    yield from admission_gates.names(manifest)
     yield from _status(status, {pod_set["name"]: pod_set["count"] for pod_set, _ in pod_sets})
 
 
@@ -65,6 +66,7 @@ def _status(status: Json, counts: dict[str, int]) -> Problems:
 
 
 def workload_update(new: Json, old: Json) -> Problems:
+    yield from admission_gates.changes(new, old)
     status, old_status = new.get("status") or {}, old.get("status") or {}
     if _is_reserved(old_status):
         yield from _frozen_pod_sets(new["spec"].get("podSets") or [], old["spec"].get("podSets") or [])

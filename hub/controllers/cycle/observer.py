@@ -26,11 +26,11 @@ from hub.lifecycle.model.records import Demand, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.transitions import prebuilt
-from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
+from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
 from hub.lifecycle.workers.outage import OutageState
 from hub.scheduling.config.demand import demand_of, outgrown_by
 from hub.scheduling.config.policy import Policy
-from hub.scheduling.config.routing import checks_of, drain_of, on_worker_lost, route
+from hub.scheduling.config.routing import checks_of, drain_of, on_worker_lost, route, withdrawal_of
 
 _HELD = Cause(
     Reason.HELD_BY_BRAKE, "The job has vanished from the manager. If many have, they run on until `hub brake release`"
@@ -129,19 +129,16 @@ class Observer(Controller):
         obstacle = obstacle or self._abandoned_attempts.obstacle(workload, on_lost)
         checks = checks_of(policy, workload, with_multikueue=False) or ()
         attempt = workload.live_attempt
-        drain = (
-            disregard
-            or routed.drain
-            or drain_of(policy, workload)
-            or (self._fleet_limits.eviction(attempt.id) if attempt else None)
-        )
+        withdrawal = withdrawal_of(policy, workload)
+        by_queue = None if withdrawal else routed.drain or drain_of(policy, workload)
+        drain = disregard or by_queue or (self._fleet_limits.eviction(attempt.id) if attempt else None)
         lacks = (
             ()
             if attempt
             else (*self._reference_checker.obstacles(workload.key, demand.references), *self._blocked(workload))
         )
         surcharges = () if attempt else self._surcharges.expected(namespace, demand.pod_sets)
-        routed = replace(routed, obstacle=obstacle, drain=drain, checks=checks, obstacles=lacks, surcharges=surcharges)
+        routed = Route(routed.cluster_queue, obstacle, drain, checks, lacks, surcharges, withdrawal)
         remote = self._remote(workload)
         activity = _activity(workload, source, remote)
         out_of_sync = prebuilt.out_of_sync(job, seen) if job and seen and is_prebuilt and not problem else None

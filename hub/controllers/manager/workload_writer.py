@@ -110,6 +110,8 @@ class WorkloadWriter(Controller):
             follows_job = job and not job.prebuilt_key and workload.state not in ENDED
             if job and follows_job and (changes := self._spec_changes(workload.demand, job, seen)):
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
+            if job and follows_job and (changes := workload_spec.gate_changes(job, seen)):
+                seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
             if workload.timing.deactivation and seen.active:
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, {"spec": {"active": False}}))
             seen = await self._write_status(workload, seen)

@@ -100,6 +100,8 @@ class QueueMetrics(Controller, Collector):
     def _record_eviction(self, old: Workload, new: Workload, at: datetime) -> None:
         eviction, role = new.eviction, metrics.ROLE.values()
         assert eviction and eviction.at
+        if eviction.withdrawn:
+            return
         reason, cause = eviction.cause.reason.as_kueue_eviction()
         if old.state is not State.STOPPING:
             self._count(metrics.EVICTED, new, reason, cause)

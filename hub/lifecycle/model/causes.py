@@ -28,6 +28,7 @@ class Reason(StrEnum):
     WORKLOAD_IN_THE_WAY = "WorkloadInTheWay"
     EARLIER_ATTEMPT_MAY_RUN = "EarlierAttemptMayRun"
     BACKING_OFF = "BackingOff"
+    ADMISSION_GATED = "AdmissionGated"
 
     # It waits for quota or a worker.
     QUEUED = "Queued"
@@ -79,6 +80,7 @@ class Reason(StrEnum):
     JOB_CHANGED = "JobChanged"
     WORKLOAD_DELETED = "WorkloadDeleted"
     FINISHED_ON_MANAGER = "FinishedOnManager"
+    EVICTED_ON_MANAGER = "EvictedOnManager"
     WORKER_DRAINED = "WorkerDrained"
     SUPERSEDED = "Superseded"
 

@@ -105,8 +105,8 @@ Phase = Waiting | Active | Stopping | Requeuing | Ended
 _BEFORE_ADMISSION = (Waiting, Reserved, Searching, AdmittedWithoutJob, Admitted, Ended)
 SUCCESSORS: dict[type[Phase], tuple[type[Phase], ...]] = {
     Waiting: _BEFORE_ADMISSION,
-    Reserved: (*_BEFORE_ADMISSION, Stopping),
-    Searching: (*_BEFORE_ADMISSION, Stopping),
+    Reserved: (*_BEFORE_ADMISSION, Stopping, Requeuing),
+    Searching: (*_BEFORE_ADMISSION, Stopping, Requeuing),
     AdmittedWithoutJob: (Searching, Admitted, Stopping, Ended),
     Admitted: (Running, Stopping, Ended),
     Running: (Stopping, Ended),

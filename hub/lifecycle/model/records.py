@@ -80,6 +80,8 @@ class Eviction:
 
     by_manager: bool = False
     """It is the manager that refused a step, and no worker."""
+    withdrawn: bool = False
+    """It only lost a reservation, before it was admitted. That is neither shown nor counted as an eviction."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,8 @@ from hub.jobs.remote.carried_metadata import carried
 from hub.lifecycle.model.records import Demand, PriorityClass
 
 _LONGEST_MESSAGE = 400
+_MANAGERS_OWN = (keys.CLASS_VALUE, keys.ADMISSION_GATED_BY)
+"""The manager's Workload can still show a gate that the job has lost, and nobody would remove it from a copy."""
 
 
 class RemoteCondition(NamedTuple):
@@ -136,7 +138,7 @@ def workload_copy(original: Meta, demand: Demand, kind: JobKind, remote_job: Jso
     copy = new_object(WORKLOADS, original.name, original.namespace)
     # With the job's UID, the worker would finish the copy as one whose owner is gone.
     labels = {key: value for key, value in carried(original.labels).items() if key != keys.JOB_UID}
-    annotations = {key: value for key, value in carried(original.annotations).items() if key != keys.CLASS_VALUE}
+    annotations = {key: value for key, value in carried(original.annotations).items() if key not in _MANAGERS_OWN}
     ours = {key: remote_job["metadata"]["labels"][key] for key in (keys.ORIGIN, keys.ATTEMPT)}
     copy["metadata"] |= {"labels": labels | ours, "annotations": annotations}
     return copy | {"spec": {field: value for field, value in spec.items() if value is not None}}

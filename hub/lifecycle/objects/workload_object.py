@@ -1,5 +1,6 @@
 """A Workload object on a cluster, as the hub sees it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -10,6 +11,7 @@ from hub.api import conditions, keys, quantity
 from hub.api.encoding import encode
 from hub.api.meta import Meta, other_owners
 from hub.api.model import Json
+from hub.api.text import one_line
 from hub.api.validation.workload import meaning
 from hub.jobs.kind import Activity, Result
 from hub.jobs.pods.pod_sets import PodSetSpec
@@ -25,6 +27,10 @@ def attempt_in(check: Json) -> str | None:
     return next(filter(None, attempts), None)
 
 
+def has_failed(check: Json) -> bool:
+    return check.get("state") in ("Retry", "Rejected")
+
+
 def admission_of(reservation: Reservation) -> Json:
     assignments = [_assignment(assignment) for assignment in reservation.assignments]
     return {"clusterQueue": reservation.cluster_queue, "podSetAssignments": assignments}
@@ -37,6 +43,25 @@ def _assignment(assignment: AssignedPodSet) -> Json:
         "flavors": {charge.resource: charge.flavor for charge in assignment.charges},
         "resourceUsage": {c.resource: quantity.text(c.resource, c.amount) for c in assignment.charges},
     }
+
+
+@dataclass(frozen=True, slots=True)
+class Evicted:
+    """The condition of that name, while it is True."""
+
+    reason: str
+    message: str
+    at: datetime
+    is_acknowledged: bool
+    """Requeued is False. The hub writes that with each eviction of its own, and with one that it has taken over."""
+
+    @classmethod
+    def of(cls, listed: Sequence[Json]) -> "Evicted | None":
+        found = conditions.find(listed, "Evicted")
+        if found is None or found["status"] != "True":
+            return None
+        requeued, at = conditions.find(listed, "Requeued"), datetime.fromisoformat(found["lastTransitionTime"])
+        return cls(found["reason"], found["message"], at, requeued is not None and requeued["status"] == "False")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +81,11 @@ class WorkloadObject:
     checks: tuple[str, ...]
     has_verdicts: bool
     """Another controller's check is not Pending."""
+    has_failed_check: bool
     nominated: tuple[str, ...]
     deactivation: Cause | None
     """Another controller asks for it to be deactivated."""
+    evicted: Evicted | None
     result: Result | None
     other_owners: tuple[Json, ...]
     encoded_status: bytes
@@ -88,12 +115,14 @@ class WorkloadObject:
             attempt=next(filter(None, map(attempt_in, checks)), None),
             checks=tuple(check.get("name", "") for check in checks),
             has_verdicts=any(check.get("state") != "Pending" and not attempt_in(check) for check in checks),
+            has_failed_check=any(map(has_failed, checks)),
             nominated=tuple(status.get("nominatedClusterNames") or ()),
             deactivation=(
                 Cause(Reason.deactivated_due_to(target["reason"]), target["message"])
                 if target and target["status"] == "True"
                 else None
             ),
+            evicted=Evicted.of(status.get("conditions", ())),
             result=(
                 Result(finished["reason"] == "Succeeded", finished["message"])
                 if finished and finished["status"] == "True"
@@ -131,6 +160,29 @@ class WorkloadObject:
             return attempt is not None and attempt.id == self.attempt
         shown, wanted = self.status()["admission"], admission_of(reservation)
         return bool(shown == wanted or meaning(shown) == meaning(wanted))
+
+    @property
+    def has_new_eviction(self) -> bool:
+        """Another controller has evicted the admission that it shows, and the hub has not answered yet."""
+        return bool(self.has_admission and self.evicted and not self.evicted.is_acknowledged)
+
+    def eviction_of(self, workload: Workload, now: datetime) -> Cause | None:
+        """Another controller's eviction of the workload's present reservation, which its record lacks."""
+        evicted, reservation = self.evicted, workload.reservation
+        if evicted is None or reservation is None or workload.eviction:
+            return None
+        if self.has_admission:
+            applies = self.has_new_eviction and self.shows(workload)
+        else:
+            # Its owner has cleared the admission already, so only the time tells this eviction from an earlier one.
+            applies = not workload.job_kind and reservation.reserved_at < evicted.at <= now
+        message = one_line(f"Another controller evicted it as {evicted.reason}: {evicted.message}")
+        return Cause(Reason.EVICTED_ON_MANAGER, message) if applies else None
+
+    @property
+    def has_foreign_owner(self) -> bool:
+        """Another project's controller runs its pods."""
+        return self.job_kind is None and bool(self.meta.controller or self.other_owners)
 
     def activity(self) -> Activity:
         """As the controller of a Workload without a job reports it."""

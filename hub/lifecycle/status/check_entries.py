@@ -9,6 +9,7 @@ from hub.api.model import Json
 from hub.lifecycle.model.causes import ON_WORKER, Reason
 from hub.lifecycle.model.records import Reservation
 from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.objects.workload_object import has_failed
 
 _LONGEST_SHOWN = 32768
 _RETRIES = {
@@ -38,13 +39,16 @@ def reset(check: Json, now: datetime) -> Json:
 
 
 def own_check(check: Json, workload: Workload, reservation: Reservation, now: datetime) -> Json:
-    """The MultiKueue check of a workload with quota. It names the attempt in a label for the pods."""
-    attempt = workload.live_attempt
+    """The MultiKueue check of a workload with quota. It names the attempt in a label for the pods.
+
+    If another controller has failed it, that stands until the eviction resets it.
+    """
+    attempt, failed = workload.live_attempt, check if has_failed(check) else None
     if attempt is None:
-        return _moved(check, "Pending", workload.cause.message, now) if workload.search else check
+        return failed or (_moved(check, "Pending", workload.cause.message, now) if workload.search else check)
     updates = [{"name": a.pod_set, "labels": {keys.ATTEMPT: attempt.id}} for a in reservation.assignments]
     ready = _moved(check, "Ready", f'The workload was admitted on "{attempt.worker}"', now)
-    return (retried(check, workload, now) or ready) | {"podSetUpdates": updates}
+    return (retried(check, workload, now) or failed or ready) | {"podSetUpdates": updates}
 
 
 def retried(check: Json, workload: Workload, now: datetime) -> Json | None:

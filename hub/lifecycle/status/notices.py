@@ -27,7 +27,7 @@ def notice_of(workload: Workload) -> Notice | None:
         return Notice(cause.reason is not Reason.STARTED, cause.reason, cause.message, 1)
     if state is State.ADMITTED and not workload.job_kind:
         return Notice(False, "Admitted", cause.message)
-    if state is State.STOPPING and eviction and eviction.outcome is not Outcome.DELETED:
+    if state is State.STOPPING and eviction and eviction.outcome is not Outcome.DELETED and not eviction.withdrawn:
         by_user = eviction.outcome is Outcome.SUSPENDED
         return Notice(
             not by_user, "Stopped" if by_user else "Preempted" if eviction.by else cause.reason, cause.message
@@ -36,6 +36,8 @@ def notice_of(workload: Workload) -> Notice | None:
         return Notice(True, "Failed", cause.message)
     if state is State.INADMISSIBLE and cause.reason is not Reason.BACKING_OFF:
         return Notice(True, "Inadmissible", cause.message, 1)
+    if cause.reason is Reason.ADMISSION_GATED:
+        return Notice(False, cause.reason, cause.message, 1)
     if state is State.RESERVED:
         return Notice(False, "Pending", cause.message, 5)
     if state in WAITING and cause.reason in _WORTH_AN_EVENT:

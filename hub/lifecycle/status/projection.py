@@ -26,6 +26,7 @@ _REQUEUED = {
     "ClusterQueueStopped": "ClusterQueueRestarted",
     "LocalQueueStopped": "LocalQueueRestarted",
 }
+_STILL_PENDING = (Reason.BACKING_OFF, Reason.NAMESPACE_NOT_SELECTED)
 _MOST_CHECKS = 8
 
 
@@ -42,8 +43,11 @@ class Circumstances:
 
 def workload_status(workload: Workload, seen: WorkloadObject, given: Circumstances, now: datetime) -> Json:
     """The next status. An admission is cleared before another is set, so it can take two writes."""
+    if seen.eviction_of(workload, now):
+        return seen.status()  # The cycle is about to take it over.
     draft = _Draft(seen, now)
-    reservation = workload.reservation
+    is_given_back = not workload.job_kind and workload.state is State.STOPPING and not seen.has_admission
+    reservation = None if is_given_back else workload.reservation
     if workload.state in FINISHED:
         draft.put("Finished", Verdict(True, workload.cause.reason, workload.cause.message))
     else:
@@ -51,7 +55,7 @@ def workload_status(workload: Workload, seen: WorkloadObject, given: Circumstanc
             _show_reservation(draft, workload, reservation, given)
         else:
             _show_waiting(draft, workload, given)
-        if workload.eviction:
+        if workload.eviction and not workload.eviction.withdrawn:
             _show_stop(draft, workload, workload.eviction)
         if given.with_readiness and workload.job_kind and (workload.admitted_at or draft.old("PodsReady")):
             draft.put("PodsReady", _readiness(workload.timing, draft.old("PodsReady")))
@@ -128,7 +132,8 @@ def _show_reservation(draft: _Draft, workload: Workload, reservation: Reservatio
 
 def _show_waiting(draft: _Draft, workload: Workload, given: Circumstances) -> None:
     status = draft.status
-    if status.pop("admission", None) is not None:
+    had_admission = status.pop("admission", None) is not None
+    if had_admission or (not workload.job_kind and workload.state is State.STOPPING):
         status.pop("nominatedClusterNames", None)
         last = (
             (check_entries.retried(check, workload, draft.now) if attempt_in(check) else None) or check
@@ -147,7 +152,9 @@ def _show_waiting(draft: _Draft, workload: Workload, given: Circumstances) -> No
 
 def _show_stop(draft: _Draft, workload: Workload, eviction: Eviction) -> None:
     reason, message = eviction.cause.reason.as_kueue_eviction()[0], eviction.cause.message
-    draft.put("Evicted", Verdict(True, eviction.cause.reason if reason == "Deactivated" else reason, message))
+    shown = draft.old("Evicted")
+    if not (eviction.cause.reason is Reason.EVICTED_ON_MANAGER and shown and shown["status"] == "True"):
+        draft.put("Evicted", Verdict(True, eviction.cause.reason if reason == "Deactivated" else reason, message))
     if eviction.by:
         draft.put("Preempted", Verdict(True, eviction.cause.reason, message))
     draft.put("Requeued", _requeued(reason) if workload.state is State.PENDING else Verdict(False, reason, message))
@@ -187,6 +194,7 @@ def _request(pod_set: PodSet) -> Json:
 def _waiting_reason(workload: Workload) -> str:
     """One of Kueue's reasons, which people's alerts match on. The record keeps the finer one."""
     reason = workload.cause.reason
-    if workload.state is State.INADMISSIBLE and reason != Reason.BACKING_OFF:
+    is_withdrawn = workload.state is State.STOPPING and workload.eviction and workload.eviction.withdrawn
+    if is_withdrawn or (workload.state is State.INADMISSIBLE and reason not in _STILL_PENDING):
         return "Inadmissible"
-    return reason if reason in (Reason.ON_HOLD, Reason.AWAITING_PODS_READY) else "Pending"
+    return reason if reason in (Reason.ON_HOLD, Reason.AWAITING_PODS_READY, Reason.ADMISSION_GATED) else "Pending"

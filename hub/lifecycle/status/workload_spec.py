@@ -13,7 +13,11 @@ from hub.lifecycle.objects.workload_object import WorkloadObject
 def workload_manifest(workload: Workload, job: Job) -> Json:
     priority = priority_changes(workload.demand)
     spec = job_spec(workload.demand, job) | priority["spec"]
-    passed_on = {k: v for k, v in job.meta.annotations.items() if k.startswith(keys.PROVISIONING_PREFIX)}
+    passed_on = {
+        key: value
+        for key, value in job.meta.annotations.items()
+        if key.startswith(keys.PROVISIONING_PREFIX) or key == keys.ADMISSION_GATED_BY
+    }
     manifest = new_object(WORKLOADS, workload.key.name, workload.key.namespace, spec=spec)
     manifest["metadata"] |= {
         "labels": {keys.JOB_UID: job.meta.uid},
@@ -40,6 +44,11 @@ def priority_changes(demand: Demand) -> Json:
         "metadata": {"annotations": {keys.CLASS_VALUE: str(demand.priority) if can_change else None}},
         "spec": {"priority": demand.priority, "priorityClassRef": reference},
     }
+
+
+def gate_changes(job: Job, seen: WorkloadObject) -> Json:
+    wanted, shown = (each.meta.annotations.get(keys.ADMISSION_GATED_BY) for each in (job, seen))
+    return {} if wanted == shown else {"metadata": {"annotations": {keys.ADMISSION_GATED_BY: wanted}}}
 
 
 def handed_to(job: Job, prebuilt: WorkloadObject) -> Json:

@@ -17,12 +17,12 @@ from hub.lifecycle.transitions.observation import Observation
 _LONGEST_MESSAGE = 1000
 
 
-def _states(workload: Workload, seen: Observation) -> list[Json]:
+def _states(workload: Workload, seen: Observation, *more: str) -> list[Json]:
     """One for each check that applies. That of a check which is not shown yet is Pending."""
-    shown, source = {}, seen.object
-    if seen.route.checks and source and source.shows(workload):
+    shown, source, names = {}, seen.object, (*seen.route.checks, *more)
+    if names and source and source.shows(workload):
         shown = {check["name"]: check for check in source.status().get("admissionChecks", ())}
-    return [shown.get(name, {"name": name, "state": "Pending"}) for name in seen.route.checks]
+    return [shown.get(name, {"name": name, "state": "Pending"}) for name in names]
 
 
 def _listing(checks: Sequence[Json]) -> str:
@@ -30,7 +30,10 @@ def _listing(checks: Sequence[Json]) -> str:
 
 
 def failure(workload: Workload, seen: Observation) -> Eviction | None:
-    states = _states(workload, seen)
+    """Others may fail the MultiKueue check too. The hub's own Retry there is about an attempt that is over."""
+    if not (workload.reservation and seen.object and seen.object.has_failed_check):
+        return None
+    states = _states(workload, seen, *filter(None, [workload.reservation.check]))
     if rejected := [check for check in states if check["state"] == "Rejected"]:
         message = f"It was rejected by admission check {_listing(rejected)}"
         return Eviction(Outcome.EVICTED, Cause(Reason.REJECTED_BY_CHECK, message))

@@ -7,7 +7,7 @@ from hub.config import WaitForPodsReady
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import WAITING, Eviction, Outcome, State, Timing
 from hub.lifecycle.model.workload import Workload
-from hub.lifecycle.transitions import starting_pods, stopping_pods
+from hub.lifecycle.transitions import foreign_owner, starting_pods, stopping_pods
 from hub.lifecycle.transitions.observation import Observation, Reachability
 
 OUT_OF_TIME = Cause(Reason.OUT_OF_TIME, "It exceeded its maximum execution time")
@@ -23,8 +23,10 @@ def wakes_at(workload: Workload, seen: Observation, now: datetime) -> datetime |
     if workload.state in WAITING or workload.search:
         own = workload.search.review_at if workload.search else workload.timing.requeue_at
         times = [own, *(failed_placement.until for failed_placement in workload.failed_placements)]
+    elif workload.state is State.STOPPING and workload.live_attempt:
+        times = list(stopping_pods.deadlines(workload, seen))
     elif workload.state is State.STOPPING:
-        times = list(stopping_pods.deadlines(workload, seen)) if workload.live_attempt else []
+        times = list(foreign_owner.deadlines(workload.eviction, seen)) if workload.eviction else []
     else:
         of_pods = starting_pods.deadlines(workload, seen.remote, seen.limits.unscheduled_timeout)
         times = [_time_limit(workload), _ready_limit(workload, seen.wait_for_pods_ready), *of_pods]

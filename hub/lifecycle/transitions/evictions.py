@@ -1,5 +1,7 @@
 """What can be seen that makes an admitted workload give up its place."""
 
+from datetime import datetime
+
 from hub.jobs.kind import Result
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Attempt, Demand, Eviction, Outcome, State
@@ -25,14 +27,16 @@ def manager_result(workload: Workload, seen: Observation) -> Result | None:
     return source.result if source else None
 
 
-def reason_to_stop(workload: Workload, seen: Observation) -> Eviction | None:
+def reason_to_stop(workload: Workload, seen: Observation, now: datetime) -> Eviction | None:
     if seen.demand is None:
         return Eviction(Outcome.DELETED, DELETED)
     if suspension := suspension_of(seen):
         return Eviction(Outcome.SUSPENDED, suspension)
-    if cause := _eviction(workload, seen, seen.demand):
+    if cause := _eviction(workload, seen, seen.demand) or (seen.object and seen.object.eviction_of(workload, now)):
         return Eviction(Outcome.EVICTED, cause)
     attempt = workload.live_attempt
+    if workload.job_kind and attempt is None and (gate := seen.gate):
+        return Eviction(Outcome.SUSPENDED, gate)  # It has joined a prebuilt Workload that had quota.
     if workload.state is State.RESERVED and seen.remote.refusal:
         return _refused(seen.remote.refusal)
     if attempt and attempt.started_at and seen.is_given_up:

@@ -60,6 +60,11 @@ def unreserve(workload: Workload, cause: Cause) -> Workload:
     return _move(workload, Waiting(), cause)
 
 
+def withdraw(workload: Workload, cause: Cause, now: datetime) -> Workload:
+    """Like `unreserve`, for one whose checks may have answered. They are reset before it queues again."""
+    return _move(workload, Requeuing(Eviction(Outcome.EVICTED, cause, now, withdrawn=True)), cause)
+
+
 def admit(workload: Workload, reservation: Reservation, worker: str | None, attempt_id: str) -> Workload:
     """Without a worker for a Workload that has no job."""
     message = f"Quota reserved in ClusterQueue {reservation.cluster_queue}"

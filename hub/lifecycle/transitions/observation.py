@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from hub.api import keys
+from hub.api.text import one_line
 from hub.config import MultiKueue, OnWorkerLost, WaitForPodsReady
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
@@ -76,6 +78,8 @@ class Route:
     """The admission checks that apply to it, apart from MultiKueue's."""
     obstacles: tuple[tuple[str, str], ...] = ()
     surcharges: tuple[Surcharge, ...] = ()
+    withdrawal: Cause | None = None
+    """Why it must give up a reservation with which it has not been admitted yet."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +99,14 @@ class Observation:
     """Its job has vanished from the manager, and the brake does not let it be stopped yet."""
     on_lost: OnWorkerLost = "Requeue"
     limits: MultiKueue = _DEFAULT_LIMITS
+
+    @property
+    def gate(self) -> Cause | None:
+        """The Workload of a job only repeats the job's gates, unless it is prebuilt."""
+        is_own = self.job is None or self.job.prebuilt_key
+        sources = filter(None, (self.job, self.object if is_own else None))
+        gates = next(filter(None, (source.meta.annotations.get(keys.ADMISSION_GATED_BY) for source in sources)), None)
+        return Cause(Reason.ADMISSION_GATED, f"Admission is gated by: {one_line(gates)}") if gates else None
 
     @property
     def is_given_up(self) -> bool:

@@ -7,7 +7,7 @@ from hub.lifecycle.model.causes import QUEUED, Cause, Reason
 from hub.lifecycle.model.phases import Requeuing, Stopping
 from hub.lifecycle.model.records import MANAGER, Attempt, Eviction, Outcome, PlacementFailure, State, Timing
 from hub.lifecycle.model.workload import Workload
-from hub.lifecycle.transitions import moves, placement_failures, stopping_pods
+from hub.lifecycle.transitions import foreign_owner, moves, placement_failures, stopping_pods
 from hub.lifecycle.transitions.evictions import DEACTIVATED, DELETED, suspension_of
 from hub.lifecycle.transitions.observation import Observation, Reachability, Step
 
@@ -16,6 +16,8 @@ def while_stopping(workload: Workload, phase: Stopping, seen: Observation, now: 
     attempt = phase.attempt
     if attempt and not (_has_stopped(attempt, seen, now) or stopping_pods.is_given_up(workload, seen, now)):
         return replace(workload, cause=_why_not_stopped(workload, attempt, seen, now) or phase.eviction.cause)
+    if cause := foreign_owner.hold_up(workload, phase.eviction, seen, now):
+        return replace(workload, cause=cause)
     left = _what_is_left(attempt, seen, now) if attempt else ""
     if seen.demand is None:
         return moves.end(workload, State.DELETED, DELETED, now, left)
@@ -34,8 +36,12 @@ def while_requeuing(workload: Workload, phase: Requeuing, seen: Observation, now
 
 def _must_be_cleared_first(workload: Workload, eviction: Eviction, seen: Observation) -> bool:
     """Otherwise it queues at once, so that nothing overtakes it while its Workload is written."""
-    if seen.object is None or not seen.object.has_admission:
+    if seen.object is None:
         return False
+    if not seen.object.has_admission:
+        return not workload.job_kind and seen.object.has_verdicts  # Its owner has cleared only the admission.
+    if seen.object.has_new_eviction:
+        return True  # It would count for the next reservation too.
     # Without a job, the admission would look like one that someone else made. A check's state would count
     # for the next reservation. And Kueue's clients expect to see a retry after a worker's eviction.
     return (
@@ -88,6 +94,8 @@ def state_in_queue(eviction: Eviction | None, timing: Timing, seen: Observation)
         by_the_hub = eviction and eviction.cause.reason.is_automatic_deactivation
         why = f"{eviction.cause.message}. {DEACTIVATED.message}" if eviction and by_the_hub else suspension.message
         return State.SUSPENDED, Cause(Reason.DEACTIVATED if timing.deactivation else suspension.reason, why)
+    if gate := seen.gate:
+        return State.SUSPENDED, gate
     if timing.requeue_at:
         why = eviction.cause.message if eviction and eviction.requeue_at else "Its pods were not ready in time"
         message = f"{why}; it queues again at {timing.requeue_at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

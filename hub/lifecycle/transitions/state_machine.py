@@ -77,7 +77,7 @@ def _interrupted(workload: Workload, seen: Observation, now: datetime) -> Worklo
     """What can happen in any phase that holds quota, and goes before that phase's own next step."""
     if updated := _taken_in(workload, seen, now):
         return updated
-    if eviction := reason_to_stop(workload, seen):
+    if eviction := reason_to_stop(workload, seen, now):
         return moves.evict(workload, eviction, now)
     if (updated := _with_activity(workload, seen.activity, now)) != workload:
         return updated
@@ -219,6 +219,8 @@ def _finish(
 
 def _while_reserved(workload: Workload, phase: Reserved | Searching, seen: Observation, now: datetime) -> Workload:
     """`scheduling.dispatchers` ends a search."""
+    if seen.route.withdrawal:
+        return moves.withdraw(workload, seen.route.withdrawal, now)
     if cause := admission_checks.awaited(workload, seen):
         return moves.await_checks(workload, phase.reservation, cause)
     if isinstance(phase, Searching):

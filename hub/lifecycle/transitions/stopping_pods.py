@@ -21,7 +21,7 @@ FOREGROUND = "foregroundDeletion"
 _SETTLING = timedelta(seconds=5)
 # For a kubelet to kill the containers after their grace period, and to say so.
 _REPORTING = timedelta(seconds=10)
-_USUAL_STOP = timedelta(minutes=2)
+USUAL_STOP = timedelta(minutes=2)
 _PODS_NAMED = 3
 
 
@@ -76,7 +76,7 @@ def hold_up(workload: Workload, attempt: Attempt, seen: Observation, now: dateti
         when = "after multiKueue.workerLostTimeout, or" if seen.on_lost == "Requeue" else "only, as its policy is Wait,"
         return Cause(Reason.POD_STUCK, f"{naming(stuck)}, on worker {attempt.worker}. It is given up {when} by {order}")
     is_in_grace = pods and any(pod.deleted_at for pod in pods.live)
-    if is_in_grace or now < stopped_at + _USUAL_STOP:
+    if is_in_grace or now < stopped_at + USUAL_STOP:
         return None
     if attempt.is_local:
         return Cause(Reason.STOP_OVERDUE, f"Its pods on the manager have not ended. {order} gives them up")
@@ -87,7 +87,7 @@ def hold_up(workload: Workload, attempt: Attempt, seen: Observation, now: dateti
 def deadlines(workload: Workload, seen: Observation) -> Iterator[datetime | None]:
     """When the verdicts above may change although nothing else has."""
     stopped_at = _stopped_at(workload)
-    yield stopped_at + _USUAL_STOP
+    yield stopped_at + USUAL_STOP
     if pods := seen.remote.pod_report:
         yield from (pods.quiet_since + _SETTLING, _give_up_at(workload, seen))
         yield from (overdue_at(pod, stopped_at) for pod in pods.live)

@@ -10,7 +10,7 @@ from hub.jobs.job import Job
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.observation import Route
-from hub.scheduling.config.policy import ClusterQueue, Policy
+from hub.scheduling.config.policy import TERMINATING, ClusterQueue, Policy
 
 
 def route(policy: Policy, local_queue: Key, namespace_labels: Mapping[str, str], job: Job | None) -> Route:
@@ -36,6 +36,23 @@ def drain_of(policy: Policy, workload: Workload) -> Cause | None:
     queue = policy.cluster_queues.get(workload.reservation.cluster_queue) if workload.reservation else None
     drains = queue and queue.stop_policy == "HoldAndDrain"
     return Cause(Reason.CLUSTER_QUEUE_STOPPED, "The ClusterQueue is stopped") if drains else None
+
+
+def withdrawal_of(policy: Policy, workload: Workload) -> Cause | None:
+    """A queue that is stopped or deleted admits nothing more, not even what has quota there already."""
+    if workload.reservation is None or workload.admitted_at:
+        return None
+    local_name, name = workload.demand.local_queue, workload.reservation.cluster_queue
+    entrance, queue = policy.local_queues.get(Key(workload.key.namespace, local_name)), policy.cluster_queues.get(name)
+    if entrance is None:
+        return Cause(Reason.LOCAL_QUEUE_NOT_FOUND, f"LocalQueue {local_name} is terminating or missing")
+    if entrance.stop_policy != "None":
+        return Cause(Reason.LOCAL_QUEUE_STOPPED, f"LocalQueue {local_name} is stopped")
+    if queue is None or queue.active == TERMINATING:
+        return Cause(Reason.CLUSTER_QUEUE_NOT_FOUND, f"ClusterQueue {name} is terminating or missing")
+    if queue.stop_policy != "None":
+        return Cause(Reason.CLUSTER_QUEUE_STOPPED, f"ClusterQueue {name} is stopped")
+    return None
 
 
 def on_worker_lost(policy: Policy, workload: Workload, job: Job | None, default: OnWorkerLost) -> OnWorkerLost:
