@@ -50,12 +50,21 @@ class Outcome:
 
 
 def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None):
+    return _on_virtual_time(seed, _Run.among_faults, postgres, jobs, faults, kinds, mix)
+
+
+def play(postgres, scenario):
+    """Awaits `scenario(world)`, with one replica and no faults."""
+    return _on_virtual_time(0, _Run.as_scripted, postgres, scenario)
+
+
+def _on_virtual_time(seed, main, *arguments):
     loop = VirtualLoop()
     story = Story(loop)
     with _libraries_on_virtual_time(), _without_garbage_collection(), _batches_of(_BATCHES[seed % len(_BATCHES)]):
         try:
             run = _Run(loop, seed, story)
-            return contextvars.copy_context().run(run.to_its_end, postgres, jobs, faults, kinds, mix)
+            return contextvars.copy_context().run(run.to_its_end, main, *arguments)
         finally:
             loop.close()
 
@@ -67,18 +76,29 @@ class _Run:
         self._story = story
         self._random = Random(seed)
 
-    def to_its_end(self, *size):
+    def to_its_end(self, main, *arguments):
         clock.SOURCE.set(self._loop)
         ids.SOURCE.set(lambda: uuid.UUID(int=self._random.getrandbits(128), version=4))
         self._loop.set_exception_handler(self._unhandled)
         logging = structlog.get_config()
         structlog.configure(processors=[self._logged], wrapper_class=structlog.make_filtering_bound_logger("info"))
         try:
-            return self._loop.run_until_complete(self._main(*size))
+            return self._loop.run_until_complete(main(self, *arguments))
         finally:
             structlog.configure(**logging)
 
-    async def _main(self, postgres, jobs, count, kinds, mix):
+    async def as_scripted(self, postgres, scenario):
+        world = World(self._loop, self._random, postgres, self._story, nodes=2)
+        errors = []
+        self._checker = SimpleNamespace(fail=lambda promise, what: errors.append(what))
+        world.start_replica()
+        try:
+            await scenario(world)
+        finally:
+            await world.close()
+        assert not errors
+
+    async def among_faults(self, postgres, jobs, count, kinds, mix):
         seconds = max(count, 4) * _SECONDS_PER_FAULT
         nodes = max(2, round(jobs / seconds / _JOBS_A_SECOND_PER_NODE))
         world = World(self._loop, self._random, postgres, self._story, nodes)

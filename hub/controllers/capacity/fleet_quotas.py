@@ -1,7 +1,6 @@
 """Keeps the quota of ClusterQueues that follow the fleet current. Their specs are left alone."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import Counter
 
 from hub import clock
 from hub.api.resources import Key
@@ -32,21 +31,12 @@ class FleetQuotas(Controller):
             connector.state.worker: clock.monotonic() for connector in self._connections if connector.session
         }
         following = [q for q in self._config_cache.policy.cluster_queues.values() if q.fleet_share and q.multikueue]
-        held = self._held() if following else {}
-        quotas = {queue.name: self._quota(queue, held) for queue in following}
+        quotas = {queue.name: self._quota(queue) for queue in following}
         self._on_nodes = {key: entry for key, entry in self._on_nodes.items() if key[0] in quotas}
         if self._config_cache.follow_fleet(quotas):
             self._dirty_set.wake()
 
-    def _held(self) -> dict[str | None, Counter[Slot]]:
-        """By worker, for all queues."""
-        held: dict[str | None, Counter[Slot]] = defaultdict(Counter)
-        for of_queue in self._workload_cache.scheduler_cache.admitted.values():
-            for admitted in of_queue.values():
-                held[admitted.worker].update(admitted.charges)
-        return held
-
-    def _quota(self, queue: ClusterQueue, held: Mapping[str | None, Counter[Slot]]) -> dict[Slot, int]:
+    def _quota(self, queue: ClusterQueue) -> dict[Slot, int]:
         """A worker that takes no work still counts with what runs there, or that would use up the others' quota."""
         assert queue.multikueue and queue.fleet_share
         total, counted = Counter[Slot](), set[str | None]()
@@ -56,14 +46,13 @@ class FleetQuotas(Controller):
                 counted.add(connector.state.identity)
                 total.update(usable)
             elif usable is None:
-                total.update(held.get(worker))
+                for workload in self._workload_cache.live_on(worker):
+                    total.update(workload.reservation.held() if workload.reservation else {})
         quota = fleet_quota.share_of(queue, total, queue.fleet_share)
         if not any(map(self._may_return, queue.multikueue.workers)):
             return quota
         # A queue that looked as if it borrowed could be preempted, just because a worker is out of sight.
-        used = Counter[Slot]()
-        for admitted in self._workload_cache.scheduler_cache.admitted[queue.name].values():
-            used.update(admitted.charges)
+        used = self._workload_cache.usage_by_queue.of(Key("", queue.name)).usage
         return {slot: max(amount, used[slot]) for slot, amount in quota.items()}
 
     def _may_return(self, worker: str) -> bool:

@@ -16,6 +16,7 @@ from hub.api import resources
 from hub.api.resources import Key
 from hub.controllers.cycle.auditor import Auditor
 from hub.controllers.cycle.observer import Observer
+from hub.controllers.cycle.policy_change import PolicyChange
 from hub.controllers.cycle.quarantine import Quarantine, kept_from_starting
 from hub.controllers.cycle.reports import AttemptReports
 from hub.controllers.cycle.staging import Staging
@@ -68,6 +69,8 @@ class Cycle(Controller):
         self._scheduler = Scheduler(self._policy, self._scheduler_cache)
         self._explanations = Explanations(self._scheduler_cache, self._staging.latest)
         self._explained_at = 0.0
+        self._refused_as_before: frozenset[str] = frozenset()
+        """ClusterQueues that this cycle tries again only because a new policy has brought a new scheduler."""
         self._was_blocked = False
         self._next_cycle: asyncio.TimerHandle | None = None
         self._alarms: dict[Key, asyncio.TimerHandle] = {}
@@ -116,13 +119,28 @@ class Cycle(Controller):
             if (workload := self._staging.latest(key)) and not self._workload_cache.get(key):
                 self._topics.workload_arrived.publish(workload)
 
-    def _affected(self, dirty: Dirty) -> list[Key]:
-        keys, rules = dirty.workloads, (self._config_cache.policy, self._config_cache.priorities)
-        if rules != (self._policy, self._priorities):
-            self._policy, self._priorities = rules
-            self._scheduler = Scheduler(self._policy, self._scheduler_cache)
+    def _follow_rules(self, dirty: Dirty) -> None:
+        """Takes up a new policy or new priorities, and marks the workloads that they concern."""
+        policy, priorities = self._config_cache.policy, self._config_cache.priorities
+        self._refused_as_before = frozenset()
+        if (policy, priorities) == (self._policy, self._priorities):
+            return
+        change = PolicyChange.between(self._policy, policy) if priorities == self._priorities else None
+        due = self._scheduler.wakes_at
+        self._policy, self._priorities = policy, priorities
+        self._scheduler = Scheduler(policy, self._scheduler_cache)
+        if change is None:
             dirty.everything = True
+            return
+        if change.reroutes:
+            dirty.workloads |= {workload.key: None for workload in self._workload_cache if change.concerns(workload)}
+        if not (self._scheduler_cache.changes or dirty.workloads or dirty.attempts or (due and due <= clock.now())):
+            self._refused_as_before = change.untouched
+
+    def _affected(self, dirty: Dirty) -> list[Key]:
         self._scheduler_cache.changes.room |= dirty.room
+        self._follow_rules(dirty)
+        keys = dirty.workloads
         if dirty.everything or dirty.namespaces:
             known = (*(workload.key for workload in self._workload_cache), *self._observer.unfinished_jobs())
             keys |= {key: None for key in known if dirty.everything or key.namespace in dirty.namespaces}
@@ -281,7 +299,7 @@ class Cycle(Controller):
             self._scheduler = Scheduler(self._policy, self._scheduler_cache)
             self._dirty_set.wake()
         self._worker_snapshots.start_lookups(fleet)
-        self._explanations.outdate(refusing)
+        self._explanations.outdate(refusing - self._refused_as_before)
         if decisions or refusing:
             admitted = any(isinstance(decision, Admission) for decision in decisions)
             labels = ("success" if admitted else "inadmissible", *metrics.ROLE.values())
