@@ -15,6 +15,7 @@ from hub.api.encoding import encode
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.config import Config
 from hub.errors import InvalidObjectError
 from hub.jobs.kind import Activity, JobKind, Result
 from hub.jobs.pods.pod_sets import PodSetSpec
@@ -141,6 +142,9 @@ class Job:
         identity = "\n".join((resource.kind, resource.group, meta.name, meta.uid))
         digest = hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()
         return Key(meta.namespace, f"{f'{resource.kind.lower()}-{meta.name}'[:247]}-{digest[:5]}")
+
+    def asks_for_a_queue(self, config: Config) -> bool:
+        return keys.QUEUE_NAME in self.meta.labels or config.manage_jobs_without_queue_name
 
     @property
     def submitter(self) -> str | None:

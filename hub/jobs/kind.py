@@ -85,6 +85,8 @@ class JobKind:
     """How many seconds after its end its operator would delete a finished job, as the manifest has it."""
     remakes_children: bool = False
     """Its operator goes on replacing what it made for a job while that job is being deleted."""
+    cleans_up_with_a_job: bool = False
+    """Its operator may run a child Job for one that is being deleted, and holds the deletion until that has ended."""
     needed_fields: tuple[tuple[str, str], ...] = ()
     """Fields that the hub writes and that older CRDs lack, each with the release that brought it."""
     problems: Callable[[Json, Json | None], Problems] = lambda new, old: iter(())

@@ -186,7 +186,7 @@ class Observer(Controller):
         return managed and not job.is_exempt and not self._manager_jobs.is_child(job, self._asks_for_a_queue)
 
     def _asks_for_a_queue(self, job: Job) -> bool:
-        return keys.QUEUE_NAME in job.meta.labels or self._config_cache.config.manage_jobs_without_queue_name
+        return job.asks_for_a_queue(self._config_cache.config)
 
     def _disregard(self, job: Job | None) -> Cause | None:
         """Some operators have `managedBy` in their CRD and never read it. They give themselves away by a child."""

@@ -16,6 +16,7 @@ from hub.controllers.cycle.cycle import Cycle
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.dispatch.worker_runner import WorkerRunner
 from hub.controllers.leader.orders import Orders
+from hub.controllers.manager.child_jobs import ChildJobs
 from hub.controllers.manager.events import Events
 from hub.controllers.manager.finalizers import Finalizers
 from hub.controllers.manager.job_expiry import JobExpiry
@@ -48,6 +49,7 @@ CONTROLLERS: tuple[type[Controller], ...] = (
     WorkloadWriter,
     JobWriter,
     JobExpiry,
+    ChildJobs,
     Events,
     Finalizers,
     Provisioning,
@@ -76,7 +78,11 @@ class Term:
         with context.replica.config_cache.listening(
             lambda *change: topics.config_changed.publish(ConfigChanged(*change))
         ):
-            context.manager_jobs.report_to(context.dirty_set.workload_changed, topics.workload_object_changed.publish)
+            context.manager_jobs.report_to(
+                context.dirty_set.workload_changed,
+                topics.workload_object_changed.publish,
+                topics.child_job_changed.publish,
+            )
             await context.recovery.load(context.replica.database)
             for controller in context.controllers.values():
                 await controller.load()

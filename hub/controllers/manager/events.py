@@ -8,13 +8,12 @@ import structlog
 
 from hub import clock, ids
 from hub.api import keys
-from hub.api.meta import new_object, timestamp
+from hub.api.meta import Meta, new_object, timestamp
 from hub.api.model import Json
-from hub.api.resources import EVENTS, WORKLOADS, Key
+from hub.api.resources import EVENTS, WORKLOADS, Key, Resource
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.rush import LONGEST_DELAY_SECONDS, Rush
 from hub.errors import ClusterError
-from hub.jobs.registry import JobKinds
 from hub.lifecycle.model.records import WAITING
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.lifecycle.status.notices import Notice, notice_of
@@ -36,6 +35,11 @@ class Events(Controller):
         self.queue = context.work_queue("Event write", self._write, 2)
         context.on_each_change(self._announce)
         context.topics.notice.subscribe(lambda told: self._send(*told, clock.now()))
+
+    def tell(self, resource: Resource, subject: Meta, notice: Notice) -> None:
+        self._enqueue(
+            subject.key, _event(resource, subject.key, subject.uid, notice, timestamp(clock.now())), urgent=True
+        )
 
     def _announce(self, change: WorkloadChange) -> None:
         key = change.new.key
@@ -72,9 +76,14 @@ class Events(Controller):
         self._send(change.new, notice, change.at)
 
     def _send(self, workload: Workload, notice: Notice, at: datetime) -> None:
-        event = _event(workload, notice, timestamp(at), self._kinds)
-        self._unsent.setdefault(workload.key, deque(maxlen=_MOST_UNSENT)).append(event)
-        self.queue.add(workload.key, urgent=workload.state not in WAITING)
+        kind = self._kinds.get(workload.job_kind)
+        subject = Key(workload.key.namespace, (kind and workload.job_name) or workload.key.name)
+        event = _event(kind.resource if kind else WORKLOADS, subject, workload.source_uid, notice, timestamp(at))
+        self._enqueue(workload.key, event, urgent=workload.state not in WAITING)
+
+    def _enqueue(self, key: Key, event: Json, *, urgent: bool) -> None:
+        self._unsent.setdefault(key, deque(maxlen=_MOST_UNSENT)).append(event)
+        self.queue.add(key, urgent=urgent)
 
     async def _write(self, key: Key) -> None:
         for event in self._unsent.pop(key, ()):
@@ -84,16 +93,13 @@ class Events(Controller):
                 log.warning("an Event was dropped", workload=str(key), error=str(error))
 
 
-def _event(workload: Workload, notice: Notice, at: str, kinds: JobKinds) -> Json:
-    kind = kinds.get(workload.job_kind)
-    resource = kind.resource if kind else WORKLOADS
-    namespace, name = workload.key.namespace, (kind and workload.job_name) or workload.key.name
-    subject = {"apiVersion": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name}
+def _event(resource: Resource, key: Key, uid: str, notice: Notice, at: str) -> Json:
+    subject = {"apiVersion": resource.api_version, "kind": resource.kind, **key._asdict(), "uid": uid}
     return new_object(
         EVENTS,
-        f"{name[:200].rstrip('-.')}.{ids.new_id().replace('-', '')[:16]}",
-        namespace,
-        involvedObject=subject | {"uid": workload.source_uid},
+        f"{key.name[:200].rstrip('-.')}.{ids.new_id().replace('-', '')[:16]}",
+        key.namespace,
+        involvedObject=subject,
         type="Warning" if notice.warning else "Normal",
         reason=notice.reason,
         message=notice.message[:_LONGEST_MESSAGE],

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from hub.api.meta import Meta
 from hub.api.resources import Key, Resource
+from hub.jobs.job import Job
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.lifecycle.status.notices import Notice
 
@@ -53,6 +54,8 @@ class Topics:
         self.worker_limits_changed = Topic[str]()
         """What the hub may use of that worker, or its use of a worker that has limits."""
         self.workload_object_changed = Topic[Key]()
+        self.child_job_changed = Topic[Job]()
+        """A job on the manager that belongs to another job, or one of its ancestors."""
         self.workload_arrived = Topic[Workload]()
         """A first record, which is not committed yet. Nothing may be promised or started on it."""
         self.backlog_counted = Topic[Key]()

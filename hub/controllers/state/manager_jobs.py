@@ -16,7 +16,9 @@ import structlog
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key, Resource
+from hub.config import Config
 from hub.errors import RewoundError, StaleCacheError
+from hub.jobs.ancestry import lets_children_run
 from hub.jobs.job import Job
 from hub.jobs.registry import MOST_ANCESTORS, JobKinds
 from hub.kube.client import Cluster
@@ -47,6 +49,11 @@ def _job_index(job: Job) -> list[Hashable]:
     return [job.workload_key, job.meta.controller.uid] if job.meta.controller else [job.workload_key]
 
 
+def _as_an_ancestor(job: Job) -> Hashable:
+    """All that matters of it to its descendants."""
+    return job.meta.uid, job.meta.controller, keys.QUEUE_NAME in job.meta.labels, lets_children_run(job)
+
+
 def _start_afresh(resource: Resource) -> None:
     """Only the start of a term finds attempts that the database lacks."""
     raise StaleCacheError(f"it can now read the manager's {resource.plural}, so it lists afresh")
@@ -60,6 +67,7 @@ class ManagerJobs:
         """UIDs of finished jobs whose result someone has taken off. They do not run again."""
         self._on_change: Callable[[Key], None] = lambda key: None
         self._on_object: Callable[[Key], None] = lambda key: None
+        self._on_child: Callable[[Job], None] = lambda job: None
         parse = _or_only_metadata(partial(WorkloadObject.of, kinds=kinds))
         self.objects = Informer(manager, WORKLOADS, parse, self._object_changed, index=by_check, may_rewind=False)
         self.jobs = {
@@ -98,9 +106,14 @@ class ManagerJobs:
             return job_kind and "it is not in the hub's configuration"
         return self._optional.unknown.get(kind.resource)
 
-    def report_to(self, on_change: Callable[[Key], None], on_object: Callable[[Key], None]) -> None:
-        """All that is there now, and then each change. `on_object` hears only of Workloads."""
-        self._on_change, self._on_object = on_change, on_object
+    def report_to(
+        self, on_change: Callable[[Key], None], on_object: Callable[[Key], None], on_child: Callable[[Job], None]
+    ) -> None:
+        """All that is there now, and then each change.
+
+        `on_object` hears only of Workloads, and `on_child` of jobs that belong to another job.
+        """
+        self._on_change, self._on_object, self._on_child = on_change, on_object, on_child
         for seen in self.objects:
             self._object_changed(None, seen)
         for job in (job for jobs in self.jobs.values() for job in jobs):
@@ -136,6 +149,15 @@ class ManagerJobs:
             job = parent
         return False
 
+    def queued_ancestors(self, job: Job, config: Config) -> list[Job]:
+        """From its parent to the topmost one that asks for a queue, as far as the caches have them."""
+        found: list[Job] = []
+        while len(found) < MOST_ANCESTORS and (parent := self._parent(found[-1] if found else job)):
+            found.append(parent)
+        while found and not found[-1].asks_for_a_queue(config):
+            found.pop()
+        return found
+
     def _parent(self, job: Job) -> Job | None:
         owner, kind = job.meta.controller, self.kinds.of(job.meta.controller)
         parent = self.jobs[kind.name].get(Key(job.meta.namespace, owner.name)) if owner and kind else None
@@ -160,13 +182,16 @@ class ManagerJobs:
             self._on_change(job.workload_key)
             if parent := self._parent(job):
                 self._on_change(parent.workload_key)
-        parents = [new] if new and (old is None or old.meta.uid != new.meta.uid) else []
+        if new and self.kinds.of(new.meta.controller):
+            self._on_child(new)
+        parents = [new] if new and (old is None or _as_an_ancestor(old) != _as_an_ancestor(new)) else []
         for _ in range(MOST_ANCESTORS):
             if not parents:
                 break
             parents = [child for job in parents for child in self.children(job)]
             for child in parents:
                 self._on_change(child.workload_key)
+                self._on_child(child)
 
     def _result_erased(self, job: Job) -> None:
         """Kubernetes lets nobody do that to a Job. To other kinds a tenant can, which must not end the term."""

@@ -177,6 +177,7 @@ RAY_CLUSTER = JobKind(
     localize=lambda copy: _localize(copy, "spec"),
     problems=lambda job, old: growth_problems(job, "spec"),
     provides=_is_own_service,
+    cleans_up_with_a_job=True,
 )
 RAY_JOB = JobKind(
     Resource("ray.io", "v1", "RayJob", "rayjobs", namespaced=True),

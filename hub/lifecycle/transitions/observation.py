@@ -104,8 +104,8 @@ class Observation:
     def gate(self) -> Cause | None:
         """The Workload of a job only repeats the job's gates, unless it is prebuilt."""
         is_own = self.job is None or self.job.prebuilt_key
-        sources = filter(None, (self.job, self.object if is_own else None))
-        gates = next(filter(None, (source.meta.annotations.get(keys.ADMISSION_GATED_BY) for source in sources)), None)
+        sources = [source.meta for source in (self.job, self.object if is_own else None) if source]
+        gates = next(filter(None, (meta.annotations.get(keys.ADMISSION_GATED_BY) for meta in sources)), None)
         return Cause(Reason.ADMISSION_GATED, f"Admission is gated by: {one_line(gates)}") if gates else None
 
     @property

@@ -13,14 +13,15 @@ from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
 from hub.api.validation.fields import Problem, subdomain
 from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
-from hub.jobs import defaults, validation
+from hub.jobs import ancestry, defaults, validation
 from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.edits import reapply
 from hub.jobs.edits.warnings import edit_warnings
+from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation, label
-from hub.jobs.registry import MOST_ANCESTORS
 from hub.jobs.start import take_back
+from hub.kube.ancestors import queued_ancestors
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.scheduling.config.resolution import check_rules
@@ -43,7 +44,7 @@ class JobWebhook:
         came_suspended = _came_suspended(kind, job)
         # A copy of a job that was running becomes what was submitted, and policies see the result.
         # A child inherits the annotation too, but has to run where its parent does.
-        if not review.old and annotation(job, keys.BEFORE_START) and not await self._is_child(review):
+        if not review.old and annotation(job, keys.BEFORE_START) and not await self._ancestors(review):
             take_back(kind, job)
         defaults.restore_notes(job, review.old)
         if _exemption(kind, job):
@@ -55,8 +56,8 @@ class JobWebhook:
                 review.warnings.append(
                     f"the hub does not manage namespace {review.namespace}, so the job is not queued"
                 )
-        elif await self._is_child(review):
-            return
+        elif ancestors := await self._ancestors(review):
+            _hold_child(review, kind, ancestors)
         elif not review.old:
             await self._queue_new_job(review, kind, queue, came_suspended=came_suspended)
         elif queue is not None and defaults.keep_suspended(kind, job, review.old):
@@ -71,7 +72,7 @@ class JobWebhook:
         kind = self._kind(review)
         if why := _exemption(kind, review.new) if kind else f"the hub does not queue a {review.version} {review.kind}":
             review.warnings.append(f"the label {keys.QUEUE_NAME} has no effect: {why}, so it runs outside any quota")
-        elif kind and await self._is_managed(review.namespace) and not await self._is_child(review):
+        elif kind and await self._is_managed(review.namespace) and not await self._ancestors(review):
             has_default = bool(self._config_cache.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
             review.problems += validation.problems(kind, review.new, review.old, has_default_queue=has_default)
             review.warnings += validation.warnings(kind, review.new, review.old)
@@ -145,18 +146,10 @@ class JobWebhook:
             if found is None or controller_of(found):
                 review.warnings.append(f"the job waits until there is a Workload {name} that belongs to no other job")
 
-    async def _is_child(self, review: Review) -> bool:
+    async def _ancestors(self, review: Review) -> list[Job]:
         """A job that descends from a queued job runs on that one's quota."""
-        job = review.new
-        for _ in range(MOST_ANCESTORS):
-            kind = self._config_cache.kinds.of(owner := controller_of(job))
-            parent = owner and kind and await self._manager.get(kind.resource, Key(review.namespace, owner.name))
-            if not (owner and parent and parent["metadata"]["uid"] == owner.uid):
-                break
-            if label(parent, keys.QUEUE_NAME) or self._config_cache.config.manage_jobs_without_queue_name:
-                return True
-            job = parent
-        return False
+        cache, owner = self._config_cache, controller_of(review.new)
+        return await queued_ancestors(self._manager, cache.kinds, cache.config, review.namespace, owner)
 
     async def _is_managed(self, namespace: str) -> bool:
         await self._config_cache.opened.wait()
@@ -184,6 +177,14 @@ class JobWebhook:
         # The name has not been validated yet, and becomes part of a URL.
         manifest = None if any(subdomain(key.name, "")) else await self._manager.get(informer.resource, key)
         return declared(model, manifest).spec if manifest else None
+
+
+def _hold_child(review: Review, kind: JobKind, ancestors: list[Job]) -> None:
+    """One that is running already is for the leader to stop."""
+    starts = not kind.is_suspended(review.new) and (review.old is None or kind.is_suspended(review.old))
+    if starts and (why := ancestry.reason_to_suspend(ancestors)):
+        kind.suspending(True, review.new)
+        review.warnings.append(f"the job is suspended, since {why}. Its creator can resume it while that job runs here")
 
 
 def _came_suspended(kind: JobKind, job: Json) -> bool:
