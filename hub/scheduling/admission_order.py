@@ -9,7 +9,7 @@ from hub.api.resources import Key
 from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import ClusterQueue, Slot
-from hub.scheduling.quota.cohorts import Charges, CohortUsage, QuotaNode
+from hub.scheduling.quota.cohorts import Charges, CohortUsage, DominantShare, QuotaNode
 
 
 class Cursor:
@@ -98,9 +98,10 @@ def _winner(node: QuotaNode, entrants: Sequence[Contender], cohort_usage: Cohort
     if len(entrants) == 1:
         return entrants[0]
 
-    def standing(child: QuotaNode, contender: Contender) -> tuple[bool, bool, float, SortKey]:
+    def standing(child: QuotaNode, contender: Contender) -> tuple[bool, bool, DominantShare, SortKey]:
         cohort_usage.add(contender.node, contender.charges)
-        borrows, share = any(cohort_usage.borrows(child, slot) for slot in contender.charges), cohort_usage.share(child)
+        borrows = any(cohort_usage.borrows(child, slot) for slot in contender.charges)
+        share = cohort_usage.dominant_share(child)
         cohort_usage.add(contender.node, contender.charges, -1)
         return contender.patient, borrows, share, contender.sort_key
 

@@ -9,13 +9,21 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from fractions import Fraction
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from hub.api.resources import Key
 from hub.scheduling.cache.queue_usage import UsageByQueue
 from hub.scheduling.config.policy import Policy, Quota, Slot
 
 Charges = Mapping[Slot, int]
+
+
+class DominantShare(NamedTuple):
+    """Sorts as fair sharing ranks borrowers: those of weight 0 above all others, and then by `value`."""
+
+    has_zero_weight: bool
+    value: float
+    """The largest borrowed fraction of what the parent can lend, in thousandths, over the weight unless that is 0."""
 
 
 class QuotaNode:
@@ -137,19 +145,16 @@ class CohortUsage:
         """0 within the nominal quota, and higher the further up the tree it has to reach."""
         return max((self.lowest_fit(queue, slot, amount).height for slot, amount in charges.items()), default=0)
 
-    def share(self, node: QuotaNode) -> float:
-        """The largest borrowed fraction of what the parent can lend, in thousandths, over the weight."""
+    def dominant_share(self, node: QuotaNode) -> DominantShare:
         if node.parent is None:
-            return 0
+            return DominantShare(False, 0)
         borrowed: dict[str, int] = {}
         for slot, used in self.usage[node].items():
             if used > node.quota[slot]:
                 borrowed[slot[1]] = borrowed.get(slot[1], 0) + used - node.quota[slot]
-        if borrowed and not node.weight:
-            return math.inf
-        lendable, weight = node.parent.capacity_by_resource, node.weight
+        lendable, weight = node.parent.capacity_by_resource, node.weight or Fraction(1)
         # One division of integers, so that equal shares compare equal.
-        return max(
+        value = max(
             (
                 1000 * amount * weight.denominator / (lendable[r] * weight.numerator)
                 for r, amount in borrowed.items()
@@ -157,3 +162,9 @@ class CohortUsage:
             ),
             default=0,
         )
+        return DominantShare(value > 0 and not node.weight, value)
+
+    def share(self, node: QuotaNode) -> float:
+        """As the status and the metrics show it. It cannot tell two borrowers of weight 0 apart."""
+        share = self.dominant_share(node)
+        return math.inf if share.has_zero_weight else share.value
