@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import os
 from pathlib import Path
 
 import yaml
@@ -49,9 +50,10 @@ class Kueue:
         file = self._home / "config.yaml"
         file.write_text(yaml.safe_dump(self._configuration()))
         command = [self._binary, f"--config={file}", f"--kubeconfig={self._kubeconfig}"]
+        environment = {name: value for name, value in os.environ.items() if name == "GOGC"}
         async with asyncio.TaskGroup() as tasks:
             mounting = tasks.create_task(self._mount_certificate())
-            await processes.start(Program(self._process, command, self._suspends_jobs, environment={}))
+            await processes.start(Program(self._process, command, self._suspends_jobs, environment=environment))
             mounting.cancel()
 
     def _configuration(self) -> Json:
