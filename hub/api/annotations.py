@@ -102,6 +102,7 @@ PREFERRED_CLUSTERS = Setting(f"{HUB}/preferred-clusters", _names)
 CLUSTER_SELECTOR = Setting(f"{HUB}/cluster-selector", parse_selector)
 PREFERRED_CLUSTER_SELECTOR = Setting(f"{HUB}/preferred-cluster-selector", parse_selector)
 STRATEGY = Setting(f"{HUB}/strategy", _strategy)
+PACK_NODES = Setting(f"{HUB}/pack-nodes", _boolean)
 FLEET_SHARE = Setting(f"{HUB}/fleet-share", _percentage)
 NODE_SHAPES = Setting(f"{HUB}/node-shapes", _shapes)
 CORDONED = Setting(f"{HUB}/cordoned", _boolean)
@@ -114,7 +115,7 @@ OFFER_SHARE = Setting(f"{HUB}/offer-share", _percentage)
 ON_JOBS: tuple[Setting[Any], ...] = (CLUSTERS, PREFERRED_CLUSTERS, CLUSTER_SELECTOR, PREFERRED_CLUSTER_SELECTOR)
 BY_KIND: dict[str, tuple[Setting[Any], ...]] = {
     "ClusterQueue": (FLEET_SHARE,),
-    "MultiKueueConfig": (STRATEGY,),
+    "MultiKueueConfig": (STRATEGY, PACK_NODES),
     "MultiKueueCluster": (NODE_SHAPES, CORDONED, DRAIN_BY, COPY_DEPENDENCIES),
     "ResourceOffer": (NODE_SHAPES, EXPIRES_AT, DRAIN_TIMEOUT),
     "ForeignCluster": (OFFER_SHARE,),

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -20,7 +21,9 @@ from hub.scheduling.simulator.simulation import START, Figures, Simulation
 
 
 def simulate(queue_files: Sequence[Path], load_file: Path, config_file: Path | None, *, as_json: bool) -> None:
-    settings = config.load(config_file)[0]
+    settings, warnings = config.load(config_file)
+    for warning in warnings:
+        print(f"warning: {config_file}: {warning}", file=sys.stderr)
     policy = policy_of([document for file in queue_files for document in config.read_documents(file)], settings)
     load = config.validated(Load, config.read_document(load_file), load_file)
     simulation = Simulation(policy, settings, streams_of(load, policy, settings), load.time_to_stop)

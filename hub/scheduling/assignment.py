@@ -4,23 +4,26 @@ Quota, flavors and worker are judged together, so nothing holds quota while it w
 workers, and nobody is preempted for a workload that would then find no worker.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 
+from hub.api.annotations import Strategy
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import MANAGER
+from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
-from hub.scheduling.cache.scheduler_cache import AdmittedWorkload
 from hub.scheduling.config.policy import ClusterQueue
-from hub.scheduling.placement.worker_filter import Placement, WorkerFilter
+from hub.scheduling.placement import refusals
+from hub.scheduling.placement.worker_filter import ON_MANAGER, Placement, Rank, WorkerFilter
 from hub.scheduling.placement.worker_queues import AdmitLikelihood
 from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.quota import surcharges
 from hub.scheduling.quota.flavors import Choice, FlavorSearch
-from hub.scheduling.quota.preemption import Preemptor, Victim
+from hub.scheduling.quota.preemption.preemptor import Preemptor
+from hub.scheduling.quota.preemption.victims import Victim
 from hub.scheduling.quota.snapshot import Snapshot
 
 _MOST_CHOICES = 32
@@ -116,93 +119,99 @@ class _Trial:
         self._equivalence_class = equivalence_class
         self._head = head
         self._queue: ClusterQueue = snapshot.policy.cluster_queues[equivalence_class.cluster_queue]
-        self._workers = workers or (self._queue.multikueue.workers if self._queue.multikueue else ())
+        self._check = self._queue.multikueue or ON_MANAGER
+        self._workers = workers or self._check.workers
         self._preemptor = Preemptor(snapshot, self._queue, head)
-        self._no_worker: Cause | None = None
+        self._full: list[WorkerFilter] = []
+        """One for each choice of flavors for which no worker has room."""
+        self._awaits_lookup: Cause | None = None
 
     def run(self, pod_sets: Sequence[PodSet]) -> Assignment | NoFit:
         if failed_placement := dict(self._equivalence_class.skipped).get(MANAGER):
             return NoFit(Cause(Reason.NO_WORKER, failed_placement))
         search, awaited = FlavorSearch(self._snapshot, self._queue, self._preemptor), None
+        choices = islice(search.choices(pod_sets), _MOST_CHOICES)
         doubtful: list[Assignment] = []
-        crowded: list[Choice] = []
-        for choice in islice(search.choices(pod_sets), _MOST_CHOICES):
-            if fit := self._now(pod_sets, choice) or (None if doubtful else self._after_evictions(pod_sets, choice)):
-                if fit.likelihood is AdmitLikelihood.ADMITS or fit.victims is not None:
+        crowded: list[tuple[Choice, WorkerFilter]] = []
+        for choice in choices:
+            workers = self._worker_filter(pod_sets, choice)
+            if fit := self._now(choice, workers) or (None if doubtful else self._after_evictions(choice, workers)):
+                if fit.victims is not None:
                     return fit
+                if fit.likelihood is AdmitLikelihood.ADMITS:
+                    return self._best_of_equals(fit, pod_sets, choices)
                 doubtful.append(fit)
-            elif not choice.short:
-                crowded.append(choice)
+            elif workers and not choice.short:
+                crowded.append((choice, workers))
             awaited = awaited or (choice if choice.short else None)
         if doubtful:
             return min(doubtful, key=lambda fit: fit.likelihood)
-        if fit := next(
-            filter(None, (self._after_evictions(pod_sets, choice, for_room=True) for choice in crowded)), None
-        ):
+        if fit := next(filter(None, (self._after_evictions(*each, for_room=True) for each in crowded)), None):
             return fit
+        return self._no_fit(search, awaited)
+
+    def _no_fit(self, search: FlavorSearch, awaited: Choice | None) -> NoFit:
         until = self._preemptor.protected_until
         message = search.miss or "no combination of flavors fits"
         if until:
             message += f"; what it could preempt is within its minimum run time until {until:%Y-%m-%d %H:%M:%S} UTC"
         if not self._equivalence_class.may_preempt:
             message += "; it was preempted so often that it preempts no others until a workload in its cohort ends"
-        cause = Cause(Reason.NO_QUOTA, message) if search.miss or not self._no_worker else self._no_worker
-        return NoFit(cause, awaited, self._no_worker is not None, until)
+        for_room = bool(self._full or self._awaits_lookup)
+        if search.miss or not for_room:
+            return NoFit(Cause(Reason.NO_QUOTA, message), awaited, for_room, until)
+        return NoFit(self._awaits_lookup or refusals.refusal(self._full), awaited, for_room, until)
 
-    def _now(self, pod_sets: Sequence[PodSet], choice: Choice) -> Assignment | None:
+    def _best_of_equals(self, first: Assignment, pod_sets: Sequence[PodSet], others: Iterable[Choice]) -> Assignment:
+        """Among the flavors that borrow no more than the first with room, the job's wishes and the strategy decide."""
+        if first.placement is None or (self._check.strategy is None and not any(self._merit(first.placement.rank))):
+            return first
+        fits = (self._now(choice, self._worker_filter(pod_sets, choice)) for choice in others if not choice.short)
+        equals = [first, *(fit for fit in fits if fit and fit.placement and fit.level <= first.level)]
+        return min(equals, key=lambda fit: self._merit(fit.placement.rank) if fit.placement else ())
+
+    def _merit(self, rank: Rank) -> tuple[float, ...]:
+        """The part of a worker's rank that goes before the order of flavors."""
+        load = rank.load if self._check.strategy in (Strategy.SPREAD, Strategy.PACK) else 0
+        return rank.likelihood, rank.last_resort, rank.preference, rank.widening, rank.cost, load
+
+    def _now(self, choice: Choice, workers: WorkerFilter | None) -> Assignment | None:
         if choice.short:
             return None
-        placement = self._sort_key(pod_sets, choice, ())
-        if self._queue.multikueue and placement is None:
+        placement = workers.best() if workers else None
+        if workers and placement is None:
+            self._full.append(workers)
             return None
         node = self._snapshot.forest.queues[self._queue.name]
         return Assignment(choice, placement, self._snapshot.cohort_usage.borrowing_level(node, choice.charges))
 
     def _after_evictions(
-        self, pod_sets: Sequence[PodSet], choice: Choice, *, for_room: bool = False
+        self, choice: Choice, workers: WorkerFilter | None, *, for_room: bool = False
     ) -> Assignment | None:
         """A lack of room alone starts a preemption only when no flavor has room. One that has begun goes on waiting."""
         is_due = for_room or choice.short or self._equivalence_class.preempting
         if not (is_due and self._queue.preemption.enabled and self._equivalence_class.may_preempt):
             return None
-
-        def has_room(gone: Sequence[AdmittedWorkload], worker: str | None) -> bool:
-            if worker is None:
-                return self._sort_key(pod_sets, choice, gone) is not None
-            return self._worker_filter(pod_sets, choice, [worker]).best(gone) is not None
-
-        if for_room:
-            if self._worker_filter(pod_sets, choice, self._workers).is_incomplete():
-                return None  # As after a takeover. That worker may have room.
-            plan = self._preemptor.find_room(choice.charges, has_room)
-        else:
-            plan = self._preemptor.find(choice.charges, has_room if self._queue.multikueue else None)
-        if plan is None:
+        if for_room and workers and workers.is_incomplete():
+            return None  # As after a takeover. That worker may have room.
+        plan = self._preemptor.find(choice.charges, workers)
+        if plan is None and workers and choice.short and self._preemptor.find(choice.charges):
+            self._full.append(workers)
+        if plan is None or (for_room and not plan.victims):
             return None
         leaving = self._snapshot.leaving[self._snapshot.forest.queues[self._queue.name].root]
-        placement = self._sort_key(
-            pod_sets, choice, [*leaving.values(), *(victim.admitted_workload for victim in plan.victims)]
-        )
+        gone: list[AdmittedWorkload] = [*leaving.values(), *(victim.admitted_workload for victim in plan.victims)]
+        placement = workers.best(gone) if workers else None
         if placement and plan.victims and not placement.confirms():
-            self._no_worker = Cause(
-                Reason.NO_WORKER, f"The hub is looking whether worker {placement.worker} has what it names"
-            )
+            message = f"The hub is looking whether worker {placement.worker} has what it names"
+            self._awaits_lookup = Cause(Reason.NO_WORKER, message)
             return None
         return Assignment(choice, placement, plan.level, plan.victims)
 
-    def _sort_key(
-        self, pod_sets: Sequence[PodSet], choice: Choice, gone: Sequence[AdmittedWorkload]
-    ) -> Placement | None:
-        if self._queue.multikueue is None:
+    def _worker_filter(self, pod_sets: Sequence[PodSet], choice: Choice) -> WorkerFilter | None:
+        """None if the pods run on the manager, wherever its scheduler or an autoscaler finds room."""
+        if not (self._queue.multikueue or (choice.is_in_topology and not self._queue.provisions(choice.assignments))):
             return None
-        worker_filter = self._worker_filter(pod_sets, choice, self._workers)
-        if found := worker_filter.best(gone):
-            return found
-        self._no_worker = self._no_worker or worker_filter.refusal()
-        return None
-
-    def _worker_filter(self, pod_sets: Sequence[PodSet], choice: Choice, workers: Sequence[str]) -> WorkerFilter:
-        key, listed = self._head.key, self._workers
+        key = self._head.key
         bucket = Bucket(self._equivalence_class, self._snapshot.scheduler_cache.spots[key][0].local_queue)
-        eligible = workers if workers is listed else [worker for worker in workers if worker in listed]
-        return WorkerFilter(self._fleet, self._queue, key, bucket, pod_sets, choice.assignments, eligible)
+        return WorkerFilter(self._fleet, self._queue, key, bucket, pod_sets, choice.assignments, self._workers)

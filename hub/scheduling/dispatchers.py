@@ -10,14 +10,15 @@ from datetime import datetime, timedelta
 
 from hub.api import keys
 from hub.lifecycle.model.causes import SEARCHING, Cause, Reason
-from hub.lifecycle.model.records import Eviction, Nomination, Outcome, Search
+from hub.lifecycle.model.records import MANAGER, AssignedPodSet, Eviction, Nomination, Outcome, Search
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.transitions import moves, placement_failures
 from hub.lifecycle.transitions.observation import Rejection
 from hub.scheduling.cache.pending_queue import bucket_of
-from hub.scheduling.config.policy import Policy
-from hub.scheduling.placement import nominees
+from hub.scheduling.config.policy import ClusterQueue, Policy
+from hub.scheduling.nodes.node_plan import without_node_plan
+from hub.scheduling.placement import nominees, refusals
 from hub.scheduling.placement.nominees import MOST_NOMINATIONS
 from hub.scheduling.placement.worker_filter import Placement, WorkerFilter
 from hub.scheduling.placement.worker_queues import AdmitLikelihood, WorkerQueues
@@ -44,6 +45,8 @@ class Dispatch:
         """`requested` is what an outside dispatcher has nominated."""
         assert workload.reservation
         queue = self.policy.cluster_queues.get(workload.reservation.cluster_queue)
+        if queue and not (queue.multikueue or workload.reservation.check):
+            return self._on_manager(workload, queue)
         if queue is None or queue.multikueue is None:
             cause = Cause(Reason.PLACEMENT_FAILED, "Its ClusterQueue no longer has a MultiKueue check")
             return moves.evict(workload, Eviction(Outcome.REFUSED, cause), self.now)
@@ -68,28 +71,40 @@ class Dispatch:
             return self._admit(workload, winner.worker, winner.id)
         if tentative_worker := workload.search.tentative_worker:
             return self._try_tentative_worker(workload, tentative_worker, worker_filter) or self.advance(
-                _with_tentative_worker(workload, None), requested
+                _with_tentative_worker(_with_assignments(workload, without_node_plan(pods[1])), None), requested
             )
         plain, queued, limit, widens_at = self._pool(workload.search, worker_filter, workers)
         likely = [remote_workload.has_quota for remote_workload in copies.values()] + [
             p.rank.likelihood is AdmitLikelihood.ADMITS for p in queued
         ]
         if plain and (plain.rank.likelihood is AdmitLikelihood.ADMITS or not any(likely)):
-            plain.take()
+            placed = _with_assignments(workload, plain.take())
             is_ready = plain.confirms()
             return (
-                self._admit(workload, plain.worker, self.new_id())
+                self._admit(placed, plain.worker, self.new_id())
                 if is_ready
-                else _with_tentative_worker(workload, plain.worker)
+                else _with_tentative_worker(placed, plain.worker)
             )
         has_passed_checks = any(check is not queue.multikueue for check in queue.checks)
         if self.policy.nominates and not (queued or workload.nominations or widens_at or has_passed_checks):
-            return moves.unreserve(workload, worker_filter.refusal())
+            return moves.unreserve(workload, refusals.refusal([worker_filter]))
         present = {p.worker: remote_workload for p in queued if (remote_workload := self._present(workload, p.worker))}
         search = nominees.revised(workload.search, queued, limit, present, self.new_id, self.now)
         search = replace(search, review_at=min(filter(None, (search.review_at, widens_at)), default=None))
         cause = _cause(search, copies, worker_filter, bool(workers))
         return replace(moves.with_search(workload, search), cause=cause)
+
+    def _on_manager(self, workload: Workload, queue: ClusterQueue) -> Workload:
+        """Its pods get their topology domains only after its admission checks, which may bring the nodes."""
+        assert workload.reservation
+        bucket, assignments = bucket_of(workload, may_preempt=False), workload.reservation.assignments
+        pod_sets = workload.demand.pod_sets
+        worker_filter = WorkerFilter(self.fleet, queue, workload.key, bucket, pod_sets, assignments, (MANAGER,))
+        if (placement := worker_filter.best()) is None:
+            message = f"It has quota, and waits for room. {refusals.refusal([worker_filter]).message}"
+            return replace(workload, cause=Cause(Reason.AWAITING_WORKER, message))
+        placed = _with_assignments(workload, placement.take())
+        return self._admit(placed, MANAGER if workload.job_kind else None, self.new_id())
 
     def _try_tentative_worker(
         self, workload: Workload, tentative_worker: str, worker_filter: WorkerFilter
@@ -157,9 +172,14 @@ class Dispatch:
         remote_workload = self._present(workload, nomination.worker)
         return remote_workload if remote_workload and remote_workload.attempt == nomination.id else None
 
-    def _admit(self, workload: Workload, worker: str, attempt: str) -> Workload:
+    def _admit(self, workload: Workload, worker: str | None, attempt: str) -> Workload:
         assert workload.reservation
         return moves.admit(workload, replace(workload.reservation, admitted_at=self.now), worker, attempt)
+
+
+def _with_assignments(workload: Workload, assignments: tuple[AssignedPodSet, ...]) -> Workload:
+    assert workload.reservation
+    return moves.with_reservation(workload, replace(workload.reservation, assignments=assignments))
 
 
 def _with_tentative_worker(workload: Workload, worker: str | None) -> Workload:
@@ -188,8 +208,8 @@ def _cause(
             Reason.AWAITING_WORKER, "It has quota, and waits for its dispatcher to nominate one of its workers"
         )
     said = {
-        n.worker: copies[n.worker].waits_for if n.worker in copies else worker_filter.why_not(n.worker)
+        n.worker: copies[n.worker].waits_for if n.worker in copies else refusals.why_not(n.worker, [worker_filter])
         for n in search.nominations
     }
-    reasons = worker_filter.reasons({worker: why or "nominated" for worker, why in said.items()})
+    reasons = refusals.reasons([worker_filter], {worker: why or "nominated" for worker, why in said.items()})
     return Cause(Reason.AWAITING_WORKER, f"{SEARCHING.message}. {reasons}") if reasons else SEARCHING

@@ -8,7 +8,7 @@ until the tree's usage, a worker's room or a deadline gives cause to try again.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -16,15 +16,15 @@ from hub.api import keys
 from hub.api.preemption_messages import AWAITS_VICTIMS
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import AssignedPodSet
+from hub.lifecycle.model.records import MANAGER, AssignedPodSet
 from hub.scheduling.admission_order import Contender, Cursor, by_fair_share
 from hub.scheduling.assignment import Assignment, NoFit, assign
 from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
 from hub.scheduling.cache.scheduler_cache import Changes, SchedulerCache
 from hub.scheduling.config.policy import ClusterQueue, Policy
-from hub.scheduling.placement.worker_snapshot import Fleet
+from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
 from hub.scheduling.quota.cohorts import Forest, QuotaNode
-from hub.scheduling.quota.preemption import Victim
+from hub.scheduling.quota.preemption.victims import Victim
 from hub.scheduling.quota.snapshot import STOP_TIMEOUT, Snapshot
 
 _AWAITING_PODS = Cause(Reason.AWAITING_PODS_READY, "waiting for all admitted workloads to be in PodsReady condition")
@@ -162,7 +162,7 @@ class Scheduler:
                 verdict = (
                     _assign_or_blame(snapshot, fleet, head.equivalence_class, head.sort_key) if turn else head.verdict
                 )
-                decision = self._settle(snapshot, head, verdict)
+                decision = self._settle(snapshot, fleet, head, verdict)
                 yield decision
                 if self.policy.one_at_a_time and isinstance(decision, Admission):
                     return
@@ -247,31 +247,46 @@ class Scheduler:
         )
         return (heads[contender.node] for contender in ordered)
 
-    def _settle(self, snapshot: Snapshot, head: _Head, verdict: Assignment | NoFit) -> Decision:
-        queue, key = head.cursor.queue, head.sort_key.key
-        node = self._forest.queues[queue.name]
+    def _settle(self, snapshot: Snapshot, fleet: Fleet, head: _Head, verdict: Assignment | NoFit) -> Decision:
+        queue = head.cursor.queue
         if isinstance(verdict, NoFit):
             if queue.strict:
                 self._block(head, verdict.cause, f"ClusterQueue {queue.name} is StrictFIFO, and its head does not fit")
                 self._shield(snapshot, queue, verdict)
             return self._refuse(head, verdict)
-        if verdict.placement:
-            verdict.placement.take()
         if verdict.victims is None:
-            snapshot.hold(node, verdict.choice.charges)
-            head.cursor.admit_head(verdict.choice.charges)
-            direct = self.policy.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE)
-            chosen = verdict.placement
-            tentative_worker = chosen.worker if chosen and direct and not chosen.queued else None
-            worker = tentative_worker if tentative_worker and chosen and chosen.confirms() else None
-            return Admission(key, queue, verdict.choice.assignments, worker, tentative_worker)
+            return self._admit(snapshot, head, verdict)
+        return self._await_victims(snapshot, fleet, head, verdict, verdict.victims)
+
+    def _admit(self, snapshot: Snapshot, head: _Head, verdict: Assignment) -> Admission:
+        queue, key, choice, chosen = head.cursor.queue, head.sort_key.key, verdict.choice, verdict.placement
+        snapshot.hold(self._forest.queues[queue.name], choice.charges)
+        head.cursor.admit_head(choice.charges)
+        if chosen is None:
+            return Admission(key, queue, choice.assignments, None)
+        planned = (replace(each, added=own.added) for each, own in zip(chosen.take(), choice.assignments, strict=True))
+        is_direct = not queue.multikueue or self.policy.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE)
+        if chosen.queued or not is_direct or queue.other_checks(choice.assignments):
+            return Admission(key, queue, choice.assignments, None)
+        if chosen.worker == MANAGER:
+            return Admission(key, queue, tuple(planned), None)
+        return Admission(key, queue, tuple(planned), chosen.worker if chosen.confirms() else None, chosen.worker)
+
+    def _await_victims(
+        self, snapshot: Snapshot, fleet: Fleet, head: _Head, verdict: Assignment, victims: list[Victim]
+    ) -> Preemption | Refusal:
+        queue, key = head.cursor.queue, head.sort_key.key
+        node = self._forest.queues[queue.name]
+        if verdict.placement and isinstance(worker := fleet(verdict.placement.worker), WorkerSnapshot):
+            verdict.placement.take()
+            worker.preemptors.add(key)
         snapshot.set_aside(node, verdict.choice.charges)
         since = min(
             (h.stopping_since or snapshot.now for h in snapshot.leaving[node.root].values()), default=snapshot.now
         )
         self._wake_at(node.root, since + STOP_TIMEOUT)
         snapshot.leaving[node.root].update(
-            {victim.admitted_workload.key: victim.admitted_workload for victim in verdict.victims}
+            {victim.admitted_workload.key: victim.admitted_workload for victim in victims}
         )
         self._memory[node.root].has_claims = True
         self._memory[node.root].claims_room |= verdict.placement is not None
@@ -281,7 +296,7 @@ class Scheduler:
         cause = Cause(reason, f"{AWAITS_VICTIMS}: {len(snapshot.leaving[node.root])} of them")
         self._block(head, cause, f"The head of ClusterQueue {queue.name} waits for evicted workloads to stop")
         return (
-            Preemption(key, queue, verdict.victims, cause)
+            Preemption(key, queue, victims, cause)
             if reason == Reason.PREEMPTING
             else Refusal(head.equivalence_class, cause)
         )

@@ -69,3 +69,21 @@ def test_the_example_runs():
 def test_a_mistake_is_named(simulate, workload, queues, message):
     with pytest.raises(ConfigError, match=message):
         simulate({"workloads": [workload]}, queues=queues)
+
+
+def test_S_5_undeclared_resources_can_be_ignored_and_the_configurations_warnings_are_shown(tmp_path):
+    load = {"workloads": [ONE | {"requests": {"cpu": 2, "memory": "1Gi"}}]}
+    settings = {"resources": {"quotaCheckStrategy": "IgnoreUndeclared"}, "webhook": {"port": 9443}}
+    options = []
+    for option, content in {
+        "--filename": {"kind": "List", "items": QUEUES},
+        "--load": load,
+        "--config": settings,
+    }.items():
+        (tmp_path / option).write_text(yaml.safe_dump(content))
+        options += [option.replace("--filename", "-f"), str(tmp_path / option)]
+    result = CliRunner().invoke(app, ["simulate", *options, "-o", "json"], catch_exceptions=False)
+    assert json.loads(result.stdout)["queues"][0]["finished"] == 1
+    assert "webhook.port has no effect" in result.stderr
+    blocked = CliRunner().invoke(app, ["simulate", *options[:4]], catch_exceptions=False)
+    assert "resource memory unavailable in ClusterQueue" in blocked.stdout

@@ -62,6 +62,9 @@ class PodSetInfo:
     tolerations: tuple[Toleration, ...] = ()
     labels: tuple[tuple[str, str], ...] = ()
     annotations: tuple[tuple[str, str], ...] = ()
+    scheduling_gates: tuple[str, ...] = ()
+    avoided_hosts: tuple[str, ...] = ()
+    """The pods go there only if they fit nowhere else."""
 
     @classmethod
     def of_runtime_class(cls, manifest: Json) -> Self:
@@ -71,14 +74,19 @@ class PodSetInfo:
         return cls(tuple(labels), tuple(map(Toleration.of, scheduling.get("tolerations") or ())))
 
     def __add__(self, other: "PodSetInfo") -> "PodSetInfo":
-        if not (other.node_labels or other.tolerations or other.labels or other.annotations):
+        if other == _NOTHING_ADDED:
             return self
         return PodSetInfo(
             tuple(dict.fromkeys(self.node_labels + other.node_labels)),
             tuple(dict.fromkeys(self.tolerations + other.tolerations)),
             tuple(dict.fromkeys(self.labels + other.labels)),
             tuple(dict.fromkeys(self.annotations + other.annotations)),
+            self.scheduling_gates + other.scheduling_gates,
+            self.avoided_hosts + other.avoided_hosts,
         )
+
+
+_NOTHING_ADDED = PodSetInfo()
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +94,8 @@ class Constraints:
     required: Selector = ()
     any_of: tuple[Selector, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    avoided_hosts: tuple[str, ...] = ()
+    """It accepts them, but goes there last."""
 
     @classmethod
     def of(cls, pod_spec: Json) -> Self:
@@ -103,7 +113,10 @@ class Constraints:
 
     def steered(self, pod_set_info: PodSetInfo) -> "Constraints":
         labels = tuple(Requirement(key, "In", (value,)) for key, value in pod_set_info.node_labels)
-        return Constraints(self.required + labels, self.any_of, self.tolerations + pod_set_info.tolerations)
+        tolerations = self.tolerations + pod_set_info.tolerations
+        return Constraints(
+            self.required + labels, self.any_of, tolerations, self.avoided_hosts + pod_set_info.avoided_hosts
+        )
 
     def about(self, keys: Collection[str]) -> "Constraints":
         """Only the tests on `keys`: a flavor says nothing of its nodes' other labels."""

@@ -1,5 +1,6 @@
 """How a pod set asks for its pods to run close together: by `podset-*` annotations, or in a Workload's spec."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -12,8 +13,12 @@ from hub.api.model import Json
 from hub.api.v1beta2 import workload
 from hub.errors import InvalidObjectError
 from hub.jobs.manifest import BOOLEANS, positive_integer
+from hub.jobs.pods.constraints import NODE_NAME, Constraints, PodSetInfo
 
 PREFIX = f"{keys.KUEUE}/podset-"
+GATE = f"{keys.KUEUE}/topology"
+POD_SET_LABEL = f"{keys.KUEUE}/podset"
+WORKLOAD_ANNOTATION = f"{keys.KUEUE}/workload"
 RANK_FIELDS = frozenset(("podIndexLabel", "subGroupIndexLabel", "subGroupCount"))
 _MODES = ("required", "preferred", "unconstrained")
 _SLICE_LEVEL, _SLICE_SIZE, _SLICES = "slice-required-topology", "slice-size", "slice-required-topology-constraints"
@@ -37,6 +42,8 @@ class TopologyRequest:
     group: str | None = None
     slices: tuple[Slice, ...] = ()
     """From the largest to the smallest."""
+    topology_levels: tuple[str, ...] = ()
+    """Those of the Topology in which the pods are placed, once they have a flavor."""
 
     @classmethod
     def of(cls, request: Json) -> Self | None:
@@ -64,6 +71,23 @@ class TopologyRequest:
     def is_binding(self) -> bool:
         """The pods must not run without it."""
         return self.is_required or bool(self.slices)
+
+    def misfit(self, levels: Sequence[str]) -> str | None:
+        """Why it cannot be met in a Topology of these levels."""
+        if missing := [level for level in self.levels if level not in levels]:
+            return f"has no level {missing[0]}"
+        depths = [levels.index(level) for level in self.levels]
+        return None if depths == sorted(depths) else "has the level of a slice above that of what contains the slice"
+
+
+def gated(workload: str, pod_set: str, constraints: Constraints) -> PodSetInfo:
+    """Marks pods as Kueue does. A pod that names its node takes no gate, and needs none."""
+    names_its_node = any(requirement.key == NODE_NAME for requirement in constraints.required)
+    return PodSetInfo(
+        labels=((POD_SET_LABEL, pod_set),),
+        annotations=((WORKLOAD_ANNOTATION, workload),),
+        scheduling_gates=() if names_its_node else (GATE,),
+    )
 
 
 def _given(template: Json) -> dict[str, str]:

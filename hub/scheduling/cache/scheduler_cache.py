@@ -6,14 +6,13 @@ The hub and the simulator each keep one, and the scheduler reads nothing else ab
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import NamedTuple
 
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import ENDED, State
 from hub.lifecycle.model.workload import Workload
+from hub.scheduling.cache.admitted import AdmittedWorkload, AdmittedWorkloads, EvictionOrder
 from hub.scheduling.cache.pending_queue import (
     Bucket,
     EquivalenceClass,
@@ -25,27 +24,11 @@ from hub.scheduling.cache.pending_queue import (
 )
 from hub.scheduling.cache.queue_usage import UsageByQueue, queues_of
 from hub.scheduling.cache.recent_use import RecentUse
-from hub.scheduling.cache.worker_usage import WorkerUsage
-from hub.scheduling.config.policy import Slot
+from hub.scheduling.cache.worker_usage import WorkerUsage, cluster_of
 
 MOST_PREEMPTIONS = 3
 """Priority within a queue and shares between queues can chase each other for ever. So a workload that
 was preempted this often, with no workload of its cohort tree ending meanwhile, preempts no more until one does."""
-
-
-class AdmittedWorkload(NamedTuple):
-    """A workload with quota, as preemption sees it."""
-
-    key: Key
-    cluster_queue: str
-    sort_key: SortKey
-    reserved_at: datetime
-    admitted_at: datetime | None
-    charges: dict[Slot, int]
-    worker: str | None
-    stopping_since: datetime | None
-    reachable: bool
-    """Evicting one whose worker cannot be reached, or does not end it, would free nothing."""
 
 
 @dataclass
@@ -66,7 +49,7 @@ class SchedulerCache:
     def __init__(self, sharing: AdmissionFairSharing) -> None:
         self.pending = PendingQueue()
         self.usage_by_queue = UsageByQueue()
-        self.admitted: dict[str, dict[Key, AdmittedWorkload]] = defaultdict(dict)
+        self.admitted = AdmittedWorkloads()
         self.worker_usage = WorkerUsage()
         self.recent_use = RecentUse(sharing)
         self.unready = 0
@@ -92,7 +75,7 @@ class SchedulerCache:
         if before == after:
             return
         if before:
-            del self.admitted[before.cluster_queue][before.key]
+            self.admitted.remove(before.cluster_queue, before.key)
             self.changes.holdings.add(before.cluster_queue)
             self.changes.room |= before.worker is not None and (after is None or after.charges != before.charges)
             if new is None or new.state in ENDED:
@@ -100,7 +83,7 @@ class SchedulerCache:
             elif after and after.stopping_since and not before.stopping_since and new.eviction and new.eviction.by:
                 self._preempted[after.cluster_queue][after.key] += 1
         if after:
-            self.admitted[after.cluster_queue][after.key] = after
+            self.admitted.add(after)
             self.changes.holdings.add(after.cluster_queue)
         if old and after and not before:
             self.recent_use.charge(queues_of(old)[1], after.charges)
@@ -124,9 +107,9 @@ class SchedulerCache:
             if admitted.get(key) != listed.get(key):
                 differences.append(((admitted.get(key) or listed[key]).cluster_queue, f"{key} was wrongly listed"))
         if differences:
-            self.admitted.clear()
-            for key, admitted_workload in admitted.items():
-                self.admitted[admitted_workload.cluster_queue][key] = admitted_workload
+            self.admitted = AdmittedWorkloads()
+            for admitted_workload in admitted.values():
+                self.admitted.add(admitted_workload)
             self.changes.holdings.update(queue for queue, _ in differences)
         self.unready = sum(1 for workload in workloads if workload.admitted_at and not workload.timing.pods_ready)
         return differences
@@ -163,14 +146,15 @@ class SchedulerCache:
 def _admitted_workload(workload: Workload | None) -> AdmittedWorkload | None:
     if workload is None or (reservation := workload.reservation) is None:
         return None
+    sort_key = sort_key_of(workload)
     return AdmittedWorkload(
+        EvictionOrder.of(sort_key, reservation.reserved_at),
         workload.key,
         reservation.cluster_queue,
-        sort_key_of(workload),
-        reservation.reserved_at,
+        sort_key,
         reservation.admitted_at,
         reservation.held(),
-        workload.live_attempt.worker if workload.live_attempt else None,
+        cluster_of(workload),
         stopping_since=workload.eviction.at if workload.eviction and workload.state is State.STOPPING else None,
         reachable=workload.cause.reason
         not in (

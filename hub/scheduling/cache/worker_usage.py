@@ -7,10 +7,12 @@ from dataclasses import replace
 from hub.api.quantity import UNIT
 from hub.api.resources import Key
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.records import State
+from hub.lifecycle.model.records import MANAGER, State
+from hub.lifecycle.model.topology import TopologyAssignment
 from hub.lifecycle.model.workload import Workload
-from hub.scheduling.nodes.free_capacity import as_placed, size_of
+from hub.scheduling.nodes.free_capacity import as_placed
 from hub.scheduling.nodes.inventory import Requests
+from hub.scheduling.nodes.plans import size_of
 
 
 def requested(pod_sets: Sequence[PodSet]) -> Counter[str]:
@@ -25,15 +27,30 @@ def pods_of(workload: Workload) -> list[PodSet]:
     return as_placed(workload.demand.pod_sets, workload.reservation.assignments) if workload.reservation else []
 
 
+def topology_of(workload: Workload) -> dict[str, TopologyAssignment]:
+    assignments = workload.reservation.assignments if workload.reservation else ()
+    return {assignment.pod_set: assignment.topology for assignment in assignments if assignment.topology}
+
+
+def cluster_of(workload: Workload) -> str | None:
+    """Where its pods run, or where the hub has given them their domains."""
+    if workload.live_attempt:
+        return workload.live_attempt.worker
+    is_local = workload.reservation and not workload.reservation.check
+    return MANAGER if is_local and topology_of(workload) else None
+
+
 def still_to_come(starting: Iterable[tuple[Workload, Collection[Requests]]]) -> list[PodSet]:
     """From workloads, each with the requests of its pods that are on nodes.
 
     A pod is told to its pod set by its requests. One that a worker has added to counts as one of the smallest.
+    Pod sets that have a topology assignment are left out, as their pods must be.
     """
     unbound: Counter[PodSet] = Counter()
     for workload, bound in starting:
         unmatched, missing = Counter(frozenset(requests) for requests in bound), []
-        for pod_set in sorted(pods_of(workload), key=size_of):
+        assigned = topology_of(workload)
+        for pod_set in sorted((each for each in pods_of(workload) if each.name not in assigned), key=size_of):
             requests = frozenset((*pod_set.requests, ("pods", UNIT)))
             matched = min(pod_set.count, unmatched[requests])
             unmatched[requests] -= matched
@@ -68,8 +85,10 @@ class WorkerUsage:
 
 
 def _workers(workload: Workload | None) -> Iterator[str]:
-    if workload and (attempt := workload.live_attempt):
-        if not attempt.is_local:
-            yield attempt.worker
-    elif workload:
+    """On the manager, room is counted only for pods that are placed in a Topology."""
+    if workload is None:
+        return
+    if (cluster := cluster_of(workload)) is None:
         yield from workload.awaited_on
+    elif cluster != MANAGER or topology_of(workload):
+        yield cluster

@@ -50,6 +50,10 @@ class Group:
     resources: tuple[str, ...]
     flavors: tuple[Flavor, ...]
 
+    @property
+    def has_topology(self) -> bool:
+        return any(flavor.levels for flavor in self.flavors)
+
 
 @dataclass(frozen=True, slots=True)
 class Check:
@@ -60,8 +64,10 @@ class Check:
     workers: tuple[str, ...]
     flavors: frozenset[str] = frozenset()
     """If any, it applies only to workloads that are given one of these."""
-    strategy: Strategy = Strategy.SPREAD
+    strategy: Strategy | None = None
+    """Without one, jobs are spread over the workers of the first flavor that has room."""
     sets_quota: bool = False
+    packs_nodes: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +135,15 @@ class ClusterQueue:
         return tuple(check.name for check in others if not check.flavors or check.flavors & given)
 
     @cached_property
+    def places_on_manager(self) -> bool:
+        return not self.multikueue and any(group.has_topology for group in self.groups)
+
+    def provisions(self, assignments: Iterable[AssignedPodSet]) -> bool:
+        """Whether an autoscaler is asked for the nodes, so that there need be none yet."""
+        applying = self.other_checks(assignments)
+        return any(check.controller == keys.PROVISIONING and check.name in applying for check in self.checks)
+
+    @cached_property
     def multikueue(self) -> Check | None:
         return next((check for check in self.checks if check.controller == keys.MULTIKUEUE), None)
 
@@ -148,6 +163,8 @@ class Policy:
     dispatcher: str = keys.BY_FREE_QUOTA
     step_size: int = 3
     most_failures: int = 10
+    ignores_undeclared: bool = False
+    """A resource that a ClusterQueue does not cover is not charged there, instead of keeping the workload out."""
 
     @property
     def nominates(self) -> bool:

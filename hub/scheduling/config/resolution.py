@@ -83,6 +83,7 @@ def resolve(declared: Declarations, config: Config) -> Policy:
         config.multi_kueue.dispatcher_name or keys.BY_FREE_QUOTA,
         config.multi_kueue.incremental_dispatcher_config.step_size,
         config.multi_kueue.max_failed_placements,
+        config.resources.quota_check_strategy == "IgnoreUndeclared",
     )
 
 
@@ -156,7 +157,11 @@ def _check(
         resolved, workers=tuple(group.spec.clusters), sets_quota=group.spec.quota_management == "Automated"
     )
     try:
-        return replace(resolved, strategy=annotations.STRATEGY.of(group.meta.annotations) or resolved.strategy)
+        strategy, packs = (
+            annotations.STRATEGY.of(group.meta.annotations),
+            annotations.PACK_NODES.of(group.meta.annotations),
+        )
+        return replace(resolved, strategy=strategy, packs_nodes=bool(packs))
     except InvalidObjectError as error:
         return replace(resolved, active=False, message=f"MultiKueueConfig {group.meta.name} is invalid: {error}")
 

@@ -1,66 +1,115 @@
-"""Whether pods fit on a plain worker's actual nodes, or on nodes that it could add.
+"""Whether pods fit on a cluster's actual nodes, or on nodes that it could add.
 
-This predicts the worker's own scheduler, which spreads pods over the emptiest nodes. Pods are counted
-per node and not one by one, so the cost does not follow the size of the job.
+Pods that are placed in a Topology go where the hub says. For the others this predicts the cluster's own scheduler,
+which spreads pods over the emptiest nodes. Pods are counted per node and not one by one, so the cost does not
+follow the size of the job.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 
-from hub.api.quantity import UNIT, Amounts, plus
+from hub.api.quantity import Amounts, plus
 from hub.api.resources import Key
-from hub.jobs.pods.constraints import Constraints
+from hub.jobs.pods.constraints import HOSTNAME, Constraints
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.records import AssignedPodSet
-from hub.scheduling.nodes.inventory import Inventory, Node, Requests, ScalableNodes
-
-Plan = dict[str, Amounts]
-"""What a job would take, by node."""
+from hub.lifecycle.model.topology import TopologyAssignment
+from hub.scheduling.nodes import topology_fit
+from hub.scheduling.nodes.domains import DomainCounts
+from hub.scheduling.nodes.inventory import Inventory, Node, ScalableNodes
+from hub.scheduling.nodes.plans import Placed, plan_of, requests_of, size_of, sum_of
+from hub.scheduling.nodes.plans import Plan as Plan
+from hub.scheduling.nodes.topology_fit import Tightness, request_of
 
 _UNTOUCHED: Amounts = {}
+
+
+class Gating(Enum):
+    """Whether the hub holds pods back until it has given each its domain."""
+
+    NEVER = auto()
+    """It may not change pods there."""
+    WHERE_POSSIBLE = auto()
+    """Pods that do not require a topology may also run outside it."""
+    ALWAYS = auto()
 
 
 def as_placed(pod_sets: Sequence[PodSet], assignments: Sequence[AssignedPodSet]) -> list[PodSet]:
     """The pods as the worker will see them."""
     given = {assignment.pod_set: assignment for assignment in assignments}
-    return [
-        replace(
-            pods,
-            count=given[pods.name].count - given[pods.name].reclaimed,
-            requests=plus(pods.requests, given[pods.name].added),
-            constraints=pods.constraints.steered(given[pods.name].pod_set_info + given[pods.name].updates),
-        )
-        for pods in pod_sets
-        if pods.name in given
-    ]
+    return [_as_placed(pod_set, given[pod_set.name]) for pod_set in pod_sets if pod_set.name in given]
+
+
+def _as_placed(pod_set: PodSet, given: AssignedPodSet) -> PodSet:
+    return replace(
+        pod_set,
+        count=given.count - given.reclaimed,
+        requests=plus(pod_set.requests, given.added),
+        constraints=pod_set.constraints.steered(given.pod_set_info + given.updates + given.node_plan),
+        topology=replace(request_of(pod_set), topology_levels=given.levels) if given.levels else pod_set.topology,
+    )
 
 
 class FreeCapacity:
-    """One worker's free capacity in one cycle: its inventory, and on top of that what the cycle has taken."""
+    """One cluster's free capacity in one cycle: its inventory, and on top of that what the cycle has taken."""
 
     is_seen = True
 
     def __init__(
-        self, inventory: Inventory, scalable_nodes: ScalableNodes = (), taken_by: Callable[[Key], Plan] | None = None
+        self,
+        inventory: Inventory,
+        scalable_nodes: ScalableNodes = (),
+        taken_by: Callable[[Key], Plan] | None = None,
+        gating: Gating = Gating.WHERE_POSSIBLE,
     ) -> None:
+        self.inventory = inventory
         self.scalable_nodes = scalable_nodes
-        self._inventory = inventory
+        self.gating = gating
         self._taken_by = taken_by
         self._taken: Plan = {}
         self._total: dict[str, int] = defaultdict(int)
         self._freed: set[str] = set()
         self._unplanned: Sequence[PodSet] = ()
         self._contested: set[Constraints] = set()
+        self._promised: dict[Key | None, list[Placed]] = defaultdict(list)
+        """By workload, where that is known: pods that count on nodes and are not there yet."""
+        self._occupied: dict[Key, Plan] = {}
+
+    # What fits.
+
+    def fit(self, pod_sets: Sequence[PodSet], *, scaling: bool = True) -> list[Placed] | None:
+        self._plan_the_held()
+        pod_sets = [pod_set for pod_set in self.as_made(pod_sets) if pod_set.count]
+        if len(pod_sets) > 1:
+            pod_sets.sort(key=size_of, reverse=True)
+        in_topology = [pod_set for pod_set in pod_sets if self.is_gated(pod_set)]
+        if (found := self._fit(pod_sets, in_topology, scaling)) is not None:
+            return found
+        groups = {request_of(pod_set).group for pod_set in in_topology if self.must_gate(pod_set)} - {None}
+        binding = [pod_set for pod_set in in_topology if self.must_gate(pod_set) or request_of(pod_set).group in groups]
+        return self._fit(pod_sets, binding, scaling) if binding != in_topology else None
 
     def plan(self, pod_sets: Sequence[PodSet], *, scaling: bool = True) -> Plan | None:
-        self._plan_the_held()
-        plan, left_over = self._pack(self._as_made(pod_sets), scaling)
-        return None if left_over else plan
+        placed = self.fit(pod_sets, scaling=scaling)
+        return None if placed is None else plan_of(placed)
 
-    def _as_made(self, pod_sets: Sequence[PodSet]) -> list[PodSet]:
-        """With what this worker's RuntimeClasses add."""
-        own = self._inventory.runtime_classes
+    def tightness(self, pod_set: PodSet) -> Tightness | None:
+        """Of the best domain for a pod set alone, without placing its pods. None if it needs one and has none."""
+        (made,) = self.as_made([pod_set])
+        found = topology_fit.tightest(made, self.counts(made)) if self.is_gated(made) else None
+        return found or (None if self.must_gate(made) else topology_fit.SCATTERED)
+
+    def is_gated(self, pod_set: PodSet) -> bool:
+        return bool(pod_set.topology and pod_set.topology.topology_levels) and self.gating is not Gating.NEVER
+
+    def must_gate(self, pod_set: PodSet) -> bool:
+        return self.is_gated(pod_set) and (self.gating is Gating.ALWAYS or request_of(pod_set).is_binding)
+
+    def as_made(self, pod_sets: Sequence[PodSet]) -> list[PodSet]:
+        """With what this cluster's RuntimeClasses add."""
+        own = self.inventory.runtime_classes
         return [
             replace(pods, constraints=pods.constraints.steered(own.get(pods.runtime_class, pods.by_runtime_class)))
             if pods.runtime_class
@@ -68,22 +117,119 @@ class FreeCapacity:
             for pods in pod_sets
         ]
 
-    def take(self, plan: Plan) -> None:
-        self._occupy(plan)
-        for amounts in plan.values():
-            for resource, amount in amounts.items():
-                self._total[resource] += amount
+    def counts(self, pod_set: PodSet, placed: Sequence[Placed] = ()) -> DomainCounts:
+        """For a pod set as it is made. The caller must not change the result."""
+        self._plan_the_held()
+        counts = self.inventory.counts(pod_set)
+        if not (self._taken or placed or self._contested):
+            return counts
+        counts, plan = counts.copy(), plan_of(placed)
+        self.recount(counts, pod_set, self.inventory.nodes if self._contested else {*self._taken, *plan}, plan)
+        return counts
 
-    def _occupy(self, plan: Plan) -> None:
-        for node, amounts in plan.items():
-            self._taken[node] = _sum(self._taken.get(node), amounts)
+    def recount(self, counts: DomainCounts, pod_set: PodSet, nodes: Iterable[str], plan: Plan) -> None:
+        suited, leaves = self.inventory.suiting(pod_set.constraints), counts.tree.leaves
+        for name in nodes:
+            if name in leaves and name in suited:
+                counts.set_node(name, self.pods_on(self.inventory.nodes[name], pod_set, plan.get(name, _UNTOUCHED)))
+
+    def pods_on(self, node: Node, pod_set: PodSet, planned: Amounts = _UNTOUCHED) -> int:
+        """How many more such pods it has room for."""
+        if self._contested and any(map(node.suits, self._contested)):
+            return 0
+        taken = self._taken.get(node.name, _UNTOUCHED)
+        return self.inventory.pods_on(node, pod_set, sum_of(taken, planned) if planned else taken)
+
+    def on_new_nodes(self, pod_set: PodSet) -> int:
+        """How many of its pods could go on nodes that the cluster would add."""
+        return sum(pods for _, pods in self._scale(pod_set, {}, pod_set.count))
+
+    def load(self, resources: Iterable[str]) -> float:
+        """The largest used fraction among `resources`."""
+        inventory, load = self.inventory, 0.0
+        for resource in resources:
+            if (capacity := inventory.capacity.get(resource, 0)) > 0:
+                used = inventory.in_use.get(resource, 0) + self._total.get(resource, 0)
+                load = max(load, min(used, capacity) / capacity)
+        return load
+
+    @property
+    def when_empty(self) -> "FreeCapacity":
+        return FreeCapacity(self.inventory.when_empty, self.scalable_nodes, gating=self.gating)
+
+    # What is taken.
+
+    def take(self, key: Key, placed: Sequence[Placed]) -> None:
+        self._promised[key] += placed
+        self._occupied.pop(key, None)
+        self._occupy(plan_of(placed), 1)
+        for pod_set, nodes, _ in placed:
+            self._count(pod_set, sum(pods for _, pods in nodes))
+
+    def give_back(self, key: Key) -> None:
+        """Undoes `take`."""
+        placed = self._promised.pop(key, [])
+        self._occupied.pop(key, None)
+        self._occupy(plan_of(placed), -1)
+        for pod_set, nodes, _ in placed:
+            self._count(pod_set, -sum(pods for _, pods in nodes))
+
+    def promised(self) -> Iterator[tuple[Key | None, Placed]]:
+        self._plan_the_held()
+        return ((key, each) for key, placed in self._promised.items() for each in placed)
 
     def hold(self, pod_sets: Sequence[PodSet]) -> None:
         """Sets aside room for pods that were sent but are on no node yet. Most rooms are asked only for their load."""
         self._unplanned = pod_sets
         for pod_set in pod_sets:
-            for resource, amount in (*pod_set.requests, ("pods", UNIT)):
-                self._total[resource] += amount * pod_set.count
+            self._count(pod_set, pod_set.count)
+
+    def hold_assigned(self, key: Key, pod_set: PodSet, assignment: TopologyAssignment, bound: Collection[str]) -> None:
+        """The same for a pod set that has its domains. `bound` has the node of each of its pods that has one."""
+        tree, left = self.inventory.tree(assignment.levels), pod_set.count - len(bound)
+        present, nodes = Counter(map(tree.domain_of, bound)), []
+        for values, count in assignment.domains if left > 0 else ():
+            if (domain := tree.find(values)) is not None and (missing := min(left, count - present[domain])) > 0:
+                left -= missing
+                *others, last = (tree.paths[leaf][-1] for leaf in tree.children[domain])
+                for name in others:
+                    if pods := min(missing, self.pods_on(self.inventory.nodes[name], pod_set)):
+                        nodes.append((name, pods))
+                        missing -= pods
+                nodes += [(last, missing)] if missing else []
+        self.take(key, [Placed(pod_set, nodes, assignment)])
+
+    def occupied_by(self, key: Key) -> Plan:
+        """What the workload's pods take, and what is promised to it."""
+        if (plan := self._occupied.get(key)) is None:
+            plan = self._occupied[key] = dict(self._taken_by(key)) if self._taken_by else {}
+            for node, amounts in plan_of(self._promised.get(key, ())).items():
+                plan[node] = sum_of(plan.get(node), amounts)
+        return plan
+
+    def without(self, workloads: Sequence[Key]) -> "FreeCapacity":
+        return self.copy_without(workloads) if workloads else self
+
+    def copy_without(self, workloads: Sequence[Key]) -> "FreeCapacity":
+        self._plan_the_held()
+        room = FreeCapacity(self.inventory, self.scalable_nodes, self.occupied_by, self.gating)
+        room._taken, room._contested = dict(self._taken), self._contested
+        for key in workloads:
+            room.vacate(key, 1)
+        return room
+
+    def vacate(self, key: Key, sign: int) -> None:
+        """Takes a workload off its nodes, or with -1 puts it back."""
+        self._occupy(self.occupied_by(key), -sign)
+        self._freed.update(self.occupied_by(key))
+
+    def _occupy(self, plan: Plan, sign: int) -> None:
+        for node, amounts in plan.items():
+            self._taken[node] = sum_of(self._taken.get(node), amounts if sign > 0 else _negated(amounts))
+
+    def _count(self, pod_set: PodSet, pods: int) -> None:
+        for resource, amount in requests_of(pod_set):
+            self._total[resource] += amount * pods
 
     def _plan_the_held(self) -> None:
         """As far as there is room.
@@ -91,88 +237,76 @@ class FreeCapacity:
         Pods that do not fit even alone have lost their room to someone else's. But if they are only in each
         other's way, there may be an arrangement that the packing has missed, so nothing is put near them.
         """
-        pod_sets, self._unplanned = self._as_made(self._unplanned), ()
+        if not self._unplanned:
+            return
+        pod_sets, self._unplanned = self.as_made(self._unplanned), ()
         for pod_set in sorted(pod_sets, key=size_of, reverse=True):
-            plan, left_over = self._pack([pod_set], scaling=True)
-            self._occupy(plan)
-            if (
-                left_over
-                and left_over > FreeCapacity(self._inventory, self.scalable_nodes)._pack([pod_set], scaling=True)[1]
-            ):
+            placed, left_over = self._predict(pod_set, {}, scaling=True)
+            self._promised[None].append(placed)
+            self._occupy(plan_of([placed]), 1)
+            alone = FreeCapacity(self.inventory, self.scalable_nodes)
+            if left_over and left_over > alone._predict(pod_set, {}, scaling=True)[1]:
                 self._contested = {each.constraints for each in pod_sets}
 
-    def without(self, workloads: Sequence[Key]) -> "FreeCapacity":
-        if not (workloads and self._taken_by):
-            return self
-        self._plan_the_held()
-        room = FreeCapacity(self._inventory, self.scalable_nodes)
-        room._taken, room._contested = dict(self._taken), self._contested
-        for plan in map(self._taken_by, workloads):
-            room.take({node: {r: -n for r, n in amounts.items()} for node, amounts in plan.items()})
-            room._freed.update(plan)
-        return room
+    # What the cluster's scheduler would do.
 
-    @property
-    def when_empty(self) -> "FreeCapacity":
-        return FreeCapacity(self._inventory.when_empty, self.scalable_nodes)
+    def _fit(self, pod_sets: Sequence[PodSet], in_topology: Sequence[PodSet], scaling: bool) -> list[Placed] | None:
+        if (placed := topology_fit.place(in_topology, self.counts) if in_topology else []) is None:
+            return None
+        for pod_set in pod_sets:
+            if pod_set not in in_topology:
+                predicted, left_over = self._predict(pod_set, plan_of(placed), scaling)
+                if left_over:
+                    return None
+                placed.append(predicted)
+        return placed
 
-    def load(self, resources: Iterable[str]) -> float:
-        """The largest used fraction among `resources`."""
-        inventory, load = self._inventory, 0.0
-        for resource in resources:
-            if (capacity := inventory.capacity.get(resource, 0)) > 0:
-                used = inventory.in_use.get(resource, 0) + self._total.get(resource, 0)
-                load = max(load, min(used, capacity) / capacity)
-        return load
+    def _predict(self, pod_set: PodSet, plan: Plan, scaling: bool) -> tuple[Placed, int]:
+        """Also gives the number of pods that are left over."""
+        avoided, candidates = set(pod_set.constraints.avoided_hosts), self._candidates(pod_set)
+        groups: list[Iterable[Node]] = [candidates]
+        if avoided:
+            listed = list(candidates)
+            groups = [[n for n in listed if (n.labels.get(HOSTNAME) in avoided) is last] for last in (False, True)]
+        nodes: list[tuple[str, int]] = []
+        left_over = pod_set.count
+        for group in groups:
+            nodes += self._spread(pod_set, left_over, group, plan)
+            left_over = pod_set.count - sum(pods for _, pods in nodes)
+        added = self._scale(pod_set, plan, left_over) if left_over and scaling else []
+        return Placed(pod_set, nodes + added), left_over - sum(pods for _, pods in added)
 
-    def _pack(self, pod_sets: Sequence[PodSet], scaling: bool) -> tuple[Plan, int]:
-        plan: Plan = {}
-        for pod_set in sorted(pod_sets, key=size_of, reverse=True) if len(pod_sets) > 1 else pod_sets:
-            requests = (*pod_set.requests, ("pods", UNIT))
-            counts, left_over = self._spread(pod_set, requests, plan)
-            if left_over and scaling:
-                added, left_over = self._scale(pod_set, requests, plan, left_over)
-                counts += added
-            for node, pods in counts:
-                plan[node.name] = _sum(plan.get(node.name), {r: amount * pods for r, amount in requests})
-            if left_over:
-                return plan, left_over
-        return plan, 0
-
-    def _spread(self, pod_set: PodSet, requests: Requests, plan: Plan) -> tuple[list[tuple[Node, int]], int]:
+    def _spread(self, pod_set: PodSet, pods: int, candidates: Iterable[Node], plan: Plan) -> list[tuple[str, int]]:
         """One pod on each node while there are more nodes, and then as many as each takes."""
-        found: list[tuple[Node, int]] = []
-        for node in self._candidates(pod_set, requests) if pod_set.count else ():
-            if (fitting := self._fitting(node, requests, plan, pod_set.preempts_below)) > 0:
-                found.append((node, 1 if pod_set.one_per_node else fitting))
-                if len(found) == pod_set.count:
+        found: list[tuple[str, int]] = []
+        for node in candidates if pods else ():
+            if fitting := self.pods_on(node, pod_set, plan.get(node.name, _UNTOUCHED)):
+                found.append((node.name, fitting))
+                if len(found) == pods:
                     break
-        remaining, counts = pod_set.count - len(found), []
-        for node, fitting in found:
+        remaining, nodes = pods - len(found), []
+        for name, fitting in found:
             more = min(fitting - 1, remaining)
-            counts.append((node, 1 + more))
+            nodes.append((name, 1 + more))
             remaining -= more
-        return counts, remaining
+        return nodes
 
-    def _scale(
-        self, pod_set: PodSet, requests: Requests, plan: Plan, remaining: int
-    ) -> tuple[list[tuple[Node, int]], int]:
-        counts = []
+    def _scale(self, pod_set: PodSet, plan: Plan, remaining: int) -> list[tuple[str, int]]:
+        nodes = []
         for shape, spare in self.scalable_nodes:
-            fits = shape.suits(pod_set.constraints) and self._fitting(shape, requests, {}) > 0
-            for number in range(spare if fits else 0):
+            for number in range(spare if shape.suits(pod_set.constraints) and self.pods_on(shape, pod_set) else 0):
                 if not remaining:
                     break
                 node = replace(shape, name=f"{shape.name}, node {number}")
-                if (pods := min(1 if pod_set.one_per_node else remaining, self._fitting(node, requests, plan))) > 0:
-                    counts.append((node, pods))
+                if pods := min(remaining, self.pods_on(node, pod_set, plan.get(node.name, _UNTOUCHED))):
+                    nodes.append((node.name, pods))
                     remaining -= pods
-        return counts, remaining
+        return nodes
 
-    def _candidates(self, pod_set: PodSet, requests: Requests) -> Iterator[Node]:
+    def _candidates(self, pod_set: PodSet) -> Iterator[Node]:
         """Nodes of which the cycle has taken nothing come first, since the inventory's order holds for them."""
-        touched, nodes = [], self._inventory.nodes
-        for node in self._inventory.likely(requests, pod_set.constraints):
+        touched, nodes = [], self.inventory.nodes
+        for node in self.inventory.likely(requests_of(pod_set), pod_set.constraints):
             if node.name not in self._taken:
                 yield node
             elif node.name not in self._freed:
@@ -180,24 +314,11 @@ class FreeCapacity:
         yield from (
             nodes[name] for name in sorted(self._freed) if name in nodes and nodes[name].suits(pod_set.constraints)
         )
-        yield from sorted(touched, key=lambda node: -self._fitting(node, requests, {}))
-
-    def _fitting(self, node: Node, requests: Requests, plan: Plan, preempts_below: int = 0) -> int:
-        if self._contested and any(map(node.suits, self._contested)):
-            return 0
-        gap, taken = self._inventory.gap, self._taken.get(node.name, _UNTOUCHED)
-        planned = plan.get(node.name, _UNTOUCHED)
-        if preempts_below < 0:
-            planned = _sum(planned, {r: self._inventory.staying(node, r, preempts_below) for r, _ in requests})
-        return min([(gap(node, r) - taken.get(r, 0) - planned.get(r, 0)) // amount for r, amount in requests])
+        yield from sorted(touched, key=lambda node: -self.pods_on(node, pod_set))
 
 
-def _sum(first: Amounts | None, second: Amounts) -> Amounts:
-    return {**first, **{r: amount + first.get(r, 0) for r, amount in second.items()}} if first else second
-
-
-def size_of(pod_set: PodSet) -> tuple[int, int]:
-    return sum(amount for resource, amount in pod_set.requests if "/" in resource), dict(pod_set.requests).get("cpu", 0)
+def _negated(amounts: Amounts) -> Amounts:
+    return {resource: -amount for resource, amount in amounts.items()}
 
 
 class UnknownCapacity(FreeCapacity):
@@ -206,14 +327,20 @@ class UnknownCapacity(FreeCapacity):
     is_seen = False
 
     def __init__(self, jobs: int) -> None:
-        super().__init__(Inventory())
+        super().__init__(Inventory(), gating=Gating.NEVER)
         self._jobs = jobs
 
-    def plan(self, pod_sets: Sequence[PodSet], *, scaling: bool = True) -> Plan | None:
-        return {}
+    def fit(self, pod_sets: Sequence[PodSet], *, scaling: bool = True) -> list[Placed] | None:
+        return []
 
-    def take(self, plan: Plan) -> None:
+    def take(self, key: Key, placed: Sequence[Placed]) -> None:
         self._jobs += 1
+
+    def give_back(self, key: Key) -> None:
+        self._jobs -= 1
+
+    def without(self, workloads: Sequence[Key]) -> FreeCapacity:
+        return self
 
     @property
     def when_empty(self) -> FreeCapacity:

@@ -2,6 +2,7 @@
 
 The simple way to find room is to walk all nodes. Here each resource has its nodes sorted by what is
 free, and each set of constraints remembers the nodes that suit it, so a search meets only likely ones.
+Likewise each shape of pod remembers how many fit in each topology domain, and recounts only the nodes that changed.
 """
 
 from bisect import bisect_left, insort
@@ -10,19 +11,23 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from cachetools import FIFOCache
+from cachetools import FIFOCache, LRUCache
 
 from hub.api import conditions, quantity
 from hub.api.annotations import NodeShape
 from hub.api.model import Json
 from hub.api.quantity import UNIT, Amounts
 from hub.jobs.pods.constraints import NODE_NAME, Constraints, PodSetInfo, Taint, hard_taints
+from hub.jobs.pods.pod_sets import PodSet
+from hub.lifecycle.model.topology import Levels
+from hub.scheduling.nodes.domains import DomainCounts, DomainTree
 from hub.scheduling.nodes.label_index import LabelIndex
 
 Requests = Collection[tuple[str, int]]
 
 _DEFAULT_POD_SLOTS = 110 * UNIT
 _REMEMBERED = 64
+_CHANGES_PER_NODE = 16
 _NOTHING: Amounts = {}
 
 
@@ -68,6 +73,11 @@ class Inventory:
         self._by_gap: dict[str, list[tuple[int, str]]] = {}
         self._suited = FIFOCache[Constraints, set[str]](_REMEMBERED)
         self._labels: LabelIndex | None = None
+        self._trees: dict[Levels, DomainTree] = {}
+        self._counts = LRUCache[object, tuple[DomainCounts, int]](_REMEMBERED)
+        """Each with how much of `_changed` it has taken in."""
+        self._changed: list[str] = []
+        """The nodes whose use has changed, in order, for as long as there are counts."""
         self._scalable_nodes: tuple[tuple[NodeShape, ...], ScalableNodes] | None = None
         self._empty: Inventory | None = None
         for node in nodes:
@@ -88,6 +98,8 @@ class Inventory:
                 if new.suits(constraints):
                     names.add(new.name)
         self._scalable_nodes = self._empty = self._labels = None
+        self._trees.clear()
+        self._forget_counts()
         self.node_changes += 1
 
     def use(self, name: str, requests: Requests, sign: int) -> None:
@@ -102,6 +114,7 @@ class Inventory:
                 self._index(node, resource, 1)
         if not any(used.values()):
             del self._used[name]
+        self._note_change(name)
 
     def use_as_placeholder(self, name: str, requests: Requests, priority: int, sign: int) -> None:
         """For a pod of negative priority, which the worker's scheduler evicts for most others."""
@@ -112,6 +125,7 @@ class Inventory:
                 self.in_use[resource] += sign * amount
         if not any(held.values()):
             del self._placeholders[name]
+        self._note_change(name)
 
     def staying(self, node: Node, resource: str, preempts_below: int) -> int:
         """What placeholders hold that a pod cannot take from them."""
@@ -121,6 +135,45 @@ class Inventory:
     def gap(self, node: Node, resource: str) -> int:
         """With all placeholders gone."""
         return node.allocatable.get(resource, 0) - self._used.get(node.name, _NOTHING).get(resource, 0)
+
+    def pods_on(self, node: Node, pod_set: PodSet, taken: Amounts = _NOTHING) -> int:
+        """How many more such pods it has room for, beside `taken`."""
+        allocatable, used = node.allocatable, self._used.get(node.name, _NOTHING)
+        if pod_set.preempts_below < 0 and node.name in self._placeholders:
+            resources = (*dict(pod_set.requests), "pods")
+            taken = {r: taken.get(r, 0) + self.staying(node, r, pod_set.preempts_below) for r in resources}
+        pods = (allocatable.get("pods", 0) - used.get("pods", 0) - taken.get("pods", 0)) // UNIT
+        for r, amount in pod_set.requests:
+            if (fitting := (allocatable.get(r, 0) - used.get(r, 0) - taken.get(r, 0)) // amount) < pods:
+                pods = fitting
+        return 0 if pods <= 0 else 1 if pod_set.one_per_node else pods
+
+    def tree(self, levels: Levels) -> DomainTree:
+        return self._trees.get(levels) or self._trees.setdefault(levels, DomainTree(levels, self.nodes))
+
+    def counts(self, pod_set: PodSet) -> DomainCounts:
+        """The caller must not change the result."""
+        levels, slices = (pod_set.topology.topology_levels, pod_set.topology.slices) if pod_set.topology else ((), ())
+        shape = (levels, slices, pod_set.requests, pod_set.constraints, pod_set.one_per_node, pod_set.preempts_below)
+        counts, seen = self._counts.get(shape) or (DomainCounts(self.tree(levels), slices), None)
+        if seen != len(self._changed):
+            suited = self.suiting(pod_set.constraints)
+            for name in suited if seen is None else suited.intersection(self._changed[seen:]):
+                if name in counts.tree.leaves:
+                    counts.set_node(name, self.pods_on(self.nodes[name], pod_set))
+            self._counts[shape] = (counts, len(self._changed))
+        return counts
+
+    def _note_change(self, name: str) -> None:
+        if not self._counts:
+            return
+        self._changed.append(name)
+        if len(self._changed) > _CHANGES_PER_NODE * len(self.nodes):
+            self._forget_counts()
+
+    def _forget_counts(self) -> None:
+        self._counts.clear()
+        self._changed.clear()
 
     def likely(self, requests: Requests, constraints: Constraints) -> Iterator[Node]:
         """Every node that has room for one such pod, and some more. The emptiest come first."""
@@ -132,7 +185,7 @@ class Inventory:
                 return
             if fewest is None or enough < count:
                 fewest, count, scarcest = gaps, enough, resource
-        suited = self._suiting(constraints)
+        suited = self.suiting(constraints)
         if fewest is None or len(suited) * 8 < count:
             yield from sorted(map(self.nodes.__getitem__, suited), key=lambda n: (-self.gap(n, scarcest), n.name))
             return
@@ -190,7 +243,7 @@ class Inventory:
             self._by_gap[resource] = sorted((self.gap(node, resource), name) for name, node in self.nodes.items())
         return self._by_gap[resource]
 
-    def _suiting(self, constraints: Constraints) -> set[str]:
+    def suiting(self, constraints: Constraints) -> set[str]:
         if (names := self._suited.get(constraints)) is None:
             self._labels = self._labels or LabelIndex(self.nodes)
             names = self._suited[constraints] = self._labels.suiting(constraints)

@@ -1,25 +1,32 @@
 """Which workers could take a job, best first."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 from hub.api.annotations import Strategy
 from hub.api.resources import Key
+from hub.jobs.pods.constraints import HOSTNAME
 from hub.jobs.pods.pod_sets import PodSet
-from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import AssignedPodSet
+from hub.jobs.pods.topology import TopologyRequest
+from hub.lifecycle.model.records import MANAGER, AssignedPodSet
+from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.cache.pending_queue import Bucket
-from hub.scheduling.cache.scheduler_cache import AdmittedWorkload
 from hub.scheduling.cache.worker_usage import requested
-from hub.scheduling.config.policy import ClusterQueue
-from hub.scheduling.nodes.free_capacity import FreeCapacity, as_placed
+from hub.scheduling.config.policy import Check, ClusterQueue
+from hub.scheduling.nodes.clearance import Clearance
+from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating, as_placed
+from hub.scheduling.nodes.misfit import Distance, Misfit, misfit
+from hub.scheduling.nodes.node_plan import with_node_plan
+from hub.scheduling.nodes.plans import Placed
+from hub.scheduling.nodes.topology_fit import Tightness, request_of
 from hub.scheduling.placement.worker_queues import AdmitLikelihood, WorkerQueues
 from hub.scheduling.placement.worker_snapshot import Fleet, Unusable, WorkerSnapshot
 
-_WORKERS_NAMED = 8
+ON_MANAGER = Check("", "", True, "", (MANAGER,))
+"""Stands in for the MultiKueue check of a queue that places pods in a Topology of the manager."""
+_PACKED = TopologyRequest(topology_levels=(HOSTNAME,))
 
 
 class Rank(NamedTuple):
@@ -28,11 +35,15 @@ class Rank(NamedTuple):
     likelihood: AdmitLikelihood
     last_resort: bool
     preference: int
+    widening: int
+    """By how many levels of the topology the pods would be further apart than they prefer."""
     is_new_to_it: bool
     """A job that runs again may find its images and its checkpoints where it ran before."""
     cost: float
     """The place in the list, or the price, if the strategy goes by one of them."""
     scales_up: bool
+    slack: int
+    """How many more such pods their topology domain could take."""
     load: float
 
 
@@ -40,7 +51,8 @@ class Rank(NamedTuple):
 class Placement:
     worker: str
     rank: Rank
-    take: Callable[[], None]
+    take: Callable[[], tuple[AssignedPodSet, ...]]
+    """Gives the assignments, with what brings the pods to their nodes."""
     confirms: Callable[[], bool]
     queued: bool = False
     may_preempt: bool = False
@@ -57,11 +69,17 @@ class WorkerFilter:
         assignments: Sequence[AssignedPodSet],
         workers: Sequence[str],
     ) -> None:
-        assert queue.multikueue
-        self._queue, self._check, self._key, self._bucket = queue, queue.multikueue, key, bucket
-        self._pod_sets, self._assignments, self._workers = as_placed(pod_sets, assignments), assignments, workers
+        self.check = queue.multikueue or ON_MANAGER
+        self.workers = workers
+        self.affinity = bucket.equivalence_class.affinity
+        self._queue, self._key, self._bucket, self._assignments = queue, key, bucket, tuple(assignments)
+        self._pod_sets = as_placed(pod_sets, assignments)
+        if self.check.packs_nodes:
+            self._pod_sets = [_packed(pod_set) for pod_set in self._pod_sets]
         self._wanted = requested(self._pod_sets)
-        self._needs_topology = any(pod_set.topology and pod_set.topology.is_binding for pod_set in pod_sets)
+        self._binding = [each for each in self._pod_sets if each.count and request_of(each).is_binding]
+        with_level = (each for each in self._pod_sets if each.count and request_of(each).level)
+        self._largest_with_level = max(with_level, key=lambda each: (each in self._binding, each.count), default=None)
         self._runtime_classes = [pod_set.runtime_class for pod_set in pod_sets if pod_set.runtime_class]
         self._why_not = dict(bucket.equivalence_class.skipped)
         self._rooms: dict[str, tuple[WorkerSnapshot, FreeCapacity]] = {}
@@ -81,48 +99,40 @@ class WorkerFilter:
             else:
                 self._queues[worker] = (worker_snapshot, worker_snapshot.capacity)
 
-    def plain(self, gone: Sequence[AdmittedWorkload] = ()) -> Iterator[Placement]:
+    def plain(self, gone: Sequence[AdmittedWorkload] = (), only: str | None = None) -> Iterator[Placement]:
         """Those with room, each once. The pods of `gone` are left out of account."""
-        ranked = []
-        for worker, (worker_snapshot, room) in self._rooms.items():
-            rank = self._rank(
-                worker,
-                worker_snapshot,
-                AdmitLikelihood.ADMITS if room.is_seen else AdmitLikelihood.QUEUES,
-                room.load(self._wanted),
-            )
-            ranked += (
-                [(rank, worker), (rank._replace(scales_up=True), worker)] if room.scalable_nodes else [(rank, worker)]
-            )
-        found = set()
-        for rank, worker in sorted(ranked, key=lambda entry: entry[0]):
-            (worker_snapshot, room), freed = self._rooms[worker], _keys_on(worker, gone)
-            if worker in found or worker_snapshot.beyond_offer(self._wanted, freed):
+        ranked, freed = [], _keys_by_worker(gone)
+        for worker in self._rooms if only is None else self._rooms.keys() & {only}:
+            worker_snapshot, room = self._rooms[worker]
+            vacated = room.without(freed.get(worker, ()))
+            tightness = vacated.tightness(self._largest_with_level) if self._largest_with_level else Tightness()
+            if tightness is None:
                 continue
-            if (plan := room.without(freed).plan(self._pod_sets, scaling=rank.scales_up)) is not None:
+            likelihood = AdmitLikelihood.ADMITS if room.is_seen else AdmitLikelihood.QUEUES
+            rank = self._rank(worker, worker_snapshot, likelihood, room.load(self._wanted), tightness)
+            ranked.append((rank, worker, vacated))
+            if room.scalable_nodes:
+                ranked.append((rank._replace(scales_up=True), worker, vacated))
+        found = set()
+        for rank, worker, vacated in sorted(ranked, key=lambda entry: entry[0]):
+            worker_snapshot, room = self._rooms[worker]
+            if worker in found or worker_snapshot.beyond_offer(self._wanted, freed.get(worker, ())):
+                continue
+            if (placed := vacated.fit(self._pod_sets, scaling=rank.scales_up)) is not None:
                 found.add(worker)
-                yield Placement(
-                    worker,
-                    rank,
-                    partial(self._take, worker_snapshot, partial(room.take, plan)),
-                    partial(worker_snapshot.confirms, self._key),
-                )
+                take = partial(self._take_room, worker_snapshot, room, placed)
+                yield Placement(worker, rank, take, partial(worker_snapshot.confirms, self._key))
 
     def queued(self, gone: Sequence[AdmittedWorkload] = ()) -> list[Placement]:
         """All that its offers allow, since a queue can make room by waiting, preempting or provisioning."""
-        asked, found = (self._key, self._bucket.local_queue, self._assignments), []
+        asked, freed, found = (self._key, self._bucket.local_queue, self._assignments), _keys_by_worker(gone), []
         for worker, (worker_snapshot, queues) in self._queues.items():
-            if not worker_snapshot.beyond_offer(self._wanted, [self._key, *_keys_on(worker, gone)]):
+            if not worker_snapshot.beyond_offer(self._wanted, [self._key, *freed.get(worker, ())]):
                 likelihood, load, may_preempt = queues.prospect(*asked, self._queue.flavor_names)
-                take, confirms = (
-                    partial(self._take, worker_snapshot, partial(queues.take, *asked)),
-                    partial(worker_snapshot.confirms, self._key),
-                )
-                found.append(
-                    Placement(
-                        worker, self._rank(worker, worker_snapshot, likelihood, load), take, confirms, True, may_preempt
-                    )
-                )
+                rank = self._rank(worker, worker_snapshot, likelihood, load, Tightness())
+                take = partial(self._take_quota, worker_snapshot, queues)
+                confirms = partial(worker_snapshot.confirms, self._key)
+                found.append(Placement(worker, rank, take, confirms, True, may_preempt))
         return sorted(found, key=lambda placement: placement.rank)
 
     def is_incomplete(self) -> bool:
@@ -146,30 +156,36 @@ class WorkerFilter:
         firsts = (next(self.plain(gone), None), *self.queued(gone)[:1])
         return min(filter(None, firsts), key=lambda placement: placement.rank, default=None)
 
-    def why_not(self, worker: str) -> str | None:
+    def why_not(self, worker: str) -> Misfit | None:
         """Given that no plain worker has room."""
         if worker in self._why_not:
-            return self._why_not[worker]
+            return Misfit(Distance.RULED_OUT, self._why_not[worker])
         worker_snapshot, capacity = self._rooms.get(worker) or self._queues[worker]
-        if isinstance(capacity, FreeCapacity) and capacity.when_empty.plan(self._pod_sets) is None:
-            return "its nodes cannot hold these pods even when empty"
-        beyond_offer = worker_snapshot.beyond_offer(self._wanted, [self._key])
-        return beyond_offer or ("no room at the moment" if isinstance(capacity, FreeCapacity) else None)
+        found = misfit(capacity, self._pod_sets) if isinstance(capacity, FreeCapacity) else None
+        is_only_full = found is None or found.distance is Distance.FULL
+        beyond_offer = is_only_full and worker_snapshot.beyond_offer(self._wanted, [self._key])
+        return Misfit(Distance.FULL, beyond_offer) if beyond_offer else found
 
-    def reasons(self, first: Mapping[str, str]) -> str:
-        """For a few workers. Those that the job itself rules out come last."""
-        named = self._bucket.equivalence_class.affinity.names
-        workers = sorted(self._workers, key=lambda w: (w not in first, bool(named) and w not in named))
-        listed = (f"{worker}: {why}" for worker in workers if (why := first.get(worker) or self.why_not(worker)))
-        reasons = list(islice(listed, _WORKERS_NAMED))
-        if len(reasons) == _WORKERS_NAMED < len(workers):
-            reasons.append(f"and {len(workers) - _WORKERS_NAMED} more")
-        if unknown := [name for name in named if name not in self._check.workers][:_WORKERS_NAMED]:
-            reasons.append(f"not among the queue's workers: {', '.join(unknown)}")
-        return "; ".join(reasons)
+    # What a search for victims asks.
 
-    def refusal(self) -> Cause:
-        return Cause(Reason.NO_WORKER, f"No worker can take it. {self.reasons({})}")
+    def eligible(self) -> Iterable[str]:
+        return (*self._rooms, *self._queues)
+
+    def has_room(self, gone: Sequence[AdmittedWorkload], worker: str | None = None) -> bool:
+        has_nodes = any(self.plain(gone, worker))
+        return has_nodes or any(worker in (None, placement.worker) for placement in self.queued(gone))
+
+    def shortfall(self, worker: str) -> int:
+        room = self._seen_room(worker)
+        return Clearance.shortfall_of(room, self._pod_sets) if room else 0
+
+    def clearance(self, worker: str, gone: Sequence[AdmittedWorkload]) -> Clearance | None:
+        room = self._seen_room(worker)
+        return Clearance(room, self._pod_sets, _keys_by_worker(gone).get(worker, ())) if room else None
+
+    def _seen_room(self, worker: str) -> FreeCapacity | None:
+        room = self._rooms[worker][1] if worker in self._rooms else None
+        return room if room and room.is_seen and self._wanted else None
 
     def _rejection(self, worker: str, worker_snapshot: WorkerSnapshot) -> str | None:
         equivalence_class, capacity = self._bucket.equivalence_class, worker_snapshot.capacity
@@ -179,11 +195,18 @@ class WorkerFilter:
         ):
             return rejection
         if isinstance(capacity, FreeCapacity):
-            return "it has no queue of its own, which a required topology needs" if self._needs_topology else None
+            return self._cannot_give_topology(capacity) if self._binding else None
         if equivalence_class.long_name and not capacity.takes_long_names:
             return "its queue takes no Workload whose name is longer than 63 characters"
         if any(capacity is queues for _, queues in self._queues.values()):
             return "it is another name for a worker that is listed earlier"
+        return None
+
+    def _cannot_give_topology(self, room: FreeCapacity) -> str | None:
+        if not all(request_of(pod_set).topology_levels for pod_set in self._binding):
+            return "a required topology needs a flavor with a topologyName, or a queue on the worker"
+        if room.gating is Gating.NEVER:
+            return "a required topology needs the rights to watch nodes and pods there, and to patch pods"
         return None
 
     def _leave_out(self, worker: str, unusable: Unusable) -> None:
@@ -198,11 +221,18 @@ class WorkerFilter:
             worker.confirms(self._key)  # So that whatever else is missing there is named with it.
         return unusable
 
-    def _rank(self, worker: str, worker_snapshot: WorkerSnapshot, likelihood: AdmitLikelihood, load: float) -> Rank:
-        equivalence_class, strategy = self._bucket.equivalence_class, self._check.strategy
+    def _rank(
+        self,
+        worker: str,
+        worker_snapshot: WorkerSnapshot,
+        likelihood: AdmitLikelihood,
+        load: float,
+        tightness: Tightness,
+    ) -> Rank:
+        equivalence_class, strategy = self._bucket.equivalence_class, self.check.strategy
         cost: float = 0
         if strategy is Strategy.LIST_ORDER:
-            cost = self._check.workers.index(worker)
+            cost = self.check.workers.index(worker)
         elif strategy is Strategy.CHEAPEST:
             cost = worker_snapshot.limits.price(self._wanted)
         last_resort = worker_snapshot.is_slow or worker in equivalence_class.last_resorts
@@ -211,20 +241,36 @@ class WorkerFilter:
             likelihood,
             last_resort,
             preference,
+            tightness.widening,
             worker != equivalence_class.ran_on,
             cost,
             False,
+            tightness.slack,
             -load if strategy is Strategy.PACK else load,
         )
 
-    def _take(self, worker_snapshot: WorkerSnapshot, take_capacity: Callable[[], None]) -> None:
-        worker_snapshot.usage.update(self._wanted)
-        take_capacity()
+    def _take_room(
+        self, worker_snapshot: WorkerSnapshot, room: FreeCapacity, placed: Sequence[Placed]
+    ) -> tuple[AssignedPodSet, ...]:
+        assignments = with_node_plan(self._assignments, self._key, placed, room, worker_snapshot.preemptors)
+        worker_snapshot.take(self._key, self._wanted)
+        room.take(self._key, placed)
+        return assignments
+
+    def _take_quota(self, worker_snapshot: WorkerSnapshot, queues: WorkerQueues) -> tuple[AssignedPodSet, ...]:
+        worker_snapshot.take(self._key, self._wanted)
+        queues.take(self._key, self._bucket.local_queue, self._assignments)
+        return self._assignments
 
 
-def _keys_on(worker: str, admitted: Sequence[AdmittedWorkload]) -> list[Key]:
-    return (
-        [admitted_workload.key for admitted_workload in admitted if admitted_workload.worker == worker]
-        if admitted
-        else []
-    )
+def _packed(pod_set: PodSet) -> PodSet:
+    """As if it were placed in a Topology of hosts alone, and could go anywhere."""
+    request = request_of(pod_set)
+    return pod_set if request.topology_levels or request.is_binding else replace(pod_set, topology=_PACKED)
+
+
+def _keys_by_worker(admitted: Sequence[AdmittedWorkload]) -> dict[str | None, list[Key]]:
+    keys: dict[str | None, list[Key]] = {}
+    for admitted_workload in admitted:
+        keys.setdefault(admitted_workload.worker, []).append(admitted_workload.key)
+    return keys

@@ -46,6 +46,19 @@ class WorkerSnapshot:
     nodes_seen_through: str = ""
     """The name under which its nodes are watched. A cluster can have several."""
     lookups: Lookups = field(default_factory=Lookups)
+    taken: dict[Key, Amounts] = field(default_factory=dict)
+    """The parts of `usage` that the pass has added."""
+    preemptors: set[Key] = field(default_factory=set)
+    """Those of them that wait for their victims to stop."""
+
+    def take(self, key: Key, wanted: Amounts) -> None:
+        self.usage.update(wanted)
+        self.taken[key] = wanted
+
+    def give_back(self, key: Key) -> None:
+        self.usage.subtract(self.taken.pop(key))
+        if isinstance(self.capacity, FreeCapacity):
+            self.capacity.give_back(key)
 
     def confirms(self, key: Key) -> bool:
         """Whether all that a job names is known to exist there."""
@@ -60,7 +73,7 @@ class WorkerSnapshot:
     def beyond_offer(self, wanted: Amounts, gone: Iterable[Key]) -> str | None:
         if self.limits.offered is None:
             return None
-        freed = [self.requests[key] for key in gone if key in self.requests]
+        freed = [amounts for key in gone if (amounts := self.requests.get(key) or self.taken.get(key))]
         for resource, amount in wanted.items():
             if (limit := self.limits.limit(resource)) is None:
                 continue

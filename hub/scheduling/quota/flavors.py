@@ -13,7 +13,7 @@ from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import AssignedPodSet, Charge
 from hub.scheduling.config.policy import ClusterQueue, Flavor, Group, Slot
-from hub.scheduling.quota.preemption import Preemptor
+from hub.scheduling.quota.preemption.preemptor import Preemptor
 from hub.scheduling.quota.snapshot import Snapshot
 
 # Pod sets that compete for the same flavors can make the search exponential.
@@ -26,6 +26,10 @@ class Choice(NamedTuple):
     charges: Mapping[Slot, int] = {}
     short: bool = False
     """It does not fit unless others make way."""
+
+    @property
+    def is_in_topology(self) -> bool:
+        return any(assignment.levels for assignment in self.assignments)
 
 
 class FlavorSearch:
@@ -40,6 +44,7 @@ class FlavorSearch:
         self._preempts_to_borrow = rules.borrow_below is not None or bool(
             snapshot.policy.fair_strategies and rules.reclaim != "Never"
         )
+        self._ignores_undeclared = snapshot.policy.ignores_undeclared
         self._steps = 0
 
     def choices(self, pod_sets: Sequence[PodSet], so_far: Choice = Choice()) -> Iterator[Choice]:
@@ -50,7 +55,7 @@ class FlavorSearch:
         wanted = {resource: amount * pod_set.count for resource, amount in pod_set.charges}
         if "pods" in self._queue.covered:
             wanted["pods"] = UNIT * pod_set.count
-        if uncovered := sorted(wanted.keys() - self._queue.covered):
+        if not self._ignores_undeclared and (uncovered := sorted(wanted.keys() - self._queue.covered)):
             self._missed(pod_set, [f"resource {uncovered[0]} unavailable in ClusterQueue"])
             return
         groups = [group for group in self._queue.groups if not wanted.keys().isdisjoint(group.resources)]
@@ -59,7 +64,15 @@ class FlavorSearch:
             (*so_far.assignments, AssignedPodSet(pod_set.name, pod_set.count, (), pod_set_info)), *so_far[1:]
         )
         for choice in self._through(groups, pod_set, wanted, begun):
+            if self._lacks_topology(pod_set, choice.assignments[-1]):
+                self._missed(pod_set, ["it requires a topology, and none of its flavors has a topologyName"])
+                return
             yield from self.choices(pod_sets[1:], choice)
+
+    def _lacks_topology(self, pod_set: PodSet, assignment: AssignedPodSet) -> bool:
+        """A worker's own queue may have a Topology that the manager does not know."""
+        is_binding = pod_set.count and pod_set.topology and pod_set.topology.is_binding
+        return bool(is_binding and not assignment.levels and not self._queue.multikueue)
 
     def _through(
         self, groups: Sequence[Group], pod_set: PodSet, wanted: Mapping[str, int], so_far: Choice
@@ -79,7 +92,7 @@ class FlavorSearch:
             self._steps += 1
             if self._steps > _MOST_STEPS:
                 break
-            if cause := _mismatch(pod_set, partial, flavor):
+            if cause := _mismatch(pod_set, partial, flavor) or self._wrong_topology(pod_set, partial, group, flavor):
                 causes.append(cause)
                 continue
             added = tuple(Charge(flavor.name, r, wanted[r]) for r in group.resources if r in wanted)
@@ -90,7 +103,11 @@ class FlavorSearch:
             if hopeless:
                 continue
             extended = AssignedPodSet(
-                partial.pod_set, partial.count, partial.charges + added, partial.pod_set_info + flavor.pod_set_info
+                partial.pod_set,
+                partial.count,
+                partial.charges + added,
+                partial.pod_set_info + flavor.pod_set_info,
+                levels=flavor.levels or partial.levels,
             )
             choice = Choice(
                 (*so_far.assignments[:-1], extended), {**so_far.charges, **needed}, so_far.short or bool(cause)
@@ -105,6 +122,19 @@ class FlavorSearch:
         if len(causes) == len(group.flavors):
             self._missed(pod_set, causes)
         yield from (choice for _, choice in sorted(passed, key=lambda entry: entry[0]))
+
+    def _wrong_topology(self, pod_set: PodSet, partial: AssignedPodSet, group: Group, flavor: Flavor) -> str | None:
+        if not group.has_topology:
+            return None
+        if flavor.levels and partial.levels not in ((), flavor.levels):
+            return f"flavor {flavor.name} has another Topology than the pod set's other flavors"
+        if pod_set.topology is None:
+            is_kept = flavor.levels and not self._queue.multikueue and not all(each.levels for each in group.flavors)
+            return f"flavor {flavor.name} is only for pod sets that ask for a topology" if is_kept else None
+        if not flavor.levels:
+            return f"flavor {flavor.name} has no topologyName"
+        misfit = pod_set.topology.misfit(flavor.levels)
+        return misfit and f"the Topology of flavor {flavor.name} {misfit}"
 
     def _mode(self, needed: Mapping[Slot, int], *, short: bool) -> tuple[int, int]:
         plan = self._preemptor.find(needed) if short and self._queue.preemption.enabled else None

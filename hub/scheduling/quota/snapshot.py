@@ -1,10 +1,12 @@
 """What one cycle decides in, with its decisions so far."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from hub.api.resources import Key
-from hub.scheduling.cache.scheduler_cache import AdmittedWorkload, SchedulerCache
+from hub.scheduling.cache.admitted import AdmittedWorkload
+from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.quota.cohorts import Charges, CohortUsage, Forest, QuotaNode
 
@@ -24,7 +26,7 @@ class Snapshot:
             root: {
                 admitted_workload.key: admitted_workload
                 for node in root.queues
-                for admitted_workload in scheduler_cache.admitted[node.name].values()
+                for admitted_workload in scheduler_cache.admitted.stopping(node.name).values()
                 if admitted_workload.stopping_since
                 and admitted_workload.reachable
                 and now < admitted_workload.stopping_since + STOP_TIMEOUT
@@ -32,6 +34,8 @@ class Snapshot:
             for root in roots
         }
         """By root: the workloads that are stopping, or that this cycle has evicted."""
+        self.just_admitted: dict[str, dict[Key, AdmittedWorkload]] = defaultdict(dict)
+        """By ClusterQueue: what this cycle has admitted, and can still take back."""
         self.cohort_usage = CohortUsage.of(scheduler_cache.usage_by_queue, *self.leaving)
         self.held = self.cohort_usage
         """The usage without what is only set aside, which must not make a queue look like a borrower."""
@@ -40,6 +44,10 @@ class Snapshot:
         self.cohort_usage.add(node, charges, sign)
         if self.held is not self.cohort_usage:
             self.held.add(node, charges, sign)
+
+    def remove(self, admitted_workload: AdmittedWorkload, sign: int) -> None:
+        """From the usage, or with -1 puts it back."""
+        self.hold(self.forest.queues[admitted_workload.cluster_queue], admitted_workload.charges, -sign)
 
     def set_aside(self, node: QuotaNode, charges: Charges) -> None:
         if self.held is self.cohort_usage:

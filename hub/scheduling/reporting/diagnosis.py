@@ -13,10 +13,11 @@ from hub.lifecycle.model.records import AssignedPodSet
 from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.pending_queue import bucket_of, sort_key_of
 from hub.scheduling.config.policy import ClusterQueue
-from hub.scheduling.placement.worker_filter import WorkerFilter
+from hub.scheduling.placement import refusals
+from hub.scheduling.placement.worker_filter import ON_MANAGER, WorkerFilter
 from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.quota.flavors import FlavorSearch
-from hub.scheduling.quota.preemption import Preemptor
+from hub.scheduling.quota.preemption.preemptor import Preemptor
 from hub.scheduling.quota.snapshot import Snapshot
 
 _MOST_CHOICES = 8
@@ -29,6 +30,8 @@ def quota_for(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> It
         wanted.update({resource: amount * pod_set.count for resource, amount in pod_set.charges})
         wanted["pods"] += quantity.UNIT * pod_set.count * ("pods" in queue.covered)
     for resource, amount in sorted((+wanted).items()):
+        if snapshot.policy.ignores_undeclared and resource not in queue.covered:
+            continue
         flavors = [flavor.name for group in queue.groups if resource in group.resources for flavor in group.flavors]
         for flavor in flavors or [""]:
             free, most = (
@@ -42,16 +45,19 @@ def quota_for(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> It
 
 def rejections(snapshot: Snapshot, fleet: Fleet, queue: ClusterQueue, workload: Workload) -> dict[str, str | None]:
     """For each of the queue's workers. None if it could take the job in some flavor, given the quota."""
-    if queue.multikueue is None:
+    choices = _choices(snapshot, queue, workload)
+    if not queue.multikueue:
+        choices = [assignments for assignments in choices if any(each.levels for each in assignments)]
+    if not choices:
         return {}
-    workers, bucket = queue.multikueue.workers, bucket_of(workload, may_preempt=False)
-    found: dict[str, str | None] = {}
-    for assignments in _choices(snapshot, queue, workload):
-        worker_filter = WorkerFilter(fleet, queue, workload.key, bucket, workload.demand.pod_sets, assignments, workers)
-        found |= dict.fromkeys(placement.worker for placement in (*worker_filter.plain(), *worker_filter.queued()))
-        found |= {worker: worker_filter.why_not(worker) for worker in workers if worker not in found}
+    workers, bucket = (queue.multikueue or ON_MANAGER).workers, bucket_of(workload, may_preempt=False)
+    by_flavor = [
+        WorkerFilter(fleet, queue, workload.key, bucket, workload.demand.pod_sets, assignments, workers)
+        for assignments in choices
+    ]
+    able = {placement.worker for each in by_flavor for placement in (*each.plain(), *each.queued())}
     named = dict.fromkeys(workload.demand.affinity.names, "it is not among the queue's workers")
-    return named | {worker: found[worker] for worker in workers}
+    return named | {worker: None if worker in able else refusals.why_not(worker, by_flavor) for worker in workers}
 
 
 def _choices(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> list[Sequence[AssignedPodSet]]:

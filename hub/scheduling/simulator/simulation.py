@@ -16,7 +16,8 @@ from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy, Slot
 from hub.scheduling.decisions import records_after
-from hub.scheduling.placement.worker_snapshot import Unusable
+from hub.scheduling.nodes.free_capacity import UnknownCapacity
+from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.scheduler import Refusal, Scheduler
 
 START = datetime(2000, 1, 1, tzinfo=UTC)
@@ -76,7 +77,7 @@ class Simulation:
                     break
 
     def _schedule(self) -> Iterator[Workload]:
-        decisions = [d for d in self.scheduler.cycle(_no_fleet, self.now) if not isinstance(d, Refusal)]
+        decisions = [d for d in self.scheduler.cycle(_with_room, self.now) if not isinstance(d, Refusal)]
         for decision in decisions:
             for workload in records_after(decision, self.workloads.__getitem__, self._new_id, self.now):
                 self._put(workload)
@@ -143,5 +144,5 @@ class Simulation:
         return str(next(self._numbers))
 
 
-def _no_fleet(worker: str) -> Unusable:
-    return Unusable("a simulation has no workers")
+def _with_room(cluster: str) -> WorkerSnapshot:
+    return WorkerSnapshot(UnknownCapacity(0))

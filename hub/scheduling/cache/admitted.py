@@ -1,0 +1,81 @@
+"""The workloads that hold quota, as preemption sees them: by ClusterQueue and worker, in the order of eviction."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from sortedcontainers import SortedList
+
+from hub.api.resources import Key
+from hub.scheduling.cache.pending_queue import SortKey
+from hub.scheduling.config.policy import Slot
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class EvictionOrder(NamedTuple):
+    has_started: bool
+    """False only for what the present cycle has admitted."""
+    priority: int
+    earliness: timedelta
+    """The latest to have got its quota goes first."""
+    key: Key
+
+    @classmethod
+    def of(cls, sort_key: SortKey, reserved_at: datetime) -> "EvictionOrder":
+        return cls(True, -sort_key.negated_priority, _EPOCH - reserved_at, sort_key.key)
+
+    @classmethod
+    def of_just_admitted(cls, sort_key: SortKey) -> "EvictionOrder":
+        return cls(False, -sort_key.negated_priority, _EPOCH - sort_key.queued_at, sort_key.key)
+
+
+class AdmittedWorkload(NamedTuple):
+    """These sort in the order of eviction."""
+
+    order: EvictionOrder
+    key: Key
+    cluster_queue: str
+    sort_key: SortKey
+    admitted_at: datetime | None
+    charges: Mapping[Slot, int]
+    worker: str | None
+    stopping_since: datetime | None = None
+    reachable: bool = True
+    """Evicting one whose worker cannot be reached, or does not end it, would free nothing."""
+
+
+class AdmittedWorkloads:
+    def __init__(self) -> None:
+        self._by_queue: dict[str, dict[Key, AdmittedWorkload]] = defaultdict(dict)
+        self._by_worker: dict[str, dict[str | None, SortedList[AdmittedWorkload]]] = defaultdict(dict)
+        self._stopping: dict[str, dict[Key, AdmittedWorkload]] = defaultdict(dict)
+
+    def __getitem__(self, queue: str) -> Mapping[Key, AdmittedWorkload]:
+        return self._by_queue[queue]
+
+    def values(self) -> Iterator[Mapping[Key, AdmittedWorkload]]:
+        return iter(self._by_queue.values())
+
+    def by_worker(self, queue: str) -> Mapping[str | None, SortedList[AdmittedWorkload]]:
+        return self._by_worker[queue]
+
+    def stopping(self, queue: str) -> Mapping[Key, AdmittedWorkload]:
+        return self._stopping[queue]
+
+    def add(self, admitted_workload: AdmittedWorkload) -> None:
+        queue, key, worker = admitted_workload.cluster_queue, admitted_workload.key, admitted_workload.worker
+        self._by_queue[queue][key] = admitted_workload
+        if worker not in self._by_worker[queue]:
+            self._by_worker[queue][worker] = SortedList()
+        self._by_worker[queue][worker].add(admitted_workload)
+        if admitted_workload.stopping_since:
+            self._stopping[queue][key] = admitted_workload
+
+    def remove(self, queue: str, key: Key) -> None:
+        listed = self._by_queue[queue].pop(key)
+        self._by_worker[queue][listed.worker].remove(listed)
+        if not self._by_worker[queue][listed.worker]:
+            del self._by_worker[queue][listed.worker]
+        self._stopping[queue].pop(key, None)

@@ -1,0 +1,1 @@
+"""Choosing the victims that make way for one waiting workload."""
