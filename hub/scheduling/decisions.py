@@ -35,7 +35,10 @@ def records_after(
         return
     for admitted_workload, reason in decision.victims:
         message = f"Preempted for a workload of priority {workload.demand.priority} in ClusterQueue {queue.name}"
-        cause = Cause(reason, f"{message}, due to {_WHY[reason]}")
-        yield moves.evict(latest(admitted_workload.key), Eviction(Outcome.PREEMPTED, cause, by=queue.name), now)
+        uid = f"{'JobUID' if workload.job_kind else 'UID'}: {workload.source_uid}"
+        cause = Cause(reason, f"{message} ({uid}), due to {_WHY[reason]}")
+        preemptor = workload.key if workload.job_kind else None
+        eviction = Eviction(Outcome.PREEMPTED, cause, by=queue.name, preemptor=preemptor)
+        yield moves.evict(latest(admitted_workload.key), eviction, now)
     if workload.cause != decision.cause:
         yield replace(workload, cause=decision.cause)

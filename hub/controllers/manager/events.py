@@ -1,4 +1,4 @@
-"""Writes Kubernetes Events on jobs, and on Workloads without one. They are a courtesy: the history is in Postgres."""
+"""Writes Kubernetes Events on jobs, and a few on Workloads. They are a courtesy: the history is in Postgres."""
 
 import asyncio
 from collections import deque
@@ -16,7 +16,7 @@ from hub.controllers.runtime.rush import LONGEST_DELAY_SECONDS, Rush
 from hub.errors import ClusterError
 from hub.lifecycle.model.records import WAITING
 from hub.lifecycle.model.workload import Workload, WorkloadChange
-from hub.lifecycle.status.notices import Notice, notice_of
+from hub.lifecycle.status.notices import Notice, notice_of, workload_notice_of
 
 log = structlog.get_logger()
 
@@ -49,6 +49,8 @@ class Events(Controller):
             return
         if timer := self._lasting.pop(key, None):
             timer.cancel()
+        if (on_workload := workload_notice_of(change)) and (seen := self._manager_jobs.object_of(change.new)):
+            self.tell(WORKLOADS, seen.meta, on_workload)
         notice = notice_of(change.new)
         if notice and notice.must_last_seconds:
             self._await_lasting(change, notice, 0)

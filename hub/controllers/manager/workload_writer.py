@@ -172,9 +172,10 @@ class WorkloadWriter(Controller):
         if not workload.job_kind and ((workload.state in WAITING and seen.has_admission) or seen.result):
             return seen.status()  # Someone else's word, which the cycle takes over.
         policy, with_readiness = self._workload_cache.policy, self._config_cache.config.pods_ready_rules is not None
-        given = projection.Circumstances(
-            checks_of(policy, workload, with_multikueue=True), with_readiness, policy.nominates
-        )
+        by = workload.eviction.preemptor if workload.eviction else None
+        preemptor = self._manager_jobs.objects.get(by) if by else None
+        checks, uid = checks_of(policy, workload, with_multikueue=True), preemptor.meta.uid if preemptor else None
+        given = projection.Circumstances(checks, with_readiness, policy.nominates, uid)
         return projection.workload_status(workload, seen, given, clock.now())
 
     async def _replace_status(self, seen: WorkloadObject, status: Json) -> WorkloadObject:

@@ -102,10 +102,10 @@ class QueueMetrics(Controller, Collector):
         assert eviction and eviction.at
         if eviction.withdrawn:
             return
-        reason, cause = eviction.cause.reason.as_kueue_eviction()
+        reason, cause = eviction.counted_as.as_kueue_eviction()
         if old.state is not State.STOPPING:
             self._count(metrics.EVICTED, new, reason, cause)
-            if new.evictions[eviction.cause.reason] == 1:
+            if new.kueue_evictions[reason, cause] == 1:
                 metrics.EVICTED_ONCE.labels(new.cluster_queue, reason, cause, *_last_labels(new)).inc()
             if eviction.by:
                 metrics.PREEMPTED.labels(eviction.by, eviction.cause.reason, *role).inc()

@@ -76,6 +76,7 @@ class Reason(StrEnum):
     REJECTED_BY_CHECK = "DeactivatedDueToAdmissionCheck"
     RETRY_BY_CHECK = "AdmissionCheck"
     PODS_READY_TIMEOUT = "PodsReadyTimeout"
+    PODS_RECOVERY_TIMEOUT = "PodsRecoveryTimeout"  # Only in counts. Users see it as the one above.
     CLUSTER_QUEUE_STOPPED = "ClusterQueueStopped"
     JOB_CHANGED = "JobChanged"
     WORKLOAD_DELETED = "WorkloadDeleted"
@@ -121,7 +122,9 @@ class Reason(StrEnum):
     def as_kueue_eviction(self) -> tuple[str, str]:
         """The reason as Kueue would give it, and the finer cause. There, trouble on a worker is a check's retry."""
         if self in PREEMPTIONS:
-            return "Preempted", self.value
+            return "Preempted", ""
+        if self in (Reason.PODS_READY_TIMEOUT, Reason.PODS_RECOVERY_TIMEOUT):
+            return "PodsReadyTimeout", "WaitForStart" if self is Reason.PODS_READY_TIMEOUT else "WaitForRecovery"
         if self.is_automatic_deactivation:
             return "Deactivated", self.removeprefix(_DEACTIVATED_DUE_TO)
         return ("AdmissionCheck", self.value) if self in ON_WORKER else (self.value, "")

@@ -12,12 +12,13 @@ from pydantic import Field
 
 from hub.api import keys
 from hub.api.model import Json
+from hub.api.resources import Key
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.references import ObjectRef
 from hub.jobs.start import Grants
-from hub.lifecycle.model.causes import Cause
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.topology import Levels, TopologyAssignment
 
 
@@ -82,6 +83,13 @@ class Eviction:
     """It is the manager that refused a step, and no worker."""
     withdrawn: bool = False
     """It only lost a reservation, before it was admitted. That is neither shown nor counted as an eviction."""
+    in_recovery: bool = False
+    """Its pods timed out after they had been ready once."""
+    preemptor: Key | None = None
+
+    @property
+    def counted_as(self) -> Reason:
+        return Reason.PODS_RECOVERY_TIMEOUT if self.in_recovery else self.cause.reason
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """A workload's record: what the hub has decided about it. It is immutable, and Postgres holds it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -140,6 +141,14 @@ class Workload:
     def open_ids(self) -> set[str]:
         """Those for which an actor may have a step to take: its live attempt, its nominations and its reservation."""
         return {each.id for each in (self.live_attempt, self.reservation, *self.nominations) if each}
+
+    @property
+    def kueue_evictions(self) -> Counter[tuple[str, str]]:
+        """By Kueue's reason and underlying cause."""
+        counts = Counter[tuple[str, str]]()
+        for reason, count in self.evictions.items():
+            counts[reason.as_kueue_eviction()] += count
+        return counts
 
     @property
     def sendings(self) -> tuple[Attempt | Nomination, ...]:

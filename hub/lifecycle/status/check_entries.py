@@ -33,9 +33,10 @@ def reset(check: Json, now: datetime) -> Json:
     state = check["state"]
     if state == "Pending":
         return check
-    count = {"retryCount": check.get("retryCount", 0) + 1} if state == "Retry" else {}
+    retries = 0 if state == "Ready" else check.get("retryCount", 0) + (state == "Retry")
+    kept = {field: check[field] for field in ("name", "requeueAfterSeconds") if field in check}
     message = f"Reset to Pending after eviction. Previously: {state}"
-    return _moved({"name": check["name"], **count}, "Pending", message, now)
+    return _moved(kept | ({"retryCount": retries} if retries else {}), "Pending", message, now)
 
 
 def own_check(check: Json, workload: Workload, reservation: Reservation, now: datetime) -> Json:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import WAITING, Outcome, State
-from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.model.workload import Workload, WorkloadChange
 
 _WORTH_AN_EVENT = (Reason.NO_QUOTA, Reason.NO_WORKER, Reason.BLOCKED, Reason.AWAITING_PODS_READY)
 
@@ -43,3 +43,13 @@ def notice_of(workload: Workload) -> Notice | None:
     if state in WAITING and cause.reason in _WORTH_AN_EVENT:
         return Notice(False, "Pending", cause.message, 5)
     return None
+
+
+def workload_notice_of(change: WorkloadChange) -> Notice | None:
+    """What Kueue tells on the Workload, where that is not the subject of the other notice or has another reason."""
+    eviction = change.new.eviction
+    if eviction is None or change.old is None or change.old.eviction:
+        return None
+    if eviction.cause.reason is Reason.REJECTED_BY_CHECK:
+        return Notice(True, "AdmissionCheckRejected", eviction.cause.message)
+    return Notice(False, "Preempted", eviction.cause.message) if eviction.by and change.new.job_kind else None

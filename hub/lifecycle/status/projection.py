@@ -39,6 +39,8 @@ class Circumstances:
     with_readiness: bool
     nominates: bool
     """False if the nominations are an outside dispatcher's."""
+    preemptor_uid: str | None = None
+    """That of the Workload of the job that has preempted it, while there is one."""
 
 
 def workload_status(workload: Workload, seen: WorkloadObject, given: Circumstances, now: datetime) -> Json:
@@ -56,14 +58,16 @@ def workload_status(workload: Workload, seen: WorkloadObject, given: Circumstanc
         else:
             _show_waiting(draft, workload, given)
         if workload.eviction and not workload.eviction.withdrawn:
-            _show_stop(draft, workload, workload.eviction)
+            _show_stop(draft, workload, workload.eviction, given)
         if given.with_readiness and workload.job_kind and (workload.admitted_at or draft.old("PodsReady")):
             draft.put("PodsReady", _readiness(workload.timing, draft.old("PodsReady")))
         _show_timing(draft, workload.timing)
     if seen.deactivation and not seen.active:
         draft.status["conditions"] = [c for c in draft.status["conditions"] if c["type"] != "DeactivationTarget"]
     if workload.evictions:
-        draft.status["schedulingStats"] = {"evictions": [_evictions(*e) for e in sorted(workload.evictions.items())]}
+        counts = sorted(workload.kueue_evictions.items())
+        evictions = [{"reason": reason, "underlyingCause": cause, "count": n} for (reason, cause), n in counts]
+        draft.status["schedulingStats"] = {"evictions": evictions}
     return draft.status
 
 
@@ -150,9 +154,12 @@ def _show_waiting(draft: _Draft, workload: Workload, given: Circumstances) -> No
         draft.put("Admitted", Verdict(False, "NoReservation", "The workload has no reservation"))
 
 
-def _show_stop(draft: _Draft, workload: Workload, eviction: Eviction) -> None:
+def _show_stop(draft: _Draft, workload: Workload, eviction: Eviction, given: Circumstances) -> None:
     reason, message = eviction.cause.reason.as_kueue_eviction()[0], eviction.cause.message
     shown = draft.old("Evicted")
+    if given.preemptor_uid:
+        # A job often preempts before its Workload has been created, so the record cannot have this.
+        message += f". Its Workload's UID: {given.preemptor_uid}"
     if not (eviction.cause.reason is Reason.EVICTED_ON_MANAGER and shown and shown["status"] == "True"):
         draft.put("Evicted", Verdict(True, eviction.cause.reason if reason == "Deactivated" else reason, message))
     if eviction.by:
@@ -179,11 +186,6 @@ def _requeued(reason: str) -> Verdict:
     """From the reason of the eviction. Given its own result, it returns the same."""
     reason = reason if reason in _REQUEUED.values() else _REQUEUED.get(reason, "BackoffFinished")
     return Verdict(True, reason, "The workload is back in its queue")
-
-
-def _evictions(reason: Reason, count: int) -> Json:
-    kueue_reason, cause = reason.as_kueue_eviction()
-    return {"reason": kueue_reason, "underlyingCause": cause, "count": count}
 
 
 def _request(pod_set: PodSet) -> Json:

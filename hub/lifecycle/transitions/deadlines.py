@@ -47,9 +47,8 @@ def overdue(
         return Eviction(Outcome.EVICTED, _OUT_OF_TRIES), timing
     seconds = min(strategy.backoff_base_seconds * 2 ** min(count - 1, 32), strategy.backoff_max_seconds)
     cause = Cause(Reason.PODS_READY_TIMEOUT, f"Its pods were not ready in time; it queues again after {seconds} s")
-    return Eviction(Outcome.EVICTED, cause), replace(
-        timing, timeouts=count, requeue_at=now + timedelta(seconds=seconds)
-    )
+    eviction = Eviction(Outcome.EVICTED, cause, in_recovery=timing.readiness_changed_at is not None)
+    return eviction, replace(timing, timeouts=count, requeue_at=now + timedelta(seconds=seconds))
 
 
 def with_reachability(timing: Timing, reach: Reachability, now: datetime) -> Timing:

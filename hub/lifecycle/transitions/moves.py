@@ -97,7 +97,7 @@ def release(workload: Workload, attempt: Attempt, now: datetime) -> Workload:
 def evict(workload: Workload, eviction: Eviction, now: datetime) -> Workload:
     """It keeps its quota until it is seen to have stopped."""
     assert workload.reservation
-    reason, timing = eviction.cause.reason, workload.timing
+    reason, timing = eviction.counted_as, workload.timing
     if reason.is_automatic_deactivation:
         timing = replace(timing, deactivation=eviction.cause)
     return _move(

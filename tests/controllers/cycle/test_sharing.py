@@ -37,6 +37,10 @@ def test_a_queue_borrows_across_workers_and_the_lender_reclaims_and_the_victims_
     assert [team.attempts(name)[0][0] for name in victims] == [worker.name] * 2
     eventually(lambda: condition(team.workload(victims[0]), "Preempted").get("reason") == "InCohortReclamation")
     assert condition(team.workload(victims[0]), "Evicted")["reason"] == "Preempted"
+    uids = [each["metadata"]["uid"] for each in (team.job("owner"), team.workload("owner"))]
+    eventually(lambda: all(uid in condition(team.workload(victims[0]), "Preempted")["message"] for uid in uids))
+    on_workload = f"involvedObject.uid={team.workload(victims[0])['metadata']['uid']},reason=Preempted"
+    eventually(lambda: manager.list(resources.EVENTS, team.name, fieldSelector=on_workload))
     eventually(lambda: team.job(victims[0])["spec"]["suspend"] and not team.job(victims[0])["status"].get("active"))
 
     manager.delete(JOBS, "owner", team.name)

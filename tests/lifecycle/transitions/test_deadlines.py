@@ -135,3 +135,11 @@ def test_the_wait_for_its_pods_pauses_while_their_worker_is_unreachable():
 def test_a_deadline_in_the_past_hides_no_later_one():
     life = Life(max_seconds=5000).admit()
     assert (life.next_wake(), life.after(2000, activity=None), life.next_wake()) == (1800, State.ADMITTED, 3000)
+
+
+@pytest.mark.parametrize(("at_first", "cause"), [(UNREADY, "WaitForStart"), (READY, "WaitForRecovery")])
+def test_a_timeout_is_counted_by_what_it_waited_for(at_first, cause):
+    life = Life(timeout="10s").admit()
+    life.after(1, at_first), life.after(1), life.after(10)
+    assert life.workload.eviction.cause.reason == "PodsReadyTimeout"
+    assert life.workload.kueue_evictions == {("PodsReadyTimeout", cause): 1}
