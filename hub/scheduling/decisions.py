@@ -6,7 +6,7 @@ from datetime import datetime
 
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import MANAGER, Eviction, Outcome, Reservation
+from hub.lifecycle.model.records import MANAGER, AssignedPodSet, Eviction, Outcome, Reservation
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import moves
 from hub.scheduling.scheduler import Admission, Preemption
@@ -25,7 +25,7 @@ def records_after(
     workload, queue = latest(decision.key), decision.queue
     if isinstance(decision, Admission):
         check = queue.multikueue.name if queue.multikueue else None
-        reservation = Reservation(new_id(), queue.name, decision.assignments, now, check)
+        reservation = Reservation(new_id(), queue.name, _at_full_size(workload, decision.assignments), now, check)
         ahead = queue.other_checks(decision.assignments)
         if ahead or (check and decision.worker is None):
             yield moves.reserve(workload, reservation, ahead, decision.tentative_worker)
@@ -42,3 +42,10 @@ def records_after(
         yield moves.evict(latest(admitted_workload.key), eviction, now)
     if workload.cause != decision.cause:
         yield replace(workload, cause=decision.cause)
+
+
+def _at_full_size(workload: Workload, assignments: tuple[AssignedPodSet, ...]) -> tuple[AssignedPodSet, ...]:
+    if not workload.finished_pods:
+        return assignments
+    finished, sizes = dict(workload.finished_pods), {each.name: each.count for each in workload.demand.pod_sets}
+    return tuple(each.at_full_size(sizes[each.pod_set], finished.get(each.pod_set, 0)) for each in assignments)

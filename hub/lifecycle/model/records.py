@@ -3,7 +3,7 @@
 Postgres holds these, some as JSON. An alias is the name under which a field is stored there.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
@@ -148,6 +148,13 @@ class AssignedPodSet:
     topology: TopologyAssignment | None = None
     node_plan: PodSetInfo = PodSetInfo()
     """What brings its pods to the nodes that the hub has counted on."""
+
+    def at_full_size(self, pods: int, finished: int) -> "AssignedPodSet":
+        """A job is admitted again without the pods that have finished. In its reservation they count, as reclaimed."""
+        if not self.count < pods <= self.count + finished:
+            return self
+        charges = tuple(replace(charge, amount=charge.amount * pods // (self.count or 1)) for charge in self.charges)
+        return replace(self, count=pods, charges=charges, reclaimed=pods - self.count)
 
 
 @dataclass(frozen=True, slots=True)

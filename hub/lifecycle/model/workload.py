@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.causes import QUEUED, Cause, Reason
 from hub.lifecycle.model.phases import (
     Admitted,
@@ -64,6 +65,8 @@ class Workload:
     """Workers that lack something which it names. They are found again after a restart, and so not stored."""
     surcharges: tuple[Surcharge, ...] = ()
     """What workers are expected to add to its pods. Like the obstacles, they are not stored."""
+    finished_pods: tuple[tuple[str, int], ...] = ()
+    """While it waits, by pod set: pods that will not run again. They are read from its job, and not stored either."""
     evictions: Mapping[Reason, int] = field(default_factory=dict)
     """How often it had to stop."""
     timing: Timing = Timing()
@@ -141,6 +144,15 @@ class Workload:
     def open_ids(self) -> set[str]:
         """Those for which an actor may have a step to take: its live attempt, its nominations and its reservation."""
         return {each.id for each in (self.live_attempt, self.reservation, *self.nominations) if each}
+
+    @property
+    def pod_sets_to_run(self) -> tuple[PodSet, ...]:
+        """What it needs quota for."""
+        if not self.finished_pods:
+            return self.demand.pod_sets
+        finished = dict(self.finished_pods)
+        left = ((each, max(0, each.count - finished.get(each.name, 0))) for each in self.demand.pod_sets)
+        return tuple(replace(each, count=n, min_count=each.min_count and min(each.min_count, n)) for each, n in left)
 
     @property
     def kueue_evictions(self) -> Counter[tuple[str, str]]:

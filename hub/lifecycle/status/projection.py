@@ -146,9 +146,9 @@ def _show_waiting(draft: _Draft, workload: Workload, given: Circumstances) -> No
         status["admissionChecks"] = [check_entries.reset(check, draft.now) for check in last]
     status.pop("clusterName", None)
     if workload.job_kind:
-        status.pop("reclaimablePods", None)
+        draft.set("reclaimablePods", [{"name": name, "count": count} for name, count in workload.finished_pods])
     draft.set("admissionChecks", draft.checks(given.checks))
-    status["resourceRequests"] = [_request(pod_set) for pod_set in workload.demand.pod_sets]
+    status["resourceRequests"] = [_request(pod_set) for pod_set in workload.pod_sets_to_run]
     draft.put("QuotaReserved", Verdict(False, _waiting_reason(workload), workload.cause.message))
     if draft.old("Admitted"):
         draft.put("Admitted", Verdict(False, "NoReservation", "The workload has no reservation"))

@@ -65,15 +65,6 @@ def attempt_shown(seen: WorkloadObject, job: Job | None) -> tuple[str, str] | No
     return (MANAGER, job.running_attempt) if job and runs_here and job.running_attempt else None
 
 
-def _at_full_size(assignment: AssignedPodSet, pods: int, finished: int) -> AssignedPodSet:
-    """Kueue admits a job again without the pods that have finished. Here those count, as reclaimed."""
-    count = assignment.count
-    if not 0 < count < pods <= count + finished:
-        return assignment
-    charges = tuple(replace(charge, amount=charge.amount * pods // count) for charge in assignment.charges)
-    return replace(assignment, count=pods, charges=charges, reclaimed=pods - count)
-
-
 def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation_id: str, now: datetime) -> Workload:
     """Counts the object's admission against quota. An attempt that it names may well be running."""
     status = seen.status()
@@ -91,7 +82,7 @@ def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation
     )
     finished = {entry["name"]: entry["count"] for entry in status.get("reclaimablePods", ())}
     sizes = job.sizes() if job and not job.suspended else {}
-    assignments = tuple(_at_full_size(a, sizes.get(a.pod_set, 0), finished.get(a.pod_set, 0)) for a in assignments)
+    assignments = tuple(a.at_full_size(sizes.get(a.pod_set, 0), finished.get(a.pod_set, 0)) for a in assignments)
     checks = (check["name"] for check in status.get("admissionChecks", ()) if attempt_in(check))
     cluster_queue = status["admission"].get("clusterQueue", "")
     admitted = conditions.find(status.get("conditions", ()), "Admitted") if job else None

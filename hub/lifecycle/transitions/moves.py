@@ -83,6 +83,7 @@ def admit(workload: Workload, reservation: Reservation, worker: str | None, atte
         cluster_queue=reservation.cluster_queue,
         obstacles=(),
         surcharges=(),
+        finished_pods=(),
         ended_attempt=last,
     )
 

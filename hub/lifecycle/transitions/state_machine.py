@@ -172,6 +172,7 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         timing=timing,
         obstacles=seen.route.obstacles,
         surcharges=seen.route.surcharges,
+        finished_pods=_finished_pods(workload, seen),
         cluster_queue=seen.route.cluster_queue,
         submitter=(seen.job.submitter if seen.job else None) or workload.submitter,
         labels=seen.job.meta.labels if seen.job else workload.labels,
@@ -179,6 +180,14 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         if seen.object and not seen.object.active
         else placement_failures.at(workload.failed_placements, now),
     )
+
+
+def _finished_pods(workload: Workload, seen: Observation) -> tuple[tuple[str, int], ...]:
+    """A job that has run on the manager goes on where it was. On a worker it starts from the beginning."""
+    if seen.job is None:
+        return seen.object.activity().reclaimable if seen.object else ()
+    resumes = workload.attempt and seen.job.managed_by != keys.MULTIKUEUE
+    return seen.job.activity().reclaimable if resumes else ()
 
 
 def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload | None:

@@ -79,7 +79,7 @@ def bucket_of(workload: Workload, *, may_preempt: bool) -> Bucket:
     assert workload.cluster_queue
     equivalence_class = EquivalenceClass(
         workload.cluster_queue,
-        workload.demand.pod_sets,
+        workload.pod_sets_to_run,
         workload.demand.priority,
         workload.cause.reason is Reason.PREEMPTING,
         may_preempt,

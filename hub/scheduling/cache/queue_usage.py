@@ -47,7 +47,7 @@ class QueueUsage:
                 self.untried += sign
             else:
                 self.parked += sign
-            for pod_set in workload.demand.pod_sets:
+            for pod_set in workload.pod_sets_to_run:
                 for resource, amount in pod_set.charges:
                     self.requested[resource] += sign * pod_set.count * amount
 
