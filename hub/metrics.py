@@ -3,6 +3,8 @@
 The gauges of queues and workers are not here: they are computed at each scrape, so none can go stale.
 """
 
+import platform
+import sys
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
@@ -74,6 +76,14 @@ ADMISSION_ATTEMPTS = Counter(f"{PREFIX}admission_attempts_total", "Scheduling cy
 ADMISSION_ATTEMPT_DURATION = Histogram(
     f"{PREFIX}admission_attempt_duration_seconds", "The length of a scheduling cycle.", ("result", *ROLE)
 )
+_BY_WORKER = ("cluster_queue", "cluster", *ROLE)
+DISPATCHED = Counter("multikueue_workloads_dispatched_total", "Workloads and jobs sent to a worker.", _BY_WORKER)
+ADMITTED_ON_WORKER = Counter("multikueue_workloads_admitted_total", "Admissions on a worker.", _BY_WORKER)
+_BUILD_INFO = Gauge(
+    f"{PREFIX}build_info",
+    "Always 1. The labels give the hub's release and its Python.",
+    ("git_version", "git_commit", "build_date", "go_version", "compiler", "platform"),
+)
 
 AUDIT_REPAIRS = Counter(f"{OWN_PREFIX}audit_repairs", "Differences in quota use that the audit repaired.", ("place",))
 BRAKE_ENGAGED = Gauge(f"{OWN_PREFIX}brake_engaged", "1 while the brake holds back deletions or evictions.")
@@ -88,8 +98,19 @@ DISPATCH_LATENCY = Histogram(
 )
 
 
+def report_build(release: str) -> None:
+    python = f"{platform.python_implementation()} {platform.python_version()}"
+    _BUILD_INFO.labels(f"v{release}", "", "", "", python, f"{sys.platform}/{platform.machine()}").set(1)
+
+
+def forget_worker(name: str) -> None:
+    for metric in (DISPATCHED, ADMITTED_ON_WORKER):
+        metric.remove_by_labels({"cluster": name})
+
+
 def forget_cluster_queue(name: str) -> None:
-    for metric in (EVICTED_ONCE, EVICTION_LATENCY, READY_UNTIL_EVICTED, *(twins.cluster for twins in _PER_QUEUE)):
+    single = (EVICTED_ONCE, EVICTION_LATENCY, READY_UNTIL_EVICTED, DISPATCHED, ADMITTED_ON_WORKER)
+    for metric in (*single, *(twins.cluster for twins in _PER_QUEUE)):
         metric.remove_by_labels({"cluster_queue": name})
     PREEMPTED.remove_by_labels({"preempting_cluster_queue": name})
 

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from importlib.metadata import version
 from typing import Any, NoReturn
 
 import structlog
@@ -14,6 +15,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from tenacity import retry, retry_if_exception, retry_if_exception_type, wait_fixed
 
+from hub import metrics
 from hub.config import Config
 from hub.controllers.leader.election import lead
 from hub.controllers.reporting import health_metrics
@@ -182,6 +184,8 @@ def _https_app(jobs: JobWebhook, aggregated: list[web.RouteDef]) -> web.Applicat
 
 def _http_app(is_ready: asyncio.Event) -> web.Application:
     """Ready means that the API server can call HTTPS, or without that role, that the manager's queues are listed."""
+
+    metrics.report_build(version("federation-hub"))
 
     async def ok(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")

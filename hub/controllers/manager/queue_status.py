@@ -16,6 +16,7 @@ from hub.kube.patches import replacing
 from hub.scheduling.cache.queue_usage import queues_of
 from hub.scheduling.quota.cohorts import CohortUsage, QuotaNode
 from hub.scheduling.reporting.queue_status import (
+    as_shown_locally,
     flavor_usage,
     local_queue_verdict,
     refreshed,
@@ -76,6 +77,7 @@ class QueueStatus(Controller):
                 self._workload_cache.scheduler_cache.recent_use.by_queue.get(key),
             )
             active, sharing = local_queue_verdict(seen, queue), use_status(use) if use else None
+            queue_usage = as_shown_locally(queue_usage, queue)
         else:
             queue = config_cache.policy.cluster_queues[key.name]
             active, sharing = queue.active, self._share(config_cache.forest.queues[key.name])

@@ -11,9 +11,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from hub import clock, metrics
-from hub.api.resources import Key
+from hub.api.resources import MULTIKUEUE_CLUSTERS, Key
 from hub.controllers.runtime.controller import Context, Controller
-from hub.controllers.runtime.topics import Committed
+from hub.controllers.runtime.topics import Committed, ConfigChanged
 from hub.lifecycle.model.records import FINISHED, Attempt, Outcome, State
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.scheduling.config.policy import Policy
@@ -33,6 +33,7 @@ class QueueMetrics(Controller, Collector):
         """How long those that are not admitted yet had waited for their quota."""
         self._began = clock.now()
         context.topics.committed.subscribe(self._follow_policy)
+        context.topics.config_changed.subscribe(self._follow_workers)
         context.on_each_change(self._record)
 
     async def run(self) -> None:
@@ -46,6 +47,10 @@ class QueueMetrics(Controller, Collector):
     def _follow_policy(self, committed: Committed) -> None:
         if committed.has_new_policy:
             self._keep_only(self._workload_cache.policy)
+
+    def _follow_workers(self, change: ConfigChanged) -> None:
+        if change.resource is MULTIKUEUE_CLUSTERS and self._config_cache.workers.named(change.meta.name) is None:
+            metrics.forget_worker(change.meta.name)
 
     def _keep_only(self, policy: Policy) -> None:
         for name in self._counted.cluster_queues.keys() - policy.cluster_queues.keys():
@@ -64,6 +69,7 @@ class QueueMetrics(Controller, Collector):
             self._record_start(old.attempt, new.attempt)
         if old is None or new.cluster_queue not in self._counted.cluster_queues:
             return
+        self._record_dispatch(change)
         if new.reservation and not old.reservation:
             self._waits[new.key] = at - (old.eviction.at if old.eviction and old.eviction.at else new.submitted_at)
             self._count(metrics.QUOTA_RESERVED, new)
@@ -82,6 +88,13 @@ class QueueMetrics(Controller, Collector):
         # One from before this term may have been adopted, and have run for days.
         if new and new.started_at and new.id == old.id and not new.is_local and new.assigned_at >= self._began:
             metrics.DISPATCH_LATENCY.observe(max(0.0, (new.started_at - new.assigned_at).total_seconds()))
+
+    def _record_dispatch(self, change: WorkloadChange) -> None:
+        queue, role = change.new.cluster_queue, metrics.ROLE.values()
+        for worker in change.dispatched_to:
+            metrics.DISPATCHED.labels(queue, worker, *role).inc()
+        if admitted_on := change.admitted_on:
+            metrics.ADMITTED_ON_WORKER.labels(queue, admitted_on, *role).inc()
 
     def _record_admission(self, workload: Workload, at: datetime) -> None:
         assert workload.reservation
@@ -161,11 +174,11 @@ class QueueMetrics(Controller, Collector):
             if self._with_resources:
                 yield from gauges.resource_samples(queue, declared.status, usage_by_queue.of(key))
         for entrance in self._config_cache.local_queues if self._with_local_queues else ():
-            key, active = (
-                entrance.meta.key,
-                local_queue_verdict(entrance, self._config_cache.policy.behind(entrance.meta.key)),
+            key, target = entrance.meta.key, self._config_cache.policy.behind(entrance.meta.key)
+            active = local_queue_verdict(entrance, target)
+            yield from gauges.local_queue_samples(
+                key, target, active, entrance.status, usage_by_queue.of(key), finished[key]
             )
-            yield from gauges.local_queue_samples(key, active, entrance.status, usage_by_queue.of(key), finished[key])
         fair = bool(self._config_cache.policy.fair_strategies)
         yield from gauges.tree_samples(self._config_cache.forest, usage_by_queue, with_shares=fair)
 

@@ -184,6 +184,24 @@ class WorkloadChange(NamedTuple):
         return self.old.open_ids - self.new.open_ids if self.old else set()
 
     @property
+    def dispatched_to(self) -> list[str]:
+        """The workers that are newly sent something: a nomination, or an attempt that had none."""
+        known = self.old.open_ids if self.old else set()
+        sent: tuple[Attempt | Nomination, ...] = (
+            *self.new.nominations,
+            *filter(None, [self.new.live_attempt if self.admitted_on else None]),
+        )
+        return [each.worker for each in sent if each.id not in known]
+
+    @property
+    def admitted_on(self) -> str | None:
+        """The worker of a new attempt. One that is adopted is running already, and does not count."""
+        phase, had_attempt = self.new.phase, self.old and self.old.live_attempt
+        if had_attempt or not isinstance(phase, Admitted) or phase.attempt.is_local:
+            return None
+        return phase.attempt.worker
+
+    @property
     def is_preemption(self) -> bool:
         old, eviction = self.old, self.new.eviction
         return bool(old and eviction and eviction.outcome is Outcome.PREEMPTED and old.reservation and not old.eviction)

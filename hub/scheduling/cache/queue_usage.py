@@ -12,6 +12,7 @@ from hub.lifecycle.model.workload import Workload
 from hub.scheduling.config.policy import Slot
 
 _IN_QUEUE = (State.PENDING, State.INADMISSIBLE)
+_UNADMITTED = (*_IN_QUEUE, State.SUSPENDED, State.RESERVED)
 _NOT_TRIED = (Reason.QUEUED, Reason.BLOCKED)
 
 
@@ -29,12 +30,16 @@ class QueueUsage:
     unadmitted_usage: Counter[Slot] = field(default_factory=Counter)
     requested: Counter[str] = field(default_factory=Counter)
     """By the pending workloads."""
+    unadmitted: Counter[tuple[State, Reason]] = field(default_factory=Counter)
+    """All that wait or have only a reservation, the suspended ones too."""
 
     @property
     def pending(self) -> int:
         return self.untried + self.parked + self.backlog
 
     def count(self, workload: Workload, sign: int) -> None:
+        if workload.state in _UNADMITTED:
+            self.unadmitted[workload.state, workload.cause.reason] += sign
         if workload.reservation:
             self.reserving += sign
             self.admitted += sign * bool(workload.admitted_at)
@@ -42,7 +47,7 @@ class QueueUsage:
                 self.usage[slot] += sign * amount
                 if not workload.admitted_at:
                     self.unadmitted_usage[slot] += sign * amount
-        else:
+        elif workload.state in _IN_QUEUE:
             if workload.cause.reason in _NOT_TRIED:
                 self.untried += sign
             else:
@@ -67,12 +72,12 @@ class UsageByQueue:
         return replace(queue_usage, backlog=self.backlog[queue]) if queue in self.backlog else queue_usage
 
     def count(self, workload: Workload, sign: int) -> None:
-        if not (workload.reservation or workload.state in _IN_QUEUE):
+        if not (workload.reservation or workload.state in _UNADMITTED):
             return
         for queue in queues_of(workload):
             queue_usage = self._by_queue[queue] = self._by_queue.get(queue) or QueueUsage()
             queue_usage.count(workload, sign)
-            if not (queue_usage.pending or queue_usage.reserving):
+            if not (queue_usage.pending or queue_usage.reserving or queue_usage.unadmitted.total()):
                 del self._by_queue[queue]
 
     def recount(self, workloads: Iterable[Workload]) -> list[tuple[str, str]]:

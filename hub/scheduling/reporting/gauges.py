@@ -1,6 +1,7 @@
 """The queues' gauges, as a function of the present. A series whose subject is gone is simply not produced."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,12 +10,17 @@ from hub.api.model import Json
 from hub.api.quantity import UNIT
 from hub.api.resources import Key
 from hub.api.validation.fields import value_of
+from hub.lifecycle.model.causes import Reason
+from hub.lifecycle.model.records import State
 from hub.scheduling.cache.queue_usage import QueueUsage, UsageByQueue
 from hub.scheduling.config.policy import TERMINATING, ClusterQueue
 from hub.scheduling.quota.cohorts import CohortUsage, Forest
+from hub.scheduling.reporting.queue_status import as_shown_locally
 
 HELP = {
     "pending_workloads": "Workloads in line. Inadmissible ones were tried and did not fit.",
+    "unadmitted_workloads": "Workloads that wait, or have quota and are not admitted yet.",
+    "admission_cycle_preemption_skips": "Workloads that would preempt, but wait for the victims of others to stop.",
     "reserving_active_workloads": "Workloads that hold quota.",
     "admitted_active_workloads": "Workloads that are admitted and have not finished.",
     "finished_workloads": "Finished Workloads that still exist.",
@@ -33,6 +39,17 @@ HELP = {
 }
 
 
+_AWAITS_VICTIMS = (Reason.PREEMPTING, Reason.AWAITING_EVICTIONS)
+_UNDERLYING_CAUSES = {
+    **dict.fromkeys((Reason.QUEUED, Reason.BLOCKED), "PendingEvaluation"),
+    **dict.fromkeys(_AWAITS_VICTIMS, "WaitingForPreemptedWorkloads"),
+    Reason.NO_QUOTA: "WaitingForQuota",
+    Reason.AWAITING_PODS_READY: "WaitingForPodsReady",
+    Reason.LOCAL_QUEUE_STOPPED: "Suspended",
+    Reason.BACKING_OFF: Reason.BACKING_OFF.value,
+}
+
+
 class Sample(NamedTuple):
     scope: str
     """The start of the metric's name."""
@@ -43,7 +60,10 @@ class Sample(NamedTuple):
 
 def cluster_queue_samples(queue: ClusterQueue, queue_usage: QueueUsage, finished: int) -> Iterator[Sample]:
     labels = {"cluster_queue": queue.name}
-    yield from _counts("", labels, queue_usage, finished)
+    yield from _counts("", labels, queue, queue_usage, finished)
+    yield from _unadmitted("", labels, queue, queue_usage)
+    skipped = queue_usage.unadmitted[State.PENDING, Reason.AWAITING_EVICTIONS]
+    yield Sample("", "admission_cycle_preemption_skips", labels, skipped)
     current = "active" if queue.active.holds else "terminating" if queue.active == TERMINATING else "pending"
     for status in ("pending", "active", "terminating"):
         yield Sample("cluster_queue_", "status", labels | {"status": status}, status == current)
@@ -68,10 +88,11 @@ def resource_samples(queue: ClusterQueue, status: Json, queue_usage: QueueUsage)
 
 
 def local_queue_samples(
-    key: Key, active: Verdict, status: Json, queue_usage: QueueUsage, finished: int
+    key: Key, queue: ClusterQueue | None, active: Verdict, status: Json, queue_usage: QueueUsage, finished: int
 ) -> Iterator[Sample]:
     labels = key._asdict()
-    yield from _counts("local_queue_", labels, queue_usage, finished)
+    yield from _counts("local_queue_", labels, queue, as_shown_locally(queue_usage, queue), finished)
+    yield from _unadmitted("local_queue_", labels | {"cluster_queue": queue.name if queue else ""}, queue, queue_usage)
     yield from _usage("local_queue_", labels, status)
     for state in ("True", "False", "Unknown"):
         yield Sample("local_queue_", "status", labels | {"active": state}, state == str(active.holds))
@@ -107,9 +128,40 @@ def tree_samples(forest: Forest, usage_by_queue: UsageByQueue, *, with_shares: b
             yield Sample(scope, "subtree_resource_reservations", slot, used / UNIT)
 
 
-def _counts(scope: str, labels: dict[str, str], queue_usage: QueueUsage, finished: int) -> Iterator[Sample]:
-    yield Sample(scope, "pending_workloads", labels | {"status": "active"}, queue_usage.untried + queue_usage.backlog)
-    yield Sample(scope, "pending_workloads", labels | {"status": "inadmissible"}, queue_usage.parked)
+def _active(queue: ClusterQueue | None, queue_usage: QueueUsage) -> int:
+    """Those that Kueue would keep in its heap: a preemptor stays there, and so does all of a StrictFIFO queue."""
+    pending = {reason: count for (state, reason), count in queue_usage.unadmitted.items() if state is State.PENDING}
+    if queue and queue.strict:
+        return queue_usage.backlog + sum(pending.values())
+    return queue_usage.backlog + queue_usage.untried + sum(pending.get(reason, 0) for reason in _AWAITS_VICTIMS)
+
+
+def _unadmitted(
+    scope: str, labels: dict[str, str], queue: ClusterQueue | None, queue_usage: QueueUsage
+) -> Iterator[Sample]:
+    counts = Counter({_as_unadmitted(State.PENDING, Reason.QUEUED, queue): queue_usage.backlog})
+    for (state, reason), count in queue_usage.unadmitted.items():
+        counts[_as_unadmitted(state, reason, queue)] += count
+    for (why, cause), count in (+counts).items():
+        yield Sample(scope, "unadmitted_workloads", labels | {"reason": why, "underlying_cause": cause}, count)
+
+
+def _as_unadmitted(state: State, reason: Reason, queue: ClusterQueue | None) -> tuple[str, str]:
+    """Kueue's reason and underlying cause. Where it has no such cause, the hub's own reason stands for it."""
+    if state is State.RESERVED:
+        return "UnsatisfiedAdmissionChecks", ""
+    if reason is Reason.CLUSTER_QUEUE_INACTIVE and queue and queue.stop_policy != "None":
+        return "NoReservation", "Suspended"
+    otherwise = "Misconfigured" if state is State.INADMISSIBLE else reason.value
+    return "NoReservation", _UNDERLYING_CAUSES.get(reason, otherwise)
+
+
+def _counts(
+    scope: str, labels: dict[str, str], queue: ClusterQueue | None, queue_usage: QueueUsage, finished: int
+) -> Iterator[Sample]:
+    active = _active(queue, queue_usage)
+    yield Sample(scope, "pending_workloads", labels | {"status": "active"}, active)
+    yield Sample(scope, "pending_workloads", labels | {"status": "inadmissible"}, queue_usage.pending - active)
     yield Sample(scope, "reserving_active_workloads", labels, queue_usage.reserving)
     yield Sample(scope, "admitted_active_workloads", labels, queue_usage.admitted)
     yield Sample(scope, "finished_workloads", labels, finished)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from fractions import Fraction
 
@@ -34,6 +35,11 @@ def local_queue_verdict(queue: Declared[LocalQueueSpec], target: ClusterQueue | 
     if not target.active.holds:
         return Verdict(False, "ClusterQueueIsInactive", _CANNOT_SUBMIT)
     return Verdict(True, "Ready", "Can submit new workloads to localQueue")
+
+
+def as_shown_locally(queue_usage: QueueUsage, target: ClusterQueue | None) -> QueueUsage:
+    """A LocalQueue holds no quota of a ClusterQueue that is gone, even if that was deleted under running jobs."""
+    return queue_usage if target else replace(queue_usage, reserving=0, admitted=0)
 
 
 def refreshed(

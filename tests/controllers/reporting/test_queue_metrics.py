@@ -1,4 +1,5 @@
 import math
+from importlib.metadata import version
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -88,6 +89,10 @@ def test_a_queues_life_in_metrics(team, hub, manager):
     assert value(hub, "cluster_queue_info", parent_cohort=team.name, root_cohort="root", **cluster) == 1
     assert value(hub, "admission_attempts_total", result="success") >= 1
     assert value(hub, "cluster_queue_nominal_quota", **cluster) is None
+    assert value(hub, "unadmitted_workloads", underlying_cause="WaitingForQuota", **cluster) == 1
+    assert value(hub, "build_info", git_version=f"v{version('federation-hub')}") == 1
+    on_worker = {sample.name: sample.value for sample in scrape(hub, cluster=team.row("first")["cluster"], **cluster)}
+    assert on_worker == {"multikueue_workloads_dispatched_total": 1, "multikueue_workloads_admitted_total": 1}
 
     manager.patch(WORKLOADS, team.workload("first")["metadata"]["name"], {"spec": {"active": False}}, team.name)
     team.completes("second")
@@ -100,3 +105,6 @@ def test_a_queues_life_in_metrics(team, hub, manager):
     manager.delete(LOCAL_QUEUES, "queue", team.name)
     manager.delete(CLUSTER_QUEUES, team.name)
     eventually(lambda: scrape(hub, **cluster) == scrape(hub, **local) == [])
+    assert scrape(hub, cohort=team.name)
+    manager.delete(resources.COHORTS, team.name)
+    eventually(lambda: scrape(hub, cohort=team.name) == [])
