@@ -65,6 +65,8 @@ TOKEN_SECONDS = f"{HUB}/token-seconds"
 WORKER_KIND = f"{HUB}/worker-kind"
 CLASS_VALUE = f"{HUB}/priority-class-value"
 """On a Workload: its class's value when the priority was set, which tells a new value from a user's edit."""
+JOINED = f"{HUB}/joined"
+"""On a prebuilt Workload: the hub has made a job its owner."""
 PENDING_SNAPSHOT = f"{HUB}/pending-workloads"
 """On a stored ClusterQueue: what v1beta1 shows as status.pendingWorkloadsStatus."""
 

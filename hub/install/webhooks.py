@@ -15,6 +15,7 @@ from hub.jobs.registry import DEFAULT_KINDS, JobKinds
 MUTATE_JOB = "/mutate/job"
 VALIDATE_JOB = "/validate/job"
 MUTATE_WORKLOAD = "/mutate/workload"
+MUTATE_IN_USE = "/mutate/in-use"
 VALIDATE_KIND = "/validate/kind"
 CONVERT = "/convert"
 
@@ -43,6 +44,7 @@ _NOT_QUEUED_YET = (
     f"!object.metadata.?labels[?'{keys.QUEUE_NAME}'].hasValue() || "
     f"!object.metadata.?annotations[?'{keys.SUBMITTER}'].hasValue()"
 )
+_HELD_AT_ONCE = (resources.CLUSTER_QUEUES, resources.RESOURCE_FLAVORS)
 _WRITES = ["CREATE", "UPDATE"]
 
 
@@ -122,6 +124,14 @@ def calls_to_the_hub(
             [_rule(resources.WORKLOADS, ["v1beta1"], _WRITES)],
             _changing("?spec"),
             matchPolicy="Exact",
+        ),
+        # If it fails, the leader adds the finalizer.
+        webhook(
+            "in-use",
+            MUTATE_IN_USE,
+            [_rule(each, [each.version], ["CREATE"]) | {"resources": [each.plural]} for each in _HELD_AT_ONCE],
+            failurePolicy="Ignore",
+            timeoutSeconds=3,
         ),
     ]
     kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in served]

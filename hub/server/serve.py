@@ -174,6 +174,7 @@ def _https_app(jobs: JobWebhook, aggregated: list[web.RouteDef]) -> web.Applicat
             web.post(webhooks.MUTATE_JOB, webhook(jobs.mutate)),
             web.post(webhooks.VALIDATE_JOB, webhook(jobs.validate)),
             web.post(webhooks.MUTATE_WORKLOAD, webhook(kind_webhooks.mutate_workload)),
+            web.post(webhooks.MUTATE_IN_USE, webhook(kind_webhooks.add_finalizer)),
             web.post(webhooks.VALIDATE_KIND, webhook(kind_webhooks.validate)),
             web.post(webhooks.CONVERT, conversion),
             *aggregated,

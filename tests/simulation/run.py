@@ -53,9 +53,9 @@ def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None):
     return _on_virtual_time(seed, _Run.among_faults, postgres, jobs, faults, kinds, mix)
 
 
-def play(postgres, scenario):
+def play(postgres, scenario, settings=()):
     """Awaits `scenario(world)`, with one replica and no faults."""
-    return _on_virtual_time(0, _Run.as_scripted, postgres, scenario)
+    return _on_virtual_time(0, _Run.as_scripted, postgres, scenario, settings)
 
 
 def _on_virtual_time(seed, main, *arguments):
@@ -87,8 +87,8 @@ class _Run:
         finally:
             structlog.configure(**logging)
 
-    async def as_scripted(self, postgres, scenario):
-        world = World(self._loop, self._random, postgres, self._story, nodes=2)
+    async def as_scripted(self, postgres, scenario, settings):
+        world = World(self._loop, self._random, postgres, self._story, nodes=2, settings=settings)
         errors = []
         self._checker = SimpleNamespace(fail=lambda promise, what: errors.append(what))
         world.start_replica()
@@ -96,7 +96,7 @@ class _Run:
             await scenario(world)
         finally:
             await world.close()
-        assert not errors
+        assert not errors, errors[0]
 
     async def among_faults(self, postgres, jobs, count, kinds, mix):
         seconds = max(count, 4) * _SECONDS_PER_FAULT

@@ -29,7 +29,7 @@ _LIQO = [each for each in EVERYTHING if each.group.endswith("liqo.io")]
 
 
 class World:
-    def __init__(self, loop, random, postgres, story, nodes):
+    def __init__(self, loop, random, postgres, story, nodes, settings=()):
         """`nodes` are those of each worker. Quotas and the offer follow from that."""
         self.worker_cpus = self.team_cpus = nodes * _NODE_CPUS
         self.offered_cpus = self.worker_cpus - 1
@@ -39,7 +39,7 @@ class World:
         self.tell = story.tell
         self.network = Network(random, story.tell)
         self.database = Service(postgres, loop, random)
-        self.config = _config(keeps_logs=random.random() < 0.2)
+        self.config = _config(settings, keeps_logs=random.random() < 0.2)
         self.manager = MemoryCluster("manager", BUILT_IN + _KUEUE + _LIQO, random, loop.now)
         self.narrow = "queued" if random.random() < 0.2 else None
         """The worker on which the hub may not patch Jobs."""
@@ -120,7 +120,7 @@ class World:
         self.set_offer(self.offered_cpus)
 
 
-def _config(*, keeps_logs):
+def _config(settings, *, keeps_logs):
     return Config.model_validate(
         {
             "multiKueue": {
@@ -133,5 +133,6 @@ def _config(*, keeps_logs):
             "offers": {"autoAccept": True, "drainTimeout": "3s"},
             "backlog": {"window": 3, "keepFinished": "3s"},
             "history": {"logs": {"enable": keeps_logs}},
+            **dict(settings),
         }
     )

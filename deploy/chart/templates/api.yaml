@@ -84,6 +84,38 @@ webhooks:
       && (request.operation != 'UPDATE' || object.?spec != oldObject.?spec)
   failurePolicy: Fail
   matchPolicy: Exact
+- name: in-use.federation.hub
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  clientConfig:
+    service:
+      namespace: {{ include "hub.namespace" . | quote }}
+      name: federation-hub
+      port: {{ .Values.service.port }}
+      path: /mutate/in-use
+  rules:
+  - apiGroups:
+    - kueue.x-k8s.io
+    apiVersions:
+    - v1beta2
+    resources:
+    - clusterqueues
+    operations:
+    - CREATE
+  - apiGroups:
+    - kueue.x-k8s.io
+    apiVersions:
+    - v1beta2
+    resources:
+    - resourceflavors
+    operations:
+    - CREATE
+  matchConditions:
+  - name: relevant
+    expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
+  failurePolicy: Ignore
+  timeoutSeconds: 3
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

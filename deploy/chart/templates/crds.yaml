@@ -3933,6 +3933,7 @@ spec:
                       location:
                         description: The name of a Secret in the hub's namespace with the key "kubeconfig", or a file's path.
                         maxLength: 256
+                        minLength: 1
                         type: string
                       locationType:
                         default: Secret

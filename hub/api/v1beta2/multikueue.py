@@ -19,6 +19,14 @@ class KubeConfig(Model):
     """A Path must lie inside the hub's multiKueue.kubeconfigDirectory."""
 
 
+class NamedKubeConfig(KubeConfig):
+    """Where the worker's kubeconfig is."""
+
+    # Only the API server refuses an empty one. One that was stored earlier must still be read, to be given a reason.
+    location: Annotated[str, Field(max_length=256, json_schema_extra={"minLength": 1})]
+    """The name of a Secret in the hub's namespace with the key "kubeconfig", or a file's path."""
+
+
 class ClusterProfileRef(Model):
     """Names a ClusterProfile in the hub's namespace."""
 
@@ -36,7 +44,7 @@ class ClusterSource(Model):
         )
     )
 
-    kube_config: KubeConfig | None = None
+    kube_config: NamedKubeConfig | None = None
     cluster_profile_ref: ClusterProfileRef | None = None
 
 

@@ -17,6 +17,7 @@ from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.dispatch.worker_runner import WorkerRunner
 from hub.controllers.leader.orders import Orders
 from hub.controllers.manager.child_jobs import ChildJobs
+from hub.controllers.manager.deactivated_jobs import DeactivatedJobs
 from hub.controllers.manager.events import Events
 from hub.controllers.manager.finalizers import Finalizers
 from hub.controllers.manager.job_expiry import JobExpiry
@@ -49,6 +50,7 @@ CONTROLLERS: tuple[type[Controller], ...] = (
     WorkloadWriter,
     JobWriter,
     JobExpiry,
+    DeactivatedJobs,
     ChildJobs,
     Events,
     Finalizers,

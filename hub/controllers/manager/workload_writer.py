@@ -91,7 +91,8 @@ class WorkloadWriter(Controller):
         repeats = workload.evictions.get(Reason.WORKLOAD_DELETED, 0) - 1
         if repeats > 0 and not self.queue.has_waited(workload.key, min(_LONGEST_PAUSE_SECONDS, 2**repeats)):
             return None
-        return self._wrote(await self._manager.create(WORKLOADS, workload_spec.workload_manifest(workload, job)))
+        manifest = workload_spec.workload_manifest(workload, job, self._config.integrations.label_keys_to_copy)
+        return self._wrote(await self._manager.create(WORKLOADS, manifest))
 
     async def _reconcile(self, workload: Workload, seen: WorkloadObject | None) -> None:
         job = self._manager_jobs.job_of(workload)

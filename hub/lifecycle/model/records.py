@@ -86,6 +86,8 @@ class Eviction:
     in_recovery: bool = False
     """Its pods timed out after they had been ready once."""
     preemptor: Key | None = None
+    reactivated: bool = False
+    """It was a deactivation, which someone has undone since."""
 
     @property
     def counted_as(self) -> Reason:

@@ -146,6 +146,13 @@ class Workload:
         return {each.id for each in (self.live_attempt, self.reservation, *self.nominations) if each}
 
     @property
+    def automatic_deactivation(self) -> Eviction | None:
+        """Its eviction, if that was a deactivation which no user asked for and none has undone."""
+        eviction = self.eviction
+        stands = eviction and eviction.cause.reason.is_automatic_deactivation and not eviction.reactivated
+        return eviction if stands else None
+
+    @property
     def pod_sets_to_run(self) -> tuple[PodSet, ...]:
         """What it needs quota for."""
         if not self.finished_pods:

@@ -18,7 +18,7 @@ from hub.jobs.remote.carried_metadata import carried
 from hub.lifecycle.model.records import Demand, PriorityClass
 
 _LONGEST_MESSAGE = 400
-_MANAGERS_OWN = (keys.CLASS_VALUE, keys.ADMISSION_GATED_BY)
+_MANAGERS_OWN = (keys.CLASS_VALUE, keys.JOINED, keys.ADMISSION_GATED_BY)
 """The manager's Workload can still show a gate that the job has lost, and nobody would remove it from a copy."""
 
 

@@ -141,8 +141,9 @@ class WorkloadObject:
         """None for a Workload that is not for a job of a kind that the hub knows."""
         owner = self.meta.controller
         if owner is None:
-            # Deleting a job with --cascade=orphan removes the owner and leaves the label.
-            return self.meta.labels.get(keys.JOB_UID)
+            # Deleting a job with --cascade=orphan removes the owner and leaves the label, which anyone may also set.
+            was_a_jobs = self.held or keys.JOINED in self.meta.annotations
+            return self.meta.labels.get(keys.JOB_UID) if was_a_jobs else None
         return owner.uid if self.job_kind else None
 
     @property

@@ -1,5 +1,7 @@
 """The Workload that the hub makes for a job."""
 
+from collections.abc import Collection
+
 from hub.api import keys
 from hub.api.meta import new_object, owned_by
 from hub.api.model import Json
@@ -10,7 +12,7 @@ from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 
 
-def workload_manifest(workload: Workload, job: Job) -> Json:
+def workload_manifest(workload: Workload, job: Job, labels_to_copy: Collection[str] = ()) -> Json:
     priority = priority_changes(workload.demand)
     spec = job_spec(workload.demand, job) | priority["spec"]
     passed_on = {
@@ -18,9 +20,10 @@ def workload_manifest(workload: Workload, job: Job) -> Json:
         for key, value in job.meta.annotations.items()
         if key.startswith(keys.PROVISIONING_PREFIX) or key == keys.ADMISSION_GATED_BY
     }
+    copied = {key: value for key, value in job.meta.labels.items() if key in labels_to_copy}
     manifest = new_object(WORKLOADS, workload.key.name, workload.key.namespace, spec=spec)
     manifest["metadata"] |= {
-        "labels": {keys.JOB_UID: job.meta.uid},
+        "labels": copied | {keys.JOB_UID: job.meta.uid},
         "annotations": passed_on | {key: value for key, value in priority["metadata"]["annotations"].items() if value},
         "finalizers": [keys.IN_USE],
         "ownerReferences": [owned_by(job.kind.resource, job.meta)],
@@ -54,4 +57,5 @@ def gate_changes(job: Job, seen: WorkloadObject) -> Json:
 def handed_to(job: Job, prebuilt: WorkloadObject) -> Json:
     """The patch that makes the job the Workload's controller."""
     owners = [*prebuilt.other_owners, owned_by(job.kind.resource, job.meta)]
-    return {"metadata": {"labels": {keys.JOB_UID: job.meta.uid}, "ownerReferences": owners}}
+    marks = {"labels": {keys.JOB_UID: job.meta.uid}, "annotations": {keys.JOINED: "true"}}
+    return {"metadata": marks | {"ownerReferences": owners}}

@@ -37,6 +37,10 @@ def wait(workload: Workload, state: State, cause: Cause, **changes: Any) -> Work
     return _move(workload, Waiting(state, workload.eviction), cause, **changes)
 
 
+def reactivate(workload: Workload, eviction: Eviction) -> Workload:
+    return replace(workload, phase=Waiting(workload.state, replace(eviction, reactivated=True)))
+
+
 def reserve(
     workload: Workload, reservation: Reservation, checks_ahead: Sequence[str], tentative_worker: str | None = None
 ) -> Workload:

@@ -91,7 +91,7 @@ def _what_is_left(attempt: Attempt, seen: Observation, now: datetime) -> str:
 
 def state_in_queue(eviction: Eviction | None, timing: Timing, seen: Observation) -> tuple[State, Cause]:
     if suspension := timing.deactivation or suspension_of(seen):
-        by_the_hub = eviction and eviction.cause.reason.is_automatic_deactivation
+        by_the_hub = eviction and eviction.cause.reason.is_automatic_deactivation and not eviction.reactivated
         why = f"{eviction.cause.message}. {DEACTIVATED.message}" if eviction and by_the_hub else suspension.message
         return State.SUSPENDED, Cause(Reason.DEACTIVATED if timing.deactivation else suspension.reason, why)
     if gate := seen.gate:

@@ -161,6 +161,8 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         timing = replace(timing, deactivation=seen.object.deactivation)
     elif timing.requeue_at and timing.requeue_at <= now:
         timing = replace(timing, requeue_at=None)
+    if (undone := workload.automatic_deactivation) and seen.object and seen.object.active and not timing.deactivation:
+        workload = moves.reactivate(workload, undone)
     state, cause = requeue.state_in_queue(workload.eviction, timing, seen)
     if state is workload.state is State.PENDING and seen.route.cluster_queue == workload.cluster_queue:
         cause = workload.cause  # The scheduler's, which says more.

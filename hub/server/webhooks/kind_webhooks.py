@@ -1,5 +1,6 @@
 """Defaulting and validation of the served kinds. Neither reads anything but the request."""
 
+from hub.api import keys
 from hub.api.model import Json
 from hub.api.validation import review as rules
 from hub.api.validation.fields import Problems, each
@@ -9,6 +10,13 @@ from hub.server.webhooks.admission import Review
 
 async def mutate_workload(review: Review) -> None:
     rules.default_beta_workload(review.new)
+
+
+async def add_finalizer(review: Review) -> None:
+    """Added later, it would conflict with the update of a client that has just created and read the object."""
+    metadata = review.new["metadata"]
+    if keys.IN_USE not in (finalizers := metadata.get("finalizers") or []):
+        metadata["finalizers"] = [*finalizers, keys.IN_USE]
 
 
 async def validate(review: Review) -> None:

@@ -1,6 +1,8 @@
 """Admins and other projects' controllers have their say on a workload."""
 
-from hub.api import keys
+from dataclasses import replace
+
+from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, WORKLOADS
 from tests.support import manifests
 from tests.support.kube import condition, is_true, now, refusal
@@ -73,3 +75,22 @@ def test_S_9_another_projects_workload_keeps_its_quota_until_its_owner_clears_th
 
     eventually(give_back)
     team.reaches("next", "running")
+
+
+def test_what_kueues_clients_expect_of_the_objects_that_they_create(team, manager):
+    flavor = team.make(resources.RESOURCE_FLAVORS)
+    beta = manager.create(replace(CLUSTER_QUEUES, version="v1beta1"), {"metadata": {"name": team.name}}, dryRun="All")
+    assert flavor["metadata"]["finalizers"] == beta["metadata"]["finalizers"] == [keys.IN_USE]
+    with refusal(422, "spec.clusterSource.kubeConfig.location"):
+        team.make(resources.MULTIKUEUE_CLUSTERS, spec={"clusterSource": {"kubeConfig": {"location": ""}}})
+
+    def admitted():
+        return manager.get(resources.LOCAL_QUEUES, "queue", team.name).get("status", {}).get("admittedWorkloads")
+
+    team.queue(check=None)
+    labelled = {"labels": {keys.JOB_UID: "anything"}}
+    manager.create(WORKLOADS, manifests.workload("labelled", team.name, queueName="queue", metadata=labelled))
+    eventually(lambda: admitted() == 1)
+    manager.delete(CLUSTER_QUEUES, team.name)
+    manager.patch(CLUSTER_QUEUES, team.name, {"metadata": {"finalizers": None}})
+    eventually(lambda: admitted() == 0)
