@@ -12,3 +12,6 @@ rules:
 - apiGroups: ['']
   resources: [services]
   verbs: [get]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaimtemplates]
+  verbs: [get]

@@ -15,3 +15,6 @@ rules:
 - apiGroups: ['']
   resources: [services]
   verbs: [get, create, patch, delete]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaimtemplates]
+  verbs: [get, create, patch, delete]

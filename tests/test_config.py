@@ -93,3 +93,27 @@ def test_a_mistake_is_named(load, text, message):
     with pytest.raises(ConfigError) as error:
         load(text)
     assert f"config.yaml: {message}" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("mappings", "problem"),
+    [
+        ("{name: a, deviceClassNames: [x]}, {name: a, deviceClassNames: [z]}", "the name 'a' twice"),
+        ("{name: a, deviceClassNames: [x]}, {name: b, deviceClassNames: [x]}", "the DeviceClass 'x' twice"),
+        ("{name: a, deviceClassNames: []}", "deviceClassNames"),
+        ("{name: a b, deviceClassNames: [x]}", "name"),
+    ],
+)
+def test_a_device_class_maps_to_one_well_named_resource(load, mappings, problem):
+    with pytest.raises(ConfigError, match=problem):
+        load(f"resources: {{deviceClassMappings: [{mappings}]}}")
+
+
+def test_a_mapping_with_sources_loads_with_a_warning_and_charges_nothing_by_count(load):
+    parts = "deviceClassNames: [mig], sources: [{counter: {name: memory}}]"
+    mappings = f"{{name: example.com/gpu, deviceClassNames: [gpu]}}, {{name: a, {parts}}}, {{name: b, {parts}}}"
+    loaded, warnings = load(f"resources: {{deviceClassMappings: [{mappings}]}}")
+    assert loaded.resources.device_quotas == {"gpu": "example.com/gpu"}
+    assert [warning.partition(" has no")[0] for warning in warnings] == [
+        f"sources of the DeviceClass mapping '{name}'" for name in "ab"
+    ]

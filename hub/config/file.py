@@ -36,8 +36,7 @@ _NO_EFFECT = {
         "describe the kind under jobKinds": "integrations.externalFrameworks multiKueue.externalFrameworks",
         "the hub does not queue plain Pods": "integrations.podOptions",
         _UNSUPPORTED: "tls.minVersion tls.cipherSuites tls.curvePreferences "
-        "metrics.customLabels metrics.localQueueMetrics "
-        "resources.deviceClassMappings",
+        "metrics.customLabels metrics.localQueueMetrics",
     }.items()
     for path in paths.split()
 }
@@ -64,6 +63,11 @@ def parse(document: object, source: Path | str) -> tuple[Config, list[str]]:
         f"interactiveMode: Always of provider {provider.name!r} has no effect: its program gets no terminal"
         for provider in config.multi_kueue.cluster_profile.providers
         if provider.exec_config.interactive_mode == "Always"
+    ]
+    warnings += [
+        f"sources of the DeviceClass mapping {mapping.name!r} has no effect: {_UNSUPPORTED}, and refuses its claims"
+        for mapping in config.resources.device_class_mappings
+        if mapping.sources
     ]
     return config, warnings
 

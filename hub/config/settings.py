@@ -107,10 +107,38 @@ class Transformation(Section):
     outputs: dict[str, Quantity] = {}  # noqa: RUF012
 
 
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_QualifiedName = Annotated[str, Field(max_length=253, pattern=rf"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?{_NAME}$")]
+
+
+class DeviceClassMapping(Section):
+    name: _QualifiedName
+    device_class_names: Annotated[tuple[_QualifiedName, ...], Field(min_length=1)]
+    sources: Annotated[tuple[dict[str, object], ...], _NULL_IS_EMPTY] = ()
+    """Kueue's ways to charge for a part of a device. To charge such a quota by count would make it boundless."""
+
+
 class ResourceRules(Section):
     quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
+    device_class_mappings: tuple[DeviceClassMapping, ...] = ()
+
+    @property
+    def device_quotas(self) -> dict[str, str]:
+        """By DeviceClass, the resource that one of its devices is charged as."""
+        by_count = (mapping for mapping in self.device_class_mappings if not mapping.sources)
+        return {name: mapping.name for mapping in by_count for name in mapping.device_class_names}
+
+    @model_validator(mode="after")
+    def _unambiguous(self) -> Self:
+        names = [mapping.name for mapping in self.device_class_mappings]
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"deviceClassMappings has the name {repeated!r} twice")
+        classes = [name for mapping in self.device_class_mappings for name in mapping.device_class_names]
+        if repeated := next((name for name in self.device_quotas if classes.count(name) > 1), None):
+            raise ValueError(f"deviceClassMappings has the DeviceClass {repeated!r} twice")
+        return self
 
 
 class _Requirement(Section):

@@ -18,6 +18,7 @@ _CONTROLLERS = (
     "cronjob-controller",
     "garbage-collector-controller",
     "namespace-controller",
+    "resourceclaim-controller",
     "resourcequota-controller",
     "root-ca-certificate-publisher-controller",
     "serviceaccount-controller",

@@ -15,9 +15,10 @@ from typing import NamedTuple, NoReturn
 import structlog
 
 from hub import clock
-from hub.api.resources import Key
+from hub.api.resources import CLAIM_TEMPLATES, Key
 from hub.api.text import one_line
 from hub.controllers.capacity.worker_limits import FleetLimits
+from hub.controllers.dispatch.claim_templates import shows_no_devices
 from hub.controllers.dispatch.reference_copier import ReferenceCopier
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
@@ -33,6 +34,7 @@ _BELIEVED_SECONDS = 10
 _LOOK_AGAIN_SECONDS = 3
 _FORGOTTEN_SECONDS = 600
 _SLOW_SECONDS = 1
+_DEVICE_ROUND_SECONDS = 2
 _LOOKS_AT_ONCE = 8
 _POLLS_PER_TICK = 10
 _MOST_NAMED = 20
@@ -76,6 +78,8 @@ class ReferenceChecker(Controller):
         self._under_way: dict[str, dict[_Question, float]] = defaultdict(dict)
         self.slow: set[str] = set()
         """Workers that have left a question unanswered for a while."""
+        if self._config_cache.config.resources.device_class_mappings:
+            context.periodic.every(_DEVICE_ROUND_SECONDS, self._ask_why_no_devices)
 
     def has_found_all(self, worker: str, workload: Workload, now: float) -> bool:
         """It changes nothing, and calls no worker."""
@@ -141,6 +145,22 @@ class ReferenceChecker(Controller):
             tasks.create_task(self._keep_current())
             while True:
                 tasks.create_task(self._look(await self._questions.get()))
+
+    def _ask_why_no_devices(self) -> None:
+        """No job is ever about to go to a worker that shows none of its devices, so it would never hear the cause."""
+        waiting: dict[tuple[str | None, str, ObjectRef], list[Key]] = defaultdict(list)
+        for workload in self._workload_cache:
+            for reference in workload.demand.references if workload.state is State.PENDING else ():
+                if reference.kind == CLAIM_TEMPLATES.kind:
+                    waiting[workload.cluster_queue, workload.key.namespace, reference].append(workload.key)
+        for (queue_name, namespace, reference), keys in waiting.items():
+            queue = self._config_cache.policy.cluster_queues.get(queue_name or "")
+            template = self._config_cache.request_rules(namespace).claim_templates.by_name.get(reference.name)
+            for worker in queue.multikueue.workers if queue and queue.multikueue else ():
+                session, question = self._connections.session(worker), _Question(worker, namespace, reference)
+                if template and session and question not in self._answers and shows_no_devices(session, template):
+                    self._answers[question].askers.update(keys)
+                    self._ask(question)
 
     def _has_lost_kind(self, question: _Question) -> bool:
         """The question is about a kind of job, and any find is from before its CRD went."""

@@ -1,7 +1,7 @@
 """What a job names on a worker: finding it there, and where a worker asks for that, putting it there.
 
-Only a ConfigMap, Secret or Service that its owner has labelled is copied. A copy is owned by the remote jobs that
-use it, so Kubernetes removes it after the last of them, whatever becomes of the hub.
+Only a ConfigMap, Secret, Service or ResourceClaimTemplate that its owner has labelled is copied. A copy is owned by the
+remote jobs that use it, so Kubernetes removes it after the last of them, whatever becomes of the hub.
 """
 
 import asyncio
@@ -11,8 +11,9 @@ from contextlib import suppress
 from hub.api import keys
 from hub.api.meta import Meta, new_object, owned_by
 from hub.api.model import Json
-from hub.api.resources import NAMESPACES, SERVICES, Key, Resource
+from hub.api.resources import CLAIM_TEMPLATES, NAMESPACES, SERVICES, Key, Resource
 from hub.controllers.capacity.worker_limits import FleetLimits
+from hub.controllers.dispatch.claim_templates import template_problem
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.access import may_create
 from hub.controllers.workers.session import WorkerSession
@@ -39,6 +40,8 @@ class ReferenceCopier(Controller):
         if not reference.name:
             return await _kind_problem(session, namespace, reference.kind)
         key, name = reference.key(namespace), f"{reference.kind} {reference.name}"
+        if reference.resource is CLAIM_TEMPLATES and (problem := await self._template_problem(session, key)):
+            return problem
         try:
             there = await session.cluster.metadata(reference.resource, key)
         except ForbiddenError:
@@ -56,6 +59,11 @@ class ReferenceCopier(Controller):
         if not (there or reference.optional or await may_create(session.cluster, reference.resource, namespace)):
             return f"{name} does not exist there, and the hub may not create {reference.resource.plural} there"
         return _clash(reference) if theirs else None
+
+    async def _template_problem(self, session: WorkerSession, key: Key) -> str | None:
+        charged = self._config_cache.request_rules(key.namespace).claim_templates.by_name.get(key.name)
+        has_shapes = bool(self._fleet_limits.of(session.name).shapes)
+        return await template_problem(session, key, charged, may_add_nodes=has_shapes)
 
     async def _runtime_problem(self, session: WorkerSession, reference: ObjectRef, key: Key) -> str | None:
         """The job is charged by the manager's runtime, and runs by the worker's."""
@@ -112,7 +120,7 @@ class ReferenceCopier(Controller):
             )
 
     async def _copy(self, worker: Cluster, reference: ObjectRef, original: Json, job: Job) -> None:
-        key, content = reference.key(job.meta.namespace), copied_content(reference.resource, original)
+        key, content = reference.key(job.meta.namespace), _content(reference.resource, original)
         owner = owned_by(job.kind.resource, job.meta) | {"controller": False, "blockOwnerDeletion": False}
         if (there := await worker.get(reference.resource, key)) is None:
             copy = new_object(reference.resource, key.name, key.namespace, **content)
@@ -122,7 +130,7 @@ class ReferenceCopier(Controller):
         meta, owners = Meta.of(there), there["metadata"].get("ownerReferences") or []
         if not self._is_ours(meta.labels):
             raise ClusterError(_clash(reference), 422)
-        changes = replacing(copied_content(reference.resource, there), content)
+        changes = replacing(_content(reference.resource, there), content)
         if all(each["uid"] != job.meta.uid for each in owners):
             changes["metadata"] = {"ownerReferences": [*owners, owner]}
         if changes:
@@ -140,6 +148,11 @@ class ReferenceCopier(Controller):
 
     def _is_ours(self, labels: Mapping[str, str]) -> bool:
         return labels.get(keys.ORIGIN) == self._origin
+
+
+def _content(resource: Resource, manifest: Json) -> Json:
+    """A template's spec cannot change, so the worker refuses a new one until the old copy has gone with its jobs."""
+    return {"spec": manifest["spec"]} if resource is CLAIM_TEMPLATES else copied_content(resource, manifest)
 
 
 async def _kind_problem(session: WorkerSession, namespace: str, name: str) -> str | None:

@@ -13,6 +13,7 @@ from hub.controllers.runtime.controller import Context, Controller
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.records import Surcharge
 from hub.lifecycle.model.workload import Workload
+from hub.scheduling.nodes.devices import without_devices
 from hub.scheduling.quota import surcharges
 from hub.scheduling.quota.surcharges import Added
 
@@ -56,7 +57,8 @@ class Surcharges(Controller):
         sizes = dict(earlier.by_requests) if earlier else {}
         for pod_set in (pod_set for pod_set in pod_sets if pod_set.name in added):
             sizes.pop(pod_set.requests, None)
-            sizes[pod_set.requests] = added[pod_set.name]
+            # More devices come from one job's template, and say nothing of the next job.
+            sizes[pod_set.requests] = without_devices(added[pod_set.name])
         self._seen[namespace][worker] = _Seen(lapse, dict(list(sizes.items())[-_MOST_SIZES:]))
         self._dirty_set.namespace_changed(namespace)
 

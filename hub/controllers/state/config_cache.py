@@ -23,6 +23,7 @@ from hub.config import Config
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.paths import descend, find
+from hub.jobs.pods.claims import ClaimTemplate, ClaimTemplates
 from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.pods.pod_security import Standard
 from hub.jobs.pods.request_rules import RequestRules
@@ -47,7 +48,7 @@ class _Object(Protocol):
 T = TypeVar("T", bound=_Object)
 Listener = Callable[[Resource, Meta], None]
 
-SHAPING_REQUESTS = (resources.NAMESPACES, resources.LIMIT_RANGES, resources.RUNTIME_CLASSES)
+SHAPING_REQUESTS = (resources.NAMESPACES, resources.LIMIT_RANGES, resources.RUNTIME_CLASSES, resources.CLAIM_TEMPLATES)
 _QUEUES = (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.COHORTS)
 _NO_PART_OF_POLICY = (
     resources.MULTIKUEUE_CLUSTERS,
@@ -94,6 +95,16 @@ class _RuntimeClass:
         return cls(Meta.of(manifest), find(manifest, "overhead.podFixed", {}), PodSetInfo.of_runtime_class(manifest))
 
 
+@dataclass(frozen=True, slots=True)
+class _ClaimTemplate:
+    meta: Meta
+    template: ClaimTemplate
+
+    @classmethod
+    def of(cls, manifest: Json) -> Self:
+        return cls(Meta.of(manifest), ClaimTemplate.of(manifest))
+
+
 class ConfigCache:
     def __init__(self, manager: Cluster, config: Config) -> None:
         self.opened = asyncio.Event()
@@ -125,9 +136,13 @@ class ConfigCache:
         self._pod_classes = self._watch(resources.PRIORITY_CLASSES, _Class.of)
         self.kinds = JobKinds(config, self.runtime)
         self._runtimes = {resource: self._watch(resource, _Plain.reading("spec")) for resource in self.kinds.runtimes}
-        unwatched = (*self._runtimes, *(() if config.offers.enable else (kind.resource for kind in OFFER_KINDS)))
+        self._claim_templates = self._watch(resources.CLAIM_TEMPLATES, _ClaimTemplate.of, lambda t: [t.meta.namespace])
+        offer_kinds = () if config.offers.enable else (kind.resource for kind in OFFER_KINDS)
+        unwatched = (*self._runtimes, resources.CLAIM_TEMPLATES, *offer_kinds)
         self._informers = [informer for informer in self._informers if informer.resource not in unwatched]
-        self._optional = OptionalInformers(manager, self._runtimes.values())
+        optional: list[Informer[Any]] = [*self._runtimes.values()]
+        optional += [self._claim_templates] if config.resources.device_class_mappings else []
+        self._optional = OptionalInformers(manager, optional, self._readability_changed)
 
     async def open(self) -> None:
         for informer in self._informers:
@@ -211,12 +226,27 @@ class ConfigCache:
                 self.config.resources,
                 {each.meta.name: each.scheduling for each in self._runtime_classes},
                 {each.meta.name: each.value for each in self._pod_classes if each.preempts},
+                ClaimTemplates(
+                    {each.meta.name: each.template for each in self._claim_templates.lookup(namespace)},
+                    self._optional.unknown.get(resources.CLAIM_TEMPLATES),
+                ),
             )
         return self._request_rules[namespace]
 
     def runtime(self, resource: Resource, key: Key) -> Json | None:
         found = self._runtimes[resource].get(key)
         return {"spec": deepcopy(found.value)} if found else None
+
+    def _readability_changed(self, resource: Resource) -> None:
+        """Jobs that wait for a template have another reason now."""
+        if resource is resources.CLAIM_TEMPLATES:
+            self._request_rules.clear()
+            for namespace in self._namespaces:
+                self._announce(resource, namespace.meta)
+
+    def _announce(self, resource: Resource, subject: Meta) -> None:
+        for listener in self._listeners:
+            listener(resource, subject)
 
     def _outdate(self) -> None:
         for derived in ("policy", "forest", "priorities"):
@@ -231,15 +261,16 @@ class ConfigCache:
         def changed(old: T | None, new: T | None) -> None:
             subject = new or old
             assert subject
-            if resource in (*SHAPING_REQUESTS, resources.PRIORITY_CLASSES):
+            if resource is resources.CLAIM_TEMPLATES:
+                self._request_rules.pop(subject.meta.namespace, None)
+            elif resource in (*SHAPING_REQUESTS, resources.PRIORITY_CLASSES):
                 self._request_rules.clear()
             if not (
                 resource in (*SHAPING_REQUESTS, *_NO_PART_OF_POLICY)
                 or (resource in _QUEUES and old and new and _same_spec(old.meta, new.meta))
             ):
                 self._outdate()
-            for listener in self._listeners:
-                listener(resource, subject.meta)
+            self._announce(resource, subject.meta)
 
         informer = Informer(self._manager, resource, parse, changed, index=index)
         self._informers.append(informer)

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from hub.api.resources import (
+    CLAIM_TEMPLATES,
     CLUSTER_QUEUES,
+    DEVICE_CLASSES,
     EVENTS,
     KUBE_SYSTEM,
     LOCAL_QUEUES,
@@ -16,6 +18,8 @@ from hub.api.resources import (
     OWN_ACCESS_REVIEWS,
     POD_LOGS,
     PODS,
+    RESOURCE_CLAIMS,
+    RESOURCE_SLICES,
     RUNTIME_CLASSES,
     SECRETS,
     WORKLOADS,
@@ -61,6 +65,8 @@ _NO_CHECK = "a job that names one which is missing is sent there all the same"
 _NO_CLASS = f"{_NO_CHECK}, and room is judged by the manager's RuntimeClass of that name"
 _PODS_STAY = "pods that outlive their job keep its quota, and a pod that is given up on a dead node stays there"
 _NO_EVENTS = "`hub explain` shows no Events, and pods that the worker refuses are noticed only at the time limit"
+_NO_DEVICES = "no job that claims devices is sent there"
+_NO_CLAIMS = "devices that pods get beyond what their template asked for are not charged"
 _ONE_STEP = (
     "a job starts as it is created, so a create that arrives late could run it a second time, "
     "and edits do not reach it while it runs"
@@ -68,7 +74,7 @@ _ONE_STEP = (
 
 
 def _costs_only_the_check(resource: Resource) -> bool:
-    return resource not in (SECRETS, RUNTIME_CLASSES) and not resource.is_custom
+    return resource not in (SECRETS, RUNTIME_CLASSES, CLAIM_TEMPLATES) and not resource.is_custom
 
 
 _BESIDE_JOBS = [
@@ -93,6 +99,14 @@ _BESIDE_JOBS = [
 ]
 
 
+_FOR_DEVICES = [
+    *_always("get", CLAIM_TEMPLATES, _NO_DEVICES),
+    *_rights("list watch", DEVICE_CLASSES, _NO_DEVICES, None),
+    *_rights("list watch", RESOURCE_SLICES, _NO_DEVICES, None),
+    *_rights("list watch", RESOURCE_CLAIMS, _NO_DEVICES, _NO_CLAIMS),
+]
+
+
 def _for_kind(kind: JobKind) -> list[Right]:
     return [
         *_always("list watch get create", kind.resource, "no such job can run there"),
@@ -102,8 +116,8 @@ def _for_kind(kind: JobKind) -> list[Right]:
     ]
 
 
-def rights_for(kinds: Iterable[JobKind]) -> list[Right]:
-    return [*(right for kind in kinds for right in _for_kind(kind)), *_BESIDE_JOBS]
+def rights_for(kinds: Iterable[JobKind], *, devices: bool = True) -> list[Right]:
+    return [*(right for kind in kinds for right in _for_kind(kind)), *_BESIDE_JOBS, *(_FOR_DEVICES if devices else ())]
 
 
 @dataclass(frozen=True)
@@ -114,10 +128,18 @@ class Access:
     job_kinds: Mapping[Resource, Presence]
     """Those that take a CRD."""
     missing: tuple[Right, ...]
+    has_devices: bool = False
+    """The hub maps DeviceClasses to quota, and the worker serves them."""
 
     @classmethod
     async def of(
-        cls, cluster: Cluster, forced_kind: WorkerKind | None, kinds: JobKinds, earlier: "Access | None" = None
+        cls,
+        cluster: Cluster,
+        forced_kind: WorkerKind | None,
+        kinds: JobKinds,
+        earlier: "Access | None" = None,
+        *,
+        maps_devices: bool,
     ) -> Self:
         """Takes every right that was held `earlier` to be held still."""
         workloads = await served(cluster, WORKLOADS, "v1beta1")
@@ -125,15 +147,15 @@ class Access:
         custom = [each.resource for each in kinds if each.resource.is_custom]
         found = await (presences if earlier else confirmed_presences)(cluster, custom)
         present = (each for each in kinds if found.get(each.resource, Presence.SERVED) is Presence.SERVED)
-        asked = [
-            right for right in (earlier.missing if earlier else rights_for(present)) if workloads or right.on_plain
-        ]
+        has_devices = maps_devices and await cluster.serves(RESOURCE_CLAIMS)
+        doubted = earlier.missing if earlier else rights_for(present, devices=has_devices)
+        asked = [right for right in doubted if workloads or right.on_plain]
         answers: list[bool] = []
         for start in range(0, len(asked), _REVIEWS_AT_ONCE):
             batch = asked[start : start + _REVIEWS_AT_ONCE]
             answers += await asyncio.gather(*(_is_allowed(cluster, right) for right in batch))
         missing = tuple(right for right, allowed in zip(asked, answers, strict=True) if not allowed)
-        return cls(kind, workloads, found, missing)
+        return cls(kind, workloads, found, missing, has_devices)
 
     def lacks(self, job_kind: Resource) -> str | None:
         """Why the hub cannot follow such jobs there."""

@@ -147,8 +147,8 @@ class WorkerConnector:
         if isinstance(self._cluster, ExpiringCluster):
             self.credential_expires_at = self._cluster.expires_at
         context, name = self._context, self.state.worker
-        kinds = self._config_cache.kinds
-        session = WorkerSession(name, self._cluster, context.origin, kinds, context.dirty_set, self._adopts)
+        kinds, quotas = self._config_cache.kinds, self._config_cache.config.resources.device_quotas
+        session = WorkerSession(name, self._cluster, context.origin, kinds, quotas, context.dirty_set, self._adopts)
         try:
             await session.open(self._forced_kind)
             if self._on_probation:

@@ -2,16 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from hub import clock
-from hub.api import keys
+from hub.api import keys, quantity
 from hub.api.annotations import NodeShape
+from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.quantity import UNIT
 from hub.api.resources import NODES, PODS, Key
 from hub.controllers.state.dirty_set import DirtySet
+from hub.controllers.workers.devices import WorkerDevices
+from hub.jobs.pods.claims import class_of, templates_named_in
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.requests import rounded, taken_on_node
 from hub.kube.client import Cluster
@@ -19,6 +22,7 @@ from hub.kube.informer import Informer
 from hub.lifecycle.model.records import State
 from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.worker_usage import still_to_come
+from hub.scheduling.nodes.devices import DeviceLedger, without_devices
 from hub.scheduling.nodes.free_capacity import FreeCapacity, Plan
 from hub.scheduling.nodes.inventory import Inventory, Node
 
@@ -26,33 +30,61 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _LIST_SECONDS = 60
 
 
+class Claimant(NamedTuple):
+    """A pod that has ResourceClaims."""
+
+    uid: str
+    key: Key
+    templates: int
+
+    @classmethod
+    def of(cls, manifest: Json) -> Self | None:
+        spec, status = manifest["spec"], manifest.get("status") or {}
+        if not (spec.get("resourceClaims") or status.get("extendedResourceClaimStatus")):
+            return None
+        return cls(manifest["metadata"]["uid"], key_of(manifest), len(list(templates_named_in(spec))))
+
+
 @dataclass(frozen=True, slots=True)
 class Pod:
     node: str | None
     requests: tuple[tuple[str, int], ...]
+    """Without its devices, which its claims hold."""
     attempt: str | None
     namespace: str = ""
     """Kept only for the pods of an attempt."""
     priority: int = 0
     """Below 0 only for a placeholder: someone else's pod that gives way to the hub's."""
+    claimant: Claimant | None = None
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
         attempt, node = manifest["metadata"].get("labels", {}).get(keys.ATTEMPT), manifest["spec"].get("nodeName")
-        requests = (*rounded(taken_on_node(manifest)), ("pods", UNIT))
+        requests = (*without_devices(rounded(taken_on_node(manifest))), ("pods", UNIT))
+        claimant = Claimant.of(manifest)
         if not attempt:
             # The scheduler keeps room for a pod on the node where it has preempted others for it.
             node = node or (manifest.get("status") or {}).get("nominatedNodeName")
-            return cls(node, requests, None, priority=min(0, manifest["spec"].get("priority") or 0))
-        return cls(node, requests, attempt, manifest["metadata"]["namespace"])
+            return cls(node, requests, None, priority=min(0, manifest["spec"].get("priority") or 0), claimant=claimant)
+        return cls(node, requests, attempt, manifest["metadata"]["namespace"], claimant=claimant)
 
 
 class WorkerNodes:
     def __init__(
-        self, cluster: Cluster, dirty_set: DirtySet, is_ours: Callable[[str], bool], *, counts_room: bool
+        self,
+        cluster: Cluster,
+        dirty_set: DirtySet,
+        is_ours: Callable[[str], bool],
+        device_quotas: Mapping[str, str],
+        on_claim_changed: Callable[[Key], None],
+        *,
+        counts_room: bool,
     ) -> None:
-        """Unless it `counts_room`, its informers are never started."""
+        """Unless it `counts_room`, only claims are watched. `on_claim_changed` hears of the pod that owns one."""
         self.inventory = Inventory()
+        self.ledger = DeviceLedger(self.inventory, device_quotas)
+        self.devices = WorkerDevices(cluster, self.ledger, self._recount, self._claim_changed)
+        self._on_claim_changed = on_claim_changed
         self._cluster = cluster
         self._dirty_set = dirty_set
         self._is_ours = is_ours
@@ -97,12 +129,22 @@ class WorkerNodes:
         return room
 
     def _to_come(self, workloads: Iterable[Workload]) -> list[PodSet]:
-        return still_to_come((w, [pod.requests for pod in self.pods_of(w) if pod.node]) for w in workloads)
+        return still_to_come((w, list(filter(None, map(self._counted, self.pods_of(w))))) for w in workloads)
+
+    def _counted(self, pod: Pod) -> tuple[tuple[str, int], ...] | None:
+        """Its requests as its pod set has them, once the inventory has all. Its claims can be seen later than it."""
+        if not (pod.node and pod.claimant and self.ledger.classes):
+            return pod.requests if pod.node else None
+        uid, key, templates = pod.claimant
+        if len(self.ledger.claims_of(uid, key)) < templates:
+            return None
+        return quantity.plus(pod.requests, self.ledger.claimed_by(uid, key))
 
     async def lendable(self, shapes: tuple[NodeShape, ...]) -> Counter[str]:
         """What would be free without placeholders and the hub's own pods. An unwatched worker is listed for it."""
         if self._counts_room:
             free = self._free(self.nodes, self.pods)
+            free.update(self._lendable_devices())
             for node, count in self.inventory.scalable_nodes(shapes):
                 free.update({resource: count * amount for resource, amount in node.allocatable.items()})
             return free
@@ -111,6 +153,15 @@ class WorkerNodes:
             pods = [Pod.of(item) async for item in self._cluster.each(PODS, "", {"fieldSelector": _UNFINISHED})]
             self._listed = (clock.monotonic(), self._free(nodes, pods))
         return self._listed[1]
+
+    def _lendable_devices(self) -> Counter[str]:
+        inventory, classes = self.inventory, [each for each in self.inventory.capacity if class_of(each)]
+        free = Counter({resource: inventory.capacity[resource] - inventory.in_use[resource] for resource in classes})
+        for pod in self.pods if classes else ():
+            if pod.claimant and pod.node in inventory.nodes and pod.attempt and self._is_ours(pod.attempt):
+                freed = self.ledger.freed_with(pod.claimant.uid)
+                free.update({resource: freed[resource] for resource in classes})
+        return free
 
     def _free(self, nodes: Iterable[Node], pods: Iterable[Pod]) -> Counter[str]:
         real = {node.name: node for node in nodes if node.usable and node.labels.get("liqo.io/type") != "virtual-node"}
@@ -127,19 +178,40 @@ class WorkerNodes:
         for pod in self.pods_of(workload) if workload else ():
             if pod.node:
                 taken[pod.node].update(dict(pod.requests))
+                taken[pod.node].update(self.ledger.freed_with(pod.claimant.uid) if pod.claimant else ())
         return dict(taken)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:
-            self.inventory.replace(old, new)
+            self._recount({node.name for node in (old, new) if node})
+
+    def _recount(self, names: Iterable[str]) -> None:
+        """Gives the inventory these nodes as they are now, with their devices."""
+        for name in sorted(names):
+            old, new = self.inventory.nodes.get(name), self.nodes.named(name)
+            if new and (devices := self.ledger.allocatable(name)):
+                new = replace(new, allocatable={**new.allocatable, **devices})
+            if old != new:
+                self.inventory.replace(old, new)
+                self._dirty_set.capacity_changed()
+
+    def _claim_changed(self, owner: Key | None) -> None:
+        if self._counts_room:
             self._dirty_set.capacity_changed()
+        if owner:
+            self._on_claim_changed(owner)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        before, after = ((pod.node, pod.requests, pod.priority) if pod and pod.node else None for pod in (old, new))
+        before, after = (
+            (pod.node, pod.requests, pod.priority, pod.claimant) if pod and pod.node else None for pod in (old, new)
+        )
         if after is None and (pod := new or old) and pod.attempt:
             self._thinned.add(pod.attempt)
         if before != after:
             for each, sign in ((old, -1), (new, 1)):
+                # Even a placeholder keeps its devices: the worker's scheduler evicts nobody for them.
+                if each and each.node and each.claimant:
+                    self.ledger.set_on_node(each.claimant.uid, is_on_node=sign > 0)
                 if each and each.node and each.priority < 0:
                     self.inventory.use_as_placeholder(each.node, each.requests, each.priority, sign)
                 elif each and each.node:

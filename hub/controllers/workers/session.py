@@ -5,7 +5,7 @@ rights there change, the session is closed, and the next one lists afresh.
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from hub import clock
-from hub.api import keys
+from hub.api import keys, quantity
 from hub.api.model import Json
 from hub.api.resources import (
     CLUSTER_QUEUES,
@@ -22,6 +22,7 @@ from hub.api.resources import (
     NAMESPACES,
     NODES,
     PODS,
+    RESOURCE_CLAIMS,
     WORKLOADS,
     Key,
     Resource,
@@ -41,7 +42,7 @@ from hub.kube.informer import Informer
 from hub.kube.optional import BUSY_SECONDS
 from hub.kube.patches import patched, without_finalizer
 from hub.lifecycle.model.workload import Workload
-from hub.lifecycle.objects.attempt_pods import PodReport
+from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.transitions import kueue_adoption, stopping_pods
 from hub.lifecycle.workers.connection import WorkerKind
@@ -63,10 +64,18 @@ class WorkerSession:
     nodes: WorkerNodes
 
     def __init__(
-        self, name: str, cluster: Cluster, origin: str, kinds: JobKinds, dirty_set: DirtySet, adopts: Adopts
+        self,
+        name: str,
+        cluster: Cluster,
+        origin: str,
+        kinds: JobKinds,
+        device_quotas: Mapping[str, str],
+        dirty_set: DirtySet,
+        adopts: Adopts,
     ) -> None:
         self._adopts = adopts
         self.kinds = kinds
+        self._device_quotas = device_quotas
         self.name = name
         self.cluster = cluster
         self.accepting = False
@@ -114,7 +123,7 @@ class WorkerSession:
 
     async def open(self, forced_kind: WorkerKind | None) -> None:
         cluster, self._forced_kind = self.cluster, forced_kind
-        self.access = access = await Access.of(cluster, forced_kind, self.kinds)
+        self.access = access = await self._read_access()
         if access.may("get", NAMESPACES, KUBE_SYSTEM.name) and (
             kube_system := await cluster.get(NAMESPACES, KUBE_SYSTEM)
         ):
@@ -123,7 +132,14 @@ class WorkerSession:
         self.workloads = Informer(
             cluster, resource, self._read_remote_workload, self._remote_workload_changed, labels=self._ours
         )
-        self.nodes = WorkerNodes(cluster, self._dirty_set, self.has_job_of, counts_room=self.sees_room)
+        self.nodes = WorkerNodes(
+            cluster,
+            self._dirty_set,
+            self.has_job_of,
+            self._device_quotas,
+            self._claim_changed,
+            counts_room=self.sees_room,
+        )
         queues, entrances = (replace(kind, version=resource.version) for kind in (CLUSTER_QUEUES, LOCAL_QUEUES))
         self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
         self._entrances = Informer(cluster, entrances, _cluster_queue_behind, self._changed)
@@ -137,19 +153,34 @@ class WorkerSession:
             self._watched += [self.nodes.pods, self.nodes.nodes]
         if self.queued and access.sees(CLUSTER_QUEUES, LOCAL_QUEUES):
             self._watched += [each for each in (self._queues, self._entrances) if await cluster.serves(each.resource)]
+        devices = [each for each in self._device_informers() if access.sees(each.resource)]
+        self._watched += devices
         for informer in list(self._watched):
-            await (self._open_optional(informer) if informer.resource in access.job_kinds else informer.open())
+            is_optional = informer.resource in access.job_kinds or informer in devices
+            await (self._open_optional(informer) if is_optional else informer.open())
 
-    async def _open_optional(self, jobs: Informer[Job]) -> None:
+    async def _read_access(self, earlier: Access | None = None) -> Access:
+        maps_devices = bool(self._device_quotas)
+        return await Access.of(self.cluster, self._forced_kind, self.kinds, earlier, maps_devices=maps_devices)
+
+    def _device_informers(self) -> list[Informer[Any]]:
+        """Classes are first, so that each slice is matched against them as it comes."""
+        if not self.access.has_devices:
+            return []
+        devices = self.nodes.devices
+        return [devices.classes, devices.slices, devices.claims] if self.sees_room else [devices.claims]
+
+    async def _open_optional(self, informer: Informer[Any]) -> None:
         """One kind's trouble must not cost the worker's other jobs their connection."""
         try:
-            await jobs.open(BUSY_SECONDS)
+            await informer.open(BUSY_SECONDS)
         except ClusterError as error:
             if not error.status:
                 raise
-            jobs.clear()
-            self._watched.remove(jobs)
-            self._unreadable[jobs.resource] = f"its {jobs.resource.plural} cannot be read: {one_line(str(error))}"
+            informer.clear()
+            self._watched.remove(informer)
+            resource = informer.resource
+            self._unreadable[resource] = f"its {resource.plural} cannot be read: {one_line(str(error))}"
 
     async def follow(self) -> None:
         """Raises when a watch breaks, or the worker stops answering or changes."""
@@ -176,6 +207,15 @@ class WorkerSession:
 
     def lacks(self, kind: JobKind) -> str | None:
         return self.access.lacks(kind.resource) or self._unreadable.get(kind.resource)
+
+    def lacks_devices(self) -> str | None:
+        """Why no job that claims devices can go there."""
+        if not self.access.has_devices:
+            return f"it does not serve {RESOURCE_CLAIMS.api_version}"
+        needed = [informer.resource for informer in self._device_informers() if self.sees_room]
+        if hidden := [resource.plural for resource in needed if not self.access.sees(resource)]:
+            return f"the hub may not list and watch {', '.join(hidden)} there"
+        return next(filter(None, map(self._unreadable.get, needed)), None)
 
     async def look_for(self, kind: JobKind) -> None:
         """If the kind has come since the session began, the next one will have it."""
@@ -242,7 +282,19 @@ class WorkerSession:
         return self._report(AttemptKey(workload.key.namespace, workload.attempt.id)) if workload.attempt else None
 
     def _report(self, key: AttemptKey) -> PodReport | None:
-        return self.pods.report(key) if self._sees_pods else None
+        report = self.pods.report(key) if self._sees_pods else None
+        if report and self.access.has_devices:
+            return replace(report, live=tuple(map(self._with_devices, report.live)))
+        return report
+
+    def _with_devices(self, pod: AttemptPod) -> AttemptPod:
+        """Those that it really got, since its template may have been replaced after the hub compared it."""
+        claimed = self.nodes.ledger.claimed_by(pod.meta.uid, pod.meta.key)
+        return replace(pod, requests=quantity.plus(pod.requests, claimed)) if claimed else pod
+
+    def _claim_changed(self, owner: Key) -> None:
+        if pod := self.pods.informer.get(owner):
+            self._dirty_set.attempt_changed(pod.attempt)
 
     def pods_that_can_run(self, workload: Workload, report: PodReport | None) -> int:
         """By both watches. Were its quota free before its room, a preemptor would look for more victims."""
@@ -305,7 +357,7 @@ class WorkerSession:
             earlier = None if self._doubted.is_set() else self.access
             self._doubted.clear()
             with _unless_throttled():
-                if await Access.of(self.cluster, self._forced_kind, self.kinds, earlier) != self.access:
+                if await self._read_access(earlier) != self.access:
                     raise ClusterError("the worker's APIs or the hub's rights there have changed")
             for resource in self._unreadable:
                 if await is_listable(self.cluster, resource):

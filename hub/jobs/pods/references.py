@@ -9,6 +9,7 @@ from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.errors import InvalidObjectError
 from hub.jobs import limits
+from hub.jobs.pods.claims import templates_named_in
 from hub.jobs.pods.pod_sets import PodSetSpec
 
 KINDS = {
@@ -22,11 +23,12 @@ KINDS = {
         resources.SERVICES,
         resources.PRIORITY_CLASSES,
         resources.RUNTIME_CLASSES,
+        resources.CLAIM_TEMPLATES,
         resources.CLUSTER_TRAINING_RUNTIMES,
         resources.TRAINING_RUNTIMES,
     )
 }
-COPIED = (resources.CONFIG_MAPS, resources.SECRETS, resources.SERVICES)
+COPIED = (resources.CONFIG_MAPS, resources.SECRETS, resources.SERVICES, resources.CLAIM_TEMPLATES)
 _CONFIG_MAP, _SECRET = resources.CONFIG_MAPS.kind, resources.SECRETS.kind
 
 
@@ -85,6 +87,8 @@ def _named_in(spec: Json) -> Iterator[ObjectRef]:
     yield ObjectRef(resources.PRIORITY_CLASSES.kind, spec.get("priorityClassName", ""))
     yield ObjectRef(resources.RUNTIME_CLASSES.kind, spec.get("runtimeClassName", ""))
     yield ObjectRef(resources.SERVICES.kind, spec.get("subdomain", ""))
+    for template in templates_named_in(spec):
+        yield ObjectRef(resources.CLAIM_TEMPLATES.kind, template)
     for secret in spec.get("imagePullSecrets") or ():
         yield ObjectRef(_SECRET, secret.get("name", ""), optional=True)
     for volume in spec.get("volumes") or ():

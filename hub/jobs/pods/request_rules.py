@@ -8,6 +8,7 @@ from hub.api import quantity
 from hub.api.model import Json
 from hub.config import ResourceRules
 from hub.errors import InvalidObjectError
+from hub.jobs.pods.claims import ClaimTemplates, resource_of
 from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.pods.requests import Resources, Values, pod_level, pod_requests, total, values
 
@@ -28,6 +29,7 @@ class RequestRules:
     """By RuntimeClass."""
     priorities: Mapping[str, int] = field(default_factory=dict)
     """By PriorityClass, of those that let a pod preempt."""
+    claim_templates: ClaimTemplates = field(default_factory=ClaimTemplates)
 
     def requests(self, pod_spec: Json) -> Values:
         """Raises if no cluster with these rules would accept the pod."""
@@ -40,7 +42,8 @@ class RequestRules:
         _check_limits("the pod", pod_level(pod_spec))
         requests = pod_requests(pod_spec | {"overhead": None}, container_defaults)
         self._check_range("Pod", "the pod", requests)
-        return total(requests, values(overhead))
+        devices = self.claim_templates.devices(pod_spec, self.charging)
+        return total(requests, values(overhead), {resource: Fraction(count) for resource, count in devices.items()})
 
     def preempts_below(self, pod_spec: Json) -> int:
         """The priority below which a worker's scheduler would evict placeholder pods for this one. It is at most 0."""
@@ -51,6 +54,13 @@ class RequestRules:
         return min(0, self.priorities.get(name, NO_PREEMPTION)) if name else 0
 
     def charges(self, requests: Values) -> Values:
+        """As in Kueue, exclusions and transformations do not apply to the devices of a mapped class."""
+        mapped = {resource_of(name): quota for name, quota in self.charging.device_quotas.items()}
+        devices = ({mapped[resource]: value} for resource, value in requests.items() if resource in mapped)
+        others = {resource: value for resource, value in requests.items() if resource not in mapped}
+        return total(self._transformed(others), *devices)
+
+    def _transformed(self, requests: Values) -> Values:
         excluded = tuple(self.charging.exclude_resource_prefixes)
         counted = {resource: value for resource, value in requests.items() if not resource.startswith(excluded)}
         kept, made = dict(counted), []

@@ -8,6 +8,7 @@ from hub.api import quantity
 from hub.api.quantity import UNIT
 from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.config.policy import ClusterQueue, Slot
+from hub.scheduling.nodes.devices import mapped_to
 from hub.scheduling.nodes.inventory import Node
 from hub.scheduling.placement.worker_queues import RemoteQueue
 
@@ -23,8 +24,13 @@ def on_nodes(queue: ClusterQueue, nodes: Iterable[tuple[Node, int]]) -> Counter[
     for node, count in nodes:
         for group, flavors in () if any(taint.key == _CONTROL_PLANE for taint in node.taints) else groups:
             if flavor := next((name for name, labels in flavors if labels <= node.labels.items()), None):
-                capacity.update({(flavor, r): count * node.allocatable.get(r, 0) for r in group.resources})
+                capacity.update({(flavor, r): count * _amount_on(node, r) for r in group.resources})
     return capacity
+
+
+def _amount_on(node: Node, resource: str) -> int:
+    """A device plugin and a DRA driver on one node would offer the same devices."""
+    return max(node.allocatable.get(resource, 0), node.allocatable.get(mapped_to(resource), 0))
 
 
 def in_queues(queue: ClusterQueue, remote: Iterable[RemoteQueue]) -> Counter[Slot]:
