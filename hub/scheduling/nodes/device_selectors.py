@@ -4,6 +4,7 @@ This only predicts room, and the worker's scheduler has the last word. So a sele
 excludes no device: the other choice would keep jobs waiting for ever beside free devices.
 """
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
@@ -22,6 +23,9 @@ _COSTLY_IN_A_PATTERN = re.compile(r"[{\\]")
 _LOOP = re.compile(r"\b(all|exists|exists_one|existsOne|map|filter)\b")
 _DOMAIN = re.compile(r"""\[\s*["']([^"']+)["']\s*\]""")
 _VERSION = re.compile(r"(\d+)\.(\d+)\.(\d+)(\+.*)?")
+
+# It warns of each failed call, so one faulty selector would be logged once for every device.
+logging.getLogger("cel").setLevel(logging.ERROR)
 
 
 def passes(selectors: Iterable[str], driver: str, device: Json) -> bool:

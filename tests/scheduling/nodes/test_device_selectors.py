@@ -53,3 +53,8 @@ def test_a_device_must_pass_all_selectors_and_a_false_term_decides_despite_an_er
 )
 def test_a_selector_that_cannot_be_evaluated_or_could_be_costly_excludes_no_device(expression):
     assert passes([expression], "gpu.io", DEVICE)
+
+
+def test_a_faulty_selector_does_not_fill_the_log(caplog):
+    assert passes(["quantity('much') == 1"], "gpu.io", DEVICE)
+    assert caplog.records == []
