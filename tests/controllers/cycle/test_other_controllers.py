@@ -49,7 +49,7 @@ def test_S_8_S_10_S_11_a_job_is_gated_loses_its_reservation_is_evicted_and_is_re
     assert [outcome for _, outcome in team.attempts("train")] == ["evicted"]
 
 
-def test_S_9_another_projects_workload_keeps_its_quota_until_its_owner_clears_the_admission(team, manager):
+def test_S_9_another_projects_workload_keeps_its_quota_until_its_owner_clears_the_admission(team, manager, hub):
     def read():
         return manager.get(WORKLOADS, "theirs", team.name)
 
@@ -69,6 +69,7 @@ def test_S_9_another_projects_workload_keeps_its_quota_until_its_owner_clears_th
     eventually(lambda: is_true(read(), "Admitted"))
     manager.patch(WORKLOADS, "theirs", {"spec": {"active": False}}, team.name)
     eventually(lambda: is_true(read(), "Evicted"))
+    hub.start()
     team.submit("next")
     eventually(lambda: team.row("next").get("reason") in ("NoQuota", "AwaitingEvictions"))
     assert "admission" in read()["status"]

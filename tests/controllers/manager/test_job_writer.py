@@ -80,11 +80,16 @@ def test_pods_that_never_get_ready_back_off_and_then_deactivate_their_workload(t
 
 
 def test_a_finished_workload_is_deleted_after_its_retention_and_its_job_does_not_run_again(team, hub):
-    hub.start({"objectRetentionPolicies": {"workloads": {"afterFinished": "1s"}}})
+    retention = {"workloads": {"afterFinished": "1s", "afterDeactivatedByKueue": "0s"}}
+    hub.start({"objectRetentionPolicies": retention, "integrations": {"labelKeysToCopy": ["project"]}})
     team.queue()
+    team.queue(name="checked", checks=[check := team.check("budget")])
     team.submit("train")
+    team.submit("rejected", queue="checked", labels={"project": "vision"})
+    assert eventually(lambda: team.workload("rejected"))["metadata"]["labels"]["project"] == "vision"
+    team.decide("rejected", check, "Rejected")
     team.completes("train")
-    eventually(lambda: team.workload("train") is None)
+    eventually(lambda: team.workload("train") is None and team.job("rejected") is None)
     team.submit("later")
     team.completes("later")
     assert (team.started_pods(), team.row("train")["state"]) == (["later", "train"], "succeeded")
@@ -159,3 +164,19 @@ def test_a_deleted_local_job_frees_its_quota_although_a_finalizer_keeps_it(team,
     eventually(lambda: local_pod("next"))
     assert local_pod("kept") is None
     manager.patch(JOBS, "kept", {"metadata": {"finalizers": None}}, team.name)
+
+
+def test_a_job_on_the_manager_queues_again_only_for_the_pods_that_have_not_finished(team, manager, local_pod):
+    team.queue({"cpu": 2}, check=None)
+    team.submit("train", parallelism=2, completions=2)
+    pod = eventually(lambda: local_pod("train"))
+    manager.patch(PODS, pod["metadata"]["name"], {"status": {"phase": "Succeeded"}}, team.name, "status")
+    team.submit("other")
+    team.reaches("other", "running")
+    activate(team, manager, "train", False)
+    team.reaches("train", "suspended")
+
+    activate(team, manager, "train", True)
+    team.reaches("train", "running")
+    started = eventually(lambda: not (job := team.job("train"))["spec"]["suspend"] and job)
+    assert (started["spec"]["parallelism"], team.attempts("train")[-1][1]) == (2, None)
