@@ -133,6 +133,9 @@ class CohortUsage:
     def borrows(self, node: QuotaNode, slot: Slot, extra: int = 0) -> bool:
         return self.usage[node][slot] + extra > node.quota[slot]
 
+    def borrows_any(self, node: QuotaNode) -> bool:
+        return any(used > node.quota[slot] for slot, used in self.usage[node].items())
+
     def lowest_fit(self, queue: QuotaNode, slot: Slot, amount: int) -> QuotaNode:
         """The first node above or at `queue` whose own quota holds `amount` more, else the root."""
         for node in queue.lineage:
