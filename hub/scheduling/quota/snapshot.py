@@ -1,7 +1,8 @@
 """What one cycle decides in, with its decisions so far."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from hub.api.resources import Key
@@ -53,3 +54,12 @@ class Snapshot:
         if self.held is self.cohort_usage:
             self.held = self.cohort_usage.copy()
         self.cohort_usage.add(node, charges)
+
+    @contextmanager
+    def with_nothing_set_aside(self) -> Iterator[None]:
+        """The caller must leave the usage as it found it."""
+        with_set_aside, self.cohort_usage = self.cohort_usage, self.held
+        try:
+            yield
+        finally:
+            self.cohort_usage = with_set_aside

@@ -31,6 +31,23 @@ class Preemptor:
 
     def find(self, charges: Charges, room: Room | None = None) -> PreemptionPlan | None:
         """The snapshot's usage is as before when this returns."""
+        if self._leaving or self._snapshot.held is self._snapshot.cohort_usage:
+            return self._find(charges, room)
+        # With nobody stopping, what is set aside is for blocked StrictFIFO heads. It can hold a preemption back, but
+        # it is no cause for more victims: a preemptor goes ahead of those heads, and would not need them.
+        with self._snapshot.with_nothing_set_aside():
+            plan = self._find(charges, room)
+        return plan if plan and self._leaves_what_is_set_aside(charges, plan) else None
+
+    def _leaves_what_is_set_aside(self, charges: Charges, plan: PreemptionPlan) -> bool:
+        victims = Victims(self._snapshot, self._node, charges)
+        for victim in plan.victims:
+            victims.take(victim)
+        is_free = all(amount <= self._snapshot.cohort_usage.available(self._node, s) for s, amount in charges.items())
+        victims.put_all_back()
+        return is_free
+
+    def _find(self, charges: Charges, room: Room | None) -> PreemptionPlan | None:
         for admitted_workload in self._leaving.values():
             self._snapshot.remove(admitted_workload, 1)
         try:
