@@ -50,7 +50,7 @@ rules:
   verbs: [list, watch]
 - apiGroups: ['']
   resources: [pods]
-  verbs: [list, watch, delete]
+  verbs: [list, watch, delete, patch]
 - apiGroups: ['']
   resources: [pods/log]
   verbs: [get]

@@ -4,21 +4,29 @@ A job may be started with fewer pods than it asked for, and one that runs on the
 what its flavors and admission checks add. An annotation remembers what was there before.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel, PositiveInt, TypeAdapter, ValidationError
 
 from hub.api import keys
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
-from hub.jobs.kind import JobKind
-from hub.jobs.paths import descend
-from hub.jobs.pods.constraints import PodSetInfo
+from hub.jobs.kind import JobKind, Role
+from hub.jobs.paths import descend, find, put
+from hub.jobs.pods.constraints import HOSTNAME, PodSetInfo
 
 Grants = Mapping[str, tuple[int, PodSetInfo]]
 """By pod set: how many pods it may have, and where they must run."""
 
-_STEERED = {"nodeSelector": "spec", "tolerations": "spec", "labels": "metadata", "annotations": "metadata"}
+_STEERED = {
+    "nodeSelector": "spec",
+    "tolerations": "spec",
+    "schedulingGates": "spec",
+    "labels": "metadata",
+    "annotations": "metadata",
+}
+_PREFERRED_NODES = "spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution"
+_HIGHEST_WEIGHT = 100
 
 
 class _Before(BaseModel):
@@ -37,6 +45,13 @@ def _entries(pod_set_info: PodSetInfo) -> dict[str, tuple[tuple[str, str], ...]]
     }
 
 
+def _items(pod_set_info: PodSetInfo) -> dict[str, list[Json]]:
+    return {
+        "tolerations": [toleration.to_json() for toleration in pod_set_info.tolerations],
+        "schedulingGates": [{"name": gate} for gate in pod_set_info.scheduling_gates],
+    }
+
+
 def steer(template: Json, pod_set_info: PodSetInfo) -> Json:
     """Edits the template in place, and returns what the edited fields held before."""
     before = {}
@@ -45,11 +60,19 @@ def steer(template: Json, pod_set_info: PodSetInfo) -> Json:
             holder = descend(template, _STEERED[field])
             before[field] = holder.get(field)
             holder[field] = (before[field] or {}) | dict(entries)
-    present = template["spec"].get("tolerations") or []
-    if added := [t.to_json() for t in pod_set_info.tolerations if t.to_json() not in present]:
-        before["tolerations"] = present
-        template["spec"]["tolerations"] = present + added
+    for field, items in _items(pod_set_info).items():
+        present = template["spec"].get(field) or []
+        if added := [item for item in items if item not in present]:
+            before[field] = present
+            template["spec"][field] = present + added
     return before
+
+
+def _avoid(role: Role, hosts: Sequence[str]) -> None:
+    """Only a worker's copy gets this, so it is never taken back."""
+    away = {"matchExpressions": [{"key": HOSTNAME, "operator": "NotIn", "values": list(hosts)}]}
+    own = find(role.template, _PREFERRED_NODES) or []
+    put(role.editable(), _PREFERRED_NODES, [*own, {"weight": _HIGHEST_WEIGHT, "preference": away}])
 
 
 def conflict(template: Json, pod_set_info: PodSetInfo) -> str | None:
@@ -72,6 +95,8 @@ def grant(kind: JobKind, manifest: Json, grants: Grants) -> dict[str, _Before]:
             kind.resize(manifest, role.name, pods)
         if pod_set_info != PodSetInfo():
             before.steered = steer(role.editable(), pod_set_info)
+        if pod_set_info.avoided_hosts:
+            _avoid(role, pod_set_info.avoided_hosts)
         if before != _Before():
             originals[role.name] = before
     return originals

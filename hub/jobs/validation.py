@@ -16,6 +16,7 @@ from hub.jobs.manifest import annotation, label, positive_integer
 from hub.jobs.pods import topology
 from hub.jobs.pods.pod_sets import PodSetSpec, size_of
 from hub.jobs.pods.references import references_of
+from hub.jobs.pods.topology import TopologyRequest
 
 _UNUSED_KEYS = {
     f"{keys.KUEUE}/elastic-job": "a job whose size changes is stopped and queued again",
@@ -80,9 +81,12 @@ def _values(kind: JobKind, job: Json) -> Problems:
     yield from admission_gates.names(job)
     yield from fields.on_worker_lost(job)
     yield from fields.settings(job, annotations.ON_JOBS)
+    requests: list[TopologyRequest | None] = []
     for role in _roles(kind, job):
         try:
-            topology.request_of(role.template)
+            request = TopologyRequest.of(topology.request_of(role.template))
+            topology.check_groups([*requests, request])
+            requests.append(request)
         except InvalidObjectError as error:
             yield Problem(f"spec[{role.name}].metadata.annotations", str(error))
 

@@ -7,7 +7,7 @@ until the tree's usage, a worker's room or a deadline gives cause to try again.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
@@ -19,10 +19,11 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import MANAGER, AssignedPodSet
 from hub.scheduling.admission_order import Contender, Cursor, by_fair_share
 from hub.scheduling.assignment import Assignment, NoFit, assign
+from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
 from hub.scheduling.cache.scheduler_cache import Changes, SchedulerCache
 from hub.scheduling.config.policy import ClusterQueue, Policy
-from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
+from hub.scheduling.placement.worker_snapshot import Claim, Fleet, WorkerSnapshot
 from hub.scheduling.quota.cohorts import Forest, QuotaNode
 from hub.scheduling.quota.preemption.victims import Victim
 from hub.scheduling.quota.snapshot import STOP_TIMEOUT, Snapshot
@@ -57,7 +58,20 @@ class Refusal:
     cause: Cause
 
 
-Decision = Admission | Preemption | Refusal
+@dataclass(frozen=True, slots=True)
+class Withdrawal:
+    """Takes back an admission of this same cycle, so that nothing which runs is preempted in its place."""
+
+    key: Key
+
+
+Decision = Admission | Preemption | Refusal | Withdrawal
+
+
+def to_apply(decisions: Iterable[Decision]) -> list[Admission | Preemption]:
+    taken = list(decisions)
+    withdrawn = {decision.key for decision in taken if isinstance(decision, Withdrawal)}
+    return [each for each in taken if isinstance(each, Admission | Preemption) and each.key not in withdrawn]
 
 
 class AssignmentError(Exception):
@@ -131,6 +145,8 @@ class Scheduler:
         self._awake = {node.root for node in self._forest.queues.values()}
         self._deadlines: dict[QuotaNode, datetime] = {}
         self._next_sample: datetime | None = None
+        self._claims: dict[Key, tuple[str, Claim]] = {}
+        """The worker and the room for which each preemptor waits."""
 
     @property
     def wakes_at(self) -> datetime | None:
@@ -148,26 +164,44 @@ class Scheduler:
             return block.own if block.key == key else block.others
         return no_fit.cause if no_fit else None
 
+    def keep_room_for_preemptors(self, fleet: Fleet) -> None:
+        """For a pass that places workloads outside `cycle`."""
+        for key, (name, claim) in self._claims.items():
+            if key in self._scheduler_cache.spots and isinstance(worker := fleet(name), WorkerSnapshot):
+                worker.keep(key, claim)
+
     def cycle(self, fleet: Fleet, now: datetime) -> Iterator[Decision]:
-        """Decisions in order. The caller may pause or stop at any one, and must then apply those that it took."""
+        """Decisions in order. The caller may pause or stop at any one, and `to_apply` says what follows."""
         self._wake(now)
         if self.policy.one_at_a_time and self._scheduler_cache.unready:
             return
         snapshot, cursors = self._open(now)
+        claimed = list(self._claims) if self._awake else []
+        for key in claimed:
+            del self._claims[key]
+        # A queue of which an admission was withdrawn gets its next turn in the next cycle.
+        paused: set[str] = set()
         while cursors:
             heads: dict[QuotaNode, _Head] = {}
             for cursor in cursors:
                 yield from self._nominate(snapshot, fleet, cursor, heads)
             for turn, head in enumerate(self._in_order(snapshot, heads)):
+                if head.cursor.queue.name in paused:
+                    continue
                 verdict = (
                     _assign_or_blame(snapshot, fleet, head.equivalence_class, head.sort_key) if turn else head.verdict
                 )
+                for victim, _ in (verdict.victims or ()) if isinstance(verdict, Assignment) else ():
+                    if not victim.order.has_started:
+                        paused.add(victim.cluster_queue)
+                        yield self._withdraw(snapshot, fleet, victim)
                 decision = self._settle(snapshot, fleet, head, verdict)
                 yield decision
                 if self.policy.one_at_a_time and isinstance(decision, Admission):
                     return
-            cursors = [head.cursor for head in heads.values()]
+            cursors = [head.cursor for head in heads.values() if head.cursor.queue.name not in paused]
         self._awake.clear()
+        self._scheduler_cache.changes.room |= any(key not in self._claims for key in claimed)
 
     def _wake(self, now: datetime) -> None:
         scheduler_cache, queues = self._scheduler_cache, self._forest.queues
@@ -254,14 +288,28 @@ class Scheduler:
                 self._block(head, verdict.cause, f"ClusterQueue {queue.name} is StrictFIFO, and its head does not fit")
                 self._shield(snapshot, queue, verdict)
             return self._refuse(head, verdict)
-        if verdict.victims is None:
+        running = [victim for victim in verdict.victims or () if victim.admitted_workload.order.has_started]
+        has_to_wait = running or snapshot.leaving[self._forest.queues[queue.name].root]
+        if verdict.victims is None or not has_to_wait:
             return self._admit(snapshot, head, verdict)
-        return self._await_victims(snapshot, fleet, head, verdict, verdict.victims)
+        return self._await_victims(snapshot, fleet, head, verdict, running)
+
+    def _withdraw(self, snapshot: Snapshot, fleet: Fleet, admitted: AdmittedWorkload) -> Withdrawal:
+        del snapshot.just_admitted[admitted.cluster_queue][admitted.key]
+        snapshot.remove(admitted, 1)
+        if admitted.worker and isinstance(worker := fleet(admitted.worker), WorkerSnapshot):
+            worker.give_back(admitted.key)
+        self._memory[self._forest.queues[admitted.cluster_queue].root].has_claims = True
+        return Withdrawal(admitted.key)
 
     def _admit(self, snapshot: Snapshot, head: _Head, verdict: Assignment) -> Admission:
         queue, key, choice, chosen = head.cursor.queue, head.sort_key.key, verdict.choice, verdict.placement
         snapshot.hold(self._forest.queues[queue.name], choice.charges)
         head.cursor.admit_head(choice.charges)
+        worker = chosen.worker if chosen else None
+        snapshot.just_admitted[queue.name][key] = AdmittedWorkload.just_now(
+            head.sort_key, queue.name, choice.charges, worker
+        )
         if chosen is None:
             return Admission(key, queue, choice.assignments, None)
         planned = (replace(each, added=own.added) for each, own in zip(chosen.take(), choice.assignments, strict=True))
@@ -279,7 +327,7 @@ class Scheduler:
         node = self._forest.queues[queue.name]
         if verdict.placement and isinstance(worker := fleet(verdict.placement.worker), WorkerSnapshot):
             verdict.placement.take()
-            worker.preemptors.add(key)
+            self._claims[key] = (verdict.placement.worker, worker.claim(key))
         snapshot.set_aside(node, verdict.choice.charges)
         since = min(
             (h.stopping_since or snapshot.now for h in snapshot.leaving[node.root].values()), default=snapshot.now

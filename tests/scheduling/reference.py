@@ -5,6 +5,7 @@ from hub.lifecycle.model.records import State
 from hub.scheduling.admission_order import Contender, by_fair_share
 from hub.scheduling.assignment import Assignment, assign
 from hub.scheduling.cache import pending_queue as line_module
+from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.cache.pending_queue import sort_key_of
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.quota.cohorts import Forest
@@ -56,8 +57,9 @@ def plain_cycle(policy, workloads, now, barred):
 
     def snapshot():
         fresh = Snapshot(policy, forest, scheduler_cache, roots, now)
-        for node, charges in admitted:
-            fresh.hold(node, charges)
+        for holder in admitted:
+            fresh.hold(forest.queues[holder.cluster_queue], holder.charges)
+            fresh.just_admitted[holder.cluster_queue][holder.key] = holder
         for node, charges in set_aside:
             fresh.set_aside(node, charges)
         for holder in evicted:
@@ -99,15 +101,26 @@ def plain_cycle(policy, workloads, now, barred):
             head = next(by_fair_share(heads, snapshot().cohort_usage)) if policy.fair_strategies else min(heads)
             heads.remove(head)
             node, queue, line = head.node, policy.cluster_queues[head.node.name], lines[head.node.name]
-            verdict = verdict_on(line[0])
+            if not line:
+                continue
+            first, verdict = line[0], verdict_on(line[0])
             if isinstance(verdict, Assignment):
-                (admitted if verdict.victims is None else set_aside).append((node, verdict.choice.charges))
-                if verdict.victims is None:
-                    decisions.append((line.pop(0).key, verdict.choice.assignments))
+                running = [victim for victim in verdict.victims or () if victim.admitted_workload not in admitted]
+                for holder in [holder for holder, _ in verdict.victims or () if holder in admitted]:
+                    admitted.remove(holder)
+                    decisions = [each for each in decisions if each[0] != holder.key]
+                    lines[holder.cluster_queue].clear()
+                if verdict.victims is None or not (running or snapshot().leaving[node.root]):
+                    admitted.append(
+                        AdmittedWorkload.just_now(sort_key_of(first), queue.name, verdict.choice.charges, None)
+                    )
+                    decisions.append((first.key, verdict.choice.assignments))
+                    del line[:1]
                     continue
-                evicted += [holder for holder, _ in verdict.victims]
-                if verdict.victims:
-                    decisions.append((line[0].key, verdict.victims))
+                set_aside.append((node, verdict.choice.charges))
+                evicted += [holder for holder, _ in running]
+                if running:
+                    decisions.append((first.key, running))
             elif not queue.strict:
                 refused.add(bucket_of(line[0]).equivalence_class)
                 continue

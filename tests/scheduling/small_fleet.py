@@ -24,7 +24,7 @@ from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.quota.cohorts import Forest
 from hub.scheduling.quota.snapshot import Snapshot
 from hub.scheduling.reporting import diagnosis
-from hub.scheduling.scheduler import Refusal, Scheduler
+from hub.scheduling.scheduler import Scheduler, to_apply
 from tests.support.values import GPU, NOW, node, pods, record
 
 LEVELS = ("block", "rack", HOSTNAME)
@@ -132,7 +132,7 @@ class SmallFleet:
         """Returns the names of those that it has admitted, and of those that it has evicted."""
         self.cache.changes.room = True
         before = {name: workload.state for name, workload in self.records.items()}
-        for decision in [each for each in self._scheduler.cycle(self.fleet(), NOW) if not isinstance(each, Refusal)]:
+        for decision in to_apply(self._scheduler.cycle(self.fleet(), NOW)):
             for workload in records_after(decision, lambda key: self.records[key.name], self._new_id, NOW):
                 self.stage(workload.key.name, workload)
         changed = {name: each.state for name, each in self.records.items() if each.state is not before[name]}

@@ -18,7 +18,7 @@ from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory
 from hub.scheduling.placement.worker_snapshot import CONNECTING, Unusable, WorkerSnapshot
-from hub.scheduling.scheduler import Refusal, Scheduler
+from hub.scheduling.scheduler import Scheduler, to_apply
 from tests.support.values import GPU, NOW, node, pods, record, room
 
 
@@ -61,7 +61,7 @@ class World:
     def cycle(self):
         for name, workload in [entry for entry in self.records.items() if entry[1].search]:
             self.stage(name, Dispatch(self.policy, self.fleet(), {}, lambda: "id", NOW).advance(workload, ()))
-        for decision in [d for d in self._scheduler.cycle(self.fleet(), NOW) if not isinstance(d, Refusal)]:
+        for decision in to_apply(self._scheduler.cycle(self.fleet(), NOW)):
             for workload in records_after(decision, lambda key: self.records[key.name], lambda: "id", NOW):
                 self.stage(workload.key.name, workload)
         return {name: workload.state for name, workload in self.records.items()}

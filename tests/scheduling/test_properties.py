@@ -10,7 +10,7 @@ import pytest
 
 from hub.config import Config
 from hub.lifecycle.model.records import Demand, State
-from hub.scheduling.scheduler import Admission, Preemption, Refusal
+from hub.scheduling.scheduler import Admission, Preemption, to_apply
 from hub.scheduling.simulator.simulation import Simulation, Stream
 from tests.scheduling.reference import plain_cycle, within_limits
 from tests.support.queues import cohort, cq, policy, quota
@@ -111,7 +111,7 @@ def _run(seed):
         usage = usage_of(workloads)
         assert within_limits(rules, usage, SLOTS), "a quota or limit is exceeded"
 
-        decisions = [decision for decision in real_cycle(fleet, now) if not isinstance(decision, Refusal)]
+        decisions = to_apply(real_cycle(fleet, now))
         summary = [(d.key, d.assignments if isinstance(d, Admission) else d.victims) for d in decisions]
         summary = [(key, given_or_evicted) for key, given_or_evicted in summary if given_or_evicted]
         barred = {

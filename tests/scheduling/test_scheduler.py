@@ -11,7 +11,7 @@ from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcom
 from hub.scheduling import scheduler as scheduler_module
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.reporting.explanations import Explanations
-from hub.scheduling.scheduler import Admission, Preemption, Scheduler
+from hub.scheduling.scheduler import Admission, Preemption, Scheduler, to_apply
 from tests.support.queues import cohort, cq, lq, policy, quota
 from tests.support.values import NOW, pods, record
 
@@ -52,7 +52,7 @@ def setting(objects, workloads, **settings):
 def decide(scheduler, now=NOW):
     """Admissions in order as "name", "name@flavor" or "name*pods"; and the victims with their reasons."""
     admitted, victims = [], {}
-    for decision in scheduler.cycle(str, now):
+    for decision in to_apply(scheduler.cycle(str, now)):
         if isinstance(decision, Admission):
             (given,) = decision.assignments
             flavor, count = given.charges[0].flavor, given.count
@@ -149,9 +149,14 @@ QUOTA = {
     ),
     "but not fewer than the minimum": ([cq("a", 7)], [waits("w", "a", 2, count=9, fewest=4)], []),
     "a workload that awaits its victims stays first": (
-        [cq("a", 2, within="LowerPriority")],
+        [cq("a", 2, reclaim="Any")],
         [waits("urgent", "a", 2, 9), waits("preemptor", "a", 2, 1, cause=Cause(Reason.PREEMPTING, ""))],
         ["preemptor"],
+    ),
+    "S_2 but does not start just to be preempted": (
+        [cq("a", 2, within="LowerPriority")],
+        [waits("urgent", "a", 2, 9), waits("preemptor", "a", 2, 1, cause=Cause(Reason.PREEMPTING, ""))],
+        ["urgent"],
     ),
     "a sweep takes turns with the other LocalQueue": (
         [cq("a", 4, **BY_USE), lq("sweep", "a"), lq("other", "a")],

@@ -201,3 +201,40 @@ def test_S_6_what_rules_a_worker_out_is_named(spec, expected):
     fleet = SmallFleet([queue("cq", 8)], {"w": hosts(a1x=1, b1x=1)})
     fleet.submit("job", pods(1, "main", spec, gpu=1))
     assert fleet.explain("job")["w"].endswith(expected)
+
+
+def two_reclaims_and_a_borrower(room, *, old_gpus=1, fair=False):
+    """In its second turn, the lender needs back what the borrower was given in its first."""
+    queues = [queue("lender", 1 + old_gpus, reclaim="Any"), queue("borrower", 1)]
+    fleet = SmallFleet(queues, {"w": hosts(a1x=room)}, fair=fair)
+    fleet.start("old", old_gpus, "w", "a1x", queue="borrower", priority=1000)
+    fleet.submit("new", pods(gpu=1), queue="borrower", priority=10)
+    fleet.submit("first", pods(gpu=1), queue="lender")
+    return fleet
+
+
+@pytest.mark.parametrize("fair", [False, True])
+@pytest.mark.parametrize("room", [3, 8])
+def test_S_2_what_a_cycle_has_just_admitted_gives_way_first_and_never_starts(room, fair):
+    fleet = two_reclaims_and_a_borrower(room, fair=fair)
+    fleet.submit("second", pods(gpu=1), queue="lender")
+    assert (fleet.cycle(), fleet.cycle()) == ((["first", "second"], []), ([], []))
+    assert (fleet.records["new"].attempt, fleet.records["new"].evictions) == (None, {})
+
+
+def test_S_2_what_runs_is_preempted_if_that_is_not_enough():
+    fleet = two_reclaims_and_a_borrower(8, old_gpus=2)
+    fleet.submit("second", pods(gpu=2), queue="lender")
+    assert fleet.cycle()[1] == ["old"]
+    fleet.stop("old")
+    assert "second" in fleet.cycle()[0]
+
+
+def test_S_2_room_that_a_cycle_has_just_given_is_taken_back_too():
+    queues = [queue("lender", 50, reclaim="Any"), queue("borrower", 0)]
+    fleet = SmallFleet(queues, {"w": hosts(a1x=3)})
+    fleet.start("old", 1, "w", "a1x", queue="borrower")
+    fleet.submit("new", pods(gpu=1), queue="borrower", priority=10)
+    for name in ("first", "second"):
+        fleet.submit(name, pods(gpu=1), queue="lender")
+    assert fleet.cycle() == (["first", "second"], [])

@@ -42,6 +42,10 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch]}
+  # Placing pods in a Topology of the manager. It patches only a gated pod's gates and node selector.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [watch, patch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims], verbs: [list, watch]}
   {{- if include "hub.takesOffers" . }}
   # Capacity offers.
   - {apiGroups: [discovery.liqo.io], resources: [foreignclusters], verbs: [list, watch]}

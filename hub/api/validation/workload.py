@@ -75,7 +75,7 @@ def workload_update(new: Json, old: Json) -> Problems:
         for entry in old_status.get("reclaimablePods") or ():
             if reclaimable.get(entry["name"], 0) < entry["count"]:
                 yield Problem(f"status.reclaimablePods[{entry['name']}]", "cannot shrink while quota is reserved")
-    admissions = [_comparable(s["admission"]) for s in (status, old_status) if "admission" in s]
+    admissions = [without_topology(s["admission"]) for s in (status, old_status) if "admission" in s]
     if len(admissions) == 2 and admissions[0] != admissions[1]:
         yield Problem("status.admission", "can be set or cleared, but not changed")
     ready = {check["name"]: check for check in old_status.get("admissionChecks") or () if check["state"] == "Ready"}
@@ -113,7 +113,7 @@ def _frozen_pod_sets(new: list[Json], old: list[Json]) -> Problems:
             yield Problem(f"spec.podSets[{index}]", "is immutable while quota is reserved, except for a lower count")
 
 
-def _comparable(admission: Json) -> object:
+def without_topology(admission: Json) -> object:
     assignments = admission.get("podSetAssignments") or ()
     kept = [{field: value for field, value in a.items() if field not in _TOPOLOGY_FIELDS} for a in assignments]
     return meaning(admission | {"podSetAssignments": kept})

@@ -15,6 +15,7 @@ from hub import clock, ids, metrics
 from hub.api import resources
 from hub.api.resources import Key
 from hub.controllers.cycle.auditor import Auditor
+from hub.controllers.cycle.node_failures import NodeFailures
 from hub.controllers.cycle.observer import Observer
 from hub.controllers.cycle.policy_change import PolicyChange
 from hub.controllers.cycle.quarantine import Quarantine, kept_from_starting
@@ -41,7 +42,16 @@ from hub.scheduling.decisions import records_after
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.recharge import recharge
 from hub.scheduling.reporting.explanations import Explanations
-from hub.scheduling.scheduler import Admission, AssignmentError, Preemption, Refusal, Scheduler
+from hub.scheduling.scheduler import (
+    Admission,
+    AssignmentError,
+    Decision,
+    Preemption,
+    Refusal,
+    Scheduler,
+    Withdrawal,
+    to_apply,
+)
 
 log = structlog.get_logger()
 
@@ -58,6 +68,7 @@ class Cycle(Controller):
         self._observer = context.use(Observer)
         self._worker_snapshots = context.use(WorkerSnapshots)
         self._reports = context.use(AttemptReports)
+        self._node_failures = context.use(NodeFailures)
         self._auditor = context.use(Auditor)
         self._surcharges = context.use(Surcharges)
         self._recovery = context.recovery
@@ -192,7 +203,7 @@ class Cycle(Controller):
         following = state_machine.step(workload, seen, now)
         if seen.object and following.state in WAITING and self._is_behind_manager(following, seen):
             following = intake.adopt(following, seen.object, seen.job, ids.new_id(), now)
-        return self._recharged(following, seen, now)
+        return self._node_failures.revised(self._recharged(following, seen, now), now)
 
     def _is_behind_manager(self, workload: Workload, seen: Observation) -> bool:
         return bool(seen.object and intake.is_ahead(workload, seen.object, seen.job, self._unknown_attempts))
@@ -233,7 +244,7 @@ class Cycle(Controller):
 
     async def _schedule(self, arrivals: Collection[Key]) -> None:
         scheduler_cache, searching = self._scheduler_cache, self._staging.searching
-        # Those that hold quota get free room before any other does.
+        # Those that hold quota get free room before any other does, but for what a preemptor has freed.
         await self._dispatch(searching if scheduler_cache.changes.room else arrivals)
         self._explanations.outdate(scheduler_cache.changes.queues | scheduler_cache.changes.holdings)
         if (blocked := self._policy.one_at_a_time and scheduler_cache.unready > 0) != self._was_blocked:
@@ -267,7 +278,10 @@ class Cycle(Controller):
         searching, now, pace = self._staging.searching, clock.now(), Pace()
         fleet = self._worker_snapshots.fleet()
         dispatch = Dispatch(self._policy, fleet, self._reports.rejections, ids.new_id, now)
-        for workload in sorted(filter(None, map(searching.get, keys)), key=sort_key_of):
+        due = sorted(filter(None, map(searching.get, keys)), key=sort_key_of)
+        if due:
+            self._scheduler.keep_room_for_preemptors(fleet)
+        for workload in due:
             try:
                 following = dispatch.advance(workload, self._observer.requested(workload))
                 if following != workload:
@@ -281,7 +295,7 @@ class Cycle(Controller):
         self._worker_snapshots.start_lookups(fleet)
 
     async def _decide(self) -> list[Admission | Preemption]:
-        decisions: list[Admission | Preemption] = []
+        taken: list[Decision] = []
         refusing: set[str] = set()
         began, pace, fleet = clock.monotonic(), Pace(), self._worker_snapshots.fleet()
         try:
@@ -289,8 +303,9 @@ class Cycle(Controller):
                 if isinstance(decision, Refusal):
                     refusing.add(decision.equivalence_class.cluster_queue)
                 else:
-                    decisions.append(decision)
-                if len(decisions) == _BATCH:
+                    taken.append(decision)
+                # A withdrawal is never the last, since it is made for the decision that follows.
+                if len(taken) >= _BATCH and not isinstance(decision, Withdrawal):
                     self._dirty_set.wake()
                     break
                 await pace.keep()  # Nothing but the cycle changes the scheduler cache meanwhile.
@@ -300,6 +315,7 @@ class Cycle(Controller):
             self._dirty_set.wake()
         self._worker_snapshots.start_lookups(fleet)
         self._explanations.outdate(refusing - self._refused_as_before)
+        decisions = to_apply(taken)
         if decisions or refusing:
             admitted = any(isinstance(decision, Admission) for decision in decisions)
             labels = ("success" if admitted else "inadmissible", *metrics.ROLE.values())

@@ -12,7 +12,9 @@ from hub.controllers.dispatch.reference_checker import ReferenceChecker
 from hub.controllers.dispatch.runtime_classes import RuntimeClasses
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
+from hub.controllers.workers.manager_nodes import ManagerNodes
 from hub.controllers.workers.session import WorkerSession
+from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.nodes.free_capacity import FreeCapacity, UnknownCapacity
@@ -36,6 +38,7 @@ class WorkerSnapshots(Controller):
         super().__init__(context)
         self._staging = context.use(Staging)
         self._connections = context.use(Connections)
+        self._manager_nodes = context.use(ManagerNodes)
         self._fleet_limits = context.use(FleetLimits)
         self._reference_checker = context.use(ReferenceChecker)
         self._runtime_classes = context.use(RuntimeClasses)
@@ -47,6 +50,8 @@ class WorkerSnapshots(Controller):
         names, now = cache(self._names_by_identity), clock.monotonic()
 
         def take(worker: str) -> WorkerSnapshot | Unusable:
+            if worker == MANAGER:
+                return self._manager_nodes.unusable or self._of_manager()
             if (connector := self._connections.connector(worker)) is None:
                 return Unusable("there is no such MultiKueueCluster")
             session, identity, limits = connector.session, connector.state.identity, self._fleet_limits.of(worker)
@@ -71,13 +76,17 @@ class WorkerSnapshots(Controller):
     def start_lookups(self, fleet: FleetSnapshot) -> None:
         """After the pass. They only read from workers, so they need not wait for its commit."""
         for worker, snapshot in fleet.taken.items():
-            if isinstance(snapshot, Unusable):
+            if isinstance(snapshot, Unusable) or worker == MANAGER:
                 continue
             for key, was_confirmed in snapshot.lookups.references.items():
                 if workload := self._staging.latest(key):
                     self._reference_checker.look_up(worker, workload, was_confirmed=was_confirmed)
             for name in snapshot.lookups.runtime_classes:
                 self._runtime_classes.look_up(snapshot.nodes_seen_through, name)
+
+    def _of_manager(self) -> WorkerSnapshot:
+        starting, latest = self._worker_usage.starting[MANAGER], self._staging.latest
+        return WorkerSnapshot(self._manager_nodes.nodes.room(starting, (), latest, self._latest_by_attempt))
 
     def _has_references(self, worker: str, now: float, key: Key) -> bool:
         workload = self._staging.latest(key)

@@ -12,6 +12,7 @@ from hub.controllers.dispatch.reference_copier import ReferenceCopier
 from hub.controllers.dispatch.worker_reconciler import WorkerReconciler
 from hub.controllers.pods.log_keeper import WRITERS, LogKeeper
 from hub.controllers.pods.rounds import make_rounds
+from hub.controllers.pods.ungater import Ungater
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.runtime.rush import Rush
@@ -31,6 +32,7 @@ class WorkerRunner(Controller):
             context.use(used_by_reconcilers)
         self._rejections = RejectionReporter(context)
         self._reconcilers: dict[str, WorkerReconciler] = {}
+        self._ungaters: dict[str, Ungater] = {}
         self._log_writers = asyncio.Semaphore(WRITERS)
         self._has_committed = asyncio.Event()
         context.use(Connections).serve = self._serve
@@ -40,8 +42,10 @@ class WorkerRunner(Controller):
         kept_logs = self._config.history.logs
         logs = LogKeeper(session, kept_logs, self._workload_cache, self._database, self._log_writers, self._lease)
         self._reconcilers[session.name] = reconciler = WorkerReconciler(self._context, session, self._rejections, logs)
+        self._ungaters[session.name] = ungater = Ungater(self._context, session.name, session.cluster, session.nodes)
         try:
             async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(ungater.queue.run())
                 tasks.create_task(reconciler.queue.run())
                 tasks.create_task(logs.run())
                 tasks.create_task(make_rounds(session, self._workload_cache, self._topics.worker_changed))
@@ -55,7 +59,7 @@ class WorkerRunner(Controller):
                 self._dirty_set.worker_changed(session.name)
                 self._topics.worker_changed.publish(None)
         finally:
-            del self._reconcilers[session.name]
+            del self._reconcilers[session.name], self._ungaters[session.name]
 
     async def _next_commit(self) -> None:
         """The cycle may be giving up attempts on a worker at the very moment at which that returns."""
@@ -69,6 +73,8 @@ class WorkerRunner(Controller):
             ended = old.live_attempt if old and not new.live_attempt else None
             if ended and (reconciler := self._reconcilers.get(ended.worker)):
                 reconciler.forget(new.key)
+            if new.attempt and (ungater := self._ungaters.get(new.attempt.worker)):
+                ungater.workload_changed(new.key)
         for key in committed.keys:
             self._act_on(key)
 

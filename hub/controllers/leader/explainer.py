@@ -10,7 +10,7 @@ from hub.api.resources import Key
 from hub.controllers.cycle.worker_snapshots import WorkerSnapshots
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.connections import Connections
-from hub.lifecycle.model.records import WAITING, State
+from hub.lifecycle.model.records import MANAGER, WAITING, State
 from hub.lifecycle.model.workload import Workload
 from hub.scheduling.config.routing import is_open_to
 from hub.scheduling.quota.snapshot import Snapshot
@@ -75,6 +75,6 @@ class Explainer(Controller):
             return {"fits": True, "message": "room is kept for it while the hub looks there for what it names"}
         if rejection:
             return {"fits": False, "message": rejection}
-        has_queue, is_seen = bool(session and session.queued), bool(session and session.sees_room)
+        has_queue, is_seen = bool(session and session.queued), bool(session.sees_room if session else worker == MANAGER)
         unseen = "its own queue would be asked" if has_queue else "it would be tried; the hub cannot see its nodes"
         return {"fits": True, "message": "it has room" if is_seen else unseen}

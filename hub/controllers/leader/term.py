@@ -27,6 +27,7 @@ from hub.controllers.manager.provisioning import Provisioning
 from hub.controllers.manager.queue_status import QueueStatus
 from hub.controllers.manager.worker_status import WorkerStatus
 from hub.controllers.manager.workload_writer import WorkloadWriter
+from hub.controllers.pods.ungater import ManagerUngater
 from hub.controllers.reporting.health_metrics import HealthMetrics
 from hub.controllers.reporting.queue_metrics import QueueMetrics
 from hub.controllers.reporting.rollups import Rollups
@@ -52,6 +53,7 @@ CONTROLLERS: tuple[type[Controller], ...] = (
     JobExpiry,
     DeactivatedJobs,
     ChildJobs,
+    ManagerUngater,
     Events,
     Finalizers,
     Provisioning,

@@ -65,6 +65,7 @@ _NO_CHECK = "a job that names one which is missing is sent there all the same"
 _NO_CLASS = f"{_NO_CHECK}, and room is judged by the manager's RuntimeClass of that name"
 _PODS_STAY = "pods that outlive their job keep its quota, and a pod that is given up on a dead node stays there"
 _NO_EVENTS = "`hub explain` shows no Events, and pods that the worker refuses are noticed only at the time limit"
+_NO_TOPOLOGY = "no job that requires a topology is sent there, and no pods are placed in one or packed"
 _NO_DEVICES = "no job that claims devices is sent there"
 _NO_CLAIMS = "devices that pods get beyond what their template asked for are not charged"
 _ONE_STEP = (
@@ -82,6 +83,7 @@ _BESIDE_JOBS = [
     *_rights("list watch", PODS, _BLIND, None),
     *_always("list watch", PODS, _NO_PODS),
     *_always("delete", PODS, _PODS_STAY),
+    *_rights("patch", PODS, _NO_TOPOLOGY, None),
     *_always("get", POD_LOGS, "`hub logs` shows nothing, and no log is kept"),
     *_always("list", EVENTS, _NO_EVENTS),
     Right("get", NAMESPACES, _NO_IDENTITY, _NO_IDENTITY, KUBE_SYSTEM.name),

@@ -1,8 +1,9 @@
-"""A worker's nodes and unfinished pods, from which its room follows."""
+"""A worker's nodes and unfinished pods, from which its room follows. The manager's are read in the same way."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import NamedTuple, Self
 
 from hub import clock
@@ -19,12 +20,17 @@ from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.requests import rounded, taken_on_node
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
-from hub.lifecycle.model.records import State
+from hub.lifecycle.model.phases import AdmittedWithoutJob, Running
+from hub.lifecycle.model.records import MANAGER
+from hub.lifecycle.model.topology import TopologyAssignment
 from hub.lifecycle.model.workload import Workload
-from hub.scheduling.cache.worker_usage import still_to_come
+from hub.lifecycle.objects.topology_pod import TopologyPod
+from hub.scheduling.cache.worker_usage import cluster_of, pods_of, still_to_come, topology_of
 from hub.scheduling.nodes.devices import DeviceLedger, without_devices
-from hub.scheduling.nodes.free_capacity import FreeCapacity, Plan
+from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating
 from hub.scheduling.nodes.inventory import Inventory, Node
+from hub.scheduling.nodes.plans import Plan
+from hub.scheduling.nodes.ungating import Stranded
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _LIST_SECONDS = 60
@@ -56,17 +62,25 @@ class Pod:
     priority: int = 0
     """Below 0 only for a placeholder: someone else's pod that gives way to the hub's."""
     claimant: Claimant | None = None
+    in_topology: TopologyPod | None = None
+
+    @property
+    def owners(self) -> list[str | Key]:
+        """On a worker a pod is known by its attempt, and on the manager by the Workload that it names."""
+        workload = self.in_topology.workload if self.in_topology else None
+        return [owner for owner in (self.attempt, workload) if owner]
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
         attempt, node = manifest["metadata"].get("labels", {}).get(keys.ATTEMPT), manifest["spec"].get("nodeName")
         requests = (*without_devices(rounded(taken_on_node(manifest))), ("pods", UNIT))
-        claimant = Claimant.of(manifest)
+        claimant, in_topology = Claimant.of(manifest), TopologyPod.of(manifest)
         if not attempt:
             # The scheduler keeps room for a pod on the node where it has preempted others for it.
             node = node or (manifest.get("status") or {}).get("nominatedNodeName")
-            return cls(node, requests, None, priority=min(0, manifest["spec"].get("priority") or 0), claimant=claimant)
-        return cls(node, requests, attempt, manifest["metadata"]["namespace"], claimant=claimant)
+            priority = 0 if in_topology else min(0, manifest["spec"].get("priority") or 0)
+            return cls(node, requests, None, "", priority, claimant, in_topology)
+        return cls(node, requests, attempt, manifest["metadata"]["namespace"], 0, claimant, in_topology)
 
 
 class WorkerNodes:
@@ -89,8 +103,13 @@ class WorkerNodes:
         self._dirty_set = dirty_set
         self._is_ours = is_ours
         self._counts_room = counts_room
-        self._thinned: set[str] = set()
-        """Attempts that may have fewer pods on nodes than they hold quota for."""
+        self.gating = Gating.NEVER
+        self.on_pod_without_node: Callable[[Key], None] = lambda workload: None
+        """Hears of the workloads whose pods are placed in a topology."""
+        self.stranded: dict[Key, tuple[datetime, Stranded]] = {}
+        """Those that have lost a place, and since when. The ungater tells the cycle so."""
+        self._thinned: dict[str | Key, None] = {}
+        """The owners that may have fewer pods on nodes than they hold quota for."""
         self._listed: tuple[float, Counter[str]] | None = None
         self.nodes = Informer(cluster, NODES, Node.of, self._node_changed)
         self.pods = Informer(
@@ -98,13 +117,18 @@ class WorkerNodes:
             PODS,
             Pod.of,
             self._pod_changed,
-            index=lambda pod: filter(None, [pod.attempt]),
+            index=lambda pod: pod.owners,
             fields=_UNFINISHED,
         )
 
     def pods_of(self, workload: Workload) -> list[Pod]:
         """The unfinished pods of the live attempt."""
+        if cluster_of(workload) == MANAGER:
+            return self.pods.lookup(workload.key)
         return self.pods.lookup(workload.live_attempt.id) if workload.live_attempt else []
+
+    def topology_pods(self, workload: Key) -> list[TopologyPod]:
+        return [pod.in_topology for pod in self.pods.lookup(workload) if pod.in_topology]
 
     def room(
         self,
@@ -114,22 +138,50 @@ class WorkerNodes:
         by_attempt: Callable[[str], Workload | None],
     ) -> FreeCapacity:
         """What is free, less the pods still to come: of `starting`, and of jobs that are between two pods."""
-        room = FreeCapacity(
-            self.inventory, self.inventory.scalable_nodes(shapes), lambda key: self._taken_by(record(key))
-        )
+        scalable_nodes = self.inventory.scalable_nodes(shapes)
+        room = FreeCapacity(self.inventory, scalable_nodes, lambda key: self._taken_by(record(key)), self.gating)
         short = dict(starting)
-        for attempt in list(self._thinned):
-            workload = by_attempt(attempt)
-            if workload and workload.state is State.RUNNING and self._to_come([workload]):
+        for owner in list(self._thinned):
+            workload = record(owner) if isinstance(owner, Key) else by_attempt(owner)
+            if workload and self._is_between_pods(workload, owner):
                 short[workload.key] = workload
             else:
-                self._thinned.discard(attempt)
+                del self._thinned[owner]
+        for workload in short.values():
+            self._hold_assigned(room, workload)
         if short:
             room.hold(self._to_come(short.values()))
         return room
 
+    def _is_between_pods(self, workload: Workload, owner: str | Key) -> bool:
+        is_here = isinstance(owner, Key) == (self.gating is Gating.ALWAYS) == (cluster_of(workload) == MANAGER)
+        if not (is_here and isinstance(workload.phase, Running | AdmittedWithoutJob)):
+            return False
+        lacks_assigned = any(len(nodes) < pod_set.count for pod_set, _, nodes in self._assigned(workload))
+        return lacks_assigned or bool(self._to_come([workload]))
+
+    def _hold_assigned(self, room: FreeCapacity, workload: Workload) -> None:
+        for pod_set, assignment, nodes in self._assigned(workload):
+            room.hold_assigned(workload.key, pod_set, assignment, nodes)
+
+    def _assigned(self, workload: Workload) -> Iterator[tuple[PodSet, TopologyAssignment, list[str]]]:
+        """Each pod set that has a topology assignment, with the node of each of its pods that is counted there."""
+        assignments = topology_of(workload)
+        bound = [pod.in_topology for pod in self.pods_of(workload) if self._counted(pod)] if assignments else []
+        for pod_set in pods_of(workload) if assignments else ():
+            if assignment := assignments.get(pod_set.name):
+                yield pod_set, assignment, [p.node for p in bound if p and p.node and p.pod_set == pod_set.name]
+
     def _to_come(self, workloads: Iterable[Workload]) -> list[PodSet]:
-        return still_to_come((w, list(filter(None, map(self._counted, self.pods_of(w))))) for w in workloads)
+        """Of the pod sets that are left to the scheduler. On the manager, the hub does not know their pods."""
+        if self.gating is Gating.ALWAYS:
+            return []
+        return still_to_come((each, self._bound_by_scheduler(each)) for each in workloads)
+
+    def _bound_by_scheduler(self, workload: Workload) -> list[tuple[tuple[str, int], ...]]:
+        assigned = topology_of(workload)
+        pods = (pod for pod in self.pods_of(workload) if not (pod.in_topology and pod.in_topology.pod_set in assigned))
+        return list(filter(None, map(self._counted, pods)))
 
     def _counted(self, pod: Pod) -> tuple[tuple[str, int], ...] | None:
         """Its requests as its pod set has them, once the inventory has all. Its claims can be seen later than it."""
@@ -205,8 +257,10 @@ class WorkerNodes:
         before, after = (
             (pod.node, pod.requests, pod.priority, pod.claimant) if pod and pod.node else None for pod in (old, new)
         )
-        if after is None and (pod := new or old) and pod.attempt:
-            self._thinned.add(pod.attempt)
+        if after is None and (pod := new or old):
+            self._thinned |= dict.fromkeys(pod.owners)
+            if pod.in_topology:
+                self.on_pod_without_node(pod.in_topology.workload)
         if before != after:
             for each, sign in ((old, -1), (new, 1)):
                 # Even a placeholder keeps its devices: the worker's scheduler evicts nobody for them.

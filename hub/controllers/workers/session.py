@@ -46,6 +46,7 @@ from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.transitions import kueue_adoption, stopping_pods
 from hub.lifecycle.workers.connection import WorkerKind
+from hub.scheduling.nodes.free_capacity import Gating
 from hub.scheduling.placement.worker_queues import QueueView, RemoteQueue, WorkerQueues
 
 _PROBE_SECONDS = 10
@@ -140,6 +141,7 @@ class WorkerSession:
             self._claim_changed,
             counts_room=self.sees_room,
         )
+        self.nodes.gating = Gating.WHERE_POSSIBLE if access.may("patch", PODS) else Gating.NEVER
         queues, entrances = (replace(kind, version=resource.version) for kind in (CLUSTER_QUEUES, LOCAL_QUEUES))
         self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
         self._entrances = Informer(cluster, entrances, _cluster_queue_behind, self._changed)

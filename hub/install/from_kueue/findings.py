@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from hub.api import keys
 from hub.api.kinds import ServedKind
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS
@@ -56,13 +55,6 @@ def of_workload(each: Unfinished) -> Iterator[Finding]:
         yield Finding(Level.WARNING, problem, "Delete this one afterwards")
     elif job and seen.has_admission and not (each.place or seen.attempt or job.running_attempt):
         yield Finding(Level.WARNING, "it has quota but has not started, and will be queued afresh", "Nothing to do")
-    elif job and each.place and job.managed_by != keys.MULTIKUEUE and _is_gated(seen.status()):
-        problem = "Kueue places its pods in a topology, and nobody would release one that replaces a failed pod"
-        yield Finding(Level.ERROR, problem, _FINISH)
     elif job and seen.worker and any(find(job.manifest(), path) is not None for path in _TIME_TO_LIVE):
         problem = "if it ends and its time to live runs out before the hub has seen that, it runs again"
         yield Finding(Level.WARNING, problem, "Remove ttlSecondsAfterFinished from the job on its worker")
-
-
-def _is_gated(status: Json) -> bool:
-    return any("topologyAssignment" in each for each in status["admission"].get("podSetAssignments", ()))

@@ -1,6 +1,6 @@
 """How a pod set asks for its pods to run close together: by `podset-*` annotations, or in a Workload's spec."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -78,6 +78,14 @@ class TopologyRequest:
             return f"has no level {missing[0]}"
         depths = [levels.index(level) for level in self.levels]
         return None if depths == sorted(depths) else "has the level of a slice above that of what contains the slice"
+
+
+def check_groups(requests: Iterable[TopologyRequest | None]) -> None:
+    levels: dict[str, tuple[str | None, bool]] = {}
+    for request in filter(None, requests):
+        level = (request.level, request.is_required)
+        if request.group and levels.setdefault(request.group, level) != level:
+            raise InvalidObjectError(f"the pod sets of group {request.group} must require or prefer the same level")
 
 
 def gated(workload: str, pod_set: str, constraints: Constraints) -> PodSetInfo:

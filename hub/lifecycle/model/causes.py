@@ -91,6 +91,7 @@ class Reason(StrEnum):
     EVICTED_ON_WORKER = "EvictedOnWorker"
     OUT_OF_SYNC_ON_WORKER = "OutOfSyncOnWorker"
     WORKER_LOST = "WorkerLost"
+    NODE_FAILURES = "NodeFailures"
 
     # The hub cannot move it on.
     WORKER_UNREACHABLE = "WorkerUnreachable"

@@ -169,6 +169,11 @@ class Reservation:
     """The MultiKueue AdmissionCheck through which the worker is chosen."""
     admitted_at: datetime | None = None
 
+    @property
+    def awaits_topology(self) -> bool:
+        """Some pod set has a flavor with a Topology, and no domains yet."""
+        return any(a.levels and a.topology is None and a.count > a.reclaimed for a in self.assignments)
+
     def held(self) -> dict[tuple[str, str], int]:
         """By flavor and resource."""
         total: dict[tuple[str, str], int] = {}

@@ -12,13 +12,14 @@ from hub.api.encoding import encode
 from hub.api.meta import Meta, other_owners
 from hub.api.model import Json
 from hub.api.text import one_line
-from hub.api.validation.workload import meaning
+from hub.api.validation.workload import without_topology
 from hub.jobs.kind import Activity, Result
 from hub.jobs.pods.pod_sets import PodSetSpec
 from hub.jobs.registry import JobKinds
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import AssignedPodSet, PriorityClass, Reservation
 from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.objects.topology_pod import RankLabels
 
 
 def attempt_in(check: Json) -> str | None:
@@ -91,6 +92,8 @@ class WorkloadObject:
     encoded_status: bytes
     fault: str | None = None
     """Why only its metadata could be read."""
+    rank_labels: tuple[tuple[str, RankLabels], ...] = ()
+    """By pod set."""
 
     @classmethod
     def of(cls, manifest: Json, kinds: JobKinds) -> Self:
@@ -130,6 +133,11 @@ class WorkloadObject:
             ),
             other_owners=other_owners(manifest),
             encoded_status=encode(status),
+            rank_labels=tuple(
+                (each["name"], RankLabels.of(each["topologyRequest"]))
+                for each in spec.get("podSets", ())
+                if "topologyRequest" in each
+            ),
         )
 
     def status(self) -> Json:
@@ -160,7 +168,7 @@ class WorkloadObject:
         if self.attempt:
             return attempt is not None and attempt.id == self.attempt
         shown, wanted = self.status()["admission"], admission_of(reservation)
-        return bool(shown == wanted or meaning(shown) == meaning(wanted))
+        return bool(shown == wanted or without_topology(shown) == without_topology(wanted))
 
     @property
     def has_new_eviction(self) -> bool:

@@ -105,7 +105,7 @@ class _Draft:
 
 def _show_reservation(draft: _Draft, workload: Workload, reservation: Reservation, given: Circumstances) -> None:
     status, attempt = draft.status, workload.live_attempt
-    status.setdefault("admission", admission_of(reservation))
+    _show_topology(status.setdefault("admission", admission_of(reservation)), reservation)
     status.pop("resourceRequests", None)
     listed = [
         check_entries.own_check(check, workload, reservation, draft.now)
@@ -132,6 +132,18 @@ def _show_reservation(draft: _Draft, workload: Workload, reservation: Reservatio
             draft.put(type_, Verdict(False, "QuotaReserved", reserved))
         if stopped := draft.old("Requeued"):
             draft.put("Requeued", _requeued(stopped["reason"]))
+
+
+def _show_topology(admission: Json, reservation: Reservation) -> None:
+    """The only part of an admission that changes: it comes with the worker, and follows a failed node."""
+    given = {assignment.pod_set: assignment for assignment in reservation.assignments}
+    for entry in admission.get("podSetAssignments", ()):
+        if (assignment := given.get(entry["name"])) is None:
+            continue
+        if assignment.levels and (not reservation.admitted_at or "delayedTopologyRequest" in entry):
+            entry["delayedTopologyRequest"] = "Ready" if reservation.admitted_at else "Pending"
+        if assignment.topology and reservation.admitted_at:
+            entry["topologyAssignment"] = assignment.topology.to_json()
 
 
 def _show_waiting(draft: _Draft, workload: Workload, given: Circumstances) -> None:

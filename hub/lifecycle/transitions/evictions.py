@@ -1,8 +1,10 @@
 """What can be seen that makes an admitted workload give up its place."""
 
+from collections import Counter
 from datetime import datetime
 
 from hub.jobs.kind import Result
+from hub.jobs.pods.claims import class_of
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Attempt, Demand, Eviction, Outcome, State
 from hub.lifecycle.model.workload import Workload
@@ -56,10 +58,12 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         return Cause(Reason.JOB_CHANGED, "The job was moved to another queue")
     attempt, job = workload.live_attempt, seen.job
     started = attempt and job and job.running_attempt == attempt.id
+    if attempt and attempt.is_local and _claims_more(demand, workload.demand):
+        return Cause(Reason.JOB_CHANGED, "Its ResourceClaimTemplate now asks for more devices than it is charged for")
     if started and job and job.kind.runtimes:
         return seen.route.drain  # An edit to its runtime does not reach pods that are running.
     counts = [[pod_set.count for pod_set in d.pod_sets] for d in (demand, workload.demand)]
-    if workload.job_kind and demand.pod_sets and counts[0] != counts[1]:
+    if workload.job_kind and all(counts) and counts[0] != counts[1]:
         return Cause(Reason.JOB_CHANGED, "The job's number of pods changed")
     if job and not started and demand.pod_sets != workload.demand.pod_sets:
         return Cause(Reason.JOB_CHANGED, "The job's pods changed before it started")
@@ -72,6 +76,18 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         if job.sizes() != granted:
             return Cause(Reason.JOB_CHANGED, "The job has another number of pods than it was admitted with")
     return seen.route.drain
+
+
+def _claims_more(new: Demand, old: Demand) -> bool:
+    """The manager makes the next pod's claims from the template as it is then.
+
+    A job that has no devices on record was admitted before the hub counted them, and goes on.
+    """
+    now, before = (
+        Counter({(pods.name, r): n for pods in each.pod_sets for r, n in pods.requests if class_of(r)})
+        for each in (new, old)
+    )
+    return bool(before and now - before)
 
 
 def _requests_were_edited(workload: Workload, seen: Observation, demand: Demand) -> bool:

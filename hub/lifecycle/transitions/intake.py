@@ -16,6 +16,7 @@ from hub.lifecycle.model.records import (
     Demand,
     Reservation,
 )
+from hub.lifecycle.model.topology import TopologyAssignment
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject, attempt_in
 from hub.lifecycle.transitions.moves import admit, release, reserve
@@ -77,6 +78,7 @@ def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation
                 for resource, usage in entry.get("resourceUsage", {}).items()
                 if (flavor := entry.get("flavors", {}).get(resource))
             ),
+            topology=TopologyAssignment.shown_as(entry.get("topologyAssignment")),
         )
         for entry in status["admission"].get("podSetAssignments", ())
     )

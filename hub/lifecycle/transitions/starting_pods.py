@@ -84,7 +84,10 @@ def _unscheduled(workload: Workload, remote: Remote, to_schedule: timedelta) -> 
         return None
     allowed = to_schedule + timedelta(seconds=workload.timing.unseen_seconds)
     if pod := min((pod for pod in pods.live if pod.node is None), key=lambda pod: pod.meta.created_at, default=None):
-        return _since(attempt, pod) + allowed, pod.obstacle or "no scheduler has placed them"
+        # A gated pod may have been waiting for the hub itself, which was down.
+        is_gated = workload.reservation and any(each.topology for each in workload.reservation.assignments)
+        since = max(_since(attempt, pod), pods.quiet_since) if is_gated else _since(attempt, pod)
+        return since + allowed, pod.obstacle or "no scheduler has placed them"
     if pods.made or job.has_had_pods:
         return None
     return attempt.started_at + allowed, "none was created; see the job's Events there"

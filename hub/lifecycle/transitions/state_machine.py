@@ -245,7 +245,7 @@ def _place(workload: Workload, reservation: Reservation, seen: Observation, now:
     if seen.job and (problem := seen.job.conflict(reservation.grants())):
         cause = Cause(Reason.FAILED_TO_START, f"What its admission checks add cannot be applied: {problem}")
         return moves.end(workload, State.FAILED, cause, now)
-    if reservation.check:
+    if reservation.check or reservation.awaits_topology:
         return moves.begin_search(workload, reservation, now)
     reservation = replace(reservation, admitted_at=reservation.admitted_at or now)
     # A reservation has one attempt at most, so its id is as good as a new one.

@@ -20,15 +20,12 @@ class EvictionOrder(NamedTuple):
     priority: int
     earliness: timedelta
     """The latest to have got its quota goes first."""
+    negated_arrival: int
     key: Key
 
     @classmethod
     def of(cls, sort_key: SortKey, reserved_at: datetime) -> "EvictionOrder":
-        return cls(True, -sort_key.negated_priority, _EPOCH - reserved_at, sort_key.key)
-
-    @classmethod
-    def of_just_admitted(cls, sort_key: SortKey) -> "EvictionOrder":
-        return cls(False, -sort_key.negated_priority, _EPOCH - sort_key.queued_at, sort_key.key)
+        return cls(True, -sort_key.negated_priority, _EPOCH - reserved_at, 0, sort_key.key)
 
 
 class AdmittedWorkload(NamedTuple):
@@ -44,6 +41,16 @@ class AdmittedWorkload(NamedTuple):
     stopping_since: datetime | None = None
     reachable: bool = True
     """Evicting one whose worker cannot be reached, or does not end it, would free nothing."""
+
+    @classmethod
+    def just_now(
+        cls, sort_key: SortKey, cluster_queue: str, charges: Mapping[Slot, int], worker: str | None
+    ) -> "AdmittedWorkload":
+        """Of these, the last in the queue goes first."""
+        order = EvictionOrder(
+            False, -sort_key.negated_priority, _EPOCH - sort_key.queued_at, -sort_key.arrival, sort_key.key
+        )
+        return cls(order, sort_key.key, cluster_queue, sort_key, None, charges, worker)
 
 
 class AdmittedWorkloads:

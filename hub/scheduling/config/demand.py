@@ -14,6 +14,7 @@ from hub.jobs.paths import find
 from hub.jobs.pods.pod_sets import PodSet, PodSetSpec, measure, size_of
 from hub.jobs.pods.references import ObjectRef, references_of
 from hub.jobs.pods.request_rules import RequestRules
+from hub.jobs.pods.topology import check_groups
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Demand, PriorityClass
 from hub.lifecycle.objects.workload_object import WorkloadObject
@@ -53,7 +54,9 @@ def demand_of(
         if malformed:
             raise malformed
         limits.check_size(size_of(specs), "pod templates")
-        demand = replace(demand, max_seconds=seconds, pod_sets=tuple(measure(spec, rules) for spec in specs))
+        pod_sets = tuple(measure(spec, rules) for spec in specs)
+        check_groups(pod_set.topology for pod_set in pod_sets)
+        demand = replace(demand, max_seconds=seconds, pod_sets=pod_sets)
         return (_with_placement(demand, owner, specs) if owner else demand), problem
     except (InvalidObjectError, AttributeError, TypeError) as error:
         return demand, Cause(Reason.INVALID_REQUEST, f"The pods cannot be admitted: {error}")

@@ -19,8 +19,7 @@ from hub.lifecycle.model.topology import TopologyAssignment
 from hub.scheduling.nodes import topology_fit
 from hub.scheduling.nodes.domains import DomainCounts
 from hub.scheduling.nodes.inventory import Inventory, Node, ScalableNodes
-from hub.scheduling.nodes.plans import Placed, plan_of, requests_of, size_of, sum_of
-from hub.scheduling.nodes.plans import Plan as Plan
+from hub.scheduling.nodes.plans import Placed, Plan, plan_of, requests_of, size_of, sum_of
 from hub.scheduling.nodes.topology_fit import Tightness, request_of
 
 _UNTOUCHED: Amounts = {}
@@ -188,7 +187,7 @@ class FreeCapacity:
         """The same for a pod set that has its domains. `bound` has the node of each of its pods that has one."""
         tree, left = self.inventory.tree(assignment.levels), pod_set.count - len(bound)
         present, nodes = Counter(map(tree.domain_of, bound)), []
-        for values, count in assignment.domains if left > 0 else ():
+        for values, count in assignment.counts().items() if left > 0 else ():
             if (domain := tree.find(values)) is not None and (missing := min(left, count - present[domain])) > 0:
                 left -= missing
                 *others, last = (tree.paths[leaf][-1] for leaf in tree.children[domain])

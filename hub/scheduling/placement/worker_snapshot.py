@@ -1,7 +1,7 @@
 """One worker, as one pass of the scheduler sees it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from hub.api.quantity import Amounts
 from hub.api.resources import Key
 from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.nodes.free_capacity import FreeCapacity
+from hub.scheduling.nodes.plans import Placed
 from hub.scheduling.placement.worker_queues import WorkerQueues
 
 
@@ -21,6 +22,11 @@ class Unusable(NamedTuple):
 
 CONNECTING = Unusable("connecting", is_undecided=True)
 READING_RUNTIME_CLASS = Unusable("the hub is reading its RuntimeClass", is_undecided=True)
+
+
+class Claim(NamedTuple):
+    wanted: Amounts
+    placed: Sequence[Placed]
 
 
 @dataclass(slots=True)
@@ -54,6 +60,19 @@ class WorkerSnapshot:
     def take(self, key: Key, wanted: Amounts) -> None:
         self.usage.update(wanted)
         self.taken[key] = wanted
+
+    def claim(self, key: Key) -> Claim:
+        """Marks what was taken for it as awaited by a preemptor."""
+        self.preemptors.add(key)
+        room = self.capacity if isinstance(self.capacity, FreeCapacity) else None
+        return Claim(self.taken[key], [each for owner, each in room.promised() if owner == key] if room else [])
+
+    def keep(self, key: Key, claim: Claim) -> None:
+        """The same, from an earlier pass."""
+        self.take(key, claim.wanted)
+        self.preemptors.add(key)
+        if isinstance(self.capacity, FreeCapacity):
+            self.capacity.take(key, claim.placed)
 
     def give_back(self, key: Key) -> None:
         self.usage.subtract(self.taken.pop(key))

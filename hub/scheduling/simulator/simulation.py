@@ -18,7 +18,7 @@ from hub.scheduling.config.policy import Policy, Slot
 from hub.scheduling.decisions import records_after
 from hub.scheduling.nodes.free_capacity import UnknownCapacity
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
-from hub.scheduling.scheduler import Refusal, Scheduler
+from hub.scheduling.scheduler import Scheduler, to_apply
 
 START = datetime(2000, 1, 1, tzinfo=UTC)
 _ARRIVES, _FINISHES, _STOPS = range(3)
@@ -77,8 +77,7 @@ class Simulation:
                     break
 
     def _schedule(self) -> Iterator[Workload]:
-        decisions = [d for d in self.scheduler.cycle(_with_room, self.now) if not isinstance(d, Refusal)]
-        for decision in decisions:
+        for decision in to_apply(self.scheduler.cycle(_with_room, self.now)):
             for workload in records_after(decision, self.workloads.__getitem__, self._new_id, self.now):
                 self._put(workload)
                 if workload.reservation and workload.state is State.STOPPING:

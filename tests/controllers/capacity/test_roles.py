@@ -57,7 +57,7 @@ def test_R_5_R_11_R_18_the_released_role_is_enough(fleet, team, admin, worker):
         given_up, refused = stop_and_submit_what_is_refused(fleet, team, worker)
         assert ("Given up" in given_up, "violates PodSecurity" in refused) == (True, True)
         eventually(lambda: not team.remote(PODS))
-        assert [cost.partition(":")[0] for cost in costs(fleet)] == ["get on services"]
+        assert [cost.partition(":")[0] for cost in costs(fleet)] == ["patch on pods", "get on services"]
 
 
 def test_R_5_R_11_R_18_without_their_verbs_the_hub_makes_do_and_names_the_costs(fleet, team, admin, worker):

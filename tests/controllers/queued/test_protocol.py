@@ -132,7 +132,7 @@ def test_F_24_the_workers_queue_gives_the_flavor_that_was_charged(team, first):
     assert [pod["spec"]["nodeName"] for pod in first.list(PODS, team.name)] == [f"{first.name}-node2"]
 
 
-def test_a_required_topology_goes_only_to_queued_workers(team, fleet, first):
+def test_without_a_topology_in_its_flavor_a_job_that_requires_one_goes_only_to_queued_workers(team, fleet, first):
     team.queue({"cpu": 0}, on=first)
     team.queue(workers=["worker1", first.name])
     manifest = manifests.job("train", team.name)
@@ -140,7 +140,11 @@ def test_a_required_topology_goes_only_to_queued_workers(team, fleet, first):
     fleet.manager.create(JOBS, manifest)
     assert fleet.manager.warnings == ""
 
-    eventually(lambda: "worker1: it has no queue of its own" in team.row("train").get("message", ""))
+    eventually(
+        lambda: (
+            "worker1: a required topology needs a flavor with a topologyName" in team.row("train").get("message", "")
+        )
+    )
     for workload in (eventually(lambda: team.workload("train")), eventually(lambda: team.workload("train", first))):
         assert workload["spec"]["podSets"][0]["topologyRequest"]["required"] == "rack"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hub.errors import InvalidObjectError
-from hub.jobs.pods.topology import PREFIX, TopologyRequest, request_of
+from hub.jobs.pods.topology import PREFIX, TopologyRequest, check_groups, request_of
 
 
 def template(given):
@@ -40,8 +40,19 @@ def test_annotations_become_a_request(given, expected, required):
         ({"slice-size": "4"}, "go together"),
         ({"slice-required-topology-constraints": "rack"}, "must be a JSON list"),
         ({"slice-required-topology-constraints": '[{"topology": "rack", "size": 0}]'}, "0.size"),
+        (
+            {"slice-required-topology-constraints": '[{"topology": "a", "size": 6}, {"topology": "b", "size": 4}]'},
+            "must divide",
+        ),
     ],
 )
 def test_bad_annotations_are_explained(given, message):
     with pytest.raises(InvalidObjectError, match=message):
-        request_of(template(given))
+        TopologyRequest.of(request_of(template(given)))
+
+
+def test_the_pod_sets_of_a_group_must_name_one_level():
+    in_rack, elsewhere = TopologyRequest("rack", True, "g"), TopologyRequest("block", True, "other")
+    check_groups([in_rack, None, elsewhere, in_rack])
+    with pytest.raises(InvalidObjectError, match="group g must require or prefer the same level"):
+        check_groups([in_rack, TopologyRequest("rack", False, "g")])
