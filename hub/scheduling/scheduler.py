@@ -135,7 +135,7 @@ class _Memory:
 
 
 class Scheduler:
-    """For one policy. A new policy gets a new scheduler, which tries everything."""
+    """For one policy. A new scheduler tries everything."""
 
     def __init__(self, policy: Policy, scheduler_cache: SchedulerCache) -> None:
         self.policy = policy
@@ -147,6 +147,19 @@ class Scheduler:
         self._next_sample: datetime | None = None
         self._claims: dict[Key, tuple[str, Claim]] = {}
         """The worker and the room for which each preemptor waits."""
+
+    def successor(self, policy: Policy, untouched: Iterable[str]) -> "Scheduler":
+        """For a new policy. `untouched` are the ClusterQueues in whose whole cohort tree nothing differs."""
+        following = Scheduler(policy, self._scheduler_cache)
+        following._claims = self._claims
+        for name in untouched:
+            old, new = self._forest.queues[name].root, following._forest.queues[name].root
+            following._memory[new] = self._memory[old]
+            if old not in self._awake:
+                following._awake.discard(new)
+            if old in self._deadlines:
+                following._deadlines[new] = self._deadlines[old]
+        return following
 
     @property
     def wakes_at(self) -> datetime | None:

@@ -13,9 +13,10 @@ from hub.jobs import validation
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.jobs.paths import find, put
-from hub.jobs.pods.constraints import PodSetInfo, Toleration
+from hub.jobs.pods.constraints import HOSTNAME, Constraints, PodSetInfo, Toleration
 from hub.jobs.pods.request_rules import RequestRules
 from hub.jobs.pods.requests import pod_requests, rounded
+from hub.jobs.pods.topology import GATE, POD_SET_LABEL, gated
 from hub.jobs.registry import DEFAULT_KINDS, JobKinds
 from hub.jobs.remote.remote_job import remote_job, rewrite
 from hub.jobs.start import start
@@ -323,3 +324,21 @@ def test_a_faulty_description_is_named(tmp_path, changes, text):
     with pytest.raises(ConfigError) as raised:
         JobKinds(config.load(file)[0])
     assert text in str(raised.value)
+
+
+@EVERY
+def test_a_node_plan_reaches_every_pod_set_and_a_gate_is_taken_back(sample):
+    original = job(sample)
+    gates = {name: (count, gated("train", name, Constraints())) for name, count in original.sizes().items()}
+    manifest = original.manifest()
+    start(original.kind, manifest, "a1", gates)
+    for role in original.kind.roles(manifest):
+        assert role.template["spec"]["schedulingGates"] == [{"name": GATE}]
+        assert role.template["metadata"]["labels"][POD_SET_LABEL] == role.name
+    submitted = original.kind.roles(Job.of(original.kind, manifest).as_submitted())
+    assert not any("schedulingGates" in role.template["spec"] for role in submitted)
+
+    away = {name: (count, PodSetInfo(avoided_hosts=("a1",))) for name, count in original.sizes().items()}
+    for role in original.kind.roles(remote_job(original, "us", "a1", away)):
+        (term,) = find(role.template, "spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution")
+        assert term["preference"]["matchExpressions"] == [{"key": HOSTNAME, "operator": "NotIn", "values": ["a1"]}]

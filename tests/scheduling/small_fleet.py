@@ -17,6 +17,7 @@ from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.cache.worker_usage import cluster_of, pods_of, still_to_come, topology_of
 from hub.scheduling.config.policy import Check, ClusterQueue, Cohort, Flavor, Group, Policy, PreemptionRules, Quota
 from hub.scheduling.decisions import records_after
+from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating
 from hub.scheduling.nodes.inventory import Inventory
 from hub.scheduling.nodes.plans import Placed, plan_of
@@ -138,6 +139,14 @@ class SmallFleet:
         changed = {name: each.state for name, each in self.records.items() if each.state is not before[name]}
         evicted = sorted(name for name, state in changed.items() if state is State.STOPPING)
         return sorted(changed.keys() - evicted), evicted
+
+    def pass_checks(self, name):
+        """It looks for a worker, as the cycle has it do before it runs the scheduler."""
+        fleet, workload = self.fleet(), self.records[name]
+        self._scheduler.keep_room_for_preemptors(fleet)
+        searching = moves.begin_search(workload, workload.reservation, NOW)
+        self.stage(name, Dispatch(self.policy, fleet, {}, self._new_id, NOW).advance(searching, ()))
+        return self.records[name]
 
     def place(self, *pod_sets, **options):
         """Submits one job, and returns its name once it is admitted."""

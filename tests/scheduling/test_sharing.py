@@ -8,7 +8,7 @@ from hub.api.annotations import Strategy
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.constraints import PodSetInfo, Taint
 from hub.lifecycle.offers.worker_limits import WorkerLimits
-from hub.scheduling.config.policy import Fungibility, Quota
+from hub.scheduling.config.policy import Check, Fungibility, Quota
 from hub.scheduling.nodes.free_capacity import Gating
 from tests.scheduling.small_fleet import RACKED, SmallFleet, flavor, gang, hosts, queue
 from tests.support.values import GPU, pods
@@ -238,3 +238,16 @@ def test_S_2_room_that_a_cycle_has_just_given_is_taken_back_too():
     for name in ("first", "second"):
         fleet.submit(name, pods(gpu=1), queue="lender")
     assert fleet.cycle() == (["first", "second"], [])
+
+
+def test_S_1_freed_room_does_not_go_to_a_workload_that_has_quota_and_looks_for_a_worker():
+    gate = Check("gate", "example.com/test", True, "", ())
+    queues = [queue("cq", 100, within="LowerPriority"), replace(queue("checked", 100, checks=(gate,)), cohort=None)]
+    fleet = SmallFleet(queues, {"w": hosts(a1x=4)})
+    fleet.start("victim", 3, "w", "a1x")
+    checked = fleet.place(pods(gpu=1), queue="checked")
+    fleet.submit("large", pods(gpu=4), priority=1)
+    assert fleet.cycle() == ([], ["victim"])
+    fleet.stop("victim")
+    assert fleet.pass_checks(checked).live_attempt is None
+    assert fleet.cycle() == (["large"], [])

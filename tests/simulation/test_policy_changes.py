@@ -5,6 +5,7 @@ from unittest import mock
 
 from hub.api import keys, resources
 from hub.controllers.cycle.observer import Observer
+from hub.scheduling.assignment import assign
 from hub.scheduling.scheduler import Scheduler
 from tests.simulation.run import play
 from tests.support import manifests
@@ -15,15 +16,17 @@ def test_S_12_a_quota_that_follows_the_fleet_costs_other_queues_nothing(virtual_
         api = world.manager.api
 
         async def after(change):
-            """The namespaces whose workloads were observed again, and those whose waits were explained again."""
+            """The namespaces whose workloads were observed again, and those that were judged or explained again."""
             with (
                 mock.patch.object(Observer, "observe", autospec=True, side_effect=Observer.observe) as observe,
                 mock.patch.object(Scheduler, "reason_for", autospec=True, side_effect=Scheduler.reason_for) as explain,
+                mock.patch("hub.scheduling.scheduler.assign", side_effect=assign) as judge,
             ):
                 change()
                 await asyncio.sleep(6)
             observed = {call.args[1].key.namespace for call in observe.call_args_list}
-            return observed, {call.args[1].namespace for call in explain.call_args_list}
+            judged = {call.args[3].key.namespace for call in judge.call_args_list}
+            return observed, judged | {call.args[1].namespace for call in explain.call_args_list}
 
         def quota():
             return api.objects["clusterqueues"]["", "red"]["status"]["conditions"][-1]["message"]

@@ -80,7 +80,6 @@ class Cycle(Controller):
         self._scheduler = Scheduler(self._policy, self._scheduler_cache)
         self._explanations = Explanations(self._scheduler_cache, self._staging.latest)
         self._explained_at = 0.0
-        self._refused_as_before: frozenset[str] = frozenset()
         """ClusterQueues that this cycle tries again only because a new policy has brought a new scheduler."""
         self._was_blocked = False
         self._next_cycle: asyncio.TimerHandle | None = None
@@ -133,20 +132,16 @@ class Cycle(Controller):
     def _follow_rules(self, dirty: Dirty) -> None:
         """Takes up a new policy or new priorities, and marks the workloads that they concern."""
         policy, priorities = self._config_cache.policy, self._config_cache.priorities
-        self._refused_as_before = frozenset()
         if (policy, priorities) == (self._policy, self._priorities):
             return
         change = PolicyChange.between(self._policy, policy) if priorities == self._priorities else None
-        due = self._scheduler.wakes_at
         self._policy, self._priorities = policy, priorities
-        self._scheduler = Scheduler(policy, self._scheduler_cache)
+        self._scheduler = self._scheduler.successor(policy, change.untouched if change else ())
         if change is None:
             dirty.everything = True
             return
         if change.reroutes:
             dirty.workloads |= {workload.key: None for workload in self._workload_cache if change.concerns(workload)}
-        if not (self._scheduler_cache.changes or dirty.workloads or dirty.attempts or (due and due <= clock.now())):
-            self._refused_as_before = change.untouched
 
     def _affected(self, dirty: Dirty) -> list[Key]:
         self._scheduler_cache.changes.room |= dirty.room
@@ -314,7 +309,7 @@ class Cycle(Controller):
             self._scheduler = Scheduler(self._policy, self._scheduler_cache)
             self._dirty_set.wake()
         self._worker_snapshots.start_lookups(fleet)
-        self._explanations.outdate(refusing - self._refused_as_before)
+        self._explanations.outdate(refusing)
         decisions = to_apply(taken)
         if decisions or refusing:
             admitted = any(isinstance(decision, Admission) for decision in decisions)

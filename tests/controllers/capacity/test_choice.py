@@ -2,9 +2,11 @@
 
 import pytest
 
+from hub.api import resources
 from hub.api.resources import JOBS, MULTIKUEUE_CONFIGS, SERVICE_ACCOUNTS
 from hub.sandbox import control
 from hub.sandbox.layout import LinkMode
+from tests.support import manifests
 from tests.support.gpu_fleet import GPU, ours
 from tests.support.kube import refusal
 from tests.support.waiting import eventually
@@ -92,3 +94,18 @@ def test_a_cordon_keeps_new_work_away_and_a_drain_moves_the_rest_at_its_deadline
     assert fleet.hub.command("cluster", "uncordon", "worker1").returncode == 0
     assert admin.running("new") == "worker1"
     assert "there is no MultiKueueCluster 'absent'" in fleet.hub.command("cluster", "cordon", "absent").stderr
+
+
+def test_S_3_S_5_S_6_workers_of_different_flavors_in_a_queue_that_covers_only_gpus(fleet, team, admin):
+    models = {f"{team.name}-a100": "worker1", f"{team.name}-h100": "worker2"}
+    for model, worker in models.items():
+        admin.node(worker, 4, {"model": model})
+        team.make(resources.RESOURCE_FLAVORS, model, spec={"nodeLabels": {"model": model}})
+    fleet.hub.start({"resources": {"quotaCheckStrategy": "IgnoreUndeclared"}})
+    fleet.until_connected()
+    team.queue(resourceGroups=[manifests.resource_group({model: {GPU: 100} for model in models})])
+    requests = {GPU: 4, "cpu": 1}
+    assert team.run("picky", annotations=ours(preferred_clusters="worker2"), requests=requests).name == "worker2"
+    assert team.run("other", requests=requests).name == "worker1"
+    admin.submit("third", 4)
+    admin.waits("third", "worker1: no room at the moment; worker2: no room at the moment")

@@ -131,3 +131,16 @@ def test_a_local_queues_usage_survives_a_restart_and_sends_its_sweep_to_the_back
     stop("None")
     team.completes("sweep2", "colleague")
     assert team.row("colleague")["started_at"] < team.row("sweep2")["started_at"]
+
+
+def test_S_2_a_reclaim_takes_back_what_was_just_admitted_and_leaves_what_runs(team, manager, urgent):
+    team.queue({"cpu": 1}, cohortName=team.name)
+    team.queue({"cpu": 2}, name="lender", cohortName=team.name, preemption={"reclaimWithinCohort": "Any"})
+    team.run("old", labels=urgent)
+    team.run("large", queue="lender", requests={"cpu": 2})
+    for name, queue in (("first", "lender"), ("second", "lender"), ("new", "queue")):
+        team.submit(name, "sleep infinity", queue=queue)
+    eventually(lambda: "insufficient unused quota" in team.waiting_message("new"))
+    manager.delete(JOBS, "large", team.name)
+    eventually(lambda: team.started_pods() == ["first", "large", "old", "second"])
+    assert (outcomes(team, "old"), outcomes(team, "new")) == ([None], [])

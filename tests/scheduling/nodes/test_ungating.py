@@ -10,12 +10,14 @@ from hub.jobs.pods.topology import GATE, POD_SET_LABEL, WORKLOAD_ANNOTATION
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.topology import TopologyAssignment
 from hub.lifecycle.objects.topology_pod import RankLabels, TopologyPod
+from hub.lifecycle.status.projection import Circumstances, workload_status
+from hub.lifecycle.transitions import intake
 from hub.scheduling.cache.worker_usage import pods_of
 from hub.scheduling.nodes.replacement import GRACE, after_node_failure
 from hub.scheduling.nodes.ungating import Stranded, ungating
 from tests.scheduling.small_fleet import RACKED, SmallFleet, gang, hosts, queue
 from tests.support import manifests
-from tests.support.values import GPU, NOW, pods
+from tests.support.values import GPU, NOW, pods, record, workload_object
 
 
 def pod(name, rank=None, *, on=None, bound=True, labels=(), **metadata):
@@ -157,3 +159,17 @@ def test_a_pod_that_was_given_a_node_just_before_it_failed_has_its_job_queued_ag
 )
 def test_an_assignment_is_read_back_from_its_workload(levels, domains, shown):
     assert TopologyAssignment.shown_as(TopologyAssignment(levels, domains).to_json()).domains == shown
+
+
+def test_a_record_that_is_rebuilt_from_its_workload_keeps_its_hosts():
+    job = Job(gang(2, 4, required="rack"), a1x=4, a1y=4, a1z=4)
+    status = workload_status(job.record, workload_object(), Circumstances((), False, True), NOW)
+    adopted = intake.adopt(record(job.name, gang(2, 4, required="rack")), workload_object(status), None, "new", NOW)
+    (assignment,) = adopted.reservation.assignments
+    found = ungating(pods_of(adopted)[0], assignment.topology, [pod("b", 1)], RankLabels("rank"), job.nodes)
+    assert [domain for _, domain in found.ungated] == [("a1y",)]
+
+    job.fail("a1x")
+    stranded = Stranded(found.pod_set, assignment.topology, {("a1x",): 1})
+    evicted = after_node_failure(adopted, stranded, job.fleet.fleet()("w").capacity, GRACE, NOW)
+    assert evicted.eviction.cause.reason is Reason.NODE_FAILURES
