@@ -11,7 +11,7 @@ from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.worker_usage import cluster_of
 from hub.scheduling.nodes.free_capacity import FreeCapacity
-from hub.scheduling.nodes.replacement import after_node_failure
+from hub.scheduling.nodes.topology.replacement import after_node_failure
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 
 

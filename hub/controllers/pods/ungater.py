@@ -21,7 +21,7 @@ from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.topology_pod import RankLabels, TopologyPod
 from hub.scheduling.cache.worker_usage import pods_of, topology_of
-from hub.scheduling.nodes.ungating import Stranded, ungating
+from hub.scheduling.nodes.topology.ungating import Stranded, ungating
 
 _WORKLOADS_AT_ONCE = 2
 _PODS_AT_ONCE = 8

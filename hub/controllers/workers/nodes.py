@@ -2,22 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple, Self
 
 from hub import clock
-from hub.api import keys, quantity
+from hub.api import quantity
 from hub.api.annotations import NodeShape
-from hub.api.meta import key_of
-from hub.api.model import Json
-from hub.api.quantity import UNIT
 from hub.api.resources import NODES, PODS, Key
 from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.workers.devices import WorkerDevices
-from hub.jobs.pods.claims import class_of, templates_named_in
+from hub.controllers.workers.node_pod import Pod
+from hub.jobs.pods.claims import class_of
 from hub.jobs.pods.pod_sets import PodSet
-from hub.jobs.pods.requests import rounded, taken_on_node
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 from hub.lifecycle.model.phases import AdmittedWithoutJob, Running
@@ -26,61 +22,14 @@ from hub.lifecycle.model.topology import TopologyAssignment
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.topology_pod import TopologyPod
 from hub.scheduling.cache.worker_usage import cluster_of, pods_of, still_to_come, topology_of
-from hub.scheduling.nodes.devices import DeviceLedger, without_devices
+from hub.scheduling.nodes.devices import DeviceLedger
 from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating
 from hub.scheduling.nodes.inventory import Inventory, Node
 from hub.scheduling.nodes.plans import Plan
-from hub.scheduling.nodes.ungating import Stranded
+from hub.scheduling.nodes.topology.ungating import Stranded
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _LIST_SECONDS = 60
-
-
-class Claimant(NamedTuple):
-    """A pod that has ResourceClaims."""
-
-    uid: str
-    key: Key
-    templates: int
-
-    @classmethod
-    def of(cls, manifest: Json) -> Self | None:
-        spec, status = manifest["spec"], manifest.get("status") or {}
-        if not (spec.get("resourceClaims") or status.get("extendedResourceClaimStatus")):
-            return None
-        return cls(manifest["metadata"]["uid"], key_of(manifest), len(list(templates_named_in(spec))))
-
-
-@dataclass(frozen=True, slots=True)
-class Pod:
-    node: str | None
-    requests: tuple[tuple[str, int], ...]
-    """Without its devices, which its claims hold."""
-    attempt: str | None
-    namespace: str = ""
-    """Kept only for the pods of an attempt."""
-    priority: int = 0
-    """Below 0 only for a placeholder: someone else's pod that gives way to the hub's."""
-    claimant: Claimant | None = None
-    in_topology: TopologyPod | None = None
-
-    @property
-    def owners(self) -> list[str | Key]:
-        """On a worker a pod is known by its attempt, and on the manager by the Workload that it names."""
-        workload = self.in_topology.workload if self.in_topology else None
-        return [owner for owner in (self.attempt, workload) if owner]
-
-    @classmethod
-    def of(cls, manifest: Json) -> Self:
-        attempt, node = manifest["metadata"].get("labels", {}).get(keys.ATTEMPT), manifest["spec"].get("nodeName")
-        requests = (*without_devices(rounded(taken_on_node(manifest))), ("pods", UNIT))
-        claimant, in_topology = Claimant.of(manifest), TopologyPod.of(manifest)
-        if not attempt:
-            # The scheduler keeps room for a pod on the node where it has preempted others for it.
-            node = node or (manifest.get("status") or {}).get("nominatedNodeName")
-            priority = 0 if in_topology else min(0, manifest["spec"].get("priority") or 0)
-            return cls(node, requests, None, "", priority, claimant, in_topology)
-        return cls(node, requests, attempt, manifest["metadata"]["namespace"], 0, claimant, in_topology)
 
 
 class WorkerNodes:

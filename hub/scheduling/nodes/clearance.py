@@ -11,7 +11,7 @@ from hub.api.resources import Key
 from hub.jobs.pods.pod_sets import PodSet
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.plans import requests_of, size_of, sum_of
-from hub.scheduling.nodes.topology_fit import needed, request_of
+from hub.scheduling.nodes.topology.fit import needed, request_of
 
 
 class _Need:

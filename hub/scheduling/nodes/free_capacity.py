@@ -1,8 +1,7 @@
 """Whether pods fit on a cluster's actual nodes, or on nodes that it could add.
 
-Pods that are placed in a Topology go where the hub says. For the others this predicts the cluster's own scheduler,
-which spreads pods over the emptiest nodes. Pods are counted per node and not one by one, so the cost does not
-follow the size of the job.
+Pods that are placed in a Topology go where the hub says, and the others where the cluster's own scheduler would put
+them. Pods are counted per node and not one by one, so the cost does not follow the size of the job.
 """
 
 from collections import Counter, defaultdict
@@ -12,15 +11,15 @@ from enum import Enum, auto
 
 from hub.api.quantity import Amounts, plus
 from hub.api.resources import Key
-from hub.jobs.pods.constraints import HOSTNAME, Constraints
+from hub.jobs.pods.constraints import Constraints
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.records import AssignedPodSet
 from hub.lifecycle.model.topology import TopologyAssignment
-from hub.scheduling.nodes import topology_fit
-from hub.scheduling.nodes.domains import DomainCounts
 from hub.scheduling.nodes.inventory import Inventory, Node, ScalableNodes
 from hub.scheduling.nodes.plans import Placed, Plan, plan_of, requests_of, size_of, sum_of
-from hub.scheduling.nodes.topology_fit import Tightness, request_of
+from hub.scheduling.nodes.spreading import Spreading
+from hub.scheduling.nodes.topology.domains import DomainCounts
+from hub.scheduling.nodes.topology.fit import SCATTERED, Tightness, place, request_of, tightest
 
 _UNTOUCHED: Amounts = {}
 
@@ -97,8 +96,8 @@ class FreeCapacity:
     def tightness(self, pod_set: PodSet) -> Tightness | None:
         """Of the best domain for a pod set alone, without placing its pods. None if it needs one and has none."""
         (made,) = self.as_made([pod_set])
-        found = topology_fit.tightest(made, self.counts(made)) if self.is_gated(made) else None
-        return found or (None if self.must_gate(made) else topology_fit.SCATTERED)
+        found = tightest(made, self.counts(made)) if self.is_gated(made) else None
+        return found or (None if self.must_gate(made) else SCATTERED)
 
     def is_gated(self, pod_set: PodSet) -> bool:
         return bool(pod_set.topology and pod_set.topology.topology_levels) and self.gating is not Gating.NEVER
@@ -141,7 +140,7 @@ class FreeCapacity:
 
     def on_new_nodes(self, pod_set: PodSet) -> int:
         """How many of its pods could go on nodes that the cluster would add."""
-        return sum(pods for _, pods in self._scale(pod_set, {}, pod_set.count))
+        return sum(pods for _, pods in self._spreading.scale(pod_set, {}, pod_set.count))
 
     def load(self, resources: Iterable[str]) -> float:
         """The largest used fraction among `resources`."""
@@ -240,80 +239,27 @@ class FreeCapacity:
             return
         pod_sets, self._unplanned = self.as_made(self._unplanned), ()
         for pod_set in sorted(pod_sets, key=size_of, reverse=True):
-            placed, left_over = self._predict(pod_set, {}, scaling=True)
+            placed, left_over = self._spreading.predict(pod_set, {}, scaling=True)
             self._promised[None].append(placed)
             self._occupy(plan_of([placed]), 1)
             alone = FreeCapacity(self.inventory, self.scalable_nodes)
-            if left_over and left_over > alone._predict(pod_set, {}, scaling=True)[1]:
+            if left_over and left_over > alone._spreading.predict(pod_set, {}, scaling=True)[1]:
                 self._contested = {each.constraints for each in pod_sets}
 
-    # What the cluster's scheduler would do.
-
     def _fit(self, pod_sets: Sequence[PodSet], in_topology: Sequence[PodSet], scaling: bool) -> list[Placed] | None:
-        if (placed := topology_fit.place(in_topology, self.counts) if in_topology else []) is None:
+        if (placed := place(in_topology, self.counts) if in_topology else []) is None:
             return None
         for pod_set in pod_sets:
             if pod_set not in in_topology:
-                predicted, left_over = self._predict(pod_set, plan_of(placed), scaling)
+                predicted, left_over = self._spreading.predict(pod_set, plan_of(placed), scaling=scaling)
                 if left_over:
                     return None
                 placed.append(predicted)
         return placed
 
-    def _predict(self, pod_set: PodSet, plan: Plan, scaling: bool) -> tuple[Placed, int]:
-        """Also gives the number of pods that are left over."""
-        avoided, candidates = set(pod_set.constraints.avoided_hosts), self._candidates(pod_set)
-        groups: list[Iterable[Node]] = [candidates]
-        if avoided:
-            listed = list(candidates)
-            groups = [[n for n in listed if (n.labels.get(HOSTNAME) in avoided) is last] for last in (False, True)]
-        nodes: list[tuple[str, int]] = []
-        left_over = pod_set.count
-        for group in groups:
-            nodes += self._spread(pod_set, left_over, group, plan)
-            left_over = pod_set.count - sum(pods for _, pods in nodes)
-        added = self._scale(pod_set, plan, left_over) if left_over and scaling else []
-        return Placed(pod_set, nodes + added), left_over - sum(pods for _, pods in added)
-
-    def _spread(self, pod_set: PodSet, pods: int, candidates: Iterable[Node], plan: Plan) -> list[tuple[str, int]]:
-        """One pod on each node while there are more nodes, and then as many as each takes."""
-        found: list[tuple[str, int]] = []
-        for node in candidates if pods else ():
-            if fitting := self.pods_on(node, pod_set, plan.get(node.name, _UNTOUCHED)):
-                found.append((node.name, fitting))
-                if len(found) == pods:
-                    break
-        remaining, nodes = pods - len(found), []
-        for name, fitting in found:
-            more = min(fitting - 1, remaining)
-            nodes.append((name, 1 + more))
-            remaining -= more
-        return nodes
-
-    def _scale(self, pod_set: PodSet, plan: Plan, remaining: int) -> list[tuple[str, int]]:
-        nodes = []
-        for shape, spare in self.scalable_nodes:
-            for number in range(spare if shape.suits(pod_set.constraints) and self.pods_on(shape, pod_set) else 0):
-                if not remaining:
-                    break
-                node = replace(shape, name=f"{shape.name}, node {number}")
-                if pods := min(remaining, self.pods_on(node, pod_set, plan.get(node.name, _UNTOUCHED))):
-                    nodes.append((node.name, pods))
-                    remaining -= pods
-        return nodes
-
-    def _candidates(self, pod_set: PodSet) -> Iterator[Node]:
-        """Nodes of which the cycle has taken nothing come first, since the inventory's order holds for them."""
-        touched, nodes = [], self.inventory.nodes
-        for node in self.inventory.likely(requests_of(pod_set), pod_set.constraints):
-            if node.name not in self._taken:
-                yield node
-            elif node.name not in self._freed:
-                touched.append(node)
-        yield from (
-            nodes[name] for name in sorted(self._freed) if name in nodes and nodes[name].suits(pod_set.constraints)
-        )
-        yield from sorted(touched, key=lambda node: -self.pods_on(node, pod_set))
+    @property
+    def _spreading(self) -> Spreading:
+        return Spreading(self.inventory, self.scalable_nodes, self.pods_on, self._taken, self._freed)
 
 
 def _negated(amounts: Amounts) -> Amounts:

@@ -20,8 +20,8 @@ from hub.api.quantity import UNIT, Amounts
 from hub.jobs.pods.constraints import NODE_NAME, Constraints, PodSetInfo, Taint, hard_taints
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.topology import Levels
-from hub.scheduling.nodes.domains import DomainCounts, DomainTree
 from hub.scheduling.nodes.label_index import LabelIndex
+from hub.scheduling.nodes.topology.domains import DomainCounts, DomainTree
 
 Requests = Collection[tuple[str, int]]
 

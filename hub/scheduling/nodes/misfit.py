@@ -10,7 +10,7 @@ from hub.jobs.pods.constraints import Constraints, Toleration
 from hub.jobs.pods.pod_sets import PodSet
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Node
-from hub.scheduling.nodes.topology_fit import needed, request_of
+from hub.scheduling.nodes.topology.fit import needed, request_of
 
 _VALUES_NAMED = 3
 _ANY_TAINT = (Toleration(operator="Exists"),)

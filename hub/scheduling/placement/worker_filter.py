@@ -20,7 +20,7 @@ from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating, as_placed
 from hub.scheduling.nodes.misfit import Distance, Misfit, misfit
 from hub.scheduling.nodes.node_plan import with_node_plan
 from hub.scheduling.nodes.plans import Placed
-from hub.scheduling.nodes.topology_fit import Tightness, request_of
+from hub.scheduling.nodes.topology.fit import Tightness, request_of
 from hub.scheduling.placement.worker_queues import AdmitLikelihood, WorkerQueues
 from hub.scheduling.placement.worker_snapshot import Fleet, Unusable, WorkerSnapshot
 

@@ -15,8 +15,8 @@ from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import moves
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.plans import Placed
-from hub.scheduling.nodes.topology_fit import request_of, within
-from hub.scheduling.nodes.ungating import Stranded
+from hub.scheduling.nodes.topology.fit import request_of, within
+from hub.scheduling.nodes.topology.ungating import Stranded
 
 _DOMAINS_NAMED = 3
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.topology import TopologyRequest
 from hub.lifecycle.model.topology import TopologyAssignment
-from hub.scheduling.nodes.domains import DomainCounts, DomainTree
 from hub.scheduling.nodes.plans import Placed
+from hub.scheduling.nodes.topology.domains import DomainCounts, DomainTree
 
 CountsFor = Callable[[PodSet, Sequence[Placed]], DomainCounts]
 """How many pods of a set each domain can take, beside those that are placed already."""

@@ -13,8 +13,8 @@ from hub.lifecycle.objects.topology_pod import RankLabels, TopologyPod
 from hub.lifecycle.status.projection import Circumstances, workload_status
 from hub.lifecycle.transitions import intake
 from hub.scheduling.cache.worker_usage import pods_of
-from hub.scheduling.nodes.replacement import GRACE, after_node_failure
-from hub.scheduling.nodes.ungating import Stranded, ungating
+from hub.scheduling.nodes.topology.replacement import GRACE, after_node_failure
+from hub.scheduling.nodes.topology.ungating import Stranded, ungating
 from tests.scheduling.small_fleet import RACKED, SmallFleet, gang, hosts, queue
 from tests.support import manifests
 from tests.support.values import GPU, NOW, pods, record, workload_object

@@ -1,0 +1,1 @@
+"""Placing pods in the domains of a Topology."""
