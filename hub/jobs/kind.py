@@ -114,6 +114,8 @@ class JobKind:
     local_pod_labels: frozenset[str] = frozenset()
     rank_label: str | None = None
     """The pod label that holds a pod's index, by which a worker orders the pods in a topology."""
+    takes_affinity: bool = True
+    """False if what steers its pods has no field for a node affinity."""
     is_configured: bool = False
 
     @property

@@ -95,7 +95,7 @@ def grant(kind: JobKind, manifest: Json, grants: Grants) -> dict[str, _Before]:
             kind.resize(manifest, role.name, pods)
         if pod_set_info != PodSetInfo():
             before.steered = steer(role.editable(), pod_set_info)
-        if pod_set_info.avoided_hosts:
+        if pod_set_info.avoided_hosts and kind.takes_affinity:
             _avoid(role, pod_set_info.avoided_hosts)
         if before != _Before():
             originals[role.name] = before

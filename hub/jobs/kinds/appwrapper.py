@@ -69,8 +69,9 @@ def _with_info(wrapped: Json, info: Json) -> Json:
     for holder, field in (("metadata", "labels"), ("metadata", "annotations"), ("spec", "nodeSelector")):
         if info.get(field):
             descend(template, f"{holder}.{field}").update(info[field])
-    if info.get("tolerations"):
-        template["spec"]["tolerations"] = [*(template["spec"].get("tolerations") or ()), *info["tolerations"]]
+    for field in ("tolerations", "schedulingGates"):
+        if info.get(field):
+            template["spec"][field] = [*(template["spec"].get(field) or ()), *info[field]]
     return template
 
 
@@ -151,5 +152,6 @@ APP_WRAPPER = JobKind(
     own_controller="workload.codeflare.dev/appwrapper-controller",
     problems=_problems,
     provides=_provides,
+    takes_affinity=False,
     in_a_workload=_in_a_workload,
 )
