@@ -68,10 +68,10 @@ class Dispatch:
         }
         if admitted := [n for n in workload.nominations if n.worker in copies and copies[n.worker].is_admitted]:
             winner = min(admitted, key=lambda n: copies[n.worker].admitted_at or self.now)
-            return self._admit(workload, winner.worker, winner.id)
+            return self._admit(_without_plan(workload), winner.worker, winner.id)
         if tentative_worker := workload.search.tentative_worker:
             return self._try_tentative_worker(workload, tentative_worker, worker_filter) or self.advance(
-                _with_tentative_worker(_with_assignments(workload, without_node_plan(pods[1])), None), requested
+                _with_tentative_worker(_without_plan(workload), None), requested
             )
         plain, queued, limit, widens_at = self._pool(workload.search, worker_filter, workers)
         likely = [remote_workload.has_quota for remote_workload in copies.values()] + [
@@ -180,6 +180,12 @@ class Dispatch:
 def _with_assignments(workload: Workload, assignments: tuple[AssignedPodSet, ...]) -> Workload:
     assert workload.reservation
     return moves.with_reservation(workload, replace(workload.reservation, assignments=assignments))
+
+
+def _without_plan(workload: Workload) -> Workload:
+    """Its plan was for the nodes of its tentative worker."""
+    assert workload.reservation
+    return _with_assignments(workload, without_node_plan(workload.reservation.assignments))
 
 
 def _with_tentative_worker(workload: Workload, worker: str | None) -> Workload:

@@ -23,7 +23,8 @@ from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
 from hub.scheduling.cache.scheduler_cache import Changes, SchedulerCache
 from hub.scheduling.config.policy import ClusterQueue, Policy
-from hub.scheduling.placement.worker_snapshot import Claim, Fleet, WorkerSnapshot
+from hub.scheduling.placement.claims import Claims
+from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
 from hub.scheduling.quota.cohorts import Forest, QuotaNode
 from hub.scheduling.quota.preemption.victims import Victim
 from hub.scheduling.quota.snapshot import STOP_TIMEOUT, Snapshot
@@ -82,16 +83,6 @@ class AssignmentError(Exception):
         self.error = error
 
 
-def _assign_or_blame(
-    snapshot: Snapshot, fleet: Fleet, equivalence_class: EquivalenceClass, sort_key: SortKey
-) -> Assignment | NoFit:
-    """An unexpected error names the workload, so that the cycle can put it in quarantine."""
-    try:
-        return assign(snapshot, fleet, equivalence_class, sort_key)
-    except Exception as error:
-        raise AssignmentError(sort_key.key, error) from error
-
-
 class _Block(NamedTuple):
     """A head that holds up its ClusterQueue."""
 
@@ -145,13 +136,12 @@ class Scheduler:
         self._awake = {node.root for node in self._forest.queues.values()}
         self._deadlines: dict[QuotaNode, datetime] = {}
         self._next_sample: datetime | None = None
-        self._claims: dict[Key, tuple[str, Claim]] = {}
-        """The worker and the room for which each preemptor waits."""
+        self.claims = Claims()
 
     def successor(self, policy: Policy, untouched: Iterable[str]) -> "Scheduler":
         """For a new policy. `untouched` are the ClusterQueues in whose whole cohort tree nothing differs."""
         following = Scheduler(policy, self._scheduler_cache)
-        following._claims = self._claims
+        following.claims = self.claims
         for name in untouched:
             old, new = self._forest.queues[name].root, following._forest.queues[name].root
             following._memory[new] = self._memory[old]
@@ -178,10 +168,17 @@ class Scheduler:
         return no_fit.cause if no_fit else None
 
     def keep_room_for_preemptors(self, fleet: Fleet) -> None:
-        """For a pass that places workloads outside `cycle`."""
-        for key, (name, claim) in self._claims.items():
-            if key in self._scheduler_cache.spots and isinstance(worker := fleet(name), WorkerSnapshot):
-                worker.keep(key, claim)
+        """At the start of each pass that places workloads. One that has quota keeps its room through its checks."""
+        spots, admitted = self._scheduler_cache.spots, self._scheduler_cache.admitted
+
+        def is_wanted(key: Key) -> bool:
+            if key in spots:
+                return True
+            holder = next((of_queue[key] for of_queue in admitted.values() if key in of_queue), None)
+            return holder is not None and not (holder.admitted_at or holder.stopping_since)
+
+        self._scheduler_cache.changes.room |= self.claims.keep_only(is_wanted)
+        self.claims.hold_in(fleet)
 
     def cycle(self, fleet: Fleet, now: datetime) -> Iterator[Decision]:
         """Decisions in order. The caller may pause or stop at any one, and `to_apply` says what follows."""
@@ -189,9 +186,9 @@ class Scheduler:
         if self.policy.one_at_a_time and self._scheduler_cache.unready:
             return
         snapshot, cursors = self._open(now)
-        claimed = list(self._claims) if self._awake else []
-        for key in claimed:
-            del self._claims[key]
+        self.keep_room_for_preemptors(fleet)
+        # A claim lapses if its workload gets no turn, or it could keep out the very head that is in its way.
+        lapsing = {key for key in self.claims if key in self._scheduler_cache.spots} if self._awake else set()
         # A queue of which an admission was withdrawn gets its next turn in the next cycle.
         paused: set[str] = set()
         while cursors:
@@ -201,20 +198,20 @@ class Scheduler:
             for turn, head in enumerate(self._in_order(snapshot, heads)):
                 if head.cursor.queue.name in paused:
                     continue
-                verdict = (
-                    _assign_or_blame(snapshot, fleet, head.equivalence_class, head.sort_key) if turn else head.verdict
-                )
+                verdict = self._judge(snapshot, fleet, head.equivalence_class, head.sort_key) if turn else head.verdict
                 for victim, _ in (verdict.victims or ()) if isinstance(verdict, Assignment) else ():
                     if not victim.order.has_started:
                         paused.add(victim.cluster_queue)
                         yield self._withdraw(snapshot, fleet, victim)
+                lapsing.discard(head.sort_key.key)
+                self.claims.release(head.sort_key.key, fleet)
                 decision = self._settle(snapshot, fleet, head, verdict)
                 yield decision
                 if self.policy.one_at_a_time and isinstance(decision, Admission):
                     return
             cursors = [head.cursor for head in heads.values() if head.cursor.queue.name not in paused]
         self._awake.clear()
-        self._scheduler_cache.changes.room |= any(key not in self._claims for key in claimed)
+        self._scheduler_cache.changes.room |= self.claims.keep_only(lambda key: key not in lapsing)
 
     def _wake(self, now: datetime) -> None:
         scheduler_cache, queues = self._scheduler_cache, self._forest.queues
@@ -262,6 +259,16 @@ class Scheduler:
         )
         return snapshot, [Cursor(self.policy.cluster_queues[node.name], scheduler_cache) for node in waiting]
 
+    def _judge(
+        self, snapshot: Snapshot, fleet: Fleet, equivalence_class: EquivalenceClass, sort_key: SortKey
+    ) -> Assignment | NoFit:
+        """An unexpected error names the workload, so that the cycle can put it in quarantine."""
+        try:
+            with self.claims.open_to(sort_key.key, fleet):
+                return assign(snapshot, fleet, equivalence_class, sort_key)
+        except Exception as error:
+            raise AssignmentError(sort_key.key, error) from error
+
     def _nominate(
         self, snapshot: Snapshot, fleet: Fleet, cursor: Cursor, heads: dict[QuotaNode, _Head]
     ) -> Iterator[Decision]:
@@ -270,7 +277,7 @@ class Scheduler:
         refused = self._memory[node.root].refused
         while found := cursor.head(refused):
             equivalence_class, sort_key = found
-            verdict = refused.get(equivalence_class) or _assign_or_blame(snapshot, fleet, equivalence_class, sort_key)
+            verdict = refused.get(equivalence_class) or self._judge(snapshot, fleet, equivalence_class, sort_key)
             if isinstance(verdict, Assignment) or cursor.queue.strict:
                 heads[node] = _Head(cursor, equivalence_class, sort_key, verdict)
                 return
@@ -304,18 +311,19 @@ class Scheduler:
         running = [victim for victim in verdict.victims or () if victim.admitted_workload.order.has_started]
         has_to_wait = running or snapshot.leaving[self._forest.queues[queue.name].root]
         if verdict.victims is None or not has_to_wait:
-            return self._admit(snapshot, head, verdict)
+            return self._admit(snapshot, fleet, head, verdict)
         return self._await_victims(snapshot, fleet, head, verdict, running)
 
     def _withdraw(self, snapshot: Snapshot, fleet: Fleet, admitted: AdmittedWorkload) -> Withdrawal:
         del snapshot.just_admitted[admitted.cluster_queue][admitted.key]
         snapshot.remove(admitted, 1)
+        self.claims.keep_only(lambda key: key != admitted.key)
         if admitted.worker and isinstance(worker := fleet(admitted.worker), WorkerSnapshot):
             worker.give_back(admitted.key)
         self._memory[self._forest.queues[admitted.cluster_queue].root].has_claims = True
         return Withdrawal(admitted.key)
 
-    def _admit(self, snapshot: Snapshot, head: _Head, verdict: Assignment) -> Admission:
+    def _admit(self, snapshot: Snapshot, fleet: Fleet, head: _Head, verdict: Assignment) -> Admission:
         queue, key, choice, chosen = head.cursor.queue, head.sort_key.key, verdict.choice, verdict.placement
         snapshot.hold(self._forest.queues[queue.name], choice.charges)
         head.cursor.admit_head(choice.charges)
@@ -328,6 +336,8 @@ class Scheduler:
         planned = (replace(each, added=own.added) for each, own in zip(chosen.take(), choice.assignments, strict=True))
         is_direct = not queue.multikueue or self.policy.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE)
         if chosen.queued or not is_direct or queue.other_checks(choice.assignments):
+            if head.equivalence_class.preempting and not chosen.queued:
+                self.claims.add(key, chosen.worker, fleet)
             return Admission(key, queue, choice.assignments, None)
         if chosen.worker == MANAGER:
             return Admission(key, queue, tuple(planned), None)
@@ -338,9 +348,9 @@ class Scheduler:
     ) -> Preemption | Refusal:
         queue, key = head.cursor.queue, head.sort_key.key
         node = self._forest.queues[queue.name]
-        if verdict.placement and isinstance(worker := fleet(verdict.placement.worker), WorkerSnapshot):
+        if verdict.placement:
             verdict.placement.take()
-            self._claims[key] = (verdict.placement.worker, worker.claim(key))
+            self.claims.add(key, verdict.placement.worker, fleet)
         snapshot.set_aside(node, verdict.choice.charges)
         since = min(
             (h.stopping_since or snapshot.now for h in snapshot.leaving[node.root].values()), default=snapshot.now

@@ -144,6 +144,7 @@ class SmallFleet:
         """It looks for a worker, as the cycle has it do before it runs the scheduler."""
         fleet, workload = self.fleet(), self.records[name]
         self._scheduler.keep_room_for_preemptors(fleet)
+        self._scheduler.claims.release(workload.key, fleet)
         searching = moves.begin_search(workload, workload.reservation, NOW)
         self.stage(name, Dispatch(self.policy, fleet, {}, self._new_id, NOW).advance(searching, ()))
         return self.records[name]

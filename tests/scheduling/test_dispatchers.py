@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from hub.api import keys
 from hub.api.resources import WORKLOADS
+from hub.jobs.pods.constraints import HOSTNAME
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation, State
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.offers.worker_limits import WorkerLimits
@@ -199,3 +200,19 @@ def test_a_queued_worker_is_not_nominated_beyond_its_offer_or_while_it_is_cordon
     assert world.at(0) == ["other"]
     world.limits = {"lent": WorkerLimits(offered={"cpu": 1000}), "other": WorkerLimits(closed="it is cordoned")}
     assert sorted(world.at(1)) == ["cordoned", "lent"]
+
+
+def test_a_queued_worker_that_wins_gets_nothing_of_the_plan_for_a_plain_one():
+    class StillLooking(World):
+        def _fleet(self, name):
+            return replace(super()._fleet(name), has_references=lambda key: name != "plain")
+
+    world = StillLooking(plain=room([node("n1", {HOSTNAME: "n1"}, cpu=8)], {"n1": {"cpu": 4000}}), queued=queue(8))
+    in_topology = (replace(ASSIGNMENTS[0], levels=(HOSTNAME,)),)
+    world.workload = reserve(record(), Reservation("r", "cq", in_topology, NOW, "check"), ())
+    world.at(0)
+    world.at(2)
+    assert world.workload.reservation.assignments[0].topology
+    world.says = {"queued": {"admitted": "2026-01-01T00:00:02Z"}}
+    world.at(3)
+    assert (world.workload.attempt.worker, world.workload.reservation.assignments) == ("queued", in_topology)

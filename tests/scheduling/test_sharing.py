@@ -1,16 +1,22 @@
 """Quota, flavors and nodes together."""
 
 from dataclasses import replace
+from itertools import product
+from unittest import mock
 
 import pytest
 
 from hub.api.annotations import Strategy
 from hub.jobs.cluster_affinity import ClusterAffinity
-from hub.jobs.pods.constraints import PodSetInfo, Taint
+from hub.jobs.pods.constraints import HOSTNAME, PodSetInfo, Taint
+from hub.jobs.pods.pod_sets import PodSetSpec, measure
+from hub.jobs.pods.request_rules import RequestRules
+from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.config.policy import Check, Fungibility, Quota
-from hub.scheduling.nodes.free_capacity import Gating
+from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating
 from tests.scheduling.small_fleet import RACKED, SmallFleet, flavor, gang, hosts, queue
+from tests.support import manifests
 from tests.support.values import GPU, pods
 
 
@@ -251,3 +257,103 @@ def test_S_1_freed_room_does_not_go_to_a_workload_that_has_quota_and_looks_for_a
     fleet.stop("victim")
     assert fleet.pass_checks(checked).live_attempt is None
     assert fleet.cycle() == (["large"], [])
+
+
+@pytest.mark.parametrize("on_manager", [False, True])
+def test_S_1_a_preemptor_keeps_its_room_through_its_admission_checks(on_manager):
+    gate = Check("gate", "example.com/test", True, "", ())
+    queues = [
+        queue("lender", 4, RACKED, reclaim="Any", checks=(gate,)),
+        queue("cq", 0, RACKED),
+        queue("idle", 8, RACKED),
+    ]
+    fleet = SmallFleet(queues, {MANAGER if on_manager else "w": hosts(a1x=4)}, on_manager=on_manager)
+    fleet.bind(victim := fleet.place(pods(gpu=1)))
+    fleet.submit("large", pods(gpu=4), queue="lender")
+    assert fleet.cycle() == ([], [victim])
+    fleet.stop(victim)
+    assert (fleet.cycle(), fleet.cycle()) == ((["large"], []), ([], []))
+    assert fleet.pass_checks("large").live_attempt
+
+
+@pytest.mark.parametrize("first", [gang(1, 4), replace(gang(2, 4), min_count=1)], ids=["swaps", "grows"])
+def test_S_1_a_preemptor_does_not_take_what_another_has_freed(first):
+    queues = [queue(name, 100, RACKED, within="LowerPriority") for name in ("cq", "other")]
+    fleet = SmallFleet(queues, {"w": hosts(a1x=4, a1y=4)})
+    fleet.start("v1", 4, "w", "a1y")
+    fleet.start("v2", 4, "w", "a1x", queue="other")
+    fleet.submit("first", first, priority=9)
+    fleet.submit("second", gang(1, 4, nodeSelector={HOSTNAME: "a1x"}), queue="other", priority=9)
+    fleet.stop(*fleet.cycle()[1])
+    assert fleet.cycle() == (["first", "second"], [])
+
+
+def test_S_1_a_preemptor_keeps_the_room_that_its_last_slice_needs():
+    queues = [queue("cq", 100, RACKED, within="LowerPriority"), queue("other", 100, RACKED)]
+    fleet = SmallFleet(queues, {"w": hosts(a1x=8)})
+    fleet.start("victim", 1, "w", "a1x")
+    fleet.submit("large", gang(3, 2, slices=[(HOSTNAME, 4)]), priority=9)
+    fleet.submit("small", pods(gpu=1), queue="other")
+    assert fleet.cycle() == ([], ["victim"])
+    fleet.stop("victim")
+    assert "large" in fleet.cycle()[0]
+
+
+def test_room_that_is_kept_for_a_preemptor_does_not_hold_up_a_head_that_has_passed_it():
+    fleet = SmallFleet([queue("cq", 100, within="LowerPriority", strict=True)], {"w": hosts(a1x=4)})
+    fleet.start("victim", 4, "w", "a1x")
+    fleet.submit("large", pods(gpu=4), priority=1)
+    fleet.stop(*fleet.cycle()[1])
+    fleet.submit("urgent", pods(gpu=4), priority=2)
+    assert fleet.cycle()[0] + fleet.cycle()[0] == ["urgent"]
+
+
+@pytest.mark.parametrize(
+    ("pod_sets", "victims"),
+    [
+        ([gang(1, 4, name, required=HOSTNAME, group="g") for name in "ab"], 0),
+        ([gang(1, 4, "a", required=HOSTNAME), pods(1, "b", {"nodeSelector": {"no": "such"}}, gpu=1)], 0),
+        ([pods(15, "a", gpu=4), pods(15, "b", gpu=4)], 120),
+        ([pods(15, "a", gpu=4), pods(30, "b", gpu=2)], 120),
+    ],
+)
+def test_P7_the_search_for_victims_places_the_pods_few_times(pod_sets, victims, monkeypatch):
+    names = [f"a1{number:02}" for number in range(60)]
+    fleet = SmallFleet([queue("cq", 1000, RACKED, within="LowerPriority")], {"w": hosts(**dict.fromkeys(names, 4))})
+    for turn, host in product(range(4), names):
+        fleet.start(f"{host}-{turn}", 1, "w", host)
+    fleet.submit("large", *pod_sets, priority=1)
+    monkeypatch.setattr("hub.scheduling.quota.preemption.for_room._MOST_EFFORT", 2000)
+    with mock.patch.object(FreeCapacity, "fit", autospec=True, side_effect=FreeCapacity.fit) as fit:
+        assert len(fleet.cycle()[1]) == victims
+    assert fit.call_count < 40
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]},
+        {"hostNetwork": True},
+        {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]},
+        {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "zone"}]}}},
+        {"schedulerName": "another"},
+        {},
+    ],
+)
+def test_pods_are_not_packed_if_only_the_scheduler_can_judge_their_nodes(spec):
+    template = manifests.pod_template(requests={GPU: "1"}, **spec)
+    template["spec"]["containers"][0]["ports"] = [{"containerPort": 80}]
+    pod_set = measure(PodSetSpec.of("main", 2, template), RequestRules())
+    fleet = SmallFleet([queue("cq", 100)], {"w": hosts(a1x=4, a1y=4)}, packs_nodes=True)
+    assert (fleet.assignment(fleet.place(pod_set)).topology is None) == bool(spec)
+    assert pod_set.one_per_node == ("hostNetwork" in spec)
+
+
+def test_a_workload_that_waits_for_the_victims_of_another_does_not_keep_the_scheduler_awake():
+    queues = [queue(name, 2, within="LowerPriority", reclaim="Any") for name in ("cq", "other")]
+    fleet = SmallFleet(queues, {"w": hosts(a1x=4)})
+    fleet.start("victim", 4, "w", "a1x")
+    fleet.submit("first", pods(gpu=2), priority=1)
+    fleet.submit("second", pods(gpu=2), queue="other")
+    assert (fleet.cycle(), fleet.cycle()) == (([], ["victim"]), ([], []))
+    assert not fleet.cache.changes

@@ -278,6 +278,7 @@ class Cycle(Controller):
             self._scheduler.keep_room_for_preemptors(fleet)
         for workload in due:
             try:
+                self._scheduler.claims.release(workload.key, fleet)
                 following = dispatch.advance(workload, self._observer.requested(workload))
                 if following != workload:
                     self._staging.stage(following, now)

@@ -21,7 +21,7 @@ from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.topology_pod import RankLabels, TopologyPod
 from hub.scheduling.cache.worker_usage import pods_of, topology_of
-from hub.scheduling.nodes.topology.ungating import Stranded, ungating
+from hub.scheduling.nodes.topology.ungating import ungating
 
 _WORKLOADS_AT_ONCE = 2
 _PODS_AT_ONCE = 8
@@ -64,9 +64,9 @@ class Ungater:
                 ranks = self._rank_labels(workload, pod_set.name)
                 found = ungating(pod_set, assignment, pods, ranks, self._nodes.inventory)
                 selectors += [(pod, assignment.node_selector(domain)) for pod, domain in found.ungated]
-                if found.lost or found.stuck:
+                if found.stranded:
                     since = earlier[0] if earlier else clock.now()
-                    self._nodes.stranded[key] = (since, Stranded(found.pod_set, assignment, found.lost))
+                    self._nodes.stranded[key] = (since, found.stranded)
                     self._dirty_set.workload_changed(key)
                 self.queue.add_after(key, _LOOK_AGAIN_SECONDS)  # A node can fail without any news of the pod.
         for start in range(0, len(selectors), _PODS_AT_ONCE):

@@ -41,12 +41,14 @@ class Pod:
     """Below 0 only for a placeholder: someone else's pod that gives way to the hub's."""
     claimant: Claimant | None = None
     in_topology: TopologyPod | None = None
+    controller_uid: str | None = None
+    """Kept only on the manager, where a job that is not placed in a topology puts no mark on its pods."""
 
     @property
     def owners(self) -> list[str | Key]:
-        """On a worker a pod is known by its attempt, and on the manager by the Workload that it names."""
+        """On a worker a pod is known by its attempt, and on the manager by the Workload that it names or its job."""
         workload = self.in_topology.workload if self.in_topology else None
-        return [owner for owner in (self.attempt, workload) if owner]
+        return [owner for owner in (self.attempt, workload, self.controller_uid) if owner]
 
     @classmethod
     def of(cls, manifest: Json) -> Self:

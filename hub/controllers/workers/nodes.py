@@ -8,6 +8,8 @@ from datetime import datetime
 from hub import clock
 from hub.api import quantity
 from hub.api.annotations import NodeShape
+from hub.api.meta import controller_of
+from hub.api.model import Json
 from hub.api.resources import NODES, PODS, Key
 from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.workers.devices import WorkerDevices
@@ -64,7 +66,7 @@ class WorkerNodes:
         self.pods = Informer(
             cluster,
             PODS,
-            Pod.of,
+            self._read_pod,
             self._pod_changed,
             index=lambda pod: pod.owners,
             fields=_UNFINISHED,
@@ -73,7 +75,8 @@ class WorkerNodes:
     def pods_of(self, workload: Workload) -> list[Pod]:
         """The unfinished pods of the live attempt."""
         if cluster_of(workload) == MANAGER:
-            return self.pods.lookup(workload.key)
+            unmarked = (pod for pod in self.pods.lookup(workload.source_uid) if not pod.in_topology)
+            return [*self.pods.lookup(workload.key), *unmarked]
         return self.pods.lookup(workload.live_attempt.id) if workload.live_attempt else []
 
     def topology_pods(self, workload: Key) -> list[TopologyPod]:
@@ -181,6 +184,10 @@ class WorkerNodes:
                 taken[pod.node].update(dict(pod.requests))
                 taken[pod.node].update(self.ledger.freed_with(pod.claimant.uid) if pod.claimant else ())
         return dict(taken)
+
+    def _read_pod(self, manifest: Json) -> Pod:
+        controller = controller_of(manifest) if self.gating is Gating.ALWAYS else None
+        return replace(Pod.of(manifest), controller_uid=controller.uid) if controller else Pod.of(manifest)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:

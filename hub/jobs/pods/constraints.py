@@ -163,5 +163,25 @@ def repels_itself(template: Json) -> bool:
     )
 
 
+def has_host_port(pod_spec: Json) -> bool:
+    containers = (*(pod_spec.get("initContainers") or ()), *(pod_spec.get("containers") or ()))
+    ports = [port for container in containers for port in container.get("ports") or ()]
+    return any(port.get("hostPort") or pod_spec.get("hostNetwork") for port in ports)
+
+
+def needs_scheduler(pod_spec: Json) -> bool:
+    """Whether something that the hub does not count could keep the pod off a node that has room."""
+    affinity = pod_spec.get("affinity") or {}
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    spreads = pod_spec.get("topologySpreadConstraints") or ()
+    return (
+        has_host_port(pod_spec)
+        or any((affinity.get(kind) or {}).get(required) for kind in ("podAffinity", "podAntiAffinity"))
+        or any(each.get("whenUnsatisfiable") == "DoNotSchedule" for each in spreads)
+        or any(volume.get("persistentVolumeClaim") for volume in pod_spec.get("volumes") or ())
+        or (pod_spec.get("schedulerName") or "default-scheduler") != "default-scheduler"
+    )
+
+
 def _is_generated(requirement: Requirement) -> bool:
     return requirement.key.endswith(("job-name", "jobset-name", "controller-uid", "ray.io/cluster"))

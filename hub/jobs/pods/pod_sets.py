@@ -16,7 +16,7 @@ from hub.errors import InvalidObjectError
 from hub.jobs import limits
 from hub.jobs.kind import Role
 from hub.jobs.pods import topology
-from hub.jobs.pods.constraints import Constraints, PodSetInfo, repels_itself
+from hub.jobs.pods.constraints import Constraints, PodSetInfo, has_host_port, needs_scheduler, repels_itself
 from hub.jobs.pods.request_rules import RequestRules
 from hub.jobs.pods.requests import rounded
 from hub.jobs.pods.topology import TopologyRequest
@@ -88,6 +88,8 @@ class PodSet:
     """What the manager's class of that name adds. It chooses flavors, and stands in for a worker's own."""
     preempts_below: int = 0
     """Other people's pods with a lower priority take no room from it."""
+    needs_scheduler: bool = False
+    """Unless it asks for a topology, the hub does not choose its nodes."""
 
 
 _CONSTRAINTS = TypeAdapter(Constraints)
@@ -143,10 +145,11 @@ def _measured(spec: PodSetSpec, rules: RequestRules) -> PodSet:
             constraints,
             spec.min_count,
             TopologyRequest.of(asked),
-            repels_itself(template),
+            repels_itself(template) or has_host_port(pod_spec),
             runtime_class,
             rules.scheduling.get(runtime_class, PodSetInfo()),
             rules.preempts_below(pod_spec),
+            needs_scheduler(pod_spec),
         )
     except (AttributeError, KeyError, TypeError, ValidationError):
         # A Workload's template is opaque to the API server, so it can hold anything.

@@ -44,6 +44,8 @@ class TopologyRequest:
     """From the largest to the smallest."""
     topology_levels: tuple[str, ...] = ()
     """Those of the Topology in which the pods are placed, once they have a flavor."""
+    is_implied: bool = False
+    """The pod set asked for nothing. It has a flavor with a Topology, or its fleet packs pods."""
 
     @classmethod
     def of(cls, request: Json) -> Self | None:

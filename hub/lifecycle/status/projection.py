@@ -144,6 +144,8 @@ def _show_topology(admission: Json, reservation: Reservation) -> None:
             entry["delayedTopologyRequest"] = "Ready" if reservation.admitted_at else "Pending"
         if assignment.topology and reservation.admitted_at:
             entry["topologyAssignment"] = assignment.topology.to_json()
+        elif assignment.node_plan.scheduling_gates:
+            entry.pop("topologyAssignment", None)
 
 
 def _show_waiting(draft: _Draft, workload: Workload, given: Circumstances) -> None:

@@ -1,6 +1,7 @@
 """What can be seen that makes an admitted workload give up its place."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime
 
 from hub.jobs.kind import Result
@@ -65,7 +66,7 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
     counts = [[pod_set.count for pod_set in d.pod_sets] for d in (demand, workload.demand)]
     if workload.job_kind and all(counts) and counts[0] != counts[1]:
         return Cause(Reason.JOB_CHANGED, "The job's number of pods changed")
-    if job and not started and demand.pod_sets != workload.demand.pod_sets:
+    if job and not started and _pods_differ(workload, seen, demand):
         return Cause(Reason.JOB_CHANGED, "The job's pods changed before it started")
     if attempt and attempt.is_local and _requests_were_edited(workload, seen, demand):
         return Cause(Reason.JOB_CHANGED, "What the job's pods request changed")
@@ -76,6 +77,17 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         if job.sizes() != granted:
             return Cause(Reason.JOB_CHANGED, "The job has another number of pods than it was admitted with")
     return seen.route.drain
+
+
+def _pods_differ(workload: Workload, seen: Observation, demand: Demand) -> bool:
+    """An earlier release read less from the same templates, which is no edit."""
+    if demand.pod_sets == workload.demand.pod_sets:
+        return False
+    new, old = (
+        [replace(pod_set, topology=None, one_per_node=False, needs_scheduler=False) for pod_set in each.pod_sets]
+        for each in (demand, workload.demand)
+    )
+    return new != old or not (seen.job and seen.object and seen.job.pod_sets() == seen.object.pod_sets)
 
 
 def _claims_more(new: Demand, old: Demand) -> bool:

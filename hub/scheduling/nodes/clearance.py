@@ -15,14 +15,25 @@ from hub.scheduling.nodes.topology.fit import needed, request_of
 
 
 class _Need:
-    """What one pod set needs if it were alone: so many places in one of these domains."""
+    """What one pod set needs at the least: so many places in one of these domains."""
 
-    def __init__(self, room: FreeCapacity, pod_set: PodSet) -> None:
+    def __init__(self, room: FreeCapacity, pod_set: PodSet, job: Sequence[PodSet]) -> None:
         self.pod_set = pod_set if room.must_gate(pod_set) else replace(pod_set, topology=None)
         request = request_of(self.pod_set)
-        self.pods = needed(self.pod_set) - (0 if self.pod_set.topology else room.on_new_nodes(pod_set))
+        pods = needed(self.pod_set) + sum(other.count for other in job if self._takes_its_places(other, pod_set))
+        self.pods = pods - (0 if self.pod_set.topology else room.on_new_nodes(replace(pod_set, count=pods)))
         self.counts = room.counts(self.pod_set)
         self.domains = self.counts.tree.at_depth[self.counts.tree.depth_of(request.level) if request.is_required else 0]
+
+    def _takes_its_places(self, other: PodSet, own: PodSet) -> bool:
+        """Whether each pod of the other set is sure to use up one of the places that are counted here."""
+        request, larger = request_of(self.pod_set), dict(other.requests)
+        if other is own or own.one_per_node or request.slices:
+            return False
+        if (other.constraints, other.preempts_below) != (own.constraints, own.preempts_below):
+            return False
+        is_counted_here = not request.topology_levels or (request.group and request.group == request_of(other).group)
+        return bool(is_counted_here) and all(larger.get(r, 0) >= amount for r, amount in own.requests)
 
     @property
     def shortfall(self) -> int:
@@ -33,7 +44,7 @@ class Clearance:
     def __init__(self, room: FreeCapacity, pod_sets: Sequence[PodSet], gone: Sequence[Key]) -> None:
         self._room = room.copy_without(gone)
         made = [pod_set for pod_set in room.as_made(pod_sets) if pod_set.count]
-        self._needs = [_Need(self._room, pod_set) for pod_set in made]
+        self._needs = [_Need(self._room, pod_set, made) for pod_set in made]
         for need in self._needs:
             need.counts = need.counts.copy()
         self._lead = max(self._needs, key=lambda need: (need.shortfall > 0, size_of(need.pod_set), need.pods))
@@ -41,7 +52,8 @@ class Clearance:
     @staticmethod
     def shortfall_of(room: FreeCapacity, pod_sets: Sequence[PodSet]) -> int:
         """With nobody gone."""
-        return max(_Need(room, pod_set).shortfall for pod_set in room.as_made(pod_sets) if pod_set.count)
+        made = [pod_set for pod_set in room.as_made(pod_sets) if pod_set.count]
+        return max(_Need(room, pod_set, made).shortfall for pod_set in made)
 
     @property
     def shortfall(self) -> int:

@@ -100,7 +100,10 @@ class FreeCapacity:
         return found or (None if self.must_gate(made) else SCATTERED)
 
     def is_gated(self, pod_set: PodSet) -> bool:
-        return bool(pod_set.topology and pod_set.topology.topology_levels) and self.gating is not Gating.NEVER
+        request = request_of(pod_set)
+        if not request.topology_levels or self.gating is Gating.NEVER:
+            return False
+        return self.gating is Gating.ALWAYS or not (request.is_implied and pod_set.needs_scheduler)
 
     def must_gate(self, pod_set: PodSet) -> bool:
         return self.is_gated(pod_set) and (self.gating is Gating.ALWAYS or request_of(pod_set).is_binding)
@@ -161,7 +164,7 @@ class FreeCapacity:
         self._promised[key] += placed
         self._occupied.pop(key, None)
         self._occupy(plan_of(placed), 1)
-        for pod_set, nodes, _ in placed:
+        for pod_set, nodes, *_ in placed:
             self._count(pod_set, sum(pods for _, pods in nodes))
 
     def give_back(self, key: Key) -> None:
@@ -169,7 +172,7 @@ class FreeCapacity:
         placed = self._promised.pop(key, [])
         self._occupied.pop(key, None)
         self._occupy(plan_of(placed), -1)
-        for pod_set, nodes, _ in placed:
+        for pod_set, nodes, *_ in placed:
             self._count(pod_set, -sum(pods for _, pods in nodes))
 
     def promised(self) -> Iterator[tuple[Key | None, Placed]]:

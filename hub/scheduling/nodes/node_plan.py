@@ -12,7 +12,7 @@ from hub.api.resources import Key
 from hub.jobs.pods.constraints import HOSTNAME, PodSetInfo
 from hub.jobs.pods.topology import gated
 from hub.lifecycle.model.records import AssignedPodSet
-from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating
+from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.plans import Placed, plan_of, size_of
 
 MOST_AVOIDED = 256
@@ -32,7 +32,7 @@ def with_node_plan(
         if (own := by_name.get(assignment.pod_set)) and own.topology:
             node_plan = gated(key.name, own.pod_set.name, own.pod_set.constraints)
             planned.append(replace(assignment, topology=own.topology, node_plan=node_plan))
-        elif own and room.gating is not Gating.ALWAYS and (hosts := _hosts_to_avoid(own, placed, room, preemptors)):
+        elif own and (hosts := _hosts_to_avoid(own, placed, room, preemptors)):
             planned.append(replace(assignment, node_plan=PodSetInfo(avoided_hosts=hosts)))
         else:
             planned.append(assignment)

@@ -17,6 +17,8 @@ class Placed(NamedTuple):
     """Each with its number of pods."""
     topology: TopologyAssignment | None = None
     """Without one, the nodes are a prediction of what the cluster's scheduler will do."""
+    padding: Sequence[tuple[str, int]] = ()
+    """The places that fill up its last slice. They must be free for it to be placed, and no pod takes them."""
 
 
 def requests_of(pod_set: PodSet) -> tuple[tuple[str, int], ...]:
@@ -29,7 +31,7 @@ def size_of(pod_set: PodSet) -> tuple[int, int]:
 
 def plan_of(placed: Iterable[Placed]) -> Plan:
     plan: Plan = {}
-    for pod_set, nodes, _ in placed:
+    for pod_set, nodes, *_ in placed:
         requests = requests_of(pod_set)
         for node, pods in nodes:
             plan[node] = sum_of(plan.get(node), {resource: amount * pods for resource, amount in requests})

@@ -26,7 +26,7 @@ from hub.scheduling.placement.worker_snapshot import Fleet, Unusable, WorkerSnap
 
 ON_MANAGER = Check("", "", True, "", (MANAGER,))
 """Stands in for the MultiKueue check of a queue that places pods in a Topology of the manager."""
-_PACKED = TopologyRequest(topology_levels=(HOSTNAME,))
+_PACKED = TopologyRequest(topology_levels=(HOSTNAME,), is_implied=True)
 
 
 class Rank(NamedTuple):
@@ -74,6 +74,8 @@ class WorkerFilter:
         self.affinity = bucket.equivalence_class.affinity
         self._queue, self._key, self._bucket, self._assignments = queue, key, bucket, tuple(assignments)
         self._pod_sets = as_placed(pod_sets, assignments)
+        if not queue.multikueue:  # The manager's other pods are left to its scheduler and its autoscaler.
+            self._pod_sets = [pod_set for pod_set in self._pod_sets if request_of(pod_set).topology_levels]
         if self.check.packs_nodes:
             self._pod_sets = [_packed(pod_set) for pod_set in self._pod_sets]
         self._wanted = requested(self._pod_sets)
@@ -174,6 +176,10 @@ class WorkerFilter:
     def has_room(self, gone: Sequence[AdmittedWorkload], worker: str | None = None) -> bool:
         has_nodes = any(self.plain(gone, worker))
         return has_nodes or any(worker in (None, placement.worker) for placement in self.queued(gone))
+
+    def nodes_for(self, gone: Sequence[AdmittedWorkload], worker: str) -> set[str]:
+        room = self._rooms[worker][1].without(_keys_by_worker(gone).get(worker, ()))
+        return {node for each in room.fit(self._pod_sets) or () for node, _ in (*each.nodes, *each.padding)}
 
     def shortfall(self, worker: str) -> int:
         room = self._seen_room(worker)

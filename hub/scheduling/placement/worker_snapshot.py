@@ -64,8 +64,12 @@ class WorkerSnapshot:
     def claim(self, key: Key) -> Claim:
         """Marks what was taken for it as awaited by a preemptor."""
         self.preemptors.add(key)
-        room = self.capacity if isinstance(self.capacity, FreeCapacity) else None
-        return Claim(self.taken[key], [each for owner, each in room.promised() if owner == key] if room else [])
+        if not isinstance(room := self.capacity, FreeCapacity):
+            return Claim(self.taken[key], ())
+        placed = [each for owner, each in room.promised() if owner == key]
+        if padding := [Placed(each.pod_set, each.padding) for each in placed if each.padding]:
+            room.take(key, padding)
+        return Claim(self.taken[key], placed + padding)
 
     def keep(self, key: Key, claim: Claim) -> None:
         """The same, from an earlier pass."""
@@ -76,6 +80,7 @@ class WorkerSnapshot:
 
     def give_back(self, key: Key) -> None:
         self.usage.subtract(self.taken.pop(key))
+        self.preemptors.discard(key)
         if isinstance(self.capacity, FreeCapacity):
             self.capacity.give_back(key)
 

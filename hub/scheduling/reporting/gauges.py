@@ -107,12 +107,10 @@ def tree_samples(forest: Forest, usage_by_queue: UsageByQueue, *, with_shares: b
         root = "" if node.root.is_queue else node.root.name
         yield Sample(scope, "info", labels | {"parent_cohort": parent, "root_cohort": root}, 1)
         if with_shares:
-            yield Sample(
-                scope,
-                "weighted_share",
-                labels | ({"cohort": parent} if node.is_queue else {}),
-                cohort_usage.share(node),
-            )
+            share = cohort_usage.share(node)
+            if node.is_queue and math.isinf(share):
+                share = math.nan  # As in Kueue, which leaves a cohort's at +Inf.
+            yield Sample(scope, "weighted_share", labels | ({"cohort": parent} if node.is_queue else {}), share)
         if node.is_queue:
             continue
         below = [usage_by_queue.of(Key("", queue.name)) for queue in node.queues]

@@ -34,4 +34,4 @@ def test_S_4_a_queue_and_a_cohort_of_weight_0_end_up_with_half_each(team, hub, m
     eventually(lambda: "1 more needed" in team.waiting_message("greedy"))
     assert [team.row(job)["state"] for job in ("first", "second", "newcomer")] == ["running", "pending", "running"]
     eventually(lambda: shares() == [2**63 - 1] * 2)
-    assert gauge(hub, "cohort", team.name) == "+Inf"
+    assert (gauge(hub, "cohort", team.name), gauge(hub, "cluster_queue", late)) == ("+Inf", "NaN")

@@ -30,7 +30,7 @@ class Tightness(NamedTuple):
 
 SCATTERED = Tightness(widening=100)
 """Outside any Topology."""
-_ANYWHERE = TopologyRequest()
+_ANYWHERE = TopologyRequest(is_implied=True)
 
 
 def request_of(pod_set: PodSet) -> TopologyRequest:
@@ -100,12 +100,13 @@ def within(domain: int, pod_set: PodSet, counts: DomainCounts) -> Placed:
     """The domain must have room for all of the pods."""
     request, tree = request_of(pod_set), counts.tree
     shares = [(domain, needed(pod_set))] if request.level else _fullest_first(domain, pod_set, counts)
-    nodes, left = [], pod_set.count
-    for node, pods in (entry for share in shares for entry in _down_to_nodes(*share, counts)):
-        if pods := min(pods, left):
-            nodes.append((node, pods))
-            left -= pods
-    return Placed(pod_set, nodes, _assignment(tree, nodes))
+    nodes, padding, left = [], [], pod_set.count
+    for node, places in (entry for share in shares for entry in _down_to_nodes(*share, counts)):
+        pods = min(places, left)
+        left -= pods
+        nodes += [(node, pods)] if pods else []
+        padding += [(node, places - pods)] if pods < places else []
+    return Placed(pod_set, nodes, _assignment(tree, nodes), padding)
 
 
 def _fullest_first(domain: int, pod_set: PodSet, counts: DomainCounts) -> list[tuple[int, int]]:

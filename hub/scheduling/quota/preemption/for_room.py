@@ -6,6 +6,7 @@ then take whom quota still needs, from anywhere; then spare all who turn out not
 """
 
 import heapq
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -20,6 +21,9 @@ from hub.scheduling.quota.preemption.victims import Method, PreemptionPlan, Vict
 MOST_FOR_EVERY_SET = 12
 _ENOUGH_LOOKED_AT = 500
 """Once it has victims, the search for better ones ends after so many candidates."""
+_MOST_EFFORT = 15_000
+"""In workloads taken off their nodes. The leader does nothing else during a search."""
+_EFFORT_OF_A_FIT = 20
 
 
 class Room(Protocol):
@@ -28,6 +32,9 @@ class Room(Protocol):
     def eligible(self) -> Iterable[str]: ...
 
     def has_room(self, gone: Sequence[AdmittedWorkload], worker: str | None = None) -> bool: ...
+
+    def nodes_for(self, gone: Sequence[AdmittedWorkload], worker: str) -> set[str]:
+        """Those that the pods would get."""
 
     def shortfall(self, worker: str) -> int:
         """About how many of the pods have no place there now."""
@@ -59,6 +66,7 @@ class RoomSearch:
         self._room = room
         self._leaving = list(victims.snapshot.leaving[victims.node.root].values())
         self._looked_at = 0
+        self._effort = 0
         self._was_refused = False
         """The policy kept some candidate from being taken, so that the order of taking matters."""
 
@@ -74,8 +82,8 @@ class RoomSearch:
         for *_, worker in sorted(promising):
             for plan in self._plans_on(worker):
                 plans += [plan] if plan else []
-                if plans and self._looked_at >= _ENOUGH_LOOKED_AT:
-                    return min(plans, key=_harm_of)
+                if (plans and self._looked_at >= _ENOUGH_LOOKED_AT) or self._effort > _MOST_EFFORT:
+                    return min(plans, key=_harm_of, default=None)
         return min(plans, key=_harm_of) if plans else self._among_every_set()
 
     def _plans_on(self, worker: str) -> Iterator[PreemptionPlan | None]:
@@ -88,7 +96,10 @@ class RoomSearch:
         for key in there:
             for node in clearance.nodes_of(key):
                 occupants[node].append(key)
-        for domain in clearance.domains(occupants):
+        domains = clearance.domains(occupants)
+        if domains and not self._room.has_room([*self._leaving, *there.values()], worker):
+            return
+        for domain in domains:
             inside = {node: occupants[node] for node in clearance.nodes_in(domain) if node in occupants}
             self._looked_at += sum(map(len, inside.values()))
             yield self._in_domain(worker, _Domain(clearance, domain, inside, there))
@@ -124,8 +135,27 @@ class RoomSearch:
         return is_free
 
     def _without_the_needless(self, method: Method, worker: str | None) -> PreemptionPlan:
-        self._victims.spare_the_needless(lambda: self._victims.frees_quota(method) and self._has_room(worker))
-        return self._victims.plan()
+        victims, limit = self._victims, self._effort + _MOST_EFFORT
+
+        def is_enough() -> bool:
+            return victims.frees_quota(method) and self._effort <= limit and self._has_room(worker)
+
+        victims.spare_the_needless(is_enough)
+        if self._effort > limit and worker and victims.clearance:
+            self._spare_those_on_other_nodes(method, worker, victims.clearance)
+        return victims.plan()
+
+    def _spare_those_on_other_nodes(self, method: Method, worker: str, clearance: Clearance) -> None:
+        """All at once, where there are too many victims to ask about each."""
+        victims, used = self._victims, self._room.nodes_for(self._gone(), worker)
+        elsewhere = [victim for key, victim in victims.taken.items() if used.isdisjoint(clearance.nodes_of(key))]
+        for victim in reversed(elsewhere):
+            victims.put_back(victim.admitted_workload.key)
+            if not victims.frees_quota(method):
+                victims.take(victim)
+        if not self._has_room(worker):  # They are needed for the worker's offer.
+            for victim in (each for each in elsewhere if each.admitted_workload.key not in victims.taken):
+                victims.take(victim)
 
     def _open_places(self, method: Method, domain: "_Domain", cost: _Cost) -> bool:
         """A node's next step is worked out anew when its turn comes, since a victim can be on several nodes."""
@@ -150,6 +180,7 @@ class RoomSearch:
         return True
 
     def _take(self, method: Method, candidate: AdmittedWorkload) -> bool:
+        self._effort += 1
         if reason := method.reason_for(candidate):
             self._victims.take(Victim(candidate, reason))
         self._was_refused |= reason is None
@@ -159,14 +190,24 @@ class RoomSearch:
         """For what the places of the largest pods do not tell: other pod sets, and the worker's offer."""
         if self._has_room(worker):
             return True
-        rest = [candidate for candidate in candidates if candidate.key not in self._victims.taken]
-        if not self._room.has_room([*self._gone(), *rest], worker):
-            return False
-        return any(self._take(method, candidate) and self._has_room(worker) for candidate in rest)
+        rest = [each for each in candidates if each.key not in self._victims.taken and self._take(method, each)]
+        gone = self._gone()
+
+        def suffice(count: int) -> bool:
+            return self._fits(gone[: len(gone) - len(rest) + count], worker)
+
+        count = bisect_left(range(len(rest)), True, key=suffice) if suffice(len(rest)) else None
+        for candidate in rest[count or 0 :]:
+            self._victims.put_back(candidate.key)
+        return count is not None
 
     def _has_room(self, worker: str | None) -> bool:
         clearance = self._victims.clearance
-        return not (clearance and clearance.shortfall > 0) and self._room.has_room(self._gone(), worker)
+        return not (clearance and clearance.shortfall > 0) and self._fits(self._gone(), worker)
+
+    def _fits(self, gone: Sequence[AdmittedWorkload], worker: str | None) -> bool:
+        self._effort += _EFFORT_OF_A_FIT + len(gone)
+        return self._room.has_room(gone, worker)
 
     def _gone(self) -> list[AdmittedWorkload]:
         return [*self._leaving, *(victim.admitted_workload for victim in self._victims.taken.values())]

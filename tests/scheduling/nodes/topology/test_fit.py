@@ -8,7 +8,7 @@ from hub.api.annotations import NodeShape
 from hub.jobs.pods.constraints import HOSTNAME, Taint
 from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.offers.worker_limits import WorkerLimits
-from hub.scheduling.config.policy import Flavor
+from hub.scheduling.config.policy import Flavor, Group, Quota
 from hub.scheduling.nodes.free_capacity import Gating
 from tests.scheduling.small_fleet import PLAIN, RACKED, SmallFleet, gang, hosts, queue
 from tests.support.values import GPU, node, pods
@@ -163,3 +163,10 @@ def test_a_tainted_or_failed_node_does_not_count():
     fleet.inventories["w"].replace(fleet.inventories["w"].nodes["a2y"], None)
     fleet.submit("second", gang(2, 4, required="rack"))
     assert fleet.cycle() == ([], [])
+
+
+def test_on_the_manager_a_pod_set_outside_the_topology_needs_no_node_yet():
+    cq = queue("cq", 100, RACKED)
+    cq = replace(cq, groups=(*cq.groups, Group(("cpu",), (PLAIN,))), quotas=cq.quotas | {("plain", "cpu"): Quota(1000)})
+    fleet = SmallFleet([cq], {MANAGER: hosts(a1x=8)}, on_manager=True)
+    assert fleet.hosts_of(fleet.place(pods(1, "launcher", cpu=1), gang(1, 8, required="rack"))) == {"a1x": 1}

@@ -15,7 +15,7 @@ from hub.lifecycle.transitions import intake
 from hub.scheduling.cache.worker_usage import pods_of
 from hub.scheduling.nodes.topology.replacement import GRACE, after_node_failure
 from hub.scheduling.nodes.topology.ungating import Stranded, ungating
-from tests.scheduling.small_fleet import RACKED, SmallFleet, gang, hosts, queue
+from tests.scheduling.small_fleet import PLAIN, RACKED, SmallFleet, gang, hosts, queue
 from tests.support import manifests
 from tests.support.values import GPU, NOW, pods, record, workload_object
 
@@ -32,8 +32,9 @@ def pod(name, rank=None, *, on=None, bound=True, labels=(), **metadata):
 
 
 class Job:
-    def __init__(self, pod_set, **gpus):
-        self.fleet = SmallFleet([queue("cq", 100, RACKED)], {"w": hosts(**gpus)})
+    def __init__(self, pod_set, packs=False, **gpus):
+        queues = [queue("cq", 100, PLAIN if packs else RACKED)]
+        self.fleet = SmallFleet(queues, {"w": hosts(**gpus)}, packs_nodes=packs)
         self.name, self.nodes = self.fleet.place(pod_set), self.fleet.inventories["w"]
 
     @property
@@ -51,10 +52,12 @@ class Job:
         self.nodes.replace(self.nodes.nodes[host], None)
 
     def repair(self, *topology_pods, waited=timedelta()):
-        found, room = self.look(*topology_pods), self.fleet.fleet()("w").capacity
-        stranded = Stranded(found.pod_set, self.fleet.assignment(self.name).topology, found.lost)
+        stranded, room = self.look(*topology_pods).stranded, self.fleet.fleet()("w").capacity
         self.fleet.stage(self.name, after_node_failure(self.record, stranded, room, waited, NOW))
-        return self.record.eviction.cause if self.record.eviction else self.fleet.hosts_of(self.name)
+        if self.record.eviction:
+            return self.record.eviction.cause
+        assignment = self.fleet.assignment(self.name).topology
+        return assignment and {domain[-1]: count for domain, count in assignment.counts().items()}
 
 
 def test_pods_get_their_hosts_by_rank_in_whatever_order_they_come():
@@ -78,7 +81,7 @@ def test_a_later_pod_takes_the_vacant_place_whatever_its_rank(rank):
 
 def test_a_pod_beyond_those_that_were_admitted_stays_gated():
     found = Job(gang(1, 1), a1x=4).look(pod("first", on="a1x"), pod("second"))
-    assert (found.ungated, found.lost, found.stuck) == ([], {}, [])
+    assert found == ([], None)
 
 
 def test_a_pod_follows_the_one_that_is_leaving_its_node():
@@ -136,17 +139,49 @@ def test_a_pod_does_not_join_another_slice_while_its_own_place_is_being_moved():
     assert job.hosts(pod("a", 0), pod("b", 2)) == {"b": "a1y"}
 
 
-def test_a_job_that_never_asked_for_a_topology_waits_for_a_node():
+def test_a_job_that_never_asked_for_a_topology_is_left_to_the_scheduler():
     job = Job(pods(gpu=4), a1x=4)
     job.fail("a1x")
-    assert job.repair(pod("new"), waited=GRACE) == {"a1x": 1}
+    assert job.repair(pod("new")) == {"a1x": 1}
+    assert job.repair(pod("new"), waited=GRACE) is None
+
+
+def test_pods_that_repel_each_other_get_a_node_that_has_none_of_them():
+    job = Job(replace(gang(3, 1, required="rack"), one_per_node=True), a1w=4, a1x=4, a1y=4, a1z=4)
+    job.fleet.bind(job.name)
+    job.fail("a1y")
+    assert job.repair(pod("a", 0, on="a1w"), pod("b", 1, on="a1x"), pod("c", 2)) == {"a1w": 1, "a1x": 1, "a1z": 1}
+
+
+def test_the_places_of_finished_pods_are_not_missed():
+    job = Job(gang(3, 4, required="rack"), a1w=4, a1x=4, a1y=4, a1z=4)
+    job.fleet.bind(job.name)  # As if others had taken the nodes of its first two pods.
+    job.fail("a1y")
+    assert job.repair(pod("last", 2)) == {"a1w": 1, "a1x": 1, "a1z": 1}
+
+
+def test_as_many_places_move_as_find_room():
+    job = Job(gang(2, 2, required="rack"), a1x=4, a1y=2)
+    job.fail("a1x")
+    assert job.repair(pod("a", 0), pod("b", 1)) == {"a1x": 1, "a1y": 1}
+
+
+def test_a_last_slice_that_is_not_full_moves_too():
+    job = Job(gang(3, 2, slices=[(HOSTNAME, 2)]), a1x=4, a1y=4, a1z=4)
+    job.fail("a1y")
+    assert job.repair(pod("a", 0, on="a1x"), pod("b", 1, on="a1x"), pod("c", 2)) == {"a1x": 2, "a1z": 1}
+
+
+def test_a_packed_job_that_prefers_a_level_which_no_topology_has_gets_another_node():
+    job = Job(gang(1, 4, preferred="rack"), packs=True, a1x=4, b1x=4)
+    job.fail("a1x")
+    assert job.repair(pod("new")) == {"b1x": 1}
 
 
 def test_a_pod_that_was_given_a_node_just_before_it_failed_has_its_job_queued_again():
     job = Job(gang(1, 4, required="rack"), a1x=4, a1y=4)
     job.fail("a1x")
     pinned = pod("pinned", on="a1x", bound=False)
-    assert job.look(pinned).stuck == [pinned]
     assert job.repair(pinned, waited=GRACE).reason is Reason.NODE_FAILURES
 
 
@@ -170,6 +205,6 @@ def test_a_record_that_is_rebuilt_from_its_workload_keeps_its_hosts():
     assert [domain for _, domain in found.ungated] == [("a1y",)]
 
     job.fail("a1x")
-    stranded = Stranded(found.pod_set, assignment.topology, {("a1x",): 1})
+    stranded = Stranded(pods_of(adopted)[0], assignment.topology, {("a1x",): 1})
     evicted = after_node_failure(adopted, stranded, job.fleet.fleet()("w").capacity, GRACE, NOW)
     assert evicted.eviction.cause.reason is Reason.NODE_FAILURES
