@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-long test-kueue test-operators test-training test-kubernetes test-package chaos simulate-faults tenants fuzz unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports bench-sizes generate pin
+.PHONY: demo test test-long test-kueue test-differential test-operators test-training test-kubernetes test-package chaos simulate-faults tenants fuzz unit worlds lint format bench bench-scale bench-scheduler bench-takeover bench-placement bench-reports bench-sizes generate pin
 
 demo: .venv/installed
 	@$(BIN)/hub sandbox demo
@@ -16,6 +16,11 @@ test-long:
 
 test-kueue: .venv/dev-installed
 	$(BIN)/pytest -m kueue --kueue='$(KUEUE)' --kueue-manifests='$(KUEUE_MANIFESTS)' $(ARGS)
+
+WORLDS ?= 200,20,0
+test-differential: .venv/dev-installed
+	GOGC=200 $(BIN)/pytest --numprocesses 4 --maxschedchunk 1 -rA tests/differential --worlds $(WORLDS) \
+		--kueue='$(KUEUE)' --kueue-manifests='$(KUEUE_MANIFESTS)' $(ARGS)
 
 test-operators: .venv/dev-installed
 	$(BIN)/pytest tests/operators --operators='$(OPERATORS)' $(ARGS)
