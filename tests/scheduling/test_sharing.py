@@ -357,3 +357,13 @@ def test_a_workload_that_waits_for_the_victims_of_another_does_not_keep_the_sche
     fleet.submit("second", pods(gpu=2), queue="other")
     assert (fleet.cycle(), fleet.cycle()) == (([], ["victim"]), ([], []))
     assert not fleet.cache.changes
+
+
+def test_S_1_a_preemptor_keeps_an_arrangement_that_would_not_be_found_again():
+    fleet = SmallFleet([queue("cq", 100, RACKED, within="LowerPriority")], {"w": hosts(a1x=4, a1y=4)})
+    fleet.start("victim", 4, "w", "a1x")
+    fleet.submit("large", gang(1, 4, "a", required="rack"), gang(2, 2, required="rack"), priority=1)
+    fleet.stop(*fleet.cycle()[1])
+    with mock.patch.object(FreeCapacity, "fit", return_value=None):
+        assert fleet.cycle() == (["large"], [])
+    assert (fleet.hosts_of("large", "a"), fleet.hosts_of("large")) == ({"a1x": 1}, {"a1y": 2})

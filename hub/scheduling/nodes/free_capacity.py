@@ -89,6 +89,18 @@ class FreeCapacity:
         binding = [pod_set for pod_set in in_topology if self.must_gate(pod_set) or request_of(pod_set).group in groups]
         return self._fit(pod_sets, binding, scaling) if binding != in_topology else None
 
+    def still_fits(self, pod_sets: Sequence[PodSet], earlier: Sequence[Placed]) -> bool:
+        """Several pod sets are placed greedily, so `fit` may not find an arrangement again that it once found."""
+        if {each.pod_set for each in earlier} != {pod_set for pod_set in self.as_made(pod_sets) if pod_set.count}:
+            return False
+        self._plan_the_held()
+        for index, (pod_set, nodes, *_) in enumerate(earlier):
+            plan, suited = plan_of(earlier[:index]), self.inventory.suiting(pod_set.constraints)
+            for name, pods in nodes:
+                if name not in suited or self.pods_on(self.inventory.nodes[name], pod_set, plan.get(name, {})) < pods:
+                    return False
+        return True
+
     def plan(self, pod_sets: Sequence[PodSet], *, scaling: bool = True) -> Plan | None:
         placed = self.fit(pod_sets, scaling=scaling)
         return None if placed is None else plan_of(placed)

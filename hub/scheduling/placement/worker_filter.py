@@ -120,7 +120,10 @@ class WorkerFilter:
             worker_snapshot, room = self._rooms[worker]
             if worker in found or worker_snapshot.beyond_offer(self._wanted, freed.get(worker, ())):
                 continue
-            if (placed := vacated.fit(self._pod_sets, scaling=rank.scales_up)) is not None:
+            placed: Sequence[Placed] | None = vacated.fit(self._pod_sets, scaling=rank.scales_up)
+            if placed is None and (earlier := worker_snapshot.earlier_plans.get(self._key)):
+                placed = earlier if vacated.still_fits(self._pod_sets, earlier) else None
+            if placed is not None:
                 found.add(worker)
                 take = partial(self._take_room, worker_snapshot, room, placed)
                 yield Placement(worker, rank, take, partial(worker_snapshot.confirms, self._key))

@@ -27,6 +27,7 @@ READING_RUNTIME_CLASS = Unusable("the hub is reading its RuntimeClass", is_undec
 class Claim(NamedTuple):
     wanted: Amounts
     placed: Sequence[Placed]
+    padding: Sequence[Placed] = ()
 
 
 @dataclass(slots=True)
@@ -56,6 +57,8 @@ class WorkerSnapshot:
     """The parts of `usage` that the pass has added."""
     preemptors: set[Key] = field(default_factory=set)
     """Those of them that wait for their victims to stop."""
+    earlier_plans: dict[Key, Sequence[Placed]] = field(default_factory=dict)
+    """Where the pods of those were to go, by the last pass."""
 
     def take(self, key: Key, wanted: Amounts) -> None:
         self.usage.update(wanted)
@@ -69,14 +72,15 @@ class WorkerSnapshot:
         placed = [each for owner, each in room.promised() if owner == key]
         if padding := [Placed(each.pod_set, each.padding) for each in placed if each.padding]:
             room.take(key, padding)
-        return Claim(self.taken[key], placed + padding)
+        return Claim(self.taken[key], placed, padding)
 
     def keep(self, key: Key, claim: Claim) -> None:
         """The same, from an earlier pass."""
         self.take(key, claim.wanted)
+        self.earlier_plans[key] = claim.placed
         self.preemptors.add(key)
         if isinstance(self.capacity, FreeCapacity):
-            self.capacity.take(key, claim.placed)
+            self.capacity.take(key, [*claim.placed, *claim.padding])
 
     def give_back(self, key: Key) -> None:
         self.usage.subtract(self.taken.pop(key))
