@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import pytest
+
 from hub.api import keys, quantity, resources
 from hub.api.resources import JOBS, PODS, TRAINING_RUNTIMES, WORKLOADS
 from hub.jobs.paths import find
@@ -74,15 +76,25 @@ TRAIN_JOB = Kind(samples.TRAIN_JOB, _train_job, 2, "Complete")
 RAY_JOB = Kind(samples.RAY_JOB, _ray_job, 4, "Complete")
 
 
+def of(*kinds):
+    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.sample.name)
+
+
+EVERY = of(JOB_SET, PYTORCH_JOB, TRAIN_JOB, RAY_JOB)
+
+
 class Run:
     def __init__(self, kind, fleet, team, dashboard, name="train"):
         self.kind, self.name, self.resource = kind, name, kind.sample.resource
         self.manager, self.worker, self._team = fleet.manager, fleet.workers["worker1"], team
         self._dashboard, self._id = dashboard, f"{team.name}-{name}"
 
+    def spec(self, command=FOREVER):
+        return self.kind.spec(command, self._id)
+
     def submit(self, command=FOREVER, queue="queue", on=None, **spec):
         labels = {keys.QUEUE_NAME: queue} if queue else {}
-        spec = self.kind.spec(command, self._id) | spec
+        spec = self.spec(command) | spec
         return self._team.make(self.resource, self.name, on=on, metadata={"labels": labels}, spec=spec)
 
     def ray_says(self, status):

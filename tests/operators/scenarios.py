@@ -10,7 +10,7 @@ from tests.support.samples import GPU
 from tests.support.waiting import eventually
 
 
-def _changes(cluster, resource, namespace, since):
+def changes(cluster, resource, namespace, since):
     query = {"watch": "true", "resourceVersion": since, "timeoutSeconds": 1}
     return list(map(json.loads, cluster.request("GET", resource.path(namespace), **query).text.splitlines()))
 
@@ -23,7 +23,7 @@ def end(fleet, team, run, outcome):
     assert team.attempts(run.name) == [("worker1", outcome)]
     assert f"it has {outcome}" in run.log(fleet)
     assert run.parts(run.manager) == {run.resource.kind}
-    assert _changes(run.manager, PODS, team.name, since["resourceVersion"]) == []
+    assert changes(run.manager, PODS, team.name, since["resourceVersion"]) == []
 
 
 def evict(team, run):
@@ -38,7 +38,7 @@ def evict(team, run):
     assert [pod for pod in run.pods(run.worker) if pod["status"]["phase"] in ("Pending", "Running")] == []
     run.until_collected()
     for resource in (PODS, JOB_SET.sample.resource):
-        assert "ADDED" not in [change["type"] for change in _changes(run.worker, resource, team.name, since)]
+        assert "ADDED" not in [change["type"] for change in changes(run.worker, resource, team.name, since)]
     eventually(lambda: run.kind.sample.is_suspended(job := run.job()) and not job.get("status"))
 
     run.set_active(True)
@@ -61,7 +61,7 @@ def preempt(team, run):
     eventually(lambda: team.attempts(run.name) == [("worker1", "preempted"), ("worker1", None)])
     run.until_running(run.worker)
 
-    pods = [change["object"] for change in _changes(run.worker, PODS, team.name, since)]
+    pods = [change["object"] for change in changes(run.worker, PODS, team.name, since)]
     before = takewhile(lambda pod: not pod["metadata"]["name"].startswith("urgent"), pods)
     phases = {pod["metadata"]["uid"]: pod["status"]["phase"] for pod in before}
     assert {phases.get(uid) for uid in first} == {"Failed"}

@@ -9,18 +9,12 @@ import pytest
 from hub.api.resources import CLUSTER_QUEUES, RESOURCE_FLAVORS, TRAINING_RUNTIMES
 from hub.jobs.paths import find
 from tests.operators import jobs, scenarios
-from tests.operators.jobs import JOB_SET, POOL, PYTORCH_JOB, RAY_JOB, TRAIN_JOB, charged, requested
+from tests.operators.jobs import EVERY, JOB_SET, POOL, PYTORCH_JOB, RAY_JOB, TRAIN_JOB, charged, of, requested
 from tests.support import manifests
 from tests.support.kube import is_true
 from tests.support.samples import replicated
 from tests.support.waiting import eventually
 
-
-def of(*kinds):
-    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.sample.name)
-
-
-EVERY = of(JOB_SET, PYTORCH_JOB, TRAIN_JOB, RAY_JOB)
 _NODE = "template.spec.replicatedJobs[0].template.spec.template.spec.containers[0]"
 
 
