@@ -17,6 +17,7 @@ from hub.jobs.signals import Condition, by_signals, entries, total
 
 _STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
 _OURS, _KUEUES = f"{keys.HUB}/manager", f"{keys.KUEUE}/manager"
+_STEERED = f"{keys.HUB}/steered"
 _PATCHED_JOBS = "trainingRuntimeSpec.template.spec.replicatedJobs"
 _MERGED_BY = dict.fromkeys(("containers", "initContainers", "env", "volumes", "imagePullSecrets"), "name") | {
     "volumeMounts": "mountPath"
@@ -113,12 +114,16 @@ def _merged(base: Any, patch: Any, field: str = "") -> Any:
 
 def _roles(runtimes: Runtimes, job: Json) -> Iterator[Role]:
     for role in replicated_roles(_job_set(runtimes, job)):
+        find(role.template, "metadata.annotations", {}).pop(_STEERED, None)  # Or it would count as an edit.
         yield role._replace(overlay=partial(_overlay, job, role))
 
 
 def _overlay(job: Json, role: Role) -> Json:
     template = descend(_patch_for_jobs(job, role.name), "spec.template")
     descend(template, "spec")
+    # This is never taken back. Once Trainer has applied a pod template's metadata, the API server reads an empty one
+    # as null and refuses it, so that Trainer could neither suspend nor resume its JobSet.
+    descend(template, "metadata.annotations")[_STEERED] = "true"
     # A patch's tolerations replace the runtime's.
     if tolerations := role.template["spec"].get("tolerations"):
         template["spec"].setdefault("tolerations", tolerations)
