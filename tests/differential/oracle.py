@@ -25,6 +25,9 @@ class Oracle:
     def has_a_choice(self, name):
         return any(len(group.flavors) > 1 for group in self.queue(name).groups)
 
+    def has_several_pod_sets(self, name):
+        return len(self._arrivals[name].pod_sets) > 1
+
     def is_flexible(self, name):
         return any(pod_set.min_count for pod_set in self._arrivals[name].pod_sets)
 

@@ -35,6 +35,9 @@ class Rules:
         if self._may_resume_search(path, name):
             for rest in product(*([flavors[n:] for n in range(len(flavors))] for flavors in groups)):
                 yield oracle.with_flavors(name, rest).alone(now, name), {Difference.FLAVOR_SEARCH}
+            if oracle.has_several_pod_sets(name):  # Each of them goes on from a flavor of its own.
+                for pinned in oracle.in_each_pool(name):
+                    yield pinned.alone(now, name), {Difference.FLAVOR_SEARCH}
         if oracle.resources_disagree(now, name):
             for pinned in self._in_each_flavor(now, name):
                 yield pinned, {Difference.SEVERAL_RESOURCES}

@@ -193,6 +193,11 @@ class WorkloadObject:
         """Another project's controller runs its pods."""
         return self.job_kind is None and bool(self.meta.controller or self.other_owners)
 
+    def counts_evictions_of(self, workload: Workload) -> bool:
+        """Whether the hub has written its status since the workload's latest eviction."""
+        shown = self.status().get("schedulingStats", {}).get("evictions", ())
+        return bool(sum(entry["count"] for entry in shown) >= sum(workload.evictions.values()))
+
     def activity(self) -> Activity:
         """As the controller of a Workload without a job reports it."""
         status = self.status()

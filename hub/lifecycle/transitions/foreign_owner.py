@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import Eviction
+from hub.lifecycle.model.records import Eviction, Outcome
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.observation import Observation
 from hub.lifecycle.transitions.stopping_pods import USUAL_STOP
@@ -16,7 +16,13 @@ from hub.lifecycle.transitions.stopping_pods import USUAL_STOP
 
 def hold_up(workload: Workload, eviction: Eviction, seen: Observation, now: datetime) -> Cause | None:
     """Why it keeps its quota. None once it need not."""
-    if workload.job_kind or workload.admitted_at is None or seen.demand is None:
+    if workload.job_kind or seen.demand is None:
+        return None
+    # A preemption can come while the admission is still being written, which would then be adopted as another's.
+    is_unwritten = seen.object and not (seen.object.has_admission or seen.object.counts_evictions_of(workload))
+    if is_unwritten and eviction.outcome is Outcome.PREEMPTED:
+        return eviction.cause
+    if workload.admitted_at is None:
         return None
     if not (seen.object and seen.object.has_foreign_owner and seen.object.has_admission):
         return None

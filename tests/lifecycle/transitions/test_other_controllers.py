@@ -176,3 +176,21 @@ def test_S_11_the_workload_follows_its_jobs_gates_and_a_workers_copy_has_none():
 def test_a_namespace_that_the_queue_does_not_select_is_pending():
     shown = ShownWorkload(job()).settle(obstacle=Cause(Reason.NAMESPACE_NOT_SELECTED, ""))
     assert shown.condition("QuotaReserved") == ("False", "Pending")
+
+
+@pytest.mark.parametrize("owners", [[OWNER], []], ids=["owned", "without an owner"])
+def test_an_admission_that_is_written_only_after_the_eviction_is_not_taken_for_anothers(owners):
+    shown = ShownWorkload(ownerReferences=owners).settle().admit()
+    before, in_flight = shown.status, shown.write().status
+    shown.status, shown.record = before, moves.evict(shown.record, PREEMPTED, shown.now)
+    assert shown.decide().record.state == "stopping"
+
+    shown.status = in_flight
+    assert shown.decide().record.state == "stopping"
+    assert shown.settle().condition("Evicted") == ("True", "Preempted")
+
+
+def test_one_that_is_evicted_before_its_admission_is_written_waits_for_no_owner():
+    shown = ShownWorkload(ownerReferences=[OWNER]).settle().admit()
+    shown.record = moves.evict(shown.record, PREEMPTED, shown.now)
+    assert (shown.settle().record.state, "admission" in shown.status) == ("pending", False)
