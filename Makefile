@@ -57,7 +57,8 @@ unit: .venv/dev-installed
 	$(BIN)/pytest -m 'not sandbox and not long' $(ARGS)
 
 worlds: .venv/dev-installed
-	HUB_TEST_WORLDS=5000 $(BIN)/pytest tests/scheduling/test_properties.py tests/scheduling/test_capacity_properties.py
+	HUB_TEST_WORLDS=5000 $(BIN)/pytest tests/scheduling/test_properties.py tests/scheduling/test_capacity_properties.py \
+		tests/scheduling/test_preemption_properties.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -25,11 +25,11 @@ from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.cache.worker_usage import pods_of, still_to_come
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
-from hub.scheduling.decisions import records_after
+from hub.scheduling.decisions import Admission, records_after
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory, Node
 from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
-from hub.scheduling.scheduler import Admission, Scheduler
+from hub.scheduling.scheduler import Scheduler
 
 _WORKERS, _NODES, _JOBS, _IN_FLIGHT = 100, 500, 1000, 20
 _GPU, _MODELS = "nvidia.com/gpu", {"t4": 2, "l40": 4, "a100": 8, "h100": 8}

@@ -32,11 +32,11 @@ from hub.lifecycle.transitions import intake
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.demand import Priorities, demand_of
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
-from hub.scheduling.decisions import records_after
+from hub.scheduling.decisions import Admission, records_after
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory, Node
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
-from hub.scheduling.scheduler import Admission, Scheduler
+from hub.scheduling.scheduler import Scheduler
 from hub.store.state import workloads
 
 _WORKERS, _NODES, _RUNS = 20, 200, 9

@@ -27,12 +27,12 @@ from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.cache.worker_usage import pods_of, topology_of
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, PreemptionRules, Quota
-from hub.scheduling.decisions import records_after
+from hub.scheduling.decisions import Admission, Decision, Preemption, records_after
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory, Node
 from hub.scheduling.nodes.plans import Placed, Plan, plan_of
 from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
-from hub.scheduling.scheduler import Admission, Decision, Preemption, Scheduler
+from hub.scheduling.scheduler import Scheduler
 
 GPU = "nvidia.com/gpu"
 _WORKERS, _NODES, _PODS, _JOBS, _IN_FLIGHT = 100, 500, 64, 200, 5

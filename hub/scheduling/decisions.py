@@ -1,7 +1,7 @@
-"""Turns the scheduler's decisions into the workloads' next records."""
+"""What the scheduler decides, and the workloads' records that follow from it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from hub.api.resources import Key
@@ -9,7 +9,9 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import MANAGER, AssignedPodSet, Eviction, Outcome, Reservation
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import moves
-from hub.scheduling.scheduler import Admission, Preemption
+from hub.scheduling.cache.pending_queue import EquivalenceClass
+from hub.scheduling.config.policy import ClusterQueue
+from hub.scheduling.quota.preemption.victims import Victim
 
 _WHY = {
     Reason.IN_CLUSTER_QUEUE: "prioritization in the ClusterQueue",
@@ -17,6 +19,48 @@ _WHY = {
     Reason.IN_COHORT_RECLAIM_WHILE_BORROWING: "reclamation within the cohort while borrowing",
     Reason.IN_COHORT_FAIR_SHARING: "fair sharing within the cohort",
 }
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    key: Key
+    queue: ClusterQueue
+    assignments: tuple[AssignedPodSet, ...]
+    worker: str | None
+    """None also if the worker is left to `dispatchers`."""
+    tentative_worker: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Preemption:
+    """The start of a preemption. Without victims, the wait for earlier ones or its end, as the cause says."""
+
+    key: Key
+    queue: ClusterQueue
+    victims: list[Victim]
+    cause: Cause
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    equivalence_class: EquivalenceClass
+    cause: Cause
+
+
+@dataclass(frozen=True, slots=True)
+class Withdrawal:
+    """Takes back an admission of this same cycle, so that nothing which runs is preempted in its place."""
+
+    key: Key
+
+
+Decision = Admission | Preemption | Refusal | Withdrawal
+
+
+def to_apply(decisions: Iterable[Decision]) -> list[Admission | Preemption]:
+    taken = list(decisions)
+    withdrawn = {decision.key for decision in taken if isinstance(decision, Withdrawal)}
+    return [each for each in taken if isinstance(each, Admission | Preemption) and each.key not in withdrawn]
 
 
 def records_after(

@@ -16,13 +16,14 @@ from hub.api import keys
 from hub.api.preemption_messages import AWAITS_VICTIMS
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import MANAGER, AssignedPodSet
+from hub.lifecycle.model.records import MANAGER
 from hub.scheduling.admission_order import Contender, Cursor, by_fair_share
 from hub.scheduling.assignment import Assignment, NoFit, assign
 from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
 from hub.scheduling.cache.scheduler_cache import Changes, SchedulerCache
 from hub.scheduling.config.policy import ClusterQueue, Policy
+from hub.scheduling.decisions import Admission, Decision, Preemption, Refusal, Withdrawal
 from hub.scheduling.placement.claims import Claims
 from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
 from hub.scheduling.quota.cohorts import Forest, QuotaNode
@@ -31,48 +32,6 @@ from hub.scheduling.quota.snapshot import STOP_TIMEOUT, Snapshot
 
 _AWAITING_PODS = Cause(Reason.AWAITING_PODS_READY, "waiting for all admitted workloads to be in PodsReady condition")
 _BEHIND_BACKLOG = Cause(Reason.QUEUED, "An earlier job is on its way from the backlog")
-
-
-@dataclass(frozen=True, slots=True)
-class Admission:
-    key: Key
-    queue: ClusterQueue
-    assignments: tuple[AssignedPodSet, ...]
-    worker: str | None
-    """None also if the worker is left to `dispatchers`."""
-    tentative_worker: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Preemption:
-    """The start of a preemption. Without victims, the wait for earlier ones or its end, as the cause says."""
-
-    key: Key
-    queue: ClusterQueue
-    victims: list[Victim]
-    cause: Cause
-
-
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    equivalence_class: EquivalenceClass
-    cause: Cause
-
-
-@dataclass(frozen=True, slots=True)
-class Withdrawal:
-    """Takes back an admission of this same cycle, so that nothing which runs is preempted in its place."""
-
-    key: Key
-
-
-Decision = Admission | Preemption | Refusal | Withdrawal
-
-
-def to_apply(decisions: Iterable[Decision]) -> list[Admission | Preemption]:
-    taken = list(decisions)
-    withdrawn = {decision.key for decision in taken if isinstance(decision, Withdrawal)}
-    return [each for each in taken if isinstance(each, Admission | Preemption) and each.key not in withdrawn]
 
 
 class AssignmentError(Exception):

@@ -13,9 +13,9 @@ from hub.jobs.pods.request_rules import RequestRules
 from hub.lifecycle.model.causes import QUEUED, Cause, Reason
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, Reservation, State
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
-from hub.scheduling.decisions import records_after
+from hub.scheduling.decisions import Admission, Preemption, Withdrawal, records_after, to_apply
 from hub.scheduling.quota.cohorts import CohortUsage, Forest
-from hub.scheduling.scheduler import Admission, Preemption, Scheduler, Withdrawal, to_apply
+from hub.scheduling.scheduler import Scheduler
 from hub.scheduling.simulator.scenario import policy_of
 from tests.differential.sides import Observed
 from tests.differential.worlds import FLAVORS

@@ -16,7 +16,7 @@ from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.cache.worker_usage import cluster_of, pods_of, still_to_come, topology_of
 from hub.scheduling.config.policy import Check, ClusterQueue, Cohort, Flavor, Group, Policy, PreemptionRules, Quota
-from hub.scheduling.decisions import records_after
+from hub.scheduling.decisions import records_after, to_apply
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating
 from hub.scheduling.nodes.inventory import Inventory
@@ -25,7 +25,7 @@ from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.quota.cohorts import Forest
 from hub.scheduling.quota.snapshot import Snapshot
 from hub.scheduling.reporting import diagnosis
-from hub.scheduling.scheduler import Scheduler, to_apply
+from hub.scheduling.scheduler import Scheduler
 from tests.support.values import GPU, NOW, node, pods, record
 
 LEVELS = ("block", "rack", HOSTNAME)

@@ -15,8 +15,8 @@ from hub.lifecycle.model.records import Reservation, State
 from hub.lifecycle.transitions.moves import admit
 from hub.scheduling.backlog_feed import MOST_STREAMS, Feed
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
-from hub.scheduling.decisions import records_after
-from hub.scheduling.scheduler import Admission, Scheduler
+from hub.scheduling.decisions import Admission, records_after
+from hub.scheduling.scheduler import Scheduler
 from tests.support.queues import cq, policy
 from tests.support.values import NOW, pods, record
 

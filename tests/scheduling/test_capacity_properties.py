@@ -17,11 +17,11 @@ from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.cache.worker_usage import still_to_come
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
-from hub.scheduling.decisions import records_after
+from hub.scheduling.decisions import Admission, records_after
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
-from hub.scheduling.scheduler import Admission, Scheduler
+from hub.scheduling.scheduler import Scheduler
 from tests.support.values import GPU, NOW, node, pods, record
 
 WORLDS = int(os.environ.get("HUB_TEST_WORLDS", "300"))

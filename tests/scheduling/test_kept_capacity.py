@@ -13,12 +13,12 @@ from hub.lifecycle.model.records import State
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.cache.worker_usage import pods_of, still_to_come
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, PreemptionRules, Quota
-from hub.scheduling.decisions import records_after
+from hub.scheduling.decisions import records_after, to_apply
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory
 from hub.scheduling.placement.worker_snapshot import CONNECTING, Unusable, WorkerSnapshot
-from hub.scheduling.scheduler import Scheduler, to_apply
+from hub.scheduling.scheduler import Scheduler
 from tests.support.values import GPU, NOW, node, pods, record, room
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from hub.config import Config
 from hub.lifecycle.model.records import Demand, State
-from hub.scheduling.scheduler import Admission, Preemption, to_apply
+from hub.scheduling.decisions import Admission, Preemption, to_apply
 from hub.scheduling.simulator.simulation import Simulation, Stream
 from tests.scheduling.reference import plain_cycle, within_limits
 from tests.support.queues import cohort, cq, policy, quota

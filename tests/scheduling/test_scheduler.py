@@ -10,8 +10,9 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, Reservation, State, Timing
 from hub.scheduling import scheduler as scheduler_module
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
+from hub.scheduling.decisions import Admission, Preemption, to_apply
 from hub.scheduling.reporting.explanations import Explanations
-from hub.scheduling.scheduler import Admission, Preemption, Scheduler, to_apply
+from hub.scheduling.scheduler import Scheduler
 from tests.support.queues import cohort, cq, lq, policy, quota
 from tests.support.values import NOW, pods, record
 

@@ -38,20 +38,11 @@ from hub.pacing import Pace
 from hub.scheduling.cache.pending_queue import sort_key_of
 from hub.scheduling.config.demand import Priorities
 from hub.scheduling.config.policy import Policy
-from hub.scheduling.decisions import records_after
+from hub.scheduling.decisions import Admission, Decision, Preemption, Refusal, Withdrawal, records_after, to_apply
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.recharge import recharge
 from hub.scheduling.reporting.explanations import Explanations
-from hub.scheduling.scheduler import (
-    Admission,
-    AssignmentError,
-    Decision,
-    Preemption,
-    Refusal,
-    Scheduler,
-    Withdrawal,
-    to_apply,
-)
+from hub.scheduling.scheduler import AssignmentError, Scheduler
 
 log = structlog.get_logger()
 

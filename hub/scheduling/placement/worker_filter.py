@@ -104,10 +104,11 @@ class WorkerFilter:
     def plain(self, gone: Sequence[AdmittedWorkload] = (), only: str | None = None) -> Iterator[Placement]:
         """Those with room, each once. The pods of `gone` are left out of account."""
         ranked, freed = [], _keys_by_worker(gone)
+        ranked_by = self._largest_with_level if only is None else None
         for worker in self._rooms if only is None else self._rooms.keys() & {only}:
             worker_snapshot, room = self._rooms[worker]
             vacated = room.without(freed.get(worker, ()))
-            tightness = vacated.tightness(self._largest_with_level) if self._largest_with_level else Tightness()
+            tightness = vacated.tightness(ranked_by) if ranked_by else Tightness()
             if tightness is None:
                 continue
             likelihood = AdmitLikelihood.ADMITS if room.is_seen else AdmitLikelihood.QUEUES

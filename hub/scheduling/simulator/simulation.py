@@ -15,10 +15,10 @@ from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy, Slot
-from hub.scheduling.decisions import records_after
+from hub.scheduling.decisions import records_after, to_apply
 from hub.scheduling.nodes.free_capacity import UnknownCapacity
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
-from hub.scheduling.scheduler import Scheduler, to_apply
+from hub.scheduling.scheduler import Scheduler
 
 START = datetime(2000, 1, 1, tzinfo=UTC)
 _ARRIVES, _FINISHES, _STOPS = range(3)

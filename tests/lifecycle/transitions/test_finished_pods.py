@@ -10,8 +10,8 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import MANAGER, Eviction, Outcome
 from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
-from hub.scheduling.decisions import records_after
-from hub.scheduling.scheduler import Admission, Scheduler
+from hub.scheduling.decisions import Admission, records_after
+from hub.scheduling.scheduler import Scheduler
 from tests.support import values
 from tests.support.queues import cq, policy
 from tests.support.shown_workload import ShownWorkload

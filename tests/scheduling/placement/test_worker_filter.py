@@ -9,8 +9,9 @@ from hub.jobs.pods.constraints import PodSetInfo, Taint, Toleration
 from hub.lifecycle.model.records import AssignedPodSet, Charge, PlacementFailure, Reservation, State
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Policy, Quota
+from hub.scheduling.decisions import Admission
 from hub.scheduling.placement.worker_snapshot import Unusable, WorkerSnapshot
-from hub.scheduling.scheduler import Admission, Scheduler
+from hub.scheduling.scheduler import Scheduler
 from tests.support.values import GPU, NOW, node, pods, record, room
 
 DEFAULT = Flavor("default")
