@@ -96,4 +96,5 @@ def test_R_17_with_the_released_roles_a_service_is_taken_on_trust_and_the_check_
         assert admin.running("ddp") == "worker1"
         said = eventually(lambda: "the hub lacks" in (out := " ".join(check().split())) and out)
         assert "the hub lacks get on services: a job that names one which is missing is sent there" in said
-        assert (said.count("the hub lacks"), "the hub may not create services" in said) == (1, True)
+        assert "the hub lacks patch on pods" in said
+        assert (said.count("the hub lacks"), "the hub may not create services" in said) == (2, True)

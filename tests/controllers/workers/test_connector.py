@@ -4,6 +4,7 @@ These kubeconfigs name the API servers directly, so the sockets to them belong t
 """
 
 import base64
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -128,8 +129,10 @@ def test_CONN_4_a_config_that_builds_no_client_is_not_retried(connected):
     eventually(lambda: not connected.sockets("worker1"))
 
 
-def test_CONN_5_an_empty_path_is_a_bad_config(connected):
-    connected.set_path("")
+def test_CONN_5_an_empty_path_is_a_bad_config(connected, manager):
+    """Only v1beta1 takes one."""
+    spec = {"kubeConfig": {"locationType": "Path", "location": ""}}
+    manager.patch(replace(MULTIKUEUE_CLUSTERS, version="v1beta1"), connected.name, {"spec": spec})
     connected.shows("BadConfig", "open : no such file or directory")
     assert connected.backoff() == (0, None)
     eventually(lambda: not connected.sockets("worker1"))
