@@ -36,11 +36,13 @@ class Safeguard:
     promises: str
     mix: Mix | None = None
     """The jobs with which its absence shows soonest."""
+    jobs: int = 16
+    faults: int = 8
     seeds: tuple[int, ...] = ()
     """Seeds that are known to need it, such as those that led to it. They are tried first."""
 
     def run(self, postgres, seed):
-        return simulate(postgres, seed, kinds=self.kinds, mix=self.mix)
+        return simulate(postgres, seed, self.jobs, self.faults, self.kinds, self.mix)
 
     @contextmanager
     def switched_off(self):
@@ -53,6 +55,7 @@ class Safeguard:
 SAFEGUARDS = {}
 _LONG = Mix(long_share=0.8, longest_seconds=70, burst=4)
 _OFTEN_DELETED = replace(_LONG, changed_share=0.9, changed_within_seconds=12)
+_ALL_LONG = Mix(long_share=1, longest_seconds=40, burst=20)
 _BURSTS = Mix(long_share=0.2, longest_seconds=10, burst=16)
 
 
@@ -89,7 +92,7 @@ def held_on_a_queued_worker():
     yield job_creation, "hold", named
 
 
-@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(32,))
+@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(15,))
 def uid_precondition():
     yield (
         Cluster,
@@ -129,7 +132,7 @@ def policy_wait():
     yield Outage, "gives_up", lambda self, policy: self.is_written_off
 
 
-@_safeguard("P2", "worker_outage", mix=_LONG)
+@_safeguard("P2", "worker_outage", mix=_LONG, seeds=(11,))
 def stale_jobs_go_first():
     yield GarbageCollector, "remove_stale", _nothing
 
@@ -139,12 +142,12 @@ def adoption():
     yield intake, "is_ahead", lambda *_: False
 
 
-@_safeguard("P3", "database_restore", "slow_database", mix=_LONG, seeds=(5, 38))
+@_safeguard("P3", "database_restore", "slow_database", mix=_ALL_LONG, jobs=40, faults=4, seeds=(38,))
 def what_awaits_adoption_is_not_stale():
     yield GarbageCollector, "_is_live_or_soon", GarbageCollector._is_live
 
 
-@_safeguard("P6", "database_restore", "flaky_manager", seeds=(14, 8))
+@_safeguard("P6", "database_restore", "flaky_manager", seeds=(15,))
 def workload_without_a_record_is_finished():
     async def unchanged(self, seen):
         return seen
@@ -152,12 +155,12 @@ def workload_without_a_record_is_finished():
     yield WorkloadWriter, "_catch_up", unchanged
 
 
-@_safeguard("P7", "database_restore", seeds=(19,))
+@_safeguard("P7", "database_restore", seeds=(61,))
 def log_without_an_attempt_is_dropped():
     yield log_keeper, "RowRefusedError", DatabaseError
 
 
-@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage", seeds=(8,))
+@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage", seeds=(11,))
 def attempt_on_the_manager_first():
     yield state_machine, "_may_start", lambda attempt, seen: seen.remote.job is not None or not seen.remote.can_release
 

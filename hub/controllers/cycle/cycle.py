@@ -63,7 +63,6 @@ class Cycle(Controller):
         self._auditor = context.use(Auditor)
         self._surcharges = context.use(Surcharges)
         self._recovery = context.recovery
-        self._unknown_attempts = context.recovery.unknown_attempts
         self._quarantine = Quarantine(context.manager_jobs, context.dirty_set)
         self._scheduler_cache = context.workload_cache.scheduler_cache
         self._policy = Policy({}, {})
@@ -186,13 +185,15 @@ class Cycle(Controller):
     def _next(self, workload: Workload, seen: Observation, now: datetime) -> Workload:
         if workload.state not in WAITING and self._is_behind_manager(workload, seen):
             return moves.supersede(workload, now)
+        if given_up := intake.without_outdated(workload, self._recovery.outdated, now):
+            return given_up
         following = state_machine.step(workload, seen, now)
         if seen.object and following.state in WAITING and self._is_behind_manager(following, seen):
             following = intake.adopt(following, seen.object, seen.job, ids.new_id(), now)
         return self._node_failures.revised(self._recharged(following, seen, now), now)
 
     def _is_behind_manager(self, workload: Workload, seen: Observation) -> bool:
-        return bool(seen.object and intake.is_ahead(workload, seen.object, seen.job, self._unknown_attempts))
+        return bool(seen.object and intake.is_ahead(workload, seen.object, seen.job, self._recovery.unknown_attempts))
 
     def _recharged(self, workload: Workload, seen: Observation, now: datetime) -> Workload:
         if not (isinstance(workload.phase, Running) and seen.remote.pod_report):

@@ -3,7 +3,7 @@
 An attempt is on the manager's Workload before it is released, so the Workloads name all that can be running.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from hub.api.resources import Key
 from hub.controllers.state.manager_jobs import ManagerJobs
@@ -21,6 +21,8 @@ class Recovery:
         """Attempts that the manager shows and the database has never heard of, until they are adopted."""
         self.in_doubt: set[str] = set()
         """Attempts that the database has as unreleased, although their release may be among its lost commits."""
+        self.outdated: set[str] = set()
+        """Reservations that may have ended in the lost commits, so that adopted work now has their quota."""
         self.abandoned: dict[str, dict[str, Key]] = {}
         """By worker and UID: jobs that are back after their deletion, and whose attempt there was not seen to stop."""
         self._manager_jobs = manager_jobs
@@ -59,3 +61,11 @@ class Recovery:
         if self.unknown_attempts:
             async with self._lease.transaction() as transaction:
                 self.unknown_attempts -= await history.known_attempts(transaction, self.unknown_attempts)
+        if self.unknown_attempts:
+            self.outdated.update(self._reservations_not_shown())
+
+    def _reservations_not_shown(self) -> Iterator[str]:
+        for workload in self._workload_cache:
+            seen = self._manager_jobs.objects.get(workload.key)
+            if workload.reservation and not (seen and seen.has_admission):
+                yield workload.reservation.id

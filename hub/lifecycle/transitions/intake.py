@@ -7,6 +7,7 @@ from datetime import datetime
 from hub.api import conditions, keys, quantity
 from hub.jobs.job import Job
 from hub.lifecycle.model.backlog import CreateExpectation, number_of
+from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import (
     ENDED,
     MANAGER,
@@ -14,12 +15,15 @@ from hub.lifecycle.model.records import (
     AssignedPodSet,
     Charge,
     Demand,
+    Eviction,
+    Outcome,
     Reservation,
+    State,
 )
 from hub.lifecycle.model.topology import TopologyAssignment
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject, attempt_in
-from hub.lifecycle.transitions.moves import admit, release, reserve
+from hub.lifecycle.transitions.moves import admit, evict, release, reserve
 
 
 def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
@@ -57,6 +61,15 @@ def is_ahead(workload: Workload, seen: WorkloadObject, job: Job | None, unknown_
         return workload.state in WAITING
     shown, own = attempt_shown(seen, job), workload.attempt.id if workload.attempt else None
     return shown is not None and shown[1] != own and shown[1] in unknown_attempts
+
+
+def without_outdated(workload: Workload, outdated: Container[str], now: datetime) -> Workload | None:
+    """Evicts one that has not started, if its reservation is among these. It loses nothing by queueing again."""
+    is_yet_to_start = workload.state in (State.RESERVED, State.ADMITTED)
+    if not (is_yet_to_start and workload.reservation and workload.reservation.id in outdated):
+        return None
+    cause = Cause(Reason.SUPERSEDED, "The database has lost commits, in which its quota may have gone to others")
+    return evict(workload, Eviction(Outcome.EVICTED, cause), now)
 
 
 def attempt_shown(seen: WorkloadObject, job: Job | None) -> tuple[str, str] | None:
