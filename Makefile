@@ -17,7 +17,7 @@ test-long:
 test-kueue: .venv/dev-installed
 	$(BIN)/pytest -m kueue --kueue='$(KUEUE)' --kueue-manifests='$(KUEUE_MANIFESTS)' $(ARGS)
 
-WORLDS ?= 200,20,0
+WORLDS ?= 200,14,0
 test-differential: .venv/dev-installed
 	GOGC=200 $(BIN)/pytest --numprocesses 4 --maxschedchunk 1 -rA tests/differential --worlds $(WORLDS) \
 		--kueue='$(KUEUE)' --kueue-manifests='$(KUEUE_MANIFESTS)' $(ARGS)

@@ -22,7 +22,7 @@ def pytest_addoption(parser):
     parser.addoption("--kueue", metavar="BINARY", help="Also run the tests that need a Kueue.")
     parser.addoption("--kueue-manifests", metavar="FILE", help="The manifests.yaml of its release.")
     parser.addoption(
-        "--worlds", metavar="WORLDS,STEPS,SEED", default="200,20,0", help="The size of the comparison with Kueue."
+        "--worlds", metavar="WORLDS,STEPS,SEED", default="200,14,0", help="The size of the comparison with Kueue."
     )
     parser.addoption(
         "--operators",

@@ -7,6 +7,7 @@ class Difference(Enum):
     """The value is the subject of its row there."""
 
     LATE_RETRY = "Freed quota"
+    NO_RETRY = "Victims that an admission exposes"
     PASSED_OVER = "A workload behind one that does not fit"
     LOST_TURN = "A head whose quota goes to another"
     ADMITTED_TOGETHER = "Victims that were admitted together"

@@ -118,7 +118,7 @@ class _Player:
         yield from self._settle(*names)
 
     def _settle(self, *subjects):
-        """Until a round passes in which every pending workload is tried, and nothing comes of it."""
+        """Until a round passes in which nothing is admitted or preempted."""
         holders = {name: workload for name, workload in _holders(self.seen).items() if name not in subjects}
         while True:
             earlier, self.seen = self.seen, (yield)[self.side].get(self.world.name, {})
@@ -127,7 +127,6 @@ class _Player:
             if _holders(self.seen) in (holders, self.seen):
                 return
             holders = _holders(self.seen)
-            self.side.retry(self.world)
 
 
 def _holders(seen):

@@ -64,7 +64,8 @@ class Rules:
         """None if the hub would decide more, and no rule says why Kueue does not."""
         found, now = set(), path[-1]
         while first := self._oracle.first(now):
-            if (why := self._why_not(path, first) or self._why_too_late(now, first.name)) is None:
+            why = self._why_not(path, first) or self._why_too_late(now, first.name) or self._why_not_tried(path, first)
+            if why is None:
                 return None
             found.add(why)
             now = now.without({first.name} | self._oracle.behind(now, first.name))
@@ -89,6 +90,11 @@ class Rules:
         if self._is_parked(name):
             return Difference.LATE_RETRY
         return Difference.PASSED_OVER if self._oracle.ahead(now, name) else None
+
+    def _why_not_tried(self, path, decision):
+        """It can preempt only since an admission of this move, which is no cause for Kueue to try it again."""
+        is_new = decision.victims and not self._oracle.alone(path[0], decision.name)
+        return Difference.NO_RETRY if is_new and len(path) > 1 and self._is_parked(decision.name) else None
 
     def _why_not_yet(self, other, name, now):
         """Why Kueue had not come to `other` when it decided for `name`."""

@@ -4,6 +4,7 @@ The test is the controller of the Workloads, so an evicted one keeps its quota u
 """
 
 import re
+import time
 from datetime import datetime
 from itertools import count
 from typing import NamedTuple
@@ -48,6 +49,7 @@ class Side:
         self._kube = kube
         self._markers = count()
         self._marker = None
+        self._marked_at = 0
         kube.create(resources.NAMESPACES, {"metadata": {"name": NAMESPACE}})
         owner = kube.create(resources.CONFIG_MAPS, {"metadata": {"name": "owner", "namespace": NAMESPACE}})
         self._owner = manifests.controlled_by(owner)
@@ -94,20 +96,14 @@ class Side:
         }
         self._set_conditions(name, changes, admission=None)
 
-    def retry(self, world):
-        """Any change to a Cohort makes Kueue try the inadmissible workloads of its tree again."""
-        if world.cohorts:
-            annotations = {"example.com/retried-before": self._marker}
-            self._kube.patch(COHORTS, name_of(world.cohorts[0]), {"metadata": {"annotations": annotations}})
-
     def mark(self):
         """Frees the quota of a queue in which one marker waits behind workloads that can never fit.
 
         Its admission shows that the scheduler has seen all earlier writes. Kueue has by then also retried the
         inadmissible workloads, which it does a second later, and has run one cycle for each of those ahead.
         """
-        self.finish(self._marker)
-        self._marker, self._next_marker = self._next_marker, self._submit_marker()
+        ending, self._marker, self._next_marker = self._marker, self._next_marker, self._submit_marker()
+        self.finish(ending)
 
     def until_marked(self):
         eventually(lambda: is_true(self._kube.get(WORKLOADS, self._marker, NAMESPACE), "Admitted"), _SECONDS)
@@ -134,8 +130,11 @@ class Side:
         return Observed(uid, assignments, reserved_at, preempted["reason"], preemptor and preemptor[1])
 
     def _submit_marker(self):
+        """Kueue knows their times to the second, so one from the same second could overtake the one before."""
+        eventually(lambda: time.monotonic() > self._marked_at + 1)
         name = f"marker-{next(self._markers)}"
         self.submit(Arrival(name, _MARKERS, 0, (PodSet("main", 1, {"cpu": "1"}),)))
+        self._marked_at = time.monotonic()
         return name
 
     def _set_conditions(self, name, changes, **status):
