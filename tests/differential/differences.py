@@ -9,6 +9,7 @@ class Difference(Enum):
     LATE_RETRY = "Freed quota"
     NO_RETRY = "Victims that an admission exposes"
     PASSED_OVER = "A workload behind one that does not fit"
+    PASSED_VICTIM = "A victim that returns to a StrictFIFO queue"
     LOST_TURN = "A head whose quota goes to another"
     ADMITTED_TOGETHER = "Victims that were admitted together"
     WITHDRAWN = "A victim that has only just been admitted"

@@ -14,6 +14,7 @@ class Rules:
         self._oracle = oracle
         self._before = before
         self._final = move.after
+        self._released = {move.subject} if move.verb == "release" else set()
         self._hub = hub
 
     def verdicts(self, path, name):
@@ -45,8 +46,10 @@ class Rules:
     def why_next(self, path, name):
         """None if the hub would let another go first, or hold this one back, and no rule says why."""
         oracle, found, now = self._oracle, set(), path[-1]
-        if oracle.queue(name).strict and oracle.ahead(now, name):
-            return None
+        if oracle.queue(name).strict and (ahead := oracle.ahead(now, name)):
+            if ahead != self._released:
+                return None
+            found, now = {Difference.PASSED_VICTIM}, now.without(ahead)
         while (first := oracle.first(now)) and first.name != name:
             why = self._why_not_yet(first.name, name, now) or self._why_not(path, first)
             if why is None:
