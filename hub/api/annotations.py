@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from fractions import Fraction
 from typing import Annotated, Any, Generic, TypeVar
@@ -19,6 +19,7 @@ from hub.config import duration
 from hub.errors import InvalidObjectError
 
 T = TypeVar("T")
+_LONGEST_TIME_LIMIT = 3650 * 86400
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,19 @@ def _boolean(text: str) -> bool:
     return text == "true"
 
 
+def _backfill(text: str) -> bool:
+    if text != "Backfill":
+        raise ValueError(f"{text[:100]!r} must be Backfill. Without the annotation, spec.queueingStrategy applies")
+    return True
+
+
+def _time_limit(text: str) -> int:
+    """In seconds."""
+    if not 1 <= (seconds := duration(text) // timedelta(seconds=1)) <= _LONGEST_TIME_LIMIT:
+        raise ValueError(f"{text!r} must be from 1s to 3650d")
+    return seconds
+
+
 def _moment(text: str) -> datetime:
     if not re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", text):
         raise ValueError(f"{text!r} is not a time such as 2027-01-31T18:00:00Z")
@@ -104,6 +118,9 @@ PREFERRED_CLUSTER_SELECTOR = Setting(f"{HUB}/preferred-cluster-selector", parse_
 STRATEGY = Setting(f"{HUB}/strategy", _strategy)
 PACK_NODES = Setting(f"{HUB}/pack-nodes", _boolean)
 FLEET_SHARE = Setting(f"{HUB}/fleet-share", _percentage)
+QUEUEING = Setting(f"{HUB}/queueing", _backfill)
+DEFAULT_TIME_LIMIT = Setting(f"{HUB}/default-time-limit", _time_limit)
+MAX_TIME_LIMIT = Setting(f"{HUB}/max-time-limit", _time_limit)
 NODE_SHAPES = Setting(f"{HUB}/node-shapes", _shapes)
 CORDONED = Setting(f"{HUB}/cordoned", _boolean)
 DRAIN_BY = Setting(f"{HUB}/drain-by", _moment)
@@ -114,7 +131,7 @@ OFFER_SHARE = Setting(f"{HUB}/offer-share", _percentage)
 
 ON_JOBS: tuple[Setting[Any], ...] = (CLUSTERS, PREFERRED_CLUSTERS, CLUSTER_SELECTOR, PREFERRED_CLUSTER_SELECTOR)
 BY_KIND: dict[str, tuple[Setting[Any], ...]] = {
-    "ClusterQueue": (FLEET_SHARE,),
+    "ClusterQueue": (FLEET_SHARE, QUEUEING, DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT),
     "MultiKueueConfig": (STRATEGY, PACK_NODES),
     "MultiKueueCluster": (NODE_SHAPES, CORDONED, DRAIN_BY, COPY_DEPENDENCIES),
     "ResourceOffer": (NODE_SHAPES, EXPIRES_AT, DRAIN_TIMEOUT),

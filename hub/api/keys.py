@@ -70,7 +70,11 @@ JOINED = f"{HUB}/joined"
 PENDING_SNAPSHOT = f"{HUB}/pending-workloads"
 """On a stored ClusterQueue: what v1beta1 shows as status.pendingWorkloadsStatus."""
 
-QUEUE_SETTINGS = (MIN_RUN_TIME, ON_WORKER_LOST, f"{HUB}/fleet-share")
+QUEUE_SETTINGS = (
+    MIN_RUN_TIME,
+    ON_WORKER_LOST,
+    *(f"{HUB}/{name}" for name in ("fleet-share", "queueing", "default-time-limit", "max-time-limit")),
+)
 """The annotations that count as part of a ClusterQueue's spec."""
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -18,6 +18,7 @@ from hub.api.resources import Key
 from hub.config import Config
 from hub.errors import InvalidObjectError
 from hub.jobs.kind import Activity, JobKind, Result
+from hub.jobs.paths import find
 from hub.jobs.pods.pod_sets import PodSetSpec
 from hub.jobs.start import Grants, conflict, take_back
 
@@ -38,9 +39,11 @@ class Job:
     encoded: bytes
     fault: str | None = None
     """Why only its metadata could be read."""
+    deadline_seconds: int | None = None
 
     @classmethod
     def of(cls, kind: JobKind, manifest: Json) -> Self:
+        deadline = find(manifest, kind.deadline) if kind.deadline else None
         return cls(
             kind=kind,
             meta=Meta.of(manifest),
@@ -48,6 +51,7 @@ class Job:
             managed_by=kind.manager_of(manifest),
             result=kind.outcomes.result(manifest.get("status") or {}),
             encoded=encode(manifest),
+            deadline_seconds=deadline if type(deadline) is int else None,
         )
 
     def manifest(self) -> Json:

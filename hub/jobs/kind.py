@@ -107,6 +107,8 @@ class JobKind:
     """What Kueue keeps of a pod template. A worker's queue compares the Workload with that."""
     priority_class: str | None = None
     """Where a PriorityClass is named that goes before those of the pods."""
+    deadline: str | None = None
+    """Where a job says after how many seconds its operator is to end it."""
     live_fields: tuple[str, ...] = ()
     """Fields whose edits the hub brings to a running copy. None of them bears on quota or room."""
     start_marks: tuple[str, ...] = ()

@@ -318,16 +318,19 @@ webhooks:
     expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
       && (request.operation != 'UPDATE' || object.?spec != oldObject.?spec || object.metadata.?annotations[?'federation.hub/copy-dependencies']
       != oldObject.metadata.?annotations[?'federation.hub/copy-dependencies'] || object.metadata.?annotations[?'federation.hub/cordoned']
-      != oldObject.metadata.?annotations[?'federation.hub/cordoned'] || object.metadata.?annotations[?'federation.hub/drain-by']
+      != oldObject.metadata.?annotations[?'federation.hub/cordoned'] || object.metadata.?annotations[?'federation.hub/default-time-limit']
+      != oldObject.metadata.?annotations[?'federation.hub/default-time-limit'] || object.metadata.?annotations[?'federation.hub/drain-by']
       != oldObject.metadata.?annotations[?'federation.hub/drain-by'] || object.metadata.?annotations[?'federation.hub/drain-timeout']
       != oldObject.metadata.?annotations[?'federation.hub/drain-timeout'] || object.metadata.?annotations[?'federation.hub/expires-at']
       != oldObject.metadata.?annotations[?'federation.hub/expires-at'] || object.metadata.?annotations[?'federation.hub/fleet-share']
-      != oldObject.metadata.?annotations[?'federation.hub/fleet-share'] || object.metadata.?annotations[?'federation.hub/min-run-time']
+      != oldObject.metadata.?annotations[?'federation.hub/fleet-share'] || object.metadata.?annotations[?'federation.hub/max-time-limit']
+      != oldObject.metadata.?annotations[?'federation.hub/max-time-limit'] || object.metadata.?annotations[?'federation.hub/min-run-time']
       != oldObject.metadata.?annotations[?'federation.hub/min-run-time'] || object.metadata.?annotations[?'federation.hub/node-shapes']
       != oldObject.metadata.?annotations[?'federation.hub/node-shapes'] || object.metadata.?annotations[?'federation.hub/offer-share']
       != oldObject.metadata.?annotations[?'federation.hub/offer-share'] || object.metadata.?annotations[?'federation.hub/on-worker-lost']
       != oldObject.metadata.?annotations[?'federation.hub/on-worker-lost'] || object.metadata.?annotations[?'federation.hub/pack-nodes']
-      != oldObject.metadata.?annotations[?'federation.hub/pack-nodes'] || object.metadata.?annotations[?'federation.hub/strategy']
+      != oldObject.metadata.?annotations[?'federation.hub/pack-nodes'] || object.metadata.?annotations[?'federation.hub/queueing']
+      != oldObject.metadata.?annotations[?'federation.hub/queueing'] || object.metadata.?annotations[?'federation.hub/strategy']
       != oldObject.metadata.?annotations[?'federation.hub/strategy'] || object.metadata.?annotations[?'kueue.x-k8s.io/admission-gated-by']
       != oldObject.metadata.?annotations[?'kueue.x-k8s.io/admission-gated-by'] || request.kind.kind == 'Workload' && request.?subResource.orValue('')
       == 'status')

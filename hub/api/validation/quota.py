@@ -2,11 +2,12 @@
 
 from fractions import Fraction
 
-from hub.api import keys
+from hub.api import annotations, keys
 from hub.api.model import Json
 from hub.api.validation import fields
 from hub.api.validation.fields import Problem, Problems, each
 from hub.config import duration
+from hub.errors import InvalidObjectError
 
 _MOST_IN_ALL = 256
 _MOST_PAIRS = 512
@@ -20,6 +21,7 @@ def cluster_queue(manifest: Json) -> Problems:
         duration((manifest["metadata"].get("annotations") or {}).get(keys.MIN_RUN_TIME, 0))
     except ValueError as error:
         yield Problem(f"metadata.annotations[{keys.MIN_RUN_TIME}]", str(error))
+    yield from _time_limits(manifest["metadata"].get("annotations") or {})
     yield from fields.on_worker_lost(manifest)
     yield from fields.selector(spec.get("namespaceSelector") or {}, "spec.namespaceSelector")
     for quota, path in _entries(spec):
@@ -107,3 +109,13 @@ def _weight(spec: Json) -> Problems:
     yield from fields.non_negative(weight, path)
     if 0 < (fields.value_of(weight) or 0) <= _SMALLEST_WEIGHT:
         yield Problem(path, "must be 0 or above 1e-9")
+
+
+def _time_limits(given: Json) -> Problems:
+    try:
+        default, most = annotations.DEFAULT_TIME_LIMIT.of(given), annotations.MAX_TIME_LIMIT.of(given)
+    except InvalidObjectError:
+        return  # Each annotation is also checked by itself.
+    if default and most and default > most:
+        field = f"metadata.annotations[{annotations.DEFAULT_TIME_LIMIT.key}]"
+        yield Problem(field, f"must not be longer than {annotations.MAX_TIME_LIMIT.key}")

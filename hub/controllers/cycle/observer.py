@@ -31,6 +31,7 @@ from hub.lifecycle.workers.outage import OutageState
 from hub.scheduling.config.demand import demand_of, outgrown_by
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.config.routing import checks_of, drain_of, on_worker_lost, route, withdrawal_of
+from hub.scheduling.config.time_limits import under_limits_of
 
 _HELD = Cause(
     Reason.HELD_BY_BRAKE, "The job has vanished from the manager. If many have, they run on until `hub brake release`"
@@ -121,8 +122,10 @@ class Observer(Controller):
         rules = self._config_cache.request_rules(namespace)
         demand, problem = demand_of(job, seen, self._config_cache.priorities, rules)
         routed = route(policy, Key(namespace, demand.local_queue), self._config_cache.namespace_labels(namespace), job)
+        queue = policy.cluster_queues.get(routed.cluster_queue or "")
+        demand, too_long = under_limits_of(queue, demand) if queue else (demand, None)
         disregard = self._disregard(job)
-        obstacle = self._name_taken(workload) or disregard or problem or routed.obstacle
+        obstacle = self._name_taken(workload) or disregard or problem or routed.obstacle or too_long
         obstacle = obstacle or self._outgrown(job, demand, rules) or self._insecure(workload, job)
         config = self._config_cache.config
         on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)

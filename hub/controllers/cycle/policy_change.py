@@ -39,6 +39,8 @@ class PolicyChange:
         entrances |= {key for key, spec in new.local_queues.items() if spec.cluster_queue in queues}
         cohorts = _differing(old.cohorts, new.cohorts)
         touched = _trees_of(old, edited, cohorts) | _trees_of(new, edited, cohorts)
+        if (old.reservations, old.maintenance) != (new.reservations, new.maintenance):
+            touched = set(new.cluster_queues)  # They keep nodes, which any queue may share.
         return cls(frozenset(queues), frozenset(entrances), frozenset(new.cluster_queues.keys() - touched))
 
     @property
@@ -55,7 +57,9 @@ def _differing(old: Mapping[K, object], new: Mapping[K, object]) -> set[K]:
 
 
 def _without_queues(policy: Policy) -> Policy:
-    return replace(policy, cluster_queues={}, local_queues={}, cohorts={}, shared_by_use={})
+    return replace(
+        policy, cluster_queues={}, local_queues={}, cohorts={}, shared_by_use={}, reservations=(), maintenance={}
+    )
 
 
 def _without_quotas(queue: ClusterQueue | None) -> ClusterQueue | None:

@@ -166,6 +166,7 @@ BATCH_JOB = JobKind(
     problems=_problems,
     has_had_pods=lambda status: any(map(status.get, _NEVER_FALL)),
     resize=_resize,
+    deadline="spec.activeDeadlineSeconds",
     live_fields=(
         "spec.activeDeadlineSeconds",
         "spec.backoffLimit",

@@ -40,6 +40,7 @@ def _kind(kind: str, replica_specs: str, version: str = "v1", default_workers: i
         time_to_live=lambda job: find(job, _TTL),
         provides=provides,
         has_had_pods=lambda status: total(entries(status, "replicaStatuses"), "succeeded", "failed") > 0,
+        deadline="spec.runPolicy.activeDeadlineSeconds",
         live_fields=("spec.runPolicy.activeDeadlineSeconds", "spec.runPolicy.backoffLimit"),
         priority_class="spec.runPolicy.schedulingPolicy.priorityClass",
         rank_label="training.kubeflow.org/replica-index",

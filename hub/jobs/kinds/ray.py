@@ -189,5 +189,6 @@ RAY_JOB = JobKind(
     time_to_live=_time_to_live,
     problems=_job_problems,
     exemption=_exemption,
+    deadline="spec.activeDeadlineSeconds",
     live_fields=("spec.activeDeadlineSeconds", "spec.backoffLimit"),
 )

@@ -29,6 +29,7 @@ class Reason(StrEnum):
     EARLIER_ATTEMPT_MAY_RUN = "EarlierAttemptMayRun"
     BACKING_OFF = "BackingOff"
     ADMISSION_GATED = "AdmissionGated"
+    TIME_LIMIT_TOO_LONG = "TimeLimitTooLong"
 
     # It waits for quota or a worker.
     QUEUED = "Queued"
@@ -36,6 +37,7 @@ class Reason(StrEnum):
     AWAITING_PODS_READY = "Waiting"
     NO_QUOTA = "NoQuota"
     NO_WORKER = "NoWorker"
+    KEPT_FOR_OTHERS = "KeptForOthers"
     PREEMPTING = "Preempting"
     AWAITING_EVICTIONS = "AwaitingEvictions"
     AWAITING_CHECKS = "AwaitingChecks"

@@ -13,7 +13,7 @@ from datetime import datetime
 from typing import ClassVar
 
 from hub.api.model import Json
-from hub.lifecycle.model.records import Attempt, Eviction, Reservation, Search, State
+from hub.lifecycle.model.records import Attempt, Eviction, Reservation, ReservedStart, Search, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,7 @@ class Waiting:
     """One of WAITING."""
     eviction: Eviction | None = None
     """What sent it back, if it has had quota before."""
+    reserved_start: ReservedStart | None = None
 
 
 @dataclass(frozen=True, slots=True)

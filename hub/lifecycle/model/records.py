@@ -121,8 +121,13 @@ class Demand:
     priority: int = 0
     priority_class: PriorityClass | None = None
     max_seconds: int | None = None
+    """Over all its admissions."""
     affinity: ClusterAffinity = ClusterAffinity()
     references: tuple[ObjectRef, ...] = ()
+    deadline_seconds: int | None = None
+    """Its `activeDeadlineSeconds`, to which its operator holds each attempt."""
+    queue_seconds: int | None = None
+    """How long its ClusterQueue lets one admission last. This does not change while it holds quota."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +136,19 @@ class Charge:
     resource: str
     amount: int
     """For all pods of the set, in thousandths."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReservedStart:
+    """When a pending workload will start at the latest, and what is kept for it from then on."""
+
+    at: datetime
+    charges: tuple[Charge, ...]
+    worker: str | None = None
+    nodes: tuple[tuple[str, tuple[tuple[str, int], ...]], ...] = ()
+    """Each with what its pods would request there. Empty where the hub does not see nodes."""
+    is_open_ended: bool = False
+    """It follows workloads that have no time limit, so that `at` only orders it and is no time to show."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """A workload's record: what the hub has decided about it. It is immutable, and Postgres holds it."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -29,6 +30,7 @@ from hub.lifecycle.model.records import (
     Outcome,
     PlacementFailure,
     Reservation,
+    ReservedStart,
     Search,
     State,
     Surcharge,
@@ -82,6 +84,10 @@ class Workload:
         return self.phase.reservation if isinstance(self.phase, HoldsQuota) else None
 
     @property
+    def reserved_start(self) -> ReservedStart | None:
+        return self.phase.reserved_start if isinstance(self.phase, Waiting) else None
+
+    @property
     def search(self) -> Search | None:
         return self.phase.search if isinstance(self.phase, Searching) else None
 
@@ -129,6 +135,13 @@ class Workload:
     @property
     def admitted_at(self) -> datetime | None:
         return self.reservation.admitted_at if self.reservation else None
+
+    @property
+    def time_limit(self) -> int | None:
+        """The seconds that its present or next admission can last."""
+        demand = self.demand
+        left = demand.max_seconds and max(1, math.ceil(demand.max_seconds - self.timing.ran_seconds))
+        return min(filter(None, (left, demand.deadline_seconds, demand.queue_seconds)), default=None)
 
     @property
     def nominations(self) -> tuple[Nomination, ...]:

@@ -10,7 +10,13 @@ from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import WAITING, Outcome, State
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 
-_WORTH_AN_EVENT = (Reason.NO_QUOTA, Reason.NO_WORKER, Reason.BLOCKED, Reason.AWAITING_PODS_READY)
+_WORTH_AN_EVENT = (
+    Reason.NO_QUOTA,
+    Reason.NO_WORKER,
+    Reason.KEPT_FOR_OTHERS,
+    Reason.BLOCKED,
+    Reason.AWAITING_PODS_READY,
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,12 @@
 """The clocks of an admitted workload: its maximum execution time, and the waits for its pods."""
 
+import math
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from hub.config import WaitForPodsReady
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import WAITING, Eviction, Outcome, State, Timing
+from hub.lifecycle.model.records import WAITING, Demand, Eviction, Outcome, State, Timing
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import foreign_owner, starting_pods, stopping_pods
 from hub.lifecycle.transitions.observation import Observation, Reachability
@@ -39,7 +40,7 @@ def overdue(
     """`wait_for_pods_ready` is None also while the pods cannot be seen, since unknown is not unready."""
     timing = workload.timing
     if (limit := _time_limit(workload)) and limit <= now:
-        return Eviction(Outcome.EVICTED, OUT_OF_TIME), timing
+        return Eviction(Outcome.EVICTED, _out_of_time(workload.demand)), timing
     if not (wait_for_pods_ready and (limit := _ready_limit(workload, wait_for_pods_ready)) and limit <= now):
         return None
     strategy, count = wait_for_pods_ready.requeuing_strategy, timing.timeouts + 1
@@ -75,11 +76,18 @@ def after_stop(workload: Workload, now: datetime) -> Timing:
     )
 
 
+def _out_of_time(demand: Demand) -> Cause:
+    if demand.max_seconds or not demand.queue_seconds:
+        return OUT_OF_TIME
+    return Cause(Reason.OUT_OF_TIME, f"It exceeded the time limit of {demand.queue_seconds} s that it has in its queue")
+
+
 def _time_limit(workload: Workload) -> datetime | None:
-    seconds, since = workload.demand.max_seconds, workload.admitted_at
-    if not (seconds and since):
+    demand, since = workload.demand, workload.admitted_at
+    if not (since and (demand.max_seconds or demand.queue_seconds)):
         return None
-    return since + timedelta(seconds=seconds - workload.timing.ran_seconds)
+    left = demand.max_seconds - workload.timing.ran_seconds if demand.max_seconds else math.inf
+    return since + timedelta(seconds=min(left, demand.queue_seconds or math.inf))
 
 
 def _ready_limit(workload: Workload, wait_for_pods_ready: WaitForPodsReady | None) -> datetime | None:

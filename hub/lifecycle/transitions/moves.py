@@ -21,7 +21,7 @@ from hub.lifecycle.model.phases import (
     Stopping,
     Waiting,
 )
-from hub.lifecycle.model.records import Attempt, Eviction, Outcome, Reservation, Search, State
+from hub.lifecycle.model.records import Attempt, Eviction, Outcome, Reservation, ReservedStart, Search, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import admission_checks, deadlines, starting_pods
 
@@ -33,8 +33,17 @@ def _move(workload: Workload, phase: Phase, cause: Cause, **changes: Any) -> Wor
 
 
 def wait(workload: Workload, state: State, cause: Cause, **changes: Any) -> Workload:
-    """From Requeuing, or from one way of waiting to another."""
-    return _move(workload, Waiting(state, workload.eviction), cause, **changes)
+    """From Requeuing, or from one way of waiting to another. A reserved start is for one size in one queue."""
+    moved = _move(workload, Waiting(state, workload.eviction), cause, **changes)
+    if workload.reserved_start is None or state is not State.PENDING:
+        return moved
+    is_same = (moved.cluster_queue, moved.pod_sets_to_run) == (workload.cluster_queue, workload.pod_sets_to_run)
+    return reserve_start(moved, workload.reserved_start) if is_same else moved
+
+
+def reserve_start(workload: Workload, start: ReservedStart | None) -> Workload:
+    assert isinstance(workload.phase, Waiting)
+    return replace(workload, phase=replace(workload.phase, reserved_start=start))
 
 
 def reactivate(workload: Workload, eviction: Eviction) -> Workload:

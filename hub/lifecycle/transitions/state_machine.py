@@ -39,6 +39,7 @@ from hub.lifecycle.transitions.evictions import DELETED, manager_result, reason_
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
 
 _CLOCKS_MAY_DIFFER = timedelta(seconds=30)
+_EDITABLE = ("priority", "priority_class", "affinity", "deadline_seconds")
 
 
 def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
@@ -100,14 +101,8 @@ def _timed_out(workload: Workload, seen: Observation, now: datetime) -> Workload
 def _with_edits(workload: Workload, new: Demand | None) -> Workload | None:
     """Those that cost it no quota."""
     old = workload.demand
-    if new is None or (new.priority, new.priority_class, new.affinity) == (
-        old.priority,
-        old.priority_class,
-        old.affinity,
-    ):
-        return None
-    edited = replace(old, priority=new.priority, priority_class=new.priority_class, affinity=new.affinity)
-    return replace(workload, demand=edited)
+    edits = {name: getattr(new, name) for name in _EDITABLE if new and getattr(new, name) != getattr(old, name)}
+    return replace(workload, demand=replace(old, **edits)) if edits else None
 
 
 def _as_seen(workload: Workload, attempt: Attempt, remote: Remote, now: datetime) -> Workload:

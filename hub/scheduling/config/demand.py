@@ -56,10 +56,16 @@ def demand_of(
         limits.check_size(size_of(specs), "pod templates")
         pod_sets = tuple(measure(spec, rules) for spec in specs)
         check_groups(pod_set.topology for pod_set in pod_sets)
-        demand = replace(demand, max_seconds=seconds, pod_sets=pod_sets)
+        demand = replace(demand, max_seconds=seconds, deadline_seconds=_deadline(owner), pod_sets=pod_sets)
         return (_with_placement(demand, owner, specs) if owner else demand), problem
     except (InvalidObjectError, AttributeError, TypeError) as error:
         return demand, Cause(Reason.INVALID_REQUEST, f"The pods cannot be admitted: {error}")
+
+
+def _deadline(job: Job | None) -> int | None:
+    """Kubernetes takes 0, which ends the job at once, and numbers that no clock will reach."""
+    seconds = job.deadline_seconds if job else None
+    return None if seconds is None or seconds >= 2**31 else max(1, seconds)
 
 
 def _with_placement(demand: Demand, job: Job, specs: tuple[PodSetSpec, ...]) -> Demand:

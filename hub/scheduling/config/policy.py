@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from fractions import Fraction
 from functools import cached_property
 
@@ -119,6 +119,10 @@ class ClusterQueue:
     on_worker_lost: str | None = None
     fleet_share: Fraction | None = None
     """Its nominal quotas are this part of its workers' capacity."""
+    backfills: bool = False
+    default_time_limit: int | None = None
+    max_time_limit: int | None = None
+    """Both in seconds."""
 
     @cached_property
     def covered(self) -> frozenset[str]:
@@ -149,6 +153,32 @@ class ClusterQueue:
 
 
 @dataclass(frozen=True, slots=True)
+class Window:
+    start: datetime
+    end: datetime
+    """The first moment that is outside it."""
+
+    def overlaps(self, other: "Window") -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+@dataclass(frozen=True, slots=True)
+class AdvanceReservation:
+    """What a Reservation object keeps for a ClusterQueue."""
+
+    name: str
+    cluster_queue: str
+    flavor: str
+    amounts: Mapping[str, int]
+    """By resource."""
+    window: Window
+
+    @property
+    def charges(self) -> dict[Slot, int]:
+        return {(self.flavor, resource): amount for resource, amount in self.amounts.items()}
+
+
+@dataclass(frozen=True, slots=True)
 class Policy:
     cluster_queues: Mapping[str, ClusterQueue]
     local_queues: Mapping[Key, LocalQueueSpec]
@@ -165,6 +195,10 @@ class Policy:
     most_failures: int = 10
     ignores_undeclared: bool = False
     """A resource that a ClusterQueue does not cover is not charged there, instead of keeping the workload out."""
+    reservations: tuple[AdvanceReservation, ...] = ()
+    """Those that were not refused, the oldest first."""
+    maintenance: Mapping[str, tuple[Window, ...]] = field(default_factory=dict)
+    """By worker, for those that have any."""
 
     @property
     def nominates(self) -> bool:

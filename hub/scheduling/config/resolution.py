@@ -176,6 +176,7 @@ def _cluster_queue(
             raise InvalidObjectError(str(problem))
         resolved = _valid_cluster_queue(queue.meta.name, queue.spec, flavors, checks)
         resolved = replace(resolved, min_run_time=duration(queue.meta.annotations.get(keys.MIN_RUN_TIME, 0)))
+        resolved = _with_time_settings(resolved, queue.meta.annotations)
         if check := resolved.multikueue:
             share = annotations.FLEET_SHARE.of(queue.meta.annotations) or (Fraction(1) if check.sets_quota else None)
             resolved = replace(resolved, fleet_share=share)
@@ -183,6 +184,17 @@ def _cluster_queue(
         resolved = ClusterQueue(queue.meta.name, _inactive([("Misconfigured", f"is invalid: {error}")]))
     resolved = replace(resolved, on_worker_lost=queue.meta.annotations.get(keys.ON_WORKER_LOST))
     return replace(resolved, active=TERMINATING) if queue.meta.deleting else resolved
+
+
+def _with_time_settings(queue: ClusterQueue, given: Mapping[str, str]) -> ClusterQueue:
+    backfills, most = bool(annotations.QUEUEING.of(given)), annotations.MAX_TIME_LIMIT.of(given)
+    return replace(
+        queue,
+        backfills=backfills,
+        strict=queue.strict and not backfills,
+        default_time_limit=min(filter(None, (annotations.DEFAULT_TIME_LIMIT.of(given), most)), default=None),
+        max_time_limit=most,
+    )
 
 
 def _valid_cluster_queue(

@@ -37,6 +37,7 @@ from hub.lifecycle.model.records import (
     PlacementFailure,
     PriorityClass,
     Reservation,
+    ReservedStart,
     Search,
     State,
     Timing,
@@ -56,6 +57,7 @@ _ASSIGNMENTS = TypeAdapter(tuple[AssignedPodSet, ...])
 _FAILED_PLACEMENTS = TypeAdapter(tuple[PlacementFailure, ...])
 _EVICTION: TypeAdapter[Eviction | None] = TypeAdapter(Eviction | None)
 _SEARCH: TypeAdapter[Search | None] = TypeAdapter(Search | None)
+_RESERVED_START: TypeAdapter[ReservedStart | None] = TypeAdapter(ReservedStart | None)
 _CLASS: TypeAdapter[PriorityClass | None] = TypeAdapter(PriorityClass | None)
 _AFFINITY = TypeAdapter(ClusterAffinity)
 _TIMING = TypeAdapter(Timing)
@@ -69,6 +71,7 @@ _ENCODED: dict[str, TypeAdapter[Any]] = {
     "timing": _TIMING,
     "stop": _EVICTION,
     "search": _SEARCH,
+    "reserved_start": _RESERVED_START,
     "setbacks": _FAILED_PLACEMENTS,
 }
 _PLAIN_COLUMNS = (
@@ -205,6 +208,9 @@ def _workload_row(workload: Workload) -> Row:
         "priority_class": _CLASS.dump_python(demand.priority_class),
         "pod_sets": _POD_SETS.dump_python(demand.pod_sets, mode="json"),
         "max_seconds": demand.max_seconds,
+        "deadline_seconds": demand.deadline_seconds,
+        "queue_seconds": demand.queue_seconds,
+        "reserved_start": _RESERVED_START.dump_python(workload.reserved_start, mode="json"),
         "wishes": _AFFINITY.dump_python(demand.affinity, mode="json", exclude_defaults=True),
         "needs": demand.references,
         "timing": _TIMING.dump_python(workload.timing, mode="json"),
@@ -237,21 +243,24 @@ def _workload(row: sa.RowMapping, decoded: Callable[[str, str | None], Any]) -> 
             row["max_seconds"],
             value["wishes"],
             value["needs"],
+            row["deadline_seconds"],
+            row["queue_seconds"],
         ),
-        phase=_phase(row, attempt if attempt and not attempt.ended_at else None, value["search"], value["stop"]),
+        phase=_phase(row, attempt if attempt and not attempt.ended_at else None, value),
         cause=Cause(Reason(row["reason"]), row["message"]),
         ended_attempt=attempt if attempt and attempt.ended_at else None,
         evictions={Reason(reason): count for reason, count in row["evictions"].items()},
     )
 
 
-def _phase(row: sa.RowMapping, attempt: Attempt | None, search: Search | None, eviction: Eviction | None) -> Phase:
+def _phase(row: sa.RowMapping, attempt: Attempt | None, decoded: Row) -> Phase:
     """`attempt` is the live one."""
-    state = State(row["state"])
+    state, search, eviction = State(row["state"]), decoded["search"], decoded["stop"]
     if state in ENDED:
         return Ended(state, row["ended_at"], eviction, row["final_status"], row["closed"])
     if state in WAITING:
-        return Waiting(state, eviction)
+        # The previous release leaves this column as it finds it.
+        return Waiting(state, eviction, decoded["reserved_start"] if state is State.PENDING else None)
     if row["reservation"]:
         reservation = _reservation(row["reservation"])
     elif attempt:
