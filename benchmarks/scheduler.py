@@ -4,13 +4,13 @@ It runs in the simulator, whose own bookkeeping is included in the time.
 """
 
 import time
-from datetime import timedelta
 
 from hub.api.meta import new_object
 from hub.api.resources import CLUSTER_QUEUES, RESOURCE_FLAVORS
 from hub.config import Config
+from hub.scheduling.simulator.figures import Figures
+from hub.scheduling.simulator.replay import Replay
 from hub.scheduling.simulator.scenario import Load, policy_of, streams_of
-from hub.scheduling.simulator.simulation import START, Simulation
 
 _QUEUES = [(f"cohort-{c}", f"queue-{c}-{q}") for c in range(5) for q in range(6)]
 # Count, time between arrivals, CPUs, run time, priority.
@@ -33,13 +33,13 @@ def cpu_seconds(scale: int, *, all_at_once: bool) -> float:
     ]
     streams = streams_of(Load.model_validate({"workloads": workloads}), policy, Config())
     began = time.process_time()
-    simulation = Simulation(policy, Config(), streams, timedelta())
-    for _ in simulation.run():
-        pass
-    seconds, figures = time.process_time() - began, simulation.figures.values()
+    replay, figures = Replay(policy, Config(), streams), Figures()
+    for story in replay.run():
+        figures.add(story)
+    seconds = time.process_time() - began
     print(
-        f"  {sum(f.finished for f in figures)} of {sum(f.submitted for f in figures)} workloads finished, "
-        f"{sum(f.preempted for f in figures)} preemptions, {(simulation.now - START).total_seconds():.0f} s simulated: "
+        f"  {figures.finished} of {figures.submitted} workloads finished, "
+        f"{figures.preempted} preemptions, {replay.length.total_seconds():.0f} s simulated: "
         f"{seconds:.1f} s of CPU"
     )
     return seconds

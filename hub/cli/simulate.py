@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -16,8 +17,9 @@ from hub.api.model import Json
 from hub.api.quantity import UNIT
 from hub.errors import ConfigError
 from hub.scheduling.config.policy import ClusterQueue
+from hub.scheduling.simulator.figures import Figures
+from hub.scheduling.simulator.replay import Replay
 from hub.scheduling.simulator.scenario import Load, policy_of, streams_of
-from hub.scheduling.simulator.simulation import START, Figures, Simulation
 
 
 def simulate(queue_files: Sequence[Path], load_file: Path, config_file: Path | None, *, as_json: bool) -> None:
@@ -26,18 +28,17 @@ def simulate(queue_files: Sequence[Path], load_file: Path, config_file: Path | N
         print(f"warning: {config_file}: {warning}", file=sys.stderr)
     policy = policy_of([document for file in queue_files for document in config.read_documents(file)], settings)
     load = config.validated(Load, config.read_document(load_file), load_file)
-    simulation = Simulation(policy, settings, streams_of(load, policy, settings), load.time_to_stop)
+    streams, by_queue = streams_of(load, policy, settings), defaultdict[str, Figures](Figures)
     try:
-        for _ in simulation.run():
-            pass
+        replay = Replay(policy, settings, streams, load.time_to_stop)
+        for story in replay.run():
+            by_queue[story.stream.cluster_queue].add(story)
     except OverflowError:
         raise ConfigError(f"{load_file}: the load would last for thousands of years") from None
-    length = simulation.now - START
-    stuck = {w.cluster_queue: simulation.scheduler.reason_for(w.key) for w in simulation.workloads.values()}
+    length = replay.length
     rows = [
-        _row(policy.cluster_queues[name], figures, length)
-        | {"stuck": cause.message if (cause := stuck.get(name)) else None}
-        for name, figures in sorted(simulation.figures.items())
+        _row(policy.cluster_queues[name], figures, length) | {"stuck": figures.stuck}
+        for name, figures in sorted(by_queue.items())
     ]
     if as_json:
         print(json.dumps({"seconds": length.total_seconds(), "queues": rows}, indent=2))

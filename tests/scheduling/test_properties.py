@@ -11,7 +11,7 @@ import pytest
 from hub.config import Config
 from hub.lifecycle.model.records import Demand, State
 from hub.scheduling.decisions import Admission, Preemption, to_apply
-from hub.scheduling.simulator.simulation import Simulation, Stream
+from hub.scheduling.simulator.replay import Replay, Stream
 from tests.scheduling.reference import plain_cycle, within_limits
 from tests.support.queues import cohort, cq, policy, quota
 from tests.support.values import pods
@@ -71,7 +71,7 @@ def world(seed):
         if could_fit(rules, Counter(), queue, demand) or not rules.cluster_queues[queue].strict:
             seconds = (rng.choice([3, 10, 1000]), rng.randint(0, 20), rng.randint(0, 4))
             streams.append(Stream(queue, "ns", demand, rng.randint(1, 5), *(timedelta(seconds=s) for s in seconds)))
-    return rules, Simulation(rules, Config(), streams, timedelta(seconds=rng.choice([0, 2])))
+    return rules, Replay(rules, Config(), streams, timedelta(seconds=rng.choice([0, 2]))).simulation
 
 
 def usage_of(workloads):
@@ -136,7 +136,7 @@ def _run(seed):
                     nominal = rules.cluster_queues[holder.cluster_queue].quotas
                     borrows = any(usage[holder.cluster_queue, slot] > nominal[slot].nominal for slot in nominal)
                     assert borrows or holder.cluster_queue == decision.queue.name, "a queue lost what was its own"
-                progress = sum(figures.submitted + figures.finished for figures in simulation.figures.values())
+                progress = seen["arrivals and ends"]
                 preemptions_since[progress, decision.key] += 1
                 assert preemptions_since[progress, decision.key] < 10, "workloads preempt each other in a cycle"
                 seen["preemptions"] += 1
@@ -151,8 +151,8 @@ def _run(seed):
         return decisions
 
     simulation.scheduler.cycle = checked_cycle
-    for _ in simulation.run():
-        pass
+    for change in simulation.run():
+        seen["arrivals and ends"] += change.old is None or change.new.ended_at is not None
     for left in simulation.workloads.values():
         assert not could_fit(rules, Counter(), left.cluster_queue, left.demand), "a workload that fits never ran"
     return seen

@@ -21,7 +21,7 @@ from hub.jobs.pods.request_rules import RequestRules
 from hub.lifecycle.model.records import Demand
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.config.resolution import Declarations, resolve
-from hub.scheduling.simulator.simulation import Stream
+from hub.scheduling.simulator.replay import Stream
 
 _MODELS: dict[str, type[Model]] = {
     "ClusterQueue": ClusterQueueSpec,

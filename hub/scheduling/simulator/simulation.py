@@ -1,147 +1,248 @@
-"""The real scheduler on a virtual clock, with workers that always have room and pods that start at once."""
+"""The real scheduler on a virtual clock. Admission checks pass at once, and pods start at once.
+
+It can begin from any state, and reports each change to a workload. Whoever runs it makes figures of those.
+"""
 
 import heapq
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
 from itertools import count
+from typing import NamedTuple
 
+from hub.api import keys
 from hub.api.resources import Key
-from hub.config import Config
-from hub.lifecycle.model.causes import QUEUED
-from hub.lifecycle.model.records import Demand, State, Timing
-from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.model.causes import QUEUED, Cause, Reason
+from hub.lifecycle.model.phases import Admitted, Requeuing, Reserved, Searching, Stopping
+from hub.lifecycle.model.records import MANAGER, Eviction, Outcome, State
+from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.lifecycle.transitions import moves
+from hub.lifecycle.transitions.deadlines import OUT_OF_TIME
+from hub.scheduling.cache.pending_queue import sort_key_of
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
-from hub.scheduling.config.policy import Policy, Slot
+from hub.scheduling.config.policy import Policy, Window
 from hub.scheduling.decisions import records_after, to_apply
-from hub.scheduling.nodes.free_capacity import UnknownCapacity
-from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
+from hub.scheduling.dispatchers import Dispatch
+from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.scheduler import Scheduler
+from hub.scheduling.simulator.fleet import SimulatedFleet
 
-START = datetime(2000, 1, 1, tzinfo=UTC)
-_ARRIVES, _FINISHES, _STOPS = range(3)
+_SUCCEEDED = Cause(Reason.SUCCEEDED, "The job succeeded")
+_DRAINED = Eviction(Outcome.EVICTED, Cause(Reason.WORKER_DRAINED, "Its worker's maintenance has begun"))
+_MOST_IDLE_WAKES = 100
+_SECOND = timedelta(seconds=1)
 
-
-@dataclass(frozen=True)
-class Stream:
-    """Workloads that are alike, and arrive at a steady pace."""
-
-    cluster_queue: str
-    namespace: str
-    demand: Demand
-    count: int
-    runtime: timedelta
-    start: timedelta = timedelta()
-    every: timedelta = timedelta()
+Arrival = tuple[Workload, timedelta | None]
+"""A workload and its runtime."""
 
 
-@dataclass
-class Figures:
-    """Of one ClusterQueue."""
-
-    submitted: int = 0
-    finished: int = 0
-    preempted: int = 0
-    waits: list[float] = field(default_factory=list)
-    """Seconds spent pending, over all attempts, of each workload that finished."""
-    used: Counter[Slot] = field(default_factory=Counter)
-    """Thousandths times microseconds."""
+class _Arrives(NamedTuple):
+    arrival: Arrival
+    following: Iterator[Arrival]
 
 
 class Simulation:
-    def __init__(self, policy: Policy, config: Config, streams: Sequence[Stream], time_to_stop: timedelta) -> None:
-        self.now = START
-        self.scheduler_cache = SchedulerCache(config.admission_fair_sharing)
-        self.scheduler = Scheduler(policy, self.scheduler_cache)
+    def __init__(
+        self,
+        policy: Policy,
+        scheduler_cache: SchedulerCache,
+        fleet: SimulatedFleet,
+        now: datetime,
+        time_to_stop: timedelta = timedelta(),
+    ) -> None:
+        """`scheduler_cache` must have no workloads yet. The hub itself chooses each worker, whatever the dispatcher."""
+        self.now = now
+        self.policy = replace(policy, dispatcher=keys.BY_FREE_QUOTA)
+        self.scheduler_cache = scheduler_cache
+        self.fleet = fleet
+        self.scheduler = Scheduler(self.policy, scheduler_cache)
         self.workloads: dict[Key, Workload] = {}
-        self.figures: dict[str, Figures] = defaultdict(Figures)
-        self._streams = streams
+        """Those that have arrived and not ended."""
         self._time_to_stop = time_to_stop
         self._numbers = count()
-        self._runtimes: dict[Key, timedelta] = {}
-        self._events: list[tuple[datetime, int, int, object]] = []
-        for index, stream in enumerate(streams):
-            self._expect(START + stream.start, _ARRIVES, (index, stream.count))
+        self._runtimes: dict[Key, timedelta | None] = {}
+        self._events: list[tuple[datetime, int, Key | _Arrives]] = []
+        self._awaited: dict[Key, int] = {}
+        """The number of each workload's next event. Its earlier ones are void."""
+        self._unplaced: dict[Key, None] = {}
+        """Those that have quota, and are not admitted."""
+        self._boundaries = deque(_boundaries(policy, now))
+        self._longest_protection = max((q.min_run_time for q in policy.cluster_queues.values()), default=timedelta())
+        self._moved_at = now
+        self._idle_wakes = 0
 
-    def run(self) -> Iterator[Workload]:
-        """Yields each record that the scheduler makes. Ends when nothing runs and nothing more arrives."""
-        while self._events:
-            self.now = max(self.now, min(self._events[0][0], self.scheduler.wakes_at or self._events[0][0]))
-            while self._events and self._events[0][0] <= self.now:
-                self._happen(*heapq.heappop(self._events)[2:])
-            while True:
-                yield from self._schedule()
-                if not self.scheduler_cache.changes:
-                    break
+    def add(self, workload: Workload, runtime: timedelta | None) -> None:
+        """One that is there already, in any phase before its end, or one that arrives at its `submitted_at`.
 
-    def _schedule(self) -> Iterator[Workload]:
-        for decision in to_apply(self.scheduler.cycle(_with_room, self.now)):
-            for workload in records_after(decision, self.workloads.__getitem__, self._new_id, self.now):
-                self._put(workload)
-                if workload.reservation and workload.state is State.STOPPING:
-                    self._figures_of(workload).preempted += 1
-                    self._expect(self.now + self._time_to_stop, _STOPS, workload)
-                elif workload.reservation:
-                    self._expect(self.now + self._runtimes[workload.key], _FINISHES, workload)
-                yield workload
-
-    def _happen(self, kind: int, subject: object) -> None:
-        if isinstance(subject, tuple):
-            self._arrive(*subject)
-        elif isinstance(subject, Workload) and self.workloads.get(subject.key) is subject:
-            assert subject.reservation
-            figures, held_for = self._figures_of(subject), self.now - subject.reservation.reserved_at
-            for slot, amount in subject.reservation.held().items():
-                figures.used[slot] += amount * (held_for // timedelta.resolution)
-            ran = subject.timing.ran_seconds + held_for.total_seconds()
-            if kind == _STOPS:
-                assert subject.eviction
-                stopped = moves.free_quota(subject, subject.eviction, self.now)
-                self._put(moves.wait(stopped, State.PENDING, QUEUED, timing=Timing(ran, pods_ready=True)))
-                return
-            figures.finished += 1
-            figures.waits.append(max(0.0, (self.now - subject.submitted_at).total_seconds() - ran))
-            self.scheduler_cache.replace(self.workloads.pop(subject.key), None)
-            del self._runtimes[subject.key]
-
-    def _arrive(self, index: int, remaining: int) -> None:
-        stream, number = self._streams[index], next(self._numbers)
-        key = Key(stream.namespace, f"{number:09}")
-        workload = Workload(
-            id=key.name,
-            key=key,
-            source_uid=key.name,
-            job_kind=None,
-            job_name=None,
-            submitter=None,
-            submitted_at=self.now,
-            queued_at=self.now,
-            arrival=number,
-            demand=stream.demand,
-            cluster_queue=stream.cluster_queue,
-            timing=Timing(pods_ready=True),
-        )
-        self._runtimes[key] = stream.runtime
-        self._figures_of(workload).submitted += 1
+        `runtime` counts from each admission, and None is for ever. Tell the fleet first where its pods are.
+        """
+        if workload.submitted_at > self.now and workload.reservation is None:
+            self.expect(iter([(workload, runtime)]))
+            return
+        self._runtimes[workload.key] = runtime
+        if isinstance(workload.phase, Requeuing):
+            workload = _after_stop(workload, workload.phase.eviction, self.now)
+        elif isinstance(workload.phase, Searching):
+            workload = moves.begin_search(workload, workload.phase.reservation, self.now)
+        elif workload.admitted_at and not workload.timing.pods_ready and workload.state is not State.STOPPING:
+            self.fleet.bind_starting(workload)
         self._put(workload)
-        if remaining > 1:
-            self._expect(self.now + stream.every, _ARRIVES, (index, remaining - 1))
 
-    def _put(self, workload: Workload) -> None:
-        self.scheduler_cache.replace(self.workloads.get(workload.key), workload)
-        self.workloads[workload.key] = workload
+    def expect(self, arrivals: Iterator[Arrival]) -> None:
+        """Pending workloads in the order of their `submitted_at`. Each is taken only once the last has arrived."""
+        if arrival := next(arrivals, None):
+            heapq.heappush(self._events, (arrival[0].submitted_at, next(self._numbers), _Arrives(arrival, arrivals)))
 
-    def _expect(self, at: datetime, kind: int, subject: object) -> None:
-        heapq.heappush(self._events, (at, next(self._numbers), kind, subject))
+    def run(self) -> Iterator[WorkloadChange]:
+        """Arrivals, decisions, stops and ends, until nothing more can happen. The caller may pause at any one."""
+        while True:
+            while self._events and self._events[0][0] <= self.now:
+                _, number, subject = heapq.heappop(self._events)
+                if isinstance(subject, _Arrives):
+                    yield self._arrive(subject)
+                elif self._awaited.get(subject) == number:
+                    yield self._vacate(self.workloads[subject])
+            while self._boundaries and self._boundaries[0][0] <= self.now:
+                yield from self._drain(self._boundaries.popleft()[1])
+            # Those that are drained may stop at once, and must do so before the scheduler looks.
+            if not (self._events and self._events[0][0] <= self.now):
+                yield from self._schedule()
+                while self.scheduler_cache.changes:
+                    yield from self._schedule()
+            if (following := self._next_time()) is None:
+                return
+            self.now = following
 
-    def _figures_of(self, workload: Workload) -> Figures:
-        return self.figures[workload.cluster_queue or ""]
+    def _next_time(self) -> datetime | None:
+        events = self._events
+        while events and not isinstance(events[0][2], _Arrives) and self._awaited.get(events[0][2]) != events[0][1]:
+            heapq.heappop(events)
+        if not (events or self.workloads):
+            return None
+        times = [events[0][0]] if events else []
+        if self._boundaries:
+            times.append(self._boundaries[0][0])
+        if (wakes_at := self.scheduler.wakes_at) and (events or self._is_worth_waking(wakes_at)):
+            times.append(wakes_at if wakes_at > self.now else self.now + _SECOND)
+        return max(self.now, min(times)) if times else None
+
+    def _is_worth_waking(self, at: datetime) -> bool:
+        """With no event due. A scheduler that samples usage would wake for ever, so it gets only so many tries."""
+        if not self.scheduler_cache.spots:
+            return False
+        if at - self._moved_at > self._longest_protection:
+            self._idle_wakes += 1
+        return self._idle_wakes <= _MOST_IDLE_WAKES
+
+    def _schedule(self) -> list[WorkloadChange]:
+        changes = self._dispatch() if self._unplaced else []
+        fleet, has_reserved = self.fleet.snapshot(self.scheduler_cache.worker_usage), False
+        for decision in to_apply(self.scheduler.cycle(fleet, self.now)):
+            for workload in records_after(decision, self.workloads.__getitem__, self._new_id, self.now):
+                has_reserved |= workload.state is State.RESERVED
+                changes.append(self._put_placed(workload, fleet))
+        return changes + self._dispatch() if has_reserved else changes
+
+    def _dispatch(self) -> list[WorkloadChange]:
+        """Passes the checks of those that have quota, and finds them their workers."""
+        changes, fleet = [], self.fleet.snapshot(self.scheduler_cache.worker_usage)
+        dispatch = Dispatch(self.policy, fleet, {}, self._new_id, self.now)
+        self.scheduler.keep_room_for_preemptors(fleet)
+        for workload in sorted(map(self.workloads.__getitem__, self._unplaced), key=sort_key_of):
+            reservation = workload.reservation
+            assert reservation
+            self.scheduler.claims.release(workload.key, fleet)
+            if reservation.check or reservation.awaits_topology:
+                searching = workload if workload.search else moves.begin_search(workload, reservation, self.now)
+                following = dispatch.advance(searching, ())
+            else:
+                worker = MANAGER if workload.job_kind else None
+                following = moves.admit(workload, replace(reservation, admitted_at=self.now), worker, self._new_id())
+            if following != workload:
+                changes.append(self._put_placed(following, fleet))
+        return changes
+
+    def _drain(self, worker: str | None) -> list[WorkloadChange]:
+        there = self.scheduler_cache.worker_usage.requests[worker] if worker else {}
+        running = [each for key in there if (each := self.workloads[key]).state is not State.STOPPING]
+        self.scheduler_cache.changes.room = True
+        return [self._put(moves.evict(workload, _DRAINED, self.now)) for workload in running]
+
+    def _arrive(self, event: _Arrives) -> WorkloadChange:
+        workload, self._runtimes[event.arrival[0].key] = event.arrival
+        self.expect(event.following)
+        return self._put(workload)
+
+    def _vacate(self, workload: Workload) -> WorkloadChange:
+        """It has stopped after an eviction, or it has come to its end."""
+        self.fleet.free(workload.key)
+        if isinstance(workload.phase, Stopping):
+            eviction = workload.phase.eviction
+            return self._put(_after_stop(moves.free_quota(workload, eviction, self.now), eviction, self.now))
+        if self._length(workload) == self._runtimes[workload.key]:
+            return self._put(moves.end(workload, State.SUCCEEDED, _SUCCEEDED, self.now))
+        return self._put(moves.end(workload, State.FAILED, OUT_OF_TIME, self.now))
+
+    def _put_placed(self, workload: Workload, fleet: Fleet) -> WorkloadChange:
+        """A record from a pass over `fleet`."""
+        if workload.admitted_at and workload.state is State.ADMITTED:
+            self.fleet.bind_as_placed(workload, fleet)
+            if isinstance(workload.phase, Admitted):
+                workload = moves.release(workload, workload.phase.attempt, self.now)
+        return self._put(workload)
+
+    def _put(self, workload: Workload) -> WorkloadChange:
+        key, phase = workload.key, workload.phase
+        old = self.workloads.get(key)
+        if old is None or old.state is not phase.state:
+            self._moved_at, self._idle_wakes = self.now, 0
+        self._awaited.pop(key, None)
+        self._unplaced.pop(key, None)
+        if workload.ended_at:
+            self.scheduler_cache.replace(self.workloads.pop(key, None), None)
+            del self._runtimes[key]
+            return WorkloadChange(old, workload, self.now)
+        admitted_at = workload.admitted_at
+        if admitted_at and not workload.timing.pods_ready:
+            workload = replace(workload, timing=replace(workload.timing, pods_ready=True))
+        self.scheduler_cache.replace(old, workload)
+        self.workloads[key] = workload
+        if isinstance(phase, Reserved | Searching):
+            self._unplaced[key] = None
+        elif isinstance(phase, Stopping):
+            self._await(key, (phase.eviction.at or self.now) + self._time_to_stop)
+        elif admitted_at and (length := self._length(workload)) is not None:
+            self._await(key, admitted_at + length)
+        return WorkloadChange(old, workload, self.now)
+
+    def _length(self, workload: Workload) -> timedelta | None:
+        """Of its present admission."""
+        runtime, limit = self._runtimes[workload.key], workload.time_limit
+        return timedelta(seconds=limit) if limit and (runtime is None or limit < runtime.total_seconds()) else runtime
+
+    def _await(self, key: Key, at: datetime) -> None:
+        self._awaited[key] = number = next(self._numbers)
+        heapq.heappush(self._events, (at, number, key))
 
     def _new_id(self) -> str:
         return str(next(self._numbers))
 
 
-def _with_room(cluster: str) -> WorkerSnapshot:
-    return WorkerSnapshot(UnknownCapacity(0))
+def _after_stop(workload: Workload, eviction: Eviction, now: datetime) -> Workload:
+    """It queues again, unless that would take someone's doing. Then it leaves the simulation."""
+    reason = eviction.cause.reason
+    is_held = reason.is_automatic_deactivation or reason in (Reason.ON_HOLD, Reason.DEACTIVATED)
+    if is_held or eviction.outcome in (Outcome.SUCCEEDED, Outcome.FAILED, Outcome.DELETED, Outcome.SUSPENDED):
+        return moves.end(workload, State.DELETED, eviction.cause, now)
+    return moves.wait(workload, State.PENDING, QUEUED)
+
+
+def _boundaries(policy: Policy, now: datetime) -> list[tuple[datetime, str | None]]:
+    """When windows open and close, each with the worker that is drained then, if any."""
+    windows: list[tuple[Window, str | None]] = [(each.window, None) for each in policy.reservations]
+    windows += [(window, worker) for worker, own in policy.maintenance.items() for window in own]
+    times: list[tuple[datetime, str | None]] = []
+    for window, worker in windows:
+        times += [(window.start, worker), (window.end, None)] if window.end > now else []
+    return sorted(times, key=lambda each: each[0])
