@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from enum import StrEnum
 from fractions import Fraction
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from hub.api import quantity
+from hub.api import periods, quantity
 from hub.api.core import Taint
 from hub.api.keys import HUB
 from hub.api.model import DNS_SUBDOMAIN, Model, Quantity
@@ -92,12 +92,6 @@ def _time_limit(text: str) -> int:
     return seconds
 
 
-def _moment(text: str) -> datetime:
-    if not re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", text):
-        raise ValueError(f"{text!r} is not a time such as 2027-01-31T18:00:00Z")
-    return datetime.fromisoformat(text).astimezone(UTC)
-
-
 def _percentage(text: str) -> Fraction:
     if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,6})?%", text) or not 0 < Fraction(text[:-1]) <= 100:
         raise ValueError(f"{text!r} must be a percentage above 0% and up to 100%, such as 50%")
@@ -123,9 +117,10 @@ DEFAULT_TIME_LIMIT = Setting(f"{HUB}/default-time-limit", _time_limit)
 MAX_TIME_LIMIT = Setting(f"{HUB}/max-time-limit", _time_limit)
 NODE_SHAPES = Setting(f"{HUB}/node-shapes", _shapes)
 CORDONED = Setting(f"{HUB}/cordoned", _boolean)
-DRAIN_BY = Setting(f"{HUB}/drain-by", _moment)
+DRAIN_BY = Setting(f"{HUB}/drain-by", periods.moment)
+MAINTENANCE = Setting(f"{HUB}/maintenance", periods.parse)
 COPY_DEPENDENCIES = Setting(f"{HUB}/copy-dependencies", _boolean)
-EXPIRES_AT = Setting(f"{HUB}/expires-at", _moment)
+EXPIRES_AT = Setting(f"{HUB}/expires-at", periods.moment)
 DRAIN_TIMEOUT = Setting(f"{HUB}/drain-timeout", duration)
 OFFER_SHARE = Setting(f"{HUB}/offer-share", _percentage)
 
@@ -133,7 +128,7 @@ ON_JOBS: tuple[Setting[Any], ...] = (CLUSTERS, PREFERRED_CLUSTERS, CLUSTER_SELEC
 BY_KIND: dict[str, tuple[Setting[Any], ...]] = {
     "ClusterQueue": (FLEET_SHARE, QUEUEING, DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT),
     "MultiKueueConfig": (STRATEGY, PACK_NODES),
-    "MultiKueueCluster": (NODE_SHAPES, CORDONED, DRAIN_BY, COPY_DEPENDENCIES),
+    "MultiKueueCluster": (NODE_SHAPES, CORDONED, DRAIN_BY, MAINTENANCE, COPY_DEPENDENCIES),
     "ResourceOffer": (NODE_SHAPES, EXPIRES_AT, DRAIN_TIMEOUT),
     "ForeignCluster": (OFFER_SHARE,),
 }

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hub.api import offers, resources
+from hub.api import offers, reservations, resources
 from hub.api.conversion import CONVERTERS, STORED
 from hub.api.meta import new_object
 from hub.api.model import Json, Model
@@ -165,7 +165,24 @@ OFFER_KINDS = (
         ),
     ),
 )
-ALL_KINDS = (*KINDS, *OFFER_KINDS)
+OWN_KINDS = (
+    ServedKind(
+        resources.RESERVATIONS,
+        reservations.Reservation,
+        (),
+        (
+            Column("ClusterQueue", ".spec.clusterQueue"),
+            Column("Flavor", ".spec.flavor"),
+            Column("Resources", ".spec.resources"),
+            Column("Start", ".spec.start"),
+            Column("Duration", ".spec.duration"),
+            Column("Phase", ".status.phase"),
+            _AGE,
+            Column("Message", _condition(reservations.CONDITION, "message"), wide=True),
+        ),
+    ),
+)
+ALL_KINDS = (*KINDS, *OFFER_KINDS, *OWN_KINDS)
 
 
 def crd(kind: ServedKind, webhook: Json) -> Json:

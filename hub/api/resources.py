@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import quote
 
-from hub.api.keys import KUEUE
+from hub.api.keys import HUB, KUEUE
 
 
 class Key(NamedTuple):
@@ -67,6 +67,7 @@ WORKLOAD_PRIORITY_CLASSES = _kueue("WorkloadPriorityClass", "workloadprioritycla
 COHORTS = _kueue("Cohort", "cohorts")
 TOPOLOGIES = _kueue("Topology", "topologies")
 PROVISIONING_REQUEST_CONFIGS = _kueue("ProvisioningRequestConfig", "provisioningrequestconfigs")
+RESERVATIONS = Resource(HUB, "v1", "Reservation", "reservations")
 
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces")
 NODES = Resource("", "v1", "Node", "nodes")

@@ -47,14 +47,14 @@ def install(
 ) -> None:
     """Put the CRDs, webhooks and certificate on the manager. Safe to repeat."""
     from hub import config
-    from hub.api.kinds import ALL_KINDS, KINDS
+    from hub.api.kinds import ALL_KINDS, OFFER_KINDS
     from hub.install import apply
     from hub.install.endpoint import Endpoint
     from hub.jobs.registry import JobKinds
 
     settings, _ = config.load(config_file)
     endpoint, kinds = Endpoint.of(settings.namespace, url), JobKinds(settings)
-    served = ALL_KINDS if settings.offers.enable else KINDS
+    served = [kind for kind in ALL_KINDS if settings.offers.enable or kind not in OFFER_KINDS]
     groups = [group for group in user_groups or [apply.EVERYONE] if group != "none"]
     _step_by_step(kubeconfig, context, lambda manager: apply.install(manager, endpoint, kinds, served, groups))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from hub.api import keys, resources
-from hub.api.kinds import KINDS, OFFER_KINDS
+from hub.api.kinds import KINDS, OFFER_KINDS, OWN_KINDS
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Resource
@@ -76,7 +76,7 @@ def _kinds() -> str:
 def files() -> dict[str, str]:
     objects = api_objects(Endpoint(_NAMESPACE, port=_PORT), None, DEFAULT_KINDS)
     crds = {key_of(each).name: patched(each, {"metadata": {_KEPT: True}}) for _, each in objects}
-    queues, offers = ([crds[kind.crd_name] for kind in kinds] for kinds in (KINDS, OFFER_KINDS))
+    queues, offers = ([crds[kind.crd_name] for kind in kinds] for kinds in ((*KINDS, *OWN_KINDS), OFFER_KINDS))
     others = (_with_the_charts_rules(each) for resource, each in objects if resource is not resources.CRDS)
     return {
         "worker-role.yaml": f"# {_NOTICE}\n{dumped(worker_role())}",

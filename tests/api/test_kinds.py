@@ -23,7 +23,7 @@ def test_kubectl_explain_has_words_for_every_field():
 
 def test_every_kind_lists_in_each_of_its_versions(hub, manager):
     served = {(kind.resource.kind, version) for kind in ALL_KINDS for version in kind.versions}
-    assert len(served) == 11 * 2 + 2 + 3
+    assert len(served) == 11 * 2 + 2 + 3 + 1
     for kind in ALL_KINDS:
         for version in kind.versions:
             resource = replace(kind.resource, version=version)

@@ -313,6 +313,16 @@ webhooks:
     - CREATE
     - UPDATE
 {{- end }}
+  - apiGroups:
+    - federation.hub
+    apiVersions:
+    - v1
+    resources:
+    - reservations
+    - reservations/status
+    operations:
+    - CREATE
+    - UPDATE
   matchConditions:
   - name: relevant
     expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
@@ -323,7 +333,8 @@ webhooks:
       != oldObject.metadata.?annotations[?'federation.hub/drain-by'] || object.metadata.?annotations[?'federation.hub/drain-timeout']
       != oldObject.metadata.?annotations[?'federation.hub/drain-timeout'] || object.metadata.?annotations[?'federation.hub/expires-at']
       != oldObject.metadata.?annotations[?'federation.hub/expires-at'] || object.metadata.?annotations[?'federation.hub/fleet-share']
-      != oldObject.metadata.?annotations[?'federation.hub/fleet-share'] || object.metadata.?annotations[?'federation.hub/max-time-limit']
+      != oldObject.metadata.?annotations[?'federation.hub/fleet-share'] || object.metadata.?annotations[?'federation.hub/maintenance']
+      != oldObject.metadata.?annotations[?'federation.hub/maintenance'] || object.metadata.?annotations[?'federation.hub/max-time-limit']
       != oldObject.metadata.?annotations[?'federation.hub/max-time-limit'] || object.metadata.?annotations[?'federation.hub/min-run-time']
       != oldObject.metadata.?annotations[?'federation.hub/min-run-time'] || object.metadata.?annotations[?'federation.hub/node-shapes']
       != oldObject.metadata.?annotations[?'federation.hub/node-shapes'] || object.metadata.?annotations[?'federation.hub/offer-share']

@@ -4936,4 +4936,180 @@ spec:
         type: object
   conversion:
     strategy: None
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: reservations.federation.hub
+  {{- include "hub.kept" . | nindent 2 }}
+spec:
+  group: federation.hub
+  scope: Cluster
+  names:
+    kind: Reservation
+    listKind: ReservationList
+    plural: reservations
+    singular: reservation
+    shortNames: []
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Keeps quota, and nodes on the workers, for one ClusterQueue during a window of time.
+        properties:
+          apiVersion:
+            type: string
+            description: The group and version of this object.
+          kind:
+            type: string
+            description: The kind of this object.
+          metadata:
+            type: object
+          spec:
+            description: What is kept, for whom and when.
+            properties:
+              clusterQueue:
+                description: The ClusterQueue whose workloads may use it.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              flavor:
+                description: One of that queue's ResourceFlavors.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              resources:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: ^([+-]?)([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: How much of each resource, such as nvidia.com/gpu. What the queue itself uses counts against
+                  it.
+                maxProperties: 64
+                minProperties: 1
+                type: object
+              start:
+                description: When it begins, such as 2027-01-31T18:00:00Z.
+                format: date-time
+                type: string
+              duration:
+                description: How long it lasts, such as 90m, 12h or 2d.
+                maxLength: 64
+                type: string
+            required:
+            - clusterQueue
+            - flavor
+            - resources
+            - start
+            - duration
+            type: object
+          status:
+            description: Whether the hub can honour it.
+            properties:
+              phase:
+                enum:
+                - Scheduled
+                - AtRisk
+                - Active
+                - Ended
+                - Refused
+                type: string
+                description: Scheduled before its window and Active in it, unless it is AtRisk. One that is Refused keeps
+                  nothing.
+              conditions:
+                items:
+                  description: One fact about the object's current state.
+                  properties:
+                    type:
+                      description: What the fact is about.
+                      maxLength: 316
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0
+                      type: integer
+                      description: The metadata.generation that the fact was derived from.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                  x-kubernetes-map-type: atomic
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                description: Honoured gives the reason for the phase.
+              observedGeneration:
+                format: int64
+                type: integer
+                description: The metadata.generation that the phase is about.
+            type: object
+        required:
+        - spec
+        type: object
+    additionalPrinterColumns:
+    - name: ClusterQueue
+      jsonPath: .spec.clusterQueue
+      type: string
+      priority: 0
+    - name: Flavor
+      jsonPath: .spec.flavor
+      type: string
+      priority: 0
+    - name: Resources
+      jsonPath: .spec.resources
+      type: string
+      priority: 0
+    - name: Start
+      jsonPath: .spec.start
+      type: string
+      priority: 0
+    - name: Duration
+      jsonPath: .spec.duration
+      type: string
+      priority: 0
+    - name: Phase
+      jsonPath: .status.phase
+      type: string
+      priority: 0
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+      priority: 0
+    - name: Message
+      jsonPath: .status.conditions[?(@.type=='Honoured')].message
+      type: string
+      priority: 1
+    subresources:
+      status: {}
+  conversion:
+    strategy: None
 {{- end }}

@@ -37,6 +37,8 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [clusterqueues/status, localqueues/status, cohorts/status, admissionchecks/status, multikueueclusters/status]
     verbs: [patch]
+  - {apiGroups: [federation.hub], resources: [reservations], verbs: [list, watch]}
+  - {apiGroups: [federation.hub], resources: [reservations/status], verbs: [patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}

@@ -40,6 +40,7 @@ rules:
       - workloadpriorityclasses
       - workloads
     verbs: [get, list, watch, create, update, patch, delete]
+  - {apiGroups: [federation.hub], resources: [reservations], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [visibility.kueue.x-k8s.io], resources: [clusterqueues/pendingworkloads], verbs: [get]}
   - {apiGroups: [operations.federation.hub], resources: ["*"], verbs: [create]}
   {{- if include "hub.takesOffers" . }}

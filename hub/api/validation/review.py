@@ -5,7 +5,7 @@ from collections.abc import Callable
 from hub.api.annotations import BY_KIND
 from hub.api.conversion import STORED, convert
 from hub.api.model import Json
-from hub.api.validation import fields, offer, quota, unused, workload
+from hub.api.validation import fields, offer, quota, reservation, unused, workload
 from hub.api.validation.fields import Problem, Problems
 
 _RULES: dict[str, Callable[[Json], Problems]] = {
@@ -15,6 +15,7 @@ _RULES: dict[str, Callable[[Json], Problems]] = {
     "LocalQueue": quota.local_queue,
     "ResourceFlavor": quota.resource_flavor,
     "ResourceOffer": offer.resource_offer,
+    "Reservation": reservation.reservation,
 }
 
 

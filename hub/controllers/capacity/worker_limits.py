@@ -21,7 +21,7 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import State
 from hub.lifecycle.offers import excess, offers
 from hub.lifecycle.offers.excess import Reduction
-from hub.lifecycle.offers.worker_limits import WorkerLimits, own_limits, with_offers
+from hub.lifecycle.offers.worker_limits import WorkerLimits, as_of, own_limits, with_offers
 from hub.scheduling.cache.pending_queue import sort_key_of
 from hub.store.leader import settings
 
@@ -73,6 +73,8 @@ class FleetLimits(Controller):
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             now = clock.now()
+            if self._config_cache.drop_ended(now):
+                self._dirty_set.wake()
             if self._next_expiry and self._next_expiry <= now:
                 self._resolve(now)
             watched = [
@@ -91,8 +93,10 @@ class FleetLimits(Controller):
 
     def _resolve(self, now: datetime) -> None:
         config_cache, old = self._config_cache, self._by_worker
-        limits = {worker.meta.name: own_limits(worker.meta) for worker in config_cache.workers}
-        expiries = []
+        limits = {worker.meta.name: as_of(own_limits(worker.meta), now) for worker in config_cache.workers}
+        expiries: list[datetime | None] = [
+            edge for each in limits.values() for window in each.maintenance[:1] for edge in window if now < edge
+        ]
         for cluster in config_cache.foreign_clusters:
             name, lender = cluster.meta.name, offers.oldest(config_cache.foreign_clusters.lookup(cluster.id))
             live = [
@@ -138,7 +142,8 @@ class FleetLimits(Controller):
         running = self._running_on(worker)
         everything = limits.drain_by is not None and limits.drain_by <= now
         most = excess.due(self._reductions.get(worker, ()), limits.exceeded(sent.usage[worker]), now - limits.grace)
-        why = "was drained" if everything else "no longer offers the capacity that it used"
+        drained = "was drained for maintenance" if limits.in_maintenance else "was drained"
+        why = drained if everything else "no longer offers the capacity that it used"
         for key, attempt in running if everything else excess.victims(running, most):
             self._evictions[attempt] = Cause(Reason.WORKER_DRAINED, f"Worker {worker} {why}")
             self._dirty_set.workload_changed(key)

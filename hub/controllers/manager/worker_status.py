@@ -94,6 +94,7 @@ class WorkerStatus(Controller):
                 "Braked": self._braked(name),
                 "Lost": self._lost(name),
                 "Closed": self._closed(name),
+                "Maintenance": self._maintenance(name),
             }
             if connector.session:
                 costs = connector.session.access.costs()
@@ -138,6 +139,16 @@ class WorkerStatus(Controller):
             return None
         reason = ("Draining" if jobs else "Drained") if limits.drain_by else "NoNewWork"
         return Verdict(True, reason, closed_message(limits.closed, jobs, self._fleet_limits.deadline(worker)))
+
+    def _maintenance(self, worker: str) -> Verdict | None:
+        limits = self._fleet_limits.of(worker)
+        if not limits.maintenance:
+            return None
+        window, *later = limits.maintenance
+        rest = f". The next window is {later[0]}" if later else ""
+        if limits.in_maintenance:
+            return Verdict(True, "InProgress", f"It is in maintenance {window}{rest}")
+        return Verdict(False, "Scheduled", f"It will be in maintenance {window}, and takes jobs that end before{rest}")
 
     def _jobs_on(self, worker: str) -> int:
         return len(self._workload_cache.scheduler_cache.worker_usage.requests[worker])

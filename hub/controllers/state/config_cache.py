@@ -5,14 +5,18 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, Protocol, Self, TypeVar
 
+from hub import clock
 from hub.api import keys, resources
+from hub.api.annotations import MAINTENANCE
 from hub.api.declared import declared
 from hub.api.kinds import OFFER_KINDS
 from hub.api.meta import Meta
 from hub.api.model import Json
+from hub.api.reservations import ReservationSpec
 from hub.api.resources import Key, Resource
 from hub.api.selectors import Requirement, Selector, selector_of, selects
 from hub.api.v1beta2.checks import AdmissionCheckSpec, ProvisioningRequestConfigSpec
@@ -38,6 +42,7 @@ from hub.scheduling.config.demand import Priorities, as_priority
 from hub.scheduling.config.policy import Policy, Slot
 from hub.scheduling.config.resolution import Declarations, levels_of, resolve
 from hub.scheduling.quota.cohorts import Forest
+from hub.scheduling.reservations import within_quota
 
 
 class _Object(Protocol):
@@ -49,13 +54,8 @@ T = TypeVar("T", bound=_Object)
 Listener = Callable[[Resource, Meta], None]
 
 SHAPING_REQUESTS = (resources.NAMESPACES, resources.LIMIT_RANGES, resources.RUNTIME_CLASSES, resources.CLAIM_TEMPLATES)
-_QUEUES = (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.COHORTS)
-_NO_PART_OF_POLICY = (
-    resources.MULTIKUEUE_CLUSTERS,
-    resources.FOREIGN_CLUSTERS,
-    resources.RESOURCE_OFFERS,
-    resources.VIRTUAL_NODES,
-)
+_ONLY_SPEC_COUNTS = (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.COHORTS, resources.RESERVATIONS)
+_NO_PART_OF_POLICY = (resources.FOREIGN_CLUSTERS, resources.RESOURCE_OFFERS, resources.VIRTUAL_NODES)
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
 
@@ -113,6 +113,7 @@ class ConfigCache:
         self._managed = _managed_namespaces(config)
         self._request_rules: dict[str, RequestRules] = {}
         self._fleet_quotas: Mapping[str, Mapping[Slot, int]] = {}
+        self._first_end: datetime | None = None
         self._informers: list[Informer[Any]] = []
         self._listeners: list[Listener] = []
         self.cluster_queues = self._watch(resources.CLUSTER_QUEUES, partial(declared, ClusterQueueSpec))
@@ -126,6 +127,7 @@ class ConfigCache:
         self.workers = self._watch(resources.MULTIKUEUE_CLUSTERS, partial(declared, MultiKueueClusterSpec))
         self.cohorts = self._watch(resources.COHORTS, partial(declared, CohortSpec))
         self.topologies = self._watch(resources.TOPOLOGIES, partial(declared, TopologySpec))
+        self.reservations = self._watch(resources.RESERVATIONS, partial(declared, ReservationSpec))
         self.foreign_clusters = self._watch(resources.FOREIGN_CLUSTERS, ForeignCluster.of, lambda cluster: [cluster.id])
         self.offers = self._watch(resources.RESOURCE_OFFERS, Offer.of, lambda offer: [offer.cluster_id])
         self.virtual_nodes = self._watch(resources.VIRTUAL_NODES, VirtualNode.of, lambda n: [n.cluster_id, n.offer])
@@ -138,9 +140,10 @@ class ConfigCache:
         self._runtimes = {resource: self._watch(resource, _Plain.reading("spec")) for resource in self.kinds.runtimes}
         self._claim_templates = self._watch(resources.CLAIM_TEMPLATES, _ClaimTemplate.of, lambda t: [t.meta.namespace])
         offer_kinds = () if config.offers.enable else (kind.resource for kind in OFFER_KINDS)
-        unwatched = (*self._runtimes, resources.CLAIM_TEMPLATES, *offer_kinds)
+        unwatched = (*self._runtimes, resources.CLAIM_TEMPLATES, resources.RESERVATIONS, *offer_kinds)
         self._informers = [informer for informer in self._informers if informer.resource not in unwatched]
-        optional: list[Informer[Any]] = [*self._runtimes.values()]
+        # After an upgrade, the CRD of Reservations and the right to read them may come later than the program.
+        optional: list[Informer[Any]] = [*self._runtimes.values(), self.reservations]
         optional += [self._claim_templates] if config.resources.device_class_mappings else []
         self._optional = OptionalInformers(manager, optional, self._readability_changed)
 
@@ -168,7 +171,20 @@ class ConfigCache:
     def policy(self) -> Policy:
         topologies = {each.meta.name: levels_of(each.spec) for each in self.topologies if each.spec}
         queues = (self.cluster_queues, self.local_queues, self.flavors, self.cohorts)
-        return resolve(Declarations(*queues, self.checks, self.configs, topologies, self._fleet_quotas), self.config)
+        declarations = Declarations(
+            *queues,
+            self.checks,
+            self.configs,
+            topologies,
+            self._fleet_quotas,
+            reservations=self.reservations,
+            workers=[worker.meta for worker in self.workers],
+            now=clock.now(),
+        )
+        policy = within_quota(resolve(declarations, self.config))
+        windows = [*(each.window for each in policy.reservations), *(each[0] for each in policy.maintenance.values())]
+        self._first_end = min((window.end for window in windows), default=None)
+        return policy
 
     @cached_property
     def forest(self) -> Forest:
@@ -190,6 +206,14 @@ class ConfigCache:
         if is_news:
             self._outdate()
         return is_news
+
+    def drop_ended(self, now: datetime) -> bool:
+        """Takes Reservations and maintenance windows that are over out of the policy, and says whether any was."""
+        if self._first_end is None or now < self._first_end:
+            return False
+        self._first_end = None
+        self._outdate()
+        return True
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
         namespace = self._namespaces.named(name)
@@ -267,7 +291,8 @@ class ConfigCache:
                 self._request_rules.clear()
             if not (
                 resource in (*SHAPING_REQUESTS, *_NO_PART_OF_POLICY)
-                or (resource in _QUEUES and old and new and _same_spec(old.meta, new.meta))
+                or (resource in _ONLY_SPEC_COUNTS and old and new and _same_spec(old.meta, new.meta))
+                or (resource is resources.MULTIKUEUE_CLUSTERS and _maintenance(old) == _maintenance(new))
             ):
                 self._outdate()
             self._announce(resource, subject.meta)
@@ -283,6 +308,10 @@ def _same_spec(old: Meta, new: Meta) -> bool:
         (m.uid, m.generation, m.deleting, *map(m.annotations.get, keys.QUEUE_SETTINGS)) for m in (old, new)
     )
     return before == after
+
+
+def _maintenance(worker: _Object | None) -> str | None:
+    return worker.meta.annotations.get(MAINTENANCE.key) if worker else None
 
 
 def _managed_namespaces(config: Config) -> Selector:

@@ -53,7 +53,8 @@ def of_status(worker: Json) -> Iterator[Finding]:
         state = "being drained" if DRAIN_BY.key in given else "cordoned"
         yield Finding(Level.ERROR, f"it is {state}, and gets no new jobs", uncordon)
     elif holds(worker, "Closed"):
-        advice = "See `hub offer list`, and its annotations"
+        ends = holds(worker, "Maintenance")
+        advice = f"Wait, or run `hub cluster uncordon {name}`" if ends else "See `hub offer list`, and its annotations"
         yield Finding(Level.ERROR, _clause(condition_of(worker, "Closed")["message"]), advice)
     for type_, level, advice in (
         ("Lost", Level.ERROR, f"Restore the connection, or run `hub cluster remove {name}`"),

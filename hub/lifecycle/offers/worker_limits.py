@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from hub.api import annotations, quantity
+from hub.api import annotations, periods, quantity
 from hub.api.annotations import NodeShape
 from hub.api.meta import Meta, timestamp
+from hub.api.periods import Period
 from hub.api.quantity import Amounts
 from hub.errors import InvalidObjectError
 from hub.lifecycle.offers.offers import LiqoObject, Offer
@@ -29,7 +30,10 @@ class WorkerLimits:
     shapes: tuple[NodeShape, ...] = ()
     copies: bool = False
     cordoned: bool = False
-    """Its own annotations close it, whatever its offers say."""
+    """Its own annotations close it, whatever its offers say. A maintenance window does not count, since that ends."""
+    maintenance: tuple[Period, ...] = ()
+    """In order."""
+    in_maintenance: bool = False
 
     def limit(self, resource: str) -> int | None:
         """As in a ResourceQuota, what an offer leaves out is not limited. But devices must be offered."""
@@ -57,9 +61,27 @@ def own_limits(worker: Meta) -> WorkerLimits:
         drain_by = annotations.DRAIN_BY.of(given)
         closed = "it is being drained" if drain_by else "it is cordoned" if annotations.CORDONED.of(given) else ""
         shapes, copies = annotations.NODE_SHAPES.of(given) or (), bool(annotations.COPY_DEPENDENCIES.of(given))
+        windows = periods.merged(annotations.MAINTENANCE.of(given) or ())
     except InvalidObjectError as error:
         return WorkerLimits(worker.labels, f"its MultiKueueCluster is invalid: {error}", cordoned=True)
-    return WorkerLimits(worker.labels, closed, drain_by, shapes=shapes, copies=copies, cordoned=bool(closed))
+    return WorkerLimits(
+        worker.labels, closed, drain_by, shapes=shapes, copies=copies, cordoned=bool(closed), maintenance=windows
+    )
+
+
+def as_of(limits: WorkerLimits, now: datetime) -> WorkerLimits:
+    """Without the maintenance windows that are over. One that has begun is a drain whose deadline has come."""
+    windows = tuple(window for window in limits.maintenance if now < window.end)
+    if not windows or now < windows[0].start:
+        return replace(limits, maintenance=windows)
+    start, end = windows[0]
+    return replace(
+        limits,
+        closed=limits.closed or f"it is in maintenance until {timestamp(end)}",
+        drain_by=min(start, limits.drain_by or start),
+        maintenance=windows,
+        in_maintenance=True,
+    )
 
 
 def with_offers(

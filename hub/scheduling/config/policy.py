@@ -172,6 +172,8 @@ class AdvanceReservation:
     amounts: Mapping[str, int]
     """By resource."""
     window: Window
+    was_granted: bool = field(default=False, compare=False)
+    """Its status says so."""
 
     @property
     def charges(self) -> dict[Slot, int]:
@@ -199,6 +201,8 @@ class Policy:
     """Those that were not refused, the oldest first."""
     maintenance: Mapping[str, tuple[Window, ...]] = field(default_factory=dict)
     """By worker, for those that have any."""
+    reservation_faults: Mapping[str, Verdict] = field(default_factory=dict, compare=False)
+    """Why each of the others was refused. One that is in `reservations` as well is short of quota for now."""
 
     @property
     def nominates(self) -> bool:

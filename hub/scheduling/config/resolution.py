@@ -3,11 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from fractions import Fraction
 
 from hub.api import annotations, conditions, keys
 from hub.api.conditions import Verdict
 from hub.api.declared import Declared
+from hub.api.meta import Meta
+from hub.api.reservations import ReservationSpec
 from hub.api.resources import MULTIKUEUE_CONFIGS
 from hub.api.selectors import selector_of
 from hub.api.v1beta2.checks import AdmissionCheckSpec
@@ -35,6 +38,7 @@ from hub.scheduling.config.policy import (
     Quota,
     Slot,
 )
+from hub.scheduling.config.reservations import maintenance_of, reservations_of
 
 
 def check_rules(spec: ClusterQueueSpec) -> list[CheckRule]:
@@ -55,9 +59,15 @@ class Declarations:
     configs: Iterable[Declared[MultiKueueConfigSpec]] = ()
     topologies: Mapping[str, Levels] = field(default_factory=dict)
     fleet_quotas: Mapping[str, Mapping[Slot, int]] = field(default_factory=dict)
+    reservations: Iterable[Declared[ReservationSpec]] = ()
+    workers: Iterable[Meta] = ()
+    """The MultiKueueClusters."""
+    now: datetime | None = None
+    """Reservations and maintenance windows that have ended by then are left out."""
 
 
 def resolve(declared: Declarations, config: Config) -> Policy:
+    """Pass the result through `hub.scheduling.reservations.within_quota`, if it may have Reservations."""
     workers = {group.meta.name: group for group in declared.configs}
     flavors = {f.meta.name: _flavor(f.meta.name, f.spec, declared.topologies) for f in declared.flavors if f.spec}
     checks = {check.meta.name: _check(check, check.spec, workers) for check in declared.checks if check.spec}
@@ -73,6 +83,7 @@ def resolve(declared: Declarations, config: Config) -> Policy:
     entrances = {queue.meta.key: queue.spec for queue in declared.local_queues if queue.spec}
     by_use = {name for name, queue in queues.items() if queue.by_recent_use}
     sharing = config.fair_sharing
+    reservations, refusals = reservations_of(declared.reservations, queues, declared.now)
     return Policy(
         queues,
         entrances,
@@ -84,6 +95,9 @@ def resolve(declared: Declarations, config: Config) -> Policy:
         config.multi_kueue.incremental_dispatcher_config.step_size,
         config.multi_kueue.max_failed_placements,
         config.resources.quota_check_strategy == "IgnoreUndeclared",
+        reservations=reservations,
+        maintenance=maintenance_of(declared.workers, declared.now),
+        reservation_faults=refusals,
     )
 
 
