@@ -8,9 +8,11 @@ import time
 from hub.api.meta import new_object
 from hub.api.resources import CLUSTER_QUEUES, RESOURCE_FLAVORS
 from hub.config import Config
+from hub.scheduling.simulator.entries import described, streams_of
 from hub.scheduling.simulator.figures import Figures
+from hub.scheduling.simulator.load import Load
 from hub.scheduling.simulator.replay import Replay
-from hub.scheduling.simulator.scenario import Load, policy_of, streams_of
+from hub.scheduling.simulator.scenario import policy_of
 
 _QUEUES = [(f"cohort-{c}", f"queue-{c}-{q}") for c in range(5) for q in range(6)]
 # Count, time between arrivals, CPUs, run time, priority.
@@ -31,7 +33,7 @@ def cpu_seconds(scale: int, *, all_at_once: bool) -> float:
         for _, name in _QUEUES
         for count, every, cpus, runtime, priority in _CLASSES
     ]
-    streams = streams_of(Load.model_validate({"workloads": workloads}), policy, Config())
+    streams = streams_of(described(Load.model_validate({"workloads": workloads}).workloads), policy, Config())
     began = time.process_time()
     replay, figures = Replay(policy, Config(), streams), Figures()
     for story in replay.run():

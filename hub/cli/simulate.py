@@ -17,9 +17,11 @@ from hub.api.model import Json
 from hub.api.quantity import UNIT
 from hub.errors import ConfigError
 from hub.scheduling.config.policy import ClusterQueue
+from hub.scheduling.simulator.entries import described, streams_of
 from hub.scheduling.simulator.figures import Figures
+from hub.scheduling.simulator.load import Load
 from hub.scheduling.simulator.replay import Replay
-from hub.scheduling.simulator.scenario import Load, policy_of, streams_of
+from hub.scheduling.simulator.scenario import policy_of
 
 
 def simulate(queue_files: Sequence[Path], load_file: Path, config_file: Path | None, *, as_json: bool) -> None:
@@ -28,7 +30,7 @@ def simulate(queue_files: Sequence[Path], load_file: Path, config_file: Path | N
         print(f"warning: {config_file}: {warning}", file=sys.stderr)
     policy = policy_of([document for file in queue_files for document in config.read_documents(file)], settings)
     load = config.validated(Load, config.read_document(load_file), load_file)
-    streams, by_queue = streams_of(load, policy, settings), defaultdict[str, Figures](Figures)
+    streams, by_queue = streams_of(described(load.workloads), policy, settings), defaultdict[str, Figures](Figures)
     try:
         replay = Replay(policy, settings, streams, load.time_to_stop)
         for story in replay.run():

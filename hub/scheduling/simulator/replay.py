@@ -8,9 +8,9 @@ from itertools import count
 from hub.api.resources import Key
 from hub.config import Config
 from hub.lifecycle.model.causes import QUEUED, Cause
-from hub.lifecycle.model.phases import Waiting
 from hub.lifecycle.model.records import Demand, State, Timing
 from hub.lifecycle.model.workload import Workload, WorkloadChange
+from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy, Slot
 from hub.scheduling.config.time_limits import under_limits_of
@@ -124,7 +124,6 @@ class Replay:
 
     def _arrivals(self, entry: int, stream: Stream) -> Iterator[Arrival]:
         demand, obstacle = under_limits_of(self.simulation.policy.cluster_queues[stream.cluster_queue], stream.demand)
-        phase = Waiting(State.INADMISSIBLE if obstacle else State.PENDING)
         for number in range(stream.count):
             arrival, submitted = next(self._numbers), stream.start + number * stream.every
             key, at = Key(stream.namespace, f"{arrival:09}"), self.start + submitted
@@ -140,9 +139,7 @@ class Replay:
                 queued_at=at,
                 arrival=arrival,
                 demand=demand,
-                phase=phase,
-                cause=obstacle or QUEUED,
                 cluster_queue=stream.cluster_queue,
                 timing=_READY,
             )
-            yield workload, stream.runtime
+            yield moves.wait(workload, State.INADMISSIBLE, obstacle) if obstacle else workload, stream.runtime

@@ -1,104 +1,136 @@
-"""What a simulation is given: queue manifests, and a description of the load."""
+"""From manifests and described workers to the policy and the fleet of one simulation."""
 
-from collections.abc import Iterable, Iterator
-from datetime import timedelta
-from typing import Annotated, Any
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
 
-from pydantic import Field
-
-from hub.api import keys
-from hub.api.conversion import STORED, convert
-from hub.api.declared import Declared, declared
-from hub.api.model import Int32, Json, Model
-from hub.api.resources import Key
-from hub.api.v1beta2.flavors import ResourceFlavorSpec
+from hub.api import keys, resources
+from hub.api.declared import Declared
+from hub.api.reservations import ReservationSpec
+from hub.api.v1beta2.checks import AdmissionCheckSpec
+from hub.api.v1beta2.flavors import ResourceFlavorSpec, TopologySpec
+from hub.api.v1beta2.multikueue import MultiKueueConfigSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec, CohortSpec, LocalQueueSpec
-from hub.config import Config, Duration, Quantity, Section
-from hub.errors import ConfigError, InvalidObjectError
+from hub.config import Config
 from hub.jobs.pods.constraints import HOSTNAME
-from hub.jobs.pods.pod_sets import PodSetSpec, measure
-from hub.jobs.pods.request_rules import RequestRules
-from hub.lifecycle.model.records import Demand
-from hub.scheduling.config.policy import Policy
-from hub.scheduling.config.resolution import Declarations, resolve
-from hub.scheduling.simulator.replay import Stream
+from hub.scheduling.config.policy import ClusterQueue, Policy, Slot
+from hub.scheduling.config.resolution import Declarations, check_rules, levels_of, resolve
+from hub.scheduling.placement import fleet_quota
+from hub.scheduling.reservations import within_quota
+from hub.scheduling.simulator.fleet import SimulatedWorker
+from hub.scheduling.simulator.load import DescribedWorker
+from hub.scheduling.simulator.manifests import Manifests
+from hub.scheduling.simulator.workers import workers_of
 
-_MODELS: dict[str, type[Model]] = {
-    "ClusterQueue": ClusterQueueSpec,
-    "LocalQueue": LocalQueueSpec,
-    "ResourceFlavor": ResourceFlavorSpec,
-    "Cohort": CohortSpec,
-}
-_Positive = Annotated[int, Field(ge=1, le=10_000_000)]
+_ALL_WORKERS = "(all workers)"
+_ACTIVE = {"conditions": [{"type": "Active", "status": "True"}]}
 
 
-class Described(Section):
-    queue: str
-    """A LocalQueue, as NAME or NAMESPACE/NAME; else a ClusterQueue."""
-    requests: dict[str, Quantity]
-    runtime: Annotated[Duration, Field(gt=timedelta())]
-    count: _Positive = 1
-    start: Duration = timedelta()
-    every: Duration = timedelta()
-    priority: Int32 = 0
-    pods: _Positive = 1
-    min_pods: _Positive | None = None
-    node_selector: dict[str, str] = Field(default_factory=dict)
-
-
-class Load(Section):
-    workloads: Annotated[list[Described], Field(min_length=1)]
-    time_to_stop: Duration = timedelta()
+@dataclass(frozen=True)
+class Scenario:
+    policy: Policy
+    workers: Mapping[str, SimulatedWorker]
+    warnings: Sequence[str]
+    """What the manifests ask for, and the simulation cannot do."""
 
 
 def policy_of(documents: Iterable[Any], config: Config) -> Policy:
-    """Admission checks are left out, as if each passed at once."""
-    found: dict[str, list[Declared[Any]]] = {kind: [] for kind in _MODELS}
-    for manifest in _queue_objects(documents):
-        entry = declared(_MODELS[manifest["kind"]], manifest)
-        if entry.problem:
-            raise ConfigError(f"{manifest['kind']} {entry.meta.name}: {entry.problem}")
-        found[manifest["kind"]].append(entry)
-    topologies = {flavor.spec.topology_name: (HOSTNAME,) for flavor in found["ResourceFlavor"] if flavor.spec}
-    lists = (found["ClusterQueue"], found["LocalQueue"], found["ResourceFlavor"], found["Cohort"])
-    return resolve(Declarations(*lists, topologies=topologies), config)
+    """For workers that always have room."""
+    return scenario_of(documents, config).policy
 
 
-def _queue_objects(documents: Iterable[Any]) -> Iterator[Json]:
-    for document in documents:
-        if not isinstance(document, dict) or not isinstance(document.get("kind"), str):
-            raise ConfigError("a document in the queue manifests is not a Kubernetes object")
-        kind = document["kind"]
-        if kind.endswith("List"):
-            yield from _queue_objects(document.get("items") or ())
-        elif kind in _MODELS and str(document.get("apiVersion")).startswith(f"{keys.KUEUE}/"):
-            try:
-                name, stored = str(document["metadata"]["name"]), convert(document, STORED)
-                (stored.get("spec") or {}).pop("admissionChecksStrategy", None)
-                namespace = stored["metadata"].get("namespace", "default") if kind == "LocalQueue" else ""
-                annotations = dict(stored["metadata"].get("annotations") or {})
-            except (AttributeError, KeyError, TypeError, ValueError):
-                raise ConfigError(f"a {kind} has no metadata.name, or is malformed") from None
-            assigned = {"uid": name, "resourceVersion": "0", "creationTimestamp": "2000-01-01T00:00:00Z"}
-            yield stored | {"metadata": assigned | {"name": name, "namespace": namespace, "annotations": annotations}}
+def scenario_of(
+    documents: Iterable[Any], config: Config, described: Sequence[DescribedWorker] = (), now: datetime | None = None
+) -> Scenario:
+    """Admission checks are left out, as if each passed at once. Only MultiKueue's stays, if there are workers."""
+    manifests = Manifests(documents)
+    clusters = manifests.metas(resources.MULTIKUEUE_CLUSTERS)
+    workers = workers_of(described, clusters)
+    queues = manifests.declared(resources.CLUSTER_QUEUES, ClusterQueueSpec)
+    flavors = manifests.declared(resources.RESOURCE_FLAVORS, ResourceFlavorSpec)
+    topologies = manifests.declared(resources.TOPOLOGIES, TopologySpec) if workers else []
+    groups = _worker_groups(manifests, queues, list(workers)) if workers else {}
+    configs = {group.meta.name: group for group in groups.values()}
+    declarations = Declarations(
+        [_with_check(queue, groups.get(queue.meta.name)) for queue in queues],
+        manifests.declared(resources.LOCAL_QUEUES, LocalQueueSpec),
+        flavors,
+        manifests.declared(resources.COHORTS, CohortSpec),
+        [_check_for(group) for group in configs.values()],
+        configs.values(),
+        {flavor.spec.topology_name: (HOSTNAME,) for flavor in flavors if flavor.spec and flavor.spec.topology_name}
+        | {each.meta.name: levels_of(each.spec) for each in topologies if each.spec},
+        reservations=manifests.declared(resources.RESERVATIONS, ReservationSpec),
+        workers=clusters.values(),
+        now=now,
+    )
+    policy = resolve(declarations, config)
+    if following := [queue for queue in policy.cluster_queues.values() if queue.fleet_share]:
+        quotas = {queue.name: _fleet_quota(queue, workers) for queue in following}
+        policy = resolve(replace(declarations, fleet_quotas=quotas), config)
+    policy = within_quota(policy)
+    unused = manifests.metas(resources.MULTIKUEUE_CONFIGS).keys() - configs.keys() if workers else set()
+    return Scenario(policy, workers, list(_warnings(policy, workers, unused)))
 
 
-def streams_of(load: Load, policy: Policy, config: Config) -> list[Stream]:
-    rules, streams = RequestRules(charging=config.resources), []
-    for described in load.workloads:
-        namespace, _, name = described.queue.rpartition("/")
-        entrance = Key(namespace or "default", name)
-        queue = policy.behind(entrance) or policy.cluster_queues.get(described.queue)
-        if queue is None:
-            raise ConfigError(f"the manifests have no queue {described.queue}, or not the ClusterQueue behind it")
-        if not queue.active.holds:
-            raise ConfigError(f"ClusterQueue {queue.name} is inactive. {queue.active.message}")
-        pod = {"containers": [{"resources": {"requests": described.requests}}], "nodeSelector": described.node_selector}
-        try:
-            pod_set = measure(PodSetSpec.of("main", described.pods, {"spec": pod}, described.min_pods), rules)
-        except InvalidObjectError as error:
-            raise ConfigError(f"a workload for queue {described.queue}: {error}") from None
-        demand = Demand(name, (pod_set,), described.priority)
-        timing = (described.runtime, described.start, described.every)
-        streams.append(Stream(queue.name, entrance.namespace, demand, described.count, *timing))
-    return streams
+def _worker_groups(
+    manifests: Manifests, queues: Sequence[Declared[ClusterQueueSpec]], workers: list[str]
+) -> dict[str, Declared[MultiKueueConfigSpec]]:
+    """By ClusterQueue: the MultiKueueConfig of its check. With no checks to say, a single one is for all queues."""
+    configs = {each.meta.name: each for each in manifests.declared(resources.MULTIKUEUE_CONFIGS, MultiKueueConfigSpec)}
+    by_check = {
+        check.meta.name: configs[name]
+        for check in manifests.declared(resources.ADMISSION_CHECKS, AdmissionCheckSpec)
+        if check.spec and (name := check.spec.parameters_of(resources.MULTIKUEUE_CONFIGS) or "") in configs
+    }
+    groups = {}
+    for queue in queues:
+        named = [by_check[rule.name] for rule in check_rules(queue.spec) if rule.name in by_check] if queue.spec else []
+        if named or (len(configs) == 1 and not by_check):
+            groups[queue.meta.name] = (named or list(configs.values()))[0]
+        else:
+            meta = replace(queue.meta, key=resources.Key("", _ALL_WORKERS), annotations={})
+            groups[queue.meta.name] = Declared(meta, MultiKueueConfigSpec.model_validate({"clusters": workers}), {})
+    return groups
+
+
+def _check_for(group: Declared[MultiKueueConfigSpec]) -> Declared[AdmissionCheckSpec]:
+    """It has the name of its MultiKueueConfig."""
+    parameters = {"apiGroup": keys.KUEUE, "kind": resources.MULTIKUEUE_CONFIGS.kind, "name": group.meta.name}
+    spec = AdmissionCheckSpec.model_validate({"controllerName": keys.MULTIKUEUE, "parameters": parameters})
+    return Declared(group.meta, spec, _ACTIVE)
+
+
+def _with_check(
+    queue: Declared[ClusterQueueSpec], group: Declared[MultiKueueConfigSpec] | None
+) -> Declared[ClusterQueueSpec]:
+    assert queue.spec
+    strategy = {"admissionChecks": [{"name": group.meta.name}]} if group else None
+    spec = ClusterQueueSpec.model_validate(queue.spec.to_json() | {"admissionChecksStrategy": strategy})
+    return replace(queue, spec=spec)
+
+
+def _fleet_quota(queue: ClusterQueue, workers: Mapping[str, SimulatedWorker]) -> dict[Slot, int]:
+    assert queue.multikueue
+    assert queue.fleet_share
+    total = Counter[Slot]()
+    for name in queue.multikueue.workers:
+        if (worker := workers.get(name)) and worker.inventory:
+            nodes = [(node, 1) for node in worker.inventory.nodes.values()]
+            total += fleet_quota.on_nodes(queue, [*nodes, *worker.inventory.scalable_nodes(worker.limits.shapes)])
+    return fleet_quota.share_of(queue, total, queue.fleet_share)
+
+
+def _warnings(policy: Policy, workers: Mapping[str, SimulatedWorker], unused_configs: Iterable[str]) -> Iterator[str]:
+    for name, fault in policy.reservation_faults.items():
+        yield f"Reservation {name} is refused: {fault.message}"
+    for name in sorted(unused_configs):
+        yield f"MultiKueueConfig {name} has no effect: no AdmissionCheck among the manifests ties a queue to it"
+    named = {name for queue in policy.cluster_queues.values() if queue.multikueue for name in queue.multikueue.workers}
+    for name in sorted({*named, *policy.maintenance} - workers.keys()):
+        yield f"worker {name} is left out, since the load does not describe its nodes"
+    for name, worker in workers.items():
+        if worker.limits.closed:
+            yield f"worker {name} takes no jobs, since {worker.limits.closed}"
