@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from hub.api import periods
 from hub.api.core import Conditions
 from hub.api.model import Int64, Model, Name, Quantity, Time
 
@@ -35,6 +36,12 @@ class ReservationSpec(Model):
     """When it begins, such as 2027-01-31T18:00:00Z."""
     duration: Annotated[str, Field(max_length=64)]
     """How long it lasts, such as 90m, 12h or 2d."""
+
+    @property
+    def period(self) -> periods.Period:
+        """Raises ValueError for what validation refuses."""
+        start = periods.start_of(self.start)
+        return periods.Period(start, start + periods.length_of(self.duration))
 
 
 class ReservationStatus(Model):

@@ -13,7 +13,7 @@ from hub.cli import completion, migrate, sandbox, service, ui, usage
 from hub.cli.arguments import in_typers_order
 from hub.cli.backlog import commands as backlog
 from hub.cli.backlog.submit import submit
-from hub.cli.fleet import cordons, offers, operations, status
+from hub.cli.fleet import cordons, offers, operations, reservations, status
 from hub.cli.jobs import explain, logs
 from hub.cli.options import ConfigFile
 from hub.errors import HubError, first_of
@@ -33,6 +33,7 @@ app.add_typer(migrate.app, name="migrate")
 for step in (service.install, service.serve, service.uninstall):
     app.command()(cast("Callable[..., None]", step))
 app.command()(submit)
+app.command()(reservations.reserve)
 app.command()(operations.gc)
 app.command("forget")(operations.forget_attempt)
 app.command()(completion.completion)

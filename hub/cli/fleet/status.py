@@ -11,6 +11,9 @@ from hub.cli.terminal import figures
 from hub.cli.terminal.output import Cell, Coloured, Report, note, print_data, print_table, shown
 from hub.errors import ClusterError
 
+_PHASE_COLOURS = {"Active": "green", "AtRisk": "yellow", "Refused": "red"}
+_WINDOW = ("from (UTC)", "until")
+
 
 def status(
     namespace: Annotated[
@@ -28,7 +31,7 @@ def status(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Show workers, queues and trouble on one screen."""
+    """Show workers, queues, reservations and trouble on one screen."""
     from hub.cli.reader import Reader
 
     reader = Reader(kubeconfig, context, namespace)
@@ -47,6 +50,13 @@ def status(
         typer.echo()
     if report["queues"]:
         _print_queues(report["queues"], wide=output is Format.WIDE)
+        typer.echo()
+    # A hub of an earlier release has neither.
+    if report.get("reservations"):
+        _print_reservations(report["reservations"], wide=output is Format.WIDE)
+        typer.echo()
+    if report.get("maintenance"):
+        _print_maintenance(report["maintenance"])
         typer.echo()
     where = f"in {report['namespace']}" if report["namespace"] else "in all namespaces"
     if report["workloads"] is not None:
@@ -103,6 +113,29 @@ def _print_queues(queues: list[Report], *, wide: bool) -> None:
     print_table(
         ("queue", "state", "cohort", "pending", "admitted", "used/quota", *["message"] * wide), map(row, queues)
     )
+
+
+def _print_reservations(reservations: list[Report], *, wide: bool) -> None:
+    def row(reservation: Report) -> list[Cell]:
+        phase = reservation["phase"] and Coloured(reservation["phase"], _PHASE_COLOURS.get(reservation["phase"]))
+        amounts = ", ".join(f"{resource} {amount}" for resource, amount in reservation["resources"].items())
+        cells = [reservation["name"], phase, reservation["clusterQueue"], reservation["flavor"], amounts]
+        return [*cells, *_window(reservation), *[reservation["message"]] * wide]
+
+    columns = ("reservation", "state", "queue", "flavor", "resources", *_WINDOW, *["message"] * wide)
+    print_table(columns, map(row, reservations))
+
+
+def _print_maintenance(windows: list[Report]) -> None:
+    def row(window: Report) -> list[Cell]:
+        state = Coloured("InProgress", "yellow") if window["inProgress"] else "Scheduled"
+        return [window["worker"], state, *_window(window)]
+
+    print_table(("maintenance of", "state", *_WINDOW), map(row, windows))
+
+
+def _window(entry: Report) -> list[Cell]:
+    return [figures.moment(entry["start"]), figures.moment(entry["end"])]
 
 
 def _known(*values: float | None) -> list[float]:

@@ -50,13 +50,12 @@ def _reservation(declared: Declared[ReservationSpec]) -> AdvanceReservation:
     spec = declared.spec
     if spec is None or (problem := next(validation.reservation({"spec": spec.to_json()}), None)):
         raise InvalidObjectError(str(problem) if spec else declared.problem)
-    start = periods.start_of(spec.start)
     return AdvanceReservation(
         declared.meta.name,
         spec.cluster_queue,
         spec.flavor,
         dict(sorted(quantity.amounts(spec.resources).items())),
-        Window(start, start + periods.length_of(spec.duration)),
+        Window(*spec.period),
         _was_granted(declared),
     )
 

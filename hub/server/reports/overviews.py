@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta
 from aiohttp import web
 
 from hub.api.model import Json
-from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, RESOURCE_OFFERS
+from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, RESERVATIONS, RESOURCE_OFFERS
 from hub.controllers.state.config_cache import ConfigCache
 from hub.lifecycle.model.records import State
 from hub.server.aggregated import failure
+from hub.server.reports import calendar
 from hub.server.reports.trouble import NAMED_BY_JOB, WORKER_ALARMS, trouble
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
@@ -53,7 +54,11 @@ class Overviews:
             for found in worker.status.get("conditions") or ()
             if found["type"] in WORKER_ALARMS
         ]
-        return status | {"trouble": trouble(status, offers, alarms, jobs, datetime.now(UTC))}
+        now, workers = datetime.now(UTC), (worker.meta for worker in self._config_cache.workers)
+        reservations = calendar.reservations(self._config_cache.reservations, now)
+        status["reservations"] = reservations if await viewer.may("list", RESERVATIONS) else None
+        status["maintenance"] = calendar.maintenance(workers, now) if sees_workers else None
+        return status | {"trouble": trouble(status, offers, alarms, jobs, now)}
 
     async def trends(self, request: UserRequest) -> Json:
         await request.viewer.require("list", CLUSTER_QUEUES)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from hub.api.model import Json
+from hub.api.reservations import ReservationPhase
 from hub.lifecycle.model.causes import POD_TROUBLES, Reason
 from hub.lifecycle.model.records import State
 
@@ -20,6 +21,7 @@ _STUCK = {
     "HeldInBacklog": "in a backlog that was restored; see `hub backlog list`, then `hub backlog release`",
     "RefusedInBacklog": "in the backlog, and refused by the manager; see `hub backlog jobs --state refused`",
 }
+_UNHONOURED = {ReservationPhase.AT_RISK: "At risk", ReservationPhase.REFUSED: "Refused"}
 _OUTAGE_STATES = {
     "lost": " Its jobs were given up, unless their policy is Wait.",
     "forgotten": " An operator gave it up.",
@@ -40,6 +42,11 @@ def trouble(
         _entry("warning", f"offer {offer['namespace']}/{offer['name']}", "It waits for `hub offer accept` or `refuse`")
         for offer in offers
         if offer["state"] == "ManualActionRequired"
+    ]
+    found += [
+        _entry("warning", f"reservation {each['name']}", f"{_UNHONOURED[each['phase']]}. {each['message']}")
+        for each in status.get("reservations") or ()
+        if each["phase"] in _UNHONOURED
     ]
     for group in status["workloads"] or ():
         subject = f"{group['count']} workload{'s' * (group['count'] != 1)}"
