@@ -9,10 +9,10 @@ from typing import Any
 from hub.api import keys, resources
 from hub.api.declared import Declared
 from hub.api.reservations import ReservationSpec
-from hub.api.v1beta2.checks import AdmissionCheckSpec
+from hub.api.v1beta2.checks import AdmissionCheckSpec, CheckParameters
 from hub.api.v1beta2.flavors import ResourceFlavorSpec, TopologySpec
 from hub.api.v1beta2.multikueue import MultiKueueConfigSpec
-from hub.api.v1beta2.queues import ClusterQueueSpec, CohortSpec, LocalQueueSpec
+from hub.api.v1beta2.queues import AdmissionChecksStrategy, CheckRule, ClusterQueueSpec, CohortSpec, LocalQueueSpec
 from hub.config import Config
 from hub.jobs.pods.constraints import HOSTNAME
 from hub.scheduling.config.policy import ClusterQueue, Policy, Slot
@@ -97,9 +97,10 @@ def _worker_groups(
 
 
 def _check_for(group: Declared[MultiKueueConfigSpec]) -> Declared[AdmissionCheckSpec]:
-    """It has the name of its MultiKueueConfig."""
-    parameters = {"apiGroup": keys.KUEUE, "kind": resources.MULTIKUEUE_CONFIGS.kind, "name": group.meta.name}
-    spec = AdmissionCheckSpec.model_validate({"controllerName": keys.MULTIKUEUE, "parameters": parameters})
+    """It has the name of its MultiKueueConfig, which need not be valid for a check."""
+    kind = resources.MULTIKUEUE_CONFIGS
+    parameters = CheckParameters.model_construct(api_group=kind.group, kind=kind.kind, name=group.meta.name)
+    spec = AdmissionCheckSpec.model_construct(controller_name=keys.MULTIKUEUE, parameters=parameters)
     return Declared(group.meta, spec, _ACTIVE)
 
 
@@ -107,9 +108,9 @@ def _with_check(
     queue: Declared[ClusterQueueSpec], group: Declared[MultiKueueConfigSpec] | None
 ) -> Declared[ClusterQueueSpec]:
     assert queue.spec
-    strategy = {"admissionChecks": [{"name": group.meta.name}]} if group else None
-    spec = ClusterQueueSpec.model_validate(queue.spec.to_json() | {"admissionChecksStrategy": strategy})
-    return replace(queue, spec=spec)
+    rules = [CheckRule.model_construct(name=group.meta.name)] if group else []
+    strategy = AdmissionChecksStrategy.model_construct(admission_checks=rules)
+    return replace(queue, spec=queue.spec.model_copy(update={"admission_checks_strategy": strategy}))
 
 
 def _fleet_quota(queue: ClusterQueue, workers: Mapping[str, SimulatedWorker]) -> dict[Slot, int]:
