@@ -50,6 +50,12 @@ class NoFit:
     for_room: bool = False
     """More room on a worker might change the verdict."""
     until: datetime | None = None
+    unless_ends_by: datetime | None = None
+    """A workload of the same equivalence class may fit if it ends by then."""
+
+    def holds_for(self, other: SortKey, now: datetime) -> bool:
+        """For another workload of the same equivalence class."""
+        return self.unless_ends_by is None or other.time_limit > (self.unless_ends_by - now).total_seconds()
 
 
 def assign(snapshot: Snapshot, fleet: Fleet, equivalence_class: EquivalenceClass, head: SortKey) -> Assignment | NoFit:
@@ -134,7 +140,8 @@ class _Trial:
         doubtful: list[Assignment] = []
         crowded: list[tuple[Choice, WorkerFilter]] = []
         for choice in choices:
-            workers = self._worker_filter(pod_sets, choice)
+            is_out = choice.short and not self._equivalence_class.may_preempt
+            workers = None if is_out else self._worker_filter(pod_sets, choice)
             if fit := self._now(choice, workers) or (None if doubtful else self._after_evictions(choice, workers)):
                 if fit.victims is not None:
                     return fit

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import MANAGER, AssignedPodSet, Eviction, Outcome, Reservation
+from hub.lifecycle.model.records import MANAGER, AssignedPodSet, Eviction, Outcome, Reservation, ReservedStart
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.pending_queue import EquivalenceClass
@@ -54,19 +54,33 @@ class Withdrawal:
     key: Key
 
 
-Decision = Admission | Preemption | Refusal | Withdrawal
+@dataclass(frozen=True, slots=True)
+class StartReservation:
+    """Gives a pending workload a reserved start, moves it, or takes it away."""
+
+    key: Key
+    start: ReservedStart | None
 
 
-def to_apply(decisions: Iterable[Decision]) -> list[Admission | Preemption]:
+Change = Admission | Preemption | StartReservation
+"""The decisions from which records follow."""
+Decision = Change | Refusal | Withdrawal
+
+
+def to_apply(decisions: Iterable[Decision]) -> list[Change]:
     taken = list(decisions)
     withdrawn = {decision.key for decision in taken if isinstance(decision, Withdrawal)}
-    return [each for each in taken if isinstance(each, Admission | Preemption) and each.key not in withdrawn]
+    return [each for each in taken if isinstance(each, Change) and each.key not in withdrawn]
 
 
 def records_after(
-    decision: Admission | Preemption, latest: Callable[[Key], Workload], new_id: Callable[[], str], now: datetime
+    decision: Change, latest: Callable[[Key], Workload], new_id: Callable[[], str], now: datetime
 ) -> Iterator[Workload]:
-    workload, queue = latest(decision.key), decision.queue
+    workload = latest(decision.key)
+    if isinstance(decision, StartReservation):
+        yield moves.reserve_start(workload, decision.start)
+        return
+    queue = decision.queue
     if isinstance(decision, Admission):
         check = queue.multikueue.name if queue.multikueue else None
         reservation = Reservation(new_id(), queue.name, _at_full_size(workload, decision.assignments), now, check)

@@ -15,7 +15,7 @@ from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.transitions import moves, placement_failures
 from hub.lifecycle.transitions.observation import Rejection
-from hub.scheduling.cache.pending_queue import bucket_of
+from hub.scheduling.cache.pending_queue import bucket_of, sort_key_of
 from hub.scheduling.config.policy import ClusterQueue, Policy
 from hub.scheduling.nodes.node_plan import without_node_plan
 from hub.scheduling.placement import nominees, refusals
@@ -23,6 +23,7 @@ from hub.scheduling.placement.nominees import MOST_NOMINATIONS
 from hub.scheduling.placement.worker_filter import Placement, WorkerFilter
 from hub.scheduling.placement.worker_queues import AdmitLikelihood, WorkerQueues
 from hub.scheduling.placement.worker_snapshot import Fleet, Unusable, WorkerSnapshot
+from hub.scheduling.planning.calendar import Calendar
 
 WIDEN_AFTER = timedelta(seconds=2)
 # While every queue is behind, further copies would only put them further behind.
@@ -40,6 +41,7 @@ class Dispatch:
     """By nomination: what a worker said when it refused the copy."""
     new_id: Callable[[], str]
     now: datetime
+    calendar: Calendar | None = None
 
     def advance(self, workload: Workload, requested: Sequence[str]) -> Workload:
         """`requested` is what an outside dispatcher has nominated."""
@@ -51,11 +53,7 @@ class Dispatch:
             cause = Cause(Reason.PLACEMENT_FAILED, "Its ClusterQueue no longer has a MultiKueue check")
             return moves.evict(workload, Eviction(Outcome.REFUSED, cause), self.now)
         workers = [w for w in queue.multikueue.workers if self.policy.nominates or w in requested]
-        bucket, pods = (
-            bucket_of(workload, may_preempt=False),
-            (workload.demand.pod_sets, workload.reservation.assignments),
-        )
-        worker_filter = WorkerFilter(self.fleet, queue, workload.key, bucket, *pods, workers)
+        worker_filter = self._worker_filter(workload, queue, workers)
         revised = self._without_failures(workload, worker_filter, workers)
         if revised.failed_placements != workload.failed_placements:
             return self.advance(revised, requested)
@@ -94,12 +92,19 @@ class Dispatch:
         cause = _cause(search, copies, worker_filter, bool(workers))
         return replace(moves.with_search(workload, search), cause=cause)
 
+    def _worker_filter(self, workload: Workload, queue: ClusterQueue, workers: Sequence[str]) -> WorkerFilter:
+        """It takes booked nodes if it has no others, since to wait for them would keep its quota idle."""
+        assert workload.reservation
+        job = (workload.key, bucket_of(workload, may_preempt=False), workload.demand.pod_sets)
+        *choosier, last = self.calendar.fleets_for(queue, sort_key_of(workload)) if self.calendar else [self.fleet]
+        for fleet in choosier:
+            if (found := WorkerFilter(fleet, queue, *job, workload.reservation.assignments, workers)).best():
+                return found
+        return WorkerFilter(last, queue, *job, workload.reservation.assignments, workers)
+
     def _on_manager(self, workload: Workload, queue: ClusterQueue) -> Workload:
         """Its pods get their topology domains only after its admission checks, which may bring the nodes."""
-        assert workload.reservation
-        bucket, assignments = bucket_of(workload, may_preempt=False), workload.reservation.assignments
-        pod_sets = workload.demand.pod_sets
-        worker_filter = WorkerFilter(self.fleet, queue, workload.key, bucket, pod_sets, assignments, (MANAGER,))
+        worker_filter = self._worker_filter(workload, queue, (MANAGER,))
         if (placement := worker_filter.best()) is None:
             message = f"It has quota, and waits for room. {refusals.refusal([worker_filter]).message}"
             return replace(workload, cause=Cause(Reason.AWAITING_WORKER, message))

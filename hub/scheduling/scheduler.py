@@ -7,9 +7,9 @@ until the tree's usage, a worker's room or a deadline gives cause to try again.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from hub.api import keys
@@ -17,21 +17,26 @@ from hub.api.preemption_messages import AWAITS_VICTIMS
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import MANAGER
-from hub.scheduling.admission_order import Contender, Cursor, by_fair_share
-from hub.scheduling.assignment import Assignment, NoFit, assign
+from hub.scheduling.admission_order import Contender, Cursor, FifoCursor, by_fair_share
+from hub.scheduling.assignment import Assignment, NoFit
 from hub.scheduling.cache.admitted import AdmittedWorkload
-from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
+from hub.scheduling.cache.pending_queue import EquivalenceClass, SortKey
 from hub.scheduling.cache.scheduler_cache import Changes, SchedulerCache
 from hub.scheduling.config.policy import ClusterQueue, Policy
-from hub.scheduling.decisions import Admission, Decision, Preemption, Refusal, Withdrawal
+from hub.scheduling.decisions import Admission, Decision, Preemption, Refusal, StartReservation, Withdrawal
 from hub.scheduling.placement.claims import Claims
 from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
+from hub.scheduling.planning.backfill_order import BackfillCursor
+from hub.scheduling.planning.calendar import Calendar
+from hub.scheduling.planning.reserved_starts import StartSearch
 from hub.scheduling.quota.cohorts import Forest, QuotaNode
 from hub.scheduling.quota.preemption.victims import Victim
 from hub.scheduling.quota.snapshot import STOP_TIMEOUT, Snapshot
+from hub.scheduling.tree_memory import Block, TreeMemory
 
 _AWAITING_PODS = Cause(Reason.AWAITING_PODS_READY, "waiting for all admitted workloads to be in PodsReady condition")
 _BEHIND_BACKLOG = Cause(Reason.QUEUED, "An earlier job is on its way from the backlog")
+_SEARCH_AGAIN_AFTER = timedelta(seconds=10)
 
 
 class AssignmentError(Exception):
@@ -42,46 +47,13 @@ class AssignmentError(Exception):
         self.error = error
 
 
-class _Block(NamedTuple):
-    """A head that holds up its ClusterQueue."""
-
-    key: Key | None
-    own: Cause
-    others: Cause
-
-
 class _Head(NamedTuple):
     cursor: Cursor
     equivalence_class: EquivalenceClass
     sort_key: SortKey
     verdict: Assignment | NoFit
-
-
-@dataclass
-class _Memory:
-    """What the last visit to a tree found."""
-
-    refused: dict[EquivalenceClass, NoFit] = field(default_factory=dict)
-    tried: dict[EquivalenceClass, SortKey] = field(default_factory=dict)
-    blocks: dict[str, _Block] = field(default_factory=dict)
-    has_claims: bool = False
-    """Some quota was set aside for a waiting head, so the refusals hold only as long as it waits."""
-    claims_room: bool = False
-
-    def keep_only(self, waiting: Sequence[Collection[Bucket]]) -> None:
-        """In a tree where nothing is admitted for weeks, refusals would otherwise pile up."""
-        if len(self.tried) > sum(map(len, waiting)):
-            classes = {bucket.equivalence_class for buckets in waiting for bucket in buckets}
-            self.refused = {
-                equivalence_class: no_fit
-                for equivalence_class, no_fit in self.refused.items()
-                if equivalence_class in classes
-            }
-            self.tried = {
-                equivalence_class: sort_key
-                for equivalence_class, sort_key in self.tried.items()
-                if equivalence_class in classes
-            }
+    is_planned: bool = False
+    """If it cannot start, it gets a reserved start."""
 
 
 class Scheduler:
@@ -91,10 +63,12 @@ class Scheduler:
         self.policy = policy
         self._scheduler_cache = scheduler_cache
         self._forest = Forest(policy)
-        self._memory: dict[QuotaNode, _Memory] = defaultdict(_Memory)
+        self._memory: dict[QuotaNode, TreeMemory] = defaultdict(TreeMemory)
         self._awake = {node.root for node in self._forest.queues.values()}
         self._deadlines: dict[QuotaNode, datetime] = {}
         self._next_sample: datetime | None = None
+        self._hopeless: dict[EquivalenceClass, datetime] = {}
+        """Those for which no start could be reserved, each with when to look again."""
         self.claims = Claims()
 
     def successor(self, policy: Policy, untouched: Iterable[str]) -> "Scheduler":
@@ -121,10 +95,11 @@ class Scheduler:
         if self.policy.one_at_a_time and self._scheduler_cache.unready:
             return _AWAITING_PODS
         memory = self._memory[self._forest.queues[equivalence_class.cluster_queue].root]
-        block, no_fit = memory.blocks.get(equivalence_class.cluster_queue), memory.refused.get(equivalence_class)
-        if block and (block.key == key or no_fit is None):
-            return block.own if block.key == key else block.others
-        return no_fit.cause if no_fit else None
+        return memory.reason_for(key, equivalence_class)
+
+    def calendar(self, fleet: Fleet, now: datetime) -> Calendar:
+        """For a pass that places workloads which have their quota."""
+        return Calendar(Snapshot(self.policy, self._forest, self._scheduler_cache, (), now), fleet)
 
     def keep_room_for_preemptors(self, fleet: Fleet) -> None:
         """At the start of each pass that places workloads. One that has quota keeps its room through its checks."""
@@ -144,7 +119,8 @@ class Scheduler:
         self._wake(now)
         if self.policy.one_at_a_time and self._scheduler_cache.unready:
             return
-        snapshot, cursors = self._open(now)
+        calendar, cursors = self._open(fleet, now)
+        yield from (StartReservation(key, None) for key in calendar.lapsed)
         self.keep_room_for_preemptors(fleet)
         # A claim lapses if its workload gets no turn, or it could keep out the very head that is in its way.
         lapsing = {key for key in self.claims if key in self._scheduler_cache.spots} if self._awake else set()
@@ -153,19 +129,21 @@ class Scheduler:
         while cursors:
             heads: dict[QuotaNode, _Head] = {}
             for cursor in cursors:
-                yield from self._nominate(snapshot, fleet, cursor, heads)
-            for turn, head in enumerate(self._in_order(snapshot, heads)):
+                yield from self._nominate(calendar, cursor, heads)
+            for turn, head in enumerate(self._in_order(calendar.snapshot, heads)):
                 if head.cursor.queue.name in paused:
                     continue
-                verdict = self._judge(snapshot, fleet, head.equivalence_class, head.sort_key) if turn else head.verdict
+                verdict = self._judge(calendar, head.equivalence_class, head.sort_key) if turn else head.verdict
                 for victim, _ in (verdict.victims or ()) if isinstance(verdict, Assignment) else ():
                     if not victim.order.has_started:
                         paused.add(victim.cluster_queue)
-                        yield self._withdraw(snapshot, fleet, victim)
+                        yield self._withdraw(calendar, victim)
                 lapsing.discard(head.sort_key.key)
                 self.claims.release(head.sort_key.key, fleet)
-                decision = self._settle(snapshot, fleet, head, verdict)
+                decision = self._settle(calendar, head, verdict)
                 yield decision
+                if head.is_planned and isinstance(verdict, NoFit):
+                    yield from self._reserve_start(calendar, head)
                 if self.policy.one_at_a_time and isinstance(decision, Admission):
                     return
             cursors = [head.cursor for head in heads.values() if head.cursor.queue.name not in paused]
@@ -195,18 +173,18 @@ class Scheduler:
             self._awake.update(root for root, memory in self._memory.items() if memory.claims_room)
         for root in self._awake:
             if root in stale or self._memory[root].has_claims:
-                self._memory[root] = _Memory()
+                self._memory[root] = TreeMemory()
                 self._deadlines.pop(root, None)
         for equivalence_class, sort_key in changes.fronts:
             memory = (
                 self._memory[queues[equivalence_class.cluster_queue].root]
                 if equivalence_class.cluster_queue in queues
-                else _Memory()
+                else TreeMemory()
             )
             if equivalence_class in memory.refused and sort_key < memory.tried[equivalence_class]:
                 del memory.refused[equivalence_class]
 
-    def _open(self, now: datetime) -> tuple[Snapshot, list[Cursor]]:
+    def _open(self, fleet: Fleet, now: datetime) -> tuple[Calendar, list[Cursor]]:
         scheduler_cache = self._scheduler_cache
         roots = sorted(self._awake, key=lambda root: (root.name, root.is_queue))
         for root in roots:
@@ -216,37 +194,46 @@ class Scheduler:
         snapshot = Snapshot(
             self.policy, self._forest, scheduler_cache, dict.fromkeys(node.root for node in waiting), now
         )
-        return snapshot, [Cursor(self.policy.cluster_queues[node.name], scheduler_cache) for node in waiting]
+        calendar, queues = Calendar(snapshot, fleet), (self.policy.cluster_queues[node.name] for node in waiting)
+        self._hopeless = {each: until for each, until in self._hopeless.items() if now < until}
+        return calendar, [
+            BackfillCursor(queue, calendar, self._hopeless)
+            if queue.backfills
+            else FifoCursor(queue, scheduler_cache, now)
+            for queue in queues
+        ]
 
-    def _judge(
-        self, snapshot: Snapshot, fleet: Fleet, equivalence_class: EquivalenceClass, sort_key: SortKey
-    ) -> Assignment | NoFit:
+    def _judge(self, calendar: Calendar, equivalence_class: EquivalenceClass, sort_key: SortKey) -> Assignment | NoFit:
         """An unexpected error names the workload, so that the cycle can put it in quarantine."""
         try:
-            with self.claims.open_to(sort_key.key, fleet):
-                return assign(snapshot, fleet, equivalence_class, sort_key)
+            with self.claims.open_to(sort_key.key, calendar.fleet):
+                return calendar.judge(equivalence_class, sort_key)
         except Exception as error:
             raise AssignmentError(sort_key.key, error) from error
 
-    def _nominate(
-        self, snapshot: Snapshot, fleet: Fleet, cursor: Cursor, heads: dict[QuotaNode, _Head]
-    ) -> Iterator[Decision]:
-        """Finds the queue's first workload that has a chance, or under StrictFIFO simply its first."""
+    def _nominate(self, calendar: Calendar, cursor: Cursor, heads: dict[QuotaNode, _Head]) -> Iterator[Decision]:
+        """Finds the queue's first workload that has a chance of starting or of a reserved start.
+
+        Under StrictFIFO that is simply its first.
+        """
         node = self._forest.queues[cursor.queue.name]
         refused = self._memory[node.root].refused
         while found := cursor.head(refused):
             equivalence_class, sort_key = found
-            verdict = refused.get(equivalence_class) or self._judge(snapshot, fleet, equivalence_class, sort_key)
-            if isinstance(verdict, Assignment) or cursor.queue.strict:
-                heads[node] = _Head(cursor, equivalence_class, sort_key, verdict)
+            is_planned = isinstance(cursor, BackfillCursor) and cursor.head_is_planned()
+            known = None if is_planned else refused.get(equivalence_class)
+            stands = known if known and known.holds_for(sort_key, calendar.snapshot.now) else None
+            verdict = stands or self._judge(calendar, equivalence_class, sort_key)
+            if isinstance(verdict, Assignment) or cursor.queue.strict or is_planned:
+                heads[node] = _Head(cursor, equivalence_class, sort_key, verdict, is_planned)
                 return
             yield self._refuse(_Head(cursor, equivalence_class, sort_key, verdict), verdict)
         if cursor.is_gated:
-            self._memory[node.root].blocks[node.name] = _Block(None, _BEHIND_BACKLOG, _BEHIND_BACKLOG)
+            self._memory[node.root].blocks[node.name] = Block(None, _BEHIND_BACKLOG, _BEHIND_BACKLOG)
 
     def _in_order(self, snapshot: Snapshot, heads: dict[QuotaNode, _Head]) -> Iterator[_Head]:
         contenders = []
-        for node, (_, equivalence_class, sort_key, verdict) in heads.items():
+        for node, (_, equivalence_class, sort_key, verdict, _) in heads.items():
             choice = verdict.choice if isinstance(verdict, Assignment) else verdict.awaited
             charges = choice.charges if choice else {}
             level = (
@@ -260,8 +247,8 @@ class Scheduler:
         )
         return (heads[contender.node] for contender in ordered)
 
-    def _settle(self, snapshot: Snapshot, fleet: Fleet, head: _Head, verdict: Assignment | NoFit) -> Decision:
-        queue = head.cursor.queue
+    def _settle(self, calendar: Calendar, head: _Head, verdict: Assignment | NoFit) -> Decision:
+        snapshot, queue = calendar.snapshot, head.cursor.queue
         if isinstance(verdict, NoFit):
             if queue.strict:
                 self._block(head, verdict.cause, f"ClusterQueue {queue.name} is StrictFIFO, and its head does not fit")
@@ -270,10 +257,32 @@ class Scheduler:
         running = [victim for victim in verdict.victims or () if victim.admitted_workload.order.has_started]
         has_to_wait = running or snapshot.leaving[self._forest.queues[queue.name].root]
         if verdict.victims is None or not has_to_wait:
-            return self._admit(snapshot, fleet, head, verdict)
-        return self._await_victims(snapshot, fleet, head, verdict, running)
+            return self._admit(calendar, head, verdict)
+        return self._await_victims(calendar, head, verdict, running)
 
-    def _withdraw(self, snapshot: Snapshot, fleet: Fleet, admitted: AdmittedWorkload) -> Withdrawal:
+    def _reserve_start(self, calendar: Calendar, head: _Head) -> Iterator[StartReservation]:
+        cursor, key, now = head.cursor, head.sort_key.key, calendar.snapshot.now
+        assert isinstance(cursor, BackfillCursor)
+        before, start = calendar.starts[key][0] if key in calendar.starts else None, None
+        if cursor.head_may_keep_start():
+            try:
+                start = StartSearch(calendar, head.equivalence_class, head.sort_key).revised()
+            except Exception as error:
+                raise AssignmentError(key, error) from error
+            if start is None:
+                self._hopeless[head.equivalence_class] = now + _SEARCH_AGAIN_AFTER
+        calendar.reserve(head.equivalence_class, head.sort_key, start)
+        cursor.pass_head()
+        root = self._forest.queues[cursor.queue.name].root
+        self._memory[root].has_claims |= start is not None
+        if start and not start.is_open_ended:
+            self._wake_at(root, max(start.at, now) + STOP_TIMEOUT)  # What it waits for may never stop.
+        if start != before:
+            yield StartReservation(key, start)
+
+    def _withdraw(self, calendar: Calendar, admitted: AdmittedWorkload) -> Withdrawal:
+        snapshot, fleet = calendar.snapshot, calendar.fleet
+        calendar.endings.withdraw(admitted.key)
         del snapshot.just_admitted[admitted.cluster_queue][admitted.key]
         snapshot.remove(admitted, 1)
         self.claims.keep_only(lambda key: key != admitted.key)
@@ -282,20 +291,22 @@ class Scheduler:
         self._memory[self._forest.queues[admitted.cluster_queue].root].has_claims = True
         return Withdrawal(admitted.key)
 
-    def _admit(self, snapshot: Snapshot, fleet: Fleet, head: _Head, verdict: Assignment) -> Admission:
+    def _admit(self, calendar: Calendar, head: _Head, verdict: Assignment) -> Admission:
+        snapshot, fleet = calendar.snapshot, calendar.fleet
         queue, key, choice, chosen = head.cursor.queue, head.sort_key.key, verdict.choice, verdict.placement
         snapshot.hold(self._forest.queues[queue.name], choice.charges)
         head.cursor.admit_head(choice.charges)
         worker = chosen.worker if chosen else None
-        snapshot.just_admitted[queue.name][key] = AdmittedWorkload.just_now(
-            head.sort_key, queue.name, choice.charges, worker
-        )
+        admitted = AdmittedWorkload.just_now(head.sort_key, queue.name, choice.charges, worker)
+        snapshot.just_admitted[queue.name][key] = admitted
+        had_start = key in calendar.starts
+        calendar.start(admitted)
         if chosen is None:
             return Admission(key, queue, choice.assignments, None)
         planned = (replace(each, added=own.added) for each, own in zip(chosen.take(), choice.assignments, strict=True))
         is_direct = not queue.multikueue or self.policy.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE)
         if chosen.queued or not is_direct or queue.other_checks(choice.assignments):
-            if head.equivalence_class.preempting and not chosen.queued:
+            if (head.equivalence_class.preempting or had_start) and not chosen.queued:
                 self.claims.add(key, chosen.worker, fleet)
             return Admission(key, queue, choice.assignments, None)
         if chosen.worker == MANAGER:
@@ -303,10 +314,14 @@ class Scheduler:
         return Admission(key, queue, tuple(planned), chosen.worker if chosen.confirms() else None, chosen.worker)
 
     def _await_victims(
-        self, snapshot: Snapshot, fleet: Fleet, head: _Head, verdict: Assignment, victims: list[Victim]
+        self, calendar: Calendar, head: _Head, verdict: Assignment, victims: list[Victim]
     ) -> Preemption | Refusal:
-        queue, key = head.cursor.queue, head.sort_key.key
-        node = self._forest.queues[queue.name]
+        snapshot, fleet, queue, key = calendar.snapshot, calendar.fleet, head.cursor.queue, head.sort_key.key
+        node, worker = self._forest.queues[queue.name], verdict.placement.worker if verdict.placement else None
+        preemptor = AdmittedWorkload.just_now(head.sort_key, queue.name, verdict.choice.charges, worker)
+        calendar.start(preemptor, awaits_victims=True)
+        for victim in victims:
+            calendar.endings.evict(victim.admitted_workload)
         if verdict.placement:
             verdict.placement.take()
             self.claims.add(key, verdict.placement.worker, fleet)
@@ -350,7 +365,7 @@ class Scheduler:
         """The head may be another tenant's, so the others are told what it lacks and not who it is."""
         name = head.cursor.queue.name
         others = Cause(Reason.BLOCKED, f"{message}: {own.message}")
-        self._memory[self._forest.queues[name].root].blocks[name] = _Block(head.sort_key.key, own, others)
+        self._memory[self._forest.queues[name].root].blocks[name] = Block(head.sort_key.key, own, others)
         head.cursor.close()
 
     def _shield(self, snapshot: Snapshot, queue: ClusterQueue, no_fit: NoFit) -> None:

@@ -8,9 +8,9 @@ import pytest
 from hub.config import AdmissionFairSharing
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, Reservation, State, Timing
-from hub.scheduling import scheduler as scheduler_module
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.decisions import Admission, Preemption, to_apply
+from hub.scheduling.planning import calendar
 from hub.scheduling.reporting.explanations import Explanations
 from hub.scheduling.scheduler import Scheduler
 from tests.support.queues import cohort, cq, lq, policy, quota
@@ -415,9 +415,9 @@ def test_the_end_of_a_minimum_run_time_wakes_the_scheduler():
 
 def test_a_shape_that_does_not_fit_is_tried_once_and_again_only_when_its_cohort_changes(monkeypatch):
     judged = []
-    assign = scheduler_module.assign
+    assign = calendar.assign
     monkeypatch.setattr(
-        scheduler_module, "assign", lambda *arguments: judged.append(arguments[-1].key.name) or assign(*arguments)
+        calendar, "assign", lambda *arguments: judged.append(arguments[-1].key.name) or assign(*arguments)
     )
     holder = runs("r", "a", 1)
     scheduler_cache, scheduler = setting(

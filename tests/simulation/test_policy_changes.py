@@ -20,7 +20,7 @@ def test_S_12_a_quota_that_follows_the_fleet_costs_other_queues_nothing(virtual_
             with (
                 mock.patch.object(Observer, "observe", autospec=True, side_effect=Observer.observe) as observe,
                 mock.patch.object(Scheduler, "reason_for", autospec=True, side_effect=Scheduler.reason_for) as explain,
-                mock.patch("hub.scheduling.scheduler.assign", side_effect=assign) as judge,
+                mock.patch("hub.scheduling.planning.calendar.assign", side_effect=assign) as judge,
             ):
                 change()
                 await asyncio.sleep(6)

@@ -38,7 +38,16 @@ from hub.pacing import Pace
 from hub.scheduling.cache.pending_queue import sort_key_of
 from hub.scheduling.config.demand import Priorities
 from hub.scheduling.config.policy import Policy
-from hub.scheduling.decisions import Admission, Decision, Preemption, Refusal, Withdrawal, records_after, to_apply
+from hub.scheduling.decisions import (
+    Admission,
+    Change,
+    Decision,
+    Preemption,
+    Refusal,
+    Withdrawal,
+    records_after,
+    to_apply,
+)
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.recharge import recharge
 from hub.scheduling.reporting.explanations import Explanations
@@ -264,10 +273,11 @@ class Cycle(Controller):
     async def _dispatch(self, keys: Iterable[Key]) -> None:
         searching, now, pace = self._staging.searching, clock.now(), Pace()
         fleet = self._worker_snapshots.fleet()
-        dispatch = Dispatch(self._policy, fleet, self._reports.rejections, ids.new_id, now)
-        due = sorted(filter(None, map(searching.get, keys)), key=sort_key_of)
-        if due:
-            self._scheduler.keep_room_for_preemptors(fleet)
+        if not (due := sorted(filter(None, map(searching.get, keys)), key=sort_key_of)):
+            return
+        calendar = self._scheduler.calendar(fleet, now)
+        dispatch = Dispatch(self._policy, fleet, self._reports.rejections, ids.new_id, now, calendar)
+        self._scheduler.keep_room_for_preemptors(fleet)
         for workload in due:
             try:
                 self._scheduler.claims.release(workload.key, fleet)
@@ -282,7 +292,7 @@ class Cycle(Controller):
             await pace.keep()
         self._worker_snapshots.start_lookups(fleet)
 
-    async def _decide(self) -> list[Admission | Preemption]:
+    async def _decide(self) -> list[Change]:
         taken: list[Decision] = []
         refusing: set[str] = set()
         began, pace, fleet = clock.monotonic(), Pace(), self._worker_snapshots.fleet()

@@ -48,6 +48,7 @@ class WorkerSnapshots(Controller):
         """A cluster with several names has one capacity, in which the work of all of them counts."""
         capacities: dict[str | None, tuple[FreeCapacity | WorkerQueues, WorkerSession]] = {}
         names, now = cache(self._names_by_identity), clock.monotonic()
+        books_nodes = cache(lambda: self._config_cache.policy.books_nodes)
 
         def take(worker: str) -> WorkerSnapshot | Unusable:
             if worker == MANAGER:
@@ -58,7 +59,8 @@ class WorkerSnapshots(Controller):
             if session is None or not session.accepting:
                 return CONNECTING if connector.state.active else Unusable(f"not connected ({connector.state.reason})")
             if identity not in capacities:
-                capacities[identity] = (self._capacity(session, names()[identity] or [worker], limits), session)
+                aliases = names()[identity] or [worker]
+                capacities[identity] = (self._capacity(session, aliases, limits, one_by_one=books_nodes()), session)
             capacity, seen_through = capacities[identity]
             return WorkerSnapshot(
                 capacity,
@@ -98,7 +100,9 @@ class WorkerSnapshots(Controller):
             names[connector.state.identity].append(connector.state.worker)
         return names
 
-    def _capacity(self, session: WorkerSession, names: list[str], limits: WorkerLimits) -> FreeCapacity | WorkerQueues:
+    def _capacity(
+        self, session: WorkerSession, names: list[str], limits: WorkerLimits, *, one_by_one: bool
+    ) -> FreeCapacity | WorkerQueues:
         sent, latest = self._worker_usage, self._staging.latest
         if session.queued:
             keys = dict.fromkeys(key for name in names for key in sent.requests[name])
@@ -106,7 +110,7 @@ class WorkerSnapshots(Controller):
         if not session.sees_room:
             return UnknownCapacity(sum(len(sent.requests[name]) for name in names))
         starting = {key: workload for name in names for key, workload in sent.starting[name].items()}
-        return session.nodes.room(starting, limits.shapes, latest, self._latest_by_attempt)
+        return session.nodes.room(starting, limits.shapes, latest, self._latest_by_attempt, one_by_one=one_by_one)
 
     def _latest_by_attempt(self, attempt: str) -> Workload | None:
         committed = self._workload_cache.by_attempt(attempt)

@@ -88,8 +88,13 @@ class WorkerNodes:
         shapes: tuple[NodeShape, ...],
         record: Callable[[Key], Workload | None],
         by_attempt: Callable[[str], Workload | None],
+        *,
+        one_by_one: bool = False,
     ) -> FreeCapacity:
-        """What is free, less the pods still to come: of `starting`, and of jobs that are between two pods."""
+        """What is free, less the pods still to come: of `starting`, and of jobs that are between two pods.
+
+        Counted `one_by_one`, those pods cost more, but can leave with their workloads in a plan for later.
+        """
         scalable_nodes = self.inventory.scalable_nodes(shapes)
         room = FreeCapacity(self.inventory, scalable_nodes, lambda key: self._taken_by(record(key)), self.gating)
         short = dict(starting)
@@ -101,7 +106,9 @@ class WorkerNodes:
                 del self._thinned[owner]
         for workload in short.values():
             self._hold_assigned(room, workload)
-        if short:
+            if one_by_one:
+                room.hold(self._to_come([workload]), workload.key)
+        if short and not one_by_one:
             room.hold(self._to_come(short.values()))
         return room
 

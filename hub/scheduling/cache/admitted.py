@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
@@ -42,6 +43,13 @@ class AdmittedWorkload(NamedTuple):
     reachable: bool = True
     """Evicting one whose worker cannot be reached, or does not end it, would free nothing."""
 
+    @property
+    def ends_by(self) -> datetime:
+        """Not for one that the present cycle has admitted."""
+        since = self.admitted_at or _EPOCH - self.order.earliness
+        end = since + timedelta(seconds=self.sort_key.time_limit)
+        return min(end, self.stopping_since or end)
+
     @classmethod
     def just_now(
         cls, sort_key: SortKey, cluster_queue: str, charges: Mapping[Slot, int], worker: str | None
@@ -58,6 +66,8 @@ class AdmittedWorkloads:
         self._by_queue: dict[str, dict[Key, AdmittedWorkload]] = defaultdict(dict)
         self._by_worker: dict[str, dict[str | None, SortedList[AdmittedWorkload]]] = defaultdict(dict)
         self._stopping: dict[str, dict[Key, AdmittedWorkload]] = defaultdict(dict)
+        self._by_end: SortedList[tuple[datetime, AdmittedWorkload]] | None = None
+        """Kept from the first time that it is asked for."""
 
     def __getitem__(self, queue: str) -> Mapping[Key, AdmittedWorkload]:
         return self._by_queue[queue]
@@ -71,7 +81,15 @@ class AdmittedWorkloads:
     def stopping(self, queue: str) -> Mapping[Key, AdmittedWorkload]:
         return self._stopping[queue]
 
+    def ending_by(self, moment: datetime) -> Iterator[tuple[datetime, AdmittedWorkload]]:
+        """Each with its end, the earliest first."""
+        if self._by_end is None:
+            self._by_end = SortedList((each.ends_by, each) for queue in self.values() for each in queue.values())
+        return takewhile(lambda entry: entry[0] <= moment, self._by_end)
+
     def add(self, admitted_workload: AdmittedWorkload) -> None:
+        if self._by_end is not None:
+            self._by_end.add((admitted_workload.ends_by, admitted_workload))
         queue, key, worker = admitted_workload.cluster_queue, admitted_workload.key, admitted_workload.worker
         self._by_queue[queue][key] = admitted_workload
         if worker not in self._by_worker[queue]:
@@ -82,6 +100,8 @@ class AdmittedWorkloads:
 
     def remove(self, queue: str, key: Key) -> None:
         listed = self._by_queue[queue].pop(key)
+        if self._by_end is not None:
+            self._by_end.remove((listed.ends_by, listed))
         self._by_worker[queue][listed.worker].remove(listed)
         if not self._by_worker[queue][listed.worker]:
             del self._by_worker[queue][listed.worker]

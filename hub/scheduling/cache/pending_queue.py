@@ -5,12 +5,12 @@ equivalence class: if the first workload of a class does not fit, none of the ot
 never has to look at them.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from sortedcontainers import SortedList
+from sortedcontainers import SortedKeyList, SortedList
 
 from hub.api.resources import Key
 from hub.jobs.cluster_affinity import ClusterAffinity
@@ -20,6 +20,9 @@ from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import Surcharge
 from hub.lifecycle.model.workload import Workload
 
+NO_TIME_LIMIT = 100 * 365 * 86400
+"""So a workload without one ends after all that have one, and after those that started before it."""
+
 
 class SortKey(NamedTuple):
     """Sorts as the queue does."""
@@ -28,6 +31,8 @@ class SortKey(NamedTuple):
     queued_at: datetime
     arrival: int
     key: Key
+    time_limit: int = NO_TIME_LIMIT
+    """In seconds. It has no part in this order, since no two keys are equal."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +77,8 @@ class Bucket(NamedTuple):
 
 
 def sort_key_of(workload: Workload) -> SortKey:
-    return SortKey(-workload.demand.priority, workload.queued_at, workload.arrival, workload.key)
+    time_limit = workload.time_limit or NO_TIME_LIMIT
+    return SortKey(-workload.demand.priority, workload.queued_at, workload.arrival, workload.key, time_limit)
 
 
 def bucket_of(workload: Workload, *, may_preempt: bool) -> Bucket:
@@ -102,10 +108,16 @@ def bucket_of(workload: Workload, *, may_preempt: bool) -> Bucket:
     return Bucket(equivalence_class, Key(workload.key.namespace, workload.demand.local_queue))
 
 
+def _shortest_first(sort_key: SortKey) -> tuple[int, SortKey]:
+    return sort_key.time_limit, sort_key
+
+
 class PendingQueue:
     def __init__(self) -> None:
         self._whole: dict[str, SortedList[SortKey]] = {}
         self._buckets: dict[str, dict[Bucket, SortedList[SortKey]]] = {}
+        self._by_time_limit: dict[str, dict[Bucket, SortedKeyList[SortKey, tuple[int, SortKey]]]] = {}
+        """Only for the queues of which it has been asked."""
 
     def add(self, bucket: Bucket, sort_key: SortKey) -> bool:
         """Says whether it is the first of its bucket."""
@@ -117,19 +129,32 @@ class PendingQueue:
             sort_keys = self._buckets[queue][bucket] = SortedList()
         self._whole[queue].add(sort_key)
         sort_keys.add(sort_key)
+        if (by_time_limit := self._by_time_limit.get(queue)) is not None:
+            by_time_limit.setdefault(bucket, SortedKeyList(key=_shortest_first)).add(sort_key)
         return sort_keys[0] == sort_key
 
     def remove(self, bucket: Bucket, sort_key: SortKey) -> None:
         queue = bucket.equivalence_class.cluster_queue
         self._whole[queue].remove(sort_key)
         self._buckets[queue][bucket].remove(sort_key)
+        if by_time_limit := self._by_time_limit.get(queue, {}):
+            by_time_limit[bucket].remove(sort_key)
         if not self._buckets[queue][bucket]:
             del self._buckets[queue][bucket]
+            by_time_limit.pop(bucket, None)
         if not self._whole[queue]:
             del self._whole[queue], self._buckets[queue]
+            self._by_time_limit.pop(queue, None)
 
     def buckets(self, queue: str) -> Mapping[Bucket, SortedList[SortKey]]:
         return self._buckets.get(queue, {})
+
+    def by_time_limit(self, queue: str) -> Mapping[Bucket, Iterable[SortKey]]:
+        """The buckets, each with its shortest first."""
+        if queue not in self._by_time_limit:
+            buckets = self.buckets(queue).items()
+            self._by_time_limit[queue] = {bucket: SortedKeyList(jobs, key=_shortest_first) for bucket, jobs in buckets}
+        return self._by_time_limit[queue]
 
     def sort_keys(self, queue: str) -> Iterator[SortKey]:
         return iter(self._whole.get(queue, ()))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
 from hub.lifecycle.model.causes import Reason
-from hub.lifecycle.model.records import ENDED, State
+from hub.lifecycle.model.records import ENDED, ReservedStart, State
 from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.admitted import AdmittedWorkload, AdmittedWorkloads, EvictionOrder
 from hub.scheduling.cache.pending_queue import (
@@ -55,6 +55,7 @@ class SchedulerCache:
         self.unready = 0
         """Admitted workloads whose pods are not ready."""
         self.spots: dict[Key, tuple[Bucket, SortKey]] = {}
+        self.reserved_starts: dict[Key, ReservedStart] = {}
         self.gates: Mapping[str, Sequence[Gate]] = {}
         """By ClusterQueue."""
         self.changes = Changes()
@@ -72,6 +73,7 @@ class SchedulerCache:
             self.changes.room = True
         if subject := new or old:
             self._move_in_queue(subject.key, spot)
+            self._reserve_start(subject.key, new.reserved_start if new and spot else None)
         if before == after:
             return
         if before:
@@ -128,6 +130,15 @@ class SchedulerCache:
             return None
         times = self._preempted[workload.cluster_queue or ""][workload.key]
         return bucket_of(workload, may_preempt=times < MOST_PREEMPTIONS), sort_key_of(workload)
+
+    def _reserve_start(self, key: Key, start: ReservedStart | None) -> None:
+        if self.reserved_starts.get(key) == start:
+            return
+        self.changes.room = True
+        if start:
+            self.reserved_starts[key] = start
+        else:
+            del self.reserved_starts[key]
 
     def _move_in_queue(self, key: Key, after: tuple[Bucket, SortKey] | None) -> None:
         before = self.spots.get(key)

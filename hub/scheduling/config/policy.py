@@ -209,6 +209,11 @@ class Policy:
         """False if that is left to an outside controller."""
         return self.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE, keys.INCREMENTAL)
 
+    @property
+    def books_nodes(self) -> bool:
+        """Whether it matters when each workload will leave its nodes."""
+        return bool(self.reservations) or any(queue.backfills for queue in self.cluster_queues.values())
+
     def behind(self, local_queue: Key) -> ClusterQueue | None:
         entrance = self.local_queues.get(local_queue)
         return self.cluster_queues.get(entrance.cluster_queue or "") if entrance else None

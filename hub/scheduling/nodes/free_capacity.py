@@ -5,7 +5,7 @@ them. Pods are counted per node and not one by one, so the cost does not follow 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -16,7 +16,7 @@ from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.records import AssignedPodSet
 from hub.lifecycle.model.topology import TopologyAssignment
 from hub.scheduling.nodes.inventory import Inventory, Node, ScalableNodes
-from hub.scheduling.nodes.plans import Placed, Plan, plan_of, requests_of, size_of, sum_of
+from hub.scheduling.nodes.plans import Placed, Plan, negated, plan_of, requests_of, size_of, sum_of
 from hub.scheduling.nodes.spreading import Spreading
 from hub.scheduling.nodes.topology.domains import DomainCounts
 from hub.scheduling.nodes.topology.fit import SCATTERED, Tightness, place, request_of, tightest
@@ -69,7 +69,7 @@ class FreeCapacity:
         self._taken: Plan = {}
         self._total: dict[str, int] = defaultdict(int)
         self._freed: set[str] = set()
-        self._unplanned: Sequence[PodSet] = ()
+        self._unplanned: list[tuple[Key | None, PodSet]] = []
         self._contested: set[Constraints] = set()
         self._promised: dict[Key | None, list[Placed]] = defaultdict(list)
         """By workload, where that is known: pods that count on nodes and are not there yet."""
@@ -153,6 +153,22 @@ class FreeCapacity:
         taken = self._taken.get(node.name, _UNTOUCHED)
         return self.inventory.pods_on(node, pod_set, sum_of(taken, planned) if planned else taken)
 
+    def free_on(self, node: Node, resource: str) -> int:
+        self._plan_the_held()
+        return self.inventory.gap(node, resource) - self._taken.get(node.name, _UNTOUCHED).get(resource, 0)
+
+    def has_room_for(self, plan: Plan) -> bool:
+        nodes = self.inventory.nodes
+        return all(
+            name in nodes and all(amount <= self.free_on(nodes[name], resource) for resource, amount in amounts.items())
+            for name, amounts in plan.items()
+        )
+
+    @property
+    def kept_free(self) -> Set[str]:
+        """The nodes on which some of what is free now is kept for later."""
+        return frozenset()
+
     def on_new_nodes(self, pod_set: PodSet) -> int:
         """How many of its pods could go on nodes that the cluster would add."""
         return sum(pods for _, pods in self._spreading.scale(pod_set, {}, pod_set.count))
@@ -191,9 +207,12 @@ class FreeCapacity:
         self._plan_the_held()
         return ((key, each) for key, placed in self._promised.items() for each in placed)
 
-    def hold(self, pod_sets: Sequence[PodSet]) -> None:
-        """Sets aside room for pods that were sent but are on no node yet. Most rooms are asked only for their load."""
-        self._unplanned = pod_sets
+    def hold(self, pod_sets: Sequence[PodSet], key: Key | None = None) -> None:
+        """Sets aside room for pods that were sent but are on no node yet. Most rooms are asked only for their load.
+
+        Without a `key` the pods of many workloads cost as little as one's, but nothing says when they will leave.
+        """
+        self._unplanned += [(key, pod_set) for pod_set in pod_sets]
         for pod_set in pod_sets:
             self._count(pod_set, pod_set.count)
 
@@ -215,6 +234,7 @@ class FreeCapacity:
     def occupied_by(self, key: Key) -> Plan:
         """What the workload's pods take, and what is promised to it."""
         if (plan := self._occupied.get(key)) is None:
+            self._plan_the_held()
             plan = self._occupied[key] = dict(self._taken_by(key)) if self._taken_by else {}
             for node, amounts in plan_of(self._promised.get(key, ())).items():
                 plan[node] = sum_of(plan.get(node), amounts)
@@ -224,12 +244,16 @@ class FreeCapacity:
         return self.copy_without(workloads) if workloads else self
 
     def copy_without(self, workloads: Sequence[Key]) -> "FreeCapacity":
-        self._plan_the_held()
         room = FreeCapacity(self.inventory, self.scalable_nodes, self.occupied_by, self.gating)
-        room._taken, room._contested = dict(self._taken), self._contested
+        room.continue_from(self)
         for key in workloads:
             room.vacate(key, 1)
         return room
+
+    def continue_from(self, room: "FreeCapacity") -> None:
+        """Takes over what is taken and freed there, and goes its own way from here on."""
+        room._plan_the_held()
+        self._taken, self._freed, self._contested = dict(room._taken), set(room._freed), room._contested
 
     def vacate(self, key: Key, sign: int) -> None:
         """Takes a workload off its nodes, or with -1 puts it back."""
@@ -238,7 +262,7 @@ class FreeCapacity:
 
     def _occupy(self, plan: Plan, sign: int) -> None:
         for node, amounts in plan.items():
-            self._taken[node] = sum_of(self._taken.get(node), amounts if sign > 0 else _negated(amounts))
+            self._taken[node] = sum_of(self._taken.get(node), amounts if sign > 0 else negated(amounts))
 
     def _count(self, pod_set: PodSet, pods: int) -> None:
         for resource, amount in requests_of(pod_set):
@@ -252,10 +276,11 @@ class FreeCapacity:
         """
         if not self._unplanned:
             return
-        pod_sets, self._unplanned = self.as_made(self._unplanned), ()
-        for pod_set in sorted(pod_sets, key=size_of, reverse=True):
+        keys, pod_sets = [key for key, _ in self._unplanned], self.as_made([each for _, each in self._unplanned])
+        self._unplanned = []
+        for key, pod_set in sorted(zip(keys, pod_sets, strict=True), key=lambda each: size_of(each[1]), reverse=True):
             placed, left_over = self._spreading.predict(pod_set, {}, scaling=True)
-            self._promised[None].append(placed)
+            self._promised[key].append(placed)
             self._occupy(plan_of([placed]), 1)
             alone = FreeCapacity(self.inventory, self.scalable_nodes)
             if left_over and left_over > alone._spreading.predict(pod_set, {}, scaling=True)[1]:
@@ -275,10 +300,6 @@ class FreeCapacity:
     @property
     def _spreading(self) -> Spreading:
         return Spreading(self.inventory, self.scalable_nodes, self.pods_on, self._taken, self._freed)
-
-
-def _negated(amounts: Amounts) -> Amounts:
-    return {resource: -amount for resource, amount in amounts.items()}
 
 
 class UnknownCapacity(FreeCapacity):

@@ -50,7 +50,7 @@ def _hosts_to_avoid(
     own: Placed, job: Sequence[Placed], room: FreeCapacity, preemptors: Collection[Key]
 ) -> tuple[str, ...]:
     pod_set, siblings = own.pod_set, [each for each in job if each is not own]
-    kept_free: set[str] = set()
+    kept_free = set(room.kept_free)
     counted_on: set[str] = set()
     for key, other in (*room.promised(), *((None, sibling) for sibling in siblings)):
         if key in preemptors:

@@ -40,3 +40,7 @@ def plan_of(placed: Iterable[Placed]) -> Plan:
 
 def sum_of(first: Amounts | None, second: Amounts) -> Amounts:
     return {**first, **{r: amount + first.get(r, 0) for r, amount in second.items()}} if first else second
+
+
+def negated(amounts: Amounts) -> Amounts:
+    return {resource: -amount for resource, amount in amounts.items()}

@@ -56,6 +56,7 @@ class Placement:
     confirms: Callable[[], bool]
     queued: bool = False
     may_preempt: bool = False
+    placed: Sequence[Placed] = ()
 
 
 class WorkerFilter:
@@ -127,7 +128,7 @@ class WorkerFilter:
             if placed is not None:
                 found.add(worker)
                 take = partial(self._take_room, worker_snapshot, room, placed)
-                yield Placement(worker, rank, take, partial(worker_snapshot.confirms, self._key))
+                yield Placement(worker, rank, take, partial(worker_snapshot.confirms, self._key), placed=placed)
 
     def queued(self, gone: Sequence[AdmittedWorkload] = ()) -> list[Placement]:
         """All that its offers allow, since a queue can make room by waiting, preempting or provisioning."""

@@ -107,10 +107,12 @@ class CohortUsage:
                 cohort_usage.add(queue, usage_by_queue.of(Key("", queue.name)).usage)
         return cohort_usage
 
-    def copy(self) -> Self:
+    def copy(self, root: QuotaNode | None = None) -> Self:
+        """Of all trees, or of one."""
         cohort_usage = type(self)()
         for node, usage in self.usage.items():
-            cohort_usage.usage[node].update(usage)
+            if root is None or node.root is root:
+                cohort_usage.usage[node].update(usage)
         return cohort_usage
 
     def add(self, queue: QuotaNode, charges: Charges, sign: int = 1) -> None:

@@ -37,6 +37,7 @@ class FlavorSearch:
         self.miss = ""
         """Why the first pod set that found no free flavor did not."""
         self._cohort_usage = snapshot.cohort_usage
+        self._available = snapshot.available
         self._queue = queue
         self._node = snapshot.forest.queues[queue.name]
         self._preemptor = preemptor
@@ -148,7 +149,7 @@ class FlavorSearch:
         """What is short, and whether no preemption could help."""
         node, causes, hopeless = self._node, [], False
         for slot, amount in needed.items():
-            missing = amount - max(0, self._cohort_usage.available(node, slot))
+            missing = amount - max(0, self._available(node, slot))
             if missing <= 0:
                 continue
             flavor, resource = slot

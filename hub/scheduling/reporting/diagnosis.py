@@ -9,6 +9,7 @@ from itertools import islice
 
 from hub.api import quantity
 from hub.api.model import Json
+from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import AssignedPodSet
 from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.pending_queue import bucket_of, sort_key_of
@@ -16,11 +17,13 @@ from hub.scheduling.config.policy import ClusterQueue
 from hub.scheduling.placement import refusals
 from hub.scheduling.placement.worker_filter import ON_MANAGER, WorkerFilter
 from hub.scheduling.placement.worker_snapshot import Fleet
+from hub.scheduling.planning.calendar import Calendar
 from hub.scheduling.quota.flavors import FlavorSearch
 from hub.scheduling.quota.preemption.preemptor import Preemptor
 from hub.scheduling.quota.snapshot import Snapshot
 
 _MOST_CHOICES = 8
+_KEPT = "its free nodes are kept for a reserved start or a Reservation"
 
 
 def quota_for(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Iterator[Json]:
@@ -51,13 +54,22 @@ def rejections(snapshot: Snapshot, fleet: Fleet, queue: ClusterQueue, workload: 
     if not choices:
         return {}
     workers, bucket = (queue.multikueue or ON_MANAGER).workers, bucket_of(workload, may_preempt=False)
-    by_flavor = [
-        WorkerFilter(fleet, queue, workload.key, bucket, workload.demand.pod_sets, assignments, workers)
-        for assignments in choices
-    ]
-    able = {placement.worker for each in by_flavor for placement in (*each.plain(), *each.queued())}
+
+    def filters(fleet: Fleet) -> list[WorkerFilter]:
+        pod_sets = workload.demand.pod_sets
+        return [WorkerFilter(fleet, queue, workload.key, bucket, pod_sets, each, workers) for each in choices]
+
+    *without_booked, whole = Calendar(snapshot, fleet).fleets_for(queue, sort_key_of(workload))
+    by_flavor = filters(whole)
+    able, kept = _able(by_flavor), {}
+    if without_booked and workload.cause.reason is Reason.KEPT_FOR_OTHERS:
+        kept = dict.fromkeys(able - _able(filters(without_booked[0])), _KEPT)
     named = dict.fromkeys(workload.demand.affinity.names, "it is not among the queue's workers")
-    return named | {worker: None if worker in able else refusals.why_not(worker, by_flavor) for worker in workers}
+    return named | {name: kept.get(name) if name in able else refusals.why_not(name, by_flavor) for name in workers}
+
+
+def _able(by_flavor: Sequence[WorkerFilter]) -> set[str]:
+    return {placement.worker for each in by_flavor for placement in (*each.plain(), *each.queued())}
 
 
 def _choices(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> list[Sequence[AssignedPodSet]]:

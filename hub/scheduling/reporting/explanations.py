@@ -11,9 +11,10 @@ from itertools import islice
 
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import State
+from hub.lifecycle.model.records import MANAGER, ReservedStart, State
 from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
+from hub.scheduling.planning.bookings import shown
 from hub.scheduling.scheduler import Scheduler
 
 _FRONT = 20
@@ -63,9 +64,20 @@ class Explanations:
         cause = scheduler.reason_for(workload.key)
         if cause is None or cause.reason is Reason.PREEMPTING:
             return cause
-        if scheduler.policy.cluster_queues[equivalence_class.cluster_queue].by_recent_use:
+        queue = scheduler.policy.cluster_queues[equivalence_class.cluster_queue]
+        if start := workload.reserved_start:
+            return replace(cause, message=f"{cause.message}. {_reserved(start)}")
+        if queue.backfills:
+            return cause  # A count by age would mislead.
+        if queue.by_recent_use:
             return replace(cause, message=f"{cause.message}. LocalQueues with less recent usage go first")
         ahead = self._scheduler_cache.pending.ahead_of(equivalence_class.cluster_queue, sort_key)
         # Far back the exact number would change with every admission, and mean a write for each workload.
         count = str(ahead) if ahead < 10 else f"{10 ** (len(str(ahead)) - 1)} or more"
         return replace(cause, message=f"{cause.message}. Ahead of it: {count}") if ahead else cause
+
+
+def _reserved(start: ReservedStart) -> str:
+    where = f" on worker {start.worker}" if start.worker and start.worker != MANAGER else ""
+    when = "once workloads without a time limit have ended" if start.is_open_ended else f"for {shown(start.at)}"
+    return f"Its start is reserved{where} {when}"

@@ -43,7 +43,7 @@ class Preemptor:
         victims = Victims(self._snapshot, self._node, charges)
         for victim in plan.victims:
             victims.take(victim)
-        is_free = all(amount <= self._snapshot.cohort_usage.available(self._node, s) for s, amount in charges.items())
+        is_free = all(amount <= self._snapshot.available(self._node, s) for s, amount in charges.items())
         victims.put_all_back()
         return is_free
 
@@ -74,7 +74,7 @@ class Preemptor:
         return RoomSearch(victims, candidates, methods, room).best()
 
     def _hold_enough(self, candidates: Candidates, slot: Slot, amount: int) -> bool:
-        missing = amount - self._snapshot.cohort_usage.available(self._node, slot)
+        missing = amount - self._snapshot.available(self._node, slot)
         held = (each.charges.get(slot, 0) for node in candidates.queues for each in candidates.with_quota(node))
         return any(total >= missing for total in accumulate(held))
 

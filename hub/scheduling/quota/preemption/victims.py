@@ -42,7 +42,7 @@ class Victims:
         self.snapshot = snapshot
         self.node = node
         self.charges = charges
-        self.short: list[Slot] = [s for s, n in charges.items() if n > snapshot.cohort_usage.available(node, s)]
+        self.short: list[Slot] = [s for s, n in charges.items() if n > snapshot.available(node, s)]
         self.contested = self.short or list(charges)
         self.taken: dict[Key, Victim] = {}
         self.clearance: Clearance | None = None
@@ -80,7 +80,7 @@ class Victims:
     def frees_quota(self, method: Method) -> bool:
         usage = self.snapshot.cohort_usage
         return all(
-            amount <= usage.available(self.node, slot)
+            amount <= self.snapshot.available(self.node, slot)
             and (method.may_borrow or not usage.borrows(self.node, slot, amount))
             for slot, amount in self.charges.items()
         )

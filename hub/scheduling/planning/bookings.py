@@ -1,0 +1,61 @@
+"""Quota and nodes that are kept for someone during a window: by a reserved start, or by a Reservation."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple, Self
+
+from hub.api.quantity import Amounts
+from hub.lifecycle.model.records import ReservedStart
+from hub.scheduling.cache.pending_queue import EquivalenceClass, SortKey
+from hub.scheduling.cache.worker_usage import requested
+from hub.scheduling.config.policy import Window
+from hub.scheduling.nodes.plans import Plan
+from hub.scheduling.quota.cohorts import Charges
+
+
+class Kept(NamedTuple):
+    """On one worker."""
+
+    nodes: Plan
+    total: Amounts
+    """What counts against its offers."""
+
+
+@dataclass(frozen=True, slots=True)
+class Booking:
+    window: Window
+    cluster_queue: str
+    charges: Charges
+    workers: tuple[str, ...]
+    """Those on which it may keep something."""
+    kept: Callable[[], Mapping[str, Kept]]
+    """By worker. It can be costly to work out, so it is asked for only when nodes matter."""
+    what: str
+    """For other tenants to read, so it names no job."""
+    job: SortKey | None = None
+    """Whose reserved start it is. None for a Reservation, towards which its queue's own use counts."""
+
+    @classmethod
+    def of_start(cls, start: ReservedStart, equivalence_class: EquivalenceClass, job: SortKey, now: datetime) -> Self:
+        """One that is due keeps its place for as long as it waits for others to stop."""
+        nodes: Plan = {node: dict(amounts) for node, amounts in start.nodes}
+        kept = {start.worker: Kept(nodes, requested(equivalence_class.pod_sets))} if start.worker else {}
+        when = "" if start.is_open_ended else f" for {shown(start.at)}"
+        return cls(
+            run_from(max(start.at, now), job),
+            equivalence_class.cluster_queue,
+            {(charge.flavor, charge.resource): charge.amount for charge in start.charges},
+            tuple(kept),
+            lambda: kept,
+            f"a start in ClusterQueue {equivalence_class.cluster_queue} is reserved{when}",
+            job,
+        )
+
+
+def run_from(start: datetime, job: SortKey) -> Window:
+    return Window(start, start + timedelta(seconds=job.time_limit))
+
+
+def shown(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"

@@ -1,0 +1,189 @@
+"""All that is booked, as one pass of the scheduler sees it, and which of it each workload has to leave alone.
+
+A workload is first judged as if nothing were booked. Only one that would fit is judged again, for its whole run.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from hub.api.resources import Key
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import ReservedStart
+from hub.scheduling.assignment import Assignment, NoFit, assign
+from hub.scheduling.cache.admitted import AdmittedWorkload
+from hub.scheduling.cache.pending_queue import EquivalenceClass, SortKey
+from hub.scheduling.config.policy import ClusterQueue, Window
+from hub.scheduling.placement.worker_snapshot import Fleet
+from hub.scheduling.planning.bookings import Booking, run_from, shown
+from hub.scheduling.planning.endings import Endings
+from hub.scheduling.planning.outlook import Outlook
+from hub.scheduling.planning.reservations import ReservedCapacity, workers_of
+from hub.scheduling.quota.preemption.victims import below_shared
+from hub.scheduling.quota.snapshot import Snapshot
+
+_OBSTACLES_NAMED = 3
+_KEPT = "What is free now is needed later, and it has no time limit that ends before then"
+
+
+class Calendar:
+    def __init__(self, snapshot: Snapshot, fleet: Fleet) -> None:
+        self.snapshot, self.fleet, self.endings = snapshot, fleet, Endings(snapshot)
+        self.starts: dict[Key, tuple[ReservedStart, Booking]] = {}
+        self.lapsed: list[Key] = []
+        """Those that have a reserved start in a queue that no longer backfills."""
+        self.reservations: list[ReservedCapacity] = []
+        policy, scheduler_cache = snapshot.policy, snapshot.scheduler_cache
+        for key, start in scheduler_cache.reserved_starts.items():
+            (equivalence_class, _), job = scheduler_cache.spots[key]
+            if (queue := policy.cluster_queues.get(equivalence_class.cluster_queue)) and queue.backfills:
+                self.reserve(equivalence_class, job, start)
+            else:
+                self.lapsed.append(key)
+        for reservation in policy.reservations:
+            if snapshot.now < reservation.window.end:
+                older = [each.booking for each in self.reservations]
+                self.reservations.append(
+                    ReservedCapacity(reservation, snapshot, fleet, self.endings, older, self._booked_starts)
+                )
+
+    # What the pass decides.
+
+    def reserve(self, equivalence_class: EquivalenceClass, job: SortKey, start: ReservedStart | None) -> None:
+        if start is None:
+            self.starts.pop(job.key, None)
+        else:
+            self.starts[job.key] = (start, Booking.of_start(start, equivalence_class, job, self.snapshot.now))
+
+    def start(self, workload: AdmittedWorkload, *, awaits_victims: bool = False) -> None:
+        self.starts.pop(workload.key, None)
+        self.endings.start(workload, run_from(self.snapshot.now, workload.sort_key).end, awaits_victims=awaits_victims)
+        for each in self.reservations:
+            if each.booking.cluster_queue == workload.cluster_queue:
+                each.kept.cache_clear()
+
+    # What it allows.
+
+    def judge(self, equivalence_class: EquivalenceClass, job: SortKey) -> Assignment | NoFit:
+        verdict = assign(self.snapshot, self.fleet, equivalence_class, job)
+        if isinstance(verdict, NoFit) or not (self.starts or self.reservations or self.snapshot.policy.maintenance):
+            return verdict
+        queue, run = self.snapshot.policy.cluster_queues[equivalence_class.cluster_queue], self.run_of(job)
+        bookings, closures = self._binding(queue, job, verdict), self.closures(queue, run)
+        if not (bookings or closures):
+            return verdict
+        within = self._judge_beside(bookings, equivalence_class, job)
+        own = self.starts.get(job.key)
+        if isinstance(within, NoFit) and own and own[0].at <= self.snapshot.now:
+            # Those that it follows have ended a little late. It must not lose its turn to those that follow it.
+            bookings = self.ahead_of(job, bookings)
+            within = self._judge_beside(bookings, equivalence_class, job)
+        if isinstance(within, Assignment):
+            return within
+        return self._kept_for_others(within, bookings, closures)
+
+    def fleets_for(self, queue: ClusterQueue, job: SortKey) -> list[Fleet]:
+        """The workers for the length of its run: first without what is booked there, if anything is, and then with it."""
+        run = self.run_of(job)
+        bookings = [each for each in self.others(queue, job) if each.window.overlaps(run)]
+        whole = self.outlook(run, (), starts_now=True) if self.snapshot.policy.maintenance else self.fleet
+        return [self.outlook(run, bookings, starts_now=True), whole] if bookings else [whole]
+
+    def run_of(self, job: SortKey) -> Window:
+        return run_from(self.snapshot.now, job)
+
+    def outlook(self, run: Window, bookings: Sequence[Booking], *, starts_now: bool) -> Outlook:
+        return Outlook(self.snapshot, self.fleet, self.endings, run, bookings, starts_now=starts_now)
+
+    def others(self, queue: ClusterQueue, job: SortKey) -> list[Booking]:
+        """The bookings that share quota or a worker with it, apart from those of lower priorities in its own queue."""
+        if not (self.starts or self.reservations):
+            return []
+        nodes, workers = self.snapshot.forest.queues, set(workers_of(queue))
+        starts = (
+            booking
+            for booking in self._booked_starts()
+            if booking.job and booking.job.key != job.key
+            if booking.cluster_queue != queue.name or booking.job.negated_priority <= job.negated_priority
+        )
+        reserved = (each.booking for each in self.reservations if each.booking.cluster_queue != queue.name)
+        return [
+            booking
+            for booking in (*starts, *reserved)
+            if nodes[booking.cluster_queue].root is nodes[queue.name].root or not workers.isdisjoint(booking.workers)
+        ]
+
+    def ahead_of(self, job: SortKey, bookings: Iterable[Booking]) -> list[Booking]:
+        """Those to which its own reserved start gives way, if the two no longer fit together."""
+        start, own = self.starts[job.key]
+
+        def is_ahead(other: SortKey, cluster_queue: str) -> bool:
+            outranks = cluster_queue == own.cluster_queue and other.negated_priority < job.negated_priority
+            return outranks or (self.starts[other.key][0].at, other) < (start.at, job)
+
+        return [each for each in bookings if each.job is None or is_ahead(each.job, each.cluster_queue)]
+
+    def closures(self, queue: ClusterQueue, run: Window) -> list[tuple[Window, str]]:
+        maintenance = self.snapshot.policy.maintenance
+        return [
+            (window, f"worker {worker} has maintenance from {shown(window.start)} to {shown(window.end)}")
+            for worker in (workers_of(queue) if maintenance else ())
+            for window in maintenance.get(worker, ())
+            if window.overlaps(run)
+        ]
+
+    def _booked_starts(self) -> list[Booking]:
+        return [booking for _, booking in self.starts.values()]
+
+    def _judge_beside(
+        self, bookings: Sequence[Booking], equivalence_class: EquivalenceClass, job: SortKey
+    ) -> Assignment | NoFit:
+        outlook = self.outlook(self.run_of(job), bookings, starts_now=True)
+        root = self.snapshot.forest.queues[equivalence_class.cluster_queue].root
+        return assign(outlook.snapshot_of(root), outlook, equivalence_class, job)
+
+    def _binding(self, queue: ClusterQueue, job: SortKey, verdict: Assignment) -> list[Booking]:
+        run, now = self.run_of(job), self.snapshot.now
+        can_preempt_it = [each.booking for each in self.reservations if verdict.level and each.can_preempt(queue, now)]
+        return [
+            booking
+            for booking in self.others(queue, job)
+            if booking.window.overlaps(run)
+            and not any(booking is each for each in can_preempt_it)
+            and not self._goes_before(queue, job, verdict, booking)
+        ]
+
+    def _goes_before(self, queue: ClusterQueue, job: SortKey, verdict: Assignment, booking: Booking) -> bool:
+        """Another queue's reserved start, by the order of admission: borrowing, then fair shares, then priority."""
+        if booking.job is None or booking.cluster_queue == queue.name:
+            return False
+        ours, theirs = (self.snapshot.forest.queues[name] for name in (queue.name, booking.cluster_queue))
+        if ours.root is theirs.root:
+            then = self.endings.usage_at(booking.window.start, ours.root)
+            their_level = then.borrowing_level(theirs, booking.charges)
+            if bool(verdict.level) != bool(their_level):
+                return not verdict.level
+            if verdict.level and self.snapshot.policy.fair_strategies:
+                then.add(ours, verdict.choice.charges)
+                then.add(theirs, booking.charges)
+                branches = below_shared(ours, theirs)[-1], below_shared(theirs, ours)[-1]
+                return then.dominant_share(branches[0]) < then.dominant_share(branches[1])
+        return job.negated_priority < booking.job.negated_priority
+
+    def _kept_for_others(
+        self, no_fit: NoFit, bookings: Sequence[Booking], closures: Sequence[tuple[Window, str]]
+    ) -> NoFit:
+        obstacles = sorted(
+            [*((each.window, each.what) for each in bookings), *closures], key=lambda each: each[0].start
+        )
+        if not obstacles:
+            return no_fit
+        listed = list(dict.fromkeys(what for _, what in obstacles))
+        more = f"; and {len(listed) - _OBSTACLES_NAMED} more" if len(listed) > _OBSTACLES_NAMED else ""
+        message = f"{_KEPT}: {'; '.join(listed[:_OBSTACLES_NAMED])}{more}"
+        # A reserved start ends by a decision, which wakes the scheduler. These end by the clock.
+        windows = [*(each.window for each in bookings if each.job is None), *(window for window, _ in closures)]
+        return NoFit(
+            Cause(Reason.KEPT_FOR_OTHERS, message),
+            for_room=True,
+            until=min(filter(None, (no_fit.until, *(window.end for window in windows))), default=None),
+            unless_ends_by=max((each.start for each, _ in obstacles if each.start > self.snapshot.now), default=None),
+        )
