@@ -25,6 +25,7 @@ from hub.controllers.manager.job_writer import JobWriter
 from hub.controllers.manager.pending_snapshot import PendingSnapshots
 from hub.controllers.manager.provisioning import Provisioning
 from hub.controllers.manager.queue_status import QueueStatus
+from hub.controllers.manager.reservation_status import ReservationStatus
 from hub.controllers.manager.worker_status import WorkerStatus
 from hub.controllers.manager.workload_writer import WorkloadWriter
 from hub.controllers.pods.ungater import ManagerUngater
@@ -58,6 +59,7 @@ CONTROLLERS: tuple[type[Controller], ...] = (
     Finalizers,
     Provisioning,
     QueueStatus,
+    ReservationStatus,
     WorkerStatus,
     PendingSnapshots,
     # Capacity
