@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -15,7 +14,7 @@ from hub.cli.backlog import commands as backlog
 from hub.cli.backlog.submit import submit
 from hub.cli.fleet import cordons, offers, operations, reservations, status
 from hub.cli.jobs import explain, logs
-from hub.cli.options import ConfigFile
+from hub.cli.simulate.command import simulate
 from hub.errors import HubError, first_of
 
 app = typer.Typer(
@@ -37,6 +36,7 @@ app.command()(reservations.reserve)
 app.command()(operations.gc)
 app.command("forget")(operations.forget_attempt)
 app.command()(completion.completion)
+app.command()(simulate)
 for report in (status.status, explain.explain, logs.logs, explain.history, usage.usage, ui.ui):
     app.command(rich_help_panel="Seeing the fleet")(cast("Callable[..., None]", report))
 operations.cluster.command("list")(status.list_workers)
@@ -59,27 +59,6 @@ def _options(
     ] = False,
 ) -> None:
     pass
-
-
-class SimulationFormat(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-
-
-@app.command()
-def simulate(
-    queues: Annotated[
-        list[Path],
-        typer.Option("--filename", "-f", metavar="FILE", help="Queues, flavors and cohorts. Can be repeated."),
-    ],
-    load: Annotated[Path, typer.Option(metavar="FILE", help="The workloads; see docs/scheduling.md.")],
-    config_file: ConfigFile = None,
-    output: Annotated[SimulationFormat, typer.Option("--output", "-o")] = SimulationFormat.TABLE,
-) -> None:
-    """Run the scheduler on a virtual clock, and report waits, usage and preemptions per queue."""
-    from hub.cli.simulate import simulate as run
-
-    run(queues, load, config_file, as_json=output is SimulationFormat.JSON)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Options that several commands take. They are spelt as kubectl's."""
 
-from datetime import timedelta
+import re
+from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -40,6 +41,16 @@ AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A")]
 Job = Annotated[str, typer.Argument(metavar="JOB", help="NAME or KIND/NAME.", autocompletion=completion.jobs)]
 Output = Annotated[Format, typer.Option("--output", "-o")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The configuration file.")]
+DAY_HELP = "A day in UTC, such as 2026-01-31, or 7d for seven days ago."
+
+
+def day_of(flag: str, text: str | None) -> date | None:
+    try:
+        if text and re.fullmatch(r"[0-9]{1,5}d", text):
+            return date.fromordinal(datetime.now(UTC).toordinal() - int(text[:-1]))
+        return None if text is None else date.fromisoformat(text)
+    except ValueError:
+        raise ConfigError(f"{flag} must be a day, such as 2026-01-31 or 7d, not {text!r}") from None
 
 
 def duration_of(option: str, text: str) -> timedelta:

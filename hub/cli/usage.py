@@ -1,19 +1,18 @@
 """`hub usage`."""
 
 import re
-from datetime import UTC, date, datetime
+import sys
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from hub.api.text import one_line
-from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace
+from hub.cli.options import DAY_HELP, AllNamespaces, Context, Format, Kubeconfig, Namespace, day_of
 from hub.cli.terminal.output import note, print_data, print_table
+from hub.cli.terminal.spreadsheet import write_csv
 from hub.errors import ConfigError
 
 _GROUPS = ("user", "namespace", "queue", "localqueue", "flavor", "worker", "kind", "day", "label:KEY")
-_DAY_HELP = "A day in UTC, such as 2026-01-31, or 7d for seven days ago."
 
 
 class UsageFormat(StrEnum):
@@ -25,7 +24,7 @@ class UsageFormat(StrEnum):
 
 
 def usage(
-    first: Annotated[str | None, typer.Option("--from", metavar="DAY", help=f"{_DAY_HELP} Default: 30 days.")] = None,
+    first: Annotated[str | None, typer.Option("--from", metavar="DAY", help=f"{DAY_HELP} Default: 30 days.")] = None,
     last: Annotated[str | None, typer.Option("--to", metavar="DAY", help="It counts too. Default: today.")] = None,
     by: Annotated[
         list[str] | None,
@@ -48,7 +47,7 @@ def usage(
     from hub.cli.reader import Reader
 
     groups, label = _grouping(by or ["namespace"])
-    days = {"from": _day("--from", first), "to": _day("--to", last)}
+    days = {"from": day_of("--from", first), "to": day_of("--to", last)}
     reader = Reader(kubeconfig, context, namespace)
     report = reader.report("usage", everywhere=everywhere, by=",".join(groups), label=label, resource=resource, **days)
     if output is not UsageFormat.CSV and print_data(report, Format(output)):
@@ -57,7 +56,7 @@ def usage(
     names = [label if label and key == "label" else key for key in keys]
     if output is UsageFormat.CSV:
         rows = [[*(item[key] for key in keys), round(item["hours"], 6), round(item["lostHours"], 6)] for item in items]
-        _print_csv([[*names, "hours", "lost_hours"], *rows])
+        write_csv([[*names, "hours", "lost_hours"], *rows], sys.stdout)
     elif items:
         places = 6 if output is UsageFormat.WIDE else 2
         rows = [
@@ -77,26 +76,3 @@ def _grouping(options: list[str]) -> tuple[list[str], str | None]:
     if len(labels) > 1:
         raise ConfigError("--by takes one label at a time")
     return ["label" if word.startswith("label") else word for word in words], next(iter(labels), None)
-
-
-def _day(flag: str, text: str | None) -> date | None:
-    try:
-        if text and re.fullmatch(r"[0-9]{1,5}d", text):
-            return date.fromordinal(datetime.now(UTC).toordinal() - int(text[:-1]))
-        return None if text is None else date.fromisoformat(text)
-    except ValueError:
-        raise ConfigError(f"{flag} must be a day, such as 2026-01-31 or 7d, not {text!r}") from None
-
-
-def _print_csv(rows: list[list[object]]) -> None:
-    import csv
-    import sys
-
-    csv.writer(sys.stdout, lineterminator="\n").writerows([map(_as_text, row) for row in rows])
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that begins like a formula, and some begin a cell at a semicolon."""
-    if not isinstance(cell, str):
-        return cell
-    return re.sub(r"""(^|;)(?=[\s"]*[-=+@\uff0b\uff0d\uff1d\uff20])""", r"\1'", one_line(cell))

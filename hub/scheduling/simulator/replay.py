@@ -95,7 +95,7 @@ class Replay:
     def run(self) -> Iterator[Story]:
         """Each as its workload ends, and at last those that never will."""
         for change in self.simulation.run():
-            if ended := self.note(change):
+            if ended := self._note(change):
                 yield ended
         for key, workload in self.simulation.workloads.items():
             story, is_pending = self._stories.pop(key), workload.state is State.PENDING
@@ -103,8 +103,8 @@ class Replay:
             story.cause = (self.simulation.scheduler.reason_for(key) if is_pending else None) or workload.cause
             yield story
 
-    def note(self, change: WorkloadChange) -> Story | None:
-        """For a caller that runs the simulation itself. Gives the story if this change ends it."""
+    def _note(self, change: WorkloadChange) -> Story | None:
+        """Gives the story if this change ends it."""
         old, new, at = change
         if old and old.state is new.state:
             return None

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any
 
 from hub.api import keys, resources
@@ -41,9 +40,7 @@ def policy_of(documents: Iterable[Any], config: Config) -> Policy:
     return scenario_of(documents, config).policy
 
 
-def scenario_of(
-    documents: Iterable[Any], config: Config, described: Sequence[DescribedWorker] = (), now: datetime | None = None
-) -> Scenario:
+def scenario_of(documents: Iterable[Any], config: Config, described: Sequence[DescribedWorker] = ()) -> Scenario:
     """Admission checks are left out, as if each passed at once. Only MultiKueue's stays, if there are workers."""
     manifests = Manifests(documents)
     clusters = manifests.metas(resources.MULTIKUEUE_CLUSTERS)
@@ -64,7 +61,6 @@ def scenario_of(
         | {each.meta.name: levels_of(each.spec) for each in topologies if each.spec},
         reservations=manifests.declared(resources.RESERVATIONS, ReservationSpec),
         workers=clusters.values(),
-        now=now,
     )
     policy = resolve(declarations, config)
     if following := [queue for queue in policy.cluster_queues.values() if queue.fleet_share]:

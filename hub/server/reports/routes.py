@@ -10,6 +10,7 @@ from hub.api.aggregated.reports import JOB_REPORTS, REPORTS
 from hub.api.model import Json
 from hub.controllers.state.config_cache import ConfigCache
 from hub.server.aggregated import Authorizer, discovery, json_response, unavailable_on_failure
+from hub.server.reports.arrivals import Arrivals
 from hub.server.reports.attempt_pods import AttemptPods
 from hub.server.reports.backlog import BacklogReports
 from hub.server.reports.clusters import Clusters
@@ -53,6 +54,7 @@ def routes(
         "workers": overviews.workers,
         "workloads": overviews.workloads,
         "usage": overviews.usage,
+        "arrivals": Arrivals(database).page,
         "submissions": backlog.submissions,
         "backlog": backlog.jobs,
     }

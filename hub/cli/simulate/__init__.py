@@ -1,0 +1,1 @@
+"""`hub simulate`: its options, its inputs and what it writes."""

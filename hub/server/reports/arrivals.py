@@ -1,0 +1,48 @@
+"""The report that `hub simulate --history` replays, a page at a time."""
+
+import uuid
+from datetime import UTC, date, datetime, time
+
+from aiohttp import web
+
+from hub.api.model import Json
+from hub.server.aggregated import failure
+from hub.server.user_request import STATEMENT_SECONDS, UserRequest
+from hub.store.db.database import Database
+from hub.store.queries import arrivals
+from hub.store.queries.arrivals import Place
+
+_PAGE = 1000
+_USUAL_DAYS = 30
+
+
+class Arrivals:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def page(self, request: UserRequest) -> Json:
+        """The oldest first. `continue` asks for the next page, and the last one is empty."""
+        scope = await request.viewer.required_scope(request.namespace)
+        last = request.day("to") or datetime.now(UTC).date()
+        first = request.day("from") or date.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1))
+        if first > last:
+            raise failure(web.HTTPBadRequest, f"the first day, {first}, is after the last, {last}")
+        after = _place(request.text("continue")) or Place.before(datetime.combine(first, time.min, UTC))
+        until, limit = datetime.combine(last, time.max, UTC), request.number("limit", 1, _PAGE) or _PAGE
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            found = await arrivals.page(transaction, scope, after, until, limit)
+        places = [f"{item['submittedAt'].isoformat()},{item.pop('arrival')},{item['id']}" for item in found]
+        return {"from": first, "to": last, "items": found, "continue": places[-1] if places else None}
+
+
+def _place(token: str) -> Place | None:
+    if not token:
+        return None
+    try:
+        submitted_at, arrival, workload_id = token.split(",")
+        place = Place(datetime.fromisoformat(submitted_at).astimezone(UTC), int(arrival), str(uuid.UUID(workload_id)))
+    except (ValueError, OverflowError):
+        place = None
+    if place is None or abs(place.arrival) >= 2**63:
+        raise failure(web.HTTPBadRequest, "continue must be that of the page before")
+    return place
