@@ -40,8 +40,9 @@ def progress_of(name: str, total: int) -> Iterator[Callable[[int, timedelta], No
             return
         due = now + (_BAR_SECONDS if console.is_interactive else _LINE_SECONDS)
         if console.is_interactive:
+            progress.update(task, completed=ended, simulated=span(simulated.total_seconds()))
             progress.start()
-            progress.update(task, completed=ended, simulated=span(simulated.total_seconds()), refresh=True)
+            progress.refresh()
         else:
             note(f"{name}: {ended} of {total} workloads, {span(simulated.total_seconds())} simulated")
 
