@@ -21,7 +21,7 @@ from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating
 from hub.scheduling.nodes.inventory import Inventory
 from hub.scheduling.nodes.plans import Placed, plan_of
-from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
+from hub.scheduling.placement.worker_snapshot import CONNECTING, WorkerSnapshot
 from hub.scheduling.quota.cohorts import Forest
 from hub.scheduling.quota.snapshot import Snapshot
 from hub.scheduling.reporting import diagnosis
@@ -75,7 +75,13 @@ class SmallFleet:
         self.gating = defaultdict(lambda: Gating.ALWAYS if on_manager else Gating.WHERE_POSSIBLE)
         self.cache = SchedulerCache(AdmissionFairSharing())
         self.records, self.bound, self._numbers = {}, {}, count()
-        self._scheduler = Scheduler(self.policy, self.cache)
+        self.now, self.connecting = NOW, set()
+        self.scheduler = Scheduler(self.policy, self.cache)
+
+    def restart(self, *edited_queues):
+        queues = self.policy.cluster_queues | {each.name: each for each in edited_queues}
+        self.policy = replace(self.policy, cluster_queues=queues)
+        self.scheduler = Scheduler(self.policy, self.cache)
 
     def stage(self, name, workload):
         self.cache.replace(self.records.pop(name, None), workload)
@@ -85,10 +91,10 @@ class SmallFleet:
         workload = record(name, *pod_sets, priority=priority, arrival=next(self._numbers), cluster_queue=queue)
         self.stage(name, replace(workload, demand=replace(workload.demand, **demand)))
 
-    def start(self, name, gpus, worker, *nodes, queue="cq", priority=0, flavor=None):
+    def start(self, name, gpus, worker, *nodes, queue="cq", priority=0, flavor=None, **demand):
         """A job that already runs, with one pod on each of `nodes`."""
         pod_set, rules = pods(len(nodes), gpu=gpus), self.policy.cluster_queues[queue]
-        self.submit(name, pod_set, queue=queue, priority=priority)
+        self.submit(name, pod_set, queue=queue, priority=priority, **demand)
         charge = Charge(flavor or rules.groups[0].flavors[0].name, GPU, len(nodes) * gpus * 1000)
         since = NOW - timedelta(hours=1) + timedelta(seconds=next(self._numbers))
         reservation = Reservation(name, queue, (AssignedPodSet("main", len(nodes), (charge,)),), since, "check")
@@ -110,31 +116,43 @@ class SmallFleet:
     def stop(self, *names):
         """Their pods go, and they queue again."""
         for name in names:
-            workload = self.records[name]
-            for host, amounts in self.bound.pop(workload.key, {}).items():
-                self.inventories[cluster_of(workload)].use(host, amounts.items(), -1)
+            workload = self._unbind(name)
             stopped = moves.free_quota(workload, workload.eviction, NOW)
             self.stage(name, moves.wait(stopped, State.PENDING, QUEUED, timing=Timing()))
+
+    def finish(self, name):
+        self._unbind(name)
+        self.stage(name, None)
+
+    def _unbind(self, name):
+        workload = self.records[name]
+        for host, amounts in self.bound.pop(workload.key, {}).items():
+            self.inventories[cluster_of(workload)].use(host, amounts.items(), -1)
+        return workload
 
     def fleet(self):
         usage, snapshots = self.cache.worker_usage, {}
         for name, inventory in self.inventories.items():
             scalable = inventory.scalable_nodes(self.limits[name].shapes)
             room = FreeCapacity(inventory, scalable, lambda key: self.bound.get(key, {}), self.gating[name])
-            room.hold(still_to_come((workload, ()) for workload in usage.starting[name].values()))
+            if self.policy.books_nodes:
+                for workload in usage.starting[name].values():
+                    room.hold(still_to_come([(workload, ())]), workload.key)
+            else:
+                room.hold(still_to_come((workload, ()) for workload in usage.starting[name].values()))
             for workload in usage.starting[name].values():
                 for pod_set in pods_of(workload):
                     if assigned := topology_of(workload).get(pod_set.name):
                         room.hold_assigned(workload.key, pod_set, assigned, ())
             snapshots[name] = WorkerSnapshot(room, self.limits[name], Counter(usage.usage[name]), usage.requests[name])
-        return snapshots.__getitem__
+        return (snapshots | dict.fromkeys(self.connecting, CONNECTING)).__getitem__
 
     def cycle(self):
         """Returns the names of those that it has admitted, and of those that it has evicted."""
         self.cache.changes.room = True
         before = {name: workload.state for name, workload in self.records.items()}
-        for decision in to_apply(self._scheduler.cycle(self.fleet(), NOW)):
-            for workload in records_after(decision, lambda key: self.records[key.name], self._new_id, NOW):
+        for decision in to_apply(self.scheduler.cycle(self.fleet(), self.now)):
+            for workload in records_after(decision, lambda key: self.records[key.name], self._new_id, self.now):
                 self.stage(workload.key.name, workload)
         changed = {name: each.state for name, each in self.records.items() if each.state is not before[name]}
         evicted = sorted(name for name, state in changed.items() if state is State.STOPPING)
@@ -143,10 +161,11 @@ class SmallFleet:
     def pass_checks(self, name):
         """It looks for a worker, as the cycle has it do before it runs the scheduler."""
         fleet, workload = self.fleet(), self.records[name]
-        self._scheduler.keep_room_for_preemptors(fleet)
-        self._scheduler.claims.release(workload.key, fleet)
+        self.scheduler.keep_room_for_preemptors(fleet)
+        self.scheduler.claims.release(workload.key, fleet)
         searching = moves.begin_search(workload, workload.reservation, NOW)
-        self.stage(name, Dispatch(self.policy, fleet, {}, self._new_id, NOW).advance(searching, ()))
+        dispatch = Dispatch(self.policy, fleet, {}, self._new_id, NOW, self.scheduler.calendar(fleet, NOW))
+        self.stage(name, dispatch.advance(searching, ()))
         return self.records[name]
 
     def place(self, *pod_sets, **options):
@@ -166,7 +185,7 @@ class SmallFleet:
         return cluster_of(self.records[name])
 
     def why(self, name):
-        cause = self._scheduler.reason_for(self.records[name].key)
+        cause = self.scheduler.reason_for(self.records[name].key)
         return cause and cause.message
 
     def explain(self, name):

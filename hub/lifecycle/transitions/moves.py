@@ -33,12 +33,12 @@ def _move(workload: Workload, phase: Phase, cause: Cause, **changes: Any) -> Wor
 
 
 def wait(workload: Workload, state: State, cause: Cause, **changes: Any) -> Workload:
-    """From Requeuing, or from one way of waiting to another. A reserved start is for one size in one queue."""
+    """From Requeuing, or from one way of waiting to another. A reserved start holds only for what was asked."""
     moved = _move(workload, Waiting(state, workload.eviction), cause, **changes)
     if workload.reserved_start is None or state is not State.PENDING:
         return moved
-    is_same = (moved.cluster_queue, moved.pod_sets_to_run) == (workload.cluster_queue, workload.pod_sets_to_run)
-    return reserve_start(moved, workload.reserved_start) if is_same else moved
+    old, new = ((w.cluster_queue, w.pod_sets_to_run, w.time_limit, w.demand.priority) for w in (workload, moved))
+    return reserve_start(moved, workload.reserved_start) if old == new else moved
 
 
 def reserve_start(workload: Workload, start: ReservedStart | None) -> Workload:

@@ -94,7 +94,7 @@ class BackfillCursor(Cursor):
             rest = (job for job in self._reserved() if job.key not in self._chosen.values())
             if any(job.negated_priority <= entry.negated_priority for job in rest):
                 return False
-        return self.head_may_keep_start()
+        return self.head_may_keep_start() and not self._waits_above(entry.negated_priority)
 
     def head_may_keep_start(self) -> bool:
         return sum(job < self._heap[0].sort_key for job in self._reserved()) < MOST_RESERVED_STARTS
@@ -119,6 +119,15 @@ class BackfillCursor(Cursor):
     def _reserved(self) -> list[SortKey]:
         bookings = (booking for _, booking in self._calendar.starts.values())
         return [booking.job for booking in bookings if booking.job and booking.cluster_queue == self.queue.name]
+
+    def _waits_above(self, negated_priority: int) -> bool:
+        """Whether one of a higher priority waits without a reserved start. It would displace a start below it."""
+        return any(
+            job.key not in self._gone and job.key not in self._calendar.starts
+            for (equivalence_class, _), jobs in self._buckets.items()
+            if -equivalence_class.priority < negated_priority and equivalence_class not in self._hopeless
+            for job in jobs
+        )
 
     def _pop(self) -> _Entry:
         entry = heapq.heappop(self._heap)

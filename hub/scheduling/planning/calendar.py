@@ -81,7 +81,7 @@ class Calendar:
         return self._kept_for_others(within, bookings, closures)
 
     def fleets_for(self, queue: ClusterQueue, job: SortKey) -> list[Fleet]:
-        """The workers for the length of its run: first without what is booked there, if anything is, and then with it."""
+        """The workers for the length of its run: without what is booked there, if anything is, and then with it."""
         run = self.run_of(job)
         bookings = [each for each in self.others(queue, job) if each.window.overlaps(run)]
         whole = self.outlook(run, (), starts_now=True) if self.snapshot.policy.maintenance else self.fleet
@@ -94,15 +94,18 @@ class Calendar:
         return Outlook(self.snapshot, self.fleet, self.endings, run, bookings, starts_now=starts_now)
 
     def others(self, queue: ClusterQueue, job: SortKey) -> list[Booking]:
-        """The bookings that share quota or a worker with it, apart from those of lower priorities in its own queue."""
+        """The bookings that share quota or a worker with it.
+
+        It displaces the starts of lower priorities in its queue only until it has one itself. They are planned around
+        that one, and must not move later each time that it could move earlier.
+        """
         if not (self.starts or self.reservations):
             return []
         nodes, workers = self.snapshot.forest.queues, set(workers_of(queue))
         starts = (
             booking
-            for booking in self._booked_starts()
-            if booking.job and booking.job.key != job.key
-            if booking.cluster_queue != queue.name or booking.job.negated_priority <= job.negated_priority
+            for key, (_, booking) in self.starts.items()
+            if key != job.key and (job.key in self.starts or _rank(booking, queue.name, job) <= 0)
         )
         reserved = (each.booking for each in self.reservations if each.booking.cluster_queue != queue.name)
         return [
@@ -114,12 +117,12 @@ class Calendar:
     def ahead_of(self, job: SortKey, bookings: Iterable[Booking]) -> list[Booking]:
         """Those to which its own reserved start gives way, if the two no longer fit together."""
         start, own = self.starts[job.key]
-
-        def is_ahead(other: SortKey, cluster_queue: str) -> bool:
-            outranks = cluster_queue == own.cluster_queue and other.negated_priority < job.negated_priority
-            return outranks or (self.starts[other.key][0].at, other) < (start.at, job)
-
-        return [each for each in bookings if each.job is None or is_ahead(each.job, each.cluster_queue)]
+        return [
+            each
+            for each in bookings
+            if each.job is None
+            or (_rank(each, own.cluster_queue, job), self.starts[each.job.key][0].at, each.job) < (0, start.at, job)
+        ]
 
     def closures(self, queue: ClusterQueue, run: Window) -> list[tuple[Window, str]]:
         maintenance = self.snapshot.policy.maintenance
@@ -166,7 +169,7 @@ class Calendar:
                 then.add(theirs, booking.charges)
                 branches = below_shared(ours, theirs)[-1], below_shared(theirs, ours)[-1]
                 return then.dominant_share(branches[0]) < then.dominant_share(branches[1])
-        return job.negated_priority < booking.job.negated_priority
+        return job.key not in self.starts and job.negated_priority < booking.job.negated_priority
 
     def _kept_for_others(
         self, no_fit: NoFit, bookings: Sequence[Booking], closures: Sequence[tuple[Window, str]]
@@ -187,3 +190,10 @@ class Calendar:
             until=min(filter(None, (no_fit.until, *(window.end for window in windows))), default=None),
             unless_ends_by=max((each.start for each, _ in obstacles if each.start > self.snapshot.now), default=None),
         )
+
+
+def _rank(booking: Booking, cluster_queue: str, job: SortKey) -> int:
+    """Below 0 for the start of a higher priority in the job's own queue, and above 0 for that of a lower one."""
+    if booking.job is None or booking.cluster_queue != cluster_queue:
+        return 0
+    return booking.job.negated_priority - job.negated_priority
