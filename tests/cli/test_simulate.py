@@ -249,10 +249,12 @@ def test_quota_can_follow_the_described_workers(run):
     assert result.column("wait_seconds") == ["0", "100"]
 
 
-def test_maintenance_and_reservations_are_placed_by_the_start_time(run):
+def test_maintenance_and_reservations_are_placed_by_the_start_time(run, tmp_path):
     window = annotated(new_object(resources.MULTIKUEUE_CLUSTERS, "w"), {"maintenance": "2030-01-01T00:01:00Z/1h"})
     load = {"workers": [worker("w")], "workloads": [gpus(8, "50s", maxRuntime="50s", count=2)], "startTime": AT}
-    assert run(queues=[gpu_queue(), window], load=load).column("wait_seconds") == ["0", "3660"]
+    result = run("--chart", tmp_path / "chart.html", queues=[gpu_queue(), window], load=load)
+    assert result.column("wait_seconds") == ["0", "3660"]
+    assert "At 30.9m, gpus 1.0\nMaintenance of w" in Page(tmp_path / "chart.html").texts
     missed = run("--start", "2029-12-31 12:00", queues=[gpu_queue(), window], load=load)
     assert missed.column("wait_seconds") == ["0", "50"] and "worker w is outside the simulated time" in missed.err
 

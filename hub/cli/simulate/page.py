@@ -22,6 +22,8 @@ _STEPS = 160
 _COLOURS = 8
 _MOST_RESOURCES = 4
 _MOST_SIZES = 12
+_RESERVED, _MAINTENANCE = "var(--reserved)", "var(--maintenance)"
+_BANDS = {_RESERVED: "Reservation", _MAINTENANCE: "maintenance"}
 _GIB = 2**30
 _NOTHING_LOADS = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -111,7 +113,7 @@ class _Page:
                 for step in range(_STEPS)
             ]
             keys = [_key(each.name, each.style, each.colour) for each in series]
-            keys += [_key(name, "band", "var(--band)") for name in dict.fromkeys(band.name for band in bands)]
+            keys += [_key(_BANDS[colour], "band", colour) for colour in dict.fromkeys(band.colour for band in bands)]
             drawing = plot(series, seconds, axis, bands, list(map(one_line, tips)), title)
             cards.append(_element("section", _element("h3", text=title), drawing, _element("div.legend", *keys)))
         return cards
@@ -155,10 +157,10 @@ def _by_size(result: Result, resource: str) -> Element:
 
 def _bands(result: Result) -> Iterator[Band]:
     policy, start = result.experiment.scenario.policy, result.experiment.start
-    windows = [(f"Reservation {each.name}", each.window) for each in policy.reservations]
-    windows += [(f"Maintenance of {name}", window) for name, own in policy.maintenance.items() for window in own]
-    for name, window in windows:
-        yield Band(one_line(name), (window.start - start).total_seconds(), (window.end - start).total_seconds())
+    windows = [(f"Reservation {each.name}", _RESERVED, each.window) for each in policy.reservations]
+    windows += [(f"Maintenance of {name}", _MAINTENANCE, w) for name, own in policy.maintenance.items() for w in own]
+    for name, colour, window in windows:
+        yield Band(one_line(name), colour, (window.start - start).total_seconds(), (window.end - start).total_seconds())
 
 
 def _unit(resource: str) -> int:

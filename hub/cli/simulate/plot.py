@@ -24,6 +24,7 @@ class Band(NamedTuple):
     """A span of time to mark, in seconds."""
 
     name: str
+    colour: str
     start: float
     end: float
 
@@ -69,12 +70,11 @@ def plot(
     def y(value: float) -> str:
         return f"{_BOTTOM - (_BOTTOM - _TOP) * value / axis.highest:.1f}"
 
-    def column(kind: str, start: float, end: float, tip: str) -> None:
-        path = SubElement(svg, "path", {"class": kind, "d": f"M{x(start)} {_TOP}H{x(end)}V{_BOTTOM}H{x(start)}Z"})
-        SubElement(path, "title").text = tip
+    def column(kind: str, start: float, end: float) -> Element:
+        return SubElement(svg, "path", {"class": kind, "d": f"M{x(start)} {_TOP}H{x(end)}V{_BOTTOM}H{x(start)}Z"})
 
     for band in bands:
-        column("band", band.start / seconds, band.end / seconds, band.name)
+        column("band", band.start / seconds, band.end / seconds).set("style", f"--fill: {band.colour}")
     for value in axis.ticks:
         SubElement(svg, "path", {"class": "level", "d": f"M{_LEFT} {y(value)}H{_RIGHT}"})
         SubElement(svg, "text", {"class": "value", "x": str(_LEFT - 6), "y": y(value)}).text = axis.label(value)
@@ -88,7 +88,9 @@ def plot(
             outline += "".join(f"V{y(base[i])}H{x(i / steps)}" for i in reversed(range(steps))) + "Z"
         SubElement(svg, "path", {"class": each.style, "d": outline, "style": f"--fill: {each.colour}"})
     for index, tip in enumerate(tips):
-        column("step", index / steps, (index + 1) / steps, tip)
+        start, end = index / steps, (index + 1) / steps
+        within = [band.name for band in bands if band.start < end * seconds and start * seconds < band.end]
+        SubElement(column("step", start, end), "title").text = "\n".join([tip, *within])
     return svg
 
 

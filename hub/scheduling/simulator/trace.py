@@ -59,6 +59,8 @@ def parse(lines: Iterable[str], rules: TraceRules) -> Trace:
         entries.append(_entry(row, rules, has_dates=has_dates))
     if not entries:
         raise ConfigError("it has no jobs")
+    if re.fullmatch(r"(grand )?(totals?|sum):?", entries[-1].name.lower()):
+        raise ConfigError(f"its last row, {entries[-1].name}, looks like a sum; remove it, or rename the job")
     first = min(entry.start for entry in entries)
     return Trace(
         [replace(entry, start=entry.start - first) for entry in entries],

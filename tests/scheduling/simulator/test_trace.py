@@ -59,6 +59,7 @@ def test_a_trace_reads_the_same_however_it_was_saved(text):
         ("", "lacks submission_time, duration, num_gpu"),
         (f"My jobs\n{HEADER}\n1,2,3", "first line must name the columns"),
         (HEADER, "it has no jobs"),
+        (f"job_id,{HEADER}\na,1,2,3\nTotal,1,2,3", "looks like a sum"),
         (f"{HEADER},duration\n1,2,3,4", "two columns named duration"),
         (f"\n{HEADER}\n\n1,2", "line 4 has no num_gpu"),
         (f"{HEADER}\n1,1,265,3", "line 2 has 4 cells"),
