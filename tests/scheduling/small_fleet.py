@@ -18,7 +18,7 @@ from hub.scheduling.cache.worker_usage import cluster_of, pods_of, still_to_come
 from hub.scheduling.config.policy import Check, ClusterQueue, Cohort, Flavor, Group, Policy, PreemptionRules, Quota
 from hub.scheduling.decisions import records_after, to_apply
 from hub.scheduling.dispatchers import Dispatch
-from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating
+from hub.scheduling.nodes.free_capacity import LINGERING, FreeCapacity, Gating
 from hub.scheduling.nodes.inventory import Inventory
 from hub.scheduling.nodes.plans import Placed, plan_of
 from hub.scheduling.placement.worker_snapshot import CONNECTING, WorkerSnapshot
@@ -120,8 +120,11 @@ class SmallFleet:
             stopped = moves.free_quota(workload, workload.eviction, NOW)
             self.stage(name, moves.wait(stopped, State.PENDING, QUEUED, timing=Timing()))
 
-    def finish(self, name):
-        self._unbind(name)
+    def finish(self, name, *, pods_linger=False):
+        if pods_linger:
+            self.bound[LINGERING] = self.bound.pop(self.records[name].key)
+        else:
+            self._unbind(name)
         self.stage(name, None)
 
     def _unbind(self, name):

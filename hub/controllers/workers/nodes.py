@@ -13,6 +13,7 @@ from hub.api.model import Json
 from hub.api.resources import NODES, PODS, Key
 from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.workers.devices import WorkerDevices
+from hub.controllers.workers.lingering_pods import LingeringPods, Owner
 from hub.controllers.workers.node_pod import Pod
 from hub.jobs.pods.claims import class_of
 from hub.jobs.pods.pod_sets import PodSet
@@ -25,7 +26,7 @@ from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.topology_pod import TopologyPod
 from hub.scheduling.cache.worker_usage import cluster_of, pods_of, still_to_come, topology_of
 from hub.scheduling.nodes.devices import DeviceLedger
-from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating
+from hub.scheduling.nodes.free_capacity import LINGERING, FreeCapacity, Gating
 from hub.scheduling.nodes.inventory import Inventory, Node
 from hub.scheduling.nodes.plans import Plan
 from hub.scheduling.nodes.topology.ungating import Stranded
@@ -61,6 +62,7 @@ class WorkerNodes:
         """Those that have lost a place, and since when. The ungater tells the cycle so."""
         self._thinned: dict[str | Key, None] = {}
         """The owners that may have fewer pods on nodes than they hold quota for."""
+        self._lingering = LingeringPods()
         self._listed: tuple[float, Counter[str]] | None = None
         self.nodes = Informer(cluster, NODES, Node.of, self._node_changed)
         self.pods = Informer(
@@ -96,10 +98,20 @@ class WorkerNodes:
         Counted `one_by_one`, those pods cost more, but can leave with their workloads in a plan for later.
         """
         scalable_nodes = self.inventory.scalable_nodes(shapes)
-        room = FreeCapacity(self.inventory, scalable_nodes, lambda key: self._taken_by(record(key)), self.gating)
+
+        def record_of(owner: Owner) -> Workload | None:
+            return record(owner) if isinstance(owner, Key) else by_attempt(owner)
+
+        def taken_by(key: Key) -> Plan:
+            if key == LINGERING:
+                owners = self._lingering.owners(record_of, clock.now())
+                return self._taken_by(pod for owner in owners for pod in self.pods.lookup(owner))
+            return self._taken_by(self.pods_of(workload)) if (workload := record(key)) else {}
+
+        room = FreeCapacity(self.inventory, scalable_nodes, taken_by, self.gating)
         short = dict(starting)
         for owner in list(self._thinned):
-            workload = record(owner) if isinstance(owner, Key) else by_attempt(owner)
+            workload = record_of(owner)
             if workload and self._is_between_pods(workload, owner):
                 short[workload.key] = workload
             else:
@@ -184,9 +196,9 @@ class WorkerNodes:
                 free.subtract(dict(pod.requests))
         return free
 
-    def _taken_by(self, workload: Workload | None) -> Plan:
+    def _taken_by(self, pods: Iterable[Pod]) -> Plan:
         taken: dict[str, Counter[str]] = defaultdict(Counter)
-        for pod in self.pods_of(workload) if workload else ():
+        for pod in pods:
             if pod.node:
                 taken[pod.node].update(dict(pod.requests))
                 taken[pod.node].update(self.ledger.freed_with(pod.claimant.uid) if pod.claimant else ())
@@ -236,3 +248,12 @@ class WorkerNodes:
             self._dirty_set.capacity_changed()
         if old and old.attempt and not self.pods.lookup(old.attempt):
             self._dirty_set.attempt_changed(old.attempt)
+        if old and (owner := self._owner_of(old)) and not self.pods.lookup(owner):
+            self._lingering.discard(owner)
+        if new and (owner := self._owner_of(new)):
+            self._lingering.add(owner)
+
+    def _owner_of(self, pod: Pod) -> Owner | None:
+        if self.gating is Gating.ALWAYS:
+            return pod.in_topology.workload if pod.in_topology else None
+        return pod.attempt

@@ -21,6 +21,8 @@ from hub.scheduling.nodes.spreading import Spreading
 from hub.scheduling.nodes.topology.domains import DomainCounts
 from hub.scheduling.nodes.topology.fit import SCATTERED, Tightness, place, request_of, tightest
 
+LINGERING = Key("", "lingering pods")
+"""Stands for a workload that owns the pods which are still on their nodes after their own workloads have ended."""
 _UNTOUCHED: Amounts = {}
 
 

@@ -8,6 +8,7 @@ from datetime import datetime
 from hub.api.resources import Key
 from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.config.policy import Slot
+from hub.scheduling.nodes.free_capacity import LINGERING
 from hub.scheduling.quota.cohorts import CohortUsage, QuotaNode
 from hub.scheduling.quota.snapshot import STOP_TIMEOUT, Snapshot
 
@@ -30,7 +31,7 @@ class Ended:
 
     def on(self, worker: str) -> list[Key]:
         """With those that have no worker yet, since room may be kept for them on any."""
-        return self.by_worker[worker] + self.by_worker[None]
+        return [*self.by_worker[worker], *self.by_worker[None], LINGERING]
 
 
 class Endings:

@@ -83,7 +83,7 @@ class Outlook:
             return worker
         there = [each for each in self._bookings if name in each.workers and name in each.kept()]
         gone = [] if self._starts_now else self._endings.by(self._run.start).on(name)
-        if not (there or gone):
+        if self._starts_now and not there:
             return worker
         moments = [
             (set(self._endings.by(moment).on(name)).difference(gone), [each.kept()[name] for each in booked])

@@ -235,6 +235,13 @@ def test_a_start_keeps_its_turn_while_what_it_follows_is_late_to_stop_and_lapses
     assert (fleet.cycle(), fleet.records["large"].reserved_start) == ((["follower"], []), None)
 
 
+def test_a_start_keeps_its_nodes_while_the_pods_of_a_finished_job_are_still_on_them():
+    fleet = waiting_for_a_node()
+    fleet.submit("follower", pods(gpu=8), deadline_seconds=9000)
+    fleet.finish("running", pods_linger=True)
+    assert (fleet.cycle(), fleet.records["large"].reserved_start.at) == (([], []), NOW)
+
+
 def test_a_start_that_is_a_little_late_pushes_the_next_back_and_does_not_fall_behind_it():
     fleet = waiting_for_a_node()
     fleet.submit("follower", pods(gpu=8), deadline_seconds=9000)

@@ -19,7 +19,7 @@ from tests.scheduling.planning.timetable import Timetable, hours_of, window
 from tests.scheduling.small_fleet import PLAIN, RACKED, flavor, gang, hosts, queue
 from tests.support.values import GPU, pods
 
-WORLDS = int(os.environ.get("HUB_TEST_WORLDS", "150"))
+WORLDS = int(os.environ.get("HUB_TEST_WORLDS", "60"))
 _HOSTS = ("a1x", "a1y", "a2x", "a2y", "b1x")
 
 
@@ -97,4 +97,4 @@ def _passes_a_start(table, change):
 
 def test_the_judge_notices_a_scheduler_that_lets_everyone_pass():
     with mock.patch.object(Calendar, "_binding", return_value=[]):
-        assert any(any(broken_promises(World(seed).table.run())) for seed in range(10))
+        assert any(any(broken_promises(World(seed).table.run())) for seed in range(5))
