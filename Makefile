@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-long test-kueue test-differential test-operators test-training test-kubernetes test-package chaos simulate-faults tenants fuzz unit worlds lint format bench bench-scale bench-scheduler bench-backfill bench-takeover bench-placement bench-reports bench-sizes generate pin
+.PHONY: demo test test-long test-kueue test-differential test-operators test-training test-kubernetes test-package chaos simulate-faults tenants fuzz unit worlds lint format bench bench-scale bench-scheduler bench-backfill bench-estimates bench-takeover bench-placement bench-reports bench-sizes generate pin
 
 demo: .venv/installed
 	@$(BIN)/hub sandbox demo
@@ -81,6 +81,9 @@ bench-scheduler: .venv/installed
 
 bench-backfill: .venv/installed
 	$(BIN)/python -m benchmarks.backfill $(TRACES) $(ARGS)
+
+bench-estimates: .venv/installed
+	$(BIN)/python -m benchmarks.estimates $(TRACES) $(ARGS)
 
 bench-takeover: .venv/installed
 	$(BIN)/python -m benchmarks.takeover $(ARGS)

@@ -8,7 +8,8 @@ import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
 
-from hub.api.resources import JOBS
+from hub.api import annotations, keys
+from hub.api.resources import CLUSTER_QUEUES, JOBS
 from tests.reports.story import HOSTILE_USER, MARKUP, SECRET, SPELT_OUT
 from tests.support import forked
 from tests.support.waiting import eventually
@@ -99,6 +100,33 @@ def test_a_workload_has_its_explanation_timeline_and_logs_and_all_of_it_is_text(
     open_workload(page, story.namespace, "no-image")
     expect(card(page, "Events on the worker")).to_contain_text(MARKUP)
     expect(page.locator("main img, main script")).to_have_count(0)
+
+
+def test_waiting_workloads_show_when_they_start_and_what_that_rests_on(story, page, url):
+    hours = {keys.MAX_EXECUTION_TIME: str(10 * 3600)}
+    with story.fleet.team() as team:
+        backfill = {"metadata": {"annotations": {annotations.QUEUEING.key: "Backfill"}}}
+        story.fleet.manager.patch(CLUSTER_QUEUES, team.queue({"cpu": 2}, name="planned"), backfill)
+        team.queue({"cpu": 1})
+        for queue in ("planned", "queue"):
+            team.run(f"holds-{queue}", queue=queue, labels=hours)
+        team.submit("wide", queue="planned", labels=hours, parallelism=2, completions=2)
+        team.submit("next")
+        team.submit("oversized", requests={"cpu": 2})
+        page.goto(url)
+        go(page, "Workloads")
+        page.get_by_role("searchbox", name="Search").fill(team.name)
+        page.get_by_role("button", name="Waiting").click()
+        starts = [re.compile(each) for each in ("^unknown$", "^in 9h 5.mby time limits$", "^in 9h 5.mat the latest$")]
+        expect(page.locator("tbody td:nth-child(7)")).to_have_text(starts)
+        page.get_by_role("link", name="wide", exact=True).click()
+        expect(card(page, "Start").locator("dt")).to_have_text(["At the latest", "Reserved on"])
+        expect(card(page, "Start")).to_contain_text(re.compile(r"in 9h 5.m.*worker\d.*Its start is reserved"))
+        expect(page.locator(".facts.card")).to_contain_text("Time limit10h")
+        open_workload(page, team.name, "next")
+        expect(card(page, "Start")).to_contain_text(re.compile("Estimated .* ago.*in 9h 5.m.*rests on the time limits"))
+        open_workload(page, team.name, "oversized")
+        expect(card(page, "Start")).to_contain_text("UnknownIt would not fit even if nothing else ran")
 
 
 def test_it_updates_by_itself_and_keeps_what_is_being_typed(story, page, url):

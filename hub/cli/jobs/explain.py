@@ -19,7 +19,7 @@ def explain(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Say why a job waits, or how its pods are doing on the worker."""
+    """Say why a job waits and when it may start, or how its pods are doing on the worker."""
     from hub.cli.reader import Reader
 
     report = Reader(kubeconfig, context, namespace).on_job(job, "explanation")
@@ -29,6 +29,7 @@ def explain(
     _print_heading(workload)
     if line:
         _field("Position", f"{line['position']} of {line['of']} in ClusterQueue {workload['clusterQueue']}")
+    _print_times(workload)
     if attempt := report["attempt"]:
         _field("Attempt", f"{attempt['number']}, on {attempt['worker']}")
     _section("Quota", ("resource", "flavor", "requested", "free", "short"), map(_quota_row, report["quota"]))
@@ -82,6 +83,28 @@ def _print_heading(workload: Report) -> None:
     _field("Requests", f"{requests or 'nothing'}, in {workload['pods']} pod{'s' * (workload['pods'] != 1)}")
 
 
+def _print_times(workload: Report) -> None:
+    """A hub of an earlier release sends none of these."""
+    if limit := workload.get("timeLimitSeconds"):
+        _field("May run", f"for {figures.duration(limit)}")
+    if not (basis := workload.get("estimateBasis")):
+        return
+    start, reserved, worker = workload["estimatedStart"], workload["reservedStart"], workload["reservedWorker"]
+    latest = reserved and f"by {_when(reserved)}, at the latest{f', on {worker}' if worker else ''}"
+    if basis == "ReservedStart":
+        _field("Starts", latest)
+    else:
+        age = f" (estimated {figures.span(workload['estimatedAt'])} ago)" if workload["estimatedAt"] else ""
+        _field("Starts", (f"about {_when(start)}" if start else "unknown") + age)
+    _field("", workload["estimateMessage"])
+    if latest and basis != "ReservedStart":
+        _field("Reserved", latest)
+
+
+def _when(time: str) -> str:
+    return f"{figures.moment(time)} UTC, {figures.from_now(time)}"
+
+
 def _print_containers(report: Report, *, wide: bool) -> None:
     listed = sorted(report["containers"], key=lambda container: not container["troubled"])
     rows = map(_container_row, listed if wide else listed[:_FEW_CONTAINERS])
@@ -120,7 +143,7 @@ def _attempt_row(attempt: Report) -> list[Cell]:
 
 
 def _field(name: str, value: str) -> None:
-    typer.echo(f"{f'{name}:':11}{shown(value)}")
+    typer.echo(f"{name and f'{name}:':11}{shown(value)}")
 
 
 def _section(title: str, columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:

@@ -23,11 +23,20 @@ def jobs(count: int) -> str:
 
 
 def span(start: str | None, end: str | None = None) -> str | None:
-    """In its two largest units. Without an `end`, until now."""
+    """Without an `end`, until now."""
     if start is None:
         return None
     until = datetime.fromisoformat(end) if end else datetime.now(UTC)
-    seconds = max(0, int((until - datetime.fromisoformat(start)).total_seconds()))
+    return duration(max(0, int((until - datetime.fromisoformat(start)).total_seconds())))
+
+
+def from_now(time: str) -> str:
+    seconds = int((datetime.fromisoformat(time) - datetime.now(UTC)).total_seconds())
+    return f"in {duration(seconds)}" if seconds > 0 else f"due for {duration(-seconds)}"
+
+
+def duration(seconds: int) -> str:
+    """In its two largest units."""
     for (unit, size), (smaller, part) in pairwise(_UNITS):
         if seconds >= size:
             rest = seconds % size // part

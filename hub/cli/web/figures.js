@@ -14,6 +14,7 @@ export function duration(seconds) {
 
 export const span = (start, end) => duration(Math.floor(((end ? new Date(end) : Date.now()) - new Date(start)) / 1000));
 export const ago = (time) => `${span(time)} ago`;
+export const fromNow = (time) => (new Date(time) - Date.now() >= 1000 ? `in ${span(Date.now(), time)}` : "any moment");
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sum = (items, value) => items.reduce((total, item) => total + (value(item) ?? 0), 0);
 

@@ -1,7 +1,7 @@
 // The pieces that pages are made of.
 
 import { h } from "./dom.js";
-import { ago, amount, byInterest, isMain, resourceName, span } from "./figures.js";
+import { ago, amount, byInterest, fromNow, isMain, resourceName, span } from "./figures.js";
 import { choose, workloadLink } from "./route.js";
 
 const TONES = {
@@ -99,6 +99,13 @@ export function requests(workload) {
   return main.map((resource) => `${workload.requests[resource]} ${resourceName(resource)}`)[0];
 }
 
+const BASES = { ReservedStart: "at the latest", TimeLimits: "by time limits", History: "by like jobs" };
+
+function start({ estimatedStart, estimateBasis, estimateMessage }) {
+  const known = estimatedStart && [fromNow(estimatedStart), h("small", {}, BASES[estimateBasis])];
+  return estimateBasis ? h("span", { title: estimateMessage }, known || muted("unknown")) : null;
+}
+
 export function workloadTable(items, without = []) {
   const name = (item) => [
     h("a", { href: workloadLink(item) }, item.jobName ?? item.name),
@@ -111,8 +118,10 @@ export function workloadTable(items, without = []) {
     ["Worker", (item) => item.worker],
     ["Requests", requests],
     ["Submitted", (item) => ago(item.submittedAt)],
+    ["Starts", start],
     ["Ran", (item) => (item.worker && item.startedAt ? span(item.startedAt, item.endedAt) : null)],
     ["Why", (item) => (["Started", "Succeeded"].includes(item.reason) ? null : h("span.clamped", {}, brief(item.message))), "wide"],
   ];
-  return table(columns.filter(([title]) => !without.includes(title)), items);
+  const hidden = items.some((item) => item.estimateBasis) ? without : [...without, "Starts"];
+  return table(columns.filter(([title]) => !hidden.includes(title)), items);
 }

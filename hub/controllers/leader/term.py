@@ -29,6 +29,7 @@ from hub.controllers.manager.reservation_status import ReservationStatus
 from hub.controllers.manager.worker_status import WorkerStatus
 from hub.controllers.manager.workload_writer import WorkloadWriter
 from hub.controllers.pods.ungater import ManagerUngater
+from hub.controllers.reporting.estimator import Estimator
 from hub.controllers.reporting.health_metrics import HealthMetrics
 from hub.controllers.reporting.queue_metrics import QueueMetrics
 from hub.controllers.reporting.rollups import Rollups
@@ -70,6 +71,7 @@ CONTROLLERS: tuple[type[Controller], ...] = (
     QueueMetrics,
     HealthMetrics,
     Rollups,
+    Estimator,
 )
 
 

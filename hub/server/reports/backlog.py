@@ -12,6 +12,7 @@ from hub.jobs.pods.requests import pod_requests, rounded
 from hub.jobs.registry import JobKinds
 from hub.lifecycle.model.backlog import GroupState, job_id
 from hub.lifecycle.model.records import State
+from hub.scheduling.estimates.estimate import Basis, Estimate
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.queries import backlog
@@ -19,6 +20,7 @@ from hub.store.queries import backlog
 _MOST_ITEMS = 10_000
 _USUAL_ITEMS = 50
 _WAITING = "It is in the backlog, and is created on the manager as its turn nears"
+_ESTIMATE = Estimate(Basis.IN_BACKLOG)
 
 
 class BacklogReports:
@@ -67,4 +69,7 @@ def as_workload(job: Json, kinds: JobKinds) -> Json:
         "pods": pods,
         "requests": {name: quantity.text(name, amount) for name, amount in sorted((+total).items())},
         **dict.fromkeys(("worker", "startedAt", "labels", "closed", "sourceUid")),
+        **dict.fromkeys(("timeLimitSeconds", "reservedStart", "reservedWorker", "estimatedStart", "estimatedAt")),
+        "estimateBasis": None if is_cancelled else _ESTIMATE.basis,
+        "estimateMessage": None if is_cancelled else _ESTIMATE.message,
     }

@@ -11,7 +11,8 @@ from hub.store.queries.rows import Scope, rows
 _COLUMNS = """
     r.id::text, r.namespace, r.name, r.job_kind, r.job_name, r.state, r.reason, r.message, r.cluster AS worker,
     r.local_queue, r.cluster_queue, r.priority, r.submitter, r.submitted_at, r.started_at, r.ended_at, r.attempts,
-    w.pod_sets"""
+    r.time_limit_seconds, r.reserved_start, r.reserved_worker, r.estimated_start, r.estimate_basis, r.estimate_message,
+    r.estimated_at, w.pod_sets"""
 _SOURCE = "hub.workloads w JOIN report.workloads r USING (id)"
 _SEARCHED = ("coalesce(job_name, name)", "namespace", "submitter", "cluster_queue")
 _MOST_NAMESAKES = 20

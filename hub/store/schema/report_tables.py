@@ -130,3 +130,18 @@ containers = sa.Table(
     required("remark", sa.Text),
     required("kept_at", Time, server_default=sa.func.now()),
 )
+
+# Each forecast deletes the rows that it has no use for, so there is no foreign key, and no lock on the cycle's rows.
+start_estimates = sa.Table(
+    "start_estimates",
+    metadata,
+    *_keys(workload_id=Id),
+    required("cluster_queue", sa.Text),
+    required("attempts", sa.Integer),
+    sa.Column("start", Time),
+    required("basis", sa.Text),
+    required("message", sa.Text),
+    required("estimated_at", Time),
+)
+
+truncated_queues = sa.Table("truncated_queues", metadata, *_keys(cluster_queue=sa.Text), required("estimated_at", Time))

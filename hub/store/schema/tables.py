@@ -60,6 +60,14 @@ workloads = sa.Table(
     sa.Index("workloads_by_source", "source_uid"),
     sa.Index("workloads_by_name", "namespace", "name"),
     sa.Index("workloads_by_end", "ended_at", postgresql_where=sa.text("ended_at IS NOT NULL")),
+    # The submitter is cut short, since a row that is too long for an index could not be stored.
+    sa.Index(
+        "workloads_finished_by_submitter",
+        "namespace",
+        sa.text("\"left\"(COALESCE(submitter, ''::text), 200)"),
+        "ended_at",
+        postgresql_where=sa.text("state IN ('succeeded', 'failed')"),
+    ),
     # A search of the history reads this alone.
     sa.Index(
         "workloads_closed_by_age",

@@ -1,6 +1,6 @@
 import { jobLog, jobReport } from "../api.js";
 import { h } from "../dom.js";
-import { ago, byInterest, moment, plural, resourceName, span } from "../figures.js";
+import { ago, byInterest, duration, fromNow, moment, plural, resourceName, span } from "../figures.js";
 import { badge, brief, card, empty, muted, notice, select, sentence, table, toneOf } from "../parts.js";
 import { choose, link } from "../route.js";
 
@@ -36,11 +36,13 @@ export function render({ explanation, story, log }) {
     h("a.back", { href: link("workloads") }, "‹ Workloads"),
     h("div.heading", {}, h("h1", {}, workload.jobName ?? workload.name, badge(workload.state))),
     notice(toneOf(workload.state), sentence(brief(workload.message))),
-    h("dl.facts.card", {}, facts(explanation).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)))),
+    h("dl.facts.card", {}, facts(explanation).map(fact)),
     explanation.notes.map((note) => notice("quiet", sentence(note))),
-    h("div.pair.uneven", {}, h("div.stack", {}, waiting(explanation), pods(explanation), logs(log, story.attempts)), h("div.stack", {}, timeline(story), attempts(story))),
+    h("div.pair.uneven", {}, h("div.stack", {}, start(workload), waiting(explanation), pods(explanation), logs(log, story.attempts)), h("div.stack", {}, timeline(story), attempts(story))),
   ];
 }
+
+const fact = ([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value));
 
 function facts({ workload, line }) {
   const requests = byInterest(Object.keys(workload.requests)).map((name) => `${workload.requests[name]} ${resourceName(name)}`);
@@ -52,9 +54,23 @@ function facts({ workload, line }) {
     ["Priority", String(workload.priority)],
     ["Worker", workload.worker],
     ["Requests", [plural(workload.pods, "pod"), ...requests].join(" · ")],
+    ["Time limit", workload.timeLimitSeconds && duration(workload.timeLimitSeconds)],
     ["Submitted", ago(workload.submittedAt)],
     ["By", workload.submitter],
   ];
+}
+
+function start({ estimatedStart, estimateBasis, estimateMessage, estimatedAt, reservedStart, reservedWorker }) {
+  if (!estimateBasis) return null;
+  const when = (time) => `${moment(time)}, ${fromNow(time)}`;
+  const isForecast = estimateBasis !== "ReservedStart";
+  const times = [
+    ["Estimated", isForecast && (estimatedStart ? when(estimatedStart) : "Unknown")],
+    ["At the latest", reservedStart && when(reservedStart)],
+    ["Reserved on", reservedWorker],
+  ];
+  const age = isForecast && estimatedAt && muted(`Estimated ${ago(estimatedAt)}`);
+  return card("Start", age, h("dl.facts", {}, times.map(fact)), h("small.footnote", {}, estimateMessage));
 }
 
 function waiting({ quota, workers }) {

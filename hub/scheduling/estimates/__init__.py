@@ -1,0 +1,1 @@
+"""When waiting workloads are likely to start."""
