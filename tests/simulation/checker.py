@@ -11,6 +11,7 @@ from hub.api import keys
 from tests.simulation.api_server import condition, is_deleting, key_of, label
 from tests.simulation.cluster import cpus_of, result_of
 from tests.simulation.network import Fate
+from tests.simulation.plan_checker import PlanChecker
 from tests.simulation.tenants import TOKEN
 from tests.simulation.world import LOST_SECONDS, ORIGIN, TEAMS
 
@@ -22,7 +23,8 @@ _START_SECONDS = 5
 _RECOVERY_SECONDS = 35
 _PREEMPTIONS = ("InClusterQueue", "InCohortReclamation")
 _TRANSITIONS = f"""
-    SELECT t.id, t.state, t.reason, t.message, t.attempt_id::text, a.worker, a.ended_at, w.labels ->> '{TOKEN}' AS token
+    SELECT t.id, t.state, t.reason, t.message, t.attempt_id::text, a.worker, a.assigned_at, a.ended_at,
+        w.labels ->> '{TOKEN}' AS token
     FROM hub.transitions t JOIN hub.workloads w ON w.id = t.workload_id LEFT JOIN hub.attempts a ON a.id = t.attempt_id
     WHERE t.id > %s ORDER BY t.id"""
 _RESERVED = """
@@ -65,13 +67,14 @@ class Attempt:
 
 
 class Checker:
-    def __init__(self, world, tenants):
+    def __init__(self, world, tenants, plans=None):
         self.violations = []
         self.offer_has_shrunk = False
         self.seen = Counter()
         """How often each reason was committed, which shows what a run has exercised."""
         self._world = world
         self._tenants = tenants
+        self._plans = plans and PlanChecker(world, tenants, plans, self.fail)
         self._now = world.loop.time
         self._rows = world.database.postgres.rows
         self._cohort_cpus = len(TEAMS) * world.team_cpus
@@ -141,6 +144,8 @@ class Checker:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             self._time_outages()
+            if self._plans:
+                self._plans.tick()
             while self._calm_jobs and self._calm_jobs[0].submitted_at + _START_SECONDS < self._now():
                 job = self._calm_jobs.pop(0)
                 if not any(attempt.started_at for attempt in job.attempts):
@@ -170,7 +175,9 @@ class Checker:
     # After each commit
 
     def _committed(self, process):
-        has_new_quota = False
+        has_new_quota, adopts = False, bool(self._database_restored_at)
+        if self._plans:
+            self._plans.committed(process, adopts=adopts)
         for row in self._rows(_TRANSITIONS, self._last_transition):
             self._last_transition, job = row.id, self._tenants.jobs[row.token]
             self._world.tell(process.name, f"commits {job}: {row.state}, {row.reason}: {row.message[:150]}")
@@ -184,6 +191,8 @@ class Checker:
                 self._attempts[row.attempt_id] = attempt = Attempt(row.attempt_id, job, row.worker, self._now())
                 job.attempts.append(attempt)
                 has_new_quota = True
+                if self._plans and not adopts:
+                    self._plans.assigned(process, attempt, row.assigned_at)
             if row.state in ("succeeded", "failed"):
                 self._result_stored(job, row.state)
             if attempt:
@@ -212,13 +221,13 @@ class Checker:
             self.fail("P3", f"{job} is stored as {state}, although it exits with {job.exit_code}", job)
 
     def _attempt_moved(self, attempt, row):
-        if row.state == "stopping" and not attempt.may_be_deleted and not self._has_cause_to_stop(attempt, row.reason):
+        if row.state == "stopping" and not attempt.may_be_deleted and not self._has_cause_to_stop(attempt, row):
             self.fail("P3", f"{attempt} is stopped as {row.reason}, for which nothing gave cause", attempt.job)
         attempt.is_released |= row.state == "running"
         attempt.may_be_deleted |= row.state in ("stopping", "succeeded", "failed")
 
-    def _has_cause_to_stop(self, attempt, reason):
-        job, worker = attempt.job, self._world.workers[attempt.worker]
+    def _has_cause_to_stop(self, attempt, row):
+        job, worker, plans = attempt.job, self._world.workers[attempt.worker], self._plans
         remote = worker.api.get("jobs", (job.namespace, job.name))
         is_there = remote and label(remote, keys.ATTEMPT) == attempt.id and not is_deleting(remote)
         causes = {
@@ -226,13 +235,15 @@ class Checker:
             "Deleted": job.is_withdrawn,
             "WorkloadDeleted": job.is_withdrawn,
             "Deactivated": job.was_deactivated,
-            "WorkerDrained": self.offer_has_shrunk,
+            "WorkerDrained": self.offer_has_shrunk
+            or (plans and plans.has_had_maintenance(worker.name, row.assigned_at)),
+            "DeactivatedDueToMaximumExecutionTimeExceeded": plans and plans.is_out_of_time(job),
             "WorkerLost": self._may_be_given_up(attempt),
             "RemoteJobDeleted": not is_there,
             "EvictedOnWorker": attempt.id in self._world.worker_queue.evicted,
             "PlacementFailed": attempt.started_at is None,
         }
-        return causes.get(reason)
+        return causes.get(row.reason)
 
     # After each change on a cluster
 

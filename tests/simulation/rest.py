@@ -61,6 +61,10 @@ class Response:
         self._error = None
         self._news = asyncio.Event()
 
+    @property
+    def is_read(self):
+        return not self._chunks
+
     def send(self, chunk):
         self._chunks.append(chunk)
         self._news.set()

@@ -21,6 +21,7 @@ from hub.controllers.cycle import cycle
 from tests.simulation.checker import Checker
 from tests.simulation.faults import Faults, chosen_kinds
 from tests.simulation.loop import PROCESS, VirtualLoop
+from tests.simulation.plans import Plans
 from tests.simulation.story import Story
 from tests.simulation.tenants import Tenants
 from tests.simulation.world import World
@@ -30,6 +31,7 @@ _JOBS_A_SECOND_PER_NODE = 0.4
 # The longest backoffs, of a worker's connection and of a failed placement, are about five minutes.
 _SETTLING_SECONDS = 900
 _MOST_TURNS_A_SECOND = 20_000
+_PLANS_EVERY = 4
 _BATCHES = (cycle._BATCH, cycle._BATCH, 3)
 
 
@@ -49,8 +51,9 @@ class Outcome:
         return "\n".join((f"Seed {self.seed}:", *self.story, *self.violations))
 
 
-def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None):
-    return _on_virtual_time(seed, _Run.among_faults, postgres, jobs, faults, kinds, mix)
+def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None, has_plans=None):
+    has_plans = seed % _PLANS_EVERY == 0 if has_plans is None else has_plans
+    return _on_virtual_time(seed, _Run.among_faults, postgres, jobs, faults, kinds, mix, has_plans)
 
 
 def play(postgres, scenario, settings=()):
@@ -98,12 +101,13 @@ class _Run:
             await world.close()
         assert not errors, errors[0]
 
-    async def among_faults(self, postgres, jobs, count, kinds, mix):
+    async def among_faults(self, postgres, jobs, count, kinds, mix, has_plans):
         seconds = max(count, 4) * _SECONDS_PER_FAULT
         nodes = max(2, round(jobs / seconds / _JOBS_A_SECOND_PER_NODE))
-        world = World(self._loop, self._random, postgres, self._story, nodes)
+        world = World(self._loop, self._random, postgres, self._story, nodes, has_plans=has_plans)
         tenants = Tenants(world, mix)
-        self._checker = checker = Checker(world, tenants)
+        plans = Plans(world) if has_plans else None
+        self._checker = checker = Checker(world, tenants, plans)
         faults, kinds = Faults(world, checker), list(kinds or chosen_kinds(self._random))
         for _ in range(self._random.choice((1, 2))):
             world.start_replica()
@@ -111,6 +115,7 @@ class _Run:
         work = [
             asyncio.create_task(each) for each in (tenants.work(jobs, seconds), faults.inject(kinds, count, seconds))
         ]
+        work += [asyncio.create_task(plans.work(seconds))] if plans else []
         while not checker.violations and (faults.lasting or not all(task.done() for task in work)):
             await self._a_second(world)
         if not checker.violations:

@@ -20,6 +20,7 @@ from hub.kube.client import Cluster
 from hub.lifecycle.transitions import intake, requeue, state_machine
 from hub.lifecycle.transitions.observation import Reachability
 from hub.lifecycle.workers.outage import Outage
+from hub.scheduling.config import resolution
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.quota.snapshot import Snapshot
 from hub.store.leader.lease import Lease
@@ -40,9 +41,10 @@ class Safeguard:
     faults: int = 8
     seeds: tuple[int, ...] = ()
     """Seeds that are known to need it, such as those that led to it. They are tried first."""
+    has_plans: bool = False
 
     def run(self, postgres, seed):
-        return simulate(postgres, seed, self.jobs, self.faults, self.kinds, self.mix)
+        return simulate(postgres, seed, self.jobs, self.faults, self.kinds, self.mix, self.has_plans)
 
     @contextmanager
     def switched_off(self):
@@ -197,6 +199,16 @@ def quota_is_charged_within_a_cycle():
 @_safeguard("P5", "worker_watches", mix=_BURSTS)
 def offers_are_limits():
     yield WorkerSnapshot, "beyond_offer", lambda *_: None
+
+
+@_safeguard("P5", "crash", "manager_watches", has_plans=True)
+def reservations_are_kept():
+    yield resolution, "reservations_of", lambda *_: ((), {})
+
+
+@_safeguard("P5", "crash", "manager_watches", has_plans=True)
+def only_what_ends_before_maintenance():
+    yield resolution, "maintenance_of", lambda *_: {}
 
 
 @_safeguard("P7", "late_writes", "worker_outage")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -50,6 +51,7 @@ class SubmittedJob:
     exit_code: int
     submitted_at: float
     from_backlog: bool = False
+    time_limit: int | None = None
     is_hopeless: bool = False
     """It can never run, and must say why."""
     is_withdrawn: bool = False
@@ -140,6 +142,9 @@ class Tenants:
             completions=pods,
         )
         manifest["spec"]["template"]["metadata"] = {"labels": {TOKEN: token}}
+        if self._world.has_plans and team in TEAMS and random.random() < 0.8:
+            job.time_limit = math.ceil(seconds) + random.choice((2, 5, 20))
+            manifest["metadata"]["labels"][keys.MAX_EXECUTION_TIME] = str(job.time_limit)
         self.jobs[token] = job
         return job, manifest
 

@@ -29,8 +29,12 @@ _LIQO = [each for each in EVERYTHING if each.group.endswith("liqo.io")]
 
 
 class World:
-    def __init__(self, loop, random, postgres, story, nodes, settings=()):
-        """`nodes` are those of each worker. Quotas and the offer follow from that."""
+    def __init__(self, loop, random, postgres, story, nodes, settings=(), *, has_plans=True):
+        """`nodes` are those of each worker. Quotas and the offer follow from that.
+
+        Unless it `has_plans`, its jobs have no time limits, and its manager lacks the kind Reservation.
+        """
+        self.has_plans = has_plans
         self.worker_cpus = self.team_cpus = nodes * _NODE_CPUS
         self.offered_cpus = self.worker_cpus - 1
         self.loop = loop
@@ -40,7 +44,8 @@ class World:
         self.network = Network(random, story.tell)
         self.database = Service(postgres, loop, random)
         self.config = _config(settings, keeps_logs=random.random() < 0.2)
-        self.manager = MemoryCluster("manager", BUILT_IN + _KUEUE + _LIQO, random, loop.now)
+        served = BUILT_IN + _KUEUE + _LIQO + [resources.RESERVATIONS] * has_plans
+        self.manager = MemoryCluster("manager", served, random, loop.now)
         self.narrow = "queued" if random.random() < 0.2 else None
         """The worker on which the hub may not patch Jobs."""
         self.workers = {name: self._worker(name) for name in ("plain", "lent", "queued", "calm")}
