@@ -126,7 +126,9 @@ class Replay:
         demand, obstacle = under_limits_of(self.simulation.policy.cluster_queues[stream.cluster_queue], stream.demand)
         for number in range(stream.count):
             arrival, submitted = next(self._numbers), stream.start + number * stream.every
-            key, at = Key(stream.namespace, f"{arrival:09}"), self.start + submitted
+            # Names break ties between victims, so they sort in the order of arrival.
+            key = Key(stream.namespace, f"{submitted // timedelta.resolution:018}-{arrival:09}")
+            at = self.start + submitted
             self._stories[key] = Story(entry, number, stream, submitted)
             workload = Workload(
                 id=key.name,

@@ -96,6 +96,8 @@ class Simulation:
 
     def run(self) -> Iterator[WorkloadChange]:
         """Arrivals, decisions, stops and ends, until nothing more can happen. The caller may pause at any one."""
+        if self._events and not self.workloads:
+            self.now = max(self.now, self._events[0][0])  # Usage is sampled from the first arrival on.
         while True:
             while self._events and self._events[0][0] <= self.now:
                 _, number, subject = heapq.heappop(self._events)
