@@ -16,7 +16,7 @@ from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.planning.bookings import Booking, run_from, shown
 from hub.scheduling.planning.endings import Endings
 from hub.scheduling.planning.outlook import Outlook
-from hub.scheduling.planning.reservations import ReservedCapacity, workers_of
+from hub.scheduling.planning.reserved_capacity import ReservedCapacity, workers_of
 from hub.scheduling.quota.preemption.victims import below_shared
 from hub.scheduling.quota.snapshot import Snapshot
 

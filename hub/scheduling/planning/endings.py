@@ -14,7 +14,7 @@ from hub.scheduling.quota.snapshot import STOP_TIMEOUT, Snapshot
 
 
 @dataclass
-class Ended:
+class Departed:
     """The workloads that have ended by some moment."""
 
     keys: set[Key] = field(default_factory=set)
@@ -40,7 +40,7 @@ class Endings:
         self._decided: dict[Key, tuple[datetime, AdmittedWorkload]] = {}
         """The ends that follow from this pass's decisions, which the scheduler cache does not have yet."""
         self._preemptors: list[AdmittedWorkload] = []
-        self._by_moment: dict[datetime, Ended] = {}
+        self._by_moment: dict[datetime, Departed] = {}
 
     def start(self, workload: AdmittedWorkload, end: datetime, *, awaits_victims: bool = False) -> None:
         self._decided[workload.key] = (end, workload)
@@ -57,9 +57,9 @@ class Endings:
         self._decided[workload.key] = (self._snapshot.now, workload)
         self._by_moment.clear()
 
-    def by(self, moment: datetime) -> Ended:
+    def by(self, moment: datetime) -> Departed:
         if (ended := self._by_moment.get(moment)) is None:
-            ended = self._by_moment[moment] = Ended()
+            ended = self._by_moment[moment] = Departed()
             for workload in self._ending_by(moment):
                 ended.add(workload)
         return ended

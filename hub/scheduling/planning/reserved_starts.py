@@ -20,7 +20,7 @@ from hub.scheduling.nodes.plans import plan_of
 from hub.scheduling.placement.worker_snapshot import Unusable, WorkerSnapshot
 from hub.scheduling.planning.bookings import Booking, run_from
 from hub.scheduling.planning.calendar import Calendar
-from hub.scheduling.planning.reservations import workers_of
+from hub.scheduling.planning.reserved_capacity import workers_of
 
 _OPEN_ENDED = timedelta(seconds=NO_TIME_LIMIT / 2)
 _HORIZON = timedelta(seconds=20 * NO_TIME_LIMIT)

@@ -6,7 +6,7 @@ from hub.scheduling.config.policy import AdvanceReservation
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.placement.worker_snapshot import Fleet, Unusable, WorkerSnapshot
 from hub.scheduling.planning.calendar import Calendar
-from hub.scheduling.planning.reservations import workers_of
+from hub.scheduling.planning.reserved_capacity import workers_of
 from hub.scheduling.quota.snapshot import Snapshot
 
 _WORKERS_NAMED = 3

@@ -149,7 +149,7 @@ class Simulation:
     def _dispatch(self) -> list[WorkloadChange]:
         """Passes the checks of those that have quota, and finds them their workers."""
         changes, fleet = [], self.fleet.snapshot(self.scheduler_cache.worker_usage)
-        dispatch = Dispatch(self.policy, fleet, {}, self._new_id, self.now)
+        dispatch = Dispatch(self.policy, fleet, {}, self._new_id, self.now, self.scheduler.calendar(fleet, self.now))
         self.scheduler.keep_room_for_preemptors(fleet)
         for workload in sorted(map(self.workloads.__getitem__, self._unplaced), key=sort_key_of):
             reservation = workload.reservation

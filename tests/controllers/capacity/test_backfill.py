@@ -7,6 +7,7 @@ import pytest
 
 from hub.api import keys
 from hub.api.resources import CLUSTER_QUEUES, JOBS
+from hub.jobs.pods.constraints import HOSTNAME
 from tests.support.gpu_fleet import ours
 from tests.support.hub_process import HubProcess
 from tests.support.kube import refusal
@@ -45,16 +46,17 @@ def test_a_large_job_starts_at_its_reserved_time_amid_small_ones_and_across_a_ch
         return eventually(feed)
 
     small, numbers = [], count()
-    whole, spare = [admin.node("worker1", 4), admin.node("worker1", 4)], admin.node("worker1", 1)
+    *whole, spare = (admin.node("worker1", gpus, {HOSTNAME: host}) for host, gpus in (("a", 4), ("b", 4), ("c", 1)))
     annotate(fleet, team.queue(workers=["worker1"]), queueing="Backfill")
     replica.start(until="standing by")
-    admin.run("holder", 2, labels={keys.MAX_EXECUTION_TIME: "20"})
+    admin.run("holder", 2, labels={keys.MAX_EXECUTION_TIME: "25"})
     admin.submit("large", 4, parallelism=2, activeDeadlineSeconds=600)
     reserved = eventually(lambda: team.row("large").get("reserved_start"))
-    assert reserved == assigned_at("holder") + timedelta(seconds=20)
+    assert reserved == assigned_at("holder") + timedelta(seconds=25)
     admin.run("long-0", activeDeadlineSeconds=600)
     admin.submit("long-1", activeDeadlineSeconds=600)
-    feed_until(lambda: small and assigned_at(small[0]) and team.row("long-1").get("reason") == "KeptForOthers")
+    admin.waits("long-1", "a start in ClusterQueue")
+    feed_until(lambda: small and assigned_at(small[0]))
 
     fleet.hub.stop()
     eventually(lambda: replica.logged("ready for work"))
