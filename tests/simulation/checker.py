@@ -242,6 +242,7 @@ class Checker:
             "RemoteJobDeleted": not is_there,
             "EvictedOnWorker": attempt.id in self._world.worker_queue.evicted,
             "PlacementFailed": attempt.started_at is None,
+            "Superseded": self._database_restored_at and attempt.started_at is None,
         }
         return causes.get(row.reason)
 

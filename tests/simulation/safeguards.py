@@ -69,7 +69,7 @@ async def _nothing(*_):
     pass
 
 
-@_safeguard("P1 P2 P3 P5", "freeze_at_a_point", "freeze", seeds=(6,))
+@_safeguard("P1 P2 P3 P5", "freeze_at_a_point", "freeze", seeds=(12,))
 def fence():
     yield Lease, "transaction", lambda self: self._database.transaction()
 
@@ -94,7 +94,7 @@ def held_on_a_queued_worker():
     yield job_creation, "hold", named
 
 
-@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(15,))
+@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(21,))
 def uid_precondition():
     yield (
         Cluster,
@@ -134,7 +134,7 @@ def policy_wait():
     yield Outage, "gives_up", lambda self, policy: self.is_written_off
 
 
-@_safeguard("P2", "worker_outage", mix=_LONG, seeds=(11,))
+@_safeguard("P2", "worker_outage", mix=_LONG, seeds=(15,))
 def stale_jobs_go_first():
     yield GarbageCollector, "remove_stale", _nothing
 
@@ -149,7 +149,7 @@ def what_awaits_adoption_is_not_stale():
     yield GarbageCollector, "_is_live_or_soon", GarbageCollector._is_live
 
 
-@_safeguard("P6", "database_restore", "flaky_manager", seeds=(15,))
+@_safeguard("P6", "database_restore", "flaky_manager", seeds=(1,))
 def workload_without_a_record_is_finished():
     async def unchanged(self, seen):
         return seen
@@ -157,7 +157,7 @@ def workload_without_a_record_is_finished():
     yield WorkloadWriter, "_catch_up", unchanged
 
 
-@_safeguard("P7", "database_restore", seeds=(61,))
+@_safeguard("P7", "database_restore", seeds=(18,))
 def log_without_an_attempt_is_dropped():
     yield log_keeper, "RowRefusedError", DatabaseError
 
@@ -172,7 +172,7 @@ def restored_backlog_is_held():
     yield Restores, "check", _nothing
 
 
-@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(7,))
+@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(4,))
 def restored_job_waits_for_its_old_copy():
     yield AbandonedAttempts, "obstacle", lambda *_: None
 
