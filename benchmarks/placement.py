@@ -12,7 +12,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 
-from benchmarks import topology
+from benchmarks import planning, topology
 from hub.api import keys, quantity
 from hub.api.annotations import Strategy
 from hub.api.resources import Key
@@ -118,3 +118,4 @@ if __name__ == "__main__":
         for share in (0.3, 0.9):
             measure(each, share)
     topology.measure()
+    planning.measure()

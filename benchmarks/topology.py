@@ -36,31 +36,31 @@ from hub.scheduling.scheduler import Scheduler
 
 GPU = "nvidia.com/gpu"
 _WORKERS, _NODES, _PODS, _JOBS, _IN_FLIGHT = 100, 500, 64, 200, 5
-_NOW = datetime.now(UTC)
+NOW = datetime.now(UTC)
 
 
 def amounts(gpus: int) -> dict[str, int]:
     return dict(quantity.amounts({GPU: gpus, "cpu": 8 * gpus, "memory": f"{64 * gpus}Gi"}))
 
 
-def _pod_set(pods: int, gpus: int, topology: TopologyRequest | None = None) -> PodSet:
+def pod_set_of(pods: int, gpus: int, topology: TopologyRequest | None = None) -> PodSet:
     requests = tuple(sorted(amounts(gpus).items()))
     return PodSet("main", pods, requests, requests, topology=topology)
 
 
-class _World:
-    def __init__(self, busy: float, priorities: tuple[int, ...]) -> None:
+class World:
+    def __init__(self, busy: float, priorities: tuple[int, ...], *, with_limits: bool = False) -> None:
         """The hub's own jobs run on the share `busy` of the nodes: on 1 to 8 whole nodes, or 2 to 8 on one node."""
-        self.rng, self._numbers = random.Random(1), count()
+        self.rng, self._numbers, self._with_limits = random.Random(1), count(), with_limits
         self.scheduler_cache = SchedulerCache(AdmissionFairSharing())
         self.inventories = {f"worker-{number}": _nodes(100 if number % 2 else 20) for number in range(_WORKERS)}
         self.records: dict[Key, Workload] = {}
         self.bound: dict[Key, Plan] = {}
         for worker, inventory in self.inventories.items():
             for gpus, nodes in self._load(list(inventory.nodes), busy):
-                job = self.job(_pod_set(len(nodes), gpus), self.rng.choice(priorities))
+                job = self.job(pod_set_of(len(nodes), gpus), self.rng.choice(priorities))
                 charges = tuple(Charge("any", resource, n * len(nodes)) for resource, n in amounts(gpus).items())
-                since = _NOW - timedelta(seconds=self.rng.uniform(0, 86400))
+                since = NOW - timedelta(seconds=self.rng.uniform(0, 86400))
                 reservation = Reservation(job.id, "cq", (AssignedPodSet("main", len(nodes), charges),), since, "check")
                 self.bind(moves.admit(job, reservation, worker, job.id), [(node, 1) for node in nodes])
 
@@ -72,7 +72,7 @@ class _World:
             if self.rng.random() < busy:
                 yield from [(gpus, taken)] * (8 // gpus)
 
-    def scheduler(self, *, spare_quota: bool) -> Scheduler:
+    def scheduler(self, *, spare_quota: bool, backfills: bool = False) -> Scheduler:
         used = self.scheduler_cache.usage_by_queue.of(Key("", "cq")).usage
         queue = ClusterQueue(
             "cq",
@@ -80,13 +80,16 @@ class _World:
             quotas={slot: Quota(10**22 if spare_quota else amount) for slot, amount in used.items()},
             checks=(Check("check", keys.MULTIKUEUE, True, "", tuple(self.inventories)),),
             preemption=PreemptionRules("LowerPriority"),
+            backfills=backfills,
         )
         return Scheduler(Policy({"cq": queue}, {}), self.scheduler_cache)
 
     def job(self, pod_set: PodSet, priority: int) -> Workload:
         number = next(self._numbers)
         name, demand = f"job-{number}", Demand("queue", (pod_set,), priority)
-        return Workload(name, Key("ns", name), name, "Job", name, None, _NOW, _NOW, number, demand, cluster_queue="cq")
+        if self._with_limits:
+            demand = replace(demand, deadline_seconds=self.rng.randrange(86400, 3 * 86400))
+        return Workload(name, Key("ns", name), name, "Job", name, None, NOW, NOW, number, demand, cluster_queue="cq")
 
     def put(self, workload: Workload) -> None:
         self.scheduler_cache.replace(self.records.get(workload.key), workload)
@@ -121,10 +124,10 @@ class _World:
         """Also gives the milliseconds."""
         began = time.perf_counter()
         self.scheduler_cache.changes.room = True  # Or an earlier refusal of the same shape would stand.
-        (decision,) = scheduler.cycle(self.fleet(), _NOW)
+        (decision,) = scheduler.cycle(self.fleet(), NOW)
         elapsed = (time.perf_counter() - began) * 1000
         if isinstance(decision, Admission | Preemption):
-            for workload in records_after(decision, self.records.__getitem__, lambda: str(next(self._numbers)), _NOW):
+            for workload in records_after(decision, self.records.__getitem__, lambda: str(next(self._numbers)), NOW):
                 self.put(workload)
         return decision, elapsed
 
@@ -137,12 +140,12 @@ def _nodes(rack_size: int) -> Inventory:
     return Inventory(Node(each[HOSTNAME], each, (), amounts(8) | {"pods": 110_000}) for each in labels)
 
 
-def _measure(title: str, world: _World, *, spare_quota: bool, sizes: tuple[int, ...], jobs: int = _JOBS) -> None:
+def _measure(title: str, world: World, *, spare_quota: bool, sizes: tuple[int, ...], jobs: int = _JOBS) -> None:
     scheduler, running, in_flight = world.scheduler(spare_quota=spare_quota), len(world.records), list[Key]()
     times: dict[str, list[float]] = {"placed": [], "preempted": [], "refused": []}
     gc.set_threshold(100_000, 10, 20)  # As in `hub serve`.
     for _ in range(jobs):
-        job = world.job(_pod_set(_PODS, world.rng.choice(sizes), TopologyRequest("rack", is_required=True)), 5)
+        job = world.job(pod_set_of(_PODS, world.rng.choice(sizes), TopologyRequest("rack", is_required=True)), 5)
         world.put(job)
         decision, elapsed = world.decide(scheduler)
         outcome = {Admission: "placed", Preemption: "preempted"}.get(type(decision), "refused")
@@ -169,7 +172,7 @@ def _measure(title: str, world: _World, *, spare_quota: bool, sizes: tuple[int, 
 
 def measure() -> None:
     any_size = (1, 2, 4, 8)
-    _measure("A required rack, 30% busy", _World(0.3, (0,)), spare_quota=True, sizes=any_size)
-    _measure("A required rack, all nodes busy", _World(1, (0, 1, 2)), spare_quota=True, sizes=any_size)
-    _measure("A required rack, all nodes and quota busy", _World(1, (0, 1, 2)), spare_quota=False, sizes=any_size)
-    _measure("A required rack that no victims free", _World(1, (0, 9, 9)), spare_quota=True, sizes=(8,), jobs=10)
+    _measure("A required rack, 30% busy", World(0.3, (0,)), spare_quota=True, sizes=any_size)
+    _measure("A required rack, all nodes busy", World(1, (0, 1, 2)), spare_quota=True, sizes=any_size)
+    _measure("A required rack, all nodes and quota busy", World(1, (0, 1, 2)), spare_quota=False, sizes=any_size)
+    _measure("A required rack that no victims free", World(1, (0, 9, 9)), spare_quota=True, sizes=(8,), jobs=10)

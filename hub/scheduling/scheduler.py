@@ -9,7 +9,7 @@ until the tree's usage, a worker's room or a deadline gives cause to try again.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from hub.api import keys
@@ -28,7 +28,7 @@ from hub.scheduling.placement.claims import Claims
 from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
 from hub.scheduling.planning.backfill_order import BackfillCursor
 from hub.scheduling.planning.calendar import Calendar
-from hub.scheduling.planning.reserved_starts import StartSearch
+from hub.scheduling.planning.planner import Planner
 from hub.scheduling.quota.cohorts import Forest, QuotaNode
 from hub.scheduling.quota.preemption.victims import Victim
 from hub.scheduling.quota.snapshot import STOP_TIMEOUT, Snapshot
@@ -36,7 +36,6 @@ from hub.scheduling.tree_memory import Block, TreeMemory
 
 _AWAITING_PODS = Cause(Reason.AWAITING_PODS_READY, "waiting for all admitted workloads to be in PodsReady condition")
 _BEHIND_BACKLOG = Cause(Reason.QUEUED, "An earlier job is on its way from the backlog")
-_SEARCH_AGAIN_AFTER = timedelta(seconds=10)
 
 
 class AssignmentError(Exception):
@@ -67,14 +66,13 @@ class Scheduler:
         self._awake = {node.root for node in self._forest.queues.values()}
         self._deadlines: dict[QuotaNode, datetime] = {}
         self._next_sample: datetime | None = None
-        self._hopeless: dict[EquivalenceClass, datetime] = {}
-        """Those for which no start could be reserved, each with when to look again."""
+        self._planner = Planner()
         self.claims = Claims()
 
     def successor(self, policy: Policy, untouched: Iterable[str]) -> "Scheduler":
         """For a new policy. `untouched` are the ClusterQueues in whose whole cohort tree nothing differs."""
         following = Scheduler(policy, self._scheduler_cache)
-        following.claims = self.claims
+        following.claims, following._planner = self.claims, self._planner
         for name in untouched:
             old, new = self._forest.queues[name].root, following._forest.queues[name].root
             following._memory[new] = self._memory[old]
@@ -195,11 +193,9 @@ class Scheduler:
             self.policy, self._forest, scheduler_cache, dict.fromkeys(node.root for node in waiting), now
         )
         calendar, queues = Calendar(snapshot, fleet), (self.policy.cluster_queues[node.name] for node in waiting)
-        self._hopeless = {each: until for each, until in self._hopeless.items() if now < until}
+        self._planner.begin_pass(now)
         return calendar, [
-            BackfillCursor(queue, calendar, self._hopeless)
-            if queue.backfills
-            else FifoCursor(queue, scheduler_cache, now)
+            self._planner.cursor(queue, calendar) if queue.backfills else FifoCursor(queue, scheduler_cache, now)
             for queue in queues
         ]
 
@@ -261,22 +257,16 @@ class Scheduler:
         return self._await_victims(calendar, head, verdict, running)
 
     def _reserve_start(self, calendar: Calendar, head: _Head) -> Iterator[StartReservation]:
-        cursor, key, now = head.cursor, head.sort_key.key, calendar.snapshot.now
-        assert isinstance(cursor, BackfillCursor)
-        before, start = calendar.starts[key][0] if key in calendar.starts else None, None
-        if cursor.head_may_keep_start():
-            try:
-                start = StartSearch(calendar, head.equivalence_class, head.sort_key).revised()
-            except Exception as error:
-                raise AssignmentError(key, error) from error
-            if start is None:
-                self._hopeless[head.equivalence_class] = now + _SEARCH_AGAIN_AFTER
-        calendar.reserve(head.equivalence_class, head.sort_key, start)
-        cursor.pass_head()
-        root = self._forest.queues[cursor.queue.name].root
+        key, root = head.sort_key.key, self._forest.queues[head.cursor.queue.name].root
+        before = calendar.starts[key][0] if key in calendar.starts else None
+        assert isinstance(head.cursor, BackfillCursor)
+        try:
+            start, again_at = self._planner.revise(calendar, head.cursor, head.equivalence_class, head.sort_key)
+        except Exception as error:
+            raise AssignmentError(key, error) from error
         self._memory[root].has_claims |= start is not None
-        if start and not start.is_open_ended:
-            self._wake_at(root, max(start.at, now) + STOP_TIMEOUT)  # What it waits for may never stop.
+        if again_at:
+            self._wake_at(root, again_at)
         if start != before:
             yield StartReservation(key, start)
 

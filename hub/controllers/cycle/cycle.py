@@ -246,11 +246,13 @@ class Cycle(Controller):
         if (blocked := self._policy.one_at_a_time and scheduler_cache.unready > 0) != self._was_blocked:
             self._was_blocked = blocked
             self._explanations.outdate(self._policy.cluster_queues)
-        decisions = await self._decide()
+        # Time limits count from the moment at which they were judged, or a job could end after a start that it passed.
+        decided_at = clock.now()
+        decisions = await self._decide(decided_at)
         now, pace = clock.now(), Pace()
         for decision in decisions:
             try:
-                for workload in records_after(decision, self._existing, ids.new_id, now):
+                for workload in records_after(decision, self._existing, ids.new_id, decided_at):
                     self._staging.stage(workload, now)
                     self._set_alarm(workload.key, None, now)
             except Exception as error:
@@ -292,12 +294,12 @@ class Cycle(Controller):
             await pace.keep()
         self._worker_snapshots.start_lookups(fleet)
 
-    async def _decide(self) -> list[Change]:
+    async def _decide(self, now: datetime) -> list[Change]:
         taken: list[Decision] = []
         refusing: set[str] = set()
         began, pace, fleet = clock.monotonic(), Pace(), self._worker_snapshots.fleet()
         try:
-            for decision in self._scheduler.cycle(fleet, clock.now()):
+            for decision in self._scheduler.cycle(fleet, now):
                 if isinstance(decision, Refusal):
                     refusing.add(decision.equivalence_class.cluster_queue)
                 else:

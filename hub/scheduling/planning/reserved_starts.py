@@ -5,14 +5,14 @@ an earlier one, unless the run then reaches into one more booking. So between th
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 
 from hub.lifecycle.model.records import Charge, ReservedStart
-from hub.scheduling.assignment import NoFit, assign
+from hub.scheduling.assignment import Assignment, NoFit, assign
 from hub.scheduling.cache.pending_queue import NO_TIME_LIMIT, EquivalenceClass, SortKey
 from hub.scheduling.config.policy import Window
 from hub.scheduling.nodes.free_capacity import FreeCapacity
@@ -23,6 +23,7 @@ from hub.scheduling.planning.calendar import Calendar
 from hub.scheduling.planning.reserved_capacity import workers_of
 
 _OPEN_ENDED = timedelta(seconds=NO_TIME_LIMIT / 2)
+_LEFT_OUT = Unusable("it is tried by itself")
 _HORIZON = timedelta(seconds=20 * NO_TIME_LIMIT)
 
 
@@ -34,7 +35,7 @@ class StartSearch:
         self._queue = calendar.snapshot.policy.cluster_queues[equivalence_class.cluster_queue]
         self._node = calendar.snapshot.forest.queues[self._queue.name]
 
-    def revised(self) -> ReservedStart | None:
+    def revised(self, *, looks_for_earlier: bool) -> ReservedStart | None:
         """It moves later only if it no longer holds. None if the workload would not fit even once all have ended."""
         others = self._calendar.others(self._queue, self._job)
         if self._job.key not in self._calendar.starts:
@@ -45,8 +46,8 @@ class StartSearch:
             return start  # As after a takeover.
         ahead = self._calendar.ahead_of(self._job, others)
         # One that is due must also be found again by the scheduler, or it would keep its nodes idle for ever.
-        if self._holds(own, ahead) and (start.at > self._now or self._start_at(self._now, ahead)):
-            return self._earliest(others, start.at) or start
+        if self._holds(own, ahead) and (start.at > self._now or isinstance(self._judge(self._now, ahead), Assignment)):
+            return (self._earliest(others, start.at) if looks_for_earlier else None) or start
         return self._earliest(ahead, self._now + _HORIZON)
 
     def _holds(self, own: Booking, beside: Sequence[Booking]) -> bool:
@@ -77,19 +78,33 @@ class StartSearch:
         ends = {window.end for window in windows if window.end < before}
         moments = sorted({self._now, *ends, *self._calendar.endings.moments(before)})
         last_chances = sorted(window.start - timedelta(seconds=self._job.time_limit) for window in windows)
-        start_at = cache(lambda moment: self._start_at(moment, beside))
-        for _, group in groupby(moments, key=lambda moment: bisect_left(last_chances, moment)):
-            stretch = list(group)
-            if start_at(stretch[-1]):
-                first = bisect_left(stretch, True, hi=len(stretch) - 1, key=lambda moment: bool(start_at(moment)))
-                return start_at(stretch[first])
-        return None
+        stretches = (list(group) for _, group in groupby(moments, key=lambda each: bisect_left(last_chances, each)))
+        return next(filter(None, (self._first_of(stretch, beside) for stretch in stretches)), None)
 
-    def _start_at(self, moment: datetime, beside: Sequence[Booking]) -> ReservedStart | None:
+    def _first_of(self, moments: Sequence[datetime], beside: Sequence[Booking]) -> ReservedStart | None:
+        """Worker by worker, each of which has to beat the best so far. Most are ruled out by a single try."""
+        best = None
+        for worker in workers_of(self._queue) or (None,):
+            judge = cache(partial(self._judge, beside=beside, only=worker))
+            if isinstance(last := judge(moments[-1]), NoFit):
+                if last.for_room or self._equivalence_class.surcharges:
+                    continue
+                break  # It lacks quota, which no other worker would mend.
+            first = bisect_left(moments, True, hi=len(moments) - 1, key=partial(_fits, judge))
+            best = (moments[first], judge(moments[first]))
+            if not (moments := moments[:first]):
+                break
+        return self._start(best[0], best[1]) if best and isinstance(best[1], Assignment) else None
+
+    def _judge(self, moment: datetime, beside: Sequence[Booking], only: str | None = None) -> Assignment | NoFit:
         outlook = self._calendar.outlook(run_from(moment, self._job), beside, starts_now=False)
-        verdict = assign(outlook.snapshot_of(self._node.root), outlook, self._equivalence_class, self._job)
-        if isinstance(verdict, NoFit):
-            return None
+
+        def fleet(worker: str) -> WorkerSnapshot | Unusable:
+            return outlook(worker) if only in (None, worker) else _LEFT_OUT
+
+        return assign(outlook.snapshot_of(self._node.root), fleet, self._equivalence_class, self._job)
+
+    def _start(self, moment: datetime, verdict: Assignment) -> ReservedStart:
         charges = tuple(Charge(*slot, amount) for slot, amount in sorted(verdict.choice.charges.items()))
         start = ReservedStart(moment, charges, is_open_ended=moment > self._now + _OPEN_ENDED)
         if (placement := verdict.placement) is None or placement.queued:
@@ -100,3 +115,7 @@ class StartSearch:
         plan, existing = plan_of(placement.placed), worker.capacity.inventory.nodes
         nodes = tuple((node, tuple(sorted(plan[node].items()))) for node in sorted(plan) if node in existing)
         return replace(start, worker=placement.worker, nodes=nodes)
+
+
+def _fits(judge: Callable[[datetime], Assignment | NoFit], moment: datetime) -> bool:
+    return isinstance(judge(moment), Assignment)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -7,9 +8,10 @@ from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import State
 from hub.scheduling.cache.pending_queue import Gate, SortKey
 from hub.scheduling.config.policy import Check, Cohort, Quota
+from hub.scheduling.planning import planner
 from hub.scheduling.planning.backfill_order import MOST_RESERVED_STARTS
 from hub.scheduling.reporting.explanations import Explanations
-from tests.scheduling.planning.timetable import Timetable, at
+from tests.scheduling.planning.timetable import Timetable, at, hours_of
 from tests.scheduling.small_fleet import RACKED, SmallFleet, gang, hosts, queue
 from tests.support.values import GPU, NOW, pods
 
@@ -186,6 +188,19 @@ def test_a_queue_has_only_so_many_reserved_starts_and_the_highest_priorities_kee
             most = len(held)
             assert held == {f"p{priority}" for priority in range(3, MOST_RESERVED_STARTS + 3)}
     assert most == MOST_RESERVED_STARTS
+
+
+def test_where_the_search_for_an_earlier_start_is_costly_it_rests_and_is_made_up_for(monkeypatch):
+    monkeypatch.setattr(planner, "_MOST_ENDINGS_WITHOUT_REST", 1)
+    monkeypatch.setattr(planner, "_REST_PER_ENDING", timedelta(hours=1))
+    table = Timetable([backfill()])
+    table.submit("early", 4, 2, limit=10)
+    table.submit("punctual", 4, 5)
+    table.submit("large", 8, 1, arrives=1)
+    moves = [
+        (hours_of(at), hours_of(new.reserved_start.at)) for _, new, at in table.run().changes if new.reserved_start
+    ]
+    assert moves == [(1, 10), (3, 5)]
 
 
 # What happens between passes on real clusters: pods that are on no node yet, jobs that stop late, a new leader.
