@@ -30,9 +30,9 @@ from hub.scheduling.simulator.replay import START, Replay, Stream
 from hub.scheduling.simulator.simulation import Simulation
 
 _MINUTE, _NEAR_MINUTES = timedelta(minutes=1), 10
-_COLUMNS = ("waited", "sampled", "timed", "median wait", "median error", "p90 error", "within 10", "later", "kept")
+_COLUMNS = ("waited", "sampled", "timed", "median wait", "error", "p90", "worst", "within 10", "later", "kept")
 # GPUs in the fleet, and jobs that run or wait.
-_SIZES = ((256, 200), (4_000, 3_000), (40_000, 60_000))
+_SIZES = ((256, 200), (4_000, 3_000), (16_000, 25_000))
 _SHAPES = ((1, 1), (1, 1), (1, 2), (1, 4), (1, 8), (2, 8))
 
 
@@ -48,16 +48,16 @@ def _simulation(jobs: Sequence[Stream], queueing: Queueing, layout: Layout, gpus
     return Replay(setting.policy, Config(), jobs, fleet=SimulatedFleet(setting.workers)).simulation
 
 
-def _forecast(simulation: Simulation) -> Measured:
-    """With the leader's limits."""
+def _forecast(simulation: Simulation, until: Key | None = None) -> Measured:
+    """With the leader's limits. It can stop early, once one workload has its estimate."""
     began, cache = time.process_time(), simulation.scheduler_cache
     present = Present.of(simulation.policy, cache, simulation.workloads.get, simulation.now)
     forecast = Forecast(present, History(), Config().admission_fair_sharing)
     copying = [time.process_time() - began, *_timed(forecast.prepare(simulation.fleet.snapshot(cache.worker_usage)))]
-    longest, spent = max(copying), 0.0
+    longest, spent, found = max(copying), 0.0, forecast.estimates.by_key
     for seconds in _timed(forecast.run()):
         longest, spent = max(longest, seconds), spent + seconds
-        if spent > RUN_SECONDS:
+        if spent > RUN_SECONDS or until in found:
             break
     return Measured(forecast.estimates, sum(copying), spent, longest)
 
@@ -83,7 +83,7 @@ def _accuracy(jobs: Sequence[Stream], queueing: Queueing, layout: Layout, sample
     for old, new, at in simulation.run():
         if old is None and new.key in chosen:
             waits.append((starts[new.key] - at) / _MINUTE)
-            if (estimate := _forecast(simulation).estimates.by_key.get(new.key)) and estimate.start:
+            if (estimate := _forecast(simulation, new.key).estimates.by_key.get(new.key)) and estimate.start:
                 errors.append((starts[new.key] - estimate.start) / _MINUTE)
     if len(errors) < 2:
         print(f"  {layout:9}{queueing:16}{len(starts)} waited, and {len(errors)} got a time")
@@ -93,11 +93,12 @@ def _accuracy(jobs: Sequence[Stream], queueing: Queueing, layout: Layout, sample
         *map(str, (len(starts), len(chosen), len(errors))),
         *(f"{each:.0f}" for each in (statistics.median(waits), statistics.median(off))),
         f"{statistics.quantiles(off, n=10, method='inclusive')[-1]:.0f}",
+        f"{max(off):.0f}",
         f"{sum(each <= _NEAR_MINUTES for each in off) / len(errors):.0%}",
         f"{sum(error > 0 for error in errors) / len(errors):.0%}",
         f"{kept} of {len(reserved)}" if reserved else "-",
     )
-    print(f"  {layout:9}{queueing:16}" + "".join(f"{each:>14}" for each in figures), flush=True)
+    print(f"  {layout:9}{queueing:16}" + "".join(f"{each:>12}" for each in figures), flush=True)
 
 
 def _cost(like: Stream, queueing: Queueing, gpus: int, count: int) -> None:
@@ -124,7 +125,7 @@ def main(
     folder: Annotated[Path, typer.Argument(exists=True, help="A folder of CSV traces, or one trace.")],
     layouts: Annotated[list[Layout] | None, typer.Option("--layout", help="Default: quota.")] = None,
     policies: Annotated[list[Queueing] | None, typer.Option("--policy", help="Default: all.")] = None,
-    sample: Annotated[int, typer.Option(min=0, help="How many waiting jobs to estimate. With 0, none.")] = 300,
+    sample: Annotated[int, typer.Option(min=0, help="How many waiting jobs to estimate. With 0, none.")] = 100,
     overestimate: Annotated[float, typer.Option(min=1, max=100, help="Limits are 1 to so many times too long.")] = 1,
     seed: Annotated[int, typer.Option(help="For the sample and the limits.")] = 0,
     cost: Annotated[bool, typer.Option(help="Also time forecasts for large fleets.")] = True,
@@ -139,7 +140,7 @@ def main(
         if not sample:
             continue
         print(f"{file.stem}: {len(jobs)} jobs on {size_for(jobs)} GPUs")
-        print(f"  {'Minutes':25}" + "".join(f"{column:>14}" for column in _COLUMNS))
+        print(f"  {'Minutes':25}" + "".join(f"{column:>12}" for column in _COLUMNS))
         for layout in layouts or [Layout.QUOTA]:
             for queueing in policies or Queueing:
                 _accuracy(jobs, queueing, layout, sample, seed)

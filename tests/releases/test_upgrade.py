@@ -103,6 +103,15 @@ def report_columns(fleet):
     return {tuple(row.values()) for row in fleet.sql(f"{query} WHERE table_schema = 'report'")}
 
 
+def without_new_fields(now, then):
+    """A view may gain columns, and a report fields. It may gain no rows, and lose nothing."""
+    if isinstance(then, dict):
+        return {name: without_new_fields(now[name], value) for name, value in then.items()}
+    if isinstance(then, list | tuple):
+        return type(then)(without_new_fields(*pair) for pair in zip(now, then, strict=True))
+    return now
+
+
 def begin_with(release, installation, fleet):
     """The worker keeps the role that the release gave it."""
     installation.apply(release)
@@ -161,13 +170,14 @@ def test_nothing_restarts_and_the_history_metrics_and_reports_read_the_same(rele
         before, metrics, columns = history(release), old.metrics(), report_columns(fleet)
 
         new = replace(old, TODAY)
-        assert history(release) == history(TODAY) == before
+        assert history(release) == history(TODAY)
+        assert without_new_fields(history(TODAY), before) == before
         assert len(columns) > 100 and columns <= report_columns(fleet)
         assert len(metrics) > 100
         assert metrics - new.metrics() == set()
 
         replace(new, release)
-        assert history(release) == before
+        assert without_new_fields(history(release), before) == before
         fleet.manager.delete(JOBS, "running", team.name)
         waiting = ["waiting", *(f"sweep-{number}" for number in range(5))]
         team.completes(*waiting)

@@ -46,6 +46,7 @@ class Caveat(StrEnum):
     """What a time leaves out."""
 
     ENDLESS_JOBS = "Jobs of unknown length are taken to run on, so it may start earlier"
+    ARRIVALS = "In a Backfill queue, jobs that arrive later often go first"
     BACKLOG = "Jobs in the backlog are not counted, so it may start later"
     CHECKS = "The wait for its admission checks comes on top"
 

@@ -144,9 +144,10 @@ class Forecast:
             return Estimate(Basis.WORKER_QUEUE)
         assert admitted.reservation
         queue = self._queue_of(admitted)
-        needs = self._needs[queue.name]
+        needs, has_to_wait = self._needs[queue.name], self._simulation.now > self._present.now
         applying = {
-            Caveat.ENDLESS_JOBS: self._simulation.now > self._present.now and needs & self._held_for_ever,
+            Caveat.ENDLESS_JOBS: has_to_wait and needs & self._held_for_ever,
+            Caveat.ARRIVALS: has_to_wait and queue.backfills,
             Caveat.BACKLOG: needs & self._with_backlog,
             Caveat.CHECKS: queue.other_checks(admitted.reservation.assignments),
         }

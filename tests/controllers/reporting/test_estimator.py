@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 
 from hub.api import keys
-from hub.api.resources import JOBS
+from hub.api.resources import JOBS, LOCAL_QUEUES
 from tests.support import manifests
 from tests.support.gpu_fleet import GPU
 from tests.support.waiting import eventually
@@ -22,6 +22,7 @@ def test_waiting_jobs_get_estimates_from_limits_and_history_or_are_told_why_not(
 
     team.queue({"cpu": 100, GPU: 1000}, workers=["worker1"])
     team.queue({"cpu": 1}, name="small", workers=["worker2"])
+    team.make(LOCAL_QUEUES, "held", spec={"clusterQueue": team.name, "stopPolicy": "Hold"})
     team.submit("like", queue="small")
     whole_worker = {"requests": {GPU: 4}, "parallelism": 2, "completions": 2}
     team.run("first", labels={keys.MAX_EXECUTION_TIME: "3600"}, **whole_worker)
@@ -52,7 +53,7 @@ def test_waiting_jobs_get_estimates_from_limits_and_history_or_are_told_why_not(
     expected = running["assigned_at"] + (like["ended_at"] - like["assigned_at"])
     assert estimated("next", "History")["estimated_start"] == expected
 
-    (file := tmp_path / "job.json").write_text(json.dumps(manifests.job("uncreated", team.name, queue="absent")))
+    (file := tmp_path / "job.json").write_text(json.dumps(manifests.job("uncreated", team.name, queue="held")))
     command("submit", "-f", file, "-n", team.name)
     assert re.search(r"Starts: +unknown\n +It is in the backlog, and gets an estimate", explain("uncreated"))
     command("backlog", "cancel", "uncreated", "-n", team.name)

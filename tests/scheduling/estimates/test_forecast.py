@@ -66,7 +66,8 @@ def test_the_order_is_the_queues_own(kind, large, small):
     fleet.runs("second", 4, "a1y", limit=3)
     fleet.waits("large", 4, count=2, limit=2)
     fleet.waits("small", 4, limit=5)
-    assert fleet.estimates() == {"large": after(large), "small": after(small)}
+    caveats = [Caveat.ARRIVALS] if "backfills" in kind else []
+    assert fleet.estimates() == {"large": after(large, *caveats), "small": after(small, *caveats)}
 
 
 def test_it_waits_for_a_whole_node_although_quota_is_free_earlier_and_changes_nothing():

@@ -32,7 +32,9 @@ export function render({ items, more, refusal }, chosen, status) {
   const field = (name, label, placeholder) => {
     const oninput = () => {
       clearTimeout(typing);
-      typing = setTimeout(() => choose({ ...typed(), limit: null }), TYPING_MS);
+      // Read now, since a redraw resets a field that has lost the focus.
+      const values = typed();
+      typing = setTimeout(() => choose({ ...values, limit: null }), TYPING_MS);
     };
     return h("input", { type: "search", name, "aria-label": label, placeholder, value: chosen[name], spellcheck: "false", oninput });
   };
