@@ -5,6 +5,7 @@ from unittest import mock
 
 from hub.api import keys, resources
 from hub.controllers.cycle.observer import Observer
+from hub.controllers.reporting.estimator import Estimator
 from hub.scheduling.assignment import assign
 from hub.scheduling.scheduler import Scheduler
 from tests.simulation.run import play
@@ -21,6 +22,8 @@ def test_S_12_a_quota_that_follows_the_fleet_costs_other_queues_nothing(virtual_
                 mock.patch.object(Observer, "observe", autospec=True, side_effect=Observer.observe) as observe,
                 mock.patch.object(Scheduler, "reason_for", autospec=True, side_effect=Scheduler.reason_for) as explain,
                 mock.patch("hub.scheduling.planning.calendar.assign", side_effect=assign) as judge,
+                # A forecast judges every queue with a scheduler of its own, within a budget of its own.
+                mock.patch.object(Estimator, "_has_long_wait", return_value=False),
             ):
                 change()
                 await asyncio.sleep(6)
