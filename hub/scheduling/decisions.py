@@ -11,6 +11,7 @@ from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.pending_queue import EquivalenceClass
 from hub.scheduling.config.policy import ClusterQueue
+from hub.scheduling.config.time_limits import held_to
 from hub.scheduling.quota.preemption.victims import Victim
 
 _WHY = {
@@ -29,6 +30,8 @@ class Admission:
     worker: str | None
     """None also if the worker is left to `dispatchers`."""
     tentative_worker: str | None = None
+    must_end_by: datetime | None = None
+    """When something is booked that it has not had to leave room for, on account of its time limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +85,8 @@ def records_after(
         return
     queue = decision.queue
     if isinstance(decision, Admission):
+        if decision.must_end_by:
+            workload = replace(workload, demand=held_to(workload.demand, decision.must_end_by - now))
         check = queue.multikueue.name if queue.multikueue else None
         reservation = Reservation(new_id(), queue.name, _at_full_size(workload, decision.assignments), now, check)
         ahead = queue.other_checks(decision.assignments)

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from hub.api import keys
@@ -272,7 +273,7 @@ class Scheduler:
 
     def _withdraw(self, calendar: Calendar, admitted: AdmittedWorkload) -> Withdrawal:
         snapshot, fleet = calendar.snapshot, calendar.fleet
-        calendar.endings.withdraw(admitted.key)
+        calendar.withdraw(admitted.key)
         del snapshot.just_admitted[admitted.cluster_queue][admitted.key]
         snapshot.remove(admitted, 1)
         self.claims.keep_only(lambda key: key != admitted.key)
@@ -291,17 +292,18 @@ class Scheduler:
         snapshot.just_admitted[queue.name][key] = admitted
         had_start = key in calendar.starts
         calendar.start(admitted)
+        admission = partial(Admission, key, queue, must_end_by=calendar.next_booking(queue, head.sort_key))
         if chosen is None:
-            return Admission(key, queue, choice.assignments, None)
+            return admission(choice.assignments, None)
         planned = (replace(each, added=own.added) for each, own in zip(chosen.take(), choice.assignments, strict=True))
         is_direct = not queue.multikueue or self.policy.dispatcher in (keys.BY_FREE_QUOTA, keys.ALL_AT_ONCE)
         if chosen.queued or not is_direct or queue.other_checks(choice.assignments):
             if (head.equivalence_class.preempting or had_start) and not chosen.queued:
                 self.claims.add(key, chosen.worker, fleet)
-            return Admission(key, queue, choice.assignments, None)
+            return admission(choice.assignments, None)
         if chosen.worker == MANAGER:
-            return Admission(key, queue, tuple(planned), None)
-        return Admission(key, queue, tuple(planned), chosen.worker if chosen.confirms() else None, chosen.worker)
+            return admission(tuple(planned), None)
+        return admission(tuple(planned), chosen.worker if chosen.confirms() else None, chosen.worker)
 
     def _await_victims(
         self, calendar: Calendar, head: _Head, verdict: Assignment, victims: list[Victim]

@@ -14,11 +14,10 @@ from hub.config import Config
 
 
 def commands(command, path):
-    """A flag that becomes required is as much of a break as one that goes, so each is listed with how it is used."""
+    """Each flag is listed with how it is used."""
     yield path
-    required = sorted(each.name for each in command.params if each.required)
-    yield f"{path} requires {required}"
     for each in command.params:
+        yield from [f"{path} requires {each.name}"] if each.required else []
         default = each.default() if callable(each.default) else each.default
         for name in (*each.opts, *each.secondary_opts):
             yield f"{path} {name} default={default} environment={each.envvar}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from hub.api.annotations import QUEUEING
 from hub.api.model import Json
 
 
@@ -35,6 +36,14 @@ _UNUSED = {
         Unused("spec.peeringType", _NO_PEERING, ("OutOfBand",)),
     ),
 }
+_UNDER_BACKFILL = (
+    ("spec.queueingStrategy", "StrictFIFO", f"the annotation {QUEUEING.key} replaces it"),
+    (
+        "spec.preemption.withinClusterQueue",
+        "LowerOrNewerEqualPriority",
+        "under Backfill newer workloads may pass older ones, so only lower priorities are preempted",
+    ),
+)
 
 
 def warning(path: str, why: str) -> str:
@@ -45,6 +54,10 @@ def warnings(manifest: Json) -> Iterator[str]:
     for unused in _UNUSED.get(manifest["kind"], ()):
         if any(value not in (None, [], {}, *unused.harmless) for value in _at(manifest, unused.path.split("."))):
             yield warning(unused.path, unused.why)
+    if manifest["kind"] == "ClusterQueue" and QUEUEING.key in (manifest["metadata"].get("annotations") or {}):
+        for path, value, why in _UNDER_BACKFILL:
+            if value in _at(manifest, path.split(".")):
+                yield warning(f"{path}: {value}", why)
 
 
 def _at(value: Any, path: Sequence[str]) -> Iterator[object]:

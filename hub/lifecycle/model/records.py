@@ -149,6 +149,11 @@ class ReservedStart:
     """Each with what its pods would request there. Empty where the hub does not see nodes."""
     is_open_ended: bool = False
     """It follows workloads that have no time limit, so that `at` only orders it and is no time to show."""
+    requests: tuple[tuple[str, int], ...] = ()
+    """Of all its pods."""
+    borrows: bool = False
+    slipped_from: datetime | None = None
+    """Its time before others' lateness moved it."""
 
 
 @dataclass(frozen=True, slots=True)

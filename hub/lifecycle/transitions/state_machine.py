@@ -5,6 +5,7 @@ a worker that cannot be seen changes nothing about work that may be running ther
 and an attempt that may have started is otherwise over only when its job and its pods are seen to be gone.
 """
 
+import math
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import assert_never
@@ -102,6 +103,8 @@ def _with_edits(workload: Workload, new: Demand | None) -> Workload | None:
     """Those that cost it no quota."""
     old = workload.demand
     edits = {name: getattr(new, name) for name in _EDITABLE if new and getattr(new, name) != getattr(old, name)}
+    if new and 0 < (new.deadline_seconds or 0) < (old.deadline_seconds or math.inf):
+        del edits["deadline_seconds"]  # Or it could seem long overdue at once, and nobody would count on its end.
     return replace(workload, demand=replace(old, **edits)) if edits else None
 
 

@@ -44,10 +44,14 @@ class AdmittedWorkload(NamedTuple):
     """Evicting one whose worker cannot be reached, or does not end it, would free nothing."""
 
     @property
-    def ends_by(self) -> datetime:
+    def reserved_at(self) -> datetime:
         """Not for one that the present cycle has admitted."""
-        since = self.admitted_at or _EPOCH - self.order.earliness
-        end = since + timedelta(seconds=self.sort_key.time_limit)
+        return _EPOCH - self.order.earliness
+
+    @property
+    def ends_by(self) -> datetime:
+        """One that is not admitted yet will end later than this."""
+        end = (self.admitted_at or self.reserved_at) + timedelta(seconds=self.sort_key.time_limit)
         return min(end, self.stopping_since or end)
 
     @classmethod

@@ -202,6 +202,9 @@ def _cluster_queue(
 
 def _with_time_settings(queue: ClusterQueue, given: Mapping[str, str]) -> ClusterQueue:
     backfills, most = bool(annotations.QUEUEING.of(given)), annotations.MAX_TIME_LIMIT.of(given)
+    if backfills and queue.preemption.within_queue == "LowerOrNewerEqualPriority":
+        # Or an older workload would evict those that have rightly passed it, and take others' reserved starts.
+        queue = replace(queue, preemption=replace(queue.preemption, within_queue="LowerPriority"))
     return replace(
         queue,
         backfills=backfills,

@@ -1,12 +1,14 @@
 """What a ClusterQueue's default and maximum time limits mean for one workload."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from hub.api import keys
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Demand
 from hub.scheduling.config.policy import ClusterQueue
 
+_LONGEST = 2**31 - 1
 _OPERATOR_FIRST_SECONDS = 300
 """An operator counts a deadline from a later moment than the hub, and is to be the one that ends the job."""
 
@@ -26,4 +28,12 @@ def under_limits_of(queue: ClusterQueue, demand: Demand) -> tuple[Demand, Cause 
     ceiling = own if queue.backfills else queue.max_time_limit
     if ceiling is None or own == demand.max_seconds:
         return demand, None
-    return replace(demand, queue_seconds=min(ceiling + _OPERATOR_FIRST_SECONDS, 2**31 - 1)), None
+    return replace(demand, queue_seconds=min(ceiling + _OPERATOR_FIRST_SECONDS, _LONGEST)), None
+
+
+def held_to(demand: Demand, time_left: timedelta) -> Demand:
+    """For a workload that may start because of its deadline, in any queue. It must not raise that any further."""
+    if demand.deadline_seconds is None:
+        return demand
+    seconds = min(time_left // timedelta(seconds=1) + _OPERATOR_FIRST_SECONDS, demand.queue_seconds or _LONGEST)
+    return replace(demand, queue_seconds=seconds) if seconds < _LONGEST else demand

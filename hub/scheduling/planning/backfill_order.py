@@ -9,7 +9,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from itertools import islice, repeat
 from typing import NamedTuple
@@ -23,11 +23,13 @@ from hub.scheduling.planning.calendar import Calendar
 from hub.scheduling.quota.cohorts import Charges
 
 MOST_RESERVED_STARTS = 16
+_MOST_OPEN_ENDED = 4
 _LARGE_SHARE = 1 / 16
 _OVERDUE_AFTER_LIMITS = 2
 _OVERDUE_AFTER = timedelta(hours=72)
 _OLDEST_LOOKED_AT = 200
 _MOST_FAILED_SEARCHES = 4
+_LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 
 class _Stage(IntEnum):
@@ -78,7 +80,7 @@ class BackfillCursor(Cursor):
             if entry.stage is _Stage.BY_WORK and job.key in self._taken_up:
                 self._pop()
             elif self.head_is_planned() or not (no_fit and no_fit.holds_for(job, self._now)):
-                self.is_gated = entry.patient and self._has_gate_before(entry.score, job)
+                self.is_gated = entry.patient and self._has_gate_before(entry.score, _place_at_gates(entry))
                 return None if self.is_gated else (equivalence_class, job)
             else:
                 heapq.heappop(self._heap)  # The rest of its bucket would run even longer.
@@ -88,13 +90,27 @@ class BackfillCursor(Cursor):
         entry = self._heap[0]
         if entry.stage is _Stage.RESERVED:
             return True
-        if entry.bucket.equivalence_class in self._hopeless or self._failed_searches >= _MOST_FAILED_SEARCHES:
+        if entry.bucket.equivalence_class in self._hopeless or self.is_spent:
             return False
         if entry.stage is _Stage.BY_WORK:
-            rest = (job for job in self._reserved() if job.key not in self._chosen.values())
+            rest = (
+                job
+                for job in self._reserved()
+                if job.key not in self._chosen.values() and not self._is_open_ended(job.key)
+            )
             if any(job.negated_priority <= entry.negated_priority for job in rest):
                 return False
         return self.head_may_keep_start() and not self._waits_above(entry.negated_priority)
+
+    @property
+    def is_spent(self) -> bool:
+        """So many searches have failed that the rest must wait for another pass."""
+        return self._failed_searches >= _MOST_FAILED_SEARCHES
+
+    def head_may_be_open_ended(self) -> bool:
+        head = self._heap[0]
+        others = (job for job in self._reserved() if self._is_open_ended(job.key) and job < head.sort_key)
+        return head.stage is _Stage.RESERVED or sum(1 for _ in others) < _MOST_OPEN_ENDED
 
     def head_may_keep_start(self) -> bool:
         return sum(job < self._heap[0].sort_key for job in self._reserved()) < MOST_RESERVED_STARTS
@@ -102,8 +118,8 @@ class BackfillCursor(Cursor):
     def pass_head(self) -> None:
         """After its start has been looked for."""
         key = self._pop().sort_key.key
-        if key not in self._calendar.starts:
-            self._failed_searches += 1
+        self._failed_searches += key not in self._calendar.starts
+        if key not in self._calendar.starts or self._is_open_ended(key):
             self._choose_instead_of(key)
 
     def admit_head(self, charges: Charges) -> None:
@@ -119,6 +135,10 @@ class BackfillCursor(Cursor):
     def _reserved(self) -> list[SortKey]:
         bookings = (booking for _, booking in self._calendar.starts.values())
         return [booking.job for booking in bookings if booking.job and booking.cluster_queue == self.queue.name]
+
+    def _is_open_ended(self, key: Key) -> bool:
+        """Such a start may be years away, so its workload leaves its turn to the next of its kind."""
+        return key in self._calendar.starts and self._calendar.starts[key][0].is_open_ended
 
     def _waits_above(self, negated_priority: int) -> bool:
         """Whether one of a higher priority waits without a reserved start. It would displace a start below it."""
@@ -170,7 +190,7 @@ class BackfillCursor(Cursor):
             for bucket, jobs in self._buckets.items()
             if self._is_large(bucket) is large and bucket.equivalence_class not in self._hopeless
         ]
-        return (job for _, job in heapq.merge(*lists) if job.key not in self._gone)
+        return (job for _, job in heapq.merge(*lists) if job.key not in self._gone and not self._is_open_ended(job.key))
 
     def _is_large(self, bucket: Bucket) -> bool:
         pods = sum(pod_set.count for pod_set in bucket.equivalence_class.pod_sets)
@@ -183,6 +203,11 @@ class BackfillCursor(Cursor):
             for resource, amount in pod_set.charges:
                 wanted[resource] = wanted.get(resource, 0) + amount * pod_set.count
         return max((amount / self._quota[r] for r, amount in wanted.items() if self._quota[r]), default=0)
+
+
+def _place_at_gates(entry: _Entry) -> SortKey:
+    """A reserved start does not wait for an older job of the backlog."""
+    return entry.sort_key._replace(queued_at=_LONG_AGO) if entry.stage is _Stage.RESERVED else entry.sort_key
 
 
 def _overdue_at(job: SortKey) -> datetime:

@@ -4,6 +4,7 @@ A workload is first judged as if nothing were booked. Only one that would fit is
 """
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import Cause, Reason
@@ -13,7 +14,7 @@ from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.cache.pending_queue import EquivalenceClass, SortKey
 from hub.scheduling.config.policy import ClusterQueue, Window
 from hub.scheduling.placement.worker_snapshot import Fleet
-from hub.scheduling.planning.bookings import Booking, run_from, shown
+from hub.scheduling.planning.bookings import Booking, in_steps, run_from, shown
 from hub.scheduling.planning.endings import Endings
 from hub.scheduling.planning.outlook import Outlook
 from hub.scheduling.planning.reserved_capacity import ReservedCapacity, workers_of
@@ -28,6 +29,7 @@ class Calendar:
     def __init__(self, snapshot: Snapshot, fleet: Fleet) -> None:
         self.snapshot, self.fleet, self.endings = snapshot, fleet, Endings(snapshot)
         self.starts: dict[Key, tuple[ReservedStart, Booking]] = {}
+        self._taken_up: dict[Key, tuple[ReservedStart, Booking]] = {}
         self.lapsed: list[Key] = []
         """Those that have a reserved start in a queue that no longer backfills."""
         self.reservations: list[ReservedCapacity] = []
@@ -53,9 +55,21 @@ class Calendar:
         else:
             self.starts[job.key] = (start, Booking.of_start(start, equivalence_class, job, self.snapshot.now))
 
+    def withdraw(self, key: Key) -> None:
+        """Undoes `start`."""
+        self.endings.withdraw(key)
+        if key in self._taken_up:
+            self.starts[key] = self._taken_up.pop(key)
+
     def start(self, workload: AdmittedWorkload, *, awaits_victims: bool = False) -> None:
-        self.starts.pop(workload.key, None)
-        self.endings.start(workload, run_from(self.snapshot.now, workload.sort_key).end, awaits_victims=awaits_victims)
+        job, now = workload.sort_key, self.snapshot.now
+        if own := self.starts.pop(workload.key, None):
+            self._taken_up[workload.key] = own
+        end = self.run_of(job).end
+        if awaits_victims:
+            following = self.next_booking(self.snapshot.policy.cluster_queues[workload.cluster_queue], job)
+            end = min(filter(None, (following, run_from(in_steps(job.queued_at, now), job).end)))
+        self.endings.start(workload, end, awaits_victims=awaits_victims)
         for each in self.reservations:
             if each.booking.cluster_queue == workload.cluster_queue:
                 each.kept.cache_clear()
@@ -94,19 +108,11 @@ class Calendar:
         return Outlook(self.snapshot, self.fleet, self.endings, run, bookings, starts_now=starts_now)
 
     def others(self, queue: ClusterQueue, job: SortKey) -> list[Booking]:
-        """The bookings that share quota or a worker with it.
-
-        It displaces the starts of lower priorities in its queue only until it has one itself. They are planned around
-        that one, and must not move later each time that it could move earlier.
-        """
+        """The bookings that share quota or a worker with it."""
         if not (self.starts or self.reservations):
             return []
         nodes, workers = self.snapshot.forest.queues, set(workers_of(queue))
-        starts = (
-            booking
-            for key, (_, booking) in self.starts.items()
-            if key != job.key and (job.key in self.starts or _rank(booking, queue.name, job) <= 0)
-        )
+        starts = (booking for key, (_, booking) in self.starts.items() if key != job.key)
         reserved = (each.booking for each in self.reservations if each.booking.cluster_queue != queue.name)
         return [
             booking
@@ -116,13 +122,18 @@ class Calendar:
 
     def ahead_of(self, job: SortKey, bookings: Iterable[Booking]) -> list[Booking]:
         """Those to which its own reserved start gives way, if the two no longer fit together."""
-        start, own = self.starts[job.key]
-        return [
-            each
-            for each in bookings
-            if each.job is None
-            or (_rank(each, own.cluster_queue, job), self.starts[each.job.key][0].at, each.job) < (0, start.at, job)
-        ]
+
+        def place(of: SortKey) -> tuple[bool, int, datetime, SortKey]:
+            start, _ = self.starts[of.key]
+            return start.borrows, of.negated_priority, start.at, of
+
+        return [each for each in bookings if each.job is None or place(each.job) < place(job)]
+
+    def next_booking(self, queue: ClusterQueue, job: SortKey) -> datetime | None:
+        """The first that begins after the job would end, if it started now."""
+        bookings = self.others(queue, job)
+        end = self.run_of(job).end if bookings else self.snapshot.now
+        return min((each.window.start for each in bookings if end <= each.window.start), default=None)
 
     def closures(self, queue: ClusterQueue, run: Window) -> list[tuple[Window, str]]:
         maintenance = self.snapshot.policy.maintenance
@@ -155,11 +166,15 @@ class Calendar:
         ]
 
     def _goes_before(self, queue: ClusterQueue, job: SortKey, verdict: Assignment, booking: Booking) -> bool:
-        """Another queue's reserved start, by the order of admission: borrowing, then fair shares, then priority."""
-        if booking.job is None or booking.cluster_queue == queue.name:
+        """A reserved start, by the order of admission: borrowing, then fair shares, then priority.
+
+        Priority counts only until it has a start of its own. Lower ones are planned around that, and must not move
+        later each time that it could move earlier.
+        """
+        if booking.job is None:
             return False
         ours, theirs = (self.snapshot.forest.queues[name] for name in (queue.name, booking.cluster_queue))
-        if ours.root is theirs.root:
+        if ours is not theirs and ours.root is theirs.root:
             then = self.endings.usage_at(booking.window.start, ours.root)
             their_level = then.borrowing_level(theirs, booking.charges)
             if bool(verdict.level) != bool(their_level):
@@ -190,10 +205,3 @@ class Calendar:
             until=min(filter(None, (no_fit.until, *(window.end for window in windows))), default=None),
             unless_ends_by=max((each.start for each, _ in obstacles if each.start > self.snapshot.now), default=None),
         )
-
-
-def _rank(booking: Booking, cluster_queue: str, job: SortKey) -> int:
-    """Below 0 for the start of a higher priority in the job's own queue, and above 0 for that of a lower one."""
-    if booking.job is None or booking.cluster_queue != cluster_queue:
-        return 0
-    return booking.job.negated_priority - job.negated_priority

@@ -9,6 +9,7 @@ from hub.api.resources import Key
 from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.config.policy import Slot
 from hub.scheduling.nodes.free_capacity import LINGERING
+from hub.scheduling.planning.bookings import in_steps, run_from
 from hub.scheduling.quota.cohorts import CohortUsage, QuotaNode
 from hub.scheduling.quota.snapshot import STOP_TIMEOUT, Snapshot
 
@@ -60,14 +61,13 @@ class Endings:
     def by(self, moment: datetime) -> Departed:
         if (ended := self._by_moment.get(moment)) is None:
             ended = self._by_moment[moment] = Departed()
-            for workload in self._ending_by(moment):
+            for _, workload in self._ending_by(moment):
                 ended.add(workload)
         return ended
 
     def moments(self, before: datetime) -> set[datetime]:
         """Those after now at which something ends."""
-        now, known = self._snapshot.now, self._snapshot.scheduler_cache.admitted.ending_by(before)
-        return {end for end, _ in (*known, *self._decided.values()) if now < end < before}
+        return {end for end, _ in self._ending_by(before) if self._snapshot.now < end < before}
 
     def usage_at(self, moment: datetime, root: QuotaNode) -> CohortUsage:
         """Of one cohort tree, if nothing more were admitted than the preemptors that wait."""
@@ -79,10 +79,13 @@ class Endings:
                 usage.add(queues[name], charges, -1)
         return usage
 
-    def _ending_by(self, moment: datetime) -> Iterator[AdmittedWorkload]:
+    def _ending_by(self, moment: datetime) -> Iterator[tuple[datetime, AdmittedWorkload]]:
         """One that is long overdue, or that the hub cannot end, is not counted on at all."""
-        overdue = self._snapshot.now - STOP_TIMEOUT
-        for end, workload in self._snapshot.scheduler_cache.admitted.ending_by(moment):
-            if workload.reachable and end > overdue and workload.key not in self._decided:
-                yield workload
-        yield from (workload for end, workload in self._decided.values() if end <= moment)
+        now = self._snapshot.now
+        overdue = now - STOP_TIMEOUT
+        for earliest, workload in self._snapshot.scheduler_cache.admitted.ending_by(moment):
+            has_begun = workload.admitted_at or workload.stopping_since
+            end = earliest if has_begun else run_from(in_steps(workload.reserved_at, now), workload.sort_key).end
+            if overdue < end <= moment and workload.reachable and workload.key not in self._decided:
+                yield end, workload
+        yield from (each for each in self._decided.values() if each[0] <= moment)

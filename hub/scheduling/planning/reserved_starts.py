@@ -14,13 +14,15 @@ from itertools import groupby
 from hub.lifecycle.model.records import Charge, ReservedStart
 from hub.scheduling.assignment import Assignment, NoFit, assign
 from hub.scheduling.cache.pending_queue import NO_TIME_LIMIT, EquivalenceClass, SortKey
+from hub.scheduling.cache.worker_usage import requested
 from hub.scheduling.config.policy import Window
-from hub.scheduling.nodes.free_capacity import FreeCapacity
+from hub.scheduling.nodes.free_capacity import FreeCapacity, as_placed
 from hub.scheduling.nodes.plans import plan_of
 from hub.scheduling.placement.worker_snapshot import Unusable, WorkerSnapshot
 from hub.scheduling.planning.bookings import Booking, run_from
 from hub.scheduling.planning.calendar import Calendar
 from hub.scheduling.planning.reserved_capacity import workers_of
+from hub.scheduling.quota.snapshot import STOP_TIMEOUT
 
 _OPEN_ENDED = timedelta(seconds=NO_TIME_LIMIT / 2)
 _LEFT_OUT = Unusable("it is tried by itself")
@@ -39,7 +41,7 @@ class StartSearch:
         """It moves later only if it no longer holds. None if the workload would not fit even once all have ended."""
         others = self._calendar.others(self._queue, self._job)
         if self._job.key not in self._calendar.starts:
-            return self._earliest(others, self._now + _HORIZON)
+            return self._planned_anew(others)
         start, own = self._calendar.starts[self._job.key]
         worker = self._calendar.fleet(start.worker) if start.worker else None
         if isinstance(worker, Unusable) and worker.is_undecided:
@@ -48,7 +50,26 @@ class StartSearch:
         # One that is due must also be found again by the scheduler, or it would keep its nodes idle for ever.
         if self._holds(own, ahead) and (start.at > self._now or isinstance(self._judge(self._now, ahead), Assignment)):
             return (self._earliest(others, start.at) if looks_for_earlier else None) or start
-        return self._earliest(ahead, self._now + _HORIZON)
+        # After a slip it pushes back those behind it. One that others keep displacing would starve those, too.
+        promised = start.slipped_from or start.at
+        if slipped := self._earliest(ahead, promised + STOP_TIMEOUT):
+            return replace(
+                slipped, at=min(start.at, self._now) if slipped.at == self._now else slipped.at, slipped_from=promised
+            )
+        return self._planned_anew(others)
+
+    def _planned_anew(self, others: Sequence[Booking]) -> ReservedStart | None:
+        """It displaces the starts that borrow if it does not, and otherwise those of lower priorities."""
+
+        def beside(*, borrows: bool) -> list[Booking]:
+            own = (borrows, self._job.negated_priority)
+            return [each for each in others if each.job is None or (each.borrows, each.job.negated_priority) <= own]
+
+        within_quota, borrowing = beside(borrows=False), beside(borrows=True)
+        start = self._earliest(within_quota, self._now + _HORIZON)
+        if start and start.borrows and len(borrowing) > len(within_quota):
+            return self._earliest(borrowing, self._now + _HORIZON)
+        return start
 
     def _holds(self, own: Booking, beside: Sequence[Booking]) -> bool:
         outlook = self._calendar.outlook(own.window, beside, starts_now=False)
@@ -106,7 +127,14 @@ class StartSearch:
 
     def _start(self, moment: datetime, verdict: Assignment) -> ReservedStart:
         charges = tuple(Charge(*slot, amount) for slot, amount in sorted(verdict.choice.charges.items()))
-        start = ReservedStart(moment, charges, is_open_ended=moment > self._now + _OPEN_ENDED)
+        requests = requested(as_placed(self._equivalence_class.pod_sets, verdict.choice.assignments))
+        start = ReservedStart(
+            moment,
+            charges,
+            is_open_ended=moment > self._now + _OPEN_ENDED,
+            requests=tuple(sorted(requests.items())),
+            borrows=verdict.level > 0,
+        )
         if (placement := verdict.placement) is None or placement.queued:
             return start
         placement.confirms()  # So that the hub finds out early if the worker lacks something that the job names.

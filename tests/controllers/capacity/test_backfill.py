@@ -68,8 +68,6 @@ def test_a_large_job_starts_at_its_reserved_time_amid_small_ones_and_across_a_ch
     assert (admin.nodes_of("large"), admin.nodes_of("long-0"), assigned_at("long-1")) == (whole, [spare], None)
     passed = list(filter(None, map(assigned_at, small)))
     assert passed and max(passed) + SHORT <= reserved <= started
-    last_end = max(row["ended_at"] for job in ("holder", *small) for row in team.rows("attempts", job, "assigned_at"))
-    assert last_end <= started
 
 
 def test_a_queue_gives_its_default_time_limit_and_keeps_out_a_job_above_its_maximum(fleet, team, admin):

@@ -143,3 +143,14 @@ def test_a_timeout_is_counted_by_what_it_waited_for(at_first, cause):
     life.after(1, at_first), life.after(1), life.after(10)
     assert life.workload.eviction.cause.reason == "PodsReadyTimeout"
     assert life.workload.kueue_evictions == {("PodsReadyTimeout", cause): 1}
+
+
+@pytest.mark.parametrize(("edited", "planned_by"), [(200, 200), (None, 400), (1, 100)])
+def test_a_running_jobs_deadline_is_followed_up_and_not_down_and_its_queues_limit_stays(edited, planned_by):
+    life = Life()
+    life.workload = replace(
+        life.workload, demand=replace(life.workload.demand, deadline_seconds=100, queue_seconds=400)
+    )
+    demand = replace(life.admit().workload.demand, deadline_seconds=edited, queue_seconds=None)
+    life.workload = step(life.workload, Observation(None, values.workload_object(), demand, Route("cq")), NOW)
+    assert (life.workload.time_limit, life.workload.demand.queue_seconds) == (planned_by, 400)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from hub.api import keys
-from hub.api.validation import quota
+from hub.api.validation import quota, unused
 from hub.jobs.pods.request_rules import RequestRules
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import Timing
@@ -63,9 +63,13 @@ def test_only_the_label_counts_earlier_admissions():
     assert (left(label=100), left(deadline=100), left()) == (60, 100, 3600)
 
 
-def test_backfill_takes_the_place_of_the_queueing_strategy():
-    queue = queue_with(BACKFILL, queueingStrategy="StrictFIFO")
-    assert (queue.backfills, queue.strict) == (True, False)
+def test_backfill_takes_the_place_of_what_goes_by_age_and_says_so():
+    by_age = {"queueingStrategy": "StrictFIFO", "within": "LowerOrNewerEqualPriority"}
+    queue = queue_with(BACKFILL, **by_age)
+    assert (queue.backfills, queue.strict, queue.preemption.within_queue) == (True, False, "LowerPriority")
+    strategy, preemption = unused.warnings(manifest_with(BACKFILL, **by_age))
+    assert "StrictFIFO is accepted but has no effect" in strategy and "only lower priorities" in preemption
+    assert list(unused.warnings(manifest_with(DEFAULT, **by_age))) == []
 
 
 def test_a_default_above_the_maximum_is_refused():

@@ -6,6 +6,7 @@ import pytest
 from hub.jobs.pods.constraints import HOSTNAME
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import State
+from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.cache.pending_queue import Gate, SortKey
 from hub.scheduling.config.policy import Check, Cohort, Quota
 from hub.scheduling.planning import planner
@@ -14,6 +15,8 @@ from hub.scheduling.reporting.explanations import Explanations
 from tests.scheduling.planning.timetable import Timetable, at, hours_of
 from tests.scheduling.small_fleet import RACKED, SmallFleet, gang, hosts, queue
 from tests.support.values import GPU, NOW, pods
+
+AUDIT = Check("audit", "example.com/audit", True, "", ())
 
 
 def backfill(name="cq", gpus=8, *flavors, **fields):
@@ -124,6 +127,41 @@ def test_a_job_that_can_never_fit_holds_nothing_back_and_keeps_no_other_from_a_r
     table.stream("small", 1, 2, every=0.5, until=24)
     table.submit("large", 8, 1, arrives=3.1)
     assert (table.run().starts["large"], table.reserved["impossible"]) == (5, [])
+
+
+def test_many_jobs_that_can_never_fit_do_not_use_up_the_searches():
+    table = Timetable([backfill(gpus=100)], {"w": hosts(a1x=8)})
+    for gpus in range(9, 25):
+        table.submit(f"impossible{gpus}", gpus, 1)
+    table.stream("small", 2, 1, every=0.5, until=6)
+    table.submit("large", 8, 1, arrives=0.75)
+    assert table.run().starts["large"] == 1.5
+
+
+def test_a_start_without_a_time_leaves_its_turn_to_the_next_large_job():
+    table = Timetable([backfill(gpus=24)], {"w": hosts(a1x=8, a1y=8, a2x=8)})
+    table.submit("endless", 1, 200, limit=None)
+    table.submit("whole", 8, 1, size=3, arrives=0.1)
+    table.stream("small", 1, 2, every=0.25, until=12)
+    table.submit("large", 8, 1, size=2, arrives=3.1)
+    assert table.run().starts["large"] <= 5
+
+
+def test_a_lenders_start_displaces_a_borrowers_which_then_cannot_push_it_back():
+    table = Timetable([backfill(), backfill("guest", 0)], {"w": hosts(a1x=8)})
+    table.submit("running", 4, 2)
+    table.submit("borrower", 8, 50, arrives=0.1, queue="guest")
+    table.submit("large", 8, 1, arrives=0.2)
+    table.stream("small", 2, 1, every=0.5, start=0.3, until=10.3)
+    assert (table.run().reserved_hours("large"), table.starts["large"]) == ([2], 2)
+
+
+def test_a_higher_priority_displaces_the_start_of_another_queue_on_the_same_nodes():
+    table = Timetable([replace(backfill(name), cohort=None) for name in ("cq", "other")], {"w": hosts(a1x=8)})
+    table.submit("running", 8, 2)
+    table.submit("low", 8, 50, arrives=0.1)
+    table.submit("high", 8, 1, arrives=0.2, priority=1, queue="other")
+    assert table.run().starts == {"running": 0, "high": 2, "low": 3}
 
 
 def test_a_higher_priority_displaces_a_reserved_start_and_a_lower_one_gets_none_in_its_way():
@@ -267,6 +305,77 @@ def test_a_start_that_is_a_little_late_pushes_the_next_back_and_does_not_fall_be
     assert fleet.records["follower"].reserved_start.at == at(2.1)
 
 
+def comes_to_rest(fleet):
+    """As the leader runs it: again while anything has changed, and each time a little later."""
+    for _ in range(5):
+        fleet.now += timedelta(milliseconds=10)
+        fleet.cycle()
+    return not fleet.cache.changes
+
+
+def test_the_starts_behind_a_late_one_are_not_rewritten_in_every_cycle():
+    fleet = waiting_for_a_node()
+    fleet.submit("follower", pods(gpu=8), deadline_seconds=9000)
+    fleet.cycle()
+    fleet.now = at(1.01)
+    assert comes_to_rest(fleet)
+    assert at(2) < fleet.records["follower"].reserved_start.at < at(2.02)
+
+
+def test_a_start_behind_a_preemptor_is_not_rewritten_in_every_cycle():
+    fleet = SmallFleet([backfill(), queue("other", 8, within="LowerPriority")], {"w": hosts(a1x=8)})
+    fleet.start("victim", 8, "w", "a1x", queue="other", deadline_seconds=9000)
+    fleet.submit("large", pods(gpu=8), deadline_seconds=60)
+    fleet.cycle()
+    fleet.submit("urgent", pods(gpu=8), queue="other", priority=1, deadline_seconds=7200)
+    assert comes_to_rest(fleet)
+    assert at(2) < fleet.records["large"].reserved_start.at < at(2.01)
+
+
+def test_a_start_for_some_of_a_jobs_pods_keeps_only_their_part_of_an_offer():
+    fleet = SmallFleet([backfill(gpus=16)], {"w": hosts(a1x=8, a1y=8)})
+    fleet.limits["w"] = WorkerLimits(offered={GPU: 8000})
+    fleet.start("running", 8, "w", "a1x", deadline_seconds=7200)
+    fleet.submit("elastic", replace(pods(4, gpu=4), min_count=1), deadline_seconds=60)
+    fleet.cycle()
+    before, fleet.now = fleet.records["elastic"].reserved_start, at(1.01)
+    assert (dict(before.requests)[GPU], comes_to_rest(fleet)) == (8000, True)
+    assert fleet.records["elastic"].reserved_start == before
+
+
+def test_a_start_behind_a_job_whose_checks_take_long_moves_with_it_and_is_not_lost():
+    fleet = SmallFleet([backfill(checks=(AUDIT,))], {"w": hosts(a1x=8)})
+    fleet.place(pods(gpu=2), deadline_seconds=600)
+    fleet.submit("large", pods(gpu=8), deadline_seconds=60)
+    fleet.cycle()
+    fleet.now = at(0.5)
+    fleet.submit("long", pods(gpu=4), deadline_seconds=9000)
+    assert (fleet.cycle(), fleet.records["large"].reserved_start.at) == (([], []), at(0.5) + timedelta(seconds=600))
+
+
+def test_a_job_that_found_no_worker_gets_its_start_as_soon_as_one_connects():
+    fleet = SmallFleet([backfill()], {"w": hosts(a1x=8)})
+    fleet.start("running", 4, "w", "a1x", deadline_seconds=7200)
+    fleet.connecting.add("w")
+    fleet.submit("large", pods(gpu=8), deadline_seconds=60)
+    fleet.submit("long", pods(gpu=4), deadline_seconds=9000)
+    fleet.cycle()
+    fleet.connecting.clear()
+    assert fleet.cycle() == ([], [])
+    assert fleet.records["large"].reserved_start
+
+
+def test_a_job_of_any_queue_that_passes_a_start_cannot_raise_its_deadline_past_it():
+    fleet = SmallFleet([backfill(), queue("other", 8)], {"w": hosts(a1x=8)})
+    fleet.start("running", 4, "w", "a1x", deadline_seconds=7200)
+    free = fleet.place(pods(gpu=1), queue="other", deadline_seconds=60)
+    fleet.submit("large", pods(gpu=8), deadline_seconds=60)
+    fleet.cycle()
+    passing = fleet.place(pods(gpu=1), queue="other", deadline_seconds=60)
+    seconds = (fleet.records["large"].reserved_start.at - NOW).seconds
+    assert [fleet.records[name].demand.queue_seconds for name in (free, passing)] == [None, seconds + 300]
+
+
 def test_a_new_scheduler_keeps_the_stored_start_also_while_its_worker_is_still_connecting():
     fleet = waiting_for_a_node()
     before = fleet.records["large"].reserved_start
@@ -288,7 +397,7 @@ def test_a_start_lapses_when_its_node_goes_or_its_queue_stops_backfilling():
 
 
 def test_a_job_that_has_passed_its_checks_avoids_reserved_nodes_and_a_reserved_one_keeps_its_room_through_them():
-    fleet = waiting_for_a_node(checks=(Check("audit", "example.com/audit", True, "", ()),))
+    fleet = waiting_for_a_node(checks=(AUDIT,))
     long = fleet.place(pods(gpu=4), deadline_seconds=9000)
     fleet.pass_checks(long)
     assert fleet.assignment(long).node_plan.avoided_hosts == ("a1x", "a1y")
@@ -307,3 +416,11 @@ def test_an_older_job_in_the_backlog_keeps_its_place():
     assert fleet.cycle() == ([], [])
     fleet.cache.set_gates({})
     assert (fleet.cycle(), fleet.now) == ((["newer"], []), NOW)
+
+
+def test_a_reserved_start_does_not_wait_for_an_older_job_in_the_backlog():
+    fleet = waiting_for_a_node()
+    key = fleet.records["large"].key
+    fleet.cache.set_gates({"cq": [Gate(SortKey(0, at(-1), 0, key._replace(name="~")), key, frozenset())]})
+    fleet.finish("running")
+    assert fleet.cycle() == (["large"], [])
