@@ -58,7 +58,7 @@ unit: .venv/dev-installed
 
 worlds: .venv/dev-installed
 	HUB_TEST_WORLDS=5000 $(BIN)/pytest tests/scheduling/test_properties.py tests/scheduling/test_capacity_properties.py \
-		tests/scheduling/test_preemption_properties.py
+		tests/scheduling/test_preemption_properties.py tests/scheduling/planning/test_reserved_start_properties.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -201,7 +201,10 @@ class FreeCapacity:
         """Undoes `take`."""
         placed = self._promised.pop(key, [])
         self._occupied.pop(key, None)
-        self._occupy(plan_of(placed), -1)
+        self._occupy(plan := plan_of(placed), -1)
+        for node in plan:
+            if not any(self._taken[node].values()):
+                del self._taken[node]  # Or it would come last, and a preemptor's claim would wander from pass to pass.
         for pod_set, nodes, *_ in placed:
             self._count(pod_set, -sum(pods for _, pods in nodes))
 

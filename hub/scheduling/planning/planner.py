@@ -20,6 +20,7 @@ from hub.scheduling.quota.snapshot import STOP_TIMEOUT
 _HOPELESS_FOR = timedelta(seconds=10)
 _FORGIVEN_IN_A_PASS = 2
 _NEXT_SEARCHES_AFTER = timedelta(seconds=1)
+_SETTLING = timedelta(seconds=1)
 _MOST_ENDINGS_WITHOUT_REST = 1000
 _REST_PER_ENDING = timedelta(milliseconds=1)
 """The search for an earlier start costs some microseconds for each workload that ends before the present one."""
@@ -58,9 +59,12 @@ class Planner:
         """By ClusterQueue."""
         self._resting: dict[Key, datetime] = {}
         """Those for which no earlier start is looked for until then."""
+        self._settling: dict[Key, datetime] = {}
+        """Those whose start has just been mended. Starts that keep displacing each other must not take every cycle."""
 
     def begin_pass(self, now: datetime) -> None:
         self._resting = {key: until for key, until in self._resting.items() if now < until}
+        self._settling = {key: until for key, until in self._settling.items() if now < until}
         self._hopeless = {name: each for name, each in self._hopeless.items() if each.until}
 
     def cursor(self, queue: ClusterQueue, calendar: Calendar) -> BackfillCursor:
@@ -73,14 +77,14 @@ class Planner:
         self, calendar: Calendar, cursor: BackfillCursor, equivalence_class: EquivalenceClass, job: SortKey
     ) -> Revision:
         """For the cursor's head, which cannot start. The cursor then moves on."""
-        start, now, is_rested = None, calendar.snapshot.now, job.key not in self._resting
-        if cursor.head_may_keep_start():
-            start = StartSearch(calendar, equivalence_class, job).revised(looks_for_earlier=is_rested)
-            if start is None or (start.is_open_ended and not cursor.head_may_be_open_ended()):
-                start = None
-                self._hopeless[cursor.queue.name].add(equivalence_class, _setting(cursor.queue, calendar), now)
-            elif is_rested and (endings := len(calendar.endings.by(start.at).keys)) > _MOST_ENDINGS_WITHOUT_REST:
-                self._resting[job.key] = now + endings * _REST_PER_ENDING
+        now, is_rested = calendar.snapshot.now, job.key not in self._resting
+        before = calendar.starts[job.key][0] if job.key in calendar.starts else None
+        start = self._search(calendar, cursor, equivalence_class, job) if cursor.head_may_keep_start() else None
+        if before and start and start != before and start.at >= before.at:
+            if job.key in self._settling:
+                cursor.pass_head()
+                return Revision(before, self._settling[job.key])
+            self._settling[job.key] = now + _SETTLING
         calendar.reserve(equivalence_class, job, start)
         cursor.pass_head()
         if start is None:
@@ -89,6 +93,18 @@ class Planner:
             return Revision(start, self._resting[job.key])
         # What it waits for may never stop.
         return Revision(start, None if start.is_open_ended else max(start.at, now) + STOP_TIMEOUT)
+
+    def _search(
+        self, calendar: Calendar, cursor: BackfillCursor, equivalence_class: EquivalenceClass, job: SortKey
+    ) -> ReservedStart | None:
+        now, is_rested = calendar.snapshot.now, job.key not in self._resting
+        start = StartSearch(calendar, equivalence_class, job).revised(looks_for_earlier=is_rested)
+        if start is None or (start.is_open_ended and not cursor.head_may_be_open_ended()):
+            self._hopeless[cursor.queue.name].add(equivalence_class, _setting(cursor.queue, calendar), now)
+            return None
+        if is_rested and (endings := len(calendar.endings.by(start.at).keys)) > _MOST_ENDINGS_WITHOUT_REST:
+            self._resting[job.key] = now + endings * _REST_PER_ENDING
+        return start
 
 
 def _setting(queue: ClusterQueue, calendar: Calendar) -> object:

@@ -332,6 +332,19 @@ def test_a_start_behind_a_preemptor_is_not_rewritten_in_every_cycle():
     assert at(2) < fleet.records["large"].reserved_start.at < at(2.01)
 
 
+def test_a_preemptors_claim_stays_on_one_node_so_that_starts_can_be_planned_around_it():
+    fleet = SmallFleet([backfill(gpus=8, within="LowerPriority")], {"w": hosts(a1x=8, a1y=8), "v": hosts(b1x=8)})
+    fleet.start("victim", 8, "v", "b1x", priority=-1, deadline_seconds=9000)
+    fleet.submit("urgent", pods(gpu=4), priority=1, deadline_seconds=7200)
+    claimed = set()
+    for _ in range(4):
+        fleet.cycle()
+        snapshots = fleet.fleet()
+        fleet.scheduler.keep_room_for_preemptors(snapshots)
+        claimed |= set(snapshots("w").capacity.occupied_by(fleet.records["urgent"].key))
+    assert len(claimed) == 1
+
+
 def test_a_start_for_some_of_a_jobs_pods_keeps_only_their_part_of_an_offer():
     fleet = SmallFleet([backfill(gpus=16)], {"w": hosts(a1x=8, a1y=8)})
     fleet.limits["w"] = WorkerLimits(offered={GPU: 8000})

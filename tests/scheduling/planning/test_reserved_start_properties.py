@@ -64,6 +64,8 @@ class World:
         size, gpus = chance.choice([(1, 1), (1, 1), (1, 2), (1, 4), (1, 8), (2, 4), (3, 2), (2, 8), (4, 4)])
         if RACKED in self._flavors and chance.random() < 0.5:
             return [gang(size, gpus, **{chance.choice(["required", "preferred"]): chance.choice(["rack", "block"])})]
+        if size > 2 and chance.random() < 0.3:
+            return [replace(pods(size, gpu=gpus), min_count=2)]
         return [pods(size, gpu=gpus), *([pods(1, "launcher", gpu=1)] if chance.random() < 0.15 else [])]
 
 
