@@ -24,10 +24,10 @@ from hub.scheduling.estimates.estimate import Basis, Caveat, Estimate, Estimates
 from hub.scheduling.estimates.fleet_copy import FleetCopy
 from hub.scheduling.estimates.present import Present, workers_of
 from hub.scheduling.estimates.run_times import History, RunTime
-from hub.scheduling.estimates.stepwise import StepwiseSimulation
 from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.quota.cohorts import QuotaNode
 from hub.scheduling.scheduler import Scheduler
+from hub.scheduling.simulator.simulation import Simulation
 
 _HORIZON = timedelta(days=365)
 
@@ -45,7 +45,7 @@ class Forecast:
         self._fleet = FleetCopy()
         scheduler_cache = SchedulerCache(sharing)
         scheduler_cache.recent_use.by_queue = dict(present.recent_use)
-        self._simulation = StepwiseSimulation(present.policy, scheduler_cache, self._fleet.in_use, present.now)
+        self._simulation = Simulation(present.policy, scheduler_cache, self._fleet.in_use, present.now)
         self._open = {workload.key: workload for workload in present.waiting}
         self._found: dict[Key, Estimate] = {}
         self._run_times: dict[Key, RunTime | None] = {}

@@ -96,6 +96,10 @@ class Simulation:
 
     def run(self) -> Iterator[WorkloadChange]:
         """Arrivals, decisions, stops and ends, until nothing more can happen. The caller may pause at any one."""
+        return filter(None, self.steps())
+
+    def steps(self) -> Iterator[WorkloadChange | None]:
+        """The same, with None after each of the scheduler's verdicts, so that it can be paused inside the leader."""
         if self._events and not self.workloads:
             self.now = max(self.now, self._events[0][0])  # Usage is sampled from the first arrival on.
         while True:
@@ -137,14 +141,20 @@ class Simulation:
             self._idle_wakes += 1
         return self._idle_wakes <= _MOST_IDLE_WAKES
 
-    def _schedule(self) -> list[WorkloadChange]:
-        changes = self._dispatch() if self._unplaced else []
-        fleet, has_reserved = self.fleet.snapshot(self.scheduler_cache.worker_usage), False
-        for decision in to_apply(self.scheduler.cycle(fleet, self.now)):
+    def _schedule(self) -> Iterator[WorkloadChange | None]:
+        yield None
+        if self._unplaced:
+            yield from self._dispatch()
+        fleet, has_reserved, decisions = self.fleet.snapshot(self.scheduler_cache.worker_usage), False, []
+        for decision in self.scheduler.cycle(fleet, self.now):
+            decisions.append(decision)
+            yield None
+        for decision in to_apply(decisions):
             for workload in records_after(decision, self.workloads.__getitem__, self._new_id, self.now):
                 has_reserved |= workload.state is State.RESERVED
-                changes.append(self._put_placed(workload, fleet))
-        return changes + self._dispatch() if has_reserved else changes
+                yield self._put_placed(workload, fleet)
+        if has_reserved:
+            yield from self._dispatch()
 
     def _dispatch(self) -> list[WorkloadChange]:
         """Passes the checks of those that have quota, and finds them their workers."""
