@@ -20,7 +20,7 @@ from hub.kube import client
 from hub.kube.informer import Informer
 from hub.lifecycle.transitions import state_machine
 from hub.lifecycle.workers.outage import Outage
-from hub.scheduling import scheduler
+from hub.scheduling.planning import calendar
 from hub.store import migrate
 from hub.store.state import workloads
 
@@ -97,7 +97,7 @@ def fail_by_label():
     state_machine.step = stepping
     failing("parsing", Job, "of", lambda kind, job: job["metadata"].get("labels", {}) if "spec" in job else {})
     failing("stepping", state_machine, "step", lambda workload, seen, now: seen.job.meta.labels if seen.job else {})
-    failing("scheduling", scheduler, "assign", lambda snapshot, fleet, shape, place: latest[place.key])
+    failing("scheduling", calendar, "assign", lambda snapshot, fleet, shape, place: latest[place.key])
     failing("encoding", workloads, "_workload_row", lambda each: each.labels if each.demand.pod_sets else {})
     failing("acting", job_creation, "remote_job", lambda job, *_: job.meta.labels)
 
