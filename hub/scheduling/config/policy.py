@@ -13,7 +13,7 @@ from hub.api.resources import Key
 from hub.api.selectors import Selector
 from hub.api.v1beta2.queues import LocalQueueSpec, StopPolicy
 from hub.jobs.pods.constraints import PodSetInfo, Taint
-from hub.lifecycle.model.records import AssignedPodSet
+from hub.lifecycle.model.records import MANAGER, AssignedPodSet
 from hub.lifecycle.model.topology import Levels
 
 Slot = tuple[str, str]
@@ -141,6 +141,11 @@ class ClusterQueue:
     @cached_property
     def places_on_manager(self) -> bool:
         return not self.multikueue and any(group.has_topology for group in self.groups)
+
+    @cached_property
+    def workers(self) -> tuple[str, ...]:
+        """The clusters on whose room its workloads depend."""
+        return self.multikueue.workers if self.multikueue else (MANAGER,) if self.places_on_manager else ()
 
     def provisions(self, assignments: Iterable[AssignedPodSet]) -> bool:
         """Whether an autoscaler is asked for the nodes, so that there need be none yet."""

@@ -22,7 +22,7 @@ from hub.scheduling.config.policy import ClusterQueue
 from hub.scheduling.decisions import Admission, Refusal
 from hub.scheduling.estimates.estimate import Basis, Caveat, Estimate, Estimates
 from hub.scheduling.estimates.fleet_copy import FleetCopy
-from hub.scheduling.estimates.present import Present, workers_of
+from hub.scheduling.estimates.present import Present
 from hub.scheduling.estimates.run_times import History, RunTime
 from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.quota.cohorts import QuotaNode
@@ -53,9 +53,7 @@ class Forecast:
         self._held_for_ever: set[_Shared] = set()
         self._with_backlog = {root for name, gates in present.gates.items() if gates for root in self._root_of(name)}
         queues = {workload.cluster_queue or "" for workload in present.waiting}
-        self._needs = {
-            name: {*self._root_of(name), *workers_of(present.policy.cluster_queues[name])} for name in queues
-        }
+        self._needs = {name: {*self._root_of(name), *present.policy.cluster_queues[name].workers} for name in queues}
 
     @property
     def estimates(self) -> Estimates:
@@ -120,7 +118,7 @@ class Forecast:
             return None
         # A worker's queue can give what the hub cannot, such as a topology.
         has_quota = any(isinstance(each, Refusal) and each.cause.reason is Reason.NO_WORKER for each in decisions)
-        may_ask = not self._fleet.queued.isdisjoint(workers_of(self._queue_of(workload)))
+        may_ask = not self._fleet.queued.isdisjoint(self._queue_of(workload).workers)
         return Basis.WORKER_QUEUE if has_quota and may_ask else Basis.NEVER_FITS
 
     def _is_behind_backlog(self, queue: ClusterQueue, local_queue: Key, sort_key: SortKey) -> bool:

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import Self
 
 from hub.api.resources import Key
-from hub.lifecycle.model.records import MANAGER, State
+from hub.lifecycle.model.records import State
 from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.pending_queue import EquivalenceClass, Gate, SortKey
 from hub.scheduling.cache.recent_use import Use
@@ -44,7 +44,7 @@ class Present:
         fronts, truncated = _fronts(queues, cache)
         roots = dict.fromkeys(forest.queues[queue.name].root for queue in queues)
         sharing = [policy.cluster_queues[node.name] for root in roots for node in root.queues]
-        workers = sorted({worker for queue in sharing for worker in workers_of(queue)})
+        workers = sorted({worker for queue in sharing for worker in queue.workers})
         holders = dict.fromkeys(key for queue in sharing for key in cache.admitted[queue.name])
         holders |= dict.fromkeys(key for worker in workers for key in cache.worker_usage.requests.get(worker, ()))
         waiting = (each for each in map(record, fronts) if each and each.state is State.PENDING)
@@ -59,11 +59,6 @@ class Present:
             cache.gates,
             dict(cache.recent_use.by_queue),
         )
-
-
-def workers_of(queue: ClusterQueue) -> Sequence[str]:
-    """The clusters on whose room its workloads depend."""
-    return queue.multikueue.workers if queue.multikueue else (MANAGER,) * queue.places_on_manager
 
 
 def _fronts(queues: Sequence[ClusterQueue], cache: SchedulerCache) -> tuple[list[Key], frozenset[str]]:

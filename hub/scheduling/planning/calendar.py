@@ -17,7 +17,7 @@ from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.planning.bookings import Booking, in_steps, run_from, shown
 from hub.scheduling.planning.endings import Endings
 from hub.scheduling.planning.outlook import Outlook
-from hub.scheduling.planning.reserved_capacity import ReservedCapacity, workers_of
+from hub.scheduling.planning.reserved_capacity import ReservedCapacity
 from hub.scheduling.quota.preemption.victims import below_shared
 from hub.scheduling.quota.snapshot import Snapshot
 
@@ -111,7 +111,7 @@ class Calendar:
         """The bookings that share quota or a worker with it."""
         if not (self.starts or self.reservations):
             return []
-        nodes, workers = self.snapshot.forest.queues, set(workers_of(queue))
+        nodes, workers = self.snapshot.forest.queues, set(queue.workers)
         starts = (booking for key, (_, booking) in self.starts.items() if key != job.key)
         reserved = (each.booking for each in self.reservations if each.booking.cluster_queue != queue.name)
         return [
@@ -139,7 +139,7 @@ class Calendar:
         maintenance = self.snapshot.policy.maintenance
         return [
             (window, f"worker {worker} has maintenance from {shown(window.start)} to {shown(window.end)}")
-            for worker in (workers_of(queue) if maintenance else ())
+            for worker in (queue.workers if maintenance else ())
             for window in maintenance.get(worker, ())
             if window.overlaps(run)
         ]

@@ -13,7 +13,6 @@ from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.placement.worker_snapshot import Unusable, WorkerSnapshot
 from hub.scheduling.planning.backfill_order import BackfillCursor
 from hub.scheduling.planning.calendar import Calendar
-from hub.scheduling.planning.reserved_capacity import workers_of
 from hub.scheduling.planning.reserved_starts import StartSearch
 from hub.scheduling.quota.snapshot import STOP_TIMEOUT
 
@@ -109,7 +108,7 @@ class Planner:
 
 def _setting(queue: ClusterQueue, calendar: Calendar) -> object:
     """What decides whether a workload could ever fit, apart from other people's pods."""
-    workers = (calendar.fleet(name) for name in workers_of(queue))
+    workers = (calendar.fleet(name) for name in queue.workers)
     return calendar.snapshot.policy, [each if isinstance(each, Unusable) else _nodes_of(each) for each in workers]
 
 

@@ -12,7 +12,6 @@ from functools import cache
 from hub.api.quantity import Amounts
 from hub.api.resources import Key
 from hub.jobs.pods.constraints import Constraints, PodSetInfo, Toleration, for_devices
-from hub.lifecycle.model.records import MANAGER
 from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.config.policy import AdvanceReservation, ClusterQueue, Window
 from hub.scheduling.nodes.free_capacity import FreeCapacity
@@ -25,11 +24,6 @@ from hub.scheduling.planning.outlook import Outlook
 from hub.scheduling.quota.snapshot import Snapshot
 
 _SHARED_BY_DEVICES = ("cpu", "memory")
-
-
-def workers_of(queue: ClusterQueue) -> tuple[str, ...]:
-    """Those whose nodes the hub may have to choose."""
-    return queue.multikueue.workers if queue.multikueue else (MANAGER,) if queue.places_on_manager else ()
 
 
 class ReservedCapacity:
@@ -58,7 +52,7 @@ class ReservedCapacity:
             f"Reservation {reservation.name} lasts from {shown(reservation.window.start)} to {shown(self._window.end)}"
         )
         self.booking = Booking(
-            self._window, self._queue.name, reservation.charges, workers_of(self._queue), self.kept, what
+            self._window, self._queue.name, reservation.charges, self._queue.workers, self.kept, what
         )
 
     def can_preempt(self, borrower: ClusterQueue, admitted_at: datetime) -> bool:
@@ -121,7 +115,7 @@ class ReservedCapacity:
         """On one worker if it can, and on as few nodes as it can, since it is likely to be for one large job."""
         outlook = Outlook(self._snapshot, self._fleet, self._endings, self._window, beside, starts_now=False)
         reclaimable, rooms, alone = list(self.reclaimable()), {}, {}
-        for name in workers_of(self._queue):
+        for name in self._queue.workers:
             worker = outlook(name)
             if isinstance(worker, WorkerSnapshot) and isinstance(worker.capacity, FreeCapacity):
                 if worker.limits.cordoned or not worker.capacity.is_seen:

@@ -21,7 +21,6 @@ from hub.scheduling.nodes.plans import plan_of
 from hub.scheduling.placement.worker_snapshot import Unusable, WorkerSnapshot
 from hub.scheduling.planning.bookings import Booking, run_from
 from hub.scheduling.planning.calendar import Calendar
-from hub.scheduling.planning.reserved_capacity import workers_of
 from hub.scheduling.quota.snapshot import STOP_TIMEOUT
 
 _OPEN_ENDED = timedelta(seconds=NO_TIME_LIMIT / 2)
@@ -89,7 +88,7 @@ class StartSearch:
         windows, wishes = self._calendar.snapshot.policy.maintenance.get(name, ()), self._equivalence_class
         is_open = not worker.limits.closed or any(each.start <= self._now < each.end for each in windows)
         is_ruled_out = name in dict(wishes.skipped) or wishes.affinity.rejection(name, worker.limits.labels)
-        return name in workers_of(self._queue) and is_open and not (worker.limits.cordoned or is_ruled_out)
+        return name in self._queue.workers and is_open and not (worker.limits.cordoned or is_ruled_out)
 
     def _earliest(self, beside: Sequence[Booking], before: datetime) -> ReservedStart | None:
         if before <= self._now:
@@ -105,7 +104,7 @@ class StartSearch:
     def _first_of(self, moments: Sequence[datetime], beside: Sequence[Booking]) -> ReservedStart | None:
         """Worker by worker, each of which has to beat the best so far. Most are ruled out by a single try."""
         best = None
-        for worker in workers_of(self._queue) or (None,):
+        for worker in self._queue.workers or (None,):
             judge = cache(partial(self._judge, beside=beside, only=worker))
             if isinstance(last := judge(moments[-1]), NoFit):
                 if last.for_room or self._equivalence_class.surcharges:

@@ -6,7 +6,6 @@ from hub.scheduling.config.policy import AdvanceReservation
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.placement.worker_snapshot import Fleet, Unusable, WorkerSnapshot
 from hub.scheduling.planning.calendar import Calendar
-from hub.scheduling.planning.reserved_capacity import workers_of
 from hub.scheduling.quota.snapshot import Snapshot
 
 _WORKERS_NAMED = 3
@@ -23,7 +22,7 @@ def risk_of(reservation: AdvanceReservation, snapshot: Snapshot, fleet: Fleet) -
         return f"ClusterQueue {queue.name} is inactive. {queue.active.message}"
     if short := capacity.quota_short():
         return f"Other queues' workloads may run past its start, and hold {_listed(short)} of its quota"
-    workers = {name: fleet(name) for name in workers_of(queue)}
+    workers = {name: fleet(name) for name in queue.workers}
     if not workers or any(map(_may_have_more, workers.values())) or not (short := capacity.nodes_short()):
         return None
     window = capacity.booking.window
