@@ -119,6 +119,8 @@ class JobKind:
     takes_affinity: bool = True
     """False if what steers its pods has no field for a node affinity."""
     is_configured: bool = False
+    is_opt_in: bool = False
+    """It is queued only if `integrations.frameworks` names it."""
 
     @property
     def name(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hub.api.meta import Owner
-from hub.api.resources import DEPLOYMENTS, PODS, Resource
+from hub.api.resources import DEPLOYMENTS, LEADER_WORKER_SETS, PODS, STATEFUL_SETS, Resource
 from hub.config import Config
 from hub.errors import ConfigError
 from hub.jobs.kind import JobKind, Runtimes
@@ -13,15 +13,17 @@ from hub.jobs.kinds.appwrapper import APP_WRAPPER
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.kinds.configured import configured
 from hub.jobs.kinds.jobset import JOB_SET
+from hub.jobs.kinds.pod import POD
 from hub.jobs.kinds.trainjob import train_job
 
 MOST_ANCESTORS = 10
 
+POD_PARENTS = (DEPLOYMENTS, STATEFUL_SETS, LEADER_WORKER_SETS)
+"""Their controllers run on the manager, and what is queued is the Pods that those make."""
+
 _FOR_LATER = (
     PODS,
-    DEPLOYMENTS,
-    Resource("apps", "v1", "StatefulSet", "statefulsets", namespaced=True),
-    Resource("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet", "leaderworkersets", namespaced=True),
+    *POD_PARENTS,
     Resource("ray.io", "v1", "RayService", "rayservices", namespaced=True),
     replace(kubeflow.MPI_JOB.resource, version="v1"),
 )
@@ -35,13 +37,21 @@ def _built_in(runtimes: Runtimes) -> tuple[JobKind, ...]:
 
 def framework_of(resource: Resource) -> str:
     """As Kueue's configuration names it."""
-    return f"{resource.group}/{resource.kind.lower()}"
+    has_group = resource.group not in (PODS.group, DEPLOYMENTS.group)
+    return f"{resource.group}/{resource.kind.lower()}" if has_group else resource.kind.lower()
+
+
+def _is_wanted(kind: JobKind, frameworks: tuple[str, ...] | None) -> bool:
+    return not kind.is_opt_in if frameworks is None else framework_of(kind.resource) in frameworks
 
 
 class JobKinds:
     def __init__(self, config: Config, runtimes: Runtimes = lambda resource, key: None) -> None:
         built_in, wanted = _built_in(runtimes), config.integrations.frameworks
-        kinds = [kind for kind in built_in if wanted is None or framework_of(kind.resource) in wanted]
+        kinds = [kind for kind in built_in if _is_wanted(kind, wanted)]
+        self.pod_frameworks = tuple(each for each in (PODS, *POD_PARENTS) if framework_of(each) in (wanted or ()))
+        """Those that are switched on. Any of them brings the kind Pod, but only `PODS` lets a bare Pod queue."""
+        kinds += [POD] if self.pod_frameworks else []
         for kind in map(configured, config.job_kinds):
             if any(framework_of(kind.resource) == framework_of(other.resource) for other in kinds):
                 fix = "describe it once, and leave a built-in kind out of integrations.frameworks to replace it"
@@ -50,8 +60,9 @@ class JobKinds:
         self._by_name = {kind.name: kind for kind in kinds}
         self._by_group = {(kind.resource.group, kind.resource.kind): kind for kind in kinds}
         self.runtimes = tuple(resource for kind in kinds for resource in kind.runtimes)
-        self.for_later = tuple(each for each in _FOR_LATER if all(each != kind.resource for kind in kinds))
-        known = {framework_of(kind.resource) for kind in (*built_in, *kinds)}
+        queued = {*self.pod_frameworks, *(kind.resource for kind in kinds if kind is not POD)}
+        self.for_later = tuple(each for each in _FOR_LATER if each not in queued)
+        known = {framework_of(each) for each in (*queued, *(kind.resource for kind in built_in))}
         self.warnings = [
             f"{name} in integrations.frameworks has no effect: the hub has no such built-in kind; see docs/job-kinds.md"
             for name in wanted or ()
@@ -69,7 +80,9 @@ class JobKinds:
         return self._by_group.get((group, kind))
 
     def of(self, owner: Owner | None) -> JobKind | None:
-        return self.find(owner.api_version.rpartition("/")[0], owner.kind) if owner else None
+        """Never Pod: what a Pod makes, such as a Spark driver's executors, does not run on that Pod's quota."""
+        kind = self.find(owner.api_version.rpartition("/")[0], owner.kind) if owner else None
+        return None if kind is POD else kind
 
 
 DEFAULT_KINDS = JobKinds(Config())

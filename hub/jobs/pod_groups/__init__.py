@@ -1,0 +1,1 @@
+"""Pods that are queued one by one, or as a group."""
