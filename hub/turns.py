@@ -2,11 +2,21 @@
 
 import asyncio
 from collections import Counter, OrderedDict
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
 from contextlib import asynccontextmanager
+from itertools import islice
 from typing import Generic, TypeVar
 
 T = TypeVar("T", bound=Hashable)
+
+
+async def in_batches(calls: Iterable[Callable[[], Awaitable[object]]], at_once: int = 8) -> None:
+    """Raises the first error, but only once all of its batch have answered, so that no call outlives the caller."""
+    remaining = iter(calls)
+    while batch := list(islice(remaining, at_once)):
+        for answer in await asyncio.gather(*(call() for call in batch), return_exceptions=True):
+            if isinstance(answer, BaseException):
+                raise answer
 
 
 class FairQueue(Generic[T]):

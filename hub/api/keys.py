@@ -56,6 +56,8 @@ REMOTE_UID = f"{HUB}/remote-uid"
 """On a started Pod: the UID of the one copy that may run for it."""
 MANAGER_UID = f"{HUB}/manager-uid"
 """On a remote Pod: the UID of the manager's."""
+IMAGES_AS_SENT = f"{HUB}/images-as-sent"
+"""On a remote Pod: a digest of the manager's images, which tells an edit there from a policy's on the worker."""
 RELEASE_GATE = f"{HUB}/release"
 """The scheduling gate that a remote Pod has until it is released."""
 

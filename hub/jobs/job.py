@@ -14,7 +14,7 @@ from hub.api import keys
 from hub.api.encoding import encode
 from hub.api.meta import Meta
 from hub.api.model import Json
-from hub.api.resources import Key
+from hub.api.resources import Key, Resource
 from hub.config import Config
 from hub.errors import InvalidObjectError
 from hub.jobs.kind import Activity, JobKind, Result
@@ -27,6 +27,13 @@ _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed")
 
 def prebuilt_name(labels: Mapping[str, str], annotations: Mapping[str, str]) -> str | None:
     return annotations.get(keys.PREBUILT_WORKLOAD) or labels.get(keys.PREBUILT_WORKLOAD)
+
+
+def workload_key_of(resource: Resource, job: Meta) -> Key:
+    """The one that Kueue would give."""
+    identity = "\n".join((resource.kind, resource.group, job.name, job.uid))
+    digest = hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()
+    return Key(job.namespace, f"{f'{resource.kind.lower()}-{job.name}'[:247]}-{digest[:5]}")
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,11 @@ class Job:
         """A fresh copy, which the caller may change."""
         manifest: Json = orjson.loads(self.encoded)
         return manifest
+
+    @property
+    def objects(self) -> tuple[Meta, ...]:
+        """What it is made of in its cluster."""
+        return (self.meta,)
 
     def as_submitted(self) -> Json:
         """A fresh copy, without what the hub changed in order to start it."""
@@ -139,13 +151,7 @@ class Job:
 
     @cached_property
     def workload_key(self) -> Key:
-        """That of a prebuilt Workload, or else the one that Kueue would give."""
-        if prebuilt := self.prebuilt_key:
-            return prebuilt
-        resource, meta = self.kind.resource, self.meta
-        identity = "\n".join((resource.kind, resource.group, meta.name, meta.uid))
-        digest = hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()
-        return Key(meta.namespace, f"{f'{resource.kind.lower()}-{meta.name}'[:247]}-{digest[:5]}")
+        return self.prebuilt_key or workload_key_of(self.kind.resource, self.meta)
 
     def asks_for_a_queue(self, config: Config) -> bool:
         return keys.QUEUE_NAME in self.meta.labels or config.manage_jobs_without_queue_name

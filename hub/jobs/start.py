@@ -11,7 +11,7 @@ from pydantic import BaseModel, PositiveInt, TypeAdapter, ValidationError
 from hub.api import keys
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
-from hub.jobs.kind import JobKind, Role
+from hub.jobs.kind import JobKind
 from hub.jobs.paths import descend, find, put
 from hub.jobs.pods.constraints import HOSTNAME, PodSetInfo
 
@@ -68,11 +68,11 @@ def steer(template: Json, pod_set_info: PodSetInfo) -> Json:
     return before
 
 
-def _avoid(role: Role, hosts: Sequence[str]) -> None:
+def avoid(template: Json, editable: Json, hosts: Sequence[str]) -> None:
     """Only a worker's copy gets this, so it is never taken back."""
     away = {"matchExpressions": [{"key": HOSTNAME, "operator": "NotIn", "values": list(hosts)}]}
-    own = find(role.template, _PREFERRED_NODES) or []
-    put(role.editable(), _PREFERRED_NODES, [*own, {"weight": _HIGHEST_WEIGHT, "preference": away}])
+    own = find(template, _PREFERRED_NODES) or []
+    put(editable, _PREFERRED_NODES, [*own, {"weight": _HIGHEST_WEIGHT, "preference": away}])
 
 
 def conflict(template: Json, pod_set_info: PodSetInfo) -> str | None:
@@ -96,7 +96,7 @@ def grant(kind: JobKind, manifest: Json, grants: Grants) -> dict[str, _Before]:
         if pod_set_info != PodSetInfo():
             before.steered = steer(role.editable(), pod_set_info)
         if pod_set_info.avoided_hosts and kind.takes_affinity:
-            _avoid(role, pod_set_info.avoided_hosts)
+            avoid(role.template, role.editable(), pod_set_info.avoided_hosts)
         if before != _Before():
             originals[role.name] = before
     return originals

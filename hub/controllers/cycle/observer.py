@@ -19,13 +19,15 @@ from hub.controllers.workers.session import WorkerSession
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
+from hub.jobs.pod_groups.pod_job import PodJob
 from hub.jobs.pods.request_rules import RequestRules
 from hub.lifecycle.model.backlog import CreateExpectation
 from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.phases import Running, Stopping
 from hub.lifecycle.model.records import Demand, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.workload_object import WorkloadObject
-from hub.lifecycle.transitions import prebuilt
+from hub.lifecycle.transitions import pod_slots, prebuilt
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
 from hub.lifecycle.workers.outage import OutageState
 from hub.scheduling.config.demand import demand_of, outgrown_by
@@ -103,7 +105,7 @@ class Observer(Controller):
         return seen.nominated if seen else ()
 
     def unfinished_jobs(self) -> list[Key]:
-        return [job.workload_key for jobs in self._manager_jobs.jobs.values() for job in jobs if job.result is None]
+        return [job.workload_key for job in self._manager_jobs.all_jobs() if job.result is None]
 
     def observe(self, workload: Workload, policy: Policy) -> Observation:
         job, seen = self._manager_jobs.job_of(workload), self._manager_jobs.object_of(workload)
@@ -120,7 +122,11 @@ class Observer(Controller):
             return Observation(job, seen, None, remote=remote, held=held, on_lost=on_lost, limits=limits)
         namespace = workload.key.namespace
         rules = self._config_cache.request_rules(namespace)
-        demand, problem = demand_of(job, seen, self._config_cache.priorities, rules)
+        pods = job if isinstance(job, PodJob) else None
+        # The Pods of a group that has started fail and are replaced, so they no longer say how large it is.
+        has_started = pods and (pods.running_attempt or isinstance(workload.phase, Running | Stopping))
+        as_admitted = bool(has_started and seen and seen.has_admission)
+        demand, problem = demand_of(job, seen, self._config_cache.priorities, rules, as_admitted=as_admitted)
         routed = route(policy, Key(namespace, demand.local_queue), self._config_cache.namespace_labels(namespace), job)
         queue = policy.cluster_queues.get(routed.cluster_queue or "")
         demand, too_long = under_limits_of(queue, demand) if queue else (demand, None)
@@ -130,11 +136,13 @@ class Observer(Controller):
         config = self._config_cache.config
         on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
         obstacle = obstacle or self._abandoned_attempts.obstacle(workload, on_lost)
+        obstacle = obstacle or (pod_slots.obstacle(workload, pods) if pods else None)
         checks = checks_of(policy, workload, with_multikueue=False) or ()
         attempt = workload.live_attempt
         withdrawal = withdrawal_of(policy, workload)
         by_queue = None if withdrawal else routed.drain or drain_of(policy, workload)
         drain = disregard or by_queue or (self._fleet_limits.eviction(attempt.id) if attempt else None)
+        drain = drain or (pod_slots.reason_to_stop(workload, pods, rules) if pods else None)
         lacks = (
             ()
             if attempt
@@ -144,7 +152,9 @@ class Observer(Controller):
         routed = Route(routed.cluster_queue, obstacle, drain, checks, lacks, surcharges, withdrawal)
         remote = self._remote(workload)
         activity = _activity(workload, source, remote)
-        out_of_sync = prebuilt.out_of_sync(job, seen) if job and seen and is_prebuilt and not problem else None
+        out_of_sync = None
+        if job and seen and is_prebuilt and not problem:
+            out_of_sync = pod_slots.out_of_sync(pods, demand, rules) if pods else prebuilt.out_of_sync(job, seen)
         return Observation(
             job,
             seen,
@@ -271,7 +281,7 @@ def _activity(workload: Workload, source: Job | WorkloadObject, remote: Remote) 
     attempt = workload.live_attempt
     if workload.admitted_at is None or (attempt and remote.reach is not Reachability.CONNECTED):
         return None
-    if attempt is None:
+    if attempt is None or isinstance(source, PodJob):
         return source.activity()
     started = isinstance(source, Job) and source.running_attempt == attempt.id
     running = (source if started else None) if attempt.is_local else remote.job

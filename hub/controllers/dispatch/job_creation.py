@@ -25,7 +25,7 @@ from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.observation import Rejection
 
 # People delete a job and apply it again at once. The old job's pods get this long to go.
-_NAME_TIMEOUT = timedelta(minutes=1)
+NAME_TIMEOUT = timedelta(minutes=1)
 
 
 class JobCreator:
@@ -63,7 +63,7 @@ class JobCreator:
         obstacle = session.lacks(job.kind) or self._config_cache.pod_security_violation(job)
         if obstacle := obstacle or session.name_blocker(workload):
             self._rejections.report(attempt.id, not_taken(attempt, obstacle, passing=True))
-        elif session.occupant(workload) and clock.now() < attempt.assigned_at + _NAME_TIMEOUT:
+        elif session.occupant(workload) and clock.now() < attempt.assigned_at + NAME_TIMEOUT:
             self._collector.queue.add(session.name)
             self._queue.add_after(workload.key, 0.5)
         else:

@@ -11,6 +11,7 @@ from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.workers.pod_tracker import AttemptKey
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
+from hub.jobs.pod_groups.pod_job import PodJob
 from hub.lifecycle.model.records import Attempt
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.observation import Rejection, Step
@@ -70,4 +71,7 @@ class JobRemover:
         job = self._manager_jobs.job_of(workload)
         if job is None:
             return bool(workload.final_status and self._manager_jobs.blind_to(workload.job_kind))
+        if isinstance(job, PodJob):
+            remote = self._session.job_of(workload)
+            return bool(workload.live_attempt and isinstance(remote, PodJob) and job.lacks_an_end_of(remote))
         return bool(workload.final_status and job.result is None and not job.meta.deleting)

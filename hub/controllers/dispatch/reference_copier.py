@@ -4,9 +4,9 @@ Only a ConfigMap, Secret, Service or ResourceClaimTemplate that its owner has la
 remote jobs that use it, so Kubernetes removes it after the last of them, whatever becomes of the hub.
 """
 
-import asyncio
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from hub.api import keys
 from hub.api.meta import Meta, new_object, owned_by
@@ -24,8 +24,8 @@ from hub.jobs.pods.references import ObjectRef
 from hub.jobs.remote.copied_content import copied_content
 from hub.kube.client import Cluster
 from hub.kube.patches import replacing
+from hub.turns import in_batches
 
-_COPIES_AT_ONCE = 8
 _ACCOUNT_TOKEN = "kubernetes.io/service-account-token"
 
 
@@ -98,11 +98,7 @@ class ReferenceCopier(Controller):
             await session.cluster.create(NAMESPACES, manifest)
 
     async def copy_for(self, session: WorkerSession, job: Job, references: Iterable[ObjectRef]) -> None:
-        wanted = [reference for reference in references if reference.can_be_copied]
-        for first in range(0, len(wanted), _COPIES_AT_ONCE):
-            copying = (self._supply(session, job, reference) for reference in wanted[first : first + _COPIES_AT_ONCE])
-            for error in filter(None, await asyncio.gather(*copying, return_exceptions=True)):
-                raise error
+        await in_batches(partial(self._supply, session, job, each) for each in references if each.can_be_copied)
 
     async def _supply(self, session: WorkerSession, job: Job, reference: ObjectRef) -> None:
         key = reference.key(job.meta.namespace)

@@ -8,6 +8,7 @@ from hub.controllers.dispatch.edit_forwarder import EditForwarder
 from hub.controllers.dispatch.job_creation import JobCreator
 from hub.controllers.dispatch.job_release import JobReleaser
 from hub.controllers.dispatch.job_removal import JobRemover
+from hub.controllers.dispatch.pod_dispatcher import PodDispatcher
 from hub.controllers.dispatch.remote_workloads import RemoteWorkloadReconciler
 from hub.controllers.pods.log_keeper import LogKeeper
 from hub.controllers.runtime.controller import Context
@@ -16,6 +17,7 @@ from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.workers.session import WorkerSession
 from hub.jobs.job import Job
+from hub.jobs.kinds.pod import POD
 from hub.lifecycle.model.phases import Admitted, Running
 from hub.lifecycle.model.records import Attempt, State
 from hub.lifecycle.model.workload import Workload
@@ -41,6 +43,7 @@ class WorkerReconciler:
         self._releaser = JobReleaser(context, session, rejections)
         self._edits = EditForwarder(session, context.manager_jobs, context.topics.notice)
         self._remover = JobRemover(session, context.manager_jobs, rejections, logs, self.queue)
+        self._pods = PodDispatcher(context, session, rejections, self.queue)
         self._remote_workloads = RemoteWorkloadReconciler(context, session, rejections)
 
     def has_remote_workload(self, key: Key) -> bool:
@@ -48,7 +51,7 @@ class WorkerReconciler:
 
     def forget(self, key: Key) -> None:
         """Its attempt on this worker has ended."""
-        for step in (self._creator, self._releaser, self._edits):
+        for step in (self._creator, self._releaser, self._edits, self._pods):
             step.forget(key)
 
     async def _act(self, key: Key) -> None:
@@ -71,6 +74,8 @@ class WorkerReconciler:
             await self._remover.remove(workload, attempt)
         elif attempt.id in self._rejections:
             return
+        elif workload.job_kind == POD.name:
+            await self._pods.dispatch(workload, attempt)
         elif (remote := self._session.job_of(workload)) is None:
             if workload.may_be_created:
                 await self._creator.create_released(workload, attempt)

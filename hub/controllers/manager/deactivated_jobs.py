@@ -47,5 +47,6 @@ class DeactivatedJobs(Controller):
         if (seconds := (since + self._retention - clock.now()).total_seconds()) > 0:
             self.queue.add_after(key, seconds)
         else:
-            await self._manager.delete(job.kind.resource, job.meta)
-            self._events.tell(job.kind.resource, job.meta, _DELETED)
+            for part in job.objects:
+                await self._manager.delete(job.kind.resource, part)
+                self._events.tell(job.kind.resource, part, _DELETED)

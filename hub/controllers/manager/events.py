@@ -80,7 +80,10 @@ class Events(Controller):
     def _send(self, workload: Workload, notice: Notice, at: datetime) -> None:
         kind = self._kinds.get(workload.job_kind)
         subject = Key(workload.key.namespace, (kind and workload.job_name) or workload.key.name)
-        event = _event(kind.resource if kind else WORKLOADS, subject, workload.source_uid, notice, timestamp(at))
+        uid = workload.source_uid
+        if job := self._manager_jobs.job_of(workload):
+            subject, uid = job.objects[0].key, job.objects[0].uid  # The oldest Pod stands for its group.
+        event = _event(kind.resource if kind else WORKLOADS, subject, uid, notice, timestamp(at))
         self._enqueue(workload.key, event, urgent=workload.state not in WAITING)
 
     def _enqueue(self, key: Key, event: Json, *, urgent: bool) -> None:

@@ -7,6 +7,7 @@ from hub import clock
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.controllers.manager.pod_writer import PodWriter
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.runtime.rush import Rush
@@ -16,6 +17,7 @@ from hub.errors import ClusterError
 from hub.jobs.edits.reapply import BY_SERVER_SIDE_APPLY
 from hub.jobs.job import Job
 from hub.jobs.kind import Result
+from hub.jobs.kinds.pod import POD
 from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.start import start
 from hub.kube.field_ownership import disown
@@ -36,6 +38,7 @@ class JobWriter(Controller):
         self._rush = context.use(Rush)
         self._rejections = RejectionReporter(context)
         self.queue = context.work_queue("job write", self._write, 16, spare=4, on_fault=self._dirty_set.fault)
+        self._pods = PodWriter(context, self._rejections, self.queue)
         context.topics.committed.subscribe(self._committed)
 
     def _committed(self, committed: Committed) -> None:
@@ -44,9 +47,10 @@ class JobWriter(Controller):
             self.queue.add(key, urgent=workload is not None and not workload.is_only_waiting)
 
     async def _write(self, key: Key) -> None:
+        await self._pods.write(key)
         workload = self._workload_cache.get(key)
         job = self._manager_jobs.job_of(workload) if workload else None
-        if workload is None or job is None or job.result or job.fault:
+        if workload is None or job is None or job.result or job.fault or job.kind is POD:
             return
         attempt = workload.attempt
         if attempt and attempt.is_local and workload.state is State.STOPPING:

@@ -3,9 +3,9 @@
 It keeps nothing that matters: which places are filled is read from the pods' node selectors.
 """
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 
 from hub import clock
 from hub.api import keys
@@ -22,9 +22,9 @@ from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.topology_pod import RankLabels, TopologyPod
 from hub.scheduling.cache.worker_usage import pods_of, topology_of
 from hub.scheduling.nodes.topology.ungating import ungating
+from hub.turns import in_batches
 
 _WORKLOADS_AT_ONCE = 2
-_PODS_AT_ONCE = 8
 _LOOK_AGAIN_SECONDS = 2
 
 
@@ -69,12 +69,7 @@ class Ungater:
                     self._nodes.stranded[key] = (since, found.stranded)
                     self._dirty_set.workload_changed(key)
                 self.queue.add_after(key, _LOOK_AGAIN_SECONDS)  # A node can fail without any news of the pod.
-        for start in range(0, len(selectors), _PODS_AT_ONCE):
-            calls = (self._patch(*each) for each in selectors[start : start + _PODS_AT_ONCE])
-            # All answers are awaited, since the next turn must know which places are filled.
-            for answer in await asyncio.gather(*calls, return_exceptions=True):
-                if answer is not None:
-                    raise answer
+        await in_batches(partial(self._patch, *each) for each in selectors)
 
     def _pods_of(self, workload: Workload) -> dict[str, list[TopologyPod]]:
         """By pod set, if it may run here."""

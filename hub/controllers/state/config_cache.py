@@ -231,9 +231,9 @@ class ConfigCache:
         return Standard.of(self.namespace_labels(namespace), self.config.pod_security.default_level)
 
     def pod_security_violation(self, job: Job) -> str | None:
-        """The manager itself sees to the pods that run on it."""
+        """The manager itself sees to the pods that run on it, and has seen to any Pod that it has stored."""
         standard = self.pod_security(job.meta.namespace)
-        if job.managed_by != keys.MULTIKUEUE or not standard.strictness:
+        if job.managed_by != keys.MULTIKUEUE or not standard.strictness or job.kind.resource is resources.PODS:
             return None
         try:
             return standard.rejection(job.kind.roles(job.as_submitted()))

@@ -17,9 +17,11 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key, Resource
 from hub.config import Config
+from hub.controllers.state.queued_pods import QueuedPods
 from hub.errors import RewoundError, StaleCacheError
 from hub.jobs.ancestry import lets_children_run
 from hub.jobs.job import Job
+from hub.jobs.kinds.pod import POD
 from hub.jobs.registry import MOST_ANCESTORS, JobKinds
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
@@ -80,8 +82,11 @@ class ManagerJobs:
                 may_rewind=False,
             )
             for kind in kinds
+            if kind is not POD
         }
+        self.pods = QueuedPods(manager, self.objects.get, self._pods_changed)
         self._informers: dict[str, Informer[Any]] = {WORKLOADS.kind: self.objects, **self.jobs}
+        self._informers |= {POD.name: self.pods.informer} if kinds.pod_frameworks else {}
         custom = [informer for informer in self.jobs.values() if informer.resource.is_custom]
         self._essential = [informer for informer in self._informers.values() if informer not in custom]
         self._optional = OptionalInformers(manager, custom, self._readability_changed, _start_afresh)
@@ -118,6 +123,12 @@ class ManagerJobs:
             self._object_changed(None, seen)
         for job in (job for jobs in self.jobs.values() for job in jobs):
             self._job_changed(None, job)
+        for key in self.pods.workload_keys():
+            self._on_change(key)
+
+    def all_jobs(self) -> list[Job]:
+        pod_jobs = (job for key in self.pods.workload_keys() for job in self.pods.jobs(key))
+        return [*(job for jobs in self.jobs.values() for job in jobs), *pod_jobs]
 
     def versions(self) -> dict[str, int]:
         return {name: informer.newest for name, informer in self._informers.items()}
@@ -134,7 +145,7 @@ class ManagerJobs:
         return jobs[0] if jobs else None
 
     def _jobs(self, key: Key) -> list[Job]:
-        return [job for informer in self.jobs.values() for job in informer.lookup(key)]
+        return [*(job for informer in self.jobs.values() for job in informer.lookup(key)), *self.pods.jobs(key)]
 
     def is_child(self, job: Job, asks_for_a_queue: Callable[[Job], bool]) -> bool:
         """Whether it descends from a queued job, or may: each kind has its own watch, so a child can come first."""
@@ -193,6 +204,9 @@ class ManagerJobs:
                 self._on_change(child.workload_key)
                 self._on_child(child)
 
+    def _pods_changed(self, key: Key) -> None:
+        self._on_change(key)
+
     def _result_erased(self, job: Job) -> None:
         """Kubernetes lets nobody do that to a Job. To other kinds a tenant can, which must not end the term."""
         if not (job.kind.resource.is_custom or job.fault):
@@ -206,5 +220,6 @@ class ManagerJobs:
 
     def _object_changed(self, old: WorkloadObject | None, new: WorkloadObject | None) -> None:
         for seen in filter(None, (old, new)):
+            self.pods.outdate(seen.meta.key)
             self._on_change(seen.meta.key)
             self._on_object(seen.meta.key)

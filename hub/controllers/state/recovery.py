@@ -42,7 +42,7 @@ class Recovery:
 
     async def _find_restored_jobs(self) -> None:
         """A restored manager shows jobs as unfinished whose result, or whose deletion, is history."""
-        jobs = {job.meta.uid: job for jobs in self._manager_jobs.jobs.values() for job in jobs if job.result is None}
+        jobs = {job.meta.uid: job for job in self._manager_jobs.all_jobs() if job.result is None}
         async with self._lease.transaction() as transaction:
             await history.reopen_finished(transaction, jobs)
             for worker, job_uid in await history.abandoned_attempts(transaction, jobs):

@@ -32,9 +32,12 @@ from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.workers.access import Access
 from hub.controllers.workers.nodes import WorkerNodes
 from hub.controllers.workers.pod_tracker import AttemptKey, PodTracker, key_of
+from hub.controllers.workers.remote_pods import RemotePods
 from hub.errors import ClusterError, ForbiddenError
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
+from hub.jobs.kinds.pod import POD
+from hub.jobs.pod_groups.pod_job import PodJob
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.kube.discovery import Presence, is_listable
@@ -107,7 +110,9 @@ class WorkerSession:
                 labels=self._ours,
             )
             for kind in kinds
+            if kind is not POD
         }
+        self.pod_jobs = RemotePods(cluster, origin, self._pod_job_changed)
 
     @property
     def kind(self) -> WorkerKind:
@@ -146,6 +151,8 @@ class WorkerSession:
         self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
         self._entrances = Informer(cluster, entrances, _cluster_queue_behind, self._changed)
         self._watched = [jobs for jobs in self.jobs.values() if not access.lacks(jobs.resource)]
+        if self.kinds.pod_frameworks and not self.lacks(POD):
+            self._watched.append(self.pod_jobs.informer)
         if self.queued or (access.workloads and access.sees(WORKLOADS)):
             self._watched.append(self.workloads)
         self._sees_pods = access.sees(PODS)
@@ -199,7 +206,8 @@ class WorkerSession:
 
     def all_jobs(self) -> list[Job]:
         """An operator may pass a job's labels on to jobs that it makes for it. Those are the operator's."""
-        return [job for jobs in self.jobs.values() for job in jobs if not self.kinds.of(job.meta.controller)]
+        own = (job for jobs in self.jobs.values() for job in jobs if not self.kinds.of(job.meta.controller))
+        return [*own, *self.pod_jobs]
 
     def blind_to(self, job_kind: str | None) -> str | None:
         """Why a job of that kind that is not in the cache may be there all the same."""
@@ -208,6 +216,8 @@ class WorkerSession:
         return None if self.access.job_kinds.get(kind.resource) is Presence.ABSENT else self.lacks(kind)
 
     def lacks(self, kind: JobKind) -> str | None:
+        if kind is POD and not self.access.sees(PODS):
+            return "the hub may not list and watch pods there"
         return self.access.lacks(kind.resource) or self._unreadable.get(kind.resource)
 
     def lacks_devices(self) -> str | None:
@@ -227,6 +237,8 @@ class WorkerSession:
                 self._doubted.set()
 
     def still_has(self, job: Job) -> bool:
+        if job.kind is POD:
+            return self.pod_jobs.get(key_of(job)) is not None
         cached = self.jobs[job.kind.name].get(job.meta.key)
         return cached is not None and cached.meta.uid == job.meta.uid
 
@@ -241,6 +253,8 @@ class WorkerSession:
     def occupant(self, workload: Workload) -> Job | None:
         """The job of our origin that has this workload's job's name, whichever attempt it is for."""
         assert workload.job_kind and workload.job_name
+        if workload.job_kind == POD.name:
+            return self.pod_jobs.occupant(workload)
         jobs = self.jobs.get(workload.job_kind)
         return jobs.get(Key(workload.key.namespace, workload.job_name)) if jobs else None
 
@@ -257,18 +271,21 @@ class WorkerSession:
         )
 
     def has_job_of(self, attempt: str | None) -> bool:
-        return any(jobs.lookup(attempt) for jobs in self.jobs.values())
+        return bool(self._jobs_of(attempt))
+
+    def _jobs_of(self, attempt: str | None) -> list[Job]:
+        return [*(job for jobs in self.jobs.values() for job in jobs.lookup(attempt)), *self.pod_jobs.of(attempt)]
 
     def may_run(self, attempt: str | None) -> bool:
         """It has a job here that is more than a leftover."""
         now = clock.now()
-        return any(not self.is_leftover(job, now) for jobs in self.jobs.values() for job in jobs.lookup(attempt))
+        return any(not self.is_leftover(job, now) for job in self._jobs_of(attempt))
 
     def is_leftover(self, job: Job, now: datetime) -> bool:
         return job.meta.deleting and stopping_pods.is_leftover(job, self._report(key_of(job)), now)
 
     def deleting_jobs(self) -> list[Job]:
-        return [job for jobs in self.jobs.values() for job in jobs.lookup(_DELETING)]
+        return [*(job for jobs in self.jobs.values() for job in jobs.lookup(_DELETING)), *self.pod_jobs.deleting()]
 
     def name_blocker(self, workload: Workload) -> str | None:
         """A leftover that has the name of the workload's job. The workload is looked at again when it has gone."""
@@ -313,6 +330,9 @@ class WorkerSession:
         Not if its operator would start it anew meanwhile. Then its children and pods are watched until they are gone.
         A job that a finalizer keeps would keep its pods running too, unless it is deleted in the foreground.
         """
+        if isinstance(job, PodJob):
+            await self.pod_jobs.delete(job.members)
+            return
         is_under_way = job.meta.deleting and (job.result or stopping_pods.FOREGROUND in job.meta.finalizers)
         if is_under_way or job.meta.uid in self._deleted:
             return
@@ -391,6 +411,12 @@ class WorkerSession:
                 self._dirty_set.attempt_changed(job.attempt)
         if old and not new and self.queued and (key := old.prebuilt_key):
             self._dirty_set.workload_changed(key)
+
+    def _pod_job_changed(self, key: AttemptKey, workload: Key) -> None:
+        self._dirty_set.attempt_changed(key.attempt)
+        if not self.pod_jobs.has(key):
+            for waiting in (workload, *self._blocked.pop(key.attempt, ())):
+                self._dirty_set.workload_changed(waiting)
 
     def _remote_workload_changed(self, old: RemoteWorkload | None, new: RemoteWorkload | None) -> None:
         if old and (new is None or new.meta.uid != old.meta.uid):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from hub.api import keys
 from hub.api.model import Json
-from hub.api.resources import PODS
+from hub.api.resources import CONFIG_MAPS, PODS
 from hub.errors import InvalidObjectError
 from hub.jobs.kind import Activity, JobKind, Role
 from hub.jobs.signals import Phase, by_signals
@@ -38,7 +38,10 @@ POD = JobKind(
     outcomes=by_signals(Phase("phase", ("Succeeded",)), Phase("phase", ("Failed",))),
     own_controller=None,
     has_had_pods=lambda status: True,
+    # Every namespace has this one, and an API server mounts it in each Pod.
+    provides=lambda job, kind, name: (kind, name) == (CONFIG_MAPS.kind, "kube-root-ca.crt"),
     deadline="spec.activeDeadlineSeconds",
+    live_fields=("spec.activeDeadlineSeconds",),
     rank_label=keys.POD_GROUP_INDEX,
     is_opt_in=True,
 )

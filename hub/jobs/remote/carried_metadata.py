@@ -28,6 +28,12 @@ _DROPPED = {
     keys.AS_SENT,
     keys.CREATED_SUSPENDED,
     keys.NO_EDITS,
+    keys.GROUP_UID,
+    keys.REMOTE_UID,
+    keys.MANAGER_UID,
+    keys.OWN_SCHEDULER,
+    keys.AWAITED_PODS,
+    keys.IMAGES_AS_SENT,
 }
 
 

@@ -66,9 +66,21 @@ def difference(sent: Json, stored: Job) -> str | None:
         return outdated
     if changed := rewrite(sent, stored):
         return f"a policy there changed {changed}"
-    if dropped := dropped_fields(sent, stored):
-        return f"it dropped {', '.join(dropped[:_FIELDS_NAMED])}, as a worker does with fields that are too new for it"
-    return None
+    return naming_dropped(dropped_fields(sent, stored))
+
+
+def naming_dropped(fields: list[str]) -> str | None:
+    named = ", ".join(fields[:_FIELDS_NAMED])
+    return f"it dropped {named}, as a worker does with fields that are too new for it" if fields else None
+
+
+def changed_pods(sent: Json, stored: Json) -> str | None:
+    """From two pod specs."""
+    asked, given = pod_requests(sent), pod_requests(stored)
+    if any(given.get(resource) != amount for resource, amount in asked.items()):
+        return "what its pods request"
+    wanted, kept = (spec.get("nodeSelector") or {} for spec in (sent, stored))
+    return None if wanted.items() <= kept.items() else "its nodeSelector"
 
 
 def rewrite(sent: Json, created: Job) -> str | None:
@@ -85,12 +97,8 @@ def rewrite(sent: Json, created: Job) -> str | None:
     for ours, theirs in pairs:
         if not (ours and theirs) or ours.pods != theirs.pods:
             return "its number of pods"
-        asked, given = (pod_requests(role.template["spec"]) for role in (ours, theirs))
-        if any(given.get(resource) != amount for resource, amount in asked.items()):
-            return "what its pods request"
-        wanted, kept = (role.template["spec"].get("nodeSelector") or {} for role in (ours, theirs))
-        if not wanted.items() <= kept.items():
-            return "its nodeSelector"
+        if changed := changed_pods(ours.template["spec"], theirs.template["spec"]):
+            return changed
         if find(theirs.template, "metadata.labels", {}).get(keys.ATTEMPT) != created.attempt:
             return "the hub's label on its pods"
     return None

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     INVALID_REQUEST = "InvalidRequest"
     RUNTIME_CHANGED = "RuntimeChanged"
     NO_JOB = "NoJob"
+    AWAITING_PODS = "AwaitingPods"
     WRONG_MANAGED_BY = "WrongManagedBy"
     MANAGED_BY_IGNORED = "ManagedByIgnored"
     POD_SECURITY = "PodSecurity"
@@ -81,6 +82,7 @@ class Reason(StrEnum):
     PODS_RECOVERY_TIMEOUT = "PodsRecoveryTimeout"  # Only in counts. Users see it as the one above.
     CLUSTER_QUEUE_STOPPED = "ClusterQueueStopped"
     JOB_CHANGED = "JobChanged"
+    PODS_FAILED = "PodsFailed"
     WORKLOAD_DELETED = "WorkloadDeleted"
     FINISHED_ON_MANAGER = "FinishedOnManager"
     EVICTED_ON_MANAGER = "EvictedOnManager"

@@ -11,9 +11,10 @@ from hub.api import conditions, keys, quantity
 from hub.api.encoding import encode
 from hub.api.meta import Meta, other_owners
 from hub.api.model import Json
+from hub.api.resources import PODS
 from hub.api.text import one_line
 from hub.api.validation.workload import without_topology
-from hub.jobs.kind import Activity, Result
+from hub.jobs.kind import Activity, JobKind, Result
 from hub.jobs.pods.pod_sets import PodSetSpec
 from hub.jobs.registry import JobKinds
 from hub.lifecycle.model.causes import Cause, Reason
@@ -44,6 +45,13 @@ def _assignment(assignment: AssignedPodSet) -> Json:
         "flavors": {charge.resource: charge.flavor for charge in assignment.charges},
         "resourceUsage": {c.resource: quantity.text(c.resource, c.amount) for c in assignment.charges},
     }
+
+
+def _kind_of_job(meta: Meta, kinds: JobKinds) -> JobKind | None:
+    """The Workload of a group has some of its Pods as owners, and none as its controller."""
+    owner = meta.controller
+    is_for_pods = (owner.api_version, owner.kind) == ("v1", PODS.kind) if owner else keys.GROUP_UID in meta.annotations
+    return kinds.get(PODS.kind) if is_for_pods else kinds.of(owner)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +106,7 @@ class WorkloadObject:
     @classmethod
     def of(cls, manifest: Json, kinds: JobKinds) -> Self:
         meta = Meta.of(manifest)
-        kind = kinds.of(meta.controller)
+        kind = _kind_of_job(meta, kinds)
         spec, status = manifest.get("spec") or {}, manifest.get("status") or {}
         finished = conditions.find(status.get("conditions", ()), "Finished")
         checks = status.get("admissionChecks", ())
@@ -148,6 +156,8 @@ class WorkloadObject:
     def job_uid(self) -> str | None:
         """None for a Workload that is not for a job of a kind that the hub knows."""
         owner = self.meta.controller
+        if owner is None and self.job_kind:
+            return self.meta.annotations[keys.GROUP_UID]
         if owner is None:
             # Deleting a job with --cascade=orphan removes the owner and leaves the label, which anyone may also set.
             was_a_jobs = self.held or keys.JOINED in self.meta.annotations

@@ -5,6 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from hub.jobs.kind import Result
+from hub.jobs.kinds.pod import POD
+from hub.jobs.pod_groups.pod_job import PodJob
 from hub.jobs.pods.claims import class_of
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Attempt, Demand, Eviction, Outcome, State
@@ -16,6 +18,14 @@ from hub.lifecycle.transitions.observation import Observation, Reachability, Rej
 DELETED = Cause(Reason.DELETED, "It was deleted from the manager")
 _ON_HOLD = Cause(Reason.ON_HOLD, "The job was suspended; set its suspend field to false to queue it again")
 DEACTIVATED = Cause(Reason.DEACTIVATED, "The workload is deactivated; set spec.active to true to queue it again")
+
+
+def deletion_of(workload: Workload) -> Cause:
+    """A Pod cannot run twice, so an eviction ends with the hub deleting it."""
+    eviction = workload.eviction
+    if workload.job_kind != POD.name or eviction is None or eviction.outcome is Outcome.DELETED:
+        return DELETED
+    return Cause(Reason.DELETED, f"It was deleted after its eviction: {eviction.cause.message}")
 
 
 def suspension_of(seen: Observation) -> Cause | None:
@@ -72,7 +82,7 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         return Cause(Reason.JOB_CHANGED, "What the job's pods request changed")
     if job and not attempt and seen.route.obstacle and seen.route.obstacle.reason == Reason.WRONG_MANAGED_BY:
         return seen.route.obstacle
-    if job and started and workload.reservation:
+    if job and started and workload.reservation and not isinstance(job, PodJob):
         granted = {assignment.pod_set: assignment.count for assignment in workload.reservation.assignments}
         if job.sizes() != granted:
             return Cause(Reason.JOB_CHANGED, "The job has another number of pods than it was admitted with")

@@ -8,7 +8,7 @@ from hub.lifecycle.model.phases import Requeuing, Stopping
 from hub.lifecycle.model.records import MANAGER, Attempt, Eviction, Outcome, PlacementFailure, State, Timing
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import foreign_owner, moves, placement_failures, stopping_pods
-from hub.lifecycle.transitions.evictions import DEACTIVATED, DELETED, suspension_of
+from hub.lifecycle.transitions.evictions import DEACTIVATED, DELETED, deletion_of, suspension_of
 from hub.lifecycle.transitions.observation import Observation, Reachability, Step
 
 
@@ -19,7 +19,7 @@ def while_stopping(workload: Workload, phase: Stopping, seen: Observation, now: 
     if cause := foreign_owner.hold_up(workload, phase.eviction, seen, now):
         return replace(workload, cause=cause)
     left = _what_is_left(attempt, seen, now) if attempt else ""
-    if seen.demand is None:
+    if seen.demand is None and deletion_of(workload) is DELETED:
         return moves.end(workload, State.DELETED, DELETED, now, left)
     failed_placements = _failed_placements(workload, phase.eviction, seen, now)
     return replace(moves.free_quota(workload, phase.eviction, now, left), failed_placements=failed_placements)
@@ -27,7 +27,7 @@ def while_stopping(workload: Workload, phase: Stopping, seen: Observation, now: 
 
 def while_requeuing(workload: Workload, phase: Requeuing, seen: Observation, now: datetime) -> Workload:
     if seen.demand is None:
-        return moves.end(workload, State.DELETED, DELETED, now)
+        return moves.end(workload, State.DELETED, deletion_of(workload), now)
     if _must_be_cleared_first(workload, phase.eviction, seen):
         return workload
     state, cause = state_in_queue(phase.eviction, workload.timing, seen)

@@ -14,6 +14,8 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity, Result
+from hub.jobs.kinds.pod import POD
+from hub.jobs.pod_groups.pod_job import PodJob
 from hub.lifecycle.model.causes import Cause, Reason, cause_of
 from hub.lifecycle.model.phases import (
     Admitted,
@@ -36,7 +38,7 @@ from hub.lifecycle.model.records import (
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.pod_faults import headline
 from hub.lifecycle.transitions import admission_checks, deadlines, moves, placement_failures, requeue, starting_pods
-from hub.lifecycle.transitions.evictions import DELETED, manager_result, reason_to_stop
+from hub.lifecycle.transitions.evictions import deletion_of, manager_result, reason_to_stop
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
 
 _CLOCKS_MAY_DIFFER = timedelta(seconds=30)
@@ -149,7 +151,7 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
     if result := manager_result(workload, seen):
         return _finish(workload, result, now)
     if seen.demand is None:
-        return moves.end(workload, State.DELETED, DELETED, now)
+        return moves.end(workload, State.DELETED, deletion_of(workload), now)
     if seen.out_of_sync:
         return moves.end(workload, State.FAILED, seen.out_of_sync, now)
     timing = workload.timing
@@ -183,10 +185,10 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
 
 
 def _finished_pods(workload: Workload, seen: Observation) -> tuple[tuple[str, int], ...]:
-    """A job that has run on the manager goes on where it was. On a worker it starts from the beginning."""
+    """A job that has run on the manager goes on where it was. On a worker only a group of Pods does."""
     if seen.job is None:
         return seen.object.activity().reclaimable if seen.object else ()
-    resumes = workload.attempt and seen.job.managed_by != keys.MULTIKUEUE
+    resumes = isinstance(seen.job, PodJob) or (workload.attempt and seen.job.managed_by != keys.MULTIKUEUE)
     return seen.job.activity().reclaimable if resumes else ()
 
 
@@ -196,11 +198,21 @@ def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload 
     if attempt is None or attempt.is_local or cleared_away:
         result = manager_result(workload, seen)
         return _finish(workload, result, now, seen.job) if result else None
+    if workload.job_kind == POD.name:
+        return _finished_as_pods(workload, seen, now)
     # Deleting a job kills its pods, which can fail it. That is no verdict on the job.
     if remote is None or remote.result is None or (remote.meta.deleting and not remote.result.succeeded):
         return None
     result = Result(remote.result.succeeded, _cause_of_failure(seen.remote) or remote.result.message)
     return _finish(workload, result, now, remote, remote.status())
+
+
+def _finished_as_pods(workload: Workload, seen: Observation, now: datetime) -> Workload | None:
+    """Each Pod's end is first shown on the manager, since a group's Pods may have ended in several attempts."""
+    result, remote = manager_result(workload, seen), seen.remote
+    if result is None or remote.reach is not Reachability.CONNECTED or remote.job is None or not remote.job.result:
+        return None
+    return _finish(workload, result, now, seen.job)
 
 
 def _cause_of_failure(remote: Remote) -> str | None:
@@ -273,6 +285,8 @@ def _may_start(attempt: Attempt, seen: Observation) -> bool:
 def _is_settled(workload: Workload, seen: Observation) -> bool:
     """The clusters show the end, so that the record need not stay in memory."""
     if seen.remote.job or seen.remote.reach is Reachability.CONNECTING:
+        return False
+    if isinstance(seen.job, PodJob) and seen.job.is_held and seen.demand is None:
         return False
     if workload.state is State.DELETED and shows_pods(seen.job):
         return False

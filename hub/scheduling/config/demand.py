@@ -9,8 +9,10 @@ from hub.errors import InvalidObjectError
 from hub.jobs import limits
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.job import Job
+from hub.jobs.kinds.pod import IncompleteGroupError
 from hub.jobs.manifest import positive_integer
 from hub.jobs.paths import find
+from hub.jobs.pod_groups.pod_job import PodJob
 from hub.jobs.pods.pod_sets import PodSet, PodSetSpec, measure, size_of
 from hub.jobs.pods.references import ObjectRef, references_of
 from hub.jobs.pods.request_rules import RequestRules
@@ -27,14 +29,21 @@ class Priorities:
 
 
 def demand_of(
-    job: Job | None, seen: WorkloadObject | None, priorities: Priorities, rules: RequestRules
+    job: Job | None,
+    seen: WorkloadObject | None,
+    priorities: Priorities,
+    rules: RequestRules,
+    *,
+    as_admitted: bool = False,
 ) -> tuple[Demand, Cause | None]:
-    """The demand, and what is wrong with it, if anything."""
+    """The demand, and what is wrong with it, if anything. `as_admitted` takes the pod sets from the Workload."""
     owner, job = job, None if job and job.prebuilt_key else job  # A prebuilt Workload speaks for its job.
     local_queue = job.meta.labels.get(keys.QUEUE_NAME, "") if job else seen.local_queue if seen else ""
     demand, problem, malformed = Demand(local_queue), None, None
     try:
-        specs = job.pod_sets() if job else seen.pod_sets if seen else ()
+        specs = job.pod_sets() if job and not as_admitted else seen.pod_sets if seen else ()
+    except IncompleteGroupError as error:
+        specs, problem = (), Cause(Reason.AWAITING_PODS, str(error))
     except InvalidObjectError as error:
         specs, malformed = (), error
     # Once there is a Workload its priority counts, since users may edit it.
@@ -72,13 +81,21 @@ def _with_placement(demand: Demand, job: Job, specs: tuple[PodSetSpec, ...]) -> 
     """With what only the job says, and only workers care about."""
     if job.managed_by != keys.MULTIKUEUE:
         return demand
-    needs = references_of(job.meta.namespace, job.kind.name, specs)
-    if (provides := job.kind.provides) and needs[2:]:
-        manifest = job.manifest()
-        needs = (*needs[:2], *(need for need in needs[2:] if not provides(manifest, need.kind, need.name)))
+    # The Pods of one role can name different Secrets and claims.
+    waiting = tuple(member.pod_set for member in job.unstarted) if isinstance(job, PodJob) else ()
+    needs = needs_of(job, (*specs, *waiting))
     if job.kind.runtimes and (runtime := job.kind.runtime_of(job.manifest())):
         needs += (ObjectRef(runtime[0].kind, runtime[1].name),)
     return replace(demand, affinity=ClusterAffinity.of(job.meta.annotations), references=needs)
+
+
+def needs_of(job: Job, specs: tuple[PodSetSpec, ...]) -> tuple[ObjectRef, ...]:
+    """What a worker must have for those of its pods."""
+    needs = references_of(job.meta.namespace, job.kind.name, specs)
+    if not ((provides := job.kind.provides) and needs[2:]):
+        return needs
+    manifest = job.manifest()
+    return (*needs[:2], *(need for need in needs[2:] if not provides(manifest, need.kind, need.name)))
 
 
 def outgrown_by(child: Job, demand: Demand, rules: RequestRules) -> Cause | None:
