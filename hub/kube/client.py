@@ -7,7 +7,7 @@ that the caller saw, so it can never hit another object that has since taken the
 import asyncio
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from typing import Any, Literal, ParamSpec
 from urllib.parse import urlencode
 from weakref import WeakSet
@@ -16,6 +16,7 @@ import aiohttp
 from kubernetes.aio.client.configuration import Configuration
 from multidict import CIMultiDict
 from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt
+from yarl import URL
 
 from hub.api.keys import FIELD_MANAGER
 from hub.api.meta import Meta, key_of, new_object
@@ -26,6 +27,7 @@ from hub.kube.http.answers import object_in, refusal, refusal_in, too_large
 from hub.kube.http.proxies import proxy_for
 from hub.kube.http.throttling import Throttling
 from hub.kube.http.transport import HttpTransport, Transport
+from hub.kube.http.upgrades import RawConnection, switched
 
 P = ParamSpec("P")
 
@@ -286,6 +288,24 @@ class Cluster:
                 response = await self._send("GET", path, query, None, accept="application/json, */*")
         return self._chunks(response)
 
+    @asynccontextmanager
+    async def upgraded(
+        self, method: str, path: str, query: Sequence[tuple[str, str]], handshake: Sequence[tuple[str, str]]
+    ) -> AsyncIterator[tuple[RawConnection, list[tuple[str, str]]]]:
+        """A connection that has switched to the protocol that `handshake` asks for, and the server's headers."""
+        assert isinstance(self._transport, HttpTransport)
+        async with AsyncExitStack() as stack:
+            with self._translated():
+                async with asyncio.timeout(CALL_SECONDS):
+                    url = URL(self.server)
+                    headers = await self._signed({"Host": url.host_port_subcomponent or ""})
+                    headers.extend(handshake)
+                    connection = await stack.enter_async_context(self._transport.raw_connection(url))
+                    target = f"{url.raw_path.rstrip('/')}{path}?{urlencode(query)}"
+                    await connection.write_head(f"{method} {target} HTTP/1.1", headers)
+                    agreed = await switched(connection)
+            yield connection, agreed
+
     async def _chunks(self, response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
         with self._translated(), closing(response):
             async for chunk in response.content.iter_any():
@@ -322,10 +342,7 @@ class Cluster:
         if self._closed:
             raise ClusterError(f"the connection to {self.server} is closed")
         self._throttling.check(method, path)
-        headers = CIMultiDict({"Accept": accept, "Content-Type": content_type, "User-Agent": FIELD_MANAGER})
-        headers.extend(self._headers)
-        if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
-            headers["Authorization"] = token
+        headers = await self._signed({"Accept": accept, "Content-Type": content_type})
         url = f"{self.server}{path}?{urlencode(query)}" if query else f"{self.server}{path}"
         timeout = aiohttp.ClientTimeout(total=seconds, connect=CALL_SECONDS)
         response = await self._transport.send(method, url, headers, body, timeout)
@@ -335,6 +352,13 @@ class Cluster:
             self._throttling.note(method, path, error, response.headers.get("Retry-After", ""))
             raise error
         return response
+
+    async def _signed(self, own: Mapping[str, str]) -> CIMultiDict[str]:
+        headers = CIMultiDict({**own, "User-Agent": FIELD_MANAGER})
+        headers.extend(self._headers)
+        if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
+            headers["Authorization"] = token
+        return headers
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

@@ -1,8 +1,10 @@
 """The connections to one API server. Once `close` has returned, none of their sockets is open."""
 
 import asyncio
+import socket
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, closing
 from typing import Any, Protocol
 
 import aiohttp
@@ -12,8 +14,10 @@ from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 from python_socks import ProxyError
 from python_socks.async_.asyncio import Proxy
+from yarl import URL
 
 from hub.kube.http.tls import as_lenient_as_kubectl
+from hub.kube.http.upgrades import RawConnection
 
 # Calls are bounded where they are made. This leaves room beside them for watches, and for logs that are followed.
 _MOST_CONNECTIONS = 256
@@ -45,6 +49,26 @@ class HttpTransport(RESTClientObject):
         answer = await self.request(method, url, headers, body, _request_timeout=limits)  # type: ignore[no-untyped-call]
         response: aiohttp.ClientResponse = answer.response
         return response
+
+    @asynccontextmanager
+    async def raw_connection(self, url: URL) -> AsyncIterator[RawConnection]:
+        """Through the same proxy and with the same TLS as a call, but with nothing sent on it yet."""
+        request = aiohttp.ClientRequest("GET", url, loop=asyncio.get_running_loop(), **self._route())
+        async with self._create_connector() as connector:
+            with closing(await connector.connect(request, [], aiohttp.ClientTimeout())) as connection:
+                if connection.transport is None:
+                    raise ConnectionResetError("connection closed")
+                # A stream can be silent for hours, and nothing else would notice that its server has vanished.
+                connection.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+                raw = RawConnection(connection.transport)
+                try:
+                    yield raw
+                finally:
+                    raw.abort()
+
+    def _route(self) -> dict[str, Any]:
+        proxy = URL(self.proxy) if self.proxy else None
+        return {"proxy": proxy, "server_hostname": self.configuration.tls_server_name or None}
 
     def _create_connector(self) -> aiohttp.TCPConnector:
         if self._socks_proxy:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from hub.store.db.database import Transaction
 from hub.store.rollups import samples, waits
-from hub.store.schema.report_tables import first_starts, queue_samples, quota_samples
+from hub.store.schema.report_tables import first_starts, pod_accesses, queue_samples, quota_samples
 from hub.store.schema.report_tables import waits as wait_periods
 from hub.store.schema.tables import (
     attempts,
@@ -63,7 +63,7 @@ def _expired(before: datetime) -> Iterator[_Rule]:
     for table in (queue_samples, quota_samples):
         yield from (_of_step(table, step, before) for step in samples.STEPS)
     yield from (_of_step(wait_periods, step, before) for step in (waits.MINUTE, waits.HOUR))
-    yield from ((table, table.c.at < before) for table in (collections, audits))
+    yield from ((table, table.c.at < before) for table in (collections, audits, pod_accesses))
     # A worker keeps the row that says since when it has been as it is.
     own, later = connection_changes.c, connection_changes.alias().c
     is_outdated = sa.exists().where(later.worker == own.worker, later.id > own.id)

@@ -145,3 +145,13 @@ start_estimates = sa.Table(
 )
 
 truncated_queues = sa.Table("truncated_queues", metadata, *_keys(cluster_queue=sa.Text), required("estimated_at", Time))
+
+# It has no foreign key, since who entered a pod must be known for its own time, whatever becomes of the workload.
+pod_accesses = sa.Table(
+    "pod_accesses",
+    metadata,
+    serial(),
+    required("at", Time, index=True, server_default=sa.func.now()),
+    *(required(name, AnyText) for name in ("username", "action", "via", "worker", "namespace", "pod")),
+    *(sa.Column(name, AnyText) for name in ("container", "program", "job_kind", "job_name", "attempt_id")),
+)
