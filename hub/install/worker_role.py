@@ -2,6 +2,7 @@
 
 import yaml
 
+from hub.api.aggregated.streams import Action
 from hub.api.keys import COPY_READER
 from hub.api.meta import new_object
 from hub.api.model import Json
@@ -17,11 +18,17 @@ def _rule(resource: Resource, *verbs: str) -> Json:
     return {"apiGroups": [resource.group], "resources": [resource.plural], "verbs": list(verbs)}
 
 
-def worker_role(kinds: JobKinds = DEFAULT_KINDS) -> Json:
+def worker_role(kinds: JobKinds = DEFAULT_KINDS, *, allows_exec: bool = False) -> Json:
     verbs: dict[Resource, dict[str, None]] = {}
     for right in rights_for(kinds):
         verbs.setdefault(right.resource, {})[right.verb] = None
-    return new_object(CLUSTER_ROLES, WORKER_ROLE, rules=[_rule(each, *listed) for each, listed in verbs.items()])
+    rules = [_rule(each, *listed) for each, listed in verbs.items()]
+    return new_object(CLUSTER_ROLES, WORKER_ROLE, rules=[*rules, exec_rule()] if allows_exec else rules)
+
+
+def exec_rule() -> Json:
+    """SPDY needs `create`. A WebSocket needs `get`, and on newer API servers both."""
+    return {"apiGroups": [""], "resources": [action.resource.plural for action in Action], "verbs": ["get", "create"]}
 
 
 def copier_role() -> Json:

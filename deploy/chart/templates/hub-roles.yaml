@@ -67,6 +67,7 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list, create]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [get, create]}
   # Whether a kind of job has managedBy, and whether Kueue's webhooks are in place.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]

@@ -18,6 +18,16 @@ metadata:
 rules:
   {{- include "hub.userRules" . | indent 2 }}
 ---
+# Bind it beside that one, for those who may enter the team's pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: federation-hub-exec-user
+  {{- include "hub.labels" . | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/exec, pods/attach, pods/portforward], verbs: [get, create]}
+---
 # Bind it with a ClusterRoleBinding.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

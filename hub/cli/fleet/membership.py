@@ -60,6 +60,13 @@ def add(
     expires_in: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Such as 720h, or never. Default: as before, else never.")
     ] = None,
+    allow_exec: Annotated[
+        bool | None,
+        typer.Option(
+            "--allow-exec/--no-allow-exec",
+            help="Let the hub exec into pods there, attach and forward ports. Default: as before, else not.",
+        ),
+    ] = None,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="For the connection. 0s does not wait.")] = "20s",
     output: Annotated[
         Manifests | None, typer.Option("--output", "-o", help="Print the objects, and change nothing.")
@@ -85,7 +92,7 @@ def add(
     if rotate and output:
         raise ConfigError("--rotate changes the worker, and -o changes nothing; give one of them")
     settings, lifetime = config.load(config_file)[0], _lifetime(expires_in)
-    request = Request(name, settings, config_file is not None, to, server, lifetime, proxy_url)
+    request = Request(name, settings, config_file is not None, to, server, lifetime, proxy_url, allow_exec)
     patience = duration_of("--timeout", timeout)
 
     async def work(manager: "Cluster") -> None:

@@ -10,6 +10,7 @@ from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import (
     ADMISSION_CHECKS,
+    CLUSTER_ROLES,
     MULTIKUEUE_CLUSTERS,
     MULTIKUEUE_CONFIGS,
     SECRETS,
@@ -45,6 +46,8 @@ class Request:
     lifetime: timedelta | None
     """Of the token. 0 is for a long-lived one, and None for the same as before."""
     proxy: str | None = None
+    allows_exec: bool | None = None
+    """None for the same as before."""
 
 
 @dataclass
@@ -60,6 +63,7 @@ class Addition:
     config: str = ""
     renews: bool = False
     """The worker grants shorter tokens than `lifetime`, so the hub renews them."""
+    allows_exec: bool = False
     is_changed: bool = False
     """The hub had another kubeconfig for it."""
 
@@ -82,6 +86,8 @@ class Addition:
         if secret and earlier and request.lifetime is None:
             addition.lifetime = plan.lifetime_in(secret)
             addition.renews = annotation(secret, keys.TOKEN_SECONDS) is not None
+        role = await worker.cluster.get(CLUSTER_ROLES, Key("", member.account))
+        addition.allows_exec = plan.allows_exec(role) if request.allows_exec is None else request.allows_exec
         await addition._on_manager(token="")
         for change in await addition._on_worker():
             if not request.has_config_file:
@@ -127,7 +133,10 @@ class Addition:
 
     def worker_part(self) -> Objects:
         return self.member.account_objects(
-            JobKinds(self.request.settings), long_lived=not self.lifetime, renews=self.renews
+            JobKinds(self.request.settings),
+            long_lived=not self.lifetime,
+            renews=self.renews,
+            allows_exec=self.allows_exec,
         )
 
     async def manager_part(self) -> Objects:

@@ -54,14 +54,17 @@ class Member:
     def made(self, found: Json) -> bool:
         return bool(found["metadata"].get("labels", {}).get(ADDED_BY) == self.manager)
 
-    def account_objects(self, kinds: JobKinds, *, long_lived: bool, renews: bool = False) -> Objects:
+    def account_objects(
+        self, kinds: JobKinds, *, long_lived: bool, renews: bool = False, allows_exec: bool = False
+    ) -> Objects:
         """On the worker."""
         account, rbac = self.account, resources.CLUSTER_ROLES.group
         renewal = {"apiGroups": [""], "resources": [TOKENS], "resourceNames": [account], "verbs": ["create"]}
+        rules = worker_role(kinds, allows_exec=allows_exec)["rules"] + [renewal] * renews
         objects = [
             (resources.NAMESPACES, new_object(resources.NAMESPACES, self.namespace)),
             self._object(resources.SERVICE_ACCOUNTS, account, automountServiceAccountToken=False),
-            self._object(resources.CLUSTER_ROLES, account, rules=worker_role(kinds)["rules"] + [renewal] * renews),
+            self._object(resources.CLUSTER_ROLES, account, rules=rules),
             self._object(
                 resources.CLUSTER_ROLE_BINDINGS,
                 account,

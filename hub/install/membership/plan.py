@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from hub.api import keys
+from hub.api.aggregated.streams import Action
 from hub.api.meta import Meta, key_of, new_object
 from hub.api.model import Json
-from hub.api.resources import ADMISSION_CHECKS, MULTIKUEUE_CONFIGS, NAMESPACES, Resource
+from hub.api.resources import ADMISSION_CHECKS, MULTIKUEUE_CONFIGS, NAMESPACES, PODS, Resource
 from hub.errors import ConfigError, KubeconfigError
 from hub.install.membership.changes import PlannedWrite, Verb
 from hub.install.membership.objects import TOKENS, Member, Objects
@@ -68,14 +69,25 @@ def lifetime_in(secret: Json) -> timedelta:
     return lifetime_of(str(current_entries(kubeconfig_in(secret))[1].get("token")))
 
 
+def _named_in(role: Json, verb: str | None = None) -> set[tuple[str, str]]:
+    """The groups and resources of its rules, or of those that grant `verb`."""
+    rules = [rule for rule in role.get("rules") or () if verb is None or verb in rule.get("verbs", ())]
+    return {(g, r) for rule in rules for g in rule.get("apiGroups", ()) for r in rule.get("resources", ())}
+
+
+def allows_exec(role: Json | None) -> bool:
+    return ("", Action.EXEC.resource.plural) in _named_in(role or {})
+
+
 def require_same_kinds(change: PlannedWrite) -> None:
     """A repeat that forgets --config must not cost the hub its rights over jobs that are running."""
-
-    def named(role: Json) -> set[tuple[str, str]]:
-        rules = role.get("rules") or ()
-        return {(g, r) for rule in rules for g in rule.get("apiGroups", ()) for r in rule.get("resources", ())}
-
-    if "rules" in change.patch and (lost := named(change.subject) - named(change.patch) - {("", TOKENS)}):
+    if "rules" not in change.patch:
+        return
+    by_flags = {("", TOKENS), *(("", action.resource.plural) for action in Action)}
+    lost = _named_in(change.subject) - _named_in(change.patch) - by_flags
+    # Every role names pods, but only one for the kind Pod may create them.
+    lost |= (_named_in(change.subject, "create") - _named_in(change.patch, "create")) & {("", PODS.plural)}
+    if lost:
         listed = ", ".join(sorted(f"{resource}.{group}".rstrip(".") for group, resource in lost))
         raise ConfigError(f"{change} would lose its rights to {listed}; pass the hub's configuration with --config")
 
