@@ -11,6 +11,7 @@ from hub.cli import main
 from hub.sandbox.layout import Shape
 from hub.store.db.database import Database
 from hub.store.migrate import migrate
+from tests.support import queued_pods
 from tests.support.fleet import Fleet
 from tests.support.postgres import new_database
 
@@ -103,6 +104,13 @@ def sql(plain_fleet):
 @pytest.fixture(scope="session")
 def hub_process(plain_fleet):
     return plain_fleet.hub
+
+
+@pytest.fixture(scope="module")
+def queuing_pods(plain_fleet):
+    """For a whole module, `hub` and `team` have a hub that queues Pods, Deployments and the like."""
+    with queued_pods.switched_on(plain_fleet):
+        yield
 
 
 @pytest.fixture

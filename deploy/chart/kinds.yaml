@@ -62,6 +62,12 @@ queued:
   plural: appwrappers
   framework: workload.codeflare.dev/appwrapper
   runtimes: []
+pods:
+  pod: {group: '', version: v1, plural: pods}
+  deployment: {group: apps, version: v1, plural: deployments}
+  statefulset: {group: apps, version: v1, plural: statefulsets}
+  leaderworkerset.x-k8s.io/leaderworkerset: {group: leaderworkerset.x-k8s.io, version: v1,
+    plural: leaderworkersets}
 unqueued:
 - {group: '', version: v1, plural: pods}
 - {group: apps, version: v1, plural: deployments}

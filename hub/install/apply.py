@@ -114,7 +114,8 @@ async def unguarded(manager: Cluster, kinds: JobKinds) -> list[str]:
     installed = await manager.get(resources.MUTATING_WEBHOOKS, Key("", NAME)) or {}
     rules = [rule for webhook in installed.get("webhooks") or () for rule in webhook.get("rules") or ()]
     covered = {(group, plural) for rule in rules for group in rule["apiGroups"] for plural in rule["resources"]}
-    return [kind.name for kind in kinds if (kind.resource.group, kind.resource.plural) not in covered]
+    queued = {kind.name: kind.resource for kind in kinds} | {each.kind: each for each in kinds.pod_parents}
+    return [name for name, resource in queued.items() if (resource.group, resource.plural) not in covered]
 
 
 @retry(

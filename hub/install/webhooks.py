@@ -1,6 +1,7 @@
 """How the API server calls the hub: webhooks, conversion and the aggregated API."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from hub.api import keys, resources
 from hub.api.aggregated import backlog, operations, reports
@@ -10,10 +11,16 @@ from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Resource
 from hub.install.endpoint import NAME, Endpoint, trusting
-from hub.jobs.registry import DEFAULT_KINDS, JobKinds
+from hub.jobs.kinds.pod import POD
+from hub.jobs.registry import DEFAULT_KINDS, JobKinds, framework_of
 
 MUTATE_JOB = "/mutate/job"
 VALIDATE_JOB = "/validate/job"
+MUTATE_POD = "/mutate/pod"
+VALIDATE_POD = "/validate/pod"
+MUTATE_PARENT = "/mutate/pod-parent"
+VALIDATE_PARENT = "/validate/pod-parent"
+VALIDATE_SCALE = "/validate/scale"
 MUTATE_WORKLOAD = "/mutate/workload"
 MUTATE_IN_USE = "/mutate/in-use"
 VALIDATE_KIND = "/validate/kind"
@@ -54,14 +61,36 @@ def _changing(*fields: str) -> str:
     return " || ".join(["request.operation != 'UPDATE'", *differences])
 
 
+def _has(manifest: str, part: str, key: str) -> str:
+    return f"{manifest}.metadata.?{part}[?'{key}'].hasValue()"
+
+
+_EDITED = _changing("spec", "metadata.?labels", "metadata.?annotations")
+# Others may have the queue's label from a job's template. Their controllers must not need the hub to update them.
+_CONCERNS_A_QUEUED_POD = (
+    f"request.operation == 'CREATE' ? {_has('object', 'labels', keys.QUEUE_NAME)} || "
+    f"{_has('object', 'annotations', keys.SUSPENDING_PARENT)} : "
+    f"{_has('oldObject', 'labels', keys.QUEUE_NAME)} && {_has('oldObject', 'labels', keys.MANAGED)} ? {_EDITED} || "
+    "!has(oldObject.metadata.deletionTimestamp) && object.metadata.?finalizers != oldObject.metadata.?finalizers : "
+    f"{_has('object', 'labels', keys.QUEUE_NAME)} && "
+    f"({_has('object', 'labels', keys.MANAGED)} || !{_has('oldObject', 'labels', keys.QUEUE_NAME)})"
+)
+
+
 def _rule(resource: Resource, versions: Iterable[str], verbs: list[str]) -> Json:
     names = [resource.plural, f"{resource.plural}/status"]
     return {"apiGroups": [resource.group], "apiVersions": list(versions), "resources": names, "operations": verbs}
 
 
+def _exact_rule(resource: Resource, verbs: list[str], *parts: str) -> Json:
+    """Each part is a subresource, or empty for the object itself."""
+    names = [f"{resource.plural}/{part}".removesuffix("/") for part in parts]
+    return _rule(resource, [resource.version], verbs) | {"resources": names}
+
+
 def _job_rules(kinds: JobKinds, verbs: list[str]) -> list[Json]:
     """With `status`, through which labels and annotations can be changed too."""
-    return [_rule(kind.resource, [kind.resource.version], verbs) for kind in kinds]
+    return [_rule(kind.resource, [kind.resource.version], verbs) for kind in kinds if kind is not POD]
 
 
 def _with_queue_label() -> Json:
@@ -75,6 +104,59 @@ def _configuration(resource: Resource, webhooks: list[Json]) -> tuple[Resource, 
     return resource, manifest
 
 
+def _webhook(
+    endpoint: Endpoint,
+    authority: bytes | None,
+    name: str,
+    path: str,
+    rules: list[Json],
+    *conditions: str,
+    **fields: object,
+) -> Json:
+    # As one expression, since the server evaluates every condition even when the first is false.
+    concerns_us = " && ".join(f"({expression})" for expression in (_NOT_THE_HUB, *conditions))
+    return {
+        "name": f"{name}.{keys.HUB}",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": endpoint.client_config(path, authority),
+        "rules": rules,
+        "matchConditions": [{"name": "relevant", "expression": concerns_us}],
+        "failurePolicy": "Fail",
+        **fields,
+    }
+
+
+def _outside_the_system(endpoint: Endpoint) -> Json:
+    system = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", endpoint.namespace]}
+    return {"matchExpressions": [system]}
+
+
+def _for_pods(endpoint: Endpoint, authority: bytes | None, kinds: JobKinds, *, mutating: bool) -> Iterator[Json]:
+    """None is called in the hub's namespace or in kube-system, and only what asks for a queue has to wait for it."""
+    webhook = partial(_webhook, endpoint, authority, namespaceSelector=_outside_the_system(endpoint))
+    if mutating:
+        webhook = partial(webhook, reinvocationPolicy="IfNeeded")
+    optional = partial(webhook, failurePolicy="Ignore", timeoutSeconds=3)
+    parents = sorted(kinds.pod_parents, key=framework_of)  # As the chart has them.
+    if kinds.pod_frameworks:
+        parts = ["status"] if mutating else ["status", "resize", "ephemeralcontainers"]
+        rules = [_exact_rule(resources.PODS, _WRITES, "", *parts)]
+        yield webhook("queued-pods", MUTATE_POD if mutating else VALIDATE_POD, rules, _CONCERNS_A_QUEUED_POD)
+    if mutating and resources.PODS in kinds.pod_frameworks:
+        rules = [_exact_rule(resources.PODS, ["CREATE"], "")]
+        yield optional("other-pods", MUTATE_POD, rules, _NOT_QUEUED_YET)
+    if parents:
+        rules = [_exact_rule(each, _WRITES, "") for each in parents]
+        path = MUTATE_PARENT if mutating else VALIDATE_PARENT
+        yield webhook("queued-parents", path, rules, _EDITED, objectSelector=_with_queue_label())
+    if mutating and parents:
+        rules = [_exact_rule(each, ["CREATE"], "") for each in parents]
+        yield optional("other-parents", MUTATE_PARENT, rules, _NOT_QUEUED_YET)
+    if not mutating and resources.STATEFUL_SETS in parents:
+        yield optional("scaling", VALIDATE_SCALE, [_exact_rule(resources.STATEFUL_SETS, ["UPDATE"], "scale")])
+
+
 def calls_to_the_hub(
     endpoint: Endpoint,
     authority: bytes | None,
@@ -83,27 +165,13 @@ def calls_to_the_hub(
 ) -> list[tuple[Resource, Json]]:
     """Every object that tells the API server to trust the hub's certificate."""
 
-    def webhook(name: str, path: str, rules: list[Json], *conditions: str, **fields: object) -> Json:
-        # As one expression, since the server evaluates every condition even when the first is false.
-        concerns_us = " && ".join(f"({expression})" for expression in (_NOT_THE_HUB, *conditions))
-        return {
-            "name": f"{name}.{keys.HUB}",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "clientConfig": endpoint.client_config(path, authority),
-            "rules": rules,
-            "matchConditions": [{"name": "relevant", "expression": concerns_us}],
-            "failurePolicy": "Fail",
-            **fields,
-        }
+    webhook = partial(_webhook, endpoint, authority)
 
     def for_queued_jobs(path: str) -> Json:
         """It fails closed: let through unchanged, a job would start on the manager and outside any quota."""
-        relevant = _changing("spec", "metadata.?labels", "metadata.?annotations")
         rules = _job_rules(job_kinds, _WRITES)
-        return webhook("queued-jobs", path, rules, relevant, objectSelector=_with_queue_label())
+        return webhook("queued-jobs", path, rules, _EDITED, objectSelector=_with_queue_label())
 
-    system = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", endpoint.namespace]}
     mutating = [
         for_queued_jobs(MUTATE_JOB) | {"reinvocationPolicy": "IfNeeded"},
         webhook(
@@ -114,7 +182,7 @@ def calls_to_the_hub(
             # Spelt out, so that an upgrade takes away that of an earlier release.
             objectSelector={},
             reinvocationPolicy="IfNeeded",
-            namespaceSelector={"matchExpressions": [system]},
+            namespaceSelector=_outside_the_system(endpoint),
             failurePolicy="Ignore",
             timeoutSeconds=3,
         ),
@@ -129,10 +197,11 @@ def calls_to_the_hub(
         webhook(
             "in-use",
             MUTATE_IN_USE,
-            [_rule(each, [each.version], ["CREATE"]) | {"resources": [each.plural]} for each in _HELD_AT_ONCE],
+            [_exact_rule(each, ["CREATE"], "") for each in _HELD_AT_ONCE],
             failurePolicy="Ignore",
             timeoutSeconds=3,
         ),
+        *_for_pods(endpoint, authority, job_kinds, mutating=True),
     ]
     kinds = [_rule(kind.resource, kind.versions, _WRITES) for kind in served]
     of_kinds = (each.key for listed in BY_KIND.values() for each in listed)
@@ -142,7 +211,7 @@ def calls_to_the_hub(
     unqueued = webhook(
         "unqueued-kinds",
         VALIDATE_JOB,
-        [_rule(each, [each.version], _WRITES) | {"resources": [each.plural]} for each in job_kinds.for_later],
+        [_exact_rule(each, _WRITES, "") for each in job_kinds.for_later],
         _NEWLY_LABELLED,
         matchPolicy="Exact",
         objectSelector=_with_queue_label(),
@@ -150,6 +219,7 @@ def calls_to_the_hub(
         timeoutSeconds=3,
     )
     validating = [for_queued_jobs(VALIDATE_JOB), webhook("kinds", VALIDATE_KIND, kinds, relevant), unqueued]
+    validating += _for_pods(endpoint, authority, job_kinds, mutating=False)
     return [
         *((resources.CRDS, crd(kind, endpoint.client_config(CONVERT, authority))) for kind in served),
         _configuration(resources.MUTATING_WEBHOOKS, mutating),

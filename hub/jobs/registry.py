@@ -21,12 +21,10 @@ MOST_ANCESTORS = 10
 POD_PARENTS = (DEPLOYMENTS, STATEFUL_SETS, LEADER_WORKER_SETS)
 """Their controllers run on the manager, and what is queued is the Pods that those make."""
 
-_FOR_LATER = (
-    PODS,
-    *POD_PARENTS,
-    Resource("ray.io", "v1", "RayService", "rayservices", namespaced=True),
-    replace(kubeflow.MPI_JOB.resource, version="v1"),
-)
+OPT_IN = (PODS, *POD_PARENTS, Resource("ray.io", "v1", "RayService", "rayservices", namespaced=True))
+"""These are queued only if `integrations.frameworks` names them."""
+
+_FOR_LATER = (*OPT_IN, replace(kubeflow.MPI_JOB.resource, version="v1"))
 
 
 def _built_in(runtimes: Runtimes) -> tuple[JobKind, ...]:
@@ -51,6 +49,7 @@ class JobKinds:
         kinds = [kind for kind in built_in if _is_wanted(kind, wanted)]
         self.pod_frameworks = tuple(each for each in (PODS, *POD_PARENTS) if framework_of(each) in (wanted or ()))
         """Those that are switched on. Any of them brings the kind Pod, but only `PODS` lets a bare Pod queue."""
+        self.pod_parents = tuple(each for each in self.pod_frameworks if each is not PODS)
         kinds += [POD] if self.pod_frameworks else []
         for kind in map(configured, config.job_kinds):
             if any(framework_of(kind.resource) == framework_of(other.resource) for other in kinds):
@@ -78,6 +77,16 @@ class JobKinds:
 
     def find(self, group: str, kind: str) -> JobKind | None:
         return self._by_group.get((group, kind))
+
+    def queues_pods_of(self, framework: str | None) -> bool:
+        return any(framework_of(each) == framework for each in self.pod_frameworks)
+
+    def why_not_queued(self, group: str, version: str, kind: str) -> str:
+        why = f"the hub does not queue a {version} {kind}"
+        for each in OPT_IN:
+            if (each.group, each.version, each.kind) == (group, version, kind):
+                return f"{why} until an admin adds {framework_of(each)} to integrations.frameworks"
+        return why
 
     def of(self, owner: Owner | None) -> JobKind | None:
         """Never Pod: what a Pod makes, such as a Spark driver's executors, does not run on that Pod's quota."""

@@ -12,6 +12,7 @@ from hub.api.validation.fields import Problem, Problems
 from hub.errors import InvalidObjectError
 from hub.jobs import limits
 from hub.jobs.kind import JobKind, MissingRuntimeError, Role
+from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label, positive_integer
 from hub.jobs.pods import topology
 from hub.jobs.pods.pod_sets import PodSetSpec, size_of
@@ -99,7 +100,8 @@ def _changes(kind: JobKind, new: Json, old: Json, has_default_queue: bool) -> Pr
         return Problem(f"metadata.labels[{key}]", message)
 
     suspended, was_suspended = (kind.is_suspended(job) for job in (new, old))
-    fixed = "can change only while the job is suspended"
+    while_it_waits = "before it has started" if kind is POD else "while the job is suspended"
+    fixed = f"can change only {while_it_waits}"
     if not suspended:
         yield from (at_label(key, fixed) for key in (keys.QUEUE_NAME, keys.PREBUILT_WORKLOAD) if changed(key))
         if annotation(new, keys.PREBUILT_WORKLOAD) != annotation(old, keys.PREBUILT_WORKLOAD):
@@ -111,7 +113,7 @@ def _changes(kind: JobKind, new: Json, old: Json, has_default_queue: bool) -> Pr
     if label(old, keys.PRIORITY_CLASS) and not label(new, keys.PRIORITY_CLASS):
         yield at_label(keys.PRIORITY_CLASS, "cannot be removed")
     if label(new, keys.PRIORITY_CLASS) and not label(old, keys.PRIORITY_CLASS) and not suspended:
-        yield at_label(keys.PRIORITY_CLASS, "can be added only while the job is suspended")
+        yield at_label(keys.PRIORITY_CLASS, f"can be added only {while_it_waits}")
     if changed(keys.MAX_EXECUTION_TIME) and not (suspended and was_suspended):
         yield at_label(keys.MAX_EXECUTION_TIME, fixed)
 

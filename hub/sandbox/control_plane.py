@@ -24,16 +24,14 @@ _CONTROLLERS = (
     "serviceaccount-controller",
     "ttl-after-finished-controller",
 )
+_CONTROLLERS_OF_SERVICES = ("deployment-controller", "replicaset-controller", "statefulset-controller")
 _CONTROLLERS_FOR_REAL_NODES = (
     "daemonset-controller",
-    "deployment-controller",
     "disruption-controller",
     "endpoints-controller",
     "endpointslice-controller",
     "node-lifecycle-controller",
     "pod-garbage-collector-controller",
-    "replicaset-controller",
-    "statefulset-controller",
     "taint-eviction-controller",
 )
 # The tests trade memory for speed with it.
@@ -126,7 +124,14 @@ def controllers(sandbox: Sandbox, name: str) -> list[Program]:
     shared = [f"--kubeconfig={sandbox.kubeconfig(name)}", *_CLIENT]
     runs_jobs = name == MANAGER or sandbox.shape.run_jobs
     has_real_nodes = bool(sandbox.shape.real_node_names(name))
-    enabled = ",".join([*_CONTROLLERS, *["job-controller"] * runs_jobs, *_CONTROLLERS_FOR_REAL_NODES * has_real_nodes])
+    enabled = ",".join(
+        [
+            *_CONTROLLERS,
+            *["job-controller"] * runs_jobs,
+            *_CONTROLLERS_OF_SERVICES * (name == MANAGER or has_real_nodes),
+            *_CONTROLLERS_FOR_REAL_NODES * has_real_nodes,
+        ]
+    )
     manager = [
         str(sandbox.programs / "kube-controller-manager"),
         *shared,

@@ -7,14 +7,24 @@ from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
+import yaml
 
 from hub import config
+from hub.api.resources import PODS
 from hub.install.apply import install
 from hub.install.endpoint import Endpoint
-from hub.jobs.registry import JobKinds
+from hub.jobs.registry import DEFAULT_KINDS, JobKinds, framework_of
 from hub.kube.client import Cluster
 from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
 from hub.sandbox.processes import Processes, Program
+
+
+def _worker_config(sandbox: Sandbox, name: str) -> str:
+    """A worker's queue takes Pods too, in case the manager sends any."""
+    file = sandbox.directory / f"{name}-config.yaml"
+    frameworks = [framework_of(each) for each in (*(kind.resource for kind in DEFAULT_KINDS), PODS)]
+    file.write_text(yaml.safe_dump({"integrations": {"frameworks": frameworks}}))
+    return str(file)
 
 
 class Hub:
@@ -22,7 +32,7 @@ class Hub:
         self._sandbox = sandbox
         self._name = name
         self._cluster = cluster
-        self._file = sandbox.shape.hub_config if name == MANAGER else None
+        self._file = sandbox.shape.hub_config if name == MANAGER else _worker_config(sandbox, name)
         settings = config.load(Path(self._file) if self._file else None)[0]
         self.namespace, self.kinds = settings.namespace, JobKinds(settings)
 

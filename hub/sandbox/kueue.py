@@ -38,7 +38,9 @@ class Kueue:
         self._cluster = cluster
 
     async def install(self) -> None:
-        for resource, manifest in kueue_manifests.rewritten(self._documents, self._port):
+        for resource, manifest in kueue_manifests.rewritten(
+            self._documents, self._port, with_pods=not self._is_manager
+        ):
             await self._cluster.create(resource, manifest)
         for spec in (document["spec"] for document in self._documents if document["kind"] == resources.CRDS.kind):
             stored = next(version["name"] for version in spec["versions"] if version["storage"])
@@ -66,7 +68,7 @@ class Kueue:
             "metrics": {"bindAddress": _OFF},
             # On the manager, its Lease is how the hub knows that it runs.
             "leaderElection": _ELECTION | {"leaderElect": self._is_manager},
-            "integrations": {"frameworks": ["batch/job"]},
+            "integrations": {"frameworks": ["batch/job"] if self._is_manager else ["batch/job", "pod"]},
             # Its server keeps a certificate in /visibility, and no setting moves that.
             "featureGates": {"VisibilityOnDemand": False},
         }

@@ -40,6 +40,8 @@ from hub.server.webhooks import kind_webhooks
 from hub.server.webhooks.admission import webhook
 from hub.server.webhooks.conversion import conversion
 from hub.server.webhooks.job_webhook import JobWebhook
+from hub.server.webhooks.parent_webhook import ParentWebhook
+from hub.server.webhooks.pod_webhook import PodWebhook
 from hub.store.db.database import Database
 from hub.store.migrate import require_not_too_new
 
@@ -129,7 +131,7 @@ async def _serve_api(
         *reports.routes(config_cache, for_users, authorizer, clusters),
         *backlog.routes(config_cache, for_users, authorizer),
     ]
-    app = _https_app(jobs, aggregated)
+    app = _https_app(jobs, PodWebhook(manager, config_cache), ParentWebhook(manager, config_cache), aggregated)
     await stack.enter_async_context(listening(app, options.https, tls.context, options.shutdown_delay))
     return tls
 
@@ -167,12 +169,19 @@ async def _check_schema(database: Database) -> None:
     await database.close()
 
 
-def _https_app(jobs: JobWebhook, aggregated: list[web.RouteDef]) -> web.Application:
+def _https_app(
+    jobs: JobWebhook, pods: PodWebhook, parents: ParentWebhook, aggregated: list[web.RouteDef]
+) -> web.Application:
     app = web.Application(middlewares=[sharing_a_budget()], handler_args={"max_headers": MOST_HEADERS})
     app.add_routes(
         [
             web.post(webhooks.MUTATE_JOB, webhook(jobs.mutate)),
             web.post(webhooks.VALIDATE_JOB, webhook(jobs.validate)),
+            web.post(webhooks.MUTATE_POD, webhook(pods.mutate)),
+            web.post(webhooks.VALIDATE_POD, webhook(pods.validate)),
+            web.post(webhooks.MUTATE_PARENT, webhook(parents.mutate)),
+            web.post(webhooks.VALIDATE_PARENT, webhook(parents.validate)),
+            web.post(webhooks.VALIDATE_SCALE, webhook(parents.validate_scale)),
             web.post(webhooks.MUTATE_WORKLOAD, webhook(kind_webhooks.mutate_workload)),
             web.post(webhooks.MUTATE_IN_USE, webhook(kind_webhooks.add_finalizer)),
             web.post(webhooks.VALIDATE_KIND, webhook(kind_webhooks.validate)),

@@ -55,6 +55,12 @@ def _account():
     return objects_in(rendered(*files))
 
 
+def hub_rules(config):
+    """What the chart lets the hub do on the manager, under that configuration."""
+    objects = objects_in(rendered("--show-only=templates/hub-roles.yaml", config=config))
+    return next(each["rules"] for each in objects if (each["kind"], each["metadata"]["name"]) == ("ClusterRole", NAME))
+
+
 def give_account(manager):
     for each in _account():
         manager.create(next(kind for kind in _ACCOUNT if kind.kind == each["kind"]), each)

@@ -39,6 +39,9 @@ class HubProcess:
         ]
         self._starts = 0
         self._settings = None
+        self.base_config = {}
+        """What every start's configuration is laid over."""
+        self._started_with = {}
 
     @property
     def log_path(self):
@@ -62,7 +65,8 @@ class HubProcess:
         self.stop()
         self._settings = (config, database_url, sabotage, environment, role)
         self._starts += 1
-        config = dict(config or {})
+        self._started_with = self.base_config
+        config = self.base_config | dict(config or {})
         defaults = {"origin": "multikueue", "gcInterval": "1s", "kubeconfigDirectory": str(self.kubeconfig_directory)}
         config["multiKueue"] = defaults | config.get("multiKueue", {})
         file = self._directory / "config.yaml"
@@ -95,7 +99,7 @@ class HubProcess:
         os.kill(self._process.pid, signum)
 
     def ensure_default(self):
-        if not self.is_running or any(self._settings):
+        if not self.is_running or any(self._settings) or self._started_with != self.base_config:
             self.start()
 
     def stop(self):

@@ -21,8 +21,8 @@ class Team:
         self._made = []
         for cluster in (manager, *workers.values()):
             cluster.create(resources.NAMESPACES, {"metadata": {"name": self.name}})
-        for worker in workers.values():
-            eventually(lambda worker=worker: worker.get(resources.SERVICE_ACCOUNTS, "default", self.name))
+        for cluster in (manager, *workers.values()):
+            eventually(lambda cluster=cluster: cluster.get(resources.SERVICE_ACCOUNTS, "default", self.name))
 
     def make(self, resource, name=None, *, on=None, namespace=None, metadata=(), **fields):
         """An object that is deleted after the test."""

@@ -23,7 +23,7 @@
 {{- $wanted := ($config.integrations | default dict).frameworks -}}
 {{- $kinds := list -}}
 {{- range (.Files.Get "kinds.yaml" | fromYaml).queued -}}
-{{- if or (kindIs "invalid" $wanted) (has .framework $wanted) }}{{ $kinds = append $kinds . }}{{ end -}}
+{{- if or (and (kindIs "invalid" $wanted) (not .optIn)) (has .framework ($wanted | default list)) }}{{ $kinds = append $kinds . }}{{ end -}}
 {{- end -}}
 {{- range $config.jobKinds -}}
 {{- $parts := required "each of config.jobKinds needs an apiVersion" .apiVersion | splitList "/" -}}
@@ -44,8 +44,30 @@
 {{- toJson $rules -}}
 {{- end -}}
 
+{{/* By framework: Pod, and the kinds whose Pods are queued, as far as they are switched on. */}}
+{{- define "hub.podKinds" -}}
+{{- $wanted := ((include "hub.givenConfig" . | fromYaml).integrations | default dict).frameworks | default list -}}
+{{- $kinds := dict -}}
+{{- range $framework, $kind := (.Files.Get "kinds.yaml" | fromYaml).pods -}}
+{{- if has $framework $wanted }}{{ $kinds = set $kinds $framework $kind }}{{ end -}}
+{{- end -}}
+{{- toJson $kinds -}}
+{{- end -}}
+
+{{/* Takes a list: the root, and then the operations. */}}
+{{- define "hub.parentRules" -}}
+{{- $rules := list -}}
+{{- $operations := rest . -}}
+{{- range omit (include "hub.podKinds" (first .) | fromJson) "pod" -}}
+{{- $rule := dict "apiGroups" (list .group) "apiVersions" (list .version) "operations" $operations -}}
+{{- $rules = append $rules (set $rule "resources" (list .plural)) -}}
+{{- end -}}
+{{- toJson $rules -}}
+{{- end -}}
+
 {{- define "hub.unqueuedRules" -}}
 {{- $queued := list -}}
+{{- range include "hub.podKinds" . | fromJson }}{{ $queued = append $queued (list .group .version .plural) }}{{ end -}}
 {{- range include "hub.kinds" . | fromJsonArray }}{{ $queued = append $queued (list .group .version .plural) }}{{ end -}}
 {{- $rules := list -}}
 {{- range (.Files.Get "kinds.yaml" | fromYaml).unqueued -}}

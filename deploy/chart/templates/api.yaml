@@ -116,6 +116,140 @@ webhooks:
     expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
   failurePolicy: Ignore
   timeoutSeconds: 3
+{{- if (include "hub.podKinds" . | fromJson) }}
+- name: queued-pods.federation.hub
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  clientConfig:
+    service:
+      namespace: {{ include "hub.namespace" . | quote }}
+      name: federation-hub
+      port: {{ .Values.service.port }}
+      path: /mutate/pod
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    - pods/status
+    operations:
+    - CREATE
+    - UPDATE
+  matchConditions:
+  - name: relevant
+    expression: '(!(has(request.options.fieldManager) && request.options.fieldManager == ''federation-hub'' && authorizer.group(''federation.hub'').resource(''webhooks'').check(''skip'').allowed()))
+      && (request.operation == ''CREATE'' ? object.metadata.?labels[?''kueue.x-k8s.io/queue-name''].hasValue() || object.metadata.?annotations[?''kueue.x-k8s.io/pod-suspending-parent''].hasValue()
+      : oldObject.metadata.?labels[?''kueue.x-k8s.io/queue-name''].hasValue() && oldObject.metadata.?labels[?''kueue.x-k8s.io/managed''].hasValue()
+      ? request.operation != ''UPDATE'' || object.spec != oldObject.spec || object.metadata.?labels != oldObject.metadata.?labels
+      || object.metadata.?annotations != oldObject.metadata.?annotations || !has(oldObject.metadata.deletionTimestamp) &&
+      object.metadata.?finalizers != oldObject.metadata.?finalizers : object.metadata.?labels[?''kueue.x-k8s.io/queue-name''].hasValue()
+      && (object.metadata.?labels[?''kueue.x-k8s.io/managed''].hasValue() || !oldObject.metadata.?labels[?''kueue.x-k8s.io/queue-name''].hasValue()))'
+  failurePolicy: Fail
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - {{ include "hub.namespace" . | quote }}
+  reinvocationPolicy: IfNeeded
+{{- end }}
+{{- if (include "hub.podKinds" . | fromJson).pod }}
+- name: other-pods.federation.hub
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  clientConfig:
+    service:
+      namespace: {{ include "hub.namespace" . | quote }}
+      name: federation-hub
+      port: {{ .Values.service.port }}
+      path: /mutate/pod
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+  matchConditions:
+  - name: relevant
+    expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
+      && (!object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].hasValue() || !object.metadata.?annotations[?'federation.hub/submitter'].hasValue())
+  failurePolicy: Ignore
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - {{ include "hub.namespace" . | quote }}
+  reinvocationPolicy: IfNeeded
+  timeoutSeconds: 3
+{{- end }}
+{{- if omit (include "hub.podKinds" . | fromJson) "pod" }}
+- name: queued-parents.federation.hub
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  clientConfig:
+    service:
+      namespace: {{ include "hub.namespace" . | quote }}
+      name: federation-hub
+      port: {{ .Values.service.port }}
+      path: /mutate/pod-parent
+  rules: {{ include "hub.parentRules" (list . "CREATE" "UPDATE") }}
+  matchConditions:
+  - name: relevant
+    expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
+      && (request.operation != 'UPDATE' || object.spec != oldObject.spec || object.metadata.?labels != oldObject.metadata.?labels
+      || object.metadata.?annotations != oldObject.metadata.?annotations)
+  failurePolicy: Fail
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - {{ include "hub.namespace" . | quote }}
+  reinvocationPolicy: IfNeeded
+  objectSelector:
+    matchExpressions:
+    - key: kueue.x-k8s.io/queue-name
+      operator: Exists
+{{- end }}
+{{- if omit (include "hub.podKinds" . | fromJson) "pod" }}
+- name: other-parents.federation.hub
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  clientConfig:
+    service:
+      namespace: {{ include "hub.namespace" . | quote }}
+      name: federation-hub
+      port: {{ .Values.service.port }}
+      path: /mutate/pod-parent
+  rules: {{ include "hub.parentRules" (list . "CREATE") }}
+  matchConditions:
+  - name: relevant
+    expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
+      && (!object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].hasValue() || !object.metadata.?annotations[?'federation.hub/submitter'].hasValue())
+  failurePolicy: Ignore
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - {{ include "hub.namespace" . | quote }}
+  reinvocationPolicy: IfNeeded
+  timeoutSeconds: 3
+{{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -368,6 +502,111 @@ webhooks:
     - key: kueue.x-k8s.io/queue-name
       operator: Exists
   timeoutSeconds: 3
+{{- if (include "hub.podKinds" . | fromJson) }}
+- name: queued-pods.federation.hub
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  clientConfig:
+    service:
+      namespace: {{ include "hub.namespace" . | quote }}
+      name: federation-hub
+      port: {{ .Values.service.port }}
+      path: /validate/pod
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    - pods/status
+    - pods/resize
+    - pods/ephemeralcontainers
+    operations:
+    - CREATE
+    - UPDATE
+  matchConditions:
+  - name: relevant
+    expression: '(!(has(request.options.fieldManager) && request.options.fieldManager == ''federation-hub'' && authorizer.group(''federation.hub'').resource(''webhooks'').check(''skip'').allowed()))
+      && (request.operation == ''CREATE'' ? object.metadata.?labels[?''kueue.x-k8s.io/queue-name''].hasValue() || object.metadata.?annotations[?''kueue.x-k8s.io/pod-suspending-parent''].hasValue()
+      : oldObject.metadata.?labels[?''kueue.x-k8s.io/queue-name''].hasValue() && oldObject.metadata.?labels[?''kueue.x-k8s.io/managed''].hasValue()
+      ? request.operation != ''UPDATE'' || object.spec != oldObject.spec || object.metadata.?labels != oldObject.metadata.?labels
+      || object.metadata.?annotations != oldObject.metadata.?annotations || !has(oldObject.metadata.deletionTimestamp) &&
+      object.metadata.?finalizers != oldObject.metadata.?finalizers : object.metadata.?labels[?''kueue.x-k8s.io/queue-name''].hasValue()
+      && (object.metadata.?labels[?''kueue.x-k8s.io/managed''].hasValue() || !oldObject.metadata.?labels[?''kueue.x-k8s.io/queue-name''].hasValue()))'
+  failurePolicy: Fail
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - {{ include "hub.namespace" . | quote }}
+{{- end }}
+{{- if omit (include "hub.podKinds" . | fromJson) "pod" }}
+- name: queued-parents.federation.hub
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  clientConfig:
+    service:
+      namespace: {{ include "hub.namespace" . | quote }}
+      name: federation-hub
+      port: {{ .Values.service.port }}
+      path: /validate/pod-parent
+  rules: {{ include "hub.parentRules" (list . "CREATE" "UPDATE") }}
+  matchConditions:
+  - name: relevant
+    expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
+      && (request.operation != 'UPDATE' || object.spec != oldObject.spec || object.metadata.?labels != oldObject.metadata.?labels
+      || object.metadata.?annotations != oldObject.metadata.?annotations)
+  failurePolicy: Fail
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - {{ include "hub.namespace" . | quote }}
+  objectSelector:
+    matchExpressions:
+    - key: kueue.x-k8s.io/queue-name
+      operator: Exists
+{{- end }}
+{{- if (include "hub.podKinds" . | fromJson).statefulset }}
+- name: scaling.federation.hub
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  clientConfig:
+    service:
+      namespace: {{ include "hub.namespace" . | quote }}
+      name: federation-hub
+      port: {{ .Values.service.port }}
+      path: /validate/scale
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets/scale
+    operations:
+    - UPDATE
+  matchConditions:
+  - name: relevant
+    expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
+  failurePolicy: Ignore
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - {{ include "hub.namespace" . | quote }}
+  timeoutSeconds: 3
+{{- end }}
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService

@@ -23,6 +23,14 @@ rules:
   - {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [list, watch]}
   {{- end }}
   {{- end }}
+  {{- if include "hub.podKinds" . | fromJson }}
+  # Queued Pods, which it deletes to evict them, and what they may be the Pods of.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+  {{- end }}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [update, patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads/finalizers], verbs: [update]}

@@ -35,6 +35,13 @@ class Review:
     problems: list[Problem] = field(default_factory=list)
     """Any of these refuses the request."""
     field_manager: str = ""
+    subresource: str = ""
+    groups: tuple[str, ...] = ()
+
+    @property
+    def is_from_the_control_plane(self) -> bool:
+        trusted = ("system:masters", "system:serviceaccounts:kube-system")
+        return self.user == "system:kube-controller-manager" or any(group in trusted for group in self.groups)
 
 
 def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
@@ -51,6 +58,8 @@ def webhook(decide: Callable[[Review], Awaitable[None]]) -> Handler:
                 new=orjson.loads(orjson.dumps(asked["object"])),
                 old=asked.get("oldObject"),
                 field_manager=(asked.get("options") or {}).get("fieldManager", ""),
+                subresource=asked.get("subResource", ""),
+                groups=tuple(asked["userInfo"].get("groups") or ()),
             )
         except (orjson.JSONDecodeError, KeyError, TypeError, AttributeError):
             raise web.HTTPBadRequest(

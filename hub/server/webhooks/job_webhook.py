@@ -1,15 +1,11 @@
 """The webhooks for jobs: they suspend a queued job, hand it to the hub, and stamp who submitted it."""
 
 from contextlib import suppress
-from typing import TypeVar
 
 from hub.api import keys
-from hub.api.declared import Declared, declared
 from hub.api.meta import controller_of
-from hub.api.model import Json, Model
-from hub.api.resources import MULTIKUEUE_CLUSTERS, WORKLOADS, Key
-from hub.api.v1beta2.checks import AdmissionCheckSpec
-from hub.api.v1beta2.queues import ClusterQueueSpec, LocalQueueSpec
+from hub.api.model import Json
+from hub.api.resources import WORKLOADS, Key
 from hub.api.validation.fields import Problem, subdomain
 from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
@@ -19,22 +15,21 @@ from hub.jobs.edits import reapply
 from hub.jobs.edits.warnings import edit_warnings
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
+from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label
 from hub.jobs.start import take_back
 from hub.kube.ancestors import queued_ancestors
 from hub.kube.client import Cluster
-from hub.kube.informer import Informer
-from hub.scheduling.config.resolution import check_rules
 from hub.server.webhooks.admission import Review
 from hub.server.webhooks.crd_fields import CrdFields
-
-M = TypeVar("M", bound=Model)
+from hub.server.webhooks.entrances import Entrances, missing_queue, no_effect
 
 
 class JobWebhook:
     def __init__(self, manager: Cluster, config_cache: ConfigCache) -> None:
         self._manager = manager
         self._config_cache = config_cache
+        self._entrances = Entrances(manager, config_cache)
         self._fields = CrdFields(manager)
 
     async def mutate(self, review: Review) -> None:
@@ -51,7 +46,7 @@ class JobWebhook:
             return
         if queue is not None and not defaults.had_a_queue(review.old):
             defaults.stamp(job, review.user)
-        if not await self._is_managed(review.namespace):
+        if not await self._entrances.is_managed(review.namespace):
             if queue is not None and not review.old:
                 review.warnings.append(
                     f"the hub does not manage namespace {review.namespace}, so the job is not queued"
@@ -70,9 +65,12 @@ class JobWebhook:
 
     async def validate(self, review: Review) -> None:
         kind = self._kind(review)
-        if why := _exemption(kind, review.new) if kind else f"the hub does not queue a {review.version} {review.kind}":
-            review.warnings.append(f"the label {keys.QUEUE_NAME} has no effect: {why}, so it runs outside any quota")
-        elif kind and await self._is_managed(review.namespace) and not await self._ancestors(review):
+        if kind is None:
+            why = self._config_cache.kinds.why_not_queued(review.group, review.version, review.kind)
+            review.warnings.append(no_effect(why))
+        elif exemption := _exemption(kind, review.new):
+            review.warnings.append(no_effect(exemption))
+        elif await self._entrances.is_managed(review.namespace) and not await self._ancestors(review):
             has_default = bool(self._config_cache.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
             review.problems += validation.problems(kind, review.new, review.old, has_default_queue=has_default)
             review.warnings += validation.warnings(kind, review.new, review.old)
@@ -104,7 +102,7 @@ class JobWebhook:
 
     def _kind(self, review: Review) -> JobKind | None:
         kind = self._config_cache.kinds.find(review.group, review.kind)
-        return kind if kind and kind.resource.version == review.version else None
+        return kind if kind and kind is not POD and kind.resource.version == review.version else None
 
     async def _check_fields(self, review: Review, kind: JobKind) -> None:
         paths = [kind.suspend]
@@ -121,18 +119,17 @@ class JobWebhook:
 
     async def _queue_new_job(self, review: Review, kind: JobKind, queue: str | None, *, came_suspended: bool) -> None:
         name = queue or DEFAULT_QUEUE
-        entrance = await self._find(self._config_cache.local_queues, LocalQueueSpec, Key(review.namespace, name))
+        entrance = await self._entrances.local_queue(review.namespace, name)
         if not queue and entrance:
             defaults.use_default_queue(review.new)
             defaults.stamp(review.new, review.user)
         elif queue is None and not self._config_cache.config.manage_jobs_without_queue_name:
             return
         elif entrance is None:
-            missing = f"LocalQueue {queue} doesn't exist in namespace {review.namespace}; the job waits until it does"
-            review.warnings.append(missing if queue else f"the job waits until it has the label {keys.QUEUE_NAME}")
+            review.warnings.append(missing_queue(review.namespace, queue, "job"))
         # What a manager has sent here stays here: sent on, it would be out of that manager's reach.
         is_copy = label(review.new, keys.ORIGIN) is not None
-        for_workers = not is_copy and await self._leads_to_workers(entrance)
+        for_workers = not is_copy and await self._entrances.lead_to_workers(entrance)
         if came_suspended and not is_copy:
             reapply.note_suspension(review.new)
         defaults.hand_over(kind, review.new, for_workers=for_workers)
@@ -150,33 +147,6 @@ class JobWebhook:
         """A job that descends from a queued job runs on that one's quota."""
         cache, owner = self._config_cache, controller_of(review.new)
         return await queued_ancestors(self._manager, cache.kinds, cache.config, review.namespace, owner)
-
-    async def _is_managed(self, namespace: str) -> bool:
-        await self._config_cache.opened.wait()
-        await self._config_cache.fetch_namespace(namespace)
-        return self._config_cache.manages(namespace)
-
-    async def _leads_to_workers(self, entrance: LocalQueueSpec | None) -> bool:
-        """`managedBy` cannot be set later, so where the queue is not complete yet, this has to guess."""
-        name = entrance.cluster_queue if entrance else None
-        if queue := await self._find(self._config_cache.cluster_queues, ClusterQueueSpec, Key("", name or "")):
-            names = [Key("", rule.name) for rule in check_rules(queue)]
-            checks = [await self._find(self._config_cache.checks, AdmissionCheckSpec, key) for key in names]
-            if any(check and check.controller_name == keys.MULTIKUEUE for check in checks):
-                return True
-            if all(checks):
-                return False
-        if any(self._config_cache.workers):
-            return True
-        return bool((await self._manager.call("GET", MULTIKUEUE_CLUSTERS.path(), query={"limit": "1"}))["items"])
-
-    async def _find(self, informer: Informer[Declared[M]], model: type[M], key: Key) -> M | None:
-        """One `kubectl apply` can bring a queue and its first job, faster than the watch reports the queue."""
-        if cached := informer.get(key):
-            return cached.spec
-        # The name has not been validated yet, and becomes part of a URL.
-        manifest = None if any(subdomain(key.name, "")) else await self._manager.get(informer.resource, key)
-        return declared(model, manifest).spec if manifest else None
 
 
 def _hold_child(review: Review, kind: JobKind, ancestors: list[Job]) -> None:

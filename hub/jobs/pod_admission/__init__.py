@@ -1,0 +1,1 @@
+"""What the webhooks change and refuse in queued Pods, and in the objects whose Pods are queued."""
