@@ -11,8 +11,12 @@ _TWO_CLUSTERS = (["cluster", "add"], ["cluster", "remove"])
 
 
 def in_typers_order(words: Sequence[str], groups: Container[str]) -> list[str]:
-    """Flags may stand before the command, or between a group and its command. `-n=a` means `-n a`."""
-    rest = [part for word in words for part in (word.split("=", 1) if re.match("-[noc]=", word) else [word])]
+    """Flags may stand before the command, or between a group and its command. `-n=a` means `-n a`.
+
+    What follows `--` is another program's, and stays as it is.
+    """
+    end = words.index("--") if "--" in words else len(words)
+    rest = [part for word in words[:end] for part in (word.split("=", 1) if re.match("-[noc]=", word) else [word])]
     command: list[str] = []
     early: list[str] = []
     while rest and (not command or (len(command) == 1 and command[0] in groups)):
@@ -24,4 +28,4 @@ def in_typers_order(words: Sequence[str], groups: Container[str]) -> list[str]:
             f"`hub {' '.join(command)}` works on two clusters. "
             "After the command, name the manager with --manager-context and the worker with --context"
         )
-    return command + early + rest
+    return [*command, *early, *rest, *words[end:]]

@@ -15,6 +15,7 @@ from hub.cli.backlog.submit import submit
 from hub.cli.fleet import cordons, offers, operations, reservations, status
 from hub.cli.jobs import explain, logs
 from hub.cli.simulate.command import simulate
+from hub.cli.streams import commands as streams
 from hub.errors import HubError, first_of
 
 app = typer.Typer(
@@ -39,6 +40,8 @@ app.command()(completion.completion)
 app.command()(simulate)
 for report in (status.status, explain.explain, logs.logs, explain.history, usage.usage, ui.ui):
     app.command(rich_help_panel="Seeing the fleet")(cast("Callable[..., None]", report))
+for name, stream in (("exec", streams.exec_command), ("cp", streams.copy), ("port-forward", streams.port_forward)):
+    app.command(name, rich_help_panel="Inside a job")(cast("Callable[..., None]", stream))
 operations.cluster.command("list")(status.list_workers)
 for command in (cordons.cordon, cordons.uncordon, cordons.drain):
     operations.cluster.command()(command)

@@ -39,9 +39,12 @@ class Reader:
     def report(self, name: str, *, everywhere: bool, **query: object) -> Report:
         return self._object(REPORTS.path("" if everywhere else self.namespace, name), _query(query))
 
-    def listed(self, resource: Resource, namespace: str = "") -> list[Report]:
+    def listed(self, resource: Resource, namespace: str = "", **query: object) -> list[Report]:
         """For kinds with few objects."""
-        return list(self._object(resource.path(namespace), {})["items"])
+        return list(self._object(resource.path(namespace), _query(query))["items"])
+
+    def get(self, resource: Resource, name: str) -> Report:
+        return self._object(resource.path(self.namespace, name), {})
 
     def on_job(self, job: str, subresource: str, **query: object) -> Report:
         return self._object(*self.job_request(job, subresource, **query))

@@ -33,6 +33,8 @@ P = ParamSpec("P")
 
 CALL_SECONDS = 15
 WATCH_SECONDS = 120
+# The hub makes several calls of its own before it answers.
+_HANDSHAKE_SECONDS = 60
 _PAGE_SIZE = 500
 # A call that is asked to wait longer fails, and its caller decides whether to wait.
 _LONGEST_PAUSE_SECONDS = 2
@@ -86,6 +88,15 @@ async def _refuse_redirects(
     if 300 <= response.status < 400:
         response.close()
         raise ClusterError("the server answered with a redirect", response.status)
+    return response
+
+
+async def _raise_refusals(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp's own error for a refused WebSocket leaves out what the server said."""
+    response = await handler(request)
+    if response.status >= 400:
+        with closing(response):
+            raise refusal_in(response.status, await _content(response))
     return response
 
 
@@ -305,6 +316,21 @@ class Cluster:
                     await connection.write_head(f"{method} {target} HTTP/1.1", headers)
                     agreed = await switched(connection)
             yield connection, agreed
+
+    @asynccontextmanager
+    async def websocket(
+        self, path: str, query: Sequence[tuple[str, str]], protocol: str
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        assert isinstance(self._transport, HttpTransport)
+        url, middlewares = f"{self.server}{path}?{urlencode(query)}", (_refuse_redirects, _raise_refusals)
+        async with AsyncExitStack() as stack:
+            with self._translated():
+                async with asyncio.timeout(_HANDSHAKE_SECONDS):
+                    opening = self._transport.websocket(url, await self._signed({}), protocol, middlewares)
+                    connection = await stack.enter_async_context(opening)
+            if connection.protocol != protocol:
+                raise ClusterError(f"the pod's cluster does not speak {protocol}, as Kubernetes has since 1.31")
+            yield connection
 
     async def _chunks(self, response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
         with self._translated(), closing(response):

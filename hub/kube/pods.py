@@ -1,6 +1,7 @@
 """An attempt's pods, their Events and their logs, read when someone asks. Nothing here is cached."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -8,15 +9,18 @@ from typing import NamedTuple
 
 from hub.api import keys
 from hub.api.meta import Meta, Owner
-from hub.api.model import Json
+from hub.api.model import DNS_SUBDOMAIN, Json
 from hub.api.resources import EVENTS, PODS, Key
 from hub.errors import ClusterError
+from hub.jobs.manifest import annotation
+from hub.jobs.pod_groups.member import Member
 from hub.jobs.registry import MOST_ANCESTORS, JobKinds
 from hub.kube.client import Cluster
 from hub.kube.logs import open_log
 from hub.lifecycle.objects.containers import MOST_CONTAINERS, Container, containers_of, event_of
 
 _MOST_EVENTS = 50
+_QUEUED = f"{keys.MANAGED}=true,{keys.QUEUE_NAME}"
 # Of the Job controller, JobSet, the Kubeflow operators and KubeRay.
 _NOT_CREATED = (
     "FailedCreate",
@@ -29,7 +33,7 @@ _NOT_CREATED = (
 
 
 @contextmanager
-def _untrusted() -> Iterator[None]:
+def untrusted() -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, AttributeError, ValueError):
@@ -42,7 +46,7 @@ class Pods:
     def __init__(self, cluster: Cluster, namespace: str, manifests: Sequence[Json]) -> None:
         self._cluster = cluster
         self._namespace = namespace
-        with _untrusted():
+        with untrusted():
             ordered = sorted(manifests, key=lambda pod: (pod["metadata"]["creationTimestamp"], pod["metadata"]["name"]))
             self._uids = {pod["metadata"]["name"]: str(pod["metadata"]["uid"]) for pod in ordered}
             every = {(c.pod, c.name): c for pod in ordered for c in containers_of(pod)}.values()
@@ -51,11 +55,7 @@ class Pods:
 
     @classmethod
     async def by_label(cls, cluster: Cluster, namespace: str, attempt: str) -> "Pods":
-        # From the API server's cache, since etcd would read every pod of the namespace for it.
-        query = {"labelSelector": f"{keys.ATTEMPT}={attempt}", "resourceVersion": "0"}
-        return cls(
-            cluster, namespace, (await cluster.call("GET", PODS.path(namespace), query=query)).get("items") or ()
-        )
+        return cls(cluster, namespace, await labelled(cluster, namespace, attempt))
 
     @classmethod
     async def by_owner(cls, cluster: Cluster, job: Key, uid: str, kinds: JobKinds) -> "Pods":
@@ -71,7 +71,7 @@ class Pods:
         lists = await asyncio.gather(
             *(self._cluster.call("GET", path, query={"fieldSelector": f"involvedObject.uid={uid}"}) for uid in uids)
         )
-        with _untrusted():
+        with untrusted():
             found = [event_of(event) for each in lists for event in each["items"] or ()]
         return sorted(found, key=lambda event: event["at"])[-_MOST_EVENTS:]
 
@@ -79,19 +79,40 @@ class Pods:
         return await open_log(self._cluster, Key(self._namespace, container.pod), container.name, options)
 
 
+async def labelled(cluster: Cluster, namespace: str, attempt: str) -> Sequence[Json]:
+    # From the API server's cache, since etcd would read every pod of the namespace for it.
+    query = {"labelSelector": f"{keys.ATTEMPT}={attempt}", "resourceVersion": "0"}
+    return (await cluster.call("GET", PODS.path(namespace), query=query)).get("items") or ()
+
+
+async def queued_pod(manager: Cluster, pod: Key) -> Member | None:
+    if not re.fullmatch(DNS_SUBDOMAIN, pod.name):  # It would change the meaning of the selector.
+        return None
+    selectors = {"labelSelector": _QUEUED, "fieldSelector": f"metadata.name={pod.name}"}
+    return next(map(Member.of, await manager.listed(PODS, pod.namespace, selectors)), None)
+
+
+async def started_members(manager: Cluster, workload: Key, attempt: str) -> list[Json]:
+    """The manager's queued Pods that this attempt has let run."""
+    listed = await manager.listed(PODS, workload.namespace, {"labelSelector": _QUEUED})
+    started = (pod for pod in listed if annotation(pod, keys.ATTEMPT) == attempt)
+    return [pod for pod in started if Member.of(pod).workload_key == workload]
+
+
 class Descent:
     """Tells whether an object is the job, or a job that an operator made for it."""
 
-    def __init__(self, cluster: Cluster, job: Key, uid: str, kinds: JobKinds) -> None:
+    def __init__(self, cluster: Cluster, job: Key, uid: str, kinds: JobKinds, *, of_any_name: bool = False) -> None:
         self._cluster = cluster
         self._job = job
+        # Operators name what they make after the job, which spares a call for each other job.
+        self._prefix = "" if of_any_name else job.name[:20]
         self._kinds = kinds
         self._verdicts = {uid: True}
 
     async def includes(self, owner: Owner | None, depth: int = 0) -> bool:
         kind, verdicts = self._kinds.of(owner), self._verdicts
-        # Operators name what they make after the job, which spares a call for each other job.
-        if owner and kind and owner.uid not in verdicts and owner.name.startswith(self._job.name[:20]):
+        if owner and kind and owner.uid not in verdicts and owner.name.startswith(self._prefix):
             found = await self._cluster.metadata(kind.resource, Key(self._job.namespace, owner.name))
             is_parent = found and found.uid == owner.uid and depth < MOST_ANCESTORS
             verdicts[owner.uid] = bool(found and is_parent and await self.includes(found.controller, depth + 1))
@@ -109,7 +130,7 @@ async def refusals_in(cluster: Cluster, namespace: str) -> list[Refusal]:
     found = []
     async for event in cluster.each(EVENTS, namespace, {"fieldSelector": "type=Warning"}):
         if event.get("reason") in _NOT_CREATED:
-            with _untrusted():
+            with untrusted():
                 subject, shown = event["involvedObject"], event_of(event)
                 owner = Owner(*(str(subject.get(field)) for field in ("apiVersion", "kind", "name", "uid")))
                 found.append(Refusal(owner, datetime.fromisoformat(shown["at"]), shown["message"]))

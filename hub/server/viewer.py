@@ -49,10 +49,10 @@ class Viewer:
         """A user's further requests wait for their earlier ones, and other users' do not."""
         return self._viewers.turns.taken(self.name)
 
-    async def may(self, verb: str, resource: Resource, namespace: str = "") -> bool:
+    async def may(self, verb: str, resource: Resource, namespace: str = "", name: str = "") -> bool:
         plural, _, subresource = resource.plural.partition("/")
         attributes = {"verb": verb, "group": resource.group, "resource": plural, "subresource": subresource}
-        return await self._viewers.allows(self.caller, attributes | {"namespace": namespace})
+        return await self._viewers.allows(self.caller, attributes | {"namespace": namespace, "name": name})
 
     async def require(self, verb: str, resource: Resource, namespace: str = "") -> None:
         if not await self.may(verb, resource, namespace):
@@ -67,6 +67,13 @@ class Viewer:
         allowed = await asyncio.gather(*(self.may("list", kind.resource, namespace) for kind in kinds))
         names = tuple(kind.name for kind, is_allowed in zip(kinds, allowed, strict=True) if is_allowed)
         return Scope(namespace or None, names) if names else None
+
+    async def scope_by_name(self, namespace: str, name: str) -> Scope | None:
+        """For one who may list nothing: the kinds of job of which they may get the one with that name."""
+        kinds = list(self._viewers.kinds)
+        allowed = await asyncio.gather(*(self.may("get", kind.resource, namespace, name) for kind in kinds))
+        names = tuple(kind.name for kind, is_allowed in zip(kinds, allowed, strict=True) if is_allowed)
+        return Scope(namespace, names) if names else None
 
     async def required_scope(self, namespace: str) -> Scope:
         if scope := await self.scope(namespace):

@@ -9,4 +9,4 @@ VERSION = "v1"
 REPORTS = Resource(GROUP, VERSION, "Report", "reports", namespaced=True)
 """Named status, trends, workers, workloads, usage, submissions and backlog. Without a namespace they cover all."""
 JOB_REPORTS = Resource(GROUP, VERSION, "JobReport", "jobreports", namespaced=True)
-"""Named as the job, with the subresources explanation, history, containers and log."""
+"""Named as the job, with the subresources explanation, history, containers, log, target, exec and portforward."""

@@ -37,6 +37,8 @@ def explain(
     _section("Workers", ("worker", "verdict"), workers)
     _print_containers(report, wide=wide)
     _section("Events there", ("time (utc)", "reason", "object", "message"), map(_event_row, report["events"]))
+    if report.get("hubExec"):  # An older hub has none.
+        typer.echo(f"\nFor a shell, through the hub:\n  {shown(report['hubExec'])}")
     if report["exec"]:
         typer.echo(f"\nFor a shell, with your own context for that cluster:\n  {shown(report['exec'])}")
     for text in report["notes"]:

@@ -114,12 +114,15 @@ def logs(
     context: Context = None,
 ) -> None:
     """Print a job's logs from whichever worker has it, or the tails that were kept."""
+    from hub.cli.jobs.parents import pod_of_parent
     from hub.cli.reader import Reader
 
     options = {"tail": None if tail < 0 else tail, "previous": previous, "timestamps": timestamps, "follow": follow}
     if since is not None:
         options["seconds"] = max(1, round(duration_of("--since", since).total_seconds()))
-    wanted = Wanted(Reader(kubeconfig, context, namespace), job, pod, container, attempt, dict(options), raw)
+    reader = Reader(kubeconfig, context, namespace)
+    job = pod_of_parent(reader, job, pod) or job
+    wanted = Wanted(reader, job, pod, container, attempt, dict(options), raw)
     if follow:
         from hub.cli.jobs.following import follow_logs
 

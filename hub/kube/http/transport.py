@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing
 from typing import Any, Protocol
 
@@ -65,6 +65,16 @@ class HttpTransport(RESTClientObject):
                     yield raw
                 finally:
                     raw.abort()
+
+    @asynccontextmanager
+    async def websocket(
+        self, url: str, headers: Mapping[str, str], protocol: str, middlewares: Sequence[aiohttp.ClientMiddlewareType]
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        async with (
+            aiohttp.ClientSession(connector=self._create_connector(), middlewares=middlewares) as session,
+            session.ws_connect(url, headers=headers, protocols=[protocol], **self._route()) as connection,
+        ):
+            yield connection
 
     def _route(self) -> dict[str, Any]:
         proxy = URL(self.proxy) if self.proxy else None

@@ -12,9 +12,10 @@ from hub.api.model import Json
 from hub.api.resources import Key
 from hub.errors import ClusterError
 from hub.jobs.job import prebuilt_name
+from hub.jobs.kinds.pod import POD
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
-from hub.kube.pods import Pods
+from hub.kube.pods import Pods, started_members
 from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.objects.containers import Container
 from hub.lifecycle.transitions.kueue_adoption import attempt_id
@@ -74,7 +75,12 @@ class AttemptPods:
     async def _look(self, seen: Sighting, cluster: Cluster, workload: Json, attempt: Json, with_events: bool) -> None:
         job, uid = Key(workload["namespace"], workload["jobName"]), workload["sourceUid"]
         kind = self._kinds.get(workload["jobKind"])
-        if attempt["worker"] == MANAGER:
+        if workload["jobKind"] == POD.name and attempt["worker"] == MANAGER:
+            members = await started_members(cluster, Key(job.namespace, workload["name"]), attempt["id"])
+            pods, uid = Pods(cluster, job.namespace, members), None
+        elif workload["jobKind"] == POD.name:
+            pods, uid = await Pods.by_label(cluster, job.namespace, attempt["id"]), None
+        elif attempt["worker"] == MANAGER:
             pods = await Pods.by_owner(cluster, job, uid, self._kinds)
         elif kind and attempt["id"] == attempt_id(attempt["worker"], Key(job.namespace, workload["name"])):
             remote = await cluster.metadata(kind.resource, job)

@@ -13,14 +13,14 @@ from hub.lifecycle.model.records import MANAGER
 
 class Clusters:
     def __init__(self, manager: Cluster, config_cache: ConfigCache) -> None:
-        self._manager = manager
+        self.manager = manager
         self._config_cache = config_cache
         self._credentials = Credentials(manager, config_cache.config, lambda: None, connect_worker)
         self._accesses: dict[str, ClientSource] = {}
 
     @asynccontextmanager
     async def connected(self, worker: str) -> AsyncIterator[Cluster]:
-        cluster = self._manager.twin() if worker == MANAGER else await self._connect(worker)
+        cluster = self.manager.twin() if worker == MANAGER else await self._connect(worker)
         try:
             yield cluster
         finally:

@@ -6,10 +6,9 @@ import shlex
 from hub.api.model import Json
 from hub.api.resources import EVENTS, POD_LOGS, PODS
 from hub.controllers.leader.explainer import QUESTION
-from hub.jobs.registry import JobKinds
 from hub.lifecycle.model.records import MANAGER, WAITING, State
 from hub.server.reports.attempt_pods import AttemptPods, Sighting
-from hub.server.reports.lookup import chosen_attempt, namesakes
+from hub.server.reports.lookup import Lookup
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.leader import orders
@@ -20,14 +19,14 @@ _LEADER_SECONDS = 3
 
 
 class JobReports:
-    def __init__(self, database: Database, kinds: JobKinds, pods: AttemptPods) -> None:
+    def __init__(self, database: Database, lookup: Lookup, pods: AttemptPods) -> None:
         self._database = database
-        self._kinds = kinds
+        self._lookup = lookup
         self._pods = pods
 
     async def history(self, request: UserRequest) -> Json:
         """With `all`, also of earlier jobs of that name. Exit codes are for those who may see pods."""
-        found, items = await namesakes(request, self._database, self._kinds), []
+        found, items = await self._lookup.namesakes(request), []
         sees_pods = await request.viewer.may("list", PODS, request.namespace)
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             for workload in found if request.flag("all") else found[:1]:
@@ -38,9 +37,9 @@ class JobReports:
         return {"items": items, "namesakes": len(found) - 1}
 
     async def explanation(self, request: UserRequest) -> Json:
-        workload, attempt = await self.subject(request)
+        workload, attempt = await self._lookup.subject(request)
         report: Json = {"workload": _public(workload), "line": None, "quota": [], "workers": [], "notes": []}
-        report |= {"attempt": None, "containers": [], "kept": False, "events": [], "exec": None}
+        report |= {"attempt": None, "containers": [], "kept": False, "events": [], "exec": None, "hubExec": None}
         if workload["state"] in {*WAITING, State.RESERVED}:
             return report | await self._why_it_waits(request, workload)
         return report | await self._how_it_runs(request, workload, attempt) if attempt else report
@@ -48,18 +47,13 @@ class JobReports:
     async def containers(self, request: UserRequest) -> Json:
         await request.viewer.require("get", POD_LOGS, request.namespace)
         await request.viewer.require("list", PODS, request.namespace)
-        workload, attempt = await self.subject(request)
+        workload, attempt = await self._lookup.subject(request)
         report = {"workload": _public(workload), "attempt": attempt}
         if attempt is None:
             return report | Sighting().to_json()
         async with self._pods.sighting(workload, attempt) as seen:
+            seen.containers = [each for each in seen.containers if workload.get("member") in (None, each.pod)]
             return report | seen.to_json()
-
-    async def subject(self, request: UserRequest) -> tuple[Json, Json | None]:
-        workload, *_ = await namesakes(request, self._database, self._kinds)
-        async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            attempt = chosen_attempt(request, await workloads.attempts(transaction, workload))
-        return workload, attempt and {name: value for name, value in attempt.items() if name != "exitCodes"}
 
     async def _why_it_waits(self, request: UserRequest, workload: Json) -> Json:
         if not workload["clusterQueue"]:
@@ -108,7 +102,7 @@ class JobReports:
         return report | {
             "attempt": attempt,
             "events": seen.events,
-            "exec": _exec(workload, attempt, seen),
+            **_ways_to_a_shell(workload, attempt, seen),
             "notes": notes,
         }
 
@@ -117,10 +111,16 @@ def _public(workload: Json) -> Json:
     return {name: value for name, value in workload.items() if name not in ("closed", "sourceUid")}
 
 
-def _exec(workload: Json, attempt: Json, seen: Sighting) -> str | None:
+def _ways_to_a_shell(workload: Json, attempt: Json, seen: Sighting) -> Json:
     running = [container for container in seen.containers if seen.pods and container.reason == "Running"]
-    if not (chosen := min(running, key=lambda container: container.is_init, default=None)) or chosen.pod[:1] == "-":
-        return None
+    chosen = min(running, key=lambda each: (each.pod != workload.get("member"), each.is_init), default=None)
+    if chosen is None or chosen.pod[:1] == "-":
+        return {}
     context = [] if attempt["worker"] == MANAGER else ["--context", attempt["worker"]]
     target = ["-n", workload["namespace"], "exec", "-it", chosen.pod, "-c", chosen.name]
-    return shlex.join(["kubectl", *context, *target, "--", "sh"])
+    job = f"{workload['jobKind']}/{workload['jobName']}".lower()
+    through_the_hub = ["-n", workload["namespace"], "exec", "-it", job, "--pod", chosen.pod, "-c", chosen.name]
+    return {
+        "exec": shlex.join(["kubectl", *context, *target, "--", "sh"]),
+        "hubExec": shlex.join(["hub", *through_the_hub, "--", "sh"]),
+    }

@@ -12,7 +12,7 @@ from hub.errors import ClusterError, NotFoundError
 from hub.lifecycle.objects.containers import Container
 from hub.server.aggregated import failure
 from hub.server.reports.attempt_pods import AttemptPods, problem_with
-from hub.server.reports.jobs import JobReports
+from hub.server.reports.lookup import Lookup
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.server.user_shares import Shares
 from hub.store.db.database import Database
@@ -25,9 +25,9 @@ _LOGS_IN_ALL = 400
 
 
 class Logs:
-    def __init__(self, database: Database, jobs: JobReports, pods: AttemptPods) -> None:
+    def __init__(self, database: Database, lookup: Lookup, pods: AttemptPods) -> None:
         self._database = database
-        self._jobs = jobs
+        self._lookup = lookup
         self._pods = pods
         self._shares = Shares("logs open", LOGS_PER_USER, _LOGS_IN_ALL)
 
@@ -35,7 +35,7 @@ class Logs:
         with self._shares.one_of(request.viewer.name):
             async with request.viewer.turn():
                 await request.viewer.require("get", POD_LOGS, request.namespace)
-                workload, attempt = await self._jobs.subject(request)
+                workload, attempt = await self._lookup.subject(request)
             if attempt is None:
                 raise failure(web.HTTPNotFound, "the job has not run yet")
             return await self._log(request, workload, attempt)

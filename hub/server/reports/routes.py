@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from hub.api.aggregated.reports import JOB_REPORTS, REPORTS
+from hub.api.aggregated.streams import Action
 from hub.api.model import Json
 from hub.controllers.state.config_cache import ConfigCache
 from hub.server.aggregated import Authorizer, discovery, json_response, unavailable_on_failure
@@ -16,13 +17,15 @@ from hub.server.reports.backlog import BacklogReports
 from hub.server.reports.clusters import Clusters
 from hub.server.reports.jobs import JobReports
 from hub.server.reports.logs import Logs
+from hub.server.reports.lookup import Lookup
 from hub.server.reports.overviews import Overviews
+from hub.server.streams.job_streams import JobStreams
 from hub.server.user_request import UserRequest
 from hub.server.viewer import Viewers
 from hub.store.db.database import Database
 
 _Report = Callable[[UserRequest], Awaitable[Json | web.StreamResponse]]
-_OF_A_JOB = ("explanation", "history", "containers", "log")
+_OF_A_JOB = ("explanation", "history", "containers", "target", "log", Action.EXEC, Action.PORT_FORWARD)
 
 
 def routes(
@@ -30,14 +33,16 @@ def routes(
 ) -> list[web.RouteDef]:
     viewers, overviews = Viewers(authorizer, config_cache.kinds), Overviews(config_cache, database)
     pods, backlog = AttemptPods(clusters, database, config_cache.kinds), BacklogReports(database)
-    jobs = JobReports(database, config_cache.kinds, pods)
-    logs = Logs(database, jobs, pods)
+    lookup = Lookup(database, config_cache.kinds, clusters.manager)
+    jobs, logs = JobReports(database, lookup, pods), Logs(database, lookup, pods)
+    streams = JobStreams(database, config_cache.kinds, lookup, clusters)
+    lasting: list[_Report] = [logs.log, streams.exec, streams.port_forward]
 
     def handler(report: _Report, kind: str) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
             viewer = viewers.of(request)
-            # A log can last for days, so it has a share of its own.
-            async with nullcontext() if report == logs.log else viewer.turn():
+            # A log or a shell can last for days, so each has a share of its own.
+            async with nullcontext() if report in lasting else viewer.turn():
                 with unavailable_on_failure(request):
                     answer = await report(UserRequest(request, viewer))
             if isinstance(answer, web.StreamResponse):
@@ -61,7 +66,7 @@ def routes(
     for name, report in by_name.items():
         path, handle = f"{REPORTS.plural}/{name}", handler(report, REPORTS.kind)
         listed += [web.get(f"{everywhere}/{path}", handle), web.get(f"{within}/{path}", handle)]
-    of_a_job: tuple[_Report, ...] = (jobs.explanation, jobs.history, jobs.containers, logs.log)
+    of_a_job: tuple[_Report, ...] = (jobs.explanation, jobs.history, jobs.containers, streams.target, *lasting)
     for name, report in zip(_OF_A_JOB, of_a_job, strict=True):
         listed.append(web.get(f"{within}/{JOB_REPORTS.plural}/{{name}}/{name}", handler(report, JOB_REPORTS.kind)))
     return listed

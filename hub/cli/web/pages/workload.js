@@ -94,7 +94,7 @@ function waiting({ quota, workers }) {
   ];
 }
 
-function pods({ containers, kept, events, exec }) {
+function pods({ containers, kept, events, hubExec: exec }) {
   const columns = [
     ["Pod", (each) => [each.pod, h("small", {}, [each.name, each.node].filter(Boolean).join(" · "))], "name"],
     ["State", (each) => badge(each.reason, each.troubled ? "error" : toneOf(each.reason))],

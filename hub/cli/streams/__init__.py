@@ -1,0 +1,1 @@
+"""`hub exec`, `hub cp` and `hub port-forward`."""

@@ -1,0 +1,1 @@
+"""The user's end of the protocols of exec and port-forward."""
