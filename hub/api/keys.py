@@ -27,6 +27,11 @@ INCREMENTAL = f"{MULTIKUEUE}-dispatcher-incremental"
 BY_FREE_QUOTA = f"{HUB}/dispatcher-free-quota"
 
 ELASTIC_JOB = f"{KUEUE}/elastic-job"
+"""An annotation on a job, and a scheduling gate on its pods if it runs on the manager."""
+ELASTIC_ATTEMPT = f"{HUB}/elastic-attempt"
+"""A label on those pods."""
+SHRUNK_FOR = f"{HUB}/shrunk-for-generation"
+"""On a remote job: the generation of the manager's job for which it was last made smaller."""
 
 ADMISSION_GATE = f"{KUEUE}/admission"
 """The scheduling gate that keeps a queued Pod from starting."""

@@ -1,7 +1,7 @@
 """The description of a kind of job. Controllers know a kind only through it."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -70,6 +70,18 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
+class Elasticity:
+    """How a kind changes its size while it runs."""
+
+    resize: Callable[[Json, Json, Mapping[str, int]], None]
+    """Gives a copy that many pods in each pod set, in place. The second manifest is the manager's."""
+    hindrance: Callable[[Json], str | None]
+    """Why that job cannot."""
+    has_more_work: Callable[[Json, Json], bool] = lambda job, copy: False
+    """Whether the copy would succeed without having done all that the job asks for."""
+
+
+@dataclass(frozen=True)
 class JobKind:
     resource: Resource
     find_roles: Callable[[Json], Iterable[Role]]
@@ -78,6 +90,8 @@ class JobKind:
     own_controller: str | None
     """The `managedBy` that means the same as none."""
     suspend: str = "spec.suspend"
+    kueues_suspend: str | None = None
+    """A second field that holds its pods back, if Kueue reads and writes that one and not `suspend`."""
     managed_by: str = "spec.managedBy"
     localize: Callable[[Json], None] = lambda copy: None
     """Takes out of a remote copy what one cluster generated, and what would make the copy delete itself."""
@@ -99,6 +113,7 @@ class JobKind:
     """Reads a status, in which `activity` finds no pods."""
     resize: Callable[[Json, str, int], None] | None = None
     """Sets the number of pods of a pod set that has `fewest_pods`, in place."""
+    elasticity: Elasticity | None = None
     runtimes: tuple[Resource, ...] = ()
     runtime_of: Callable[[Json], tuple[Resource, Key] | None] = lambda job: None
     runtime_outline: Callable[[Json], Hashable] = lambda runtime: None
@@ -152,11 +167,12 @@ class JobKind:
         return None
 
     def is_suspended(self, manifest: Json) -> bool:
-        return bool(find(manifest, self.suspend))
+        return bool(find(manifest, self.suspend) or (self.kueues_suspend and find(manifest, self.kueues_suspend)))
 
     def suspending(self, suspended: bool, manifest: Json | None = None) -> Json:
         """Edits the manifest, or makes a merge patch."""
-        return put({} if manifest is None else manifest, self.suspend, suspended)
+        manifest = put({} if manifest is None else manifest, self.suspend, suspended)
+        return put(manifest, self.kueues_suspend, False) if self.kueues_suspend and not suspended else manifest
 
     def manager_of(self, manifest: Json) -> str | None:
         name: str | None = find(manifest, self.managed_by)

@@ -61,6 +61,10 @@ class NoFit:
 def assign(snapshot: Snapshot, fleet: Fleet, equivalence_class: EquivalenceClass, head: SortKey) -> Assignment | NoFit:
     """A job is larger on a worker that adds to its pods, so each size is judged for the workers that have it."""
     queue = snapshot.policy.cluster_queues[equivalence_class.cluster_queue]
+    if pin := equivalence_class.pin:
+        if pin.worker not in (queue.multikueue or ON_MANAGER).workers:
+            return NoFit(Cause(Reason.NO_WORKER, f"ClusterQueue {queue.name} no longer runs jobs where this one runs"))
+        return _assign_size(snapshot, fleet, equivalence_class, head, equivalence_class.pod_sets, [pin.worker])
     if not (queue.multikueue and queue.multikueue.workers and equivalence_class.surcharges):
         return _assign_size(snapshot, fleet, equivalence_class, head, equivalence_class.pod_sets, None)
     fits, no_fits = [], []
@@ -135,7 +139,7 @@ class _Trial:
     def run(self, pod_sets: Sequence[PodSet]) -> Assignment | NoFit:
         if failed_placement := dict(self._equivalence_class.skipped).get(MANAGER):
             return NoFit(Cause(Reason.NO_WORKER, failed_placement))
-        search, awaited = FlavorSearch(self._snapshot, self._queue, self._preemptor), None
+        search, awaited = FlavorSearch(self._snapshot, self._queue, self._preemptor, self._equivalence_class.pin), None
         choices = islice(search.choices(pod_sets), _MOST_CHOICES)
         doubtful: list[Assignment] = []
         crowded: list[tuple[Choice, WorkerFilter]] = []

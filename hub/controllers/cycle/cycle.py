@@ -30,7 +30,7 @@ from hub.controllers.state.dirty_set import Dirty
 from hub.errors import InvalidObjectError
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.phases import Running
-from hub.lifecycle.model.records import WAITING, State
+from hub.lifecycle.model.records import WAITING, Growth, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import deadlines, intake, moves, state_machine
 from hub.lifecycle.transitions.observation import Observation
@@ -218,6 +218,7 @@ class Cycle(Controller):
 
     def _set_aside(self, key: Key, error: Exception) -> None:
         """Back to its committed record, or to a bare one, and with the error as its reason."""
+        key = Growth.workload_of(key)
         cause = self._quarantine.add(key, error)
         self._staging.revert(key)
         known = self._staging.latest(key)
@@ -250,7 +251,8 @@ class Cycle(Controller):
         decided_at = clock.now()
         decisions = await self._decide(decided_at)
         now, pace = clock.now(), Pace()
-        for decision in decisions:
+        # A growth is gone if this very pass has preempted its job.
+        for decision in (each for each in decisions if self._staging.latest(each.key)):
             try:
                 for workload in records_after(decision, self._existing, ids.new_id, decided_at):
                     self._staging.stage(workload, now)

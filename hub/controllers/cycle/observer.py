@@ -10,6 +10,7 @@ from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.cycle.reports import AttemptReports
 from hub.controllers.dispatch.deletion_brake import DeletionBrake, Suspect
 from hub.controllers.dispatch.reference_checker import ReferenceChecker
+from hub.controllers.pods.elastic_gates import ElasticGates
 from hub.controllers.pods.surcharges import Surcharges
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.abandoned_attempts import AbandonedAttempts
@@ -55,6 +56,7 @@ class Observer(Controller):
         self._fleet_limits = context.use(FleetLimits)
         self._reference_checker = context.use(ReferenceChecker)
         self._surcharges = context.use(Surcharges)
+        self._elastic_gates = context.use(ElasticGates)
         self._reports = context.use(AttemptReports)
         self._expectations = context.use(Feeder).expectations
         self._recovery = context.recovery
@@ -244,7 +246,8 @@ class Observer(Controller):
             job = self._manager_jobs.job_of(workload)
             # A job that is not suspended may make a pod at any moment.
             pods = job.activity().pods + (not job.suspended) if job and workload.live_attempt else 0
-            return Remote(Reachability.CONNECTED, None, pods, self._reports.rejections.get(attempt.id))
+            refusal, ungated = self._reports.rejections.get(attempt.id), self._elastic_gates.ungated(workload)
+            return Remote(Reachability.CONNECTED, None, pods, refusal, ungated_pods=ungated)
         if attempt is None:
             return Remote()
         connector = self._connections.connector(attempt.worker)

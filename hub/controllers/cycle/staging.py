@@ -10,7 +10,9 @@ from typing import NamedTuple
 from hub.api.resources import Key
 from hub.controllers.runtime.controller import Context, Controller
 from hub.errors import DatabaseError, LeaseLostError
+from hub.lifecycle.model.records import Growth
 from hub.lifecycle.model.workload import Workload, WorkloadChange
+from hub.lifecycle.transitions import resizing
 from hub.scheduling.config.policy import Policy
 from hub.store.db.database import rehearsal
 from hub.store.leader.watch_checkpoint import checkpoint_rows, load_checkpoint
@@ -40,11 +42,18 @@ class Staging(Controller):
         self.searching = {workload.key: workload for workload in self._workload_cache if workload.search}
 
     def latest(self, key: Key) -> Workload | None:
+        """Of a workload or of its growth. `stage` takes either."""
+        return resizing.record_at(key, self._latest)
+
+    def _latest(self, key: Key) -> Workload | None:
         workload = self._staged.get(key) or self._workload_cache.get(key)
         return None if workload is None or workload.closed else workload
 
     def stage(self, workload: Workload, now: datetime) -> None:
-        old = self.latest(workload.key)
+        old = self._latest(Growth.workload_of(workload.key))
+        if old and old.key != workload.key:
+            workload = resizing.with_decision(old, workload, now)
+            self._dirty_set.workload_changed(old.key)
         self._index(old, None if workload.closed else workload)
         self._staged[workload.key] = workload
         self._changes.append(WorkloadChange(old, workload, now))

@@ -8,6 +8,7 @@ from hub.controllers.dispatch.edit_forwarder import EditForwarder
 from hub.controllers.dispatch.job_creation import JobCreator
 from hub.controllers.dispatch.job_release import JobReleaser
 from hub.controllers.dispatch.job_removal import JobRemover
+from hub.controllers.dispatch.job_resizer import JobResizer
 from hub.controllers.dispatch.pod_dispatcher import PodDispatcher
 from hub.controllers.dispatch.remote_workloads import RemoteWorkloadReconciler
 from hub.controllers.pods.log_keeper import LogKeeper
@@ -42,6 +43,7 @@ class WorkerReconciler:
         self._creator = JobCreator(context, session, rejections, self.queue)
         self._releaser = JobReleaser(context, session, rejections)
         self._edits = EditForwarder(session, context.manager_jobs, context.topics.notice)
+        self._resizer = JobResizer(context, session)
         self._remover = JobRemover(session, context.manager_jobs, rejections, logs, self.queue)
         self._pods = PodDispatcher(context, session, rejections, self.queue)
         self._remote_workloads = RemoteWorkloadReconciler(context, session, rejections)
@@ -51,7 +53,7 @@ class WorkerReconciler:
 
     def forget(self, key: Key) -> None:
         """Its attempt on this worker has ended."""
-        for step in (self._creator, self._releaser, self._edits, self._pods):
+        for step in (self._creator, self._releaser, self._edits, self._resizer, self._pods):
             step.forget(key)
 
     async def _act(self, key: Key) -> None:
@@ -90,6 +92,6 @@ class WorkerReconciler:
         if not await self._releaser.copy_references(workload, attempt, remote):
             return
         if remote.released:
-            await self._edits.forward(workload, remote)
+            await self._edits.forward(workload, await self._resizer.resize(workload, remote))
         else:
             await self._releaser.release(workload, attempt, remote)

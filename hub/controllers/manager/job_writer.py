@@ -14,6 +14,7 @@ from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.topics import Committed
 from hub.controllers.workers.connections import Connections
 from hub.errors import ClusterError
+from hub.jobs import elastic
 from hub.jobs.edits.reapply import BY_SERVER_SIDE_APPLY
 from hub.jobs.job import Job
 from hub.jobs.kind import Result
@@ -119,6 +120,8 @@ class JobWriter(Controller):
         grants = workload.reservation.grants() if workload.reservation else {}
         if not attempt.is_local:
             grants = {name: (pods, PodSetInfo()) for name, (pods, _) in grants.items()}
+        elif elastic.is_elastic(job):
+            grants = elastic.gated(grants, attempt.id)
         manifest = job.as_submitted()
         start(job.kind, manifest, attempt.id, grants)
         if (session := self._connections.session(attempt.worker)) and not session.can_release(workload):

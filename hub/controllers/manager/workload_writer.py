@@ -113,6 +113,8 @@ class WorkloadWriter(Controller):
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
             if job and follows_job and (changes := workload_spec.gate_changes(job, seen)):
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
+            if job and (changes := workload_spec.size_changes(workload, seen, job)):
+                seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
             if job and workload.state not in ENDED and (changes := workload_spec.owner_changes(job, seen)):
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
             if workload.timing.deactivation and seen.active:

@@ -5,7 +5,7 @@ fails: the worker may be older, or on its second attempt. The functions here yie
 that are a valid next step from the manager's current one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from hub.api import conditions, keys
@@ -15,7 +15,7 @@ from hub.api.model import Json
 from hub.api.resources import JOBS
 from hub.api.text import one_line
 from hub.api.validation.fields import Problem, Problems
-from hub.jobs.kind import Activity, JobKind, Outcomes, Result, Role
+from hub.jobs.kind import Activity, Elasticity, JobKind, Outcomes, Result, Role
 from hub.jobs.manifest import BOOLEANS, annotation, positive_integer
 from hub.jobs.paths import drop
 
@@ -37,6 +37,20 @@ def pods_at_once(spec: Json) -> int:
 
 def _resize(job: Json, role: str, pods: int) -> None:
     job["spec"] |= {"parallelism": pods} | ({"completions": pods} if _keeps_equal(job) else {})
+
+
+def _resize_running(copy: Json, job: Json, sizes: Mapping[str, int]) -> None:
+    """Kubernetes lets `completions` change only in an Indexed Job, and only to the value of `parallelism`."""
+    follows = job["spec"].get("completions") != copy["spec"].get("completions")
+    copy["spec"] |= {"parallelism": sizes["main"]} | ({"completions": sizes["main"]} if follows else {})
+
+
+def _hindrance(job: Json) -> str | None:
+    return f"a job with {keys.MIN_PARALLELISM} keeps its size" if annotation(job, keys.MIN_PARALLELISM) else None
+
+
+def _has_more_work(job: Json, copy: Json) -> bool:
+    return bool(job["spec"].get("completions", 0) > copy["spec"].get("completions", 0))
 
 
 def _activity(job: Json) -> Activity:
@@ -166,6 +180,7 @@ BATCH_JOB = JobKind(
     problems=_problems,
     has_had_pods=lambda status: any(map(status.get, _NEVER_FALL)),
     resize=_resize,
+    elasticity=Elasticity(_resize_running, _hindrance, _has_more_work),
     deadline="spec.activeDeadlineSeconds",
     live_fields=(
         "spec.activeDeadlineSeconds",

@@ -1,6 +1,6 @@
 """KubeRay's RayCluster and RayJob. The operator adds containers and pods that the manifest does not show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from datetime import datetime
 
@@ -9,7 +9,8 @@ from hub.api.model import Json
 from hub.api.resources import SERVICES, Resource
 from hub.api.text import one_line
 from hub.api.validation.fields import Problem, Problems
-from hub.jobs.kind import Activity, JobKind, Result, Role
+from hub.jobs import elastic
+from hub.jobs.kind import Activity, Elasticity, JobKind, Result, Role
 from hub.jobs.manifest import annotation
 from hub.jobs.paths import descend, drop, find
 from hub.jobs.signals import by_signals, copied, entries
@@ -37,7 +38,7 @@ def _replicas(group: Json) -> int:
     return int(min(wanted, find(group, "maxReplicas", wanted)))
 
 
-def _cluster_roles(job: Json, cluster: Json, *sidecars: Json) -> Iterator[Role]:
+def cluster_roles(job: Json, cluster: Json, *sidecars: Json) -> Iterator[Role]:
     head, *workers = groups(cluster)
     template = deepcopy(head.template)
     containers = template["spec"]["containers"]
@@ -79,7 +80,7 @@ def _at_least(container: Json, amounts: dict[str, str]) -> None:
 
 def _job_roles(job: Json) -> Iterator[Role]:
     spec, mode = job["spec"], find(job, "spec.submissionMode", "K8sJobMode")
-    yield from _cluster_roles(job, spec["rayClusterSpec"], *([_SUBMITTER] if mode == "SidecarMode" else []))
+    yield from cluster_roles(job, spec["rayClusterSpec"], *([_SUBMITTER] if mode == "SidecarMode" else []))
     if mode == "K8sJobMode":
         image = find(spec, "rayClusterSpec.headGroupSpec.template.spec.containers[0].image", "")
         default = {"spec": {"containers": [_SUBMITTER | {"image": image}], "restartPolicy": "Never"}}
@@ -94,6 +95,29 @@ def growth_problems(job: Json, path: str) -> Problems:
         if group.get("maxReplicas") != _replicas(group):
             why = "must equal replicas under enableInTreeAutoscaling, or the cluster could outgrow its quota"
             yield Problem(f"{path}.workerGroupSpecs[{index}].maxReplicas", why)
+
+
+def _cluster_problems(cluster: Json, old: Json | None) -> Problems:
+    """What an autoscaler adds to an elastic cluster waits for quota, like any other growth."""
+    if not elastic.is_asked_for(cluster) or elastic.why_not(RAY_CLUSTER, cluster):
+        yield from growth_problems(cluster, "spec")
+
+
+def _hindrance(cluster: Json) -> str | None:
+    is_remote = find(cluster, "spec.enableInTreeAutoscaling") and find(cluster, "spec.managedBy") == keys.MULTIKUEUE
+    return "its autoscaler would edit only the copy on the worker" if is_remote else None
+
+
+def _resize(copy: Json, cluster: Json, sizes: Mapping[str, int]) -> None:
+    originals = {group["groupName"]: group for group in entries(cluster, "spec.workerGroupSpecs")}
+    for group in entries(copy, "spec.workerGroupSpecs"):
+        replicas = sizes[group["groupName"].lower()] // max(1, find(group, "numOfHosts", 1))
+        if replicas == (0 if group.get("suspend") else _replicas(group)):
+            continue
+        bounds = min(replicas, find(group, "minReplicas", 0)), max(replicas, find(group, "maxReplicas", 0))
+        group |= {"replicas": replicas, "minReplicas": bounds[0], "maxReplicas": bounds[1]}
+        group["scaleStrategy"] = find(originals[group["groupName"]], "scaleStrategy", {})
+        drop(group, "suspend")
 
 
 def _job_problems(job: Json, old: Json | None) -> Problems:
@@ -113,7 +137,7 @@ def _exemption(job: Json) -> str | None:
     return "it runs on an existing RayCluster" if uses_another else None
 
 
-def _localize(copy: Json, path: str) -> None:
+def localize_groups(copy: Json, path: str) -> None:
     """A worker's queue would read `replicas` without its bounds, and also of a suspended group."""
     for group in entries(copy, f"{path}.workerGroupSpecs"):
         group["replicas"] = 0 if group.get("suspend") else _replicas(group)
@@ -121,7 +145,7 @@ def _localize(copy: Json, path: str) -> None:
 
 def _localize_job(copy: Json) -> None:
     """An operator can be set to delete the job itself, and not only its cluster, when the time to live is over."""
-    _localize(copy, "spec.rayClusterSpec")
+    localize_groups(copy, "spec.rayClusterSpec")
     drop(copy, "spec.deletionStrategy")
     copy["spec"]["ttlSecondsAfterFinished"] = _LONGEST_TTL
 
@@ -168,14 +192,15 @@ def _is_own_service(cluster: Json, kind: str, name: str) -> bool:
     return kind == SERVICES.kind and name in own
 
 
-RAY_CLUSTER = JobKind(
+RAY_CLUSTER: JobKind = JobKind(
     Resource("ray.io", "v1", "RayCluster", "rayclusters", namespaced=True),
-    find_roles=lambda job: _cluster_roles(job, job["spec"]),
+    find_roles=lambda job: cluster_roles(job, job["spec"]),
     activity=_cluster_activity,
     outcomes=by_signals(None, None),
     own_controller=_OPERATOR,
-    localize=lambda copy: _localize(copy, "spec"),
-    problems=lambda job, old: growth_problems(job, "spec"),
+    localize=lambda copy: localize_groups(copy, "spec"),
+    problems=_cluster_problems,
+    elasticity=Elasticity(_resize, _hindrance),
     provides=_is_own_service,
     cleans_up_with_a_job=True,
 )

@@ -28,6 +28,8 @@ _DROPPED = {
     keys.AS_SENT,
     keys.CREATED_SUSPENDED,
     keys.NO_EDITS,
+    keys.ELASTIC_JOB,
+    keys.SHRUNK_FOR,
     keys.GROUP_UID,
     keys.REMOTE_UID,
     keys.MANAGER_UID,

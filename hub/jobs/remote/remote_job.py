@@ -9,7 +9,7 @@ from hub.errors import InvalidObjectError
 from hub.jobs.edits.forwarding import live_values, record_of
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
-from hub.jobs.paths import descend, drop, find
+from hub.jobs.paths import descend, drop, find, put
 from hub.jobs.pods.requests import pod_requests
 from hub.jobs.remote.carried_metadata import carried
 from hub.jobs.remote.dropped_fields import dropped_fields
@@ -57,7 +57,9 @@ def release_patch(kind: JobKind, workload: str, *, queued: bool) -> Json:
         return kind.suspending(False) | {"metadata": {"annotations": {keys.RELEASED: "true"}}}
     # Kueue before v0.17.1 reads only the label.
     labels = {keys.PREBUILT_WORKLOAD: workload if fits_a_label(workload) else None}
-    return {"metadata": {"labels": labels, "annotations": {keys.PREBUILT_WORKLOAD: workload, keys.RELEASED: "true"}}}
+    patch = {"metadata": {"labels": labels, "annotations": {keys.PREBUILT_WORKLOAD: workload, keys.RELEASED: "true"}}}
+    # Kueue would never lift a suspension that it does not know. Its own still holds the job.
+    return put(patch, kind.suspend, False) if kind.kueues_suspend else patch
 
 
 def difference(sent: Json, stored: Job) -> str | None:

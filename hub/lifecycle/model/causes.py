@@ -47,6 +47,8 @@ class Reason(StrEnum):
     # It starts, runs and ends.
     ADMITTED = "Admitted"
     STARTED = "Started"
+    WAITING_TO_GROW = "WaitingToGrow"
+    SHRINKING = "Shrinking"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
     FAILED_TO_START = "FailedToStart"

@@ -13,7 +13,7 @@ from datetime import datetime
 from typing import ClassVar
 
 from hub.api.model import Json
-from hub.lifecycle.model.records import Attempt, Eviction, Reservation, ReservedStart, Search, State
+from hub.lifecycle.model.records import Attempt, Eviction, Growth, Reservation, ReservedStart, Search, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +67,7 @@ class Running(HoldsQuota):
     """Its attempt may have been released."""
 
     attempt: Attempt
+    growth: Growth | None = None
     state: ClassVar[State] = State.RUNNING
 
 

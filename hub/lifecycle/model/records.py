@@ -113,6 +113,15 @@ class PriorityClass:
 
 
 @dataclass(frozen=True, slots=True)
+class Pin:
+    """Where a job runs, which is where any more of its pods must go."""
+
+    worker: str
+    flavors: frozenset[tuple[str, str]]
+    """Each with the name of a pod set that has it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Demand:
     """What the workload asks for."""
 
@@ -128,6 +137,8 @@ class Demand:
     """Its `activeDeadlineSeconds`, to which its operator holds each attempt."""
     queue_seconds: int | None = None
     """How long its ClusterQueue lets one admission last. This does not change while it holds quota."""
+    pin: Pin | None = None
+    """Only a growth has one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +168,43 @@ class ReservedStart:
 
 
 @dataclass(frozen=True, slots=True)
+class Growth:
+    """The pods that a running elastic job asks for beyond its reservation. It is read from the job, and not stored."""
+
+    pod_sets: tuple[PodSet, ...]
+    since: datetime
+    state: State
+    """Pending or inadmissible."""
+    cause: Cause
+    reserved_start: ReservedStart | None = None
+
+    @staticmethod
+    def key_of(workload: Key) -> Key:
+        """By which it stands in the queue. No object can have this name."""
+        return Key(workload.namespace, f"{workload.name}/growth")
+
+    @staticmethod
+    def workload_of(key: Key) -> Key:
+        """From the key of a growth, or of a workload."""
+        return Key(key.namespace, key.name.removesuffix("/growth")) if "/" in key.name else key
+
+
+@dataclass(frozen=True, slots=True)
+class Shrinkage:
+    count: int
+    """How many pods are to stay."""
+    generation: int
+    """That of the job when it asked for this."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resized:
+    at: datetime
+    pod_seconds: float
+    """From the start of its attempt until then."""
+
+
+@dataclass(frozen=True, slots=True)
 class AssignedPodSet:
     pod_set: str
     count: int
@@ -173,6 +221,14 @@ class AssignedPodSet:
     topology: TopologyAssignment | None = None
     node_plan: PodSetInfo = PodSetInfo()
     """What brings its pods to the nodes that the hub has counted on."""
+    shrinkage: Shrinkage | None = None
+    """Until the other pods are gone, it is charged for all."""
+    resized: Resized | None = None
+    """The latest change of `count`."""
+
+    def pod_seconds(self, started_at: datetime, until: datetime) -> float:
+        latest = self.resized or Resized(started_at, 0)
+        return latest.pod_seconds + self.count * max(0, (until - latest.at).total_seconds())
 
     def at_full_size(self, pods: int, finished: int) -> "AssignedPodSet":
         """A job is admitted again without the pods that have finished. In its reservation they count, as reclaimed."""
@@ -196,6 +252,10 @@ class Reservation:
     def awaits_topology(self) -> bool:
         """Some pod set has a flavor with a Topology, and no domains yet."""
         return any(a.levels and a.topology is None and a.count > a.reclaimed for a in self.assignments)
+
+    @property
+    def was_resized(self) -> bool:
+        return any(a.resized or a.shrinkage for a in self.assignments)
 
     def held(self) -> dict[tuple[str, str], int]:
         """By flavor and resource."""

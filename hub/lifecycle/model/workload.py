@@ -26,6 +26,7 @@ from hub.lifecycle.model.records import (
     Attempt,
     Demand,
     Eviction,
+    Growth,
     Nomination,
     Outcome,
     PlacementFailure,
@@ -86,6 +87,10 @@ class Workload:
     @property
     def reserved_start(self) -> ReservedStart | None:
         return self.phase.reserved_start if isinstance(self.phase, Waiting) else None
+
+    @property
+    def growth(self) -> Growth | None:
+        return self.phase.growth if isinstance(self.phase, Running) else None
 
     @property
     def search(self) -> Search | None:

@@ -1,5 +1,7 @@
 """One pod of an attempt, and all of an attempt's pods at one moment."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -69,3 +71,7 @@ class PodReport:
     failure: Failure | None = None
     refusal: str | None = None
     """What the worker says of the pods that it does not let the job make."""
+
+    def live_by_pod_set(self, pod_sets: Sequence[str]) -> Counter[str]:
+        only = pod_sets[0] if len(pod_sets) == 1 else None
+        return Counter(only or pod.meta.labels.get(keys.POD_SET, "") for pod in self.live)

@@ -177,6 +177,8 @@ class WorkloadObject:
             return True  # It may be someone else's, in their spelling. An earlier one is always cleared first.
         if self.attempt:
             return attempt is not None and attempt.id == self.attempt
+        if reservation.was_resized:
+            return True  # Its job was not started before this showed its admission.
         shown, wanted = self.status()["admission"], admission_of(reservation)
         return bool(shown == wanted or without_topology(shown) == without_topology(wanted))
 

@@ -10,6 +10,7 @@ from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import WAITING, Outcome, State
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 
+_RUNS_WELL = (Reason.STARTED, Reason.WAITING_TO_GROW, Reason.SHRINKING)
 _WORTH_AN_EVENT = (
     Reason.NO_QUOTA,
     Reason.NO_WORKER,
@@ -30,7 +31,7 @@ class Notice:
 def notice_of(workload: Workload) -> Notice | None:
     state, cause, eviction = workload.state, workload.cause, workload.eviction
     if state is State.RUNNING:
-        return Notice(cause.reason is not Reason.STARTED, cause.reason, cause.message, 1)
+        return Notice(cause.reason not in _RUNS_WELL, cause.reason, cause.message, 1)
     if state is State.ADMITTED and not workload.job_kind:
         return Notice(False, "Admitted", cause.message)
     if state is State.STOPPING and eviction and eviction.outcome is not Outcome.DELETED and not eviction.withdrawn:

@@ -28,6 +28,7 @@ _REQUEUED = {
 }
 _STILL_PENDING = (Reason.BACKING_OFF, Reason.NAMESPACE_NOT_SELECTED)
 _MOST_CHECKS = 8
+_GROWING = "WaitingToGrow"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,10 @@ def workload_status(workload: Workload, seen: WorkloadObject, given: Circumstanc
         if given.with_readiness and workload.job_kind and (workload.admitted_at or draft.old("PodsReady")):
             draft.put("PodsReady", _readiness(workload.timing, draft.old("PodsReady")))
         _show_timing(draft, workload.timing)
+    if growth := workload.growth:
+        draft.put(_GROWING, Verdict(True, growth.cause.reason, growth.cause.message))
+    elif draft.old(_GROWING):
+        draft.put(_GROWING, Verdict(False, "NothingPending", "No more pods wait for quota"))
     if seen.deactivation and not seen.active:
         draft.status["conditions"] = [c for c in draft.status["conditions"] if c["type"] != "DeactivationTarget"]
     if workload.evictions:
@@ -105,6 +110,8 @@ class _Draft:
 
 def _show_reservation(draft: _Draft, workload: Workload, reservation: Reservation, given: Circumstances) -> None:
     status, attempt = draft.status, workload.live_attempt
+    if reservation.was_resized:
+        status["admission"] = admission_of(reservation)
     _show_topology(status.setdefault("admission", admission_of(reservation)), reservation)
     status.pop("resourceRequests", None)
     listed = [
@@ -125,8 +132,8 @@ def _show_reservation(draft: _Draft, workload: Workload, reservation: Reservatio
     elif draft.old("Admitted"):
         draft.put("Admitted", Verdict(False, "UnsatisfiedChecks", "The workload has not all checks ready"))
     reclaimable = [{"name": a.pod_set, "count": a.reclaimed} for a in reservation.assignments if a.reclaimed]
-    if reclaimable and workload.job_kind:
-        status["reclaimablePods"] = reclaimable
+    if workload.job_kind and (reclaimable or reservation.was_resized):
+        draft.set("reclaimablePods", reclaimable)
     if not workload.eviction:
         for type_ in filter(draft.old, ("Evicted", "Preempted")):
             draft.put(type_, Verdict(False, "QuotaReserved", reserved))

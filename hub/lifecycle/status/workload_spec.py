@@ -1,6 +1,7 @@
 """The Workload that the hub makes for a job."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import islice
 
 from hub.api import keys
@@ -69,6 +70,16 @@ def job_spec(demand: Demand, job: Job) -> Json:
         "podSets": [pod_set.to_json(job.kind.rank_label) for pod_set in job.pod_sets()],
         "maximumExecutionTimeSeconds": demand.max_seconds,
     }
+
+
+def size_changes(workload: Workload, seen: WorkloadObject, job: Job) -> Json:
+    """The pod sets of an elastic job have as many pods as have quota."""
+    if not (workload.reservation and workload.reservation.was_resized):
+        return {}
+    counts = {each.pod_set: each.count for each in workload.reservation.assignments}
+    pod_sets = tuple(replace(each, count=counts.get(each.name, each.count)) for each in seen.pod_sets)
+    listed = [each.to_json(job.kind.rank_label) for each in pod_sets]
+    return {} if pod_sets == seen.pod_sets else {"spec": {"podSets": listed}}
 
 
 def priority_changes(demand: Demand) -> Json:

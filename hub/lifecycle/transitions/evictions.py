@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
+from hub.jobs import elastic
 from hub.jobs.kind import Result
 from hub.jobs.kinds.pod import POD
 from hub.jobs.pod_groups.pod_job import PodJob
@@ -11,7 +12,7 @@ from hub.jobs.pods.claims import class_of
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Attempt, Demand, Eviction, Outcome, State
 from hub.lifecycle.model.workload import Workload
-from hub.lifecycle.transitions import admission_checks
+from hub.lifecycle.transitions import admission_checks, resizing
 from hub.lifecycle.transitions.deadlines import OUT_OF_TIME
 from hub.lifecycle.transitions.observation import Observation, Reachability, Rejection, Remote, Step
 
@@ -73,20 +74,32 @@ def _eviction(workload: Workload, seen: Observation, demand: Demand) -> Cause | 
         return Cause(Reason.JOB_CHANGED, "Its ResourceClaimTemplate now asks for more devices than it is charged for")
     if started and job and job.kind.runtimes:
         return seen.route.drain  # An edit to its runtime does not reach pods that are running.
-    counts = [[pod_set.count for pod_set in d.pod_sets] for d in (demand, workload.demand)]
-    if workload.job_kind and all(counts) and counts[0] != counts[1]:
-        return Cause(Reason.JOB_CHANGED, "The job's number of pods changed")
+    is_elastic = resizing.may_resize(workload, seen)
+    if cause := _new_size(workload, seen, demand, is_elastic=is_elastic):
+        return cause
     if job and not started and _pods_differ(workload, seen, demand):
         return Cause(Reason.JOB_CHANGED, "The job's pods changed before it started")
     if attempt and attempt.is_local and _requests_were_edited(workload, seen, demand):
         return Cause(Reason.JOB_CHANGED, "What the job's pods request changed")
     if job and not attempt and seen.route.obstacle and seen.route.obstacle.reason == Reason.WRONG_MANAGED_BY:
         return seen.route.obstacle
-    if job and started and workload.reservation and not isinstance(job, PodJob):
+    if job and started and workload.reservation and not (is_elastic or isinstance(job, PodJob)):
         granted = {assignment.pod_set: assignment.count for assignment in workload.reservation.assignments}
         if job.sizes() != granted:
             return Cause(Reason.JOB_CHANGED, "The job has another number of pods than it was admitted with")
     return seen.route.drain
+
+
+def _new_size(workload: Workload, seen: Observation, demand: Demand, *, is_elastic: bool) -> Cause | None:
+    if is_elastic and elastic.fell_short(seen.remote.job, seen.job):
+        return Cause(Reason.JOB_CHANGED, "The job ended on its worker before it had grown to all its completions")
+    counts = [[pod_set.count for pod_set in each.pod_sets] for each in (demand, workload.demand)]
+    if not (workload.job_kind and all(counts) and counts[0] != counts[1]):
+        return None
+    if not is_elastic:
+        return Cause(Reason.JOB_CHANGED, "The job's number of pods changed")
+    why = resizing.hindrance(workload, seen)
+    return Cause(Reason.JOB_CHANGED, f"The job has to start again at its new size, since {why}") if why else None
 
 
 def _pods_differ(workload: Workload, seen: Observation, demand: Demand) -> bool:

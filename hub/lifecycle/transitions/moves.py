@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, assert_never
 
 from hub.api.model import Json
+from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.lifecycle.model.causes import SEARCHING, Cause, Reason
 from hub.lifecycle.model.phases import (
     SUCCESSORS,
@@ -21,7 +22,17 @@ from hub.lifecycle.model.phases import (
     Stopping,
     Waiting,
 )
-from hub.lifecycle.model.records import Attempt, Eviction, Outcome, Reservation, ReservedStart, Search, State
+from hub.lifecycle.model.records import (
+    Attempt,
+    Eviction,
+    Growth,
+    Outcome,
+    Pin,
+    Reservation,
+    ReservedStart,
+    Search,
+    State,
+)
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import admission_checks, deadlines, starting_pods
 
@@ -154,7 +165,7 @@ def freeze(workload: Workload, cause: Cause) -> Workload:
         case Reserved() | Searching():
             return unreserve(workload, cause)
         case AdmittedWithoutJob() | Admitted() | Running() | Stopping() | Requeuing():
-            return replace(workload, cause=cause)
+            return replace(with_growth(workload, None) if workload.growth else workload, cause=cause)
         case Ended():
             return workload
         case unknown:
@@ -174,6 +185,28 @@ def with_search(workload: Workload, search: Search) -> Workload:
 def with_attempt(workload: Workload, attempt: Attempt) -> Workload:
     assert isinstance(workload.phase, Admitted | Running | Stopping)
     return replace(workload, phase=replace(workload.phase, attempt=attempt))
+
+
+def with_growth(workload: Workload, growth: Growth | None) -> Workload:
+    assert isinstance(workload.phase, Running)
+    return workload if growth == workload.growth else replace(workload, phase=replace(workload.phase, growth=growth))
+
+
+def pending_growth(workload: Workload) -> Workload | None:
+    """Its growth as a workload that waits, which is how the scheduler sees it. That record is never stored."""
+    if not (isinstance(phase := workload.phase, Running) and (growth := phase.growth)):
+        return None
+    flavors = frozenset((a.pod_set, charge.flavor) for a in phase.reservation.assignments for charge in a.charges)
+    pin = Pin(phase.attempt.worker, flavors)
+    return replace(
+        workload,
+        key=Growth.key_of(workload.key),
+        queued_at=growth.since,
+        demand=replace(workload.demand, pod_sets=growth.pod_sets, affinity=ClusterAffinity(), references=(), pin=pin),
+        phase=Waiting(growth.state, reserved_start=growth.reserved_start),
+        cause=growth.cause,
+        failed_placements=(),
+    )
 
 
 def _vacated(workload: Workload, ending: Eviction, now: datetime, remark: str = "") -> dict[str, Any]:

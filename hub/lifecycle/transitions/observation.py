@@ -1,5 +1,6 @@
 """Everything that the hub knows about one workload at one moment, apart from its own record."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -63,6 +64,8 @@ class Remote:
     """The attempt may have been released in a commit that the database has lost."""
     is_forgotten: bool = False
     """An operator has given up waiting for it to stop."""
+    ungated_pods: Mapping[str, int] | None = None
+    """Of an elastic job on the manager, by pod set."""
 
 
 @dataclass(frozen=True, slots=True)

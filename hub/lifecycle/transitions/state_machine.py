@@ -12,6 +12,7 @@ from typing import assert_never
 
 from hub.api import keys
 from hub.api.model import Json
+from hub.jobs import elastic
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity, Result
 from hub.jobs.kinds.pod import POD
@@ -37,7 +38,15 @@ from hub.lifecycle.model.records import (
 )
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.pod_faults import headline
-from hub.lifecycle.transitions import admission_checks, deadlines, moves, placement_failures, requeue, starting_pods
+from hub.lifecycle.transitions import (
+    admission_checks,
+    deadlines,
+    moves,
+    placement_failures,
+    requeue,
+    resizing,
+    starting_pods,
+)
 from hub.lifecycle.transitions.evictions import deletion_of, manager_result, reason_to_stop
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
 
@@ -83,6 +92,10 @@ def _interrupted(workload: Workload, seen: Observation, now: datetime) -> Worklo
         return updated
     if eviction := reason_to_stop(workload, seen, now):
         return moves.evict(workload, eviction, now)
+    if (updated := resizing.step(workload, seen, now)) != workload:
+        return updated
+    if resizing.is_under_way(workload, seen):
+        seen = replace(seen, activity=None)
     if (updated := _with_activity(workload, seen.activity, now)) != workload:
         return updated
     if eviction := starting_pods.failed_placement(workload, seen.remote, seen.limits.unscheduled_timeout, now):
@@ -203,6 +216,8 @@ def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload 
     # Deleting a job kills its pods, which can fail it. That is no verdict on the job.
     if remote is None or remote.result is None or (remote.meta.deleting and not remote.result.succeeded):
         return None
+    if elastic.fell_short(remote, seen.job):
+        return None
     result = Result(remote.result.succeeded, _cause_of_failure(seen.remote) or remote.result.message)
     return _finish(workload, result, now, remote, remote.status())
 
@@ -271,7 +286,8 @@ def _while_placed(workload: Workload, phase: Admitted | Running, seen: Observati
         return moves.release(workload, attempt, now) if _may_start(attempt, seen) else workload
     if seen.remote.reach is not Reachability.CONNECTED:
         return workload
-    return replace(workload, cause=starting_pods.how_it_runs(workload, attempt, seen.remote.pod_report, now))
+    running = starting_pods.how_it_runs(workload, attempt, seen.remote.pod_report, now)
+    return replace(workload, cause=resizing.cause_of(workload, running))
 
 
 def _may_start(attempt: Attempt, seen: Observation) -> bool:

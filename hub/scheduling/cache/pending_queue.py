@@ -17,7 +17,7 @@ from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.remote.remote_job import fits_a_label
 from hub.lifecycle.model.causes import Reason
-from hub.lifecycle.model.records import Surcharge
+from hub.lifecycle.model.records import Pin, Surcharge
 from hub.lifecycle.model.workload import Workload
 
 NO_TIME_LIMIT = 100 * 365 * 86400
@@ -52,6 +52,7 @@ class EquivalenceClass:
     affinity: ClusterAffinity
     ran_on: str | None
     surcharges: tuple[Surcharge, ...]
+    pin: Pin | None = None
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -104,6 +105,7 @@ def bucket_of(workload: Workload, *, may_preempt: bool) -> Bucket:
         if workload.attempt and workload.attempt.started_at and not workload.attempt.is_local
         else None,
         workload.surcharges,
+        workload.demand.pin,
     )
     return Bucket(equivalence_class, Key(workload.key.namespace, workload.demand.local_queue))
 

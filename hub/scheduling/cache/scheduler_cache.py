@@ -10,8 +10,9 @@ from dataclasses import dataclass, field, replace
 from hub.api.resources import Key
 from hub.config import AdmissionFairSharing
 from hub.lifecycle.model.causes import Reason
-from hub.lifecycle.model.records import ENDED, ReservedStart, State
+from hub.lifecycle.model.records import ENDED, Growth, ReservedStart, State
 from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.transitions.moves import pending_growth
 from hub.scheduling.cache.admitted import AdmittedWorkload, AdmittedWorkloads, EvictionOrder
 from hub.scheduling.cache.pending_queue import (
     Bucket,
@@ -74,6 +75,8 @@ class SchedulerCache:
         if subject := new or old:
             self._move_in_queue(subject.key, spot)
             self._reserve_start(subject.key, new.reserved_start if new and spot else None)
+            if (old and old.growth) or (new and new.growth):
+                self._queue_growth(Growth.key_of(subject.key), pending_growth(new) if new else None)
         if before == after:
             return
         if before:
@@ -130,6 +133,10 @@ class SchedulerCache:
             return None
         times = self._preempted[workload.cluster_queue or ""][workload.key]
         return bucket_of(workload, may_preempt=times < MOST_PREEMPTIONS), sort_key_of(workload)
+
+    def _queue_growth(self, key: Key, growth: Workload | None) -> None:
+        self._move_in_queue(key, spot := self._spot(growth))
+        self._reserve_start(key, growth.reserved_start if growth and spot else None)
 
     def _reserve_start(self, key: Key, start: ReservedStart | None) -> None:
         if self.reserved_starts.get(key) == start:

@@ -11,7 +11,7 @@ from hub.api.quantity import UNIT
 from hub.jobs.pods.constraints import for_devices
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.causes import Reason
-from hub.lifecycle.model.records import AssignedPodSet, Charge
+from hub.lifecycle.model.records import AssignedPodSet, Charge, Pin
 from hub.scheduling.config.policy import ClusterQueue, Flavor, Group, Slot
 from hub.scheduling.quota.preemption.preemptor import Preemptor
 from hub.scheduling.quota.snapshot import Snapshot
@@ -33,7 +33,7 @@ class Choice(NamedTuple):
 
 
 class FlavorSearch:
-    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, preemptor: Preemptor) -> None:
+    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, preemptor: Preemptor, pin: Pin | None = None) -> None:
         self.miss = ""
         """Why the first pod set that found no free flavor did not."""
         self._cohort_usage = snapshot.cohort_usage
@@ -46,6 +46,7 @@ class FlavorSearch:
             snapshot.policy.fair_strategies and rules.reclaim != "Never"
         )
         self._ignores_undeclared = snapshot.policy.ignores_undeclared
+        self._pin = pin
         self._steps = 0
 
     def choices(self, pod_sets: Sequence[PodSet], so_far: Choice = Choice()) -> Iterator[Choice]:
@@ -89,7 +90,8 @@ class FlavorSearch:
         rules, partial = self._queue.fungibility, so_far.assignments[-1]
         passed: list[tuple[tuple[int, ...], Choice]] = []
         causes: list[str] = []
-        for flavor in group.flavors:
+        flavors = self._flavors_for(pod_set, group)
+        for flavor in flavors:
             self._steps += 1
             if self._steps > _MOST_STEPS:
                 break
@@ -113,16 +115,23 @@ class FlavorSearch:
             choice = Choice(
                 (*so_far.assignments[:-1], extended), {**so_far.charges, **needed}, so_far.short or bool(cause)
             )
-            mode, level = (_FIT, 0) if len(group.flavors) == 1 else self._mode(needed, short=bool(cause))
+            mode, level = (_FIT, 0) if len(flavors) == 1 else self._mode(needed, short=bool(cause))
             if mode != _WAIT and (rules.stop_to_borrow or not level) and (rules.stop_to_preempt or mode == _FIT):
-                if len(causes) == len(group.flavors):
+                if len(causes) == len(flavors):
                     self._missed(pod_set, causes)
                 yield choice
             else:
                 passed.append(((mode == _WAIT, level, mode) if rules.prefer_preemption else (mode, level), choice))
-        if len(causes) == len(group.flavors):
+        if len(causes) == len(flavors):
             self._missed(pod_set, causes)
         yield from (choice for _, choice in sorted(passed, key=lambda entry: entry[0]))
+
+    def _flavors_for(self, pod_set: PodSet, group: Group) -> Sequence[Flavor]:
+        if (pin := self._pin) is None:
+            return group.flavors
+        if not (own := [flavor for flavor in group.flavors if (pod_set.name, flavor.name) in pin.flavors]):
+            self._missed(pod_set, ["the flavor that its pods have is no longer in the ClusterQueue"])
+        return own
 
     def _wrong_topology(self, pod_set: PodSet, partial: AssignedPodSet, group: Group, flavor: Flavor) -> str | None:
         if not group.has_topology:

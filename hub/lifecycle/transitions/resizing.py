@@ -1,0 +1,208 @@
+"""Brings the reservation of a running elastic job to the size that the job asks for.
+
+More pods wait in the queue as a `Growth`, which the scheduler sees as a pending workload that must get the job's own
+worker and flavors. The quota of fewer pods is freed only once those pods are gone.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+
+from hub.api import quantity
+from hub.api.quantity import UNIT
+from hub.api.resources import Key
+from hub.jobs import elastic
+from hub.jobs.elastic import Sizes
+from hub.jobs.pods.pod_sets import PodSet
+from hub.lifecycle.model.causes import QUEUED, Cause, Reason
+from hub.lifecycle.model.phases import Running
+from hub.lifecycle.model.records import AssignedPodSet, Attempt, Growth, Resized, Shrinkage, State
+from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.transitions import moves
+from hub.lifecycle.transitions.observation import Observation, Reachability
+
+_OTHER_QUEUE = Cause(Reason.CLUSTER_QUEUE_NOT_FOUND, "Its LocalQueue now leads to another ClusterQueue")
+
+
+def may_resize(workload: Workload, seen: Observation) -> bool:
+    attempt, job = workload.live_attempt, seen.job
+    has_started = isinstance(workload.phase, Running) and attempt and job and job.running_attempt == attempt.id
+    return bool(has_started and job and elastic.is_elastic(job))
+
+
+def hindrance(workload: Workload, seen: Observation) -> str | None:
+    """Why one that `may_resize` has to start again all the same, in order to get the size that it asks for."""
+    attempt, job, remote, held, wanted = workload.live_attempt, seen.job, seen.remote, _held(workload), _wanted(seen)
+    assert attempt and job and workload.reservation
+    if wanted.keys() != held.keys():
+        return "its pod sets are no longer the same"
+    if any(each.topology for each in workload.reservation.assignments):
+        return "its pods are placed in a Topology"
+    if seen.route.checks and any(wanted[name] > held[name] for name in held):
+        return "more pods have to pass the admission checks of its queue"
+    if attempt.is_local:
+        return None if job.sizes() == wanted and elastic.gates_its_pods(job) else "it was started without gates"
+    if attempt.queued:
+        return f"worker {attempt.worker} has a queue of its own"
+    if remote.reach is not Reachability.CONNECTED or remote.job is None:
+        return None
+    if not (remote.can_release and remote.pod_report):
+        return f"the hub may not patch it and watch its pods on worker {attempt.worker}"
+    fits = remote.job.released and elastic.can_take(remote.job, job, wanted)
+    return None if fits else f"its copy on worker {attempt.worker} cannot take that size"
+
+
+def is_under_way(workload: Workload, seen: Observation) -> bool:
+    """Its status then counts other pods than those that it has quota for, so it says nothing of readiness."""
+    attempt = workload.live_attempt
+    running = seen.job if attempt and attempt.is_local else seen.remote.job
+    return bool(running and may_resize(workload, seen) and running.sizes() != _held(workload))
+
+
+def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
+    """For one that has no reason to stop."""
+    phase = workload.phase
+    if not (isinstance(phase, Running) and seen.job):
+        return workload
+    is_resizing = phase.growth or any(each.shrinkage for each in phase.reservation.assignments)
+    if not (is_resizing or may_resize(workload, seen)) or (wanted := _wanted(seen)).keys() != _held(workload).keys():
+        return workload
+    live, assignments = _live_pods(phase.attempt, seen, wanted), []
+    for assignment in phase.reservation.assignments:
+        name = assignment.pod_set
+        # More than it has quota for, as after a restore of the database. They are charged, and not stopped.
+        count = max(assignment.count, _in_use(phase.attempt, seen, live).get(name, 0))
+        shrinkage = _shrinkage(assignment, count, wanted[name], seen.job.meta.generation)
+        if shrinkage and shrinkage == assignment.shrinkage and _has_shrunk(phase.attempt, seen, name, shrinkage, live):
+            count, shrinkage = shrinkage.count, None
+        assignments.append(replace(_at_size(workload, assignment, count, now), shrinkage=shrinkage))
+    workload = _with_assignments(workload, tuple(assignments))
+    return moves.with_growth(workload, _growth(workload, seen, wanted, now))
+
+
+def told_sizes(workload: Workload) -> Sizes:
+    """How many pods it may have."""
+    assignments = workload.reservation.assignments if workload.reservation else ()
+    return {each.pod_set: each.shrinkage.count if each.shrinkage else each.count for each in assignments}
+
+
+def cause_of(workload: Workload, running: Cause) -> Cause:
+    """`running` is what it would be told otherwise."""
+    if running.reason is not Reason.STARTED:
+        return running
+    if growth := workload.growth:
+        pods = sum(each.count for each in growth.pod_sets)
+        return Cause(Reason.WAITING_TO_GROW, f"{running.message}. It waits to grow by {pods}: {growth.cause.message}")
+    if pods := sum(_held(workload).values()) - sum(told_sizes(workload).values()):
+        return Cause(Reason.SHRINKING, f"{running.message}. It shrinks by {pods}, and keeps their quota until then")
+    return running
+
+
+# The scheduler's view.
+
+
+def record_at(key: Key, records: Callable[[Key], Workload | None]) -> Workload | None:
+    """The key may be that of a growth."""
+    workload = records(own := Growth.workload_of(key))
+    return workload if own == key or workload is None else moves.pending_growth(workload)
+
+
+def with_decision(workload: Workload, decided: Workload, now: datetime) -> Workload:
+    """Takes in the next record of its `pending_growth`."""
+    assert workload.growth and workload.reservation
+    if decided.reservation is None:
+        growth = replace(workload.growth, cause=decided.cause, reserved_start=decided.reserved_start)
+        return moves.with_growth(workload, growth)
+    more = {each.pod_set: each.count for each in decided.reservation.assignments}
+    assignments = tuple(
+        _at_size(workload, each, each.count + more.get(each.pod_set, 0), now)
+        for each in workload.reservation.assignments
+    )
+    # Room is kept on the worker for as long as a job's pods are not ready.
+    timing = workload.timing
+    timing = (
+        replace(timing, pods_ready=False, readiness_changed_at=now, unseen_seconds=0) if timing.pods_ready else timing
+    )
+    return moves.with_growth(replace(_with_assignments(workload, assignments), timing=timing), None)
+
+
+def _held(workload: Workload) -> Sizes:
+    return {each.pod_set: each.count for each in workload.reservation.assignments} if workload.reservation else {}
+
+
+def _wanted(seen: Observation) -> Sizes:
+    return {each.name: each.count for each in seen.demand.pod_sets} if seen.demand else {}
+
+
+def _live_pods(attempt: Attempt, seen: Observation, wanted: Sizes) -> Sizes | None:
+    if attempt.is_local:
+        return seen.remote.ungated_pods
+    report = seen.remote.pod_report
+    return report.live_by_pod_set(list(wanted)) if report else None
+
+
+def _in_use(attempt: Attempt, seen: Observation, live: Sizes | None) -> Sizes:
+    return (live or {}) if attempt.is_local else seen.remote.job.sizes() if seen.remote.job else {}
+
+
+def _shrinkage(assignment: AssignedPodSet, count: int, wanted: int, generation: int) -> Shrinkage | None:
+    if wanted >= count:
+        return None
+    known = assignment.shrinkage
+    return known if known and known.count == wanted else Shrinkage(wanted, generation)
+
+
+def _has_shrunk(attempt: Attempt, seen: Observation, name: str, shrinkage: Shrinkage, live: Sizes | None) -> bool:
+    if live is None or live.get(name, 0) > shrinkage.count:
+        return False
+    copy = seen.remote.job
+    is_told = copy and copy.sizes().get(name) == shrinkage.count and elastic.shrunk_for(copy) >= shrinkage.generation
+    return attempt.is_local or bool(is_told)
+
+
+def _one_pod(workload: Workload, assignment: AssignedPodSet) -> PodSet:
+    """As it was admitted, and with what its worker adds."""
+    pod_set = next(each for each in workload.demand.pod_sets if each.name == assignment.pod_set)
+    if not assignment.count:
+        return replace(pod_set, count=1)
+    charges = tuple((c.resource, c.amount // assignment.count) for c in assignment.charges if c.resource != "pods")
+    return replace(pod_set, count=1, requests=quantity.plus(pod_set.requests, assignment.added), charges=charges)
+
+
+def _at_size(workload: Workload, assignment: AssignedPodSet, count: int, now: datetime) -> AssignedPodSet:
+    if count == assignment.count:
+        return assignment
+    assert workload.live_attempt
+    each = {"pods": UNIT} | dict(_one_pod(workload, assignment).charges)
+    return replace(
+        assignment,
+        count=count,
+        charges=tuple(replace(c, amount=each.get(c.resource, 0) * count) for c in assignment.charges),
+        reclaimed=max(0, assignment.reclaimed - max(0, assignment.count - count)),
+        added=assignment.added if count else (),
+        resized=Resized(now, assignment.pod_seconds(workload.live_attempt.started_at or now, now)),
+    )
+
+
+def _with_assignments(workload: Workload, assignments: tuple[AssignedPodSet, ...]) -> Workload:
+    assert workload.reservation
+    if assignments == workload.reservation.assignments:
+        return workload
+    counts = {each.pod_set: each.count for each in assignments}
+    pod_sets = tuple(replace(each, count=counts[each.name]) for each in workload.demand.pod_sets)
+    resized = moves.with_reservation(workload, replace(workload.reservation, assignments=assignments))
+    return replace(resized, demand=replace(workload.demand, pod_sets=pod_sets))
+
+
+def _growth(workload: Workload, seen: Observation, wanted: Sizes, now: datetime) -> Growth | None:
+    assert workload.reservation
+    short = (each for each in workload.reservation.assignments if wanted[each.pod_set] > each.count)
+    pod_sets = tuple(replace(_one_pod(workload, each), count=wanted[each.pod_set] - each.count) for each in short)
+    if not pod_sets:
+        return None
+    known, route = workload.growth, seen.route
+    since = known.since if known else now  # Asking for another number costs it no place.
+    if obstacle := route.obstacle or (None if route.cluster_queue == workload.cluster_queue else _OTHER_QUEUE):
+        return Growth(pod_sets, since, State.INADMISSIBLE, obstacle)
+    stands = known and known.pod_sets == pod_sets and known.state is State.PENDING
+    return known if stands else Growth(pod_sets, since, State.PENDING, QUEUED)
