@@ -26,7 +26,7 @@ class _Protocol(asyncio.StreamReaderProtocol):
         self._former = former
 
     def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
+        super().connection_lost(None)  # Given the error, the reader would drop what it has not handed out yet.
         self._former.connection_lost(None)
 
 
@@ -35,6 +35,10 @@ class RawConnection:
         self.reader = asyncio.StreamReader(CHUNK)
         protocol = _Protocol(self.reader, transport.get_protocol())
         transport.set_protocol(protocol)
+        # If a socket ends while its reader is paused, uvloop drops what it has not decrypted yet, which would be the
+        # end of a command's output. With these limits it reads no further until that is handed on.
+        if limit_undecrypted := getattr(transport, "set_read_buffer_limits", None):
+            limit_undecrypted(high=1, low=0)
         protocol.connection_made(transport)
         self._writer = asyncio.StreamWriter(transport, protocol, self.reader, asyncio.get_running_loop())
 

@@ -15,6 +15,7 @@ _PING_SECONDS = 10
 class WebSocket:
     def __init__(self, connection: aiohttp.ClientWebSocketResponse) -> None:
         self._connection = connection
+        self._has_heard = False
 
     async def send(self, message: bytes) -> None:
         """A connection that has ended is for the reader to notice, which may still have messages to read."""
@@ -27,13 +28,19 @@ class WebSocket:
             async for message in self._connection:
                 if message.type is aiohttp.WSMsgType.BINARY:
                     yield message.data
+                    self._has_heard = True
 
     async def keep_alive(self) -> None:
-        """No answer is awaited, since it queues behind whatever the program in the pod has not read yet."""
+        """No answer is awaited, since it queues behind whatever the program in the pod has not read yet.
+
+        It pings only in silence. A server that has sent all and closed would answer with a reset, which drops the rest.
+        """
         with suppress(aiohttp.ClientError, OSError):
             while True:
+                self._has_heard = False
                 await asyncio.sleep(_PING_SECONDS)
-                await self._connection.ping()
+                if not self._has_heard:
+                    await self._connection.ping()
 
 
 @asynccontextmanager

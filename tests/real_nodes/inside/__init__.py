@@ -1,0 +1,1 @@
+"""Tests that enter running pods. They share one hub and one web server."""
