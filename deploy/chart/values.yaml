@@ -32,6 +32,13 @@ config:
 
 logLevel: info
 
+# Workers as Nodes of the manager, and their pods on them (docs/virtual-nodes.md).
+virtualNodes:
+  # The same as config.virtualNodes.enable.
+  enable: false
+  # For the upgrade that switches them off: the hub keeps the rights that it needs to remove them.
+  keepRights: false
+
 # false leaves out the CRDs and the namespace, as for `helm template | kubectl delete`.
 crds: true
 

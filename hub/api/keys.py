@@ -66,6 +66,11 @@ IMAGES_AS_SENT = f"{HUB}/images-as-sent"
 RELEASE_GATE = f"{HUB}/release"
 """The scheduling gate that a remote Pod has until it is released."""
 
+VIRTUAL_NODE = f"{HUB}/virtual-node"
+"""On the Node that stands for a worker: a label, a taint, and an annotation with the worker's name."""
+STAND_IN = f"{HUB}/stand-in"
+"""A label on a pod of the manager that stands in for a job's pod on a worker."""
+
 SUBMITTER = f"{HUB}/submitter"
 SUBMISSION = f"{HUB}/submission"
 """A label on a job that came from the backlog."""

@@ -53,6 +53,9 @@ def up(
         bool, typer.Option("--real-nodes", help="Run pods for real, with kubelets and containerd.")
     ] = False,
     manager_nodes: Annotated[int, typer.Option(min=0, help="Real nodes for the manager, to run the chart on.")] = 0,
+    virtual_nodes: Annotated[
+        bool, typer.Option("--virtual-nodes", help="Show the workers as Nodes of the manager, with their pods.")
+    ] = False,
     hub: Annotated[bool, typer.Option(help="Install and run the manager's hub, and register the workers.")] = True,
     load: Annotated[bool, typer.Option("--load", help="Keep the fleet busy with the jobs of made-up teams.")] = False,
     kubernetes: Annotated[Kubernetes, typer.Option(help="The version of every cluster.")] = Kubernetes.NEWEST,
@@ -65,7 +68,7 @@ def up(
     from hub.sandbox import control
     from hub.sandbox.kueue_manifests import read
 
-    config.load(config_file)
+    settings, _ = config.load(config_file)
     if not kueue_workers and (kueue or kueue_manifests):
         raise SandboxError("--kueue and --kueue-manifests are for Kueue workers; add --kueue-workers 1")
     if kueue_manifests:
@@ -83,6 +86,7 @@ def up(
         kubernetes=kubernetes,
         real_nodes=real_nodes,
         manager_nodes=manager_nodes,
+        virtual_nodes=virtual_nodes or settings.virtual_nodes.enable,
     )
     _describe(control.up(directory, shape))
 
@@ -158,6 +162,7 @@ def _describe(sandbox: Sandbox) -> None:
     ]
     if sandbox.shape.hub:
         lines += ["  kubectl get multikueueclusters,localqueues"]
+        lines += ["  kubectl get nodes,pods -o wide"] * sandbox.shape.virtual_nodes
         # The examples ask for more CPUs than a real node, which has the host's, is likely to have.
         if sandbox.workers and not sandbox.shape.real_nodes:
             lines += [f"  kubectl apply -f {shlex.quote(str(shipped('examples')))}"]

@@ -53,7 +53,8 @@ def install(
     from hub.jobs.registry import JobKinds
 
     settings, _ = config.load(config_file)
-    endpoint, kinds = Endpoint.of(settings.namespace, url), JobKinds(settings)
+    endpoint = Endpoint.of(settings.namespace, url).with_virtual_nodes(settings.virtual_nodes)
+    kinds = JobKinds(settings)
     served = [kind for kind in ALL_KINDS if settings.offers.enable or kind not in OFFER_KINDS]
     groups = [group for group in user_groups or [apply.EVERYONE] if group != "none"]
     _step_by_step(kubeconfig, context, lambda manager: apply.install(manager, endpoint, kinds, served, groups))

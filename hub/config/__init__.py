@@ -14,6 +14,7 @@ from hub.config.settings import (
     OnWorkerLost,
     Quantity,
     ResourceRules,
+    VirtualNodeSettings,
     WaitForPodsReady,
     duration,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "ResourceRules",
     "Section",
     "StatusTest",
+    "VirtualNodeSettings",
     "WaitForPodsReady",
     "duration",
     "in_effect",

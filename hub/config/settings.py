@@ -213,6 +213,15 @@ class Offers(Section):
     update_threshold_percent: Annotated[float, Field(ge=0, le=100)] = 5
 
 
+class VirtualNodeSettings(Section):
+    enable: bool = False
+    address: Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9:]([-a-z0-9.:]*[a-z0-9])?$")] | None = None
+    port: Annotated[int, Field(ge=1, lt=2**16)] | None = None
+
+    def port_beside(self, https_port: int) -> int:
+        return self.port or https_port + 1
+
+
 class KeptLogs(Section):
     enable: bool = True
     max_bytes: Annotated[int, Field(ge=0, le=2**24)] = 2**16
@@ -254,6 +263,7 @@ class Config(Section):
     admission_fair_sharing: AdmissionFairSharing = AdmissionFairSharing()
     object_retention_policies: Retention = Retention()
     offers: Offers = Offers()
+    virtual_nodes: VirtualNodeSettings = VirtualNodeSettings()
     pod_security: PodSecurity = PodSecurity()
     history: History = History()
     backlog: Backlog = Backlog()

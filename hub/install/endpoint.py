@@ -2,11 +2,13 @@
 
 import base64
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import urlsplit
 
 from hub.api.model import DNS_SUBDOMAIN, Json
+from hub.config import VirtualNodeSettings
+from hub.controllers.virtual_nodes.node import SERVICE_PORT
 from hub.errors import ConfigError
 
 NAME = "federation-hub"
@@ -28,6 +30,8 @@ class Endpoint:
     namespace: str
     host: str | None = None
     port: int = 443
+    kubelet_port: int | None = None
+    """Of the virtual Nodes, if there are any."""
 
     @classmethod
     def of(cls, namespace: str, url: str | None) -> Self:
@@ -44,6 +48,10 @@ class Endpoint:
             f"--url must have the form https://HOST:PORT, with a DNS name or an IPv4 address, not {url!r}"
         )
 
+    def with_virtual_nodes(self, settings: VirtualNodeSettings) -> Self:
+        listening_at = self.port if self.host else HTTPS_PORT
+        return replace(self, kubelet_port=settings.port_beside(listening_at) if settings.enable else None)
+
     @property
     def hosts(self) -> list[str]:
         """The names that the hub's certificate must cover."""
@@ -57,10 +65,11 @@ class Endpoint:
     def service_spec(self) -> Json:
         """An aggregated API is reached only through a Service, so a hub outside gets one that names its host."""
         port = {"name": "https", "port": self.port}
+        kubelet = [{"name": SERVICE_PORT, "port": self.kubelet_port}] if self.kubelet_port else []
         if self.host:
-            return {"type": "ExternalName", "externalName": self.host, "ports": [port]}
+            return {"type": "ExternalName", "externalName": self.host, "ports": [port, *kubelet]}
         selector = {"app.kubernetes.io/name": NAME}
-        return {"type": "ClusterIP", "selector": selector, "ports": [port | {"targetPort": HTTPS_PORT}]}
+        return {"type": "ClusterIP", "selector": selector, "ports": [port | {"targetPort": HTTPS_PORT}, *kubelet]}
 
     def client_config(self, path: str, authority: bytes | None) -> Json:
         trust = trusting(authority)

@@ -10,6 +10,8 @@ from hub.api import keys, resources
 from hub.api.aggregated import reports
 from hub.api.meta import Meta
 from hub.api.resources import Key, Resource
+from hub.controllers.virtual_nodes.node import LEASE_NAMESPACE
+from hub.controllers.virtual_nodes.removal import remove_nodes
 from hub.errors import NotFoundError
 from hub.install.apply import redirect_conversion
 from hub.install.endpoint import Endpoint, leads_to_the_hub
@@ -19,7 +21,6 @@ from hub.kube import kueue
 from hub.kube.client import Cluster
 from hub.kube.patches import without_finalizer
 
-_ADMISSION = resources.VALIDATING_WEBHOOKS.group
 # The hub loses its rights first, so that it can put nothing back.
 _INSTALLED = (
     resources.DEPLOYMENTS,
@@ -28,8 +29,8 @@ _INSTALLED = (
     resources.MUTATING_WEBHOOKS,
     resources.VALIDATING_WEBHOOKS,
     resources.API_SERVICES,
-    Resource(_ADMISSION, "v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
-    Resource(_ADMISSION, "v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
+    resources.ADMISSION_POLICY_BINDINGS,
+    resources.ADMISSION_POLICIES,
     Resource("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets", namespaced=True),
     Resource("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies", namespaced=True),
     Resource("monitoring.coreos.com", "v1", "ServiceMonitor", "servicemonitors", namespaced=True),
@@ -58,9 +59,11 @@ async def uninstall(manager: Cluster, namespace: str) -> AsyncIterator[str]:
         for found in await manager.listed(resource, "", {"labelSelector": f"{keys.INSTALLED}=true"}):
             meta = Meta.of(found)
             is_kueues = resource is resources.API_SERVICES and not leads_to_the_hub(found["spec"])
-            if meta.namespace in ("", namespace, resources.KUBE_SYSTEM.name) and not is_kueues:
+            if meta.namespace in ("", namespace, resources.KUBE_SYSTEM.name, LEASE_NAMESPACE) and not is_kueues:
                 await manager.delete(resource, meta)
                 yield f"deleted {resource.kind} {meta.key}"
+    async for step in remove_nodes(manager):
+        yield step
     # Kueue's CRDs, applied over these, name a Service and could not take a URL out.
     for resource, crd in calls_to_the_hub(Endpoint(namespace), None):
         if resource is resources.CRDS:
@@ -68,7 +71,7 @@ async def uninstall(manager: Cluster, namespace: str) -> AsyncIterator[str]:
     if await kueue.webhooks(manager):
         yield "left the finalizers to Kueue, whose webhooks are in place"
         return
-    for resource in _WITH_FINALIZERS:
+    for resource in (*_WITH_FINALIZERS, resources.PODS):
         if freed := await _drop_finalizers(manager, resource):
             yield f"took the finalizer off {freed} {resource.plural}"
 
@@ -77,14 +80,15 @@ async def _drop_finalizers(manager: Cluster, resource: Resource) -> int:
     """With nobody to take them off, they would keep a deleted job's Workload, and its namespace, for ever."""
     if not await manager.serves(resource):
         return 0
-    held = [meta async for each in manager.each(resource) if keys.IN_USE in (meta := Meta.of(each)).finalizers]
+    finalizer = keys.MANAGED if resource is resources.PODS else keys.IN_USE
+    held = [meta async for each in manager.each(resource) if finalizer in (meta := Meta.of(each)).finalizers]
     for meta in held:
-        await _drop_finalizer(manager, resource, meta)
+        await _drop_finalizer(manager, resource, meta, finalizer)
     return len(held)
 
 
 @replanned
-async def _drop_finalizer(manager: Cluster, resource: Resource, seen: Meta) -> None:
+async def _drop_finalizer(manager: Cluster, resource: Resource, seen: Meta, finalizer: str) -> None:
     if (meta := await manager.metadata(resource, seen.key)) and meta.uid == seen.uid:
         with suppress(NotFoundError):
-            await manager.patch(resource, meta, without_finalizer(meta, keys.IN_USE))
+            await manager.patch(resource, meta, without_finalizer(meta, finalizer))

@@ -24,7 +24,8 @@ from hub.sandbox.real_nodes.namespaces import check_kernel
 from hub.sandbox.real_nodes.tools import Tools
 
 # Below the range that the kernel gives to outgoing connections, which could take a port before its server does.
-_PORTS = range(15000, 32000)
+# Every other one, since a hub with virtual nodes also listens on the one after its HTTPS port.
+_PORTS = range(15000, 32000, 2)
 _ANSWER_SECONDS = 120
 
 
@@ -140,9 +141,10 @@ def _start_supervisor(sandbox: Sandbox, owner: list[str]) -> None:
 def free_ports(count: int) -> list[int]:
     ports: list[int] = []
     for port in random.sample(_PORTS, len(_PORTS)):
-        with socket.socket() as probe:
+        with socket.socket() as probe, socket.socket() as beside:
             try:
                 probe.bind((LOOPBACK, port))
+                beside.bind((LOOPBACK, port + 1))
             except OSError:
                 continue
         ports.append(port)

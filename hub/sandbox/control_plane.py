@@ -25,7 +25,7 @@ _CONTROLLERS = (
     "ttl-after-finished-controller",
 )
 _CONTROLLERS_OF_SERVICES = ("deployment-controller", "replicaset-controller", "statefulset-controller")
-_CONTROLLERS_FOR_REAL_NODES = (
+_CONTROLLERS_OF_NODES = (
     "daemonset-controller",
     "disruption-controller",
     "endpoints-controller",
@@ -92,7 +92,8 @@ def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
         "--requestheader-extra-headers-prefix=X-Remote-Extra-",
         f"--proxy-client-cert-file={pki / 'proxy.crt'}",
         f"--proxy-client-key-file={pki / 'proxy.key'}",
-        f"--kubelet-certificate-authority={pki / 'ca.crt'}",
+        # The manager is as kubeadm makes it: it takes a kubelet's own certificate, and so the hub's.
+        *[f"--kubelet-certificate-authority={pki / 'ca.crt'}"] * (name != MANAGER),
         f"--kubelet-client-certificate={pki / 'kubelet-client.crt'}",
         f"--kubelet-client-key={pki / 'kubelet-client.key'}",
         # This etcd is too old for it: every watch without a resourceVersion would fail.
@@ -108,7 +109,7 @@ def _node_flags(sandbox: Sandbox, name: str) -> list[str]:
         return [
             f"--advertise-address={addresses.GATEWAY}",
             f"--egress-selector-config-file={sandbox.egress_selector(name)}",
-            "--kubelet-preferred-address-types=InternalIP",
+            "--kubelet-preferred-address-types=InternalIP,Hostname",
         ]
     return [
         f"--advertise-address={LOOPBACK}",
@@ -124,12 +125,13 @@ def controllers(sandbox: Sandbox, name: str) -> list[Program]:
     shared = [f"--kubeconfig={sandbox.kubeconfig(name)}", *_CLIENT]
     runs_jobs = name == MANAGER or sandbox.shape.run_jobs
     has_real_nodes = bool(sandbox.shape.real_node_names(name))
+    has_nodes = has_real_nodes or (name == MANAGER and sandbox.shape.virtual_nodes)
     enabled = ",".join(
         [
             *_CONTROLLERS,
             *["job-controller"] * runs_jobs,
             *_CONTROLLERS_OF_SERVICES * (name == MANAGER or has_real_nodes),
-            *_CONTROLLERS_FOR_REAL_NODES * has_real_nodes,
+            *_CONTROLLERS_OF_NODES * has_nodes,
         ]
     )
     manager = [
@@ -140,7 +142,7 @@ def controllers(sandbox: Sandbox, name: str) -> list[Program]:
     manager.append(f"--service-account-private-key-file={sandbox.authority.parent / 'accounts.key'}")
     manager.append(f"--root-ca-file={sandbox.authority}")
     programs = [Program(f"{name}-controller-manager", manager, environment=_GO)]
-    if runs_jobs and (name != MANAGER or has_real_nodes):
+    if runs_jobs and (name != MANAGER or has_nodes):
         scheduler = [str(sandbox.programs / "kube-scheduler"), *shared]
         programs.append(Program(f"{name}-scheduler", scheduler, environment=_GO))
     return programs

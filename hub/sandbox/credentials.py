@@ -12,6 +12,7 @@ from hub.sandbox.real_nodes import addresses
 
 HUB_USER = "federation-hub"
 FRONT_PROXY = "front-proxy"
+KUBELET_CLIENT = "apiserver-kubelet-client"
 _LIFETIME = timedelta(days=365)
 
 
@@ -23,7 +24,7 @@ def write_credentials(sandbox: Sandbox) -> None:
     identities: dict[str, Identity] = {
         "ca": authority,
         "server": issue(authority, "apiserver", _LIFETIME, [LOOPBACK, "localhost", *addresses.SERVER_NAMES]),
-        "kubelet-client": issue(authority, "apiserver-kubelet-client", _LIFETIME),
+        "kubelet-client": issue(authority, KUBELET_CLIENT, _LIFETIME),
         "proxy-ca": proxy_authority,
         "proxy": issue(proxy_authority, FRONT_PROXY, _LIFETIME),
         "accounts": new_authority("service accounts", _LIFETIME),

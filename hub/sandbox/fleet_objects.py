@@ -2,18 +2,20 @@
 
 import base64
 
+from hub import config
 from hub.api import keys, quantity, resources
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Resource
-from hub.install.worker_role import worker_role
-from hub.jobs.registry import JobKinds
-from hub.sandbox.credentials import HUB_USER
-from hub.sandbox.layout import Sandbox
+from hub.install.worker_role import exec_rule, worker_role
+from hub.jobs.registry import OPT_IN, JobKinds, framework_of
+from hub.sandbox.credentials import HUB_USER, KUBELET_CLIENT
+from hub.sandbox.layout import Sandbox, Shape
 from hub.sandbox.simulated_nodes.nodes import CAPACITY
 
 NAME = "sandbox"
 QUEUED_WORKER_ROLE = "multikueue"
+_PODS_ROLE = "sandbox-pods"
 
 Objects = list[tuple[Resource, Json]]
 
@@ -42,17 +44,37 @@ def _queued_worker_role() -> Json:
     return new_object(resources.CLUSTER_ROLES, QUEUED_WORKER_ROLE, rules=rules)
 
 
-def account_objects(kinds: JobKinds, *, queued: bool) -> Objects:
-    """The rights of the manager's account on a worker."""
-    role = _queued_worker_role() if queued else worker_role(kinds)
-    rbac, name = resources.CLUSTER_ROLES.group, role["metadata"]["name"]
-    binding = named(
+def _binding(role: str, user: str, name: str = "") -> tuple[Resource, Json]:
+    rbac = resources.CLUSTER_ROLES.group
+    return named(
         resources.CLUSTER_ROLE_BINDINGS,
-        name,
-        roleRef={"apiGroup": rbac, "kind": "ClusterRole", "name": name},
-        subjects=[{"apiGroup": rbac, "kind": "User", "name": HUB_USER}],
+        name or role,
+        roleRef={"apiGroup": rbac, "kind": "ClusterRole", "name": role},
+        subjects=[{"apiGroup": rbac, "kind": "User", "name": user}],
     )
-    return [(resources.CLUSTER_ROLES, role), binding]
+
+
+def account_objects(kinds: JobKinds, shape: Shape, *, queued: bool) -> Objects:
+    """The rights of the manager's account on a worker. A plain one has them for whatever a hub may switch on later."""
+    roles = [_queued_worker_role() if queued else worker_role(kinds)]
+    if not queued:
+        roles.append(new_object(resources.CLUSTER_ROLES, _PODS_ROLE, rules=_opt_in_rules()))
+    elif shape.real_nodes or shape.virtual_nodes:
+        rules = [exec_rule(), rule(resources.POD_LOGS, "get")]
+        roles.append(new_object(resources.CLUSTER_ROLES, _PODS_ROLE, rules=rules))
+    bindings = [_binding(role["metadata"]["name"], HUB_USER) for role in roles]
+    return [*((resources.CLUSTER_ROLES, role) for role in roles), *bindings]
+
+
+def _opt_in_rules() -> list[Json]:
+    opted_in = config.parse({"integrations": {"frameworks": list(map(framework_of, OPT_IN))}}, "the sandbox")[0]
+    rules: list[Json] = worker_role(JobKinds(opted_in), allows_exec=True)["rules"]
+    return rules
+
+
+def kubelet_client_objects() -> Objects:
+    """The right of the manager's API server to call a kubelet that checks, as every installer grants it."""
+    return [_binding("system:kubelet-api-admin", KUBELET_CLIENT, KUBELET_CLIENT)]
 
 
 def queue_objects(nodes: int, **settings: object) -> Objects:

@@ -13,17 +13,32 @@ from hub import config
 from hub.api.resources import PODS
 from hub.install.apply import install
 from hub.install.endpoint import Endpoint
+from hub.jobs.kinds.ray_service import RAY_SERVICE
 from hub.jobs.registry import DEFAULT_KINDS, JobKinds, framework_of
 from hub.kube.client import Cluster
+from hub.kube.patches import patched
 from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
 from hub.sandbox.processes import Processes, Program
 
 
 def _worker_config(sandbox: Sandbox, name: str) -> str:
-    """A worker's queue takes Pods too, in case the manager sends any."""
+    """A worker's queue takes Pods and RayServices too, in case the manager sends any."""
     file = sandbox.directory / f"{name}-config.yaml"
-    frameworks = [framework_of(each) for each in (*(kind.resource for kind in DEFAULT_KINDS), PODS)]
+    frameworks = [
+        framework_of(each) for each in (*(kind.resource for kind in DEFAULT_KINDS), PODS, RAY_SERVICE.resource)
+    ]
     file.write_text(yaml.safe_dump({"integrations": {"frameworks": frameworks}}))
+    return str(file)
+
+
+def _manager_config(sandbox: Sandbox) -> str | None:
+    given = sandbox.shape.hub_config
+    if not sandbox.shape.virtual_nodes:
+        return given
+    document = config.read_document(Path(given)) if given else {}
+    assert isinstance(document, dict)
+    file = sandbox.directory / f"{MANAGER}-config.yaml"
+    file.write_text(yaml.safe_dump(patched(document, {"virtualNodes": {"enable": True}})))
     return str(file)
 
 
@@ -32,7 +47,7 @@ class Hub:
         self._sandbox = sandbox
         self._name = name
         self._cluster = cluster
-        self._file = sandbox.shape.hub_config if name == MANAGER else _worker_config(sandbox, name)
+        self._file = _manager_config(sandbox) if name == MANAGER else _worker_config(sandbox, name)
         settings = config.load(Path(self._file) if self._file else None)[0]
         self.namespace, self.kinds = settings.namespace, JobKinds(settings)
 

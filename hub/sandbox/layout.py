@@ -52,6 +52,8 @@ class Shape:
     """Whether the workers' nodes are real kubelets, and not simulated."""
     manager_nodes: int = 0
     """Real ones, for the hub's own pods."""
+    virtual_nodes: bool = False
+    """Whether the workers are Nodes of the manager, which then has the controllers that act on Nodes."""
     longest_token_hours: int = 0
     """A cap on the lifetime of ServiceAccounts' tokens, as EKS and GKE have. 0 is none."""
 

@@ -111,7 +111,9 @@ class Supervisor:
             await queue.start(self._processes)
         if name in self._real_nodes:
             await self._real_nodes[name].start()
-        if name != MANAGER:
+        if name == MANAGER:
+            await _apply(cluster, fleet_objects.kubelet_client_objects())
+        else:
             await self._equip_worker(name)
         # Pods are refused until the controller manager has made this account.
         await _until(cluster, resources.SERVICE_ACCOUNTS, Key("default", "default"))
@@ -119,7 +121,7 @@ class Supervisor:
     async def _equip_worker(self, name: str) -> None:
         cluster, nodes = self._clusters[name], self._sandbox.shape.nodes
         queued = name in self._sandbox.queued_workers
-        await _apply(cluster, fleet_objects.account_objects(self._kinds, queued=queued))
+        await _apply(cluster, fleet_objects.account_objects(self._kinds, self._sandbox.shape, queued=queued))
         for number in () if name in self._real_nodes else range(1, nodes + 1):
             await register_node(cluster, f"{name}-node{number}", self._sandbox.kubelet_port(name))
         if queued:

@@ -1,4 +1,4 @@
-"""The hub's two listening sockets."""
+"""The hub's listening sockets."""
 
 import asyncio
 import ssl

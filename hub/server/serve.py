@@ -29,6 +29,8 @@ from hub.kube.credentials.kubeconfig import connect_worker
 from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.server.aggregated import Authorizer
 from hub.server.backlog import routes as backlog
+from hub.server.kubelet.routes import kubelet_app
+from hub.server.kubelet.tls import KubeletTls
 from hub.server.limits import MOST_HEADERS, sharing_a_budget
 from hub.server.listeners import Address, listening
 from hub.server.operations import Operations
@@ -106,6 +108,8 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
     async with asyncio.TaskGroup() as tasks:
         if tls:  # First, since listing may need conversion, which an expired certificate would block.
             tasks.create_task(_keep_running(tls.keep_current))
+        if tls and options.config.virtual_nodes.enable:
+            tasks.create_task(_keep_running((await _serve_kubelet(options, manager, config_cache, stack)).keep_current))
         await _open(config_cache, manager)
         tasks.create_task(_keep_running(config_cache.follow))
         if Role.LEADER in options.roles:
@@ -133,6 +137,19 @@ async def _serve_api(
     ]
     app = _https_app(jobs, PodWebhook(manager, config_cache), ParentWebhook(manager, config_cache), aggregated)
     await stack.enter_async_context(listening(app, options.https, tls.context, options.shutdown_delay))
+    return tls
+
+
+async def _serve_kubelet(
+    options: Options, manager: Cluster, config_cache: ConfigCache, stack: AsyncExitStack
+) -> KubeletTls:
+    tls = KubeletTls(manager, options.config.namespace)
+    await tls.open()
+    database, clusters = Database(options.database_url, checks_connections=True), Clusters(manager, config_cache)
+    for opened in (database, clusters):
+        stack.push_async_callback(opened.close)
+    address = options.https._replace(port=options.config.virtual_nodes.port_beside(options.https.port))
+    await stack.enter_async_context(listening(kubelet_app(manager, database, clusters), address, tls.context))
     return tls
 
 

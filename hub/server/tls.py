@@ -28,11 +28,13 @@ from hub.kube.informer import Informer
 
 log = structlog.get_logger()
 
-_AUTHENTICATION = "extension-apiserver-authentication"
+AUTHENTICATION = "extension-apiserver-authentication"
 # A GitOps agent that replaces a webhook configuration takes the authority out of it.
 _CHECK_SECONDS = 60
 _RETRY_SECONDS = 5
 _CONFLICT_SECONDS = 1
+# Webhook calls bring no certificate. One that is shown must be the front proxy's.
+_IF_SHOWN = ssl.CERT_OPTIONAL
 
 
 @dataclass(frozen=True)
@@ -68,13 +70,13 @@ class Tls:
             FrontProxy.of,
             self._notice,
             namespace="kube-system",
-            fields=f"metadata.name={_AUTHENTICATION}",
+            fields=f"metadata.name={AUTHENTICATION}",
         )
         self._trust = Trust(manager, namespace)
         self.announced = asyncio.Event()
         """Set once the API server has been given the authority, as far as this replica is able to."""
         self.front_proxy = FrontProxy()
-        self.context = _context()
+        self.context = server_context(_IF_SHOWN)
         self.context.sni_callback = self._use_current
         self._current = self.context
 
@@ -115,19 +117,15 @@ class Tls:
         secret = self._secret.named(SECRET_NAME)
         if secret is None:
             raise ConfigError(f"the manager has no Secret {self._namespace}/{SECRET_NAME}")
-        certificate, context = ServingCertificate.of(secret), _context()
-        proxy = self._proxy.named(_AUTHENTICATION) or FrontProxy()
+        certificate, context = ServingCertificate.of(secret), server_context(_IF_SHOWN)
+        proxy = self._proxy.named(AUTHENTICATION) or FrontProxy()
         try:
-            # OpenSSL takes a certificate only from a file.
-            with tempfile.TemporaryDirectory() as directory:
-                pem = Path(directory, "server.pem")
-                pem.write_bytes(certificate.server.certificate + certificate.server.key)
-                context.load_cert_chain(pem)
+            use_certificate(context, certificate.server.certificate, certificate.server.key)
             if proxy.authority:
                 context.load_verify_locations(cadata=proxy.authority)
         except ssl.SSLError as error:
             raise ConfigError(
-                f"cannot use the Secret {SECRET_NAME} or the ConfigMap {_AUTHENTICATION}: {error}"
+                f"cannot use the Secret {SECRET_NAME} or the ConfigMap {AUTHENTICATION}: {error}"
             ) from None
         self._current, self.front_proxy = context, proxy
         return Meta.of(secret), certificate
@@ -162,10 +160,18 @@ class Tls:
             log.info("renewed the certificate", until=renewed.server.parsed.not_valid_after_utc.isoformat())
 
 
-def _context() -> ssl.SSLContext:
+def use_certificate(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+    """OpenSSL takes one only from a file."""
+    with tempfile.TemporaryDirectory() as directory:
+        pem = Path(directory, "server.pem")
+        pem.write_bytes(certificate + b"\n" + key)
+        # With no password given, OpenSSL would ask the terminal for that of an encrypted key.
+        context.load_cert_chain(pem, password="")
+
+
+def server_context(client_certificate: ssl.VerifyMode) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    # Webhook calls bring no certificate. One that is shown must be the front proxy's.
-    context.verify_mode = ssl.CERT_OPTIONAL
+    context.verify_mode = client_certificate
     # Kubernetes trusts whatever is in the file, also an intermediate authority without its root.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     # A resumed session would skip that check.

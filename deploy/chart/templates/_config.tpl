@@ -6,6 +6,9 @@
 {{- $config = fromYaml $config -}}
 {{- with $config.Error }}{{ fail (printf "config is not a YAML mapping: %s" .) }}{{ end -}}
 {{- end -}}
+{{- if .Values.virtualNodes.enable -}}
+{{- $config = mergeOverwrite (deepCopy $config) (dict "virtualNodes" (dict "enable" true)) -}}
+{{- end -}}
 {{- toYaml $config -}}
 {{- end -}}
 
@@ -16,6 +19,16 @@
 {{/* Empty if not. */}}
 {{- define "hub.takesOffers" -}}
 {{- if dig "enable" true ((include "hub.givenConfig" . | fromYaml).offers | default dict) }}true{{ end -}}
+{{- end -}}
+
+{{/* Empty if not. */}}
+{{- define "hub.hasVirtualNodes" -}}
+{{- if ((include "hub.givenConfig" . | fromYaml).virtualNodes | default dict).enable }}true{{ end -}}
+{{- end -}}
+
+{{- define "hub.kubeletPort" -}}
+{{- $https := ternary .Values.ports.https .Values.service.port (empty .Values.service.externalName) -}}
+{{- ((include "hub.givenConfig" . | fromYaml).virtualNodes | default dict).port | default (add1 $https) | int -}}
 {{- end -}}
 
 {{- define "hub.kinds" -}}

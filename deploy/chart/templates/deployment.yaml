@@ -88,6 +88,9 @@ spec:
           ports:
             - {name: https, containerPort: {{ .Values.ports.https }}}
             - {name: http, containerPort: {{ .Values.ports.http }}}
+            {{- if and $servesApi (include "hub.hasVirtualNodes" .) }}
+            - {name: kubelet, containerPort: {{ include "hub.kubeletPort" . }}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

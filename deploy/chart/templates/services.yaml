@@ -7,12 +7,17 @@ spec:
   {{- if .Values.service.externalName }}
   type: ExternalName
   externalName: {{ quote .Values.service.externalName }}
-  ports: [{name: https, port: {{ .Values.service.port }}}]
+  ports:
+    - {name: https, port: {{ .Values.service.port }}}
   {{- else }}
   type: ClusterIP
   selector:
     app.kubernetes.io/name: federation-hub
-  ports: [{name: https, port: {{ .Values.service.port }}, targetPort: https}]
+  ports:
+    - {name: https, port: {{ .Values.service.port }}, targetPort: https}
+  {{- end }}
+  {{- if include "hub.hasVirtualNodes" . }}
+    - {name: kubelet, port: {{ include "hub.kubeletPort" . }}}
   {{- end }}
 ---
 apiVersion: v1
@@ -51,7 +56,7 @@ spec:
       - {key: app.kubernetes.io/name, operator: In, values: [federation-hub, federation-hub-leader]}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: https}]
+    - ports: [{port: https}{{ if include "hub.hasVirtualNodes" . }}, {port: kubelet}{{ end }}]
       from: {{ .Values.networkPolicy.apiServer | default nil | required "networkPolicy.apiServer must say where the API server's calls come from" | toJson }}
     - ports: [{port: http}]
       from: {{ toJson .Values.networkPolicy.metrics }}

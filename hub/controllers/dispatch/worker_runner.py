@@ -17,6 +17,7 @@ from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.topics import Committed
+from hub.controllers.virtual_nodes.stand_ins import StandIns
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.session import WorkerSession
 
@@ -30,6 +31,7 @@ class WorkerRunner(Controller):
         self._collector = context.use(GarbageCollector)
         for used_by_reconcilers in (ReferenceCopier, FleetLimits, Rush):
             context.use(used_by_reconcilers)
+        self._stand_ins = context.use(StandIns) if self._config.virtual_nodes.enable else None
         self._rejections = RejectionReporter(context)
         self._reconcilers: dict[str, WorkerReconciler] = {}
         self._ungaters: dict[str, Ungater] = {}
@@ -49,6 +51,8 @@ class WorkerRunner(Controller):
                 tasks.create_task(reconciler.queue.run())
                 tasks.create_task(logs.run())
                 tasks.create_task(make_rounds(session, self._workload_cache, self._topics.worker_changed))
+                if self._stand_ins:
+                    tasks.create_task(self._stand_ins.serve(session))
                 await stamp_on_worker(session, self._manager_jobs)
                 await self._next_commit()
                 await self._collector.remove_stale(session)

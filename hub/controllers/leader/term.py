@@ -35,6 +35,7 @@ from hub.controllers.reporting.queue_metrics import QueueMetrics
 from hub.controllers.reporting.rollups import Rollups
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged
+from hub.controllers.virtual_nodes.nodes import VirtualNodes
 from hub.controllers.workers.token_renewal import TokenRenewal
 
 log = structlog.get_logger()
@@ -63,6 +64,7 @@ CONTROLLERS: tuple[type[Controller], ...] = (
     ReservationStatus,
     WorkerStatus,
     PendingSnapshots,
+    VirtualNodes,
     # Capacity
     Offers,
     Lending,

@@ -16,6 +16,7 @@ from hub.controllers.manager.events import Events
 from hub.controllers.runtime.controller import Context
 from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.runtime.work_queue import WorkQueue
+from hub.controllers.virtual_nodes.nodes import VirtualNodes
 from hub.controllers.workers.connections import Connections
 from hub.errors import ClusterError
 from hub.jobs.pod_groups.member import TERMINATION_TARGET, Member
@@ -53,6 +54,7 @@ class PodWriter:
         self._workload_cache = context.workload_cache
         self._connections = context.use(Connections)
         self._events = context.use(Events)
+        self._virtual_nodes = context.use(VirtualNodes)
         self._rejections = rejections
         self._queue = queue
 
@@ -127,6 +129,8 @@ class PodWriter:
             notes = _started(attempt, job) | {keys.REMOTE_UID: copy.meta.uid}
             member = await self._patch(member, {"metadata": {"annotations": notes}})
         if copy and not copy.meta.deleting:
+            if copy.phase != "Pending":  # First, since a tool asks for the log as soon as it sees the phase.
+                member = await self._virtual_nodes.bind(member, attempt.worker)
             await self._mirror(workload.key, member, copy)
         elif (copy is None or copy.has_ended) and workload.state is State.RUNNING and not worker.job.meta.deleting:
             await self._delete(member, Cause(Reason.REMOTE_JOB_DELETED, f"It was deleted on worker {attempt.worker}"))

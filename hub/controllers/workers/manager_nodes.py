@@ -25,7 +25,13 @@ class ManagerNodes(Controller):
         super().__init__(context)
         self._device_quotas = self._config.resources.device_quotas
         self.nodes = WorkerNodes(
-            self._manager, self._dirty_set, lambda _: False, self._device_quotas, lambda _: None, counts_room=True
+            self._manager,
+            self._dirty_set,
+            lambda _: False,
+            self._device_quotas,
+            lambda _: None,
+            counts_room=True,
+            skips_virtual=self._config.virtual_nodes.enable,
         )
         self.nodes.gating = Gating.ALWAYS
         self.unusable: Unusable | None = Unusable("the hub is reading its nodes", is_undecided=True)

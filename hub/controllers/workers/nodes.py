@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from hub import clock
-from hub.api import quantity
+from hub.api import keys, quantity
 from hub.api.annotations import NodeShape
 from hub.api.meta import controller_of
 from hub.api.model import Json
@@ -45,6 +45,7 @@ class WorkerNodes:
         on_claim_changed: Callable[[Key], None],
         *,
         counts_room: bool,
+        skips_virtual: bool = False,
     ) -> None:
         """Unless it `counts_room`, only claims are watched. `on_claim_changed` hears of the pod that owns one."""
         self.inventory = Inventory()
@@ -64,13 +65,15 @@ class WorkerNodes:
         """The owners that may have fewer pods on nodes than they hold quota for."""
         self._lingering = LingeringPods()
         self._listed: tuple[float, Counter[str]] | None = None
-        self.nodes = Informer(cluster, NODES, Node.of, self._node_changed)
+        real_nodes, real_pods = (f"!{label}" if skips_virtual else "" for label in (keys.VIRTUAL_NODE, keys.STAND_IN))
+        self.nodes = Informer(cluster, NODES, Node.of, self._node_changed, labels=real_nodes)
         self.pods = Informer(
             cluster,
             PODS,
             self._read_pod,
             self._pod_changed,
             index=lambda pod: pod.owners,
+            labels=real_pods,
             fields=_UNFINISHED,
         )
 

@@ -58,7 +58,7 @@ class Logs:
             except ClusterError as error:
                 raise failure(web.HTTPBadGateway, problem_with(attempt["worker"], error)) from None
             if chunks:
-                return await _relayed(request.http, chunks)
+                return await relayed_log(request.http, chunks)
         return web.Response(body=(await self._kept(request, attempt, container, lines)).encode(), headers=_HEADERS)
 
     async def _kept(self, request: UserRequest, attempt: Json, container: Container, lines: int | None) -> str:
@@ -80,7 +80,7 @@ def _named(request: UserRequest, listed: list[Container]) -> Container:
     raise failure(web.HTTPNotFound, f'the attempt has no container "{name}" in a pod "{pod}"')
 
 
-async def _relayed(request: web.Request, chunks: AsyncGenerator[bytes, None]) -> web.StreamResponse:
+async def relayed_log(request: web.Request, chunks: AsyncGenerator[bytes, None]) -> web.StreamResponse:
     """If the worker breaks off, so does this, or the reader would take the log for complete."""
     response = web.StreamResponse(headers=_HEADERS)
 

@@ -1,0 +1,1 @@
+"""Shows each worker as a Node of the manager, and the pods that run there as pods of that Node."""
