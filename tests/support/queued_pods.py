@@ -29,7 +29,7 @@ def pod(name, namespace, command="exit 0", *, queue="queue", requests=None, labe
 
 
 @contextmanager
-def switched_on(fleet, settings=CONFIG):
+def switched_on(fleet, settings=CONFIG, *, no_patch_on=()):
     """As an admin would: webhooks, rights on every cluster, and a restart. `settings` is the default meanwhile."""
     kinds, hub = JobKinds(config.parse(settings, "the test")[0]), fleet.hub
     file = fleet.sandbox.directory / "opted-in.yaml"
@@ -37,8 +37,10 @@ def switched_on(fleet, settings=CONFIG):
     with ExitStack() as stack:
         _grant(stack, fleet.manager, chart.hub_rules(settings))
         for name, worker in fleet.workers.items():
-            for_pods = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["create", "patch", "delete"]}]
-            _grant(stack, worker, for_pods if name in fleet.sandbox.queued_workers else worker_role(kinds)["rules"])
+            verbs = ["create", "delete"] + ["patch"] * (name not in no_patch_on)  # Kueue's guide grants no patch.
+            narrow = [{"apiGroups": [""], "resources": ["pods"], "verbs": verbs}]
+            narrow += [rule for rule in worker_role(kinds)["rules"] if rule["resources"] == ["rayservices"]]
+            _grant(stack, worker, narrow if name in fleet.sandbox.queued_workers else worker_role(kinds)["rules"])
         stack.callback(_install, fleet)
         _install(fleet, "--config", file)
         stack.callback(setattr, hub, "base_config", hub.base_config)

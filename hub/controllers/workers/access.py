@@ -27,7 +27,6 @@ from hub.api.resources import (
 )
 from hub.errors import ClusterError
 from hub.jobs.kind import JobKind
-from hub.jobs.kinds.pod import POD
 from hub.jobs.pods import references
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
@@ -111,8 +110,6 @@ _FOR_DEVICES = [
 
 
 def _for_kind(kind: JobKind) -> list[Right]:
-    if kind is POD:  # Its copy is made with a gate, which only a patch can lift.
-        return _always("list watch get create patch delete", PODS, "no queued Pod can run there")
     return [
         *_always("list watch get create", kind.resource, "no such job can run there"),
         *_always("patch", kind.resource, _ONE_STEP),
