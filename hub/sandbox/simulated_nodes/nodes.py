@@ -121,7 +121,9 @@ class Kubelet:
         exits: list[int] = []
         try:
             await self._report(meta, pod_status.running(pod, started))
-            if await life.reaches(max(script.seconds for script in scripts)):
+            # A kubelet would start its containers again and again, so such a pod never ends by itself.
+            is_endless = pod["spec"]["restartPolicy"] == "Always"
+            if await life.reaches(math.inf if is_endless else max(script.seconds for script in scripts)):
                 exits = [script.status for script in scripts]
         finally:
             _note(self._ends, meta, {"exit": max(exits, default=KILLED)})
