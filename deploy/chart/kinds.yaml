@@ -57,6 +57,12 @@ queued:
   plural: rayclusters
   framework: ray.io/raycluster
   runtimes: []
+- group: ray.io
+  version: v1
+  plural: rayservices
+  framework: ray.io/rayservice
+  runtimes: []
+  optIn: true
 - group: workload.codeflare.dev
   version: v1beta2
   plural: appwrappers

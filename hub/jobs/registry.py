@@ -14,6 +14,7 @@ from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.kinds.configured import configured
 from hub.jobs.kinds.jobset import JOB_SET
 from hub.jobs.kinds.pod import POD
+from hub.jobs.kinds.ray_service import RAY_SERVICE
 from hub.jobs.kinds.trainjob import train_job
 
 MOST_ANCESTORS = 10
@@ -21,7 +22,7 @@ MOST_ANCESTORS = 10
 POD_PARENTS = (DEPLOYMENTS, STATEFUL_SETS, LEADER_WORKER_SETS)
 """Their controllers run on the manager, and what is queued is the Pods that those make."""
 
-OPT_IN = (PODS, *POD_PARENTS, Resource("ray.io", "v1", "RayService", "rayservices", namespaced=True))
+OPT_IN = (PODS, *POD_PARENTS, RAY_SERVICE.resource)
 """These are queued only if `integrations.frameworks` names them."""
 
 _FOR_LATER = (*OPT_IN, replace(kubeflow.MPI_JOB.resource, version="v1"))
@@ -29,7 +30,7 @@ _FOR_LATER = (*OPT_IN, replace(kubeflow.MPI_JOB.resource, version="v1"))
 
 def _built_in(runtimes: Runtimes) -> tuple[JobKind, ...]:
     trainers = (kubeflow.PYTORCH_JOB, kubeflow.TF_JOB, kubeflow.XGBOOST_JOB, kubeflow.PADDLE_JOB, kubeflow.JAX_JOB)
-    others = (kubeflow.MPI_JOB, train_job(runtimes), ray.RAY_JOB, ray.RAY_CLUSTER, APP_WRAPPER)
+    others = (kubeflow.MPI_JOB, train_job(runtimes), ray.RAY_JOB, ray.RAY_CLUSTER, RAY_SERVICE, APP_WRAPPER)
     return (BATCH_JOB, JOB_SET, *trainers, *others)
 
 
@@ -81,13 +82,6 @@ class JobKinds:
     def queues_pods_of(self, framework: str | None) -> bool:
         return any(framework_of(each) == framework for each in self.pod_frameworks)
 
-    def why_not_queued(self, group: str, version: str, kind: str) -> str:
-        why = f"the hub does not queue a {version} {kind}"
-        for each in OPT_IN:
-            if (each.group, each.version, each.kind) == (group, version, kind):
-                return f"{why} until an admin adds {framework_of(each)} to integrations.frameworks"
-        return why
-
     def of(self, owner: Owner | None) -> JobKind | None:
         """Never Pod: what a Pod makes, such as a Spark driver's executors, does not run on that Pod's quota."""
         kind = self.find(owner.api_version.rpartition("/")[0], owner.kind) if owner else None
@@ -95,3 +89,11 @@ class JobKinds:
 
 
 DEFAULT_KINDS = JobKinds(Config())
+
+
+def why_not_queued(api_version: str, kind: str) -> str:
+    why = f"the hub does not queue the kind {kind} of {api_version}"
+    for each in OPT_IN:
+        if (each.api_version, each.kind) == (api_version, kind):
+            return f"{why} until an admin adds {framework_of(each)} to integrations.frameworks"
+    return why

@@ -10,7 +10,7 @@ from hub.api.model import Json
 from hub.api.validation import admission_gates, fields, unused
 from hub.api.validation.fields import Problem, Problems
 from hub.errors import InvalidObjectError
-from hub.jobs import limits
+from hub.jobs import elastic, limits
 from hub.jobs.kind import JobKind, MissingRuntimeError, Role
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label, positive_integer
@@ -19,10 +19,7 @@ from hub.jobs.pods.pod_sets import PodSetSpec, size_of
 from hub.jobs.pods.references import references_of
 from hub.jobs.pods.topology import TopologyRequest
 
-_UNUSED_KEYS = {
-    f"{keys.KUEUE}/elastic-job": "a job whose size changes is stopped and queued again",
-    f"{keys.KUEUE}/priority-boost": "edit the Workload's spec.priority instead",
-}
+_PRIORITY_BOOST = f"{keys.KUEUE}/priority-boost"
 
 
 def problems(kind: JobKind, new: Json, old: Json | None, *, has_default_queue: bool) -> list[Problem]:
@@ -123,12 +120,18 @@ def warnings(kind: JobKind, new: Json, old: Json | None) -> list[str]:
     return [warning for warning in _unused(kind, new) if warning not in known]
 
 
-def unused_keys(job: Json) -> Iterator[str]:
-    return (unused.warning(key, why) for key, why in _UNUSED_KEYS.items() if label(job, key) or annotation(job, key))
+def unused_keys(kind: JobKind, job: Json) -> Iterator[str]:
+    if label(job, _PRIORITY_BOOST) or annotation(job, _PRIORITY_BOOST):
+        yield unused.warning(_PRIORITY_BOOST, "edit the Workload's spec.priority instead")
+    if elastic.is_asked_for(job):
+        if why := elastic.why_not(kind, job):
+            yield unused.warning(keys.ELASTIC_JOB, why)
+    elif (label(job, keys.ELASTIC_JOB) or annotation(job, keys.ELASTIC_JOB) or "false") != "false":
+        yield unused.warning(keys.ELASTIC_JOB, 'it must be an annotation, with the value "true"')
 
 
 def _unused(kind: JobKind, job: Json) -> Iterator[str]:
-    yield from unused_keys(job)
+    yield from unused_keys(kind, job)
     for setting in annotations.ON_JOBS:
         if annotation(job, setting.key) and kind.manager_of(job) != keys.MULTIKUEUE and not label(job, keys.ORIGIN):
             yield unused.warning(setting.key, "the job's queue has no workers")

@@ -18,6 +18,7 @@ from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
 from hub.sandbox.processes import Processes, Program
 
 _OFF = "0"
+_ON_A_WORKER = ["batch/job", "pod", "ray.io/raycluster", "ray.io/rayservice"]
 _ELECTION: Json = {"resourceName": f"sandbox.{keys.KUEUE}", "resourceNamespace": kueue_manifests.NAMESPACE}
 
 
@@ -39,7 +40,7 @@ class Kueue:
 
     async def install(self) -> None:
         for resource, manifest in kueue_manifests.rewritten(
-            self._documents, self._port, with_pods=not self._is_manager
+            self._documents, self._port, is_worker=not self._is_manager
         ):
             await self._cluster.create(resource, manifest)
         for spec in (document["spec"] for document in self._documents if document["kind"] == resources.CRDS.kind):
@@ -68,7 +69,7 @@ class Kueue:
             "metrics": {"bindAddress": _OFF},
             # On the manager, its Lease is how the hub knows that it runs.
             "leaderElection": _ELECTION | {"leaderElect": self._is_manager},
-            "integrations": {"frameworks": ["batch/job"] if self._is_manager else ["batch/job", "pod"]},
+            "integrations": {"frameworks": ["batch/job"] if self._is_manager else _ON_A_WORKER},
             # Its server keeps a certificate in /visibility, and no setting moves that.
             "featureGates": {"VisibilityOnDemand": False},
         }

@@ -45,7 +45,7 @@ def read(file: Path) -> list[Json]:
     return taken
 
 
-def rewritten(documents: list[Json], port: int, *, with_pods: bool = False) -> list[tuple[Resource, Json]]:
+def rewritten(documents: list[Json], port: int, *, is_worker: bool = False) -> list[tuple[Resource, Json]]:
     """Calls still go through Kueue's Service, since that is the only name in the certificate that Kueue makes."""
     namespace, service = WEBHOOK_SERVICE
     outside = {"type": "ExternalName", "externalName": "localhost", "ports": [{"port": port}]}
@@ -60,13 +60,14 @@ def rewritten(documents: list[Json], port: int, *, with_pods: bool = False) -> l
             conversion = document["spec"].get("conversion", {})
             callers = [conversion["webhook"]] if "webhook" in conversion else []
         else:
-            callers = document["webhooks"] = [hook for hook in document["webhooks"] if _is_wanted(hook, with_pods)]
+            callers = document["webhooks"] = [hook for hook in document["webhooks"] if _is_wanted(hook, is_worker)]
         for caller in callers:
             caller["clientConfig"]["service"] |= {"namespace": namespace, "name": service, "port": port}
         objects.append((resource, document))
     return objects
 
 
-def _is_wanted(webhook: Json, with_pods: bool) -> bool:
-    groups = (keys.KUEUE, resources.JOBS.group, *[resources.PODS.group] * with_pods)
-    return any(group in groups for rule in webhook["rules"] for group in rule["apiGroups"])
+def _is_wanted(webhook: Json, is_worker: bool) -> bool:
+    """Those for Kueue's own kinds, and for the kinds that it is set to queue."""
+    plurals = ("jobs", "pods", "rayclusters", "rayservices") if is_worker else ("jobs",)
+    return any(keys.KUEUE in rule["apiGroups"] or rule["resources"][0] in plurals for rule in webhook["rules"])

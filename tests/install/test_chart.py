@@ -11,7 +11,7 @@ from hub.install.apply import api_objects
 from hub.install.endpoint import NAME, Endpoint
 from hub.install.worker_role import copy_reader_role
 from hub.jobs.registry import JobKinds
-from tests.support import samples
+from tests.support import queued_pods, samples
 from tests.support.chart import CHART, ROOT, helm, objects_in, rendered
 
 EVERYTHING = {
@@ -51,8 +51,12 @@ def test_two_renders_are_identical_and_hold_no_secret_and_no_hook():
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, SWEEP | {"namespace": "queues", "integrations": {"frameworks": ["batch/job", "pod", "ray.io/rayjob"]}}],
-    ids=["default", "other kinds and namespace"],
+    [
+        {},
+        SWEEP | {"namespace": "queues", "integrations": {"frameworks": ["batch/job", "pod", "ray.io/rayjob"]}},
+        queued_pods.CONFIG,
+    ],
+    ids=["default", "other kinds and namespace", "every kind"],
 )
 def test_it_has_what_hub_install_applies(settings):
     parsed, objects = config.parse(settings, "values")[0], by_name(rendered(config=settings))

@@ -302,10 +302,19 @@ def test_a_failed_app_wrapper_holds_its_quota_until_its_pods_are_removed():
 
 def test_frameworks_choose_among_the_built_in_kinds():
     kinds = JobKinds(
-        config.Config.model_validate({"integrations": {"frameworks": ["batch/job", "ray.io/rayjob", "pod"]}})
+        config.Config.model_validate({"integrations": {"frameworks": ["batch/job", "ray.io/rayjob", "spark"]}})
     )
     assert [kind.name for kind in kinds] == ["Job", "RayJob"]
-    assert [warning.split()[0] for warning in kinds.warnings] == ["pod"]
+    assert [warning.split()[0] for warning in kinds.warnings] == ["spark"]
+
+
+def test_pods_and_services_are_queued_only_if_frameworks_names_them():
+    assert (DEFAULT_KINDS.get("Pod"), DEFAULT_KINDS.get("RayService"), DEFAULT_KINDS.pod_frameworks) == (None, None, ())
+    kinds = JobKinds(
+        config.Config.model_validate({"integrations": {"frameworks": ["deployment", "ray.io/rayservice"]}})
+    )
+    assert ([kind.name for kind in kinds], kinds.warnings) == (["RayService", "Pod"], [])
+    assert [each.kind for each in kinds.for_later] == ["Pod", "StatefulSet", "LeaderWorkerSet", "MPIJob"]
 
 
 @pytest.mark.parametrize(

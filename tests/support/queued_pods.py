@@ -39,7 +39,9 @@ def switched_on(fleet, settings=CONFIG, *, no_patch_on=()):
         for name, worker in fleet.workers.items():
             verbs = ["create", "delete"] + ["patch"] * (name not in no_patch_on)  # Kueue's guide grants no patch.
             narrow = [{"apiGroups": [""], "resources": ["pods"], "verbs": verbs}]
-            narrow += [rule for rule in worker_role(kinds)["rules"] if rule["resources"] == ["rayservices"]]
+            narrow += [
+                rule for rule in worker_role(kinds)["rules"] if rule["resources"][0] in ("rayservices", "services")
+            ]
             _grant(stack, worker, narrow if name in fleet.sandbox.queued_workers else worker_role(kinds)["rules"])
         stack.callback(_install, fleet)
         _install(fleet, "--config", file)

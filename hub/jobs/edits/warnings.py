@@ -6,6 +6,7 @@ from typing import Any
 from hub.api import annotations, keys
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
+from hub.jobs import elastic
 from hub.jobs.edits.forwarding import differing, live_values
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
@@ -20,7 +21,8 @@ def edit_warnings(kind: JobKind, new: Json, old: Json) -> Iterator[str]:
     runs_on_a_worker = before.running_attempt and before.managed_by == keys.MULTIKUEUE and not before.result
     if not runs_on_a_worker or before.suspended or after.suspended:
         return
-    if after.sizes() != before.sizes() and not kind.runtimes:
+    is_resized = after.sizes() != before.sizes() and not kind.runtimes
+    if is_resized and not (elastic.is_elastic(after) and after.sizes().keys() == before.sizes().keys()):
         return  # It is queued again, and then runs as edited.
     if fixed := _edited_fixed(after, before):
         yield _warning(fixed, f"the hub does not change that in a running {kind.resource.kind}")
@@ -55,6 +57,9 @@ def _edited_fixed(after: Job, before: Job) -> list[str]:
         new, old = (remote_job(job, "", "", {}) for job in (after, before))
     except InvalidObjectError:
         new, old = after.manifest(), before.manifest()
+    if after.kind.elasticity and after.sizes() != before.sizes():
+        for copy in (new, old):  # The new size does reach the worker.
+            after.kind.elasticity.resize(copy, after.manifest(), after.sizes())
     for copy in (new, old):
         drop(copy, *after.kind.live_fields)
     return list(_changed_paths(new["spec"], old["spec"], "spec"))

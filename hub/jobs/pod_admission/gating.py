@@ -9,7 +9,15 @@ from hub.jobs.pods import topology
 
 GATES = (keys.ADMISSION_GATE, topology.GATE)
 _DEFAULT_SCHEDULER = "default-scheduler"
-_OF_ONE_POD = (keys.ATTEMPT, keys.GROUP_UID, keys.REMOTE_UID, keys.AWAITED_PODS, keys.BACKLOG_ID, keys.NO_EDITS)
+_OF_ONE_POD = (
+    keys.ATTEMPT,
+    keys.GROUP_UID,
+    keys.REMOTE_UID,
+    keys.AWAITED_PODS,
+    keys.SUBDOMAIN_SERVICE,
+    keys.BACKLOG_ID,
+    keys.NO_EDITS,
+)
 _NOTES = (*_OF_ONE_POD, keys.SUBMITTER, keys.OWN_SCHEDULER, keys.ROLE_HASH, keys.SUSPENDING_PARENT)
 """The annotations in which the hub keeps its own notes on a Pod."""
 
@@ -49,19 +57,19 @@ def gate(pod: Json, queue: str, submitter: str, *, for_workers: bool) -> None:
     labels |= {keys.QUEUE_NAME: queue, keys.MANAGED: "true"}
     annotations[keys.SUBMITTER] = submitter
     annotations.setdefault(keys.ROLE_HASH, role_hash(spec))
-    if (index := labels.get(annotations.get(keys.POD_GROUP_INDEX_LABEL))) is not None:
+    if (index := labels.get(annotations.get(keys.POD_GROUP_INDEX_LABEL, ""))) is not None:
         labels[keys.POD_GROUP_INDEX] = index
     metadata["finalizers"] = list(dict.fromkeys([*(metadata.get("finalizers") or ()), keys.MANAGED]))
     # No gate can be added later, so it gets the one for a topology before anyone knows its flavor.
     ours = (keys.ADMISSION_GATE,) if for_workers else GATES
-    spec["schedulingGates"] = [{"name": name} for name in (*own_gates(pod), *ours)]
+    spec["schedulingGates"] = [{"name": name} for name in (*_own_gates(pod), *ours)]
     if for_workers:
         if spec.get("schedulerName", _DEFAULT_SCHEDULER) != _DEFAULT_SCHEDULER:
             annotations[keys.OWN_SCHEDULER] = spec["schedulerName"]
         spec["schedulerName"] = keys.WORKER_SCHEDULER
 
 
-def own_gates(pod: Json) -> list[str]:
+def _own_gates(pod: Json) -> list[str]:
     return [name for name in gates_of(pod) if name not in GATES]
 
 

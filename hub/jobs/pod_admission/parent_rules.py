@@ -26,7 +26,7 @@ def _as_job(parent: Parent, for_workers: bool) -> Json:
 
 def problems(new: Parent, old: Parent | None, *, for_workers: bool) -> list[Problem]:
     known = set(_values(old, for_workers)) if old else set()
-    before = old and _as_job(old, for_workers)
+    before = _as_job(old, for_workers) if old else None
     return [
         *validation.problems(POD, _as_job(new, for_workers), before, has_default_queue=False),
         *(problem for problem in _values(new, for_workers) if problem not in known),
@@ -79,7 +79,7 @@ def scaling_problems(stateful_set: Parent, replicas: int) -> Problems:
 
 
 def warnings(new: Parent, old: Parent | None, *, for_workers: bool) -> Iterator[str]:
-    yield from validation.warnings(POD, _as_job(new, for_workers), old and _as_job(old, for_workers))
+    yield from validation.warnings(POD, _as_job(new, for_workers), _as_job(old, for_workers) if old else None)
     known = set(_cautions(old, for_workers)) if old else set()
     yield from (each for each in _cautions(new, for_workers) if each not in known)
     if (

@@ -12,6 +12,7 @@ from hub.errors import InvalidObjectError
 from hub.jobs.kind import Role
 from hub.jobs.manifest import annotation, label
 from hub.jobs.paths import descend, find
+from hub.jobs.pod_groups import subdomain
 from hub.jobs.pod_groups.member import LONE_ROLE
 from hub.jobs.registry import framework_of
 
@@ -95,7 +96,9 @@ class Parent:
     def _join_replica(self, pod: Json) -> None:
         """The set's own webhook may not have had its turn, so this reads none of the labels that it adds."""
         is_leader, ordinal = annotation(pod, _LEADER_NAME) is None, _ordinal(pod)
-        group = self._group_name(f"-{ordinal if is_leader else label(pod, _GROUP_INDEX)}")
+        replica = str(ordinal if is_leader else label(pod, _GROUP_INDEX))
+        group = self._group_name(f"-{replica}")
+        pod["metadata"]["annotations"][keys.SUBDOMAIN_SERVICE] = self._service_of(replica)
         if LONE_ROLE in self.templates:
             self._join(pod, group, LONE_ROLE, 0 if is_leader else ordinal)
         else:
@@ -105,6 +108,12 @@ class Parent:
             workers = self.roles[-1]
             awaited = [{"name": workers.name, "count": workers.pods, "template": workers.template}]
             pod["metadata"]["annotations"][keys.AWAITED_PODS] = orjson.dumps(awaited).decode()
+
+    def _service_of(self, replica: str) -> str:
+        name = self.manifest["metadata"]["name"]
+        if find(self.manifest, "spec.networkConfig.subdomainPolicy") == "UniquePerReplica":
+            return subdomain.note_of_a_set(f"{name}-{replica}", {SET_NAME: name, _GROUP_INDEX: replica})
+        return subdomain.note_of_a_set(name, {SET_NAME: name})
 
     def _join(self, pod: Json, group: str, role: str, rank: int) -> None:
         pod["metadata"]["labels"] |= {keys.POD_GROUP_NAME: group, keys.POD_GROUP_INDEX: str(max(rank, 0))}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from hub.api import keys
 from hub.api.model import DNS_LABEL, Json
-from hub.api.validation import fields, unused
+from hub.api.validation import fields
 from hub.api.validation.fields import Problem, Problems
 from hub.jobs import validation
 from hub.jobs.kind import Role
@@ -92,12 +92,6 @@ def problems_through(subresource: str, pod: Json) -> Problems:
 
 def warnings(new: Json, old: Json | None) -> Iterator[str]:
     yield from validation.warnings(POD, _as_job(new), old and _as_job(old))
-    if not gating.is_for_workers(new):
-        return
-    if old is None and gating.own_gates(new):
-        yield unused.warning(
-            "spec.schedulingGates", f"the Pod runs on a worker; hold it with {keys.ADMISSION_GATED_BY}"
-        )
-    if old and annotation(old, keys.ATTEMPT):
+    if old and annotation(old, keys.ATTEMPT) and gating.is_for_workers(old):
         edited = (field for field in _PLACING if new["spec"].get(field) != old["spec"].get(field))
         yield from (f"the edit of spec.{field} does not reach the worker: the Pod has started" for field in edited)

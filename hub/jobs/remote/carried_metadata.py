@@ -35,6 +35,7 @@ _DROPPED = {
     keys.MANAGER_UID,
     keys.OWN_SCHEDULER,
     keys.AWAITED_PODS,
+    keys.SUBDOMAIN_SERVICE,
     keys.IMAGES_AS_SENT,
 }
 

@@ -23,6 +23,8 @@ from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.batch import BATCH_JOB
+from hub.jobs.kinds.pod import POD
+from hub.jobs.registry import why_not_queued
 from hub.lifecycle.model.backlog import GroupKey
 from hub.scheduling.config.demand import demand_of
 from hub.store.backlog.receiving import Entry
@@ -47,9 +49,12 @@ class Screening:
 
     def kind_of(self, manifest: Json) -> JobKind:
         version, name = str(manifest.get("apiVersion")), str(manifest.get("kind"))
-        kind = self._config_cache.kinds.find(version.rpartition("/")[0], name)
-        if kind is None or kind.resource.api_version != version:
-            raise InvalidObjectError(f"the hub does not queue a {version[:100]} {name[:100]}")
+        kinds = self._config_cache.kinds
+        if any((each.api_version, each.kind) == (version, name) for each in kinds.pod_frameworks):
+            raise InvalidObjectError(f"the backlog holds only jobs, so create a {name} with kubectl")
+        kind = kinds.find(version.rpartition("/")[0], name)
+        if kind is None or kind is POD or kind.resource.api_version != version:
+            raise InvalidObjectError(why_not_queued(version[:100], name[:100]))
         return kind
 
     def entry(self, kind: JobKind, manifest: Json, seed: str) -> Entry:
@@ -94,7 +99,7 @@ class Screening:
         if not config_cache.local_queues.get(group_key.entrance):
             fix = "" if demand.local_queue else f"; set the label {keys.QUEUE_NAME}"
             raise InvalidObjectError(f"LocalQueue {queue} doesn't exist in namespace {namespace}{fix}")
-        self.warnings |= dict.fromkeys(validation.unused_keys(manifest))
+        self.warnings |= dict.fromkeys(validation.unused_keys(kind, manifest))
         return group_key
 
 

@@ -39,6 +39,10 @@ class Review:
     groups: tuple[str, ...] = ()
 
     @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}".removeprefix("/")
+
+    @property
     def is_from_the_control_plane(self) -> bool:
         trusted = ("system:masters", "system:serviceaccounts:kube-system")
         return self.user == "system:kube-controller-manager" or any(group in trusted for group in self.groups)

@@ -17,6 +17,7 @@ from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label
+from hub.jobs.registry import why_not_queued
 from hub.jobs.start import take_back
 from hub.kube.ancestors import queued_ancestors
 from hub.kube.client import Cluster
@@ -62,11 +63,13 @@ class JobWebhook:
                 "the job has started, so what this apply only repeats, such as suspend or a size, is left as the hub "
                 f"has set it. To stop a running job, patch {kind.suspend} to true"
             )
+        if queue is not None and kind.kueues_suspend and kind.is_suspended(job):
+            kind.suspending(True, job)  # Kueue's field alone does not stop a job that is running.
 
     async def validate(self, review: Review) -> None:
         kind = self._kind(review)
         if kind is None:
-            why = self._config_cache.kinds.why_not_queued(review.group, review.version, review.kind)
+            why = why_not_queued(review.api_version, review.kind)
             review.warnings.append(no_effect(why))
         elif exemption := _exemption(kind, review.new):
             review.warnings.append(no_effect(exemption))

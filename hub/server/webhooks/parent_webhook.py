@@ -9,6 +9,7 @@ from hub.jobs.manifest import label
 from hub.jobs.paths import find
 from hub.jobs.pod_admission import parent_rules
 from hub.jobs.pod_admission.parents import Parent
+from hub.jobs.registry import why_not_queued
 from hub.kube.ancestors import queued_ancestors
 from hub.kube.client import Cluster
 from hub.server.webhooks.admission import Review
@@ -64,7 +65,7 @@ class ParentWebhook:
         resource = next((each for each in cache.kinds.pod_frameworks if each.kind == review.kind), None)
         if resource is None or not await self._entrances.is_managed(namespace):
             if is_labelled_anew:
-                off = cache.kinds.why_not_queued(review.group, review.version, review.kind)
+                off = why_not_queued(review.api_version, review.kind)
                 review.warnings.append(no_effect(f"the hub does not manage namespace {namespace}" if resource else off))
             return None
         parent, owner = Parent(resource, review.new), controller_of(review.new)

@@ -5,13 +5,16 @@ from typing import NamedTuple
 from hub.api import keys
 from hub.api.meta import controller_of
 from hub.api.model import Json
-from hub.api.resources import PODS
+from hub.api.resources import PODS, SERVICES, STATEFUL_SETS, Key
+from hub.api.validation import fields
 from hub.api.validation.fields import Problem
 from hub.controllers.state.config_cache import ConfigCache
 from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.manifest import annotation, label
+from hub.jobs.paths import find
 from hub.jobs.pod_admission import gating, pod_rules
 from hub.jobs.pod_admission.parents import Parent
+from hub.jobs.pod_groups import subdomain
 from hub.jobs.pod_groups.member import gates_of
 from hub.kube.ancestors import pod_parent, queued_ancestors
 from hub.kube.client import Cluster
@@ -77,8 +80,6 @@ class PodWebhook:
         # The controller of a queued parent may make one more Pod just after the parent is deleted.
         if queue is not None and (PODS in cache.kinds.pod_frameworks or cache.kinds.queues_pods_of(said_parent)):
             return _Queued(queue)
-        if named is not None and owner is None and parent is None:
-            review.warnings.append(no_effect(cache.kinds.why_not_queued(PODS.group, PODS.version, PODS.kind)))
         return None
 
     async def _default_queue(self, review: Review) -> str | None:
@@ -98,6 +99,8 @@ class PodWebhook:
         gating.take_back(pod)
         if queued.parent:
             queued.parent.adopt(pod)
+            if queued.parent.resource is STATEFUL_SETS and await self._lacks_its_service(review, queued.parent):
+                pod["metadata"]["annotations"][keys.SUBDOMAIN_SERVICE] = subdomain.ABSENT
             # Anyone who may create a Pod can name an owner for it.
             if review.is_from_the_control_plane:
                 submitter = annotation(queued.parent.manifest, keys.SUBMITTER) or submitter
@@ -107,6 +110,12 @@ class PodWebhook:
         # What a manager has sent here stays here: sent on, it would be out of that manager's reach.
         for_workers = label(pod, keys.ORIGIN) is None and await self._entrances.lead_to_workers(entrance)
         gating.gate(pod, queued.queue, submitter, for_workers=for_workers)
+
+    async def _lacks_its_service(self, review: Review, stateful_set: Parent) -> bool:
+        name = find(stateful_set.manifest, "spec.serviceName", "")
+        # An old StatefulSet's has not been validated, and it becomes part of a URL.
+        is_named = not any(fields.subdomain(name, ""))
+        return is_named and await self._manager.metadata(SERVICES, Key(review.namespace, name)) is None
 
 
 def _check_late_labels(review: Review, old: Json) -> None:

@@ -315,11 +315,15 @@ def test_what_the_hub_will_not_queue_says_so(fleet, team):
     for resource in (LEADER_WORKER_SETS, RAY_SERVICES):
         crds.install(fleet.manager, resource)
     for resource, spec, why in (
-        (replace(DEPLOYMENTS, kind="StatefulSet", plural="statefulsets"), replicas, "a v1 StatefulSet"),
-        (LEADER_WORKER_SETS, {}, "a v1 LeaderWorkerSet"),
-        (RAY_SERVICES, {}, "a v1 RayService"),
-        (PODS, samples.pod()["spec"] | {"automountServiceAccountToken": False}, "the hub does not queue a v1 Pod"),
-        (DEPLOYMENTS, replicas, "a v1 Deployment"),
+        (
+            replace(DEPLOYMENTS, kind="StatefulSet", plural="statefulsets"),
+            replicas,
+            "adds statefulset to integrations.frameworks",
+        ),
+        (LEADER_WORKER_SETS, {}, "adds leaderworkerset.x-k8s.io/leaderworkerset to integrations.frameworks"),
+        (RAY_SERVICES, {}, "adds ray.io/rayservice to integrations.frameworks"),
+        (PODS, samples.pod()["spec"] | {"automountServiceAccountToken": False}, "adds pod to integrations.frameworks"),
+        (DEPLOYMENTS, replicas, "adds deployment to integrations.frameworks"),
         (samples.RAY_JOB.resource, {"clusterSelector": {"ray.io/cluster": "a"}}, "it runs on an existing RayCluster"),
     ):
         assert not team.make(resource, metadata=labelled, spec=spec)["spec"].get("suspend")

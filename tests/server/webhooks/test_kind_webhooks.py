@@ -154,4 +154,7 @@ def test_a_field_without_effect_earns_a_warning_that_names_it_once(team, manager
     job = manifests.job("train", team.name)
     job["metadata"]["annotations"] = {f"{keys.KUEUE}/elastic-job": "true"}
     manager.create(r.JOBS, job, dryRun="All")
-    assert "elastic-job is accepted but has no effect" in manager.warnings
+    assert manager.warnings == ""
+    job["metadata"]["labels"][keys.PREBUILT_WORKLOAD] = "mine"
+    manager.create(r.JOBS, job, dryRun="All")
+    assert "elastic-job is accepted but has no effect: a job cannot outgrow" in manager.warnings
