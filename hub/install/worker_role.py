@@ -6,7 +6,7 @@ from hub.api.aggregated.streams import Action
 from hub.api.keys import COPY_READER
 from hub.api.meta import new_object
 from hub.api.model import Json
-from hub.api.resources import CLUSTER_ROLES, NAMESPACES, Resource
+from hub.api.resources import CLUSTER_ROLES, LEADER_WORKER_SETS, NAMESPACES, SERVICES, Resource
 from hub.controllers.workers.access import rights_for
 from hub.jobs.pods.references import COPIED
 from hub.jobs.registry import DEFAULT_KINDS, JobKinds
@@ -22,6 +22,8 @@ def worker_role(kinds: JobKinds = DEFAULT_KINDS, *, allows_exec: bool = False) -
     verbs: dict[Resource, dict[str, None]] = {}
     for right in rights_for(kinds):
         verbs.setdefault(right.resource, {})[right.verb] = None
+    if LEADER_WORKER_SETS in kinds.pod_parents:  # For the headless Service by which a set's Pods find each other.
+        verbs[SERVICES] |= dict.fromkeys(("create", "patch", "delete"))
     rules = [_rule(each, *listed) for each, listed in verbs.items()]
     return new_object(CLUSTER_ROLES, WORKER_ROLE, rules=[*rules, exec_rule()] if allows_exec else rules)
 

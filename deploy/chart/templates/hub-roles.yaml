@@ -31,6 +31,10 @@ rules:
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
   {{- end }}
+  {{- if (include "hub.podKinds" . | fromJson).statefulset }}
+  # Whether the Service that a StatefulSet names exists.
+  - {apiGroups: [""], resources: [services], verbs: [get]}
+  {{- end }}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [update, patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads/finalizers], verbs: [update]}

@@ -22,6 +22,7 @@ from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, ConflictError, NotFoundError
 from hub.jobs.job import Job
 from hub.jobs.kinds.pod import POD
+from hub.jobs.pod_groups import subdomain
 from hub.jobs.pod_groups.member import Member, gates_of
 from hub.jobs.pod_groups.pod_job import PodJob
 from hub.jobs.pod_groups.remote_pod import difference, pod_edit_patch, release_patch, remote_pod
@@ -167,10 +168,12 @@ class PodDispatcher:
 
     async def _copy_references(self, attempt: Attempt, job: PodJob, member: Member, copy: Json) -> None:
         """Each Pod owns the copies of what it names, so they stay until the last of those has gone."""
-        if not self._fleet_limits.of(attempt.worker).copies:
-            return
         try:
-            await self._reference_copier.copy_for(self._session, Job.of(POD, copy), needs_of(job, (member.pod_set,)))
+            if service := subdomain.service_to_make(member):
+                await self._reference_copier.make_service(self._session, Job.of(POD, copy), service)
+            if self._fleet_limits.of(attempt.worker).copies:
+                needs = (*needs_of(job, (member.pod_set,)), *subdomain.copied_if_it_exists(member))
+                await self._reference_copier.copy_for(self._session, Job.of(POD, copy), needs)
         except ClusterError as error:
             if not error.is_rejection:
                 raise

@@ -100,6 +100,19 @@ class ReferenceCopier(Controller):
     async def copy_for(self, session: WorkerSession, job: Job, references: Iterable[ObjectRef]) -> None:
         await in_batches(partial(self._supply, session, job, each) for each in references if each.can_be_copied)
 
+    async def make_service(self, session: WorkerSession, job: Job, service: Json) -> None:
+        """One that a controller makes on the manager alone. A worker's own of that name is taken to serve."""
+        reference = ObjectRef(SERVICES.kind, service["metadata"]["name"])
+        try:
+            there = await session.cluster.metadata(SERVICES, reference.key(job.meta.namespace))
+        except ForbiddenError:
+            return
+        try:
+            if there is None or self._is_ours(there.labels):
+                await self._copy(session.cluster, reference, service, job)
+        except ForbiddenError as error:
+            raise ClusterError(f"its Pods need the Service {reference.name}, which was refused: {error}", 422) from None
+
     async def _supply(self, session: WorkerSession, job: Job, reference: ObjectRef) -> None:
         key = reference.key(job.meta.namespace)
         if reference.resource is SERVICES and not await _may_look(session.cluster, reference, key):

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from hub.api import keys
 from hub.api.model import Json
-from hub.api.resources import CONFIG_MAPS, PODS
+from hub.api.resources import CONFIG_MAPS, PODS, SERVICES
 from hub.errors import InvalidObjectError
 from hub.jobs.kind import Activity, JobKind, Role
+from hub.jobs.manifest import annotation
 from hub.jobs.signals import Phase, by_signals
 
 
@@ -31,6 +32,13 @@ def _activity(job: Json) -> Activity:
     return Activity(status["active"], status["ready"], tuple(sorted(status["succeeded"].items())))
 
 
+def _provides(job: Json, kind: str, name: str) -> bool:
+    if kind == SERVICES.kind:
+        return annotation(job, keys.SUBDOMAIN_SERVICE) is not None
+    # Every namespace has this one, and an API server mounts it in each Pod.
+    return (kind, name) == (CONFIG_MAPS.kind, "kube-root-ca.crt")
+
+
 POD = JobKind(
     PODS,
     find_roles=_roles,
@@ -38,8 +46,7 @@ POD = JobKind(
     outcomes=by_signals(Phase("phase", ("Succeeded",)), Phase("phase", ("Failed",))),
     own_controller=None,
     has_had_pods=lambda status: True,
-    # Every namespace has this one, and an API server mounts it in each Pod.
-    provides=lambda job, kind, name: (kind, name) == (CONFIG_MAPS.kind, "kube-root-ca.crt"),
+    provides=_provides,
     deadline="spec.activeDeadlineSeconds",
     live_fields=("spec.activeDeadlineSeconds",),
     rank_label=keys.POD_GROUP_INDEX,
