@@ -14,7 +14,7 @@ KUEUES = {
     "kind": "Configuration",
     "webhook": {"port": 9443},
     "multiKueue": {"origin": "east", "workerLostTimeout": "5m"},
-    "integrations": {"frameworks": ["batch/job", "pod"]},
+    "integrations": {"frameworks": ["batch/job", "pod", "deployment", "sparkoperator.k8s.io/sparkapplication"]},
 }
 
 
@@ -27,7 +27,7 @@ def test_the_configuration_keeps_kueues_origin_and_loads_without_a_warning(team,
         "adoptFromKueue": True,
         "namespace": "kueue-system",
         "multiKueue": KUEUES["multiKueue"],
-        "integrations": {"frameworks": ["batch/job"]},
+        "integrations": {"frameworks": ["batch/job", "pod", "deployment"]},
         "featureGates": {"DisableWaitForPodsReady": True},
     }
     assert config.parse(printed, "printed")[1] == []
@@ -62,10 +62,10 @@ def test_the_check_says_what_carries_over_and_what_does_not_and_changes_nothing(
     assert (found["ok"], found["kueueRuns"], found["origin"]) == (False, True, "east")
     assert (found["workloads"], found["objects"]["MultiKueueCluster"]) == ({"waiting": 1, "running": {"worker1": 1}}, 2)
     for expected in (
-        f"Workload {team.name}/pod-p: error: the hub does not queue its Pod",
+        f"Workload {team.name}/pod-p: error: the hub adopts no Pod that Kueue has queued",
         f"MultiKueueCluster {team.name}: error: the hub would refuse its kubeconfig: user 'u' sets exec",
         "warning: it has quota but has not started",
         "ConfigMap kueue-system/kueue-config: warning: webhook.port has no effect",
-        "warning: pod in integrations.frameworks has no effect",
+        "warning: sparkoperator.k8s.io/sparkapplication in integrations.frameworks has no effect",
     ):
         assert expected in text

@@ -10,6 +10,7 @@ from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, ConflictError, RivalError
 from hub.jobs.job import Job
+from hub.jobs.kinds.pod import POD
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.lifecycle.model.records import MANAGER
@@ -25,7 +26,8 @@ async def unfinished(manager: Cluster, kinds: JobKinds) -> list[Unfinished]:
     objects = [seen async for seen in listed if not (seen.result or seen.meta.deleting)]
     owners, jobs = {seen.job_uid for seen in objects}, dict[str | None, Job]()
     for kind in filter(None, map(kinds.get, {seen.job_kind for seen in objects})):
-        if await manager.serves(kind.resource):
+        # A Pod that Kueue has queued lacks what the hub gives a Pod as it is created, so none is adopted.
+        if kind is not POD and await manager.serves(kind.resource):
             async for manifest in manager.each(kind.resource):
                 if (uid := manifest["metadata"]["uid"]) in owners:
                     jobs[uid] = Job.of(kind, manifest)

@@ -41,7 +41,7 @@ class Continued:
         settings, warnings = config.parse(original, source)
         kept, kinds = config.in_effect(original, source)[0], JobKinds(settings)
         if frameworks := settings.integrations.frameworks:
-            queued = {framework_of(kind.resource) for kind in kinds}
+            queued = {framework_of(each) for each in (*(kind.resource for kind in kinds), *kinds.pod_parents)}
             kept["integrations"] = {"frameworks": [name for name in frameworks if name in queued]}
         kept["multiKueue"] = kept.get("multiKueue", {}) | {"origin": origin_to_keep(kept, None)}
         document = {"adoptFromKueue": True, "namespace": namespace}

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 from hub.api.kinds import ServedKind
 from hub.api.model import Json
-from hub.api.resources import WORKLOADS
+from hub.api.resources import PODS, WORKLOADS
 from hub.api.schema import unknown_fields
 from hub.api.validation import review
 from hub.install.finding import Finding, Level
 from hub.jobs.paths import find
+from hub.jobs.registry import POD_PARENTS
 from hub.lifecycle.transitions.kueue_adoption import Unfinished
 
 _INJECTED = "cert-manager.io/inject-ca-from"
 _TIME_TO_LIVE = ("spec.ttlSecondsAfterFinished", "spec.runPolicy.ttlSecondsAfterFinished")
+_OF_PODS = {each.kind for each in (PODS, *POD_PARENTS)}
 _FINISH = "Let it finish, or delete it, before you take over"
 
 
@@ -46,13 +48,19 @@ def of_object(kind: ServedKind, manifest: Json) -> Iterator[Finding]:
 def of_workload(each: Unfinished) -> Iterator[Finding]:
     seen, job = each
     owners = [seen.meta.controller.kind] if seen.meta.controller else [owner["kind"] for owner in seen.other_owners]
-    if job is None and owners and not seen.job_kind:
+    if job is None and any(owner in _OF_PODS for owner in owners):
+        advice = "Before you take over, let the Pods finish, or delete them or scale their owner to 0"
+        yield Finding(Level.ERROR, "the hub adopts no Pod that Kueue has queued", advice)
+    elif job is None and owners and not seen.job_kind:
         yield Finding(Level.ERROR, f"the hub does not queue its {owners[0]}, and would not start or stop it", _FINISH)
     elif hindrance := each.hindrance:
         yield Finding(Level.ERROR, f"it cannot be adopted: {hindrance}", _FINISH)
     elif job and job.workload_key != seen.meta.key:
         problem = f"the hub would give its job a second Workload, {job.workload_key.name}"
         yield Finding(Level.WARNING, problem, "Delete this one afterwards")
+    elif job and job.kind.kueues_suspend and job.suspended and not find(job.manifest(), job.kind.suspend):
+        problem = "its operator has made it a suspended cluster, which the hub would not resume"
+        yield Finding(Level.WARNING, problem, f"Patch {job.kind.suspend} to true once Kueue's webhooks are gone")
     elif job and seen.has_admission and not (each.place or seen.attempt or job.running_attempt):
         yield Finding(Level.WARNING, "it has quota but has not started, and will be queued afresh", "Nothing to do")
     elif job and seen.worker and any(find(job.manifest(), path) is not None for path in _TIME_TO_LIVE):
