@@ -23,7 +23,8 @@ test-differential: .venv/dev-installed
 		--kueue='$(KUEUE)' --kueue-manifests='$(KUEUE_MANIFESTS)' $(ARGS)
 
 test-operators: .venv/dev-installed
-	$(BIN)/pytest tests/operators --operators='$(OPERATORS)' $(ARGS)
+	$(BIN)/pytest tests/operators --operators='$(OPERATORS)' --kueue-examples='$(KUEUE_EXAMPLES)' \
+		--kueue='$(KUEUE)' --kueue-manifests='$(KUEUE_MANIFESTS)' $(ARGS)
 
 test-training: .venv/dev-installed
 	$(BIN)/pytest tests/real_nodes/test_training.py $(ARGS)

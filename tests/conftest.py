@@ -30,6 +30,7 @@ def pytest_addoption(parser):
         metavar="DIRECTORY",
         help="Also run the tests that need the job kinds' real controllers, which are in this directory.",
     )
+    parser.addoption("--kueue-examples", metavar="DIRECTORY", help="Also run those of Kueue's site/static/examples.")
     parser.addoption("--chaos", metavar="JOBS,FAULTS,SEED", help="The size of the chaos run.")
     parser.addoption("--generated-jobs", metavar="JOBS,SEED", default="240,1", help="The size of the run of odd jobs.")
     parser.addoption("--kubernetes", metavar="VERSION", default=Fleet.kubernetes, help="Of every sandbox.")

@@ -60,6 +60,14 @@ KUBERAY = Controller(
     "kuberay",
     ("--feature-gates=RayClusterHistoryServer=true", "--enable-leader-election=false", "--metrics-addr=0", _NO_PROBES),
 )
+LEADER_WORKER_SET = Controller(
+    "lws",
+    config={
+        "apiVersion": "config.lws.x-k8s.io/v1alpha1",
+        "internalCertManagement": {"enable": False},
+        "leaderElection": {"leaderElect": False},
+    },
+)
 
 
 @cache
@@ -105,7 +113,11 @@ def _install_webhooks(controller, documents, sandbox, cluster, port):
     """Not JobSet's for pods, which only serve its exclusive placement."""
     authority = base64.b64encode(sandbox.authority.read_bytes()).decode()
     for document in (deepcopy(each) for each in documents if each["kind"] in _WEBHOOKS):
-        hooks = [hook for hook in document["webhooks"] if hook["rules"][0]["resources"] != ["pods"]]
+        hooks = [
+            hook
+            for hook in document["webhooks"]
+            if controller is not JOB_SET or hook["rules"][0]["resources"] != ["pods"]
+        ]
         for hook in hooks:
             url = f"https://{LOOPBACK}:{port}{hook['clientConfig']['service']['path']}"
             hook["clientConfig"] = {"url": url, "caBundle": authority}

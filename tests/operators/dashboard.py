@@ -1,4 +1,4 @@
-"""Stands in for the dashboards of all Ray clusters, as the HTTP proxy through which KubeRay asks about its jobs."""
+"""Stands in for all Ray dashboards, as the HTTP proxy through which KubeRay asks about its jobs and apps."""
 
 import json
 import threading
@@ -10,11 +10,18 @@ from tests.operators.enclosure import LOOPBACK
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        if "/api/serve/" in self.path:
+            self._answer({"applications": {"app": {"name": "app", "status": "RUNNING"}}})
+            return
         job = self.path.rpartition("/api/jobs/")[2]
         self._answer({"submission_id": job, "status": self.server.statuses.get(job, "RUNNING")})
 
     def do_POST(self):
         self._answer({"stopped": True})
+
+    def do_PUT(self):
+        self.server.serve_configs.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        self._answer({})
 
     def _answer(self, content):
         body = json.dumps(content).encode()
@@ -29,9 +36,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving():
-    """A job runs until `statuses` has another status under its id."""
+    """A job runs until `statuses` has another status under its id. `serve_configs` has what Ray Serve was sent."""
     with HTTPServer((LOOPBACK, 0), _Handler) as server:
-        server.statuses = {}
+        server.statuses, server.serve_configs = {}, []
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server

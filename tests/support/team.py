@@ -5,6 +5,7 @@ import uuid
 
 from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS, WORKLOADS
+from hub.jobs.registry import POD_PARENTS
 from tests.support import manifests
 from tests.support.kube import RefusedError, check_of, condition, is_true, now
 from tests.support.waiting import eventually
@@ -17,7 +18,7 @@ class Team:
         self._manager = manager
         self._workers = workers
         self.workers = list(workers.values())
-        self._sql = sql
+        self.sql = sql
         self._made = []
         for cluster in (manager, *workers.values()):
             cluster.create(resources.NAMESPACES, {"metadata": {"name": self.name}})
@@ -113,7 +114,7 @@ class Team:
 
     def rows(self, view, job_name, order):
         query = f"SELECT * FROM report.{view} WHERE namespace = %s AND job_name = %s ORDER BY {order}"
-        return self._sql(query, self.name, job_name)
+        return self.sql(query, self.name, job_name)
 
     def row(self, job_name):
         return (self.rows("workloads", job_name, "submitted_at DESC, ended_at DESC") or [{}])[0]
@@ -134,6 +135,9 @@ class Team:
         return [item for worker in self._workers.values() for item in worker.list(resource, self.name)]
 
     def clean_up(self):
+        for cluster, resource, *where in self._made:
+            if resource in POD_PARENTS:  # First, or they would replace their Pods.
+                cluster.delete(resource, *where)
         for cluster in (self._manager, *self._workers.values()):
             cluster.request("DELETE", JOBS.path(self.name), {"propagationPolicy": "Background"})
             cluster.request("DELETE", PODS.path(self.name))
