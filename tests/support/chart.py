@@ -57,8 +57,9 @@ def _account():
 
 def hub_rules(config):
     """What the chart lets the hub do on the manager, under that configuration."""
-    objects = objects_in(rendered("--show-only=templates/hub-roles.yaml", config=config))
-    return next(each["rules"] for each in objects if (each["kind"], each["metadata"]["name"]) == ("ClusterRole", NAME))
+    roles = {("ClusterRole", NAME), *((kind, f"{NAME}-virtual-nodes") for kind in ("ClusterRole", "Role"))}
+    objects = objects_in(rendered("--set=crds=false", config=config))
+    return [rule for each in objects if (each["kind"], each["metadata"]["name"]) in roles for rule in each["rules"]]
 
 
 def give_account(manager):

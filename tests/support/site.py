@@ -17,11 +17,10 @@ import yaml
 from hub.api import resources
 from hub.api.resources import PODS
 from hub.install.worker_role import exec_rule
-from tests.support import queued_pods
+from tests.support import queued_pods, virtual_nodes
 from tests.support.kube import is_true
 from tests.support.waiting import eventually
 
-SETTINGS = queued_pods.CONFIG
 HUB = (sys.executable, "-m", "hub")
 SMALL = {"cpu": "10m"}
 _SERVER = "mkdir -p /srv; echo hello > /srv/index.html; echo serving; httpd -f -p 8080 -h /srv"
@@ -153,7 +152,7 @@ def allow_exec(team, worker):
 
 @contextmanager
 def opened_site(fleet):
-    with queued_pods.switched_on(fleet, SETTINGS), fleet.default_hub(), fleet.team() as team, fleet.team() as other:
+    with virtual_nodes.switched_on(fleet), fleet.default_hub(), fleet.team() as team, fleet.team() as other:
         for worker in team.workers:
             allow_exec(team, worker)
         team.queue()

@@ -47,12 +47,12 @@ class WorkerRunner(Controller):
         self._ungaters[session.name] = ungater = Ungater(self._context, session.name, session.cluster, session.nodes)
         try:
             async with asyncio.TaskGroup() as tasks:
+                if self._stand_ins:
+                    await self._stand_ins.begin(session, tasks)
                 tasks.create_task(ungater.queue.run())
                 tasks.create_task(reconciler.queue.run())
                 tasks.create_task(logs.run())
                 tasks.create_task(make_rounds(session, self._workload_cache, self._topics.worker_changed))
-                if self._stand_ins:
-                    tasks.create_task(self._stand_ins.serve(session))
                 await stamp_on_worker(session, self._manager_jobs)
                 await self._next_commit()
                 await self._collector.remove_stale(session)

@@ -4,6 +4,7 @@ A stand-in goes with its remote pod, except that a finished job keeps those that
 """
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -32,11 +33,12 @@ from hub.lifecycle.status.notices import Notice
 log = structlog.get_logger()
 
 _RETRY_SECONDS = 5
+_FIRST_LIST_SECONDS = 5
 # What does not change a pod's phase or readiness is gathered for this long.
 _PROGRESS_SECONDS = 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Sighting:
     """The latest state of a remote pod. It outlasts the pod until it is shown, since a short job is soon removed."""
 
@@ -45,6 +47,8 @@ class _Sighting:
     worker: str
     watch: PodWatch
     is_gone: bool
+    is_dismissed: bool
+    """It was stopped by a deletion, or its stand-in was deleted after its end. It gets no other."""
 
 
 class StandIns(Controller):
@@ -64,8 +68,6 @@ class StandIns(Controller):
         self._sightings: dict[Key, _Sighting] = {}
         self._deleted: dict[Key, PodOutline] = {}
         """Stand-ins that someone has deleted, until that is passed on. One that is deleted by force is gone by then."""
-        self._dismissed: set[str] = set()
-        """UIDs of remote pods that have ended, and whose stand-in someone has deleted."""
         self._warned: set[tuple[str, str]] = set()
         self._queue = context.work_queue("stand-in pod", self._follow, 8, spare=2)
         context.on_each_change(self._workload_changed)
@@ -81,15 +83,25 @@ class StandIns(Controller):
                 await asyncio.sleep(_RETRY_SECONDS)
         await self._shown.follow_forever()
 
-    async def serve(self, session: WorkerSession) -> None:
-        """For as long as the session lasts."""
-        if not session.access.sees(PODS):
-            return
-        await self._is_listed.wait()
+    async def begin(self, session: WorkerSession, tasks: asyncio.TaskGroup) -> None:
+        """Returns once it has seen the worker's pods, so that jobs which ended meanwhile are not removed unseen."""
+        if session.access.sees(PODS):
+            has_listed = asyncio.Event()
+            tasks.create_task(self._serve(session, has_listed))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(has_listed.wait(), _FIRST_LIST_SECONDS)
+
+    async def _serve(self, session: WorkerSession, has_listed: asyncio.Event) -> None:
         worker = session.name
+
+        def listed() -> None:
+            has_listed.set()
+            self._look_at((node_name(worker),))
+
+        await self._is_listed.wait()
         self._watches[worker] = watch = PodWatch(session, partial(self._remote_changed, worker))
         try:
-            await watch.run(lambda: self._look_at((node_name(worker),)))
+            await watch.run(listed)
         finally:
             del self._watches[worker]
             self._sightings = {key: s for key, s in self._sightings.items() if s.watch is not watch or s.is_gone}
@@ -116,9 +128,10 @@ class StandIns(Controller):
         old, new = change.old, change.new
         if not (change.is_transition or new.closed) or new.job_kind == POD.name:
             return
-        for attempt in dict.fromkeys(each.attempt for each in (old, new) if each and each.attempt):
-            assert attempt
+        for attempt in {each.attempt.id: each.attempt for each in (old, new) if each and each.attempt}.values():
             self._look_at(attempt.id)
+            for key in (key for key, pod in self._deleted.items() if pod.attempt == attempt.id):
+                self._queue.add(key)
             watch = self._watches.get(attempt.worker)
             for pod in watch.pods.lookup(attempt.id) if watch else ():
                 self._sight(attempt.worker, pod, is_gone=False)
@@ -127,12 +140,12 @@ class StandIns(Controller):
 
     def _sight(self, worker: str, pod: PodOutline, *, is_gone: bool) -> None:
         key, workload = pod.meta.key, self._workload_of(pod)
-        earlier = self._sightings.get(key)
+        earlier = seen if (seen := self._sightings.get(key)) and seen.pod.meta.uid == pod.meta.uid else None
         is_placed = workload and workload.attempt and workload.attempt.worker == worker
         job = self._manager_jobs.job_of(workload) if workload and is_placed else None
-        job = job or (earlier.job if earlier and earlier.pod.meta.uid == pod.meta.uid else None)
-        if job:
-            self._sightings[key] = _Sighting(pod, job, worker, self._watches[worker], is_gone)
+        if job := job or (earlier.job if earlier else None):
+            is_dismissed = (pod.meta.deleting and not pod.has_ended) or bool(earlier and earlier.is_dismissed)
+            self._sightings[key] = _Sighting(pod, job, worker, self._watches[worker], is_gone, is_dismissed)
         if job or self._shown.get(key):
             self._queue.add(key)
 
@@ -159,7 +172,7 @@ class StandIns(Controller):
         workload = self._workload_of(shown)
         attempt = workload.live_attempt if workload else None
         watch = self._watches.get(attempt.worker) if attempt else None
-        return bool(attempt and keys.REMOTE_UID in shown.meta.annotations and not (watch and watch.is_current))
+        return bool(attempt and not (watch and watch.is_current))
 
     # What is done.
 
@@ -168,6 +181,8 @@ class StandIns(Controller):
         shown, seen = self._shown.get(key), self._sightings.get(key)
         if shown and not is_virtual(shown.node):
             return  # Someone has put the label on a pod of their own.
+        if shown and shown.grace_seconds == 0:
+            return  # It is about to go, which brings another turn.
         if shown is None and seen and self._is_worth_showing(seen):
             shown = await self._create(seen)
         own = seen if shown and seen and shown.stands_for(seen.pod) else None
@@ -182,28 +197,29 @@ class StandIns(Controller):
             await self._manager.delete(PODS, shown.meta, grace_seconds=own.pod.grace_seconds)
         if seen and seen.is_gone and (own or shown is None) and self._sightings.get(key) is seen:
             del self._sightings[key]
-            self._dismissed.discard(seen.pod.meta.uid)
 
     def _is_worth_showing(self, seen: _Sighting) -> bool:
         pod, job = seen.pod, self._owner(seen.job.meta.key, seen.job.kind.name, seen.job.meta.uid)
-        if job is None or pod.meta.uid in self._dismissed:
+        if job is None or seen.is_dismissed:
             return False
         if seen.is_gone or seen.watch.grace_seconds(pod) is not None:
-            return bool(job.result and pod.has_ended and not pod.grace_seconds)
+            return bool(job.result and pod.has_ended)
         return self._workload_of(pod) is not None
 
     def _stays(self, shown: PodOutline, own: _Sighting | None, *, is_replaced: bool) -> bool:
+        if shown.meta.controller is None or keys.REMOTE_UID not in shown.meta.annotations:
+            return False  # Something might adopt it, or its withdrawal was cut short.
         job = self._owner_of(shown)
         if own and not own.is_gone:
             is_stopping = own.watch.grace_seconds(own.pod) is not None and not own.pod.has_ended
             # The deletion of its job reaches the worker by another way, and the stand-in shows how far that is.
             is_due_to_stop = job is None and not own.pod.has_ended
             return not shown.meta.deleting or is_stopping or is_due_to_stop or shown.meta.key in self._deleted
-        if job is None or is_replaced:
+        if is_replaced:
             return False
-        if job.result and shown.has_ended:
-            return not shown.meta.deleting and keys.REMOTE_UID in shown.meta.annotations
-        return self._is_out_of_sight(shown) and not (shown.meta.deleting and shown.is_disrupted)
+        if shown.has_ended and (job is None or job.result):
+            return not shown.meta.deleting  # From here on it is the garbage collector's.
+        return job is not None and self._is_out_of_sight(shown)
 
     async def _pass_deletion_on(self, key: Key) -> None:
         if (deleted := self._deleted.get(key)) is None:
@@ -214,7 +230,7 @@ class StandIns(Controller):
         if seen and deleted.stands_for(seen.pod) and not deleted.is_disrupted:
             # The manager clears ended pods away by itself, and an operator might run one again that went missing.
             if deleted.has_ended:
-                self._dismissed.add(seen.pod.meta.uid)
+                seen.is_dismissed = True
             elif not seen.is_gone:
                 await self._delete_remote(seen, deleted.grace_seconds or 0)
         if self._deleted.get(key) is deleted:
