@@ -34,7 +34,7 @@ _NO_EFFECT = {
         _NOT_NEEDED: "controller.groupKindConcurrency controller.cacheSyncTimeout clientConnection.qps "
         "clientConnection.burst pprofBindAddress",
         "describe the kind under jobKinds": "integrations.externalFrameworks multiKueue.externalFrameworks",
-        "the hub does not queue plain Pods": "integrations.podOptions",
+        "use managedJobsNamespaceSelector": "integrations.podOptions",
         _UNSUPPORTED: "tls.minVersion tls.cipherSuites tls.curvePreferences "
         "metrics.customLabels metrics.localQueueMetrics",
     }.items()

@@ -16,7 +16,8 @@ from hub.api import resources
 from hub.sandbox.layout import MANAGER
 from tests.operators import init_image
 from tests.operators.enclosure import LOOPBACK, WEBHOOK_PORT, enclosed
-from tests.support.kube import is_true
+from tests.support.kube import RefusedError, is_true
+from tests.support.services import template
 from tests.support.waiting import eventually
 
 _WEBHOOKS = {each.kind: each for each in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)}
@@ -107,6 +108,15 @@ def running(controller, directory, sandbox, cluster, dashboard):
         ports = (sandbox.ports[cluster.name], dashboard.server_port)
         with enclosed([folder / "controller", *controller.flags], environment, home, webhook, ports):
             yield
+
+
+def takes_a_leader_worker_set(manager):
+    probe = {"metadata": {"name": "probe", "namespace": "default"}}
+    probe["spec"] = {"leaderWorkerTemplate": {"workerTemplate": template()}}
+    try:
+        return manager.create(resources.LEADER_WORKER_SETS, probe, dryRun="All")
+    except RefusedError as error:
+        raise AssertionError(error.message) from None
 
 
 def _install_webhooks(controller, documents, sandbox, cluster, port):

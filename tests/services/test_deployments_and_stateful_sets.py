@@ -12,6 +12,7 @@ from hub.api.resources import (
     STATEFUL_SETS,
     WORKLOAD_PRIORITY_CLASSES,
 )
+from tests.support import queued_pods
 from tests.support.kube import RefusedError, refusal
 from tests.support.services import Service, most_at_once, template
 from tests.support.waiting import eventually
@@ -83,6 +84,15 @@ def test_its_pods_take_its_submitter_priority_and_settings(team, manager, deploy
         researcher.delete(DEPLOYMENTS, "other", team.name)
     assert labels.items() <= pod["metadata"]["labels"].items()
     assert (notes | {keys.SUBMITTER: "researcher"}).items() <= pod["metadata"]["annotations"].items()
+
+
+@pytest.mark.long
+def test_a_deployment_can_be_switched_on_without_bare_pods(team, hub, manager, deployment):
+    hub.start({"integrations": {"frameworks": ["deployment"]}})
+    assert "schedulingGates" not in manager.create(PODS, queued_pods.pod("bare", team.name), dryRun="All")["spec"]
+    deployment.create(1)
+    deployment.until(1)
+    assert len(team.remote(PODS)) == 1
 
 
 def test_the_default_queue_takes_new_ones_only(team, deployment, stateful_set):

@@ -84,8 +84,9 @@ class PodWebhook:
 
     async def _default_queue(self, review: Review) -> str | None:
         cache, named = self._config_cache, label(review.new, keys.QUEUE_NAME)
-        is_placed = review.new["spec"].get("nodeName") and not cache.config.manage_jobs_without_queue_name
-        if PODS not in cache.kinds.pod_frameworks or is_placed or gating.is_of_the_system(review.new):
+        # A kubelet creates the mirrors of its static pods. A user could only pretend to be either.
+        is_trusted = review.is_from_the_control_plane or "system:nodes" in review.groups
+        if PODS not in cache.kinds.pod_frameworks or (is_trusted and gating.is_of_the_system(review.new)):
             return named
         if await self._entrances.local_queue(review.namespace, DEFAULT_QUEUE):
             return DEFAULT_QUEUE

@@ -4,13 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from hub.api.resources import LEADER_WORKER_SETS
 from hub.sandbox.layout import Shape
 from tests.operators import controllers
 from tests.support import queued_pods
 from tests.support.fleet import Fleet
-from tests.support.kube import RefusedError
-from tests.support.services import template
 from tests.support.waiting import eventually
 
 
@@ -25,18 +22,9 @@ def fleet(request, operators, dashboard, tmp_path_factory):
         for controller, cluster in placed:
             controllers.install_crds(controller, operators, cluster)
             stack.enter_context(controllers.running(controller, operators, fleet.sandbox, cluster, dashboard))
-        eventually(lambda: _webhook_answers(fleet.manager), 90)
+        eventually(lambda: controllers.takes_a_leader_worker_set(fleet.manager), 90)
         with queued_pods.switched_on(fleet):
             yield fleet
-
-
-def _webhook_answers(manager):
-    probe = {"metadata": {"name": "probe", "namespace": "default"}}
-    probe["spec"] = {"leaderWorkerTemplate": {"workerTemplate": template()}}
-    try:
-        return manager.create(LEADER_WORKER_SETS, probe, dryRun="All")
-    except RefusedError as error:
-        raise AssertionError(error.message) from None
 
 
 @pytest.fixture(params=["manager", "worker1", "hub1", "kueue1"])

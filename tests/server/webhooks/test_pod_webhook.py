@@ -1,7 +1,9 @@
+import json
+
 import pytest
 
 from hub.api import keys
-from hub.api.resources import JOBS, PODS
+from hub.api.resources import JOBS, PODS, ROLE_BINDINGS
 from hub.jobs.pods import topology
 from tests.support import manifests
 from tests.support.kube import RefusedError, refusal
@@ -124,6 +126,19 @@ def test_the_default_queue_takes_pods_but_not_those_of_a_queued_job_or_of_the_sy
     ):
         made = created(manifest)
         assert (gates(made), made["metadata"].get("labels", {}).get(keys.MANAGED)) == ([], None)
+
+    editors = {"roleRef": {"kind": "ClusterRole", "name": "edit"}, "subjects": [{"kind": "User", "name": "researcher"}]}
+    team.make(ROLE_BINDINGS, **editors)
+    with manager.as_user("researcher") as researcher:
+        eventually(lambda: researcher.may("create", "", "pods", team.name))
+        posing = researcher.create(PODS, owned(pod("posing", team.name, queue=None), agent), dryRun="All")
+    assert gates(posing) == [keys.ADMISSION_GATE]
+
+
+def test_the_backlog_takes_no_pod(team, command, tmp_path):
+    team.queue()
+    (file := tmp_path / "pod.json").write_text(json.dumps(pod("one", team.name)))
+    assert "create a Pod with kubectl" in command("submit", "-f", file, status=1).err
 
 
 def test_the_labelled_pods_of_a_job_without_a_queue_are_queued(team, manager):
