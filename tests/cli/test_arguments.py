@@ -12,6 +12,7 @@ from hub.errors import ConfigError
         ("-n cluster status", "status -n cluster"),
         ("-o json cluster --context a list", "cluster list -o json --context a"),
         ("--kubeconfig k cluster add w --context w", "cluster add --kubeconfig k w --context w"),
+        ("-n=a exec web -c=main -- grep -n=1 -o=x", "exec -n a web -c main -- grep -n=1 -o=x"),
         ("--version", "--version"),
         ("", ""),
     ],

@@ -7,14 +7,16 @@ from contextlib import contextmanager
 
 import pytest
 
-from hub.api.resources import JOBS
+from hub.api.resources import JOBS, LEASES, PODS
 from hub.sandbox.layout import MANAGER
 from tests.support import manifests
 from tests.support.chart import HOME
 from tests.support.kube import Kube, RefusedError, is_true
+from tests.support.virtual_nodes import node_of, running_stand_in
 from tests.support.waiting import eventually
 
 SMALL = {"cpu": "10m"}
+_OF_THE_WORKER = f"metadata.name={node_of('worker1')}"
 
 
 @pytest.fixture
@@ -63,6 +65,15 @@ def test_a_job_runs_and_the_commands_reach_the_hub(deployed, team):
         assert "Traceback" not in deployed.log(pod["metadata"]["name"])
 
 
+def test_exec_reaches_a_job_that_runs_on_the_manager(deployed, team):
+    team.queue(name="here", check=None)
+    team.run("local", "sleep 1000", queue="here", requests=SMALL, pod={"terminationGracePeriodSeconds": 0})
+    (pod,) = deployed.fleet.manager.list(PODS, team.name)
+    command = ("exec", "local", f"--namespace={team.name}", "--", "sh", "-c", "hostname; exit 3")
+    assert deployed.fleet.outcome(*command) == (3, f"{pod['metadata']['name']}\n")
+    deployed.fleet.manager.delete(JOBS, "local", team.name)
+
+
 def test_M_6_it_shows_postgres_a_client_certificate_and_takes_a_url_that_ends_in_a_newline(deployed):
     query = "SELECT client_dn FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = %s"
     connections = deployed.fleet.sql(query, "federation-hub")
@@ -70,11 +81,12 @@ def test_M_6_it_shows_postgres_a_client_certificate_and_takes_a_url_that_ends_in
 
 
 def test_a_rolling_update_refuses_no_job_and_disturbs_none(deployed, team):
-    team.run("through", requests=SMALL)
+    """It switches virtual nodes on, whose kubelet the API server then reaches through the Service."""
+    team.run("through", "echo running; sleep infinity", requests=SMALL)
     old = deployed.ready_pods()
     with submitting(deployed.fleet.sandbox, team) as names:
         eventually(lambda: names)
-        deployed.apply(podAnnotations={"example.com/release": "2"})
+        deployed.apply(virtualNodes={"enable": True})
         eventually(lambda: len(deployed.pods()) == len(deployed.ready_pods() - old) == 2, 300)
         during = len(names)
         eventually(lambda: len(names) > during, 120)
@@ -84,6 +96,9 @@ def test_a_rolling_update_refuses_no_job_and_disturbs_none(deployed, team):
         assert team.attempts(name) == [("worker1", "succeeded")]
     assert team.attempts("through") == [("worker1", None)]
     assert team.job("through")["status"]["ready"] == 1
+    running_stand_in(team, deployed.fleet.manager, "through")
+    assert deployed.fleet.kubectl("logs", f"--namespace={team.name}", "job/through") == "running\n"
+    assert eventually(lambda: deployed.fleet.manager.list(LEASES, "kube-node-lease", fieldSelector=_OF_THE_WORKER))
 
 
 def test_the_image_leaves_out_what_only_the_sandbox_needs_and_says_so(deployed):

@@ -19,9 +19,10 @@ from hub.cli.streams.target import Target
 from hub.cli.terminal.output import note
 from hub.errors import ClusterError, ConfigError
 from hub.kube.client import Cluster
-from hub.kube.streams.remote_command import RemoteCommand
+from hub.kube.streams.remote_command import RemoteCommand, Sink
 
 _IN_A_JOB = re.compile(r"((?:[A-Za-z][-A-Za-z0-9.]*/)?[a-z0-9][-a-z0-9.]*):(.*)", re.DOTALL)
+_STALL_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,43 @@ async def _is_directory(manager: Cluster, target: Target, path: str) -> bool:
     return False
 
 
-async def _run_tar(remote: RemoteCommand, output: Callable[[bytes], object]) -> None:
-    said = bytearray()
-    status = await remote.run(output, lambda chunk: said.extend(chunk[: LONGEST_MESSAGE - len(said)]))
-    if status:
-        raise ClusterError(f"tar in the pod ended with status {status}: {one_line(said.decode(errors='replace'))}")
+class _Tar:
+    """The one in the pod."""
+
+    def __init__(self, remote: RemoteCommand) -> None:
+        self._remote = remote
+        self._said = bytearray()
+        self._limit = asyncio.timeout(None)
+        self._is_sending = False
+
+    async def run(self, output: Sink) -> None:
+        try:
+            async with self._limit:
+                status = await self._remote.run(output, self._complains)
+        except TimeoutError:
+            raise ClusterError(f"tar in the pod takes no more: {self._complaint}") from None
+        if status:
+            raise ClusterError(f"tar in the pod ended with status {status}: {self._complaint}")
+
+    async def feed(self, archive: asyncio.StreamReader) -> None:
+        self._is_sending = True
+        while chunk := await archive.read(CHUNK):
+            await self._remote.write(chunk)
+            self._expect_progress()
+        await self._remote.end_input()
+
+    @property
+    def _complaint(self) -> str:
+        return one_line(self._said.decode(errors="replace"))
+
+    def _complains(self, chunk: bytes) -> None:
+        self._said += chunk[: LONGEST_MESSAGE - len(self._said)]
+        self._expect_progress()
+
+    def _expect_progress(self) -> None:
+        """containerd may never report the end of a command that has left some of its input unread."""
+        if self._is_sending and self._said and not self._limit.expired():
+            self._limit.reschedule(asyncio.get_running_loop().time() + _STALL_SECONDS)
 
 
 async def _unpacked(remote: RemoteCommand, name: str, destination: Path) -> list[str]:
@@ -114,7 +147,7 @@ async def _unpacked(remote: RemoteCommand, name: str, destination: Path) -> list
     unpacking = asyncio.get_running_loop().run_in_executor(None, unpack)
     try:
         with suppress(BrokenPipeError):  # The thread has given up, and says why.
-            await _run_tar(remote, partial(write_all, writing))
+            await _Tar(remote).run(partial(write_all, writing))
     finally:
         os.close(writing)
         outcome = await unpacking
@@ -125,21 +158,16 @@ async def _unpacked(remote: RemoteCommand, name: str, destination: Path) -> list
 
 async def _packed(remote: RemoteCommand, pack: Callable[[IO[bytes]], None]) -> None:
     reading, writing = os.pipe()
-    loop, archive = asyncio.get_running_loop(), asyncio.StreamReader()
+    loop, archive, tar = asyncio.get_running_loop(), asyncio.StreamReader(), _Tar(remote)
 
     def write() -> None:
         with suppress(BrokenPipeError), os.fdopen(writing, "wb") as into:
             pack(into)
 
-    async def send() -> None:
-        while chunk := await archive.read(CHUNK):
-            await remote.write(chunk)
-        await remote.end_input()
-
     pipe, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(archive), os.fdopen(reading, "rb"))
-    packing, sending = loop.run_in_executor(None, write), asyncio.create_task(send())
+    packing, sending = loop.run_in_executor(None, write), asyncio.create_task(tar.feed(archive))
     try:
-        await _run_tar(remote, len)
+        await tar.run(len)
     finally:
         sending.cancel()
         pipe.close()

@@ -4,7 +4,7 @@ import asyncio
 import socket
 import ssl
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from typing import Any, Protocol
 
 import aiohttp
@@ -21,6 +21,7 @@ from hub.kube.http.upgrades import RawConnection
 
 # Calls are bounded where they are made. This leaves room beside them for watches, and for logs that are followed.
 _MOST_CONNECTIONS = 256
+_GOODBYE_SECONDS = 1
 
 
 class Transport(Protocol):
@@ -70,11 +71,14 @@ class HttpTransport(RESTClientObject):
     async def websocket(
         self, url: str, headers: Mapping[str, str], protocol: str, middlewares: Sequence[aiohttp.ClientMiddlewareType]
     ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
-        async with (
-            aiohttp.ClientSession(connector=self._create_connector(), middlewares=middlewares) as session,
-            session.ws_connect(url, headers=headers, protocols=[protocol], **self._route()) as connection,
-        ):
-            yield connection
+        async with aiohttp.ClientSession(connector=self._create_connector(), middlewares=middlewares) as session:
+            connection = await session.ws_connect(url, headers=headers, protocols=[protocol], **self._route())
+            try:
+                yield connection
+            finally:
+                with suppress(TimeoutError):  # The goodbye queues behind whatever the other side has not read.
+                    async with asyncio.timeout(_GOODBYE_SECONDS):
+                        await connection.close()
 
     def _route(self) -> dict[str, Any]:
         proxy = URL(self.proxy) if self.proxy else None

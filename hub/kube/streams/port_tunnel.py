@@ -22,6 +22,7 @@ _CONTROL, _VERSION = 1 << 31, 3 << 16
 _FIN = 1
 _CANCEL = 5
 _CHUNK = 2**15
+_ANSWER_SECONDS = 15
 
 
 class _Frame(IntEnum):
@@ -77,7 +78,7 @@ class PortTunnel:
 
     async def forward(self, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """One connection, until the pod's side has ended. Raises if that had an error."""
-        said, is_abandoned = bytearray(), False
+        said = bytearray()
 
         async def note_error(chunk: bytes) -> None:
             said.extend(chunk[: LONGEST_MESSAGE - len(said)])
@@ -90,12 +91,11 @@ class PortTunnel:
                 abandon()
 
         def abandon() -> None:
-            nonlocal is_abandoned
-            is_abandoned = True
             data.end()
             errors.end()
 
         async def send() -> None:
+            await data.answered.wait()  # The other side drops what it gets for a stream before it has answered.
             try:
                 while chunk := await reader.read(_CHUNK):
                     await self._send(data.number, 0, chunk)
@@ -106,19 +106,20 @@ class PortTunnel:
         async with self._opening:  # The streams' numbers, and their compressed headers, must go out in order.
             errors = await self._open(note_error, port, "error")
             data = await self._open(pass_on, port, "data", errors.number)
-        # The other side drops what it gets for a stream that it has not answered yet.
-        await data.answered.wait()
         sending = asyncio.create_task(send())
         try:
+            await asyncio.wait_for(data.answered.wait(), _ANSWER_SECONDS)
             await data.ended.wait()
             await errors.ended.wait()
+        except TimeoutError:
+            raise ClusterError(f"the pod's node did not answer within {_ANSWER_SECONDS} s") from None
         finally:
             sending.cancel()
             for stream in (data, errors):
                 del self._streams[stream.number]
         for stream in (data, errors):
             await self._send(_CONTROL | _VERSION | _Frame.RST_STREAM, 0, _HEAD.pack(stream.number, _CANCEL))
-        if said and not is_abandoned:
+        if said:
             raise ClusterError(one_line(said.decode(errors="replace")))
 
     async def _open(

@@ -24,6 +24,7 @@ from hub.api.resources import (
 from hub.install.certificates import issue, new_authority
 from hub.install.membership import changes, plan
 from hub.install.membership.objects import ACCOUNT
+from hub.install.worker_role import exec_rule
 from hub.kube.credentials.kubeconfig import current_entries
 from tests.support.kube import is_true
 from tests.support.proxy import Proxy
@@ -331,3 +332,14 @@ def test_check_names_a_bad_secret_and_what_is_missing_on_the_worker(cluster, tea
     assert "has no key kubeconfig" in cluster("check", name, status=1).out
     assert "its credentials stay" in cluster("remove", name).err
     assert manager.get(SECRETS, name, HOME)
+
+
+def test_exec_is_granted_only_when_asked_for_and_then_stays_until_it_is_taken_back(add, added, workers):
+    def may_exec():
+        (name,) = (name for _, resource, name, _ in added() if resource is CLUSTER_ROLES)
+        return exec_rule() in workers["worker1"].get(CLUSTER_ROLES, name)["rules"]
+
+    steps = [((), False), (("--allow-exec",), True), ((), True), (("--no-allow-exec",), False)]
+    for flags, expected in steps:
+        add("--timeout=0s", *flags)
+        assert may_exec() is expected, flags

@@ -1,7 +1,10 @@
 """`hub exec`, `hub port-forward` and `hub cp`, from the manager's API server to a real kubelet."""
 
+import asyncio
 import hashlib
+import json
 import os
+import re
 import socket
 import subprocess
 import termios
@@ -11,7 +14,10 @@ import pytest
 import requests
 
 from hub.api import keys, resources
+from hub.api.aggregated.reports import JOB_REPORTS
 from hub.api.resources import PODS
+from hub.cli.remote import connected
+from hub.errors import ForbiddenError
 from hub.install.worker_role import exec_rule
 from tests.support import manifests
 from tests.support.site import HUB, SMALL, page_at
@@ -75,7 +81,7 @@ def test_files_and_directories_are_copied_both_ways(site, tmp_path):
     assert sorted(path.name for path in back.iterdir()) == ["-a b", "empty"]
     assert ((back / "-a b").read_bytes() == content, (back / "-a b").stat().st_mode & 0o700) == (True, 0o700)
     assert "No such file" in site.hub("cp", "web:/absent", tmp_path, status=1)
-    assert "No such file" in site.hub("cp", tmp_path / "data", "web:/absent/data", status=1)
+    assert "No such file" in site.hub("cp", tmp_path / "index.html", "web:/absent/data", status=1)
 
 
 def test_a_user_of_another_namespace_can_do_none_of_it(site, tmp_path):
@@ -143,3 +149,41 @@ def test_no_stream_opens_unless_its_use_is_stored(site):
         site.fleet.sql("ALTER TABLE hub.elsewhere RENAME TO pod_accesses")
     site.hub("exec", "web", "--", "test", "-e", "/unrecorded", status=1)
     assert site.accesses()[-1]["program"] == "test"
+
+
+def test_a_pod_that_has_ended_is_not_entered_and_its_reports_remain(site):
+    site.fleet.manager.create(PODS, site.pod("once", "echo no dataset; exit 3"))
+    site.team.reaches("once", "failed")
+    eventually(lambda: not site.team.workers[0].get(PODS, "once", site.team.name))
+    assert "the job is not running, but failed" in site.hub("exec", "once", "--", "true", status=1)
+    assert site.hub("logs", "once") == "no dataset\n"
+    assert re.search(r"once +c +worker1-node\d +Error +3", site.hub("explain", "pod/once"))
+    assert re.search(r"worker1 .* failed +3", site.hub("history", "once"))
+
+
+def test_pods_that_are_started_on_the_manager_are_found_there(site):
+    """This manager has no node that could run them."""
+    site.team.queue(name="here", check=None)
+    group = {"queue": "here", "labels": {keys.POD_GROUP_NAME: "two"}, "annotations": {keys.POD_GROUP_COUNT: "2"}}
+    for pod in (site.pod("two-0", **group), site.pod("two-1", **group), site.pod("one", queue="here")):
+        site.fleet.manager.create(PODS, pod)
+
+    def pods_of(job):
+        return [each["pod"] for each in json.loads(site.hub("explain", job, "-o=json"))["containers"]]
+
+    eventually(lambda: (pods_of("two"), pods_of("one")) == (["two-0", "two-1"], ["one"]))
+    assert "container c of pod two-1 is not running" in site.hub("exec", "two-1", "--", "true", status=1)
+
+
+def test_a_web_page_cannot_open_a_stream_with_the_users_credentials(site):
+    async def knock():
+        handshake = [("Connection", "Upgrade"), ("Upgrade", "websocket"), ("Origin", "https://example.com")]
+        path = JOB_REPORTS.path(site.team.name, "web", "exec")
+        async with (
+            connected(str(site.insider), None) as manager,
+            manager.upgraded("GET", path, [("command", "true")], handshake),
+        ):
+            pass
+
+    with pytest.raises(ForbiddenError, match="for a web page"):
+        asyncio.run(knock())

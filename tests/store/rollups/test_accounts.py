@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 import sqlalchemy as sa
 
+from hub.api.aggregated.streams import Action
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, Reservation, State
 from hub.lifecycle.model.workload import WorkloadChange
@@ -20,7 +21,8 @@ from hub.scheduling.config.policy import ClusterQueue, Quota
 from hub.store.queries.rows import Scope
 from hub.store.queries.usage import usage
 from hub.store.rollups import accounts, containers, pruning, samples, waits
-from hub.store.state import workers, workloads
+from hub.store.state import pod_accesses, workers, workloads
+from hub.store.state.pod_accesses import PodAccess
 from tests.support.values import GPU, NOW, pods, record
 
 HOUR = timedelta(hours=1)
@@ -242,3 +244,15 @@ async def test_pruning_leaves_a_worker_its_latest_change_of_connection(database)
     await until_done(database, waits.count_waits, NOW + 10 * HOUR)
     await until_done(database, pruning.prune, HOUR, NOW + 10 * HOUR)
     assert await query(database, "SELECT cluster, message FROM report.connection_history") == [("stays", "latest")]
+
+
+async def test_who_entered_a_pod_is_kept_for_the_retention(database):
+    access = PodAccess(username="", action=Action.EXEC, via="hub", worker="w1", namespace="ns", pod="p", program="a\0b")
+    for hours, user in ((0, "early"), (9.5, "late")):
+        async with database.transaction() as transaction:
+            await pod_accesses.add(transaction, replace(access, username=user))
+        moved = f"UPDATE hub.pod_accesses SET at = '{NOW + hours * HOUR}' WHERE username = '{user}' RETURNING 1"
+        await query(database, moved)
+    await until_done(database, waits.count_waits, NOW + 10 * HOUR)
+    await until_done(database, pruning.prune, HOUR, NOW + 10 * HOUR)
+    assert await query(database, "SELECT username, program FROM report.pod_accesses") == [("late", "a\ufffdb")]
