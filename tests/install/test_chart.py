@@ -103,6 +103,22 @@ def test_M_1_M_2_M_8_it_fits_gke_aks_and_a_manager_with_liqo():
         assert objects[kind.kind, NAME]["metadata"]["annotations"] == {"admissions.enforcer/disabled": "true"}
 
 
+def test_virtual_nodes_bring_their_rights_and_port_only_when_they_are_on():
+    def described(**values):
+        objects = by_name(rendered(crds=False, networkPolicy={"enabled": True, "apiServer": [{}]}, **values))
+        stored = config.parse(yaml.safe_load(objects["ConfigMap", NAME]["data"]["config.yaml"]), "the ConfigMap")[0]
+        container = objects["Deployment", NAME]["spec"]["template"]["spec"]["containers"][0]
+        ports = [each["port"] for each in objects["Service", NAME]["spec"]["ports"][1:]]
+        assert [each["containerPort"] for each in container["ports"][2:]] == ports
+        assert ({"port": "kubelet"} in objects["NetworkPolicy", NAME]["spec"]["ingress"][0]["ports"]) == bool(ports)
+        return stored.virtual_nodes.enable, ports, ("ClusterRole", f"{NAME}-virtual-nodes") in objects
+
+    assert described() == (False, [], False)
+    assert described(virtualNodes={"enable": True}) == (True, [9444], True)
+    assert described(config="virtualNodes: {enable: true, port: 10250}") == (True, [10250], True)
+    assert described(virtualNodes={"keepRights": True}) == (False, [], True)
+
+
 def test_a_network_policy_that_would_let_anyone_in_is_refused():
     result = helm("template", NAME, CHART, values={"networkPolicy": {"enabled": True}})
     assert (result.returncode, "networkPolicy.apiServer must say" in result.stderr) == (1, True)

@@ -32,13 +32,17 @@ from hub.store.state.pod_accesses import PodAccess
 
 _LOG_OPTIONS = ("follow", "previous", "timestamps", "sinceSeconds", "sinceTime", "tailLines", "limitBytes", "stream")
 _STREAMS = {"input": "stdin", "output": "stdout", "error": "stderr", "tty": "tty"}
+# For these statuses the API server would show a phrase of its own, and not the cause.
+_AS_SHOWN = {404: 400, 429: 500, 502: 500, 503: 500}
 _WORKER_SECONDS = 8
 _OPEN_PER_NAMESPACE = 200
 _OPEN_IN_ALL = 800
+_CALLER = web.RequestKey("caller", str)
 
 
 def kubelet_app(manager: Cluster, database: Database, clusters: Clusters) -> web.Application:
-    kubelet, app = _Kubelet(manager, database, clusters), web.Application(middlewares=[_in_plain_text])
+    kubelet = _Kubelet(manager, database, clusters)
+    app = web.Application(middlewares=[_in_plain_text, kubelet.authorize])
     app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", kubelet.log, allow_head=False)
     for method in ("GET", "POST"):
         for action in (Action.EXEC, Action.ATTACH):
@@ -57,9 +61,8 @@ async def _in_plain_text(request: web.Request, handler: Handler) -> web.StreamRe
     except web.HTTPError as error:
         is_status = error.content_type == "application/json"
         text = orjson.loads(error.text or "")["message"] if is_status else error.text
-        # Of any other answer it shows only a phrase of its own.
-        is_shown = error.status in (400, 401, 403, 405)
-        return web.Response(status=error.status if is_shown else 400 if error.status == 404 else 500, text=text)
+        is_routed = request.match_info.http_exception is None
+        return web.Response(status=_AS_SHOWN.get(error.status, error.status) if is_routed else error.status, text=text)
 
 
 class _Kubelet:
@@ -71,7 +74,6 @@ class _Kubelet:
         self._shares = Shares("logs and streams open in this namespace", _OPEN_PER_NAMESPACE, _OPEN_IN_ALL)
 
     async def log(self, request: web.Request) -> web.StreamResponse:
-        await self._authorize(request, "get")
         container = request.match_info["container"]
         options = {name: request.query[name] for name in _LOG_OPTIONS if name in request.query}
         async with self._reaching(request) as (pod, worker):
@@ -88,14 +90,13 @@ class _Kubelet:
             return web.Response(body=await kept_log(self._database, pod, container, options), content_type="text/plain")
 
     async def enter(self, action: Action, request: web.Request) -> web.StreamResponse:
-        caller = await self._authorize(request, "create")
         require_upgrade(request)
         async with self._reaching(request) as (pod, worker):
             placement = pod.placement
             if worker is None:
                 raise web.HTTPBadRequest(text=f'pod "{pod.meta.name}" is no longer on worker {placement.worker}')
             access = PodAccess(
-                username=caller,
+                username=request[_CALLER],
                 action=action,
                 via="node",
                 worker=placement.worker,
@@ -111,8 +112,11 @@ class _Kubelet:
                 await record(self._database, access)
             return await relay(request, worker, placement.worker, pod.meta.key, action, _in_api_words(request))
 
-    async def _authorize(self, request: web.Request, verb: str) -> str:
-        """The caller's name. TLS has checked that its certificate is from the manager's own authority."""
+    @web.middleware
+    async def authorize(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """TLS has checked that the caller's certificate is from the manager's own authority."""
+        # A stream over WebSocket begins with a GET too.
+        verb = "get" if request.path.startswith("/containerLogs/") else "create"
         subject = [entry for part in (request.get_extra_info("peercert") or {}).get("subject", ()) for entry in part]
         user = next((value for key, value in subject if key == "commonName"), None)
         if not user:
@@ -122,7 +126,8 @@ class _Kubelet:
         with unavailable_on_failure(request):
             if not await is_allowed(self._manager, {"user": user, "groups": groups}, attributes):
                 raise web.HTTPForbidden(text=f'User "{user}" cannot {verb} nodes/proxy on the manager')
-        return str(user)
+        request[_CALLER] = user
+        return await handler(request)
 
     @asynccontextmanager
     async def _reaching(self, request: web.Request) -> AsyncIterator[tuple[PlacedPod, Cluster | None]]:
