@@ -170,7 +170,9 @@ def test_after_hub_uninstall_a_namespace_with_queued_jobs_can_be_deleted(fleet, 
     fleet.manager.create(JOBS, manifests.job("waits", team.name))
     eventually(lambda: fleet.manager.list(WORKLOADS, team.name))
     fleet.hub.stop()
-    assert "took the finalizer off" in fleet.run("uninstall")
+    held = {"name": "held", "namespace": team.name, "finalizers": [keys.MANAGED]}
+    fleet.manager.create(PODS, {"metadata": held, **manifests.pod_template()})
+    assert "took the finalizer off 1 pods" in fleet.run("uninstall")
     assert "deleted" not in fleet.run("uninstall")
     fleet.manager.delete(NAMESPACES, team.name)
     eventually(lambda: not fleet.manager.get(NAMESPACES, team.name))

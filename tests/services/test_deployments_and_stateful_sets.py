@@ -12,7 +12,7 @@ from hub.api.resources import (
     STATEFUL_SETS,
     WORKLOAD_PRIORITY_CLASSES,
 )
-from tests.support import queued_pods
+from tests.support import manifests, queued_pods
 from tests.support.kube import RefusedError, refusal
 from tests.support.services import Service, most_at_once, template
 from tests.support.waiting import eventually
@@ -93,6 +93,14 @@ def test_a_deployment_can_be_switched_on_without_bare_pods(team, hub, manager, d
     deployment.create(1)
     deployment.until(1)
     assert len(team.remote(PODS)) == 1
+
+
+def test_one_that_a_queued_job_makes_runs_on_that_jobs_quota(team, deployment):
+    team.queue({"cpu": 0}, name="default")
+    job = team.submit("parent", queue="default")
+    deployment.create(1, metadata={"ownerReferences": [manifests.controlled_by(job)]})
+    (pod,) = eventually(deployment.pods)
+    assert (keys.QUEUE_NAME in pod["metadata"]["labels"], "schedulingGates" in pod["spec"]) == (False, False)
 
 
 def test_the_default_queue_takes_new_ones_only(team, deployment, stateful_set):
