@@ -1,4 +1,5 @@
 import asyncio
+import importlib
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,9 @@ PROMISED = {
 
 
 async def test_a_plain_owner_gets_the_tables_that_the_code_expects(database):
+    for module in ("schema.tables", "schema.report_tables", "backlog.tables"):  # Each adds to the metadata.
+        importlib.import_module(f"hub.store.{module}")
+
     def differences(connection):
         options = {"include_schemas": True, "version_table_schema": "hub"}
         return compare_metadata(MigrationContext.configure(connection, opts=options), metadata)
