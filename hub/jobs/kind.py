@@ -78,7 +78,7 @@ class Elasticity:
     hindrance: Callable[[Json], str | None]
     """Why that job cannot."""
     has_more_work: Callable[[Json, Json], bool] = lambda job, copy: False
-    """Whether the copy would succeed without having done all that the job asks for."""
+    """Whether the copy has succeeded without having done all that the job asks for."""
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,9 @@ def _hindrance(job: Json) -> str | None:
 
 
 def _has_more_work(job: Json, copy: Json) -> bool:
-    return bool(job["spec"].get("completions", 0) > copy["spec"].get("completions", 0))
+    """By the copy's status, since its new size may have come just after its controller had found it complete."""
+    by_policy = (conditions.find(copy["status"]["conditions"], "Complete") or {}).get("reason") == "SuccessPolicy"
+    return not by_policy and job["spec"].get("completions", 0) > copy["status"].get("succeeded", 0)
 
 
 def _activity(job: Json) -> Activity:

@@ -16,6 +16,7 @@ from hub.api.resources import PODS, Key
 from hub.jobs.job import prebuilt_name, workload_key_of
 from hub.jobs.manifest import annotation, label, positive_integer
 from hub.jobs.paths import drop, find
+from hub.jobs.pods import topology
 from hub.jobs.pods.pod_sets import PodSetSpec
 from hub.jobs.pods.requests import pod_requests
 
@@ -175,6 +176,12 @@ class Member:
     def can_wait_again(self) -> bool:
         """A Pod cannot be given its gate back, taken off its Node, or become Pending again."""
         return self.is_for_workers and self.phase == "Pending" and self.node is None
+
+    @property
+    def holding_gate(self) -> str | None:
+        """Someone else's scheduling gate. A copy cannot take it along, since that someone is on the manager."""
+        others = (gate for gate in self.gates if gate not in (keys.ADMISSION_GATE, topology.GATE))
+        return next(others, None) if self.is_for_workers else None
 
     @property
     def is_held(self) -> bool:

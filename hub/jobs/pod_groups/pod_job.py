@@ -157,6 +157,8 @@ def _described(lead: Member, members: Sequence[Member], size: int) -> Json:
     waiting = [member for member in members if member.is_runnable and not member.started_by]
     if problem := next(_problems(lead, waiting), None):
         return {"problem": problem}
+    if gated := next((member for member in waiting if member.holding_gate), None):
+        return {"shortage": f"Pod {gated.meta.name} waits until its scheduling gate {gated.holding_gate} is removed"}
     counts = Counter(member.role for member in members)
     examples = {member.role: member for member in (*members, *reversed(waiting))}
     templates = {role: orjson.loads(member.pod_set.template) for role, member in examples.items()}
@@ -217,8 +219,9 @@ def _end_time(members: Sequence[Member]) -> str | None:
 
 
 def _failure(member: Member) -> str:
-    if message := member.status().get("message"):
-        return one_line(f"Pod {member.meta.name} failed: {message}")
+    status = member.status()
+    if status.get("reason") and status.get("message"):  # As when its node has evicted it, or its time is up.
+        return one_line(f"Pod {member.meta.name} failed: {status['message']}")
     for container, ended in _terminated(member):
         if code := ended.get("exitCode"):
             why = f" ({ended['reason']})" if ended.get("reason") not in (None, "Error") else ""

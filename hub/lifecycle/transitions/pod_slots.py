@@ -24,7 +24,7 @@ def startable(workload: Workload, job: PodJob, rules: RequestRules) -> list[Memb
     free = Counter({each.pod_set: each.count - each.reclaimed for each in workload.phase.reservation.assignments})
     free.subtract(member.role for member in job.members if member.started_by and member.is_active)
     chosen = []
-    for member in job.unstarted:
+    for member in (each for each in job.unstarted if not each.holding_gate):
         free[member.role] -= 1
         chosen += [member] if free[member.role] >= 0 else []
     return chosen

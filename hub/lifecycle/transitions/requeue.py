@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from hub.jobs.pod_groups.pod_job import PodJob
 from hub.lifecycle.model.causes import QUEUED, Cause, Reason
 from hub.lifecycle.model.phases import Requeuing, Stopping
 from hub.lifecycle.model.records import MANAGER, Attempt, Eviction, Outcome, PlacementFailure, State, Timing
@@ -76,7 +77,9 @@ def _has_stopped(attempt: Attempt, seen: Observation, now: datetime) -> bool:
         return is_inert and remote.pods == 0 and remote.remote_workload is None
     # What is left is removed when the worker returns. Nothing runs twice unless the policy or an operator
     # allows it: either the remote job was never released, or the manager's is gone.
-    harmless = attempt.started_at is None or seen.demand is None
+    # A StatefulSet makes a Pod of the same identity as soon as the old one is gone.
+    has_successor = isinstance(seen.job, PodJob) and seen.job.is_serving
+    harmless = attempt.started_at is None or (seen.demand is None and not has_successor)
     return remote.reach is Reachability.UNREACHABLE and (harmless or seen.is_given_up)
 
 
