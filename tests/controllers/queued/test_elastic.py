@@ -64,7 +64,8 @@ def test_growth_waits_for_quota_and_shrinking_frees_it_once_the_pods_are_gone(us
         user.cluster.request("DELETE", PODS.path(team.name, name), {"gracePeriodSeconds": 0})
     team.completes("next")
     eventually(lambda: shown(user) == (1, 1))
-    assert first < grown > (last := runs(user, 1))
+    last = runs(user, 1)
+    assert first < grown > last
     assert [outcome for _, outcome in team.attempts("train")] == [None]
     user.cluster.request("DELETE", PODS.path(team.name, *last), {"gracePeriodSeconds": 0})
 
