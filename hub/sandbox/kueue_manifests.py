@@ -69,5 +69,8 @@ def rewritten(documents: list[Json], port: int, *, is_worker: bool = False) -> l
 
 def _is_wanted(webhook: Json, is_worker: bool) -> bool:
     """Those for Kueue's own kinds, and for the kinds that it is set to queue."""
-    plurals = ("jobs", "pods", "rayclusters", "rayservices") if is_worker else ("jobs",)
-    return any(keys.KUEUE in rule["apiGroups"] or rule["resources"][0] in plurals for rule in webhook["rules"])
+    groups, rules = (keys.KUEUE, resources.JOBS.group), webhook["rules"]
+    if any(group in groups for rule in rules for group in rule["apiGroups"]):
+        return True
+    plurals = {plural for rule in rules for plural in rule.get("resources", ())}
+    return is_worker and not plurals.isdisjoint(("pods", "rayclusters", "rayservices"))

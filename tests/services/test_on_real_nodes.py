@@ -8,7 +8,9 @@ from hub.api import keys
 from hub.api.annotations import COPY_DEPENDENCIES
 from hub.api.resources import DEPLOYMENTS, MULTIKUEUE_CLUSTERS, PODS, ROLE_BINDINGS, SERVICES, STATEFUL_SETS
 from hub.install.worker_role import copier_role, copy_reader_role
+from hub.sandbox.layout import Shape
 from tests.support import queued_pods
+from tests.support.fleet import Fleet
 from tests.support.gpu_fleet import grant
 from tests.support.services import Service, template
 from tests.support.waiting import eventually
@@ -88,3 +90,20 @@ def test_a_stateful_sets_pods_have_their_own_names_on_the_worker(fleet, team):
     stateful_set.create(2, serviceName="peers", template=template(SERVER, "10m"))
     stateful_set.until(2)
     assert fetched_from(fleet, team, "web-1.peers:8080") == "web-1"
+
+
+def test_on_the_managers_own_node_replicas_run_and_roll_within_quota(tmp_path_factory):
+    shape = Shape(workers=1, nodes=1, hub=False, real_nodes=True, manager_nodes=1)
+    with Fleet.started(shape, tmp_path_factory) as fleet, queued_pods.switched_on(fleet), fleet.default_hub():
+        for resource, replicas, spec in (
+            (DEPLOYMENTS, 3, {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}),
+            (STATEFUL_SETS, 2, {}),
+        ):
+            with fleet.team() as team:
+                team.queue({"cpu": "20m"}, check=None)
+                service = Service(fleet, team, resource)
+                service.create(replicas, template=template(SERVER, "10m"), **spec)
+                service.until(2, of=replicas)
+                service.scale(2)
+                service.roll()
+                assert all(pod["status"]["podIP"] for pod in service.until(2, release="2"))

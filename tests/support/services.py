@@ -21,6 +21,7 @@ class Service:
 
     def __init__(self, fleet, team, resource, name="web"):
         self.resource, self.name, self._team, self._manager = resource, name, team, fleet.manager
+        self._has_a_kubelet = bool(fleet.sandbox.shape.manager_nodes)
 
     def create(self, replicas, queue="queue", metadata=(), **spec):
         app = {"app": self.name}
@@ -67,7 +68,8 @@ class Service:
         """Its ready Pods, once it has that many of so many."""
 
         def has_them():
-            play_the_kubelet(self._manager, self._team.name)
+            if not self._has_a_kubelet:
+                play_the_kubelet(self._manager, self._team.name)
             pods = self.pods()
             found = [pod for pod in pods if is_true(pod, "Ready") and "deletionTimestamp" not in pod["metadata"]]
             waits = [each.get("status", {}).get("conditions") for each in self.workloads()]
