@@ -12,7 +12,8 @@ from tests.simulation.api_server import condition, is_deleting, key_of, label
 from tests.simulation.cluster import cpus_of, result_of
 from tests.simulation.network import Fate
 from tests.simulation.plan_checker import PlanChecker
-from tests.simulation.tenants import TOKEN
+from tests.simulation.pod_checker import PodChecker, copies_on, note_on
+from tests.simulation.pod_owners import TOKEN, members_of
 from tests.simulation.world import LOST_SECONDS, ORIGIN, TEAMS
 
 _TICK_SECONDS = 0.5
@@ -30,6 +31,10 @@ _TRANSITIONS = f"""
 _RESERVED = """
     SELECT coalesce(sum((a #>> '{charges,0,amount}')::int * (1 - (a ->> 'reclaimed')::float / (a ->> 'count')::int)), 0)
     FROM hub.reservations, jsonb_array_elements(assignments) a WHERE released_at IS NULL AND cluster_queue != 'calm'"""
+
+
+def _jobs_on(worker):
+    return [*worker.api.objects["jobs"].values(), *copies_on(worker)]
 
 
 @dataclass
@@ -79,6 +84,7 @@ class Checker:
         self._rows = world.database.postgres.rows
         self._cohort_cpus = len(TEAMS) * world.team_cpus
         self._attempts = {}
+        self._pods = PodChecker(world, tenants, self._attempts, self.fail)
         self._running = {}
         """The attempts that have a running pod, as an ordered set."""
         self._last_transition = 0
@@ -116,6 +122,7 @@ class Checker:
         self._unreached |= backup
         self._reached.clear()
         self._database_restored_at = self._now()
+        self._pods.was_restored = True
         waiting = {row.name for row in self._rows("SELECT name FROM hub.backlog")}
         for job in (job for job in self._tenants.jobs.values() if job.from_backlog):
             if job.name in waiting:
@@ -130,11 +137,14 @@ class Checker:
 
     def manager_restored(self):
         self._manager_restored_at = self._now()
+        self._pods.manager_restored()
         for job in self._tenants.jobs.values():
             if not self._is_on_manager(job):
                 job.is_withdrawn |= not job.from_backlog or job.has_been_on_manager
 
     def _is_on_manager(self, job):
+        if job.is_made_of_pods:
+            return members_of(self._world.manager.api, job)
         found = self._world.manager.api.get("jobs", (job.namespace, job.name))
         return found if found and self._tenants.job_of(found) is job else None
 
@@ -193,6 +203,7 @@ class Checker:
                 has_new_quota = True
                 if self._plans and not adopts:
                     self._plans.assigned(process, attempt, row.assigned_at)
+            has_new_quota |= job.kind == "Elastic"
             if row.state in ("succeeded", "failed"):
                 self._result_stored(job, row.state)
             if attempt:
@@ -207,7 +218,7 @@ class Checker:
 
     def _attempts_in_doubt(self):
         """Those that may run on although the hub has let them go: on a lost worker, or of a job that is gone."""
-        jobs = (job for worker in self._world.shared_workers for job in worker.api.objects["jobs"].values())
+        jobs = (job for worker in self._world.shared_workers for job in _jobs_on(worker))
         there = (self._attempts.get(label(job, keys.ATTEMPT)) for job in jobs)
         unseen = (each for each in dict.fromkeys([*there, *self._running]) if each and each.given_up_at is None)
         return [each for each in unseen if each.may_be_deleted and self._may_be_given_up(each)]
@@ -228,12 +239,13 @@ class Checker:
 
     def _has_cause_to_stop(self, attempt, row):
         job, worker, plans = attempt.job, self._world.workers[attempt.worker], self._plans
-        remote = worker.api.get("jobs", (job.namespace, job.name))
-        is_there = remote and label(remote, keys.ATTEMPT) == attempt.id and not is_deleting(remote)
+        is_there = any(label(each, keys.ATTEMPT) == attempt.id and not is_deleting(each) for each in _jobs_on(worker))
         causes = {
             **dict.fromkeys(_PREEMPTIONS, True),
-            "Deleted": job.is_withdrawn,
-            "WorkloadDeleted": job.is_withdrawn,
+            "Deleted": job.is_withdrawn or job.has_lost_a_pod,
+            "WorkloadDeleted": job.is_withdrawn or job.has_lost_a_pod,
+            "PodsFailed": job.has_lost_a_pod,
+            "JobChanged": job.kind == "Elastic" and (job.resized_before_its_start or worker.name == "queued"),
             "Deactivated": job.was_deactivated,
             "WorkerDrained": self.offer_has_shrunk
             or (plans and plans.has_had_maintenance(worker.name, row.assigned_at)),
@@ -250,8 +262,10 @@ class Checker:
 
     def _changed_on_manager(self, plural, change):
         self._world.story.note(f"{self._now()} {plural} {change.version}")
-        if (call := self._world.network.current_call) and plural in ("jobs", "workloads"):
+        if (call := self._world.network.current_call) and plural in ("jobs", "workloads", "pods"):
             self._world.tell(call.process.name, f"{call.request} on the manager")
+        if plural == "pods":
+            self._pods.changed_on_manager(change, call)
         if plural != "jobs" or change.new is None:
             return
         job = self._tenants.job_of(change.new)
@@ -271,6 +285,8 @@ class Checker:
             self._written(call, plural, change, attempt)
         if plural != "pods" or label(manifest, TOKEN) is None:
             return
+        if note_on(manifest, keys.MANAGER_UID):
+            self._pods.changed_on_worker(change, call, attempt)
         was, is_now = (bool(pod) and pod["status"]["phase"] == "Running" for pod in (change.old, change.new))
         if is_now and attempt is None:
             job = self._tenants.job_of(manifest)
@@ -290,7 +306,7 @@ class Checker:
             self.fail("P4", f"{request} has changed someone else's object on {call.cluster.name}")
         if change.old and call.uid_when_sent != manifest["metadata"]["uid"]:
             self.fail("P4", f"{request} has hit an object that took the name later", *[attempt.job] * bool(attempt))
-        if plural == "jobs" and attempt and request.method == "POST":
+        if plural in ("jobs", "pods") and attempt and request.method == "POST":
             self._job_created(call, attempt)
         if plural == "jobs" and attempt and request.method == "DELETE":
             is_orphan = attempt.job.is_withdrawn or self._manager_restored_at
@@ -318,6 +334,7 @@ class Checker:
             self.fail("P2", f"{attempt} starts before its release is committed", job)
         if attempt.is_written_off:
             return
+        self._pods.copy_started(attempt, pod)
         if job.stored_result:
             self.fail("P1", f"{attempt} runs after the job's result was stored", job)
         counted = [each for each in self._running if not each.is_written_off]
@@ -338,7 +355,9 @@ class Checker:
         manager = self._world.manager
         for job in self._tenants.jobs.values():
             found = self._is_on_manager(job)
-            if found and job.is_hopeless:
+            if job.is_made_of_pods:
+                yield from (Violation(promise, what, (job,)) for promise, what in self._pods.unfinished(job))
+            elif found and job.is_hopeless:
                 if not self._says_why(job):
                     yield Violation("P6", f"{job} can never run, and does not say why", (job,))
             elif (found and not result_of(found)) or not (job.shown_result or job.is_withdrawn):
@@ -352,7 +371,7 @@ class Checker:
             if workload["metadata"].get("finalizers") and (is_deleting(workload) or condition(workload, "Finished")):
                 yield Violation("P6", f"the Workload of {owner} is kept by the hub's finalizer", (owner,))
         for worker in self._world.workers.values():
-            for manifest in (*worker.api.objects["jobs"].values(), *worker.api.objects["workloads"].values()):
+            for manifest in (*_jobs_on(worker), *worker.api.objects["workloads"].values()):
                 if label(manifest, keys.ORIGIN) == ORIGIN:
                     what = f"{manifest['kind']} {'/'.join(key_of(manifest))} is left on {worker.name}"
                     yield Violation("P5", what, tuple(filter(None, [self._tenants.job_of(manifest)])))

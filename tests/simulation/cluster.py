@@ -29,6 +29,14 @@ def result_of(job):
     return next((type_ for type_ in ("Complete", "Failed") if condition(job, type_)), None)
 
 
+def _gates(pod):
+    return pod["spec"].get("schedulingGates")
+
+
+def _identity(pod):
+    return key_of(pod), pod["metadata"]["uid"]
+
+
 class MemoryCluster:
     def __init__(self, name, served, random, now, *, nodes=(), denied=()):
         """`nodes` are their CPUs."""
@@ -41,6 +49,8 @@ class MemoryCluster:
         self._due = set()
         self._dependents = defaultdict(dict)
         self._uids = set()
+        self.is_admitted = lambda pod: True
+        """By the cluster's own queue, if it has one."""
         self.api.observers.append(self._changed)
         for namespace in ("kube-system", "default"):
             self.add(resources.NAMESPACES, namespace)
@@ -135,15 +145,18 @@ class MemoryCluster:
         job = self.api.existing("jobs", key)
         if result_of(job) or is_deleting(job):
             return
-        pods, wanted = self.pods_of(job), job["spec"].get("parallelism", 1)
+        pods, at_once = self.pods_of(job), job["spec"].get("parallelism", 1)
+        wanted = job["spec"].get("completions", at_once)
         phases = [pod["status"]["phase"] for pod in pods if not is_deleting(pod)]
         live = [pod for pod in pods if not has_ended(pod)]
         if job["spec"].get("suspend") or "Failed" in phases:
             for pod in live:
                 self.api.delete("pods", key_of(pod))
         else:
-            for _ in range(wanted - len(pods)):
+            for _ in range(min(at_once - len(live), wanted - len(pods))):
                 self._make_pod(job)
+            for pod in [pod for pod in live if not is_deleting(pod)][at_once:]:
+                self.api.delete("pods", key_of(pod))
         counts = {"succeeded": "Succeeded", "failed": "Failed", "ready": "Running"}
         status = {field: phases.count(phase) or None for field, phase in counts.items()} | {"active": len(live) or None}
         if not job["spec"].get("suspend"):
@@ -164,38 +177,45 @@ class MemoryCluster:
         pod = new or old
         for owner in pod["metadata"].get("ownerReferences", ()):
             self.soon(self._run_job, (key_of(pod)[0], owner["name"]))
-        if new is None or old is None or has_ended(new):
-            self.soon(self._schedule)
-        if new and is_deleting(new) and not (old and is_deleting(old)):
+        if new is None or old is None or has_ended(new) or _gates(old) != _gates(new):
+            self.soon(self.schedule)
+        if new and is_deleting(new) and not (old and is_deleting(old)) and "nodeName" in new["spec"]:
             grace = new["metadata"]["deletionGracePeriodSeconds"]
-            self.soon(self._kill, key_of(new), seconds=self._random.uniform(0, grace))
+            self.soon(self._kill, _identity(new), seconds=self._random.uniform(0, grace))
 
-    def _schedule(self):
+    def schedule(self):
         free = {key[1]: int(node["status"]["allocatable"]["cpu"]) for key, node in self.api.objects["nodes"].items()}
-        pods = [pod for pod in self.api.objects["pods"].values() if not has_ended(pod)]
+        pods = [pod for pod in self.api.objects["pods"].values() if not (has_ended(pod) or _gates(pod))]
+        pods = [pod for pod in pods if "nodeName" in pod["spec"] or self.is_admitted(pod)]
         for pod in sorted(pods, key=lambda pod: "nodeName" not in pod["spec"]):
             node, cpus = pod["spec"].get("nodeName"), cpus_of(pod["spec"])
             if node is None and (node := min((n for n in free if free[n] >= cpus), key=free.get, default=None)):
                 self.api.patch("pods", key_of(pod), {"spec": {"nodeName": node}})
-                self.soon(self._start, key_of(pod), seconds=self._random.uniform(0.05, 0.5))
+                self.soon(self._start, _identity(pod), seconds=self._random.uniform(0.05, 0.5))
             if node:
                 free[node] -= cpus
 
-    def _start(self, key):
-        if not is_deleting(pod := self.api.existing("pods", key)):
+    def _start(self, identity):
+        if not is_deleting(pod := self._pod(identity)):
             seconds, code = re.fullmatch(r"sleep (.+); exit (.+)", pod["spec"]["containers"][0]["command"][-1]).groups()
             self._report(pod, "Running", {"running": {"startedAt": timestamp(self.now())}})
-            self.soon(self._exit, key, int(code), seconds=float(seconds))
+            self.soon(self._exit, identity, int(code), seconds=float(seconds))
 
-    def _exit(self, key, code):
-        if not has_ended(pod := self.api.existing("pods", key)):
+    def _exit(self, identity, code):
+        if not has_ended(pod := self._pod(identity)):
             ended = {"exitCode": code, "reason": "Error" if code else "Completed", "finishedAt": timestamp(self.now())}
             self._report(pod, "Failed" if code else "Succeeded", {"terminated": ended})
 
-    def _kill(self, key):
-        self._exit(key, 137)
-        self.api.delete("pods", key, grace_seconds=0)
+    def _kill(self, identity):
+        self._exit(identity, 137)
+        self.api.delete("pods", identity[0], grace_seconds=0)
+
+    def _pod(self, identity):
+        if _identity(pod := self.api.existing("pods", identity[0])) != identity:
+            raise RefusedError(404, "another pod has its name")
+        return pod
 
     def _report(self, pod, phase, state):
         container = {"name": pod["spec"]["containers"][0]["name"], "state": state, "restartCount": 0}
-        self.set_status("pods", pod, {"phase": phase, "containerStatuses": [container]})
+        ready = [self.holds("Ready", status=str(phase == "Running"))]
+        self.set_status("pods", pod, {"phase": phase, "containerStatuses": [container], "conditions": ready})

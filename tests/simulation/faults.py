@@ -8,6 +8,7 @@ import aiohttp
 from hub.api import keys
 from tests.simulation.api_server import condition, is_deleting, key_of, label
 from tests.simulation.network import Fate, Trouble
+from tests.simulation.pod_checker import copies_on
 from tests.simulation.world import LOST_SECONDS, ORIGIN
 
 POINTS = [
@@ -246,13 +247,13 @@ class Faults:
         jobs = [
             (worker, job)
             for worker in self._world.shared_workers
-            for job in worker.api.objects["jobs"].values()
+            for job in (*worker.api.objects["jobs"].values(), *copies_on(worker))
             if label(job, keys.ORIGIN) == ORIGIN and not is_deleting(job)
         ]
         if not jobs:
             return False
         worker, job = self._random.choice(jobs)
-        worker.api.delete("jobs", key_of(job), self._random.choice(("Foreground", "Background")))
+        worker.api.delete(f"{job['kind'].lower()}s", key_of(job), self._random.choice(("Foreground", "Background")))
         return self._begin(f"someone deletes {'/'.join(key_of(job))} on {worker.name}", reaches_all=False)
 
     def evicted_by_worker(self):

@@ -5,7 +5,7 @@ A replica knows of what was declared before it had read its watch of that kind t
 
 from datetime import timedelta
 
-from tests.simulation.tenants import TOKEN
+from tests.simulation.pod_owners import TOKEN
 from tests.simulation.world import TEAMS
 
 _LONGEST = timedelta(days=1)

@@ -32,6 +32,7 @@ _JOBS_A_SECOND_PER_NODE = 0.4
 _SETTLING_SECONDS = 900
 _MOST_TURNS_A_SECOND = 20_000
 _PLANS_EVERY = 4
+_PODS_AT = 2
 _BATCHES = (cycle._BATCH, cycle._BATCH, 3)
 
 
@@ -51,9 +52,10 @@ class Outcome:
         return "\n".join((f"Seed {self.seed}:", *self.story, *self.violations))
 
 
-def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None, has_plans=None):
+def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None, has_plans=None, has_pods=None):
     has_plans = seed % _PLANS_EVERY == 0 if has_plans is None else has_plans
-    return _on_virtual_time(seed, _Run.among_faults, postgres, jobs, faults, kinds, mix, has_plans)
+    has_pods = seed % _PLANS_EVERY == _PODS_AT if has_pods is None else has_pods
+    return _on_virtual_time(seed, _Run.among_faults, postgres, jobs, faults, kinds, mix, has_plans, has_pods)
 
 
 def play(postgres, scenario, settings=()):
@@ -101,10 +103,10 @@ class _Run:
             await world.close()
         assert not errors, errors[0]
 
-    async def among_faults(self, postgres, jobs, count, kinds, mix, has_plans):
+    async def among_faults(self, postgres, jobs, count, kinds, mix, has_plans, has_pods):
         seconds = max(count, 4) * _SECONDS_PER_FAULT
         nodes = max(2, round(jobs / seconds / _JOBS_A_SECOND_PER_NODE))
-        world = World(self._loop, self._random, postgres, self._story, nodes, has_plans=has_plans)
+        world = World(self._loop, self._random, postgres, self._story, nodes, has_plans=has_plans, has_pods=has_pods)
         tenants = Tenants(world, mix)
         plans = Plans(world) if has_plans else None
         self._checker = checker = Checker(world, tenants, plans)

@@ -42,9 +42,10 @@ class Safeguard:
     seeds: tuple[int, ...] = ()
     """Seeds that are known to need it, such as those that led to it. They are tried first."""
     has_plans: bool = False
+    has_pods: bool = False
 
     def run(self, postgres, seed):
-        return simulate(postgres, seed, self.jobs, self.faults, self.kinds, self.mix, self.has_plans)
+        return simulate(postgres, seed, self.jobs, self.faults, self.kinds, self.mix, self.has_plans, self.has_pods)
 
     @contextmanager
     def switched_off(self):

@@ -17,12 +17,10 @@ from hub.store.backlog import receiving
 from hub.store.backlog.changing import Selection
 from hub.store.leader import orders
 from tests.simulation.api_server import RefusedError, is_deleting, key_of, label
+from tests.simulation.pod_owners import TOKEN, PodOwners, members_of
 from tests.simulation.replicas import Process
 from tests.simulation.world import TEAMS
 from tests.support import manifests
-
-TOKEN = "simulation/job"
-"""A label on a job and its pods. A job that is deleted and made again has the same name and another token."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,8 @@ class Mix:
     changed_share: float = 0.15
     """Those that their owners delete, make again or deactivate."""
     changed_within_seconds: float = 3
+    kinds: tuple[str, ...] = ("Job", "Pod", "Group", "Group", "Elastic", "Elastic")
+    """In a world that has Pods."""
 
     @classmethod
     def drawn(cls, random):
@@ -61,6 +61,16 @@ class SubmittedJob:
     shown_result: str | None = None
     stored_result: str | None = None
     attempts: list = field(default_factory=list)
+    kind: str = "Job"
+    """One of `Mix.kinds`."""
+    size: int = 1
+    """Of a group."""
+    has_lost_a_pod: bool = False
+    resized_before_its_start: bool = False
+
+    @property
+    def is_made_of_pods(self):
+        return self.kind in ("Pod", "Group")
 
     def __str__(self):
         return f"{self.namespace}/{self.name}"
@@ -75,6 +85,7 @@ class Tenants:
         self._random = world.random
         self._manager = world.manager.api
         self._process = Process("user")
+        self._pod_owners = PodOwners(world)
         self._mix = mix or Mix.drawn(world.random)
 
     def job_of(self, manifest):
@@ -92,6 +103,10 @@ class Tenants:
                 await self._submit_to_backlog(team, min(wanted - before, self._random.randint(2, 8)))
             elif roll > 0.88:
                 self._submit(*self._new_job("calm", seconds=0.5, pods=1, cpus=1))
+            elif self._world.has_pods and (kind := self._random.choice(self._mix.kinds)) != "Job":
+                job, manifest = self._new_job(team, cpus=1)
+                job.kind = kind
+                self._submit(job, manifest)
             else:
                 self._submit(*self._new_job(team))
             if self._random.random() < 1 / self._mix.burst and len(self.jobs) < wanted:
@@ -154,7 +169,12 @@ class Tenants:
         is_usual = job.namespace in TEAMS and not job.is_hopeless
         if is_usual and self._random.random() < 0.2:
             manifest["metadata"]["labels"][keys.PRIORITY_CLASS] = "high"
-        self._manager.create("jobs", manifest)
+        if job.kind == "Elastic":
+            self._pod_owners.make_elastic(job, manifest)
+        if job.is_made_of_pods:
+            self._pod_owners.submit(job, manifest)
+        else:
+            self._manager.create("jobs", manifest)
         self._world.tell("user", f"submits {job}")
         if is_usual and self._random.random() < self._mix.changed_share:
             change = self._random.choice((self._delete, self._make_again, self._deactivate))
@@ -176,6 +196,10 @@ class Tenants:
             worker.add(resources.JOBS, name, "red", metadata=job["metadata"], spec=job["spec"])
 
     def _delete(self, job):
+        if job.is_made_of_pods:
+            job.is_withdrawn = True
+            self._world.tell("user", f"deletes {job}")
+            return self._pod_owners.delete(job)
         found = self._manager.get("jobs", (job.namespace, job.name))
         if found is None or self.job_of(found) is not job or is_deleting(found):
             return False
@@ -188,7 +212,8 @@ class Tenants:
             self._submit(*self._new_job(job.namespace, job.name))
 
     def _deactivate(self, job):
-        found = self._manager.get("jobs", (job.namespace, job.name))
+        members = members_of(self._manager, job)
+        found = members[0] if members else self._manager.get("jobs", (job.namespace, job.name))
         for _, workload in self._world.manager.dependents(found) if found else ():
             self.job_of(found).was_deactivated = True
             self._set_active(key_of(workload), active=False)

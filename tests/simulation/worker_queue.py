@@ -25,6 +25,7 @@ class WorkerQueue:
         for namespace in namespaces:
             cluster.add(resources.LOCAL_QUEUES, "queue", namespace, spec={"clusterQueue": "all"})
         self._api.observers.append(self._changed)
+        cluster.is_admitted = self._lets_run
 
     def admitted(self):
         workloads = self._api.objects["workloads"].values()
@@ -42,6 +43,7 @@ class WorkerQueue:
         for job in list(self._api.objects["jobs"].values()):
             if (name := label(job, keys.PREBUILT_WORKLOAD)) and not is_deleting(job):
                 self._follow(job, self._api.get("workloads", (key_of(job)[0], name)))
+        self._follow_pods()
         used = sum(map(_cpus, self.admitted()))
         for workload in list(self._api.objects["workloads"].values()):
             if not condition(workload, "QuotaReserved") and used + _cpus(workload) <= self._cpus:
@@ -62,6 +64,23 @@ class WorkerQueue:
         self._api.patch("jobs", key_of(job), {"spec": {"suspend": not may_run}})
         if is_evicted and condition(workload, "Admitted") and all(map(has_ended, self._cluster.pods_of(job))):
             self._cluster.set_status("workloads", workload, {"admission": None, "conditions": [is_evicted]})
+
+    def _workload_of(self, pod):
+        return self._api.get("workloads", (key_of(pod)[0], label(pod, keys.PREBUILT_WORKLOAD)))
+
+    def _lets_run(self, pod):
+        """A Job's pods need nothing more."""
+        workload = self._workload_of(pod)
+        is_admitted = workload and condition(workload, "Admitted") and not condition(workload, "Evicted")
+        return is_admitted or label(pod, keys.PREBUILT_WORKLOAD) is None
+
+    def _follow_pods(self):
+        """Those of an evicted Workload are deleted."""
+        for pod in [pod for pod in self._api.objects["pods"].values() if label(pod, keys.PREBUILT_WORKLOAD)]:
+            if (workload := self._workload_of(pod)) and condition(workload, "Evicted") and not has_ended(pod):
+                self._api.delete("pods", key_of(pod))
+            elif "nodeName" not in pod["spec"]:
+                self._cluster.soon(self._cluster.schedule)
 
     def _add_condition(self, workload, type_, reason):
         conditions = [*workload["status"]["conditions"], self._cluster.holds(type_, reason)]

@@ -29,12 +29,14 @@ _LIQO = [each for each in EVERYTHING if each.group.endswith("liqo.io")]
 
 
 class World:
-    def __init__(self, loop, random, postgres, story, nodes, settings=(), *, has_plans=True):
+    def __init__(self, loop, random, postgres, story, nodes, settings=(), *, has_plans=True, has_pods=False):
         """`nodes` are those of each worker. Quotas and the offer follow from that.
 
         Unless it `has_plans`, its jobs have no time limits, and its manager lacks the kind Reservation.
+        If it `has_pods`, the teams also submit Pods, groups of Pods and elastic Jobs.
         """
-        self.has_plans = has_plans
+        self.has_plans, self.has_pods = has_plans, has_pods
+        settings = {"integrations": {"frameworks": ["batch/job", "pod"]}} if has_pods else settings
         self.worker_cpus = self.team_cpus = nodes * _NODE_CPUS
         self.offered_cpus = self.worker_cpus - 1
         self.loop = loop
@@ -47,7 +49,7 @@ class World:
         served = BUILT_IN + _KUEUE + _LIQO + [resources.RESERVATIONS] * has_plans
         self.manager = MemoryCluster("manager", served, random, loop.now)
         self.narrow = "queued" if random.random() < 0.2 else None
-        """The worker on which the hub may not patch Jobs."""
+        """The worker on which the hub may not patch Jobs or queued Pods."""
         self.workers = {name: self._worker(name) for name in ("plain", "lent", "queued", "calm")}
         self.shared_workers = [worker for worker in self.workers.values() if worker.name != "calm"]
         self.worker_queue = WorkerQueue(self.workers["queued"], self.worker_cpus, TEAMS)
@@ -83,7 +85,8 @@ class World:
         self.manager.api.patch("resourceoffers", OFFER, {"spec": {"resourceQuota": {"hard": {"cpu": str(cpus)}}}})
 
     def _worker(self, name):
-        served, denied = BUILT_IN + _KUEUE * (name == "queued"), [("patch", "jobs")] * (name == self.narrow)
+        served = BUILT_IN + _KUEUE * (name == "queued")
+        denied = [("patch", "jobs"), *[("patch", "pods")] * self.has_pods] * (name == self.narrow)
         nodes = [_NODE_CPUS] * (self.worker_cpus // _NODE_CPUS)
         worker = MemoryCluster(name, served, self.random, self.loop.now, nodes=nodes, denied=denied)
         for namespace in (*TEAMS, "calm"):

@@ -11,6 +11,7 @@ from typing import Self
 from hub.api.resources import Key
 from hub.lifecycle.model.records import State
 from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.transitions.moves import with_growth
 from hub.scheduling.cache.pending_queue import EquivalenceClass, Gate, SortKey
 from hub.scheduling.cache.recent_use import Use
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
@@ -54,11 +55,16 @@ class Present:
             now,
             [each for each in waiting if each.cluster_queue in policy.cluster_queues],
             truncated,
-            [each for each in map(record, holders) if each and each.reservation],
+            [_as_it_is(each) for each in map(record, holders) if each and each.reservation],
             workers,
             cache.gates,
             dict(cache.recent_use.by_queue),
         )
+
+
+def _as_it_is(holder: Workload) -> Workload:
+    """No forecast has an elastic job grow."""
+    return with_growth(holder, None) if holder.growth else holder
 
 
 def _fronts(queues: Sequence[ClusterQueue], cache: SchedulerCache) -> tuple[list[Key], frozenset[str]]:
