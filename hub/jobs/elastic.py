@@ -25,7 +25,8 @@ def why_not(kind: JobKind, manifest: Json) -> str | None:
     """Why the annotation has no effect on it."""
     if kind.elasticity is None:
         return f"a {kind.resource.kind} whose size changes is stopped and queued again"
-    if prebuilt_name(*(manifest["metadata"].get(part) or {} for part in ("labels", "annotations"))):
+    labels, annotations = (manifest["metadata"].get(part) or {} for part in ("labels", "annotations"))
+    if prebuilt_name(labels, annotations) and keys.ORIGIN not in labels:  # A manager's copy does grow with its job.
         return "a job cannot outgrow its prebuilt Workload"
     return kind.elasticity.hindrance(manifest)
 
@@ -48,10 +49,17 @@ def gated(grants: Grants, attempt: str) -> Grants:
     return {name: (pods, pod_set_info + marks(name)) for name, (pods, pod_set_info) in grants.items()}
 
 
-def gates_its_pods(job: Job) -> bool:
+def has_gates(job: Job) -> bool:
+    """A Kueue that takes workload slices adds the same gate, and so shows that it does."""
     return bool(job.sizes()) and all(
-        {"name": GATE} in find(role.template, "spec.schedulingGates", ())
-        and find(role.template, "metadata.labels", {}).get(keys.ELASTIC_ATTEMPT) == job.running_attempt
+        {"name": GATE} in find(role.template, "spec.schedulingGates", ()) for role in job.kind.roles(job.manifest())
+    )
+
+
+def gates_its_pods(job: Job) -> bool:
+    """A hub on the job's own cluster has started it with gates."""
+    return bool(job.running_attempt and has_gates(job)) and all(
+        find(role.template, "metadata.labels", {}).get(keys.ELASTIC_ATTEMPT) == job.running_attempt
         for role in job.kind.roles(job.manifest())
     )
 

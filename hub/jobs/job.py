@@ -189,5 +189,11 @@ class Job:
         return self.meta.labels.get(keys.ATTEMPT)
 
     @property
+    def original_key(self) -> Key | None:
+        """That of the manager's Workload. A job that has grown names another."""
+        name = self.meta.annotations.get(keys.SLICE_OF)
+        return Key(self.meta.namespace, name) if name else self.prebuilt_key
+
+    @property
     def released(self) -> bool:
         return keys.RELEASED in self.meta.annotations

@@ -234,11 +234,13 @@ class Cluster:
         seen: Meta,
         propagation: Literal["Foreground", "Background"] = "Background",
         grace_seconds: int | None = None,
+        *,
+        if_unchanged: bool = False,
     ) -> None:
-        """Succeeds also when the object is gone already."""
+        """Succeeds also when the object is gone already. With `if_unchanged`, one that is not as `seen` stays."""
         options = {
             "propagationPolicy": propagation,
-            "preconditions": {"uid": seen.uid},
+            "preconditions": {"uid": seen.uid} | ({"resourceVersion": seen.resource_version} if if_unchanged else {}),
             "gracePeriodSeconds": grace_seconds,
         }
         try:

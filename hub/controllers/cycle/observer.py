@@ -27,6 +27,7 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.phases import Running, Stopping
 from hub.lifecycle.model.records import Demand, State
 from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.objects.slices import Slices
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.transitions import pod_slots, prebuilt
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
@@ -267,16 +268,17 @@ class Observer(Controller):
         # Jobs that an operator has made for it can make pods until they are gone too.
         pods += job is None and session.may_run(attempt.id)
         refusal = self._reports.rejections.get(attempt.id)
-        remote_workload = session.remote_workload_of(workload) if session.queued else None
+        slices = session.slices_of(workload) if session.queued else Slices()
         return Remote(
             connector.reach,
             job,
             pods,
             refusal,
             session.queued and attempt.queued,
-            remote_workload,
+            slices.current if job else slices.any_left,
             session.can_release(workload),
             report,
+            successor=slices.successor,
         )
 
 

@@ -111,7 +111,7 @@ class GarbageCollector(Controller):
         for remote_workload in session.workloads:
             if not (
                 self._is_tracked_remote_workload(remote_workload)
-                or await self._is_wanted(remote_workload.meta.key, remote_workload.attempt)
+                or await self._is_wanted(remote_workload.original_key, remote_workload.attempt)
             ):
                 if owner := await self._controller_of(session, remote_workload.meta):
                     taken.add(owner.meta.uid)
@@ -119,7 +119,7 @@ class GarbageCollector(Controller):
         for job in session.all_jobs():
             if job.meta.uid in (taken if job.attempt else owners) or job.meta.deleting or self._is_tracked(job):
                 continue
-            if job.prebuilt_key is None or not await self._is_wanted(job.prebuilt_key, job.attempt):
+            if job.original_key is None or not await self._is_wanted(job.original_key, job.attempt):
                 yield Orphan(job, None)
 
     async def _collect_on(self, worker: str) -> None:
@@ -132,10 +132,11 @@ class GarbageCollector(Controller):
         harmless = job is None or job.suspended or (job.result and not self._brake.engaged)
         if job is None or harmless or await self._known(job):
             return True
-        key = orphan.remote_workload.meta.key if orphan.remote_workload else job.prebuilt_key
+        copy = orphan.remote_workload
+        key = copy.original_key if copy else job.original_key
 
         def remains() -> bool:
-            there = session.workloads.get(key) if orphan.remote_workload and key else session.still_has(job)
+            there = session.workloads.get(copy.meta.key) if copy else session.still_has(job)
             owned = key and self._wants(self._manager_jobs.objects.get(key), job.attempt)
             return bool(self._connections.session(session.name) is session and there and not owned)
 
@@ -194,7 +195,7 @@ class GarbageCollector(Controller):
 
     def _is_tracked_remote_workload(self, remote_workload: RemoteWorkload) -> bool:
         workload = self._workload_cache.by_attempt(remote_workload.attempt) if remote_workload.attempt else None
-        return workload is not None and workload.key == remote_workload.meta.key
+        return workload is not None and workload.key == remote_workload.original_key
 
     async def _is_wanted(self, key: Key, attempt: str | None) -> bool:
         if self._wants(self._manager_jobs.objects.get(key), attempt):

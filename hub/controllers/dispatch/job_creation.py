@@ -22,6 +22,7 @@ from hub.jobs.remote.remote_job import difference, hold, release_patch, remote_j
 from hub.kube.patches import patched
 from hub.lifecycle.model.records import Attempt, State
 from hub.lifecycle.model.workload import Workload
+from hub.lifecycle.objects.slices import job_marks
 from hub.lifecycle.transitions.observation import Rejection
 
 # People delete a job and apply it again at once. The old job's pods get this long to go.
@@ -68,6 +69,7 @@ class JobCreator:
             self._queue.add_after(workload.key, 0.5)
         else:
             manifest = remote_job(job, self._origin, attempt.id, workload.reservation.grants())
+            manifest = patched(manifest, job_marks(session.slices_of(workload).bound))
             if attempt.awaits_create:
                 manifest = patched(manifest, release_patch(job.kind, workload.key.name, queued=attempt.queued))
             elif attempt.queued:

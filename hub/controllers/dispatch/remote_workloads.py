@@ -14,10 +14,12 @@ from hub.controllers.runtime.controller import Context
 from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, ConflictError
+from hub.jobs import elastic
 from hub.jobs.remote.remote_job import remote_job
-from hub.lifecycle.model.records import Nomination, State
+from hub.lifecycle.model.records import Attempt, Nomination, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.remote_workload import RemoteWorkload, quota_returned, workload_copy
+from hub.lifecycle.objects.slices import as_first_slice
 from hub.lifecycle.transitions.observation import Rejection
 
 
@@ -36,6 +38,7 @@ class RemoteWorkloadReconciler:
         session, nomination = self._session, self._nomination(workload)
         remote_workload = session.workloads.get(key)
         attempt = workload.live_attempt if workload and workload.state is not State.STOPPING else None
+        await self._act_on_later_slices(key, workload, attempt)
         if remote_workload is None:
             if workload and nomination and nomination.id not in self._rejections:
                 await self._create(workload, nomination)
@@ -53,6 +56,16 @@ class RemoteWorkloadReconciler:
         elif not session.may_run(remote_workload.attempt):
             await session.delete_remote_workload(remote_workload)
 
+    async def _act_on_later_slices(self, key: Key, workload: Workload | None, attempt: Attempt | None) -> None:
+        """Those of a running attempt are otherwise the business of its `SliceKeeper`."""
+        for later in self._session.workloads.lookup(key):
+            if later.meta.key == key or later.meta.deleting:
+                continue
+            if workload and attempt and later.attempt == attempt.id:
+                await self._pass_on_priority(workload, later)
+            elif not self._session.may_run(later.attempt):
+                await self._session.delete_remote_workload(later)
+
     async def _create(self, workload: Workload, nomination: Nomination) -> None:
         session = self._session
         job, original = self._manager_jobs.job_of(workload), self._manager_jobs.object_of(workload)
@@ -64,6 +77,8 @@ class RemoteWorkloadReconciler:
             return
         to_follow = remote_job(job, self._origin, nomination.id, workload.reservation.grants())
         manifest = workload_copy(original.meta, workload.demand, job.kind, to_follow)
+        if elastic.is_elastic(job) and session.can_release(workload) and session.access.may("patch", WORKLOADS):
+            as_first_slice(manifest)
         resource = session.workloads.resource
         try:
             session.workloads.wrote(await self._create_there(resource, convert(manifest, resource.version)))

@@ -43,13 +43,13 @@ class WorkerReconciler:
         self._creator = JobCreator(context, session, rejections, self.queue)
         self._releaser = JobReleaser(context, session, rejections)
         self._edits = EditForwarder(session, context.manager_jobs, context.topics.notice)
-        self._resizer = JobResizer(context, session)
+        self._resizer = JobResizer(context, session, rejections)
         self._remover = JobRemover(session, context.manager_jobs, rejections, logs, self.queue)
         self._pods = PodDispatcher(context, session, rejections, self.queue)
         self._remote_workloads = RemoteWorkloadReconciler(context, session, rejections)
 
     def has_remote_workload(self, key: Key) -> bool:
-        return self._session.workloads.get(key) is not None
+        return self._session.workloads.count(key) > 0
 
     def forget(self, key: Key) -> None:
         """Its attempt on this worker has ended."""
@@ -92,6 +92,6 @@ class WorkerReconciler:
         if not await self._releaser.copy_references(workload, attempt, remote):
             return
         if remote.released:
-            await self._edits.forward(workload, await self._resizer.resize(workload, remote))
+            await self._edits.forward(workload, await self._resizer.resize(workload, attempt, remote))
         else:
             await self._releaser.release(workload, attempt, remote)

@@ -47,6 +47,7 @@ from hub.kube.patches import patched, without_finalizer
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
+from hub.lifecycle.objects.slices import Slices
 from hub.lifecycle.transitions import kueue_adoption, stopping_pods
 from hub.lifecycle.workers.connection import WorkerKind
 from hub.scheduling.nodes.free_capacity import Gating
@@ -136,7 +137,12 @@ class WorkerSession:
             self.identity = one_line(kube_system["metadata"]["uid"])
         resource = access.workloads or WORKLOADS
         self.workloads = Informer(
-            cluster, resource, self._read_remote_workload, self._remote_workload_changed, labels=self._ours
+            cluster,
+            resource,
+            self._read_remote_workload,
+            self._remote_workload_changed,
+            index=lambda remote_workload: [remote_workload.original_key],
+            labels=self._ours,
         )
         self.nodes = WorkerNodes(
             cluster,
@@ -262,13 +268,13 @@ class WorkerSession:
         job = self.occupant(workload)
         return job if job and workload.attempt and job.attempt == workload.attempt.id else None
 
-    def remote_workload_of(self, workload: Workload) -> RemoteWorkload | None:
-        remote_workload = self.workloads.get(workload.key)
-        return (
-            remote_workload
-            if remote_workload and workload.attempt and remote_workload.attempt == workload.attempt.id
-            else None
-        )
+    def slices_of(self, workload: Workload) -> Slices:
+        attempt = workload.attempt
+        own = [each for each in self.workloads.lookup(workload.key) if attempt and each.attempt == attempt.id]
+        return Slices.of(own, self.job_of(workload)) if own else Slices()
+
+    def _any_copy_of(self, key: Key) -> RemoteWorkload | None:
+        return self.workloads.get(key) or next(iter(self.workloads.lookup(key)), None)
 
     def has_job_of(self, attempt: str | None) -> bool:
         return bool(self._jobs_of(attempt))
@@ -358,7 +364,7 @@ class WorkerSession:
     def queues(self, sent: Collection[Workload]) -> WorkerQueues:
         queues = self._queues if self.access.sees(CLUSTER_QUEUES, LOCAL_QUEUES) else None
         long_names = self.workloads.resource == WORKLOADS
-        return WorkerQueues(QueueView(self._entrances.get, queues, self.workloads.get, long_names), sent)
+        return WorkerQueues(QueueView(self._entrances.get, queues, self._any_copy_of, long_names), sent)
 
     def queues_behind(self, entrances: Iterable[Key]) -> list[RemoteQueue]:
         names = {self._entrances.get(key) for key in entrances}
@@ -409,7 +415,7 @@ class WorkerSession:
         for job in filter(None, (old, new)):
             if job.attempt:
                 self._dirty_set.attempt_changed(job.attempt)
-        if old and not new and self.queued and (key := old.prebuilt_key):
+        if old and not new and self.queued and (key := old.original_key):
             self._dirty_set.workload_changed(key)
 
     def _pod_job_changed(self, key: AttemptKey, workload: Key) -> None:
@@ -422,7 +428,7 @@ class WorkerSession:
         if old and (new is None or new.meta.uid != old.meta.uid):
             self._deleted.discard(old.meta.uid)
         for remote_workload in filter(None, (old, new)):
-            self._dirty_set.workload_changed(remote_workload.meta.key)
+            self._dirty_set.workload_changed(remote_workload.original_key)
 
     def _changed(self, old: object, new: object) -> None:
         if old != new:

@@ -1,5 +1,6 @@
 """The copy of a Workload that a queued worker gets, and what that worker's queue says about it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
@@ -10,7 +11,7 @@ from hub.api.conversion import STORED, convert
 from hub.api.meta import Meta, new_object
 from hub.api.model import Json
 from hub.api.preemption_messages import says_preempting
-from hub.api.resources import WORKLOADS
+from hub.api.resources import WORKLOADS, Key
 from hub.api.text import one_line
 from hub.jobs.kind import JobKind
 from hub.jobs.pods.pod_sets import PodSetSpec
@@ -44,6 +45,9 @@ class RemoteWorkload:
     ending: RemoteCondition | None
     retries_at: datetime | None
     """A check on the worker has asked for a retry, and until then it does not compete for quota."""
+    sizes: Mapping[str, int]
+    growth_waits_for: str
+    """What a hub on the worker says of the pods that its job asks for beyond `sizes`."""
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
@@ -78,6 +82,8 @@ class RemoteWorkload:
             eviction=ends.get("Evicted"),
             ending=ends.get("Finished"),
             retries_at=_retry_time(status) if holding.get("Evicted", {}).get("reason") == "AdmissionCheck" else None,
+            sizes={each.get("name", "main"): each.get("count", 1) for each in spec.get("podSets") or ()},
+            growth_waits_for=one_line(holding.get("WaitingToGrow", {}).get("message"), _LONGEST_MESSAGE),
         )
 
     @property
@@ -85,8 +91,26 @@ class RemoteWorkload:
         return self.meta.labels.get(keys.ATTEMPT)
 
     @property
+    def is_slice(self) -> bool:
+        return keys.SLICE_OF in self.meta.annotations
+
+    @property
+    def original_key(self) -> Key:
+        """That of the manager's Workload. Only a later slice has another."""
+        return Key(self.meta.namespace, self.meta.annotations.get(keys.SLICE_OF) or self.meta.name)
+
+    @property
     def is_admitted(self) -> bool:
-        return bool(self.admitted_at and self.active and not (self.eviction or self.ending or self.meta.deleting))
+        return bool(self.admitted_at and self._stands)
+
+    @property
+    def lets_its_job_run(self) -> bool:
+        """A later slice takes over the quota of the running pods before it has passed its admission checks."""
+        return self.is_admitted or (self.meta.key != self.original_key and self.has_quota and self._stands)
+
+    @property
+    def _stands(self) -> bool:
+        return self.active and not (self.eviction or self.ending or self.meta.deleting)
 
     def priority_changes(self, demand: Demand) -> Json:
         """For its spec. While it has quota, only one WorkloadPriorityClass may replace another."""

@@ -65,6 +65,8 @@ def workload_status(workload: Workload, seen: WorkloadObject, given: Circumstanc
         _show_timing(draft, workload.timing)
     if growth := workload.growth:
         draft.put(_GROWING, Verdict(True, growth.cause.reason, growth.cause.message))
+    elif workload.cause.reason is Reason.WAITING_TO_GROW:
+        draft.put(_GROWING, Verdict(True, "WaitingOnWorker", workload.cause.message))
     elif draft.old(_GROWING):
         draft.put(_GROWING, Verdict(False, "NothingPending", "No more pods wait for quota"))
     if seen.deactivation and not seen.active:

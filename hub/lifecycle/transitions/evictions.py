@@ -166,7 +166,7 @@ def _trouble_in_queue(worker: str, remote: Remote) -> Eviction | None:
             Outcome.REFUSED,
             Cause(Reason.OUT_OF_SYNC_ON_WORKER if ending.reason == "OutOfSync" else Reason.PLACEMENT_FAILED, message),
         )
-    if remote_workload.is_admitted:
+    if remote_workload.lets_its_job_run:
         return None
     if remote_workload.eviction and remote_workload.eviction.reason == OUT_OF_TIME.reason:
         return Eviction(Outcome.EVICTED, OUT_OF_TIME)

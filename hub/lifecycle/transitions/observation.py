@@ -66,6 +66,8 @@ class Remote:
     """An operator has given up waiting for it to stop."""
     ungated_pods: Mapping[str, int] | None = None
     """Of an elastic job on the manager, by pod set."""
+    successor: RemoteWorkload | None = None
+    """The workload slice with which an elastic job is to grow."""
 
 
 @dataclass(frozen=True, slots=True)

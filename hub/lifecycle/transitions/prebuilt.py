@@ -10,6 +10,7 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.validation.workload import meaning
 from hub.errors import InvalidObjectError
+from hub.jobs import elastic
 from hub.jobs.job import Job
 from hub.jobs.kind import MissingRuntimeError
 from hub.jobs.manifest import positive_integer
@@ -48,6 +49,8 @@ def out_of_sync(job: Job, seen: WorkloadObject) -> Cause | None:
         "containers": [[_containers(pods, job.kind.in_a_workload) for pods in side] for side in (ours, theirs)],
         "maximum execution time": [positive_integer(job.meta.labels.get(keys.MAX_EXECUTION_TIME)), seen.max_seconds],
     }
+    if elastic.is_elastic(job):
+        del aspects["number of pods"]  # It is charged for the job's.
     for aspect, (first, second) in aspects.items():
         if first != second:
             return Cause(Reason.OUT_OF_SYNC, f"The prebuilt Workload and its job differ in their {aspect}")

@@ -4,6 +4,7 @@ More pods wait in the queue as a `Growth`, which the scheduler sees as a pending
 worker and flavors. The quota of fewer pods is freed only once those pods are gone.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
@@ -13,13 +14,14 @@ from hub.api.quantity import UNIT
 from hub.api.resources import Key
 from hub.jobs import elastic
 from hub.jobs.elastic import Sizes
+from hub.jobs.job import Job
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.causes import QUEUED, Cause, Reason
 from hub.lifecycle.model.phases import Running
 from hub.lifecycle.model.records import AssignedPodSet, Attempt, Growth, Resized, Shrinkage, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import moves
-from hub.lifecycle.transitions.observation import Observation, Reachability
+from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
 
 _OTHER_QUEUE = Cause(Reason.CLUSTER_QUEUE_NOT_FOUND, "Its LocalQueue now leads to another ClusterQueue")
 
@@ -32,7 +34,13 @@ def may_resize(workload: Workload, seen: Observation) -> bool:
 
 def hindrance(workload: Workload, seen: Observation) -> str | None:
     """Why one that `may_resize` has to start again all the same, in order to get the size that it asks for."""
-    attempt, job, remote, held, wanted = workload.live_attempt, seen.job, seen.remote, _held(workload), _wanted(seen)
+    attempt, job, remote, held, wanted = (
+        workload.live_attempt,
+        seen.job,
+        seen.remote,
+        held_sizes(workload),
+        _wanted(seen),
+    )
     assert attempt and job and workload.reservation
     if wanted.keys() != held.keys():
         return "its pod sets are no longer the same"
@@ -42,12 +50,15 @@ def hindrance(workload: Workload, seen: Observation) -> str | None:
         return "more pods have to pass the admission checks of its queue"
     if attempt.is_local:
         return None if job.sizes() == wanted and elastic.gates_its_pods(job) else "it was started without gates"
-    if attempt.queued:
-        return f"worker {attempt.worker} has a queue of its own"
-    if remote.reach is not Reachability.CONNECTED or remote.job is None:
+    if remote.reach is not Reachability.CONNECTED:
         return None
     if not (remote.can_release and remote.pod_report):
         return f"the hub may not patch it and watch its pods on worker {attempt.worker}"
+    if remote.job is None:
+        return None
+    is_slice = remote.remote_workload and remote.remote_workload.is_slice
+    if attempt.queued and not (is_slice and elastic.has_gates(remote.job)):
+        return f"the queue of worker {attempt.worker} did not start it as an elastic job"
     fits = remote.job.released and elastic.can_take(remote.job, job, wanted)
     return None if fits else f"its copy on worker {attempt.worker} cannot take that size"
 
@@ -56,7 +67,9 @@ def is_under_way(workload: Workload, seen: Observation) -> bool:
     """Its status then counts other pods than those that it has quota for, so it says nothing of readiness."""
     attempt = workload.live_attempt
     running = seen.job if attempt and attempt.is_local else seen.remote.job
-    return bool(running and may_resize(workload, seen) and running.sizes() != _held(workload))
+    if not (running and may_resize(workload, seen)):
+        return False
+    return running.sizes() != held_sizes(workload) or _not_admitted(workload, seen.remote) > 0
 
 
 def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
@@ -65,7 +78,10 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
     if not (isinstance(phase, Running) and seen.job):
         return workload
     is_resizing = phase.growth or any(each.shrinkage for each in phase.reservation.assignments)
-    if not (is_resizing or may_resize(workload, seen)) or (wanted := _wanted(seen)).keys() != _held(workload).keys():
+    if (
+        not (is_resizing or may_resize(workload, seen))
+        or (wanted := _wanted(seen)).keys() != held_sizes(workload).keys()
+    ):
         return workload
     live, assignments = _live_pods(phase.attempt, seen, wanted), []
     for assignment in phase.reservation.assignments:
@@ -80,20 +96,55 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
     return moves.with_growth(workload, _growth(workload, seen, wanted, now))
 
 
+def held_sizes(workload: Workload) -> Sizes:
+    return {each.pod_set: each.count for each in workload.reservation.assignments} if workload.reservation else {}
+
+
 def told_sizes(workload: Workload) -> Sizes:
     """How many pods it may have."""
     assignments = workload.reservation.assignments if workload.reservation else ()
     return {each.pod_set: each.shrinkage.count if each.shrinkage else each.count for each in assignments}
 
 
-def cause_of(workload: Workload, running: Cause) -> Cause:
+def next_size(workload: Workload, copy: Job, room: Sizes | None = None) -> tuple[Sizes, int]:
+    """For its copy, within the `room` that the worker's queue has given, and the generation that it shrinks for."""
+    assert workload.reservation
+    present, sizes, generation = copy.sizes(), dict(told_sizes(workload)), 0
+    for each in workload.reservation.assignments:
+        name, has = each.pod_set, present.get(each.pod_set, 0)
+        if each.shrinkage:
+            generation = max(generation, each.shrinkage.generation)
+        else:
+            # A copy that is larger than its record says is for the cycle to look at first.
+            sizes[name] = max(sizes[name], has)
+        if room is not None:
+            sizes[name] = min(sizes[name], max(has, room.get(name, 0)))
+    return sizes, generation
+
+
+def _not_admitted(workload: Workload, remote: Remote) -> int:
+    """The pods that have quota on the manager, and wait in their worker's own queue."""
+    current, copy = remote.remote_workload, remote.job
+    if not (current and current.is_slice and copy):
+        return 0
+    admitted = current.sizes if current.is_admitted else copy.sizes()
+    return sum(max(0, pods - admitted.get(name, pods)) for name, pods in told_sizes(workload).items())
+
+
+def cause_of(workload: Workload, running: Cause, remote: Remote) -> Cause:
     """`running` is what it would be told otherwise."""
+    attempt, current, pods = workload.live_attempt, remote.remote_workload, _not_admitted(workload, remote)
+    # Under a hub those pods exist, with a gate, and so seem to be unschedulable.
+    if attempt and current and pods and running.reason in (Reason.STARTED, Reason.UNSCHEDULABLE):
+        why = (remote.successor.waits_for if remote.successor else current.growth_waits_for) or "it has not answered"
+        message = f"Running on worker {attempt.worker}. It waits to grow by {pods} in that worker's queue: {why}"
+        return Cause(Reason.WAITING_TO_GROW, message)
     if running.reason is not Reason.STARTED:
         return running
     if growth := workload.growth:
         pods = sum(each.count for each in growth.pod_sets)
         return Cause(Reason.WAITING_TO_GROW, f"{running.message}. It waits to grow by {pods}: {growth.cause.message}")
-    if pods := sum(_held(workload).values()) - sum(told_sizes(workload).values()):
+    if pods := sum(held_sizes(workload).values()) - sum(told_sizes(workload).values()):
         return Cause(Reason.SHRINKING, f"{running.message}. It shrinks by {pods}, and keeps their quota until then")
     return running
 
@@ -118,16 +169,12 @@ def with_decision(workload: Workload, decided: Workload, now: datetime) -> Workl
         _at_size(workload, each, each.count + more.get(each.pod_set, 0), now)
         for each in workload.reservation.assignments
     )
-    # Room is kept on the worker for as long as a job's pods are not ready.
-    timing = workload.timing
-    timing = (
-        replace(timing, pods_ready=False, readiness_changed_at=now, unseen_seconds=0) if timing.pods_ready else timing
-    )
+    # Room is kept on a plain worker for as long as a job's pods are not ready. In a worker's own queue the new pods
+    # may wait for long, which must not count against their time to become ready.
+    timing, attempt = workload.timing, workload.live_attempt
+    if timing.pods_ready and not (attempt and attempt.queued):
+        timing = replace(timing, pods_ready=False, readiness_changed_at=now, unseen_seconds=0)
     return moves.with_growth(replace(_with_assignments(workload, assignments), timing=timing), None)
-
-
-def _held(workload: Workload) -> Sizes:
-    return {each.pod_set: each.count for each in workload.reservation.assignments} if workload.reservation else {}
 
 
 def _wanted(seen: Observation) -> Sizes:
@@ -156,8 +203,9 @@ def _has_shrunk(attempt: Attempt, seen: Observation, name: str, shrinkage: Shrin
     if live is None or live.get(name, 0) > shrinkage.count:
         return False
     copy = seen.remote.job
-    is_told = copy and copy.sizes().get(name) == shrinkage.count and elastic.shrunk_for(copy) >= shrinkage.generation
-    return attempt.is_local or bool(is_told)
+    # It is smaller still if its worker's queue has not let it grow.
+    is_small = copy and copy.sizes().get(name, math.inf) <= shrinkage.count
+    return attempt.is_local or bool(copy and is_small and elastic.shrunk_for(copy) >= shrinkage.generation)
 
 
 def _one_pod(workload: Workload, assignment: AssignedPodSet) -> PodSet:

@@ -287,7 +287,7 @@ def _while_placed(workload: Workload, phase: Admitted | Running, seen: Observati
     if seen.remote.reach is not Reachability.CONNECTED:
         return workload
     running = starting_pods.how_it_runs(workload, attempt, seen.remote.pod_report, now)
-    return replace(workload, cause=resizing.cause_of(workload, running))
+    return replace(workload, cause=resizing.cause_of(workload, running, seen.remote))
 
 
 def _may_start(attempt: Attempt, seen: Observation) -> bool:

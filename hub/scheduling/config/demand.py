@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from hub.api import keys
 from hub.errors import InvalidObjectError
-from hub.jobs import limits
+from hub.jobs import elastic, limits
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.job import Job
 from hub.jobs.kinds.pod import IncompleteGroupError
@@ -46,6 +46,8 @@ def demand_of(
         specs, problem = (), Cause(Reason.AWAITING_PODS, str(error))
     except InvalidObjectError as error:
         specs, malformed = (), error
+    if owner and owner is not job and elastic.is_elastic(owner) and (sizes := owner.sizes()):
+        specs = tuple(replace(spec, count=sizes.get(spec.name, spec.count)) for spec in specs)
     # Once there is a Workload its priority counts, since users may edit it.
     if seen:
         demand = Demand(local_queue, (), as_priority(seen.priority or 0), seen.priority_class)

@@ -3,13 +3,26 @@
 import pytest
 
 from hub.api import keys, resources
-from hub.api.resources import JOBS, PODS
+from hub.api.resources import CLUSTER_QUEUES, JOBS, PODS, WORKLOADS
 from tests.support import manifests
-from tests.support.kube import condition
+from tests.support.kube import condition, is_true
+from tests.support.services import most_at_once
 from tests.support.waiting import eventually
+from tests.support.worker_rights import granted
 
 ELASTIC = {keys.ELASTIC_JOB: "true"}
-everywhere = pytest.mark.parametrize("user", ["manager", "plain"], indirect=True)
+everywhere = pytest.mark.parametrize("user", ["manager", "plain", "first"], indirect=True)
+on_a_queued_worker = pytest.mark.parametrize("user", ["first"], indirect=True)
+
+
+@pytest.fixture
+def user(user, fleet):
+    """On the second queued worker the hub keeps the narrow role."""
+    if user.worker is not (fleet.workers.get("kueue1") or fleet.workers["hub1"]):
+        yield user
+        return
+    with granted(fleet, user.worker, {JOBS: ["patch"]}):
+        yield user
 
 
 def start(user, pods, name="train", **spec):
@@ -112,3 +125,98 @@ def test_an_indexed_job_grows_with_its_completions_and_is_not_done_without_them(
     eventually(lambda: team.attempts("train")[0][1])
     attempt = team.rows("attempts", "train", "number")[0]
     assert attempt["outcome"] == "evicted" and "before it had grown" in attempt["message"]
+
+
+def set_worker_quota(user, cpu):
+    groups = [manifests.resource_group({"sandbox": {"cpu": cpu}})]
+    user.worker.patch(CLUSTER_QUEUES, user.team.name, {"spec": {"resourceGroups": groups}})
+
+
+def worker_holds(user, pods, waiting=0):
+    """Its queue charges that many, and has no Workload left over."""
+
+    def holds_them():
+        status = user.worker.get(CLUSTER_QUEUES, user.team.name)["status"]
+        assert status["flavorsReservation"][0]["resources"][0]["total"] == str(pods)
+        # Only Kueue gets a Workload for the pods that wait.
+        sizes = [each["spec"]["podSets"][0]["count"] for each in user.worker.list(WORKLOADS, user.team.name)]
+        assert sorted(sizes) == [pods] + [waiting] * (waiting > 0 and user.worker.name.startswith("kueue"))
+        return True
+
+    eventually(holds_them)
+
+
+@on_a_queued_worker
+def test_growth_also_waits_in_the_workers_own_queue_and_leaves_nothing_there(user, team, fleet):
+    user.queue(cpu=10)
+    set_worker_quota(user, 3)
+    first = start(user, 2, pod={"terminationGracePeriodSeconds": 1})
+
+    resize(user, 5)
+    user.waits("train", "It waits to grow by 3 in that worker's queue: couldn't assign flavors to pod set main")
+    eventually(lambda: condition(user.workload("train"), "WaitingToGrow").get("reason") == "WaitingOnWorker")
+    resize(user, 4)
+    user.uses(4)
+    worker_holds(user, 2, waiting=4)
+    assert runs(user, 2) == first
+    resize(user, 1)
+    user.uses(1)
+    worker_holds(user, 1)
+    last = runs(user, 1)
+
+    resize(user, 3)
+    assert last < runs(user, 3)
+    resize(user, 4)
+    user.waits("train", "It waits to grow by 1 in that worker's queue: couldn't")
+    assert most_at_once(fleet.sandbox, [user.worker.name], team.name) == 3
+    set_worker_quota(user, 4)
+    assert last < runs(user, 4)
+    worker_holds(user, 4)
+    eventually(
+        lambda: not is_true(user.workload("train"), "WaitingToGrow") and team.row("train")["reason"] == "Started"
+    )
+
+    resize(user, 5)
+    worker_holds(user, 4, waiting=5)
+    assert team.attempts("train") == [(user.worker.name, None)]
+    user.manager.delete(JOBS, "train", team.name)
+    eventually(lambda: not any(user.worker.list(each, team.name) for each in (JOBS, WORKLOADS)))
+
+
+@pytest.mark.parametrize("user", ["second"], indirect=True)
+def test_where_the_hub_may_not_patch_it_starts_again_at_its_new_size(user, team):
+    user.queue()
+    before = start(user, 1)
+    resize(user, 2)
+    assert not before & runs(user, 2)
+    attempt = team.rows("attempts", "train", "number")[0]
+    assert attempt["outcome"] == "evicted" and "the hub may not patch it" in attempt["message"]
+
+
+@pytest.mark.long
+@on_a_queued_worker
+def test_a_job_that_has_grown_outlives_the_database_and_follows_its_workers_eviction(user, team, fleet, empty_database):
+    user.queue(cpu=10)
+    set_worker_quota(user, 3)
+    start(user, 1, pod={"terminationGracePeriodSeconds": 1})
+    resize(user, 3)
+    grown = runs(user, 3)
+    resize(user, 4)
+    user.waits("train", "It waits to grow by 1 in that worker's queue: couldn't")
+    eventually(lambda: shown(user) == (4, 4))
+
+    copy = user.worker.get(JOBS, "train", team.name)["metadata"]["uid"]
+    fleet.hub.start(database_url=empty_database)
+    fleet.until_connected()
+    set_worker_quota(user, 4)
+    assert grown < runs(user, 4)
+    worker_holds(user, 4)
+    assert user.worker.get(JOBS, "train", team.name)["metadata"]["uid"] == copy
+
+    fleet.hub.start()
+    user.worker.patch(CLUSTER_QUEUES, team.name, {"spec": {"stopPolicy": "HoldAndDrain"}})
+    eventually(lambda: team.attempts("train")[0][1])
+    assert "evicted on worker" in team.rows("attempts", "train", "number")[0]["message"]
+    user.worker.patch(CLUSTER_QUEUES, team.name, {"spec": {"stopPolicy": "None"}})
+    assert not grown & runs(user, 4)
+    worker_holds(user, 4)
