@@ -174,6 +174,10 @@ class Job:
         return timedelta(seconds=seconds) if type(seconds) is int and 0 <= seconds < 2**31 else None
 
     @property
+    def shows_its_end(self) -> bool:
+        return self.result is not None
+
+    @property
     def running_attempt(self) -> str | None:
         return self.meta.annotations.get(keys.ATTEMPT)
 

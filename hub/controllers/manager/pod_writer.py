@@ -176,6 +176,8 @@ class PodWriter:
             # It could not be started, or the manager was restored to a time before its end.
             phase, cause = workload.state.capitalize(), workload.cause
             status = ended_status(member.manifest(), phase, cause.reason, cause.message, clock.now())
+            if stored := (workload.final_status or {}).get(member.meta.uid):
+                status = {"conditions": status["conditions"], **stored}
             member = await self._write_status(member, status)
         if workload.state in FINISHED or member.meta.deleting:
             await self._let_go(member)

@@ -80,8 +80,8 @@ class Member:
     phase: str
     is_ready: bool
     has_succeeded: bool
-    is_in_grace: bool
-    """It is being deleted, and its kubelet has time left to stop it."""
+    grace_seconds: int | None
+    """Of its deletion. The API server makes it 0 for a Pod that has no node, or has ended."""
     encoded: bytes
 
     @classmethod
@@ -99,7 +99,7 @@ class Member:
             is_ready=conditions.is_true(status.get("conditions") or (), "Ready"),
             # The hub shows a success from a worker only if it came before any deletion.
             has_succeeded=phase == "Succeeded" and (is_for_workers or _ended_before_deletion(pod)),
-            is_in_grace=bool(pod["metadata"].get("deletionGracePeriodSeconds")),
+            grace_seconds=pod["metadata"].get("deletionGracePeriodSeconds"),
             encoded=encode(pod),
         )
 
@@ -152,6 +152,11 @@ class Member:
     def is_runnable(self) -> bool:
         """It is running, or could."""
         return not (self.has_ended or self.meta.deleting)
+
+    @property
+    def is_in_grace(self) -> bool:
+        """It is being deleted, and its kubelet has time left to stop it."""
+        return bool(self.grace_seconds)
 
     def says(self, key: str, value: str = "true") -> bool:
         return self.meta.annotations.get(key) == value

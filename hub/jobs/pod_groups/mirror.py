@@ -50,6 +50,10 @@ def ended_status(pod: Json, phase: str, reason: str, message: str, now: datetime
     return own | {"phase": phase, "reason": reason, "message": one_line(message), "conditions": listed}
 
 
+def ending_of(status: Json) -> Json:
+    return _only(status, ("phase", "reason", "message", "startTime", *_CONTAINERS))
+
+
 def _kept(own: Json) -> Json:
     return _only(own, ("phase", "qosClass", "observedGeneration"))
 

@@ -17,6 +17,7 @@ from hub.jobs.job import Job
 from hub.jobs.kinds.pod import POD
 from hub.jobs.paths import find
 from hub.jobs.pod_groups.member import Member
+from hub.jobs.pod_groups.mirror import ending_of
 from hub.jobs.start import Grants, conflict
 
 
@@ -67,6 +68,15 @@ class PodJob(Job):
     @property
     def is_held(self) -> bool:
         return any(member.is_held for member in self.members)
+
+    @property
+    def shows_its_end(self) -> bool:
+        """A restored manager may have too few of a group's Pods for them to add up to a result."""
+        return not any(member.is_runnable for member in self.members)
+
+    def endings(self) -> Json:
+        """By UID. From these a restored manager's Pods are shown as ended again."""
+        return {member.meta.uid: ending_of(member.status()) for member in self.members if member.has_ended}
 
     def lacks_an_end_of(self, remote: "PodJob") -> bool:
         """Whether one of its copies has ended by itself, and the manager does not show that yet."""

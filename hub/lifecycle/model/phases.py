@@ -95,7 +95,7 @@ class Ended:
     at: datetime
     eviction: Eviction | None = None
     final_status: Json | None = None
-    """The remote job's."""
+    """The remote job's, or that of each queued Pod."""
     closed: bool = False
     """Nothing is left to do on any cluster."""
 

@@ -162,7 +162,7 @@ def _with_activity(workload: Workload, activity: Activity | None, now: datetime)
 
 def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Workload:
     if result := manager_result(workload, seen):
-        return _finish(workload, result, now)
+        return _finish(workload, result, now, seen.job)
     if seen.demand is None:
         return moves.end(workload, State.DELETED, deletion_of(workload), now)
     if seen.out_of_sync:
@@ -224,10 +224,10 @@ def _finished(workload: Workload, seen: Observation, now: datetime) -> Workload 
 
 def _finished_as_pods(workload: Workload, seen: Observation, now: datetime) -> Workload | None:
     """Each Pod's end is first shown on the manager, since a group's Pods may have ended in several attempts."""
-    result, remote = manager_result(workload, seen), seen.remote
-    if result is None or remote.reach is not Reachability.CONNECTED or remote.job is None or not remote.job.result:
-        return None
-    return _finish(workload, result, now, seen.job)
+    result, remote = manager_result(workload, seen), seen.remote.job
+    # Then that end was not the hub's to show, and the copies have to be stopped first.
+    still_runs = isinstance(remote, PodJob) and any(each.is_released and not each.has_ended for each in remote.members)
+    return _finish(workload, result, now, seen.job) if result and not still_runs else None
 
 
 def _cause_of_failure(remote: Remote) -> str | None:
@@ -236,7 +236,8 @@ def _cause_of_failure(remote: Remote) -> str | None:
 
 def _with_late_cause(workload: Workload, seen: Observation) -> Workload:
     """The watch on pods can lag behind that on jobs."""
-    message = _cause_of_failure(seen.remote) if workload.state is State.FAILED and workload.final_status else None
+    has_failed = workload.state is State.FAILED and workload.final_status and workload.job_kind != POD.name
+    message = _cause_of_failure(seen.remote) if has_failed else None
     return replace(workload, cause=replace(workload.cause, message=message)) if message else workload
 
 
@@ -244,6 +245,7 @@ def _finish(
     workload: Workload, result: Result, now: datetime, job: Job | None = None, final_status: Json | None = None
 ) -> Workload:
     state = State.SUCCEEDED if result.succeeded else State.FAILED
+    final_status = job.endings() if isinstance(job, PodJob) else final_status
     ended = moves.end(workload, state, cause_of(result), now, final_status=final_status)
     if not (workload.live_attempt and (attempt := ended.attempt) and attempt.started_at):
         return ended
@@ -308,7 +310,7 @@ def _is_settled(workload: Workload, seen: Observation) -> bool:
         return False
     if workload.state is State.DELETED or seen.demand is None:
         return seen.object is None or not (workload.job_kind or seen.object.held)
-    if seen.job and seen.job.result is None:
+    if seen.job and not seen.job.shows_its_end:
         return False
     return seen.object is None or (seen.object.result is not None and not seen.object.held)
 
