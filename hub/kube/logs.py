@@ -37,9 +37,8 @@ class Tail:
 
     @property
     def remark(self) -> str:
-        return (
-            "" if self._bytes <= self.size and self._lines < self._lines_asked else "Only the end of the log was kept"
-        )
+        lines = self._lines + (self._last[-1:] not in (b"", b"\n"))
+        return "" if self._bytes <= self.size and lines < self._lines_asked else "Only the end of the log was kept"
 
     async def read(self, cluster: Cluster, pod: Key, container: str, *flags: str) -> None:
         options = {"tailLines": str(self._lines_asked), **dict.fromkeys(flags, "true")}

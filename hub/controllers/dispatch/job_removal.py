@@ -11,8 +11,9 @@ from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.workers.pod_tracker import AttemptKey
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
+from hub.jobs.job import Job
 from hub.jobs.pod_groups.pod_job import PodJob
-from hub.lifecycle.model.records import Attempt
+from hub.lifecycle.model.records import FINISHED, Attempt
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.observation import Rejection, Step
 
@@ -55,9 +56,13 @@ class JobRemover:
         if remote is None:
             if workload.live_attempt:
                 await self._delete_pods(AttemptKey(workload.key.namespace, attempt.id))
-        elif seconds := self._logs.seconds_needed(remote, partial(self._queue.add, workload.key)):
+        elif seconds := self._seconds_for_logs(workload, remote):
             self._queue.add_after(workload.key, seconds)
-        elif not self._awaits_mirror(workload):
+        elif self._awaits_mirror(workload):
+            return
+        elif isinstance(remote, PodJob) and isinstance(job := self._manager_jobs.job_of(workload), PodJob):
+            await self._session.pod_jobs.delete(remote.members, job.members)
+        else:
             await self._session.delete(remote)
 
     async def _delete_pods(self, key: AttemptKey) -> None:
@@ -65,6 +70,14 @@ class JobRemover:
         for pod in self._session.pods.report(key).live:
             if not pod.meta.deleting:
                 await self._session.cluster.delete(PODS, pod.meta)
+
+    def _seconds_for_logs(self, workload: Workload, remote: Job) -> float:
+        """It stays for readers only if it holds no quota, and its pods are still shown on the manager."""
+        if seconds := self._logs.seconds_needed(remote, partial(self._queue.add, workload.key)):
+            return seconds
+        job = self._manager_jobs.job_of(workload)
+        can_be_read = workload.state in FINISHED and not workload.live_attempt and job and not job.meta.deleting
+        return self._logs.seconds_for_readers(remote) if can_be_read else 0
 
     def _awaits_mirror(self, workload: Workload) -> bool:
         """Until the manager has the result, the remote job is its only copy outside the database."""

@@ -65,7 +65,7 @@ class PodDispatcher:
         if not isinstance(job, PodJob) or job.meta.deleting:
             return  # The cycle is about to stop it, unless the brake holds.
         if remote := self._remote(workload):
-            await self._session.pod_jobs.delete(_unwanted(job, remote))
+            await self._session.pod_jobs.delete(_unwanted(job, remote), job.members)
         if isinstance(workload.phase, Running) or self._session.can_release(workload):
             await self._create_missing(workload, attempt, job)
         if isinstance(workload.phase, Running) and (remote := self._remote(workload)):

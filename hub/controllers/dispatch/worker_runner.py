@@ -41,8 +41,15 @@ class WorkerRunner(Controller):
         context.topics.committed.subscribe(self._committed)
 
     async def _serve(self, session: WorkerSession) -> None:
-        kept_logs = self._config.history.logs
-        logs = LogKeeper(session, kept_logs, self._workload_cache, self._database, self._log_writers, self._lease)
+        logs = LogKeeper(
+            session,
+            self._config.history.logs,
+            self._workload_cache,
+            self._database,
+            self._log_writers,
+            self._lease,
+            has_late_readers=self._config.virtual_nodes.enable,
+        )
         self._reconcilers[session.name] = reconciler = WorkerReconciler(self._context, session, self._rejections, logs)
         self._ungaters[session.name] = ungater = Ungater(self._context, session.name, session.cluster, session.nodes)
         try:

@@ -39,6 +39,7 @@ _SECONDS_IF_FINISHED = 30
 _SECONDS_IF_STOPPED = 10
 _SECONDS_FOR_A_LOG = 10
 _REMEMBER_SECONDS = 300
+_SECONDS_FOR_READERS = 60
 
 
 class LogKeeper:
@@ -50,7 +51,12 @@ class LogKeeper:
         database: Database,
         writers: asyncio.Semaphore,
         lease: Lease,
+        *,
+        has_late_readers: bool,
     ) -> None:
+        self._has_late_readers = has_late_readers
+        """With virtual nodes, tools such as Airflow ask for the whole of a log once they see that its job has ended."""
+        self._readable_until: dict[str, float] = {}
         self._workload_cache = workload_cache
         self._follower = LogFollower(session, config, self._store)
         self._session = session
@@ -84,6 +90,10 @@ class LogKeeper:
             self._queue.add(attempt, urgent=job.result is None)
         return max(0, self._deadlines.get(attempt, 0) - loop.time()) if attempt in self._waiting else 0
 
+    def seconds_for_readers(self, job: Job) -> float:
+        """How much longer a job whose pods have all ended should stay, since not all of its logs were kept."""
+        return max(0, self._readable_until.get(job.attempt or "", 0) - asyncio.get_running_loop().time())
+
     def _pod_changed(self, old: AttemptPod | None, new: AttemptPod | None) -> None:
         self._follower.changed(old, new)
         if new is None or not _may_vanish(new) or (old and old.meta.uid == new.meta.uid and _may_vanish(old)):
@@ -106,7 +116,13 @@ class LogKeeper:
             going = {pod.meta.name for pod in watched if pod.meta.deleting and pod.node}
             staying = [c for c in (await self._pods_of(job, attempt)).containers if c.pod not in going]
             # Also those that are followed, in case this replica does not live to see their end.
-            await self._store(attempt, await self._read(job.meta.namespace, staying, deadline))
+            kept = await self._read(job.meta.namespace, staying, deadline)
+            await self._store(attempt, kept)
+            is_incomplete = any(each.container.has_log and each.remark for each in kept)
+            if self._has_late_readers and is_incomplete and all(pod.has_ended for pod in watched):
+                loop = asyncio.get_running_loop()
+                self._readable_until[attempt] = loop.time() + _SECONDS_FOR_READERS
+                loop.call_later(_SECONDS_FOR_READERS, self._readable_until.pop, attempt, None)
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
                     await asyncio.gather(*(opened.wait() for opened in following))

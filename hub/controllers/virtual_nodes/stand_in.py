@@ -24,6 +24,7 @@ _OF_A_PORT = ("name", "containerPort", "protocol")
 _OF_A_POD = ("restartPolicy", "terminationGracePeriodSeconds")
 _ANNOTATIONS = ("kubectl.kubernetes.io/default-container", "batch.kubernetes.io/job-completion-index")
 _QUEUEING = {keys.KUEUE, keys.HUB}
+_OF_A_JOB = (keys.QUEUE_NAME, keys.PRIORITY_CLASS, keys.MAX_EXECUTION_TIME)
 _CHARGED = ("cpu", "memory")
 # Nothing ever runs with these. They let it pass the strictest level of Pod Security.
 _RESTRICTED_POD = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
@@ -116,9 +117,11 @@ def stand_in(remote: PodOutline, job: Job, worker: str, *, with_requests: bool =
 
 
 def _labels(remote: PodOutline, job: Job) -> Json:
-    """Those that each cluster generates are the manager's own, since the job's selector asks for them."""
+    """Some are as the job's template has them, since the job's selector or its author's tools ask for those.
+
+    They are the ones that each cluster generates, and the queue's, which Airflow puts on a Job and its pods alike.
+    """
     labels = {key: value for key, value in remote.meta.labels.items() if key.partition("/")[0] not in _QUEUEING}
-    if generated := tuple(job.kind.local_pod_labels):
-        for role in job.kind.roles(job.manifest()):
-            labels |= _only(find(role.template, "metadata.labels", {}), generated)
+    for role in job.kind.roles(job.manifest()):
+        labels |= _only(find(role.template, "metadata.labels", {}), (*job.kind.local_pod_labels, *_OF_A_JOB))
     return labels

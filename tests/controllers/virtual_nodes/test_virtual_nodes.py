@@ -46,12 +46,13 @@ def test_a_worker_is_a_node_without_room_for_as_long_as_it_is_registered(team, m
 
 def test_a_jobs_pods_are_found_as_tools_find_them_and_stay_readable_after_its_end(team, manager, kubectl):
     manifest = manifests.job("train", team.name, "echo begun; sleep 1; echo done; exit 3")
+    # Airflow gives the same labels to a Job and its pods, and then looks for pods that have them all.
     manifest["spec"]["template"]["metadata"] = {"labels": {"task": "a", keys.QUEUE_NAME: "queue"}}
     job = manager.create(JOBS, manifest)
     pod = eventually(lambda: [p for p in stand_ins(team, manager, "train") if p["status"]["phase"] != "Pending"])[0]
-    assert job["spec"]["template"]["metadata"]["labels"].items() - pod["metadata"]["labels"].items() == {
-        (keys.QUEUE_NAME, "queue")
-    }
+    assert job["spec"]["template"]["metadata"]["labels"].items() <= pod["metadata"]["labels"].items()
+    manager.patch(PODS, name(pod), {"metadata": {"labels": {"already_checked": "True"}}}, team.name)
+    assert (manager.warnings, len(manager.list(resources.WORKLOADS, team.name))) == ("", 1)
     assert keys.MANAGED not in pod["metadata"]["labels"]
     assert (pod["metadata"]["ownerReferences"][0]["uid"], "podIP" in pod["status"]) == (uid(job), False)
     assert pod["spec"]["nodeName"] == node_of(team.row("train")["cluster"])
@@ -66,6 +67,20 @@ def test_a_jobs_pods_are_found_as_tools_find_them_and_stay_readable_after_its_en
     assert "only the last run" in kubectl("logs", f"-n={team.name}", "job/train", "--previous", status=1)
     manager.delete(JOBS, "train", team.name)
     eventually(lambda: not stand_ins(team, manager, "train"))
+
+
+@pytest.mark.parametrize("resource", [JOBS, PODS], ids=["Job", "Pod"])
+def test_a_log_too_long_to_keep_is_whole_for_a_tool_that_reads_it_after_the_end(team, manager, kubectl, resource):
+    command = f"echo first; echo {'x' * 2**16}; echo last"
+    make = manifests.job if resource is JOBS else queued_pods.pod
+    manager.create(resource, make("long", team.name, command))
+    team.reaches("long", "succeeded")
+    team.submit("short")
+    eventually(lambda: is_true(team.job("short"), "Complete"))
+    eventually(lambda: [name(pod).partition("-")[0] for pod in team.remote(PODS)] == ["long"])
+    assert "\nfirst\n" in kubectl("logs", f"-n={team.name}", f"{resource.plural}/long")
+    manager.delete(resource, "long", team.name)
+    eventually(lambda: not team.remote(PODS), seconds=20)
 
 
 def test_a_stand_in_passes_the_namespaces_policies_or_the_job_is_told_why_not(team, manager):
@@ -108,6 +123,27 @@ def test_deleting_a_stand_in_deletes_its_pod(team, manager, asked, passed_on):
     assert len(stand_ins(team, manager, "train")) == bool(asked)
     worker.request("DELETE", PODS.path(team.name, name(pod)), {"gracePeriodSeconds": 0})
     eventually(lambda: not stand_ins(team, manager, "train"))
+
+
+@pytest.mark.parametrize("size", [1, 2], ids=["alone", "in a group"])
+def test_a_queued_pods_copy_is_deleted_with_its_grace_period_which_can_be_cut_short(team, manager, size):
+    group = {"labels": {keys.POD_GROUP_NAME: "pair"}, "annotations": {keys.POD_GROUP_COUNT: "2"}} if size > 1 else {}
+    for number in range(size):
+        pod = queued_pods.pod(f"task-{number}", team.name, "sleep infinity", **group)
+        pod["spec"]["containers"][0]["image"] = "busybox" if number else "busybox:dead-node"
+        manager.create(PODS, pod)
+    eventually(lambda: is_true(manager.get(PODS, "task-0", team.name), "Ready"))
+    worker = next(each for each in team.workers if each.get(PODS, "task-0", team.name))
+
+    def grace_of_copy():
+        return worker.get(PODS, "task-0", team.name)["metadata"].get("deletionGracePeriodSeconds")
+
+    for asked, passed_on in ((90, 90), (7, 7), (0, 1)):
+        manager.request("DELETE", PODS.path(team.name, "task-0"), {"gracePeriodSeconds": asked})
+        eventually(lambda wanted=passed_on: grace_of_copy() == wanted)
+    assert manager.get(PODS, "task-0", team.name), "it stays for as long as its copy may run"
+    worker.request("DELETE", PODS.path(team.name, "task-0"), {"gracePeriodSeconds": 0})
+    eventually(lambda: manager.get(PODS, "task-0", team.name) is None)
 
 
 def test_stand_ins_go_with_an_evicted_attempt(team, manager):
