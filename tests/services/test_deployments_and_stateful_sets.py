@@ -66,6 +66,14 @@ def test_a_preempted_replica_is_replaced_by_one_that_waits_its_turn(team, manage
     assert len(first & {pod["metadata"]["name"] for pod in deployment.until(3)}) == 2
 
 
+def test_explaining_a_deployment_tells_of_the_pod_that_waits(plain_fleet, team, deployment):
+    deployment.create(4)
+    ready = deployment.until(3, of=4)
+    (waiting,) = {pod["metadata"]["name"] for pod in deployment.pods()} - {pod["metadata"]["name"] for pod in ready}
+    for command in ("explain", "history"):
+        assert f"Pod {team.name}/{waiting} is pending" in plain_fleet.run(command, "deploy/web", "-n", team.name)
+
+
 def test_its_pods_take_its_submitter_priority_and_settings(team, manager, deployment):
     labels = {keys.QUEUE_NAME: "mistyped", keys.PRIORITY_CLASS: "high"}
     notes = {keys.ON_WORKER_LOST: "Wait", keys.SUBMITTER: "the-boss"}

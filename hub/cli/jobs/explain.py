@@ -1,13 +1,16 @@
 """`hub explain` and `hub history`."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hub.cli.options import Context, Format, Job, Kubeconfig, Namespace, Output
 from hub.cli.terminal import figures
 from hub.cli.terminal.output import Cell, Coloured, Report, note, print_data, print_table, shown
+
+if TYPE_CHECKING:
+    from hub.cli.reader import Reader
 
 _FEW_CONTAINERS = 20
 
@@ -22,7 +25,7 @@ def explain(
     """Say why a job waits and when it may start, or how its pods are doing on the worker."""
     from hub.cli.reader import Reader
 
-    report = Reader(kubeconfig, context, namespace).on_job(job, "explanation")
+    report = _report_on(Reader(kubeconfig, context, namespace), job, "explanation")
     if print_data(report, output):
         return
     workload, line, wide = report["workload"], report["line"], output is Format.WIDE
@@ -56,7 +59,7 @@ def history(
     """Show what has happened to a job, also after it was deleted."""
     from hub.cli.reader import Reader
 
-    report = Reader(kubeconfig, context, namespace).on_job(job, "history", all=every)
+    report = _report_on(Reader(kubeconfig, context, namespace), job, "history", all=every)
     if print_data(report, output):
         return
     for number, item in enumerate(reversed(report["items"])):
@@ -74,8 +77,18 @@ def history(
         note("earlier jobs had this name; see them with --all")
 
 
+def _report_on(reader: "Reader", job: str, subresource: str, **query: object) -> Report:
+    """Whoever asks about a Deployment wants to hear of the Pod that is not ready."""
+    from hub.cli.jobs.parents import pod_of_parent
+
+    if pod := pod_of_parent(reader, job, ready=False):
+        note(f"chose {pod}")
+    return reader.on_job(pod or job, subresource, **query)
+
+
 def _print_heading(workload: Report) -> None:
-    name = f"{workload['jobKind'] or 'Workload'} {workload['namespace']}/{workload['jobName'] or workload['name']}"
+    kind = "Pod group" if workload["jobKind"] == "Pod" and workload["pods"] > 1 else workload["jobKind"]
+    name = f"{kind or 'Workload'} {workload['namespace']}/{workload['jobName'] or workload['name']}"
     typer.echo(f"{shown(name)} is {shown(figures.state(workload['state']))}: {shown(workload['message'])}\n")
     by = f" by {workload['submitter']}" if workload["submitter"] else ""
     _field("Submitted", f"{figures.span(workload['submittedAt'])} ago{by}")

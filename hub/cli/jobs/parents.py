@@ -18,8 +18,8 @@ _OPERATORS = {
 }
 
 
-def pod_of_parent(reader: "Reader", job: str, wanted: str | None) -> str | None:
-    """As pod/NAME, or None if `job` is of another kind. One that is ready comes first, and then the oldest."""
+def pod_of_parent(reader: "Reader", job: str, wanted: str | None = None, *, ready: bool = True) -> str | None:
+    """As pod/NAME, or None if `job` is of another kind. One that is as `ready` says comes first, then the oldest."""
     kind, _, name = job.rpartition("/")
     if not name or (resource := _parent_kind(kind.lower())) is None:
         return None
@@ -31,7 +31,8 @@ def pod_of_parent(reader: "Reader", job: str, wanted: str | None) -> str | None:
     pods = [pod for pod in listed if wanted in (None, pod["metadata"]["name"])]
     if not pods:
         raise ClusterError(f'{job} has no pod "{wanted}"' if wanted else f"{job} has no pods")
-    return f"pod/{min(pods, key=_rank)['metadata']['name']}"
+    chosen = min(pods, key=lambda pod: _rank(pod, ready=ready))
+    return f"pod/{chosen['metadata']['name']}"
 
 
 def _parent_kind(said: str) -> Resource | None:
@@ -49,8 +50,8 @@ def _as_text(selector: Report) -> str:
     return ",".join(terms)
 
 
-def _rank(pod: Report) -> tuple[bool, bool, bool, str, str]:
+def _rank(pod: Report, *, ready: bool) -> tuple[bool, bool, bool, str, str]:
     metadata, status = pod["metadata"], pod.get("status") or {}
     is_ready = any((each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions") or ())
     is_running, is_deleting = status.get("phase") == "Running", "deletionTimestamp" in metadata
-    return is_deleting, not is_ready, not is_running, metadata["creationTimestamp"], metadata["name"]
+    return is_deleting, is_ready != ready, is_running != ready, metadata["creationTimestamp"], metadata["name"]
