@@ -154,10 +154,11 @@ async def _measure(sandbox: Sandbox, measure: Callable[[Bench], Awaitable[T]]) -
             stack.push_async_callback(cluster.close)
         bench = Bench(sandbox, clusters[MANAGER])
         await bench.jobs.open()
+        stood_in = () if sandbox.shape.run_jobs else sandbox.workers
         async with asyncio.TaskGroup() as tasks:
             background = [
                 tasks.create_task(bench.jobs.follow_forever()),
-                *(tasks.create_task(end_jobs_at_once(clusters[w], bench.started.__setitem__)) for w in sandbox.workers),
+                *(tasks.create_task(end_jobs_at_once(clusters[w], bench.started.__setitem__)) for w in stood_in),
             ]
             result = await measure(bench)
             for task in background:

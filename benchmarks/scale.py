@@ -38,7 +38,7 @@ async def _pending(bench: Bench, count: int) -> None:
         began = time.monotonic()
         accepted = await bench.submit_all((f"pending-{number}" for number in range(count)), 16, _CROWDED)
         print(f"  Submitted {len(accepted)} Jobs to a queue without quota in {time.monotonic() - began:.0f} s")
-        (writes, _), quiet_at = await once_quiet(bench.sandbox)
+        (writes, _, _), quiet_at = await once_quiet(bench.sandbox)
         print(f"  Quiet after {quiet_at - began:.0f} s and {writes.total() / count:.1f} writes a Job", flush=True)
     await once_quiet(bench.sandbox)
     print(f"  Submit to start in another queue: {await bench.latency(f'{prefix}-beside', _SINGLES)}", flush=True)
