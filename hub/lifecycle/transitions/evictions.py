@@ -94,7 +94,9 @@ def _new_size(workload: Workload, seen: Observation, demand: Demand, *, is_elast
     if is_elastic and elastic.fell_short(seen.remote.job, seen.job):
         return Cause(Reason.JOB_CHANGED, "The job ended on its worker before it had grown to all its completions")
     counts = [[pod_set.count for pod_set in each.pod_sets] for each in (demand, workload.demand)]
-    if not (workload.job_kind and all(counts) and counts[0] != counts[1]):
+    # A growth that has its quota can still meet a hindrance, as when the hub's role on the worker shrinks.
+    is_changing = counts[0] != counts[1] or (is_elastic and resizing.is_under_way(workload, seen))
+    if not (workload.job_kind and all(counts) and is_changing):
         return None
     if not is_elastic:
         return Cause(Reason.JOB_CHANGED, "The job's number of pods changed")

@@ -34,13 +34,8 @@ def may_resize(workload: Workload, seen: Observation) -> bool:
 
 def hindrance(workload: Workload, seen: Observation) -> str | None:
     """Why one that `may_resize` has to start again all the same, in order to get the size that it asks for."""
-    attempt, job, remote, held, wanted = (
-        workload.live_attempt,
-        seen.job,
-        seen.remote,
-        held_sizes(workload),
-        _wanted(seen),
-    )
+    attempt, job, remote = workload.live_attempt, seen.job, seen.remote
+    held, wanted = held_sizes(workload), _wanted(seen)
     assert attempt and job and workload.reservation
     if wanted.keys() != held.keys():
         return "its pod sets are no longer the same"
@@ -78,10 +73,9 @@ def step(workload: Workload, seen: Observation, now: datetime) -> Workload:
     if not (isinstance(phase, Running) and seen.job):
         return workload
     is_resizing = phase.growth or any(each.shrinkage for each in phase.reservation.assignments)
-    if (
-        not (is_resizing or may_resize(workload, seen))
-        or (wanted := _wanted(seen)).keys() != held_sizes(workload).keys()
-    ):
+    if not (is_resizing or may_resize(workload, seen)):
+        return workload
+    if (wanted := _wanted(seen)).keys() != held_sizes(workload).keys():
         return workload
     live, assignments = _live_pods(phase.attempt, seen, wanted), []
     for assignment in phase.reservation.assignments:

@@ -114,6 +114,12 @@ def test_a_job_that_cannot_be_resized_starts_again_and_is_told_why(why):
     assert why in stopped.eviction.cause.message
 
 
+def test_a_growth_that_has_quota_and_can_no_longer_reach_the_copy_does_not_wait_for_ever():
+    grown = granted(settle(running(2), 3, on_worker(2)))
+    assert settle(grown, 3, on_worker(2)).state is State.RUNNING
+    assert "may not patch" in settle(grown, 3, on_worker(2, can_release=False)).eviction.cause.message
+
+
 def test_admission_checks_do_not_hinder_a_shrink():
     assert resizing.told_sizes(settle(running(2), 1, on_worker(2), checks=("provision",))) == {"main": 1}
 
