@@ -5,7 +5,7 @@ import pytest
 from hub.api import keys
 from hub.jobs.job import Job
 from hub.jobs.kinds.ray_service import RAY_SERVICE
-from hub.jobs.remote.remote_job import release_patch, remote_job
+from hub.jobs.remote.remote_job import awaits_resumption, release_patch, remote_job, resumption_patch
 from hub.kube.patches import patched
 from tests.support import manifests
 
@@ -19,7 +19,7 @@ def service(image="ray:1", replicas=2, **spec):
     return manifests.as_stored({"metadata": metadata, "spec": spec})
 
 
-def test_its_copy_is_held_by_both_fields_and_a_workers_queue_is_left_the_one_that_kueue_lifts():
+def test_its_copy_is_held_by_both_fields_and_on_a_queued_worker_kueue_lifts_its_own_first():
     def held(copy):
         return copy["spec"]["suspend"], copy["spec"]["rayClusterConfig"]["suspend"], RAY_SERVICE.is_suspended(copy)
 
@@ -27,7 +27,13 @@ def test_its_copy_is_held_by_both_fields_and_a_workers_queue_is_left_the_one_tha
     copy = remote_job(job, "us", "a1", {})
     assert (job.sizes(), held(copy)) == ({"head": 1, "serve": 2}, (True, True, True))
     assert held(patched(copy, release_patch(RAY_SERVICE, "w", queued=False))) == (False, False, False)
-    assert held(patched(copy, release_patch(RAY_SERVICE, "w", queued=True))) == (False, True, True)
+
+    released = manifests.as_stored(patched(copy, release_patch(RAY_SERVICE, "w", queued=True)))
+    started = patched(released, {"spec": {"rayClusterConfig": {"suspend": False}}})
+    resumed = patched(started, resumption_patch(RAY_SERVICE))
+    suspended_since = patched(resumed, {"spec": {"suspend": True}})
+    due = [awaits_resumption(Job.of(RAY_SERVICE, each)) for each in (released, started, resumed, suspended_since)]
+    assert (due, held(released), held(resumed)) == ([False, True, False, False], (True,) * 3, (False,) * 3)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ class RayService:
             self._give_it_an_endpoint(pods[0])
             return is_true(self.get(), "Ready") and pods
 
-        return eventually(is_ready, 90)
+        return eventually(is_ready, 180)  # Kueue may take two minutes to notice the CRD.
 
     def _give_it_an_endpoint(self, pod):
         namespace, name = self._team.name, f"{self._name}-serve-svc"

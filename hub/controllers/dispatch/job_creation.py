@@ -18,7 +18,7 @@ from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, ConflictError
 from hub.jobs.job import Job
-from hub.jobs.remote.remote_job import difference, hold, release_patch, remote_job
+from hub.jobs.remote.remote_job import difference, hold, release_patch, remote_job, resumption_patch
 from hub.kube.patches import patched
 from hub.lifecycle.model.records import Attempt, State
 from hub.lifecycle.model.workload import Workload
@@ -72,6 +72,7 @@ class JobCreator:
             manifest = patched(manifest, job_marks(session.slices_of(workload).bound))
             if attempt.awaits_create:
                 manifest = patched(manifest, release_patch(job.kind, workload.key.name, queued=attempt.queued))
+                manifest = patched(manifest, resumption_patch(job.kind))
             elif attempt.queued:
                 hold(manifest, attempt.id)
             await self._send(workload.key, attempt, job, manifest)

@@ -1,5 +1,6 @@
 """Releases a remote job on one worker: the call that lets it start, once the cycle has committed that it may."""
 
+from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.dispatch.job_creation import not_taken
@@ -9,7 +10,7 @@ from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, NotFoundError
 from hub.jobs.job import Job
-from hub.jobs.remote.remote_job import release_patch
+from hub.jobs.remote.remote_job import awaits_resumption, release_patch, resumption_patch
 from hub.lifecycle.model.records import Attempt
 from hub.lifecycle.model.workload import Workload
 
@@ -41,7 +42,16 @@ class JobReleaser:
         return True
 
     async def release(self, workload: Workload, attempt: Attempt, remote: Job) -> None:
-        patch = release_patch(remote.kind, workload.key.name, queued=attempt.queued)
+        await self._patch(attempt, remote, release_patch(remote.kind, workload.key.name, queued=attempt.queued))
+
+    async def resume(self, attempt: Attempt, remote: Job) -> bool:
+        """The second step, for a kind that a worker's queue starts only in part. False if none was due."""
+        is_due = attempt.queued and awaits_resumption(remote)
+        if is_due:
+            await self._patch(attempt, remote, resumption_patch(remote.kind))
+        return is_due
+
+    async def _patch(self, attempt: Attempt, remote: Job, patch: Json) -> None:
         try:
             # The worker's own controller is writing the status just now, which is no reason to fail.
             released = await self._session.cluster.patch(remote.kind.resource, remote.meta, patch, if_unchanged=False)

@@ -91,7 +91,7 @@ class WorkerReconciler:
             return
         if not await self._releaser.copy_references(workload, attempt, remote):
             return
-        if remote.released:
-            await self._edits.forward(workload, await self._resizer.resize(workload, attempt, remote))
-        else:
+        if not remote.released:
             await self._releaser.release(workload, attempt, remote)
+        elif not await self._releaser.resume(attempt, remote):
+            await self._edits.forward(workload, await self._resizer.resize(workload, attempt, remote))

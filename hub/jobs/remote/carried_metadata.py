@@ -24,6 +24,7 @@ _DROPPED = {
     keys.BACKLOG_ID,
     keys.BEFORE_START,
     keys.RELEASED,
+    keys.RESUMED,
     keys.PREBUILT_WORKLOAD,
     keys.AS_SENT,
     keys.CREATED_SUSPENDED,

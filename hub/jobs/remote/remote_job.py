@@ -57,9 +57,20 @@ def release_patch(kind: JobKind, workload: str, *, queued: bool) -> Json:
         return kind.suspending(False) | {"metadata": {"annotations": {keys.RELEASED: "true"}}}
     # Kueue before v0.17.1 reads only the label.
     labels = {keys.PREBUILT_WORKLOAD: workload if fits_a_label(workload) else None}
-    patch = {"metadata": {"labels": labels, "annotations": {keys.PREBUILT_WORKLOAD: workload, keys.RELEASED: "true"}}}
-    # Kueue would never lift a suspension that it does not know. Its own still holds the job.
-    return put(patch, kind.suspend, False) if kind.kueues_suspend else patch
+    return {"metadata": {"labels": labels, "annotations": {keys.PREBUILT_WORKLOAD: workload, keys.RELEASED: "true"}}}
+
+
+def resumption_patch(kind: JobKind) -> Json:
+    """Kueue never lifts a suspension that it does not know."""
+    if kind.kueues_suspend is None:
+        return {}
+    return put({"metadata": {"annotations": {keys.RESUMED: "true"}}}, kind.suspend, False)
+
+
+def awaits_resumption(copy: Job) -> bool:
+    """Only once Kueue has lifted its own. Any sooner, KubeRay would make a suspended cluster that nobody resumes."""
+    path = copy.kind.kueues_suspend
+    return path is not None and keys.RESUMED not in copy.meta.annotations and not find(copy.manifest(), path)
 
 
 def difference(sent: Json, stored: Job) -> str | None:
