@@ -139,7 +139,7 @@ class Observer(Controller):
         config = self._config_cache.config
         on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
         obstacle = obstacle or self._abandoned_attempts.obstacle(workload, on_lost)
-        obstacle = obstacle or (pod_slots.obstacle(workload, pods) if pods else None)
+        obstacle = obstacle or (pod_slots.obstacle(workload, pods, demand, rules) if pods else None)
         checks = checks_of(policy, workload, with_multikueue=False) or ()
         attempt = workload.live_attempt
         withdrawal = withdrawal_of(policy, workload)

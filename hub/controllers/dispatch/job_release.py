@@ -31,7 +31,7 @@ class JobReleaser:
         if had_its_turn or self._supplied.get(workload.key) == attempt.id or not takes_copies:
             return True
         try:
-            await self._reference_copier.copy_for(self._session, remote, workload.demand.references)
+            await self._reference_copier.copy_for(self._session, dict.fromkeys(workload.demand.references, (remote,)))
         except ClusterError as error:
             if not error.is_rejection:
                 raise

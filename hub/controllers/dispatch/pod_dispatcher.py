@@ -5,6 +5,7 @@ and only then is the copy released. So a Pod that names a copy never gets anothe
 Where the hub may not patch Pods, the create has to wait for that commit, and starts the copy.
 """
 
+from collections import defaultdict
 from functools import partial
 
 from hub import clock
@@ -26,6 +27,7 @@ from hub.jobs.pod_groups import subdomain
 from hub.jobs.pod_groups.member import Member, gates_of
 from hub.jobs.pod_groups.pod_job import PodJob
 from hub.jobs.pod_groups.remote_pod import difference, pod_edit_patch, release_patch, remote_pod
+from hub.jobs.pods.references import ObjectRef
 from hub.kube.patches import patched
 from hub.lifecycle.model.phases import Running
 from hub.lifecycle.model.records import Attempt
@@ -145,7 +147,7 @@ class PodDispatcher:
             return
         session.pod_jobs.wrote(created)
         if starts:
-            await self._copy_references(attempt, job, member, created)
+            await self._copy_references(attempt, job, [(member, created)])
 
     def _await_name(self, workload: Workload, attempt: Attempt, member: Member) -> None:
         """An earlier Pod of that name is going, or the watch has yet to show a create whose answer was lost."""
@@ -163,17 +165,27 @@ class PodDispatcher:
             if changed := difference(self._manifest(workload, attempt, member), copy.manifest()):
                 self._refuse(attempt, changed)
                 return
-            await self._copy_references(attempt, job, member, copy.manifest())
+        await self._copy_references(attempt, job, [(member, copy.manifest()) for member, copy in pairs])
         await in_batches(partial(self._release, workload, attempt, copy) for _, copy in pairs)
 
-    async def _copy_references(self, attempt: Attempt, job: PodJob, member: Member, copy: Json) -> None:
+    async def _copy_references(self, attempt: Attempt, job: PodJob, pairs: list[tuple[Member, Json]]) -> None:
         """Each Pod owns the copies of what it names, so they stay until the last of those has gone."""
-        try:
+        users: dict[ObjectRef, list[Job]] = defaultdict(list)
+        services: dict[str, tuple[list[Job], Json]] = {}
+        takes_copies = self._fleet_limits.of(attempt.worker).copies
+        for member, copy in pairs:
+            user = Job.of(POD, copy)
             if service := subdomain.service_to_make(member):
-                await self._reference_copier.make_service(self._session, Job.of(POD, copy), service)
-            if self._fleet_limits.of(attempt.worker).copies:
-                needs = (*needs_of(job, (member.pod_set,)), *subdomain.copied_if_it_exists(member))
-                await self._reference_copier.copy_for(self._session, Job.of(POD, copy), needs)
+                services.setdefault(service["metadata"]["name"], ([], service))[0].append(user)
+            if takes_copies:
+                for reference in dict.fromkeys(
+                    (*needs_of(job, (member.pod_set,)), *subdomain.copied_if_it_exists(member))
+                ):
+                    users[reference].append(user)
+        try:
+            for its_users, service in services.values():
+                await self._reference_copier.make_service(self._session, its_users, service)
+            await self._reference_copier.copy_for(self._session, users)
         except ClusterError as error:
             if not error.is_rejection:
                 raise

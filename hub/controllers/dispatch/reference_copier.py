@@ -4,7 +4,7 @@ Only a ConfigMap, Secret, Service or ResourceClaimTemplate that its owner has la
 remote jobs that use it, so Kubernetes removes it after the last of them, whatever becomes of the hub.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -97,24 +97,26 @@ class ReferenceCopier(Controller):
         with suppress(ConflictError):
             await session.cluster.create(NAMESPACES, manifest)
 
-    async def copy_for(self, session: WorkerSession, job: Job, references: Iterable[ObjectRef]) -> None:
-        await in_batches(partial(self._supply, session, job, each) for each in references if each.can_be_copied)
+    async def copy_for(self, session: WorkerSession, users: Mapping[ObjectRef, Sequence[Job]]) -> None:
+        """Each copy is owned by the remote jobs that use it. They are in one namespace."""
+        wanted = ((reference, jobs) for reference, jobs in users.items() if reference.can_be_copied)
+        await in_batches(partial(self._supply, session, jobs, reference) for reference, jobs in wanted)
 
-    async def make_service(self, session: WorkerSession, job: Job, service: Json) -> None:
+    async def make_service(self, session: WorkerSession, jobs: Sequence[Job], service: Json) -> None:
         """One that a controller makes on the manager alone. A worker's own of that name is taken to serve."""
         reference = ObjectRef(SERVICES.kind, service["metadata"]["name"])
         try:
-            there = await session.cluster.metadata(SERVICES, reference.key(job.meta.namespace))
+            there = await session.cluster.metadata(SERVICES, reference.key(jobs[0].meta.namespace))
         except ForbiddenError:
             return
         try:
             if there is None or self._is_ours(there.labels):
-                await self._copy(session.cluster, reference, service, job)
+                await self._copy(session.cluster, reference, service, jobs)
         except ForbiddenError as error:
             raise ClusterError(f"its Pods need the Service {reference.name}, which was refused: {error}", 422) from None
 
-    async def _supply(self, session: WorkerSession, job: Job, reference: ObjectRef) -> None:
-        key = reference.key(job.meta.namespace)
+    async def _supply(self, session: WorkerSession, jobs: Sequence[Job], reference: ObjectRef) -> None:
+        key = reference.key(jobs[0].meta.namespace)
         if reference.resource is SERVICES and not await _may_look(session.cluster, reference, key):
             return  # A role from before Services were copied. The Service is taken on trust.
         why_not = await self._why_not_copied(reference, key)
@@ -122,26 +124,28 @@ class ReferenceCopier(Controller):
         if original and original.get("type") == _ACCOUNT_TOKEN:
             original, why_not = None, "a ServiceAccount's token is never copied"
         if original and _may_be_copied(Meta.of(original)):
-            await self._copy(session.cluster, reference, original, job)
+            await self._copy(session.cluster, reference, original, jobs)
         elif not reference.optional and not await session.cluster.metadata(reference.resource, key):
             raise ClusterError(
                 f"{reference.kind} {reference.name} does not exist there, and {why_not or 'has changed'}", 422
             )
 
-    async def _copy(self, worker: Cluster, reference: ObjectRef, original: Json, job: Job) -> None:
-        key, content = reference.key(job.meta.namespace), _content(reference.resource, original)
-        owner = owned_by(job.kind.resource, job.meta) | {"controller": False, "blockOwnerDeletion": False}
+    async def _copy(self, worker: Cluster, reference: ObjectRef, original: Json, jobs: Sequence[Job]) -> None:
+        key, content = reference.key(jobs[0].meta.namespace), _content(reference.resource, original)
+        shared = {"controller": False, "blockOwnerDeletion": False}
+        users = [owned_by(job.kind.resource, job.meta) | shared for job in jobs]
         if (there := await worker.get(reference.resource, key)) is None:
             copy = new_object(reference.resource, key.name, key.namespace, **content)
-            copy["metadata"] |= {"labels": {keys.ORIGIN: self._origin}, "ownerReferences": [owner]}
+            copy["metadata"] |= {"labels": {keys.ORIGIN: self._origin}, "ownerReferences": users}
             await worker.create(reference.resource, copy | ({"type": original["type"]} if "type" in original else {}))
             return
         meta, owners = Meta.of(there), there["metadata"].get("ownerReferences") or []
         if not self._is_ours(meta.labels):
             raise ClusterError(_clash(reference), 422)
         changes = replacing(_content(reference.resource, there), content)
-        if all(each["uid"] != job.meta.uid for each in owners):
-            changes["metadata"] = {"ownerReferences": [*owners, owner]}
+        known = {owner["uid"] for owner in owners}
+        if new := [user for user in users if user["uid"] not in known]:
+            changes["metadata"] = {"ownerReferences": [*owners, *new]}
         if changes:
             await worker.patch(reference.resource, meta, changes)
 

@@ -1,9 +1,11 @@
 """The manager's queued Pods, as jobs. A job is made when it is asked for, so a busy group costs one for each cycle."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from hub.api import keys
+from hub.api.model import Json
 from hub.api.resources import PODS, Key
 from hub.jobs.pod_groups.member import Member
 from hub.jobs.pod_groups.pod_job import PodJob, by_age, on_the_manager
@@ -25,10 +27,10 @@ class QueuedPods:
         self._on_change = on_change
         self._jobs: dict[Key, list[PodJob]] = {}
         self._identities: dict[Key, _Identity] = {}
-        self.informer = Informer(
+        self.informer: Informer[Member] = Informer(
             manager,
             PODS,
-            Member.of,
+            self._read,
             self._changed,
             index=lambda member: [member.workload_key],
             labels=f"{keys.MANAGED}=true,{keys.QUEUE_NAME}",
@@ -50,6 +52,13 @@ class QueuedPods:
 
     def outdate(self, key: Key) -> None:
         self._jobs.pop(key, None)
+
+    def _read(self, pod: Json) -> Member:
+        """The times in a Pod that is deleted just after its success may not tell which came first."""
+        member = Member.of(pod)
+        known = self.informer.get(member.meta.key)
+        has_succeeded = known and known.meta.uid == member.meta.uid and known.has_succeeded
+        return replace(member, has_succeeded=True) if has_succeeded and member.phase == "Succeeded" else member
 
     def _group_uid(self, key: Key, members: Sequence[Member]) -> str:
         """That of the first Pod that the hub saw. It stays for as long as some Pod of the group does."""
@@ -73,5 +82,9 @@ class QueuedPods:
 def _latest_group(members: list[Member]) -> list[Member]:
     """The hub lets go of a finished group's Pods. New ones with that group's name are then another group."""
     held = [member for member in members if member.is_held]
-    is_new = held and not any(member.started_by or member.has_ended for member in held)
-    return [member for member in members if member.is_held or not member.has_ended] if is_new else members
+    under_way = {each.meta.annotations.get(keys.GROUP_UID) for each in held if each.started_by or each.has_ended}
+
+    def belongs(member: Member) -> bool:
+        return member.is_held or not member.has_ended or member.meta.annotations.get(keys.GROUP_UID) in under_way
+
+    return list(filter(belongs, members)) if held else members

@@ -57,9 +57,12 @@ def _has_more_work(job: Json, copy: Json) -> bool:
 
 def _activity(job: Json) -> Activity:
     status, pods = job.get("status") or {}, pods_at_once(job["spec"])
-    done = status.get("succeeded", 0) + _count_of(status.get("failedIndexes") or "")
+    completions = job["spec"].get("completions", pods)
+    # Just after a shrink, the status still has indexes that are no longer the job's.
+    done = sum(_count_of(status.get(field) or "", completions) for field in _INDEXES)
+    done += 0 if status.get("completedIndexes") else status.get("succeeded", 0)
     uncounted = len((status.get("uncountedTerminatedPods") or {}).get("succeeded") or ())
-    spare = pods - max(0, job["spec"].get("completions", pods) - done)
+    spare = pods - max(0, completions - done)
     return Activity(
         pods=status.get("active", 0) + status.get("terminating", 0),
         ready=status.get("ready", 0) + done + uncounted >= pods,
@@ -67,10 +70,10 @@ def _activity(job: Json) -> Activity:
     )
 
 
-def _count_of(indexes: str) -> int:
+def _count_of(indexes: str, below: int) -> int:
     """They are written as `1,3-5`."""
     ranges = (part.split("-") for part in indexes.split(",") if part)
-    return sum(int(bounds[-1]) - int(bounds[0]) + 1 for bounds in ranges)
+    return sum(len(range(int(bounds[0]), min(int(bounds[-1]) + 1, below))) for bounds in ranges)
 
 
 def _problems(job: Json, old: Json | None) -> Problems:

@@ -178,6 +178,12 @@ class Member:
         return bool(self.node and self.is_in_grace) if self.meta.deleting else keys.ADMISSION_GATE not in self.gates
 
     @property
+    def takes_a_place(self) -> bool:
+        """Kubernetes marks a deleted Pod without a node as failed, although its copy may still run."""
+        is_leaving = self.is_for_workers and self.meta.deleting and self.is_held and not self.has_succeeded
+        return bool(self.started_by and (self.is_active or is_leaving))
+
+    @property
     def can_wait_again(self) -> bool:
         """A Pod cannot be given its gate back, taken off its Node, or become Pending again."""
         return self.is_for_workers and self.phase == "Pending" and self.node is None

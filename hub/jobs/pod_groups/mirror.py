@@ -10,6 +10,7 @@ from hub.api.text import one_line
 _CONTAINERS = {"initContainerStatuses": "initContainers", "containerStatuses": "containers"}
 _OF_A_CONTAINER = ("name", "state", "lastState", "ready", "restartCount", "image", "imageID", "containerID", "started")
 _OF_A_CONDITION = ("type", "status", "reason", "message", "lastTransitionTime")
+_OF_THE_MANAGER = ("qosClass", "observedGeneration", "resourceClaimStatuses", "extendedResourceClaimStatus")
 _SCHEDULED = "PodScheduled"
 _OF_A_RUN = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady")
 _GATED = Verdict(False, "SchedulingGated", "It waits for its turn; its Workload says why")
@@ -55,7 +56,7 @@ def ending_of(status: Json) -> Json:
 
 
 def _kept(own: Json) -> Json:
-    return _only(own, ("phase", "qosClass", "observedGeneration"))
+    return _only(own, ("phase", *_OF_THE_MANAGER))
 
 
 def _only(entry: Json, fields: tuple[str, ...]) -> Json:

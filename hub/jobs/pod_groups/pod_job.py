@@ -66,8 +66,8 @@ class PodJob(Job):
         return _is_serving(self.members)
 
     @property
-    def is_held(self) -> bool:
-        return any(member.is_held for member in self.members)
+    def holds_up_a_deletion(self) -> bool:
+        return any(member.is_held and member.meta.deleting for member in self.members)
 
     @property
     def shows_its_end(self) -> bool:
@@ -212,7 +212,7 @@ def _ending(members: Sequence[Member], size: int) -> Json:
     if 0 < size <= succeeded:
         return {"phase": "Succeeded", "message": tally, "endTime": _end_time(members)}
     is_final = not is_group or any(member.says(keys.RETRIABLE_IN_GROUP, "false") for member in members)
-    if not (failed and is_final) or any(member.is_runnable for member in members):
+    if not (failed and is_final) or any(member.is_runnable or member.is_active for member in members):
         return {}
     return {"phase": "Failed", "message": f"{tally} {_failure(failed)}".lstrip(), "endTime": _end_time(members)}
 

@@ -129,6 +129,8 @@ def _claims_more(new: Demand, old: Demand) -> bool:
 
 def _requests_were_edited(workload: Workload, seen: Observation, demand: Demand) -> bool:
     """The manager's operator makes its next pod from the edited job. A new LimitRange alone stops nothing."""
+    if isinstance(seen.job, PodJob):
+        return False
     new, old = ([pod_set.requests for pod_set in each.pod_sets] for each in (demand, workload.demand))
     return bool(new != old and seen.job and seen.object and seen.job.has_other_pods_than(seen.object.pod_sets))
 

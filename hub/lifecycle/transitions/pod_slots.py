@@ -22,7 +22,7 @@ def startable(workload: Workload, job: PodJob, rules: RequestRules) -> list[Memb
     if not isinstance(workload.phase, Admitted | Running) or reason_to_stop(workload, job, rules):
         return []
     free = Counter({each.pod_set: each.count - each.reclaimed for each in workload.phase.reservation.assignments})
-    free.subtract(member.role for member in job.members if member.started_by and member.is_active)
+    free.subtract(member.role for member in job.members if member.takes_a_place)
     chosen = []
     for member in (each for each in job.unstarted if not each.holding_gate):
         free[member.role] -= 1
@@ -30,8 +30,12 @@ def startable(workload: Workload, job: PodJob, rules: RequestRules) -> list[Memb
     return chosen
 
 
-def obstacle(workload: Workload, job: PodJob) -> Cause | None:
-    return _STOPPING if job.running_attempt and workload.live_attempt is None else None
+def obstacle(workload: Workload, job: PodJob, demand: Demand, rules: RequestRules) -> Cause | None:
+    if job.running_attempt and workload.live_attempt is None:
+        return _STOPPING
+    # It would be evicted as soon as it was admitted.
+    misfit = None if workload.reservation or job.prebuilt_key else _misfit(job, demand, rules)
+    return Cause(Reason.INVALID_REQUEST, f"Its Pods do not make a group: {misfit}") if misfit else None
 
 
 def reason_to_stop(workload: Workload, job: PodJob, rules: RequestRules) -> Cause | None:
@@ -55,7 +59,8 @@ def _misfit(job: PodJob, demand: Demand, rules: RequestRules) -> str | None:
 
 def _misfits(job: PodJob, pod_sets: dict[str, PodSet], rules: RequestRules) -> Iterator[str]:
     present = Counter(member.role for member in job.members if member.is_runnable and member.started_by)
-    size, first = sum(each.count for each in pod_sets.values()), job.members[0]
+    size = sum(each.count for each in pod_sets.values())
+    first = next((member for member in job.members if member.is_runnable), job.members[0])
     for member in job.unstarted:
         name, pod_set = member.meta.name, pod_sets.get(member.role)
         present[member.role] += 1

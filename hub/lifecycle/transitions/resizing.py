@@ -168,7 +168,17 @@ def with_decision(workload: Workload, decided: Workload, now: datetime) -> Workl
     timing, attempt = workload.timing, workload.live_attempt
     if timing.pods_ready and not (attempt and attempt.queued):
         timing = replace(timing, pods_ready=False, readiness_changed_at=now, unseen_seconds=0)
-    return moves.with_growth(replace(_with_assignments(workload, assignments), timing=timing), None)
+    grown = _with_assignments(_held_to(workload, decided.demand.queue_seconds, now), assignments)
+    return moves.with_growth(replace(grown, timing=timing), None)
+
+
+def _held_to(workload: Workload, seconds_left: int | None, now: datetime) -> Workload:
+    """It may grow because its deadline comes before something that is booked, and so must not raise that."""
+    own = workload.demand.queue_seconds
+    if seconds_left is None or seconds_left == own:
+        return workload
+    seconds = seconds_left + math.ceil((now - (workload.admitted_at or now)).total_seconds())
+    return replace(workload, demand=replace(workload.demand, queue_seconds=min(seconds, own or seconds)))
 
 
 def _wanted(seen: Observation) -> Sizes:

@@ -304,7 +304,7 @@ def _is_settled(workload: Workload, seen: Observation) -> bool:
     """The clusters show the end, so that the record need not stay in memory."""
     if seen.remote.job or seen.remote.reach is Reachability.CONNECTING:
         return False
-    if isinstance(seen.job, PodJob) and seen.job.is_held and seen.demand is None:
+    if isinstance(seen.job, PodJob) and seen.job.holds_up_a_deletion and seen.demand is None:
         return False
     if workload.state is State.DELETED and shows_pods(seen.job):
         return False

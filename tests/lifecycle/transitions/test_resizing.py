@@ -267,3 +267,22 @@ def test_under_backfill_a_growth_gets_a_reserved_start_that_only_short_jobs_pass
     fleet.finish("blocker")
     fleet.finish("short")
     assert fleet.cycle() == {"train": 6}
+
+
+def test_indexes_that_a_shrink_has_cut_off_free_no_quota_of_those_that_run():
+    def indexed(size, shrunk_for):
+        marks = {"annotations": {keys.RELEASED: "true", keys.SHRUNK_FOR: str(shrunk_for)}}
+        status = {"ready": 4, "succeeded": 4, "completedIndexes": "4-7"}
+        return values.job(status, marks, parallelism=size, completions=size, completionMode="Indexed")
+
+    shrinking = settle(running(8), 4, on_worker(8, live=4, job=indexed(8, 0)), generation=3)
+    shrunk = settle(shrinking, 4, on_worker(4, job=indexed(4, 3)), generation=3)
+    assert shrunk.reservation.held() == {("plain", GPU): 4000}
+
+
+def test_a_growth_that_must_end_before_a_booking_holds_its_job_to_that():
+    workload, later = settle(running(2), 3, on_worker(2)), NOW + timedelta(seconds=100)
+    growth = moves.pending_growth(workload)
+    growth = replace(growth, demand=replace(growth.demand, queue_seconds=500))
+    decided = moves.admit(growth, Reservation("r2", "cq", (AssignedPodSet("main", 1, ()),), later), "w", "a2")
+    assert resizing.with_decision(workload, decided, later).time_limit == 600
