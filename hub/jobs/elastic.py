@@ -67,6 +67,12 @@ def gates_its_pods(job: Job) -> bool:
 # On a worker.
 
 
+def drop_gate(template: Json) -> None:
+    """A job that was made under Kueue has it. On a worker, only a queue that adds it will also lift it."""
+    if {"name": GATE} in (gates := find(template, "spec.schedulingGates", ())):
+        template["spec"]["schedulingGates"] = [gate for gate in gates if gate != {"name": GATE}]
+
+
 def resized(copy: Job, job: Job, sizes: Sizes, generation: int = 0) -> Json:
     """The copy's next manifest. `generation` is that of the manager's job, if the copy is to shrink for it."""
     assert copy.kind.elasticity

@@ -2,9 +2,14 @@ import pytest
 
 from hub.api import keys
 from hub.jobs import elastic
+from hub.jobs.edits.reapply import keep_started
+from hub.jobs.edits.warnings import edit_warnings
 from hub.jobs.job import Job
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.kinds.ray import RAY_CLUSTER, RAY_JOB
+from hub.jobs.pods.constraints import PodSetInfo
+from hub.jobs.remote.remote_job import remote_job
+from hub.jobs.start import start
 from tests.support import manifests, values
 from tests.support.values import job_conditions
 
@@ -96,3 +101,33 @@ def test_the_generation_that_a_copy_has_shrunk_for_never_falls():
 def test_a_copy_falls_short_if_it_succeeds_without_the_new_completions(ending, succeeded, is_short):
     copy = values.job({"conditions": job_conditions(ending), "succeeded": succeeded})
     assert elastic.fell_short(copy, values.job(metadata=ELASTIC, completions=3)) is is_short
+
+
+def test_a_gate_that_kueue_left_on_the_managers_job_does_not_reach_a_worker():
+    gates = [{"name": elastic.GATE}, {"name": "example.com/mine"}]
+    copy = remote_job(values.job(metadata=ELASTIC, pod={"schedulingGates": gates}), "origin", "a1", {})
+    assert copy["spec"]["template"]["spec"]["schedulingGates"] == gates[1:]
+
+
+BOUNDS = {"minReplicas": 0, "maxReplicas": 10}
+
+
+@pytest.mark.parametrize(
+    "edit", [{"replicas": 5}, {"replicas": 20, "maxReplicas": 20}, {"suspend": True}, {"replicas": 3, "suspend": False}]
+)
+def test_a_new_size_for_a_ray_group_on_a_worker_gets_no_warning(edit):
+    old, new = (
+        ray({"managedBy": keys.MULTIKUEUE}, **BOUNDS | {"replicas": 2} | each).manifest() for each in ({}, edit)
+    )
+    for manifest in (old, new):
+        manifest["metadata"]["annotations"][keys.ATTEMPT] = "a1"
+    assert list(edit_warnings(RAY_CLUSTER, new, old)) == []
+
+
+def test_applying_a_new_size_on_the_manager_keeps_the_gates_without_a_warning():
+    started, applied = ray(replicas=2).manifest(), ray(replicas=5).manifest()
+    start(RAY_CLUSTER, started, "a1", elastic.gated({"head": (1, PodSetInfo()), "gpu": (2, PodSetInfo())}, "a1"))
+    applied["metadata"] = started["metadata"]
+    assert not keep_started(RAY_CLUSTER, applied, started, "kubectl-client-side-apply")
+    job = Job.of(RAY_CLUSTER, applied)
+    assert elastic.gates_its_pods(job) and job.sizes() == {"head": 1, "gpu": 5}

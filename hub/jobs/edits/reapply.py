@@ -11,6 +11,7 @@ import orjson
 
 from hub.api import keys
 from hub.api.model import Json
+from hub.jobs import elastic
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import annotation
 from hub.jobs.paths import descend, find
@@ -27,21 +28,24 @@ def note_suspension(manifest: Json) -> None:
 
 
 def keep_started(kind: JobKind, new: Json, old: Json, field_manager: str) -> bool:
-    """Takes out of an apply what only repeats the job as it was submitted, and says whether there was any."""
+    """Takes out of an apply what only repeats the job as it was submitted, and says whether to warn of that."""
     if kind.is_suspended(old) or not annotation(old, keys.ATTEMPT) or not _is_apply(kind, new, field_manager):
         return False
     submitted, asked = deepcopy(old), deepcopy(new["spec"])
     take_back(kind, submitted)
     kind.suspending(_said_suspend(kind, old), submitted)
+    # To resize a RayCluster, an apply has to repeat its groups, and so would always be told that their gates stay.
+    is_worth_telling = kind.is_suspended(new) or not elastic.is_asked_for(new)
     new["spec"] = _as_started(new["spec"], submitted["spec"], old["spec"])
-    return bool(new["spec"] != asked)
+    return bool(new["spec"] != asked and is_worth_telling)
 
 
 def _as_started(new: Any, submitted: Any, started: Any) -> Any:
     versions = (new, submitted, started)
     if submitted == started:
         return new
-    if new == submitted:
+    # Taking back a template's labels leaves an empty `metadata`, which the manifest did not have.
+    if new == submitted or (new is None and submitted == {}):
         return started
     if all(isinstance(each, dict) for each in versions):
         fields = {name: _as_started(*(each.get(name) for each in versions)) for name in {**new, **started}}

@@ -114,10 +114,13 @@ def _resize(copy: Json, cluster: Json, sizes: Mapping[str, int]) -> None:
         replicas = sizes[group["groupName"].lower()] // max(1, find(group, "numOfHosts", 1))
         if replicas == (0 if group.get("suspend") else _replicas(group)):
             continue
-        bounds = min(replicas, find(group, "minReplicas", 0)), max(replicas, find(group, "maxReplicas", 0))
+        original = originals[group["groupName"]]
+        bounds = min(replicas, find(original, "minReplicas", 0)), max(replicas, find(original, "maxReplicas", 0))
+        drop(group, "suspend", "scaleStrategy")
         group |= {"replicas": replicas, "minReplicas": bounds[0], "maxReplicas": bounds[1]}
-        group["scaleStrategy"] = find(originals[group["groupName"]], "scaleStrategy", {})
-        drop(group, "suspend")
+        group |= {field: original[field] for field in ("scaleStrategy", "suspend") if field in original}
+        if replicas and group.get("suspend"):
+            del group["suspend"]
 
 
 def _job_problems(job: Json, old: Json | None) -> Problems:
@@ -141,6 +144,13 @@ def localize_groups(copy: Json, path: str) -> None:
     """A worker's queue would read `replicas` without its bounds, and also of a suspended group."""
     for group in entries(copy, f"{path}.workerGroupSpecs"):
         group["replicas"] = 0 if group.get("suspend") else _replicas(group)
+
+
+def _localize_cluster(copy: Json) -> None:
+    """As Kueue adds its gates, it turns missing `rayStartParams` into null, which the API server then refuses."""
+    localize_groups(copy, "spec")
+    for group in (copy["spec"]["headGroupSpec"], *entries(copy, "spec.workerGroupSpecs")):
+        group.setdefault("rayStartParams", {})
 
 
 def _localize_job(copy: Json) -> None:
@@ -198,7 +208,7 @@ RAY_CLUSTER: JobKind = JobKind(
     activity=_cluster_activity,
     outcomes=by_signals(None, None),
     own_controller=_OPERATOR,
-    localize=lambda copy: localize_groups(copy, "spec"),
+    localize=_localize_cluster,
     problems=_cluster_problems,
     elasticity=Elasticity(_resize, _hindrance),
     provides=_is_own_service,

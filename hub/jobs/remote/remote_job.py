@@ -6,6 +6,7 @@ from hub.api import keys
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
+from hub.jobs import elastic
 from hub.jobs.edits.forwarding import live_values, record_of
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
@@ -36,6 +37,7 @@ def remote_job(job: Job, origin: str, attempt: str, grants: Grants) -> Json:
         labels[keys.ATTEMPT] = attempt
         if len(roles) > 1:
             labels[keys.POD_SET] = role.name
+        elastic.drop_gate(role.editable())
     grant(kind, copy, grants)
     if not any(role.fewest_pods and role.fewest_pods < role.pods for role in kind.roles(copy)):
         copy["metadata"]["annotations"].pop(keys.MIN_PARALLELISM, None)

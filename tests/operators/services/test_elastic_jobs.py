@@ -24,6 +24,8 @@ def team(team, fleet, place):
     rights = {JOBS: ["patch"], RAY: ["get", "list", "watch", "create", "delete", "patch"]}
     with granted(fleet, place, rights) if is_narrow else nullcontext():
         yield team
+        fleet.manager.request("DELETE", RAY.path(team.name))
+        eventually(lambda: not place.list(RAY, team.name), 90)
 
 
 def manifest(team, replicas, spare=0):
@@ -55,10 +57,10 @@ def until_running(fleet, team, place, name, count):
         pods = [pod for pod in pods if pod["metadata"]["name"].startswith(name)]
         admission = (team.workload(name) or {}).get("status", {}).get("admission", {})
         charged = sum(each["count"] for each in admission.get("podSetAssignments", ()))
-        assert (len(pods), charged) == (count, count), (team.row(name).get("message"), team.attempts(name))
+        assert (len(pods), charged) == (count, count), f"{team.row(name).get('message')} {team.attempts(name)}"
         return {pod["metadata"]["uid"] for pod in pods}
 
-    return eventually(has_them, 60)
+    return eventually(has_them, 180)  # Kueue may take two minutes to notice the CRD.
 
 
 def test_a_ray_cluster_grows_waits_and_shrinks_and_keeps_its_head(fleet, team, place):
