@@ -8,7 +8,7 @@ from unittest import mock
 
 from hub.api import keys
 from hub.controllers.backlog.restores import Restores
-from hub.controllers.dispatch import job_creation
+from hub.controllers.dispatch import job_creation, pod_dispatcher
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.dispatch.worker_reconciler import WorkerReconciler
 from hub.controllers.manager.workload_writer import WorkloadWriter
@@ -17,7 +17,8 @@ from hub.controllers.workers.abandoned_attempts import AbandonedAttempts
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, DatabaseError
 from hub.kube.client import Cluster
-from hub.lifecycle.transitions import intake, requeue, state_machine
+from hub.kube.patches import patched
+from hub.lifecycle.transitions import intake, requeue, resizing, state_machine
 from hub.lifecycle.transitions.observation import Reachability
 from hub.lifecycle.workers.outage import Outage
 from hub.scheduling.config import resolution
@@ -221,3 +222,20 @@ def a_queue_of_calls_for_each_worker():
             await _act(self, key)
 
     yield WorkerReconciler, "_act", act
+
+
+_GROUPS = Mix(long_share=0.3, longest_seconds=15, burst=8, kinds=("Pod", "Group"))
+_ELASTIC = Mix(long_share=0.5, longest_seconds=8, burst=16, kinds=("Elastic",))
+
+
+@_safeguard("P1 P2", "late_writes", mix=_GROUPS, has_pods=True)
+def a_pod_is_created_with_a_gate():
+    def released(*arguments, remote_pod=pod_dispatcher.remote_pod, **options):
+        return patched(remote_pod(*arguments, **options), pod_dispatcher.release_patch(()))
+
+    yield pod_dispatcher, "remote_pod", released
+
+
+@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, has_pods=True)
+def shrinking_waits_for_the_pods():
+    yield resizing, "_has_shrunk", lambda *_: True

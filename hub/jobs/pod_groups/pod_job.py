@@ -206,15 +206,19 @@ def _ending(members: Sequence[Member], size: int) -> Json:
     """A failed Pod of a group can be replaced, until one of the group says that it cannot."""
     succeeded = sum(member.has_succeeded for member in members)
     # A Pod that fails while it is being deleted has only been stopped.
-    failed = next((member for member in members if member.phase == "Failed" and not member.meta.deleting), None)
+    failures = [member for member in members if member.phase == "Failed" and not member.meta.deleting]
     is_group = members[0].group is not None
     tally = f"Pods succeeded: {succeeded}/{size}." if is_group else ""
     if 0 < size <= succeeded:
         return {"phase": "Succeeded", "message": tally, "endTime": _end_time(members)}
     is_final = not is_group or any(member.says(keys.RETRIABLE_IN_GROUP, "false") for member in members)
-    if not (failed and is_final) or any(member.is_runnable or member.is_active for member in members):
+    # Those that are back in the queue would wait for ever for the replacement of one that is not to be retried.
+    is_short = succeeded + sum(member.is_runnable for member in members) < size
+    is_hopeless = is_short and any(each.says(keys.RETRIABLE_IN_GROUP, "false") for each in failures)
+    may_go_on = (each.is_active or (each.is_runnable and not is_hopeless) for each in members)
+    if not (failures and is_final) or any(may_go_on):
         return {}
-    return {"phase": "Failed", "message": f"{tally} {_failure(failed)}".lstrip(), "endTime": _end_time(members)}
+    return {"phase": "Failed", "message": f"{tally} {_failure(failures[0])}".lstrip(), "endTime": _end_time(members)}
 
 
 def _terminated(member: Member) -> Iterator[tuple[str, Json]]:

@@ -28,7 +28,8 @@ _OTHER_QUEUE = Cause(Reason.CLUSTER_QUEUE_NOT_FOUND, "Its LocalQueue now leads t
 
 def may_resize(workload: Workload, seen: Observation) -> bool:
     attempt, job = workload.live_attempt, seen.job
-    has_started = isinstance(workload.phase, Running) and attempt and job and job.running_attempt == attempt.id
+    # By the job, since a restored database may lack the commit that released it.
+    has_started = attempt and job and job.running_attempt == attempt.id and not workload.eviction
     return bool(has_started and job and elastic.is_elastic(job))
 
 

@@ -130,3 +130,9 @@ def test_the_status_of_a_copy_leaves_the_managers_own_claims_alone():
     claims = [{"name": "gpu", "resourceClaimName": "a-gpu"}]
     status = mirrored_status(pod("a", resourceClaimStatuses=claims), {"phase": "Running", "podIP": "10.0.0.1"})
     assert status == {"phase": "Running", "resourceClaimStatuses": claims}
+
+
+def test_a_waiting_pod_does_not_wait_for_the_replacement_of_one_that_is_not_to_be_retried():
+    last_try = {keys.RETRIABLE_IN_GROUP: "false"}
+    assert group(pod("a", "Failed", started="uid", notes=last_try), pod("b", remote=True)).result.succeeded is False
+    assert group(pod("a", "Failed", started="uid"), pod("b", remote=True, notes=last_try)).result is None
