@@ -110,7 +110,7 @@ def uid_precondition():
 @_safeguard("P4", "worker_outage")
 def origin_label():
     def opening(self, forced_kind, _open=WorkerSession.open):
-        for informer in self.jobs.values():
+        for informer in self.jobs.informers.values():
             informer._selectors["labelSelector"] = keys.ORIGIN
         return _open(self, forced_kind)
 

@@ -42,7 +42,7 @@ class EditForwarder:
             self._notices.publish((workload, Notice(True, "EditRefused", one_line(message))))
         else:
             self.forget(workload.key)
-            self._session.jobs[remote.kind.name].wrote(edited)
+            self._session.jobs.wrote(remote.kind, edited)
 
     def forget(self, key: Key) -> None:
         self._refused.pop(key, None)

@@ -80,7 +80,7 @@ class GarbageCollector(Controller):
 
     async def remove_stale(self, session: WorkerSession) -> None:
         """Returns once the attempts that were given up while the worker was away no longer run there."""
-        suspects = [job for job in session.all_jobs() if job.result is None and not self._is_live_or_soon(job)]
+        suspects = [job for job in session.jobs if job.result is None and not self._is_live_or_soon(job)]
         known = await self._known(*suspects)
         stale = [job for job in suspects if job.attempt in known]
         with suppress(TimeoutError):
@@ -116,7 +116,7 @@ class GarbageCollector(Controller):
                 if owner := await self._controller_of(session, remote_workload.meta):
                     taken.add(owner.meta.uid)
                 yield Orphan(owner, remote_workload)
-        for job in session.all_jobs():
+        for job in session.jobs:
             if job.meta.uid in (taken if job.attempt else owners) or job.meta.deleting or self._is_tracked(job):
                 continue
             if job.original_key is None or not await self._is_wanted(job.original_key, job.attempt):
@@ -136,7 +136,7 @@ class GarbageCollector(Controller):
         key = copy.original_key if copy else job.original_key
 
         def remains() -> bool:
-            there = session.workloads.get(copy.meta.key) if copy else session.still_has(job)
+            there = session.workloads.get(copy.meta.key) if copy else session.jobs.still_has(job)
             owned = key and self._wants(self._manager_jobs.objects.get(key), job.attempt)
             return bool(self._connections.session(session.name) is session and there and not owned)
 

@@ -64,7 +64,7 @@ class JobCreator:
         obstacle = session.lacks(job.kind) or self._config_cache.pod_security_violation(job)
         if obstacle := obstacle or session.name_blocker(workload):
             self._rejections.report(attempt.id, not_taken(attempt, obstacle, passing=True))
-        elif session.occupant(workload) and clock.now() < attempt.assigned_at + NAME_TIMEOUT:
+        elif session.jobs.occupant(workload) and clock.now() < attempt.assigned_at + NAME_TIMEOUT:
             self._collector.queue.add(session.name)
             self._queue.add_after(workload.key, 0.5)
         else:
@@ -119,7 +119,7 @@ class JobCreator:
                 if not attempt.awaits_create:
                     await session.delete(Job.of(job.kind, created))
                 return
-            session.jobs[job.kind.name].wrote(created)
+            session.jobs.wrote(job.kind, created)
             if not attempt.awaits_create:
                 self._checked[key] = created["metadata"]["uid"]
 

@@ -63,7 +63,7 @@ class JobReleaser:
                 raise  # The patch may have landed behind a 502, and then the job is running.
             self._rejections.report(attempt.id, not_taken(attempt, str(error)))
         else:
-            self._session.jobs[remote.kind.name].wrote(released)
+            self._session.jobs.wrote(remote.kind, released)
 
     def forget(self, key: Key) -> None:
         self._supplied.pop(key, None)

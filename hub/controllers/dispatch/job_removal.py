@@ -61,7 +61,7 @@ class JobRemover:
         elif self._awaits_mirror(workload):
             return
         elif isinstance(remote, PodJob) and isinstance(job := self._manager_jobs.job_of(workload), PodJob):
-            await self._session.pod_jobs.delete(remote.members, job.members)
+            await self._session.jobs.pods.delete(remote.members, job.members)
         else:
             await self._session.delete(remote)
 

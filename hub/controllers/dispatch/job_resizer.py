@@ -65,7 +65,7 @@ class JobResizer:
             await self._slice_keeper.keep_size(current, remote)
         patch = replacing(remote.manifest(), manifest)
         stored = await self._session.cluster.patch(remote.kind.resource, remote.meta, patch)
-        return self._session.jobs[remote.kind.name].wrote(stored) or Job.of(remote.kind, stored)
+        return self._session.jobs.wrote(remote.kind, stored) or Job.of(remote.kind, stored)
 
     def _report(self, workload: Workload, attempt: Attempt, error: ClusterError) -> None:
         """A queue that refuses may have replaced the job's Workload already, so there the job starts again.

@@ -91,7 +91,7 @@ async def _stamp_job(manager: Cluster, each: Unfinished, attempt: str) -> None:
 async def stamp_on_worker(session: WorkerSession, manager_jobs: ManagerJobs) -> None:
     """Where the hub may not, as under Kueue's own role for jobs, the session goes on reading them as stamped."""
     found: list[tuple[Resource, Meta, Key | None]] = [(WORKLOADS, c.meta, c.meta.key) for c in session.workloads]
-    found += [(job.kind.resource, job.meta, job.prebuilt_key) for job in session.all_jobs()]
+    found += [(job.kind.resource, job.meta, job.prebuilt_key) for job in session.jobs]
     for resource, meta, key in found:
         seen = manager_jobs.objects.get(key) if key and UNSTAMPED in meta.annotations else None
         is_here = seen and (seen.worker, seen.attempt) == (session.name, meta.labels[keys.ATTEMPT])

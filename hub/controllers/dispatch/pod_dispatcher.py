@@ -67,7 +67,7 @@ class PodDispatcher:
         if not isinstance(job, PodJob) or job.meta.deleting:
             return  # The cycle is about to stop it, unless the brake holds.
         if remote := self._remote(workload):
-            await self._session.pod_jobs.delete(_unwanted(job, remote), job.members)
+            await self._session.jobs.pods.delete(_unwanted(job, remote), job.members)
         if isinstance(workload.phase, Running) or self._session.can_release(workload):
             await self._create_missing(workload, attempt, job)
         if isinstance(workload.phase, Running) and (remote := self._remote(workload)):
@@ -118,7 +118,7 @@ class PodDispatcher:
             manifest = patched(manifest, release_patch(gates_of(manifest)))
         if not self._stands(workload, attempt):
             return
-        if session.pod_jobs.informer.get(member.meta.key):
+        if session.jobs.pods.informer.get(member.meta.key):
             self._await_name(workload, attempt, member)
             return
         create = partial(self._reference_copier.create_in_namespace, session, PODS, manifest)
@@ -145,7 +145,7 @@ class PodDispatcher:
             session.doubt(error)
             self._refuse(attempt, str(error), passing=not error.refused)
             return
-        session.pod_jobs.wrote(created)
+        session.jobs.pods.wrote(created)
         if starts:
             await self._copy_references(attempt, job, [(member, created)])
 
@@ -195,7 +195,7 @@ class PodDispatcher:
         if not self._stands(workload, attempt):
             return
         try:
-            self._session.pod_jobs.wrote(await self._session.cluster.patch(PODS, copy.meta, release_patch(copy.gates)))
+            self._session.jobs.pods.wrote(await self._session.cluster.patch(PODS, copy.meta, release_patch(copy.gates)))
         except ClusterError as error:
             if isinstance(error, ConflictError | NotFoundError) or not error.refused:
                 raise
@@ -209,7 +209,7 @@ class PodDispatcher:
             return
         if patch := pod_edit_patch(member, copy):
             try:
-                self._session.pod_jobs.wrote(await self._session.cluster.patch(PODS, copy.meta, patch))
+                self._session.jobs.pods.wrote(await self._session.cluster.patch(PODS, copy.meta, patch))
             except ClusterError as error:
                 if not error.is_rejection:
                     raise

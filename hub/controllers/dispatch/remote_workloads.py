@@ -71,7 +71,7 @@ class RemoteWorkloadReconciler:
         job, original = self._manager_jobs.job_of(workload), self._manager_jobs.object_of(workload)
         if job is None or original is None or workload.reservation is None:
             return
-        if session.occupant(workload):
+        if session.jobs.occupant(workload):
             # An earlier attempt's job would take the new copy for its own, and start.
             self._refused(nomination, "an earlier job of that name is still there", passing=True)
             return

@@ -26,7 +26,7 @@ def leftovers_on(session: WorkerSession, now: datetime) -> Verdict | None:
         for pod in session.pods.deleting()
         if not pod.can_run and pod.meta.finalizers and pod.deleted_at and pod.deleted_at + _USUAL_REMOVAL <= now
     ]
-    for job in session.deleting_jobs():
+    for job in session.jobs.deleting():
         own = [name for name in job.meta.finalizers if name != stopping_pods.FOREGROUND]
         if own and session.is_leftover(job, now - _USUAL_REMOVAL):
             found.append(f"{job.kind.resource.kind} {job.meta.key}, kept by the finalizer {', '.join(own)}")
@@ -37,7 +37,7 @@ def leftovers_on(session: WorkerSession, now: datetime) -> Verdict | None:
 
 async def remove_given_up(session: WorkerSession, workload_cache: WorkloadCache, now: datetime) -> None:
     """A pod that no kubelet ends keeps its job, and so the name that the next attempt needs on this worker."""
-    for job in session.deleting_jobs():
+    for job in session.jobs.deleting():
         workload = workload_cache.by_attempt(job.attempt or "")
         if workload and workload.live_attempt and workload.live_attempt.id == job.attempt:
             continue

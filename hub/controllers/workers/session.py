@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from typing import Any, NoReturn
 
 from hub import clock
@@ -32,12 +31,11 @@ from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.workers.access import Access
 from hub.controllers.workers.nodes import WorkerNodes
 from hub.controllers.workers.pod_tracker import AttemptKey, PodTracker, key_of
-from hub.controllers.workers.remote_pods import RemotePods
+from hub.controllers.workers.remote_jobs import RemoteJobs
 from hub.errors import ClusterError, ForbiddenError
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.pod import POD
-from hub.jobs.pod_groups.pod_job import PodJob
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.kube.discovery import Presence, is_listable
@@ -56,8 +54,6 @@ from hub.scheduling.placement.worker_queues import QueueView, RemoteQueue, Worke
 _PROBE_SECONDS = 10
 _REVIEW_SECONDS = 30
 _PROOF_SECONDS = 1
-_DELETING = ("deleting",)
-"""An index of jobs. It is no string, so that no attempt label can equal it."""
 
 Adopts = Callable[[str, kueue_adoption.Leftover], str | None]
 """Gives the attempt as of which to read what Kueue has left on that worker, if any."""
@@ -95,25 +91,11 @@ class WorkerSession:
         self._watched: list[Informer[Any]] = []
         self._unreadable: dict[Resource, str] = {}
         self._deleted: set[str] = set()
-        """UIDs of objects that were deleted, until the watch says so too."""
-        self._blocked: dict[str, set[Key]] = {}
-        """By the UID of a leftover: the workloads that wait for its name."""
+        """UIDs of Workloads that were deleted, until the watch says so too."""
         self._sees_pods = False
         self.pods = PodTracker(cluster, dirty_set)
         self._ours = f"{keys.ORIGIN}={origin}"
-        self.jobs = {
-            kind.name: Informer(
-                cluster,
-                kind.resource,
-                partial(self._read_job, kind),
-                self._job_changed,
-                index=lambda job: [job.attempt, _DELETING] if job.meta.deleting else [job.attempt],
-                labels=self._ours,
-            )
-            for kind in kinds
-            if kind is not POD
-        }
-        self.pod_jobs = RemotePods(cluster, origin, self._pod_job_changed)
+        self.jobs = RemoteJobs(cluster, origin, kinds, dirty_set, self._read_job, self._job_changed)
 
     @property
     def kind(self) -> WorkerKind:
@@ -156,9 +138,9 @@ class WorkerSession:
         queues, entrances = (replace(kind, version=resource.version) for kind in (CLUSTER_QUEUES, LOCAL_QUEUES))
         self._queues = Informer(cluster, queues, RemoteQueue.of, self._changed)
         self._entrances = Informer(cluster, entrances, _cluster_queue_behind, self._changed)
-        self._watched = [jobs for jobs in self.jobs.values() if not access.lacks(jobs.resource)]
+        self._watched = [jobs for jobs in self.jobs.informers.values() if not access.lacks(jobs.resource)]
         if self.kinds.pod_frameworks and not self.lacks(POD):
-            self._watched.append(self.pod_jobs.informer)
+            self._watched.append(self.jobs.pods.informer)
         if self.queued or (access.workloads and access.sees(WORKLOADS)):
             self._watched.append(self.workloads)
         self._sees_pods = access.sees(PODS)
@@ -210,11 +192,6 @@ class WorkerSession:
         with suppress(TimeoutError):
             await asyncio.wait_for(self.follow(), _PROOF_SECONDS)
 
-    def all_jobs(self) -> list[Job]:
-        """An operator may pass a job's labels on to jobs that it makes for it. Those are the operator's."""
-        own = (job for jobs in self.jobs.values() for job in jobs if not self.kinds.of(job.meta.controller))
-        return [*own, *self.pod_jobs]
-
     def blind_to(self, job_kind: str | None) -> str | None:
         """Why a job of that kind that is not in the cache may be there all the same."""
         if (kind := self.kinds.get(job_kind)) is None:
@@ -242,12 +219,6 @@ class WorkerSession:
             if not is_served and await self.cluster.serves(kind.resource):
                 self._doubted.set()
 
-    def still_has(self, job: Job) -> bool:
-        if job.kind is POD:
-            return self.pod_jobs.get(key_of(job)) is not None
-        cached = self.jobs[job.kind.name].get(job.meta.key)
-        return cached is not None and cached.meta.uid == job.meta.uid
-
     def doubt(self, error: ClusterError) -> None:
         """A refusal may mean that the hub's role has shrunk."""
         if isinstance(error, ForbiddenError):
@@ -256,16 +227,8 @@ class WorkerSession:
     def is_ours(self, manifest: Json) -> bool:
         return bool(manifest["metadata"].get("labels", {}).get(keys.ORIGIN) == self._origin)
 
-    def occupant(self, workload: Workload) -> Job | None:
-        """The job of our origin that has this workload's job's name, whichever attempt it is for."""
-        assert workload.job_kind and workload.job_name
-        if workload.job_kind == POD.name:
-            return self.pod_jobs.occupant(workload)
-        jobs = self.jobs.get(workload.job_kind)
-        return jobs.get(Key(workload.key.namespace, workload.job_name)) if jobs else None
-
     def job_of(self, workload: Workload) -> Job | None:
-        job = self.occupant(workload)
+        job = self.jobs.occupant(workload)
         return job if job and workload.attempt and job.attempt == workload.attempt.id else None
 
     def slices_of(self, workload: Workload) -> Slices:
@@ -277,28 +240,22 @@ class WorkerSession:
         return self.workloads.get(key) or next(iter(self.workloads.lookup(key)), None)
 
     def has_job_of(self, attempt: str | None) -> bool:
-        return bool(self._jobs_of(attempt))
-
-    def _jobs_of(self, attempt: str | None) -> list[Job]:
-        return [*(job for jobs in self.jobs.values() for job in jobs.lookup(attempt)), *self.pod_jobs.of(attempt)]
+        return bool(self.jobs.of(attempt))
 
     def may_run(self, attempt: str | None) -> bool:
         """It has a job here that is more than a leftover."""
         now = clock.now()
-        return any(not self.is_leftover(job, now) for job in self._jobs_of(attempt))
+        return any(not self.is_leftover(job, now) for job in self.jobs.of(attempt))
 
     def is_leftover(self, job: Job, now: datetime) -> bool:
         return job.meta.deleting and stopping_pods.is_leftover(job, self._report(key_of(job)), now)
 
-    def deleting_jobs(self) -> list[Job]:
-        return [*(job for jobs in self.jobs.values() for job in jobs.lookup(_DELETING)), *self.pod_jobs.deleting()]
-
     def name_blocker(self, workload: Workload) -> str | None:
         """A leftover that has the name of the workload's job. The workload is looked at again when it has gone."""
-        job = self.occupant(workload)
+        job = self.jobs.occupant(workload)
         if job is None or not self.is_leftover(job, clock.now()):
             return None
-        self._blocked.setdefault(job.meta.uid, set()).add(workload.key)
+        self.jobs.wake_when_gone(job, workload.key)
         return (
             f"an earlier job of that name is kept there by {stopping_pods.what_keeps(job, self._report(key_of(job)))}"
         )
@@ -331,21 +288,7 @@ class WorkerSession:
         return kind is not None and self.access.may("patch", kind.resource)
 
     async def delete(self, job: Job) -> None:
-        """An unfinished job goes in the foreground, so that it is seen to be gone only after its pods.
-
-        Not if its operator would start it anew meanwhile. Then its children and pods are watched until they are gone.
-        A job that a finalizer keeps would keep its pods running too, unless it is deleted in the foreground.
-        """
-        if isinstance(job, PodJob):
-            await self.pod_jobs.delete(job.members)
-            return
-        is_under_way = job.meta.deleting and (job.result or stopping_pods.FOREGROUND in job.meta.finalizers)
-        if is_under_way or job.meta.uid in self._deleted:
-            return
-        at_once = job.result or (job.kind.remakes_children and self._sees_pods and not job.meta.finalizers)
-        await self.cluster.delete(job.kind.resource, job.meta, "Background" if at_once else "Foreground")
-        if self.still_has(job):
-            self._deleted.add(job.meta.uid)
+        await self.jobs.delete(job, sees_pods=self._sees_pods)
 
     async def delete_remote_workload(self, remote_workload: RemoteWorkload) -> None:
         meta, resource = remote_workload.meta, self.workloads.resource
@@ -406,10 +349,6 @@ class WorkerSession:
         return patched(stamped, {"metadata": {"annotations": {kueue_adoption.UNSTAMPED: ""}}})
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if old and (new is None or new.meta.uid != old.meta.uid):
-            self._deleted.discard(old.meta.uid)
-            for waiting in self._blocked.pop(old.meta.uid, ()):
-                self._dirty_set.workload_changed(waiting)
         if new and new.meta.deleting and not (old and old.meta.finalizers == new.meta.finalizers and old.meta.deleting):
             self.pods.stir(key_of(new))
         for job in filter(None, (old, new)):
@@ -417,12 +356,6 @@ class WorkerSession:
                 self._dirty_set.attempt_changed(job.attempt)
         if old and not new and self.queued and (key := old.original_key):
             self._dirty_set.workload_changed(key)
-
-    def _pod_job_changed(self, key: AttemptKey, workload: Key) -> None:
-        self._dirty_set.attempt_changed(key.attempt)
-        if not self.pod_jobs.has(key):
-            for waiting in (workload, *self._blocked.pop(key.attempt, ())):
-                self._dirty_set.workload_changed(waiting)
 
     def _remote_workload_changed(self, old: RemoteWorkload | None, new: RemoteWorkload | None) -> None:
         if old and (new is None or new.meta.uid != old.meta.uid):
