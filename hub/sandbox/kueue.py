@@ -18,7 +18,7 @@ from hub.sandbox.layout import LOOPBACK, MANAGER, Sandbox
 from hub.sandbox.processes import Processes, Program
 
 _OFF = "0"
-_ON_A_WORKER = ["batch/job", "pod", "ray.io/raycluster", "ray.io/rayservice"]
+_OF_RAY = ["ray.io/raycluster", "ray.io/rayservice"]
 _ELECTION: Json = {"resourceName": f"sandbox.{keys.KUEUE}", "resourceNamespace": kueue_manifests.NAMESPACE}
 
 
@@ -30,6 +30,8 @@ class Kueue:
         self.namespace = kueue_manifests.NAMESPACE
         self._binary = binary
         self._is_manager = name == MANAGER
+        on_a_worker = ["pod", *_OF_RAY * sandbox.shape.kueue_queues_ray]
+        self._frameworks = ["batch/job"] if self._is_manager else ["batch/job", *on_a_worker]
         self._documents = kueue_manifests.read(Path(sandbox.shape.kueue_manifests))
         self._tuning = kueue_manifests.tuning(Path(sandbox.shape.kueue_manifests))
         self._process = sandbox.queue_process(name)
@@ -69,7 +71,7 @@ class Kueue:
             "metrics": {"bindAddress": _OFF},
             # On the manager, its Lease is how the hub knows that it runs.
             "leaderElection": _ELECTION | {"leaderElect": self._is_manager},
-            "integrations": {"frameworks": ["batch/job"] if self._is_manager else _ON_A_WORKER},
+            "integrations": {"frameworks": self._frameworks},
             # Its server keeps a certificate in /visibility, and no setting moves that.
             "featureGates": {"VisibilityOnDemand": False},
         }

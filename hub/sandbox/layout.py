@@ -41,6 +41,8 @@ class Shape:
     kueue: str | None = None
     """The binary that the Kueue workers run."""
     kueue_manifests: str | None = None
+    kueue_queues_ray: bool = False
+    """Such a Kueue can be the manager only of clusters that have Ray's CRDs."""
     load: bool = False
     """Whether made-up teams keep submitting jobs."""
     manager_kueue: str | None = None

@@ -8,8 +8,8 @@ from unittest import mock
 
 from hub.api import keys
 from hub.controllers.backlog.restores import Restores
-from hub.controllers.dispatch import job_creation, pod_dispatcher
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
+from hub.controllers.dispatch.steps import job_creation, pod_dispatcher
 from hub.controllers.dispatch.worker_reconciler import WorkerReconciler
 from hub.controllers.manager.workload_writer import WorkloadWriter
 from hub.controllers.pods import log_keeper

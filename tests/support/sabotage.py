@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from hub.api.resources import JOBS, Key
 from hub.controllers.cycle.staging import Staging
-from hub.controllers.dispatch import job_creation
+from hub.controllers.dispatch.steps import job_creation
 from hub.controllers.leader.term import Term
 from hub.controllers.workers import token_renewal
 from hub.errors import DatabaseError

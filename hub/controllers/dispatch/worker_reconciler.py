@@ -4,13 +4,13 @@ Only the job of a record's own attempt is touched here. Any other is for the gar
 """
 
 from hub.api.resources import Key
-from hub.controllers.dispatch.edit_forwarder import EditForwarder
-from hub.controllers.dispatch.job_creation import JobCreator
-from hub.controllers.dispatch.job_release import JobReleaser
-from hub.controllers.dispatch.job_removal import JobRemover
-from hub.controllers.dispatch.job_resizer import JobResizer
-from hub.controllers.dispatch.pod_dispatcher import PodDispatcher
-from hub.controllers.dispatch.remote_workloads import RemoteWorkloadReconciler
+from hub.controllers.dispatch.steps.edit_forwarder import EditForwarder
+from hub.controllers.dispatch.steps.job_creation import JobCreator
+from hub.controllers.dispatch.steps.job_release import JobReleaser
+from hub.controllers.dispatch.steps.job_removal import JobRemover
+from hub.controllers.dispatch.steps.job_resizer import JobResizer
+from hub.controllers.dispatch.steps.pod_dispatcher import PodDispatcher
+from hub.controllers.dispatch.steps.remote_workloads import RemoteWorkloadReconciler
 from hub.controllers.pods.log_keeper import LogKeeper
 from hub.controllers.runtime.controller import Context
 from hub.controllers.runtime.rejections import RejectionReporter

@@ -10,7 +10,7 @@ import pytest
 
 from hub.api import keys
 from hub.api.resources import JOBS, WORKLOADS
-from hub.controllers.dispatch.job_resizer import JobResizer
+from hub.controllers.dispatch.steps.job_resizer import JobResizer
 from hub.errors import ClusterError, ConflictError
 from hub.jobs import elastic
 from hub.jobs.job import Job

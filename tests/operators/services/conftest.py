@@ -15,7 +15,7 @@ from tests.support.waiting import eventually
 def fleet(request, operators, dashboard, tmp_path_factory):
     binary, manifests = map(request.config.getoption, ("--kueue", "--kueue-manifests"))
     with_kueue = {"kueue_workers": 1, "kueue": binary, "kueue_manifests": manifests} if binary else {}
-    shape = Shape(workers=1, hub=False, hub_workers=1, **with_kueue)
+    shape = Shape(workers=1, hub=False, hub_workers=1, kueue_queues_ray=True, **with_kueue)
     with Fleet.started(shape, tmp_path_factory) as fleet, ExitStack() as stack:
         clusters = (fleet.manager, *fleet.workers.values())
         placed = [(controllers.LEADER_WORKER_SET, fleet.manager), *((controllers.KUBERAY, each) for each in clusters)]

@@ -14,8 +14,8 @@ from hub.api.resources import PODS, Key
 from hub.api.text import one_line
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
-from hub.controllers.dispatch.job_creation import NAME_TIMEOUT, not_taken
 from hub.controllers.dispatch.reference_copier import ReferenceCopier
+from hub.controllers.dispatch.steps.job_creation import NAME_TIMEOUT, not_taken
 from hub.controllers.runtime.controller import Context
 from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.runtime.work_queue import WorkQueue

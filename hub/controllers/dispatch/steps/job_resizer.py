@@ -6,7 +6,7 @@ none: it queues the difference itself, and keeps the new pods gated meanwhile.
 
 from hub.api.resources import Key
 from hub.api.text import one_line
-from hub.controllers.dispatch.slice_keeper import SliceKeeper
+from hub.controllers.dispatch.steps.slice_keeper import SliceKeeper
 from hub.controllers.runtime.controller import Context
 from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.workers.session import WorkerSession
