@@ -96,7 +96,7 @@ def held_on_a_queued_worker():
     yield job_creation, "hold", named
 
 
-@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(21,))
+@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(22,))
 def uid_precondition():
     yield (
         Cluster,
@@ -136,7 +136,7 @@ def policy_wait():
     yield Outage, "gives_up", lambda self, policy: self.is_written_off
 
 
-@_safeguard("P2", "worker_outage", mix=_LONG, seeds=(15,))
+@_safeguard("P2", "worker_outage", mix=_LONG, seeds=(16,))
 def stale_jobs_go_first():
     yield GarbageCollector, "remove_stale", _nothing
 
@@ -146,12 +146,12 @@ def adoption():
     yield intake, "is_ahead", lambda *_: False
 
 
-@_safeguard("P3", "database_restore", "slow_database", mix=_ALL_LONG, jobs=40, faults=4, seeds=(38,))
+@_safeguard("P3", "database_restore", "slow_database", mix=_ALL_LONG, jobs=40, faults=4, seeds=(185,))
 def what_awaits_adoption_is_not_stale():
     yield GarbageCollector, "_is_live_or_soon", GarbageCollector._is_live
 
 
-@_safeguard("P6", "database_restore", "flaky_manager", seeds=(1,))
+@_safeguard("P6", "database_restore", "flaky_manager", seeds=(0,))
 def workload_without_a_record_is_finished():
     async def unchanged(self, seen):
         return seen
@@ -159,22 +159,22 @@ def workload_without_a_record_is_finished():
     yield WorkloadWriter, "_catch_up", unchanged
 
 
-@_safeguard("P7", "database_restore", seeds=(18,))
+@_safeguard("P7", "database_restore", seeds=(69,))
 def log_without_an_attempt_is_dropped():
     yield log_keeper, "RowRefusedError", DatabaseError
 
 
-@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage", seeds=(11,))
+@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage", seeds=(3,))
 def attempt_on_the_manager_first():
     yield state_machine, "_may_start", lambda attempt, seen: seen.remote.job is not None or not seen.remote.can_release
 
 
-@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10), seeds=(5,))
+@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10), seeds=(6,))
 def restored_backlog_is_held():
     yield Restores, "check", _nothing
 
 
-@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(4,))
+@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(5,))
 def restored_job_waits_for_its_old_copy():
     yield AbandonedAttempts, "obstacle", lambda *_: None
 
@@ -213,7 +213,7 @@ def only_what_ends_before_maintenance():
     yield resolution, "maintenance_of", lambda *_: {}
 
 
-@_safeguard("P7", "late_writes", "worker_outage")
+@_safeguard("P7", "late_writes", "worker_outage", seeds=(20,))
 def a_queue_of_calls_for_each_worker():
     turns = {}
 
@@ -236,6 +236,6 @@ def a_pod_is_created_with_a_gate():
     yield pod_dispatcher, "remote_pod", released
 
 
-@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, has_pods=True)
+@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, has_pods=True, seeds=(19,))
 def shrinking_waits_for_the_pods():
-    yield resizing, "_has_shrunk", lambda *_: True
+    yield resizing, "_live_pods", lambda *_: {}
