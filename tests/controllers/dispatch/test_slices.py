@@ -39,7 +39,7 @@ class Worker:
     def __init__(self, gates=({"name": elastic.GATE},)):
         self.stored, self.rejections, self.refuses, self._made = {}, [], None, 0
         self.cluster, self.workloads = self, SimpleNamespace(resource=WORKLOADS, wrote=lambda _: None)
-        self.jobs = {"Job": self.workloads}
+        self.jobs = SimpleNamespace(wrote=lambda kind, manifest: None)
         self._store(WORKLOADS, first_copy())
         self.admit("train")
         job = manifests.job("train", parallelism=2, pod={"schedulingGates": list(gates)})

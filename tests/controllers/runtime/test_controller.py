@@ -1,3 +1,5 @@
+import pytest
+
 from hub.controllers.leader.term import Term
 from hub.controllers.runtime.controller import Controller
 from hub.controllers.runtime.topics import Committed
@@ -5,6 +7,7 @@ from hub.lifecycle.model.workload import WorkloadChange
 from tests.support.values import NOW, record
 
 
+@pytest.mark.parametrize("context", [{"virtualNodes": {"enable": True}}], indirect=True)
 def test_a_term_makes_every_controller_that_there_is(context):
     Term(context)
     assert set(context.controllers) == {k for k in Controller.__subclasses__() if k.__module__.startswith("hub.")}
