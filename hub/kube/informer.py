@@ -172,22 +172,26 @@ class Informer(Generic[T]):
 
     async def _list_if_restored(self) -> None:
         """A watch from a version that a restored server has not reached would stay silent. This asks for no object."""
-        nothing = {"fieldSelector": "metadata.name=-"}
+        nothing, known = {"fieldSelector": "metadata.name=-"}, self._highest_version()
         empty_list = await self._cluster.call("GET", self.resource.path(self._namespace), query=nothing)
-        if _version(empty_list) < self._version:
+        if _version(empty_list) < known:
             await self._list()
+
+    def _highest_version(self) -> int:
+        """While the watch lags, the answers to the hub's own writes are ahead of it."""
+        return max(self._version, self.newest)
 
     async def _list(self) -> None:
         listed: set[Key] = set()
-        pace = Pace()
+        pace, known = Pace(), self._highest_version()
         version = count = 0
         async for page in self._cluster.pages(self.resource, self._namespace, self._selectors):
             version = _version(page)
-            if version < self._version or any(self._has_gone_back(each, version) for each in page["items"] or ()):
+            if version < known or any(self._has_gone_back(each, version) for each in page["items"] or ()):
                 if not self._may_rewind:
                     raise RewoundError(f"the manager's {self.resource.plural} have gone back to an earlier state")
                 # The cluster was restored from a backup, so the versions in the cache mean nothing.
-                self._version = 0
+                self._version = self.newest = known = 0
                 self._entries = {key: (0, value) for key, (_, value) in self._entries.items()}
             for manifest in page["items"] or ():
                 listed.add(key_of(manifest))

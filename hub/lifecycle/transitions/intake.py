@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from hub.api import conditions, keys, quantity
 from hub.jobs.job import Job
@@ -101,7 +101,9 @@ def adopt(workload: Workload, seen: WorkloadObject, job: Job | None, reservation
     checks = (check["name"] for check in status.get("admissionChecks", ()) if attempt_in(check))
     cluster_queue = status["admission"].get("clusterQueue", "")
     admitted = conditions.find(status.get("conditions", ()), "Admitted") if job else None
-    since = min(now, datetime.fromisoformat(admitted["lastTransitionTime"])) if admitted else now
+    # That time is cut to the second, which must not bring the end of a time limit forward.
+    cut_off = timedelta(seconds=1 if workload.time_limit else 0)
+    since = min(now, datetime.fromisoformat(admitted["lastTransitionTime"]) + cut_off) if admitted else now
     reservation = Reservation(reservation_id, cluster_queue, assignments, since, next(checks, None))
     if job:
         ran = status.get("accumulatedPastExecutionTimeSeconds", 0)
