@@ -105,6 +105,14 @@ class Informer(Generic[T]):
         entry = self._entries.get(key_of(manifest))
         return entry[1] if entry and entry[0] == version else None
 
+    async def reread(self, key: Key) -> None:
+        """Mends an entry whose change the watch will never bring, as when a restore has gone unnoticed."""
+        passed = self._version
+        manifest, entry = await self._cluster.get(self.resource, key), self._entries.get(key)
+        if manifest and entry and entry[0] != _version(manifest) <= passed and entry[0] <= passed:
+            self._entries[key] = (0, entry[1])
+            self._put(manifest)
+
     def clear(self) -> None:
         """For when the server has said that the whole kind is gone."""
         for key in list(self._entries):

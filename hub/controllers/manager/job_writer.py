@@ -48,6 +48,10 @@ class JobWriter(Controller):
             self.queue.add(key, urgent=workload is not None and not workload.is_only_waiting)
 
     async def _write(self, key: Key) -> None:
+        async with self._manager_jobs.writing(self, key):
+            await self._follow_record(key)
+
+    async def _follow_record(self, key: Key) -> None:
         await self._pods.write(key)
         workload = self._workload_cache.get(key)
         job = self._manager_jobs.job_of(workload) if workload else None

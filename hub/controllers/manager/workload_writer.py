@@ -57,6 +57,10 @@ class WorkloadWriter(Controller):
             self.queue.add(key, urgent=workload is not None and not workload.is_only_waiting)
 
     async def _write(self, key: Key) -> None:
+        async with self._manager_jobs.writing(self, key):
+            await self._follow_record(key)
+
+    async def _follow_record(self, key: Key) -> None:
         workload, seen = self._workload_cache.get(key), self._manager_jobs.objects.get(key)
         if workload is None and seen is None and (newcomer := self._arrivals.get(key)):
             # A Workload without a status promises nothing, so it can be made while its record is being committed.

@@ -6,19 +6,21 @@ that leader had. Jobs are not selected by their queue label: one that lost it wo
 """
 
 import asyncio
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 import structlog
 
+from hub import clock
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key, Resource
 from hub.config import Config
 from hub.controllers.state.queued_pods import QueuedPods
-from hub.errors import RewoundError, StaleCacheError
+from hub.errors import ConflictError, RewoundError, StaleCacheError
 from hub.jobs.ancestry import lets_children_run
 from hub.jobs.job import Job
 from hub.jobs.kinds.pod import POD
@@ -61,6 +63,9 @@ def _start_afresh(resource: Resource) -> None:
     raise StaleCacheError(f"it can now read the manager's {resource.plural}, so it lists afresh")
 
 
+_STALE_SECONDS = 60
+
+
 class ManagerJobs:
     def __init__(self, manager: Cluster, kinds: JobKinds) -> None:
         self.opened = asyncio.Event()
@@ -84,6 +89,8 @@ class ManagerJobs:
             for kind in kinds
             if kind is not POD
         }
+        self._conflicts: dict[tuple[object, Key], float] = {}
+        """Since when the writes for a workload have met one."""
         self.pods = QueuedPods(manager, self.objects.get, self._pods_changed)
         self._informers: dict[str, Informer[Any]] = {WORKLOADS.kind: self.objects, **self.jobs}
         self._informers |= {POD.name: self.pods.informer} if kinds.pod_frameworks else {}
@@ -125,6 +132,21 @@ class ManagerJobs:
             self._job_changed(None, job)
         for key in self.pods.workload_keys():
             self._on_change(key)
+
+    @asynccontextmanager
+    async def writing(self, writer: object, key: Key) -> AsyncIterator[None]:
+        """Conflicts that go on and on mean that the cache has missed a change."""
+        try:
+            yield
+        except ConflictError:
+            if self._conflicts.setdefault((writer, key), clock.monotonic()) + _STALE_SECONDS < clock.monotonic():
+                del self._conflicts[writer, key]
+                await self.objects.reread(key)
+                for job in self._jobs(key):
+                    for part in job.objects:
+                        await self._informers[job.kind.name].reread(part.key)
+            raise
+        self._conflicts.pop((writer, key), None)
 
     def all_jobs(self) -> list[Job]:
         pod_jobs = (job for key in self.pods.workload_keys() for job in self.pods.jobs(key))
