@@ -23,6 +23,7 @@ from hub.jobs.pod_groups.member import TERMINATION_TARGET, Member
 from hub.jobs.pod_groups.mirror import ended_status, mirrored_status, waiting_status
 from hub.jobs.pod_groups.pod_job import PodJob
 from hub.jobs.pods import topology
+from hub.jobs.pods.gates import gates_without
 from hub.jobs.start import steer
 from hub.kube.patches import replacing, without_finalizer
 from hub.lifecycle.model.causes import Cause, Reason
@@ -108,7 +109,7 @@ class PodWriter:
         pod["metadata"]["annotations"] = pod["metadata"].get("annotations", {}) | _started(attempt, job)
         # No gate can be added to a Pod, so the webhook gives it the one for a topology, in case it gets one.
         lifted = {keys.ADMISSION_GATE, topology.GATE} - set(pod_set_info.scheduling_gates)
-        pod["spec"]["schedulingGates"] = [{"name": gate} for gate in member.gates if gate not in lifted] or None
+        pod["spec"]["schedulingGates"] = gates_without(member.gates, *lifted)
         try:
             await self._patch(member, replacing(member.manifest(), pod))
         except ClusterError as error:

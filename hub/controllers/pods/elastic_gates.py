@@ -20,6 +20,7 @@ from hub.controllers.runtime.topics import Committed
 from hub.errors import ClusterError
 from hub.jobs import elastic
 from hub.jobs.pod_groups.member import gates_of
+from hub.jobs.pods.gates import gates_without
 from hub.kube.informer import Informer
 from hub.lifecycle.model.phases import Running
 from hub.lifecycle.model.records import MANAGER
@@ -116,5 +117,5 @@ class ElasticGates(Controller):
         await in_batches(partial(self._lift, pod) for pod in due)
 
     async def _lift(self, pod: _Pod) -> None:
-        others = [{"name": gate} for gate in pod.gates if gate != elastic.GATE]
-        self._pods.wrote(await self._manager.patch(PODS, pod.meta, {"spec": {"schedulingGates": others or None}}))
+        others = gates_without(pod.gates, elastic.GATE)
+        self._pods.wrote(await self._manager.patch(PODS, pod.meta, {"spec": {"schedulingGates": others}}))

@@ -12,6 +12,7 @@ from hub.jobs.kinds.pod import POD
 from hub.jobs.paths import descend
 from hub.jobs.pod_groups.member import Member
 from hub.jobs.pods.constraints import PodSetInfo
+from hub.jobs.pods.gates import gates_without
 from hub.jobs.remote.carried_metadata import carried
 from hub.jobs.remote.dropped_fields import dropped_fields
 from hub.jobs.remote.remote_job import changed_pods, fits_a_label, naming_dropped
@@ -46,8 +47,8 @@ def remote_pod(member: Member, origin: str, attempt: str, pod_set_info: PodSetIn
 
 
 def release_patch(gates: tuple[str, ...]) -> Json:
-    others = [{"name": gate} for gate in gates if gate != keys.RELEASE_GATE]
-    return {"metadata": {"annotations": {keys.RELEASED: "true"}}, "spec": {"schedulingGates": others or None}}
+    others = gates_without(gates, keys.RELEASE_GATE)
+    return {"metadata": {"annotations": {keys.RELEASED: "true"}}, "spec": {"schedulingGates": others}}
 
 
 def difference(sent: Json, stored: Json) -> str | None:

@@ -8,6 +8,7 @@ from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.jobs.pods.constraints import Toleration
+from hub.jobs.pods.gates import gates_without
 from hub.jobs.pods.topology import GATE, POD_SET_LABEL, WORKLOAD_ANNOTATION
 
 _JOB_SET_INDEX, _JOB_SET_REPLICAS = "jobset.sigs.k8s.io/job-index", "jobset.sigs.k8s.io/replicatedjob-replicas"
@@ -68,8 +69,8 @@ class TopologyPod:
 
     def ungating(self, node_selector: Mapping[str, str]) -> Json:
         """A merge patch."""
-        others = [{"name": gate} for gate in self.gates if gate != GATE]
-        return {"spec": {"schedulingGates": others or None, "nodeSelector": {**node_selector, **self.node_selector}}}
+        others = gates_without(self.gates, GATE)
+        return {"spec": {"schedulingGates": others, "nodeSelector": {**node_selector, **self.node_selector}}}
 
     def _number(self, label: str | None) -> int | None:
         text = self.meta.labels.get(label or "", "")
