@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from hub.api import periods, quantity
+from hub.api import keys, periods, quantity
 from hub.api.core import Taint
 from hub.api.keys import HUB
 from hub.api.model import DNS_SUBDOMAIN, Model, Quantity
@@ -39,6 +39,13 @@ class Strategy(StrEnum):
     PACK = "Pack"
     LIST_ORDER = "ListOrder"
     CHEAPEST = "Cheapest"
+
+
+class Hold(StrEnum):
+    NONE = "false"
+    KEEP_WAITING = "true"
+    """The job does not start. If it has started, it runs on."""
+    STOP = "stop"
 
 
 class NodeShape(Model):
@@ -71,6 +78,12 @@ def _strategy(text: str) -> Strategy:
     if text not in tuple(Strategy):
         raise ValueError(f"{text!r} must be one of {', '.join(Strategy)}")
     return Strategy(text)
+
+
+def _hold(text: str) -> Hold:
+    if text not in tuple(Hold):
+        raise ValueError(f"{text[:100]!r} must be true, false or stop")
+    return Hold(text)
 
 
 def _boolean(text: str) -> bool:
@@ -109,6 +122,7 @@ CLUSTERS = Setting(f"{HUB}/clusters", _names)
 PREFERRED_CLUSTERS = Setting(f"{HUB}/preferred-clusters", _names)
 CLUSTER_SELECTOR = Setting(f"{HUB}/cluster-selector", parse_selector)
 PREFERRED_CLUSTER_SELECTOR = Setting(f"{HUB}/preferred-cluster-selector", parse_selector)
+HOLD = Setting(keys.HOLD, _hold)
 STRATEGY = Setting(f"{HUB}/strategy", _strategy)
 PACK_NODES = Setting(f"{HUB}/pack-nodes", _boolean)
 FLEET_SHARE = Setting(f"{HUB}/fleet-share", _percentage)

@@ -11,6 +11,7 @@ from typing import Self
 import orjson
 
 from hub.api import keys
+from hub.api.annotations import HOLD, Hold
 from hub.api.encoding import encode
 from hub.api.meta import Meta
 from hub.api.model import Json
@@ -166,6 +167,14 @@ class Job:
         """Only where the webhook guards it."""
         claimed = self.meta.annotations.get(keys.BACKLOG_ID)
         return claimed if claimed and keys.QUEUE_NAME in self.meta.labels and not self.is_exempt else None
+
+    @property
+    def hold(self) -> Hold:
+        """A value that got past the webhook and cannot be read keeps it waiting."""
+        try:
+            return HOLD.of(self.meta.annotations) or Hold.NONE
+        except InvalidObjectError:
+            return Hold.KEEP_WAITING
 
     @property
     def time_to_live(self) -> timedelta | None:

@@ -11,6 +11,7 @@ from hub.api.validation import admission_gates, fields, unused
 from hub.api.validation.fields import Problem, Problems
 from hub.errors import InvalidObjectError
 from hub.jobs import elastic, limits
+from hub.jobs.dependencies import AFTER, AFTER_ANY
 from hub.jobs.kind import JobKind, MissingRuntimeError, Role
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label, positive_integer
@@ -78,7 +79,7 @@ def _values(kind: JobKind, job: Json) -> Problems:
         yield Problem(f"metadata.labels[{keys.MAX_EXECUTION_TIME}]", f"{seconds!r} must be a whole number above 0")
     yield from admission_gates.names(job)
     yield from fields.on_worker_lost(job)
-    yield from fields.settings(job, annotations.ON_JOBS)
+    yield from fields.settings(job, (*annotations.ON_JOBS, annotations.HOLD, AFTER, AFTER_ANY))
     requests: list[TopologyRequest | None] = []
     for role in _roles(kind, job):
         try:

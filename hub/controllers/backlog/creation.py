@@ -92,6 +92,7 @@ class Creation:
         labels = descend(manifest, "metadata.labels")
         if group.group_key.priority_class:
             labels[keys.PRIORITY_CLASS] = group.group_key.priority_class
+        descend(manifest, "metadata.annotations").pop(keys.HOLD, None)  # Its group has been released since.
         if rejection := await self._vet(kind, manifest, group.caller["user"]):
             return rejection
         labels[keys.SUBMISSION] = group.submission

@@ -20,6 +20,9 @@ _GITOPS = (
 )
 _DROPPED = {
     *_GITOPS,
+    keys.AFTER,
+    keys.AFTER_ANY,
+    keys.HOLD,
     keys.ATTEMPT,
     keys.BACKLOG_ID,
     keys.BEFORE_START,

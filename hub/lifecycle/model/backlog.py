@@ -12,6 +12,7 @@ from typing import NamedTuple
 from hub import ids
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.lifecycle.model.verdict import Verdict
 
 _PREFIX = 28
 _JOB_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{4}[0-7][0-9a-f]{7}")
@@ -36,6 +37,9 @@ class GroupKey(NamedTuple):
     priority: int
     shape: str
     """A digest of what the pods ask for."""
+    dependencies: str = ""
+    """As `Dependencies.text`."""
+    on_hold: bool = False
 
     @property
     def entrance(self) -> Key:
@@ -56,6 +60,15 @@ class JobGroup:
     jobs: int
     first: int
     """The lowest number among its jobs."""
+    verdict: Verdict | None = None
+
+    @property
+    def awaits_dependencies(self) -> bool:
+        return bool(self.group_key.dependencies) and not (self.verdict and self.verdict.is_met)
+
+    @property
+    def is_suspended(self) -> bool:
+        return self.group_key.on_hold or self.awaits_dependencies
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,6 +31,11 @@ class Reason(StrEnum):
     BACKING_OFF = "BackingOff"
     ADMISSION_GATED = "AdmissionGated"
     TIME_LIMIT_TOO_LONG = "TimeLimitTooLong"
+    AWAITING_DEPENDENCIES = "AwaitingDependencies"
+    DEPENDENCY_FAILED = "DependencyFailed"
+    DEPENDENCY_NOT_FOUND = "DependencyNotFound"
+    DEPENDENCY_CYCLE = "DependencyCycle"
+    MAX_RUNNING = "MaxRunning"
 
     # It waits for quota or a worker.
     QUEUED = "Queued"
@@ -156,6 +161,8 @@ ON_WORKER = (
     Reason.OUT_OF_SYNC_ON_WORKER,
     Reason.WORKER_LOST,
 )
+UNMET_DEPENDENCIES = (Reason.DEPENDENCY_FAILED, Reason.DEPENDENCY_NOT_FOUND, Reason.DEPENDENCY_CYCLE)
+"""The job waits until someone mends that."""
 STALLS = (
     Reason.IMAGE_PULL_BACK_OFF,
     Reason.CRASH_LOOP_BACK_OFF,

@@ -37,6 +37,7 @@ from hub.lifecycle.model.records import (
     Surcharge,
     Timing,
 )
+from hub.lifecycle.model.verdict import Verdict
 
 _WITH_ATTEMPT = (Admitted, Running, Stopping)
 _WITH_EVICTION = (Waiting, Stopping, Requeuing, Ended)
@@ -73,6 +74,7 @@ class Workload:
     evictions: Mapping[Reason, int] = field(default_factory=dict)
     """How often it had to stop."""
     timing: Timing = Timing()
+    verdict: Verdict | None = None
 
     # What follows reads the phase, for code to which only one of its parts matters.
 

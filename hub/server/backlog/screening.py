@@ -13,6 +13,7 @@ from functools import lru_cache
 import orjson
 
 from hub.api import keys
+from hub.api.annotations import Hold
 from hub.api.model import Json
 from hub.api.validation import fields
 from hub.controllers.state.config_cache import ConfigCache
@@ -20,6 +21,7 @@ from hub.errors import InvalidObjectError
 from hub.jobs import validation
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.dependencies import Dependencies
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.batch import BATCH_JOB
@@ -95,7 +97,8 @@ class Screening:
         ]
         adjustable = named.name if named and named.kind == "WorkloadPriorityClass" else None
         queue = demand.local_queue or DEFAULT_QUEUE
-        group_key = GroupKey(namespace, kind.name, queue, adjustable, demand.priority, shape)
+        dependencies, on_hold = Dependencies.of(job.meta.annotations).text, job.hold is not Hold.NONE
+        group_key = GroupKey(namespace, kind.name, queue, adjustable, demand.priority, shape, dependencies, on_hold)
         if not config_cache.local_queues.get(group_key.entrance):
             fix = "" if demand.local_queue else f"; set the label {keys.QUEUE_NAME}"
             raise InvalidObjectError(f"LocalQueue {queue} doesn't exist in namespace {namespace}{fix}")

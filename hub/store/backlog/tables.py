@@ -29,6 +29,9 @@ submissions = sa.Table(
     required("phase", sa.Text),
     required("received", sa.Integer),
     required("submitted_at", Time),
+    sa.Column("max_running", sa.Integer),
+    # A rerun of some of a submission's jobs has the same name, and counts as part of it. This is the first one's id.
+    sa.Column("rerun_of", Id, index=True),
     sa.Index(
         "submissions_by_name",
         "name",
@@ -57,6 +60,9 @@ groups = sa.Table(
     required("message", AnyText),
     required("jobs", sa.Integer),
     required("changed_at", Time),
+    required("dependencies", sa.Text, server_default=""),
+    required("on_hold", sa.Boolean, server_default=sa.false()),
+    sa.Column("verdict", Json),
 )
 
 # It has no foreign key, whose check would cost more than the rest of an insert.
@@ -68,6 +74,14 @@ backlog = sa.Table(
     required("name", sa.Text(collation="C"), index=True),
     required("manifest", sa.Text),
     sa.Column("refusal", AnyText),
+)
+
+# A job that has been run again no longer counts for or against its submission.
+reruns = sa.Table(
+    "reruns",
+    metadata,
+    sa.Column("workload_id", Id, sa.ForeignKey("workloads.id", ondelete="CASCADE"), primary_key=True),
+    required("rerun_id", Id),
 )
 
 is_submitted = submissions.c.phase.in_([Phase.SEALED.value, Phase.ANNOUNCED.value])

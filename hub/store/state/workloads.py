@@ -43,6 +43,7 @@ from hub.lifecycle.model.records import (
     Timing,
 )
 from hub.lifecycle.model.usage import requests_of
+from hub.lifecycle.model.verdict import Verdict
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.pacing import Pace
 from hub.store.db.batches import Rows, Write, write_all
@@ -59,6 +60,7 @@ _EVICTION: TypeAdapter[Eviction | None] = TypeAdapter(Eviction | None)
 _SEARCH: TypeAdapter[Search | None] = TypeAdapter(Search | None)
 _RESERVED_START: TypeAdapter[ReservedStart | None] = TypeAdapter(ReservedStart | None)
 _CLASS: TypeAdapter[PriorityClass | None] = TypeAdapter(PriorityClass | None)
+VERDICT: TypeAdapter[Verdict | None] = TypeAdapter(Verdict | None)
 _AFFINITY = TypeAdapter(ClusterAffinity)
 _TIMING = TypeAdapter(Timing)
 _ATTEMPT = TypeAdapter(Attempt)
@@ -73,6 +75,7 @@ _ENCODED: dict[str, TypeAdapter[Any]] = {
     "search": _SEARCH,
     "reserved_start": _RESERVED_START,
     "setbacks": _FAILED_PLACEMENTS,
+    "verdict": VERDICT,
 }
 _PLAIN_COLUMNS = (
     "id",
@@ -221,6 +224,7 @@ def _workload_row(workload: Workload) -> Row:
         "stop": _EVICTION.dump_python(workload.eviction, mode="json"),
         "search": _SEARCH.dump_python(workload.search, mode="json", by_alias=True),
         "setbacks": _FAILED_PLACEMENTS.dump_python(workload.failed_placements, mode="json"),
+        "verdict": workload.verdict and VERDICT.dump_python(workload.verdict, mode="json"),
     }
 
 
@@ -234,6 +238,7 @@ def _workload(row: sa.RowMapping, decoded: Callable[[str, str | None], Any]) -> 
     return Workload(
         **{name: row[name] for name in _PLAIN_COLUMNS},
         timing=value["timing"],
+        verdict=value["verdict"],
         failed_placements=value["setbacks"],
         key=Key(row["namespace"], row["name"]),
         demand=Demand(
