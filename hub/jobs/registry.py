@@ -79,6 +79,15 @@ class JobKinds:
     def find(self, group: str, kind: str) -> JobKind | None:
         return self._by_group.get((group, kind))
 
+    def is_called(self, name: str, said: str) -> bool:
+        """By its kind or plural in lower case, with or without the group, as kubectl takes them."""
+        if (kind := self.get(name)) is None:
+            return said in (name.lower(), name.lower().partition(".")[0])
+        word, _, group = said.partition(".")
+        resource = kind.resource
+        groups = ("", resource.group, f"{resource.version}.{resource.group}")
+        return word in (resource.kind.lower(), resource.plural) and group in groups
+
     def queues_pods_of(self, framework: str | None) -> bool:
         return any(framework_of(each) == framework for each in self.pod_frameworks)
 
