@@ -12,6 +12,7 @@ from hub.sandbox.layout import Shape
 from hub.store.db.database import Database
 from hub.store.migrate import migrate
 from tests.support import queued_pods
+from tests.support.batch_user import BatchUser
 from tests.support.fleet import Fleet
 from tests.support.postgres import new_database
 
@@ -176,3 +177,11 @@ def command(monkeypatch, capsys, sandbox):
 @pytest.fixture
 def kubectl(plain_fleet):
     return plain_fleet.kubectl
+
+
+@pytest.fixture
+def ada(plain_fleet, team, command, tmp_path):
+    """She has only the role `federation-hub-batch-user`, in the team's namespace."""
+    with BatchUser(plain_fleet, team, tmp_path, command) as user:
+        yield user
+        user.empty_backlog()

@@ -1,0 +1,1 @@
+"""`hub cancel`, `hold`, `release`, `prioritize` and `limit`."""
