@@ -1,5 +1,6 @@
 """What the leader alone knows of workers and offers, as rows for the reports."""
 
+from collections import Counter
 from contextlib import suppress
 from datetime import datetime
 
@@ -32,7 +33,8 @@ class FleetReport(Controller):
 
     def _worker(self, connector: WorkerConnector) -> Json:
         name, session = connector.state.worker, connector.session
-        limits, used = self._fleet_limits.of(name), +self._sent.usage[name]
+        limits, (jobs, used) = self._fleet_limits.of(name), self._live_on(name)
+        drain_by, drain_message = self._drain(name)
         inventory = session.nodes.inventory if session and session.sees_room else None
         named = {*used, *(limits.offered or ()), *(+inventory.capacity if inventory else ())}
         resources = [
@@ -48,12 +50,34 @@ class FleetReport(Controller):
         return {
             "name": name,
             "nodes": len(inventory.nodes) if inventory else None,
-            "jobs": len(self._sent.requests[name]),
+            "jobs": jobs,
             "resources": resources,
             "closed": limits.closed or None,
             "restrictions": (session and session.access.costs()) or None,
             "credential_expires_at": connector.credential_expires_at,
+            "drain_by": drain_by,
+            "drain_message": drain_message,
         }
+
+    def _live_on(self, worker: str) -> tuple[int, Counter[str]]:
+        """The jobs, and what they request. The scheduler's totals also have those that are only aimed at the worker."""
+        sent, used = self._sent.requests[worker], Counter(self._sent.usage[worker])
+        aimed = sent.keys() - {workload.key for workload in self._workload_cache.live_on(worker)}
+        for key in aimed:
+            used.subtract(sent[key])
+        return len(sent) - len(aimed), +used
+
+    def _drain(self, worker: str) -> tuple[datetime | None, str | None]:
+        """When jobs there are next requeued, and why."""
+        limits, deadline = self._fleet_limits.of(worker), self._fleet_limits.deadline(worker)
+        requeued = "and what still runs there is then requeued"
+        if limits.maintenance and (deadline is None or limits.maintenance[0].start <= deadline):
+            return limits.maintenance[0].start, f"Worker {worker} closes for maintenance, {requeued}"
+        if deadline is None:
+            return None, None
+        if deadline == limits.drain_by:
+            return deadline, f"Worker {worker} is being drained, {requeued}"
+        return deadline, f"Worker {worker} offers less than is in use, so some of its jobs are then requeued"
 
     def _offer(self, offer: Offer, now: datetime) -> Json:
         lender = oldest(self._config_cache.foreign_clusters.lookup(offer.cluster_id))

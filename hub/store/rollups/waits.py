@@ -17,10 +17,12 @@ _LATE = timedelta(minutes=2)
 _GATHER = sa.text("""
     WITH added AS (
         INSERT INTO hub.first_starts
-        SELECT w.id, a.started_at, r.cluster_queue, greatest(0, date_part('epoch', a.started_at - w.submitted_at))
+        SELECT w.id, a.started_at, r.cluster_queue,
+               greatest(0, date_part('epoch', a.started_at - coalesce(e.at, w.submitted_at)))
         FROM hub.attempts a
         JOIN hub.workloads w ON w.id = a.workload_id
         JOIN hub.reservations r ON r.id = a.reservation_id
+        LEFT JOIN hub.line_entries e ON e.workload_id = w.id AND e.at <= a.started_at
         WHERE a.started_at >= :since AND a.started_at < :until AND (a.number = 1 OR NOT EXISTS (
             SELECT FROM hub.attempts WHERE workload_id = a.workload_id AND started_at < a.started_at
         ))

@@ -94,7 +94,19 @@ preemptions = sa.Table(
     required("ran_seconds", sa.Double),
     required("reason", sa.Text),
     required("message", AnyText),
+    *(sa.Column(name, sa.Text) for name in ("by_namespace", "by_name")),
 )
+
+# Only for a workload whose time in line did not begin with its submission.
+line_entries = sa.Table(
+    "line_entries",
+    metadata,
+    sa.Column("workload_id", Id, sa.ForeignKey("workloads.id", ondelete="CASCADE"), primary_key=True),
+    required("at", Time),
+)
+
+# The leader keeps rows only for workloads that have not ended, so there is no foreign key.
+job_warnings = sa.Table("job_warnings", metadata, *_keys(workload_id=Id), required("warnings", Json))
 
 worker_facts = sa.Table(
     "worker_facts",
@@ -106,6 +118,8 @@ worker_facts = sa.Table(
     sa.Column("closed", AnyText),
     sa.Column("restrictions", AnyText),
     sa.Column("credential_expires_at", Time),
+    sa.Column("drain_by", Time),
+    sa.Column("drain_message", sa.Text),
 )
 
 offers = sa.Table(
