@@ -227,11 +227,16 @@ class KeptLogs(Section):
     max_bytes: Annotated[int, Field(ge=0, le=2**24)] = 2**16
 
 
+class KeptManifests(Section):
+    enable: bool = True
+
+
 class History(Section):
     retention: Duration = timedelta(days=90)
     report_role: Annotated[str, Field(min_length=1, max_length=63, pattern=r"^[^\x00]*$")] | None = None
     usage_labels: tuple[_Argument, ...] | None = None
     logs: KeptLogs = KeptLogs()
+    manifests: KeptManifests = KeptManifests()
 
 
 class Backlog(Section):

@@ -9,6 +9,8 @@ GROUP = f"backlog.{keys.HUB}"
 VERSION = "v1"
 
 PARTS = Resource(GROUP, VERSION, "SubmissionPart", "submissionparts")
+RERUN_PLANS = Resource(GROUP, VERSION, "RerunPlan", "rerunplans", namespaced=True)
+KEPT_MANIFESTS = Resource(GROUP, VERSION, "KeptManifest", "keptmanifests", namespaced=True)
 CHANGES = Resource(GROUP, VERSION, "BacklogChange", "backlogchanges", namespaced=True)
 
 

@@ -74,6 +74,29 @@ backlog = sa.Table(
     required("name", sa.Text(collation="C"), index=True),
     required("manifest", sa.Text),
     sa.Column("refusal", AnyText),
+    # The id of the job that this one runs again.
+    sa.Column("replaces", Id),
+)
+
+# How many jobs a submission had, since their rows and records go in time.
+submission_sizes = sa.Table(
+    "submission_sizes",
+    metadata,
+    sa.Column("submission_id", Id, sa.ForeignKey("submissions.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("job_kind", sa.Text, primary_key=True),
+    required("jobs", sa.Integer),
+)
+
+# By the id that a job has in the backlog, and then as a workload. Unlike jsonb, json keeps the columns' order.
+parameters = sa.Table("parameters", metadata, sa.Column("id", Id, primary_key=True), required("parameters", sa.JSON))
+
+# Each job as the manager had it, so that it can run again.
+manifests = sa.Table(
+    "manifests",
+    metadata,
+    sa.Column("workload_id", Id, sa.ForeignKey("workloads.id", ondelete="CASCADE"), primary_key=True),
+    required("manifest", sa.Text),
 )
 
 # A job that has been run again no longer counts for or against its submission.
