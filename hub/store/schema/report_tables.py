@@ -143,6 +143,14 @@ containers = sa.Table(
     sa.Column("tail", AnyText),
     required("remark", sa.Text),
     required("kept_at", Time, server_default=sa.func.now()),
+    sa.Column("failed_at", Time),
+)
+
+# Attempts on the manager that failed at their deadline. Of those on a worker, the workload's final status says so.
+missed_deadlines = sa.Table(
+    "missed_deadlines",
+    metadata,
+    sa.Column("attempt_id", AnyText, sa.ForeignKey("attempts.id", ondelete="CASCADE"), primary_key=True),
 )
 
 # Each forecast deletes the rows that it has no use for, so there is no foreign key, and no lock on the cycle's rows.

@@ -7,6 +7,12 @@ import sqlalchemy as sa
 
 from hub.store.db.columns import AnyText, Id, Json, Time, metadata, required, serial, workload_id
 
+SEARCHED_WORDS = (
+    "COALESCE(job_name, name) || ' ' || namespace || ' ' || lower(COALESCE(submitter, ''))"
+    " || ' ' || COALESCE(cluster_queue, '')"
+)
+"""What a search looks at in a workload. Only a submitter's name can have capitals."""
+
 lease = sa.Table(
     "lease",
     metadata,
@@ -70,7 +76,22 @@ workloads = sa.Table(
         "ended_at",
         postgresql_where=sa.text("state IN ('succeeded', 'failed')"),
     ),
-    # A search of the history reads this alone.
+    sa.Index(
+        "workloads_closed_by_label",
+        "labels",
+        sa.text("(ARRAY[local_queue, cluster_queue])"),
+        postgresql_using="gin",
+        postgresql_where=sa.text("closed"),
+    ),
+    # It is there only if Postgres has the extension pg_trgm.
+    sa.Index(
+        "workloads_closed_by_word",
+        sa.literal_column(f"({SEARCHED_WORDS})").label("words"),
+        postgresql_using="gin",
+        postgresql_ops={"words": "hub.gin_trgm_ops"},
+        postgresql_where=sa.text("closed"),
+    ),
+    # A list of the history reads this alone, unless it is by label or queue.
     sa.Index(
         "workloads_closed_by_age",
         "submitted_at",
