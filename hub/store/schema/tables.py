@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from hub.store.db.columns import AnyText, Id, Json, Time, metadata, required, serial, workload_id
 
 SEARCHED_WORDS = (
-    "COALESCE(job_name, name) || ' ' || namespace || ' ' || lower(COALESCE(submitter, ''))"
-    " || ' ' || COALESCE(cluster_queue, '')"
+    "((((((COALESCE(job_name, name) || ' ') || namespace) || ' ') || lower(COALESCE(submitter, ''))) || ' ')"
+    " || COALESCE(cluster_queue, ''))"
 )
-"""What a search looks at in a workload. Only a submitter's name can have capitals."""
+"""What a search looks at in a workload. Only a submitter's name can have capitals. It is spelt as Postgres does."""
 
 lease = sa.Table(
     "lease",
@@ -86,7 +86,7 @@ workloads = sa.Table(
     # It is there only if Postgres has the extension pg_trgm.
     sa.Index(
         "workloads_closed_by_word",
-        sa.literal_column(f"({SEARCHED_WORDS})").label("words"),
+        sa.literal_column(SEARCHED_WORDS).label("words"),
         postgresql_using="gin",
         postgresql_ops={"words": "hub.gin_trgm_ops"},
         postgresql_where=sa.text("closed"),
