@@ -26,6 +26,9 @@ def submit(
     count: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Submit N copies of one manifest, with $(INDEX) from 0.")
     ] = None,
+    max_running: Annotated[
+        int | None, typer.Option(min=1, max=2**31 - 1, metavar="N", help="Run at most N of its jobs at once.")
+    ] = None,
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="Of the submission. Default: made from the files.")
     ] = None,
@@ -54,7 +57,7 @@ def submit(
 
     async def send(manager: "Cluster") -> tuple[str, "Receipt"]:
         chosen = name or _name_for(paths[0], manifests.fingerprint((), fingerprint, await _user(manager)))
-        upload = Upload(manager, chosen, fingerprint, where, only_there=bool(namespace))
+        upload = Upload(manager, chosen, fingerprint, where, only_there=bool(namespace), max_running=max_running)
         with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("", total=1, jobs=0)
             try:

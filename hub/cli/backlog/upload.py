@@ -38,6 +38,7 @@ _PART_PATIENCE_SECONDS = 60
 class Receipt:
     jobs: int = 0
     is_repeat: bool = False
+    max_running: int | None = None
     namespaces: dict[str, None] = field(default_factory=dict)
     warnings: dict[str, None] = field(default_factory=dict)
 
@@ -48,7 +49,16 @@ class _Item(NamedTuple):
 
 
 class Upload:
-    def __init__(self, manager: Cluster, name: str, fingerprint: str, namespace: str, *, only_there: bool) -> None:
+    def __init__(
+        self,
+        manager: Cluster,
+        name: str,
+        fingerprint: str,
+        namespace: str,
+        *,
+        only_there: bool,
+        max_running: int | None,
+    ) -> None:
         """Manifests without a namespace get this one."""
         self._manager = manager
         self._identity = {"submission": name, "namespace": namespace, "fingerprint": fingerprint}
@@ -57,7 +67,7 @@ class Upload:
         self._schemas: dict[tuple[str, str], Schema] = {}
         self._path = PARTS.path()
         self._last_form = b""
-        self._receipt = Receipt()
+        self._receipt = Receipt(max_running=max_running)
 
     async def send(self, manifests: Iterator[Manifest], show: Callable[[int, float], None], count: int = 0) -> Receipt:
         """`count` is that of the manifests, if it is known."""
@@ -67,7 +77,7 @@ class Upload:
             self._path = PARTS.path(self._namespace)
             status = await self._post()
         if status["complete"]:
-            return Receipt(status["received"], is_repeat=True)
+            return Receipt(status["received"], is_repeat=True, max_running=status.get("maxRunning"))
         if count - status["received"] > (room := status.get("room", count)):
             raise ConfigError(f"backlog.maxJobsPerUser leaves you room for {room:,} more jobs. Nothing was submitted")
         try:
@@ -100,7 +110,9 @@ class Upload:
             raise min(errors, key=lambda error: not isinstance(error, InvalidObjectError))
         if first == 0:
             raise ConfigError("there is no manifest to submit")
-        self._require(await self._post(first=first, last=True), first, is_last=True)
+        self._require(
+            await self._post(first=first, last=True, maxRunning=self._receipt.max_running), first, is_last=True
+        )
         self._receipt.jobs = first
 
     async def _parts(self, manifests: Iterator[Manifest]) -> AsyncIterator[list[_Item]]:

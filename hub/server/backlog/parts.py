@@ -38,6 +38,10 @@ class Part(Model):
     """Of all the manifests. It tells a repetition from another submission under the same name."""
     first: Count = 0
     items: Annotated[list[Any], Field(max_length=5000)] = []  # noqa: RUF012
+    parameters: Annotated[list[dict[str, str]], Field(max_length=5000)] = []  # noqa: RUF012
+    """One row for each item, or none."""
+    max_running: Annotated[Count, Field(ge=1)] | None = None
+    """That of the last part counts."""
     last: bool = False
     abandon: bool = False
 
@@ -67,7 +71,7 @@ class Parts:
             async with self._storing.taken(viewer.name), self._database.aside(STATEMENT_SECONDS) as transaction:
                 status = await self._store(transaction, viewer, part, entries)
                 if not part.items:
-                    stock, _ = await receiving.stock_of(transaction, viewer.name)
+                    stock = (await receiving.stock_of(transaction, viewer.name)).jobs
                     status["room"] = max(0, self._config_cache.config.backlog.max_jobs_per_user - stock)
         except _RejectionError as rejection:
             await self._abandon(viewer, part)
@@ -102,24 +106,25 @@ class Parts:
         if found is None and entries and not part.first:
             found = await receiving.begin(transaction, part.identity(viewer), viewer.caller, part.fingerprint)
         if found is None:
-            return {"received": 0, "complete": False}
+            return {"received": 0, "complete": False, "maxRunning": None}
         if found.fingerprint != part.fingerprint:
             why = f'your submission "{part.submission}" has other manifests; give this one another name'
             raise failure(web.HTTPConflict, why)
         if found.phase != Phase.RECEIVING or not part.first <= found.received <= part.first + len(entries):
-            return {"received": found.received, "complete": found.phase != Phase.RECEIVING}
+            is_complete = found.phase != Phase.RECEIVING
+            return {"received": found.received, "complete": is_complete, "maxRunning": found.max_running}
         if new := entries[found.received - part.first :]:
             await self._append(transaction, viewer, part, found, new)
         if part.last:
-            await receiving.seal(transaction, found, viewer.caller)
-        return {"received": found.received + len(new), "complete": part.last}
+            await receiving.seal(transaction, found, viewer.caller, part.max_running)
+        return {"received": found.received + len(new), "complete": part.last, "maxRunning": part.max_running}
 
     async def _append(
         self, transaction: Transaction, viewer: Viewer, part: Part, submission: Submission, entries: list[Entry]
     ) -> None:
         taken = await receiving.namespaces_with(transaction, part.submission, submission)
         holders = await receiving.namesakes(transaction, submission, entries)
-        for number, (name, group_key, _) in enumerate(entries, submission.received):
+        for number, (name, group_key, *_) in enumerate(entries, submission.received):
             if group_key.namespace in taken:
                 raise _RejectionError(number, f"its namespace already has a submission {part.submission}")
             if holder := holders.get(job := (name, group_key.namespace, group_key.job_kind)):
@@ -132,7 +137,7 @@ class Parts:
             for group_key in dict.fromkeys(entry.group_key for entry in entries)
         }
         await receiving.append(transaction, submission, entries, queues)
-        (jobs, groups), most = (
+        (jobs, groups, _), most = (
             await receiving.stock_of(transaction, viewer.name),
             self._config_cache.config.backlog.max_jobs_per_user,
         )

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from hub.api.model import Json
-from hub.lifecycle.model.backlog import GroupKey, GroupState, new_submission_id
-from hub.store.backlog.tables import Phase, groups, is_submitted, submissions
+from hub.lifecycle.model.backlog import GroupKey, GroupState, job_id, new_submission_id
+from hub.store.backlog.tables import Phase, groups, is_submitted, submission_sizes, submissions
 from hub.store.db.database import Transaction
 
 # Each group has a job or more on the manager, so further shapes share one group.
@@ -21,6 +21,15 @@ _NAMESAKES = sa.text("""
     FROM (SELECT * FROM hub.backlog WHERE name = ANY(string_to_array(:names, ' ')) OFFSET 0) b
     JOIN hub.lots l ON l.id = b.lot_id JOIN hub.submissions s ON s.id = l.submission_id
     WHERE l.state IN ('waiting', 'held') AND (s.id = :id OR s.phase IN ('sealed', 'announced'))""")
+_GROW_GROUPS = sa.text("""
+    UPDATE hub.lots l SET jobs = jobs + added.more FROM (
+        SELECT id, sum(more) AS more FROM unnest(CAST(:ids AS bigint[]), CAST(:more AS integer[])) AS each(id, more)
+        GROUP BY id
+    ) added WHERE l.id = added.id""")
+_GROW_SIZE = insert(submission_sizes).on_conflict_do_update(
+    index_elements=list(submission_sizes.primary_key),
+    set_={"jobs": submission_sizes.c.jobs + insert(submission_sizes).excluded.jobs},
+)
 
 
 class Identity(NamedTuple):
@@ -29,18 +38,38 @@ class Identity(NamedTuple):
     home: str
     """The namespace in which the command was run. Its manifests may name others."""
 
+    def of_rerun(self, fingerprint: str) -> "Identity":
+        """A rerun has the name of its submission, so this is what tells the two apart."""
+        return self._replace(home=f"{self.home}/{fingerprint}")
+
 
 class Submission(NamedTuple):
     id: str
     fingerprint: str
     phase: str
     received: int
+    max_running: int | None
 
 
 class Entry(NamedTuple):
     name: str
     group_key: GroupKey
     manifest: str
+    parameters: str | None = None
+    """A JSON object."""
+    replaces: str | None = None
+    """The id of the job that it runs again."""
+
+
+class Stock(NamedTuple):
+    """What one user has in the backlog."""
+
+    jobs: int
+    """Cancelled ones too."""
+    groups: int
+    """In which some wait."""
+    dependencies: int
+    """How many different ones those groups have."""
 
 
 async def find(transaction: Transaction, identity: Identity) -> Submission | None:
@@ -53,9 +82,11 @@ async def find(transaction: Transaction, identity: Identity) -> Submission | Non
     return Submission(*row) if row else None
 
 
-async def begin(transaction: Transaction, identity: Identity, caller: Json, fingerprint: str) -> Submission:
+async def begin(
+    transaction: Transaction, identity: Identity, caller: Json, fingerprint: str, rerun_of: str | None = None
+) -> Submission:
     """Or finds the one that has begun already."""
-    values = identity._asdict() | {"id": new_submission_id(), "caller": caller}
+    values = identity._asdict() | {"id": new_submission_id(), "caller": caller, "rerun_of": rerun_of}
     fresh = {"fingerprint": fingerprint, "phase": Phase.RECEIVING.value, "received": 0, "submitted_at": sa.func.now()}
     await transaction.execute(insert(submissions).values(values | fresh).on_conflict_do_nothing())
     found = await find(transaction, identity)
@@ -69,12 +100,16 @@ async def namespaces_with(transaction: Transaction, name: str, besides: Submissi
     return set(await transaction.scalars(sa.select(groups.c.namespace).join(submissions).where(others)))
 
 
-async def stock_of(transaction: Transaction, submitter: str) -> tuple[int, int]:
-    """How many jobs they have stored, cancelled ones too, and in how many groups some wait."""
-    waiting = sa.func.count().filter(groups.c.state == GroupState.WAITING.value, groups.c.jobs > 0)
-    query = sa.select(sa.func.coalesce(sa.func.sum(groups.c.jobs), 0), waiting).select_from(groups.join(submissions))
-    jobs, count = (await transaction.execute(query.where(submissions.c.submitter == submitter))).one()
-    return jobs, count
+async def stock_of(transaction: Transaction, submitter: str) -> Stock:
+    is_waiting = (groups.c.state == GroupState.WAITING.value) & (groups.c.jobs > 0)
+    is_waiting &= submissions.c.phase != Phase.ABANDONED.value
+    query = sa.select(
+        sa.func.coalesce(sa.func.sum(groups.c.jobs), 0),
+        sa.func.count().filter(is_waiting),
+        sa.func.count(groups.c.dependencies.distinct()).filter(is_waiting),
+    )
+    query = query.select_from(groups.join(submissions)).where(submissions.c.submitter == submitter)
+    return Stock(*(await transaction.execute(query)).one())
 
 
 async def namesakes(
@@ -92,41 +127,66 @@ async def append(
     transaction: Transaction, submission: Submission, entries: Sequence[Entry], queues: Mapping[GroupKey, str | None]
 ) -> None:
     """`queues` has the ClusterQueue of each entry."""
-    known = await transaction.execute(
-        sa.select(groups.c.id, *groups.c[GroupKey._fields]).where(groups.c.submission_id == submission.id)
+    id_of = await _grown_groups(transaction, submission, Counter(entry.group_key for entry in entries), queues)
+    numbered = list(enumerate(entries, submission.received))
+    await _copy(
+        transaction,
+        "backlog (lot_id, number, name, manifest, replaces)",
+        [(id_of[each.group_key], number, each.name, each.manifest, each.replaces) for number, each in numbered],
     )
-    ids = {GroupKey(*group_key): group for group, *group_key in known}
-    id_of: dict[GroupKey, int] = {}
-    for group_key, queue in queues.items():
-        kept = group_key if group_key in ids or len(ids) < MOST_SHAPES else group_key._replace(shape="")
-        if kept not in ids:
-            ids[kept] = await _new_group(transaction, submission, kept, queue)
-        id_of[group_key] = ids[kept]
-    connection = (await transaction.get_raw_connection()).driver_connection
-    assert connection
-    async with connection.cursor().copy("COPY hub.backlog (lot_id, number, name, manifest) FROM STDIN") as copy:
-        for number, entry in enumerate(entries, submission.received):
-            await copy.write_row((id_of[entry.group_key], number, entry.name, entry.manifest))
-    added = Counter(id_of[entry.group_key] for entry in entries)
-    grow = (
-        sa.update(groups).where(groups.c.id == sa.bindparam("group")).values(jobs=groups.c.jobs + sa.bindparam("more"))
+    await _copy(
+        transaction,
+        "parameters (id, parameters)",
+        [(job_id(submission.id, number), each.parameters) for number, each in numbered if each.parameters],
     )
-    await transaction.execute(grow, [{"group": group, "more": more} for group, more in added.items()])
+    sizes = Counter((entry.group_key.namespace, entry.group_key.job_kind) for entry in entries)
+    await transaction.execute(
+        _GROW_SIZE,
+        [
+            {"submission_id": submission.id, "namespace": namespace, "job_kind": kind, "jobs": jobs}
+            for (namespace, kind), jobs in sizes.items()
+        ],
+    )
     await _update(transaction, submission, received=submission.received + len(entries))
 
 
-async def seal(transaction: Transaction, submission: Submission, caller: Json) -> None:
-    await _update(transaction, submission, phase=Phase.SEALED.value, caller=caller)
+async def seal(transaction: Transaction, submission: Submission, caller: Json, max_running: int | None = None) -> None:
+    await _update(transaction, submission, phase=Phase.SEALED.value, caller=caller, max_running=max_running)
 
 
 async def abandon(transaction: Transaction, submission: Submission) -> None:
     await _update(transaction, submission, phase=Phase.ABANDONED.value)
 
 
-async def _new_group(transaction: Transaction, submission: Submission, group_key: GroupKey, queue: str | None) -> int:
-    empty = {"state": GroupState.WAITING.value, "message": "", "jobs": 0, "changed_at": sa.func.now()}
-    values = group_key._asdict() | empty | {"submission_id": submission.id, "cluster_queue": queue}
-    return int((await transaction.execute(sa.insert(groups).values(values).returning(groups.c.id))).scalar_one())
+async def _grown_groups(
+    transaction: Transaction, submission: Submission, added: Counter[GroupKey], queues: Mapping[GroupKey, str | None]
+) -> dict[GroupKey, int]:
+    """The id of the group that takes the jobs with each key. One statement makes them all, as each job may need one."""
+    own = sa.select(groups.c.id, *groups.c[GroupKey._fields]).where(groups.c.submission_id == submission.id)
+    ids = {GroupKey(*group_key): group for group, *group_key in await transaction.execute(own)}
+    stored_as: dict[GroupKey, GroupKey] = {}
+    new: dict[GroupKey, Json] = {}
+    for group_key in added:
+        has_room = group_key in ids or len(ids) + len(new) < MOST_SHAPES
+        kept = stored_as[group_key] = group_key if has_room else group_key._replace(shape="")
+        if kept not in ids:
+            new[kept] = kept._asdict() | {"submission_id": submission.id, "cluster_queue": queues[group_key]}
+    if new:
+        empty = sa.insert(groups).values(state=GroupState.WAITING.value, message="", jobs=0, changed_at=sa.func.now())
+        made = await transaction.execute(empty.returning(*own.selected_columns), list(new.values()))
+        ids |= {GroupKey(*group_key): group for group, *group_key in made}
+    id_of = {group_key: ids[kept] for group_key, kept in stored_as.items()}
+    await transaction.execute(_GROW_GROUPS, {"ids": list(id_of.values()), "more": [added[key] for key in id_of]})
+    return id_of
+
+
+async def _copy(transaction: Transaction, table: str, rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        connection = (await transaction.get_raw_connection()).driver_connection
+        assert connection
+        async with connection.cursor().copy(f"COPY hub.{table} FROM STDIN") as copy:
+            for row in rows:
+                await copy.write_row(row)
 
 
 async def _update(transaction: Transaction, submission: Submission, **values: object) -> None:

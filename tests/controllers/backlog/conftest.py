@@ -7,6 +7,11 @@ from hub.api import resources
 from hub.api.resources import JOBS
 from tests.support import manifests
 
+COUNTS = (
+    *("waiting", "suspended", "held", "refused", "cancelled"),
+    *("active", "succeeded", "failed", "deleted", "forgotten"),
+)
+
 
 class Backlog:
     """A team's use of the commands."""
@@ -38,7 +43,9 @@ class Backlog:
 
     def counts(self, submission):
         (row,) = self.report("backlog", "list", submission)["items"]
-        return {name: count for name, count in row.items() if isinstance(count, int) and count}
+        counts = {name: row[name] for name in COUNTS if row[name]}
+        assert sum(counts.values()) == row["total"]
+        return counts
 
     def on_manager(self):
         return sorted(job["metadata"]["name"] for job in self._manager.list(JOBS, self._team.name))
@@ -73,5 +80,7 @@ class Backlog:
 def backlog(team, manager, sandbox, command, sql, tmp_path):
     made = Backlog(team, manager, sandbox, command, tmp_path)
     yield made
-    for row in sql("SELECT submission FROM report.submissions WHERE namespace = %s AND waiting + held > 0", team.name):
+    for row in sql(
+        "SELECT submission FROM report.submissions WHERE namespace = %s AND waiting + suspended + held > 0", team.name
+    ):
         made.hub("backlog", "cancel", "--submission", row["submission"], status=None)

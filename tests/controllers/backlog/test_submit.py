@@ -150,3 +150,11 @@ def test_I_9_an_upload_that_broke_off_can_be_cancelled(backlog, stopped_queue, s
     assert stored() == 1
     assert backlog.hub("backlog", "cancel", "-s", "half").out == "Cancelled 1 job in the backlog.\n"
     assert stored() == 0
+
+
+def test_repeating_a_submission_never_changes_its_cap(backlog, stopped_queue):
+    submit = ["submit", "-f", backlog.file(backlog.job("a")), "--count=3", "--name=capped"]
+    backlog.hub(*submit, "--max-running=2")
+    assert "nothing was added" in backlog.hub(*submit, "--max-running=5").out
+    (row,) = backlog.report("backlog", "list")["items"]
+    assert (row["maxRunning"], row["total"]) == (2, 3)
