@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from hub.api.resources import Key
-from hub.lifecycle.model.backlog import GroupKey, JobGroup
+from hub.lifecycle.model.backlog import GroupKey, JobGroup, submission_of
+from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import WAITING, State
 from hub.lifecycle.model.workload import Workload
 from hub.scheduling.cache.pending_queue import Gate, PendingQueue, SortKey, sort_key_of
@@ -21,6 +22,7 @@ MOST_STREAMS = 50
 _SMALLEST_SHARE = 10
 _TIME_TO_START = timedelta(seconds=30)
 _PACE_SPAN = timedelta(seconds=2)
+_KEPT_BACK = (Reason.ON_HOLD, Reason.MAX_RUNNING)
 # It sorts after every real key, so that a job which has been created does not wait at its own gate.
 _NOBODY = Key("~", "")
 
@@ -30,8 +32,11 @@ class _Stream:
     """The workloads that have come from like groups, until they run."""
 
     waiting: dict[Key, SortKey] = field(default_factory=dict)
-    stalled: set[Key] = field(default_factory=set)
-    """Not pending, or pending with another priority. They say nothing about whether the next would fit."""
+    stalled: dict[Key, str | None] = field(default_factory=dict)
+    """Not pending, or pending with another priority. They say nothing about whether the next would fit.
+
+    One that its owner keeps back has its submission here, since it says nothing about any other.
+    """
     starting: dict[Key, datetime] = field(default_factory=dict)
     admitted_at: deque[datetime] = field(default_factory=deque)
 
@@ -45,7 +50,7 @@ class _Stream:
 
 
 def _sort_key(group: JobGroup) -> SortKey:
-    return SortKey(-group.group_key.priority, group.submitted_at, group.first, _NOBODY)
+    return SortKey(-group.group_key.priority, group.queued_at, group.first, _NOBODY)
 
 
 class Feed:
@@ -76,22 +81,22 @@ class Feed:
         if stream.waiting.pop(key, None) and workload.reservation:
             stream.admitted_at.append(now)
         since = stream.starting.pop(key, now)
-        stream.stalled.discard(key)
+        stream.stalled.pop(key, None)
         if workload.state is State.PENDING and workload.demand.priority == group_key.priority:
             stream.waiting[key] = sort_key_of(workload)
         elif workload.state in WAITING:
-            stream.stalled.add(key)
+            stream.stalled[key] = submission_of(workload.id) if workload.cause.reason in _KEPT_BACK else None
         elif workload.is_starting:
             stream.starting[key] = since
         if workload.state in (*WAITING, State.RESERVED, State.ADMITTED):
             self._stream_of[key] = group_key
         return True
 
-    def is_stalled(self, group_key: GroupKey) -> bool:
+    def is_stalled(self, group_key: GroupKey, submission: str) -> bool:
         """More jobs would only join those that need someone's attention."""
-        return group_key in self._streams and len(self._streams[group_key].stalled) >= max(
-            self._window, _SMALLEST_SHARE
-        )
+        stalled = self._streams[group_key].stalled if group_key in self._streams else {}
+        most = max(self._window, _SMALLEST_SHARE)
+        return len(stalled) >= most and sum(each in (None, submission) for each in stalled.values()) >= most
 
     def due(
         self, pending: PendingQueue, under_way: Mapping[GroupKey, int], now: datetime

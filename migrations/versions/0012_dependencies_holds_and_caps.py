@@ -35,7 +35,8 @@ SELECT l.id, l.submission_id, l.namespace, l.job_kind, l.local_queue, l.priority
        END AS message,
        l.jobs, l.changed_at, s.name AS submission, s.submitter, s.submitted_at,
        why.reason, l.on_hold, l.dependencies, first.id AS first_submission_id, first.max_running,
-       l.state = 'waiting' AND why.reason IS NULL AND first.max_running IS NULL AS in_line
+       l.state = 'waiting' AND why.reason IS NULL AND first.max_running IS NULL AS in_line,
+       coalesce((l.verdict ->> 'met_at')::timestamptz, s.submitted_at) AS queued_at
 FROM hub.lots l JOIN hub.submissions s ON s.id = l.submission_id
 LEFT JOIN hub.submissions first ON first.id = coalesce(s.rerun_of, s.id),
 LATERAL (
@@ -62,7 +63,7 @@ FROM (
                arrival, name, job_kind, job_name, submitter, state, message, submitted_at, id
         FROM hub.workloads WHERE NOT closed AND state IN ('pending', 'inadmissible')
         UNION ALL
-        SELECT cluster_queue, namespace, local_queue, priority, submitted_at, '', jobs,
+        SELECT cluster_queue, namespace, local_queue, priority, queued_at, '', jobs,
                NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
         FROM hub.submitted_lots WHERE in_line AND jobs > 0
     ) w

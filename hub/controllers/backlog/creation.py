@@ -46,7 +46,9 @@ class Creation:
         group_key = group.group_key
         for row in rows:
             key = Key(group_key.namespace, row.name)
-            self._expectations.issue(CreateExpectation(row.id, group_key.job_kind, key, group.submitted_at, group_key))
+            self._expectations.issue(
+                CreateExpectation(row.id, group_key.job_kind, key, group.submitted_at, group_key, group.verdict)
+            )
         return self._create_all(group, rows)
 
     async def _create_all(self, group: JobGroup, rows: list[Row]) -> CreationResult:

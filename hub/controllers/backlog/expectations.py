@@ -92,5 +92,9 @@ class CreateExpectations:
     def under_way(self) -> Counter[GroupKey]:
         return Counter(expectation.group_key for expectation in self._open.values())
 
+    def unrecorded(self, submissions: Container[str]) -> int:
+        """How many of their jobs are on the way to the cycle."""
+        return sum(submission_of(job_id) in submissions and job_id not in self.spent for job_id in self._open)
+
     def __len__(self) -> int:
         return len(self._open)

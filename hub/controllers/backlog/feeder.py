@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from hub import clock
@@ -15,9 +15,11 @@ from hub.controllers.backlog.unexpected_jobs import UnexpectedJobs
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import Committed
 from hub.controllers.state.dirty_set import BacklogState
-from hub.lifecycle.model.backlog import GroupState, JobGroup, is_job_id, number_of, submission_of
+from hub.lifecycle.model.backlog import Cap, GroupState, JobGroup, is_job_id, number_of, submission_of
+from hub.lifecycle.model.verdict import Verdict
 from hub.scheduling.backlog_feed import Feed
 from hub.store.backlog import changing, feeding
+from hub.store.backlog.caps import caps_of
 from hub.store.db.database import Transaction
 
 _POLL_SECONDS = 1
@@ -36,6 +38,7 @@ class Feeder(Controller):
         self._creation = Creation(self._manager, self._manager_jobs, expectations, context.replica.vet)
         self._unexpected_jobs = UnexpectedJobs(context, expectations)
         self._pending = context.workload_cache.scheduler_cache.pending
+        self._slots = context.workload_cache.scheduler_cache.slots
         self._reported = BacklogState({}, Counter())
         self._turn = asyncio.Lock()
         self._woken = asyncio.Event()
@@ -54,6 +57,7 @@ class Feeder(Controller):
             await self._unexpected_jobs.resolve(claimants)
         async with self._lease.transaction() as transaction:
             self._group_cache.replace((), await feeding.waiting_groups(transaction))
+            self._set_caps(await caps_of(transaction, self._slots.submissions | self._group_cache.submissions))
         await self._settle()
 
     async def run(self) -> None:
@@ -68,17 +72,21 @@ class Feeder(Controller):
                 async with self._turn:
                     await self._settle()
                     for group, count in self._due():
-                        if rows := await self._next_of(group, count):
+                        if rows := await self._next_of(group, self._within_cap(group, count)):
                             self._busy[group.id] = clock.monotonic()
                             tasks.create_task(self._finish(group, len(rows), self._creation.begin(group, rows)))
 
     def _committed(self, committed: Committed) -> None:
-        concerns_us = False
+        concerns_us, caps = False, dict[Cap, None]()
         for old, new, at in committed.changes:
             expectation = self.expectations.redeem(new) if old is None else None
             is_of_a_stream = self._feed.follow(new, at, expectation.group_key if expectation else None)
             concerns_us |= is_of_a_stream and (old is None or (old.state, old.demand) != (new.state, new.demand))
-        if concerns_us:
+            if self._slots.caps and (cap := self._slots.caps.get(submission_of(new.id))):
+                caps[cap] = None
+        for key in (key for cap in caps for key in self._slots.next_in_line(cap)):
+            self._dirty_set.workload_changed(key)
+        if concerns_us or any(self._slots.room(cap) > 0 for cap in caps):
             self._report(self._reported.counts)
             self._woken.set()
 
@@ -91,25 +99,49 @@ class Feeder(Controller):
             while self.expectations.awaits_jobs() and clock.monotonic() < deadline:  # noqa: ASYNC110 - rare and short.
                 await asyncio.sleep(0.05)
             await self._settle()
-            async with self._writing(is_step=True) as writing:
+            async with self._writing(is_step=True, amends=True) as writing:
                 yield writing
                 self.expectations.revoke_all(writing[1])
         self._woken.set()
 
+    def dependent_groups(self) -> list[JobGroup]:
+        return [group for group in self._group_cache if group.awaits_dependencies]
+
+    async def take_verdicts(self, verdicts: Mapping[int, Verdict]) -> None:
+        async with self._turn, self._writing(is_step=False) as (transaction, touched):
+            touched.update(await feeding.save_verdicts(transaction, verdicts))
+        self._woken.set()
+
     @asynccontextmanager
-    async def _writing(self, *, is_step: bool) -> AsyncIterator[tuple[Transaction, set[str]]]:
+    async def _writing(self, *, is_step: bool, amends: bool = False) -> AsyncIterator[tuple[Transaction, set[str]]]:
         async with self._lease.transaction() as transaction:
             touched = set(await feeding.announce(transaction))
+            has_news = amends or bool(touched)
             yield transaction, touched
             if is_step:
                 await self._restores.step(transaction)
             if touched:
                 self._group_cache.replace(touched, await feeding.waiting_groups(transaction, touched))
-            await feeding.describe(transaction, self._group_cache.review(self._feed.is_stalled))
+            caps = await caps_of(transaction, touched) if has_news else {}
+            await feeding.describe(transaction, self._group_cache.review(self._feed.is_stalled, self._slots))
         if is_step:
             self._restores.stepped()
         self._feed.arrange(self._group_cache.ready)
         self._report(self._group_cache.counts())
+        if has_news:
+            self._set_caps(caps)
+            self._topics.backlog_changed.publish(None)
+
+    def _set_caps(self, caps: Mapping[str, Cap | None]) -> None:
+        for key in self._slots.set_caps(caps, self._group_cache.submissions):
+            self._dirty_set.workload_changed(key)
+        if any(caps.values()):
+            self._woken.set()  # The groups were reviewed without them.
+
+    def _within_cap(self, group: JobGroup, count: int) -> int:
+        """The cycle keeps to the cap by itself. This keeps the jobs that are over it out of the manager."""
+        cap = self._slots.caps.get(group.submission_id)
+        return min(count, self._slots.room(cap) - self.expectations.unrecorded(cap.submissions)) if cap else count
 
     async def _settle(self) -> None:
         """Drops the rows of jobs that have been created, and takes in what is new."""
@@ -143,6 +175,8 @@ class Feeder(Controller):
 
     async def _next_of(self, group: JobGroup, count: int) -> list[feeding.Row]:
         self._fed_at[group.id] = clock.monotonic()
+        if count <= 0:
+            return []
         async with self._lease.transaction() as transaction:
             front = await feeding.front(transaction, group, count + len(self.expectations))
             rows = [row for row in front if row.id not in self.expectations][:count]
@@ -157,7 +191,7 @@ class Feeder(Controller):
         refusals, hindrance = await creating
         self._group_cache.tried(group, hindrance, all_refused=len(refusals) == count)
         if refusals:
-            async with self._turn, self._writing(is_step=False) as (transaction, touched):
+            async with self._turn, self._writing(is_step=False, amends=True) as (transaction, touched):
                 touched.add(group.submission_id)
                 for job_id, why in refusals.items():
                     refused = {"state": GroupState.REFUSED.value, "message": f"The manager refused the job: {why}"}

@@ -1,7 +1,7 @@
 """The waiting groups in memory, each with what the manager's queues and classes now make of it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.lifecycle.model.backlog import GroupKey, JobGroup
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import PriorityClass
+from hub.scheduling.cache.submission_slots import SubmissionSlots
 from hub.scheduling.config.routing import route
 
 _STALLED = "Too many jobs like these are on the manager, and suspended, inadmissible or at another priority"
@@ -53,7 +54,14 @@ class GroupCache:
         """The groups whose last try met a hindrance."""
         return {group for group, pause in self._pauses.items() if pause.why}
 
-    def review(self, is_stalled: Callable[[GroupKey], bool]) -> list[JobGroup]:
+    def __iter__(self) -> Iterator[JobGroup]:
+        return iter(self._groups.values())
+
+    @property
+    def submissions(self) -> set[str]:
+        return {group.submission_id for group in self}
+
+    def review(self, is_stalled: Callable[[GroupKey, str], bool], slots: SubmissionSlots) -> list[JobGroup]:
         """Works out which are ready. Returns those of which the database should now say something else."""
         way_of, values = cache(self._way), self._config_cache.priorities.values
         changed, self.ready = [], []
@@ -64,20 +72,22 @@ class GroupCache:
             priority = values.get(PriorityClass("WorkloadPriorityClass", name)) if name else group_key.priority
             if priority is None:
                 priority, obstacle = group_key.priority, obstacle or f"WorkloadPriorityClass {name} doesn't exist"
-            obstacle = obstacle or _STALLED * is_stalled(group_key._replace(priority=priority))
+            obstacle = obstacle or _STALLED * is_stalled(group_key._replace(priority=priority), group.submission_id)
             message = obstacle or (pause.why if pause else "")
             if (queue, priority, message) != (group.cluster_queue, group_key.priority, group.message):
                 group_key = group_key._replace(priority=priority)
                 self._groups[group.id] = replace(group, group_key=group_key, cluster_queue=queue, message=message)
                 changed.append(self._groups[group.id])
-            if not obstacle and not (pause and pause.until > clock.monotonic()):
+            cap = slots.caps.get(group.submission_id)
+            is_kept_back = group.is_suspended or (cap and slots.room(cap) <= 0)
+            if not (obstacle or is_kept_back or (pause and pause.until > clock.monotonic())):
                 self.ready.append(self._groups[group.id])
         return changed
 
     def counts(self) -> Counter[Key]:
         """By LocalQueue and by ClusterQueue."""
         counts = Counter[Key]()
-        for group in self._groups.values():
+        for group in (group for group in self if not group.is_suspended):
             counts[group.group_key.entrance] += group.jobs
             counts[Key("", group.cluster_queue or "")] += group.jobs
         return counts

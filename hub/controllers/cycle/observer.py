@@ -8,6 +8,7 @@ from hub.api.resources import Key
 from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.cycle.reports import AttemptReports
+from hub.controllers.dependencies.resolver import DependencyResolver
 from hub.controllers.dispatch.deletion_brake import DeletionBrake, Suspect
 from hub.controllers.dispatch.reference_checker import ReferenceChecker
 from hub.controllers.pods.elastic_gates import ElasticGates
@@ -60,6 +61,7 @@ class Observer(Controller):
         self._elastic_gates = context.use(ElasticGates)
         self._reports = context.use(AttemptReports)
         self._expectations = context.use(Feeder).expectations
+        self._dependencies = context.use(DependencyResolver)
         self._recovery = context.recovery
 
     def newcomer(self, key: Key) -> Job | WorkloadObject | None:
@@ -170,6 +172,8 @@ class Observer(Controller):
             None,
             on_lost,
             config.multi_kueue,
+            self._dependencies.verdict_on(workload, job),
+            self._workload_cache.scheduler_cache.slots.obstacle(workload),
         )
 
     def _has_vanished(self, workload: Workload | None) -> bool:

@@ -60,5 +60,7 @@ class Topics:
         """A first record, which is not committed yet. Nothing may be promised or started on it."""
         self.backlog_counted = Topic[Key]()
         """That queue has another number of jobs in the backlog."""
+        self.backlog_changed = Topic[None]()
+        """A submission has come or has been amended, or the manager has refused some of its jobs."""
         self.notice = Topic[tuple[Workload, Notice]]()
         """Something that its owner should hear of, although it changes no record."""

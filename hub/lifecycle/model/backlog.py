@@ -63,12 +63,27 @@ class JobGroup:
     verdict: Verdict | None = None
 
     @property
+    def queued_at(self) -> datetime:
+        return (self.verdict and self.verdict.met_at) or self.submitted_at
+
+    @property
     def awaits_dependencies(self) -> bool:
         return bool(self.group_key.dependencies) and not (self.verdict and self.verdict.is_met)
 
     @property
     def is_suspended(self) -> bool:
         return self.group_key.on_hold or self.awaits_dependencies
+
+
+class Cap(NamedTuple):
+    most: int
+    submissions: tuple[str, ...]
+    """The ids of a submission and its reruns, which share it."""
+
+    @property
+    def message(self) -> str:
+        jobs = "1 job" if self.most == 1 else f"{self.most:,} jobs"
+        return f"Its submission runs at most {jobs} at a time; `hub limit` changes that"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +95,7 @@ class CreateExpectation:
     key: Key
     submitted_at: datetime
     group_key: GroupKey
+    verdict: Verdict | None = None
 
 
 def new_submission_id() -> str:

@@ -6,7 +6,7 @@ starts without waiting and runs to its end gets one Event at most.
 
 from dataclasses import dataclass
 
-from hub.lifecycle.model.causes import Reason
+from hub.lifecycle.model.causes import UNMET_DEPENDENCIES, Reason
 from hub.lifecycle.model.records import WAITING, Outcome, State
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 
@@ -43,8 +43,8 @@ def notice_of(workload: Workload) -> Notice | None:
         return Notice(True, "Failed", cause.message)
     if state is State.INADMISSIBLE and cause.reason is not Reason.BACKING_OFF:
         return Notice(True, "Inadmissible", cause.message, 1)
-    if cause.reason is Reason.ADMISSION_GATED:
-        return Notice(False, cause.reason, cause.message, 1)
+    if cause.reason is Reason.ADMISSION_GATED or cause.reason in UNMET_DEPENDENCIES:
+        return Notice(cause.reason in UNMET_DEPENDENCIES, cause.reason, cause.message, 1)
     if state is State.RESERVED:
         return Notice(False, "Pending", cause.message, 5)
     if state in WAITING and cause.reason in _WORTH_AN_EVENT:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
+from hub.api.annotations import Hold
 from hub.jobs import elastic
 from hub.jobs.kind import Result
 from hub.jobs.kinds.pod import POD
@@ -14,7 +15,7 @@ from hub.lifecycle.model.records import Attempt, Demand, Eviction, Outcome, Stat
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions import admission_checks, resizing
 from hub.lifecycle.transitions.deadlines import OUT_OF_TIME
-from hub.lifecycle.transitions.observation import Observation, Reachability, Rejection, Remote, Step
+from hub.lifecycle.transitions.observation import HELD, Observation, Reachability, Rejection, Remote, Step
 
 DELETED = Cause(Reason.DELETED, "It was deleted from the manager")
 _ON_HOLD = Cause(Reason.ON_HOLD, "The job was suspended; set its suspend field to false to queue it again")
@@ -32,6 +33,8 @@ def deletion_of(workload: Workload) -> Cause:
 def suspension_of(seen: Observation) -> Cause | None:
     if seen.object and not seen.object.active:
         return DEACTIVATED
+    if seen.job and seen.job.hold is Hold.STOP:
+        return HELD
     return _ON_HOLD if seen.job and seen.job.suspended_by_user else None
 
 
@@ -50,7 +53,7 @@ def reason_to_stop(workload: Workload, seen: Observation, now: datetime) -> Evic
         return Eviction(Outcome.EVICTED, cause)
     attempt = workload.live_attempt
     if workload.job_kind and attempt is None and (gate := seen.gate):
-        return Eviction(Outcome.SUSPENDED, gate)  # It has joined a prebuilt Workload that had quota.
+        return Eviction(Outcome.SUSPENDED, gate)  # It was held just now, or has joined a prebuilt Workload with quota.
     if workload.state is State.RESERVED and seen.remote.refusal:
         return _refused(seen.remote.refusal)
     if attempt and attempt.started_at and seen.is_given_up:

@@ -45,9 +45,16 @@ def new_workload(workload_id: str, source: Job | WorkloadObject) -> Workload:
 
 
 def from_backlog(workload: Workload, expectation: CreateExpectation) -> Workload:
-    """It keeps the place that it had there."""
+    """It keeps the place that it had there. Its dependencies were judged there too."""
     since = expectation.submitted_at
-    return replace(workload, id=expectation.id, submitted_at=since, queued_at=since, arrival=number_of(expectation.id))
+    return replace(
+        workload,
+        id=expectation.id,
+        submitted_at=since,
+        queued_at=since,
+        arrival=number_of(expectation.id),
+        verdict=expectation.verdict,
+    )
 
 
 def is_ahead(workload: Workload, seen: WorkloadObject, job: Job | None, unknown_attempts: Container[str]) -> bool:

@@ -5,18 +5,21 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from hub.api import keys
+from hub.api.annotations import Hold
 from hub.api.text import one_line
 from hub.config import MultiKueue, OnWorkerLost, WaitForPodsReady
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Demand, Surcharge
+from hub.lifecycle.model.verdict import Verdict
 from hub.lifecycle.objects.attempt_pods import PodReport
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.workers.outage import Outage
 
 _DEFAULT_LIMITS = MultiKueue()
+HELD = Cause(Reason.ON_HOLD, "It is on hold; `hub release` queues it again")
 
 
 class Reachability(Enum):
@@ -104,9 +107,20 @@ class Observation:
     """Its job has vanished from the manager, and the brake does not let it be stopped yet."""
     on_lost: OnWorkerLost = "Requeue"
     limits: MultiKueue = _DEFAULT_LIMITS
+    verdict: Verdict | None = None
+    """On its dependencies, if it has any that still count."""
+    capped: Cause | None = None
+    """Its submission has no slot for it."""
 
     @property
     def gate(self) -> Cause | None:
+        """What keeps it from starting, and does not stop it once it has."""
+        if self.job and self.job.hold is not Hold.NONE:
+            return HELD
+        return (self.verdict.cause if self.verdict else None) or self._admission_gate
+
+    @property
+    def _admission_gate(self) -> Cause | None:
         """The Workload of a job only repeats the job's gates, unless it is prebuilt."""
         is_own = self.job is None or self.job.prebuilt_key
         sources = [source.meta for source in (self.job, self.object if is_own else None) if source]

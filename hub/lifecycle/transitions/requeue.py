@@ -105,4 +105,4 @@ def state_in_queue(eviction: Eviction | None, timing: Timing, seen: Observation)
         return State.INADMISSIBLE, Cause(Reason.BACKING_OFF, message)
     if seen.route.obstacle:
         return State.INADMISSIBLE, seen.route.obstacle
-    return State.PENDING, QUEUED
+    return (State.SUSPENDED, seen.capped) if seen.capped else (State.PENDING, QUEUED)

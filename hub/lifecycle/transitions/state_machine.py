@@ -185,6 +185,8 @@ def _while_waiting(workload: Workload, seen: Observation, now: datetime) -> Work
         cause,
         demand=seen.demand,
         timing=timing,
+        verdict=seen.verdict,
+        queued_at=max(workload.queued_at, (seen.verdict and seen.verdict.met_at) or workload.queued_at),
         obstacles=seen.route.obstacles,
         surcharges=seen.route.surcharges,
         finished_pods=_finished_pods(workload, seen),

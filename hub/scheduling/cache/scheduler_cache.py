@@ -25,6 +25,7 @@ from hub.scheduling.cache.pending_queue import (
 )
 from hub.scheduling.cache.queue_usage import UsageByQueue, queues_of
 from hub.scheduling.cache.recent_use import RecentUse
+from hub.scheduling.cache.submission_slots import SubmissionSlots
 from hub.scheduling.cache.worker_usage import WorkerUsage, cluster_of
 
 MOST_PREEMPTIONS = 3
@@ -53,6 +54,7 @@ class SchedulerCache:
         self.admitted = AdmittedWorkloads()
         self.worker_usage = WorkerUsage()
         self.recent_use = RecentUse(sharing)
+        self.slots = SubmissionSlots()
         self.unready = 0
         """Admitted workloads whose pods are not ready."""
         self.spots: dict[Key, tuple[Bucket, SortKey]] = {}
@@ -70,6 +72,7 @@ class SchedulerCache:
                 self.usage_by_queue.count(workload, sign)
                 self.unready += sign * bool(workload.admitted_at and not workload.timing.pods_ready)
         self.worker_usage.replace(old, new)
+        self.slots.replace(old, new)
         if old and old.search and old.awaited_on - (new.awaited_on if new else frozenset()):
             self.changes.room = True
         if subject := new or old:

@@ -1,6 +1,6 @@
 """What the leader reads and writes as it turns the backlog into jobs. Nobody else changes a sealed submission."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ from hub.lifecycle.model.backlog import (
     number_of,
     submission_of,
 )
+from hub.lifecycle.model.verdict import VERDICT, Verdict
 from hub.store.backlog.tables import backlog, groups, is_submitted, submissions
 from hub.store.db.columns import Json
 from hub.store.db.database import Transaction
@@ -24,7 +25,7 @@ _GROUP_KEY = groups.c[GroupKey._fields]
 _FIRST = sa.select(sa.func.min(backlog.c.number)).where(backlog.c.lot_id == groups.c.id).scalar_subquery()
 _WAITING = (
     sa.select(groups.c.id, groups.c.submission_id, *submissions.c["name", "caller", "submitted_at"])
-    .add_columns(*groups.c["cluster_queue", "message", "jobs"], _FIRST, *_GROUP_KEY)
+    .add_columns(*groups.c["cluster_queue", "message", "jobs"], _FIRST, groups.c.verdict, *_GROUP_KEY)
     .join(submissions)
     .where(is_submitted, groups.c.state == GroupState.WAITING.value, groups.c.jobs > 0)
 )
@@ -33,7 +34,8 @@ _WANTED = """
     unnest(CAST(:submissions AS uuid[]), CAST(:numbers AS integer[])) AS wanted(submission_id, number)
     JOIN hub.lots l USING (submission_id)"""
 _ROWS = sa.text(f"""
-    SELECT l.submission_id::text, b.number, b.name, l.state, s.submitted_at, l.{", l.".join(GroupKey._fields)}
+    SELECT l.submission_id::text, b.number, b.name, l.state, s.submitted_at, l.verdict,
+           l.{", l.".join(GroupKey._fields)}
     FROM {_WANTED} JOIN hub.backlog b ON (b.lot_id, b.number) = (l.id, wanted.number)
     JOIN hub.submissions s ON s.id = l.submission_id""")
 _DROP = sa.text(f"""
@@ -47,6 +49,9 @@ _DESCRIBE = sa.text("""
     FROM jsonb_populate_recordset(CAST(NULL AS hub.lots), :rows) new WHERE l.id = new.id""").bindparams(
     sa.bindparam("rows", type_=Json)
 )
+_JUDGE = sa.text("""
+    UPDATE hub.lots l SET verdict = new.verdict FROM jsonb_populate_recordset(CAST(NULL AS hub.lots), :rows) new
+    WHERE l.id = new.id RETURNING l.submission_id::text""").bindparams(sa.bindparam("rows", type_=Json))
 
 
 class Row(NamedTuple):
@@ -63,8 +68,8 @@ async def announce(transaction: Transaction) -> list[str]:
 async def waiting_groups(transaction: Transaction, of: Collection[str] | None = None) -> list[JobGroup]:
     found = await transaction.execute(_WAITING if of is None else _WAITING.where(groups.c.submission_id.in_(of)))
     return [
-        JobGroup(group, submission, name, caller, at, GroupKey(*group_key), queue, message, jobs, first)
-        for group, submission, name, caller, at, queue, message, jobs, first, *group_key in found
+        JobGroup(group, submission, name, caller, at, GroupKey(*key), queue, message, jobs, first, _verdict(verdict))
+        for group, submission, name, caller, at, queue, message, jobs, first, verdict, *key in found
     ]
 
 
@@ -81,10 +86,12 @@ async def expectations(
 ) -> dict[str, tuple[CreateExpectation, GroupState]]:
     """For those of the jobs that the backlog still has."""
     found = {}
-    for submission, number, name, state, at, *rest in await transaction.execute(_ROWS, _wanted(ids)):
+    for submission, number, name, state, at, verdict, *rest in await transaction.execute(_ROWS, _wanted(ids)):
         job, group_key = job_id(submission, number), GroupKey(*rest)
         found[job] = (
-            CreateExpectation(job, group_key.job_kind, Key(group_key.namespace, name), at, group_key),
+            CreateExpectation(
+                job, group_key.job_kind, Key(group_key.namespace, name), at, group_key, _verdict(verdict)
+            ),
             GroupState(state),
         )
     return found
@@ -113,6 +120,16 @@ async def describe(transaction: Transaction, changed: Sequence[JobGroup]) -> Non
     ]
     if rows:
         await transaction.execute(_DESCRIBE, {"rows": rows})
+
+
+async def save_verdicts(transaction: Transaction, verdicts: Mapping[int, Verdict]) -> list[str]:
+    """Gives their submissions."""
+    rows = [{"id": group, "verdict": VERDICT.dump_python(verdict, mode="json")} for group, verdict in verdicts.items()]
+    return list(await transaction.scalars(_JUDGE, {"rows": rows}))
+
+
+def _verdict(stored: object) -> Verdict | None:
+    return VERDICT.validate_python(stored)
 
 
 def _wanted(ids: Collection[str]) -> dict[str, object]:

@@ -43,7 +43,7 @@ from hub.lifecycle.model.records import (
     Timing,
 )
 from hub.lifecycle.model.usage import requests_of
-from hub.lifecycle.model.verdict import Verdict
+from hub.lifecycle.model.verdict import VERDICT
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.pacing import Pace
 from hub.store.db.batches import Rows, Write, write_all
@@ -60,7 +60,6 @@ _EVICTION: TypeAdapter[Eviction | None] = TypeAdapter(Eviction | None)
 _SEARCH: TypeAdapter[Search | None] = TypeAdapter(Search | None)
 _RESERVED_START: TypeAdapter[ReservedStart | None] = TypeAdapter(ReservedStart | None)
 _CLASS: TypeAdapter[PriorityClass | None] = TypeAdapter(PriorityClass | None)
-VERDICT: TypeAdapter[Verdict | None] = TypeAdapter(Verdict | None)
 _AFFINITY = TypeAdapter(ClusterAffinity)
 _TIMING = TypeAdapter(Timing)
 _ATTEMPT = TypeAdapter(Attempt)

@@ -1,0 +1,161 @@
+"""Judges the dependencies of waiting workloads, and of groups in the backlog, one namespace at a time.
+
+Each pass reads afresh how every name stands, so no verdict rests on a cache. A verdict counts once it is committed: by
+the cycle for a workload, and by the feeder for a group.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+import structlog
+
+from hub import clock
+from hub.api import keys
+from hub.controllers.backlog.feeder import Feeder
+from hub.controllers.dependencies.targets import Targets
+from hub.controllers.runtime.controller import Context, Controller
+from hub.errors import DatabaseError, InvalidObjectError
+from hub.jobs.dependencies import Dependencies, Target
+from hub.jobs.job import Job
+from hub.lifecycle.dependencies.judgement import GRACE, Dependent, judge
+from hub.lifecycle.dependencies.standing import Standing
+from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.records import WAITING
+from hub.lifecycle.model.verdict import Verdict
+from hub.lifecycle.model.workload import Workload, WorkloadChange
+from hub.pacing import Pace
+
+log = structlog.get_logger()
+
+_POLL_SECONDS = 30
+_SHORTEST_REST_SECONDS = 0.2
+# A namespace rests for this many times as long as its last pass took, so that a large one cannot hog the leader.
+_REST = 10
+
+
+@dataclass
+class _LastPass:
+    names: Collection[str] = ()
+    rests_until: float = 0
+
+
+class DependencyResolver(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._feeder = context.use(Feeder)
+        self._targets = Targets(context)
+        self._waiting: dict[str, dict[str, Workload]] = defaultdict(dict)
+        """By namespace and id."""
+        self._uncommitted: dict[str, Verdict] = {}
+        self._passes: dict[str, _LastPass] = {}
+        self._queue = context.work_queue("judging dependencies", self._judge, 2)
+        context.on_each_change(self._changed)
+        context.topics.backlog_changed.subscribe(self._backlog_changed)
+
+    async def load(self) -> None:
+        for workload in self._workload_cache:
+            self._changed(WorkloadChange(None, workload, clock.now()))
+        self._backlog_changed(None)
+
+    def verdict_on(self, workload: Workload, job: Job | None) -> Verdict | None:
+        """Once a job has been sent to run, its dependencies no longer count."""
+        if job is None or workload.attempt:
+            return None
+        try:
+            dependencies = Dependencies.of(job.meta.annotations).text
+        except InvalidObjectError as error:
+            return Verdict("", Cause(Reason.INVALID_REQUEST, str(error)))
+        if not dependencies:
+            return None
+        known = (self._uncommitted.get(workload.id), workload.verdict)
+        return next((each for each in known if each and each.dependencies == dependencies), Verdict.first(dependencies))
+
+    def _changed(self, change: WorkloadChange) -> None:
+        old, new, _ = change
+        namespace, verdict = new.key.namespace, new.verdict
+        if verdict is None and namespace not in self._passes:
+            return
+        was = self._waiting[namespace].pop(new.id, None)
+        if verdict and verdict.dependencies and not verdict.is_met and new.state in WAITING:
+            self._waiting[namespace][new.id] = new
+            if was is None or was.verdict is None or was.verdict.dependencies != verdict.dependencies:
+                self._uncommitted.pop(new.id, None)
+                self._look_at(namespace)
+        else:
+            self._uncommitted.pop(new.id, None)
+        comes_or_goes = old is None or bool(old.ended_at) != bool(new.ended_at) or (was and new.verdict is None)
+        names = self._passes.get(namespace, _LastPass()).names
+        if comes_or_goes and (new.job_name in names or new.labels.get(keys.SUBMISSION) in names):
+            self._look_at(namespace)
+
+    def _backlog_changed(self, _: None) -> None:
+        with_groups = (group.group_key.namespace for group in self._feeder.dependent_groups())
+        for namespace in sorted({*self._passes, *with_groups}):
+            self._look_at(namespace)
+
+    def _look_at(self, namespace: str) -> None:
+        last = self._passes.setdefault(namespace, _LastPass())
+        self._queue.add_after(namespace, max(0, last.rests_until - clock.monotonic()))
+
+    async def _judge(self, namespace: str) -> None:
+        last = self._passes.setdefault(namespace, _LastPass())
+        if (began := clock.monotonic()) < last.rests_until:
+            return self._look_at(namespace)
+        if not (dependents := {each.id: each for each in self._dependents(namespace)}):
+            del self._passes[namespace]
+            self._waiting.pop(namespace, None)
+            return None
+        now, targets = clock.now(), dict.fromkeys(t for each in dependents.values() for t in each.dependencies.targets)
+        last.names = {target.name for target in targets}
+        try:
+            found = await self._targets.standings(namespace, targets)
+        except DatabaseError as error:
+            log.warning("cannot judge dependencies", namespace=namespace, error=str(error))
+            return self._queue.add_after(namespace, _SHORTEST_REST_SECONDS + _REST * (clock.monotonic() - began))
+        changed, pace = {}, Pace()
+        for dependent, verdict in judge(dependents, found, now):
+            if verdict != dependent.verdict:
+                changed[dependent] = verdict
+            await pace.keep()
+        last.rests_until = clock.monotonic() + max(_SHORTEST_REST_SECONDS, _REST * (clock.monotonic() - began))
+        await self._drop_premature(namespace, changed, found)
+        await self._hand_over(namespace, changed)
+        graces = ((each.submitted_at + GRACE - now).total_seconds() for each in dependents.values())
+        return self._queue.add_after(namespace, min([_POLL_SECONDS, *(left for left in graces if left > 0)]))
+
+    def _dependents(self, namespace: str) -> Iterator[Dependent]:
+        for workload in self._waiting[namespace].values():
+            verdict = self._uncommitted.get(workload.id) or workload.verdict
+            if verdict and not verdict.is_met:
+                yield Dependent(workload.id, workload.submitted_at, verdict)
+        for group in self._feeder.dependent_groups():
+            if group.group_key.namespace == namespace:
+                verdict = group.verdict or Verdict.first(group.group_key.dependencies)
+                yield Dependent(str(group.id), group.submitted_at, verdict)
+
+    async def _drop_premature(
+        self, namespace: str, verdicts: dict[Dependent, Verdict], standings: Mapping[Target, Standing | None]
+    ) -> None:
+        """Those that rest on an earlier job of a name which the manager has given to a new one."""
+        superseded: dict[Standing, bool] = {}
+        for dependent in [dependent for dependent, verdict in verdicts.items() if verdict.is_met]:
+            for standing in filter(None, map(standings.get, dependent.dependencies.targets)):
+                if not dependent.comes_after(standing):
+                    continue
+                if standing not in superseded:
+                    superseded[standing] = await self._targets.has_successor(namespace, standing)
+                if superseded[standing]:
+                    verdicts.pop(dependent, None)
+
+    async def _hand_over(self, namespace: str, verdicts: Mapping[Dependent, Verdict]) -> None:
+        of_groups = {}
+        for dependent, verdict in verdicts.items():
+            workload = self._waiting[namespace].get(dependent.id)
+            if dependent.id.isdecimal():
+                of_groups[int(dependent.id)] = verdict
+            elif workload and workload.verdict and workload.verdict.dependencies == verdict.dependencies:
+                self._uncommitted[dependent.id] = verdict
+                self._dirty_set.workload_changed(workload.key)
+        if of_groups:
+            await self._feeder.take_verdicts(of_groups)

@@ -1,0 +1,1 @@
+"""Whether the jobs and submissions that a job waits for have ended as it needs."""

@@ -1,0 +1,73 @@
+"""How far the jobs and submissions with certain names have come, on the manager, in the backlog or in the history."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from hub.jobs.dependencies import SUBMISSION
+from hub.lifecycle.dependencies.standing import Standing
+from hub.store.db.database import Transaction
+
+# One statement sees one moment. Between two, a job could move from the backlog into the history, or back as a rerun.
+# It reads a submission's groups, its open workloads and its failures, and never all its jobs.
+_PARTS = sa.text(f"""
+    WITH its_groups AS (
+        SELECT s.name, l.id, l.submission_id, l.state, l.jobs, l.changed_at
+        FROM hub.submissions s JOIN hub.lots l ON l.submission_id = s.id
+        WHERE s.name = ANY(CAST(:names AS text[])) AND s.phase IN ('sealed', 'announced') AND l.namespace = :namespace
+    ), its_runs AS (
+        SELECT name, submission_id AS id, max(changed_at) AS at FROM its_groups GROUP BY 1, 2
+    )
+    SELECT w.job_kind AS kind, wanted.name, coalesce(w.ended_at, w.submitted_at) AS at,
+           CASE WHEN w.ended_at IS NULL THEN w.id::text END AS unfinished, w.state, w.source_uid
+    FROM unnest(CAST(:names AS text[])) AS wanted(name), LATERAL (
+        SELECT DISTINCT ON (job_kind) job_kind, id, state, source_uid, submitted_at, ended_at FROM hub.workloads
+        WHERE namespace = :namespace AND job_name = wanted.name ORDER BY job_kind, ended_at DESC NULLS FIRST
+    ) w
+    UNION ALL
+    SELECT l.job_kind, b.name, l.changed_at, CASE WHEN l.state IN ('waiting', 'held') THEN l.id::text END, l.state, NULL
+    FROM (SELECT lot_id, number, name FROM hub.backlog WHERE name = ANY(CAST(:names AS text[])) OFFSET 0) b
+    JOIN hub.lots l ON l.id = b.lot_id JOIN hub.submissions s ON s.id = l.submission_id
+    WHERE l.namespace = :namespace AND s.phase IN ('sealed', 'announced') AND NOT EXISTS (
+        SELECT FROM hub.workloads WHERE id = (left(s.id::text, 28) || lpad(to_hex(b.number), 8, '0'))::uuid OFFSET 0
+    )
+    UNION ALL
+    SELECT '{SUBMISSION}', name, changed_at, CASE WHEN state IN ('waiting', 'held') AND jobs > 0 THEN id::text END,
+           CASE WHEN state = 'cancelled' OR jobs > 0 THEN state END, NULL
+    FROM its_groups
+    UNION ALL
+    SELECT '{SUBMISSION}', r.name, r.at, w.id::text, NULL, NULL
+    FROM its_runs r JOIN hub.workloads w ON left(w.id::text, 28) = left(r.id::text, 28)
+    WHERE w.namespace = :namespace AND NOT w.closed AND w.ended_at IS NULL
+    UNION ALL
+    SELECT '{SUBMISSION}', r.name, r.at, NULL, w.state, NULL FROM its_runs r, LATERAL (
+        SELECT state FROM hub.workloads w
+        WHERE id BETWEEN r.id AND (left(r.id::text, 28) || 'ffffffff')::uuid AND state IN ('failed', 'deleted')
+          AND namespace || '' = :namespace AND NOT EXISTS (SELECT FROM hub.reruns WHERE workload_id = w.id)
+        ORDER BY id LIMIT 1
+    ) w""")
+_FAILURES = {
+    "failed": "failed",
+    "deleted": "was deleted before its end",
+    "cancelled": "was cancelled",
+    "refused": "was refused by the manager",
+}
+
+
+async def standings(transaction: Transaction, namespace: str, names: Collection[str]) -> dict[str, list[Standing]]:
+    """By name. The id of a group is its number, as text."""
+    found: dict[str, list[Standing]] = defaultdict(list)
+    of_submissions = defaultdict(list)
+    for row in await transaction.execute(_PARTS, {"namespace": namespace, "names": list(names)}):
+        if row.kind == SUBMISSION:
+            of_submissions[row.name].append(row)
+        else:
+            unfinished, failure = (row.unfinished,) if row.unfinished else (), _FAILURES.get(row.state, "")
+            found[row.name].append(Standing(row.kind, row.name, row.at, unfinished, failure, row.source_uid))
+    for name, rows in of_submissions.items():
+        states = {row.state for row in rows}
+        failure = next((f"has a job that {words}" for state, words in _FAILURES.items() if state in states), "")
+        unfinished = tuple(sorted(row.unfinished for row in rows if row.unfinished))
+        found[name].append(Standing(SUBMISSION, name, max(row.at for row in rows), unfinished, failure))
+    return found
