@@ -5,6 +5,7 @@ that the caller saw, so it can never hit another object that has since taken the
 """
 
 import asyncio
+import email.utils
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
@@ -117,6 +118,8 @@ class Cluster:
         self._transport = transport or HttpTransport(configuration)
         self._throttling = Throttling()
         self._closed = False
+        self.on_warning: Callable[[str], None] | None = None
+        """Hears what the server warns of, as a webhook does when a job is created."""
         # A generator that was never started runs no `finally`, and a cancelled call reads no further.
         self._answers: WeakSet[aiohttp.ClientResponse] = WeakSet()
 
@@ -375,6 +378,9 @@ class Cluster:
         timeout = aiohttp.ClientTimeout(total=seconds, connect=CALL_SECONDS)
         response = await self._transport.send(method, url, headers, body, timeout)
         self._answers.add(response)
+        if self.on_warning:
+            for header in response.headers.getall("Warning", ()):  # Such as: 299 - "text"
+                self.on_warning(email.utils.unquote(header.split(" ", 2)[-1]))
         if response.status >= 400:
             error = refusal_in(response.status, await _content(response))
             self._throttling.note(method, path, error, response.headers.get("Retry-After", ""))

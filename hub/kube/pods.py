@@ -60,7 +60,11 @@ class Pods:
     @classmethod
     async def by_owner(cls, cluster: Cluster, job: Key, uid: str, kinds: JobKinds) -> "Pods":
         """For those without a label of the hub's: on the manager, or started by Kueue."""
-        descent, listed = Descent(cluster, job, uid, kinds), await cluster.listed(PODS, job.namespace)
+        return await cls.owned_among(await cluster.listed(PODS, job.namespace), cluster, job, uid, kinds)
+
+    @classmethod
+    async def owned_among(cls, listed: Sequence[Json], cluster: Cluster, job: Key, uid: str, kinds: JobKinds) -> "Pods":
+        descent = Descent(cluster, job, uid, kinds)
         return cls(cluster, job.namespace, [pod for pod in listed if await descent.includes(Meta.of(pod).controller)])
 
     async def events(self, job_uid: str | None, most_pods: int) -> list[Json]:

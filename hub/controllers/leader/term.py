@@ -28,6 +28,7 @@ from hub.controllers.manager.queue_status import QueueStatus
 from hub.controllers.manager.reservation_status import ReservationStatus
 from hub.controllers.manager.worker_status import WorkerStatus
 from hub.controllers.manager.workload_writer import WorkloadWriter
+from hub.controllers.pods.manager_exit_codes import ManagerExitCodes
 from hub.controllers.pods.ungater import ManagerUngater
 from hub.controllers.reporting.estimator import Estimator
 from hub.controllers.reporting.health_metrics import HealthMetrics
@@ -73,6 +74,7 @@ CONTROLLERS: tuple[type[Controller], ...] = (
     QueueMetrics,
     HealthMetrics,
     Rollups,
+    ManagerExitCodes,
     Estimator,
 )
 

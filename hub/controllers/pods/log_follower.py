@@ -56,7 +56,7 @@ class LogFollower:
             with_log = sorted((c for c in pod.containers if c.has_log), key=lambda c: (not c.is_troubled, c.is_init))
             size = self._config.max_bytes // min(MOST_LOGS, max(1, among * len(with_log)))
             free = min(MOST_LOGS - self._streams.get(pod.attempt, 0), _MOST_STREAMS - sum(self._streams.values()))
-            may_read = size and self._session.access.may("get", POD_LOGS)
+            may_read = size and self._config.enable and self._session.access.may("get", POD_LOGS)
             names = [container.name for container in with_log[:free]] if may_read else []
             self._follows[pod.meta.uid] = known = _Follow(pod, names, size)
             self._count(pod.attempt, len(names))
@@ -102,6 +102,8 @@ class LogFollower:
             self._count(follow.pod.attempt, -len(follow.names))
         try:
             kept = [_kept(each, last.get(each.name), previous.get(each.name)) for each in follow.pod.containers]
+            if not self._config.enable:
+                kept = [Kept(each.container, None, "No log was kept: history.logs.enable is off") for each in kept]
             await self._store(follow.pod.attempt, kept)
         finally:
             del self._follows[follow.pod.meta.uid]

@@ -1,7 +1,8 @@
 """Stores an attempt's exit codes and the tails of its logs before its job is deleted from one worker.
 
 The deletion waits for that, but only so long: no dead node may hold up a preemption. Pods that are still running
-then, and those that fail or are deleted earlier, are left to the `LogFollower`.
+then, and those that fail or are deleted earlier, are left to the `LogFollower`. With log keeping off, nothing waits
+and no call is made: only the exit codes of failed pods are stored, as the watch shows them.
 """
 
 import asyncio
@@ -69,8 +70,6 @@ class LogKeeper:
         self._queue: WorkQueue[str] = WorkQueue(f"keeping logs from {session.name}", self._keep, lease, _JOBS_AT_ONCE)
 
     async def run(self) -> None:
-        if not self._config.enable:
-            return
         self._session.pods.listener = self._pod_changed
         for pod in self._session.pods.deleting():
             self._pod_changed(None, pod)
@@ -97,6 +96,8 @@ class LogKeeper:
     def _pod_changed(self, old: AttemptPod | None, new: AttemptPod | None) -> None:
         self._follower.changed(old, new)
         if new is None or not _may_vanish(new) or (old and old.meta.uid == new.meta.uid and _may_vanish(old)):
+            return
+        if not (self._config.enable or new.failure):
             return
         workload = self._workload_cache.by_attempt(new.attempt)
         is_kept = old and old.has_ended and new.attempt in self._deadlines

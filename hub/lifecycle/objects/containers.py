@@ -31,6 +31,8 @@ class Container:
     is_init: bool = False
     is_cut_short: bool = False
     """Its reason and exit code are those of the run before its last."""
+    failed_at: datetime | None = None
+    """When it failed by itself. None for a sidecar, and for one that was ended by its pod's deletion."""
 
     @property
     def is_troubled(self) -> bool:
@@ -66,7 +68,16 @@ def containers_of(pod: Json) -> Iterator[Container]:
                 bool(before or state.keys() & {"running", "terminated"}),
                 declared == "initContainers",
                 cut_short,
+                None if container.get("restartPolicy") == "Always" else _failed_at(pod, details, cut_short),
             )
+
+
+def _failed_at(pod: Json, ended: Json, is_earlier_run: bool) -> datetime | None:
+    if not (ended.get("exitCode") and ended.get("finishedAt")):
+        return None
+    at, deletion = datetime.fromisoformat(ended["finishedAt"]), deleted_at(pod)
+    by_deletion = deletion and at >= deletion and not is_earlier_run and ended.get("reason") != "OOMKilled"
+    return None if by_deletion else at
 
 
 def deleted_at(pod: Json) -> datetime | None:

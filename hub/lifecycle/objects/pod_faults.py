@@ -75,9 +75,13 @@ def headline(job: Job, failure: Failure | None) -> str | None:
     """Why a job has failed, where its pods say more than it does. One that ran out of time says so itself."""
     if failure is None or job.result is None or job.result.succeeded:
         return None
+    return None if missed_its_deadline(job) else failure.message
+
+
+def missed_its_deadline(job: Job) -> bool:
     status = job.status()
     ending = conditions.find(status.get("conditions") or (), "Failed") or status
-    return None if ending.get("reason") == "DeadlineExceeded" else failure.message
+    return ending.get("reason") == "DeadlineExceeded"
 
 
 def _failures(pod: Json) -> Iterator[Failure]:

@@ -51,7 +51,8 @@ class AttemptPods:
     async def sighting(self, workload: Json, attempt: Json, *, with_events: bool = False) -> AsyncIterator[Sighting]:
         """Its `pods` can be asked for logs until the end of the block."""
         seen, worker = Sighting(), attempt["worker"]
-        if attempt["endedAt"]:
+        # Of a job on the manager only exit codes are kept, so its pods come first.
+        if attempt["endedAt"] and worker != MANAGER:
             seen.containers = await self.kept(attempt)
         # A job that ran on the manager stays there, but its pods do not say of which attempt they are.
         is_latest = attempt["number"] == workload["attempts"]
@@ -66,6 +67,8 @@ class AttemptPods:
                     seen.problem = problem_with(worker, error)
                 if not seen.containers:  # It may have ended just now.
                     seen.containers, seen.pods = await self.kept(attempt), None
+            elif worker == MANAGER:
+                seen.containers = await self.kept(attempt)
             yield seen
 
     async def kept(self, attempt: Json) -> list[Container]:
