@@ -118,6 +118,14 @@ def _names(text: str) -> tuple[str, ...]:
     return names
 
 
+def _classes(text: str) -> frozenset[str]:
+    """An empty list allows none."""
+    names = frozenset(filter(None, map(str.strip, text.split(","))))
+    if len(names) > 100 or not all(len(name) <= 253 and re.fullmatch(DNS_SUBDOMAIN, name) for name in names):
+        raise ValueError(f"{text[:100]!r} must be a comma-separated list of at most 100 priority classes' names")
+    return names
+
+
 CLUSTERS = Setting(f"{HUB}/clusters", _names)
 PREFERRED_CLUSTERS = Setting(f"{HUB}/preferred-clusters", _names)
 CLUSTER_SELECTOR = Setting(f"{HUB}/cluster-selector", parse_selector)
@@ -129,6 +137,7 @@ FLEET_SHARE = Setting(f"{HUB}/fleet-share", _percentage)
 QUEUEING = Setting(f"{HUB}/queueing", _backfill)
 DEFAULT_TIME_LIMIT = Setting(f"{HUB}/default-time-limit", _time_limit)
 MAX_TIME_LIMIT = Setting(f"{HUB}/max-time-limit", _time_limit)
+PRIORITY_CLASSES = Setting(keys.PRIORITY_CLASSES, _classes)
 NODE_SHAPES = Setting(f"{HUB}/node-shapes", _shapes)
 CORDONED = Setting(f"{HUB}/cordoned", _boolean)
 DRAIN_BY = Setting(f"{HUB}/drain-by", periods.moment)
@@ -140,7 +149,8 @@ OFFER_SHARE = Setting(f"{HUB}/offer-share", _percentage)
 
 ON_JOBS: tuple[Setting[Any], ...] = (CLUSTERS, PREFERRED_CLUSTERS, CLUSTER_SELECTOR, PREFERRED_CLUSTER_SELECTOR)
 BY_KIND: dict[str, tuple[Setting[Any], ...]] = {
-    "ClusterQueue": (FLEET_SHARE, QUEUEING, DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT),
+    "ClusterQueue": (FLEET_SHARE, QUEUEING, DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT, PRIORITY_CLASSES),
+    "LocalQueue": (PRIORITY_CLASSES,),
     "MultiKueueConfig": (STRATEGY, PACK_NODES),
     "MultiKueueCluster": (NODE_SHAPES, CORDONED, DRAIN_BY, MAINTENANCE, COPY_DEPENDENCIES),
     "ResourceOffer": (NODE_SHAPES, EXPIRES_AT, DRAIN_TIMEOUT),

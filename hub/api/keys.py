@@ -106,6 +106,8 @@ AS_SENT = f"{HUB}/as-sent"
 """On a remote job: digests of the values that follow edits on the manager."""
 MIN_RUN_TIME = f"{HUB}/min-run-time"
 """On a ClusterQueue: how long its workloads are safe from preemption after their admission."""
+PRIORITY_CLASSES = f"{HUB}/priority-classes"
+"""On a ClusterQueue or a LocalQueue: the only ones that its jobs may name."""
 ON_WORKER_LOST = f"{HUB}/on-worker-lost"
 """On a job or a ClusterQueue."""
 RESERVATION = f"{HUB}/reservation"
@@ -133,9 +135,10 @@ PENDING_SNAPSHOT = f"{HUB}/pending-workloads"
 QUEUE_SETTINGS = (
     MIN_RUN_TIME,
     ON_WORKER_LOST,
+    PRIORITY_CLASSES,
     *(f"{HUB}/{name}" for name in ("fleet-share", "queueing", "default-time-limit", "max-time-limit")),
 )
-"""The annotations that count as part of a ClusterQueue's spec."""
+"""The annotations that count as part of a queue's spec."""
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 FIELD_MANAGER = "federation-hub"

@@ -474,7 +474,8 @@ webhooks:
       != oldObject.metadata.?annotations[?'federation.hub/node-shapes'] || object.metadata.?annotations[?'federation.hub/offer-share']
       != oldObject.metadata.?annotations[?'federation.hub/offer-share'] || object.metadata.?annotations[?'federation.hub/on-worker-lost']
       != oldObject.metadata.?annotations[?'federation.hub/on-worker-lost'] || object.metadata.?annotations[?'federation.hub/pack-nodes']
-      != oldObject.metadata.?annotations[?'federation.hub/pack-nodes'] || object.metadata.?annotations[?'federation.hub/queueing']
+      != oldObject.metadata.?annotations[?'federation.hub/pack-nodes'] || object.metadata.?annotations[?'federation.hub/priority-classes']
+      != oldObject.metadata.?annotations[?'federation.hub/priority-classes'] || object.metadata.?annotations[?'federation.hub/queueing']
       != oldObject.metadata.?annotations[?'federation.hub/queueing'] || object.metadata.?annotations[?'federation.hub/strategy']
       != oldObject.metadata.?annotations[?'federation.hub/strategy'] || object.metadata.?annotations[?'kueue.x-k8s.io/admission-gated-by']
       != oldObject.metadata.?annotations[?'kueue.x-k8s.io/admission-gated-by'] || request.kind.kind == 'Workload' && request.?subResource.orValue('')

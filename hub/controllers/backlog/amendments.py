@@ -1,57 +1,86 @@
-"""Carries out what users and operators ask of the backlog. The replica that took the order has checked their rights."""
-
-from collections.abc import Iterator
-from dataclasses import asdict
+"""Carries out what users and operators ask of jobs. The replica that took the order has checked their rights."""
 
 import orjson
 
-from hub.api import keys
-from hub.api.aggregated.backlog import Action
+from hub.api.aggregated.backlog import FIRST_ACTIONS, PAST_THE_BACKLOG, Action
 from hub.api.model import Json
+from hub.controllers.backlog.changes.amendment import Amendment, Tally
+from hub.controllers.backlog.changes.in_backlog import BacklogChanger, SearchError
+from hub.controllers.backlog.changes.naming import meant
+from hub.controllers.backlog.changes.on_manager import ManagerSearch
 from hub.controllers.backlog.feeder import Feeder
-from hub.controllers.state.manager_jobs import ManagerJobs
+from hub.controllers.runtime.controller import Context, Controller
 from hub.jobs.job import Job
 from hub.lifecycle.model.backlog import GroupState
 from hub.store.backlog import changing
+from hub.store.backlog.choosing import Selection
 
 AMENDMENT = "backlog change"
-_UNCREATED = (GroupState.WAITING, GroupState.HELD, GroupState.REFUSED)
+_NEWER_AMENDMENT = "job change"
+"""A leader of the previous release refuses it by its name, and says why."""
+ORDERS = (AMENDMENT, _NEWER_AMENDMENT)
 
 
-def subject_of(action: Action, chosen: changing.Selection, priority_class: str, priority: int) -> str:
-    return orjson.dumps([action, list(chosen), priority_class, priority]).decode()
+def order_of(amendment: Amendment) -> tuple[str, str]:
+    """Its name and its subject. What the previous release can carry out keeps the form that it knows."""
+    action, chosen, priority_class, priority, *rest = amendment
+    first_form = Amendment(amendment.action, Selection(*amendment.chosen[:4]), *amendment[2:4])
+    if action in FIRST_ACTIONS and amendment == first_form:
+        return AMENDMENT, orjson.dumps([action, chosen[:4], priority_class, priority]).decode()
+    return _NEWER_AMENDMENT, orjson.dumps([action, list(chosen), priority_class, priority, *rest]).decode()
 
 
-async def amend(feeder: Feeder, manager_jobs: ManagerJobs, subject: str) -> Json:
-    """The answer names those of the jobs that have left the backlog, for the user to change them on the manager."""
-    action, selection, priority_class, priority = orjson.loads(subject)
-    chosen = changing.Selection(*selection)
-    states, values = {
-        Action.CANCEL: (_UNCREATED, {"state": GroupState.CANCELLED.value, "message": "It was cancelled"}),
-        Action.PRIORITIZE: (_UNCREATED, {"priority_class": priority_class, "priority": priority}),
-        Action.RETRY: ((GroupState.REFUSED,), {"state": GroupState.WAITING.value, "message": ""}),
-    }[action]
-    async with feeder.changing() as (transaction, touched):
-        changed = await changing.change(transaction, chosen, states, values)
-        touched.update(changed.submissions)
-    created = [
-        {"resource": asdict(job.kind.resource), "name": job.meta.name, "uid": job.meta.uid}
-        for job in _unfinished(manager_jobs, chosen)
-        if action == Action.CANCEL or (action == Action.PRIORITIZE and job.suspended)
-    ]
-    return {"jobs": changed.jobs, "created": created}
+def subject_of(
+    action: Action, chosen: Selection, priority_class: str = "", priority: int = 0, max_running: int | None = None
+) -> str:
+    return order_of(Amendment(action, chosen, priority_class, priority, max_running))[1]
 
 
-def _unfinished(manager_jobs: ManagerJobs, chosen: changing.Selection) -> Iterator[Job]:
-    for job in (job for kind in chosen.kinds for job in manager_jobs.jobs.get(kind, ())):
-        meta = job.meta
-        is_chosen = chosen.job in ("", meta.name) and chosen.submission in ("", meta.labels.get(keys.SUBMISSION))
-        if is_chosen and meta.namespace == chosen.namespace and job.backlog_id and not (job.result or meta.deleting):
-            yield job
+class Amendments(Controller):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._feeder = context.use(Feeder)
+        self._backlog = BacklogChanger(context)
+        self._on_manager = ManagerSearch(context)
 
+    async def amend(self, subject: str) -> Json:
+        """The answer names those of the jobs that are on the manager, for the user to change them there."""
+        action, chosen, *rest = orjson.loads(subject)
+        try:
+            return await self._amend(Amendment(Action(action), Selection(*chosen), *rest))
+        except SearchError as error:
+            return {"refusal": str(error)}
 
-async def release(feeder: Feeder) -> Json:
-    async with feeder.changing() as (transaction, touched):
-        changed = await changing.change_all(transaction, [GroupState.HELD], GroupState.WAITING, "")
-        touched.update(changed.submissions)
-    return {"jobs": changed.jobs}
+    async def release_restored(self) -> Json:
+        async with self._feeder.changing() as (transaction, touched):
+            changed = await changing.change_all(transaction, [GroupState.HELD], GroupState.WAITING, "")
+            touched.update(changed.submissions)
+        return {"jobs": changed.jobs}
+
+    async def _amend(self, amendment: Amendment) -> Json:
+        tally, left_off = Tally(), None
+        if amendment.action is Action.LIMIT:
+            await self._backlog.set_cap(amendment)
+        elif amendment.start != PAST_THE_BACKLOG:
+            left_off = await self._change_the_backlog(amendment, tally)
+        # The manager comes last, so that a job which was being created meanwhile is found there.
+        is_for_the_manager = not left_off and amendment.action not in (Action.LIMIT, Action.RETRY)
+        jobs = await self._chosen_on_the_manager(amendment) if is_for_the_manager else []
+        created = await self._on_manager.to_change(amendment, jobs, tally)
+        return {"jobs": tally.jobs, "created": created, "remarks": list(tally.remarks.values()), "continue": left_off}
+
+    async def _change_the_backlog(self, amendment: Amendment, tally: Tally) -> str | None:
+        if amendment.names:
+            rows = await self._backlog.named(amendment)
+            jobs = await self._on_manager.chosen(amendment)
+            _, rows = meant(amendment, self._manager_jobs.kinds, jobs, rows, tally)
+            await self._backlog.change_named(amendment, rows, tally)
+        elif amendment.chosen.selector:
+            return await self._backlog.change_selected(amendment, tally)
+        else:
+            await self._backlog.change_groups(amendment, tally)
+        return None
+
+    async def _chosen_on_the_manager(self, amendment: Amendment) -> list[Job]:
+        jobs = await self._on_manager.chosen(amendment)
+        return meant(amendment, self._manager_jobs.kinds, jobs, (), Tally())[0] if amendment.names else jobs

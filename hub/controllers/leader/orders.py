@@ -1,6 +1,6 @@
 """Carries out operators' orders: forgetting a worker or an attempt, collecting garbage, and releasing the brake.
 
-Questions for `hub explain`, and changes to the backlog, come the same way.
+Questions for `hub explain`, and changes to jobs, come the same way.
 """
 
 import asyncio
@@ -13,7 +13,6 @@ from hub.api.aggregated import operations
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.backlog import amendments
-from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.dispatch.deletion_brake import DeletionBrake
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.leader.explainer import QUESTION, Explainer
@@ -43,7 +42,7 @@ class Orders(Controller):
         self._brake = context.use(DeletionBrake)
         self._collector = context.use(GarbageCollector)
         self._explainer = context.use(Explainer)
-        self._feeder = context.use(Feeder)
+        self._amendments = context.use(amendments.Amendments)
         self._turns = Turns(_USERS_AT_ONCE, each=1)
 
     async def run(self) -> None:
@@ -78,8 +77,8 @@ class Orders(Controller):
 
     async def _carry_out(self, order: stored.Order) -> Json:
         log.info("carrying out an order", action=order.action, subject=order.subject, user=order.user)
-        if order.action == amendments.AMENDMENT:
-            return await amendments.amend(self._feeder, self._manager_jobs, order.subject)
+        if order.action in amendments.ORDERS:
+            return await self._amendments.amend(order.subject)
         match operations.OPERATIONS.get(order.action):
             case operations.FORGET_WORKER:
                 return await self._forget(order.subject)
@@ -92,7 +91,7 @@ class Orders(Controller):
                 self._collector.request_all()
                 return found
             case operations.RELEASE_BACKLOG:
-                return await amendments.release(self._feeder)
+                return await self._amendments.release_restored()
             case operations.RELEASE_BRAKE:
                 held = self._held()
                 self._lost_workers.release()

@@ -19,6 +19,7 @@ class Reason(StrEnum):
     CLUSTER_QUEUE_INACTIVE = "ClusterQueueInactive"
     NAMESPACE_NOT_SELECTED = "NamespaceNotSelected"
     PRIORITY_CLASS_NOT_FOUND = "PriorityClassNotFound"
+    PRIORITY_CLASS_NOT_ALLOWED = "PriorityClassNotAllowed"
     INVALID_REQUEST = "InvalidRequest"
     RUNTIME_CHANGED = "RuntimeChanged"
     NO_JOB = "NoJob"

@@ -123,6 +123,8 @@ class ClusterQueue:
     default_time_limit: int | None = None
     max_time_limit: int | None = None
     """Both in seconds."""
+    priority_classes: frozenset[str] | None = None
+    """The only ones that its jobs may name, if it has such a limit."""
 
     @cached_property
     def covered(self) -> frozenset[str]:
@@ -208,6 +210,8 @@ class Policy:
     """By worker, for those that have any."""
     reservation_faults: Mapping[str, Verdict] = field(default_factory=dict, compare=False)
     """Why each of the others was refused. One that is in `reservations` as well is short of quota for now."""
+    priority_classes: Mapping[Key, frozenset[str]] = field(default_factory=dict)
+    """By LocalQueue, for those that limit which ones their jobs may name."""
 
     @property
     def nominates(self) -> bool:

@@ -80,7 +80,9 @@ def resolve(declared: Declarations, config: Config) -> Policy:
             queue = queues[name] = replace(queue, quotas=quotas)
         if queue.cohort in faults and queue.active.holds:
             queues[name] = replace(queue, active=_inactive([("Misconfigured", faults[queue.cohort])]))
-    entrances = {queue.meta.key: queue.spec for queue in declared.local_queues if queue.spec}
+    local_queues = list(declared.local_queues)
+    entrances = {queue.meta.key: queue.spec for queue in local_queues if queue.spec}
+    limits = {queue.meta.key: _priority_classes(queue.meta) for queue in local_queues}
     by_use = {name for name, queue in queues.items() if queue.by_recent_use}
     sharing = config.fair_sharing
     reservations, refusals = reservations_of(declared.reservations, queues, declared.now)
@@ -98,7 +100,16 @@ def resolve(declared: Declarations, config: Config) -> Policy:
         reservations=reservations,
         maintenance=maintenance_of(declared.workers, declared.now),
         reservation_faults=refusals,
+        priority_classes={key: names for key, names in limits.items() if names is not None},
     )
+
+
+def _priority_classes(queue: Meta) -> frozenset[str] | None:
+    """A list that slipped past the webhook and cannot be read allows none."""
+    try:
+        return annotations.PRIORITY_CLASSES.of(queue.annotations)
+    except InvalidObjectError:
+        return frozenset()
 
 
 def _following(quota: Quota, nominal: int) -> Quota:
@@ -197,6 +208,7 @@ def _cluster_queue(
     except (InvalidObjectError, ValueError) as error:
         resolved = ClusterQueue(queue.meta.name, _inactive([("Misconfigured", f"is invalid: {error}")]))
     resolved = replace(resolved, on_worker_lost=queue.meta.annotations.get(keys.ON_WORKER_LOST))
+    resolved = replace(resolved, priority_classes=_priority_classes(queue.meta))
     return replace(resolved, active=TERMINATING) if queue.meta.deleting else resolved
 
 

@@ -1,0 +1,1 @@
+"""The parts of carrying out a change that a user asks of their jobs."""
