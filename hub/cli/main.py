@@ -13,7 +13,8 @@ from hub.cli.arguments import in_typers_order
 from hub.cli.backlog import commands as backlog
 from hub.cli.backlog.submit import submit
 from hub.cli.fleet import cordons, offers, operations, reservations, status
-from hub.cli.jobs import explain, logs
+from hub.cli.jobs import explain, history, logs
+from hub.cli.rerun.command import rerun
 from hub.cli.simulate.command import simulate
 from hub.cli.streams import commands as streams
 from hub.errors import HubError, first_of
@@ -33,12 +34,13 @@ app.add_typer(migrate.app, name="migrate")
 for step in (service.install, service.serve, service.uninstall):
     app.command()(cast("Callable[..., None]", step))
 app.command()(submit)
+app.command()(rerun)
 app.command()(reservations.reserve)
 app.command()(operations.gc)
 app.command("forget")(operations.forget_attempt)
 app.command()(completion.completion)
 app.command()(simulate)
-for report in (status.status, explain.explain, logs.logs, explain.history, usage.usage, ui.ui):
+for report in (status.status, explain.explain, logs.logs, history.history, usage.usage, ui.ui):
     app.command(rich_help_panel="Seeing the fleet")(cast("Callable[..., None]", report))
 for name, stream in (("exec", streams.exec_command), ("cp", streams.copy), ("port-forward", streams.port_forward)):
     app.command(name, rich_help_panel="Inside a job")(cast("Callable[..., None]", stream))

@@ -29,6 +29,8 @@ class Schema:
         self.resource = resource
         self._root = root
         self._definitions = definitions
+        self._open_choices: int | None = None
+        """While a template is checked: how many of its fields with a list of choices hold a marker."""
 
     @classmethod
     async def of(cls, cluster: Cluster, api_version: str, kind: str) -> Self:
@@ -59,6 +61,15 @@ class Schema:
         except _MismatchError as mismatch:
             raise InvalidObjectError(f"{mismatch.path.lstrip('.')}: {mismatch.message}") from None
 
+    def check_template(self, template: Json) -> bool:
+        """Says whether every manifest fits that has other text in place of its markers, such as $(INDEX)."""
+        self._open_choices = 0
+        try:
+            self.check(template)
+            return self._open_choices == 0
+        finally:
+            self._open_choices = None
+
     def _check(self, value: Any, node: Json) -> None:
         if "type" not in node and (reference := node.get("allOf", [node])[0].get("$ref")):
             node.pop("allOf", None)
@@ -66,8 +77,10 @@ class Schema:
             node.update(self._definitions[reference.rpartition("/")[2]])
         if value is None or (kind := node.get("type")) not in _TYPES:
             return
+        is_marked = isinstance(value, str) and "$(" in value
         if type(value) not in _TYPES[kind] and not (kind == "integer" and type(value) is float and value.is_integer()):
-            raise _MismatchError(f"must be {_WORDS.get(kind, f'a {kind}')}")
+            hint = ", and $(...) only ever gives text" if is_marked else ""
+            raise _MismatchError(f"must be {_WORDS.get(kind, f'a {kind}')}{hint}")
         if kind == "object":
             self._check_fields(value, node)
         elif kind == "array":
@@ -77,6 +90,8 @@ class Schema:
                 except _MismatchError as mismatch:
                     mismatch.path = f"[{index}]{mismatch.path}"
                     raise
+        elif is_marked and "enum" in node and self._open_choices is not None:
+            self._open_choices += 1
         elif value and "enum" in node and value not in node["enum"]:
             raise _MismatchError(f"must be one of {', '.join(map(str, node['enum']))}")
 

@@ -49,3 +49,14 @@ class Why(StrEnum):
     DEACTIVATED = "Deactivated"
     RESTORED = "Restored"
     REFUSED = "Refused"
+
+
+class Skip(StrEnum):
+    """Why a job is not run again."""
+
+    NOT_ENDED = "NotEnded"
+    NOT_FAILED = "NotFailed"
+    REFUSED = "Refused"
+    NAME_IN_USE = "NameInUse"
+    SUPERSEDED = "Superseded"
+    NOT_KEPT = "NotKept"

@@ -1,26 +1,22 @@
-"""From the files that a user names to the manifests in them, each with where it stands."""
+"""From files to the manifests in them, each with where it stands."""
 
 import codecs
-import hashlib
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+import json
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
 
+from hub.cli.backlog.files import File
+from hub.cli.backlog.leniency import tidied
 from hub.cli.backlog.yaml_reader import YamlReader
 from hub.errors import ConfigError, InvalidObjectError
 
 INDEX = "$(INDEX)"
-_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
-
-
-class File(NamedTuple):
-    name: str
-    content: bytes
+_SPACE = re.compile(r"\s*")
 
 
 class Manifest(NamedTuple):
@@ -28,28 +24,10 @@ class Manifest(NamedTuple):
     place: str
     progress: float
     """The part of the submission that has been read with it."""
-
-
-def read_files(names: Iterable[str]) -> list[File]:
-    files = []
-    try:
-        for name in names:
-            if name == "-":
-                files.append(File("stdin", sys.stdin.buffer.read()))
-                continue
-            path = Path(name)
-            paths = sorted(each for each in path.iterdir() if each.suffix in _SUFFIXES) if path.is_dir() else [path]
-            files += [File(str(each), each.read_bytes()) for each in paths]
-    except OSError as error:
-        raise ConfigError(f"{error.filename}: cannot read it: {error.strerror}") from None
-    return files
-
-
-def fingerprint(files: Iterable[File], *settings: object) -> str:
-    digest = hashlib.sha256(repr(settings).encode())
-    for file in files:
-        digest.update(hashlib.sha256(file.content).digest())
-    return digest.hexdigest()
+    template: dict[str, Any] | None = None
+    """What it is a copy of."""
+    parameters: bytes = b""
+    """A JSON object."""
 
 
 def manifests_in(files: Sequence[File]) -> Iterator[Manifest]:
@@ -67,19 +45,27 @@ def manifests_in(files: Sequence[File]) -> Iterator[Manifest]:
 
 def repeated(manifests: Iterator[Manifest], count: int) -> Iterator[Manifest]:
     """Copies of the one manifest, each with its index in place of the marker, and in its name."""
+    template, place = numbered_template(manifests, "--count")
+    pieces = as_json(template).split(INDEX.encode())
+    for index in range(count):
+        content = orjson.loads((b"%d" % index).join(pieces))
+        yield Manifest(content, f"{place}, index {index}", (index + 1) / count, template)
+
+
+def numbered_template(manifests: Iterator[Manifest], flag: str) -> tuple[dict[str, Any], str]:
+    """The one manifest that `flag` takes, with the marker in its name, and where it stands."""
     found = list(islice(manifests, 2))
     if len(found) != 1:
-        raise ConfigError(f"--count takes one manifest, and there are {'more' if found else 'none'}")
-    template, place, _ = found[0]
+        raise ConfigError(f"{flag} takes one manifest, and there are {'more' if found else 'none'}")
+    try:
+        as_json(found[0].content)
+    except InvalidObjectError as error:
+        raise InvalidObjectError(f"{found[0].place}: {error}") from None
+    template = tidied(found[0].content)
     name = template["metadata"].get("name")
     if isinstance(name, str) and INDEX not in name:
         template["metadata"]["name"] = f"{name}-{INDEX}"
-    try:
-        pieces = as_json(template).split(INDEX.encode())
-    except InvalidObjectError as error:
-        raise InvalidObjectError(f"{place}: {error}") from None
-    for index in range(count):
-        yield Manifest(orjson.loads((b"%d" % index).join(pieces)), f"{place}, index {index}", (index + 1) / count)
+    return template, found[0].place
 
 
 def as_json(content: dict[str, Any]) -> bytes:
@@ -99,7 +85,17 @@ def _documents(content: bytes) -> Iterator[tuple[Any, int]]:
             first, _, rest = text.lstrip().partition(b"\n")
             if orjson.loads(first) and rest.lstrip().startswith(b"{"):
                 return _lines(text)
+        with suppress(ValueError, RecursionError):
+            return iter(list(_one_after_another(text.decode())))
     return iter(YamlReader(content))
+
+
+def _one_after_another(text: str) -> Iterator[tuple[Any, int]]:
+    """As jq prints several."""
+    decoder, position = json.JSONDecoder(), 0
+    while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        document, position = decoder.raw_decode(text, space.end())
+        yield document, position
 
 
 def _lines(text: bytes) -> Iterator[tuple[Any, int]]:

@@ -32,6 +32,7 @@ from hub.controllers.pods.manager_exit_codes import ManagerExitCodes
 from hub.controllers.pods.ungater import ManagerUngater
 from hub.controllers.reporting.estimator import Estimator
 from hub.controllers.reporting.health_metrics import HealthMetrics
+from hub.controllers.reporting.manifest_keeper import ManifestKeeper
 from hub.controllers.reporting.queue_metrics import QueueMetrics
 from hub.controllers.reporting.rollups import Rollups
 from hub.controllers.runtime.controller import Context, Controller
@@ -74,6 +75,7 @@ CONTROLLERS: tuple[type[Controller], ...] = (
     QueueMetrics,
     HealthMetrics,
     Rollups,
+    ManifestKeeper,
     ManagerExitCodes,
     Estimator,
 )

@@ -4,76 +4,59 @@ A part says where it begins, so one that is sent again is not stored again. Noth
 has come, and a manifest that is turned down takes the whole submission with it.
 """
 
+import re
 from contextlib import nullcontext
-from typing import Annotated, Any
 
+import orjson
 from aiohttp import web
-from pydantic import Field
 
-from hub.api.model import Count, Json, Label, Model
+from hub.api.model import Json
 from hub.api.resources import Resource
 from hub.api.text import is_dns_label
 from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
 from hub.pacing import Pace
 from hub.server.aggregated import failure
+from hub.server.backlog import additions
+from hub.server.backlog.kept_manifests import KeptManifests
+from hub.server.backlog.part import Item, Part, RejectionError
 from hub.server.backlog.screening import Screening
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.server.viewer import Viewer
-from hub.store.backlog import receiving
-from hub.store.backlog.receiving import Entry, Submission
+from hub.store.backlog import receiving, rerunning
+from hub.store.backlog.receiving import Entry
 from hub.store.backlog.sweeping import sweep
 from hub.store.backlog.tables import Phase
 from hub.store.db.database import Database, Transaction
 from hub.turns import Turns
 
-# The leader goes through all groups whenever it creates jobs.
-_MOST_GROUPS = 2000
-
-
-class Part(Model):
-    submission: Label
-    namespace: Label
-    fingerprint: Annotated[str, Field(pattern=r"^[0-9a-f]{8,64}$")]
-    """Of all the manifests. It tells a repetition from another submission under the same name."""
-    first: Count = 0
-    items: Annotated[list[Any], Field(max_length=5000)] = []  # noqa: RUF012
-    parameters: Annotated[list[dict[str, str]], Field(max_length=5000)] = []  # noqa: RUF012
-    """One row for each item, or none."""
-    max_running: Annotated[Count, Field(ge=1)] | None = None
-    """That of the last part counts."""
-    last: bool = False
-    abandon: bool = False
-
-    def identity(self, viewer: Viewer) -> receiving.Identity:
-        return receiving.Identity(self.submission, viewer.name, self.namespace)
-
-
-class _RejectionError(Exception):
-    def __init__(self, number: int, why: str) -> None:
-        self.report = {"number": number, "message": why}
+# A row's values have at most 64 Ki characters, which JSON may spell out, and there are the columns' names.
+_LARGEST_ROW = 2**19
+# With one, the view of everyone's parameters could not be read.
+_NUL = re.compile(r"(?<!\\)(?:\\\\)*\\u0000")
 
 
 class Parts:
     def __init__(self, config_cache: ConfigCache, database: Database) -> None:
         self._config_cache = config_cache
         self._database = database
+        self._kept_manifests = KeptManifests(config_cache.kinds, database)
         # One part at a time in each, since they share the leader's event loop, and so that they keep their order.
         self._screening = Turns(1)
         self._storing = Turns(1)
 
     async def take(self, request: UserRequest, part: Part) -> Json:
-        """A part without items only asks how far the submission has come, and for how many more jobs there is room."""
+        """A part without jobs only asks how far the submission has come, and for how many more jobs there is room."""
         screening, viewer = Screening(self._config_cache), request.viewer
         try:
-            async with self._screening.taken(viewer.name) if part.items else nullcontext():
+            async with self._screening.taken(viewer.name) if part.has_jobs else nullcontext():
                 entries = await self._screened(screening, viewer, part)
             async with self._storing.taken(viewer.name), self._database.aside(STATEMENT_SECONDS) as transaction:
                 status = await self._store(transaction, viewer, part, entries)
-                if not part.items:
+                if not part.has_jobs:
                     stock = (await receiving.stock_of(transaction, viewer.name)).jobs
                     status["room"] = max(0, self._config_cache.config.backlog.max_jobs_per_user - stock)
-        except _RejectionError as rejection:
+        except RejectionError as rejection:
             await self._abandon(viewer, part)
             return {"rejected": rejection.report}
         if part.abandon:
@@ -82,8 +65,13 @@ class Parts:
 
     async def _screened(self, screening: Screening, viewer: Viewer, part: Part) -> list[Entry]:
         entries, allowed, pace = [], set(), Pace()
-        for number, manifest in enumerate(part.items, part.first):
+        items = await self._kept_manifests.items_of(viewer, part) if part.replaces else _items_in(part)
+        for number, (manifest, parameters, replaces) in enumerate(items, part.first):
             try:
+                if parameters and (
+                    len(parameters) > _LARGEST_ROW or ("u0000" in parameters and _NUL.search(parameters))
+                ):
+                    raise InvalidObjectError("its parameters are too long, or hold a NUL character")
                 if not isinstance(manifest, dict):
                     raise InvalidObjectError("it is not a Kubernetes object")
                 kind, metadata = screening.kind_of(manifest), manifest.get("metadata")
@@ -92,9 +80,10 @@ class Parts:
                 if (kind.name, namespace) not in allowed:
                     await _require_right(viewer, kind.resource, namespace)
                     allowed.add((kind.name, namespace))
-                entries.append(screening.entry(kind, manifest, f"{part.submission}/{part.fingerprint}/{number}"))
+                screened = screening.entry(kind, manifest, f"{part.submission}/{part.fingerprint}/{number}")
+                entries.append(Entry(*screened, parameters, replaces))
             except InvalidObjectError as error:
-                raise _RejectionError(number, str(error)) from None
+                raise RejectionError(number, str(error)) from None
             await pace.keep()
         return entries
 
@@ -104,7 +93,9 @@ class Parts:
             await receiving.abandon(transaction, found)
             found = None
         if found is None and entries and not part.first:
-            found = await receiving.begin(transaction, part.identity(viewer), viewer.caller, part.fingerprint)
+            found = await receiving.begin(
+                transaction, part.identity(viewer), viewer.caller, part.fingerprint, part.rerun_of
+            )
         if found is None:
             return {"received": 0, "complete": False, "maxRunning": None}
         if found.fingerprint != part.fingerprint:
@@ -114,39 +105,13 @@ class Parts:
             is_complete = found.phase != Phase.RECEIVING
             return {"received": found.received, "complete": is_complete, "maxRunning": found.max_running}
         if new := entries[found.received - part.first :]:
-            await self._append(transaction, viewer, part, found, new)
+            await additions.add(transaction, self._config_cache, viewer, part, found, new)
         if part.last:
+            stored = found._replace(received=found.received + len(new))
+            if part.rerun_of and not await rerunning.replace_earlier_runs(transaction, stored):
+                raise RejectionError(0, "another command has just run some of these jobs again; repeat this one")
             await receiving.seal(transaction, found, viewer.caller, part.max_running)
         return {"received": found.received + len(new), "complete": part.last, "maxRunning": part.max_running}
-
-    async def _append(
-        self, transaction: Transaction, viewer: Viewer, part: Part, submission: Submission, entries: list[Entry]
-    ) -> None:
-        taken = await receiving.namespaces_with(transaction, part.submission, submission)
-        holders = await receiving.namesakes(transaction, submission, entries)
-        for number, (name, group_key, *_) in enumerate(entries, submission.received):
-            if group_key.namespace in taken:
-                raise _RejectionError(number, f"its namespace already has a submission {part.submission}")
-            if holder := holders.get(job := (name, group_key.namespace, group_key.job_kind)):
-                where = "comes earlier" if holder == part.submission else f"waits in submission {holder}"
-                raise _RejectionError(number, f"another {group_key.job_kind} named {name} {where}")
-            holders[job] = part.submission
-        entrances = self._config_cache.policy.local_queues
-        queues = {
-            group_key: entrance.cluster_queue if (entrance := entrances.get(group_key.entrance)) else None
-            for group_key in dict.fromkeys(entry.group_key for entry in entries)
-        }
-        await receiving.append(transaction, submission, entries, queues)
-        (jobs, groups, _), most = (
-            await receiving.stock_of(transaction, viewer.name),
-            self._config_cache.config.backlog.max_jobs_per_user,
-        )
-        if jobs > most:
-            why = f"backlog.maxJobsPerUser allows you {most} jobs, counting those cancelled in the last day"
-            raise _RejectionError(submission.received + max(0, len(entries) - jobs + most), why)
-        if groups > _MOST_GROUPS:
-            why = f"you may have {_MOST_GROUPS} groups of like jobs waiting; submit more jobs at a time"
-            raise _RejectionError(submission.received, why)
 
     async def _abandon(self, viewer: Viewer, part: Part) -> None:
         """What this cannot delete at once, the leader does."""
@@ -155,6 +120,11 @@ class Parts:
             if found and found.phase == Phase.RECEIVING:
                 await receiving.abandon(transaction, found)
                 await sweep(transaction, None)
+
+
+def _items_in(part: Part) -> list[Item]:
+    rows = (orjson.dumps(row).decode() for row in part.parameters)
+    return [Item(manifest, next(rows, None)) for manifest in part.items]
 
 
 async def _require_right(viewer: Viewer, resource: Resource, namespace: str) -> None:

@@ -7,13 +7,16 @@ import msgspec
 from aiohttp import web
 from pydantic import ValidationError
 
-from hub.api.aggregated.backlog import CHANGES, PARTS
+from hub.api.aggregated.backlog import CHANGES, KEPT_MANIFESTS, PARTS, RERUN_PLANS
 from hub.api.model import Json, Model
 from hub.api.resources import Resource
 from hub.controllers.state.config_cache import ConfigCache
 from hub.server.aggregated import Authorizer, discovery, failure, json_response, unavailable_on_failure
 from hub.server.backlog.changes import ChangeRequest, Changes
-from hub.server.backlog.parts import Part, Parts
+from hub.server.backlog.kept_manifests import KeptManifests, ManifestRequest
+from hub.server.backlog.part import Part
+from hub.server.backlog.parts import Parts
+from hub.server.backlog.rerun_plans import PlanRequest, RerunPlans
 from hub.server.limits import LARGEST_ORDER, LARGEST_PART, body_of
 from hub.server.user_request import UserRequest
 from hub.server.viewer import Viewers
@@ -45,6 +48,8 @@ def routes(config_cache: ConfigCache, database: Database, authorizer: Authorizer
     return [
         web.get(PARTS.root, _discovery),
         *route(PARTS, Part, LARGEST_PART, Parts(config_cache, database).take),
+        *route(RERUN_PLANS, PlanRequest, LARGEST_PART, RerunPlans(config_cache.kinds, database).page),
+        *route(KEPT_MANIFESTS, ManifestRequest, LARGEST_ORDER, KeptManifests(config_cache.kinds, database).read),
         *route(CHANGES, ChangeRequest, LARGEST_ORDER, Changes(config_cache, database).make),
     ]
 
@@ -64,4 +69,5 @@ def _spec(model: type[M], body: bytearray) -> M:
 
 
 async def _discovery(request: web.Request) -> web.Response:
-    return discovery(PARTS.api_version, [(r.plural, r.kind, r.namespaced, ["create"]) for r in (PARTS, CHANGES)])
+    served = (PARTS, CHANGES, RERUN_PLANS, KEPT_MANIFESTS)
+    return discovery(PARTS.api_version, [(each.plural, each.kind, each.namespaced, ["create"]) for each in served])

@@ -1,7 +1,7 @@
 """Checks a submitted manifest without asking the manager, and finds out which jobs it is like.
 
-The manifests of a sweep differ in their names, arguments and labels, none of which the costly checks
-read. So those are made once for each outline: a manifest without these.
+The manifests of a sweep differ in their names, arguments, labels, images and paths, none of which the costly
+checks read. So those are made once for each outline: a manifest without these.
 """
 
 import base64
@@ -29,13 +29,21 @@ from hub.jobs.kinds.pod import POD
 from hub.jobs.registry import why_not_queued
 from hub.lifecycle.model.backlog import GroupKey
 from hub.scheduling.config.demand import demand_of
-from hub.store.backlog.receiving import Entry
 
 _KEPT = ("name", "namespace", "labels", "annotations", "finalizers")
 # Text and numbers, without lists or mappings.
 _FLAT = rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")'
+_TEXT = rb'"(?:[^"\\]++|\\.)++'
+_NOT_OURS = rb'(?!"[^"]*?(?:%b|%b))' % (re.escape(keys.KUEUE).encode(), re.escape(keys.HUB).encode())
+_FREE_FIELDS = (
+    rb'(?:args|command|env)":\[(?:%b|[{}])*+\]' % _FLAT,
+    rb'labels":\{%b*+\}' % _FLAT,
+    rb'annotations":\{(?:[:,]|""|%b%b")*+\}' % (_NOT_OURS, _TEXT),
+    rb'(?:workingDir|path|mountPath|subPath|claimName)":%b"' % _TEXT,
+    rb'image":%b' % _TEXT,  # Its closing quote stays, since it matters that there is one.
+)
 # In compact JSON a quote inside a text follows a backslash, so this matches only real fields.
-_FREE = re.compile(rb'[{,]"(?:(?:args|command|env)":\[(?:%b|[{}])*+\]|labels":\{%b*+\})' % (_FLAT, _FLAT))
+_FREE = re.compile(rb'[{,]"(?:%b)' % b"|".join(_FREE_FIELDS))
 _LARGEST = 2**20
 _LONGEST_NAME = 63
 _STAND_IN = {"uid": "", "resourceVersion": "0", "creationTimestamp": "2000-01-01T00:00:00Z"}
@@ -59,8 +67,8 @@ class Screening:
             raise InvalidObjectError(why_not_queued(version[:100], name[:100]))
         return kind
 
-    def entry(self, kind: JobKind, manifest: Json, seed: str) -> Entry:
-        """The `seed` makes a generated name, the same each time."""
+    def entry(self, kind: JobKind, manifest: Json, seed: str) -> tuple[str, GroupKey, str]:
+        """Its name, its group, and the text to store. The `seed` makes a generated name, the same each time."""
         try:
             manifest = _as_new(manifest, seed)
             metadata = manifest["metadata"]
@@ -77,7 +85,7 @@ class Screening:
                 self._known[outline] = self._group_key(kind, manifest)
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
             raise InvalidObjectError(f"it is not a valid {kind.resource.kind}") from None
-        return Entry(metadata["name"], self._known[outline], encoded.decode())
+        return metadata["name"], self._known[outline], encoded.decode()
 
     def _group_key(self, kind: JobKind, manifest: Json) -> GroupKey:
         config_cache, metadata = self._config_cache, manifest["metadata"]

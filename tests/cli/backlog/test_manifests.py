@@ -6,7 +6,8 @@ import json
 import pytest
 import yaml
 
-from hub.cli.backlog.manifests import File, manifests_in, read_files, repeated
+from hub.cli.backlog.files import File, read_files
+from hub.cli.backlog.manifests import manifests_in, repeated
 from hub.cli.backlog.yaml_reader import YamlReader
 from hub.errors import ConfigError, InvalidObjectError
 from tests.support.manifests import job

@@ -7,7 +7,7 @@ import pytest
 from hub.api import keys, resources
 from hub.api.aggregated.backlog import PARTS
 from hub.api.resources import JOBS
-from hub.cli.backlog import upload
+from hub.cli.backlog import part_sender, upload
 from hub.errors import ClusterError
 from hub.jobs.paths import put
 from hub.kube.client import Cluster
@@ -80,7 +80,7 @@ def test_a_submission_that_broke_off_is_completed_and_never_doubled(backlog, sto
 
     with monkeypatch.context() as patch:
         patch.setattr(Cluster, "call_once", losing_the_second_answer)
-        patch.setattr(upload, "_PART_PATIENCE_SECONDS", 0.5)
+        patch.setattr(part_sender, "_PART_PATIENCE_SECONDS", 0.5)
         patch.setattr(upload, "_PARTS_AT_ONCE", 1)
         assert "Run the same command again" in backlog.hub("submit", "-f", file, status=1).err
     assert (stored(), backlog.report("backlog", "jobs")["items"]) == (4, [])

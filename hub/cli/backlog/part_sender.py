@@ -1,0 +1,68 @@
+"""The calls by which a submission, or a rerun of its jobs, reaches the hub. Each is safe to repeat."""
+
+from contextlib import suppress
+
+import orjson
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
+
+from hub.api.aggregated.backlog import PARTS
+from hub.api.model import Json
+from hub.api.resources import Resource
+from hub.cli.reader import PATIENCE_SECONDS
+from hub.errors import ClusterError, ForbiddenError
+from hub.kube.client import Cluster
+
+# The client library would encode a body again if its type said JSON.
+_ENCODED = "application/octet-stream"
+_ANSWER_SECONDS = 55
+_PART_PATIENCE_SECONDS = 60
+
+
+class PartSender:
+    def __init__(
+        self, manager: Cluster, name: str, namespace: str, fingerprint: str, rerun_of: str | None = None
+    ) -> None:
+        self._manager = manager
+        self._identity = {"submission": name, "namespace": namespace, "fingerprint": fingerprint, "rerunOf": rerun_of}
+        self._namespace = namespace
+        self._within = ""
+
+    async def progress(self) -> Json:
+        """How far an earlier try has come. Call it first."""
+        try:
+            return await self._post({}, PATIENCE_SECONDS)
+        except ForbiddenError:  # Their role may be bound in one namespace only.
+            self._within = self._namespace
+            return await self._post({}, PATIENCE_SECONDS)
+
+    async def send(self, first: int, **content: object) -> Json:
+        return await self._post({"first": first, **content}, _PART_PATIENCE_SECONDS)
+
+    async def abandon(self) -> None:
+        with suppress(ClusterError):  # The hub would drop it in a day, and shows none of it meanwhile.
+            await self._post({"abandon": True}, PATIENCE_SECONDS)
+
+    async def _post(self, spec: Json, patience: float) -> Json:
+        return await ask(self._manager, PARTS, self._within, self._identity | spec, patience)
+
+
+def require_stored(status: Json, jobs: int, *, is_last: bool) -> None:
+    if status["received"] < jobs or (is_last and not status["complete"]):
+        raise ClusterError("the hub no longer has the earlier parts of the submission")
+
+
+async def ask(
+    manager: Cluster, resource: Resource, namespace: str, spec: Json, patience: float = PATIENCE_SECONDS
+) -> Json:
+    """The status that the backlog's API answers with. It tries again for `patience` seconds."""
+    body = orjson.dumps({"apiVersion": resource.api_version, "kind": resource.kind, "spec": spec})
+    retrying = AsyncRetrying(
+        retry=retry_if_exception(lambda e: isinstance(e, ClusterError) and (not e.status or e.status >= 429)),
+        stop=stop_after_delay(patience),
+        wait=wait_fixed(1),
+        reraise=True,
+    )
+    answer: Json = await retrying(
+        manager.call_once, "POST", resource.path(namespace), body, content_type=_ENCODED, seconds=_ANSWER_SECONDS
+    )
+    return dict(answer["status"])
