@@ -12,6 +12,7 @@ from hub.cli import completion, migrate, sandbox, service, ui, usage
 from hub.cli.arguments import in_typers_order
 from hub.cli.backlog import commands as backlog
 from hub.cli.backlog.submit import submit
+from hub.cli.changes import commands as changes
 from hub.cli.fleet import cordons, offers, operations, reservations, status
 from hub.cli.jobs import explain, history, logs
 from hub.cli.rerun.command import rerun
@@ -42,6 +43,8 @@ app.command()(completion.completion)
 app.command()(simulate)
 for report in (status.status, explain.explain, logs.logs, history.history, usage.usage, ui.ui):
     app.command(rich_help_panel="Seeing the fleet")(cast("Callable[..., None]", report))
+for change in (changes.cancel, changes.hold, changes.release, changes.prioritize, changes.limit):
+    app.command(rich_help_panel="Changing jobs")(cast("Callable[..., None]", change))
 for name, stream in (("exec", streams.exec_command), ("cp", streams.copy), ("port-forward", streams.port_forward)):
     app.command(name, rich_help_panel="Inside a job")(cast("Callable[..., None]", stream))
 operations.cluster.command("list")(status.list_workers)

@@ -6,12 +6,11 @@ from typing import Annotated, Self
 
 import typer
 
+from hub.api.aggregated.backlog import JOB_NAME, MOST_NAMES
 from hub.cli import completion
 from hub.errors import ConfigError
 
-MOST_NAMES = 1000
 _NAME = r"[a-z0-9][-a-z0-9.]{0,252}"
-_KIND = r"[A-Za-z][-A-Za-z0-9.]{0,252}"
 
 Jobs = Annotated[
     list[str] | None, typer.Argument(metavar="[JOB]...", help="NAME or KIND/NAME.", autocompletion=completion.jobs)
@@ -39,7 +38,7 @@ class Selection:
         if len(self.jobs) > MOST_NAMES:
             raise ConfigError(f"name at most {MOST_NAMES:,} jobs; for more, give --selector or --submission")
         for job in self.jobs:
-            if not re.fullmatch(f"({_KIND}/)?{_NAME}", job):
+            if not re.fullmatch(JOB_NAME, job):
                 raise ConfigError(f"{job[:100]!r} is not the name of a job; give NAME or KIND/NAME")
         if self.submission and not re.fullmatch(_NAME, self.submission):
             raise ConfigError(f"{self.submission[:100]!r} is not the name of a submission")

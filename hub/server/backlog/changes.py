@@ -1,21 +1,26 @@
-"""Cancelling, reprioritizing and retrying. It takes the right to do the same to the job itself."""
+"""Cancelling, holding, releasing, reprioritizing, capping and retrying.
 
-from typing import Literal
+In the backlog it takes the right to do the same to the job itself. Jobs on the manager are only named in the answer.
+"""
+
+import asyncio
 
 from aiohttp import web
 
-from hub.api.aggregated.backlog import Action
-from hub.api.model import Json, Model, Name
+from hub.api.aggregated.backlog import Action, Why
+from hub.api.model import Json
 from hub.api.resources import Resource
-from hub.controllers.backlog.amendments import AMENDMENT, subject_of
+from hub.controllers.backlog.amendments import order_of
+from hub.controllers.backlog.changes.amendment import Amendment
 from hub.controllers.state.config_cache import ConfigCache
 from hub.lifecycle.model.records import PriorityClass
 from hub.server.aggregated import failure
+from hub.server.backlog.change_requests import ChangeRequest, JobChangeRequest
 from hub.server.operations import result_of
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.server.user_shares import Shares
-from hub.store.backlog import receiving
-from hub.store.backlog.changing import Selection
+from hub.store.backlog import changing, receiving
+from hub.store.backlog.choosing import Selection
 from hub.store.backlog.sweeping import sweep
 from hub.store.backlog.tables import Phase
 from hub.store.db.database import Database
@@ -27,13 +32,6 @@ CHANGES_PER_USER = 4
 _CHANGES_IN_ALL = 100
 
 
-class ChangeRequest(Model):
-    action: Action
-    submission: Name | Literal[""] = ""
-    job: Name | Literal[""] = ""
-    priority_class: Name | Literal[""] = ""
-
-
 class Changes:
     def __init__(self, config_cache: ConfigCache, database: Database) -> None:
         self._config_cache = config_cache
@@ -41,15 +39,47 @@ class Changes:
         self._shares = Shares("changes to the backlog under way", CHANGES_PER_USER, _CHANGES_IN_ALL)
 
     async def make(self, request: UserRequest, change: ChangeRequest) -> Json:
+        """A BacklogChange reaches only jobs from `hub submit`, and is refused whole or not at all."""
+        if not (change.submission or change.job):
+            raise failure(web.HTTPBadRequest, "name a submission or a job")
         with self._shares.one_of(request.viewer.name):
-            return await self._cancel_upload(request, change) or await self._order(request, change)
+            if not change.job and (dropped := await self._cancel_upload(request, change.action, change.submission)):
+                return dropped
+            kinds = await self._kinds_in(request, change.submission, change.job)
+            for kind in kinds:
+                await request.viewer.require(_verb(change.action), self._resource(kind), request.namespace)
+            chosen = Selection(request.namespace, kinds, change.submission, change.job)
+            answer = await self._order(request, Amendment(change.action, chosen, change.priority_class))
+        for remark in answer.get("remarks", ()):
+            if remark["why"] == Why.CLASS_NOT_ALLOWED and not answer["jobs"]:
+                raise failure(web.HTTPForbidden, remark["detail"])
+        return answer
 
-    async def _cancel_upload(self, request: UserRequest, change: ChangeRequest) -> Json | None:
+    async def make_to_jobs(self, request: UserRequest, change: JobChangeRequest) -> Json:
+        with self._shares.one_of(request.viewer.name):
+            is_whole = not (change.jobs or change.selector)
+            if is_whole and (dropped := await self._cancel_upload(request, change.action, change.submission)):
+                return dropped
+            in_backlog = await self._kinds_in(request, change.submission, "")
+            if change.action is Action.LIMIT:
+                await self._require_rights_on_all_of(request, change.submission)
+            scope = await request.viewer.required_scope(request.namespace)
+            kinds = sorted({*(scope.kinds or (kind.name for kind in self._config_cache.kinds)), *in_backlog})
+            may = (request.viewer.may(_verb(change.action), self._resource(k), request.namespace) for k in in_backlog)
+            allowed = await asyncio.gather(*may)
+            only_listed = tuple(kind for kind, is_allowed in zip(in_backlog, allowed, strict=True) if not is_allowed)
+            chosen = Selection(
+                request.namespace, kinds, change.submission, "", change.jobs, change.selector, change.id, False
+            )
+            amendment = Amendment(change.action, chosen, change.priority_class, 0, change.max_running, change.start)
+            return await self._order(request, amendment._replace(only_listed=only_listed))
+
+    async def _cancel_upload(self, request: UserRequest, action: Action, submission: str) -> Json | None:
         """One that broke off is not the leader's yet, and counts against its submitter's limit."""
-        if change.action is not Action.CANCEL or change.job or not change.submission:
+        if action is not Action.CANCEL:
             return None
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            identity = receiving.Identity(change.submission, request.viewer.name, request.namespace)
+            identity = receiving.Identity(submission, request.viewer.name, request.namespace)
             found = await receiving.find(transaction, identity)
             if found is None or found.phase != Phase.RECEIVING:
                 return None
@@ -57,31 +87,45 @@ class Changes:
             await sweep(transaction, None)
         return {"jobs": found.received, "created": []}
 
-    async def _order(self, request: UserRequest, change: ChangeRequest) -> Json:
-        if not (change.submission or change.job):
-            raise failure(web.HTTPBadRequest, "name a submission or a job")
-        namespace, viewer = request.namespace, request.viewer
-        verb = "delete" if change.action is Action.CANCEL else "patch"
-        scope = await viewer.required_scope(namespace)
+    async def _kinds_in(self, request: UserRequest, submission: str, job: str) -> list[str]:
+        scope = await request.viewer.required_scope(request.namespace)
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            names = await backlog.kinds_in(transaction, scope, change.submission, change.job)
-        if not names:
-            what = f'job "{change.job}"' if change.job else f'submission "{change.submission}"'
-            raise failure(web.HTTPNotFound, f'the backlog has no {what} in the namespace "{namespace}"')
-        kinds = [kind for kind in map(self._config_cache.kinds.get, names) if kind]
-        # Jobs of a kind that the hub no longer queues are for whoever may do that to all jobs.
-        for resource in [kind.resource for kind in kinds] + [_ANYTHING] * (len(kinds) < len(names)):
-            await viewer.require(verb, resource, namespace)
-        chosen = Selection(namespace, names, change.submission, change.job)
-        subject = subject_of(change.action, chosen, change.priority_class, self._priority(change))
+            kinds = await backlog.kinds_in(transaction, scope, submission, job)
+        if not kinds and (job or submission):
+            what = f'job "{job}"' if job else f'submission "{submission}"'
+            raise failure(web.HTTPNotFound, f'the backlog has no {what} in the namespace "{request.namespace}"')
+        return kinds
+
+    async def _require_rights_on_all_of(self, request: UserRequest, submission: str) -> None:
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            places = await changing.under_the_cap(transaction, request.namespace, submission)
+        for namespace, kind in places:
+            if namespace == request.namespace:
+                await request.viewer.require("patch", self._resource(kind), namespace)
+            elif not await request.viewer.may("patch", self._resource(kind), namespace):
+                why = "its cap also covers jobs in another namespace, which you may not patch"
+                raise failure(web.HTTPForbidden, f'cannot limit the submission "{submission}": {why}')
+
+    async def _order(self, request: UserRequest, amendment: Amendment) -> Json:
+        name, subject = order_of(amendment._replace(priority=self._priority(amendment)))
         async with self._database.transaction() as transaction:
-            order = await orders.place(transaction, AMENDMENT, subject, viewer.name)
+            order = await orders.place(transaction, name, subject, request.viewer.name)
         return await result_of(self._database, order)
 
-    def _priority(self, change: ChangeRequest) -> int:
-        if change.action is not Action.PRIORITIZE:
+    def _resource(self, kind: str) -> Resource:
+        """Jobs of a kind that the hub no longer queues are for whoever may do that to all jobs."""
+        found = self._config_cache.kinds.get(kind)
+        return found.resource if found else _ANYTHING
+
+    def _priority(self, amendment: Amendment) -> int:
+        if amendment.action is not Action.PRIORITIZE:
             return 0
-        value = self._config_cache.priorities.values.get(PriorityClass("WorkloadPriorityClass", change.priority_class))
+        name = amendment.priority_class
+        value = self._config_cache.priorities.values.get(PriorityClass("WorkloadPriorityClass", name))
         if value is None:
-            raise failure(web.HTTPBadRequest, f'there is no WorkloadPriorityClass "{change.priority_class}"')
+            raise failure(web.HTTPBadRequest, f'there is no WorkloadPriorityClass "{name}"')
         return value
+
+
+def _verb(action: Action) -> str:
+    return "delete" if action is Action.CANCEL else "patch"

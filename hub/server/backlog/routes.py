@@ -7,12 +7,13 @@ import msgspec
 from aiohttp import web
 from pydantic import ValidationError
 
-from hub.api.aggregated.backlog import CHANGES, KEPT_MANIFESTS, PARTS, RERUN_PLANS
+from hub.api.aggregated.backlog import CHANGES, JOB_CHANGES, KEPT_MANIFESTS, PARTS, RERUN_PLANS
 from hub.api.model import Json, Model
 from hub.api.resources import Resource
 from hub.controllers.state.config_cache import ConfigCache
 from hub.server.aggregated import Authorizer, discovery, failure, json_response, unavailable_on_failure
-from hub.server.backlog.changes import ChangeRequest, Changes
+from hub.server.backlog.change_requests import LARGEST_JOB_CHANGE, ChangeRequest, JobChangeRequest
+from hub.server.backlog.changes import Changes
 from hub.server.backlog.kept_manifests import KeptManifests, ManifestRequest
 from hub.server.backlog.part import Part
 from hub.server.backlog.parts import Parts
@@ -27,6 +28,7 @@ M = TypeVar("M", bound=Model)
 
 def routes(config_cache: ConfigCache, database: Database, authorizer: Authorizer) -> list[web.RouteDef]:
     viewers = Viewers(authorizer, config_cache.kinds)
+    changes = Changes(config_cache, database)
 
     def route(
         resource: Resource, model: type[M], largest: int, create: Callable[[UserRequest, M], Awaitable[Json]]
@@ -50,7 +52,8 @@ def routes(config_cache: ConfigCache, database: Database, authorizer: Authorizer
         *route(PARTS, Part, LARGEST_PART, Parts(config_cache, database).take),
         *route(RERUN_PLANS, PlanRequest, LARGEST_PART, RerunPlans(config_cache.kinds, database).page),
         *route(KEPT_MANIFESTS, ManifestRequest, LARGEST_ORDER, KeptManifests(config_cache.kinds, database).read),
-        *route(CHANGES, ChangeRequest, LARGEST_ORDER, Changes(config_cache, database).make),
+        *route(CHANGES, ChangeRequest, LARGEST_ORDER, changes.make),
+        *route(JOB_CHANGES, JobChangeRequest, LARGEST_JOB_CHANGE, changes.make_to_jobs),
     ]
 
 
@@ -69,5 +72,5 @@ def _spec(model: type[M], body: bytearray) -> M:
 
 
 async def _discovery(request: web.Request) -> web.Response:
-    served = (PARTS, CHANGES, RERUN_PLANS, KEPT_MANIFESTS)
+    served = (PARTS, CHANGES, JOB_CHANGES, RERUN_PLANS, KEPT_MANIFESTS)
     return discovery(PARTS.api_version, [(each.plural, each.kind, each.namespaced, ["create"]) for each in served])
