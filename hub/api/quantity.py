@@ -80,6 +80,27 @@ def listing(amounts: Iterable[tuple[str, int]]) -> str:
     return ", ".join(f"{resource} {text(resource, amount)}" for resource, amount in amounts)
 
 
+def in_units(resource: str, thousandths: int) -> float:
+    """As the reports give numbers: cores, devices, or GiB for bytes."""
+    return thousandths / UNIT / (_BINARY["Gi"] if counts_bytes(resource) else 1)
+
+
+def readable(resource: str, thousandths: int, *, down: bool = False) -> str:
+    """For people, who compare it with others: 287.91Gi and not 294812Mi, 1.5 and not 1500m, 5000 and not 5k.
+
+    Bytes are rounded up, or `down` for what there is, so that what does not fit never looks as if it did.
+    """
+    if counts_bytes(resource) and thousandths >= UNIT * _BINARY["Mi"]:
+        suffix = "Gi" if thousandths >= UNIT * _BINARY["Gi"] else "Mi"
+        hundredths = (math.floor if down else math.ceil)(Fraction(100 * thousandths, UNIT * _BINARY[suffix]))
+        return _decimal(hundredths * 10) + suffix
+    return text(resource, thousandths) if counts_bytes(resource) or thousandths < UNIT else _decimal(thousandths)
+
+
+def _decimal(thousandths: int) -> str:
+    return f"{thousandths // UNIT}.{thousandths % UNIT:03}".rstrip("0").removesuffix(".")
+
+
 def text(resource: str, thousandths: int) -> str:
     """The shortest exact spelling, with binary suffixes for resources that count bytes."""
     units, rest = divmod(thousandths, UNIT)

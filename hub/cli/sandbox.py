@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from hub.errors import SandboxError
-from hub.sandbox.layout import Kubernetes, LinkMode, Sandbox, Shape, default_directory
+from hub.sandbox.layout import Kubernetes, LinkMode, Sandbox, Shape, default_directory, hint
 from hub.shipped import shipped
 
 app = typer.Typer(help="A local fleet on loopback, with real API servers and Postgres.", no_args_is_help=True)
@@ -18,7 +18,7 @@ app = typer.Typer(help="A local fleet on loopback, with real API servers and Pos
 _SIMULATED_NODES = (
     "Its nodes are simulated: a pod follows the `echo`, `sleep` and `exit` in its command; nothing is executed."
 )
-_REAL_NODES = "Its nodes are real. They have the image `busybox`; `hub sandbox load-image` adds others."
+_REAL_NODES = "Its nodes are real. They have the image `busybox`; `{}` adds others."
 
 Directory = Annotated[
     Path,
@@ -152,7 +152,7 @@ def _describe(sandbox: Sandbox) -> None:
     workers = ", ".join(worker + notes.get(worker, "") for worker in sandbox.workers) or "none"
     lines = [
         f"The sandbox has a manager and these workers: {workers}.",
-        _REAL_NODES if sandbox.shape.real_nodes else _SIMULATED_NODES,
+        _REAL_NODES.format(hint("load-image", sandbox.directory)) if sandbox.shape.real_nodes else _SIMULATED_NODES,
         *["Made-up teams keep submitting jobs to it."] * sandbox.shape.load,
         "",
         f"  export PATH={shlex.quote(str(sandbox.tools))}:$PATH",
@@ -170,4 +170,4 @@ def _describe(sandbox: Sandbox) -> None:
         lines += ["  psql \"$HUB_DATABASE_URL\" -c 'SELECT * FROM report.worker_clusters'"]
     else:
         lines += [f"  hub install --url {sandbox.hub_url}", f"  hub serve {' '.join(sandbox.hub_flags)}"]
-    typer.echo("\n".join([*lines, "", "Stop it with: hub sandbox down"]))
+    typer.echo("\n".join([*lines, "", f"Stop it with: {hint('down', sandbox.directory)}"]))

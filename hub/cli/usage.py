@@ -36,7 +36,7 @@ def usage(
             autocompletion=lambda: _GROUPS,
         ),
     ] = None,
-    resource: Annotated[str | None, typer.Option(metavar="NAME", help="Such as nvidia.com/gpu. Default: all.")] = None,
+    resource: Annotated[str | None, typer.Option(metavar="NAME", help="Such as gpu or cpu. Default: all.")] = None,
     namespace: Namespace = None,
     everywhere: AllNamespaces = False,
     output: Annotated[UsageFormat, typer.Option("--output", "-o")] = UsageFormat.TABLE,
@@ -65,7 +65,8 @@ def usage(
         print_table([*names, "hours", "lost hours"], rows)
     if not items:
         where = "" if everywhere else f" in the namespace {reader.namespace}; -A shows all namespaces"
-        note(f"nothing was used from {report['from']} to {report['to']}{where}")
+        what = f"no {report['resource']}" if report.get("resource") else "nothing"
+        note(f"{what} was used from {report['from']} to {report['to']}{where}")
 
 
 def _grouping(options: list[str]) -> tuple[list[str], str | None]:

@@ -18,7 +18,7 @@ import psutil
 
 from hub.errors import SandboxError
 from hub.sandbox import programs
-from hub.sandbox.layout import LOOPBACK, MANAGER, STATE_FILE, LinkMode, Sandbox, Shape
+from hub.sandbox.layout import LOOPBACK, MANAGER, STATE_FILE, LinkMode, Sandbox, Shape, hint
 from hub.sandbox.real_nodes import addresses, images
 from hub.sandbox.real_nodes.namespaces import check_kernel
 from hub.sandbox.real_nodes.tools import Tools
@@ -110,7 +110,7 @@ def _clear(directory: Path) -> None:
     """`down` deletes the directory, so it must hold nothing but a sandbox."""
     if (directory / STATE_FILE).exists():
         if _supervisor(directory):
-            raise SandboxError(f"a sandbox is already running in {directory}; stop it with `hub sandbox down`")
+            raise SandboxError(f"a sandbox is already running in {directory}; stop it with `{hint('down', directory)}`")
         down(directory)
     try:
         directory.mkdir(parents=True, exist_ok=True)
@@ -156,7 +156,7 @@ def free_ports(count: int) -> list[int]:
 def find(directory: Path) -> Sandbox:
     directory = directory.resolve()
     if not (directory / STATE_FILE).exists() or not _supervisor(directory):
-        raise SandboxError(f"no sandbox is running in {directory}; start one with `hub sandbox up`")
+        raise SandboxError(f"no sandbox is running in {directory}; start one with `{hint('up', directory)}`")
     return Sandbox.load(directory)
 
 

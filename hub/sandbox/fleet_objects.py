@@ -95,13 +95,18 @@ def queue_objects(nodes: int, **settings: object) -> Objects:
     ]
 
 
-def manager_objects(sandbox: Sandbox, namespace: str) -> Objects:
-    """The workers, and a queue as large as all their nodes, each called "sandbox"."""
+def manager_objects(sandbox: Sandbox, namespace: str, added_by: str | None = None) -> Objects:
+    """The workers, and a queue as large as all their nodes, each called "sandbox".
+
+    With the manager's identity as `added_by`, `hub cluster remove` deletes a worker's Secret too.
+    """
     objects: Objects = []
     for worker in sandbox.workers:
         kubeconfig = base64.b64encode(sandbox.hub_kubeconfig(worker).read_bytes()).decode()
         source = {"clusterSource": {"kubeConfig": {"location": worker}}}
-        objects.append(named(resources.SECRETS, worker, namespace, data={"kubeconfig": kubeconfig}))
+        secret = new_object(resources.SECRETS, worker, namespace, data={"kubeconfig": kubeconfig})
+        secret["metadata"]["labels"] = {keys.ADDED_BY: added_by} if added_by else {}
+        objects.append((resources.SECRETS, secret))
         objects.append(named(resources.MULTIKUEUE_CLUSTERS, worker, spec=source))
     if not objects:
         return objects

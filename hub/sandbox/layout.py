@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -97,6 +98,12 @@ class Shape:
 
 def _numbered(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{number}" for number in range(1, count + 1)]
+
+
+def hint(command: str, directory: Path) -> str:
+    """The command as it must be typed for the sandbox in that directory."""
+    is_default = directory.resolve() == default_directory().resolve() and "HUB_SANDBOX_DIR" not in os.environ
+    return shlex.join(["hub", "sandbox", command, *([] if is_default else ["--dir", str(directory)])])
 
 
 def default_directory() -> Path:

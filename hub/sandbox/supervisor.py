@@ -32,6 +32,7 @@ from hub.sandbox.processes import Processes
 from hub.sandbox.real_nodes.cluster import RealNodes
 from hub.sandbox.simulated_nodes.log_server import serving_logs
 from hub.sandbox.simulated_nodes.nodes import Kubelet, register_node
+from hub.sandbox.user_roles import user_roles
 
 _SETTLE_SECONDS = 90
 
@@ -69,7 +70,7 @@ class Supervisor:
         sandbox = self._sandbox
         write_credentials(sandbox)
         sandbox.tools.mkdir()
-        for tool in ("kubectl", "psql"):
+        for tool in ("kubectl", "psql", "pg_dump", "pg_restore"):
             (sandbox.tools / tool).symlink_to(sandbox.programs / tool)
         for name in sandbox.clusters:
             self._clusters[name] = await connect_trusted(str(sandbox.kubeconfig(name)))
@@ -86,6 +87,8 @@ class Supervisor:
             for name in sandbox.clusters:
                 tasks.create_task(self._start_cluster(name, queues.get(name), postgres))
         if queue := queues.get(MANAGER):
+            if isinstance(queue, Hub):
+                await _apply(self._clusters[MANAGER], user_roles(queue.kinds))
             await self._register_workers(queue.namespace)
             if sandbox.shape.load:
                 await self._prepare_load(queue.namespace)
@@ -131,7 +134,9 @@ class Supervisor:
 
     async def _register_workers(self, namespace: str) -> None:
         manager = self._clusters[MANAGER]
-        await _apply(manager, fleet_objects.manager_objects(self._sandbox, namespace))
+        system = await manager.metadata(resources.NAMESPACES, resources.KUBE_SYSTEM)
+        assert system
+        await _apply(manager, fleet_objects.manager_objects(self._sandbox, namespace, added_by=system.uid))
         for worker in self._sandbox.workers:
             await _until(manager, resources.MULTIKUEUE_CLUSTERS, Key("", worker), "Active")
 

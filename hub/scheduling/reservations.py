@@ -39,8 +39,8 @@ def _beyond_capacity(reservation: AdvanceReservation, forest: Forest) -> Verdict
             return Verdict(
                 False,
                 "ExceedsQuota",
-                f"It asks for {quantity.text(resource, amount)} {resource} in flavor {flavor}, and ClusterQueue "
-                f"{reservation.cluster_queue} can use at most {quantity.text(resource, most)}",
+                f"It asks for {quantity.readable(resource, amount)} {resource} in flavor {flavor}, and ClusterQueue "
+                f"{reservation.cluster_queue} can use at most {quantity.readable(resource, most, down=True)}",
             )
     return None
 
@@ -70,8 +70,8 @@ def _conflict(reservation: AdvanceReservation, older: Sequence[AdvanceReservatio
                 return Verdict(
                     False,
                     "Conflict",
-                    f"It asks for {quantity.text(resource, amount)} {resource} in flavor {flavor}, and at "
-                    f"{timestamp(moment)} older Reservations leave {quantity.text(resource, left)}: "
+                    f"It asks for {quantity.readable(resource, amount)} {resource} in flavor {flavor}, and at "
+                    f"{timestamp(moment)} older Reservations leave {quantity.readable(resource, left, down=True)}: "
                     f"{', '.join(names[:_MOST_NAMED])}{more}",
                 )
     return None

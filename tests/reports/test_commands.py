@@ -15,6 +15,7 @@ import yaml
 from hub.api.resources import JOBS
 from tests.reports.story import ESCAPES, HOSTILE_USER, MARKUP, SPELT_OUT
 from tests.support.gpu_fleet import GPU
+from tests.support.reading import rows
 from tests.support.waiting import eventually
 
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
@@ -23,10 +24,6 @@ CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
 @pytest.fixture
 def ask(story, command):
     return partial(command, "-n", story.namespace)
-
-
-def rows(text):
-    return [re.split(r"\s{2,}", line.strip()) for line in text.splitlines()]
 
 
 def test_status_shows_workers_queues_and_trouble(story, command):
@@ -126,6 +123,13 @@ def test_usage_is_requests_times_the_attempts_time(story, ask):
     assert "nothing was used" in ask("usage", "--from", "2020-01-01", "--to", "2020-01-31").err
 
 
+@pytest.mark.parametrize("said", ["gpu", "GPUs", GPU])
+def test_U_6_usage_takes_a_resource_by_the_name_that_status_prints(story, command, said):
+    report = json.loads(command("usage", "--resource", said, "-o", "json", kubeconfig=story.tenant).out)
+    (item,) = report["items"]
+    assert report["resource"] == item["resource"] == GPU and item["hours"] > 0
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -135,6 +139,7 @@ def test_usage_is_requests_times_the_attempts_time(story, ask):
         (["status", "-n", "Team A"], "is not the name of a namespace"),
         (["logs", "done", "--since", "soon"], "--since: 'soon' is not a duration"),
         (["usage", "--by", "colour"], "--by cannot be 'colour'"),
+        (["usage", "--resource", "gpi"], "no resource 'gpi' in your queues or jobs; choose from cpu, "),
         (["usage", "--from", "yesterday"], "--from must be a day"),
         (["usage", "--from", "2026-02-01", "--to", "2026-01-01"], "is after the last"),
         (["status", "--context", "worker1"], "the cluster has no hub"),
@@ -159,9 +164,9 @@ def test_it_is_a_kubectl_plugin_with_completion_and_colour_only_on_a_terminal(st
     path = os.pathsep.join([str(Path(sys.executable).parent), str(sandbox.tools)])
     variables = {"PATH": path, "KUBECONFIG": str(story.tenant), "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
     run = partial(subprocess.run, executable=shutil.which("kubectl", path=path), env=variables, check=True)
-    assert b"/oom is failed: " in run(["kubectl", "hub", "explain", "oom"], stdout=subprocess.PIPE).stdout
+    assert b"/oom has failed: " in run(["kubectl", "hub", "explain", "oom"], stdout=subprocess.PIPE).stdout
     ours, terminal = pty.openpty()
     with os.fdopen(ours, "rb", buffering=0) as screen, os.fdopen(terminal, "wb"):
         run(["kubectl", "hub", "explain", "oom"], stdout=terminal)
-        assert b"is \x1b[31mfailed\x1b[0m" in screen.read(4096)
+        assert b"has \x1b[31mfailed\x1b[0m" in screen.read(4096)
     assert run(["kubectl", "__complete", "hub", "logs", "ur"], capture_output=True).stdout.split() == [b"urgent", b":4"]

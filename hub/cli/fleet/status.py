@@ -1,17 +1,26 @@
 """`hub status` and `hub cluster list`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from hub.cli import completion
+from hub.cli.fleet.queue_tables import print_own_queues, print_queues, print_teams
 from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Output
 from hub.cli.terminal import figures
 from hub.cli.terminal.output import Cell, Coloured, Report, note, print_data, print_table, shown
 from hub.errors import ClusterError
 
 _PHASE_COLOURS = {"Active": "green", "AtRisk": "yellow", "Refused": "red"}
+_KEPT_BACK = {
+    "OnHold": "on hold",
+    "MaxRunning": "capped",
+    **dict.fromkeys(
+        ("AwaitingDependencies", "DependencyFailed", "DependencyNotFound", "DependencyCycle"), "waiting for other jobs"
+    ),
+}
 _WINDOW = ("from (UTC)", "until")
 
 
@@ -31,7 +40,7 @@ def status(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Show workers, queues, reservations and trouble on one screen."""
+    """Show your queues and their quota, workers, reservations and trouble on one screen."""
     from hub.cli.reader import Reader
 
     reader = Reader(kubeconfig, context, namespace)
@@ -45,37 +54,49 @@ def status(
         report = reader.report("status", everywhere=False)  # Their role may be bound in one namespace only.
     if print_data(report, output):
         return
-    if report["workers"]:
-        _print_workers(report["workers"], wide=output is Format.WIDE)
-        typer.echo()
-    if report["queues"]:
-        _print_queues(report["queues"], wide=output is Format.WIDE)
-        typer.echo()
-    # A hub of an earlier release has neither.
-    if report.get("reservations"):
-        _print_reservations(report["reservations"], wide=output is Format.WIDE)
-        typer.echo()
-    if report.get("maintenance"):
-        _print_maintenance(report["maintenance"])
-        typer.echo()
+    _print_tables(report, wide=output is Format.WIDE)
     where = f"in {report['namespace']}" if report["namespace"] else "in all namespaces"
     if report["workloads"] is not None:
-        counts = Counter[str]()
-        for group in report["workloads"]:
-            counts[group["state"]] += group["count"]
-        listed = ", ".join(f"{count} {state}" for state, count in counts.most_common())
-        typer.echo(shown(f"Workloads {where}: {listed or 'none waits or runs'}."))
+        typer.echo(shown(f"Workloads {where}: {_counts(report['workloads']) or 'none waits or runs'}."))
     if report["trouble"]:
         typer.echo()
         rows = ([figures.state(each["severity"]), each["subject"], each["message"]] for each in report["trouble"])
         print_table(("trouble", "with", "message"), rows)
     else:
         typer.echo("No trouble.")
-    hidden = {"workers": "workers", "queues": "ClusterQueues", "workloads": f"jobs {where}"}
+    hidden = {"workers": "workers", "queues": "other ClusterQueues" if report.get("localQueues") else "ClusterQueues"}
+    hidden["workloads"] = f"jobs {where}"
     if withheld := [what for part, what in hidden.items() if report[part] is None]:
         note(f"left out, since you may not list them: {', '.join(withheld)}")
     if report["workers"] == []:
         note("there are no workers; add one with `hub cluster add`")
+
+
+def _print_tables(report: Report, *, wide: bool) -> None:
+    """A hub of an earlier release sends only the first two."""
+    teams = [team for team in report.get("teams") or () if team["waitingSince"]]
+    for rows, print_rows in (
+        (report["workers"], partial(_print_workers, wide=wide)),
+        (report["queues"], partial(print_queues, wide=wide)),
+        (None if report["namespace"] else teams, partial(print_teams, wide=wide)),
+        (report.get("localQueues"), print_own_queues),
+        (report.get("reservations"), partial(_print_reservations, wide=wide)),
+        (report.get("maintenance"), _print_maintenance),
+    ):
+        if rows:
+            print_rows(rows)
+            typer.echo()
+
+
+def _counts(groups: list[Report]) -> str:
+    """Such as "9 pending (6 capped), 2 running"."""
+    counts, kept_back = Counter[str](), defaultdict[str, Counter[str]](Counter)
+    for group in groups:
+        counts[group["state"]] += group["count"]
+        if words := _KEPT_BACK.get(group["reason"]):
+            kept_back[group["state"]][words] += group["count"]
+    details = {state: f" ({', '.join(f'{n} {words}' for words, n in why.items())})" for state, why in kept_back.items()}
+    return ", ".join(f"{count} {state}{details.get(state, '')}" for state, count in counts.most_common())
 
 
 def list_workers(output: Output = Format.TABLE, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
@@ -95,24 +116,13 @@ def _print_workers(workers: list[Report], *, wide: bool) -> None:
     def row(worker: Report) -> list[Cell]:
         state = Coloured(worker["reason"], "green" if worker["active"] else "red")
         state = Coloured("Closed", "yellow") if worker["active"] and worker["closed"] else state
-        limits = [r | {"limit": min(_known(r["allocatable"], r["offered"]), default=None)} for r in worker["resources"]]
+        limits = [{"usable": _size(each)} | each for each in worker["resources"]]
         cells = [worker["name"], state, worker["kind"], worker["nodes"], worker["jobs"]]
         more = [figures.moment(worker["credentialExpiresAt"]), worker["closed"] or worker["message"]]
-        return [*cells, figures.shares(limits, "limit", wide=wide), *more * wide]
+        return [*cells, figures.shares(limits, "usable", wide=wide), *more * wide]
 
     columns = ("worker", "state", "kind", "nodes", "jobs", "used/usable", *("credential expires", "message") * wide)
     print_table(columns, map(row, workers))
-
-
-def _print_queues(queues: list[Report], *, wide: bool) -> None:
-    def row(queue: Report) -> list[Cell]:
-        state = Coloured("Active", "green") if queue["active"] else Coloured(queue["reason"], "red")
-        cells = [queue["name"], state, queue["cohort"], queue["pending"], queue["admitted"]]
-        return [*cells, figures.shares(queue["usage"], "nominalQuota", wide=wide), *[queue["message"]] * wide]
-
-    print_table(
-        ("queue", "state", "cohort", "pending", "admitted", "used/quota", *["message"] * wide), map(row, queues)
-    )
 
 
 def _print_reservations(reservations: list[Report], *, wide: bool) -> None:
@@ -138,5 +148,6 @@ def _window(entry: Report) -> list[Cell]:
     return [figures.moment(entry["start"]), figures.moment(entry["end"])]
 
 
-def _known(*values: float | None) -> list[float]:
-    return [value for value in values if value is not None]
+def _size(resource: Report) -> float | None:
+    """For a hub of an earlier release, which does not say what is usable."""
+    return min((resource[field] for field in ("allocatable", "offered") if resource[field] is not None), default=None)

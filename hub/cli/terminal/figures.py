@@ -1,5 +1,7 @@
 """Times and amounts, short enough for a table."""
 
+from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
@@ -18,6 +20,11 @@ def state(word: str) -> Coloured:
     return Coloured(word, _COLOURS.get(word))
 
 
+def verb(state: str) -> str:
+    """What goes between a job and its state, in a sentence."""
+    return {"succeeded": "has", "failed": "has", "deleted": "was", "refused": "was"}.get(state, "is")
+
+
 def jobs(count: int) -> str:
     return f"{count:,} job{'s' * (count != 1)}"
 
@@ -32,7 +39,7 @@ def span(start: str | None, end: str | None = None) -> str | None:
 
 def from_now(time: str) -> str:
     seconds = int((datetime.fromisoformat(time) - datetime.now(UTC)).total_seconds())
-    return f"in {duration(seconds)}" if seconds > 0 else f"due for {duration(-seconds)}"
+    return f"in {duration(seconds)}" if seconds > 0 else f"due for {duration(-seconds)}" if seconds else "now"
 
 
 def duration(seconds: int) -> str:
@@ -54,22 +61,28 @@ def moment(time: str | None) -> str | None:
 def amount(resource: str, value: float) -> str:
     """Reports give bytes as GiB."""
     in_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
-    return f"{value:.{0 if value >= 100 else 2}f}".removesuffix(".00") + "Gi" * in_bytes
+    number = f"{value:.0f}" if value >= 100 else f"{value:.2f}".rstrip("0").removesuffix(".")
+    return number + "Gi" * in_bytes
+
+
+def devices_first(resource: str) -> tuple[bool, str]:
+    return "/" not in resource, resource
+
+
+def short_names(resources: Iterable[str]) -> dict[str, str]:
+    """Without the domain, unless only that tells two apart."""
+    short = {name: name.rpartition("/")[2] for name in resources}
+    namesakes = Counter(short.values())
+    return {name: word if namesakes[word] == 1 else name for name, word in short.items()}
 
 
 def shares(entries: list[dict[str, Any]], whole: str, *, wide: bool) -> str | None:
-    """Use against a limit, summed by resource: devices first, then cpu and memory, and if `wide` the rest."""
-    totals: dict[str, tuple[float, float | None]] = {}
-    for entry in entries:
-        used, limit = totals.get(entry["resource"], (0, None))
-        totals[entry["resource"]] = (
-            used + entry["used"],
-            limit if entry[whole] is None else (limit or 0) + entry[whole],
-        )
-    shown = [name for name in totals if wide or "/" in name or name in ("cpu", "memory")]
-    parts = (
-        f"{name if wide else name.rpartition('/')[2]} "
-        + "/".join(amount(name, value) for value in totals[name] if value is not None)
-        for name in sorted(shown, key=lambda name: ("/" not in name, name))
-    )
+    """Use against a limit, from one entry for each resource: devices, cpu and memory, and if `wide` the rest."""
+    names, parts = short_names(entry["resource"] for entry in entries), []
+    for entry in sorted(entries, key=lambda each: devices_first(each["resource"])):
+        name = entry["resource"]
+        if wide or "/" in name or name in ("cpu", "memory") or entry.get("borrowed"):
+            share = "/".join(amount(name, entry[field]) for field in ("used", whole) if entry[field] is not None)
+            borrowed = f" ({amount(name, entry['borrowed'])} borrowed)" if entry.get("borrowed") else ""
+            parts.append(f"{name if wide else names[name]} {share}{borrowed}")
     return ", ".join(parts) or None

@@ -14,12 +14,14 @@ from hub import clock, metrics
 from hub.api.resources import MULTIKUEUE_CLUSTERS, Key
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import Committed, ConfigChanged
+from hub.lifecycle.model.backlog import submission_of
 from hub.lifecycle.model.records import FINISHED, Attempt, Outcome, State
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.reporting import gauges
 from hub.scheduling.reporting.gauges import Sample
 from hub.scheduling.reporting.queue_status import local_queue_verdict
+from hub.scheduling.reporting.time_in_line import entry_of
 
 
 class QueueMetrics(Controller, Collector):
@@ -29,8 +31,9 @@ class QueueMetrics(Controller, Collector):
         self._with_local_queues = self._config.feature_gates.local_queue_metrics
         self._counted = Policy({}, {})
         """The queues that may have counters."""
-        self._waits: dict[Key, timedelta] = {}
-        """How long those that are not admitted yet had waited for their quota."""
+        self._entries: dict[Key, datetime] = {}
+        """When workloads got in line, if that was after their submission."""
+        self._slots = context.workload_cache.scheduler_cache.slots
         self._began = clock.now()
         context.topics.committed.subscribe(self._follow_policy)
         context.topics.config_changed.subscribe(self._follow_workers)
@@ -63,26 +66,38 @@ class QueueMetrics(Controller, Collector):
 
     def _record(self, change: WorkloadChange) -> None:
         old, new, at = change
-        if new.reservation is None:
-            self._waits.pop(new.key, None)
+        self._follow_line(change)
         if old and old.attempt and old.attempt.started_at is None:
             self._record_start(old.attempt, new.attempt)
         if old is None or new.cluster_queue not in self._counted.cluster_queues:
             return
         self._record_dispatch(change)
         if new.reservation and not old.reservation:
-            self._waits[new.key] = at - (old.eviction.at if old.eviction and old.eviction.at else new.submitted_at)
             self._count(metrics.QUOTA_RESERVED, new)
-            self._observe(metrics.QUOTA_WAIT, new, self._waits[new.key])
+            self._observe(metrics.QUOTA_WAIT, new, at - self._in_line_since(new))
         if new.admitted_at and not old.admitted_at:
             self._record_admission(new, new.admitted_at)
         elif new.admitted_at and new.timing.pods_ready and old.timing.readiness_changed_at is None:
-            self._observe(metrics.READY_WAIT, new, at - new.queued_at)
+            self._observe(metrics.READY_WAIT, new, at - self._in_line_since(new))
             self._observe(metrics.START_WAIT, new, at - new.admitted_at)
         elif new.state in FINISHED and old.state not in FINISHED:
             self._count(metrics.FINISHED, new)
         elif new.state is State.STOPPING and new.eviction and new.eviction.outcome is not Outcome.DELETED:
             self._record_eviction(old, new, at)
+
+    def _follow_line(self, change: WorkloadChange) -> None:
+        old, new, at = change
+        if new.ended_at:
+            self._entries.pop(new.key, None)
+        elif old is None and submission_of(new.id) in self._slots.caps:
+            self._entries[new.key] = at
+        elif entry := entry_of(change):
+            self._entries[new.key] = entry
+        elif old and (ran := old.ended_attempt) and ran.started_at and ran.ended_at:
+            self._entries.setdefault(new.key, ran.ended_at)  # It was requeued under an earlier leader.
+
+    def _in_line_since(self, workload: Workload) -> datetime:
+        return self._entries.get(workload.key, workload.queued_at)
 
     def _record_start(self, old: Attempt, new: Attempt | None) -> None:
         # One from before this term may have been adopted, and have run for days.
@@ -100,9 +115,8 @@ class QueueMetrics(Controller, Collector):
         assert workload.reservation
         queue = self._counted.cluster_queues[workload.reservation.cluster_queue]
         reserved_at = workload.reservation.reserved_at
-        for_quota = self._waits.pop(workload.key, reserved_at - workload.queued_at)
         self._count(metrics.ADMITTED, workload)
-        self._observe(metrics.ADMISSION_WAIT, workload, for_quota + (at - reserved_at))
+        self._observe(metrics.ADMISSION_WAIT, workload, at - self._in_line_since(workload))
         if queue.checks:
             self._observe(metrics.CHECKS_WAIT, workload, at - reserved_at)
         cohort = queue.cohort

@@ -1,8 +1,8 @@
 """`hub cluster check`. What the user may not read is reported as unchecked, never as missing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
 from datetime import UTC, datetime
 
 from hub.api.aggregated import operations
@@ -17,7 +17,7 @@ from hub.install.finding import Finding, Level
 from hub.install.membership import findings
 from hub.install.membership.changes import require_hub
 from hub.install.membership.findings import Listings
-from hub.install.membership.reading import name_of, secret_of, workers_in
+from hub.install.membership.reading import holds, name_of, secret_of, workers_in
 from hub.jobs.pods.pod_security import ENFORCE, Standard
 from hub.kube.client import Cluster
 from hub.kube.credentials.expiry import ExpiringCluster
@@ -27,6 +27,7 @@ from hub.lifecycle.workers.connection import WorkerKind
 
 _WORKERS_AT_ONCE = 16
 _REACH_SECONDS = 5
+_ROUTE_SECONDS = 30
 _THERE = "its namespaces and queues"
 
 
@@ -34,18 +35,12 @@ async def inspect(manager: Cluster, settings: Config, name: str | None) -> dict[
     """By worker. Without a name, also those that a MultiKueueConfig lists in vain."""
     await require_hub(manager)
     listings = await _listings(manager)
-    workers: dict[str, Json | None]
-    if name:
-        workers = {name: await manager.get(MULTIKUEUE_CLUSTERS, Key("", name))}
-    else:
-        workers = {worker: None for config in listings.get(MULTIKUEUE_CONFIGS, ()) for worker in workers_in(config)}
-        workers |= {name_of(worker): worker for worker in await manager.listed(MULTIKUEUE_CLUSTERS)}
+    workers = {name: await manager.get(MULTIKUEUE_CLUSTERS, Key("", name))} if name else await _all(manager, listings)
     silence, turns = await _silence(manager), asyncio.Semaphore(_WORKERS_AT_ONCE)
 
     async def of(name: str) -> list[Finding]:
         if (worker := workers[name]) is None:
-            advice = f"Run `hub cluster add {name} --context CTX`, or take it out of any MultiKueueConfig"
-            return [Finding(Level.ERROR, "it has no MultiKueueCluster", advice)]
+            return [_unregistered(name)]
         route = findings.route_to(name, listings)
         async with turns:
             own = [each async for each in _through_credentials(manager, settings, worker, route.entrances)]
@@ -53,6 +48,40 @@ async def inspect(manager: Cluster, settings: Config, name: str | None) -> dict[
 
     names = sorted(workers)
     return dict(zip(names, await asyncio.gather(*map(of, names)), strict=True))
+
+
+async def inspect_routes(
+    manager: Cluster, connected: Callable[[str], AbstractAsyncContextManager[Cluster]]
+) -> dict[str, list[Finding]]:
+    """The part of `inspect` that no worker's status shows, for the hub itself, which has its own way to each."""
+    listings, turns = await _listings(manager), asyncio.Semaphore(_WORKERS_AT_ONCE)
+    workers = await _all(manager, listings)
+
+    async def of(name: str) -> list[Finding]:
+        if (worker := workers[name]) is None:
+            return [_unregistered(name)]
+        found, entrances = findings.route_to(name, listings)
+        if entrances and holds(worker, "Active"):
+            # One that does not answer is soon shown as not connected.
+            with suppress(ClusterError, TimeoutError):
+                async with turns, asyncio.timeout(_ROUTE_SECONDS), connected(name) as cluster:
+                    async for finding in _on_worker(cluster, worker, entrances):
+                        found.append(finding)
+        return found
+
+    names = sorted(workers)
+    return dict(zip(names, await asyncio.gather(*map(of, names)), strict=True))
+
+
+async def _all(manager: Cluster, listings: Listings) -> dict[str, Json | None]:
+    """None for a worker that a MultiKueueConfig lists in vain."""
+    listed = (worker for config in listings.get(MULTIKUEUE_CONFIGS, ()) for worker in workers_in(config))
+    return dict.fromkeys(listed) | {name_of(worker): worker for worker in await manager.listed(MULTIKUEUE_CLUSTERS)}
+
+
+def _unregistered(name: str) -> Finding:
+    advice = f"Run `hub cluster add {name} --context CTX`, or take it out of any MultiKueueConfig"
+    return Finding(Level.ERROR, "it has no MultiKueueCluster", advice)
 
 
 async def _listings(manager: Cluster) -> Listings:

@@ -106,7 +106,7 @@ class WorkerSnapshot:
             if (limit := self.limits.limit(resource)) is None:
                 continue
             if amount > limit:
-                return f"it offers only {quantity.text(resource, limit)} {resource} in all"
+                return f"it offers only {quantity.readable(resource, limit, down=True)} {resource} in all"
             if amount + self.usage[resource] - sum(each.get(resource, 0) for each in freed) > limit:
                 return f"the {resource} that it offers is in use at the moment"
         return None

@@ -46,4 +46,6 @@ def _may_have_more(worker: WorkerSnapshot | Unusable) -> bool:
 
 
 def _listed(amounts: Amounts) -> str:
-    return ", ".join(f"{quantity.text(resource, amount)} {resource}" for resource, amount in sorted(amounts.items()))
+    return ", ".join(
+        f"{quantity.readable(resource, amount)} {resource}" for resource, amount in sorted(amounts.items())
+    )

@@ -164,9 +164,10 @@ class FlavorSearch:
             flavor, resource = slot
             where = f"{resource} in flavor {flavor}"
             if amount > node.capacity[slot]:
-                request, capacity = (quantity.text(resource, n) for n in (amount, node.capacity[slot]))
+                request = quantity.readable(resource, amount)
+                capacity = quantity.readable(resource, node.capacity[slot], down=True)
                 return f"insufficient quota for {where}, request > maximum capacity ({request} > {capacity})", True
-            causes.append(f"insufficient unused quota for {where}, {quantity.text(resource, missing)} more needed")
+            causes.append(f"insufficient unused quota for {where}, {quantity.readable(resource, missing)} more needed")
             if amount > node.quota[slot] and not self._preempts_to_borrow:
                 hopeless |= self._cohort_usage.lowest_fit(node, slot, amount) is node.root
         return ", ".join(causes), hopeless

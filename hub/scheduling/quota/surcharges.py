@@ -124,5 +124,5 @@ def overdraft(
         snapshot.cohort_usage.add(forest.queues[admitted_workload.cluster_queue], admitted_workload.charges, -1)
     for slot, increase in sorted((Counter(new.held()) - Counter(old.held())).items()):
         if (missing := increase - max(0, snapshot.cohort_usage.available(node, slot))) > 0:
-            return f"{quantity.text(slot[1], missing)} {slot[1]} in flavor {slot[0]}"
+            return f"{quantity.readable(slot[1], missing)} {slot[1]} in flavor {slot[0]}"
     return None

@@ -42,7 +42,11 @@ def quota_for(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> It
                 node.capacity[flavor, resource],
             )
             amounts = {"requested": amount, "free": free, "most": most, "short": max(0, amount - free)}
-            texts = {name: quantity.text(resource, each) for name, each in amounts.items()}
+            # What fits exactly must read the same.
+            texts = {
+                name: quantity.readable(resource, each, down=name in ("free", "most") and each < amount)
+                for name, each in amounts.items()
+            }
             yield {"resource": resource, "flavor": flavor or None, "fits": amount <= free, **texts}
 
 

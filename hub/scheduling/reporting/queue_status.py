@@ -60,7 +60,8 @@ def with_fleet_quota(listed: list[Json], queue: ClusterQueue, generation: int, n
     if queue.fleet_share is None:
         return [condition for condition in listed if condition["type"] != _FOLLOWS]
     quotas = ", ".join(
-        f"{quantity.text(r, quota.nominal)} {r} in {flavor}" for (flavor, r), quota in queue.quotas.items()
+        f"{quantity.readable(r, quota.nominal, down=True)} {r} in {flavor}"
+        for (flavor, r), quota in queue.quotas.items()
     )
     verdict = Verdict(
         True, "FleetCapacity", f"Its nominal quota is {float(queue.fleet_share * 100):g}% of the fleet: {quotas}"

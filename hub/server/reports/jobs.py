@@ -7,12 +7,13 @@ from hub.api.model import Json
 from hub.api.resources import EVENTS, POD_LOGS, PODS
 from hub.controllers.leader.explainer import QUESTION
 from hub.lifecycle.model.records import MANAGER, WAITING, State
+from hub.server.reports import story
 from hub.server.reports.attempt_pods import AttemptPods, Sighting
 from hub.server.reports.lookup import Lookup
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.leader import orders
-from hub.store.queries import backlog, fleet, workloads
+from hub.store.queries import fleet, line, workloads
 
 _POLL_SECONDS = 0.04
 _LEADER_SECONDS = 3
@@ -33,13 +34,23 @@ class JobReports:
                 attempts = await workloads.attempts(transaction, workload)
                 attempts = attempts if sees_pods else [attempt | {"exitCodes": None} for attempt in attempts]
                 steps = await workloads.transitions(transaction, workload)
-                items.append({"workload": _public(workload), "attempts": attempts, "transitions": steps})
-        return {"items": items, "namesakes": len(found) - 1}
+                stops = await workloads.interruptions(transaction, workload)
+                items.append(({"workload": _public(workload), "attempts": attempts, "transitions": steps}, stops))
+        for item, stops in items:
+            by_attempt = {stop["attempt"]: await story.as_seen_by(request.viewer, stop) for stop in stops}
+            item["attempts"] = [each | {"interruption": by_attempt.get(each["number"])} for each in item["attempts"]]
+            item["timeline"] = story.folded(item["transitions"])
+        return {"items": [item for item, _ in items], "namesakes": len(found) - 1}
 
     async def explanation(self, request: UserRequest) -> Json:
         workload, attempt = await self._lookup.subject(request)
         report: Json = {"workload": _public(workload), "line": None, "quota": [], "workers": [], "notes": []}
         report |= {"attempt": None, "containers": [], "kept": False, "events": [], "exec": None, "hubExec": None}
+        async with self._database.aside(STATEMENT_SECONDS) as transaction:
+            stops = await workloads.interruptions(transaction, workload)
+            report |= {"interruption": None, "warnings": await workloads.warnings(transaction, workload)}
+        if stops:
+            report["interruption"] = await story.as_seen_by(request.viewer, stops[-1]) | {"count": len(stops)}
         if workload["state"] in {*WAITING, State.RESERVED}:
             return report | await self._why_it_waits(request, workload)
         return report | await self._how_it_runs(request, workload, attempt) if attempt else report
@@ -56,28 +67,28 @@ class JobReports:
             return report | seen.to_json()
 
     async def _why_it_waits(self, request: UserRequest, workload: Json) -> Json:
-        if not workload["clusterQueue"]:
-            return {}
-        if "submission" in workload:
+        if workload["name"] is None:
             return await self._place_in_backlog(workload)
+        if workload["state"] == State.SUSPENDED or not workload["clusterQueue"]:
+            return {}  # Quota and workers are not what it waits for.
         subject = f"{workload['namespace']}/{workload['name']}"
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             is_led = await fleet.has_leader(transaction)
             question = await orders.place(transaction, QUESTION, subject, request.viewer.name) if is_led else None
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            line = await workloads.position(transaction, workload)
+            place = await workloads.position(transaction, workload)
         answer = await self._answer(question) if question else {"refusal": "no replica of the hub is leading"}
         if refusal := answer.get("refusal"):
-            line = line if workload["state"] == State.PENDING else None
-            return {"line": line, "notes": [f"Quota and workers are not shown: {refusal}"]}
-        return {"line": line, **answer}
+            place = place if workload["state"] == State.PENDING else None
+            return {"line": place, "notes": [f"Quota and workers are not shown: {refusal}"]}
+        return {"line": place, **answer}
 
     async def _place_in_backlog(self, job: Json) -> Json:
         notes = [f"It is job {job['number']} of submission {job['submission']}"]
         if job["state"] != State.PENDING:
             return {"notes": notes}
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            return {"line": await backlog.position(transaction, job), "notes": notes}
+            return {"line": await line.position_in_backlog(transaction, job), "notes": notes}
 
     async def _answer(self, question: str) -> Json:
         try:
@@ -108,7 +119,7 @@ class JobReports:
 
 
 def _public(workload: Json) -> Json:
-    return {name: value for name, value in workload.items() if name not in ("closed", "sourceUid")}
+    return {name: value for name, value in workload.items() if name not in ("closed", "sourceUid", "lot")}
 
 
 def _ways_to_a_shell(workload: Json, attempt: Json, seen: Sighting) -> Json:

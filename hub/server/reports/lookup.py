@@ -12,10 +12,10 @@ from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.kube.pods import queued_pod
 from hub.server.aggregated import failure
-from hub.server.reports.backlog import as_workload
+from hub.server.reports.backlog_job import as_workload
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
-from hub.store.queries import backlog, workloads
+from hub.store.queries import workloads
 from hub.store.queries.rows import Scope
 
 _WORKLOAD = ("workload", "wl", "kwl", "kueueworkload")
@@ -53,20 +53,20 @@ class Lookup:
 
     async def _named(self, request: UserRequest, scope: Scope, name: str, kind: str) -> list[Json]:
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            found = await workloads.named(transaction, scope, name, _id(request))
-            uncreated = [] if _id(request) else await backlog.named(transaction, scope, name)
-        ids = {each["id"] for each in found}
-        found += [each for each in (as_workload(job, self._kinds) for job in uncreated) if each["id"] not in ids]
+            found = await workloads.named(transaction, scope, name, workload_id := _id(request))
+            in_backlog = await workloads.named_in_backlog(transaction, scope, name)
+        ids, uncreated = {each["id"] for each in found}, (as_workload(job, self._kinds) for job in in_backlog)
+        found += [each for each in uncreated if each["id"] not in ids and workload_id in (None, each["id"])]
         found.sort(key=lambda each: (each["endedAt"] is not None, -each["submittedAt"].timestamp()))
         if kind.partition(".")[0].removesuffix("s") in _WORKLOAD:
             return [each for each in found if each["name"] == name]
         if kind:
-            return [each for each in found if each["jobName"] == name and _is_a(each["jobKind"], kind, self._kinds)]
+            return [each for each in found if each["jobName"] == name and self._kinds.is_called(each["jobKind"], kind)]
         return found
 
     async def _group_with(self, request: UserRequest, name: str, kind: str) -> str | None:
         """A Pod of a group, such as a StatefulSet's, is no job of its own, but its name is the one that users know."""
-        may_be_a_pod = self._kinds.pod_frameworks and (not kind or _is_a(POD.name, kind, self._kinds))
+        may_be_a_pod = self._kinds.pod_frameworks and (not kind or self._kinds.is_called(POD.name, kind))
         if not (may_be_a_pod and await request.viewer.may("get", PODS, request.namespace, name)):
             return None
         member = await queued_pod(self._manager, Key(request.namespace, name))
@@ -87,13 +87,3 @@ def _id(request: UserRequest) -> str | None:
         return str(uuid.UUID(text)) if (text := request.text("id")) else None
     except ValueError:
         raise failure(web.HTTPBadRequest, "id must be the id of a workload") from None
-
-
-def _is_a(stored: str, said: str, kinds: JobKinds) -> bool:
-    """Its kind or plural, with or without the group, as kubectl takes them."""
-    if (kind := kinds.get(stored)) is None:
-        return said in (stored.lower(), stored.lower().partition(".")[0])
-    word, _, group = said.partition(".")
-    resource = kind.resource
-    groups = ("", resource.group, f"{resource.version}.{resource.group}")
-    return word in (resource.kind.lower(), resource.plural) and group in groups

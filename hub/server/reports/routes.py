@@ -15,6 +15,9 @@ from hub.server.reports.arrivals import Arrivals
 from hub.server.reports.attempt_pods import AttemptPods
 from hub.server.reports.backlog import BacklogReports
 from hub.server.reports.clusters import Clusters
+from hub.server.reports.fleet.queues import Queues
+from hub.server.reports.fleet.status import Status
+from hub.server.reports.fleet.usage import Usage
 from hub.server.reports.jobs import JobReports
 from hub.server.reports.logs import Logs
 from hub.server.reports.lookup import Lookup
@@ -33,6 +36,7 @@ def routes(
 ) -> list[web.RouteDef]:
     viewers, overviews = Viewers(authorizer, config_cache.kinds), Overviews(config_cache, database)
     pods, backlog = AttemptPods(clusters, database, config_cache.kinds), BacklogReports(database)
+    status, queues = Status(config_cache, database, clusters), Queues(config_cache, database)
     lookup = Lookup(database, config_cache.kinds, clusters.manager)
     jobs, logs = JobReports(database, lookup, pods), Logs(database, lookup, pods)
     streams = JobStreams(database, config_cache.kinds, lookup, clusters)
@@ -54,11 +58,12 @@ def routes(
     everywhere, within = REPORTS.root, f"{REPORTS.root}/namespaces/{{namespace}}"
     listed = [web.get(everywhere, _discovery)]
     by_name: dict[str, _Report] = {
-        "status": overviews.status,
-        "trends": overviews.trends,
-        "workers": overviews.workers,
+        "status": status.status,
+        "trends": queues.trends,
+        "line": queues.line,
+        "workers": status.workers,
         "workloads": overviews.workloads,
-        "usage": overviews.usage,
+        "usage": Usage(config_cache, database).usage,
         "arrivals": Arrivals(database).page,
         "submissions": backlog.submissions,
         "backlog": backlog.jobs,

@@ -54,6 +54,14 @@ async def usage(
     return await rows(transaction, statement, **scope.parameters, **asked)
 
 
+async def resources(transaction: Transaction, scope: Scope) -> set[str]:
+    """All that were ever used."""
+    statement = f"""
+        SELECT DISTINCT resource FROM report.resource_hours_by_facet
+        WHERE facet = 'local_queue' AND {scope.condition}"""
+    return {row["resource"] for row in await rows(transaction, statement, **scope.parameters)}
+
+
 def _sources(groups: Sequence[str]) -> tuple[str, str]:
     """The smallest views that have those groups: for all jobs, and for those with the label."""
     if len(facets := [group for group in groups if group in _FACETS]) > 1:

@@ -3,17 +3,25 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from hub.api import quantity
+from hub.api import keys, quantity
 from hub.api.model import Json
 from hub.store.db.database import Transaction
 from hub.store.queries.rows import Scope, rows
 
-_COLUMNS = """
+_DRAIN = """
+    FROM hub.worker_facts WHERE name = r.cluster AND w.state IN ('admitted', 'running')
+    AND coalesce(r.started_at + r.time_limit_seconds * interval '1s', 'infinity') > drain_by"""
+COLUMNS = f"""
     r.id::text, r.namespace, r.name, r.job_kind, r.job_name, r.state, r.reason, r.message, r.cluster AS worker,
     r.local_queue, r.cluster_queue, r.priority, r.submitter, r.submitted_at, r.started_at, r.ended_at, r.attempts,
     r.time_limit_seconds, r.reserved_start, r.reserved_worker, r.estimated_start, r.estimate_basis, r.estimate_message,
-    r.estimated_at, w.pod_sets"""
-_SOURCE = "hub.workloads w JOIN report.workloads r USING (id)"
+    r.estimated_at, w.pod_sets, (SELECT waiting_since FROM report.time_in_line WHERE id = w.id),
+    (SELECT drain_by {_DRAIN}), (SELECT drain_message {_DRAIN}), (
+        SELECT jsonb_object_agg(a.pod_set, a.count ORDER BY reserved_at)
+        FROM hub.reservations, jsonb_to_recordset(assignments) AS a(pod_set text, count bigint)
+        WHERE workload_id = w.id AND (released_at IS NULL OR released_at >= w.ended_at)
+    ) AS admitted_pods"""
+SOURCE = "hub.workloads w JOIN report.workloads r USING (id)"
 _SEARCHED = ("coalesce(job_name, name)", "namespace", "submitter", "cluster_queue")
 _MOST_NAMESAKES = 20
 _MOST_STEPS = 1000
@@ -38,27 +46,40 @@ async def search(
         for part in parts
     )
     statement = f"""
-        SELECT {_COLUMNS} FROM {_SOURCE} WHERE id = ANY(ARRAY(SELECT id FROM ({found}) found {order}))
+        SELECT {COLUMNS} FROM {SOURCE} WHERE id = ANY(ARRAY(SELECT id FROM ({found}) found {order}))
         ORDER BY w.submitted_at DESC, w.arrival DESC"""
-    return [_with_requests(row) for row in await rows(transaction, statement, **parameters)]
+    return [with_requests(row) for row in await rows(transaction, statement, **parameters)]
 
 
 async def named(transaction: Transaction, scope: Scope, name: str, workload_id: str | None) -> list[Json]:
     """The workloads of jobs with that name, and Workloads with it. Open ones come first, then the newest."""
     statement = f"""
-        SELECT {_COLUMNS}, r.labels, w.closed, w.source_uid FROM {_SOURCE} WHERE id = ANY(ARRAY(
+        SELECT {COLUMNS}, r.labels, r.labels ->> :label AS submission, w.closed, w.source_uid
+        FROM {SOURCE} WHERE id = ANY(ARRAY(
             SELECT id FROM hub.workloads WHERE {scope.condition}
             AND (job_name = :name OR name = :name) {"AND id = :id" if workload_id else ""}
             ORDER BY closed, submitted_at DESC, arrival DESC LIMIT {_MOST_NAMESAKES}
         )) ORDER BY r.ended_at IS NOT NULL, w.submitted_at DESC, w.arrival DESC"""
-    found = await rows(transaction, statement, **scope.parameters, name=name, id=workload_id)
-    return [_with_requests(row) for row in found]
+    found = await rows(transaction, statement, **scope.parameters, name=name, id=workload_id, label=keys.SUBMISSION)
+    return [with_requests(row) for row in found]
+
+
+async def named_in_backlog(transaction: Transaction, scope: Scope, name: str) -> list[Json]:
+    statement = f"""
+        SELECT l.namespace, l.job_kind, b.name AS job_name, l.submission, b.number, l.local_queue, l.cluster_queue,
+               l.priority, l.submitter, l.submitted_at, l.state, l.reason,
+               CASE WHEN l.state = 'refused' THEN b.refusal ELSE l.message END AS message,
+               CASE WHEN in_line THEN l.queued_at END AS waiting_since,
+               l.id AS lot, l.max_running, l.submission_id::text, l.changed_at, b.manifest
+        FROM hub.submitted_lots l JOIN hub.backlog b ON b.lot_id = l.id
+        WHERE {scope.condition} AND b.name = :name ORDER BY submitted_at DESC LIMIT {_MOST_NAMESAKES}"""
+    return await rows(transaction, statement, **scope.parameters, name=name)
 
 
 async def position(transaction: Transaction, workload: Json) -> Json | None:
     statement = """
         SELECT max(position) FILTER (WHERE id = :id) AS position, count(*) + (
-            SELECT coalesce(sum(jobs), 0) FROM hub.submitted_lots WHERE cluster_queue = :queue AND state = 'waiting'
+            SELECT coalesce(sum(jobs), 0) FROM hub.submitted_lots WHERE cluster_queue = :queue AND in_line
         ) AS of
         FROM report.pending_workloads WHERE cluster_queue = :queue"""
     (row,) = await rows(transaction, statement, id=workload["id"], queue=workload["clusterQueue"])
@@ -82,31 +103,38 @@ async def transitions(transaction: Transaction, workload: Json) -> list[Json]:
     return (await rows(transaction, statement, id=workload["id"]))[::-1]
 
 
-async def open_counts(transaction: Transaction, scope: Scope) -> list[Json]:
-    statement = f"""
-        SELECT state, reason, count(*) AS count, min(submitted_at) AS oldest FROM hub.workloads
-        WHERE NOT closed AND ended_at IS NULL AND {scope.condition} GROUP BY 1, 2
+async def interruptions(transaction: Transaction, workload: Json) -> list[Json]:
+    """Each time that it had to stop without having ended, the oldest first. Quota alone can be preempted too."""
+    statement = """
+        SELECT p.at, a.number AS attempt, p.cluster AS worker, 'preempted' AS outcome, p.reason, p.message,
+               p.ran_seconds, (
+                   SELECT json_build_object('namespace', namespace, 'name', job_name, 'kind', job_kind, 'id', id)
+                   FROM hub.workloads WHERE id = p.by_workload_id
+               ) AS preemptor
+        FROM report.preemptions p LEFT JOIN hub.attempts a ON a.workload_id = p.workload_id AND a.worker = p.cluster
+            AND p.at BETWEEN a.assigned_at AND coalesce(a.ended_at, p.at)
+        WHERE p.workload_id = :id
         UNION ALL
-        SELECT CASE WHEN state = 'waiting' AND message = '' THEN 'pending' ELSE 'inadmissible' END,
-               CASE state WHEN 'waiting' THEN 'InBacklog' ELSE initcap(state) || 'InBacklog' END,
-               sum(jobs), min(submitted_at)
-        FROM hub.submitted_lots WHERE state != 'cancelled' AND jobs > 0 AND {scope.condition} GROUP BY 1, 2
-        ORDER BY 3 DESC, 1, 2"""
-    return await rows(transaction, statement, **scope.parameters)
+        SELECT t.at, a.number, a.worker, a.outcome, t.reason, t.message,
+               greatest(0, date_part('epoch', t.at - a.started_at)), NULL
+        FROM hub.attempts a JOIN (
+            SELECT DISTINCT ON (attempt_id) * FROM hub.transitions WHERE workload_id = :id AND state = 'stopping'
+            ORDER BY attempt_id, id
+        ) t ON t.attempt_id = a.id
+        WHERE a.workload_id = :id AND a.outcome IN ('evicted', 'lost', 'suspended') ORDER BY 1"""
+    return await rows(transaction, statement, id=workload["id"])
 
 
-async def with_reason(transaction: Transaction, scope: Scope, reasons: Sequence[str], limit: int) -> list[Json]:
-    """Those that have not ended, in the order of the reasons and then the oldest first."""
-    statement = f"""
-        SELECT namespace, coalesce(job_name, name) AS name, reason, message FROM hub.workloads
-        WHERE NOT closed AND ended_at IS NULL AND {scope.condition} AND reason = ANY(CAST(:reasons AS text[]))
-        ORDER BY array_position(CAST(:reasons AS text[]), reason), submitted_at, arrival LIMIT :limit"""
-    return await rows(transaction, statement, **scope.parameters, reasons=list(reasons), limit=limit)
+async def warnings(transaction: Transaction, workload: Json) -> list[str]:
+    statement = "SELECT jsonb_array_elements_text(warnings) AS text FROM hub.job_warnings WHERE workload_id = :id"
+    return [row["text"] for row in await rows(transaction, statement, id=workload["id"])]
 
 
-def _with_requests(row: Json) -> Json:
-    pod_sets, total = row.pop("podSets"), Counter[str]()
-    for pod_set in pod_sets:
-        total.update({resource: amount * pod_set["count"] for resource, amount in pod_set["requests"]})
+def with_requests(row: Json) -> Json:
+    """Of the pods that it was admitted with, which can be fewer than it asked for."""
+    pod_sets, admitted, total = row.pop("podSets"), row.pop("admittedPods") or {}, Counter[str]()
+    counts = [admitted.get(pod_set["name"], pod_set["count"]) for pod_set in pod_sets]
+    for pod_set, count in zip(pod_sets, counts, strict=True):
+        total.update({resource: amount * count for resource, amount in pod_set["requests"]})
     requests = {resource: quantity.text(resource, amount) for resource, amount in sorted((+total).items())}
-    return row | {"pods": sum(pod_set["count"] for pod_set in pod_sets), "requests": requests}
+    return row | {"pods": sum(counts), "requestedPods": sum(each["count"] for each in pod_sets), "requests": requests}

@@ -7,7 +7,7 @@ from datetime import datetime
 from hub.api import keys
 from hub.api.model import Json
 from hub.lifecycle.model.workload import Workload, WorkloadChange
-from hub.scheduling.reporting.time_in_line import begins_to_wait
+from hub.scheduling.reporting.time_in_line import entry_of
 from hub.store.db.batches import Rows, Write
 from hub.store.schema.report_tables import line_entries, preemptions
 
@@ -26,7 +26,7 @@ _ENTRIES_OF_CAPPED = Write(
 
 
 def rows(changes: Sequence[WorkloadChange]) -> dict[Write, Rows]:
-    entries = {change.new.id: change.at for change in changes if begins_to_wait(change)}
+    entries = {change.new.id: at for change in changes if (at := entry_of(change))}
     submitted = {new.id: at for old, new, at in changes if old is None and keys.SUBMISSION in new.labels}
     return {
         _PREEMPTIONS: [_preemption_row(change.new, change.at) for change in changes if change.is_preemption],

@@ -1,0 +1,70 @@
+"""What is wrong with the jobs that a viewer may list. A hold, a cap or a dependency that can still be met is not."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from hub.api.model import Json
+from hub.lifecycle.model.causes import POD_TROUBLES, UNMET_DEPENDENCIES, Reason
+from hub.lifecycle.model.records import State
+from hub.server.reports.fleet.trouble import NOTICE, entry, moment
+from hub.store.db.database import Transaction
+from hub.store.queries import troubled
+from hub.store.queries.rows import Scope
+
+_MOST_NAMED = 10
+_ONE_BY_ONE = (Reason.INTERNAL_ERROR, *POD_TROUBLES)
+_TO_MEND = (Reason.PRIORITY_CLASS_NOT_FOUND, Reason.PRIORITY_CLASS_NOT_ALLOWED, *UNMET_DEPENDENCIES)
+_STUCK = {
+    Reason.WORKER_UNREACHABLE: "On a worker that cannot be reached",
+    Reason.STOP_REFUSED: "Cannot be stopped, as their worker refuses",
+    Reason.HELD_BY_BRAKE: "Held by the brake; see `hub gc --dry-run`",
+    Reason.KIND_UNREADABLE: "Of a kind that the hub cannot read on the manager",
+    "HeldInBacklog": "In a backlog that was restored; see `hub backlog list`, then `hub backlog release`",
+    "RefusedInBacklog": "In the backlog, and refused by the manager; see `hub backlog jobs --state refused`",
+}
+
+
+async def of_jobs(transaction: Transaction, scope: Scope, groups: Sequence[Json], now: datetime) -> list[Json]:
+    """`groups` are the counts by state and reason."""
+    return [
+        *_one_by_one(await troubled.with_reason(transaction, scope, _ONE_BY_ONE, _MOST_NAMED), groups),
+        *_to_mend(await troubled.to_mend(transaction, scope, _TO_MEND, _MOST_NAMED)),
+        *_drained(await troubled.facing_a_drain(transaction, scope), now),
+        *_by_reason(groups),
+    ]
+
+
+def _one_by_one(jobs: Sequence[Json], groups: Sequence[Json]) -> Iterator[Json]:
+    for job in jobs:
+        severity = "error" if job["reason"] in (Reason.POD_STUCK, Reason.INTERNAL_ERROR) else "warning"
+        yield entry(severity, f"job {job['namespace']}/{job['name']}", job["message"], job)
+    if (more := sum(group["count"] for group in groups if group["reason"] in _ONE_BY_ONE) - len(jobs)) > 0:
+        yield entry("warning", f"{more} more", "They have such trouble too; see `hub jobs`")
+
+
+def _to_mend(alike: Sequence[Json]) -> Iterator[Json]:
+    for first in alike:
+        others = f" and {first['count'] - 1:,} more" if first["count"] > 1 else ""
+        yield entry("warning", f"job {first['namespace']}/{first['name']}{others}", first["message"], first)
+    if alike and (more := alike[0]["of"] - len(alike)):
+        yield entry("warning", f"{more} more", "Such mistakes are listed once these are mended")
+
+
+def _drained(drains: Sequence[Json], now: datetime) -> Iterator[Json]:
+    for drain in drains:
+        if drain["drainBy"] < now + NOTICE:
+            yield entry("warning", _workloads(drain), f"Deadline {moment(drain['drainBy'])}. {drain['drainMessage']}")
+
+
+def _by_reason(groups: Sequence[Json]) -> Iterator[Json]:
+    for group in groups:
+        reason = group["reason"]
+        if reason in _STUCK:
+            yield entry("warning", _workloads(group), _STUCK[reason])
+        elif group["state"] == State.INADMISSIBLE and reason not in (Reason.BACKING_OFF, *_ONE_BY_ONE, *_TO_MEND):
+            why = "see `hub backlog list`" if reason == "InBacklog" else reason
+            yield entry("warning", _workloads(group), f"Cannot get in line: {why}")
+
+
+def _workloads(group: Json) -> str:
+    return f"{group['count']} workload{'s' * (group['count'] != 1)}"

@@ -1,0 +1,79 @@
+"""What deserves an operator's attention in the fleet."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+
+from hub.api.declared import Declared
+from hub.api.model import Json, Model
+from hub.api.reservations import ReservationPhase
+from hub.install.finding import Finding
+
+NOTICE = timedelta(days=7)
+"""How long before an expiry or a drain it is shown."""
+_WORKER_ALARMS = {"Braked": "error", "Leftovers": "warning"}
+"""Conditions of a MultiKueueCluster."""
+_UNHONOURED = {ReservationPhase.AT_RISK: "At risk", ReservationPhase.REFUSED: "Refused"}
+_OUTAGE_STATES = {
+    "lost": " Its jobs were given up, unless their policy is Wait.",
+    "forgotten": " An operator gave it up.",
+}
+
+
+def of_fleet(
+    status: Json,
+    declared: Iterable[Declared[Model]],
+    errors: Iterable[tuple[str, Finding]],
+    offers: Iterable[Json],
+    now: datetime,
+) -> Iterator[Json]:
+    """From those parts of the status that the viewer may see. `declared` are the MultiKueueClusters."""
+    if not status["leading"]:
+        yield entry("error", "hub", "No replica leads, so no job is admitted or ended")
+    for each in declared:
+        for found in each.status.get("conditions") or ():
+            if found["type"] in _WORKER_ALARMS:
+                yield entry(_WORKER_ALARMS[found["type"]], f"worker {each.meta.name}", found["message"])
+    for worker in status["workers"] or ():
+        yield from _of_worker(worker, now)
+    for name, error in errors:
+        problem = error.problem[:1].upper() + error.problem[1:].rstrip(".")
+        yield entry("error", f"worker {name}", f"{problem}. {error.advice}")
+    for queue in status["queues"] or ():
+        if not queue["active"]:
+            yield entry("warning", f"queue {queue['name']}", queue["message"])
+    for queue in status["localQueues"] or ():
+        if not queue["active"]:
+            subject = f"LocalQueue {queue['namespace']}/{queue['name']}"
+            yield entry("warning", subject, f"{queue['reason']}: {queue['message']}")
+    for offer in offers:
+        if offer["state"] == "ManualActionRequired":
+            subject = f"offer {offer['namespace']}/{offer['name']}"
+            yield entry("warning", subject, "It waits for `hub offer accept` or `refuse`")
+    for reservation in status["reservations"] or ():
+        if phase := _UNHONOURED.get(reservation["phase"]):
+            yield entry("warning", f"reservation {reservation['name']}", f"{phase}. {reservation['message']}")
+
+
+def _of_worker(worker: Json, now: datetime) -> Iterator[Json]:
+    subject, expires_at = f"worker {worker['name']}", worker["credentialExpiresAt"]
+    if not worker["active"]:
+        fate = _OUTAGE_STATES.get(worker["fate"], "")
+        yield entry("error", subject, f"{worker['reason']}: {worker['message']}.{fate}")
+    if worker["restrictions"]:
+        yield entry("error", subject, f"The hub's account lacks rights there. {worker['restrictions']}")
+    if expires_at and expires_at <= now:
+        yield entry("error", subject, f"Its credential expired at {moment(expires_at)}")
+    elif expires_at and expires_at < now + NOTICE:
+        yield entry("warning", subject, f"Its credential expires at {moment(expires_at)}")
+    if worker["closed"]:
+        yield entry("warning", subject, f"It gets no new jobs, since {worker['closed']}")
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def entry(severity: str, subject: str, message: str, job: Json | None = None) -> Json:
+    """`job` is a row with its namespace, name and kind."""
+    named = job and {"namespace": job["namespace"], "name": job["name"], "kind": job["jobKind"]}
+    return {"severity": severity, "subject": subject, "message": message, "job": named}
