@@ -14,7 +14,7 @@ from benchmarks.bench import Bench, job
 from benchmarks.write_count import once_quiet
 from hub.api.model import Json
 
-_SHORT = 1000
+SHORT = 1000
 # The rate is taken between these two completions: after the start-up, and before a short backlog runs dry.
 _FROM, _UNTIL = 100, 800
 _DISTINCT = 100_000
@@ -28,7 +28,7 @@ def _manifest(name: str, namespace: str, seed: str) -> Json:
     return manifest
 
 
-async def _hub(bench: Bench, *words: object) -> float:
+async def run_hub(bench: Bench, *words: object) -> float:
     """The seconds that the command took, with Python's start."""
     began = time.monotonic()
     command = ["-m", "hub", *map(str, words), f"--kubeconfig={bench.sandbox.kubeconfig()}"]
@@ -38,18 +38,18 @@ async def _hub(bench: Bench, *words: object) -> float:
 
 
 async def _submitting(bench: Bench, folder: Path) -> None:
-    await bench.add_full_queue(_CLOSED)
+    await bench.add_queue(_CLOSED, nodes=0)
     for form, separator, dump in (("yaml", "---\n", yaml.safe_dump), ("jsonl", "\n", json.dumps)):
         text, file = dump(_manifest(f"{form}-NUMBER", _CLOSED, "NUMBER")), folder / f"distinct.{form}"
         file.write_text(separator.join(text.replace("NUMBER", str(number)) for number in range(_DISTINCT)))
-        rate = _DISTINCT / await _hub(bench, "submit", "-f", file, "--name", form)
+        rate = _DISTINCT / await run_hub(bench, "submit", "-f", file, "--name", form)
         print(f"  Submitting {_DISTINCT} distinct manifests from a .{form} file: {rate:.0f} a second", flush=True)
 
 
-async def _dispatching(bench: Bench, folder: Path, name: str, count: int) -> float:
+async def dispatch_rate(bench: Bench, folder: Path, name: str, count: int) -> float:
     file = folder / f"{name}.json"
     file.write_text(json.dumps(_manifest(name, "default", "$(INDEX)")))
-    seconds = await _hub(bench, "submit", "-f", file, "--count", count, "--name", name)
+    seconds = await run_hub(bench, "submit", "-f", file, "--count", count, "--name", name)
     for number in range(_UNTIL + 1):
         await bench.completed(f"{name}-{number}")
     times = sorted(at for each, at in bench.completed_at.items() if each.startswith(name))
@@ -61,11 +61,11 @@ async def _dispatching(bench: Bench, folder: Path, name: str, count: int) -> flo
 async def measure_backlog(bench: Bench, count: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         await _submitting(bench, Path(folder))
-        short = await _dispatching(bench, Path(folder), "short", _SHORT)
-        await bench.completed(f"short-{_SHORT - 1}")
+        short = await dispatch_rate(bench, Path(folder), "short", SHORT)
+        await bench.completed(f"short-{SHORT - 1}")
         await once_quiet(bench.sandbox)
-        long = await _dispatching(bench, Path(folder), "long", count)
-    print(f"  That is {long / short:.0%} of the rate with {_SHORT}. Hub: {footprint.mebibytes(bench.hub()):.0f} MiB")
+        long = await dispatch_rate(bench, Path(folder), "long", count)
+    print(f"  That is {long / short:.0%} of the rate with {SHORT}. Hub: {footprint.mebibytes(bench.hub()):.0f} MiB")
     began = await bench.restart_hub()
     highest = max(int(name[5:]) for name in bench.started if name.startswith("long-"))
     # Further on than the window, so the new hub has created it.
@@ -75,5 +75,7 @@ async def measure_backlog(bench: Bench, count: int) -> None:
         f"  From a restart until a Job starts: {first - began:.1f} s, and 150 on: {bench.started[fresh] - began:.1f} s"
     )
     for words in (["backlog", "list"], ["backlog", "jobs"], ["explain", f"long-{count - 1}"], ["status"]):
-        print(f"  hub {' '.join(words)}: {await _hub(bench, *words):.1f} s")
-    print(f"  hub backlog cancel: {await _hub(bench, 'backlog', 'cancel', '--submission', 'long'):.1f} s", flush=True)
+        print(f"  hub {' '.join(words)}: {await run_hub(bench, *words):.1f} s")
+    print(
+        f"  hub backlog cancel: {await run_hub(bench, 'backlog', 'cancel', '--submission', 'long'):.1f} s", flush=True
+    )

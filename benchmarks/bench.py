@@ -51,9 +51,10 @@ def job(name: str, namespace: str = "default") -> Json:
 
 
 class Bench:
-    def __init__(self, sandbox: Sandbox, manager: Cluster) -> None:
+    def __init__(self, sandbox: Sandbox, clusters: dict[str, Cluster]) -> None:
         self.sandbox = sandbox
-        self.manager = manager
+        self.manager = manager = clusters[MANAGER]
+        self._clusters = clusters
         self.started: dict[str, float] = {}
         self.completed_at: dict[str, float] = {}
         self.jobs: Informer[Json] = Informer(manager, JOBS, dict, self._changed, namespace="default")
@@ -69,12 +70,13 @@ class Bench:
         await asyncio.to_thread(control.start_process, self.sandbox, "hub")
         return began
 
-    async def add_full_queue(self, namespace: str) -> None:
-        """A namespace whose LocalQueue leads to a ClusterQueue of its own, without quota."""
+    async def add_queue(self, namespace: str, nodes: int) -> None:
+        """A namespace whose LocalQueue leads to a ClusterQueue of its own, with the quota of that many nodes."""
         checks = {"admissionChecks": [{"name": fleet_objects.NAME}]}
-        _, (_, queue), (_, entrance) = fleet_objects.queue_objects(0, admissionChecksStrategy=checks)
+        _, (_, queue), (_, entrance) = fleet_objects.queue_objects(nodes, admissionChecksStrategy=checks)
         queue["metadata"]["name"] = entrance["metadata"]["namespace"] = entrance["spec"]["clusterQueue"] = namespace
-        await self.manager.create(NAMESPACES, new_object(NAMESPACES, namespace))
+        for cluster in self._clusters.values():
+            await cluster.create(NAMESPACES, new_object(NAMESPACES, namespace))
         await self.manager.create(CLUSTER_QUEUES, queue)
         await self.manager.create(LOCAL_QUEUES, entrance)
 
@@ -152,7 +154,7 @@ async def _measure(sandbox: Sandbox, measure: Callable[[Bench], Awaitable[T]]) -
         clusters = {name: await connect_trusted(str(sandbox.kubeconfig(name))) for name in sandbox.clusters}
         for cluster in clusters.values():
             stack.push_async_callback(cluster.close)
-        bench = Bench(sandbox, clusters[MANAGER])
+        bench = Bench(sandbox, clusters)
         await bench.jobs.open()
         stood_in = () if sandbox.shape.run_jobs else sandbox.workers
         async with asyncio.TaskGroup() as tasks:

@@ -12,6 +12,7 @@ import typer
 from benchmarks import footprint
 from benchmarks.backlog import measure_backlog
 from benchmarks.bench import PLAIN, Bench, on
+from benchmarks.kept_back import measure_kept_back
 from benchmarks.write_count import once_quiet
 from hub.api import conditions, resources
 from hub.api.meta import Meta, new_object
@@ -28,13 +29,14 @@ class Part(StrEnum):
     PENDING = "pending"
     WORKERS = "workers"
     BACKLOG = "backlog"
+    KEPT_BACK = "kept-back"
 
 
 async def _pending(bench: Bench, count: int) -> None:
     prefix = f"run{int(time.time())}"
     if await bench.manager.get(resources.NAMESPACES, Key("", _CROWDED)) is None:
         print(f"  Submit to start, with none pending: {await bench.latency(f'{prefix}-alone', _SINGLES)}", flush=True)
-        await bench.add_full_queue(_CROWDED)
+        await bench.add_queue(_CROWDED, nodes=0)
         began = time.monotonic()
         accepted = await bench.submit_all((f"pending-{number}" for number in range(count)), 16, _CROWDED)
         print(f"  Submitted {len(accepted)} Jobs to a queue without quota in {time.monotonic() - began:.0f} s")
@@ -105,8 +107,10 @@ def main(
             on(PLAIN, lambda bench: _pending(bench, pending), keep)
         elif part is Part.WORKERS:
             on(PLAIN, lambda bench: _workers(bench, workers))
-        else:
+        elif part is Part.BACKLOG:
             on(PLAIN, lambda bench: measure_backlog(bench, backlog))
+        else:
+            on(PLAIN, lambda bench: measure_kept_back(bench, backlog))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,9 @@ from hub.api.resources import JOBS
 from hub.kube.client import Cluster
 from hub.kube.informer import Informer
 
+ENDLESS = "endless"
+"""Jobs in this namespace start and never end."""
+
 
 async def end_jobs_at_once(worker: Cluster, on_start: Callable[[str, float], None]) -> None:
     started: set[str] = set()
@@ -28,7 +31,8 @@ async def end_jobs_at_once(worker: Cluster, on_start: Callable[[str, float], Non
         if new and not new["spec"].get("suspend") and new["metadata"]["uid"] not in started:
             started.add(new["metadata"]["uid"])
             on_start(new["metadata"]["name"], time.monotonic())
-            tasks.create_task(run(Meta.of(new)))
+            if new["metadata"]["namespace"] != ENDLESS:
+                tasks.create_task(run(Meta.of(new)))
 
     async with asyncio.TaskGroup() as tasks:
         jobs: Informer[Json] = Informer(worker, JOBS, dict, changed)

@@ -21,6 +21,7 @@ def _options():
     parser.add_argument("--faults", type=int, default=8, help="In each seed.")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, metavar="KIND", help=f"Only these of {', '.join(KINDS)}.")
     parser.add_argument("--pods", action="store_true", help="Pods and elastic Jobs in every seed, and no plans.")
+    parser.add_argument("--chains", action="store_true", help="Dependencies, holds and caps in every seed.")
     parser.add_argument("--without", choices=SAFEGUARDS, help="Switch this safeguard off.")
     parser.add_argument("--processes", type=int, default=multiprocessing.cpu_count())
     parser.add_argument("--show", choices=("story", "digest"), help="Print this for every seed.")
@@ -35,6 +36,7 @@ def _share(options, seeds):
             stack.enter_context(SAFEGUARDS[options.without].switched_off())
         for seed in seeds:
             only = {"has_pods": True, "has_plans": False} if options.pods else {}
+            only |= {"has_chains": True} if options.chains else {}
             outcome = simulate(postgres, seed, options.jobs, options.faults, options.kinds, **only)
             totals.update(jobs=outcome.jobs, faults=outcome.faults, seconds=outcome.seconds)
             broken += [seed] if outcome.violations else []

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from hub.api import keys
 from tests.simulation.api_server import condition, is_deleting, key_of, label
+from tests.simulation.chain_checker import ChainChecker
 from tests.simulation.cluster import cpus_of, result_of
 from tests.simulation.network import Fate
 from tests.simulation.plan_checker import PlanChecker
@@ -72,7 +73,7 @@ class Attempt:
 
 
 class Checker:
-    def __init__(self, world, tenants, plans=None):
+    def __init__(self, world, tenants, plans=None, chains=None):
         self.violations = []
         self.offer_has_shrunk = False
         self.seen = Counter()
@@ -80,6 +81,7 @@ class Checker:
         self._world = world
         self._tenants = tenants
         self._plans = plans and PlanChecker(world, tenants, plans, self.fail)
+        self._chains = chains and ChainChecker(world, chains, self.fail)
         self._now = world.loop.time
         self._rows = world.database.postgres.rows
         self._cohort_cpus = len(TEAMS) * world.team_cpus
@@ -123,6 +125,8 @@ class Checker:
         self._reached.clear()
         self._database_restored_at = self._now()
         self._pods.was_restored = True
+        if self._chains:
+            self._chains.was_restored = True
         waiting = {row.name for row in self._rows("SELECT name FROM hub.backlog")}
         for job in (job for job in self._tenants.jobs.values() if job.from_backlog):
             if job.name in waiting:
@@ -208,6 +212,10 @@ class Checker:
                 self._result_stored(job, row.state)
             if attempt:
                 self._attempt_moved(attempt, row)
+            if self._chains:
+                self._chains.transition(job, row)
+        if self._chains:
+            self._chains.committed()
         for attempt in [each for each in self._attempts_in_doubt() if self._has_ended(each)]:
             attempt.given_up_at = self._now()
             self._world.tell(process.name, f"has given up {attempt}")

@@ -18,6 +18,7 @@ import structlog
 
 from hub import clock, ids
 from hub.controllers.cycle import cycle
+from tests.simulation.chains import Chains
 from tests.simulation.checker import Checker
 from tests.simulation.faults import Faults, chosen_kinds
 from tests.simulation.loop import PROCESS, VirtualLoop
@@ -33,6 +34,7 @@ _SETTLING_SECONDS = 900
 _MOST_TURNS_A_SECOND = 20_000
 _PLANS_EVERY = 4
 _PODS_AT = 2
+_CHAINS_AT = 1
 _BATCHES = (cycle._BATCH, cycle._BATCH, 3)
 
 
@@ -52,10 +54,13 @@ class Outcome:
         return "\n".join((f"Seed {self.seed}:", *self.story, *self.violations))
 
 
-def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None, has_plans=None, has_pods=None):
+def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None, has_plans=None, has_pods=None, has_chains=None):
     has_plans = seed % _PLANS_EVERY == 0 if has_plans is None else has_plans
     has_pods = seed % _PLANS_EVERY == _PODS_AT if has_pods is None else has_pods
-    return _on_virtual_time(seed, _Run.among_faults, postgres, jobs, faults, kinds, mix, has_plans, has_pods)
+    has_chains = seed % _PLANS_EVERY == _CHAINS_AT if has_chains is None else has_chains
+    return _on_virtual_time(
+        seed, _Run.among_faults, postgres, jobs, faults, kinds, mix, has_plans, has_pods, has_chains
+    )
 
 
 def play(postgres, scenario, settings=()):
@@ -103,13 +108,14 @@ class _Run:
             await world.close()
         assert not errors, errors[0]
 
-    async def among_faults(self, postgres, jobs, count, kinds, mix, has_plans, has_pods):
+    async def among_faults(self, postgres, jobs, count, kinds, mix, has_plans, has_pods, has_chains):
         seconds = max(count, 4) * _SECONDS_PER_FAULT
         nodes = max(2, round(jobs / seconds / _JOBS_A_SECOND_PER_NODE))
         world = World(self._loop, self._random, postgres, self._story, nodes, has_plans=has_plans, has_pods=has_pods)
         tenants = Tenants(world, mix)
         plans = Plans(world) if has_plans else None
-        self._checker = checker = Checker(world, tenants, plans)
+        chains = Chains(world, tenants) if has_chains else None
+        self._checker = checker = Checker(world, tenants, plans, chains)
         faults, kinds = Faults(world, checker), list(kinds or chosen_kinds(self._random))
         for _ in range(self._random.choice((1, 2))):
             world.start_replica()
@@ -117,12 +123,12 @@ class _Run:
         work = [
             asyncio.create_task(each) for each in (tenants.work(jobs, seconds), faults.inject(kinds, count, seconds))
         ]
-        work += [asyncio.create_task(plans.work(seconds))] if plans else []
+        work += [asyncio.create_task(each.work(seconds)) for each in (plans, chains) if each]
         while not checker.violations and (faults.lasting or not all(task.done() for task in work)):
             await self._a_second(world)
         if not checker.violations:
             await asyncio.gather(*work)
-            await self._settle(world, tenants)
+            await self._settle(world, [each for each in (tenants, chains) if each])
         violations = list(checker.violations)
         about = [str(job) for job in violations[0].jobs] if violations else None
         story = list(self._story.lines) if about is None else self._story.about(about)
@@ -134,11 +140,11 @@ class _Run:
         await world.close()
         return outcome
 
-    async def _settle(self, world, tenants):
+    async def _settle(self, world, people):
         world.tell("fault", "there are no more")
         for second in range(_SETTLING_SECONDS):
-            if second % 3 == 0:
-                await tenants.mend()
+            for each in people if second % 3 == 0 else ():
+                await each.mend()
             await self._a_second(world)
             while not world.database.is_idle:  # noqa: ASYNC110 - virtual time.
                 await asyncio.sleep(0.001)

@@ -18,9 +18,11 @@ from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, DatabaseError
 from hub.kube.client import Cluster
 from hub.kube.patches import patched
+from hub.lifecycle.dependencies import judgement
 from hub.lifecycle.transitions import intake, requeue, resizing, state_machine
 from hub.lifecycle.transitions.observation import Reachability
 from hub.lifecycle.workers.outage import Outage
+from hub.scheduling.cache.submission_slots import SubmissionSlots
 from hub.scheduling.config import resolution
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.quota.snapshot import Snapshot
@@ -44,9 +46,11 @@ class Safeguard:
     """Seeds that are known to need it, such as those that led to it. They are tried first."""
     has_plans: bool = False
     has_pods: bool = False
+    has_chains: bool = False
 
     def run(self, postgres, seed):
-        return simulate(postgres, seed, self.jobs, self.faults, self.kinds, self.mix, self.has_plans, self.has_pods)
+        parts = (self.has_plans, self.has_pods, self.has_chains)
+        return simulate(postgres, seed, self.jobs, self.faults, self.kinds, self.mix, *parts)
 
     @contextmanager
     def switched_off(self):
@@ -239,3 +243,13 @@ def a_pod_is_created_with_a_gate():
 @_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, has_pods=True, seeds=(19,))
 def shrinking_waits_for_the_pods():
     yield resizing, "_live_pods", lambda *_: {}
+
+
+@_safeguard("P5", "crash", "late_writes", jobs=4, has_chains=True)
+def the_cycle_keeps_to_a_cap():
+    yield SubmissionSlots, "obstacle", lambda *_: None
+
+
+@_safeguard("P5", "slow_database", jobs=4, has_chains=True)
+def an_older_namesake_does_not_count_at_once():
+    yield judgement, "_may_be_yet_to_come", lambda *_: False

@@ -84,7 +84,7 @@ class Tenants:
         self._world = world
         self._random = world.random
         self._manager = world.manager.api
-        self._process = Process("user")
+        self.process = Process("user")
         self._pod_owners = PodOwners(world)
         self._mix = mix or Mix.drawn(world.random)
 
@@ -102,13 +102,13 @@ class Tenants:
             if roll < self._mix.backlog_share:
                 await self._submit_to_backlog(team, min(wanted - before, self._random.randint(2, 8)))
             elif roll > 0.88:
-                self._submit(*self._new_job("calm", seconds=0.5, pods=1, cpus=1))
+                self._submit(*self.new_job("calm", seconds=0.5, pods=1, cpus=1))
             elif self._world.has_pods and (kind := self._random.choice(self._mix.kinds)) != "Job":
-                job, manifest = self._new_job(team, cpus=1)
+                job, manifest = self.new_job(team, cpus=1)
                 job.kind = kind
                 self._submit(job, manifest)
             else:
-                self._submit(*self._new_job(team))
+                self._submit(*self.new_job(team))
             if self._random.random() < 1 / self._mix.burst and len(self.jobs) < wanted:
                 await asyncio.sleep(self._random.uniform(0, 2) * (len(self.jobs) - paused_at) * seconds / jobs)
                 paused_at = len(self.jobs)
@@ -119,7 +119,7 @@ class Tenants:
             if workload["spec"].get("active") is False:
                 self._set_active(key, active=True)
         with suppress(DatabaseError):
-            async with self._world.database.transaction(self._process):
+            async with self._world.database.transaction(self.process):
                 rows = self._world.database.postgres.rows
                 is_held = rows("SELECT FROM hub.lots WHERE state = 'held' AND jobs > 0 LIMIT 1")
                 refused = rows(
@@ -128,14 +128,14 @@ class Tenants:
                 is_braked = rows("SELECT FROM hub.settings WHERE name = 'brake' AND value = 'engaged'")
             if is_held:
                 self.released_backlog()
-                await self._order(operations.RELEASE_BACKLOG.plural, "", "releases the backlog")
+                await self.order(operations.RELEASE_BACKLOG.plural, "", "releases the backlog")
             for (team,) in refused:
                 retry = subject_of(Action.RETRY, Selection(team, ["Job"]), "", 0)
-                await self._order(AMENDMENT, retry, f"retries what the manager refused of {team}'s backlog")
+                await self.order(AMENDMENT, retry, f"retries what the manager refused of {team}'s backlog")
             if is_braked:
-                await self._order(operations.RELEASE_BRAKE.plural, "", "releases the brake")
+                await self.order(operations.RELEASE_BRAKE.plural, "", "releases the brake")
 
-    def _new_job(self, team, name=None, *, seconds=None, pods=None, cpus=None, from_backlog=False):
+    def new_job(self, team, name=None, *, seconds=None, pods=None, cpus=None, from_backlog=False):
         random, token = self._random, str(len(self.jobs) + 1)
         seconds = seconds or round(
             random.uniform(5, self._mix.longest_seconds)
@@ -164,11 +164,17 @@ class Tenants:
         return job, manifest
 
     def _submit(self, job, manifest):
-        """As the webhook leaves it."""
-        manifest["spec"] |= {"suspend": True, "managedBy": keys.MULTIKUEUE}
         is_usual = job.namespace in TEAMS and not job.is_hopeless
         if is_usual and self._random.random() < 0.2:
             manifest["metadata"]["labels"][keys.PRIORITY_CLASS] = "high"
+        self.create(job, manifest)
+        if is_usual and self._random.random() < self._mix.changed_share:
+            change = self._random.choice((self.delete, self._make_again, self._deactivate))
+            self._world.later(self._random.uniform(0, self._mix.changed_within_seconds), change, job)
+
+    def create(self, job, manifest):
+        """As the webhook leaves it."""
+        manifest["spec"] |= {"suspend": True, "managedBy": keys.MULTIKUEUE}
         if job.kind == "Elastic":
             self._pod_owners.make_elastic(job, manifest)
         if job.is_made_of_pods:
@@ -176,12 +182,9 @@ class Tenants:
         else:
             self._manager.create("jobs", manifest)
         self._world.tell("user", f"submits {job}")
-        if is_usual and self._random.random() < self._mix.changed_share:
-            change = self._random.choice((self._delete, self._make_again, self._deactivate))
-            self._world.later(self._random.uniform(0, self._mix.changed_within_seconds), change, job)
 
     def _submit_hopeless_jobs(self):
-        job, manifest = self._new_job("red", pods=1)
+        job, manifest = self.new_job("red", pods=1)
         job.is_hopeless = True
         limits = manifest["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
         limits |= self._random.choice(({"cpu": "1000"}, {"memory": "-1m"}, {"example.com/device": "1"}))
@@ -195,7 +198,7 @@ class Tenants:
             job = manifests.job(name, "red", queue=None, labels={} if worker.name == "plain" else labels, suspend=True)
             worker.add(resources.JOBS, name, "red", metadata=job["metadata"], spec=job["spec"])
 
-    def _delete(self, job):
+    def delete(self, job):
         if job.is_made_of_pods:
             job.is_withdrawn = True
             self._world.tell("user", f"deletes {job}")
@@ -208,8 +211,8 @@ class Tenants:
         return self._manager.delete("jobs", key_of(found))
 
     def _make_again(self, job):
-        if self._delete(job):
-            self._submit(*self._new_job(job.namespace, job.name))
+        if self.delete(job):
+            self._submit(*self.new_job(job.namespace, job.name))
 
     def _deactivate(self, job):
         members = members_of(self._manager, job)
@@ -227,30 +230,34 @@ class Tenants:
             self._world.tell("user", f"{'activates' if active else 'deactivates'} {key[0]}/{owner['name']}")
 
     async def _submit_to_backlog(self, team, count):
-        new = [self._new_job(team, pods=1, cpus=1, from_backlog=True) for _ in range(count)]
+        new = [self.new_job(team, pods=1, cpus=1, from_backlog=True) for _ in range(count)]
         name, group = f"sweep-{new[0][0].token}", GroupKey(team, "Job", "queue", None, 0, "alike")
-        entries = [receiving.Entry(job.name, group, json.dumps(manifest)) for job, manifest in new]
-        caller = {"user": "researcher", "groups": []}
-        try:
-            async with self._world.database.transaction(self._process) as transaction:
-                submission = await receiving.begin(
-                    transaction, receiving.Identity(name, "researcher", team), caller, ""
-                )
-                await receiving.append(transaction, submission, entries, {group: team})
-                await receiving.seal(transaction, submission, caller)
-            self._world.tell("user", f"submits {', '.join(str(job) for job, _ in new)} to the backlog")
-        except DatabaseError:
-            for job, _ in new:
-                job.is_withdrawn = True
-            return
-        if self._random.random() < 0.3:
+        if await self.store(name, group, new) and self._random.random() < 0.3:
             (job, _), cancel = new[-1], Action.CANCEL
             job.is_withdrawn = True
             chosen = Selection(namespace=team, kinds=["Job"], job=job.name, submission="")
             with suppress(DatabaseError):
-                await self._order(AMENDMENT, subject_of(cancel, chosen, "", 0), f"cancels {job}")
+                await self.order(AMENDMENT, subject_of(cancel, chosen, "", 0), f"cancels {job}")
 
-    async def _order(self, action, subject, telling):
-        async with self._world.database.transaction(self._process) as transaction:
+    async def store(self, name, group, new, max_running=None):
+        team = group.namespace
+        entries = [receiving.Entry(job.name, group, json.dumps(manifest)) for job, manifest in new]
+        caller = {"user": "researcher", "groups": []}
+        try:
+            async with self._world.database.transaction(self.process) as transaction:
+                submission = await receiving.begin(
+                    transaction, receiving.Identity(name, "researcher", team), caller, ""
+                )
+                await receiving.append(transaction, submission, entries, {group: team})
+                await receiving.seal(transaction, submission, caller, max_running)
+            self._world.tell("user", f"submits {', '.join(str(job) for job, _ in new)} to the backlog")
+        except DatabaseError:
+            for job, _ in new:
+                job.is_withdrawn = True
+            return False
+        return True
+
+    async def order(self, action, subject, telling):
+        async with self._world.database.transaction(self.process) as transaction:
             await orders.place(transaction, action, subject, "researcher")
         self._world.tell("user", telling)

@@ -89,6 +89,10 @@ class CreateExpectations:
     def awaits_jobs(self) -> bool:
         return any(job_id not in self._bearers for job_id in self._open)
 
+    def landed(self) -> set[str]:
+        """Their jobs are on the manager, and their rows are still in the backlog."""
+        return set(self._bearers)
+
     def under_way(self) -> Counter[GroupKey]:
         return Counter(expectation.group_key for expectation in self._open.values())
 

@@ -7,6 +7,7 @@ the cycle for a workload, and by the feeder for a group.
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
 import structlog
 
@@ -16,12 +17,11 @@ from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.dependencies.targets import Targets
 from hub.controllers.runtime.controller import Context, Controller
 from hub.errors import DatabaseError, InvalidObjectError
-from hub.jobs.dependencies import Dependencies, Target
+from hub.jobs.dependencies import Dependencies
 from hub.jobs.job import Job
-from hub.lifecycle.dependencies.judgement import GRACE, Dependent, judge
-from hub.lifecycle.dependencies.standing import Standing
+from hub.lifecycle.dependencies.judgement import GRACE, Dependent, judge, names_to_confirm
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import WAITING
+from hub.lifecycle.model.records import WAITING, State
 from hub.lifecycle.model.verdict import Verdict
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.pacing import Pace
@@ -29,6 +29,7 @@ from hub.pacing import Pace
 log = structlog.get_logger()
 
 _POLL_SECONDS = 30
+_RETRY_SECONDS = 1
 _SHORTEST_REST_SECONDS = 0.2
 # A namespace rests for this many times as long as its last pass took, so that a large one cannot hog the leader.
 _REST = 10
@@ -44,12 +45,12 @@ class DependencyResolver(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._feeder = context.use(Feeder)
-        self._targets = Targets(context)
+        self._context = context
         self._waiting: dict[str, dict[str, Workload]] = defaultdict(dict)
         """By namespace and id."""
         self._uncommitted: dict[str, Verdict] = {}
         self._passes: dict[str, _LastPass] = {}
-        self._queue = context.work_queue("judging dependencies", self._judge, 2)
+        self._queue = context.work_queue("judging dependencies", self._take_turn, 2)
         context.on_each_change(self._changed)
         context.topics.backlog_changed.subscribe(self._backlog_changed)
 
@@ -84,7 +85,7 @@ class DependencyResolver(Controller):
                 self._look_at(namespace)
         else:
             self._uncommitted.pop(new.id, None)
-        comes_or_goes = old is None or bool(old.ended_at) != bool(new.ended_at) or (was and new.verdict is None)
+        comes_or_goes = old is None or _is_over(old) != _is_over(new) or (was and new.verdict is None)
         names = self._passes.get(namespace, _LastPass()).names
         if comes_or_goes and (new.job_name in names or new.labels.get(keys.SUBMISSION) in names):
             self._look_at(namespace)
@@ -98,31 +99,40 @@ class DependencyResolver(Controller):
         last = self._passes.setdefault(namespace, _LastPass())
         self._queue.add_after(namespace, max(0, last.rests_until - clock.monotonic()))
 
-    async def _judge(self, namespace: str) -> None:
+    async def _take_turn(self, namespace: str) -> None:
         last = self._passes.setdefault(namespace, _LastPass())
-        if (began := clock.monotonic()) < last.rests_until:
-            return self._look_at(namespace)
-        if not (dependents := {each.id: each for each in self._dependents(namespace)}):
+        if clock.monotonic() < last.rests_until:
+            self._look_at(namespace)
+        elif dependents := {each.id: each for each in self._dependents(namespace)}:
+            began, now = clock.monotonic(), clock.now()
+            verdicts = await self._new_verdicts(namespace, dependents, now)
+            rest = min(max(_SHORTEST_REST_SECONDS, _REST * (clock.monotonic() - began)), _POLL_SECONDS)
+            last.rests_until = clock.monotonic() + rest
+            await self._hand_over(namespace, verdicts or {})
+            graces = ((each.submitted_at + GRACE - now).total_seconds() for each in dependents.values())
+            poll = _RETRY_SECONDS if verdicts is None else _POLL_SECONDS
+            self._queue.add_after(namespace, min([poll, *(left for left in graces if left > 0)]))
+        else:
             del self._passes[namespace]
             self._waiting.pop(namespace, None)
-            return None
-        now, targets = clock.now(), dict.fromkeys(t for each in dependents.values() for t in each.dependencies.targets)
-        last.names = {target.name for target in targets}
+
+    async def _new_verdicts(
+        self, namespace: str, dependents: Mapping[str, Dependent], now: datetime
+    ) -> dict[Dependent, Verdict] | None:
+        """None if it cannot tell just now."""
+        wanted = dict.fromkeys(target for each in dependents.values() for target in each.dependencies.targets)
+        self._passes[namespace].names = {target.name for target in wanted}
+        targets, changed, pace = Targets(self._context, namespace), {}, Pace()
         try:
-            found = await self._targets.standings(namespace, targets)
-        except DatabaseError as error:
+            standings = await targets.standings(wanted)
+        except DatabaseError as error:  # One namespace's slow question must not end the term.
             log.warning("cannot judge dependencies", namespace=namespace, error=str(error))
-            return self._queue.add_after(namespace, _SHORTEST_REST_SECONDS + _REST * (clock.monotonic() - began))
-        changed, pace = {}, Pace()
-        for dependent, verdict in judge(dependents, found, now):
+            return None
+        for dependent, verdict in judge(dependents, standings, now):
             if verdict != dependent.verdict:
                 changed[dependent] = verdict
             await pace.keep()
-        last.rests_until = clock.monotonic() + max(_SHORTEST_REST_SECONDS, _REST * (clock.monotonic() - began))
-        await self._drop_premature(namespace, changed, found)
-        await self._hand_over(namespace, changed)
-        graces = ((each.submitted_at + GRACE - now).total_seconds() for each in dependents.values())
-        return self._queue.add_after(namespace, min([_POLL_SECONDS, *(left for left in graces if left > 0)]))
+        return None if await targets.missed_any(names_to_confirm(changed, standings)) else changed
 
     def _dependents(self, namespace: str) -> Iterator[Dependent]:
         for workload in self._waiting[namespace].values():
@@ -133,20 +143,6 @@ class DependencyResolver(Controller):
             if group.group_key.namespace == namespace:
                 verdict = group.verdict or Verdict.first(group.group_key.dependencies)
                 yield Dependent(str(group.id), group.submitted_at, verdict)
-
-    async def _drop_premature(
-        self, namespace: str, verdicts: dict[Dependent, Verdict], standings: Mapping[Target, Standing | None]
-    ) -> None:
-        """Those that rest on an earlier job of a name which the manager has given to a new one."""
-        superseded: dict[Standing, bool] = {}
-        for dependent in [dependent for dependent, verdict in verdicts.items() if verdict.is_met]:
-            for standing in filter(None, map(standings.get, dependent.dependencies.targets)):
-                if not dependent.comes_after(standing):
-                    continue
-                if standing not in superseded:
-                    superseded[standing] = await self._targets.has_successor(namespace, standing)
-                if superseded[standing]:
-                    verdicts.pop(dependent, None)
 
     async def _hand_over(self, namespace: str, verdicts: Mapping[Dependent, Verdict]) -> None:
         of_groups = {}
@@ -159,3 +155,7 @@ class DependencyResolver(Controller):
                 self._dirty_set.workload_changed(workload.key)
         if of_groups:
             await self._feeder.take_verdicts(of_groups)
+
+
+def _is_over(workload: Workload) -> bool:
+    return bool(workload.ended_at or (workload.state is State.SUSPENDED and workload.automatic_deactivation))

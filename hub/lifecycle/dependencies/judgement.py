@@ -95,6 +95,23 @@ def judge(
         yield dependent, Verdict(dependent.verdict.dependencies, cause, dependent.verdict.failure)
 
 
+def names_to_confirm(verdicts: Mapping[Dependent, Verdict], standings: Mapping[Target, Standing | None]) -> list[str]:
+    """Those of which the new verdicts assume that no job has been given the name lately."""
+    return sorted(
+        {
+            target.name
+            for dependent, verdict in verdicts.items()
+            if _reason(verdict) not in (Reason.AWAITING_DEPENDENCIES, _reason(dependent.verdict))
+            for target in dependent.dependencies.targets
+            if (standing := standings[target]) is None or dependent.comes_after(standing)
+        }
+    )
+
+
+def _reason(verdict: Verdict) -> Reason | None:
+    return verdict.cause.reason if verdict.cause else None
+
+
 def _upstream(standing: Standing | None, obstacles: Mapping[str, _Obstacle | None]) -> _Upstream:
     theirs = [obstacles.get(each) for each in (standing.unfinished if standing else ())]
     worst = max(filter(None, theirs), key=lambda each: each.gravity, default=None)

@@ -9,6 +9,14 @@ from hub.jobs.dependencies import SUBMISSION
 from hub.lifecycle.dependencies.standing import Standing
 from hub.store.db.database import Transaction
 
+# As `Workload.automatic_deactivation`. It has not ended, but its run is over, and it does not start again by itself.
+_IS_DEACTIVATED = """coalesce(
+    w.state = 'suspended' AND starts_with(w.stop #>> '{cause,reason}', 'DeactivatedDueTo')
+    AND w.stop -> 'reactivated' != 'true', false
+)"""
+_UNFINISHED_AND_STATE = f"""
+    CASE WHEN w.ended_at IS NULL AND NOT {_IS_DEACTIVATED} THEN w.id::text END AS unfinished,
+    CASE WHEN {_IS_DEACTIVATED} THEN 'deactivated' ELSE w.state END AS state"""
 # One statement sees one moment. Between two, a job could move from the backlog into the history, or back as a rerun.
 # It reads a submission's groups, its open workloads and its failures, and never all its jobs.
 _PARTS = sa.text(f"""
@@ -19,10 +27,10 @@ _PARTS = sa.text(f"""
     ), its_runs AS (
         SELECT name, submission_id AS id, max(changed_at) AS at FROM its_groups GROUP BY 1, 2
     )
-    SELECT w.job_kind AS kind, wanted.name, coalesce(w.ended_at, w.submitted_at) AS at,
-           CASE WHEN w.ended_at IS NULL THEN w.id::text END AS unfinished, w.state, w.source_uid
+    SELECT w.job_kind AS kind, wanted.name, coalesce(w.ended_at, (w.stop ->> 'at')::timestamptz, w.submitted_at) AS at,
+           {_UNFINISHED_AND_STATE}, w.source_uid
     FROM unnest(CAST(:names AS text[])) AS wanted(name), LATERAL (
-        SELECT DISTINCT ON (job_kind) job_kind, id, state, source_uid, submitted_at, ended_at FROM hub.workloads
+        SELECT DISTINCT ON (job_kind) job_kind, id, state, stop, source_uid, submitted_at, ended_at FROM hub.workloads
         WHERE namespace = :namespace AND job_name = wanted.name ORDER BY job_kind, ended_at DESC NULLS FIRST
     ) w
     UNION ALL
@@ -37,7 +45,7 @@ _PARTS = sa.text(f"""
            CASE WHEN state = 'cancelled' OR jobs > 0 THEN state END, NULL
     FROM its_groups
     UNION ALL
-    SELECT '{SUBMISSION}', r.name, r.at, w.id::text, NULL, NULL
+    SELECT '{SUBMISSION}', r.name, r.at, {_UNFINISHED_AND_STATE}, NULL
     FROM its_runs r JOIN hub.workloads w ON left(w.id::text, 28) = left(r.id::text, 28)
     WHERE w.namespace = :namespace AND NOT w.closed AND w.ended_at IS NULL
     UNION ALL
@@ -49,6 +57,7 @@ _PARTS = sa.text(f"""
     ) w""")
 _FAILURES = {
     "failed": "failed",
+    "deactivated": "was deactivated, such as for running out of time",
     "deleted": "was deleted before its end",
     "cancelled": "was cancelled",
     "refused": "was refused by the manager",

@@ -1,7 +1,7 @@
 """Saving and loading workload records, with their reservations, attempts and history."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -48,8 +48,8 @@ from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.pacing import Pace
 from hub.store.db.batches import Rows, Write, write_all
 from hub.store.db.database import Database, Transaction
-from hub.store.schema.report_tables import preemptions
 from hub.store.schema.tables import attempts, reservations, transitions, workloads
+from hub.store.state import milestones
 
 Row = dict[str, Any]
 
@@ -98,7 +98,6 @@ _WRITES = (
     Write.upserting(reservations),
     Write.upserting(attempts, ["requests", *(f.name for f in fields(Attempt) if f.name != "id")], without=["settled"]),
     Write.inserting(transitions, without=["id"]),
-    Write.inserting(preemptions, without=["id"]),
 )
 
 
@@ -132,9 +131,8 @@ class _Statement:
             list(self.reservations.values()),
             list(self.attempts.values()),
             [_transition_row(change) for change in self.changes if change.is_transition],
-            [_preemption_row(change.new, change.at) for change in self.changes if change.is_preemption],
         )
-        return dict(zip(_WRITES, batches, strict=True))
+        return dict(zip(_WRITES, batches, strict=True)) | milestones.rows(self.changes)
 
 
 async def save(
@@ -317,17 +315,4 @@ def _transition_row(change: WorkloadChange) -> Row:
         "reason": new.cause.reason,
         "message": new.cause.message,
         "attempt_id": attempt.id if attempt else None,
-    }
-
-
-def _preemption_row(victim: Workload, at: datetime) -> Row:
-    assert victim.eviction
-    attempt = victim.live_attempt
-    return asdict(victim.eviction.cause) | {
-        "workload_id": victim.id,
-        "at": at,
-        "cluster_queue": victim.reservation.cluster_queue if victim.reservation else victim.cluster_queue,
-        "by_cluster_queue": victim.eviction.by,
-        "worker": attempt.worker if attempt else None,
-        "ran_seconds": (at - attempt.started_at).total_seconds() if attempt and attempt.started_at else 0,
     }
