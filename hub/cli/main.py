@@ -16,6 +16,9 @@ from hub.cli.changes import commands as changes
 from hub.cli.fleet import cordons, offers, operations, reservations, status
 from hub.cli.jobs import explain, history, logs
 from hub.cli.rerun.command import rerun
+from hub.cli.jobs.listing.command import jobs
+from hub.cli.jobs.running.run import RunCommand, run
+from hub.cli.jobs.running.wait import wait
 from hub.cli.simulate.command import simulate
 from hub.cli.streams import commands as streams
 from hub.errors import HubError, first_of
@@ -34,6 +37,9 @@ app.add_typer(backlog.app, name="backlog")
 app.add_typer(migrate.app, name="migrate")
 for step in (service.install, service.serve, service.uninstall):
     app.command()(cast("Callable[..., None]", step))
+app.command(cls=RunCommand, rich_help_panel="Running jobs")(run)
+app.command(rich_help_panel="Running jobs")(wait)
+app.command(rich_help_panel="Running jobs")(jobs)
 app.command()(submit)
 app.command()(rerun)
 app.command()(reservations.reserve)

@@ -23,6 +23,7 @@ T = TypeVar("T")
 Query = dict[str, str]
 
 _ANSWER_SECONDS = 65
+_LAST_ANSWER_SECONDS = 5
 PATIENCE_SECONDS = 6
 """For the API service, which is unavailable for a moment after the hub starts."""
 
@@ -35,6 +36,12 @@ class Reader:
         if not is_dns_label(self.namespace):
             raise ConfigError(f"{self.namespace!r} is not the name of a namespace")
         self._light_client = LightClient.of(config)
+        self.deadline: float | None = None
+        """By `time.monotonic`. A request is hardly waited for past it."""
+
+    def renew_credentials(self) -> None:
+        """A command that lasts for days outlives its token."""
+        self._light_client = LightClient.of(user_config(self.kubeconfig, self.context))
 
     def report(self, name: str, *, everywhere: bool, **query: object) -> Report:
         return self._object(REPORTS.path("" if everywhere else self.namespace, name), _query(query))
@@ -56,18 +63,25 @@ class Reader:
         return JOB_REPORTS.path(self.namespace, name, subresource), _query(query | {"kind": kind})
 
     def read(self, path: str, query: Query, write: Callable[[bytes], object]) -> None:
+        left = None if self.deadline is None else max(self.deadline - time.monotonic(), _LAST_ANSWER_SECONDS)
+
         async def slowly(manager: "Cluster") -> None:
-            await relay(manager, path, query, write)
+            import asyncio
+
+            try:
+                await asyncio.wait_for(relay(manager, path, query, write), left)
+            except TimeoutError:
+                raise ClusterError(f"{manager.server} did not answer in time") from None
 
         def once() -> None:
             if self._light_client is None:
                 return with_manager(self.kubeconfig, self.context, slowly)
             with explained():
-                for chunk in self._light_client.get(path, query, _ANSWER_SECONDS):
+                for chunk in self._light_client.get(path, query, min(left or _ANSWER_SECONDS, _ANSWER_SECONDS)):
                     write(chunk)
             return None
 
-        patiently(once)
+        return patiently(once) if self.deadline is None else once()
 
     def _object(self, path: str, query: Query) -> Report:
         chunks: list[bytes] = []

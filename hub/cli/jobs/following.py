@@ -8,25 +8,30 @@ import typer
 
 from hub.api.text import escaped
 from hub.cli.jobs.logs import Wanted, name_of, none_matches, why_no_log
+from hub.cli.jobs.polling import is_outage
 from hub.cli.reader import explained, relay
 from hub.cli.remote import with_manager
 from hub.cli.terminal.output import Report, note
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
+from hub.lifecycle.status.dead_ends import is_dead_end
 
 _POLL_SECONDS = 1
 _MOST_AT_ONCE = 20
-_OVERLOAD = (0, 429, 502, 503, 504)
 
 
-def follow_logs(wanted: Wanted) -> bool:
-    """Says whether every log was read to its end."""
-    return with_manager(wanted.reader.kubeconfig, wanted.reader.context, _Follower(wanted).run)
+def follow_logs(wanted: Wanted, workload: str | None = None) -> bool:
+    """Says whether every log was read to its end.
+
+    With `workload`, the id of a job that someone waits for, it also ends if that job can no longer go on by itself.
+    """
+    return with_manager(wanted.reader.kubeconfig, wanted.reader.context, _Follower(wanted, workload).run)
 
 
 class _Follower:
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: Wanted, workload: str | None) -> None:
         self._wanted = wanted
+        self._workload = workload
         self._streams: list[asyncio.Task[bool]] = []
         self._restarts: dict[tuple[str, str, str], int] = {}
         """By attempt, pod and container: the latest run that has a stream."""
@@ -35,18 +40,20 @@ class _Follower:
 
     async def run(self, manager: Cluster) -> bool:
         wanted = self._wanted
-        report = await self._look(manager, None)
+        report = await self._look(manager, self._workload)
         async with asyncio.TaskGroup() as tasks:
             while True:
                 has_all = self._begin(manager, report, tasks)
-                self._has_ended = bool((report["attempt"] if wanted.attempt else report["workload"])["endedAt"])
+                workload = report["workload"]
+                is_stuck = self._workload is not None and is_dead_end(workload["state"], workload["reason"])
+                self._has_ended = is_stuck or bool((report["attempt"] if wanted.attempt else workload)["endedAt"])
                 if self._has_ended and has_all:
                     break
                 await asyncio.sleep(_POLL_SECONDS)
                 try:
-                    report = await self._look(manager, report["workload"]["id"])
+                    report = await self._look(manager, workload["id"])
                 except ClusterError as error:
-                    if error.status not in _OVERLOAD:
+                    if not is_outage(error):
                         raise
                     self._say(f"waiting, since {error}")
         if not self._streams:
@@ -109,7 +116,7 @@ class _Follower:
                 await relay(manager, *self._wanted.request(report, container, **rest), write)
                 return True
             except ClusterError as error:
-                if is_last_try or error.status not in _OVERLOAD:
+                if is_last_try or not is_outage(error):
                     typer.echo(f"error: the log of {name_of(container)} broke off: {escaped(str(error))}", err=True)
                     return False
                 self._say(f"the log of {name_of(container)} broke off, so lines may repeat or be missing: {error}")

@@ -9,6 +9,7 @@ import typer
 
 from hub.api.text import escaped, one_line
 from hub.cli.options import Context, Job, Kubeconfig, Namespace, duration_of
+from hub.cli.terminal import figures
 from hub.cli.terminal.output import Report, note
 from hub.errors import ClusterError
 
@@ -74,7 +75,8 @@ class Wanted:
         """Raises with the reason if there is nothing to read."""
         workload, attempt = report["workload"], report["attempt"]
         if attempt is None:
-            raise ClusterError(f"the job has not run, and is {workload['state']}: {one_line(workload['message'])}")
+            state = f"{figures.verb(workload['state'])} {workload['state']}"
+            raise ClusterError(f"the job has not run, and {state}: {one_line(workload['message'])}")
         if not report["containers"]:
             gone = f"nothing was kept of attempt {attempt['number']}; see `hub history`"
             raise ClusterError(report["problem"] or (gone if attempt["endedAt"] else "the job has no pods yet"))

@@ -27,15 +27,19 @@ class Arrivals:
         first = request.day("from") or date.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1))
         if first > last:
             raise failure(web.HTTPBadRequest, f"the first day, {first}, is after the last, {last}")
-        after = _place(request.text("continue")) or Place.before(datetime.combine(first, time.min, UTC))
+        after = place_in(request.text("continue")) or Place.before(datetime.combine(first, time.min, UTC))
         until, limit = datetime.combine(last, time.max, UTC), request.number("limit", 1, _PAGE) or _PAGE
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             found = await arrivals.page(transaction, scope, after, until, limit)
-        places = [f"{item['submittedAt'].isoformat()},{item.pop('arrival')},{item['id']}" for item in found]
+        places = [token_of(Place(item["submittedAt"], item.pop("arrival"), item["id"])) for item in found]
         return {"from": first, "to": last, "items": found, "continue": places[-1] if places else None}
 
 
-def _place(token: str) -> Place | None:
+def token_of(place: Place) -> str:
+    return f"{place.submitted_at.isoformat()},{place.arrival},{place.id}"
+
+
+def place_in(token: str) -> Place | None:
     if not token:
         return None
     try:

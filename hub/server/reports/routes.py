@@ -18,27 +18,29 @@ from hub.server.reports.clusters import Clusters
 from hub.server.reports.fleet.queues import Queues
 from hub.server.reports.fleet.status import Status
 from hub.server.reports.fleet.usage import Usage
+from hub.server.reports.job_list.outcomes import Outcomes
+from hub.server.reports.job_list.pages import JobList
 from hub.server.reports.jobs import JobReports
 from hub.server.reports.logs import Logs
 from hub.server.reports.lookup import Lookup
-from hub.server.reports.overviews import Overviews
 from hub.server.streams.job_streams import JobStreams
 from hub.server.user_request import UserRequest
 from hub.server.viewer import Viewers
 from hub.store.db.database import Database
 
 _Report = Callable[[UserRequest], Awaitable[Json | web.StreamResponse]]
-_OF_A_JOB = ("explanation", "history", "containers", "target", "log", Action.EXEC, Action.PORT_FORWARD)
+_OF_A_JOB = ("explanation", "history", "outcome", "containers", "target", "log", Action.EXEC, Action.PORT_FORWARD)
 
 
 def routes(
     config_cache: ConfigCache, database: Database, authorizer: Authorizer, clusters: Clusters
 ) -> list[web.RouteDef]:
-    viewers, overviews = Viewers(authorizer, config_cache.kinds), Overviews(config_cache, database)
+    viewers = Viewers(authorizer, config_cache.kinds)
     pods, backlog = AttemptPods(clusters, database, config_cache.kinds), BacklogReports(database)
     status, queues = Status(config_cache, database, clusters), Queues(config_cache, database)
     lookup = Lookup(database, config_cache.kinds, clusters.manager)
     jobs, logs = JobReports(database, lookup, pods), Logs(database, lookup, pods)
+    outcomes = Outcomes(database, config_cache.kinds, lookup, clusters.manager)
     streams = JobStreams(database, config_cache.kinds, lookup, clusters)
     lasting: list[_Report] = [logs.log, streams.exec, streams.port_forward]
 
@@ -62,7 +64,8 @@ def routes(
         "trends": queues.trends,
         "line": queues.line,
         "workers": status.workers,
-        "workloads": overviews.workloads,
+        "workloads": JobList(database, config_cache.kinds).page,
+        "outcome": outcomes.of_submission,
         "usage": Usage(config_cache, database).usage,
         "arrivals": Arrivals(database).page,
         "submissions": backlog.submissions,
@@ -71,8 +74,8 @@ def routes(
     for name, report in by_name.items():
         path, handle = f"{REPORTS.plural}/{name}", handler(report, REPORTS.kind)
         listed += [web.get(f"{everywhere}/{path}", handle), web.get(f"{within}/{path}", handle)]
-    of_a_job: tuple[_Report, ...] = (jobs.explanation, jobs.history, jobs.containers, streams.target, *lasting)
-    for name, report in zip(_OF_A_JOB, of_a_job, strict=True):
+    of_a_job: list[_Report] = [jobs.explanation, jobs.history, outcomes.of_job, jobs.containers, streams.target]
+    for name, report in zip(_OF_A_JOB, of_a_job + lasting, strict=True):
         listed.append(web.get(f"{within}/{JOB_REPORTS.plural}/{{name}}/{name}", handler(report, JOB_REPORTS.kind)))
     return listed
 

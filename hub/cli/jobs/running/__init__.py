@@ -1,0 +1,1 @@
+"""`hub run` and `hub wait`."""

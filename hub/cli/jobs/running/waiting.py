@@ -1,0 +1,127 @@
+"""Waiting for jobs to end, and the exit status that stands for how they did."""
+
+import time
+from functools import partial
+
+from hub.cli.jobs.polling import Poller
+from hub.cli.reader import Reader
+from hub.cli.terminal import figures
+from hub.cli.terminal.output import Report, note
+
+FAILED = 1
+TIMED_OUT = 124
+"""As timeout(1) has it."""
+NO_RESULT = 125
+"""Cancelled, refused, or unable to start."""
+
+_ENDED = ("succeeded", "failed", "deleted", "refused")
+_HOLDING_UP = ("suspended", "inadmissible")
+# A dependency that has just been run again takes a moment to count.
+_SECONDS_AT_A_DEAD_END = 3
+
+
+class _DeadEnd:
+    """Believed only once it has lasted, under a leader that could have changed its mind."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    def lasts(self, is_there: bool, report: Report) -> bool:
+        self._since = (self._since or time.monotonic()) if is_there and report["leading"] else None
+        return self._since is not None and time.monotonic() >= self._since + _SECONDS_AT_A_DEAD_END
+
+
+class AwaitedJob:
+    """The job that has the name when it is first seen. A later one of that name is another job."""
+
+    def __init__(self, poller: Poller, name: str, uid: str | None = None) -> None:
+        self.name = name
+        self.job: Report = {}
+        """As last seen."""
+        self._poller = poller
+        self._uid = uid
+        self._dead_end = _DeadEnd()
+        self._is_over = False
+        self._said: tuple[str, str] | None = None
+
+    def look(self) -> None:
+        """Waits until the hub knows it."""
+        while (report := self._poller.ask(self._question))["job"] is None:
+            self._poller.pause()
+        job = self.job = report["job"]
+        self._is_over = self._dead_end.lasts(job["deadEnd"], report) or (job["state"] in _ENDED and job["settled"])
+
+    def until_started(self) -> None:
+        """Or until it is over."""
+        self.look()
+        while not (self._is_over or self.job["startedAt"]):
+            self._say_why_it_waits()
+            self._poller.pause()
+            self.look()
+
+    def until_over(self) -> int:
+        """Says how it went, and gives the exit status for that."""
+        if not self._is_over:
+            self.look()
+        while not self._is_over:
+            if self.job["state"] in _HOLDING_UP:
+                self._say_why_it_waits()
+            self._poller.pause()
+            self.look()
+        status, words = ending_of(self.job)
+        note(f"{self.name} {words}")
+        return status
+
+    def _question(self, reader: Reader) -> Report:
+        return reader.on_job(self.name, "outcome", id=self.job.get("id"), uid=self._uid)
+
+    def _say_why_it_waits(self) -> None:
+        job = self.job
+        if not job["deadEnd"] and job["state"] not in _ENDED and (job["state"], job["reason"]) != self._said:
+            self._said = job["state"], job["reason"]
+            note(f"{self.name} is {job['state']} ({job['reason']}): {job['message']}")
+
+
+def ending_of(job: Report) -> tuple[int, str]:
+    code, why = job["exitCode"], job["message"]
+    match job["state"]:
+        case "succeeded":
+            return 0, "succeeded"
+        case "failed" if code:
+            # Only its lowest byte would reach the caller, and 256 would look like success.
+            return code if 0 < code < 256 else FAILED, f"failed with exit code {code}: {why}"
+        case "failed":
+            return FAILED, f"failed: {why}"
+        case "deleted":
+            return NO_RESULT, f"was cancelled: {why}"
+        case "refused":
+            return NO_RESULT, f"was refused by the manager: {why}"
+    return code or NO_RESULT, f"cannot go on by itself ({job['reason']}): {why}"
+
+
+def until_submission_is_over(poller: Poller, name: str) -> int:
+    """A failure does not end the wait: it lasts while any of the jobs can still run."""
+    dead_end, said = _DeadEnd(), set[str]()
+    while True:
+        report = poller.ask(partial(Reader.report, name="outcome", everywhere=False, submission=name))
+        counts, unfinished = report["counts"], report["unfinished"]
+        if dead_end.lasts(bool(counts), report) or (counts and not unfinished):
+            break
+        for group in () if counts else unfinished:
+            if group["state"] in _HOLDING_UP and group["reason"] not in said:
+                said.add(group["reason"])
+                note(f"waiting for {_described(group)}")
+        poller.pause()
+    for group in unfinished:
+        note(f"not waiting for what cannot go on by itself: {_described(group)}")
+    parts = [f"{count:,} {word}" for word, count in counts.items() if count and word != "total"]
+    summary = ", ".join([f"submission {name} has {figures.jobs(counts['total'])}", *parts])
+    if counts["succeeded"] == counts["total"] and not unfinished:
+        note(summary)
+        return 0
+    note(f"{summary}; see `hub jobs -s {name}`")
+    return FAILED if counts["failed"] else NO_RESULT
+
+
+def _described(group: Report) -> str:
+    return f"{figures.jobs(group['jobs'])}, {group['state']} ({group['reason']}): {group['message']}"

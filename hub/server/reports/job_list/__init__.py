@@ -1,0 +1,1 @@
+"""The reports behind `hub jobs` and `hub wait`."""

@@ -1,0 +1,1 @@
+"""Lists of jobs, whether they are in the backlog, on the manager or in the history."""
