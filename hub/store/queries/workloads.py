@@ -1,7 +1,6 @@
 """Finding workloads, and one workload's story."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from hub.api import keys, quantity
 from hub.api.model import Json
@@ -22,33 +21,8 @@ COLUMNS = f"""
         WHERE workload_id = w.id AND (released_at IS NULL OR released_at >= w.ended_at)
     ) AS admitted_pods"""
 SOURCE = "hub.workloads w JOIN report.workloads r USING (id)"
-_SEARCHED = ("coalesce(job_name, name)", "namespace", "submitter", "cluster_queue")
 _MOST_NAMESAKES = 20
 _MOST_STEPS = 1000
-
-
-async def search(
-    transaction: Transaction, scope: Scope, words: Sequence[str], states: Sequence[str], queue: str, limit: int
-) -> list[Json]:
-    """The newest first. Each word must be part of the name, namespace, submitter or ClusterQueue."""
-    tests = [scope.condition]
-    tests += ["state = ANY(CAST(:states AS text[]))"] * bool(states) + ["cluster_queue = :queue"] * bool(queue)
-    parameters = scope.parameters | {"states": list(states), "queue": queue, "limit": limit}
-    for number, word in enumerate(words):
-        literal = word.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
-        parameters |= {f"word{number}": f"%{literal}%", f"lower{number}": f"%{literal.lower()}%"}
-        likes = (f"{c} LIKE :{'word' if c == 'submitter' else 'lower'}{number}" for c in _SEARCHED)
-        tests.append(f"({' OR '.join(likes)})")
-    order = "ORDER BY submitted_at DESC, arrival DESC LIMIT :limit"
-    parts = ["NOT closed"] + ["closed"] * (not states or bool({"succeeded", "failed", "deleted"} & set(states)))
-    found = " UNION ALL ".join(
-        f"(SELECT id, submitted_at, arrival FROM hub.workloads WHERE {part} AND {' AND '.join(tests)} {order})"
-        for part in parts
-    )
-    statement = f"""
-        SELECT {COLUMNS} FROM {SOURCE} WHERE id = ANY(ARRAY(SELECT id FROM ({found}) found {order}))
-        ORDER BY w.submitted_at DESC, w.arrival DESC"""
-    return [with_requests(row) for row in await rows(transaction, statement, **parameters)]
 
 
 async def named(transaction: Transaction, scope: Scope, name: str, workload_id: str | None) -> list[Json]:
