@@ -20,11 +20,11 @@ def ui(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Open a web page of the fleet. It reads through your kubeconfig, and runs until you stop it."""
+    """Open a web page of the fleet. It reads and acts through your kubeconfig, and runs until you stop it."""
     import asyncio
     import signal
 
-    from hub.cli.page import open_in_browser, serving
+    from hub.cli.page.serving import open_in_browser, serving
     from hub.kube.credentials.user_config import user_config
 
     namespace = None if everywhere else namespace

@@ -1,4 +1,4 @@
-// Reading reports through `hub ui`, which passes each request on with the user's kubeconfig.
+// Calling `hub ui`, which passes each request on with the user's kubeconfig.
 
 const SECONDS = 30;
 
@@ -13,11 +13,11 @@ export function queryOf(values) {
   return new URLSearchParams(Object.entries(values).filter(([, value]) => value)).toString();
 }
 
-async function read(path, query = {}) {
-  const options = { headers: { "X-Hub-Key": localStorage.getItem("key") ?? "" }, signal: AbortSignal.timeout(SECONDS * 1000) };
+async function call(path, options) {
+  const headers = { "X-Hub-Key": localStorage.getItem("key") ?? "", "Content-Type": "application/json" };
   let response;
   try {
-    response = await fetch(`/api/${path}?${queryOf(query)}`, options);
+    response = await fetch(`/api/${path}`, { ...options, headers });
   } catch (error) {
     throw new Error(error.name === "TimeoutError" ? `no answer came in ${SECONDS} seconds` : "`hub ui` is not running");
   }
@@ -26,9 +26,22 @@ async function read(path, query = {}) {
   throw Object.assign(new Error(refusal.message), { status: response.status });
 }
 
+const read = (path, query = {}) => call(`${path}?${queryOf(query)}`, { signal: AbortSignal.timeout(SECONDS * 1000) });
+const jobPath = (name, part) => `jobs/${encodeURIComponent(name)}/${part}`;
+
 export const settings = async () => (await read("settings")).json();
 export const report = async (name, query) => (await read(`reports/${name}`, query)).json();
+export const jobReport = async ({ name, ...job }, part, query) => (await read(jobPath(name, part), { ...job, ...query })).json();
+export const jobLog = async ({ name, ...job }, query) => (await read(jobPath(name, "log"), { ...job, ...query })).text();
 
-const ofJob = ({ namespace, name, id }, part, query) => read(`jobs/${encodeURIComponent(name)}/${part}`, { namespace, id, ...query });
-export const jobReport = async (job, part, query) => (await ofJob(job, part, query)).json();
-export const jobLog = async (job, query) => (await ofJob(job, "log", query)).text();
+// These two take as long as they take.
+export const wholeLog = async ({ name, ...job }, query) => (await call(`${jobPath(name, "log")}?${queryOf({ ...job, ...query })}`)).blob();
+export const act = async (action, target) => (await call(`actions/${action}`, { method: "POST", body: JSON.stringify(target) })).json();
+
+// For a page whose controls are the way out of a refusal, and so must stay in view.
+export function orRefusal(answer) {
+  return answer.catch((error) => {
+    if (![400, 403, 404].includes(error.status)) throw error;
+    return { refusal: error.message };
+  });
+}

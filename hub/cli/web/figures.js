@@ -13,7 +13,7 @@ export function duration(seconds) {
 }
 
 export const span = (start, end) => duration(Math.floor(((end ? new Date(end) : Date.now()) - new Date(start)) / 1000));
-export const ago = (time) => `${span(time)} ago`;
+export const ago = (time) => (Date.now() - new Date(time) >= 1000 ? `${span(time)} ago` : "just now");
 export const fromNow = (time) => (new Date(time) - Date.now() >= 1000 ? `in ${span(Date.now(), time)}` : "any moment");
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sum = (items, value) => items.reduce((total, item) => total + (value(item) ?? 0), 0);
@@ -24,17 +24,33 @@ export function moment(time) {
   return isNaN(date) ? time : day + date.toLocaleTimeString(undefined, { hourCycle: "h23" });
 }
 
-export const dayOf = (date) => date.toLocaleDateString(undefined, { month: "short", day: "numeric" });
+export function dayOf(date) {
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleDateString(undefined, { year, month: "short", day: "numeric" });
+}
 
 export function number(value) {
+  if (value > 0 && value < 0.01) return value.toLocaleString(undefined, { maximumSignificantDigits: 1 });
   return value.toLocaleString(undefined, { maximumFractionDigits: value >= 100 ? 0 : value >= 1 ? 1 : 2 });
 }
 
-// Reports give bytes as GiB.
-export function amount(resource, value) {
-  if (!/^(memory$|ephemeral-storage$|hugepages-)/.test(resource)) return number(value);
-  return value >= 1024 ? `${number(value / 1024)} TiB` : `${number(value)} GiB`;
+export const countsBytes = (resource) => /^(memory$|ephemeral-storage$|hugepages-)/.test(resource);
+
+// Bytes are always GiB, as the reports give them, so that any two amounts can be compared at a glance.
+export const amount = (resource, value) => number(value) + (countsBytes(resource) ? " GiB" : "");
+
+// From one of Kubernetes' quantities, such as 500m or 294812Mi.
+export function quantity(resource, text) {
+  const [, digits, prefix, binary] = String(text).match(/^(\d+(?:\.\d+)?)([mkKMGTPE]?)(i?)$/) ?? [];
+  if (!digits) return text;
+  const power = prefix === "m" ? -1 : prefix ? "KMGTPE".indexOf(prefix.toUpperCase()) + 1 : 0;
+  return amount(resource, (digits * (binary ? 1024 : 1000) ** power) / (countsBytes(resource) ? 2 ** 30 : 1));
 }
+
+export const request = (resource, text) => `${quantity(resource, text)} ${resource === "memory" ? "memory" : resourceName(resource)}`;
+
+// For places where text cannot wrap. Names that are alike differ at the end.
+export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most / 4)}…${text.slice(1 - (3 * most) / 4)}` : text);
 
 export const isDevice = (resource) => resource.includes("/");
 

@@ -1,49 +1,85 @@
-import { report } from "../api.js";
-import { chart, chartControls, colour, valuesOf } from "../chart.js";
+import { orRefusal, report } from "../api.js";
 import { h } from "../dom.js";
-import { amount, byInterest, duration, number, resourceName } from "../figures.js";
-import { badge, card, empty, heading, muted, notice, quotaMeter, table, workloadTable } from "../parts.js";
-import { link } from "../route.js";
-import { resourcesOf, totalOf } from "./overview.js";
+import { amount, duration, number, plural, resourceName, span } from "../figures.js";
+import { badge, card, empty, footnote, heading, muted, notice, sentence, table } from "../parts/basics.js";
+import { chartCard } from "../parts/chart.js";
+import { colour, colourOf } from "../parts/colours.js";
+import { rangeChoice, resourceChoice } from "../parts/controls.js";
+import { jobTable } from "../parts/jobs.js";
+import { flavorMeters, quotaMeters } from "../parts/meters.js";
+import { chartChecks, queuesOf, resourceOf, resourcesOf, trendsOf } from "../parts/queues.js";
+import { valuesOf } from "../parts/series.js";
+import { current, link, pin } from "../route.js";
 
 const PERIODS = { 60: "minute", 3600: "hour", 86400: "day" };
-
-// Until the user chooses, the page stays with the queue that was the busiest when it opened.
-let shownFirst;
+const HEAD = 10;
 
 export const title = () => "Queues";
+export const checks = chartChecks;
 
 export async function load(chosen, status) {
-  if (!status.queues) throw Object.assign(new Error(`${status.user} may not list ClusterQueues`), { status: 403 });
-  const busiest = [...status.queues].sort((a, b) => b.pending + b.admitted - a.pending - a.admitted)[0];
-  const queue = chosen.queue ?? (shownFirst ??= busiest?.name);
-  const resource = chosen.resource ?? resourcesOf(status.queues)[0] ?? "cpu";
-  const [trends, line] = await Promise.all([
-    queue && report("trends", { queue, resource, seconds: chosen.seconds }),
-    queue && status.workloads && report("workloads", { namespace: status.namespace, queue, state: "pending,inadmissible,reserved", limit: 8 }),
-  ]);
-  return { name: queue, resource, trends, line };
-}
-
-export function render({ name, resource, trends, line }, chosen, { queues }) {
-  if (!queues?.length) return [heading("Queues"), empty("No ClusterQueues", "Apply one to the manager with kubectl.")];
-  const columns = [
-    ["ClusterQueue", (each) => h("a", { href: link("queues", { ...chosen, queue: each.name }) }, each.name), "name"],
-    ["State", (each) => (each.active ? badge("Active") : badge(each.reason, "error"))],
-    ["Cohort", (each) => each.cohort],
-    ["Pending", (each) => number(each.pending), "number"],
-    ["Admitted", (each) => number(each.admitted), "number"],
-    [`${resourceName(resource)} against quota`, (each) => quotaMeter("", totalOf(each, resource), colour(queues.indexOf(each))), "wide"],
-  ];
+  const [queues, resource] = [queuesOf(status), resourceOf(chosen, status)];
+  const busiest = [...queues].sort((a, b) => b.pending + b.admitted - a.pending - a.admitted)[0];
+  const name = chosen.queue ?? busiest?.name;
+  if (!chosen.queue && current().page === "queues") pin({ queue: name });
   const queue = queues.find((each) => each.name === name);
+  const [trends, line] = await Promise.all([
+    trendsOf(status, { queue: queue?.name, resource, seconds: chosen.seconds }),
+    queue && status.workloads && orRefusal(report("line", { namespace: status.namespace, queue: name, limit: HEAD })),
+  ]);
+  return { name, queue, resource, trends, line };
+}
+
+export function render({ name, queue, resource, trends, line }, chosen, status) {
+  const queues = queuesOf(status);
+  const none = status.queues ? empty("No ClusterQueues", "Apply one to the manager with kubectl.") : empty("No queues to show", `${status.user} may not list ClusterQueues, and sees no LocalQueue.`);
   return [
-    heading("Queues", chartControls(chosen, resourcesOf(queues), resource)),
-    h("section.card.short", {}, table(columns, queues, (each) => ({ class: each === queue && "chosen" }))),
-    queue && details(queue, colour(queues.indexOf(queue)), resource, trends, line),
+    heading("Queues", resourceChoice(resourcesOf(status), resource), trends && rangeChoice(chosen)),
+    name && !queue && notice("warning", `There is no ClusterQueue “${name}” that you can see. It may have been deleted.`),
+    h("section.card.short", { "aria-label": "Queues" }, queues.length ? queueTable(queues, queue, resource, trends) : none),
+    queue && details(queue, resource, trends, line),
+    status.teams?.length > 1 && teamsCard(status.teams),
   ];
 }
 
-function details(queue, fill, resource, trends, line) {
+const longest = ["Oldest in line", (each) => each.waitingSince && span(each.waitingSince), "number"];
+const counts = [["Pending", (each) => number(each.pending), "number"], ["Admitted", (each) => number(each.admitted), "number"]];
+
+function queueTable(queues, chosen, resource, trends) {
+  const wait = (field) => (queue) => {
+    const summary = trends.waitSummary.find((each) => each.clusterQueue === queue.name);
+    return summary?.started ? duration(summary[field]) : null;
+  };
+  const columns = [
+    ["ClusterQueue", (each) => [h("a", { href: link("queues", { queue: each.name }) }, each.name), each.cohort && h("small", {}, `in ${each.cohort}`)], "name"],
+    ["State", (each) => (each.active ? badge("Active") : badge(each.reason, "error")), "state"],
+    ...counts,
+    longest,
+    ["Median wait", wait("p50"), "number"],
+    ["90% within", wait("p90"), "number"],
+    [`${resourceName(resource)} against quota`, (each) => flavorMeters(each.usage, resource, colourOf(each.name)), "wide"],
+  ];
+  const period = footnote(`The median and the 90% are of jobs that started in the last ${duration(trends.waitSummarySeconds)}.`);
+  return [table(columns, queues, (each) => each.name, (each) => each.name === chosen?.name), period];
+}
+
+function teamsCard(teams) {
+  const name = (team) => h("a", { href: link("workloads", { show: "waiting", namespace: team.namespace, queue: team.clusterQueue }) }, team.namespace);
+  const columns = [["Namespace", name, "name"], ["Queue", (team) => team.clusterQueue, "wraps"], ...counts, longest];
+  return card("Teams", muted("The longest wait first"), h("div.short", {}, table(columns, teams, (team) => `${team.namespace}/${team.clusterQueue}`)));
+}
+
+function details(queue, resource, trends, line) {
+  const quota = card("Quota", muted("Striped is borrowed"), quotaMeters(queue.usage, colourOf(queue.name)));
+  return [
+    h("h2.subject", {}, queue.name),
+    !queue.active && notice("error", sentence(queue.message)),
+    line && lineCard(queue, line),
+    h("div.pair", {}, charts(colourOf(queue.name), resource, trends), quota),
+  ];
+}
+
+function charts(fill, resource, trends) {
   const timing = { until: trends.until, step: trends.stepSeconds };
   const usage = [
     { name: "used", colour: fill, style: "stacked", values: valuesOf(trends.usage, "used") },
@@ -54,19 +90,21 @@ function details(queue, fill, resource, trends, line) {
   ));
   const pending = [{ name: "pending", colour: fill, style: "stacked", values: valuesOf(trends.counts, "pending") }];
   const forWaits = { until: trends.until, step: trends.waitStepSeconds, format: duration, inSeconds: true, nothing: "No job started in this time" };
-  const order = byInterest(queue.usage.map((entry) => entry.resource));
-  const quotas = [...queue.usage].sort((a, b) => order.indexOf(a.resource) - order.indexOf(b.resource));
   return [
-    h("h2.subject", {}, queue.name),
-    !queue.active && notice("error", queue.message),
-    h(
-      "div.pair",
-      {},
-      card(`${resourceName(resource)} in use`, null, chart(usage, { ...timing, format: (value) => amount(resource, value) })),
-      card("Wait until the first start", muted(`By ${PERIODS[trends.waitStepSeconds]}`), chart(waits, forWaits)),
-      card("Pending workloads", null, chart(pending, timing)),
-      card("Quota", muted("Striped is borrowed"), h("div.meters.long", {}, quotas.map((entry) => quotaMeter([resourceName(entry.resource), muted(` · ${entry.flavor}`)], entry, fill)))),
-    ),
-    line && card("Waiting", h("a", { href: link("workloads", { show: "waiting", queue: queue.name }) }, "All of them"), line.items.length ? workloadTable(line.items, ["Queue", "Worker", "Ran"]) : empty("Nothing is in line")),
+    chartCard(`${resourceName(resource)} in use`, null, usage, { ...timing, format: (value) => amount(resource, value) }),
+    chartCard("Wait until the first start", muted(`By ${PERIODS[trends.waitStepSeconds]}`), waits, forWaits),
+    chartCard("Pending workloads", null, pending, timing),
   ];
+}
+
+function lineCard(queue, { items, total, visible, refusal }) {
+  if (refusal) return card("Next in line", null, notice("warning", sentence(refusal)));
+  const all = h("a", { href: link("workloads", { show: "waiting", queue: queue.name }) }, "All that wait");
+  const share = visible < total ? `the ${number(visible)} that you can see, of ${plural(total, "job")}` : plural(total, "job");
+  return card(
+    "Next in line",
+    all,
+    items.length ? jobTable(items, ["Job", "State", "Position", "Priority", "In line for", "Why"]) : empty(total ? "None of yours is in line" : "Nothing is in line"),
+    items.length > 0 && items.length < total && footnote(`The first ${items.length} of ${share} in line.`),
+  );
 }

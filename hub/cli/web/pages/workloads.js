@@ -1,63 +1,33 @@
-import { report } from "../api.js";
+import { orRefusal, report } from "../api.js";
 import { h } from "../dom.js";
-import { empty, heading, notice, sentence, tabs, workloadTable } from "../parts.js";
+import { button, empty, heading, listCard } from "../parts/basics.js";
+import { field, isLimit, limitOf, namespaceField, showMore, tabs } from "../parts/controls.js";
+import { jobTable, STATE_TABS, STATES } from "../parts/jobs.js";
 import { choose } from "../route.js";
 
-const PAGE = 50;
-const MOST = 1000;
-const TYPING_MS = 200;
-const STATES = {
-  waiting: "pending,inadmissible,suspended,reserved",
-  running: "admitted,running,stopping",
-  succeeded: "succeeded",
-  failed: "failed",
-};
-const TABS = [["", "All"], ["waiting", "Waiting"], ["running", "Running"], ["succeeded", "Succeeded"], ["failed", "Failed"]];
-
-let typing;
-
 export const title = () => "Workloads";
+export const checks = () => ({ show: Object.keys(STATES), limit: isLimit });
 
-// A refusal leaves the controls in place, since they are the way out of it.
-export async function load({ search, show, queue, namespace, limit }, status) {
-  try {
-    return await report("workloads", { search, state: STATES[show], queue, namespace: namespace ?? status.namespace, limit: limit ?? PAGE });
-  } catch (error) {
-    if (![400, 403].includes(error.status)) throw error;
-    return { refusal: error.message };
-  }
+export function load(chosen, status) {
+  const { search, show, queue, namespace = status.namespace } = chosen;
+  return orRefusal(report("workloads", { search, state: STATES[show], queue, namespace, limit: limitOf(chosen) }));
 }
 
-export function render({ items, more, refusal }, chosen, status) {
-  const field = (name, label, placeholder) => {
-    const oninput = () => {
-      clearTimeout(typing);
-      // Read now, since a redraw resets a field that has lost the focus.
-      const values = typed();
-      typing = setTimeout(() => choose({ ...values, limit: null }), TYPING_MS);
-    };
-    return h("input", { type: "search", name, "aria-label": label, placeholder, value: chosen[name], spellcheck: "false", oninput });
-  };
-  const limit = Number(chosen.limit ?? PAGE);
+export function render(found, chosen, status) {
   const isNarrowed = chosen.search || chosen.show || chosen.queue || chosen.namespace;
   const nothing = isNarrowed
     ? empty("No workload matches", "A search looks at names, namespaces, submitters and ClusterQueues.")
-    : empty("No job has been queued yet", "Label a job with kueue.x-k8s.io/queue-name, and apply it.");
+    : empty("No job has been queued yet", "Start one with `hub run`, or label a job with kueue.x-k8s.io/queue-name and apply it.");
   return [
-    heading("Workloads", tabs("show", chosen.show ?? "", TABS)),
+    heading("Workloads", tabs("State", "show", chosen.show, STATE_TABS)),
     h(
       "div.filters",
       {},
-      field("search", "Search", "Search by name, namespace, user or queue"),
-      field("namespace", "Namespace", status.namespace ?? "All namespaces"),
-      chosen.queue && h("button", { type: "button", onclick: () => choose({ queue: null }) }, `In ${chosen.queue} ×`),
+      field("search", "Search", "Search by name, namespace, user or queue", chosen),
+      namespaceField(chosen, status),
+      chosen.queue && button(`In ${chosen.queue} ×`, () => choose({ queue: null }), { "aria-label": `Show other queues than ${chosen.queue} too` }),
     ),
-    refusal ? notice("error", sentence(refusal)) : h("section.card", {}, items.length ? workloadTable(items) : nothing),
-    more && limit < MOST && h("button.more", { type: "button", onclick: () => choose({ limit: Math.min(MOST, 4 * limit) }) }, "Show more"),
-    more && limit >= MOST && notice("quiet", `These are the newest ${MOST}. Search for the others.`),
+    listCard(found, jobTable, nothing),
+    showMore(found, chosen, "Search for the others."),
   ];
-}
-
-function typed() {
-  return Object.fromEntries([...document.querySelectorAll(".filters input")].map((input) => [input.name, input.value.trim()]));
 }

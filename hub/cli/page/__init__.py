@@ -1,0 +1,1 @@
+"""The local server behind `hub ui`. The page itself is in `cli/web/`."""
