@@ -18,6 +18,7 @@ app = typer.Typer(help="Jobs from `hub submit` that are not on the manager yet."
 
 class JobState(StrEnum):
     WAITING = "waiting"
+    SUSPENDED = "suspended"
     HELD = "held"
     REFUSED = "refused"
     CANCELLED = "cancelled"
@@ -26,7 +27,9 @@ class JobState(StrEnum):
 _Job = Annotated[str | None, typer.Argument(metavar="[JOB]", help="The name of one job.")]
 _Submission = Annotated[str | None, typer.Option("--submission", "-s", metavar="NAME", help="All of its jobs.")]
 _Limit = Annotated[int, typer.Option(min=1, max=10_000, help="The most lines to show.")]
-_COUNTS = ("waiting", "held", "refused", "cancelled", "active", "succeeded", "failed", "deleted")
+_IN_BACKLOG = ("waiting", "suspended", "held", "refused", "cancelled")
+_COUNTS = (*_IN_BACKLOG, "active", "succeeded", "failed", "deleted", "forgotten")
+_USUAL = ("waiting", "active", "succeeded", "failed", "total")
 
 
 @app.command("list")
@@ -46,15 +49,20 @@ def list_submissions(
     report = reader.report("submissions", everywhere=everywhere, submission=submission, limit=limit)
     if print_data(report, output):
         return
-    items, usual = report["items"], ("waiting", "active", "succeeded", "failed")
-    counts = [name for name in _COUNTS if name in usual or output is Format.WIDE or any(each[name] for each in items)]
+    items = report["items"]
+    counts = [
+        name
+        for name in (*_COUNTS, "total", "reruns", "maxRunning")
+        if name in _USUAL or output is Format.WIDE or any(each.get(name) for each in items)
+    ]
     fields = [*["namespace"] * everywhere, "submission", "jobKind", "submitter"]
     rows = (
-        [*(each[name] for name in (*fields, *counts)), figures.span(each["submittedAt"]), each["message"] or None]
+        [*map(each.get, (*fields, *counts)), figures.span(each["submittedAt"]), each["message"] or None]
         for each in items
     )
     if items:
-        print_table([*fields[:-2], "kind", "submitter", *counts, "age", "message"], rows)
+        titles = ["cap" if name == "maxRunning" else name for name in counts]
+        print_table([*fields[:-2], "kind", "submitter", *titles, "age", "message"], rows)
     _footnote(report, "submission", None if everywhere else reader.namespace)
 
 

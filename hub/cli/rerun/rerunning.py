@@ -100,11 +100,7 @@ class _Rerunner:
         return None
 
     async def _send(self, jobs: Sequence[EndedJob]) -> None:
-        digest = fingerprint((), *(job.id for job in jobs))
-        sender = PartSender(
-            self._manager, jobs[0].submission or "", self._namespace, digest, jobs[0].first_submission_id
-        )
-        stored = (await sender.progress())["received"]
+        sender, stored = await self._begin(jobs)
         for first, part in _parts(jobs, stored):
             is_last = first + len(part) == len(jobs)
             status = await sender.send(first, replaces=[job.id for job in part], last=is_last)
@@ -115,6 +111,15 @@ class _Rerunner:
             require_stored(status, first + len(part), is_last=is_last)
             self._result.warn(*status["warnings"])
         self._result.jobs += len(jobs)
+
+    async def _begin(self, jobs: Sequence[EndedJob]) -> tuple[PartSender, int]:
+        """With how many jobs an earlier try has stored. A complete one was cancelled, since they are still to do."""
+        name, first_id, digest = jobs[0].submission or "", jobs[0].first_submission_id, ""
+        while True:
+            digest = fingerprint((), digest, *(job.id for job in jobs))
+            sender = PartSender(self._manager, name, self._namespace, digest, first_id)
+            if not (status := await sender.progress())["complete"]:
+                return sender, status["received"]
 
 
 def _parts(jobs: Sequence[EndedJob], first: int) -> Iterator[tuple[int, Sequence[EndedJob]]]:

@@ -23,7 +23,7 @@ def _cancelled_row(job_id: str) -> str:
 
 
 _ENDED = f"""
-    FROM unnest(CAST(:ids AS uuid[])) AS wanted(id), LATERAL (
+    FROM unnest(CAST(:ids AS uuid[])) AS wanted(id) CROSS JOIN LATERAL (
         SELECT namespace, job_kind, NULL AS priority_class, manifest
         FROM hub.workloads w JOIN hub.manifests m ON m.workload_id = w.id
         WHERE w.id = wanted.id AND m.workload_id = wanted.id AND ended_at IS NOT NULL

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 from hub.api.model import Json
+from hub.store.backlog.job_ids import job_id_of
 from hub.store.db.database import Transaction
 from hub.store.queries.rows import Scope, rows
 
-_ORDER = "priority DESC, submitted_at, number"
-_JOB = """
+_JOB = f"""
     l.namespace, l.job_kind, b.name AS job_name, l.submission, b.number, l.local_queue, l.cluster_queue, l.priority,
-    l.submitter, l.submitted_at, l.state, CASE WHEN l.state = 'refused' THEN b.refusal ELSE l.message END AS message"""
+    l.submitter, l.submitted_at, l.state, l.reason,
+    CASE WHEN l.state = 'refused' THEN b.refusal ELSE l.message END AS message,
+    {job_id_of("l.submission_id", "b.number")}::text AS id"""
+_BY_TURN = "l.state = 'suspended', priority DESC, queued_at, number"
 
 
 async def submissions(transaction: Transaction, scope: Scope, name: str, limit: int) -> list[Json]:
@@ -23,21 +26,13 @@ async def submissions(transaction: Transaction, scope: Scope, name: str, limit: 
 async def jobs(
     transaction: Transaction, scope: Scope, submission: str, states: Sequence[str], limit: int
 ) -> list[Json]:
-    """By their turn. Only the front of each group is read."""
+    """By their turn, which suspended ones do not have yet. Only the front of each group is read."""
     statement = f"""
         SELECT {_JOB} FROM hub.submitted_lots l,
         LATERAL (SELECT * FROM hub.backlog WHERE lot_id = l.id ORDER BY number LIMIT :limit) b
         WHERE {scope.condition} AND jobs > 0 AND state = ANY(CAST(:states AS text[]))
-        {"AND submission = :submission" * bool(submission)} ORDER BY {_ORDER} LIMIT :limit"""
+        {"AND submission = :submission" * bool(submission)} ORDER BY {_BY_TURN} LIMIT :limit"""
     return await rows(transaction, statement, **scope.parameters, submission=submission, states=states, limit=limit)
-
-
-async def named(transaction: Transaction, scope: Scope, name: str) -> list[Json]:
-    statement = f"""
-        SELECT {_JOB}, l.submission_id::text, l.changed_at, b.manifest
-        FROM hub.submitted_lots l JOIN hub.backlog b ON b.lot_id = l.id
-        WHERE {scope.condition} AND b.name = :name ORDER BY submitted_at DESC LIMIT 20"""
-    return await rows(transaction, statement, **scope.parameters, name=name)
 
 
 async def kinds_in(transaction: Transaction, scope: Scope, submission: str, job: str) -> list[str]:
@@ -51,21 +46,3 @@ async def kinds_in(transaction: Transaction, scope: Scope, submission: str, job:
         {holds_it * bool(job)}"""
     found = await rows(transaction, statement, **scope.parameters, submission=submission, job=job)
     return [row["jobKind"] for row in found]
-
-
-async def position(transaction: Transaction, job: Json) -> Json:
-    """By priority and age, whatever admission fair sharing makes of that."""
-    statement = """
-        WITH lots AS (SELECT * FROM hub.submitted_lots WHERE cluster_queue = :queue AND state = 'waiting')
-        SELECT (SELECT pending FROM report.cluster_queues WHERE name = :queue) AS of, 1 + (
-            SELECT count(*) FROM hub.workloads
-            WHERE NOT closed AND cluster_queue = :queue AND state IN ('pending', 'inadmissible')
-            AND (-priority::bigint, queued_at) <= (:negated, :at)
-        ) + (
-            SELECT coalesce(sum(jobs), 0) FROM lots WHERE (-priority::bigint, submitted_at) < (:negated, :at)
-        ) + (
-            SELECT count(*) FROM hub.backlog WHERE number < :number
-            AND lot_id = ANY(ARRAY(SELECT id FROM lots WHERE (-priority::bigint, submitted_at) = (:negated, :at)))
-        ) AS position"""
-    place = {"negated": -job["priority"], "at": job["submittedAt"], "number": job["number"]}
-    return (await rows(transaction, statement, queue=job["clusterQueue"], **place))[0]

@@ -63,7 +63,8 @@ async def workloads(transaction: Transaction, wanted: Wanted, after: str) -> lis
         AND NOT EXISTS (SELECT FROM hub.reruns WHERE workload_id = w.id OFFSET 0) ORDER BY id LIMIT :page"""
     if wanted.submission:
         page = f"""
-            SELECT w.* FROM hub.submissions s, LATERAL ({page}) w WHERE s.name = :submission ORDER BY w.id LIMIT :page"""
+            SELECT w.* FROM hub.submissions s, LATERAL ({page}) w
+            WHERE s.name = :submission ORDER BY w.id LIMIT :page"""
     statement = f"""
         WITH job AS (
             SELECT w.id::text, job_kind, job_name AS name, state, ended_at,

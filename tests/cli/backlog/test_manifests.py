@@ -127,3 +127,19 @@ def test_a_folder_gives_its_manifests_by_name(tmp_path):
 def test_I_9_aliases_of_a_long_text_are_refused_before_they_are_expanded(anchored):
     with pytest.raises(InvalidObjectError, match=r"aliases make it too large; .* 32 MiB of text"):
         read(f"a: &a {anchored.format('x' * 100_000)}\nb: [{', '.join(['*a'] * 40_000)}]")
+
+
+def test_U_15_whatever_a_folder_has_is_read_or_named(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "loop").symlink_to(tmp_path)
+    for name in ("B.YAML", "notes.txt", "sub/c.yml"):
+        (tmp_path / name).write_text(name)
+    for recursive, read_, folder in ((False, [b"B.YAML"], "sub; -R reads"), (True, [b"B.YAML", b"sub/c.yml"], "loop")):
+        told = []
+        files = read_files([str(tmp_path)], recursive=recursive, tell=told.append)
+        assert [file.content for file in files] == read_
+        assert len(told) == 2 and "notes.txt" in told[0] and folder in told[1]
+
+
+def test_U_15_json_objects_may_follow_each_other_as_jq_prints_them():
+    assert [each.content for each in read(json.dumps(A, indent=2) + "\n" + json.dumps(B, indent=2))] == [A, B]

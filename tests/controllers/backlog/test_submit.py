@@ -158,3 +158,40 @@ def test_repeating_a_submission_never_changes_its_cap(backlog, stopped_queue):
     assert "nothing was added" in backlog.hub(*submit, "--max-running=5").out
     (row,) = backlog.report("backlog", "list")["items"]
     assert (row["maxRunning"], row["total"]) == (2, 3)
+
+
+def test_U_15_what_kubectl_takes_is_taken(backlog, stopped_queue, sql, team):
+    loose = backlog.job("loose", parallelism=2.0, completions=None)
+    loose["metadata"]["annotations"] = {"note": None}
+    loose["metadata"]["labels"]["tag"] = None
+    file = backlog.file(loose)
+    backlog.hub("submit", "-f", file)
+    backlog.hub("submit", "-f", file, "--count=1")
+    query = "SELECT manifest FROM hub.backlog JOIN hub.lots ON id = lot_id WHERE namespace = %s"
+    stored = [json.loads(row["manifest"]) for row in sql(query, team.name)]
+    seen = [
+        (repr(j["spec"]["parallelism"]), j["metadata"]["annotations"], j["metadata"]["labels"]["tag"]) for j in stored
+    ]
+    assert seen == [("2", {"note": ""}, "")] * 2
+
+
+def test_a_row_that_makes_a_bad_manifest_is_named(backlog, stopped_queue, stored, tmp_path):
+    params = tmp_path / "p.jsonl"
+    for path, value, last, error in (
+        ("spec.parallelism", "$(x)", "2", "line 1: spec.parallelism: must be a whole number, and $(...) only"),
+        (f"{POD}.dnsPolicy", "$(x)", "Typo", f"line 4: {POD}.dnsPolicy: must be one of"),
+        (f"{POD}.containers", [CONTAINER | {"image": "$(x)"}], "", f"line 4: {POD}.containers[0].image: is missing"),
+        ("metadata.labels.x", "$(x)", "a b", "line 4: metadata.labels[x]"),
+    ):
+        params.write_text("".join(json.dumps({"x": x}) + "\n" for x in ("Default", "Default", "Default", last)))
+        file = backlog.file(put(backlog.job("a"), path, value))
+        assert error in backlog.hub("submit", "-f", file, "--params", params, status=1).err
+        assert stored() == 0
+
+
+def test_too_many_different_dependencies_are_named_as_the_cause_and_leave_no_trace(backlog, stopped_queue, monkeypatch):
+    monkeypatch.setattr(upload, "_MOST_ITEMS", 1000)
+    file = backlog.file(put(backlog.job("b"), "metadata.annotations", {keys.AFTER: "a-$(INDEX)"}))
+    said = backlog.hub("submit", "-f", file, "--count=1000000", status=1).err
+    assert "2000 groups of like jobs waiting, and jobs with different dependencies are not alike" in said
+    backlog.submit("next", 1)
