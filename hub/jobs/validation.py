@@ -12,6 +12,7 @@ from hub.api.validation.fields import Problem, Problems
 from hub.errors import InvalidObjectError
 from hub.jobs import elastic, limits
 from hub.jobs.dependencies import AFTER, AFTER_ANY
+from hub.jobs.key_warnings import key_warnings
 from hub.jobs.kind import JobKind, MissingRuntimeError, Role
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label, positive_integer
@@ -122,6 +123,7 @@ def warnings(kind: JobKind, new: Json, old: Json | None) -> list[str]:
 
 
 def unused_keys(kind: JobKind, job: Json) -> Iterator[str]:
+    yield from key_warnings(kind, job)
     if label(job, _PRIORITY_BOOST) or annotation(job, _PRIORITY_BOOST):
         yield unused.warning(_PRIORITY_BOOST, "edit the Workload's spec.priority instead")
     if elastic.is_asked_for(job):

@@ -16,19 +16,26 @@ from hub.jobs.pod_admission.pod_rules import as_job
 from hub.jobs.pod_groups.member import role_hash
 from hub.jobs.pods.requests import pod_requests
 
-_OF_A_POD = (keys.ADMISSION_GATED_BY, keys.MAX_EXECUTION_TIME, keys.PREBUILT_WORKLOAD)
+_OF_A_POD = (
+    keys.ADMISSION_GATED_BY,
+    keys.MAX_EXECUTION_TIME,
+    keys.PREBUILT_WORKLOAD,
+    keys.AFTER,
+    keys.AFTER_ANY,
+    keys.HOLD,
+)
 
 
-def _as_job(parent: Parent, for_workers: bool) -> Json:
+def parent_as_job(parent: Parent, for_workers: bool) -> Json:
     is_waiting = not find(parent.manifest, "status.readyReplicas")
     return as_job(parent.manifest["metadata"], parent.roles, is_waiting=is_waiting, for_workers=for_workers)
 
 
 def problems(new: Parent, old: Parent | None, *, for_workers: bool) -> list[Problem]:
     known = set(_values(old, for_workers)) if old else set()
-    before = _as_job(old, for_workers) if old else None
+    before = parent_as_job(old, for_workers) if old else None
     return [
-        *validation.problems(POD, _as_job(new, for_workers), before, has_default_queue=False),
+        *validation.problems(POD, parent_as_job(new, for_workers), before, has_default_queue=False),
         *(problem for problem in _values(new, for_workers) if problem not in known),
         *(_changes(new, old) if old and old.is_queued else ()),
     ]
@@ -79,7 +86,9 @@ def scaling_problems(stateful_set: Parent, replicas: int) -> Problems:
 
 
 def warnings(new: Parent, old: Parent | None, *, for_workers: bool) -> Iterator[str]:
-    yield from validation.warnings(POD, _as_job(new, for_workers), _as_job(old, for_workers) if old else None)
+    yield from validation.warnings(
+        POD, parent_as_job(new, for_workers), parent_as_job(old, for_workers) if old else None
+    )
     known = set(_cautions(old, for_workers)) if old else set()
     yield from (each for each in _cautions(new, for_workers) if each not in known)
     if (

@@ -27,7 +27,7 @@ def as_job(metadata: Json, roles: Iterable[Role], *, is_waiting: bool, for_worke
     return {"metadata": metadata | {"labels": labels}, "spec": spec}
 
 
-def _as_job(pod: Json) -> Json:
+def pod_as_job(pod: Json) -> Json:
     template = {"metadata": {"annotations": pod["metadata"].get("annotations")}, "spec": pod["spec"]}
     is_waiting, for_workers = not annotation(pod, keys.ATTEMPT), gating.is_for_workers(pod)
     return as_job(pod["metadata"], [Role(LONE_ROLE, 1, template)], is_waiting=is_waiting, for_workers=for_workers)
@@ -36,7 +36,7 @@ def _as_job(pod: Json) -> Json:
 def problems(new: Json, old: Json | None) -> list[Problem]:
     known = set(_of_its_group(old)) if old else set()
     return [
-        *validation.problems(POD, _as_job(new), old and _as_job(old), has_default_queue=False),
+        *validation.problems(POD, pod_as_job(new), old and pod_as_job(old), has_default_queue=False),
         *(problem for problem in _of_its_group(new) if problem not in known),
         *(_changes(new, old) if old else ()),
     ]
@@ -91,7 +91,7 @@ def problems_through(subresource: str, pod: Json) -> Problems:
 
 
 def warnings(new: Json, old: Json | None) -> Iterator[str]:
-    yield from validation.warnings(POD, _as_job(new), old and _as_job(old))
+    yield from validation.warnings(POD, pod_as_job(new), old and pod_as_job(old))
     if old and annotation(old, keys.ATTEMPT) and gating.is_for_workers(old):
         edited = (field for field in _PLACING if new["spec"].get(field) != old["spec"].get(field))
         yield from (f"the edit of spec.{field} does not reach the worker: the Pod has started" for field in edited)

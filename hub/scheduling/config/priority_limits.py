@@ -12,6 +12,7 @@ from hub.api.resources import Key
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
+from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import label
 from hub.jobs.paths import find
 from hub.lifecycle.model.causes import Cause, Reason
@@ -50,12 +51,14 @@ def named_classes(kind: JobKind, manifest: Json, priorities: Priorities) -> set[
     The cluster's default is left out, since the API server writes it into every Pod that names none.
     """
     names = [find(manifest, kind.priority_class)] if kind.priority_class else []
+    labelled = [label(manifest, keys.PRIORITY_CLASS)]
     with suppress(InvalidObjectError):
-        names += [find(role.template, "spec.priorityClassName") for role in kind.roles(manifest)]
+        for role in kind.roles(manifest):
+            names.append(find(role.template, "spec.priorityClassName"))
+            if kind is POD:  # A Deployment's template makes Pods that are jobs themselves.
+                labelled.append((find(role.template, "metadata.labels") or {}).get(keys.PRIORITY_CLASS))
     named = {PriorityClass("PriorityClass", str(name)) for name in names if name} - {priorities.default}
-    if name := label(manifest, keys.PRIORITY_CLASS):
-        named.add(PriorityClass("WorkloadPriorityClass", name))
-    return named
+    return named | {PriorityClass("WorkloadPriorityClass", str(name)) for name in labelled if name}
 
 
 def forbidden_priority(

@@ -9,11 +9,12 @@ from hub.api.resources import WORKLOADS, Key
 from hub.api.validation.fields import Problem, subdomain
 from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
-from hub.jobs import ancestry, defaults, validation
+from hub.jobs import ancestry, defaults, saved, validation
 from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.edits import reapply
 from hub.jobs.edits.warnings import edit_warnings
 from hub.jobs.job import Job
+from hub.jobs.key_warnings import key_warnings
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label
@@ -21,9 +22,11 @@ from hub.jobs.registry import why_not_queued
 from hub.jobs.start import take_back
 from hub.kube.ancestors import queued_ancestors
 from hub.kube.client import Cluster
+from hub.server.webhooks import copies
 from hub.server.webhooks.admission import Review
 from hub.server.webhooks.crd_fields import CrdFields
 from hub.server.webhooks.entrances import Entrances, missing_queue, no_effect
+from hub.server.webhooks.prospects import Prospects, priority_problems
 
 
 class JobWebhook:
@@ -32,6 +35,7 @@ class JobWebhook:
         self._config_cache = config_cache
         self._entrances = Entrances(manager, config_cache)
         self._fields = CrdFields(manager)
+        self._prospects = Prospects(manager, config_cache)
 
     async def mutate(self, review: Review) -> None:
         job, queue = review.new, label(review.new, keys.QUEUE_NAME)
@@ -42,6 +46,8 @@ class JobWebhook:
         # A child inherits the annotation too, but has to run where its parent does.
         if not review.old and annotation(job, keys.BEFORE_START) and not await self._ancestors(review):
             take_back(kind, job)
+        if await copies.is_saved_from_a_worker(self._manager, review) and not await self._ancestors(review):
+            await self._take_back_from_a_worker(review, kind)
         defaults.restore_notes(job, review.old)
         if _exemption(kind, job):
             return
@@ -66,7 +72,8 @@ class JobWebhook:
         if queue is not None and kind.kueues_suspend and kind.is_suspended(job):
             kind.suspending(True, job)  # Kueue's field alone does not stop a job that is running.
 
-    async def validate(self, review: Review) -> None:
+    async def validate(self, review: Review, *, is_read: bool = True) -> None:
+        """Unless the answer `is_read` by someone, the costlier warnings are left out."""
         kind = self._kind(review)
         if kind is None:
             why = why_not_queued(review.api_version, review.kind)
@@ -76,6 +83,7 @@ class JobWebhook:
         elif await self._entrances.is_managed(review.namespace) and not await self._ancestors(review):
             has_default = bool(self._config_cache.local_queues.get(Key(review.namespace, DEFAULT_QUEUE)))
             review.problems += validation.problems(kind, review.new, review.old, has_default_queue=has_default)
+            review.problems += priority_problems(self._config_cache, kind, review.namespace, review.new, review.old)
             review.warnings += validation.warnings(kind, review.new, review.old)
             if review.old and not review.problems:
                 review.warnings += edit_warnings(kind, review.new, review.old)
@@ -84,6 +92,8 @@ class JobWebhook:
                 review.problems.append(Problem(kind.suspend, why))
             if review.problems:
                 return
+            if is_read:
+                review.warnings += await self._prospects.warnings(kind, review.namespace, review.new, review.old)
             if not review.old and kind.manager_of(review.new) == keys.MULTIKUEUE:
                 self._warn_of_pod_security(review, kind)
             if not review.old and kind.resource.is_custom:
@@ -94,8 +104,18 @@ class JobWebhook:
         resource = kind.resource
         review = Review(resource.group, resource.version, resource.kind, job["metadata"]["namespace"], user, job, None)
         await self.mutate(review)
-        await self.validate(review)
+        await self.validate(review, is_read=False)
         return "; ".join(map(str, review.problems)) or None
+
+    async def _take_back_from_a_worker(self, review: Review, kind: JobKind) -> None:
+        """Only a hub's copy, and only for workers. Any other could be one that its manager still runs elsewhere."""
+        queue = label(review.new, keys.QUEUE_NAME) or DEFAULT_QUEUE
+        entrance = await self._entrances.local_queue(review.namespace, queue)
+        if saved.is_a_hubs_copy(review.new) and await self._entrances.lead_to_workers(entrance):
+            saved.drop_marks_of_a_copy(kind, review.new)
+            review.warnings += [] if review.old else [saved.FROM_A_WORKER]
+        elif label(review.new, keys.ORIGIN) and label(review.new, keys.QUEUE_NAME):
+            review.problems.append(copies.ORPHANED)
 
     def _warn_of_pod_security(self, review: Review, kind: JobKind) -> None:
         standard = self._config_cache.pod_security(review.namespace)
@@ -127,12 +147,15 @@ class JobWebhook:
             defaults.use_default_queue(review.new)
             defaults.stamp(review.new, review.user)
         elif queue is None and not self._config_cache.config.manage_jobs_without_queue_name:
+            # Its author may have meant to queue it.
+            review.warnings += key_warnings(kind, review.new)
             return
         elif entrance is None:
             review.warnings.append(missing_queue(review.namespace, queue, "job"))
         # What a manager has sent here stays here: sent on, it would be out of that manager's reach.
         is_copy = label(review.new, keys.ORIGIN) is not None
         for_workers = not is_copy and await self._entrances.lead_to_workers(entrance)
+        saved.drop_generated_selector(kind, review.new)
         if came_suspended and not is_copy:
             reapply.note_suspension(review.new)
         defaults.hand_over(kind, review.new, for_workers=for_workers)

@@ -5,6 +5,7 @@ from hub.api.meta import controller_of
 from hub.api.resources import STATEFUL_SETS, Key
 from hub.controllers.state.config_cache import ConfigCache
 from hub.jobs import defaults
+from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import label
 from hub.jobs.paths import find
 from hub.jobs.pod_admission import parent_rules
@@ -14,6 +15,7 @@ from hub.kube.ancestors import queued_ancestors
 from hub.kube.client import Cluster
 from hub.server.webhooks.admission import Review
 from hub.server.webhooks.entrances import Entrances, missing_queue, no_effect
+from hub.server.webhooks.prospects import Prospects, priority_problems
 
 
 class ParentWebhook:
@@ -21,6 +23,7 @@ class ParentWebhook:
         self._manager = manager
         self._config_cache = config_cache
         self._entrances = Entrances(manager, config_cache)
+        self._prospects = Prospects(manager, config_cache)
 
     async def mutate(self, review: Review) -> None:
         if (parent := await self._parent(review)) is None:
@@ -48,7 +51,14 @@ class ParentWebhook:
         entrance = await self._entrances.local_queue(review.namespace, label(review.new, keys.QUEUE_NAME) or "")
         for_workers = await self._entrances.lead_to_workers(entrance)
         review.problems += parent_rules.problems(parent, old, for_workers=for_workers)
-        review.warnings += () if review.problems else parent_rules.warnings(parent, old, for_workers=for_workers)
+        job, before = (
+            parent_rules.parent_as_job(parent, for_workers),
+            old and parent_rules.parent_as_job(old, for_workers),
+        )
+        review.problems += priority_problems(self._config_cache, POD, review.namespace, job, before)
+        if not review.problems:
+            review.warnings += parent_rules.warnings(parent, old, for_workers=for_workers)
+            review.warnings += await self._prospects.warnings(POD, review.namespace, job, before)
 
     async def validate_scale(self, review: Review) -> None:
         """`kubectl scale` and autoscalers write a Scale, which has none of the StatefulSet's labels."""

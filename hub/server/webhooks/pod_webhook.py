@@ -10,6 +10,7 @@ from hub.api.validation import fields
 from hub.api.validation.fields import Problem
 from hub.controllers.state.config_cache import ConfigCache
 from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label
 from hub.jobs.paths import find
 from hub.jobs.pod_admission import gating, pod_rules
@@ -18,8 +19,10 @@ from hub.jobs.pod_groups import subdomain
 from hub.jobs.pod_groups.member import gates_of
 from hub.kube.ancestors import pod_parent, queued_ancestors
 from hub.kube.client import Cluster
+from hub.server.webhooks import copies
 from hub.server.webhooks.admission import Review
 from hub.server.webhooks.entrances import Entrances, missing_queue, no_effect
+from hub.server.webhooks.prospects import Prospects, priority_problems
 
 
 class _Queued(NamedTuple):
@@ -33,6 +36,7 @@ class PodWebhook:
         self._manager = manager
         self._config_cache = config_cache
         self._entrances = Entrances(manager, config_cache)
+        self._prospects = Prospects(manager, config_cache)
 
     async def mutate(self, review: Review) -> None:
         if review.old:
@@ -51,9 +55,17 @@ class PodWebhook:
             review.problems += pod_rules.problems_through(review.subresource, pod)
             review.problems += pod_rules.problems(pod, old)
             review.warnings += () if review.problems else pod_rules.warnings(pod, old)
+            # A controller's Pod may replace one of a group that runs. If not, the leader keeps it waiting.
+            if old or not review.is_from_the_control_plane:
+                await self._check_prospects(review)
         elif await self._queue_of(review) or self._is_queued(pod):
             why = "another webhook gave the Pod a queue or removed its gate after the hub's had its turn; try again"
             review.problems.append(Problem("spec.schedulingGates", why))
+
+    async def _check_prospects(self, review: Review) -> None:
+        new, old = pod_rules.pod_as_job(review.new), review.old and pod_rules.pod_as_job(review.old)
+        review.problems += priority_problems(self._config_cache, POD, review.namespace, new, old)
+        review.warnings += () if review.problems else await self._prospects.warnings(POD, review.namespace, new, old)
 
     def _is_queued(self, pod: Json) -> bool:
         return bool(self._config_cache.kinds.pod_frameworks) and gating.is_queued(pod)
@@ -96,6 +108,9 @@ class PodWebhook:
         pod, submitter = review.new, review.user
         if pod["spec"].get("nodeName"):
             review.problems.append(Problem("spec.nodeName", "would skip the queue; use a node selector"))
+            return
+        if label(pod, keys.ORIGIN) and await copies.is_saved_from_a_worker(self._manager, review):
+            review.problems.append(copies.ORPHANED)
             return
         gating.take_back(pod)
         if queued.parent:
