@@ -11,8 +11,8 @@ ALTER TABLE hub.containers ADD COLUMN failed_at timestamptz;
 
 CREATE TABLE hub.missed_deadlines (attempt_id text PRIMARY KEY REFERENCES hub.attempts (id) ON DELETE CASCADE);
 
-CREATE INDEX workloads_closed_by_label ON hub.workloads USING gin (labels, (ARRAY[local_queue, cluster_queue]))
-WHERE closed;
+CREATE INDEX workloads_closed_by_label ON hub.workloads
+USING gin (labels, (ARRAY[local_queue, cluster_queue]), (ARRAY[submitter])) WHERE closed;
 """
 
 # pg_trgm comes with Postgres, and a database's owner may create it. Where it is missing or barred, searches are slower.

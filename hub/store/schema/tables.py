@@ -80,6 +80,7 @@ workloads = sa.Table(
         "workloads_closed_by_label",
         "labels",
         sa.text("(ARRAY[local_queue, cluster_queue])"),
+        sa.text("(ARRAY[submitter])"),
         postgresql_using="gin",
         postgresql_where=sa.text("closed"),
     ),

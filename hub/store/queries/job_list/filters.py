@@ -32,6 +32,11 @@ class JobFilter:
     until: datetime | None = None
     only_backlog: bool = False
 
+    @property
+    def is_by_label_or_queue(self) -> bool:
+        """The index of the history by age has all that the other parts need."""
+        return bool(self.selector or self.queue)
+
 
 class Columns(NamedTuple):
     """The expressions that differ between a workload and a job in the backlog."""
@@ -85,7 +90,10 @@ class Conditions:
             tests.append(f"{columns.state} = ANY(CAST({self.bound(list(wanted.states))} AS text[]))")
         if wanted.queue:
             tests.append(f"ARRAY[local_queue, cluster_queue] @> CAST({self.bound([wanted.queue])} AS text[])")
-        if wanted.submitter:
+        if wanted.submitter and wanted.is_by_label_or_queue:
+            # In the form that their index has.
+            tests.append(f"ARRAY[submitter] @> CAST({self.bound([wanted.submitter])} AS text[])")
+        elif wanted.submitter:
             tests.append(f"submitter = {self.bound(wanted.submitter)}")
         if wanted.since:
             tests.append(f"submitted_at >= {self.bound(wanted.since)}")

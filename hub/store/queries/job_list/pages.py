@@ -70,9 +70,9 @@ async def _newest_workloads(
     found = await among(f"{older} AND NOT closed")
     if not _may_be_closed(wanted):
         return found
-    if not (wanted.words or wanted.queue or wanted.selector):
+    if not wanted.is_by_label_or_queue:
         return found + await among(f"{older} AND closed")
-    # Postgres would walk the history by age for any word or label that it takes to be common, and read all of it if
+    # Postgres would walk the history by age for any label or queue that it takes to be common, and read every row if
     # that is rare or old. So only the latest stretch is walked. OFFSET then has it find all matches by their index.
     until = f"AND submitted_at < {where.bound(wanted.until)}" if wanted.until else ""
     stretch = f"SELECT * FROM {older} AND closed {until} ORDER BY submitted_at DESC, arrival DESC"
