@@ -5,13 +5,12 @@ from hub.api.model import Json
 from hub.jobs.defaults import restore_notes
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
-from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.kinds.pod import POD
 from hub.jobs.paths import drop, find
+from hub.jobs.saved import drop_generated_selector
 from hub.jobs.start import take_back
 
 _KEPT = ("name", "namespace", "labels", "annotations")
-_GENERATED_LABELS = (*BATCH_JOB.local_pod_labels, "batch.kubernetes.io/job-name")
 
 
 def can_run_again(job: Job) -> bool:
@@ -29,9 +28,5 @@ def for_rerun(kind: JobKind, manifest: Json) -> Json:
     drop(fresh, "status", kind.suspend, *filter(None, [kind.kueues_suspend]))
     if kind.manager_of(fresh) == keys.MULTIKUEUE:  # Its queue may have no workers by now.
         drop(fresh, kind.managed_by)
-    if kind is BATCH_JOB and not find(fresh, "spec.manualSelector"):
-        drop(fresh, "spec.selector")
-        for label in _GENERATED_LABELS:
-            for labels in ("metadata.labels", "spec.template.metadata.labels"):
-                find(fresh, labels, {}).pop(label, None)
+    drop_generated_selector(kind, fresh)
     return fresh

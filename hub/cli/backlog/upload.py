@@ -16,6 +16,7 @@ from hub.errors import ConfigError, HubError, InvalidObjectError
 _MOST_ITEMS = 1000
 _MOST_BYTES = 2 * 2**20
 _PARTS_AT_ONCE = 2
+_ENOUGH_WARNINGS = 20
 
 
 @dataclass
@@ -107,4 +108,5 @@ class Upload:
         if rejected := status.get("rejected"):
             raise InvalidObjectError(f"{part[rejected['number'] - first].manifest.place}: {rejected['message']}")
         require_stored(status, first + len(part), is_last=False)
-        self._receipt.warnings |= dict.fromkeys(status["warnings"])
+        if len(self._receipt.warnings) < _ENOUGH_WARNINGS:
+            self._receipt.warnings |= dict.fromkeys(status["warnings"])

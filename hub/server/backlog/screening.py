@@ -18,7 +18,7 @@ from hub.api.model import Json
 from hub.api.validation import fields
 from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
-from hub.jobs import validation
+from hub.jobs import saved, validation
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.dependencies import Dependencies
@@ -29,6 +29,7 @@ from hub.jobs.kinds.pod import POD
 from hub.jobs.registry import why_not_queued
 from hub.lifecycle.model.backlog import GroupKey
 from hub.scheduling.config.demand import demand_of
+from hub.server.webhooks.prospects import hindrances, priority_problems
 
 _KEPT = ("name", "namespace", "labels", "annotations", "finalizers")
 # Text and numbers, without lists or mappings.
@@ -46,6 +47,8 @@ _FREE_FIELDS = (
 _FREE = re.compile(rb'[{,]"(?:%b)' % b"|".join(_FREE_FIELDS))
 _LARGEST = 2**20
 _LONGEST_NAME = 63
+# Each shape of a sweep may have one of its own.
+_MOST_WARNINGS = 20
 _STAND_IN = {"uid": "", "resourceVersion": "0", "creationTimestamp": "2000-01-01T00:00:00Z"}
 
 
@@ -72,6 +75,9 @@ class Screening:
         try:
             manifest = _as_new(manifest, seed)
             metadata = manifest["metadata"]
+            if "annotations" in metadata and saved.is_a_hubs_copy(manifest):
+                saved.drop_marks_of_a_copy(kind, manifest)
+                self.warnings[saved.FROM_A_WORKER] = None
             _refuse(fields.subdomain(metadata["name"], "metadata.name"))
             for label in metadata.get("labels", {}).items():
                 _check_label(*label)
@@ -110,7 +116,10 @@ class Screening:
         if not config_cache.local_queues.get(group_key.entrance):
             fix = "" if demand.local_queue else f"; set the label {keys.QUEUE_NAME}"
             raise InvalidObjectError(f"LocalQueue {queue} doesn't exist in namespace {namespace}{fix}")
-        self.warnings |= dict.fromkeys(validation.unused_keys(kind, manifest))
+        _refuse(priority_problems(config_cache, kind, namespace, manifest, None))
+        if len(self.warnings) < _MOST_WARNINGS:
+            self.warnings |= dict.fromkeys(validation.unused_keys(kind, manifest))
+            self.warnings |= dict.fromkeys(hindrances(config_cache, namespace, demand, job))
         return group_key
 
 

@@ -122,9 +122,10 @@ def test_a_column_cannot_make_a_key():
         sweep(job("a") | {"$(x)": 1}, "x\nspec\n")
 
 
-def test_an_unused_column_and_a_decimal_comma_are_warned_of():
-    assert list(sweep(job("a", command="$(lr) $(Seed)"), "lr;seed\n0,1;0,2\n").warnings()) == [
-        "the column lr has 0,1, and the job gets it so, with a comma and not a decimal point",
+def test_an_unused_column_a_formatted_number_and_an_empty_value_are_warned_of():
+    assert list(sweep(job("a", command="$(lr) $(Seed)"), "lr;seed\n0.5;1\n0,1;0,2\n;Total\n").warnings()) == [
+        "p.csv, line 4: lr is empty, and the row makes a job all the same",
+        "p.csv, line 3: lr is 0,1, and the job gets it so, not in a form like 1000.5",
         "the manifest has no $(seed), so that column of p.csv changes no job",
     ]
 

@@ -6,6 +6,8 @@ from hub.api import keys, resources
 from hub.api.aggregated.backlog import KEPT_MANIFESTS, PARTS
 from hub.api.resources import JOBS
 from hub.cli.backlog import part_sender
+from hub.cli.changes.selection import Selection
+from hub.cli.remote import with_manager
 from hub.cli.rerun import rerunning
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
@@ -99,17 +101,31 @@ def test_jobs_from_kubectl_run_again_by_name_or_label_and_nothing_is_lost_on_the
     assert ada.hub("rerun", "busy").out == "There was nothing to run again.\n"
     assert team.job("busy")["metadata"]["uid"] == uid
 
+    def rerun_shown(row):
+        selection = Selection(("bad",), workload_id=str(row["id"]))
+        return with_manager(str(ada.kubeconfig), None, lambda user: rerunning.rerun(user, team.name, selection))
+
+    earlier, latest = map(rerun_shown, team.rows("workloads", "bad", "ended_at"))
+    assert (earlier.jobs, [each.text for each in earlier.skipped]) == (
+        0,
+        ["skipped bad: there is a later job of that name"],
+    )
+    assert (latest.jobs, latest.skipped) == (1, [])
+
 
 def test_jobs_that_were_cancelled_in_the_backlog_can_run_after_all(ada, backlog, team):
     ada.submit("held", 3, annotations={keys.HOLD: "true"})
     assert "skipped held-0, held-1, held-2: not ended yet" in ada.hub("rerun", "-s", "held").err
     assert [job["state"] for job in ada.report("backlog", "jobs", "--state=suspended")["items"]] == ["suspended"] * 3
     ada.hub("backlog", "cancel", "-s", "held")
+    ada.create("next", annotations={keys.AFTER: "submission/held"})
     assert ada.hub("rerun", "-s", "held", "--failed").out == "There was nothing to run again.\n"
     ada.hub("rerun", "held-1")
     eventually(lambda: backlog.counts("held") == {"cancelled": 2, "succeeded": 1})
-    assert "skipped held-1" not in ada.hub("rerun", "held-0", "held-2", "-l", f"{keys.SUBMISSION}=held").err
+    assert team.row("next")["state"] == "suspended"
+    assert ada.hub("rerun", "held-0", "held-2", "-l", f"{keys.SUBMISSION}=held").out == "Queued 2 jobs again.\n"
     eventually(lambda: backlog.counts("held") == {"succeeded": 3})
+    team.completes("next")
     assert 'there is no submission "typo"' in ada.hub("rerun", "-s", "typo", status=1).err
 
 

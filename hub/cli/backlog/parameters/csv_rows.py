@@ -24,7 +24,7 @@ def read_csv(text: str) -> Table:
     named = [position for position, name in enumerate(names) if name]
     if not named:
         raise ConfigError("it is empty")
-    table = Table(tuple(filter(None, names)), may_have_decimal_commas=separator != ",")
+    table = Table(tuple(filter(None, names)), is_csv=True)
     is_plain = len(named) == len(names)
     for line, cells in records:
         if cells == header:

@@ -15,7 +15,8 @@ from hub.cli.backlog.manifests import Manifest, as_json, numbered_template
 from hub.cli.backlog.parameters.table import INDEX, Table
 from hub.errors import ConfigError
 
-_DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
+# With a decimal comma, or with its thousands set apart.
+_FORMATTED_NUMBER = re.compile(r"-?[0-9][0-9.]*+(?:,[0-9]|\s[0-9]{3})[0-9.,\s]*+(?:[eE][-+]?[0-9]+)?")
 
 
 class Sweep:
@@ -32,8 +33,9 @@ class Sweep:
         self._refuse_columns_in_keys(self._template)
         if self._used in ([], [len(table.columns)]):  # That one is in the name.
             raise ConfigError(
-                f"{self._place} uses no column of {source}, so all jobs would be the same. Write $(NAME) for a column; "
-                f"its first row must name them, and has {', '.join(map(repr, table.columns[:10]))}"
+                f"{self._place} uses no column of {source}, so all jobs would be the same. Write $(NAME) for a column, "
+                "with the same capitals. The first row must name them, and has "
+                + ", ".join(map(repr, table.columns[:10]))
             )
 
     def __iter__(self) -> Iterator[Manifest]:
@@ -49,10 +51,17 @@ class Sweep:
         for position, name in enumerate(table.columns):
             if position not in self._used:
                 yield f"the manifest has no $({name}), so that column of {self._source} changes no job"
-            elif table.may_have_decimal_commas:
-                values = map(itemgetter(position), table.rows)
-                if value := next(filter(_DECIMAL_COMMA.fullmatch, values), None):
-                    yield f"the column {name} has {value}, and the job gets it so, with a comma and not a decimal point"
+            elif table.is_csv:
+                yield from self._doubts_about(name, list(map(itemgetter(position), table.rows)))
+
+    def _doubts_about(self, column: str, values: list[str]) -> Iterator[str]:
+        def place_of(value: str) -> str:
+            return f"{self._source}, line {self._table.places[values.index(value)]}"
+
+        if "" in values:
+            yield f"{place_of('')}: {column} is empty, and the row makes a job all the same"
+        if number := next(filter(_FORMATTED_NUMBER.fullmatch, values), None):
+            yield f"{place_of(number)}: {column} is {number}, and the job gets it so, not in a form like 1000.5"
 
     def _refuse_columns_in_keys(self, value: Any) -> None:
         for key in value if isinstance(value, dict) else ():

@@ -20,7 +20,8 @@ class Table:
     """Of each row: the line on which it begins."""
     unit: str = "line"
     """What `places` count."""
-    may_have_decimal_commas: bool = False
+    is_csv: bool = False
+    """If so, a spreadsheet may have formatted its numbers, or added a row of totals."""
 
     def __post_init__(self) -> None:
         if len(self.columns) > MOST_COLUMNS:
