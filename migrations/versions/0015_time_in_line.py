@@ -17,7 +17,7 @@ WHERE NOT w.closed AND w.state IN ('pending', 'inadmissible', 'reserved') AND t.
 AND t.id > (SELECT max(id) FROM hub.transitions WHERE workload_id = w.id AND state IN ('running', 'suspended'))
 GROUP BY w.id;
 
-CREATE TABLE hub.job_warnings (workload_id uuid PRIMARY KEY, warnings jsonb NOT NULL);
+CREATE TABLE hub.job_warnings (workload_id uuid PRIMARY KEY, of_keys jsonb NOT NULL, never_fits text);
 
 ALTER TABLE hub.preemptions ADD COLUMN by_namespace text, ADD COLUMN by_name text;
 ALTER TABLE hub.worker_facts ADD COLUMN drain_by timestamptz, ADD COLUMN drain_message text;

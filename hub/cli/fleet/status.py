@@ -68,6 +68,8 @@ def status(
     hidden["workloads"] = f"jobs {where}"
     if withheld := [what for part, what in hidden.items() if report[part] is None]:
         note(f"left out, since you may not list them: {', '.join(withheld)}")
+    if report.get("workersChecked") is False:
+        note("the hub has not finished checking the workers; ask again, or run `hub cluster check`")
     if report["workers"] == []:
         note("there are no workers; add one with `hub cluster add`")
 

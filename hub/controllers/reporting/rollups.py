@@ -13,6 +13,7 @@ import structlog
 from hub import clock
 from hub.api.resources import Key
 from hub.controllers.reporting.fleet_report import FleetReport
+from hub.controllers.reporting.job_warnings import JobWarnings
 from hub.controllers.runtime.controller import Context, Controller
 from hub.errors import ConfigError, HubError
 from hub.store.backlog.sweeping import sweep
@@ -32,6 +33,7 @@ class Rollups(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._fleet_report = context.use(FleetReport)
+        self._job_warnings = context.use(JobWarnings)
         self._history = self._config.history
         self._shown: object = None
         self._is_granted = False
@@ -40,6 +42,7 @@ class Rollups(Controller):
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._repeat(_FLEET_SECONDS, self._show_fleet))
+            tasks.create_task(self._repeat(_FLEET_SECONDS, self._job_warnings.review_jobs))
             tasks.create_task(self._repeat(samples.FINE, self._sample))
             tasks.create_task(
                 self._repeat(samples.FINE, self._grant, self._settle, self._count_waits, self._prune, self._sweep)

@@ -21,6 +21,7 @@ async def with_reason(transaction: Transaction, scope: Scope, reasons: Sequence[
 async def to_mend(transaction: Transaction, scope: Scope, reasons: Sequence[str], limit: int) -> list[Json]:
     """What their owners must mend: jobs with one of the reasons, with a warning, or that can never fit.
 
+    The warnings have those that exceed their quota, and the estimates those that no worker could hold.
     Jobs of a namespace with the same message are one row, which names the oldest. The namespaces take turns, so that
     one team's mistakes do not hide another's. `of` is the number of rows that there would be without the `limit`.
     """
@@ -29,11 +30,13 @@ async def to_mend(transaction: Transaction, scope: Scope, reasons: Sequence[str]
         WITH found AS (
             SELECT {job}, message FROM hub.workloads WHERE {_OPEN} AND reason = ANY(CAST(:reasons AS text[]))
             UNION ALL
-            SELECT {job}, jsonb_array_elements_text(warnings)
-            FROM hub.job_warnings JOIN hub.workloads ON id = workload_id WHERE {_OPEN}
+            SELECT {job}, warning FROM hub.job_warnings JOIN hub.workloads ON id = workload_id,
+                   jsonb_array_elements_text(of_keys || jsonb_build_array(never_fits)) warning
+            WHERE {_OPEN} AND warning IS NOT NULL
             UNION ALL
             SELECT {job}, e.message FROM hub.start_estimates e JOIN hub.workloads w ON w.id = e.workload_id
             WHERE NOT closed AND state = 'pending' AND basis = 'NeverFits' AND e.cluster_queue = w.cluster_queue
+            AND NOT EXISTS (SELECT FROM hub.job_warnings WHERE workload_id = w.id AND never_fits IS NOT NULL)
             UNION ALL
             SELECT namespace, job_kind, (SELECT name FROM hub.backlog WHERE lot_id = l.id ORDER BY number LIMIT 1),
                    submitted_at, NULL, jobs, message

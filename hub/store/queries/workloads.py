@@ -87,7 +87,7 @@ async def interruptions(transaction: Transaction, workload: Json) -> list[Json]:
                ) AS preemptor
         FROM report.preemptions p LEFT JOIN hub.attempts a ON a.workload_id = p.workload_id AND a.worker = p.cluster
             AND p.at BETWEEN a.assigned_at AND coalesce(a.ended_at, p.at)
-        WHERE p.workload_id = :id
+        WHERE p.workload_id = :id AND coalesce(a.outcome, '') NOT IN ('succeeded', 'failed')
         UNION ALL
         SELECT t.at, a.number, a.worker, a.outcome, t.reason, t.message,
                greatest(0, date_part('epoch', t.at - a.started_at)), NULL
@@ -100,8 +100,8 @@ async def interruptions(transaction: Transaction, workload: Json) -> list[Json]:
 
 
 async def warnings(transaction: Transaction, workload: Json) -> list[str]:
-    statement = "SELECT jsonb_array_elements_text(warnings) AS text FROM hub.job_warnings WHERE workload_id = :id"
-    return [row["text"] for row in await rows(transaction, statement, id=workload["id"])]
+    found = await rows(transaction, "SELECT * FROM hub.job_warnings WHERE workload_id = :id", id=workload["id"])
+    return [text for row in found for text in (*row["ofKeys"], row["neverFits"]) if text]
 
 
 def with_requests(row: Json) -> Json:

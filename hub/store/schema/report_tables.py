@@ -106,7 +106,9 @@ line_entries = sa.Table(
 )
 
 # The leader keeps rows only for workloads that have not ended, so there is no foreign key.
-job_warnings = sa.Table("job_warnings", metadata, *_keys(workload_id=Id), required("warnings", Json))
+job_warnings = sa.Table(
+    "job_warnings", metadata, *_keys(workload_id=Id), required("of_keys", Json), sa.Column("never_fits", AnyText)
+)
 
 worker_facts = sa.Table(
     "worker_facts",

@@ -43,6 +43,7 @@ class Status:
                 "namespace": namespace or None,
                 "leading": await fleet.has_leader(transaction),
                 "workers": workers,
+                "workersChecked": errors is not None if sees_routes else None,
                 "capacity": None if workers is None else _capacity(workers),
                 "queues": await _queues(transaction) if sees_queues else None,
                 "localQueues": await own_queues.local_queues(transaction, config_cache, home) if sees_own else None,
@@ -54,7 +55,7 @@ class Status:
         declared = list(config_cache.workers) if sees_workers else []
         status["reservations"] = calendar.reservations(config_cache.reservations, now) if sees_reservations else None
         status["maintenance"] = calendar.maintenance((each.meta for each in declared), now) if sees_workers else None
-        found = [*trouble.of_fleet(status, declared, errors, offers, now), *of_jobs]
+        found = [*trouble.of_fleet(status, declared, errors or (), offers, now), *of_jobs]
         return status | {"trouble": sorted(found, key=lambda entry: entry["severity"])}
 
     async def workers(self, request: UserRequest) -> Json:
