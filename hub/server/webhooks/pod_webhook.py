@@ -56,7 +56,7 @@ class PodWebhook:
             review.problems += pod_rules.problems(pod, old)
             review.warnings += () if review.problems else pod_rules.warnings(pod, old)
             # A controller's Pod may replace one of a group that runs. If not, the leader keeps it waiting.
-            if old or not review.is_from_the_control_plane:
+            if old or not (review.is_from_the_control_plane and controller_of(pod)):
                 await self._check_prospects(review)
         elif await self._queue_of(review) or self._is_queued(pod):
             why = "another webhook gave the Pod a queue or removed its gate after the hub's had its turn; try again"

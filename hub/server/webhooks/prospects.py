@@ -1,25 +1,28 @@
 """What lies ahead of a job in its queue: a priority class that is refused, and whatever would keep it waiting."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from hub.api import annotations, keys
 from hub.api.model import Json
-from hub.api.resources import CLUSTER_QUEUES, PRIORITY_CLASSES, WORKLOAD_PRIORITY_CLASSES, Key
+from hub.api.resources import CLUSTER_QUEUES, PRIORITY_CLASSES, WORKLOAD_PRIORITY_CLASSES, Key, Resource
 from hub.api.validation.fields import Problem, Problems, subdomain
 from hub.controllers.state.config_cache import ConfigCache
+from hub.errors import ClusterError
 from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import label
 from hub.kube.client import Cluster
 from hub.lifecycle.model.causes import Reason
-from hub.lifecycle.model.records import Demand, PriorityClass
+from hub.lifecycle.model.records import Demand
 from hub.scheduling.config.demand import demand_of
 from hub.scheduling.config.priority_limits import allowed_classes, named_classes, objection_to
 from hub.scheduling.config.routing import route
 from hub.scheduling.config.time_limits import under_limits_of
 from hub.scheduling.quota.never_fits import never_fits
 
+_CLASSES = {each.kind: each for each in (WORKLOAD_PRIORITY_CLASSES, PRIORITY_CLASSES)}
 _STAND_IN = {"name": "", "uid": "", "resourceVersion": "0", "creationTimestamp": "2000-01-01T00:00:00Z"}
 # The first two are told elsewhere. The others may be a watch's lag, or depend on what the webhook has yet to do.
 _NOT_TOLD = (Reason.NO_QUEUE, Reason.LOCAL_QUEUE_NOT_FOUND, Reason.CLUSTER_QUEUE_NOT_FOUND, Reason.NO_JOB)
@@ -75,18 +78,24 @@ class Prospects:
         demand, problem = demand_of(job, None, cache.priorities, cache.request_rules(namespace))
         found = list(hindrances(cache, namespace, demand, job))
         if problem and problem.reason is Reason.PRIORITY_CLASS_NOT_FOUND:
-            missing = named_classes(kind, new, cache.priorities) - cache.priorities.values.keys()
-            found += [_waits(problem.message)] * any([await self._is_missing(each) for each in missing])
+            for each in named_classes(kind, new, cache.priorities) - cache.priorities.values.keys():
+                if await self._is_missing(_CLASSES[each.kind], each.name):
+                    found.append(_waits(f"{each.kind} {each.name[:253]} doesn't exist"))
         entrance = cache.policy.local_queues.get(Key(namespace, demand.local_queue))
-        if (name := entrance and entrance.cluster_queue) and name not in cache.policy.cluster_queues:
-            is_missing = await self._manager.get(CLUSTER_QUEUES, Key("", name)) is None
-            found += [_waits(f"ClusterQueue {name} doesn't exist")] * is_missing
+        name = entrance.cluster_queue if entrance else None
+        if name and name not in cache.policy.cluster_queues and await self._is_missing(CLUSTER_QUEUES, name):
+            found.append(_waits(f"ClusterQueue {name} doesn't exist"))
         return found
 
-    async def _is_missing(self, named: PriorityClass) -> bool:
-        """One `kubectl apply` can bring a class and its first job, faster than the watch reports the class."""
-        resource = WORKLOAD_PRIORITY_CLASSES if named.kind == WORKLOAD_PRIORITY_CLASSES.kind else PRIORITY_CLASSES
-        return any(subdomain(named.name, "")) or await self._manager.get(resource, Key("", named.name)) is None
+    async def _is_missing(self, resource: Resource, name: str) -> bool:
+        """One `kubectl apply` can bring a class or a queue and its first job, faster than the watch reports it.
+
+        The hub may list all of these kinds, but not get each. If the manager does not say, the cache is believed.
+        """
+        if not any(subdomain(name, "")):
+            with suppress(ClusterError):
+                return not await self._manager.listed(resource, "", {"fieldSelector": f"metadata.name={name}"})
+        return True
 
 
 def _waits(why: str) -> str:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hub.api import keys
+from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS, ROLE_BINDINGS
 from hub.jobs.pods import topology
 from tests.support import manifests
@@ -13,6 +13,7 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.usefixtures("queuing_pods")
 
 NO_QUOTA = {"cpu": 0}
+ONLY_LOW = {"annotations": {keys.PRIORITY_CLASSES: "low"}}
 
 
 def gates(manifest):
@@ -169,3 +170,53 @@ def test_no_setting_and_no_outage_keeps_the_hubs_pods_or_the_systems_from_starti
     manager.delete(PODS, "nameless", team.name)
     manager.patch(PODS, "nameless", {"metadata": {"finalizers": None}}, team.name)
     assert manager.get(PODS, "nameless", team.name) is None
+
+
+def test_queued_pods_and_their_parents_get_a_queues_limit_on_priority_classes_and_its_warnings(team, manager):
+    team.queue({"cpu": 1})
+    team.make(resources.PRIORITY_CLASSES, value=100)
+    team.make(resources.LOCAL_QUEUES, "limited", metadata=ONLY_LOW, spec={"clusterQueue": team.name})
+    as_high = {keys.PRIORITY_CLASS: "high"}
+
+    def is_refused(resource, manifest):
+        with pytest.raises(RefusedError) as raised:
+            manager.create(resource, manifest, dryRun="All")
+        return "it allows low" in raised.value.message
+
+    large = pod("one", team.name, queue="limited", requests={"cpu": "2"}, labels={keys.AFTER: "a"})
+    eventually(lambda: manager.create(PODS, large, dryRun="All") and "can never fit" in manager.warnings)
+    assert "it must be an annotation" in manager.warnings
+    assert is_refused(PODS, pod("one", team.name, queue="limited", labels=as_high))
+    assert is_refused(PODS, pod("one", team.name, queue="limited", priorityClassName=team.name))
+    template = manifests.pod_template(restartPolicy="Always") | {"metadata": {"labels": {"app": "a"} | as_high}}
+    spec = {"selector": {"matchLabels": {"app": "a"}}, "template": template}
+    assert is_refused(
+        resources.DEPLOYMENTS, {"metadata": pod("one", team.name, queue="limited")["metadata"], "spec": spec}
+    )
+    manager.create(PODS, large)
+    with refusal(403, "it allows low"):
+        manager.patch(PODS, "one", {"metadata": {"labels": as_high}}, team.name)
+
+
+def test_a_group_of_pods_is_held_released_and_cancelled_as_one_job(team, manager, command):
+    team.queue(NO_QUOTA)
+    group = {"labels": {keys.POD_GROUP_NAME: "group"}, "annotations": {keys.POD_GROUP_COUNT: "2"}}
+    for name in ("one", "two"):
+        manager.create(PODS, pod(name, team.name, **group))
+    team.reaches("group", "pending")
+    assert command("hold", "-n", team.name, "pod/two").out == "Held 1 job.\n"
+    team.reaches("group", "suspended")
+    assert command("release", "-n", team.name, "group").out == "Released 1 job.\n"
+    team.reaches("group", "pending")
+    assert command("cancel", "-n", team.name, "group").out == "Cancelled 1 job.\n"
+    eventually(lambda: not manager.list(PODS, team.name))
+
+
+def test_U_14_a_pod_that_was_saved_from_a_worker_is_refused_with_the_reason(team, manager):
+    team.queue()
+    manager.create(PODS, pod("one", team.name, "sleep infinity"))
+    (copy,) = eventually(lambda: team.remote(PODS))
+    copy["metadata"] |= {"name": "two", "resourceVersion": ""}
+    copy["spec"].pop("nodeName", None)
+    with refusal(403, "use the manifest from the manager"):
+        manager.create(PODS, copy)
