@@ -14,6 +14,7 @@ from hub.lifecycle.model.backlog import GroupKey, JobGroup
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import PriorityClass
 from hub.scheduling.cache.submission_slots import SubmissionSlots
+from hub.scheduling.config.priority_limits import objection_to
 from hub.scheduling.config.routing import route
 
 _STALLED = "Too many jobs like these are on the manager, and suspended, inadmissible or at another priority"
@@ -72,6 +73,8 @@ class GroupCache:
             priority = values.get(PriorityClass("WorkloadPriorityClass", name)) if name else group_key.priority
             if priority is None:
                 priority, obstacle = group_key.priority, obstacle or f"WorkloadPriorityClass {name} doesn't exist"
+            if name and not obstacle:
+                obstacle = objection_to(self._config_cache.policy, group_key.entrance, [name]) or ""
             obstacle = obstacle or _STALLED * is_stalled(group_key._replace(priority=priority), group.submission_id)
             message = obstacle or (pause.why if pause else "")
             if (queue, priority, message) != (group.cluster_queue, group_key.priority, group.message):

@@ -35,6 +35,7 @@ from hub.lifecycle.transitions.observation import Observation, Reachability, Rem
 from hub.lifecycle.workers.outage import OutageState
 from hub.scheduling.config.demand import demand_of, outgrown_by
 from hub.scheduling.config.policy import Policy
+from hub.scheduling.config.priority_limits import forbidden_priority
 from hub.scheduling.config.routing import checks_of, drain_of, on_worker_lost, route, withdrawal_of
 from hub.scheduling.config.time_limits import under_limits_of
 
@@ -132,12 +133,15 @@ class Observer(Controller):
         has_started = pods and (pods.running_attempt or isinstance(workload.phase, Running | Stopping))
         as_admitted = bool(has_started and seen and seen.has_admission)
         demand, problem = demand_of(job, seen, self._config_cache.priorities, rules, as_admitted=as_admitted)
-        routed = route(policy, Key(namespace, demand.local_queue), self._config_cache.namespace_labels(namespace), job)
+        entrance = Key(namespace, demand.local_queue)
+        routed = route(policy, entrance, self._config_cache.namespace_labels(namespace), job)
         queue = policy.cluster_queues.get(routed.cluster_queue or "")
         demand, too_long = under_limits_of(queue, demand) if queue else (demand, None)
         disregard = self._disregard(job)
         obstacle = self._name_taken(workload) or disregard or problem or routed.obstacle or too_long
         obstacle = obstacle or self._outgrown(job, demand, rules) or self._insecure(workload, job)
+        if not (obstacle or workload.live_attempt):
+            obstacle = forbidden_priority(policy, entrance, job, demand, self._config_cache.priorities)
         config = self._config_cache.config
         on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
         obstacle = obstacle or self._abandoned_attempts.obstacle(workload, on_lost)
