@@ -30,6 +30,7 @@ async function readStatus({ namespace, home }) {
 async function load({ page, chosen: asked }, withStatus) {
   given ??= await settings();
   if (withStatus || !status) status = await readStatus(given);
+  if (!("localQueues" in status)) throw new Error("the hub is older than this page; use the `hub ui` of its release");
   const module = PAGES.get(page);
   if (!module) throw Object.assign(new Error("there is no such page"), { status: 404 });
   assignColours(queuesOf(status).map((queue) => queue.name));

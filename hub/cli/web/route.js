@@ -29,7 +29,7 @@ export function choose(changes) {
   dispatchEvent(new Event("choice"));
 }
 
-export const workloadLink = ({ namespace, jobName, name, id }) => link("workload", { namespace, name: jobName ?? name, id });
+export const workloadLink = ({ namespace, jobName, name, id, kind }) => link("workload", { namespace, name: jobName ?? name, id, kind: !id && kind });
 export const submissionLink = ({ namespace, submission }) => link("submission", { namespace, name: submission });
 
 // Each choice is checked by a list of its values, or by a test. One that fails is left out, with a complaint.

@@ -1,12 +1,14 @@
 import { orRefusal, report } from "../api.js";
 import { h } from "../dom.js";
-import { empty, heading, listCard, sentence } from "../parts/basics.js";
+import { empty, heading, listCard } from "../parts/basics.js";
 import { isLimit, limitOf, namespaceField, showMore, tabs, valuesIn } from "../parts/controls.js";
 import { jobTable } from "../parts/jobs.js";
 import { submissionLink } from "../route.js";
 
 const TABS = [["", "All"], ["waiting", "Waiting"], ["suspended", "Suspended"], ["refused", "Refused"], ["held", "Restored"]];
 const SUBMISSION = ["Submission", (job) => h("a", { href: submissionLink(job) }, job.submission), "wraps"];
+
+const withCause = (job) => ({ ...job, message: job.message || (job.reason === "MaxRunning" ? "Its submission has a cap" : "Waiting for its turn") });
 
 export const title = () => "Backlog";
 export const checks = () => ({ show: valuesIn(TABS), limit: isLimit });
@@ -17,7 +19,7 @@ export function render(found, chosen, status) {
   return [
     heading("Backlog", h("div.filters", {}, namespaceField(chosen, status)), tabs("State", "show", chosen.show, TABS)),
     h("p.muted", {}, "Submitted jobs that are not on the manager yet, in the order of their turns."),
-    listCard(found, (jobs) => jobTable(jobs, ["Job", "State", SUBMISSION, "Queue", "Priority", "Submitted", "Why"]), nothing),
-    showMore(found, chosen, sentence("Search for the others under Workloads.")),
+    listCard(found, (jobs) => jobTable(jobs.map(withCause), ["Job", "State", SUBMISSION, "Queue", "Priority", "Submitted", "Why"]), nothing),
+    showMore(found, chosen, "Search for the others under Workloads."),
   ];
 }

@@ -47,7 +47,7 @@ function fleetTiles({ workers, capacity }, resource) {
   const elsewhere = usedOnUnusable > 0 && `${amount(resource, usedOnUnusable)} more on closed or cut workers`;
   return [
     tile("Workers connected", [connected, muted(` / ${workers.length}`)], plural(sum(workers, (worker) => worker.nodes), "node"), link("workers")),
-    tile(`${resourceName(resource)} in use`, [amount(resource, used), muted(` / ${amount(resource, usable)}`)], dotted(share, elsewhere), link("queues")),
+    tile(`${resourceName(resource)} in use`, [amount(resource, used), muted(` / ${amount(resource, usable)}`)], [share, elsewhere], link("queues")),
   ];
 }
 
@@ -56,7 +56,7 @@ function jobTiles({ workloads, namespace }) {
   const count = (chosen) => sum(chosen, (group) => group.count);
   const since = workloads.map((group) => group.waitingSince).filter(Boolean).sort((a, b) => new Date(a) - new Date(b))[0];
   const suspended = count(workloads.filter((group) => group.state === "suspended"));
-  const line = dotted(since ? `The oldest in line for ${span(since)}` : "Nothing is in line", suspended > 0 && `${number(suspended)} suspended`);
+  const line = [since ? `The oldest in line for ${span(since)}` : "Nothing is in line", suspended > 0 && `${number(suspended)} suspended`];
   return [
     tile("Running", number(count(groups("running"))), namespace ? `In ${namespace}` : "In all namespaces", link("workloads", { show: "running" })),
     tile("Waiting", number(count(groups("waiting"))), line, link("workloads", { show: "waiting" })),
@@ -84,7 +84,7 @@ function ownQueue(queue) {
 function charts(trends, resource) {
   const inUse = new Set(trends.usage.filter((row) => row.used).map((row) => row.clusterQueue));
   const theirs = trends.usage.filter((row) => !inUse.size || inUse.has(row.clusterQueue));
-  const quota = { name: "their quota", colour: "var(--muted)", style: "dashed", values: valuesOf(theirs, "quota") };
+  const quota = { name: inUse.size > 1 ? "their quota" : "quota", colour: "var(--muted)", style: "dashed", values: valuesOf(theirs, "quota") };
   const timing = { until: trends.until, step: trends.stepSeconds };
   return [
     chartCard(`${resourceName(resource)} in use, by queue`, null, [...stackedByQueue(trends.usage, "used"), quota], { ...timing, format: (value) => amount(resource, value) }),

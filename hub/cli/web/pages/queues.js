@@ -21,7 +21,7 @@ export async function load(chosen, status) {
   const [queues, resource] = [queuesOf(status), resourceOf(chosen, status)];
   const busiest = [...queues].sort((a, b) => b.pending + b.admitted - a.pending - a.admitted)[0];
   const name = chosen.queue ?? busiest?.name;
-  if (!chosen.queue && current().page === "queues") pin({ queue: name });
+  if (current().page === "queues" && !current().chosen.queue) pin({ queue: name });
   const queue = queues.find((each) => each.name === name);
   const [trends, line] = await Promise.all([
     trendsOf(status, { queue: queue?.name, resource, seconds: chosen.seconds }),
@@ -32,7 +32,7 @@ export async function load(chosen, status) {
 
 export function render({ name, queue, resource, trends, line }, chosen, status) {
   const queues = queuesOf(status);
-  const none = status.queues ? empty("No ClusterQueues", "Apply one to the manager with kubectl.") : empty("No queues to show", `${status.user} may not list ClusterQueues, and sees no LocalQueue.`);
+  const none = status.queues ? empty("No ClusterQueues", "Apply one to the manager with kubectl.") : empty("No queues to show", "You may not list ClusterQueues, and see no LocalQueue.");
   return [
     heading("Queues", resourceChoice(resourcesOf(status), resource), trends && rangeChoice(chosen)),
     name && !queue && notice("warning", `There is no ClusterQueue “${name}” that you can see. It may have been deleted.`),

@@ -23,7 +23,7 @@ export function render(found, chosen, status) {
     h(
       "div.filters",
       {},
-      field("search", "Search", "Search by name, namespace, user or queue", chosen),
+      field("search", "Search", "Name, namespace, user or queue", chosen),
       namespaceField(chosen, status),
       chosen.queue && button(`In ${chosen.queue} ×`, () => choose({ queue: null }), { "aria-label": `Show other queues than ${chosen.queue} too` }),
     ),

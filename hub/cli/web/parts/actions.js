@@ -9,6 +9,7 @@ const DONE = { cancel: "Cancelled", hold: "Held", release: "Released", rerun: "Q
 
 // The offer is kept as it was when its button was pressed, so later updates cannot change what is confirmed.
 let asked, outcome;
+let performed = 0;
 
 export function dropAction() {
   asked = outcome = null;
@@ -53,7 +54,7 @@ export function confirmation() {
 }
 
 async function perform(offer) {
-  const own = (outcome = { offer, isUnderWay: true });
+  const own = (outcome = { offer, number: ++performed, isUnderWay: true });
   asked = null;
   redraw();
   try {
@@ -68,7 +69,7 @@ async function perform(offer) {
 
 // It takes the focus, since the button that had it may be gone once the job has changed.
 export function actionResult() {
-  return h("div.result", { role: "status" }, outcome && h("div", { tabindex: -1, after: (node, isNew) => isNew && node.focus() }, told(outcome)));
+  return h("div.result", { role: "status" }, outcome && h("div", { key: outcome.number, tabindex: -1, after: (node, isNew) => isNew && node.focus() }, told(outcome)));
 }
 
 function told({ offer, isUnderWay, result, error }) {

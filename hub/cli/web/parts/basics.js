@@ -6,7 +6,7 @@ import { request } from "../figures.js";
 const TONES = {
   good: ["succeeded", "Active", "Live", "Completed"],
   busy: ["running", "admitted", "Running"],
-  warning: ["pending", "reserved", "stopping", "preempted", "evicted", "Closed", "ManualActionRequired", "Connecting"],
+  warning: ["pending", "waiting", "reserved", "stopping", "preempted", "evicted", "Closed", "ManualActionRequired", "Connecting"],
   error: ["failed", "inadmissible", "lost", "refused"],
 };
 
@@ -25,8 +25,9 @@ export function sentence(message) {
   return parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
 }
 
-// Kueue's words for a lack of quota, which the hub keeps, are too long for a list.
-export function brief(message) {
+// Kueue's words for a lack of quota or a preemption, which the hub keeps, are too long for a list.
+export function brief(text) {
+  const message = text.replace(/ \(JobUID: [^)]*\)/, "");
   const lack = "insufficient unused quota for (\\S+) in flavor (\\S+), (\\S+) more needed";
   const whole = message.match(new RegExp(`^couldn't assign flavors to pod set \\S+: ((?:${lack}(?:, )?)+)(?<rest>.*)`));
   if (!whole) return message;
@@ -44,8 +45,9 @@ export function heading(title, ...controls) {
   return h("div.heading", {}, h("h1", {}, title), h("div.controls", {}, controls));
 }
 
-export function tile(label, figure, detail, href) {
-  return h(href ? "a.tile" : "div.tile", { key: label, href }, h("span", {}, label), h("strong", {}, figure), h("small", {}, detail));
+export function tile(label, figure, details, href) {
+  const lines = [details].flat().map((detail) => detail && h("small", {}, detail));
+  return h(href ? "a.tile" : "div.tile", { key: label, href }, h("span", {}, label), h("strong", {}, figure), lines);
 }
 
 // From pairs of a name and a value. One without a value is left out.

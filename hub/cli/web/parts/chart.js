@@ -25,7 +25,8 @@ function chart(title, series, { until, step, format = number, inSeconds = false,
   const x = (time) => (100 * (time - since)) / (end - since);
   const y = (value) => 100 - (100 * value) / (gap * lines);
   const levels = Array.from({ length: lines + 1 }, (_, index) => gap * (lines - index));
-  const ticks = Array.from({ length: TICKS }, (_, index) => since + margin + ((end - since - 2 * margin) * index) / (TICKS - 1));
+  const everyFew = (_, index) => (times.length - 1 - index) % Math.ceil(times.length / TICKS) === 0;
+  const ticks = inDays ? times.filter(everyFew) : Array.from({ length: TICKS }, (_, index) => since + ((end - since) * index) / (TICKS - 1));
   const plot = h(
     "svg",
     { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
@@ -43,7 +44,7 @@ function chart(title, series, { until, step, format = number, inSeconds = false,
     {},
     h("div.levels", {}, levels.map((level) => h("span", {}, format(level)))),
     h("div.plot", reading, plot, cursor?.title === title && [h("div.rule", { style: `left: ${x(time)}%` }), tip]),
-    h("div.ticks", {}, ticks.map((each) => h("span", {}, inDays ? utcDay(each) : tick(each, end - since)))),
+    h("div.ticks", {}, ticks.map((each) => h("span", { style: `--at: ${x(each)}%` }, inDays ? utcDay(each) : tick(each, end - since)))),
     h("div.legend", {}, series.map(key)),
   );
 }

@@ -1,7 +1,7 @@
 // A queue keeps its colour, whichever others come and go. Its name chooses one, or the next that is free,
 // and the browser remembers that.
 
-const COLOURS = 10;
+const COLOURS = 8;
 let assigned = new Map(JSON.parse(localStorage.getItem("colours") ?? "[]"));
 
 export const colour = (index) => `var(--series-${index})`;

@@ -36,7 +36,7 @@ export function field(name, label, placeholder, chosen) {
   return h("input", { key: name, type: "search", name, "aria-label": label, placeholder, value: chosen[name], spellcheck: "false", autocapitalize: "none", oninput });
 }
 
-export const namespaceField = (chosen, status) => field("namespace", "Namespace", status.namespace ?? "All namespaces", chosen);
+export const namespaceField = (chosen, status) => field("namespace", "Namespace", status.namespace ? `In ${status.namespace}` : "All namespaces", chosen);
 
 export function resourceChoice(resources, resource) {
   const options = resources.map((name) => [name, resourceName(name)]);

@@ -15,6 +15,7 @@ const NEAR_PIXELS = 8;
 
 // The log that is open: which it is, the text in view, and how its reader has left it.
 let view;
+let lastLoaded;
 
 const isRunning = (container) => container.reason === "Running";
 const countLines = (text) => text.replace(/\n$/, "").split("\n").length;
@@ -28,6 +29,7 @@ function followed({ containers, workload }) {
 }
 
 export async function loadLog(job, attempt, wanted) {
+  const asked = JSON.stringify([job.id, attempt, wanted]);
   let found = { containers: [] };
   try {
     found = await jobReport(job, "containers", { attempt });
@@ -35,9 +37,11 @@ export async function loadLog(job, attempt, wanted) {
     const container = chosen ?? followed(found);
     const query = { attempt: found.attempt?.number, pod: container?.pod, container: container?.name };
     const text = container?.hasLog ? await jobLog(job, { ...query, tail: LINES }) : null;
-    return { ...found, job, query, container, text, isChosen: Boolean(chosen), missing: container && !chosen && wanted };
+    lastLoaded = { ...found, asked, job, query, container, text, isChosen: Boolean(chosen), missing: container && !chosen && wanted };
+    return lastLoaded;
   } catch (error) {
-    return { ...found, problem: error.message };
+    // One failed call does not take the text away from its reader.
+    return { ...(lastLoaded?.asked === asked ? lastLoaded : found), problem: error.message };
   }
 }
 
@@ -57,17 +61,15 @@ export function logCard(log, attempts) {
   return card("Logs", controls, empty("No log", problem ?? absence));
 }
 
-function logView({ job, query, attempt, container, kept, text }) {
+function logView({ job, query, attempt, container, kept, text, problem }) {
   const key = JSON.stringify([job.id, query]);
   const box = document.querySelector("pre.log");
   if (view?.key !== key || !box) view = { key, job, query, isAtEnd: true };
   const isStill = view.text !== undefined && (!view.isAtEnd || isSelected(box));
   if (!isStill && view.text !== text) show(text, countLines(text) >= LINES);
-  const end = container.exitCode === null ? container.reason : `Ended with status ${container.exitCode}`;
-  const source = kept ? `Kept when the job left the worker. ${container.message}` : isRunning(container) ? `Live from ${attempt.worker}` : `${end} on ${attempt.worker}`;
   const extent = view.hasEarlier ? `the last ${plural(view.lines.length, "line")}` : plural(view.lines.length, "line");
   return [
-    view.problem && notice("error", sentence(view.problem)),
+    [problem, view.problem].map((each) => each && notice("error", sentence(each))),
     h(
       "div.terminal",
       {},
@@ -77,10 +79,16 @@ function logView({ job, query, attempt, container, kept, text }) {
     h(
       "div.under",
       {},
-      footnote(dotted(source, containerName(container), extent)),
+      footnote(dotted(problem ? "Not updating" : sourceOf(container, kept, attempt.worker), containerName(container), extent, kept && container.message)),
       view.hasEarlier && countLines(view.text) < MOST_LINES / 2 && button("Earlier lines", () => reading(addEarlier), { class: "link" }),
     ),
   ];
+}
+
+function sourceOf(container, kept, worker) {
+  if (kept) return "Kept when the job left the worker";
+  if (isRunning(container)) return `Live from ${worker}`;
+  return `${container.exitCode === null ? container.reason : `Ended with status ${container.exitCode}`} on ${worker}`;
 }
 
 function show(text, hasEarlier) {

@@ -23,7 +23,8 @@ export async function load(chosen) {
   const remarks = [];
   const story = await storyOf({ namespace, name, kind }, chosen.id, remarks);
   const job = { namespace, name, id: story.workload.id };
-  if (!chosen.id && current().chosen.name === name) pin({ id: job.id });
+  const now = current();
+  if (now.page === "workload" && !now.chosen.id && !chosen.id && now.chosen.namespace === namespace && now.chosen.name === name) pin({ id: job.id });
   const attempt = story.attempts.findLast((each) => String(each.number) === chosen.attempt);
   if (chosen.attempt && !attempt) remarks.push(`It has no attempt ${chosen.attempt}, so this is the latest.`);
   const [explanation, log] = await Promise.all([jobReport(job, "explanation", { attempt: attempt?.number }), loadLog(job, attempt?.number, chosen.container)]);
@@ -50,7 +51,7 @@ export function render({ explanation, story, log, remarks, earlier }) {
     remarks.map((remark) => notice("warning", remark)),
     notice(toneOf(workload.state), sentence(brief(workload.message))),
     workload.drainBy && notice("warning", h("strong", {}, `It must end by ${drainDeadline(workload)}. `), sentence(workload.drainMessage)),
-    interruption && notice("warning", interruptionOf(interruption), interruption.count > 1 && ` It has had to stop ${interruption.count} times.`),
+    interruption && notice("warning", interruptionOf(interruption, true), interruption.count > 1 && ` It has had to stop ${interruption.count} times.`),
     (explanation.warnings ?? []).map((warning) => notice("warning", sentence(warning))),
     h("dl.facts.card", {}, facts(known(explanation, earlier))),
     explanation.notes.map((note) => notice("quiet", sentence(note))),

@@ -5,12 +5,13 @@ import { duration, moment, span } from "../../figures.js";
 import { badge, brief, button, card, dotted, muted, sentence, toneOf } from "../../parts/basics.js";
 import { choose, workloadLink } from "../../route.js";
 
-const stopped = (message) => [sentence(message), !message.endsWith(".") && "."];
+const stopped = (message) => [sentence(brief(message)), !message.endsWith(".") && "."];
 
-export function interruptionOf({ at, outcome, worker, ranSeconds, message, preemptor }) {
-  const ran = ranSeconds ? `, after ${duration(Math.round(ranSeconds))} on ${worker}` : "";
+export function interruptionOf({ at, attempt, outcome, worker, ranSeconds, message, preemptor }, standsAlone = false) {
+  const ran = ranSeconds ? `, after ${duration(Math.floor(ranSeconds))} on ${worker}` : "";
+  const when = standsAlone ? h("strong", {}, `Attempt ${attempt} was ${outcome} at ${moment(at)}${ran}. `) : `Stopped at ${moment(at)}. `;
   const rival = preemptor && h("a", { href: workloadLink(preemptor) }, `${preemptor.namespace}/${preemptor.name}`);
-  return [h("strong", {}, sentence(`${outcome} at ${moment(at)}${ran}. `)), stopped(message), rival && [" It made room for ", rival, "."]];
+  return [when, stopped(message), rival && [" It made room for ", rival, "."]];
 }
 
 export function attemptsCard({ attempts }, shown) {
@@ -34,8 +35,10 @@ export function attemptsCard({ attempts }, shown) {
 export function timelineCard({ timeline }, earlier) {
   const isApart = ({ at }) => earlier && (new Date(at) < new Date(earlier.assignedAt) || new Date(at) > new Date(earlier.endedAt));
   const step = (each, index) => {
-    const next = timeline[index + 1];
-    const title = h("div", {}, h("strong", {}, each.state), muted(dotted(moment(each.at), next && span(each.at, next.at))));
+    // Folded entries may have taken turns with others, so the time until the next says nothing of them.
+    const next = each.count === 1 && timeline[index + 1];
+    const lasted = next && new Date(next.at) - new Date(each.at) >= 1000 && span(each.at, next.at);
+    const title = h("div", {}, h("strong", {}, each.state), muted(dotted(moment(each.at), lasted)));
     const repeats = each.count > 1 && h("small", {}, `${each.count} like entries, the last at ${moment(each.lastAt)}`);
     return h("li", { key: each.at, class: `${toneOf(each.state)}${isApart(each) ? " apart" : ""}` }, title, h("p", {}, brief(each.message)), repeats);
   };
