@@ -91,7 +91,7 @@ async def _in_backlog(
 ) -> tuple[Outcome, list[Json]]:
     """The hub goes through a large backlog in several answers. The last names the jobs on the manager."""
     outcome, spec = Outcome(action), _spec(action, selection) | more
-    counts, names = Counter[tuple[Why, str]](), defaultdict(list)
+    counts, names = Counter[tuple[Why, str]](), defaultdict[tuple[Why, str], list[str]](list)
     while True:
         status = await ask(manager, JOB_CHANGES, namespace, spec)
         outcome.in_backlog += status["jobs"]

@@ -35,7 +35,7 @@ def relabelling(priority_class: str) -> Edit:
 
 def job_of(entry: Json) -> tuple[str, str]:
     """Each Pod of a group has an entry. An older hub names only the object."""
-    return entry["resource"]["kind"], entry.get("job", entry["name"])
+    return entry["resource"]["kind"], entry.get("job") or entry["name"]
 
 
 async def change(manager: Cluster, namespace: str, entries: Iterable[Json], edit: Edit) -> Changed:

@@ -73,6 +73,6 @@ def listing(names: Sequence[str], jobs: int) -> str:
 
 def remark_on(why: Why, jobs: str, detail: str, action: Action, namespace: str, *, is_narrowed: bool) -> Remark:
     verb = "delete" if action is Action.CANCEL else "patch"
-    narrowed = ", or it is not the one that was chosen" * is_narrowed
+    narrowed = ", or it is not the one that was chosen" if is_narrowed else "; for a submission, give -s"
     text = _WORDS[why].format(jobs=jobs, detail=detail, verb=verb, namespace=namespace, narrowed=narrowed)
     return Remark(text, why in _ERRORS)

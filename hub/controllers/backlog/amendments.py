@@ -10,7 +10,6 @@ from hub.controllers.backlog.changes.naming import meant
 from hub.controllers.backlog.changes.on_manager import ManagerSearch
 from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.runtime.controller import Context, Controller
-from hub.jobs.job import Job
 from hub.lifecycle.model.backlog import GroupState
 from hub.store.backlog import changing
 from hub.store.backlog.choosing import Selection
@@ -58,29 +57,31 @@ class Amendments(Controller):
         return {"jobs": changed.jobs}
 
     async def _amend(self, amendment: Amendment) -> Json:
-        tally, left_off = Tally(), None
+        tally = Tally()
         if amendment.action is Action.LIMIT:
             await self._backlog.set_cap(amendment)
-        elif amendment.start != PAST_THE_BACKLOG:
-            left_off = await self._change_the_backlog(amendment, tally)
-        # The manager comes last, so that a job which was being created meanwhile is found there.
-        is_for_the_manager = not left_off and amendment.action not in (Action.LIMIT, Action.RETRY)
-        jobs = await self._chosen_on_the_manager(amendment) if is_for_the_manager else []
-        created = await self._on_manager.to_change(amendment, jobs, tally)
-        return {"jobs": tally.jobs, "created": created, "remarks": list(tally.remarks.values()), "continue": left_off}
-
-    async def _change_the_backlog(self, amendment: Amendment, tally: Tally) -> str | None:
-        if amendment.names:
-            rows = await self._backlog.named(amendment)
-            jobs = await self._on_manager.chosen(amendment)
-            _, rows = meant(amendment, self._manager_jobs.kinds, jobs, rows, tally)
-            await self._backlog.change_named(amendment, rows, tally)
-        elif amendment.chosen.selector:
-            return await self._backlog.change_selected(amendment, tally)
-        else:
+            return tally.answer([])
+        names = amendment.names
+        if amendment.start == PAST_THE_BACKLOG:
+            pass
+        elif names:
+            names = await self._change_named(amendment, tally)
+        elif not amendment.chosen.selector:
             await self._backlog.change_groups(amendment, tally)
-        return None
-
-    async def _chosen_on_the_manager(self, amendment: Amendment) -> list[Job]:
+        elif left_off := await self._backlog.change_selected(amendment, tally):
+            return tally.answer([]) | {"continue": left_off}
+        if amendment.action is Action.RETRY:
+            return tally.answer([])
+        # The manager comes last, so that a job which was being created meanwhile is found there.
         jobs = await self._on_manager.chosen(amendment)
-        return meant(amendment, self._manager_jobs.kinds, jobs, (), Tally())[0] if amendment.names else jobs
+        if amendment.names:
+            jobs = meant(amendment, names, self._manager_jobs.kinds, jobs, (), Tally()).jobs
+        return tally.answer(await self._on_manager.to_change(amendment, jobs, tally))
+
+    async def _change_named(self, amendment: Amendment, tally: Tally) -> tuple[str, ...]:
+        """Gives those of the names that mean something."""
+        rows = await self._backlog.named(amendment)
+        jobs = await self._on_manager.chosen(amendment)
+        found = meant(amendment, amendment.names, self._manager_jobs.kinds, jobs, rows, tally)
+        await self._backlog.change_named(amendment, found.rows, tally)
+        return tuple(found.names)

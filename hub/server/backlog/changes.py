@@ -68,9 +68,10 @@ class Changes:
             may = (request.viewer.may(_verb(change.action), self._resource(k), request.namespace) for k in in_backlog)
             allowed = await asyncio.gather(*may)
             only_listed = tuple(kind for kind, is_allowed in zip(in_backlog, allowed, strict=True) if not is_allowed)
-            chosen = Selection(
-                request.namespace, kinds, change.submission, "", change.jobs, change.selector, change.id, False
+            narrowed = Selection(
+                request.namespace, kinds, change.submission, jobs=change.jobs, selector=change.selector
             )
+            chosen = narrowed._replace(workload_id=change.id, only_submitted=False)
             amendment = Amendment(change.action, chosen, change.priority_class, 0, change.max_running, change.start)
             return await self._order(request, amendment._replace(only_listed=only_listed))
 

@@ -51,10 +51,8 @@ class ParentWebhook:
         entrance = await self._entrances.local_queue(review.namespace, label(review.new, keys.QUEUE_NAME) or "")
         for_workers = await self._entrances.lead_to_workers(entrance)
         review.problems += parent_rules.problems(parent, old, for_workers=for_workers)
-        job, before = (
-            parent_rules.parent_as_job(parent, for_workers),
-            old and parent_rules.parent_as_job(old, for_workers),
-        )
+        job = parent_rules.parent_as_job(parent, for_workers)
+        before = parent_rules.parent_as_job(old, for_workers) if old else None
         review.problems += priority_problems(self._config_cache, POD, review.namespace, job, before)
         if not review.problems:
             review.warnings += parent_rules.warnings(parent, old, for_workers=for_workers)

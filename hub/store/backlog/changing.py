@@ -84,6 +84,6 @@ async def under_the_cap(transaction: Transaction, namespace: str, submission: st
     return [(row.namespace, row.job_kind) for row in await transaction.execute(query)]
 
 
-def _firsts(namespace: str, submission: str) -> sa.Select[tuple[str]]:
+def _firsts(namespace: str, submission: str) -> sa.Select[str]:
     query = sa.select(_FIRST_ID).distinct().join_from(submissions, groups)
     return query.where(is_submitted, submissions.c.name == submission, groups.c.namespace == namespace)

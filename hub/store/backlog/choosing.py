@@ -1,7 +1,7 @@
 """Finding the jobs in the backlog that a user means. It only reads, so nobody waits for it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
@@ -63,7 +63,7 @@ class Step(NamedTuple):
     """Where the next one starts."""
 
 
-def _groups(chosen: Selection) -> sa.Select[tuple[object, ...]]:
+def _groups(chosen: Selection) -> sa.Select[Any]:
     query = sa.select(*groups.c[Group._fields[:-1]], submissions.c.name).join_from(groups, submissions)
     query = query.where(is_submitted, groups.c.state != GroupState.CANCELLED.value, groups.c.jobs > 0)
     query = query.where(groups.c.namespace == chosen.namespace, groups.c.job_kind.in_(chosen.kinds))
@@ -79,10 +79,8 @@ async def groups_of(transaction: Transaction, chosen: Selection, submission_id: 
 async def named(transaction: Transaction, chosen: Selection, names: Collection[str], selector: Selector) -> list[Named]:
     query = _groups(chosen).add_columns(*backlog.c["number", "name"], _LABELS if selector else sa.null())
     query = query.join(backlog, backlog.c.lot_id == groups.c.id).where(backlog.c.name.in_(names))
-    rows = ((Group._make(row[:-3]), *row[-3:]) for row in await transaction.execute(query))
-    return [
-        Named(group, number, name) for group, number, name, own in rows if selects(selector, group.labels_with(own))
-    ]
+    found = ((Named(Group._make(row[:-3]), row.number, row[-2]), row[-1]) for row in await transaction.execute(query))
+    return [each for each, own in found if selects(selector, each.group.labels_with(own))]
 
 
 async def step(
@@ -126,7 +124,7 @@ async def by_group(
     by_id = {group.id: group for group in await groups_of(transaction, chosen, submission_id)}
     query = sa.select(backlog.c.lot_id, sa.func.array_agg(backlog.c.number)).group_by(backlog.c.lot_id)
     found = await transaction.execute(query.where(backlog.c.lot_id.in_(by_id), is_among(numbers)).order_by("lot_id"))
-    return [(by_id[group], there) for group, there in found]
+    return [(by_id[group], list(there)) for group, there in found]
 
 
 def is_among(numbers: Collection[int]) -> sa.ColumnElement[bool]:

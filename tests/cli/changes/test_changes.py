@@ -1,6 +1,7 @@
 """As a user who has only the batch role, with jobs on the manager and in the backlog."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,6 +11,7 @@ from hub.api.resources import JOBS, WORKLOADS
 from hub.cli.changes import changing
 from hub.cli.changes.selection import Selection
 from hub.cli.remote import connected
+from tests.support.batch_user import BatchUser
 from tests.support.kube import refusal
 from tests.support.waiting import eventually
 
@@ -181,3 +183,23 @@ def test_P8_a_change_takes_the_right_to_make_it_to_the_job(ada, team, plain_flee
 
     team.sql("UPDATE hub.lots SET state = 'held' WHERE namespace = %s AND state = 'waiting'", team.name)
     assert "ask an operator to run `hub backlog release`" in ada.hub("release", "-s", "sweep").err
+
+
+@pytest.mark.long
+def test_P7_a_selector_goes_through_a_million_jobs_while_another_teams_jobs_run(plain_fleet, team, command, tmp_path):
+    team.queue({"cpu": 0})
+    with BatchUser(plain_fleet, team, tmp_path, command, "max") as user, plain_fleet.team() as other:
+        other.queue()
+        user.submit("sweep", 1_000_000, labels={"point": "p$(INDEX)", "sweep": "lr"})
+        assert user.hub("hold", "-l", "point=p999999").out == "Held 1 job in the backlog.\n"
+        with ThreadPoolExecutor() as pool:
+            cancelling = pool.submit(user.hub, "cancel", "-l", "sweep=lr,point notin (p500000,p999999)")
+            eventually(lambda: ("cancelled",) in in_backlog(team, "state"))
+            other.submit("neighbour")
+            other.completes("neighbour")
+            assert not cancelling.done()
+        said = cancelling.result().out.replace(",", "").split()
+        assert int(said[1]) + int(said[7]) == 999_998
+        eventually(lambda: list(on_manager(user)) == ["sweep-500000"])
+        assert in_backlog(team, "state")[("suspended",)] == 1
+        user.empty_backlog()

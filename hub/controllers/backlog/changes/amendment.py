@@ -41,3 +41,6 @@ class Tally:
         entry = self.remarks.setdefault((why, detail), {"why": why.value, "detail": detail, "jobs": 0, "names": []})
         entry["jobs"] += jobs
         entry["names"] = [*entry["names"], *names][:_MOST_NAMES_SHOWN]
+
+    def answer(self, on_manager: list[Json]) -> Json:
+        return {"jobs": self.jobs, "created": on_manager, "remarks": list(self.remarks.values())}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from hub.api.aggregated.backlog import Why
 from hub.controllers.backlog.changes.amendment import Amendment, Tally
@@ -13,9 +14,21 @@ from hub.store.backlog.choosing import Named
 _WORKLOAD = ("workload", "wl", "kwl", "kueueworkload")
 
 
+class Meant(NamedTuple):
+    names: list[str]
+    """Those that mean something."""
+    jobs: list[Job]
+    rows: list[Named]
+
+
 def meant(
-    amendment: Amendment, kinds: JobKinds, jobs: Sequence[Job], rows: Iterable[Named], tally: Tally
-) -> tuple[list[Job], list[Named]]:
+    amendment: Amendment,
+    names: Iterable[str],
+    kinds: JobKinds,
+    jobs: Sequence[Job],
+    rows: Iterable[Named],
+    tally: Tally,
+) -> Meant:
     """A name that means no job, or jobs of several kinds, changes nothing and gets a remark."""
     jobs_by_name, rows_by_name = defaultdict(list), defaultdict(list)
     by_workload = {job.workload_key.name: [job] for job in jobs}
@@ -26,9 +39,10 @@ def meant(
         if amendment.chosen.workload_id in ("", job_id(row.group.submission_id, row.number)):
             rows_by_name[row.name].append(row)
 
+    meant_names = []
     meant_jobs: dict[str, Job] = {}
     meant_rows: dict[Named, None] = {}
-    for said in amendment.names:
+    for said in names:
         kind, _, name = said.lower().rpartition("/")
         there = [job for job in jobs_by_name[name] if not kind or kinds.is_called(job.kind.name, kind)]
         waiting = [row for row in rows_by_name[name] if not kind or kinds.is_called(row.group.job_kind, kind)]
@@ -41,6 +55,7 @@ def meant(
         elif len(rivals) > 1 and not amendment.chosen.job:
             tally.remark(Why.AMBIGUOUS, names=(name,), detail=" or ".join(f"{each}/{name}" for each in rivals))
         else:
+            meant_names.append(said)
             meant_jobs |= {job.meta.uid: job for job in (unfinished if rivals else there)}
             meant_rows |= dict.fromkeys(waiting)
-    return list(meant_jobs.values()), list(meant_rows)
+    return Meant(meant_names, list(meant_jobs.values()), list(meant_rows))

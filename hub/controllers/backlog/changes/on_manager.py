@@ -75,7 +75,7 @@ class ManagerSearch:
 
     def _ids_of(self, job: Job) -> tuple[str | None, ...]:
         workload = self._workload_cache.get(job.workload_key)
-        return job.backlog_id, workload and workload.id
+        return job.backlog_id, workload.id if workload else None
 
     def _is_queued(self, job: Job) -> bool:
         """A child has its parent's labels, and goes with its parent."""
