@@ -19,6 +19,7 @@ class ChainChecker:
         self._rows = world.database.postgres.rows
         self._results = {}
         """By job. A restore does not undo that it has ended."""
+        self._out_of_time = set()
         self._reservations = set()
         self._allowed = {}
         """By submission: its highest cap since the last admission, which a cycle that was under way may still use."""
@@ -27,6 +28,8 @@ class ChainChecker:
     def transition(self, job, row):
         if row.state in ("succeeded", "failed"):
             self._results[job] = row.state
+        if row.reason == "DeactivatedDueToMaximumExecutionTimeExceeded":
+            self._out_of_time.add(job)
         if (step := self._steps.get(job.token)) is None or row.state in _OUT_OF_LINE:
             return
         for earlier in (each for each in step.after if not self._has_succeeded(each)):
@@ -53,10 +56,15 @@ class ChainChecker:
         return all(self._results.get(job) == "succeeded" for job in step.jobs)
 
     def _has_ended(self, step):
-        return all(job in self._results or job.is_withdrawn for job in step.jobs) or self._is_behind_a_failure(step)
+        return all(job in self._results or self._is_cut_short(job) for job in step.jobs) or self._is_behind_a_failure(
+            step
+        )
 
     def _has_failed(self, step):
-        return any(self._results.get(job) == "failed" or job.is_withdrawn for job in step.jobs)
+        return any(self._results.get(job) == "failed" or self._is_cut_short(job) for job in step.jobs)
+
+    def _is_cut_short(self, job):
+        return job.is_withdrawn or job in self._out_of_time
 
     def _is_behind_a_failure(self, step):
         return any(self._has_failed(each) for each in _upstream(step, lambda each: each.after))

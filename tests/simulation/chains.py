@@ -100,6 +100,7 @@ class Chains:
             second.after.append(first)
             await self._submit(second)
             await asyncio.sleep(self._random.uniform(0, 4))
+            self._tenants.delete(old.jobs[0])  # A restore of the manager may have brought it back.
             await self._submit(first)
 
     async def _sweep(self, seconds):

@@ -49,7 +49,6 @@ def test_a_chain_applied_backwards_waits_out_of_line_and_each_dead_end_says_why(
     assert team.started_pods() == ["clean-up", "prepare", "sweep-0", "sweep-1", "unrelated"]
     assert team.row("prepare")["ended_at"] < team.row("sweep-0")["started_at"]
 
-    ada.hub("rerun", "sweep-0")
     ada.create("prepaer")
     annotate(ada, "hen", keys.AFTER, None)
     eventually(lambda: reasons(team) == {"report": "DependencyFailed"})
