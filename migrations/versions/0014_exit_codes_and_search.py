@@ -15,18 +15,34 @@ CREATE INDEX workloads_closed_by_label ON hub.workloads
 USING gin (labels, (ARRAY[local_queue, cluster_queue]), (ARRAY[submitter])) WHERE closed;
 """
 
+_WORDS = """(coalesce(job_name, name) || ' ' || namespace || ' ' || lower(coalesce(submitter, ''))
+    || ' ' || coalesce(cluster_queue, ''))"""
+
 # pg_trgm comes with Postgres, and a database's owner may create it. Where it is missing or barred, searches are slower.
-WORDS = """
+WORDS = f"""
 DO $$
 BEGIN
     CREATE EXTENSION IF NOT EXISTS pg_trgm SCHEMA hub;
-    EXECUTE 'CREATE INDEX workloads_closed_by_word ON hub.workloads USING gin (('
-        || $words$coalesce(job_name, name) || ' ' || namespace || ' ' || lower(coalesce(submitter, ''))
-                  || ' ' || coalesce(cluster_queue, '')$words$
-        || ') ' || (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_trgm')
+    EXECUTE $index$CREATE INDEX workloads_closed_by_word ON hub.workloads USING gin ({_WORDS} $index$
+        || (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_trgm')
         || '.gin_trgm_ops) WHERE closed';
 EXCEPTION WHEN feature_not_supported OR undefined_file OR insufficient_privilege THEN
     RAISE WARNING USING MESSAGE = 'searches get no index, for lack of the extension pg_trgm: ' || SQLERRM;
+END
+$$
+"""
+
+# The planner takes no statistics from a partial index. Without these it would hold every word to be rare.
+STATISTICS = f"""
+DO $$
+BEGIN
+    IF current_setting('server_version_num')::integer >= 140000 THEN
+        EXECUTE $statistics$CREATE STATISTICS hub.workloads_searched
+            ON {_WORDS}, (ARRAY[local_queue, cluster_queue]), (ARRAY[submitter]) FROM hub.workloads$statistics$;
+    END IF;
+    IF EXISTS (SELECT FROM hub.workloads OFFSET 10000) THEN
+        ANALYZE hub.workloads;
+    END IF;
 END
 $$
 """
@@ -44,7 +60,8 @@ LEFT JOIN LATERAL (
 ) attempt ON true
 CROSS JOIN LATERAL (
     SELECT CASE
-        WHEN w.reason = 'DeactivatedDueToMaximumExecutionTimeExceeded' THEN 'DeadlineExceeded'
+        WHEN w.state IN ('suspended', 'deleted') AND w.stop -> 'reactivated' != 'true'
+         AND w.stop #>> '{cause,reason}' = 'DeactivatedDueToMaximumExecutionTimeExceeded' THEN 'DeadlineExceeded'
         WHEN w.state != 'failed' THEN NULL
         WHEN w.final_status @> '{"conditions": [{"type": "Failed", "reason": "DeadlineExceeded"}]}'
           OR w.final_status @> '{"reason": "DeadlineExceeded"}'
@@ -72,7 +89,7 @@ COMMENTS = {
 
 
 def upgrade() -> None:
-    for statements in (TABLES, WORDS, VIEW):
+    for statements in (TABLES, WORDS, STATISTICS, VIEW):
         op.execute(statements)
     op.execute("COMMENT ON VIEW report.job_results IS 'One row for each workload, with the exit code of its job'")
     for column, comment in COMMENTS.items():

@@ -14,17 +14,13 @@ from hub.cli.remote import with_manager
 from hub.cli.terminal.output import Report, note
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
-from hub.lifecycle.status.dead_ends import is_dead_end
 
 _POLL_SECONDS = 1
 _MOST_AT_ONCE = 20
 
 
 def follow_logs(wanted: Wanted, workload: str | None = None) -> bool:
-    """Says whether every log was read to its end.
-
-    With `workload`, the id of a job that someone waits for, it also ends if that job can no longer go on by itself.
-    """
+    """Says whether every log was read to its end. `workload` is the job's id, if that is known."""
     return with_manager(wanted.reader.kubeconfig, wanted.reader.context, _Follower(wanted, workload).run)
 
 
@@ -44,14 +40,12 @@ class _Follower:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 has_all = self._begin(manager, report, tasks)
-                workload = report["workload"]
-                is_stuck = self._workload is not None and is_dead_end(workload["state"], workload["reason"])
-                self._has_ended = is_stuck or bool((report["attempt"] if wanted.attempt else workload)["endedAt"])
+                self._has_ended = bool((report["attempt"] if wanted.attempt else report["workload"])["endedAt"])
                 if self._has_ended and has_all:
                     break
                 await asyncio.sleep(_POLL_SECONDS)
                 try:
-                    report = await self._look(manager, workload["id"])
+                    report = await self._look(manager, report["workload"]["id"])
                 except ClusterError as error:
                     if not is_outage(error):
                         raise

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from hub.cli.options import Context, Format, Kubeconfig, Namespace
-from hub.cli.terminal.output import note, print_data
+from hub.cli.options import Context, Kubeconfig, Namespace
+from hub.cli.terminal.output import note
 from hub.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def run(
 ) -> None:
     """Queue one job, follow its log, and exit as it does. Ctrl-C stops the following, and not the job."""
     from hub.api import keys
-    from hub.cli.jobs.running import creation, manifest, metadata
+    from hub.cli.jobs.running import creation, manifest, metadata, printed
     from hub.cli.reader import Reader
 
     words, variables, volumes = (tuple(each or ()) for each in (command, env, volume))
@@ -83,12 +83,12 @@ def run(
     if namespace:
         job["metadata"]["namespace"] = namespace
     if dry_run and keys.QUEUE_NAME in (job["metadata"].get("labels") or {}):
-        print_data(job, Format.YAML)
+        typer.echo(printed.as_yaml(job), nl=False)
         return
     reader = Reader(kubeconfig, context, str(job["metadata"].get("namespace") or ""))
     creation.choose_queue(reader, job)
     if dry_run:
-        print_data(job, Format.YAML)
+        typer.echo(printed.as_yaml(job), nl=False)
     elif detach:
         typer.echo(creation.create(reader, job)["metadata"]["name"])
     else:
@@ -108,12 +108,11 @@ def _attend(reader: "Reader", created: dict[str, Any], *, raw: bool) -> int:
     try:
         note(f"{name} is in the queue {metadata['labels'][keys.QUEUE_NAME]}")
         job = AwaitedJob(Poller(reader), name, metadata["uid"])
-        job.until_started()
-        try:
-            if job.job["startedAt"]:
-                follow_logs(Wanted(reader, name, None, None, None, {"follow": True}, raw), job.job["id"])
-        except* ClusterError as errors:
-            note(f"the log is not shown: {first_of(errors)}")
+        for attempt in job.attempts():
+            try:
+                follow_logs(Wanted(reader, name, None, None, attempt, {"follow": True}, raw), job.job["id"])
+            except* ClusterError as errors:
+                note(f"the log is not shown: {first_of(errors)}")
         return job.until_over()
     except KeyboardInterrupt:
         where = f"{name} -n {reader.namespace}"

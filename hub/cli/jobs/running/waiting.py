@@ -1,6 +1,7 @@
 """Waiting for jobs to end, and the exit status that stands for how they did."""
 
 import time
+from collections.abc import Iterator
 from functools import partial
 
 from hub.cli.jobs.polling import Poller
@@ -16,6 +17,7 @@ NO_RESULT = 125
 
 _ENDED = ("succeeded", "failed", "deleted", "refused")
 _HOLDING_UP = ("suspended", "inadmissible")
+_WAITING = (*_HOLDING_UP, "pending", "reserved", "stopping")
 # A dependency that has just been run again takes a moment to count.
 _SECONDS_AT_A_DEAD_END = 3
 
@@ -51,13 +53,16 @@ class AwaitedJob:
         job = self.job = report["job"]
         self._is_over = self._dead_end.lasts(job["deadEnd"], report) or (job["state"] in _ENDED and job["settled"])
 
-    def until_started(self) -> None:
-        """Or until it is over."""
-        self.look()
-        while not (self._is_over or self.job["startedAt"]):
-            self._say_why_it_waits()
-            self._poller.pause()
+    def attempts(self) -> Iterator[int]:
+        """The number of each as it starts, until the job is over. Meanwhile it says why the job waits."""
+        latest = 0
+        while not self._is_over:
             self.look()
+            if self.job["startedAt"] and self.job["attempts"] > latest:
+                yield (latest := self.job["attempts"])
+            elif not self._is_over:
+                self._say_why_it_waits()
+                self._poller.pause()
 
     def until_over(self) -> int:
         """Says how it went, and gives the exit status for that."""
@@ -77,7 +82,7 @@ class AwaitedJob:
 
     def _say_why_it_waits(self) -> None:
         job = self.job
-        if not job["deadEnd"] and job["state"] not in _ENDED and (job["state"], job["reason"]) != self._said:
+        if not job["deadEnd"] and job["state"] in _WAITING and (job["state"], job["reason"]) != self._said:
             self._said = job["state"], job["reason"]
             note(f"{self.name} is {job['state']} ({job['reason']}): {job['message']}")
 
@@ -93,7 +98,7 @@ def ending_of(job: Report) -> tuple[int, str]:
         case "failed":
             return FAILED, f"failed: {why}"
         case "deleted":
-            return NO_RESULT, f"was cancelled: {why}"
+            return code or NO_RESULT, f"was cancelled: {why}"
         case "refused":
             return NO_RESULT, f"was refused by the manager: {why}"
     return code or NO_RESULT, f"cannot go on by itself ({job['reason']}): {why}"

@@ -69,10 +69,10 @@ class Outcomes:
     async def _outcome(self, request: UserRequest, workload: Json) -> Json:
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             is_led = await fleet.has_leader(transaction)
-            result = await outcomes.exit_code(transaction, workload["id"]) or {"settled": True, **NO_EXIT_CODE}
-        if not await request.viewer.may("list", PODS, request.namespace):
-            result = {"settled": True, **NO_EXIT_CODE}
-        job = {name: workload[name] for name in _SHOWN} | result
+            result = await outcomes.of_workload(transaction, workload["id"])
+        job = {name: workload[name] for name in _SHOWN} | (result or {})
+        if result is None or not await request.viewer.may("list", PODS, request.namespace):
+            job |= {"settled": True, **NO_EXIT_CODE}
         job |= {"state": "refused"} if job["reason"] == _REFUSED else {}
         return {"job": job | {"deadEnd": is_dead_end(job["state"], job["reason"])}, "leading": is_led}
 

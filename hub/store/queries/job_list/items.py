@@ -2,6 +2,7 @@
 
 from hub.api.model import Json
 from hub.lifecycle.model.backlog import number_of, submission_of
+from hub.store.backlog import job_ids
 from hub.store.db.database import Transaction
 from hub.store.queries.arrivals import Place
 from hub.store.queries.rows import rows
@@ -14,7 +15,7 @@ async def of_workloads(transaction: Transaction, found: list[Json]) -> list[tupl
     places = _places(found)
     statement = f"""
         SELECT {COLUMNS}, result.exit_code, result.exit_reason,
-               (SELECT name FROM hub.submissions WHERE id = (left(w.id::text, 28) || '00000000')::uuid) AS submission,
+               (SELECT name FROM hub.submissions WHERE id = {job_ids.submission_of("w.id")}) AS submission,
                (SELECT parameters FROM hub.parameters WHERE id = w.id) AS parameters
         FROM {SOURCE}, LATERAL (
             SELECT exit_code, exit_reason FROM report.job_results WHERE workload_id = w.id OFFSET 0

@@ -5,16 +5,23 @@ from hub.store.db.database import Transaction
 from hub.store.queries.job_list.filters import IN_BACKLOG
 from hub.store.queries.rows import Scope, rows
 
+# The record's own reason does not say whether it was a user or the hub that deactivated it.
+_REASON = """CASE
+    WHEN w.state = 'suspended' AND starts_with(w.stop #>> '{cause,reason}', 'DeactivatedDueTo')
+     AND w.stop -> 'reactivated' != 'true' THEN w.stop #>> '{cause,reason}'
+    ELSE w.reason END"""
 
-async def exit_code(transaction: Transaction, workload_id: str) -> Json | None:
+
+async def of_workload(transaction: Transaction, workload_id: str) -> Json | None:
     """`settled` says that a failed job's exit code will not change any more.
 
     Containers are stored after the end is committed, and most of them before the record is closed. A worker that has
     stopped answering may give none.
     """
-    statement = """
-        SELECT exit_code, exit_reason, w.state != 'failed' OR (closed AND exit_code IS NOT NULL)
-               OR ended_at < now() - CASE WHEN closed THEN interval '10 seconds' ELSE interval '45 seconds' END AS settled
+    statement = f"""
+        SELECT w.state, {_REASON} AS reason, message, exit_code, exit_reason,
+               w.state != 'failed' OR (closed AND exit_code IS NOT NULL)
+               OR ended_at < now() - CASE WHEN closed THEN interval '10s' ELSE interval '45s' END AS settled
         FROM report.job_results JOIN hub.workloads w ON w.id = workload_id WHERE workload_id = :id"""
     return next(iter(await rows(transaction, statement, id=workload_id)), None)
 
@@ -36,7 +43,7 @@ async def of_submission(transaction: Transaction, scope: Scope, name: str, *, wi
                    max(message) AS message
             FROM its_groups l WHERE jobs > 0 AND l.state NOT IN ('cancelled', 'refused') GROUP BY 1, 2
             UNION ALL
-            SELECT state, reason, count(*), max(message) FROM hub.workloads w
+            SELECT state, {_REASON}, count(*), max(message) FROM hub.workloads w
             WHERE NOT closed AND ended_at IS NULL AND {scope.condition}
               AND left(id::text, 28) IN (SELECT left(submission_id::text, 28) FROM its_groups)
               AND NOT EXISTS (SELECT FROM hub.reruns WHERE workload_id = w.id OFFSET 0)

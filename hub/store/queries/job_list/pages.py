@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hub.api.model import Json
 from hub.lifecycle.model.backlog import job_id, number_of, submission_of
 from hub.lifecycle.model.records import ENDED
+from hub.store.backlog import job_ids
 from hub.store.db.database import Transaction
 from hub.store.queries.arrivals import Place
 from hub.store.queries.job_list import items
@@ -19,7 +20,7 @@ from hub.store.queries.rows import Scope, rows
 _NEWEST_FIRST = "ORDER BY submitted_at DESC, arrival DESC, id DESC"
 _LAST_NUMBER = 2**31 - 1
 _RECENT_FOR_EACH_ROW = 40
-_JOB_ID = "(left(l.submission_id::text, 28) || lpad(to_hex(b.number), 8, '0'))::uuid"
+_JOB_ID = job_ids.job_id_of("l.submission_id", "b.number")
 _NOT_CREATED = f"NOT EXISTS (SELECT FROM hub.workloads WHERE id = {_JOB_ID} OFFSET 0)"
 
 
