@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import structlog
 
+from hub import clock
 from hub.controllers.runtime.controller import Context, Controller
 from hub.errors import DatabaseError, RowRefusedError
 from hub.jobs.rerun import can_run_again
@@ -19,6 +20,8 @@ from hub.store.backlog import manifests
 log = structlog.get_logger()
 
 _GATHER_SECONDS = 1
+# A job that ends before its manifest is stored may be run again at once, so that cuts the gathering short.
+_LEAST_GATHER_SECONDS = 0.25
 _RETRY_SECONDS = 10
 _STATEMENT_SECONDS = 10
 _BYTES_AT_ONCE = 2**20
@@ -61,9 +64,11 @@ class ManifestKeeper(Controller):
             self._wanted_now.clear()
             for batch in _batches(self._unsaved.copy()):
                 await self._save(batch)
+            soonest = clock.monotonic() + _LEAST_GATHER_SECONDS
             with suppress(TimeoutError):
                 async with asyncio.timeout(_GATHER_SECONDS):
                     await self._wanted_now.wait()
+                    await asyncio.sleep(soonest - clock.monotonic())
 
     async def _save(self, batch: dict[str, bytes]) -> None:
         await self._lease.confirmed()

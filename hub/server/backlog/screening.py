@@ -1,12 +1,7 @@
-"""Checks a submitted manifest without asking the manager, and finds out which jobs it is like.
-
-The manifests of a sweep differ in their names, arguments, labels, images and paths, none of which the costly
-checks read. So those are made once for each outline: a manifest without these.
-"""
+"""Checks a submitted manifest without asking the manager, and finds out which jobs it is like."""
 
 import base64
 import hashlib
-import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -29,22 +24,10 @@ from hub.jobs.kinds.pod import POD
 from hub.jobs.registry import why_not_queued
 from hub.lifecycle.model.backlog import GroupKey
 from hub.scheduling.config.demand import demand_of
+from hub.server.backlog.outlines import outline_of
 from hub.server.webhooks.prospects import hindrances, priority_problems
 
 _KEPT = ("name", "namespace", "labels", "annotations", "finalizers")
-# Text and numbers, without lists or mappings.
-_FLAT = rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")'
-_TEXT = rb'"(?:[^"\\]++|\\.)++'
-_NOT_OURS = rb'(?!"[^"]*?(?:%b|%b))' % (re.escape(keys.KUEUE).encode(), re.escape(keys.HUB).encode())
-_FREE_FIELDS = (
-    rb'(?:args|command|env)":\[(?:%b|[{}])*+\]' % _FLAT,
-    rb'labels":\{%b*+\}' % _FLAT,
-    rb'annotations":\{(?:[:,]|""|%b%b")*+\}' % (_NOT_OURS, _TEXT),
-    rb'(?:workingDir|path|mountPath|subPath|claimName)":%b"' % _TEXT,
-    rb'image":%b' % _TEXT,  # Its closing quote stays, since it matters that there is one.
-)
-# In compact JSON a quote inside a text follows a backslash, so this matches only real fields.
-_FREE = re.compile(rb'[{,]"(?:%b)' % b"|".join(_FREE_FIELDS))
 _LARGEST = 2**20
 _LONGEST_NAME = 63
 # Each shape of a sweep may have one of its own.
@@ -86,7 +69,7 @@ class Screening:
             encoded = orjson.dumps(manifest)
             if len(encoded) > _LARGEST:
                 raise InvalidObjectError("it is larger than 1 MiB")
-            outline = _FREE.sub(b"", orjson.dumps(manifest | {"metadata": _in_outline(metadata)}))
+            outline = outline_of(manifest)
             if outline not in self._known:
                 self._known[outline] = self._group_key(kind, manifest)
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
@@ -151,16 +134,6 @@ def _as_new(manifest: Json, seed: str) -> Json:
         suffix = base64.b32encode(hashlib.sha256(seed.encode()).digest())[:10].decode().lower()
         metadata["name"] = given["generateName"][: _LONGEST_NAME - len(suffix)] + suffix
     return {field: value for field, value in manifest.items() if field != "status"} | {"metadata": metadata}
-
-
-def _in_outline(metadata: Json) -> Json:
-    ours = [
-        (field, key, value)
-        for field in ("labels", "annotations")
-        for key, value in metadata.get(field, {}).items()
-        if keys.KUEUE in key or keys.HUB in key
-    ]
-    return {"name": len(metadata["name"]), "namespace": metadata["namespace"], "ours": ours}
 
 
 def _of_a_batch_job(manifest: Json) -> fields.Problems:

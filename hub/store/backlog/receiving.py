@@ -9,11 +9,9 @@ from sqlalchemy.dialects.postgresql import insert
 
 from hub.api.model import Json
 from hub.lifecycle.model.backlog import GroupKey, GroupState, job_id, new_submission_id
+from hub.store.backlog.grouping import grow_groups
 from hub.store.backlog.tables import Phase, groups, is_submitted, submission_sizes, submissions
 from hub.store.db.database import Transaction
-
-# Each group has a job or more on the manager, so further shapes share one group.
-MOST_SHAPES = 32
 
 # With OFFSET the names are looked up first, even while the statistics say that the groups are small.
 _NAMESAKES = sa.text("""
@@ -21,11 +19,6 @@ _NAMESAKES = sa.text("""
     FROM (SELECT * FROM hub.backlog WHERE name = ANY(string_to_array(:names, ' ')) OFFSET 0) b
     JOIN hub.lots l ON l.id = b.lot_id JOIN hub.submissions s ON s.id = l.submission_id
     WHERE l.state IN ('waiting', 'held') AND (s.id = :id OR s.phase IN ('sealed', 'announced'))""")
-_GROW_GROUPS = sa.text("""
-    UPDATE hub.lots l SET jobs = jobs + added.more FROM (
-        SELECT id, sum(more) AS more FROM unnest(CAST(:ids AS bigint[]), CAST(:more AS integer[])) AS each(id, more)
-        GROUP BY id
-    ) added WHERE l.id = added.id""")
 _GROW_SIZE = insert(submission_sizes).on_conflict_do_update(
     index_elements=list(submission_sizes.primary_key),
     set_={"jobs": submission_sizes.c.jobs + insert(submission_sizes).excluded.jobs},
@@ -127,7 +120,7 @@ async def append(
     transaction: Transaction, submission: Submission, entries: Sequence[Entry], queues: Mapping[GroupKey, str | None]
 ) -> None:
     """`queues` has the ClusterQueue of each entry."""
-    id_of = await _grown_groups(transaction, submission, Counter(entry.group_key for entry in entries), queues)
+    id_of = await grow_groups(transaction, submission.id, Counter(entry.group_key for entry in entries), queues)
     numbered = list(enumerate(entries, submission.received))
     await _copy(
         transaction,
@@ -156,28 +149,6 @@ async def seal(transaction: Transaction, submission: Submission, caller: Json, m
 
 async def abandon(transaction: Transaction, submission: Submission) -> None:
     await _update(transaction, submission, phase=Phase.ABANDONED.value)
-
-
-async def _grown_groups(
-    transaction: Transaction, submission: Submission, added: Counter[GroupKey], queues: Mapping[GroupKey, str | None]
-) -> dict[GroupKey, int]:
-    """The id of the group that takes the jobs with each key. One statement makes them all, as each job may need one."""
-    own = sa.select(groups.c.id, *groups.c[GroupKey._fields]).where(groups.c.submission_id == submission.id)
-    ids = {GroupKey(*group_key): group for group, *group_key in await transaction.execute(own)}
-    stored_as: dict[GroupKey, GroupKey] = {}
-    new: dict[GroupKey, Json] = {}
-    for group_key in added:
-        has_room = group_key in ids or len(ids) + len(new) < MOST_SHAPES
-        kept = stored_as[group_key] = group_key if has_room else group_key._replace(shape="")
-        if kept not in ids:
-            new[kept] = kept._asdict() | {"submission_id": submission.id, "cluster_queue": queues[group_key]}
-    if new:
-        empty = sa.insert(groups).values(state=GroupState.WAITING.value, message="", jobs=0, changed_at=sa.func.now())
-        made = await transaction.execute(empty.returning(*own.selected_columns), list(new.values()))
-        ids |= {GroupKey(*group_key): group for group, *group_key in made}
-    id_of = {group_key: ids[kept] for group_key, kept in stored_as.items()}
-    await transaction.execute(_GROW_GROUPS, {"ids": list(id_of.values()), "more": [added[key] for key in id_of]})
-    return id_of
 
 
 async def _copy(transaction: Transaction, table: str, rows: Sequence[Sequence[object]]) -> None:

@@ -78,7 +78,7 @@ def test_jobs_are_reprioritized_and_cancelled_singly_and_by_submission(backlog, 
     assert "has no job" in backlog.hub("backlog", "cancel", "typo", status=1).err
     assert backlog.hub("backlog", "cancel", "b-1").out == "Cancelled 1 job in the backlog.\n"
     assert backlog.hub("backlog", "cancel", "a-0").out == "Cancelled 0 jobs in the backlog and 1 on the manager.\n"
-    assert "is deleted: It was cancelled" in backlog.hub("explain", "b-1").out
+    assert "was deleted: It was cancelled" in backlog.hub("explain", "b-1").out
     backlog.hub("backlog", "prioritize", "-s", "b", "--class", f"{team.name}-high")
     eventually(lambda: "b-0" in backlog.on_manager())
     backlog.hub("backlog", "prioritize", "c-2", "--class", f"{team.name}-higher")

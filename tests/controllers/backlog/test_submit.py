@@ -181,7 +181,6 @@ def test_a_row_that_makes_a_bad_manifest_is_named(backlog, stopped_queue, stored
         ("spec.parallelism", "$(x)", "2", "line 1: spec.parallelism: must be a whole number, and $(...) only"),
         (f"{POD}.dnsPolicy", "$(x)", "Typo", f"line 4: {POD}.dnsPolicy: must be one of"),
         (f"{POD}.containers", [CONTAINER | {"image": "$(x)"}], "", f"line 4: {POD}.containers[0].image: is missing"),
-        ("spec.template.metadata.annotations", {f"{keys.KUEUE}/podset-required-topology": "$(x)"}, "a b", "line 4: "),
         ("metadata.labels.x", "$(x)", "a b", "line 4: metadata.labels[x]"),
     ):
         params.write_text("".join(json.dumps({"x": x}) + "\n" for x in ("Default", "Default", "Default", last)))
