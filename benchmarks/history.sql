@@ -1,9 +1,13 @@
 -- Made-up history, written as the hub would have: :count finished jobs, evenly over the last 89 days.
 -- 200 users in 40 namespaces and 20 queues run on 20 workers and 3 flavors. One job in ten was preempted once.
+-- With :jobs_only, nine jobs in ten are in one namespace, and what no list of jobs reads is left out.
 SELECT setseed(0.5);
 
 CREATE TEMPORARY TABLE plan AS
-SELECT n, gen_random_uuid() AS id, 'team-' || u % 40 AS namespace, 'user-' || u AS submitter, 'queue-' || u % 20 AS queue,
+SELECT n, 'team-' || CASE WHEN :jobs_only AND u < 180 THEN 0 ELSE u % 40 END AS namespace,
+       CASE WHEN :jobs_only AND n <= :count / 5 AND u < 180 THEN ('5eed0000-0000-4000-8000-0000' || lpad(to_hex(n), 8, '0'))::uuid
+            ELSE gen_random_uuid() END AS id,
+       'user-' || u AS submitter, 'queue-' || u % 20 AS queue,
        'project-' || (u * 3 + n % 3) % 100 AS project, 'flavor-' || u % 3 AS flavor, 'train-' || n AS job,
        at, at + wait * interval '1s' AS started, at + (wait + run) * interval '1s' AS ended, gpus,
        CASE WHEN random() < 0.08 THEN 'failed' ELSE 'succeeded' END AS state, 1 + (random() < 0.1)::int AS attempts
@@ -40,19 +44,32 @@ SELECT id, workload_id, queue, jsonb_build_array(jsonb_build_object('pod_set', '
 FROM tries;
 
 INSERT INTO hub.attempts (
-    id, workload_id, reservation_id, number, worker, assigned_at, started_at, ended_at, outcome, message, requests
+    id, workload_id, reservation_id, number, worker, assigned_at, started_at, ended_at, outcome, message, requests, settled
 )
-SELECT id, workload_id, id, number, worker, started, started, ended, outcome, 'The job ' || outcome, requests FROM tries;
+SELECT id, workload_id, id, number, worker, started, started, ended, outcome, 'The job ' || outcome, requests, :jobs_only
+FROM tries;
+
+INSERT INTO hub.containers
+SELECT id, job || '-abcde', 'main', worker || '-node1', (outcome = 'failed')::int, 'Completed', repeat(E'step 1 loss 2.0\n', 10), ''
+FROM tries;
+
+\if :jobs_only
+    -- The oldest fifth of that namespace's jobs were one sweep.
+    INSERT INTO hub.submissions (id, name, submitter, home, caller, fingerprint, phase, received, submitted_at)
+    SELECT '5eed0000-0000-4000-8000-000000000000', 'sweep', 'user-0', 'team-0', '{"user": "user-0"}', '', 'announced', count(*), min(at)
+    FROM plan WHERE id::text LIKE '5eed0000-%';
+    INSERT INTO hub.lots (submission_id, namespace, job_kind, local_queue, priority, shape, state, message, jobs, changed_at)
+    SELECT id, home, 'Job', 'gpu', 0, '', 'waiting', '', 0, submitted_at FROM hub.submissions WHERE name = 'sweep';
+    INSERT INTO hub.submission_sizes SELECT id, home, 'Job', received FROM hub.submissions WHERE name = 'sweep';
+    INSERT INTO hub.parameters (id, parameters) SELECT id, json_build_object('seed', n::text) FROM plan WHERE id::text LIKE '5eed0000-%';
+    \quit
+\endif
 
 INSERT INTO hub.transitions (workload_id, at, state, reason, message, attempt_id)
 SELECT workload_id, step.at, step.state, initcap(step.state), 'The job is ' || step.state, id
 FROM tries, LATERAL (
     VALUES (started, 'pending'), (started, 'admitted'), (started, 'running'), (ended, replace(outcome, 'preempted', 'stopping'))
 ) step(at, state);
-
-INSERT INTO hub.containers
-SELECT id, job || '-abcde', 'main', worker || '-node1', (outcome = 'failed')::int, 'Completed', repeat(E'step 1 loss 2.0\n', 10), ''
-FROM tries;
 
 INSERT INTO hub.preemptions (workload_id, at, cluster_queue, by_cluster_queue, worker, ran_seconds, reason, message)
 SELECT workload_id, ended, queue, queue, worker, extract(epoch FROM ended - started), 'InClusterQueue', 'Preempted'

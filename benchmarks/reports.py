@@ -19,7 +19,7 @@ import psycopg
 import typer
 from playwright.sync_api import sync_playwright
 
-from benchmarks import panels
+from benchmarks import job_lists, panels
 from hub.sandbox import control
 from hub.sandbox.layout import Sandbox, Shape
 from hub.store.db import database as store
@@ -77,15 +77,17 @@ def _size_postgres(sandbox: Sandbox) -> None:
     control.start_process(sandbox, "postgres")
 
 
-def _fill(sandbox: Sandbox, database: Database, count: int) -> None:
+def _fill(sandbox: Sandbox, database: Database, count: int, jobs_only: bool) -> None:
     _one(database, "SELECT 1 FROM hub.workloads WHERE final_status IS NOT NULL")
     control.stop_process(sandbox, "hub")
     psql = [str(sandbox.programs / "psql"), "-qX", "-v", "ON_ERROR_STOP=1", "-v", f"count={count}", "-o", "/dev/null"]
+    psql += ["-v", f"jobs_only={jobs_only}"]
     subprocess.run([*psql, "-f", Path(__file__).with_name("history.sql"), sandbox.database_url], check=True)
-    database.execute("ANALYZE")
-    began = time.monotonic()
-    asyncio.run(_add_up(store.Database(sandbox.database_url)))
-    print(f"Adding up the totals and waits took {time.monotonic() - began:.0f} s", flush=True)
+    if not jobs_only:
+        database.execute("ANALYZE")
+        began = time.monotonic()
+        asyncio.run(_add_up(store.Database(sandbox.database_url)))
+        print(f"Adding up the totals and waits took {time.monotonic() - began:.0f} s", flush=True)
     database.execute("VACUUM ANALYZE")
     restarted_at = datetime.now(UTC)
     control.start_process(sandbox, "hub")
@@ -124,17 +126,38 @@ def _jobs(database: Database) -> Iterator[tuple[str, Callable[[], tuple[Any, ...
         yield f"a {state} job", partial(_one, database, newest, state)
 
 
-def _commands(sandbox: Sandbox, database: Database) -> None:
-    def run(*words: str) -> None:
-        command = [sys.executable, "-m", "hub", *words, "--kubeconfig", str(sandbox.kubeconfig())]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+def _run(sandbox: Sandbox, *words: str) -> None:
+    command = [sys.executable, "-m", "hub", *words, "--kubeconfig", str(sandbox.kubeconfig())]
+    result = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    # `hub wait` also ends with a status of its own for jobs that failed or have not ended.
+    if result.returncode and not (words[0] == "wait" and result.stderr.startswith("note: ")):
+        raise RuntimeError(f"hub {' '.join(words)}: {result.stderr}")
 
+
+def _time_lines(sandbox: Sandbox, what: str, lines: list[str]) -> None:
+    _time_all(what, {f"hub {line}": partial(_run, sandbox, *line.split()) for line in lines})
+
+
+def _job_lists(sandbox: Sandbox, database: Database, count: int, jobs_only: bool) -> None:
+    _time_lines(sandbox, "start of the command alone", ["jobs -n empty --state running"])
+    for what, lines in job_lists.of_history("team-0").items():
+        _time_lines(sandbox, what, lines)
+    if jobs_only:
+        _time_lines(sandbox, "commands on a finished sweep", job_lists.OF_THE_SWEEP)
+        database.execute(job_lists.FILL_BACKLOG, {"count": count, "manifest": job_lists.MANIFEST})
+        database.execute("VACUUM ANALYZE hub.backlog")
+        _time_lines(sandbox, f"commands on {count:,} more jobs in the backlog", job_lists.OF_THE_BACKLOG)
+        database.execute(job_lists.EMPTY_BACKLOG)
+
+
+def _commands(sandbox: Sandbox, database: Database) -> None:
+    run = partial(_run, sandbox)
     lines = ["status", "cluster list", "cluster check", "offer list", "usage -n team-7", "usage -A"]
     lines += [
         f"usage -A --from 90d --by {groups}"
         for groups in ("user", "label:project", "worker", "day,queue -o csv", "user,worker")
     ]
-    _time_all("commands", {f"hub {line}": partial(run, *line.split()) for line in lines})
+    _time_lines(sandbox, "commands", lines)
     for what, find in _jobs(database):
         namespace, job = find()
         verbs = ["explain", "history", *["logs"] * ("pending" not in what)]
@@ -171,12 +194,14 @@ def _pages(sandbox: Sandbox, database: Database) -> None:
             ui.terminate()
 
 
-def _measure(sandbox: Sandbox, database: Database) -> None:
+def _measure(sandbox: Sandbox, database: Database, count: int, jobs_only: bool) -> None:
     sizes = "SELECT count(*), pg_size_pretty(pg_database_size(current_database())) FROM hub.workloads"
     print("{} workloads, in {}.".format(*_one(database, sizes)), f"The median of {_ROUNDS} runs each:")
-    _time_all("panels", dict(_panels(database)))
-    _commands(sandbox, database)
-    _pages(sandbox, database)
+    _job_lists(sandbox, database, count, jobs_only)
+    if not jobs_only:
+        _time_all("panels", dict(_panels(database)))
+        _commands(sandbox, database)
+        _pages(sandbox, database)
 
 
 def _prune(sandbox: Sandbox, database: Database) -> None:
@@ -191,6 +216,9 @@ def main(
     keep: Annotated[
         Path | None, typer.Option(help="Leave the sandbox running here, unpruned, or use it again.")
     ] = None,
+    jobs_only: Annotated[
+        bool, typer.Option("--jobs-only", help="Only `hub jobs` and `hub wait`, with most jobs in one namespace.")
+    ] = False,
 ) -> None:
     with ExitStack() as stack:
         parent = keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -208,9 +236,9 @@ def main(
             _size_postgres(sandbox)
         database = stack.enter_context(psycopg.connect(sandbox.database_url, autocommit=True, prepare_threshold=None))
         if is_new:
-            _fill(sandbox, database, workloads)
-        _measure(sandbox, database)
-        if not keep:
+            _fill(sandbox, database, workloads, jobs_only)
+        _measure(sandbox, database, workloads, jobs_only)
+        if not (keep or jobs_only):
             _prune(sandbox, database)
 
 

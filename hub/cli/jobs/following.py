@@ -14,6 +14,7 @@ from hub.cli.remote import with_manager
 from hub.cli.terminal.output import Report, note
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
+from hub.lifecycle.model.causes import POD_TROUBLES
 
 _POLL_SECONDS = 1
 _MOST_AT_ONCE = 20
@@ -67,6 +68,8 @@ class _Follower:
             self._say(f"waiting, since the job is {workload['state']} ({workload['reason']})")
         elif attempt and attempt["number"] > 1:
             self._say(f"attempt {attempt['number']}, on {attempt['worker']}")
+        if workload["reason"] in POD_TROUBLES and not report["containers"]:
+            self._say(workload["message"])
         if report["problem"]:
             self._say(report["problem"])
         if report["containers"] and not self._wanted.among(report) and not workload["endedAt"]:

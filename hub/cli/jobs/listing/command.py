@@ -107,4 +107,4 @@ def _period(since: str | None, until: str | None) -> dict[str, str | None]:
     last = None if until is None else moment_of("--until", until, now, ends_a_day=True)
     if first and last and first > last:
         raise ConfigError(f"--since {since} is later than --until {until}")
-    return {"since": first and first.isoformat(), "until": last and last.isoformat()}
+    return {"since": first.isoformat() if first else None, "until": last.isoformat() if last else None}

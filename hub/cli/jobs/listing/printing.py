@@ -12,7 +12,7 @@ import typer
 
 from hub.cli.jobs.listing.table import Table, parameters_in
 from hub.cli.options import Format
-from hub.cli.terminal.output import Report, print_data, print_table, shown
+from hub.cli.terminal.output import Coloured, Report, print_data, print_table, shown
 from hub.cli.terminal.spreadsheet import write_csv
 from hub.cli.usage import UsageFormat
 
@@ -81,7 +81,7 @@ class _Changes:
             print_data(jobs, Format.YAML)
         else:
             headings = [shown(heading).upper() for heading, _ in table.cells(jobs[0])]
-            rows = ([typer.unstyle(shown(cell)) for _, cell in table.cells(job)] for job in jobs)
+            rows = ([shown(c.text if isinstance(c, Coloured) else c) for _, c in table.cells(job)] for job in jobs)
             self._print_lines([*[headings] * is_first, *rows])
 
     def _print_lines(self, rows: list[list[str]]) -> None:

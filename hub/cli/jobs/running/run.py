@@ -1,5 +1,6 @@
 """`hub run`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,10 +14,7 @@ if TYPE_CHECKING:
     from hub.cli.reader import Reader
 
 _OF_THE_POD = "Without -f"
-
-
-def _flag(*names: str, metavar: str, help: str, **more: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=_OF_THE_POD, **more)
+_flag = partial(typer.Option, rich_help_panel=_OF_THE_POD)
 
 
 class RunCommand(TyperCommand):
@@ -25,7 +23,7 @@ class RunCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         theirs = args[args.index("--") + 1 :] if "--" in args else []
         rest = super().parse_args(ctx, args)
-        if not ctx.resilient_parsing and list(words := ctx.params["command"] or ()) != theirs:
+        if not ctx.resilient_parsing and (words := list(ctx.params["command"] or [])) != theirs:
             raise ConfigError(f"{words[0][:100]!r} is no flag; the command goes last, after --")
         return rest
 

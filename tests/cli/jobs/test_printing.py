@@ -1,0 +1,40 @@
+"""What `hub jobs --watch` prints as a list changes."""
+
+import sys
+from collections import defaultdict
+
+import pytest
+
+from hub.cli.jobs.listing import printing
+from hub.cli.usage import UsageFormat
+
+
+def listed(**states):
+    jobs = ({"id": name, "jobName": name, "state": state} for name, state in states.items())
+    return {"items": [defaultdict(lambda: None, job) for job in jobs], "more": False}
+
+
+@pytest.fixture
+def watched(monkeypatch, capsys):
+    def watch(output, *, on_terminal=False):
+        later = iter([listed(a="pending"), listed(b="pending", a="running"), listed(b="pending", a="succeeded")])
+        monkeypatch.setattr(printing, "_WATCH_SECONDS", 0)
+        monkeypatch.setattr(sys.stdout, "isatty", lambda: on_terminal)
+        monkeypatch.setenv("NO_COLOR", "1")
+        with pytest.raises(StopIteration):
+            printing.Printer(output, everywhere=False, of_submission=False).watch(listed(), later.__next__)
+        return capsys.readouterr().out
+
+    return watch
+
+
+@pytest.mark.parametrize(("output", "separator"), [(UsageFormat.TABLE, None), (UsageFormat.CSV, ",")])
+def test_a_pipe_gets_one_heading_and_a_line_for_each_change(watched, output, separator):
+    lines = [" ".join(line.lower().split(separator)[:2]) for line in watched(output).splitlines()]
+    assert lines == ["name state", "a pending", "b pending", "a running", "a succeeded"]
+
+
+def test_a_terminal_gets_the_whole_table_again(watched):
+    _, empty, *_, last = watched(UsageFormat.TABLE, on_terminal=True).split("\x1b[H\x1b[2J")
+    assert empty == "No job matches yet.\n"
+    assert [line.split()[:2] for line in last.splitlines()] == [["NAME", "STATE"], ["b", "pending"], ["a", "succeeded"]]
