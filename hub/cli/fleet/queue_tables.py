@@ -18,7 +18,8 @@ def print_queues(queues: list[Report], *, wide: bool) -> None:
         first, *others = [_use_of(queue, flavor, named=len(flavors) > 1, wide=wide) for flavor in flavors] or [None]
         more = [figures.span(queue.get("waitingSince")), queue["message"]] * wide
         yield [queue["name"], _state(queue), queue["cohort"], queue["pending"], queue["admitted"], first, *more]
-        yield from ([*[""] * 5, use, *[""] * len(more)] for use in others)
+        for use in others:
+            yield [*[""] * 5, use, *[""] * len(more)]
 
     columns = ("queue", "state", "cohort", "pending", "admitted", "used/quota", *("longest wait", "message") * wide)
     print_table(columns, (line for queue in queues for line in lines(queue)))

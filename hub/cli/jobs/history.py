@@ -36,7 +36,7 @@ def _print_story(item: Report, *, wide: bool) -> None:
     attempts = item["attempts"]
     stops = [each["interruption"] for each in attempts if each.get("interruption")]
     print_heading(item["workload"], stops[-1] | {"count": len(stops)} if stops else None)
-    steps = item["transitions"] if wide else item.get("timeline", item["transitions"])
+    steps = item["timeline" if "timeline" in item and not wide else "transitions"]
     section("Timeline", ("time (utc)", "state", "reason", "worker", "message"), map(_step_row, steps))
     columns = ["attempt", "worker", "started (utc)", "ran", "outcome", "exit codes"]
     columns += ["id", "message"] if wide else ["why it stopped"] * bool(stops)

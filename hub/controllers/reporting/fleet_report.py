@@ -34,7 +34,7 @@ class FleetReport(Controller):
     def _worker(self, connector: WorkerConnector) -> Json:
         name, session = connector.state.worker, connector.session
         limits, (jobs, used) = self._fleet_limits.of(name), self._live_on(name)
-        drain_by, drain_message = self._drain(name)
+        drain_by, drain_message = self.drain(name)
         inventory = session.nodes.inventory if session and session.sees_room else None
         named = {*used, *(limits.offered or ()), *(+inventory.capacity if inventory else ())}
         resources = [
@@ -67,7 +67,7 @@ class FleetReport(Controller):
             used.subtract(sent[key])
         return len(sent) - len(aimed), +used
 
-    def _drain(self, worker: str) -> tuple[datetime | None, str | None]:
+    def drain(self, worker: str) -> tuple[datetime | None, str | None]:
         """When jobs there are next requeued, and why."""
         limits, deadline = self._fleet_limits.of(worker), self._fleet_limits.deadline(worker)
         requeued = "and what still runs there is then requeued"

@@ -12,6 +12,7 @@ import structlog
 
 from hub import clock
 from hub.api.resources import Key
+from hub.controllers.reporting.drain_notices import DrainNotices
 from hub.controllers.reporting.fleet_report import FleetReport
 from hub.controllers.reporting.job_warnings import JobWarnings
 from hub.controllers.runtime.controller import Context, Controller
@@ -34,6 +35,7 @@ class Rollups(Controller):
         super().__init__(context)
         self._fleet_report = context.use(FleetReport)
         self._job_warnings = context.use(JobWarnings)
+        self._drain_notices = context.use(DrainNotices)
         self._history = self._config.history
         self._shown: object = None
         self._is_granted = False
@@ -41,7 +43,7 @@ class Rollups(Controller):
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._repeat(_FLEET_SECONDS, self._show_fleet))
+            tasks.create_task(self._repeat(_FLEET_SECONDS, self._show_fleet, self._drain_notices.tell_of_drains))
             tasks.create_task(self._repeat(_FLEET_SECONDS, self._job_warnings.review_jobs))
             tasks.create_task(self._repeat(samples.FINE, self._sample))
             tasks.create_task(

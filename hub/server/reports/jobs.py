@@ -27,7 +27,8 @@ class JobReports:
 
     async def history(self, request: UserRequest) -> Json:
         """With `all`, also of earlier jobs of that name. Exit codes are for those who may see pods."""
-        found, items = await self._lookup.namesakes(request), []
+        found = await self._lookup.namesakes(request)
+        items: list[tuple[Json, list[Json]]] = []
         sees_pods = await request.viewer.may("list", PODS, request.namespace)
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             for workload in found if request.flag("all") else found[:1]:

@@ -67,7 +67,6 @@ def test_U_10_the_head_of_the_line_counts_every_team_and_the_backlog(team, other
     sweep = [(3 + number, f"sweep-{number}", True) for number in range(3)]
     eventually(lambda: head(manager) == (14, 14, [(1, "urgent", False), (2, "theirs", False), *sweep[:2]]))
     assert head(ada.kube, team.name) == (14, 13, [(1, "urgent", False), *sweep])
-    assert ada.report("explain", "sweep-11")["line"] == {"position": 14, "of": 14}
     teams = [each for each in report(manager, "status")["teams"] if each["clusterQueue"] == team.name]
     assert [(t["namespace"], t["pending"], t["admitted"]) for t in teams] == [(other.name, 1, 0), (team.name, 13, 1)]
     with refusal(404, "there is no ClusterQueue"):

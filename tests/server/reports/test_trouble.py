@@ -31,6 +31,12 @@ def test_U_2_U_12_a_drained_worker_is_not_usable_and_its_jobs_owners_see_the_dea
     assert ada.report("explain", "brief")["workload"]["drainBy"] is None
     assert trouble(ada)["1 workload"].startswith(f"Deadline {day} {time[:5]} UTC. Worker {worker} is being drained")
 
+    def told():
+        events = ada.kube.list(resources.EVENTS, team.name, fieldSelector="reason=WorkerDraining")
+        return [(each["involvedObject"]["name"], each["message"].split(". ")[0]) for each in events]
+
+    assert eventually(told) == [("stays", f"Deadline {deadline}")]
+
     admin.mark(worker, cordoned=None, drain_by=None, maintenance=f"{deadline}/{in_seconds(7200)}")
     eventually(lambda: "closes for maintenance" in trouble(ada)["1 workload"])
     assert gpus()["usable"] == 16

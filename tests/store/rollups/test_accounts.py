@@ -19,6 +19,7 @@ from hub.lifecycle.workers.connection import Connection
 from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.config.policy import ClusterQueue, Quota
 from hub.store.queries.rows import Scope
+from hub.store.queries.trends import wait_summary
 from hub.store.queries.usage import usage
 from hub.store.rollups import accounts, containers, pruning, samples, waits
 from hub.store.state import pod_accesses, workers, workloads
@@ -166,6 +167,25 @@ async def test_waits_are_exact_percentiles_of_first_starts(database):
         (59,),
         (42,),
     ]
+
+
+async def test_U_3_U_10_the_queues_waits_leave_out_a_hold_but_not_a_refusal(database):
+    held = moves.wait(submitted("held"), State.SUSPENDED, Cause(Reason.ON_HOLD, ""))
+    released = moves.wait(held, State.PENDING, Cause(Reason.QUEUED, ""))
+    sent = ran(refused := submitted("refused"), "w1", 1)[0]
+    stopping = moves.evict(sent, Eviction(Outcome.REFUSED, sent.cause), NOW + HOUR)
+    back = moves.wait(moves.free_quota(stopping, stopping.eviction, NOW + HOUR), State.PENDING, released.cause)
+    for history in ([held, released], [refused, sent, back]):
+        history += ran(history[-1], "w1", 5)
+        async with database.transaction() as transaction:
+            changes = [WorkloadChange(old, new, NOW + 4 * HOUR) for old, new in pairwise((None, *history))]
+            await workloads.save(transaction, changes)
+    await until_done(database, waits.count_waits, later := NOW + 6 * HOUR)
+    async with database.aside(30) as transaction:
+        summary, unseen = [await wait_summary(transaction, queues, 2 * HOUR, later) for queues in (None, ["other"])]
+    (found,) = summary["waitSummary"]
+    assert (found["clusterQueue"], found["started"], found["p50"], found["longest"]) == ("cq", 2, 3 * 3600, 5 * 3600)
+    assert unseen["waitSummary"] == []
 
 
 async def test_pruning_spares_what_is_open_or_recent_and_without_a_retention_everything(database, monkeypatch):
