@@ -1,5 +1,7 @@
 import asyncio
 
+import uvloop
+
 from hub.api.resources import Key
 from hub.controllers.runtime.work_queue import WorkQueue
 from hub.turns import Turns
@@ -42,3 +44,14 @@ async def test_I_4_a_namespace_whose_calls_all_hang_leaves_room_in_a_work_queue(
     running.cancel()
     await asyncio.wait([running])
     assert sorted(begun) == ["greedy", "greedy", "other"]
+
+
+def test_a_key_can_be_put_off_twice_by_less_than_the_loops_resolution():
+    async def put_off():
+        queue = WorkQueue("test", None, None, 1)
+        for seconds in (0, 0, 5):
+            queue.add_after("key", seconds)
+        await asyncio.sleep(0)
+        return queue
+
+    assert uvloop.run(put_off())._routine.holds("", "key")

@@ -3,8 +3,10 @@
 import asyncio
 
 from hub.api import keys, resources
+from hub.lifecycle.model.backlog import GroupKey
 from tests.simulation.cluster import result_of
 from tests.simulation.run import play
+from tests.simulation.tenants import Tenants
 from tests.support import manifests
 
 
@@ -74,5 +76,23 @@ def test_a_job_that_the_hub_stops_at_its_time_limit_has_ended_and_not_succeeded(
         submit(world, "report", after="train")
         await asyncio.sleep(15)
         assert [reason(world, name) for name in ("resume", "report")] == ["Succeeded", "DependencyFailed"]
+
+    play(virtual_postgres, scenario)
+
+
+def test_a_submission_has_not_succeeded_if_the_history_has_lost_one_of_its_results(virtual_postgres):
+    async def scenario(world):
+        tenants = Tenants(world)
+        for name in ("whole", "holed"):
+            new = [tenants.new_job("calm", f"{name}-{n}", seconds=1, pods=1, cpus=1) for n in range(2)]
+            for _, manifest in new:
+                manifest["spec"]["template"] = manifests.job("any", "calm", "sleep 1; exit 0")["spec"]["template"]
+            await tenants.store(name, GroupKey("calm", "Job", "queue", None, 0, "alike"), new)
+        await asyncio.sleep(20)
+        world.database.postgres.driver.execute("DELETE FROM hub.workloads WHERE job_name = 'holed-1' AND closed")
+        submit(world, "first", after="whole")
+        submit(world, "second", after="holed")
+        await asyncio.sleep(20)
+        assert [reason(world, name) for name in ("first", "second")] == ["Succeeded", "DependencyFailed"]
 
     play(virtual_postgres, scenario)

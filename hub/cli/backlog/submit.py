@@ -157,4 +157,4 @@ def _report(name: str, receipt: "Receipt", namespaces: Collection[str], wanted_c
     else:
         where = f"-n {next(iter(namespaces))}" if len(namespaces) == 1 else "-A"
         capped = f", to run {cap:,} at a time" if cap else ""
-        typer.echo(f"Submitted {jobs} as {name}{capped}. Follow them with: hub backlog list {where}")
+        typer.echo(f"Submitted {jobs} as {name}{capped}. Follow them with: hub jobs -s {name} {where}")

@@ -8,7 +8,7 @@ Keys that have a namespace take turns by namespace.
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import structlog
 
@@ -23,6 +23,12 @@ K = TypeVar("K", bound=Hashable)
 
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 30
+
+
+class _Timer(NamedTuple):
+    due: float
+    """uvloop's handle has no `when` if the delay is under a millisecond."""
+    handle: asyncio.Handle
 
 
 class WorkQueue(Generic[K]):
@@ -50,7 +56,7 @@ class WorkQueue(Generic[K]):
         self._routine_turn = asyncio.Lock()
         self._added_while_busy: dict[K, bool] = {}
         self._retry_seconds: dict[K, float] = {}
-        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._timers: dict[K, _Timer] = {}
         self._put_off_since: dict[K, float] = {}
         self._put_off: set[K] = set()
 
@@ -69,11 +75,12 @@ class WorkQueue(Generic[K]):
 
     def add_after(self, key: K, seconds: float) -> None:
         loop = asyncio.get_running_loop()
+        due = loop.time() + seconds
         if timer := self._timers.get(key):
-            if timer.when() <= loop.time() + seconds:
+            if timer.due <= due:
                 return
-            timer.cancel()
-        self._timers[key] = loop.call_later(seconds, self._due, key)
+            timer.handle.cancel()
+        self._timers[key] = _Timer(due, loop.call_later(seconds, self._due, key))
 
     def has_waited(self, key: K, seconds: float) -> bool:
         """For a write that can wait, and that a later one may make needless.
@@ -94,7 +101,7 @@ class WorkQueue(Generic[K]):
                     tasks.create_task(self._work())
         finally:
             for timer in self._timers.values():
-                timer.cancel()
+                timer.handle.cancel()
 
     def _due(self, key: K) -> None:
         del self._timers[key]

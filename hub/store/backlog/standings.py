@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from hub.jobs.dependencies import SUBMISSION
 from hub.lifecycle.dependencies.standing import Standing
+from hub.store.backlog.job_ids import job_id_of, of_submission, submission_of
 from hub.store.db.database import Transaction
 
 # As `Workload.automatic_deactivation`. It has not ended, but its run is over, and it does not start again by itself.
@@ -38,7 +39,7 @@ _PARTS = sa.text(f"""
     FROM (SELECT lot_id, number, name FROM hub.backlog WHERE name = ANY(CAST(:names AS text[])) OFFSET 0) b
     JOIN hub.lots l ON l.id = b.lot_id JOIN hub.submissions s ON s.id = l.submission_id
     WHERE l.namespace = :namespace AND s.phase IN ('sealed', 'announced') AND NOT EXISTS (
-        SELECT FROM hub.workloads WHERE id = (left(s.id::text, 28) || lpad(to_hex(b.number), 8, '0'))::uuid OFFSET 0
+        SELECT FROM hub.workloads WHERE id = {job_id_of("s.id", "b.number")} OFFSET 0
     )
     UNION ALL
     SELECT '{SUBMISSION}', name, changed_at, CASE WHEN state IN ('waiting', 'held') AND jobs > 0 THEN id::text END,
@@ -46,15 +47,17 @@ _PARTS = sa.text(f"""
     FROM its_groups
     UNION ALL
     SELECT '{SUBMISSION}', r.name, r.at, {_UNFINISHED_AND_STATE}, NULL
-    FROM its_runs r JOIN hub.workloads w ON left(w.id::text, 28) = left(r.id::text, 28)
+    FROM its_runs r JOIN hub.workloads w ON {submission_of("w.id")} = r.id
     WHERE w.namespace = :namespace AND NOT w.closed AND w.ended_at IS NULL
     UNION ALL
     SELECT '{SUBMISSION}', r.name, r.at, NULL, w.state, NULL FROM its_runs r, LATERAL (
         SELECT state FROM hub.workloads w
-        WHERE id BETWEEN r.id AND (left(r.id::text, 28) || 'ffffffff')::uuid AND state IN ('failed', 'deleted')
+        WHERE {of_submission("id", "r.id")} AND state IN ('failed', 'deleted')
           AND namespace || '' = :namespace AND NOT EXISTS (SELECT FROM hub.reruns WHERE workload_id = w.id)
         ORDER BY id LIMIT 1
     ) w""")
+_HAS_FORGOTTEN = sa.text("""
+    SELECT sum(forgotten) > 0 FROM report.submissions WHERE namespace = :namespace AND submission = :name""")
 _FAILURES = {
     "failed": "failed",
     "deactivated": "was deactivated, such as for running out of time",
@@ -78,5 +81,9 @@ async def standings(transaction: Transaction, namespace: str, names: Collection[
         states = {row.state for row in rows}
         failure = next((f"has a job that {words}" for state, words in _FAILURES.items() if state in states), "")
         unfinished = tuple(sorted(row.unfinished for row in rows if row.unfinished))
+        # This alone counts all its jobs, and so waits until nothing else is in the way.
+        whose = {"namespace": namespace, "name": name}
+        if not (failure or unfinished) and await transaction.scalar(_HAS_FORGOTTEN, whose):
+            failure = "has a job whose result is not in the history"
         found[name].append(Standing(SUBMISSION, name, max(row.at for row in rows), unfinished, failure))
     return found

@@ -34,6 +34,9 @@ def test_a_chain_applied_backwards_waits_out_of_line_and_each_dead_end_says_why(
     ada.create("lost", annotations={keys.AFTER: "prepaer"})
     ada.create("hen", annotations={keys.AFTER: "egg"})
     ada.submit("egg", 1, annotations={keys.AFTER_ANY: "hen"})
+    ada.create("doomed", annotations={keys.HOLD: "true"})
+    ada.submit("dropped", 1, annotations={keys.HOLD: "true"})
+    ada.create("patient", annotations={keys.AFTER: "doomed,dropped"})
     ada.create("unrelated")
     team.completes("unrelated")
     cycle = dict.fromkeys(("hen", "egg-0"), "DependencyCycle")
@@ -43,12 +46,15 @@ def test_a_chain_applied_backwards_waits_out_of_line_and_each_dead_end_says_why(
     eventually(lambda: manager.get(CLUSTER_QUEUES, team.name)["status"]["pendingWorkloads"] == 0)
     eventually(lambda: team.waiting_message("report") == "It waits for submission sweep to succeed")
 
-    annotate(ada, "prepare", keys.HOLD, None)
-    eventually(lambda: reasons(team) == cycle | {"report": "DependencyFailed", "lost": "DependencyNotFound"})
+    ada.hub("release", "prepare")
+    ada.hub("cancel", "doomed", "dropped-0")
+    failed = dict.fromkeys(("report", "patient"), "DependencyFailed")
+    eventually(lambda: reasons(team) == cycle | failed | {"lost": "DependencyNotFound"})
     assert "submission sweep, which has a job that failed" in team.row("report")["message"]
     assert team.started_pods() == ["clean-up", "prepare", "sweep-0", "sweep-1", "unrelated"]
     assert team.row("prepare")["ended_at"] < team.row("sweep-0")["started_at"]
 
+    ada.hub("rerun", "doomed", "dropped-0")
     ada.create("prepaer")
     annotate(ada, "hen", keys.AFTER, None)
     eventually(lambda: reasons(team) == {"report": "DependencyFailed"})
