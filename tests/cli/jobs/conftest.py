@@ -1,4 +1,6 @@
+import signal
 import uuid
+from functools import partial
 
 import pytest
 
@@ -11,7 +13,9 @@ class Started:
 
     def __init__(self, words, kubeconfig, directory):
         self._log = directory / f"{uuid.uuid4()}.log"
-        self.process = forked.start([*map(str, words)], {"KUBECONFIG": str(kubeconfig)}, self._log)
+        # Tests that a shell runs in the background inherit that Ctrl-C is ignored.
+        heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+        self.process = forked.start([*map(str, words)], {"KUBECONFIG": str(kubeconfig)}, self._log, heed_ctrl_c)
 
     @property
     def said(self):

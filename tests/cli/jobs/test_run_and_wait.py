@@ -35,6 +35,10 @@ def test_run_says_why_it_waits_follows_the_log_and_ends_as_the_job_does(ada, tea
     }
     deactivated = start(*shell("sleep infinity", "--name", "spent", *(f"-l{k}={v}" for k, v in limit.items())))
     second.says("job/second is pending (NoQuota)")
+    ada.hub("hold", "first", "--stop")
+    first.says("job/first is suspended (OnHold)")
+    ada.hub("release", "first")
+    eventually(lambda: first.said.count("begun\n") == 2)
 
     os.kill(first.process.pid, signal.SIGINT)
     assert "the job goes on" in first.ends(130)
