@@ -66,7 +66,7 @@ class Outcome:
 
 def listing(names: Sequence[str], jobs: int) -> str:
     """Some of their names, and how many there are."""
-    shown = ", ".join(names[:_NAMES_SHOWN])
+    shown = ", ".join(sorted(names)[:_NAMES_SHOWN])
     more = jobs - len(names[:_NAMES_SHOWN])
     return f"{shown} and {more:,} more" if shown and more > 0 else shown or figures.jobs(jobs)
 
