@@ -1,6 +1,7 @@
 """The page keeps what its reader has focused, selected, chosen and scrolled to, and says what it cannot show."""
 
 import re
+from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
@@ -81,8 +82,10 @@ def test_U_18_the_filters_and_the_scroll_position_outlast_a_look_at_a_job_and_a_
 
 
 def test_U_24_a_namespace_that_cannot_be_one_gets_a_message_beside_the_field(page, url):
-    for screen, typed in (("workloads", "vision/"), ("submissions", "Vision"), ("backlog", ".."), ("usage", "a%b")):
-        visit(page, url, screen)
+    visit(page, url, "workers")
+    for screen, typed in (("Workloads", "vision/"), ("Submissions", "Vision"), ("Backlog", ".."), ("Usage", "a%b")):
+        go(page, screen)
+        expect(page.get_by_role("heading", level=1)).to_have_text(screen)
         page.get_by_role("searchbox", name="Namespace").fill(typed)
         expect(page.get_by_role("alert")).to_contain_text(f"“{typed}” is not the name of a namespace")
         expect(page.get_by_role("searchbox", name="Namespace")).to_be_focused()
@@ -90,6 +93,7 @@ def test_U_24_a_namespace_that_cannot_be_one_gets_a_message_beside_the_field(pag
 
 def test_U_24_what_is_wrong_in_the_address_is_said_and_the_rest_is_shown(story, page, url):
     job = {"namespace": story.namespace, "name": "urgent"}
+    visit(page, url, "workers")
     for screen, chosen, said, still_shown in (
         ("overview", {"seconds": "abc"}, "seconds “abc”", "Pending workloads"),
         ("queues", {"resource": "tpu"}, "resource “tpu”", "Quota"),
@@ -99,7 +103,7 @@ def test_U_24_what_is_wrong_in_the_address_is_said_and_the_rest_is_shown(story, 
         ("workload", job | {"attempt": "9"}, "no attempt 9", "Logs"),
         ("workload", job | {"container": "x/y"}, "no container x/y", "Logs"),
     ):
-        visit(page, url, screen, **chosen)
+        page.evaluate("address => { location.hash = address }", f"#/{screen}?{urlencode(chosen)}")
         expect(page.get_by_role("note").filter(has_text=said)).to_be_visible()
         expect(card(page, still_shown)).to_be_visible()
     visit(page, url, "workloads", search=f"{story.namespace} urgent", show="constructor", limit="1e9")

@@ -12,6 +12,7 @@ import { stackedByQueue, valuesOf } from "../parts/series.js";
 import { link, workloadLink } from "../route.js";
 
 const MOST_ROWS = 12;
+const FIRST_TROUBLES = 5;
 
 export const title = () => "Overview";
 export const checks = chartChecks;
@@ -31,7 +32,7 @@ export function render({ resource, trends, latest }, chosen, status) {
   return [
     heading(status.workers || !status.namespace ? "Fleet" : status.namespace, trends && [resourceChoice(resourcesOf(status), resource), rangeChoice(chosen)]),
     h("div.tiles", {}, status.workers && fleetTiles(status, resource), status.workloads && jobTiles(status)),
-    status.trouble.length > 0 && card("Needs attention", null, h("ul.trouble", { tabindex: 0 }, status.trouble.map(troubleItem))),
+    status.trouble.length > 0 && card("Needs attention", null, troubleList(status.trouble)),
     (!status.queues || status.namespace) && h("div.cards", {}, status.localQueues?.map(ownQueue)),
     trends && h("div.pair.uneven", {}, charts(trends, resource)),
     h("div.pair", {}, status.queues && queuesCard(status.queues, resource), status.workers && workersCard(status.workers, resource)),
@@ -61,6 +62,12 @@ function jobTiles({ workloads, namespace }) {
     tile("Running", number(count(groups("running"))), namespace ? `In ${namespace}` : "In all namespaces", link("workloads", { show: "running" })),
     tile("Waiting", number(count(groups("waiting"))), line, link("workloads", { show: "waiting" })),
   ];
+}
+
+function troubleList(entries) {
+  const list = (some) => h("ul", {}, some.map(troubleItem));
+  const rest = entries.slice(FIRST_TROUBLES);
+  return h("div.trouble", {}, list(entries.slice(0, FIRST_TROUBLES)), rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), list(rest)));
 }
 
 function troubleItem({ severity, subject, message, job }) {

@@ -28,7 +28,7 @@ export function render({ submission, jobs }, chosen) {
     ["Kind", submission.jobKind],
     ["Jobs", number(submission.total)],
     ["Cap", submission.maxRunning === null ? "None" : `${number(submission.maxRunning)} at a time`],
-    ["Run again", submission.reruns > 0 && plural(submission.reruns, "time")],
+    ["Reruns", submission.reruns > 0 && number(submission.reruns)],
     ["Submitted", ago(submission.submittedAt)],
     ["By", submission.submitter],
   ];

@@ -19,9 +19,9 @@ export const button = (label, onclick, properties) => h("button", { key: label, 
 export const footnote = (...children) => h("small.footnote", {}, children);
 export const dotted = (...parts) => parts.filter(Boolean).flatMap((part, index) => (index ? [" · ", part] : [part]));
 
-// The hub's messages put commands in backticks.
+// The hub's messages put commands in backticks. One that opens with a name or a key keeps its case.
 export function sentence(message) {
-  const parts = (message.charAt(0).toUpperCase() + message.slice(1)).split(/`((?:hub|kubectl) [^`]*)`/);
+  const parts = message.replace(/^[a-z](?=[a-z']*( |$))/, (letter) => letter.toUpperCase()).split(/`((?:hub|kubectl) [^`]*)`/);
   return parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
 }
 

@@ -36,7 +36,7 @@ export function capacityMeters(worker, wanted = isMain) {
     const entry = worker.resources.find((each) => each.resource === resource);
     const limit = entry.usable === null ? null : muted(takesWork(worker) ? ` / ${amount(resource, entry.usable)}` : " · not usable");
     const beside = Math.max(0, (entry.requested ?? 0) - entry.used);
-    const bar = { used: entry.used, beside, whole: entry.allocatable ?? entry.offered, mark: entry.offered };
+    const bar = { used: entry.used, beside, whole: entry.allocatable ?? entry.offered, mark: entry.offered, colour: !takesWork(worker) && "var(--faint)" };
     return meter(resourceName(resource), [amount(resource, entry.used), limit], bar);
   });
 }

@@ -42,17 +42,18 @@ async function storyOf(job, id, remarks) {
 }
 
 export function render({ explanation, story, log, remarks, earlier }) {
-  const { workload, interruption } = explanation;
+  const { interruption, warnings } = explanation;
+  const workload = explanation.workload.reason === "RefusedInBacklog" ? { ...explanation.workload, state: "refused" } : explanation.workload;
   const attempt = earlier || log.attempt || explanation.attempt;
   const left = [!earlier && [startCard(workload), waitingCards(explanation)], podsCard(explanation, log), logCard(log, story.attempts), eventsCard(explanation, attempt)];
   return [
     heading([nameOf(workload), badge(workload.state)], actionButtons(offers(workload))),
     actionResult(),
     remarks.map((remark) => notice("warning", remark)),
-    notice(toneOf(workload.state), sentence(brief(workload.message))),
+    !warnings.some((warning) => warning.includes(workload.message)) && notice(toneOf(workload.state), sentence(brief(workload.message))),
     workload.drainBy && notice("warning", h("strong", {}, `It must end by ${drainDeadline(workload)}. `), sentence(workload.drainMessage)),
     interruption && notice("warning", interruptionOf(interruption, true), interruption.count > 1 && ` It has had to stop ${interruption.count} times.`),
-    (explanation.warnings ?? []).map((warning) => notice("warning", sentence(warning))),
+    warnings.map((warning) => notice("warning", sentence(warning))),
     h("dl.facts.card", {}, facts(known(explanation, earlier))),
     explanation.notes.map((note) => notice("quiet", sentence(note))),
     earlier && notice("busy", `The cards show attempt ${earlier.number}, on ${earlier.worker}.`, button("Show the latest", () => choose({ attempt: null, container: null }))),
