@@ -1,4 +1,4 @@
-"""What `hub jobs --watch` prints as a list changes."""
+"""What `hub jobs` prints as a list changes."""
 
 import sys
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections import defaultdict
 import pytest
 
 from hub.cli.jobs.listing import printing
+from hub.cli.jobs.listing.table import with_reruns_in_place
 from hub.cli.usage import UsageFormat
 
 
@@ -38,3 +39,10 @@ def test_a_terminal_gets_the_whole_table_again(watched):
     _, empty, *_, last = watched(UsageFormat.TABLE, on_terminal=True).split("\x1b[H\x1b[2J")
     assert empty == "No job matches yet.\n"
     assert [line.split()[:2] for line in last.splitlines()] == [["NAME", "STATE"], ["b", "pending"], ["a", "succeeded"]]
+
+
+def test_a_point_that_was_run_again_keeps_its_place():
+    jobs = [
+        {"jobName": name, "submittedAt": at} for name, at in (("p-1", "first"), ("p-10", "first"), ("p-2", "later"))
+    ]
+    assert [job["jobName"] for job in with_reruns_in_place(jobs)] == ["p-1", "p-2", "p-10"]

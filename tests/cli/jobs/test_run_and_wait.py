@@ -70,7 +70,7 @@ def test_run_says_why_it_waits_follows_the_log_and_ends_as_the_job_does(ada, tea
     ada.hub("wait", "from-file", "oom", "second", status=137)
 
 
-def test_run_chooses_the_queue_and_creates_nothing_that_it_could_not_wait_for(ada, team, manager):
+def test_run_chooses_the_queue_and_creates_nothing_that_it_could_not_wait_for(ada, team, manager, command):
     def refusal(*flags):
         return ada.hub("run", *flags, status=1).err
 
@@ -93,6 +93,8 @@ def test_run_chooses_the_queue_and_creates_nothing_that_it_could_not_wait_for(ad
     assert team.job(name)["metadata"]["labels"][keys.QUEUE_NAME] == "default"
     assert team.reaches(name, "suspended")["reason"] == "OnHold"
     assert "exists already" in refusal("--image=busybox", "--name", name)
+    command("run", "--image=busybox", "--name=admins", "--detach", "-n", team.name)
+    assert team.job("admins")["spec"]["managedBy"] == keys.MULTIKUEUE
     misspelt = ada.job("misspelt", annotations={f"{keys.HUB}/aftr": "a"})
     assert "warning: " in ada.hub("run", "-d", "-f", ada.file(misspelt)).err
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hub.cli.changes.selection import Selector, Submission
+from hub.cli.jobs.listing.table import with_reruns_in_place
 from hub.cli.jobs.listing.times import FORMS, moment_of
 from hub.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
 from hub.cli.terminal.output import Report, note
@@ -91,7 +92,7 @@ def _fetch(reader: "Reader", everywhere: bool, query: Mapping[str, object], limi
         page = reader.report("workloads", everywhere=everywhere, **{**query, "limit": size, "continue": token})
         items += page["items"]
         if not (token := page.pop("continue")) or len(items) == limit:
-            return page | {"items": items}
+            return page | {"items": with_reruns_in_place(items) if query["submission"] else items}
 
 
 def _states(options: list[str]) -> str:

@@ -71,6 +71,13 @@ def parameters_in(jobs: list[Report]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for job in jobs for name in job["parameters"] or ()))
 
 
+def with_reruns_in_place(jobs: list[Report]) -> list[Report]:
+    """The hub lists them last. A sweep's jobs are numbered in their names, so that order puts them back."""
+    if len({job["submittedAt"] for job in jobs}) < 2:
+        return jobs
+    return sorted(jobs, key=lambda job: re.sub("[0-9]+", lambda number: number[0].zfill(20), name_of(job)))
+
+
 def name_of(job: Report) -> str:
     return str(job["jobName"] or job["name"])
 

@@ -19,6 +19,9 @@ from hub.jobs.paths import descend
 from hub.jobs.registry import POD_PARENTS, why_not_queued
 from hub.kube.client import Cluster
 
+# Not the hub's own field manager, with which an admin's job would skip the webhooks.
+_WRITER = {"fieldManager": "hub-run", "fieldValidation": "Strict"}
+
 
 def manifest_in(path: str) -> Json:
     found = list(islice(manifests_in(read_files([path])), 2))
@@ -58,13 +61,14 @@ def create(reader: Reader, manifest: Json) -> Json:
 
     async def send(manager: Cluster) -> Json:
         resource = await _resource_of(manager, manifest)
+        path = resource.path(key.namespace)
         try:
             # What the hub does not queue would run at once or never, and nobody could wait for it.
-            rehearsed = await manager.create(resource, manifest, strict=True, dry_run=True)
+            rehearsed = await manager.call("POST", path, manifest, query=_WRITER | {"dryRun": "All"})
             if resource in POD_PARENTS or not annotation(rehearsed, keys.SUBMITTER):
                 raise ConfigError(f"nothing was created: {_why_not_a_job(resource, key)}")
             manager.on_warning = lambda text: typer.echo(f"warning: {shown(text)}", err=True)
-            return await manager.create(resource, manifest, strict=True)
+            return await manager.call("POST", path, manifest, query=_WRITER)
         except ConflictError:
             advice = f"give another --name, or run that one again with `hub rerun {key.name}`"
             raise ConfigError(f'{resource.kind} "{key.name}" exists already; {advice}') from None
