@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+import structlog
+
 from hub.api import annotations, keys
 from hub.api.model import Json
 from hub.api.resources import CLUSTER_QUEUES, PRIORITY_CLASSES, WORKLOAD_PRIORITY_CLASSES, Key, Resource
@@ -21,6 +23,8 @@ from hub.scheduling.config.priority_limits import allowed_classes, named_classes
 from hub.scheduling.config.routing import route
 from hub.scheduling.config.time_limits import under_limits_of
 from hub.scheduling.quota.never_fits import never_fits
+
+log = structlog.get_logger()
 
 _CLASSES = {each.kind: each for each in (WORKLOAD_PRIORITY_CLASSES, PRIORITY_CLASSES)}
 _STAND_IN = {"name": "", "uid": "", "resourceVersion": "0", "creationTimestamp": "2000-01-01T00:00:00Z"}
@@ -71,6 +75,14 @@ class Prospects:
         is_as_before = old and all(label(new, k) == label(old, k) for k in (keys.QUEUE_NAME, keys.PRIORITY_CLASS))
         if is_as_before or label(new, keys.ORIGIN):
             return []
+        try:
+            return await self._warnings(kind, namespace, new)
+        except Exception as error:
+            # That is no reason to refuse the job. The leader will meet the same error, and set the job aside.
+            log.warning("cannot tell what lies ahead of a job", namespace=namespace, error=repr(error))
+            return []
+
+    async def _warnings(self, kind: JobKind, namespace: str, new: Json) -> list[str]:
         cache = self._config_cache
         job = Job.of(kind, new | {"metadata": new["metadata"] | _STAND_IN | {"namespace": namespace}})
         if job.prebuilt_key:
