@@ -53,7 +53,7 @@ def test_U_18_the_resource_the_range_and_the_queue_outlast_a_click_and_a_reload(
     page.get_by_role("combobox", name="Resource").select_option("cpu")
     page.get_by_role("button", name="6 h").click()
     expect(page.get_by_role("button", name="6 h")).to_have_attribute("aria-pressed", "true")
-    card(page, "Queues").get_by_role("link", name=story.namespace).click()
+    card(page, "Queues").get_by_role("link", name=re.compile(f"^{story.namespace} ")).click()
     for _ in ("clicked", "reloaded"):
         expect(page.locator("h2.subject")).to_have_text(story.namespace)
         expect(page.get_by_role("combobox", name="Resource")).to_have_value("cpu")
