@@ -52,7 +52,7 @@ export const request = (resource, text) => `${quantity(resource, text)} ${resour
 // For places where text cannot wrap. Names that are alike differ at the end.
 export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most / 4)}…${text.slice(1 - (3 * most) / 4)}` : text);
 
-export const isDevice = (resource) => resource.includes("/");
+const isDevice = (resource) => resource.includes("/");
 
 export function resourceName(resource) {
   return { "nvidia.com/gpu": "GPU", cpu: "CPU", memory: "Memory" }[resource] ?? resource;

@@ -13,7 +13,7 @@ export function meter(label, figures, { used, beside = 0, whole, mark, colour },
   return h("div.meter", {}, label && h("span.label", {}, label), bar, h("span.figures", {}, figures));
 }
 
-export function quotaMeter(label, { resource, used, nominalQuota, borrowed }, colour) {
+function quotaMeter(label, { resource, used, nominalQuota, borrowed }, colour) {
   const figures = [amount(resource, used), muted(` / ${amount(resource, nominalQuota)}`), borrowed > 0 && h("small", {}, `${amount(resource, borrowed)} borrowed`)];
   return meter(label, figures, { used: used - borrowed, beside: borrowed, whole: nominalQuota, colour }, "borrowed");
 }
