@@ -3,13 +3,17 @@
 A warning at submission is easily missed, and one who applies jobs from Git never sees it.
 """
 
+from collections.abc import Callable
 from functools import lru_cache, partial
+
+import structlog
 
 from hub.api.resources import Key
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import Committed
 from hub.jobs.job import Job
 from hub.jobs.key_warnings import key_warnings
+from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import WAITING
 from hub.lifecycle.model.workload import Workload
@@ -18,6 +22,8 @@ from hub.scheduling.config.routing import is_open_to
 from hub.scheduling.quota.never_fits import never_fits
 from hub.store.rollups import job_warnings
 from hub.store.rollups.job_warnings import Warnings
+
+log = structlog.get_logger()
 
 _STATEMENT_SECONDS = 25
 _MOST_FOR_A_JOB = 5
@@ -49,9 +55,7 @@ class JobWarnings(Controller):
         for key in due:
             workload = self._workload_cache.get(key)
             if workload and not workload.ended_at:
-                queue = self._queue_to_fit(workload)
-                why = misfit(queue, workload.pod_sets_to_run) if queue else None
-                self._note(key, workload.id, Warnings(self._mistaken_keys(workload), why and why[0].upper() + why[1:]))
+                self._note(key, workload.id, self._warnings(workload, misfit))
             else:
                 self._of_keys.pop(key, None)
                 self._note(key, "", _NONE)
@@ -61,6 +65,16 @@ class JobWarnings(Controller):
             async with self._database.aside(_STATEMENT_SECONDS) as transaction:
                 await job_warnings.save(transaction, self._unsaved, afresh=self._is_first)
             self._unsaved, self._is_first = {}, False
+
+    def _warnings(self, workload: Workload, misfit: Callable[[str, tuple[PodSet, ...]], str | None]) -> Warnings:
+        """An error costs only this job its warnings."""
+        try:
+            queue = self._queue_to_fit(workload)
+            why = misfit(queue, workload.pod_sets_to_run) if queue else None
+            return Warnings(self._mistaken_keys(workload), why and why[0].upper() + why[1:])
+        except Exception as error:
+            log.warning("cannot look for mistakes in a job", workload=str(workload.key), error=repr(error))
+            return _NONE
 
     def _queue_to_fit(self, workload: Workload) -> str | None:
         """Anyone can point a LocalQueue at another team's queue, whose quota is not theirs to know."""

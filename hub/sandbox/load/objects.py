@@ -5,8 +5,9 @@ from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.sandbox.fleet_objects import NAME, Objects, named, rule
 from hub.sandbox.load.plan import GPU, PRIORITIES, TEAMS, Capacity, Submission, Team
-from hub.sandbox.simulated_nodes.nodes import SIMULATED
 
+MADE_UP = "made-up"
+"""The label by which the load knows its own jobs."""
 _RBAC = resources.CLUSTER_ROLES.group
 _ROLE = "job-submitter"
 _QUEUE = "gpu"
@@ -96,7 +97,7 @@ def job(submission: Submission) -> Json:
         spec["activeDeadlineSeconds"] = _PULL_SECONDS
     manifest = new_object(resources.JOBS, submission.name, submission.team, spec=spec)
     queueing = {keys.QUEUE_NAME: _QUEUE, keys.PRIORITY_CLASS: habit.priority}
-    manifest["metadata"]["labels"] = queueing | {"project": habit.project, SIMULATED: "true"}
+    manifest["metadata"]["labels"] = queueing | {"project": habit.project, MADE_UP: "true"}
     return manifest
 
 

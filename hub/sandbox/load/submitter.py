@@ -16,7 +16,6 @@ from hub.kube.informer import Informer
 from hub.sandbox.layout import MANAGER, Sandbox
 from hub.sandbox.load import objects, plan
 from hub.sandbox.load.plan import GPU, Capacity, Submission
-from hub.sandbox.simulated_nodes.nodes import SIMULATED
 
 log = structlog.get_logger()
 
@@ -28,7 +27,7 @@ class Load:
     def __init__(self, sandbox: Sandbox, manager: Cluster) -> None:
         self._sandbox = sandbox
         self._capacity = Capacity.of(sandbox.shape)
-        self._jobs = Informer(manager, JOBS, _gpus_wanted, labels=SIMULATED)
+        self._jobs = Informer(manager, JOBS, _gpus_wanted, labels=objects.MADE_UP)
 
     async def run(self) -> None:
         await self._jobs.open()

@@ -12,7 +12,7 @@ _OPEN = "NOT closed AND ended_at IS NULL"
 async def with_reason(transaction: Transaction, scope: Scope, reasons: Sequence[str], limit: int) -> list[Json]:
     """Those that have not ended, in the order of the reasons and then the oldest first."""
     statement = f"""
-        SELECT namespace, coalesce(job_name, name) AS name, job_kind, reason, message FROM hub.workloads
+        SELECT id::text, namespace, coalesce(job_name, name) AS name, job_kind, reason, message FROM hub.workloads
         WHERE {_OPEN} AND {scope.condition} AND reason = ANY(CAST(:reasons AS text[]))
         ORDER BY array_position(CAST(:reasons AS text[]), reason), submitted_at, arrival LIMIT :limit"""
     return await rows(transaction, statement, **scope.parameters, reasons=list(reasons), limit=limit)
@@ -25,7 +25,7 @@ async def to_mend(transaction: Transaction, scope: Scope, reasons: Sequence[str]
     Jobs of a namespace with the same message are one row, which names the oldest. The namespaces take turns, so that
     one team's mistakes do not hide another's. `of` is the number of rows that there would be without the `limit`.
     """
-    job = "namespace, job_kind, coalesce(job_name, name) AS name, submitted_at, arrival, 1 AS jobs"
+    job = "id::text, namespace, job_kind, coalesce(job_name, name) AS name, submitted_at, arrival, 1 AS jobs"
     statement = f"""
         WITH found AS (
             SELECT {job}, message FROM hub.workloads WHERE {_OPEN} AND reason = ANY(CAST(:reasons AS text[]))
@@ -38,15 +38,17 @@ async def to_mend(transaction: Transaction, scope: Scope, reasons: Sequence[str]
             WHERE NOT closed AND state = 'pending' AND basis = 'NeverFits' AND e.cluster_queue = w.cluster_queue
             AND NOT EXISTS (SELECT FROM hub.job_warnings WHERE workload_id = w.id AND never_fits IS NOT NULL)
             UNION ALL
-            SELECT namespace, job_kind, (SELECT name FROM hub.backlog WHERE lot_id = l.id ORDER BY number LIMIT 1),
+            SELECT left(submission_id::text, 28) || lpad(to_hex(number), 8, '0'), namespace, job_kind, name,
                    submitted_at, NULL, jobs, message
-            FROM hub.submitted_lots l WHERE jobs > 0 AND reason = ANY(CAST(:reasons AS text[]))
+            FROM hub.submitted_lots l,
+                 LATERAL (SELECT name, number FROM hub.backlog WHERE lot_id = l.id ORDER BY number LIMIT 1) first
+            WHERE jobs > 0 AND reason = ANY(CAST(:reasons AS text[]))
         ), alike AS (
-            SELECT DISTINCT ON (namespace, message) namespace, job_kind, name, message, submitted_at,
+            SELECT DISTINCT ON (namespace, message) id, namespace, job_kind, name, message, submitted_at,
                    sum(jobs) OVER (PARTITION BY namespace, message) AS count
             FROM found WHERE {scope.condition} ORDER BY namespace, message, submitted_at, arrival
         )
-        SELECT namespace, job_kind, name, message, count, count(*) OVER () AS of FROM alike
+        SELECT id, namespace, job_kind, name, message, count, count(*) OVER () AS of FROM alike
         ORDER BY row_number() OVER (PARTITION BY namespace ORDER BY submitted_at, name), namespace LIMIT :limit"""
     return await rows(transaction, statement, **scope.parameters, reasons=list(reasons), limit=limit)
 

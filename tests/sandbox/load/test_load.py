@@ -5,6 +5,8 @@ from typer.testing import CliRunner
 
 from hub.cli.sandbox import app
 from hub.errors import SandboxError
+from hub.jobs.key_warnings import key_warnings
+from hub.jobs.registry import DEFAULT_KINDS
 from hub.sandbox.layout import Shape
 from hub.sandbox.load import objects
 from hub.sandbox.load.plan import WAVE_SECONDS, Capacity, demand, next_job
@@ -34,6 +36,10 @@ def test_quotas_and_jobs_suit_the_fleet(shape, expected):
     assert Capacity.of(shape) == expected
     assert sum(expected.quotas().values()) == expected.total
     assert max(job.pods * job.gpus for job in _jobs(expected)) == expected.largest_worker
+
+
+def test_its_jobs_have_no_key_that_the_hub_warns_of():
+    assert key_warnings(DEFAULT_KINDS.get("Job"), objects.job(_jobs()[0])) == []
 
 
 def test_demand_swells_and_ebbs_around_the_capacity():

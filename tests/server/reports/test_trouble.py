@@ -88,6 +88,8 @@ def test_U_11_what_an_owner_must_mend_is_listed_until_it_is_mended(team, other, 
     subjects = {f"job {team.name}/{name}": words for name, words in expected.items()}
     found = eventually(lambda: (found := trouble(ada)).keys() == subjects.keys() and found)
     assert all(words in found[subject] for subject, words in subjects.items()), found
+    for job in (each["job"] for each in ada.report("status")["trouble"]):
+        assert job["id"] == ada.report("explain", job["name"])["workload"]["id"]
     assert "Warning:   " in ada.hub("explain", "misspelt").out
 
     manager.patch(resources.JOBS, "misspelt", {"metadata": {"annotations": ours(afer=None)}}, team.name)

@@ -74,6 +74,6 @@ def moment(time: datetime) -> str:
 
 
 def entry(severity: str, subject: str, message: str, job: Json | None = None) -> Json:
-    """`job` is a row with its namespace, name and kind."""
-    named = job and {"namespace": job["namespace"], "name": job["name"], "kind": job["jobKind"]}
+    """`job` is a row with its namespace, name, kind and id."""
+    named = job and {"namespace": job["namespace"], "name": job["name"], "kind": job["jobKind"], "id": job["id"]}
     return {"severity": severity, "subject": subject, "message": message, "job": named}
