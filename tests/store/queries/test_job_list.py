@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from hub.api.selectors import parse_selector
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import State
+from hub.lifecycle.model.records import MANAGER, State
 from hub.lifecycle.objects.containers import containers_of
 from hub.lifecycle.transitions import moves
 from hub.store.queries.job_list import outcomes, pages
@@ -58,6 +58,19 @@ async def test_a_job_has_the_exit_code_of_the_container_whose_failure_ended_it(d
     async with database.transaction() as transaction:
         await transaction.execute(sa.text("UPDATE hub.workloads SET ended_at = now()"))
         assert not (await outcomes.of_workload(transaction, running.id))["settled"]
+
+
+async def test_a_new_leader_finds_the_failures_on_the_manager_whose_containers_were_not_kept(database):
+    attempts = {}
+    for name, worker in (("missed", MANAGER), ("kept", MANAGER), ("elsewhere", "worker")):
+        *history, running = ran(submitted(name), worker, 0)
+        await store(database, *history, running, moves.end(running, State.FAILED, Cause(Reason.FAILED, ""), NOW))
+        attempts[name] = running.attempt.id
+    async with database.transaction() as transaction:
+        kept = [Kept(container, None, "") for container in containers_of(pod("a", 1, 10))]
+        await containers.keep(transaction, attempts["kept"], kept, 0)
+        found = await containers.recent_failures_without_any(transaction, MANAGER)
+    assert [each.id for each in found] == [attempts["missed"]]
 
 
 async def test_pages_miss_and_repeat_nothing_however_far_back_the_matches_are(database, monkeypatch):
