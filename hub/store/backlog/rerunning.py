@@ -1,6 +1,6 @@
 """Running a submission's jobs again: what they were, and the moment at which their reruns take their places.
 
-A job can run again once its workload has ended, or if it was cancelled in the backlog.
+A job can run again once its workload has ended or the hub has deactivated it, or if it was cancelled in the backlog.
 """
 
 from collections.abc import Collection
@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from hub.store.backlog import job_ids
 from hub.store.backlog.receiving import Submission
 from hub.store.db.database import Transaction
+from hub.store.schema.deactivation import RUN_ENDED_AT
 
 
 def _cancelled_row(job_id: str) -> str:
@@ -26,7 +27,7 @@ _ENDED = f"""
     FROM unnest(CAST(:ids AS uuid[])) AS wanted(id) CROSS JOIN LATERAL (
         SELECT namespace, job_kind, NULL AS priority_class, manifest
         FROM hub.workloads w JOIN hub.manifests m ON m.workload_id = w.id
-        WHERE w.id = wanted.id AND m.workload_id = wanted.id AND ended_at IS NOT NULL
+        WHERE w.id = wanted.id AND m.workload_id = wanted.id AND {RUN_ENDED_AT} IS NOT NULL
         UNION ALL
         SELECT namespace, job_kind, priority_class, manifest FROM ({_cancelled_row("wanted.id")}) cancelled
         LIMIT 1

@@ -9,15 +9,11 @@ from hub.jobs.dependencies import SUBMISSION
 from hub.lifecycle.dependencies.standing import Standing
 from hub.store.backlog.job_ids import job_id_of, of_submission, submission_of
 from hub.store.db.database import Transaction
+from hub.store.schema.deactivation import IS_DEACTIVATED, RUN_ENDED_AT
 
-# As `Workload.automatic_deactivation`. It has not ended, but its run is over, and it does not start again by itself.
-_IS_DEACTIVATED = """coalesce(
-    w.state = 'suspended' AND starts_with(w.stop #>> '{cause,reason}', 'DeactivatedDueTo')
-    AND w.stop -> 'reactivated' != 'true', false
-)"""
 _UNFINISHED_AND_STATE = f"""
-    CASE WHEN w.ended_at IS NULL AND NOT {_IS_DEACTIVATED} THEN w.id::text END AS unfinished,
-    CASE WHEN {_IS_DEACTIVATED} THEN 'deactivated' ELSE w.state END AS state"""
+    CASE WHEN w.ended_at IS NULL AND NOT {IS_DEACTIVATED} THEN w.id::text END AS unfinished,
+    CASE WHEN {IS_DEACTIVATED} THEN 'deactivated' ELSE w.state END AS state"""
 # One statement sees one moment. Between two, a job could move from the backlog into the history, or back as a rerun.
 # It reads a submission's groups, its open workloads and its failures, and never all its jobs.
 _PARTS = sa.text(f"""
@@ -28,7 +24,7 @@ _PARTS = sa.text(f"""
     ), its_runs AS (
         SELECT name, submission_id AS id, max(changed_at) AS at FROM its_groups GROUP BY 1, 2
     )
-    SELECT w.job_kind AS kind, wanted.name, coalesce(w.ended_at, (w.stop ->> 'at')::timestamptz, w.submitted_at) AS at,
+    SELECT w.job_kind AS kind, wanted.name, coalesce({RUN_ENDED_AT}, w.submitted_at) AS at,
            {_UNFINISHED_AND_STATE}, w.source_uid
     FROM unnest(CAST(:names AS text[])) AS wanted(name), LATERAL (
         SELECT DISTINCT ON (job_kind) job_kind, id, state, stop, source_uid, submitted_at, ended_at FROM hub.workloads
@@ -49,6 +45,7 @@ _PARTS = sa.text(f"""
     SELECT '{SUBMISSION}', r.name, r.at, {_UNFINISHED_AND_STATE}, NULL
     FROM its_runs r JOIN hub.workloads w ON {submission_of("w.id")} = r.id
     WHERE w.namespace = :namespace AND NOT w.closed AND w.ended_at IS NULL
+      AND NOT EXISTS (SELECT FROM hub.reruns WHERE workload_id = w.id OFFSET 0)
     UNION ALL
     SELECT '{SUBMISSION}', r.name, r.at, NULL, w.state, NULL FROM its_runs r, LATERAL (
         SELECT state FROM hub.workloads w

@@ -11,13 +11,14 @@ from hub.api.selectors import Selector
 from hub.store.backlog import job_ids
 from hub.store.db.database import Transaction
 from hub.store.queries.rows import Scope, rows
+from hub.store.schema.deactivation import RUN_ENDED_AT, RUN_STATE
 
 PAGE = 2000
 NIL = "00000000-0000-0000-0000-000000000000"
 # The hub gives a job these as it leaves the backlog.
 _ADDED_LABELS = (keys.PRIORITY_CLASS, keys.QUEUE_NAME, keys.SUBMISSION)
 
-_NAMESAKES = """
+_NAMESAKES = f"""
     SELECT job.*, latest.id::text AS latest_id, latest.ended_at AS latest_end,
            CASE WHEN latest.state IN ('succeeded', 'failed') THEN latest.source_uid END AS finished_uid,
            (latest.id IS NOT NULL AND latest.ended_at IS NULL) OR EXISTS (
@@ -28,7 +29,7 @@ _NAMESAKES = """
            ) AS is_in_use
     FROM job LEFT JOIN LATERAL (
         SELECT * FROM (
-            SELECT id, state, source_uid, ended_at FROM hub.workloads
+            SELECT id, {RUN_STATE} AS state, source_uid, {RUN_ENDED_AT} AS ended_at FROM hub.workloads w
             WHERE namespace = :namespace AND job_name = job.name AND job_kind = job.job_kind OFFSET 0
         ) named ORDER BY ended_at DESC NULLS FIRST LIMIT 1
     ) latest ON true"""
@@ -54,7 +55,7 @@ class Wanted(NamedTuple):
 async def workloads(transaction: Transaction, wanted: Wanted, after: str) -> list[Json]:
     """Those that no rerun has replaced, by id."""
     page = f"""
-        SELECT id, job_kind, job_name, state, ended_at, labels FROM hub.workloads w
+        SELECT id, job_kind, job_name, {RUN_STATE} AS state, {RUN_ENDED_AT} AS ended_at, labels FROM hub.workloads w
         WHERE {wanted.scope.condition} AND id > :after AND job_kind IS NOT NULL
         {"AND job_name = ANY(CAST(:names AS text[]))" * bool(wanted.names)}
         {"AND labels @> CAST(:labels AS jsonb)" * bool(wanted.labels())}

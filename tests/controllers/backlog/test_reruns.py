@@ -166,3 +166,15 @@ def test_switched_off_no_manifest_is_kept_and_switched_on_those_on_the_manager_a
     assert team.job("after")
     hub.start()
     eventually(lambda: kept() == ["after", "before"])
+
+
+def test_jobs_that_ran_out_of_time_count_as_failed(ada, team):
+    limited = {"labels": {keys.MAX_EXECUTION_TIME: "1"}}
+    ada.create("alone", "sleep infinity", **limited)
+    ada.submit("slow", 1, "sleep infinity", **limited)
+    for name in ("alone", "slow-0"):
+        team.reaches(name, "suspended")
+    eventually(lambda: ada.hub("rerun", "alone", "--failed", status=None).out == "Queued 1 job again.\n")
+    assert ada.hub("rerun", "-s", "slow", "--failed").out == "Queued 1 job again.\n"
+    for name in ("alone", "slow-0"):
+        eventually(lambda name=name: runs(team, name) == [("deleted", "ada"), ("suspended", "ada")])
