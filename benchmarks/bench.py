@@ -5,7 +5,7 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -51,7 +51,7 @@ def job(name: str, namespace: str = "default") -> Json:
 
 
 class Bench:
-    def __init__(self, sandbox: Sandbox, clusters: dict[str, Cluster]) -> None:
+    def __init__(self, sandbox: Sandbox, clusters: Mapping[str, Cluster]) -> None:
         self.sandbox = sandbox
         self.manager = manager = clusters[MANAGER]
         self._clusters = clusters
