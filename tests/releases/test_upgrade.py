@@ -182,3 +182,35 @@ def test_nothing_restarts_and_the_history_metrics_and_reports_read_the_same(rele
         waiting = ["waiting", *(f"sweep-{number}" for number in range(5))]
         team.completes(*waiting)
         assert team.started_pods() == sorted(started + waiting)
+
+
+@pytest.mark.long
+def test_old_and_new_replicas_change_the_backlog_together_or_refuse_in_full(release, installation, fleet, tmp_path):
+    def mix(*, leader, server):
+        """The API server keeps its connections, so the leader must be one that never had any."""
+        earlier = list(installation.replicas)
+        (leading := installation.start(leader)).until("standing by")
+        for replica in earlier:
+            replica.stop()
+        leading.until("ready for work")
+        installation.route_to(installation.start(server))
+        eventually(lambda: fleet.outcome("backlog", "list", "-n", team.name)[0] == 0)
+
+    def cancel(*numbers):
+        status, said = fleet.outcome("cancel", "-n", team.name, "-s", "sweep", "-l", "no=match")
+        assert (status, "older" in said) == (1, True), said
+        for tree, number in zip((release, TODAY), numbers, strict=True):
+            assert "1 job in" in installation.hub(tree, "backlog", "cancel", f"sweep-{number}", "-n", team.name)
+
+    begin_with(release, installation, fleet)
+    with fleet.team(clean_up=False) as team:
+        team.queue(stopPolicy="Hold")
+        (file := tmp_path / "job.json").write_text(json.dumps(manifests.job("sweep", team.name)))
+        installation.hub(release, "submit", "-f", file, "--count=9", "--name=sweep", "-n", team.name)
+        installation.apply(TODAY)
+        mix(leader=release, server=TODAY)
+        cancel(8, 7)
+        mix(leader=TODAY, server=release)
+        cancel(6, 5)
+        query = "SELECT number FROM report.backlog WHERE state = 'cancelled' ORDER BY number"
+        assert [row["number"] for row in fleet.sql(query)] == [5, 6, 7, 8]

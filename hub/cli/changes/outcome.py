@@ -28,7 +28,7 @@ _WORDS = {
     Why.NOT_ON_HOLD: "{jobs}: not on hold",
     Why.DEACTIVATED: (
         "{jobs}: cannot start while the Workload is deactivated, and `hub explain` says why it is. "
-        "Ask an admin to set its spec.active to true, or cancel the job and run it again"
+        "`hub rerun` runs the job anew, or an admin can set its spec.active to true"
     ),
     Why.RESTORED: (
         "{jobs}: cannot start while the backlog is held after a restore of the database. "

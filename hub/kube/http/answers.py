@@ -15,7 +15,12 @@ _PAST_ETCDS_LIMIT = re.compile("etcdserver: request is too large|message larger 
 # For these the API server gives neither a reason of their own nor details, so its words are all there is to go by.
 _KINDS = (
     (403, re.compile("exceeded quota"), RefusalKind.QUOTA_EXCEEDED),
-    (404, re.compile("404 page not found|could not find the requested resource"), RefusalKind.API_NOT_SERVED),
+    # The second is what an older hub says of a path that it lacks.
+    (
+        404,
+        re.compile("404 page not found|^404: Not Found$|could not find the requested resource"),
+        RefusalKind.API_NOT_SERVED,
+    ),
     (500, re.compile(f"failed calling webhook.*{re.escape(keys.HUB)}"), RefusalKind.HUB_WEBHOOK_DOWN),
     (
         503,
