@@ -15,10 +15,10 @@ from hub.cli.backlog.submit import submit
 from hub.cli.changes import commands as changes
 from hub.cli.fleet import cordons, offers, operations, reservations, status
 from hub.cli.jobs import explain, history, logs
-from hub.cli.rerun.command import rerun
 from hub.cli.jobs.listing.command import jobs
 from hub.cli.jobs.running.run import RunCommand, run
 from hub.cli.jobs.running.wait import wait
+from hub.cli.rerun.command import rerun
 from hub.cli.simulate.command import simulate
 from hub.cli.streams import commands as streams
 from hub.errors import HubError, first_of
