@@ -14,7 +14,11 @@ from hub.shipped import shipped
 from hub.store.db.columns import metadata
 from hub.store.db.database import Database
 from hub.store.migrate import migrate
+from hub.store.queries.job_list import pages
+from hub.store.queries.job_list.filters import JobFilter
+from hub.store.queries.rows import Scope
 from hub.store.state.workloads import load_open
+from tests.store.rollups.test_accounts import ran, store, submitted
 
 PROMISED = {
     "workloads": "namespace, name, job_name, cluster_queue, state, cluster",
@@ -57,12 +61,35 @@ async def test_a_newer_schema_is_refused_unless_it_says_that_this_release_can_us
         await migrate(database)
 
 
+def upgrade(connection, revision):
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(shipped("migrations")))
+    command.upgrade(config, revision)
+
+
+async def test_where_no_extension_may_be_created_searches_work_without_their_index(empty_database):
+    def barred(connection):
+        connection.execute(sa.text("CREATE SCHEMA hub"))
+        upgrade(connection, "0013")
+        name = connection.scalar(sa.text("SELECT current_database()"))
+        connection.execute(sa.text(f'REVOKE CREATE ON DATABASE "{name}" FROM current_user'))
+        upgrade(connection, "head")
+
+    database = Database(empty_database)
+    async with database.transaction() as transaction:
+        await transaction.run_sync(barred)
+    await store(database, *ran(submitted("needle"), "worker", 0, 1), *ran(submitted("hay"), "worker", 0, 1))
+    async with database.transaction() as transaction:
+        index = await transaction.scalar(sa.text("SELECT to_regclass('hub.workloads_closed_by_word')"))
+        found = await pages.newest(transaction, JobFilter(Scope(None), words=("eedl",)), None, 5)
+    await database.close()
+    assert (index, [item["jobName"] for _, item in found]) == (None, ["needle"])
+
+
 async def test_a_running_job_stored_in_the_first_schema_is_loaded_whole(empty_database):
     def first_schema(connection):
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(shipped("migrations")))
         connection.execute(sa.text("CREATE SCHEMA hub"))
-        command.upgrade(config, "0001")
+        upgrade(connection, "0001")
         connection.exec_driver_sql(Path(__file__).with_name("first_schema_rows.sql").read_text())
 
     database = Database(empty_database)
