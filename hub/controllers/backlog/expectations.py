@@ -74,10 +74,11 @@ class CreateExpectations:
             self.spent.add(workload.id)
         return self._open.get(workload.id)
 
-    def due(self) -> set[str]:
-        """Also those whose job was created and has not become a workload, as when it was deleted at once."""
+    def due(self, awaits_the_cycle: Callable[[CreateExpectation, str], bool]) -> set[str]:
+        """Also those whose job was created and will not become a workload, as when it was deleted at once."""
         overdue = clock.monotonic() - _SECONDS_TO_BE_SEEN
-        return self.spent | {job_id for job_id, (_, since) in self._bearers.items() if since < overdue}
+        late = ((self._open[job_id], uid) for job_id, (uid, since) in self._bearers.items() if since < overdue)
+        return self.spent | {expectation.id for expectation, uid in late if not awaits_the_cycle(expectation, uid)}
 
     def close(self, job_ids: set[str]) -> None:
         """Their rows are gone."""

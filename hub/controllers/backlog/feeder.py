@@ -15,7 +15,15 @@ from hub.controllers.backlog.unexpected_jobs import UnexpectedJobs
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import Committed
 from hub.controllers.state.dirty_set import BacklogState
-from hub.lifecycle.model.backlog import Cap, GroupState, JobGroup, is_job_id, number_of, submission_of
+from hub.lifecycle.model.backlog import (
+    Cap,
+    CreateExpectation,
+    GroupState,
+    JobGroup,
+    is_job_id,
+    number_of,
+    submission_of,
+)
 from hub.lifecycle.model.verdict import Verdict
 from hub.scheduling.backlog_feed import Feed
 from hub.store.backlog import changing, feeding
@@ -145,12 +153,21 @@ class Feeder(Controller):
 
     async def _settle(self) -> None:
         """Drops the rows of jobs that have been created, and takes in what is new."""
-        created = self.expectations.due()
+        created = self.expectations.due(self._awaits_the_cycle)
         async with self._writing(is_step=bool(created)) as (transaction, touched):
             if created:
                 await feeding.drop(transaction, created)
                 touched.update(map(submission_of, created))
         self.expectations.close(created)
+
+    def _awaits_the_cycle(self, expectation: CreateExpectation, uid: str) -> bool:
+        """However slow that is. Without its expectation, the job would be outside its submission and its cap."""
+        jobs = self._manager_jobs.jobs.get(expectation.job_kind)
+        job = jobs.get(expectation.key) if jobs else None
+        if job is None or job.meta.uid != uid or job.meta.deleting or job.result:
+            return False
+        is_recorded = self._workload_cache.get(job.workload_key) is not None
+        return not is_recorded and job.backlog_id == expectation.id and self._config_cache.manages(job.meta.namespace)
 
     def _report(self, counts: Counter[Key]) -> None:
         if (state := BacklogState(self._feed.gates(without=self._troubled()), counts)) != self._reported:

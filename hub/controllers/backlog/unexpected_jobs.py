@@ -21,7 +21,7 @@ class UnexpectedJobs:
         self._lease = context.lease
         self._expectations = expectations
         self._strays: dict[str, Job] = {}
-        """By UID: jobs that were cancelled or held, or are second copies."""
+        """By UID: jobs that were cancelled, or are second copies."""
         self._deletions = context.work_queue("deleting a stray job", self._delete, 4)
 
     async def resolve(self, jobs: Collection[Job]) -> None:
@@ -34,11 +34,12 @@ class UnexpectedJobs:
             if expectation and (expectation.job_kind, expectation.key) != (job.kind.name, job.meta.key):
                 expectation = state = None
             is_known = job.result or self._workload_cache.get(job.workload_key) or uids.get(job_id) == job.meta.uid
-            is_unwanted = state is GroupState.CANCELLED or (expectation and expectation.group_key.on_hold)
-            if not is_known and (job_id in uids or is_unwanted):
+            if not is_known and (job_id in uids or state is GroupState.CANCELLED):
                 self._strays[job.meta.uid] = self._expectations.doubtful.pop(job.meta.uid, job)
                 self._deletions.add(job.meta.uid)
                 continue
+            if expectation and expectation.group_key.on_hold and not is_known:
+                continue  # It has landed after its hold. It stays in doubt, without a workload, until that is lifted.
             if expectation and is_known:
                 self._expectations.spent.add(job_id)
             if expectation and not is_known:

@@ -36,6 +36,7 @@ class PolicyChange:
             if _without_quotas(old.cluster_queues.get(name)) != _without_quotas(new.cluster_queues.get(name))
         }
         entrances = _differing(old.local_queues, new.local_queues)
+        entrances |= _differing(old.priority_classes, new.priority_classes)
         entrances |= {key for key, spec in new.local_queues.items() if spec.cluster_queue in queues}
         cohorts = _differing(old.cohorts, new.cohorts)
         touched = _trees_of(old, edited, cohorts) | _trees_of(new, edited, cohorts)
@@ -58,7 +59,14 @@ def _differing(old: Mapping[K, object], new: Mapping[K, object]) -> set[K]:
 
 def _without_queues(policy: Policy) -> Policy:
     return replace(
-        policy, cluster_queues={}, local_queues={}, cohorts={}, shared_by_use={}, reservations=(), maintenance={}
+        policy,
+        cluster_queues={},
+        local_queues={},
+        cohorts={},
+        shared_by_use={},
+        reservations=(),
+        maintenance={},
+        priority_classes={},
     )
 
 

@@ -5,7 +5,7 @@ the cycle for a workload, and by the feeder for a group.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -19,7 +19,8 @@ from hub.controllers.runtime.controller import Context, Controller
 from hub.errors import DatabaseError, InvalidObjectError
 from hub.jobs.dependencies import Dependencies
 from hub.jobs.job import Job
-from hub.lifecycle.dependencies.judgement import GRACE, Dependent, judge, names_to_confirm
+from hub.lifecycle.dependencies.dependent import GRACE, Dependent, names_to_confirm, oldest_first
+from hub.lifecycle.dependencies.judgement import judge
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import WAITING, State
 from hub.lifecycle.model.verdict import Verdict
@@ -103,13 +104,13 @@ class DependencyResolver(Controller):
         last = self._passes.setdefault(namespace, _LastPass())
         if clock.monotonic() < last.rests_until:
             self._look_at(namespace)
-        elif dependents := {each.id: each for each in self._dependents(namespace)}:
+        elif dependents := list(self._dependents(namespace)):
             began, now = clock.monotonic(), clock.now()
             verdicts = await self._new_verdicts(namespace, dependents, now)
             rest = min(max(_SHORTEST_REST_SECONDS, _REST * (clock.monotonic() - began)), _POLL_SECONDS)
             last.rests_until = clock.monotonic() + rest
             await self._hand_over(namespace, verdicts or {})
-            graces = ((each.submitted_at + GRACE - now).total_seconds() for each in dependents.values())
+            graces = ((each.submitted_at + GRACE - now).total_seconds() for each in dependents)
             poll = _RETRY_SECONDS if verdicts is None else _POLL_SECONDS
             self._queue.add_after(namespace, min([poll, *(left for left in graces if left > 0)]))
         else:
@@ -117,18 +118,24 @@ class DependencyResolver(Controller):
             self._waiting.pop(namespace, None)
 
     async def _new_verdicts(
-        self, namespace: str, dependents: Mapping[str, Dependent], now: datetime
+        self, namespace: str, dependents: Iterable[Dependent], now: datetime
     ) -> dict[Dependent, Verdict] | None:
         """None if it cannot tell just now."""
-        wanted = dict.fromkeys(target for each in dependents.values() for target in each.dependencies.targets)
+        targets, judged, changed, pace = Targets(self._context, namespace), {}, {}, Pace()
+        for dependent, put_off in oldest_first(dependents):
+            if put_off is None:
+                judged[dependent.id] = dependent
+            elif put_off != dependent.verdict:
+                changed[dependent] = put_off
+            await pace.keep()
+        wanted = dict.fromkeys(target for each in judged.values() for target in each.dependencies.targets)
         self._passes[namespace].names = {target.name for target in wanted}
-        targets, changed, pace = Targets(self._context, namespace), {}, Pace()
         try:
             standings = await targets.standings(wanted)
         except DatabaseError as error:  # One namespace's slow question must not end the term.
             log.warning("cannot judge dependencies", namespace=namespace, error=str(error))
             return None
-        for dependent, verdict in judge(dependents, standings, now):
+        for dependent, verdict in judge(judged, standings, now):
             if verdict != dependent.verdict:
                 changed[dependent] = verdict
             await pace.keep()

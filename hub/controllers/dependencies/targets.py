@@ -1,8 +1,8 @@
 """One look at how the jobs and submissions of a namespace stand that others wait for."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
-from hub.api.resources import Key
+from hub.api.resources import Key, Resource
 from hub.controllers.runtime.controller import Context
 from hub.jobs.dependencies import Target
 from hub.lifecycle.dependencies.standing import Standing, meant_by
@@ -10,6 +10,7 @@ from hub.pacing import Pace
 from hub.store.backlog.standings import standings
 
 _NAMES_AT_ONCE = 1000
+_WORTH_A_LIST = 20
 _STATEMENT_SECONDS = 20
 
 
@@ -35,15 +36,20 @@ class Targets:
             await pace.keep()
         return found
 
-    async def missed_any(self, names: Iterable[str]) -> bool:
+    async def missed_any(self, names: Collection[str]) -> bool:
         """Whether the manager has a job of such a name that its watch had not brought, which can lag for any time."""
         in_use = [jobs for jobs in self._manager_jobs.jobs.values() if not jobs.resource.is_custom or any(jobs)]
-        for name in names:
-            for jobs in in_use:
-                manifest = await self._manager.get(jobs.resource, Key(self._namespace, name))
-                if manifest and manifest["metadata"]["uid"] not in self._cached_uids:
-                    return True
+        for jobs in in_use if names else ():
+            if not await self._uids_on_the_manager(jobs.resource, names) <= self._cached_uids:
+                return True
         return False
+
+    async def _uids_on_the_manager(self, resource: Resource, names: Collection[str]) -> set[str]:
+        if len(names) < _WORTH_A_LIST:
+            found = [await self._manager.get(resource, Key(self._namespace, name)) for name in names]
+            return {manifest["metadata"]["uid"] for manifest in found if manifest}
+        wanted, listed = set(names), self._manager.each(resource, self._namespace)
+        return {manifest["metadata"]["uid"] async for manifest in listed if manifest["metadata"]["name"] in wanted}
 
     def _unrecorded(self, name: str, stored: Collection[Standing]) -> Iterator[Standing]:
         """Without these, an older job of the name would count while the cycle has yet to get to the new one."""

@@ -9,6 +9,7 @@ import orjson
 from pydantic import BaseModel, PositiveInt, TypeAdapter, ValidationError
 
 from hub.api import keys
+from hub.api.annotations import Hold
 from hub.api.meta import Meta, timestamp
 from hub.api.model import Json
 from hub.api.resources import Key
@@ -155,11 +156,22 @@ def _metadata(members: Sequence[Member], lead: Member, uid: str) -> Json:
         "resourceVersion": str(max(int(member.meta.resource_version) for member in members)),
         "creationTimestamp": timestamp(members[0].meta.created_at),
         "labels": dict(lead.meta.labels),
-        "annotations": dict(lead.meta.annotations),
+        "annotations": {**lead.meta.annotations, **_kept_back_by(members)},
         "finalizers": sorted({finalizer for member in members for finalizer in member.meta.finalizers}),
     }
     is_deleting = all(member.meta.deleting for member in members)
     return metadata | ({"deletionTimestamp": metadata["creationTimestamp"]} if is_deleting else {})
+
+
+def _kept_back_by(members: Sequence[Member]) -> dict[str, str]:
+    """A group starts as one, so it waits for whatever any of its Pods waits for."""
+
+    def values(key: str) -> list[str]:
+        return sorted({member.meta.annotations[key] for member in members if key in member.meta.annotations})
+
+    holds = [each for each in values(keys.HOLD) if each != Hold.NONE]
+    hold = {keys.HOLD: Hold.STOP.value if Hold.STOP in holds else holds[0]} if holds else {}
+    return hold | {key: ",".join(names) for key in (keys.AFTER, keys.AFTER_ANY) if (names := values(key))}
 
 
 def _described(lead: Member, members: Sequence[Member], size: int) -> Json:

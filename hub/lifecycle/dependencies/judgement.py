@@ -6,37 +6,17 @@ What cannot be put in order is in a cycle, or waits for one.
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import datetime
 from enum import IntEnum
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
-from hub.jobs.dependencies import Dependencies, Target, from_text
+from hub.jobs.dependencies import Target
+from hub.lifecycle.dependencies.dependent import GRACE, Dependent
 from hub.lifecycle.dependencies.standing import Standing
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.verdict import Failure, Verdict
-
-GRACE = timedelta(seconds=10)
-"""Jobs that are applied together arrive in any order. For this long, a name may be that of one that is yet to come."""
-_ROUNDING = timedelta(seconds=1)
-
-
-@dataclass(frozen=True, slots=True)
-class Dependent:
-    """A workload, or a group in the backlog, whose dependencies are not met yet."""
-
-    id: str
-    submitted_at: datetime
-    verdict: Verdict
-
-    @property
-    def dependencies(self) -> Dependencies:
-        return from_text(self.verdict.dependencies)
-
-    def comes_after(self, standing: Standing) -> bool:
-        """That had ended before this was submitted."""
-        return not standing.unfinished and standing.at < self.submitted_at + _ROUNDING
 
 
 class _Gravity(IntEnum):
@@ -51,7 +31,6 @@ class _Obstacle(NamedTuple):
     """What follows "It waits for"."""
     origin: str = ""
     """What is wrong at the head of the chain."""
-    failure: Failure | None = None
 
 
 class _Upstream(NamedTuple):
@@ -61,6 +40,7 @@ class _Upstream(NamedTuple):
     all_failed: bool = False
 
 
+_FORGOTTEN = "did not succeed"
 _CAUSES = {
     _Gravity.WAITS: (Reason.AWAITING_DEPENDENCIES, ""),
     _Gravity.NOT_FOUND: (Reason.DEPENDENCY_NOT_FOUND, ". Submit that, or cancel this job"),
@@ -84,32 +64,13 @@ def judge(
             if isinstance(node, Target):
                 upstreams[node] = _upstream(standings[node], obstacles)
             else:
-                found = list(_obstacles(dependents[node], standings, upstreams, now))
-                obstacles[node] = worst = max(found, key=lambda each: each.gravity, default=None)
-                yield dependents[node], _verdict(dependents[node], worst, len(found) - 1, now)
+                obstacles[node], verdict = _judged(dependents[node], standings, upstreams, now)
+                yield dependents[node], verdict
         order.done(*ready)
     for dependent in (each for each in dependents.values() if each.id not in obstacles):
         through = next(standings[target] for target in dependent.dependencies.targets if target not in upstreams)
         message = f"It waits for {through}, whose dependencies form a cycle. Cancel or edit one of the jobs in it"
-        cause = Cause(Reason.DEPENDENCY_CYCLE, message)
-        yield dependent, Verdict(dependent.verdict.dependencies, cause, dependent.verdict.failure)
-
-
-def names_to_confirm(verdicts: Mapping[Dependent, Verdict], standings: Mapping[Target, Standing | None]) -> list[str]:
-    """Those of which the new verdicts assume that no job has been given the name lately."""
-    return sorted(
-        {
-            target.name
-            for dependent, verdict in verdicts.items()
-            if _reason(verdict) not in (Reason.AWAITING_DEPENDENCIES, _reason(dependent.verdict))
-            for target in dependent.dependencies.targets
-            if (standing := standings[target]) is None or dependent.comes_after(standing)
-        }
-    )
-
-
-def _reason(verdict: Verdict) -> Reason | None:
-    return verdict.cause.reason if verdict.cause else None
+        yield dependent, replace(dependent.verdict, cause=Cause(Reason.DEPENDENCY_CYCLE, message))
 
 
 def _upstream(standing: Standing | None, obstacles: Mapping[str, _Obstacle | None]) -> _Upstream:
@@ -118,40 +79,52 @@ def _upstream(standing: Standing | None, obstacles: Mapping[str, _Obstacle | Non
     return _Upstream(worst, bool(theirs) and all(each and each.gravity is _Gravity.FAILED for each in theirs))
 
 
-def _obstacles(
+def _judged(
     dependent: Dependent,
     standings: Mapping[Target, Standing | None],
     upstreams: Mapping[Target, _Upstream],
     now: datetime,
-) -> Iterator[_Obstacle]:
-    is_new = now < dependent.submitted_at + GRACE
-    for target in dict.fromkeys(dependent.dependencies.targets):
-        standing, must_succeed = standings[target], target in dependent.dependencies.after
+) -> tuple[_Obstacle | None, Verdict]:
+    """With the worst that is in its way."""
+    is_new, dependencies = now < dependent.submitted_at + GRACE, dependent.dependencies
+    remembered = {failure.target: failure for failure in dependent.verdict.failures}
+    obstacles, failures = list[_Obstacle | None](), []
+    for target in dict.fromkeys(dependencies.targets):
+        standing, earlier = standings[target], remembered.get(str(target))
         if is_new and _may_be_yet_to_come(dependent, standing, upstreams[target]):
-            yield _Obstacle(_Gravity.WAITS, f"{target}. For {GRACE.seconds} s, that may be a job that is yet to come")
-        elif must_succeed and (failed := _failure(target, standing, dependent.verdict.failure)):
-            yield failed
-        elif standing is None:
-            words = f"{target}, and the namespace has no such job or submission"
-            yield _Obstacle(_Gravity.NOT_FOUND, words, f"there is no {target}")
-        elif standing.unfinished and (must_succeed or not upstreams[target].all_failed):
-            yield _unfinished(standing, upstreams[target].worst, must_succeed=must_succeed)
+            words = f"{target}. For {GRACE.seconds} s, that may be a job that is yet to come"
+            obstacles.append(_Obstacle(_Gravity.WAITS, words))
+            continue
+        if earlier and _is_forgotten(earlier, standing):
+            standing = Standing(standing.kind if standing else target.kind, target.name, earlier.at, (), _FORGOTTEN)
+        if standing and standing.failure:
+            # The time of an unfinished submission changes with each of its jobs, which is not worth a write.
+            failures.append(earlier if earlier and standing.unfinished else Failure(str(target), standing.at))
+        obstacles.append(_obstacle(target, standing, upstreams[target], must_succeed=target in dependencies.after))
+    if not (found := list(filter(None, obstacles))):
+        return None, Verdict(dependent.verdict.dependencies, met_at=now)
+    worst = max(found, key=lambda each: each.gravity)
+    return worst, Verdict(dependent.verdict.dependencies, _cause(worst, len(found) - 1), tuple(failures))
 
 
 def _may_be_yet_to_come(dependent: Dependent, standing: Standing | None, upstream: _Upstream) -> bool:
     return standing is None or upstream.all_failed or dependent.comes_after(standing)
 
 
-def _failure(target: Target, standing: Standing | None, earlier: Failure | None) -> _Obstacle | None:
-    earlier = earlier if earlier and earlier.target == str(target) else None
-    if standing and standing.failure:
-        # The time of an unfinished submission changes with each of its jobs, which is not worth a write.
-        failure = earlier if earlier and standing.unfinished else Failure(str(target), standing.at)
-        return _Obstacle(
-            _Gravity.FAILED, f"{standing}, which {standing.failure}", f"{standing} {standing.failure}", failure
-        )
-    if earlier and (standing is None or (not standing.unfinished and standing.at <= earlier.at)):
-        return _Obstacle(_Gravity.FAILED, f"{target}, which did not succeed", f"{target} did not succeed", earlier)
+def _is_forgotten(failure: Failure, standing: Standing | None) -> bool:
+    return standing is None or not (standing.unfinished or standing.failure or standing.at > failure.at)
+
+
+def _obstacle(
+    target: Target, standing: Standing | None, upstream: _Upstream, *, must_succeed: bool
+) -> _Obstacle | None:
+    if standing is None:
+        words = f"{target}, and the namespace has no such job or submission"
+        return _Obstacle(_Gravity.NOT_FOUND, words, f"there is no {target}")
+    if must_succeed and standing.failure:
+        return _Obstacle(_Gravity.FAILED, f"{standing}, which {standing.failure}", f"{standing} {standing.failure}")
+    if standing.unfinished and (must_succeed or not upstream.all_failed):
+        return _unfinished(standing, upstream.worst, must_succeed=must_succeed)
     return None
 
 
@@ -162,10 +135,7 @@ def _unfinished(standing: Standing, theirs: _Obstacle | None, *, must_succeed: b
     return _Obstacle(_Gravity.WAITS, f"{standing} to {'succeed' if must_succeed else 'end'}")
 
 
-def _verdict(dependent: Dependent, obstacle: _Obstacle | None, others: int, now: datetime) -> Verdict:
-    if obstacle is None:
-        return Verdict(dependent.verdict.dependencies, met_at=now)
+def _cause(obstacle: _Obstacle, others: int) -> Cause:
     reason, advice = _CAUSES[obstacle.gravity]
     more = f" ({others} more of its dependencies {'is' if others == 1 else 'are'} not met either)" if others else ""
-    cause = Cause(reason, f"It waits for {obstacle.words}{more}{advice}")
-    return Verdict(dependent.verdict.dependencies, cause, obstacle.failure)
+    return Cause(reason, f"It waits for {obstacle.words}{more}{advice}")

@@ -25,7 +25,7 @@ class Verdict:
     """As `Dependencies.text`. The verdict does not hold for an edited annotation."""
     cause: Cause | None = None
     """Why it waits. None if they are met, which is final."""
-    failure: Failure | None = None
+    failures: tuple[Failure, ...] = ()
     met_at: datetime | None = None
     """From when it has its place in the queue."""
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from hub.api.resources import Key
 from hub.controllers.cycle.policy_change import PolicyChange
 from tests.support import values
 from tests.support.queues import cohort, cq, lq, policy
@@ -43,3 +44,9 @@ def test_S_12_a_change_concerns_only_its_own_queues(edits, concerned, untouched)
 
 def test_S_12_a_change_of_the_rules_for_all_queues_concerns_everything():
     assert PolicyChange.between(policy(BEFORE.values()), policy(BEFORE.values(), fairSharing={})) is None
+
+
+def test_S_12_a_local_queues_limit_on_priority_classes_concerns_only_its_own_workloads():
+    before = policy(BEFORE.values())
+    change = PolicyChange.between(before, replace(before, priority_classes={Key("ns", "b"): frozenset({"low"})}))
+    assert {name for name, workload in WORKLOADS.items() if change.concerns(workload)} == {"b"}

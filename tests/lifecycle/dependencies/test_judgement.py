@@ -6,7 +6,8 @@ from hub.api import keys
 from hub.errors import InvalidObjectError
 from hub.jobs.dependencies import MOST_NAMES, SUBMISSION, Dependencies, Target, from_text
 from hub.jobs.registry import DEFAULT_KINDS
-from hub.lifecycle.dependencies.judgement import GRACE, Dependent, judge
+from hub.lifecycle.dependencies.dependent import GRACE, MOST_NAMES_IN_A_PASS, Dependent, oldest_first
+from hub.lifecycle.dependencies.judgement import judge
 from hub.lifecycle.dependencies.standing import Standing, meant_by
 from hub.lifecycle.model.verdict import Verdict
 from tests.support.values import NOW
@@ -106,6 +107,21 @@ def test_a_chain_of_any_length_is_judged_in_one_pass():
 )
 def test_only_a_later_run_makes_up_for_a_failure_that_the_history_has_forgotten(standing, reason):
     assert reasons(verdicts({"b": "a;"}, ended("a", "was cancelled")), standing) == {"b": reason}
+
+
+def test_each_failure_is_remembered_and_a_forgotten_one_has_still_ended():
+    failures = (ended("a", "failed"), ended("b", "was cancelled"))
+    before = verdicts({"both": "a,b;", "any": ";b,long"}, *failures, running("long"))
+    assert reasons(before, ended("a", at=LATER), ended("long")) == {"both": FAILED, "any": None}
+
+
+def test_past_a_limit_the_newest_jobs_of_a_namespace_are_put_off_and_say_so():
+    fan_in = Verdict.first(",".join(f"j{number}" for number in range(MOST_NAMES)) + ";")
+    most = MOST_NAMES_IN_A_PASS // MOST_NAMES
+    dependents = [Dependent(str(age), NOW - timedelta(seconds=age), fan_in) for age in range(most + 2)]
+    put_off = {each.id: verdict.cause.message for each, verdict in oldest_first(dependents) if verdict}
+    assert set(put_off) == {"0", "1"}
+    assert "20,000 names" in put_off["0"]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from hub.api import keys
 from hub.api.resources import Key
 from hub.controllers.state.queued_pods import QueuedPods
+from hub.jobs.dependencies import Dependencies
 from hub.jobs.pod_groups.member import Member
 from hub.jobs.pod_groups.mirror import mirrored_status
 from hub.jobs.pod_groups.pod_job import on_the_manager
@@ -136,3 +137,9 @@ def test_a_waiting_pod_does_not_wait_for_the_replacement_of_one_that_is_not_to_b
     last_try = {keys.RETRIABLE_IN_GROUP: "false"}
     assert group(pod("a", "Failed", started="uid", notes=last_try), pod("b", remote=True)).result.succeeded is False
     assert group(pod("a", "Failed", started="uid"), pod("b", remote=True, notes=last_try)).result is None
+
+
+def test_a_group_waits_for_what_any_of_its_pods_waits_for():
+    first, second = {keys.AFTER: "a", keys.HOLD: "false"}, {keys.AFTER: "b", keys.AFTER_ANY: "c", keys.HOLD: "true"}
+    job = group(pod("first", notes=first), pod("second", notes=second))
+    assert (Dependencies.of(job.meta.annotations).text, job.hold) == ("a,b;c", "true")

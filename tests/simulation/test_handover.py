@@ -1,0 +1,59 @@
+"""Jobs that are slow on their way from the backlog to the cycle."""
+
+import asyncio
+from unittest import mock
+
+from hub.api import keys
+from hub.api.aggregated.backlog import Action
+from hub.controllers.backlog.amendments import AMENDMENT, subject_of
+from hub.controllers.state.dirty_set import DirtySet
+from hub.lifecycle.model.backlog import GroupKey
+from hub.store.backlog.changing import Selection
+from tests.simulation.run import play
+from tests.simulation.tenants import Tenants
+
+GROUP = GroupKey("calm", "Job", "queue", None, 0, "alike")
+
+
+def points(tenants, count):
+    return [tenants.new_job("calm", seconds=500, pods=1, cpus=1) for _ in range(count)]
+
+
+def recorded(world):
+    query = "SELECT state, id IN (SELECT id FROM hub.submissions) AS is_first_point FROM hub.workloads"
+    return [tuple(row) for row in world.database.postgres.rows(query)]
+
+
+def test_a_job_stays_under_its_cap_however_long_the_cycle_takes_to_get_to_it(virtual_postgres):
+    async def slowly(dirty_set, take=DirtySet.take):
+        await asyncio.sleep(25)
+        return await take(dirty_set)
+
+    async def scenario(world):
+        tenants = Tenants(world)
+        with mock.patch.object(DirtySet, "take", slowly):
+            await tenants.store("sweep", GROUP, points(tenants, 3), max_running=1)
+            await asyncio.sleep(20)
+        await asyncio.sleep(20)
+        assert recorded(world) == [("running", True)]
+
+    play(virtual_postgres, scenario)
+
+
+def test_a_job_that_lands_after_its_hold_waits_for_the_release_and_then_runs_once(virtual_postgres):
+    async def scenario(world):
+        tenants = Tenants(world)
+        ((job, manifest),) = new = points(tenants, 1)
+        await tenants.store("sweep", GROUP._replace(on_hold=True), new)
+        await asyncio.sleep(3)
+        ((job_id,),) = world.database.postgres.rows("SELECT id::text FROM report.backlog")
+        manifest["metadata"]["annotations"] = {keys.BACKLOG_ID: job_id}
+        tenants.create(job, manifest)
+        await asyncio.sleep(30)
+        assert recorded(world) == []
+        await tenants.order(AMENDMENT, subject_of(Action.RELEASE, Selection("calm", ["Job"], "sweep")), "releases")
+        await asyncio.sleep(30)
+        assert recorded(world) == [("running", True)]
+        assert not world.database.postgres.rows("SELECT 1 FROM report.backlog")
+
+    play(virtual_postgres, scenario)
