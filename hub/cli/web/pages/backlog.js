@@ -8,7 +8,7 @@ import { submissionLink } from "../route.js";
 const TABS = [["", "All"], ["waiting", "Waiting"], ["suspended", "Suspended"], ["refused", "Refused"], ["held", "Restored"]];
 const SUBMISSION = ["Submission", (job) => h("a", { href: submissionLink(job) }, job.submission), "wraps"];
 
-const withCause = (job) => ({ ...job, message: job.message || (job.reason === "MaxRunning" ? "Its submission has a cap" : "Waiting for its turn") });
+const withCause = (job) => ({ ...job, message: job.message || "Waiting for its turn" });
 
 export const title = () => "Backlog";
 export const checks = () => ({ show: valuesIn(TABS), limit: isLimit });

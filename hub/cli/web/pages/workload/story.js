@@ -40,7 +40,7 @@ export function timelineCard({ timeline }, earlier) {
     const lasted = next && new Date(next.at) - new Date(each.at) >= 1000 && span(each.at, next.at);
     const title = h("div", {}, h("strong", {}, each.state), muted(dotted(moment(each.at), lasted)));
     const repeats = each.count > 1 && h("small", {}, `${each.count} like entries, the last at ${moment(each.lastAt)}`);
-    return h("li", { key: each.at, class: `${toneOf(each.state)}${isApart(each) ? " apart" : ""}` }, title, h("p", {}, brief(each.message)), repeats);
+    return h("li", { key: each.at, class: `${toneOf(each.state)}${isApart(each) ? " apart" : ""}` }, title, h("p", {}, sentence(brief(each.message))), repeats);
   };
   return timeline.length > 0 && card("Timeline", muted("Newest first"), h("ol.timeline", { tabindex: 0 }, timeline.map(step).reverse()));
 }
