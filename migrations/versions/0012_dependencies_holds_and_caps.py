@@ -31,7 +31,7 @@ SELECT l.id, l.submission_id, l.namespace, l.job_kind, l.local_queue, l.priority
        l.cluster_queue,
        CASE WHEN why.reason IS NULL THEN l.message
             WHEN l.on_hold THEN 'It is on hold; `hub release` queues it again'
-            ELSE coalesce(l.verdict #>> '{cause,message}', 'Its dependencies have not been looked at yet')
+            ELSE coalesce(l.verdict #>> '{cause,message}', 'It waits for the jobs that it depends on')
        END AS message,
        l.jobs, l.changed_at, s.name AS submission, s.submitter, s.submitted_at,
        why.reason, l.on_hold, l.dependencies, first.id AS first_submission_id, first.max_running,

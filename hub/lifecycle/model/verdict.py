@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from hub.lifecycle.model.causes import Cause, Reason
 
-_NOT_JUDGED = Cause(Reason.AWAITING_DEPENDENCIES, "Its dependencies have not been looked at yet")
+_NOT_JUDGED = Cause(Reason.AWAITING_DEPENDENCIES, "It waits for the jobs that it depends on")
 
 
 @dataclass(frozen=True, slots=True)
