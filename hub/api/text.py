@@ -14,8 +14,12 @@ def one_line(value: object, longest: int = LONGEST_MESSAGE) -> str:
 
 def escaped(lines: str) -> str:
     """With control characters spelt out. A carriage return, as in a progress bar, begins a new line."""
-    plain = lines.replace("\r\n", "\n").replace("\r", "\n")
-    return _UNSAFE_IN_LINES.sub(lambda found: found[0].encode("unicode_escape").decode(), plain)
+    return spelt_out(lines.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def spelt_out(text: str) -> str:
+    """All of it, with an escape such as \\x1b for each control character but tabs and line feeds."""
+    return _UNSAFE_IN_LINES.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def is_dns_label(text: str) -> bool:

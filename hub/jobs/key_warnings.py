@@ -60,12 +60,6 @@ def key_warnings(kind: JobKind, job: Json) -> list[str]:
     return list(dict.fromkeys(_warnings(entries, pods_are_jobs=kind is POD)))
 
 
-def mistaken_keys(labels: Mapping[str, str], annotations: Mapping[str, str]) -> list[str]:
-    """For one who has only a job's metadata, and so cannot tell whether a key is on its pod template too."""
-    own = {key: value for key, value in annotations.items() if _PLACES.get(key) is not _Place.POD_ANNOTATION}
-    return list(dict.fromkeys(_warnings(_on_the_job(labels, own), pods_are_jobs=False)))
-
-
 def _on_the_job(labels: Mapping[str, str], annotations: Mapping[str, str]) -> list[tuple[_Place, Mapping[str, str]]]:
     return [(_Place.LABEL, labels), (_Place.ANNOTATION, annotations)]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hub.api import keys
-from hub.jobs.key_warnings import key_warnings, mistaken_keys
+from hub.jobs.key_warnings import key_warnings
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.paths import descend
 from tests.support import manifests
@@ -60,4 +60,6 @@ def test_keys_that_count_and_those_of_others_get_no_warning():
 
 
 def test_only_so_many_keys_are_looked_at():
-    assert len(mistaken_keys({}, {f"federation.hub/key-{number}": "" for number in range(5000)})) == 40
+    job = manifests.job("a", "ns", queue=None)
+    descend(job, ANNOTATION).update({f"federation.hub/key-{number}": "" for number in range(5000)})
+    assert len(key_warnings(BATCH_JOB, job)) == 40

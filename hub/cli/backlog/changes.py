@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from hub.api.aggregated.backlog import CHANGES, Action, Why
+from hub.cli.backlog.asking import ask
 from hub.cli.changes import on_manager
-from hub.cli.changes.changing import ask
 from hub.cli.terminal.output import note
 from hub.kube.client import Cluster
 

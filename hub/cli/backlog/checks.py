@@ -4,6 +4,7 @@ from hub.api.model import Json
 from hub.api.resources import Resource
 from hub.cli.backlog.leniency import may_need_tidying, tidied
 from hub.cli.backlog.manifests import Manifest, as_json
+from hub.cli.user_writes import AS_THE_USER
 from hub.errors import ClusterError, ConflictError, InvalidObjectError, RefusalKind
 from hub.kube.client import Cluster
 from hub.kube.schemas import Schema
@@ -63,7 +64,7 @@ async def dry_run(manager: Cluster, resource: Resource, manifest: Json) -> str |
     fresh = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": None, "uid": None}}
     path = resource.path(manifest["metadata"]["namespace"])
     try:
-        await manager.call("POST", path, fresh, query={"dryRun": "All", "fieldValidation": "Strict"})
+        await manager.call("POST", path, fresh, query=AS_THE_USER | {"dryRun": "All", "fieldValidation": "Strict"})
     except ClusterError as error:
         if error.kind is not RefusalKind.QUOTA_EXCEEDED:
             raise

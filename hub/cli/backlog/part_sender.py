@@ -2,19 +2,13 @@
 
 from contextlib import suppress
 
-import orjson
-from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
-
 from hub.api.aggregated.backlog import PARTS
 from hub.api.model import Json
-from hub.api.resources import Resource
+from hub.cli.backlog.asking import ask
 from hub.cli.reader import PATIENCE_SECONDS
-from hub.errors import ClusterError, ForbiddenError
+from hub.errors import ClusterError
 from hub.kube.client import Cluster
 
-# The client library would encode a body again if its type said JSON.
-_ENCODED = "application/octet-stream"
-_ANSWER_SECONDS = 55
 _PART_PATIENCE_SECONDS = 60
 
 
@@ -31,8 +25,10 @@ class PartSender:
         """How far an earlier try has come. Call it first."""
         try:
             return await self._post({}, PATIENCE_SECONDS)
-        except ForbiddenError:  # Their role may be bound in one namespace only.
-            self._within = self._namespace
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            self._within = self._namespace  # Their role may be bound in one namespace only.
             return await self._post({}, PATIENCE_SECONDS)
 
     async def send(self, first: int, **content: object) -> Json:
@@ -49,20 +45,3 @@ class PartSender:
 def require_stored(status: Json, jobs: int, *, is_last: bool) -> None:
     if status["received"] < jobs or (is_last and not status["complete"]):
         raise ClusterError("the hub no longer has the earlier parts of the submission")
-
-
-async def ask(
-    manager: Cluster, resource: Resource, namespace: str, spec: Json, patience: float = PATIENCE_SECONDS
-) -> Json:
-    """The status that the backlog's API answers with. It tries again for `patience` seconds."""
-    body = orjson.dumps({"apiVersion": resource.api_version, "kind": resource.kind, "spec": spec})
-    retrying = AsyncRetrying(
-        retry=retry_if_exception(lambda e: isinstance(e, ClusterError) and (not e.status or e.status >= 429)),
-        stop=stop_after_delay(patience),
-        wait=wait_fixed(1),
-        reraise=True,
-    )
-    answer: Json = await retrying(
-        manager.call_once, "POST", resource.path(namespace), body, content_type=_ENCODED, seconds=_ANSWER_SECONDS
-    )
-    return dict(answer["status"])

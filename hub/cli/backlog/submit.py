@@ -12,7 +12,7 @@ from hub.cli.backlog.files import File, fingerprint, read_files
 from hub.cli.options import Context, Kubeconfig, Namespace
 from hub.cli.remote import with_manager
 from hub.cli.terminal import figures
-from hub.cli.terminal.output import note, shown
+from hub.cli.terminal.output import note, warn
 from hub.errors import ClusterError, ConfigError
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def _sweep(files: list[File], namespace: str, params: str, encoding: str) -> _Jo
     table = table_in(file, encoding)
     sweep = Sweep(manifests_in(files), table, file.name)
     for warning in sweep.warnings():
-        _warn(warning)
+        warn(warning)
     return _Jobs(iter(sweep), len(table.rows), fingerprint([*files, file], namespace, encoding))
 
 
@@ -140,20 +140,16 @@ def _name_for(path: str, digest: str) -> str:
     return f"{stem or 'jobs'}-{digest[:10]}"
 
 
-def _warn(text: str) -> None:
-    typer.echo(f"warning: {shown(text)}", err=True)
-
-
 def _report(name: str, receipt: "Receipt", namespaces: Collection[str], wanted_cap: int | None) -> None:
     for warning in receipt.warnings:
-        _warn(warning)
+        warn(warning)
     jobs, cap = figures.jobs(receipt.jobs), receipt.max_running
     if receipt.is_repeat:
         typer.echo(f"Submission {name} was made before, with {jobs}, so nothing was added.")
         typer.echo(f"To run them again, use `hub rerun -s {name}`, or give --name with a new name.")
         if wanted_cap not in (None, cap):
             stays = f"its cap stays {cap:,}" if cap else "it stays without a cap"
-            _warn(f"{stays}. To change that, run: hub limit -s {name} {wanted_cap}")
+            warn(f"{stays}. To change that, run: hub limit -s {name} {wanted_cap}")
     else:
         where = f"-n {next(iter(namespaces))}" if len(namespaces) == 1 else "-A"
         capped = f", to run {cap:,} at a time" if cap else ""

@@ -9,14 +9,12 @@ from hub.api import keys
 from hub.api.aggregated.backlog import JOB_CHANGES, PAST_THE_BACKLOG, Action, Why
 from hub.api.annotations import Hold
 from hub.api.model import Json
-from hub.api.resources import Resource
+from hub.cli.backlog.asking import ask
 from hub.cli.changes import on_manager
 from hub.cli.changes.outcome import Outcome, Remark, listing, remark_on
 from hub.cli.changes.selection import Selection
-from hub.cli.reader import explained
 from hub.kube.client import Cluster
 
-_ANSWER_SECONDS = 55
 _MOST_LOOKS = 5
 
 
@@ -75,15 +73,6 @@ async def release(manager: Cluster, namespace: str, selection: Selection) -> Out
 async def limit(manager: Cluster, namespace: str, submission: str, max_running: int | None) -> None:
     spec = {"action": Action.LIMIT, "submission": submission, "maxRunning": max_running}
     await ask(manager, JOB_CHANGES, namespace, spec)
-
-
-async def ask(manager: Cluster, resource: Resource, namespace: str, spec: Json) -> Json:
-    body = {"kind": resource.kind, "spec": spec}
-    with explained():
-        status: Json = (await manager.call_once("POST", resource.path(namespace), body, seconds=_ANSWER_SECONDS))[
-            "status"
-        ]
-    return status
 
 
 async def _in_backlog(

@@ -9,6 +9,7 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Resource
 from hub.cli.changes.outcome import Remark, listing
+from hub.cli.user_writes import AS_THE_USER
 from hub.errors import ClusterError, ConflictError, NotFoundError
 from hub.kube.client import Cluster
 
@@ -77,4 +78,4 @@ async def _change_one(manager: Cluster, namespace: str, entry: Json, patch: Json
         await manager.call("DELETE", path, {"propagationPolicy": "Background", "preconditions": guard})
     else:
         guarded = patch | {"metadata": patch["metadata"] | guard}
-        await manager.call("PATCH", path, guarded, content_type="application/merge-patch+json")
+        await manager.call("PATCH", path, guarded, query=AS_THE_USER, content_type="application/merge-patch+json")

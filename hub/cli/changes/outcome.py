@@ -28,7 +28,8 @@ _WORDS = {
     Why.NOT_ON_HOLD: "{jobs}: not on hold",
     Why.DEACTIVATED: (
         "{jobs}: cannot start while the Workload is deactivated, and `hub explain` says why it is. "
-        "`hub rerun` runs the job anew, or an admin can set its spec.active to true"
+        "If the hub did that, as when time ran out, `hub rerun` runs the job anew. "
+        "An admin can set its spec.active to true"
     ),
     Why.RESTORED: (
         "{jobs}: cannot start while the backlog is held after a restore of the database. "

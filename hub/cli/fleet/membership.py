@@ -11,7 +11,7 @@ import typer
 from hub.cli import completion
 from hub.cli.options import ConfigFile, Context, Format, Kubeconfig, Output, duration_of
 from hub.cli.remote import connected, with_manager
-from hub.cli.terminal.output import Coloured, note, print_data, print_finding, shown
+from hub.cli.terminal.output import Coloured, note, print_data, print_finding, shown, warn
 from hub.errors import ClusterError, ConfigError
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ async def _add(addition: "Addition", patience: timedelta, rotate: bool) -> None:
     typer.echo(shown(f"The hub calls {addition.entry['server']}{way} with a token that {ending}."))
     if addition.renews:
         why = "the worker grants shorter tokens than you asked for, so its account may now renew its own"
-        typer.echo(f"warning: {why}. If the hub is down until one expires, repeat this command", err=True)
+        warn(f"{why}. If the hub is down until one expires, repeat this command")
     if not patience:
         return
     worker = await _connected(addition, patience)

@@ -11,7 +11,7 @@ from hub.cli import completion
 from hub.cli.fleet import membership
 from hub.cli.options import ConfigFile, Context, Kubeconfig, Namespace
 from hub.cli.remote import with_manager
-from hub.cli.terminal.output import print_table
+from hub.cli.terminal.output import print_table, warn
 
 cluster = typer.Typer(help="Workers.", no_args_is_help=True)
 brake = typer.Typer(help="The brake on bulk deletion and mass eviction.", no_args_is_help=True)
@@ -72,7 +72,7 @@ def gc(
     if not (found["orphans"] or found["held"]):
         typer.echo("There are no orphans, and no job is held back.")
     if found["unseen"]:
-        typer.echo(f"warning: could not look at {one_line(', '.join(found['unseen']))}", err=True)
+        warn(f"could not look at {', '.join(found['unseen'])}")
 
 
 @brake.command()

@@ -11,7 +11,7 @@ from hub.api.text import one_line
 from hub.cli.fleet import times
 from hub.cli.options import Context, Format, Kubeconfig
 from hub.cli.remote import with_manager
-from hub.cli.terminal.output import print_data
+from hub.cli.terminal.output import print_data, warn
 from hub.errors import ClusterError, ConfigError, ConflictError, NotFoundError
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def reserve(
     subject = f"Reservation {manifest['metadata']['name']}"
     typer.echo(f"{subject} keeps {listed} of flavor {flavor} for ClusterQueue {queue} {window}.")
     if status["phase"] == "AtRisk":
-        typer.echo(f"warning: it is at risk. {_message(status)}", err=True)
+        warn(f"it is at risk. {_message(status)}")
 
 
 def amounts_of(given: list[str]) -> dict[str, str]:

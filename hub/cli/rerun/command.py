@@ -6,7 +6,7 @@ import typer
 
 from hub.cli.changes.selection import Jobs, Selection, Selector, Submission
 from hub.cli.options import Context, Kubeconfig, Namespace
-from hub.cli.terminal.output import note, shown
+from hub.cli.terminal.output import note, shown, warn
 
 
 def rerun(
@@ -28,7 +28,7 @@ def rerun(
         kubeconfig, context, lambda manager: rerunning.rerun(manager, where, selection, failed=failed)
     )
     for warning in result.warnings:
-        typer.echo(f"warning: {shown(warning)}", err=True)
+        warn(warning)
     for skipped in result.skipped:
         if skipped.is_error:
             typer.echo(f"error: {shown(skipped.text)}", err=True)

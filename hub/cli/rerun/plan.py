@@ -7,8 +7,9 @@ from typing import NamedTuple
 from hub.api.aggregated.backlog import KEPT_MANIFESTS, RERUN_PLANS, Skip
 from hub.api.model import Json
 from hub.api.resources import Resource
-from hub.cli.backlog.part_sender import ask
+from hub.cli.backlog.asking import ask
 from hub.cli.changes.selection import Selection
+from hub.cli.reader import PATIENCE_SECONDS
 from hub.cli.rerun.result import Rerun
 from hub.errors import ConfigError
 from hub.kube.client import Cluster
@@ -46,7 +47,7 @@ async def ended_jobs(
     spec |= {"workloadId": selection.workload_id, "failed": failed}
     jobs, found = list[EndedJob](), set[str]()
     while spec.get("after", "") is not None:
-        page = await ask(manager, RERUN_PLANS, namespace, spec)
+        page = await ask(manager, RERUN_PLANS, namespace, spec, PATIENCE_SECONDS)
         resources = {kind: Resource(**fields) for kind, fields in page["resources"].items()}
         jobs += (_ended_job(item, resources[item["jobKind"]]) for item in page["items"])
         for each in page["skipped"]:
@@ -65,7 +66,7 @@ async def ended_jobs(
 
 
 async def manifest_of(manager: Cluster, namespace: str, job: EndedJob) -> Json:
-    return dict((await ask(manager, KEPT_MANIFESTS, namespace, {"id": job.id}))["manifest"])
+    return dict((await ask(manager, KEPT_MANIFESTS, namespace, {"id": job.id}, PATIENCE_SECONDS))["manifest"])
 
 
 def _ended_job(item: Json, resource: Resource) -> EndedJob:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from hub.api.model import Json
+from hub.api.resources import Key
 from hub.cli.backlog.checks import dry_run
 from hub.cli.backlog.files import fingerprint
 from hub.cli.backlog.part_sender import PartSender, require_stored
@@ -18,6 +19,7 @@ from hub.cli.reader import explained
 from hub.cli.rerun.names import CALLS_AT_ONCE, TAKEN, with_free_names
 from hub.cli.rerun.plan import EndedJob, ended_jobs, manifest_of
 from hub.cli.rerun.result import Rerun
+from hub.cli.user_writes import create_job
 from hub.errors import ClusterError, ConflictError, first_of
 from hub.kube.client import Cluster
 
@@ -71,7 +73,7 @@ class _Rerunner:
         try:
             await self._try_out(job, manifest)
             if await with_free_names(self._manager, self._namespace, [job], self._result):
-                await self._manager.call("POST", job.resource.path(self._namespace), manifest)
+                await create_job(self._manager, job.resource, Key(self._namespace, job.name), manifest)
                 self._result.jobs += 1
         except ConflictError:
             self._result.skip(TAKEN, [job.name])

@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import typer
-
 from hub import config
 from hub.cli.simulate.history import History
-from hub.cli.terminal.output import note, shown
+from hub.cli.terminal.output import note, warn
 from hub.errors import ConfigError
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.simulator import trace
@@ -73,10 +71,6 @@ def experiments_of(sources: Sources) -> list[Experiment]:
         streams = streams_of(entries, scenario.policy, sides[name][1])
         experiments.append(Experiment(name, sides[name][1], scenario, streams, start, load.time_to_stop))
     return experiments
-
-
-def warn(text: str) -> None:
-    typer.echo(f"warning: {shown(text)}", err=True)
 
 
 def _config(file: Path | None) -> config.Config:

@@ -8,9 +8,10 @@ from typing import Literal, TextIO
 
 from hub.api.meta import timestamp
 from hub.cli.simulate import page, per_workload, summary
-from hub.cli.simulate.inputs import Experiment, Sources, experiments_of, warn
+from hub.cli.simulate.inputs import Experiment, Sources, experiments_of
 from hub.cli.simulate.progress import progress_of
 from hub.cli.simulate.result import Result
+from hub.cli.terminal.output import warn
 from hub.errors import ConfigError
 from hub.scheduling.config.policy import Window
 from hub.scheduling.simulator.figures import Figures

@@ -62,6 +62,10 @@ def note(text: str) -> None:
     typer.echo(f"note: {shown(text)}", err=True)
 
 
+def warn(text: str) -> None:
+    typer.echo(f"warning: {shown(text)}", err=True)
+
+
 def _text(cell: Cell) -> str:
     return one_line(cell.text if isinstance(cell, Coloured) else "-" if cell is None else str(cell), _LONGEST_LINE)
 

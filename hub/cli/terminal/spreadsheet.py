@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterable
 from typing import TextIO
 
-from hub.api.text import one_line
+from hub.api.text import spelt_out
+
+# A spreadsheet that takes semicolons or tabs to separate cells overlooks the quotes, and so begins a row at a line end.
+_FORMULA = re.compile(r"""(^|[;\t\n])(?=(?:[^\S\t\n]|")*+[-=+@\uff0b\uff0d\uff1d\uff20])""")
 
 
 def write_csv(rows: Iterable[Iterable[object]], stream: TextIO) -> None:
@@ -13,7 +16,5 @@ def write_csv(rows: Iterable[Iterable[object]], stream: TextIO) -> None:
 
 
 def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that begins like a formula, and some begin a cell at a semicolon."""
-    if not isinstance(cell, str):
-        return cell
-    return re.sub(r"""(^|;)(?=[\s"]*[-=+@\uff0b\uff0d\uff1d\uff20])""", r"\1'", one_line(cell))
+    """A spreadsheet would run a cell that begins like a formula."""
+    return _FORMULA.sub(r"\1'", spelt_out(cell)) if isinstance(cell, str) else cell

@@ -18,6 +18,7 @@ from hub.server.reports.clusters import Clusters
 from hub.server.reports.fleet.queues import Queues
 from hub.server.reports.fleet.status import Status
 from hub.server.reports.fleet.usage import Usage
+from hub.server.reports.job_list.new_jobs import NewJobs
 from hub.server.reports.job_list.outcomes import Outcomes
 from hub.server.reports.job_list.pages import JobList
 from hub.server.reports.jobs import JobReports
@@ -40,7 +41,7 @@ def routes(
     status, queues = Status(config_cache, database, clusters), Queues(config_cache, database)
     lookup = Lookup(database, config_cache.kinds, clusters.manager)
     jobs, logs = JobReports(database, lookup, pods), Logs(database, lookup, pods)
-    outcomes = Outcomes(database, config_cache.kinds, lookup, clusters.manager)
+    outcomes = Outcomes(database, lookup, NewJobs(config_cache, clusters.manager))
     streams = JobStreams(database, config_cache.kinds, lookup, clusters)
     lasting: list[_Report] = [logs.log, streams.exec, streams.port_forward]
 

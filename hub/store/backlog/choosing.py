@@ -1,21 +1,20 @@
 """Finding the jobs in the backlog that a user means. It only reads, so nobody waits for it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
-from hub.api import keys
 from hub.api.selectors import Selector, selects
 from hub.lifecycle.model.backlog import GroupState
 from hub.store.backlog.tables import backlog, groups, is_submitted, submissions
 from hub.store.db.database import Transaction
+from hub.store.schema.backlog_labels import ADDED_LABELS, labels_of
 
 JOBS_PER_STEP = 4000
 _BYTES_PER_STEP = 4 * 2**20
-# jsonb cannot hold NUL, which an argument may have and a label may not.
-_LABELS = sa.cast(sa.func.replace(backlog.c.manifest, "\\u0000", "\\u0001"), JSONB)[("metadata", "labels")]
+_LABELS = sa.literal_column(labels_of(backlog.name, groups.name, f"{submissions.name}.name"), JSONB)
 
 
 class Selection(NamedTuple):
@@ -39,16 +38,9 @@ class Group(NamedTuple):
     submission_id: str
     job_kind: str
     local_queue: str
-    priority_class: str | None
     state: str
     on_hold: bool
     jobs: int
-    submission: str
-
-    def labels_with(self, own: Mapping[str, str] | None) -> dict[str, str]:
-        """Those that a job of it will have on the manager."""
-        priority = {keys.PRIORITY_CLASS: self.priority_class} if self.priority_class else {}
-        return {**(own or {}), **priority, keys.QUEUE_NAME: self.local_queue, keys.SUBMISSION: self.submission}
 
 
 class Named(NamedTuple):
@@ -64,7 +56,7 @@ class Step(NamedTuple):
 
 
 def _groups(chosen: Selection) -> sa.Select[Any]:
-    query = sa.select(*groups.c[Group._fields[:-1]], submissions.c.name).join_from(groups, submissions)
+    query = sa.select(*groups.c[Group._fields]).join_from(groups, submissions)
     query = query.where(is_submitted, groups.c.state != GroupState.CANCELLED.value, groups.c.jobs > 0)
     query = query.where(groups.c.namespace == chosen.namespace, groups.c.job_kind.in_(chosen.kinds))
     return query.where(submissions.c.name == chosen.submission) if chosen.submission else query
@@ -80,7 +72,7 @@ async def named(transaction: Transaction, chosen: Selection, names: Collection[s
     query = _groups(chosen).add_columns(*backlog.c["number", "name"], _LABELS if selector else sa.null())
     query = query.join(backlog, backlog.c.lot_id == groups.c.id).where(backlog.c.name.in_(names))
     found = ((Named(Group._make(row[:-3]), row.number, row[-2]), row[-1]) for row in await transaction.execute(query))
-    return [each for each, own in found if selects(selector, each.group.labels_with(own))]
+    return [each for each, labels in found if selects(selector, labels or {})]
 
 
 async def step(
@@ -90,29 +82,28 @@ async def step(
 
     It goes by number and not by group, since a job can move to another group between two steps.
     """
-    by_id = {group.id: group for group in await groups_of(transaction, chosen, submission_id)}
+    ids = [group.id for group in await groups_of(transaction, chosen, submission_id)]
     lowest = sa.select(sa.func.min(backlog.c.number)).where(backlog.c.lot_id == groups.c.id, backlog.c.number >= start)
-    first = await transaction.scalar(sa.select(sa.func.min(lowest.scalar_subquery())).where(groups.c.id.in_(by_id)))
+    first = await transaction.scalar(sa.select(sa.func.min(lowest.scalar_subquery())).where(groups.c.id.in_(ids)))
     if first is None:
         return None
-    ahead = backlog.c.lot_id.in_(by_id) & (backlog.c.number >= first)
+    ahead = backlog.c.lot_id.in_(ids) & (backlog.c.number >= first)
     size = sa.func.sum(sa.func.octet_length(backlog.c.manifest)).over(order_by=backlog.c.number)
     sizes = sa.select(backlog.c.number, size.label("size")).where(ahead, backlog.c.number < first + JOBS_PER_STEP)
     counted = sizes.subquery()
     last = await transaction.scalar(sa.select(sa.func.min(counted.c.number)).where(counted.c.size > _BYTES_PER_STEP))
     end = first + JOBS_PER_STEP if last is None else last + 1
-    read = sa.select(*backlog.c["lot_id", "number"], _LABELS.label("labels")).where(ahead, backlog.c.number < end)
-    rows = read.where(*_mentions(selector)).subquery()
-    alike = sa.select(rows.c.lot_id, rows.c.labels, sa.func.array_agg(rows.c.number)).group_by("lot_id", "labels")
-    found = await transaction.execute(alike)
-    matching = (numbers for group, own, numbers in found if selects(selector, by_id[group].labels_with(own)))
+    read = sa.select(backlog.c.number, _LABELS.label("labels")).where(ahead, backlog.c.number < end)
+    joined = groups.join(submissions).join(backlog, backlog.c.lot_id == groups.c.id)
+    rows = read.select_from(joined).where(*_mentions(selector)).subquery()
+    found = await transaction.execute(sa.select(rows.c.labels, sa.func.array_agg(rows.c.number)).group_by("labels"))
+    matching = (numbers for labels, numbers in found if selects(selector, labels))
     return Step([number for numbers in matching for number in numbers], end)
 
 
 def _mentions(selector: Selector) -> list[sa.ColumnElement[bool]]:
     """A manifest without the text of a wanted label need not be parsed."""
-    added = (keys.PRIORITY_CLASS, keys.QUEUE_NAME, keys.SUBMISSION)
-    wanted = [each for each in selector if each.operator in ("In", "Exists") and each.key not in added]
+    wanted = [each for each in selector if each.operator in ("In", "Exists") and each.key not in ADDED_LABELS]
     texts = (each.values[0] if len(each.values) == 1 else each.key for each in wanted[:3])
     return [sa.func.strpos(backlog.c.manifest, f'"{text}"') > 0 for text in texts]
 

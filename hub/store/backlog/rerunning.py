@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from hub.store.backlog import job_ids
 from hub.store.backlog.receiving import Submission
 from hub.store.db.database import Transaction
+from hub.store.schema import job_ids
 from hub.store.schema.deactivation import RUN_ENDED_AT
 
 

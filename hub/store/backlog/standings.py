@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from hub.jobs.dependencies import SUBMISSION
 from hub.lifecycle.dependencies.standing import Standing
-from hub.store.backlog.job_ids import job_id_of, of_submission, submission_of
 from hub.store.db.database import Transaction
 from hub.store.schema.deactivation import IS_DEACTIVATED, RUN_ENDED_AT
+from hub.store.schema.job_ids import job_id_of, of_submission, submission_of
 
 _UNFINISHED_AND_STATE = f"""
     CASE WHEN w.ended_at IS NULL AND NOT {IS_DEACTIVATED} THEN w.id::text END AS unfinished,

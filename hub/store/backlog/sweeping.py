@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from hub.store.backlog.job_ids import job_id_of, of_submission
 from hub.store.db.database import Transaction
+from hub.store.schema.job_ids import job_id_of, of_submission
 
 _BATCH = 20_000
 

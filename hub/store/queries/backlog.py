@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from hub.api.model import Json
-from hub.store.backlog.job_ids import job_id_of
 from hub.store.db.database import Transaction
 from hub.store.queries.rows import Scope, rows
+from hub.store.schema.job_ids import job_id_of, submission_of
 
 _JOB = f"""
     l.namespace, l.job_kind, b.name AS job_name, l.submission, b.number, l.local_queue, l.cluster_queue, l.priority,
@@ -37,8 +37,8 @@ async def jobs(
 
 async def kinds_in(transaction: Transaction, scope: Scope, submission: str, job: str) -> list[str]:
     """Of the submission's jobs, or of those with that name, also if they have been created and have not ended."""
-    holds_it = """AND (id IN (SELECT lot_id FROM hub.backlog WHERE name = :job) OR (job_kind, submission_id::text) IN (
-        SELECT job_kind, left(id::text, 28) || '00000000' FROM hub.workloads
+    holds_it = f"""AND (id IN (SELECT lot_id FROM hub.backlog WHERE name = :job) OR (job_kind, submission_id) IN (
+        SELECT job_kind, {submission_of("id")} FROM hub.workloads
         WHERE namespace = :namespace AND job_name = :job AND NOT closed))"""
     statement = f"""
         SELECT DISTINCT job_kind FROM hub.submitted_lots l WHERE {scope.condition}

@@ -3,6 +3,7 @@
 from hub.api.model import Json
 from hub.store.db.database import Transaction
 from hub.store.queries.rows import Scope, rows
+from hub.store.schema.job_ids import job_id_of
 
 _ORDER = "yields, score, priority DESC, queued_at, arrival"
 # A group in the backlog is one entry, however many jobs it has. The groups of a submission that tie are `ahead` by
@@ -36,7 +37,7 @@ async def head(transaction: Transaction, scope: Scope, queue: str, limit: int) -
             SELECT w.id::text, w.name, w.job_name, submitter, state, reason, message, waiting_since, 0 AS number
             FROM hub.workloads w JOIN report.time_in_line USING (id) WHERE w.id = front.id
             UNION ALL
-            SELECT left(submission_id::text, 28) || lpad(to_hex(number), 8, '0'), NULL, b.name, submitter,
+            SELECT {job_id_of("submission_id", "number")}::text, NULL, b.name, submitter,
                    CASE message WHEN '' THEN 'pending' ELSE 'inadmissible' END, 'InBacklog',
                    CASE message WHEN '' THEN 'It is in the backlog' ELSE message END, l.queued_at, number
             FROM hub.submitted_lots l,

@@ -5,18 +5,16 @@ from typing import NamedTuple
 
 import orjson
 
-from hub.api import keys
 from hub.api.model import Json
 from hub.api.selectors import Selector
-from hub.store.backlog import job_ids
 from hub.store.db.database import Transaction
 from hub.store.queries.rows import Scope, rows
+from hub.store.schema import job_ids
+from hub.store.schema.backlog_labels import ADDED_LABELS, labels_of
 from hub.store.schema.deactivation import RUN_ENDED_AT, RUN_STATE
 
 PAGE = 2000
 NIL = "00000000-0000-0000-0000-000000000000"
-# The hub gives a job these as it leaves the backlog.
-_ADDED_LABELS = (keys.PRIORITY_CLASS, keys.QUEUE_NAME, keys.SUBMISSION)
 
 _NAMESAKES = f"""
     SELECT job.*, latest.id::text AS latest_id, latest.ended_at AS latest_end,
@@ -82,12 +80,8 @@ async def in_backlog(
     transaction: Transaction, wanted: Wanted, states: Sequence[str], after: tuple[int, int], most: int = PAGE
 ) -> list[Json]:
     """By group and number, which `after` has."""
-    # jsonb cannot hold NUL, which an argument may have and a label may not.
-    labels = rf"""
-        coalesce(replace(b.manifest, '\u0000', '\u0001')::jsonb #> '{{metadata,labels}}', '{{}}') || jsonb_strip_nulls(
-            jsonb_build_object('{keys.PRIORITY_CLASS}', l.priority_class, '{keys.QUEUE_NAME}', l.local_queue,
-                               '{keys.SUBMISSION}', l.submission))"""
-    mention = next((f'"{key}":"{value}"' for key, value in wanted.labels().items() if key not in _ADDED_LABELS), "")
+    labels = labels_of("b", "l", "l.submission")
+    mention = next((f'"{key}":"{value}"' for key, value in wanted.labels().items() if key not in ADDED_LABELS), "")
     statement = f"""
         WITH job AS (
             SELECT {job_ids.job_id_of("l.submission_id", "b.number")}::text AS id, l.job_kind, b.name, l.state,

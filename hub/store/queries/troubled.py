@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hub.api.model import Json
 from hub.store.db.database import Transaction
 from hub.store.queries.rows import Scope, rows
+from hub.store.schema.job_ids import job_id_of
 
 _OPEN = "NOT closed AND ended_at IS NULL"
 
@@ -38,7 +39,7 @@ async def to_mend(transaction: Transaction, scope: Scope, reasons: Sequence[str]
             WHERE NOT closed AND state = 'pending' AND basis = 'NeverFits' AND e.cluster_queue = w.cluster_queue
             AND NOT EXISTS (SELECT FROM hub.job_warnings WHERE workload_id = w.id AND never_fits IS NOT NULL)
             UNION ALL
-            SELECT left(submission_id::text, 28) || lpad(to_hex(number), 8, '0'), namespace, job_kind, name,
+            SELECT {job_id_of("submission_id", "number")}::text, namespace, job_kind, name,
                    submitted_at, NULL, jobs, message
             FROM hub.submitted_lots l,
                  LATERAL (SELECT name, number FROM hub.backlog WHERE lot_id = l.id ORDER BY number LIMIT 1) first

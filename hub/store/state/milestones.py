@@ -9,6 +9,7 @@ from hub.api.model import Json
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.scheduling.reporting.time_in_line import entry_of
 from hub.store.db.batches import Rows, Write
+from hub.store.schema.job_ids import submission_of
 from hub.store.schema.report_tables import line_entries, preemptions
 
 _PREEMPTIONS = Write.inserting(preemptions, without=["id"])
@@ -16,11 +17,11 @@ _LINE_ENTRIES = Write.upserting(line_entries)
 # While such a job was in the backlog, it waited for its submission's cap and not for its queue.
 _ENTRIES_OF_CAPPED = Write(
     "arrivals",
-    """
+    f"""
     INSERT INTO hub.line_entries SELECT workload_id, at
     FROM jsonb_populate_recordset(CAST(NULL AS hub.line_entries), :arrivals) WHERE (
         SELECT (SELECT max_running FROM hub.submissions WHERE id = coalesce(s.rerun_of, s.id)) FROM hub.submissions s
-        WHERE id = CAST(left(CAST(workload_id AS text), 28) || '00000000' AS uuid)
+        WHERE id = {submission_of("workload_id")}
     ) IS NOT NULL ON CONFLICT DO NOTHING""",
 )
 

@@ -37,6 +37,8 @@ SAME = {
     "sep=": "sep=|\n" + SEMICOLONS.replace(";", "|"),
     "empty rows and columns": '\n,,,\nlr,note,,\n1e-3,"a, b",,\n\n0.10,"größe ""x""\nnext"\n,,,\n , ,,\n',
     "padded": ' lr ,\tnote \n 1e-3 , "a, b"\n0.10 ,"größe ""x""\nnext"\n',
+    "padded around quotes": '"lr" ,\t"note"\t\n1e-3,\t"a, b" \n\t"0.10"\t, \t"größe ""x""\nnext"\n',
+    "a JSON list, whatever the file's name": f" [\n{LINES.replace('}', '},', 1)}]",
     "row numbers": '"","lr","note"\n"1",1e-3,"a, b"\n"2",0.10,"größe ""x""\nnext"\n',
     "JSON Lines": LINES,
     "JSON Lines from Windows": codecs.BOM_UTF8 + LINES.replace("\n", "\r\n\r\n").encode(),
@@ -58,6 +60,12 @@ def test_another_encoding_is_never_guessed_and_can_be_named(encoding):
 
 def test_spaces_in_quotes_stay():
     assert read('a,b\n" x ", y \n').rows == [[" x ", "y"]]
+    assert read('a,b\n"x,\t""y"" ,",5" z\n').rows == [['x,\t"y" ,', '5" z']]
+    assert read('a\tb\tc\n1\t\t"x"\n').rows == [["1", "", "x"]]
+
+
+def test_a_header_may_begin_with_a_bracket():
+    assert read("[lr],seed\n1,2\n", "stdin").columns == ("[lr]", "seed")
 
 
 def test_json_values_keep_their_spelling():
@@ -77,6 +85,10 @@ BAD = {
     "line 2 has a value in column 2, which the header on line 1 does not name": "My sweep,\na,b\n1,2\n",
     "line 3 repeats the header": "a,b\n1,2\na,b\n3,4\n",
     "line 2: not valid CSV": 'a,b\n1,"2\n3,4\n',
+    "line 3: not valid CSV": 'a,b\n1,2\n1,"x" "y"\n',
+    "line 2 has the key 'lr' 2 times": '{"lr": {"a": 1, "a": 2}}\n{"lr": 1, "l\\u0072": 2}',
+    "item 1 has the key 'lr' 2 times": '[{"lr": 1, "lr": 2}]',
+    "item 1 must be one whole JSON object": "[1, 2]",
     "both commas and semicolons": "a,b;c\n1,2;3\n",
     "it has 201 columns, and may have 200": ",".join(f"c{n}" for n in range(201)),
     "line 2: a row's values may have 65,536 characters": "a\n" + "x" * 70_000,

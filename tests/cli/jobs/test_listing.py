@@ -3,7 +3,7 @@
 import csv
 import json
 
-from hub.api import resources
+from hub.api import keys, resources
 from hub.api.aggregated.reports import REPORTS
 from hub.api.resources import JOBS
 from tests.support.waiting import eventually
@@ -43,6 +43,7 @@ def test_U_8_every_job_is_found_be_it_in_the_backlog_or_refused(ada, team, monke
         ("-l", "!project,federation.hub/submission notin (taken)"): ["held-1", "held-0"],
         ("-q", "other"): ["taken-0"],
         ("-q", f"{team.name}-other", "-u", "ada"): ["taken-0"],
+        ("-l", f"{keys.QUEUE_NAME}=other"): ["taken-0"],
         ("-u", "bob"): [],
         ("--since", submitted): ["taken-0", "held-1", "held-0"],
         ("--since", "1h", "--until", submitted): many[::-1],
@@ -51,12 +52,23 @@ def test_U_8_every_job_is_found_be_it_in_the_backlog_or_refused(ada, team, monke
     assert 'jobs.batch "taken-0" already exists' in ada.hub("jobs", "--state", "refused", "-o", "wide").out
     only_backlog = ada.kube.request("GET", REPORTS.path(team.name, "workloads"), backlog="true", limit=1000).json()
     assert {job["inBacklog"] for job in only_backlog["items"]} == {True}
+    for queue, expected in (("other", 0), (f"{team.name}-other", 1)):
+        of_cluster_queue = ada.kube.request("GET", REPORTS.path(team.name, "workloads"), queue=queue).json()
+        assert len(of_cluster_queue["items"]) == expected
+
+    # The manifest has none of the labels that the hub adds, and each command finds the job by them.
+    team.queue({"cpu": 0}, name="default")
+    ada.submit("bare", 1, queue=None, annotations={"federation.hub/hold": "true"})
+    by_added_labels = ("-l", f"{keys.QUEUE_NAME}=default,{keys.SUBMISSION}=bare")
+    assert names(ada, *by_added_labels) == ["bare-0"]
+    assert "bare-0: not ended yet" in ada.hub("rerun", *by_added_labels).err
+    assert "Cancelled 1 job in the backlog" in ada.hub("cancel", *by_added_labels).out
 
     assert "cannot list jobs or workloads in all namespaces" in ada.hub("jobs", "-A", status=1).err
     assert "cannot list jobs" in ada.hub("wait", "-s", "many", "-n", "default", status=1).err
     ada.hub("cancel", "-s", "held")
     assert "2 cancelled" in ada.hub("wait", "-s", "held", status=125).err
-    assert names(ada, "--state", "cancelled") == ["held-1", "held-0"]
+    assert names(ada, "--state", "cancelled") == ["bare-0", "held-1", "held-0"]
 
 
 def test_a_sweeps_results_stand_beside_their_parameters(ada, team, plain_fleet, command, start, tmp_path):

@@ -55,6 +55,7 @@ def test_run_says_why_it_waits_follows_the_log_and_ends_as_the_job_does(ada, tea
     assert "fine\n" in said[0]
     assert "cannot go on by itself (DependencyFailed)" in said[125]
     assert "MaximumExecutionTimeExceeded" in deactivated.ends(143)
+    assert "`hub rerun job/spent` runs it anew" in deactivated.said
 
     for name in ("second", "oom", "late"):
         ada.kube.delete(JOBS, name, team.name)
@@ -99,7 +100,7 @@ def test_run_chooses_the_queue_and_creates_nothing_that_it_could_not_wait_for(ad
     assert "warning: " in ada.hub("run", "-d", "-f", ada.file(misspelt)).err
 
 
-def test_wait_outlasts_the_leader_and_takes_no_earlier_job_for_one_just_applied(ada, team, hub, start):
+def test_wait_outlasts_the_leader_and_takes_no_earlier_job_for_one_just_applied(ada, team, hub, start, monkeypatch):
     team.queue()
     ada.create("train", "exit 0")
     ada.hub("wait", "train")
@@ -111,7 +112,8 @@ def test_wait_outlasts_the_leader_and_takes_no_earlier_job_for_one_just_applied(
     eventually(lambda: not team.is_refused("train"))
     ada.create("train", "exit 7")
     eventually(lambda: ada.hub("jobs", status=None).status == 0)
-    assert "stopped waiting" in ada.hub("wait", "train", "--timeout", 0, status=124).err
+    monkeypatch.setattr("hub.cli.jobs.running.waiting._SECONDS_UNRECORDED", 0)
+    assert "has not recorded it yet" in ada.hub("wait", "train", "--timeout", 0, status=124).err
     waiting = start("wait", "train")
     hub.kill()
     waiting.says("trying again")

@@ -18,7 +18,7 @@ def read_csv(text: str) -> Table:
         separator, text = declared["separator"], text[declared.end() - 1 :]
     else:
         separator = _separator_in_header(text)
-    records = _records(text, separator)
+    records = _records(_without_padding_of_quotes(text, separator), separator)
     header_line, header = next(records, (1, []))
     names = [name.strip() for name in header]
     named = [position for position, name in enumerate(names) if name]
@@ -49,6 +49,14 @@ def _separator_in_header(text: str) -> str:
         )
     is_tabbed = any("\t" in name.strip() for name in unquoted.split(found[0]))
     return "\t" if is_tabbed else found[0]
+
+
+def _without_padding_of_quotes(text: str, separator: str) -> str:
+    """After a tab, `csv` would take the quotes for part of the value."""
+    between = re.escape(separator)
+    padding = rf"[^\S\n{between}]*+"
+    quoted_cell = rf'(?<![^\n{between}]){padding}("(?:[^"]++|"")*+")(?:{padding}(?![^\n{between}]))?'
+    return re.sub(quoted_cell, r"\1", text) if '"' in text else text
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,14 +1,18 @@
 """JSON Lines, or one JSON list. Values are taken as they are written, so that 1e-3 does not become 0.001."""
 
+import json
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
 
-from hub.cli.backlog.parameters.table import Table
+from hub.cli.backlog.parameters.table import LONGEST_NAME, Table
 from hub.errors import ConfigError
 
 _ROW = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _TEXT = msgspec.json.Decoder(str)
+# msgspec keeps only the last value of a key.
+_PAIRS = json.JSONDecoder(object_pairs_hook=list, parse_int=str, parse_float=str)
 
 
 def read_json(text: str) -> Table:
@@ -25,8 +29,12 @@ def _table(objects: Iterable[tuple[int, str | msgspec.Raw]], unit: str) -> Table
     for place, encoded in objects:
         try:
             row = {name: _as_text(value) for name, value in _ROW.decode(encoded).items()}
-        except (msgspec.DecodeError, RecursionError) as error:
+            pairs = _PAIRS.decode(encoded if isinstance(encoded, str) else bytes(encoded).decode())
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise ConfigError(f"{unit} {place} must be one whole JSON object: {error}") from None
+        if len(pairs) > len(row):
+            ((name, count),) = Counter(name for name, _ in pairs).most_common(1)
+            raise ConfigError(f"{unit} {place} has the key {name[:LONGEST_NAME]!r} {count} times; give it one value")
         if table is None:
             table, names = Table(tuple(row), unit=unit), row.keys()
         if row.keys() != names:

@@ -1,6 +1,7 @@
 """From the file that a user names to its rows. All of it is read before the first job is sent."""
 
 import io
+import re
 import sys
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from hub.errors import ConfigError
 LARGEST_FILE = 256 * 2**20
 # How .xlsx and .ods begin, and how .xls does.
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# An object or a list. A header may begin with a name in brackets, such as [lr].
+_JSON = re.compile(r"\s*+(\{|\[(?![^\W\d]))")
 _NOT_UTF_8 = "Save it as CSV UTF-8, or name its encoding, as in --params-encoding utf-16 or windows-1252"
 
 
@@ -30,7 +33,7 @@ def read_parameter_file(name: str) -> File:
 def table_in(file: File, encoding: str = "utf-8") -> Table:
     try:
         text = _text(file.content, encoding)
-        is_json = Path(file.name).suffix.lower() in (".json", ".jsonl", ".ndjson") or text.lstrip()[:1] == "{"
+        is_json = Path(file.name).suffix.lower() in (".json", ".jsonl", ".ndjson") or _JSON.match(text)
         table = read_json(text) if is_json else read_csv(text)
         if not table.rows:
             raise ConfigError("it has a header and no rows")

@@ -64,6 +64,7 @@ def jobs(
     if empty := [flag for flag, value in named.items() if value is not None and not value.strip()]:
         raise ConfigError(f"--{empty[0]} is empty")
     query = named | {"search": " ".join(words or ()), "state": _states(state or [])} | _period(since, until)
+    query["anyQueue"] = query.pop("queue")  # To the report, `queue` is only a ClusterQueue.
     if limit is None:
         is_for_people = output in (UsageFormat.TABLE, UsageFormat.WIDE)
         limit = _USUAL_ROWS if is_for_people or not submission else _PAGE if watch else 0

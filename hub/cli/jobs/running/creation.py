@@ -1,36 +1,54 @@
 """Getting the job of `hub run` onto the manager, with the user's own rights."""
 
+from contextlib import suppress
 from itertools import islice
-
-import typer
 
 from hub.api import keys
 from hub.api.model import Json
-from hub.api.resources import JOBS, LOCAL_QUEUES, Key, Resource
+from hub.api.resources import LOCAL_QUEUES, Key, Resource
 from hub.cli.backlog.files import read_files
+from hub.cli.backlog.leniency import tidied
 from hub.cli.backlog.manifests import as_json, manifests_in
 from hub.cli.reader import Reader, explained
 from hub.cli.remote import with_manager
-from hub.cli.terminal.output import shown
+from hub.cli.terminal.output import warn
+from hub.cli.user_writes import AS_THE_USER, create_job
 from hub.errors import ClusterError, ConfigError, ConflictError, NotFoundError
 from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.kind import JobKind
+from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label
-from hub.jobs.paths import descend
-from hub.jobs.registry import POD_PARENTS, why_not_queued
+from hub.jobs.paths import descend, drop
+from hub.jobs.registry import DEFAULT_KINDS, POD_PARENTS, why_not_queued
+from hub.jobs.saved import drop_generated_selector
 from hub.kube.client import Cluster
 
-# Not the hub's own field manager, with which an admin's job would skip the webhooks.
-_WRITER = {"fieldManager": "hub-run", "fieldValidation": "Strict"}
+_REHEARSAL = AS_THE_USER | {"fieldValidation": "Strict", "dryRun": "All"}
+_SET_BY_A_CLUSTER = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
 
 
 def manifest_in(path: str) -> Json:
     found = list(islice(manifests_in(read_files([path])), 2))
     if len(found) != 1:
         raise ConfigError(f"{path} has {'several manifests; `hub submit` takes many' if found else 'no manifest'}")
+    as_json(found[0].content)  # For its error, as of an alias that contains itself.
     for part in ("labels", "annotations"):
         if not isinstance(found[0].content["metadata"].get(part) or {}, dict):
             raise ConfigError(f"{found[0].place}: metadata.{part} must be a mapping")
-    return found[0].content
+    return _as_new(tidied(found[0].content))
+
+
+def _as_new(manifest: Json) -> Json:
+    """Without what a cluster adds, so that a job which was saved with kubectl can be run."""
+    drop(manifest, "status", *(f"metadata.{field}" for field in _SET_BY_A_CLUSTER))
+    if kind := _known_kind(manifest):
+        with suppress(AttributeError, TypeError):  # The manager says which field has the wrong type.
+            drop_generated_selector(kind, manifest)
+    return manifest
+
+
+def _known_kind(manifest: Json) -> JobKind | None:
+    return DEFAULT_KINDS.find(manifest["apiVersion"].rpartition("/")[0], manifest["kind"])
 
 
 def choose_queue(reader: Reader, manifest: Json) -> None:
@@ -64,11 +82,11 @@ def create(reader: Reader, manifest: Json) -> Json:
         path = resource.path(key.namespace)
         try:
             # What the hub does not queue would run at once or never, and nobody could wait for it.
-            rehearsed = await manager.call("POST", path, manifest, query=_WRITER | {"dryRun": "All"})
-            if resource in POD_PARENTS or not annotation(rehearsed, keys.SUBMITTER):
+            rehearsed = await manager.call("POST", path, manifest, query=_REHEARSAL)
+            if resource in POD_PARENTS or not _is_queued(rehearsed):
                 raise ConfigError(f"nothing was created: {_why_not_a_job(resource, key)}")
-            manager.on_warning = lambda text: typer.echo(f"warning: {shown(text)}", err=True)
-            return await manager.call("POST", path, manifest, query=_WRITER)
+            manager.on_warning = warn
+            return await create_job(manager, resource, key, manifest, strict=True)
         except ConflictError:
             advice = f"give another --name, or run that one again with `hub rerun {key.name}`"
             raise ConfigError(f'{resource.kind} "{key.name}" exists already; {advice}') from None
@@ -80,11 +98,18 @@ def create(reader: Reader, manifest: Json) -> Json:
     return with_manager(reader.kubeconfig, reader.context, explaining)
 
 
+def _is_queued(rehearsed: Json) -> bool:
+    """In a namespace that the hub does not manage, a job gets the submitter's stamp and is not suspended."""
+    kind = _known_kind(rehearsed)
+    is_kept_back = kind is None or kind is POD or kind.is_suspended(rehearsed)
+    return bool(annotation(rehearsed, keys.SUBMITTER)) and is_kept_back
+
+
 def _why_not_a_job(resource: Resource, key: Key) -> str:
     if resource in POD_PARENTS:
         return f"a {resource.kind} never ends; apply it with kubectl"
-    if resource == JOBS:
-        return f'the hub does not queue this Job in the namespace "{key.namespace}"'
+    if DEFAULT_KINDS.find(resource.group, resource.kind):
+        return f'the hub does not queue this {resource.kind} in the namespace "{key.namespace}"'
     return why_not_queued(resource.api_version, resource.kind)
 
 

@@ -20,6 +20,7 @@ _HOLDING_UP = ("suspended", "inadmissible")
 _WAITING = (*_HOLDING_UP, "pending", "reserved", "stopping")
 # A dependency that has just been run again takes a moment to count.
 _SECONDS_AT_A_DEAD_END = 3
+_SECONDS_UNRECORDED = 5
 
 
 class _DeadEnd:
@@ -48,7 +49,11 @@ class AwaitedJob:
 
     def look(self) -> None:
         """Waits until the hub knows it."""
+        say_at: float | None = time.monotonic() + _SECONDS_UNRECORDED
         while (report := self._poller.ask(self._question))["job"] is None:
+            if say_at and time.monotonic() >= say_at:
+                note(f"{self.name} is on the manager, and the hub has not recorded it yet; see `hub status`")
+                say_at = None
             self._poller.pause()
         job = self.job = report["job"]
         self._is_over = self._dead_end.lasts(job["deadEnd"], report) or (job["state"] in _ENDED and job["settled"])
@@ -75,6 +80,8 @@ class AwaitedJob:
             self.look()
         status, words = ending_of(self.job)
         note(f"{self.name} {words}")
+        if self.job["deactivated"]:
+            note(f"`hub rerun {self.name}` runs it anew")
         return status
 
     def _question(self, reader: Reader) -> Report:
@@ -119,6 +126,8 @@ def until_submission_is_over(poller: Poller, name: str) -> int:
         poller.pause()
     for group in unfinished:
         note(f"not waiting for what cannot go on by itself: {_described(group)}")
+    if any(group["deactivated"] for group in unfinished):
+        note(f"`hub rerun -s {name} --failed` runs those anew that the hub has deactivated, with any that failed")
     parts = [f"{count:,} {word}" for word, count in counts.items() if count and word != "total"]
     summary = ", ".join([f"submission {name} has {figures.jobs(counts['total'])}", *parts])
     if counts["succeeded"] == counts["total"] and not unfinished:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from hub.api import keys
 from hub.api.model import Json
 from hub.api.selectors import Requirement, Selector
 from hub.store.queries.rows import Scope
+from hub.store.schema.backlog_labels import ADDED_LABELS, labels_of
 from hub.store.schema.tables import SEARCHED_WORDS
 
 REFUSED = "refused"
@@ -24,7 +24,8 @@ class JobFilter:
     words: tuple[str, ...] = ()
     """Each must be part of the name, namespace, submitter or ClusterQueue, in any case."""
     states: tuple[str, ...] = ()
-    queue: str = ""
+    cluster_queue: str = ""
+    any_queue: str = ""
     """A LocalQueue or a ClusterQueue."""
     selector: Selector = ()
     submitter: str = ""
@@ -35,7 +36,7 @@ class JobFilter:
     @property
     def is_by_label_or_queue(self) -> bool:
         """The index of the history by age has all that the other parts need."""
-        return bool(self.selector or self.queue)
+        return bool(self.selector or self.cluster_queue or self.any_queue)
 
 
 class Columns(NamedTuple):
@@ -47,15 +48,13 @@ class Columns(NamedTuple):
 
 
 OF_WORKLOAD = Columns("state", SEARCHED_WORDS, "labels")
-# For hub.submitted_lots as l, and hub.backlog as b. The labels are those that the job will be created with.
+# For hub.submitted_lots as l, and hub.backlog as b.
 IN_BACKLOG = Columns(
     state=f"""CASE l.state WHEN 'cancelled' THEN 'deleted' WHEN 'refused' THEN '{REFUSED}'
                            WHEN 'suspended' THEN 'suspended'
               ELSE CASE WHEN l.state = 'waiting' AND l.message = '' THEN 'pending' ELSE 'inadmissible' END END""",
     words="b.name || ' ' || l.namespace || ' ' || lower(l.submitter) || ' ' || coalesce(l.cluster_queue, '')",
-    labels=rf"""(coalesce(replace(b.manifest, '\u0000', '\u0020')::json #>> '{{metadata,labels}}', '{{}}')::jsonb
-        || jsonb_strip_nulls(jsonb_build_object(
-            '{keys.SUBMISSION}', l.submission, '{keys.PRIORITY_CLASS}', l.priority_class)))""",
+    labels=labels_of("b", "l", "l.submission"),
 )
 
 
@@ -79,7 +78,7 @@ class Conditions:
         tests = [
             "(" + " OR ".join(f"strpos(b.manifest, {self.bound(json.dumps(value))}) > 0" for value in term.values) + ")"
             for term in self._wanted.selector
-            if term.operator == "In" and term.key not in (keys.SUBMISSION, keys.PRIORITY_CLASS)
+            if term.operator == "In" and term.key not in ADDED_LABELS
         ]
         return " AND ".join([*tests, self._on_job(IN_BACKLOG)])
 
@@ -88,8 +87,11 @@ class Conditions:
         wanted, tests = self._wanted, [self._wanted.scope.condition]
         if wanted.states:
             tests.append(f"{columns.state} = ANY(CAST({self.bound(list(wanted.states))} AS text[]))")
-        if wanted.queue:
-            tests.append(f"ARRAY[local_queue, cluster_queue] @> CAST({self.bound([wanted.queue])} AS text[])")
+        if queues := [queue for queue in (wanted.cluster_queue, wanted.any_queue) if queue]:
+            # The one index of queues has both kinds.
+            tests.append(f"ARRAY[local_queue, cluster_queue] @> CAST({self.bound(queues)} AS text[])")
+        if wanted.cluster_queue:
+            tests.append(f"cluster_queue = {self.bound(wanted.cluster_queue)}")
         if wanted.submitter and wanted.is_by_label_or_queue:
             # In the form that their index has.
             tests.append(f"ARRAY[submitter] @> CAST({self.bound([wanted.submitter])} AS text[])")

@@ -2,11 +2,11 @@
 
 from hub.api.model import Json
 from hub.lifecycle.model.backlog import number_of, submission_of
-from hub.store.backlog import job_ids
 from hub.store.db.database import Transaction
 from hub.store.queries.arrivals import Place
 from hub.store.queries.rows import rows
 from hub.store.queries.workloads import COLUMNS, SOURCE, with_requests
+from hub.store.schema import job_ids
 
 _MOST_BYTES_OF_MANIFESTS = 2**23
 

@@ -4,12 +4,11 @@ from hub.api.model import Json
 from hub.store.db.database import Transaction
 from hub.store.queries.job_list.filters import IN_BACKLOG
 from hub.store.queries.rows import Scope, rows
+from hub.store.schema.deactivation import IS_DEACTIVATED
+from hub.store.schema.job_ids import submission_of
 
 # The record's own reason does not say whether it was a user or the hub that deactivated it.
-_REASON = """CASE
-    WHEN w.state = 'suspended' AND starts_with(w.stop #>> '{cause,reason}', 'DeactivatedDueTo')
-     AND w.stop -> 'reactivated' != 'true' THEN w.stop #>> '{cause,reason}'
-    ELSE w.reason END"""
+_REASON = f"CASE WHEN {IS_DEACTIVATED} THEN w.stop #>> '{{cause,reason}}' ELSE w.reason END"
 
 
 async def of_workload(transaction: Transaction, workload_id: str) -> Json | None:
@@ -19,7 +18,7 @@ async def of_workload(transaction: Transaction, workload_id: str) -> Json | None
     stopped answering may give none.
     """
     statement = f"""
-        SELECT w.state, {_REASON} AS reason, message, exit_code, exit_reason,
+        SELECT w.state, {_REASON} AS reason, {IS_DEACTIVATED} AS deactivated, message, exit_code, exit_reason,
                w.state != 'failed' OR (closed AND exit_code IS NOT NULL)
                OR ended_at < now() - CASE WHEN closed THEN interval '10s' ELSE interval '45s' END AS settled
         FROM report.job_results JOIN hub.workloads w ON w.id = workload_id WHERE workload_id = :id"""
@@ -39,13 +38,14 @@ async def of_submission(transaction: Transaction, scope: Scope, name: str, *, wi
     statement = f"""
         WITH its_groups AS (SELECT * FROM hub.submitted_lots WHERE {scope.condition} AND submission = :name),
         unfinished AS (
-            SELECT {IN_BACKLOG.state} AS state, coalesce(reason, 'InBacklog') AS reason, sum(jobs) AS jobs,
-                   max(message) AS message
+            SELECT {IN_BACKLOG.state} AS state,
+                   coalesce(reason, CASE l.state WHEN 'held' THEN 'HeldInBacklog' ELSE 'InBacklog' END) AS reason,
+                   sum(jobs) AS jobs, max(message) AS message, true AS "inBacklog", false AS deactivated
             FROM its_groups l WHERE jobs > 0 AND l.state NOT IN ('cancelled', 'refused') GROUP BY 1, 2
             UNION ALL
-            SELECT state, {_REASON}, count(*), max(message) FROM hub.workloads w
+            SELECT state, {_REASON}, count(*), max(message), false, bool_or({IS_DEACTIVATED}) FROM hub.workloads w
             WHERE NOT closed AND ended_at IS NULL AND {scope.condition}
-              AND left(id::text, 28) IN (SELECT left(submission_id::text, 28) FROM its_groups)
+              AND {submission_of("id")} IN (SELECT submission_id FROM its_groups)
               AND NOT EXISTS (SELECT FROM hub.reruns WHERE workload_id = w.id OFFSET 0)
             GROUP BY 1, 2
         )

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from hub.api.model import Json
 from hub.lifecycle.model.backlog import job_id, number_of, submission_of
 from hub.lifecycle.model.records import ENDED
-from hub.store.backlog import job_ids
 from hub.store.db.database import Transaction
 from hub.store.queries.arrivals import Place
 from hub.store.queries.job_list import items
 from hub.store.queries.job_list.filters import IN_BACKLOG, Conditions, JobFilter
 from hub.store.queries.rows import Scope, rows
+from hub.store.schema import job_ids
 
 _NEWEST_FIRST = "ORDER BY submitted_at DESC, arrival DESC, id DESC"
 _LAST_NUMBER = 2**31 - 1
