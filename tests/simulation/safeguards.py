@@ -63,7 +63,7 @@ class Safeguard:
 SAFEGUARDS = {}
 _LONG = Mix(long_share=0.8, longest_seconds=70, burst=4)
 _OFTEN_DELETED = replace(_LONG, changed_share=0.9, changed_within_seconds=12)
-_ALL_LONG = Mix(long_share=1, longest_seconds=40, burst=20)
+_ALL_LONG = Mix(long_share=1, longest_seconds=10, burst=20)
 _BURSTS = Mix(long_share=0.2, longest_seconds=10, burst=16)
 
 
@@ -148,11 +148,6 @@ def stale_jobs_go_first():
 @_safeguard("P1 P2 P3", "database_restore")
 def adoption():
     yield intake, "is_ahead", lambda *_: False
-
-
-@_safeguard("P3", "database_restore", "slow_database", mix=_ALL_LONG, jobs=40, faults=4, seeds=(185,))
-def what_awaits_adoption_is_not_stale():
-    yield GarbageCollector, "_is_live_or_soon", GarbageCollector._is_live
 
 
 @_safeguard("P6", "database_restore", "flaky_manager", seeds=(0,))
@@ -245,7 +240,7 @@ def shrinking_waits_for_the_pods():
     yield resizing, "_live_pods", lambda *_: {}
 
 
-@_safeguard("P5", "crash", "late_writes", jobs=4, has_chains=True)
+@_safeguard("P5", "crash", "late_writes", mix=_ALL_LONG, jobs=8, has_chains=True)
 def the_cycle_keeps_to_a_cap():
     yield SubmissionSlots, "obstacle", lambda *_: None
 

@@ -1,8 +1,11 @@
 """Restores at moments that seeded faults seldom meet."""
 
 import asyncio
+from unittest import mock
 
 from hub.api import keys, resources
+from hub.controllers.dispatch.garbage_collector import GarbageCollector
+from hub.controllers.state.dirty_set import DirtySet
 from tests.simulation.network import Fate, Trouble
 from tests.simulation.run import play
 from tests.support import manifests
@@ -47,5 +50,34 @@ def test_an_admission_that_ended_in_lost_commits_does_not_start_past_the_quota(v
         await asyncio.sleep(60)
         assert await states() == {"first": "pending", "second": "running"}
         assert list(worker.api.objects["jobs"]) == [("calm", "second")]
+
+    play(virtual_postgres, scenario)
+
+
+def test_a_job_that_is_adopted_while_stale_ones_are_looked_for_is_not_taken_for_one(virtual_postgres):
+    def late(method, seconds):
+        async def call(*arguments):
+            await asyncio.sleep(seconds)
+            return await method(*arguments)
+
+        return call
+
+    async def scenario(world):
+        job = manifests.job("long", "calm", "sleep 999; exit 0", suspend=True, managedBy=keys.MULTIKUEUE)
+        world.manager.add(resources.JOBS, "long", "calm", metadata=job["metadata"], spec=job["spec"])
+        await asyncio.sleep(5)
+        copies = world.workers["calm"].api.objects["jobs"]
+        (before,) = (copy["metadata"]["uid"] for copy in copies.values())
+
+        # The worker is listed before the adoption, and the database is asked about its jobs after it.
+        with (
+            mock.patch.object(DirtySet, "take", late(DirtySet.take, 2)),
+            mock.patch.object(GarbageCollector, "_known", late(GarbageCollector._known, 4)),
+        ):
+            world.database.restart()
+            world.database.postgres.load(world.database.postgres.empty)
+            await asyncio.sleep(40)
+        assert [copy["metadata"]["uid"] for copy in copies.values()] == [before]
+        assert [row.state for row in world.database.postgres.rows("SELECT state FROM hub.workloads")] == ["running"]
 
     play(virtual_postgres, scenario)
