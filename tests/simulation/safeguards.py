@@ -75,7 +75,7 @@ async def _nothing(*_):
     pass
 
 
-@_safeguard("P1 P2 P3 P5", "freeze_at_a_point", "freeze", seeds=(12,))
+@_safeguard("P1 P2 P3 P5", "freeze_at_a_point", "freeze", seeds=(3,))
 def fence():
     yield Lease, "transaction", lambda self: self._database.transaction()
 
@@ -100,7 +100,7 @@ def held_on_a_queued_worker():
     yield job_creation, "hold", named
 
 
-@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(22,))
+@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(13,))
 def uid_precondition():
     yield (
         Cluster,
@@ -135,12 +135,12 @@ def unknown_is_not_gone():
     yield Outage, "gives_up", lambda self, policy: policy == "Requeue"
 
 
-@_safeguard("P2 P3", "worker_outage")
+@_safeguard("P2 P3", "worker_outage", seeds=(6,))
 def policy_wait():
     yield Outage, "gives_up", lambda self, policy: self.is_written_off
 
 
-@_safeguard("P2", "worker_outage", mix=_LONG, seeds=(16,))
+@_safeguard("P2", "worker_outage", mix=_LONG, seeds=(7,))
 def stale_jobs_go_first():
     yield GarbageCollector, "remove_stale", _nothing
 
@@ -158,7 +158,7 @@ def workload_without_a_record_is_finished():
     yield WorkloadWriter, "_catch_up", unchanged
 
 
-@_safeguard("P7", "database_restore", seeds=(69,))
+@_safeguard("P7", "database_restore", seeds=(21,))
 def log_without_an_attempt_is_dropped():
     yield log_keeper, "RowRefusedError", DatabaseError
 
@@ -168,12 +168,12 @@ def attempt_on_the_manager_first():
     yield state_machine, "_may_start", lambda attempt, seen: seen.remote.job is not None or not seen.remote.can_release
 
 
-@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10), seeds=(6,))
+@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10), seeds=(5,))
 def restored_backlog_is_held():
     yield Restores, "check", _nothing
 
 
-@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(5,))
+@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(0,))
 def restored_job_waits_for_its_old_copy():
     yield AbandonedAttempts, "obstacle", lambda *_: None
 
@@ -212,7 +212,7 @@ def only_what_ends_before_maintenance():
     yield resolution, "maintenance_of", lambda *_: {}
 
 
-@_safeguard("P7", "late_writes", "worker_outage", seeds=(20,))
+@_safeguard("P7", "late_writes", "worker_outage", seeds=(4,))
 def a_queue_of_calls_for_each_worker():
     turns = {}
 
@@ -235,12 +235,12 @@ def a_pod_is_created_with_a_gate():
     yield pod_dispatcher, "remote_pod", released
 
 
-@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, has_pods=True, seeds=(19,))
+@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, has_pods=True, seeds=(6,))
 def shrinking_waits_for_the_pods():
     yield resizing, "_live_pods", lambda *_: {}
 
 
-@_safeguard("P5", "crash", "late_writes", mix=_ALL_LONG, jobs=8, has_chains=True)
+@_safeguard("P5", "crash", "late_writes", mix=_ALL_LONG, jobs=8, has_chains=True, seeds=(5,))
 def the_cycle_keeps_to_a_cap():
     yield SubmissionSlots, "obstacle", lambda *_: None
 

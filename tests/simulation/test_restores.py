@@ -4,8 +4,8 @@ import asyncio
 from unittest import mock
 
 from hub.api import keys, resources
+from hub.controllers.cycle import cycle
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
-from hub.controllers.state.dirty_set import DirtySet
 from tests.simulation.network import Fate, Trouble
 from tests.simulation.run import play
 from tests.support import manifests
@@ -63,21 +63,23 @@ def test_a_job_that_is_adopted_while_stale_ones_are_looked_for_is_not_taken_for_
         return call
 
     async def scenario(world):
-        job = manifests.job("long", "calm", "sleep 999; exit 0", suspend=True, managedBy=keys.MULTIKUEUE)
-        world.manager.add(resources.JOBS, "long", "calm", metadata=job["metadata"], spec=job["spec"])
+        for name in ("first", "second"):
+            job = manifests.job(name, "calm", "sleep 999; exit 0", suspend=True, managedBy=keys.MULTIKUEUE)
+            world.manager.add(resources.JOBS, name, "calm", metadata=job["metadata"], spec=job["spec"])
         await asyncio.sleep(5)
         copies = world.workers["calm"].api.objects["jobs"]
-        (before,) = (copy["metadata"]["uid"] for copy in copies.values())
+        before = [copy["metadata"]["uid"] for copy in copies.values()]
 
-        # The worker is listed before the adoption, and the database is asked about its jobs after it.
+        # The suspects are chosen between the two adoptions, and the database is asked about them after both.
         with (
-            mock.patch.object(DirtySet, "take", late(DirtySet.take, 2)),
+            mock.patch.object(cycle, "_BATCH", 1),
+            mock.patch.object(cycle.Cycle, "_advance_all", late(cycle.Cycle._advance_all, 1)),
             mock.patch.object(GarbageCollector, "_known", late(GarbageCollector._known, 4)),
         ):
             world.database.restart()
             world.database.postgres.load(world.database.postgres.empty)
             await asyncio.sleep(40)
-        assert [copy["metadata"]["uid"] for copy in copies.values()] == [before]
-        assert [row.state for row in world.database.postgres.rows("SELECT state FROM hub.workloads")] == ["running"]
+        assert [copy["metadata"]["uid"] for copy in copies.values()] == before
+        assert [row.state for row in world.database.postgres.rows("SELECT state FROM hub.workloads")] == ["running"] * 2
 
     play(virtual_postgres, scenario)
