@@ -25,6 +25,10 @@ def runs(team, name):
     return [(row["state"], row["submitter"]) for row in team.rows("workloads", name, "ended_at")]
 
 
+def creates_a_job(method, path, body, options):
+    return method == "POST" and "/jobs" in path and "dryRun" not in options["query"]
+
+
 def breaking_off(monkeypatch, is_lost):
     """The calls that `is_lost` chooses never arrive."""
     call = Cluster.call_once
@@ -81,7 +85,7 @@ def test_jobs_from_kubectl_run_again_by_name_or_label_and_nothing_is_lost_on_the
     before = team.job("bad")
 
     with monkeypatch.context() as patch:
-        breaking_off(patch, lambda method, path, body, options: method == "POST" and "/jobs" in path and not options)
+        breaking_off(patch, creates_a_job)
         ada.hub("rerun", "-l", "study=a", "--failed", status=1)
     assert team.job("bad") is None
     said = ada.hub("rerun", "-l", "study=a", "--failed")

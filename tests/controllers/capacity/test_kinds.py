@@ -328,6 +328,8 @@ def test_what_the_hub_will_not_queue_says_so(fleet, team):
     ):
         assert not team.make(resource, metadata=labelled, spec=spec)["spec"].get("suspend")
         assert f"{why}, so it runs outside any quota" in fleet.manager.warnings
+    status, said = fleet.outcome("wait", f"rayjob/{team.name}", "-n", team.name, "--timeout", 0)
+    assert status == 1 and "is not queued: it runs on an existing RayCluster" in said
 
 
 def test_a_job_whose_pods_cannot_be_counted_is_refused(fleet, team):

@@ -22,7 +22,7 @@ def test_an_older_leader_gets_only_orders_that_it_reads_in_full():
 
 def test_a_name_that_jobs_of_two_kinds_have_means_neither():
     job = Job.of(BATCH_JOB, manifests.as_stored(manifests.job("train")))
-    row = Named(Group(1, new_submission_id(), "JobSet", "queue", None, "waiting", False, 1, "sweep"), 0, "train")
+    row = Named(Group(1, new_submission_id(), "JobSet", "queue", "waiting", False, 1), 0, "train")
 
     def found_by(name):
         tally, amendment = Tally(), Amendment(Action.CANCEL, Selection("ns", ["Job", "JobSet"], jobs=[name]))
