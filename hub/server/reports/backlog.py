@@ -3,6 +3,7 @@
 from hub.api.model import Json
 from hub.lifecycle.model.backlog import GroupState
 from hub.lifecycle.model.records import State
+from hub.server.reports.backlog_job import wait_for_cap
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.queries import backlog
@@ -27,7 +28,7 @@ class BacklogReports:
         states = request.choices("state", _STATES) or [state for state in _STATES if state != GroupState.CANCELLED]
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             found = await backlog.jobs(transaction, scope, request.text("submission"), states, limit + 1)
-        return {"items": found[:limit], "more": len(found) > limit}
+        return {"items": [job | wait_for_cap(job) for job in found[:limit]], "more": len(found) > limit}
 
 
 def _limit(request: UserRequest) -> int:

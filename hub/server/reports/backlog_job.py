@@ -10,7 +10,7 @@ from hub.api.model import Json
 from hub.errors import InvalidObjectError
 from hub.jobs.pods.requests import pod_requests, rounded
 from hub.jobs.registry import JobKinds
-from hub.lifecycle.model.backlog import GroupState, job_id
+from hub.lifecycle.model.backlog import Cap, GroupState, job_id
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import State
 from hub.scheduling.estimates.estimate import Basis, Estimate
@@ -46,6 +46,13 @@ def as_workload(job: Json, kinds: JobKinds) -> Json:
     }
 
 
+def wait_for_cap(job: Json) -> Json:
+    """Its `reason` and `message`, if nothing keeps it in the backlog but its submission's cap."""
+    if job["state"] != GroupState.WAITING or job["message"] or job["maxRunning"] is None:
+        return {}
+    return {"reason": Reason.MAX_RUNNING, "message": Cap(job["maxRunning"], ()).message}
+
+
 def _standing(job: Json) -> tuple[State, str, str]:
     if job["state"] == State.SUSPENDED:
         return State.SUSPENDED, job["reason"], job["message"]
@@ -55,7 +62,6 @@ def _standing(job: Json) -> tuple[State, str, str]:
         return State.INADMISSIBLE, f"{job['state'].capitalize()}InBacklog", job["message"]
     if job["message"]:
         return State.INADMISSIBLE, "InBacklog", job["message"]
-    if (cap := job["maxRunning"]) is not None:
-        capped = f"It is in the backlog, and its submission runs at most {cap} at a time; `hub limit` changes that"
-        return State.PENDING, Reason.MAX_RUNNING, capped
+    if capped := wait_for_cap(job):
+        return State.PENDING, capped["reason"], capped["message"]
     return State.PENDING, "InBacklog", "It is in the backlog, and is created on the manager as its turn nears"

@@ -9,7 +9,7 @@ from hub.store.schema.job_ids import job_id_of, submission_of
 
 _JOB = f"""
     l.namespace, l.job_kind, b.name AS job_name, l.submission, b.number, l.local_queue, l.cluster_queue, l.priority,
-    l.submitter, l.submitted_at, l.state, l.reason,
+    l.submitter, l.submitted_at, l.state, l.reason, l.max_running,
     CASE WHEN l.state = 'refused' THEN b.refusal ELSE l.message END AS message,
     {job_id_of("l.submission_id", "b.number")}::text AS id"""
 _BY_TURN = "l.state = 'suspended', priority DESC, queued_at, number"

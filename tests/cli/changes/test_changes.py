@@ -126,6 +126,8 @@ def test_the_cap_of_a_submission_can_be_changed_and_lifted(ada, team):
     team.queue()
     ada.submit("sweep", 4, "sleep infinity", "--max-running=1")
     eventually(lambda: running() == 1)
+    last = ada.report("backlog", "jobs")["items"][-1]
+    assert last["reason"] == "MaxRunning" and "at most 1 job at a time" in last["message"]
     assert "at most 2 jobs" in ada.hub("limit", "-s", "sweep", 2).out
     eventually(lambda: running() == 2)
     assert in_backlog(team, "max_running").keys() == {(2,)}
