@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from hub.api import keys
 from hub.api.aggregated.backlog import Action
-from hub.controllers.backlog.amendments import AMENDMENT, subject_of
+from hub.controllers.backlog.amendments import order_of
+from hub.controllers.backlog.changes.amendment import Amendment
 from hub.errors import DatabaseError
 from hub.jobs.dependencies import Dependencies
 from hub.lifecycle.model.backlog import GroupKey
@@ -144,6 +145,6 @@ class Chains:
             self._world.tell("user", f"{'holds' if value else 'releases'} {'/'.join(key)}")
 
     async def _amend(self, action, namespace, submission, max_running=None):
-        subject = subject_of(action, Selection(namespace, ["Job"], submission), max_running=max_running)
+        amendment = Amendment(action, Selection(namespace, ["Job"], submission), max_running=max_running)
         telling = f"orders {action} {max_running if action is Action.LIMIT else ''} of {namespace}/{submission}"
-        await self._tenants.order(AMENDMENT, subject, telling)
+        await self._tenants.order(*order_of(amendment), telling)

@@ -10,7 +10,8 @@ from functools import partial
 from hub.api import keys, resources
 from hub.api.aggregated import operations
 from hub.api.aggregated.backlog import Action
-from hub.controllers.backlog.amendments import AMENDMENT, subject_of
+from hub.controllers.backlog.amendments import order_of
+from hub.controllers.backlog.changes.amendment import Amendment
 from hub.errors import DatabaseError
 from hub.lifecycle.model.backlog import GroupKey
 from hub.store.backlog import receiving
@@ -130,8 +131,8 @@ class Tenants:
                 self.released_backlog()
                 await self.order(operations.RELEASE_BACKLOG.plural, "", "releases the backlog")
             for (team,) in refused:
-                retry = subject_of(Action.RETRY, Selection(team, ["Job"]), "", 0)
-                await self.order(AMENDMENT, retry, f"retries what the manager refused of {team}'s backlog")
+                retry = Amendment(Action.RETRY, Selection(team, ["Job"]))
+                await self.order(*order_of(retry), f"retries what the manager refused of {team}'s backlog")
             if is_braked:
                 await self.order(operations.RELEASE_BRAKE.plural, "", "releases the brake")
 
@@ -237,7 +238,7 @@ class Tenants:
             job.is_withdrawn = True
             chosen = Selection(namespace=team, kinds=["Job"], job=job.name, submission="")
             with suppress(DatabaseError):
-                await self.order(AMENDMENT, subject_of(cancel, chosen, "", 0), f"cancels {job}")
+                await self.order(*order_of(Amendment(cancel, chosen)), f"cancels {job}")
 
     async def store(self, name, group, new, max_running=None):
         team = group.namespace

@@ -5,7 +5,8 @@ from unittest import mock
 
 from hub.api import keys
 from hub.api.aggregated.backlog import Action
-from hub.controllers.backlog.amendments import AMENDMENT, subject_of
+from hub.controllers.backlog.amendments import order_of
+from hub.controllers.backlog.changes.amendment import Amendment
 from hub.controllers.state.dirty_set import DirtySet
 from hub.lifecycle.model.backlog import GroupKey
 from hub.store.backlog.changing import Selection
@@ -51,7 +52,7 @@ def test_a_job_that_lands_after_its_hold_waits_for_the_release_and_then_runs_onc
         tenants.create(job, manifest)
         await asyncio.sleep(30)
         assert recorded(world) == []
-        await tenants.order(AMENDMENT, subject_of(Action.RELEASE, Selection("calm", ["Job"], "sweep")), "releases")
+        await tenants.order(*order_of(Amendment(Action.RELEASE, Selection("calm", ["Job"], "sweep"))), "releases")
         await asyncio.sleep(30)
         assert recorded(world) == [("running", True)]
         assert not world.database.postgres.rows("SELECT 1 FROM report.backlog")

@@ -29,12 +29,6 @@ def order_of(amendment: Amendment) -> tuple[str, str]:
     return _NEWER_AMENDMENT, orjson.dumps([action, list(chosen), priority_class, priority, *rest]).decode()
 
 
-def subject_of(
-    action: Action, chosen: Selection, priority_class: str = "", priority: int = 0, max_running: int | None = None
-) -> str:
-    return order_of(Amendment(action, chosen, priority_class, priority, max_running))[1]
-
-
 class Amendments(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)

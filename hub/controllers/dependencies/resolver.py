@@ -155,7 +155,7 @@ class DependencyResolver(Controller):
         of_groups = {}
         for dependent, verdict in verdicts.items():
             workload = self._waiting[namespace].get(dependent.id)
-            if dependent.id.isdecimal():
+            if dependent.id.isdecimal():  # A group has a number, and a workload a UUID.
                 of_groups[int(dependent.id)] = verdict
             elif workload and workload.verdict and workload.verdict.dependencies == verdict.dependencies:
                 self._uncommitted[dependent.id] = verdict
