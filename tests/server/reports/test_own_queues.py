@@ -52,6 +52,9 @@ def test_U_10_the_head_of_the_line_counts_every_team_and_the_backlog(team, other
     team.run("runs")
     other.submit("theirs")
     other.reaches("theirs", "pending")
+    # A Job's creation time is in whole seconds, so within the same one neither team would have waited longer.
+    over = "SELECT 1 FROM report.workloads WHERE namespace = %s AND submitted_at < date_trunc('second', now())"
+    eventually(lambda: team.sql(over, other.name))
     # A stopped LocalQueue keeps the submission in the backlog.
     manager.patch(resources.LOCAL_QUEUES, "queue", {"spec": {"stopPolicy": "Hold"}}, team.name)
     eventually(lambda: not ada.report("status")["localQueues"][0]["active"])
