@@ -11,6 +11,8 @@ from benchmarks.bench import Bench, job
 from benchmarks.stand_in import ENDLESS
 from benchmarks.write_count import once_quiet
 from hub.api import keys
+from hub.api.meta import Meta
+from hub.api.resources import JOBS, WORKLOADS
 
 _CAP = 10
 _NODES = 1
@@ -27,6 +29,11 @@ async def _beside(bench: Bench, folder: Path, name: str) -> None:
     share, memory = await footprint.share_of_a_core(bench.hub(), _IDLE_SECONDS), footprint.mebibytes(bench.hub())
     running = sum(each.startswith("sweep-") for each in bench.started)
     print(f"  Hub: {memory:.0f} MiB, and {share:.1%} of a core when idle. Jobs of the sweep started: {running}")
+    # Finished Jobs stay for some minutes, and would count towards the next run's memory.
+    for resource in (JOBS, WORKLOADS):
+        for manifest in await bench.manager.listed(resource, "default"):
+            await bench.manager.delete(resource, Meta.of(manifest))
+    await once_quiet(bench.sandbox)
 
 
 async def measure_kept_back(bench: Bench, count: int) -> None:
