@@ -18,6 +18,7 @@ from typing import Annotated, Any
 import psycopg
 import typer
 from playwright.sync_api import sync_playwright
+from tenacity import Retrying, stop_after_delay
 
 from benchmarks import job_lists, panels
 from hub.sandbox import control
@@ -92,6 +93,8 @@ def _fill(sandbox: Sandbox, database: Database, count: int, jobs_only: bool) -> 
     restarted_at = datetime.now(UTC)
     control.start_process(sandbox, "hub")
     _one(database, "SELECT 1 FROM report.attempts WHERE started_at > %s", restarted_at)
+    # After so long an absence, the manager takes a while to notice that the hub's API is back.
+    Retrying(stop=stop_after_delay(120), reraise=True)(_run, sandbox, "status")
 
 
 async def _add_up(database: store.Database) -> None:
