@@ -20,12 +20,14 @@ class ChainChecker:
         self._results = {}
         """By job. A restore does not undo that it has ended."""
         self._out_of_time = set()
+        self._recorded = set()
         self._reservations = set()
         self._allowed = {}
         """By submission: its highest cap since the last admission, which a cycle that was under way may still use."""
         chains.on_unmet = self._unmet
 
     def transition(self, job, row):
+        self._recorded.add(job)
         if row.state in ("succeeded", "failed"):
             self._results[job] = row.state
         if row.reason == "DeactivatedDueToMaximumExecutionTimeExceeded":
@@ -53,6 +55,9 @@ class ChainChecker:
         self._allowed = caps
 
     def _has_succeeded(self, step):
+        # A restore of the manager has taken it before the hub saw it, so nothing is left to say that it was there.
+        if step.earlier_run and step.jobs[0].is_withdrawn and step.jobs[0] not in self._recorded:
+            return self._has_succeeded(step.earlier_run)
         return all(self._results.get(job) == "succeeded" for job in step.jobs)
 
     def _has_ended(self, step):

@@ -41,6 +41,8 @@ class Step:
     after_any: list = field(default_factory=list)
     cap: int | None = None
     is_in_a_cycle: bool = False
+    earlier_run: "Step | None" = None
+    """The step that had its name before."""
 
     def __str__(self):
         return f"{self.namespace}/{self.name}"
@@ -98,6 +100,7 @@ class Chains:
             await asyncio.sleep(1)
         if old.jobs[0].shown_result and self._tenants.delete(old.jobs[0]):
             first, second = self._step(old.namespace, 0, old.name), self._step(old.namespace, 0)
+            first.earlier_run = old
             second.after.append(first)
             await self._submit(second)
             await asyncio.sleep(self._random.uniform(0, 4))
