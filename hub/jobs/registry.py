@@ -100,6 +100,11 @@ class JobKinds:
 DEFAULT_KINDS = JobKinds(Config())
 
 
+def means_a_workload(said: str) -> bool:
+    """Whether the KIND of a user's KIND/NAME, in lower case, is the Workload and not a kind of job."""
+    return said.partition(".")[0].removesuffix("s") in ("workload", "wl", "kwl", "kueueworkload")
+
+
 def why_not_queued(api_version: str, kind: str) -> str:
     why = f"the hub does not queue the kind {kind} of {api_version}"
     for each in OPT_IN:

@@ -70,7 +70,7 @@ class Observer(Controller):
         seen, job = self._manager_jobs.objects.get(key), self._manager_jobs.job(key)
         if job and job.prebuilt_key and not (seen and seen.job_uid == job.meta.uid and not seen.meta.deleting):
             job = None
-        if job and not self._is_queued(job):
+        if job and not self._manager_jobs.is_queued(job, self._config_cache):
             return None
         if job and seen and seen.job_uid == job.meta.uid and seen.result and not seen.attempt:
             return None
@@ -104,7 +104,7 @@ class Observer(Controller):
         job = self._manager_jobs.job(key)
         if job is None or job.prebuilt_key is None or job.meta.deleting or job.result:
             return None
-        return job if self._is_queued(job) else None
+        return job if self._manager_jobs.is_queued(job, self._config_cache) else None
 
     def requested(self, workload: Workload) -> tuple[str, ...]:
         seen = self._manager_jobs.object_of(workload)
@@ -119,7 +119,7 @@ class Observer(Controller):
         if (fault := (job and job.fault) or (seen and seen.fault)) and source and not source.meta.deleting:
             raise InvalidObjectError(f"its manifest cannot be read ({fault})")
         # Without its label a job is free to run on the manager, unless it was handed to the hub for good.
-        withdrawn = job and not self._asks_for_a_queue(job) and job.managed_by != keys.MULTIKUEUE
+        withdrawn = job and not job.asks_for_a_queue(self._config_cache.config) and job.managed_by != keys.MULTIKUEUE
         is_prebuilt = bool(job and job.prebuilt_key)
         if source is None or source.meta.deleting or withdrawn or (is_prebuilt and (not seen or seen.meta.deleting)):
             limits = self._config_cache.config.multi_kueue
@@ -204,13 +204,6 @@ class Observer(Controller):
             attempt.worker, workload.job_kind, job, lambda: self._has_vanished(self._workload_cache.get(key)), proceed
         )
         return None if self._brake.allows(attempt.id, suspect) else _HELD
-
-    def _is_queued(self, job: Job) -> bool:
-        managed = self._asks_for_a_queue(job) and self._config_cache.manages(job.meta.namespace)
-        return managed and not job.is_exempt and not self._manager_jobs.is_child(job, self._asks_for_a_queue)
-
-    def _asks_for_a_queue(self, job: Job) -> bool:
-        return job.asks_for_a_queue(self._config_cache.config)
 
     def _disregard(self, job: Job | None) -> Cause | None:
         """Some operators have `managedBy` in their CRD and never read it. They give themselves away by a child."""

@@ -19,6 +19,7 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key, Resource
 from hub.config import Config
+from hub.controllers.state.config_cache import ConfigCache
 from hub.controllers.state.queued_pods import QueuedPods
 from hub.errors import ConflictError, RewoundError, StaleCacheError
 from hub.jobs.ancestry import lets_children_run
@@ -169,7 +170,13 @@ class ManagerJobs:
     def _jobs(self, key: Key) -> list[Job]:
         return [*(job for informer in self.jobs.values() for job in informer.lookup(key)), *self.pods.jobs(key)]
 
-    def is_child(self, job: Job, asks_for_a_queue: Callable[[Job], bool]) -> bool:
+    def is_queued(self, job: Job, config_cache: ConfigCache) -> bool:
+        """Whether it is to have a workload of its own."""
+        config = config_cache.config
+        is_managed = job.asks_for_a_queue(config) and config_cache.manages(job.meta.namespace)
+        return is_managed and not job.is_exempt and not self._is_child(job, config)
+
+    def _is_child(self, job: Job, config: Config) -> bool:
         """Whether it descends from a queued job, or may: each kind has its own watch, so a child can come first."""
         for _ in range(MOST_ANCESTORS):
             if (kind := self.kinds.of(job.meta.controller)) is None:
@@ -177,7 +184,7 @@ class ManagerJobs:
             if (parent := self._parent(job)) is None:
                 # The webhook suspends a job whose parent it cannot find either.
                 return kind is not job.kind and not (job.suspended and self.blind_to(kind.name))
-            if asks_for_a_queue(parent):
+            if parent.asks_for_a_queue(config):
                 return True
             job = parent
         return False

@@ -8,7 +8,7 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import PODS, Key
 from hub.jobs.kinds.pod import POD
-from hub.jobs.registry import JobKinds
+from hub.jobs.registry import JobKinds, means_a_workload
 from hub.kube.client import Cluster
 from hub.kube.pods import queued_pod
 from hub.server.aggregated import failure
@@ -17,8 +17,6 @@ from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.queries import workloads
 from hub.store.queries.rows import Scope
-
-_WORKLOAD = ("workload", "wl", "kwl", "kueueworkload")
 
 
 class Lookup:
@@ -58,7 +56,7 @@ class Lookup:
         ids, uncreated = {each["id"] for each in found}, (as_workload(job, self._kinds) for job in in_backlog)
         found += [each for each in uncreated if each["id"] not in ids and workload_id in (None, each["id"])]
         found.sort(key=lambda each: (each["endedAt"] is not None, -each["submittedAt"].timestamp()))
-        if kind.partition(".")[0].removesuffix("s") in _WORKLOAD:
+        if means_a_workload(kind):
             return [each for each in found if each["name"] == name]
         if kind:
             return [each for each in found if each["jobName"] == name and self._kinds.is_called(each["jobKind"], kind)]

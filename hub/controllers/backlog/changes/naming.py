@@ -7,11 +7,9 @@ from typing import NamedTuple
 from hub.api.aggregated.backlog import Why
 from hub.controllers.backlog.changes.amendment import Amendment, Tally
 from hub.jobs.job import Job
-from hub.jobs.registry import JobKinds
+from hub.jobs.registry import JobKinds, means_a_workload
 from hub.lifecycle.model.backlog import job_id
 from hub.store.backlog.choosing import Named
-
-_WORKLOAD = ("workload", "wl", "kwl", "kueueworkload")
 
 
 class Meant(NamedTuple):
@@ -46,7 +44,7 @@ def meant(
         kind, _, name = said.lower().rpartition("/")
         there = [job for job in jobs_by_name[name] if not kind or kinds.is_called(job.kind.name, kind)]
         waiting = [row for row in rows_by_name[name] if not kind or kinds.is_called(row.group.job_kind, kind)]
-        if kind.partition(".")[0].removesuffix("s") in _WORKLOAD:
+        if means_a_workload(kind):
             there = by_workload.get(name, [])
         unfinished = [job for job in there if not job.result]
         rivals = sorted({*(job.kind.name for job in unfinished), *(row.group.job_kind for row in waiting)})

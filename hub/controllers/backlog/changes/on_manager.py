@@ -17,7 +17,6 @@ from hub.pacing import Pace
 
 class ManagerSearch:
     def __init__(self, context: Context) -> None:
-        self._config = context.replica.config
         self._config_cache = context.replica.config_cache
         self._manager_jobs = context.manager_jobs
         self._workload_cache = context.workload_cache
@@ -79,11 +78,5 @@ class ManagerSearch:
 
     def _is_queued(self, job: Job) -> bool:
         """A child has its parent's labels, and goes with its parent."""
-
-        def asks(each: Job) -> bool:
-            return each.asks_for_a_queue(self._config)
-
-        if self._workload_cache.get(job.workload_key):
-            return True
-        is_managed = asks(job) and self._config_cache.manages(job.meta.namespace)
-        return is_managed and not job.is_exempt and not self._manager_jobs.is_child(job, asks)
+        has_a_record = self._workload_cache.get(job.workload_key) is not None
+        return has_a_record or self._manager_jobs.is_queued(job, self._config_cache)
