@@ -10,6 +10,7 @@ import uuid
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
+from fractions import Fraction
 from functools import cache
 
 from benchmarks import planning, topology
@@ -48,7 +49,7 @@ def _worker(rng: random.Random, busy: float) -> tuple[Inventory, WorkerLimits]:
         labels = {"model": model, "zone": f"zone-{number % 3}", "kubernetes.io/hostname": name}
         inventory.replace(None, Node(name, labels, (), _amounts(gpus) | {"pods": 110_000}))
         inventory.use(name, _amounts(sum(rng.random() < busy for _ in range(gpus))).items(), 1)
-    offer = WorkerLimits(offered=_amounts(1000), prices={_GPU: rng.uniform(1, 4)})
+    offer = WorkerLimits(offered=_amounts(1000), prices={_GPU: Fraction(rng.uniform(1, 4))})
     return inventory, rng.choice((WorkerLimits(), offer))
 
 

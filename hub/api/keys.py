@@ -110,6 +110,9 @@ MIN_RUN_TIME = f"{HUB}/min-run-time"
 """On a ClusterQueue: how long its workloads are safe from preemption after their admission."""
 PRIORITY_CLASSES = f"{HUB}/priority-classes"
 """On a ClusterQueue or a LocalQueue: the only ones that its jobs may name."""
+BUDGET = f"{HUB}/budget"
+ON_BUDGET_SPENT = f"{HUB}/on-budget-spent"
+"""Both on a ClusterQueue or a LocalQueue."""
 ON_WORKER_LOST = f"{HUB}/on-worker-lost"
 """On a job or a ClusterQueue."""
 RESERVATION = f"{HUB}/reservation"
@@ -120,6 +123,8 @@ COPY_READER = "federation-hub-copy-reader"
 LENT = f"{HUB}/lent"
 """A label on an offer that the hub keeps up to date."""
 ROUNDING = f"{HUB}/rounding"
+ANSWERS_SINCE = f"{HUB}/answers-since"
+"""On an APIService: the hub has written this to make the API server try it again."""
 INSTALLED = f"{HUB}/installed"
 """A label on what `hub install` or the chart has made, and `hub uninstall` deletes."""
 ADDED_BY = f"{HUB}/added-by"
@@ -138,6 +143,8 @@ QUEUE_SETTINGS = (
     MIN_RUN_TIME,
     ON_WORKER_LOST,
     PRIORITY_CLASSES,
+    BUDGET,
+    ON_BUDGET_SPENT,
     *(f"{HUB}/{name}" for name in ("fleet-share", "queueing", "default-time-limit", "max-time-limit")),
 )
 """The annotations that count as part of a queue's spec."""

@@ -85,6 +85,10 @@ def in_units(resource: str, thousandths: int) -> float:
     return thousandths / UNIT / (_BINARY["Gi"] if counts_bytes(resource) else 1)
 
 
+def exact_units(resource: str, thousandths: int) -> Fraction:
+    return Fraction(thousandths, UNIT * (_BINARY["Gi"] if counts_bytes(resource) else 1))
+
+
 def readable(resource: str, thousandths: int, *, down: bool = False) -> str:
     """For people, who compare it with others: 287.91Gi and not 294812Mi, 1.5 and not 1500m, 5000 and not 5k.
 

@@ -245,6 +245,10 @@ class Backlog(Section):
     max_jobs_per_user: Annotated[int, Field(ge=0, lt=2**31)] = 10_000_000
 
 
+class Budgets(Section):
+    nearly_spent_percent: Annotated[int, Field(ge=1, le=100)] = 80
+
+
 class FeatureGates(Section):
     queue_visibility: Annotated[bool, Field(alias="QueueVisibility")] = False
     disable_wait_for_pods_ready: Annotated[bool, Field(alias="DisableWaitForPodsReady")] = False
@@ -272,6 +276,7 @@ class Config(Section):
     pod_security: PodSecurity = PodSecurity()
     history: History = History()
     backlog: Backlog = Backlog()
+    budgets: Budgets = Budgets()
     integrations: Integrations = Integrations()
     job_kinds: tuple[KindDescription, ...] = ()
     audit_interval: _Span = timedelta(minutes=5)

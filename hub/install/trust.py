@@ -1,8 +1,9 @@
-"""Bringing the API server's copies of the hub's authority up to date, without touching anything beside them."""
+"""Bringing the API server's copies of the hub's authority up to date, and its opinion of whether the hub answers."""
 
 import copy
+from datetime import UTC, datetime
 
-from hub.api import resources
+from hub.api import conditions, keys, resources
 from hub.api.meta import Meta, key_of
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
@@ -40,6 +41,14 @@ class Trust:
             updated = copy.deepcopy(found)
             for caller in callers_in(resource, updated):
                 caller.update(trusting(authority))
+            if resource is resources.API_SERVICES:
+                _have_it_tried_again(updated)
             if changes := replacing(found, updated):
                 await self._manager.patch(resource, Meta.of(found), changes)
         return is_whole
+
+
+def _have_it_tried_again(service: Json) -> None:
+    """After a long outage the API server would wait up to 30 s with that, but any change makes it try at once."""
+    if not conditions.is_true(find(service, "status.conditions", []), "Available"):
+        service["metadata"].setdefault("annotations", {})[keys.ANSWERS_SINCE] = datetime.now(UTC).isoformat()

@@ -1,5 +1,6 @@
 import asyncio
 import importlib
+import pkgutil
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from alembic.migration import MigrationContext
 
 from hub.errors import ConfigError
 from hub.shipped import shipped
+from hub.store import schema
 from hub.store.db.columns import metadata
 from hub.store.db.database import Database
 from hub.store.migrate import migrate
@@ -29,8 +31,8 @@ PROMISED = {
 
 
 async def test_a_plain_owner_gets_the_tables_that_the_code_expects(database):
-    for module in ("schema.tables", "schema.report_tables", "backlog.tables"):  # Each adds to the metadata.
-        importlib.import_module(f"hub.store.{module}")
+    for module in ("backlog.tables", *(f"schema.{each.name}" for each in pkgutil.iter_modules(schema.__path__))):
+        importlib.import_module(f"hub.store.{module}")  # Each adds to the metadata.
 
     def differences(connection):
         options = {"include_schemas": True, "version_table_schema": "hub"}

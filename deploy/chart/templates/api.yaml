@@ -460,7 +460,8 @@ webhooks:
   matchConditions:
   - name: relevant
     expression: (!(has(request.options.fieldManager) && request.options.fieldManager == 'federation-hub' && authorizer.group('federation.hub').resource('webhooks').check('skip').allowed()))
-      && (request.operation != 'UPDATE' || object.?spec != oldObject.?spec || object.metadata.?annotations[?'federation.hub/copy-dependencies']
+      && (request.operation != 'UPDATE' || object.?spec != oldObject.?spec || object.metadata.?annotations[?'federation.hub/budget']
+      != oldObject.metadata.?annotations[?'federation.hub/budget'] || object.metadata.?annotations[?'federation.hub/copy-dependencies']
       != oldObject.metadata.?annotations[?'federation.hub/copy-dependencies'] || object.metadata.?annotations[?'federation.hub/cordoned']
       != oldObject.metadata.?annotations[?'federation.hub/cordoned'] || object.metadata.?annotations[?'federation.hub/default-time-limit']
       != oldObject.metadata.?annotations[?'federation.hub/default-time-limit'] || object.metadata.?annotations[?'federation.hub/drain-by']
@@ -472,9 +473,11 @@ webhooks:
       != oldObject.metadata.?annotations[?'federation.hub/max-time-limit'] || object.metadata.?annotations[?'federation.hub/min-run-time']
       != oldObject.metadata.?annotations[?'federation.hub/min-run-time'] || object.metadata.?annotations[?'federation.hub/node-shapes']
       != oldObject.metadata.?annotations[?'federation.hub/node-shapes'] || object.metadata.?annotations[?'federation.hub/offer-share']
-      != oldObject.metadata.?annotations[?'federation.hub/offer-share'] || object.metadata.?annotations[?'federation.hub/on-worker-lost']
+      != oldObject.metadata.?annotations[?'federation.hub/offer-share'] || object.metadata.?annotations[?'federation.hub/on-budget-spent']
+      != oldObject.metadata.?annotations[?'federation.hub/on-budget-spent'] || object.metadata.?annotations[?'federation.hub/on-worker-lost']
       != oldObject.metadata.?annotations[?'federation.hub/on-worker-lost'] || object.metadata.?annotations[?'federation.hub/pack-nodes']
-      != oldObject.metadata.?annotations[?'federation.hub/pack-nodes'] || object.metadata.?annotations[?'federation.hub/priority-classes']
+      != oldObject.metadata.?annotations[?'federation.hub/pack-nodes'] || object.metadata.?annotations[?'federation.hub/prices']
+      != oldObject.metadata.?annotations[?'federation.hub/prices'] || object.metadata.?annotations[?'federation.hub/priority-classes']
       != oldObject.metadata.?annotations[?'federation.hub/priority-classes'] || object.metadata.?annotations[?'federation.hub/queueing']
       != oldObject.metadata.?annotations[?'federation.hub/queueing'] || object.metadata.?annotations[?'federation.hub/strategy']
       != oldObject.metadata.?annotations[?'federation.hub/strategy'] || object.metadata.?annotations[?'kueue.x-k8s.io/admission-gated-by']

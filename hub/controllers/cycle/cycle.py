@@ -14,6 +14,7 @@ import structlog
 from hub import clock, ids, metrics
 from hub.api import resources
 from hub.api.resources import Key
+from hub.controllers.capacity.budgets import Budgets
 from hub.controllers.cycle.auditor import Auditor
 from hub.controllers.cycle.node_failures import NodeFailures
 from hub.controllers.cycle.observer import Observer
@@ -36,6 +37,7 @@ from hub.lifecycle.transitions import deadlines, intake, moves, state_machine
 from hub.lifecycle.transitions.observation import Observation
 from hub.pacing import Pace
 from hub.scheduling.cache.pending_queue import sort_key_of
+from hub.scheduling.cache.queue_usage import queues_of
 from hub.scheduling.config.demand import Priorities
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.decisions import (
@@ -71,6 +73,7 @@ class Cycle(Controller):
         self._node_failures = context.use(NodeFailures)
         self._auditor = context.use(Auditor)
         self._surcharges = context.use(Surcharges)
+        self._budgets = context.use(Budgets)
         self._recovery = context.recovery
         self._quarantine = Quarantine(context.manager_jobs, context.dirty_set)
         self._scheduler_cache = context.workload_cache.scheduler_cache
@@ -89,19 +92,20 @@ class Cycle(Controller):
         self._dirty_set.wake()
         while True:
             dirty = await self._dirty_set.take()
+            awaited_workers = self._budgets.awaits_workers()
             if dirty.audit:
                 await self._auditor.audit()
             self._take_reports(dirty)
             keys = self._affected(dirty)
+            self._budgets.begin_cycle(self._policy, clock.now())
             # Every arrival is in its queue before any is admitted, or a large batch could jump the order.
-            *earlier, last = [keys[start : start + _BATCH] for start in range(0, len(keys) or 1, _BATCH)]
-            for batch in earlier:
-                await self._advance_all(batch)
-                await self._commit(batch)
-            await self._advance_all(last)
+            last = await self._advance_in_batches(keys)
+            if not awaited_workers:
+                self._budgets.heard_from_workers()
             self._announce_arrivals(keys)
             await self._schedule(keys)
             await self._commit(last)
+            self._set_next_cycle()
 
     def _config_changed(self, change: ConfigChanged) -> None:
         """A new policy is noticed by itself. These change what jobs request."""
@@ -154,10 +158,30 @@ class Cycle(Controller):
             keys |= {workload.key: None for workload in self._workload_cache.last_sent_to(worker)}
         return list(keys)
 
+    async def _advance_in_batches(self, keys: list[Key]) -> list[Key]:
+        """Commits all but the last batch, which it gives."""
+        *earlier, last = [keys[start : start + _BATCH] for start in range(0, len(keys) or 1, _BATCH)]
+        for batch in earlier:
+            await self._advance_all(batch)
+            await self._commit(batch)
+        await self._advance_all(last)
+        return last
+
+    async def _enforce_budgets(self) -> datetime:
+        """Gives the present time, at which every record agrees with the budgets. Whatever admits must use it."""
+        ledger = self._budgets.ledger
+        while True:
+            ledger.review(now := clock.now())
+            if not ledger.outdated:
+                return now
+            outdated, ledger.outdated = ledger.outdated, set()
+            concerned = [workload.key for workload in self._staging if outdated.intersection(queues_of(workload))]
+            await self._advance_in_batches(concerned)
+
     async def _advance_all(self, keys: Iterable[Key]) -> None:
         pace = Pace()
         for key in keys:
-            now = clock.now()
+            self._budgets.ledger.review(now := clock.now())
             try:
                 self._set_alarm(key, self._advance(key, now), now)
             except Exception as error:
@@ -248,7 +272,7 @@ class Cycle(Controller):
             self._was_blocked = blocked
             self._explanations.outdate(self._policy.cluster_queues)
         # Time limits count from the moment at which they were judged, or a job could end after a start that it passed.
-        decided_at = clock.now()
+        decided_at = await self._enforce_budgets()
         decisions = await self._decide(decided_at)
         now, pace = clock.now(), Pace()
         # A growth is gone if this very pass has preempted its job.
@@ -265,17 +289,20 @@ class Cycle(Controller):
         # What was admitted may be what another workload can now reclaim, and what was evicted may have stopped.
         for key in (victim.key for d in decisions if isinstance(d, Preemption) for victim, _ in d.victims):
             self._dirty_set.workload_changed(key)
-        if scheduler_cache.changes:
+
+    def _set_next_cycle(self) -> None:
+        ledger, now = self._budgets.ledger, clock.now()
+        if self._scheduler_cache.changes or ledger.outdated:
             self._dirty_set.wake()
         waits = [_EXPLAIN_SECONDS] if self._explanations.has_work else []
-        due = self._scheduler.wakes_at
+        dues = filter(None, (self._scheduler.wakes_at, ledger.review_at))
         if self._next_cycle:
             self._next_cycle.cancel()
-        if seconds := [*waits, *([(due - now).total_seconds()] if due else [])]:
+        if seconds := [*waits, *((due - now).total_seconds() for due in dues)]:
             self._next_cycle = asyncio.get_running_loop().call_later(min(seconds), self._dirty_set.wake)
 
     async def _dispatch(self, keys: Iterable[Key]) -> None:
-        searching, now, pace = self._staging.searching, clock.now(), Pace()
+        searching, now, pace = self._staging.searching, await self._enforce_budgets(), Pace()
         fleet = self._worker_snapshots.fleet()
         if not (due := sorted(filter(None, map(searching.get, keys)), key=sort_key_of)):
             return

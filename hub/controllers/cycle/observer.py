@@ -6,6 +6,7 @@ from functools import partial
 from hub.api import keys
 from hub.api.resources import Key
 from hub.controllers.backlog.feeder import Feeder
+from hub.controllers.capacity.budgets import Budgets
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.cycle.reports import AttemptReports
 from hub.controllers.dependencies.resolver import DependencyResolver
@@ -33,6 +34,7 @@ from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.transitions import pod_slots, prebuilt
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
 from hub.lifecycle.workers.outage import OutageState
+from hub.scheduling.budgets.enforcement import with_lower_priority
 from hub.scheduling.config.demand import demand_of, outgrown_by
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.config.priority_limits import forbidden_priority
@@ -57,6 +59,7 @@ class Observer(Controller):
         self._abandoned_attempts = context.use(AbandonedAttempts)
         self._brake = context.use(DeletionBrake)
         self._fleet_limits = context.use(FleetLimits)
+        self._budgets = context.use(Budgets)
         self._reference_checker = context.use(ReferenceChecker)
         self._surcharges = context.use(Surcharges)
         self._elastic_gates = context.use(ElasticGates)
@@ -146,10 +149,14 @@ class Observer(Controller):
         on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
         obstacle = obstacle or self._abandoned_attempts.obstacle(workload, on_lost)
         obstacle = obstacle or (pod_slots.obstacle(workload, pods, demand, rules) if pods else None)
+        charged_to = workload.reservation.cluster_queue if workload.reservation else routed.cluster_queue
+        budgets = self._budgets.enforcement(entrance, charged_to, demand)
+        obstacle = obstacle or budgets.hold
+        demand = with_lower_priority(demand) if budgets.lowers_priority else demand
         checks = checks_of(policy, workload, with_multikueue=False) or ()
         attempt = workload.live_attempt
-        withdrawal = withdrawal_of(policy, workload)
-        by_queue = None if withdrawal else routed.drain or drain_of(policy, workload)
+        withdrawal = withdrawal_of(policy, workload) or (None if workload.admitted_at else budgets.hold)
+        by_queue = None if withdrawal else routed.drain or drain_of(policy, workload) or budgets.stop
         drain = disregard or by_queue or (self._fleet_limits.eviction(attempt.id) if attempt else None)
         drain = drain or (pod_slots.reason_to_stop(workload, pods, rules) if pods else None)
         lacks = (

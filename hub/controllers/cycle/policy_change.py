@@ -67,6 +67,7 @@ def _without_queues(policy: Policy) -> Policy:
         reservations=(),
         maintenance={},
         priority_classes={},
+        budgets={},
     )
 
 

@@ -4,20 +4,27 @@ Changes that cannot be stored are undone, and any other failure of a commit ends
 """
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from hub import clock
 from hub.api.resources import Key
+from hub.controllers.capacity.budgets import Budgets
 from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import Committing
 from hub.errors import DatabaseError, LeaseLostError
 from hub.lifecycle.model.records import Growth
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.lifecycle.transitions import resizing
+from hub.scheduling.budgets.count import BudgetCount
 from hub.scheduling.config.policy import Policy
+from hub.store.db.batches import Rows, Write
 from hub.store.db.database import rehearsal
 from hub.store.leader.watch_checkpoint import checkpoint_rows, load_checkpoint
 from hub.store.rollups.queues import replace_cluster_queues
 from hub.store.state import workloads
+from hub.store.state.ledger import unsaved_rows
 from hub.store.state.recent_use import save_recent_use
 
 
@@ -31,6 +38,7 @@ class Staging(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._scheduler_cache = context.workload_cache.scheduler_cache
+        self._budgets = context.use(Budgets)
         self._commits = 0
         self._staged: dict[Key, Workload] = {}
         self._changes: list[WorkloadChange] = []
@@ -45,6 +53,11 @@ class Staging(Controller):
         """Of a workload or of its growth. `stage` takes either."""
         return resizing.record_at(key, self._latest)
 
+    def __iter__(self) -> Iterator[Workload]:
+        """The latest record of every open workload."""
+        keys = dict.fromkeys([*(workload.key for workload in self._workload_cache), *self._staged])
+        return filter(None, map(self._latest, keys))
+
     def _latest(self, key: Key) -> Workload | None:
         workload = self._staged.get(key) or self._workload_cache.get(key)
         return None if workload is None or workload.closed else workload
@@ -56,13 +69,16 @@ class Staging(Controller):
             self._dirty_set.workload_changed(old.key)
         self._index(old, None if workload.closed else workload)
         self._staged[workload.key] = workload
-        self._changes.append(WorkloadChange(old, workload, now))
+        self._changes.append(change := WorkloadChange(old, workload, now))
+        self._budgets.ledger.follow(change)
 
     def revert(self, key: Key) -> None:
         """Undoes what is staged for it."""
         if key in self._staged:
             self._index(self.latest(key), self._workload_cache.get(key))
             del self._staged[key]
+            for change in (change for change in reversed(self._changes) if change.new.key == key):
+                self._budgets.ledger.follow(change, -1)
             self._changes = [change for change in self._changes if change.new.key != key]
 
     async def commit(self, policy: Policy) -> Commit:
@@ -81,18 +97,30 @@ class Staging(Controller):
             self._workload_cache.put(workload)
         self._staged.clear()
         self._workload_cache.policy = policy
+        counted = dict.fromkeys(key.queue for key in self._budgets.ledger.unsaved.counts)
+        self._budgets.ledger.saved()
+        for queue in counted:
+            self._topics.budgets_counted.publish(queue)
         return Commit(changes, refused)
 
     async def _write(self, policy: Policy) -> None:
         recent_use, has_new_policy = self._scheduler_cache.recent_use, policy is not self._workload_cache.policy
-        if self._changes or recent_use.unsaved or has_new_policy:
+        ledger = self._budgets.ledger
+        ledger.review(clock.now())
+        if self._changes or recent_use.unsaved or has_new_policy or ledger.has_unsaved:
             async with self._lease.transaction() as transaction:
                 if has_new_policy:
                     await replace_cluster_queues(transaction, policy.cluster_queues.values())
                 self._commits += 1
-                checkpoint = checkpoint_rows(self._manager_jobs.versions(), self._commits)
-                await workloads.save(transaction, self._changes, checkpoint)
+                rows = {**checkpoint_rows(self._manager_jobs.versions(), self._commits), **unsaved_rows(ledger)}
+                rows |= self._rows_of_others(self._changes, ledger.unsaved.alerts)
+                await workloads.save(transaction, self._changes, rows)
                 await save_recent_use(transaction, recent_use)
+
+    def _rows_of_others(self, changes: Sequence[WorkloadChange], alerts: Sequence[BudgetCount]) -> dict[Write, Rows]:
+        committing = Committing(changes, alerts, {})
+        self._topics.committing.publish(committing)
+        return committing.rows
 
     async def _find_refused(self) -> dict[Key, Exception]:
         """Tries each workload's changes alone, and stores none."""
@@ -103,7 +131,7 @@ class Staging(Controller):
         for key, changes in by_key.items():
             try:
                 async with self._lease.transaction() as transaction, rehearsal(transaction):
-                    await workloads.save(transaction, changes)
+                    await workloads.save(transaction, changes, self._rows_of_others(changes, ()))
             except (DatabaseError, LeaseLostError):
                 raise
             except Exception as error:

@@ -134,7 +134,7 @@ class WorkloadWriter(Controller):
         may_change = not seen.has_admission or (source is not None and source.may_replace(seen.priority_class))
         new_class = seen.priority_class != source and may_change
         value = self._config_cache.priorities.values.get(source) if source else None
-        if new_class or (seen.priority_class == source and seen.predates(value) and demand.priority == value):
+        if new_class or (seen.priority_class == source and seen.predates(value) and demand.own_priority == value):
             changes = workload_spec.priority_changes(demand)
         if seen.has_admission or not job.sizes() or size_of(job.pod_sets()) > LARGEST_JOB:
             return changes

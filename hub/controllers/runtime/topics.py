@@ -11,6 +11,8 @@ from hub.api.resources import Key, Resource
 from hub.jobs.job import Job
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.lifecycle.status.notices import Notice
+from hub.scheduling.budgets.count import BudgetCount
+from hub.store.db.batches import Rows, Write
 
 T = TypeVar("T")
 
@@ -27,6 +29,16 @@ class Topic(Generic[T]):
     def publish(self, message: T) -> None:
         for subscriber in self._subscribers:
             subscriber(message)
+
+
+class Committing(NamedTuple):
+    """The cycle is about to commit. That can fail and be tried again, so a subscriber does nothing but add rows."""
+
+    changes: Sequence[WorkloadChange]
+    budget_alerts: Sequence[BudgetCount]
+    """Those that have just become nearly spent, or spent."""
+    rows: dict[Write, Rows]
+    """They are stored if and only if the changes are."""
 
 
 class Committed(NamedTuple):
@@ -47,7 +59,10 @@ class ConfigChanged(NamedTuple):
 
 class Topics:
     def __init__(self) -> None:
+        self.committing = Topic[Committing]()
         self.committed = Topic[Committed]()
+        self.budgets_counted = Topic[Key]()
+        """A commit has stored new counts for the budgets of that queue, or that it has none any more."""
         self.config_changed = Topic[ConfigChanged]()
         self.worker_changed = Topic[None]()
         """A worker's connection, outage or leftovers, or the brake."""

@@ -37,6 +37,8 @@ class Reason(StrEnum):
     DEPENDENCY_NOT_FOUND = "DependencyNotFound"
     DEPENDENCY_CYCLE = "DependencyCycle"
     MAX_RUNNING = "MaxRunning"
+    BUDGET_SPENT = "BudgetSpent"
+    INVALID_BUDGET = "InvalidBudget"
 
     # It waits for quota or a worker.
     QUEUED = "Queued"

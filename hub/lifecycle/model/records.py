@@ -139,6 +139,12 @@ class Demand:
     """How long its ClusterQueue lets one admission last. This does not change while it holds quota."""
     pin: Pin | None = None
     """Only a growth has one."""
+    lowered_from: int | None = None
+    """Its own priority, while a spent budget gives it a lower one."""
+
+    @property
+    def own_priority(self) -> int:
+        return self.priority if self.lowered_from is None else self.lowered_from
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from fractions import Fraction
 
 from hub.api import annotations, periods, quantity
 from hub.api.annotations import NodeShape
@@ -25,8 +26,10 @@ class WorkerLimits:
     offers_nothing: bool = False
     grace: timedelta = timedelta()
     """How long work may go on beyond what is offered."""
-    prices: Mapping[str, float] = field(default_factory=dict)
-    """For a thousandth of a unit or of a byte."""
+    prices: Mapping[str, Fraction] = field(default_factory=dict)
+    """For an hour of one core, device or GiB."""
+    has_lapsed_offers: bool = False
+    """It has a ForeignCluster, and its offers have ended or cannot be read."""
     shapes: tuple[NodeShape, ...] = ()
     copies: bool = False
     cordoned: bool = False
@@ -46,7 +49,7 @@ class WorkerLimits:
         return {r: limit for r, amount in usage.items() if (limit := self.limit(r)) is not None and amount > limit}
 
     def price(self, amounts: Amounts) -> float:
-        return sum([price * amounts.get(resource, 0) for resource, price in self.prices.items()])
+        return sum([float(price) * quantity.in_units(r, amounts.get(r, 0)) for r, price in self.prices.items()])
 
 
 def offered_by(holder: LiqoObject) -> dict[str, int]:
@@ -89,7 +92,7 @@ def with_offers(
 ) -> WorkerLimits:
     """For a worker with a ForeignCluster. An offer that cannot be read closes it to new work, and stops none."""
     offered, labels, shapes = Counter[str](), dict[str, str](), limits.shapes
-    prices: dict[str, float] = {}
+    prices: dict[str, Fraction] = {}
     quotas: list[Amounts] = []
     try:
         timeouts = [annotations.DRAIN_TIMEOUT.of(each.meta.annotations) for each in ending or live]
@@ -99,10 +102,9 @@ def with_offers(
             labels |= offer.spec.get("labels") or {}
             shapes += annotations.NODE_SHAPES.of(offer.meta.annotations) or ()
             for resource, price in (offer.spec.get("prices") or {}).items():
-                unit = quantity.UNIT * (2**30 if quantity.counts_bytes(resource) else 1)
-                prices[resource] = max(float(quantity.parse(price) / unit), prices.get(resource, 0))
+                prices[resource] = max(quantity.parse(price), prices.get(resource, Fraction()))
     except InvalidObjectError as error:
-        return replace(limits, closed=f"one of its offers is invalid: {error}")
+        return replace(limits, closed=f"one of its offers is invalid: {error}", has_lapsed_offers=True)
     return replace(
         limits,
         labels=labels | dict(limits.labels),
@@ -111,6 +113,7 @@ def with_offers(
         offers_nothing=not quotas,
         grace=min((grace if timeout is None else timeout for timeout in timeouts), default=grace),
         prices=prices,
+        has_lapsed_offers=not live,
         shapes=shapes,
     )
 

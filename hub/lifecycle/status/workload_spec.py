@@ -87,8 +87,8 @@ def priority_changes(demand: Demand) -> Json:
     reference = source and source.reference()
     can_change = source and source.kind == "WorkloadPriorityClass"
     return {
-        "metadata": {"annotations": {keys.CLASS_VALUE: str(demand.priority) if can_change else None}},
-        "spec": {"priority": demand.priority, "priorityClassRef": reference},
+        "metadata": {"annotations": {keys.CLASS_VALUE: str(demand.own_priority) if can_change else None}},
+        "spec": {"priority": demand.own_priority, "priorityClassRef": reference},
     }
 
 

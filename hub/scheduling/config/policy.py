@@ -8,6 +8,7 @@ from functools import cached_property
 
 from hub.api import keys, quantity
 from hub.api.annotations import Strategy
+from hub.api.budgets import Budget, BudgetAction
 from hub.api.conditions import Verdict
 from hub.api.resources import Key
 from hub.api.selectors import Selector
@@ -188,6 +189,14 @@ class AdvanceReservation:
 
 
 @dataclass(frozen=True, slots=True)
+class QueueBudgets:
+    budgets: tuple[Budget, ...] = ()
+    action: BudgetAction = BudgetAction.HOLD
+    fault: str | None = None
+    """Why they cannot be read. The queue then admits nothing."""
+
+
+@dataclass(frozen=True, slots=True)
 class Policy:
     cluster_queues: Mapping[str, ClusterQueue]
     local_queues: Mapping[Key, LocalQueueSpec]
@@ -212,6 +221,8 @@ class Policy:
     """Why each of the others was refused. One that is in `reservations` as well is short of quota for now."""
     priority_classes: Mapping[Key, frozenset[str]] = field(default_factory=dict)
     """By LocalQueue, for those that limit which ones their jobs may name."""
+    budgets: Mapping[Key, QueueBudgets] = field(default_factory=dict)
+    """By ClusterQueue or LocalQueue, for those that have any."""
 
     @property
     def nominates(self) -> bool:

@@ -24,6 +24,7 @@ from hub.config import Config, duration
 from hub.errors import InvalidObjectError
 from hub.jobs.pods.constraints import PodSetInfo, Toleration, hard_taints
 from hub.lifecycle.model.topology import Levels
+from hub.scheduling.config.budgets import budgets_of
 from hub.scheduling.config.policy import (
     READY,
     TERMINATING,
@@ -71,7 +72,8 @@ def resolve(declared: Declarations, config: Config) -> Policy:
     workers = {group.meta.name: group for group in declared.configs}
     flavors = {f.meta.name: _flavor(f.meta.name, f.spec, declared.topologies) for f in declared.flavors if f.spec}
     checks = {check.meta.name: _check(check, check.spec, workers) for check in declared.checks if check.spec}
-    queues = {queue.meta.name: _cluster_queue(queue, flavors, checks) for queue in declared.cluster_queues}
+    cluster_queues = list(declared.cluster_queues)
+    queues = {queue.meta.name: _cluster_queue(queue, flavors, checks) for queue in cluster_queues}
     cohorts, faults = _cohorts(declared.cohorts, {queue.cohort for queue in queues.values() if queue.cohort})
     for name, queue in queues.items():
         if queue.fleet_share:
@@ -101,6 +103,7 @@ def resolve(declared: Declarations, config: Config) -> Policy:
         maintenance=maintenance_of(declared.workers, declared.now),
         reservation_faults=refusals,
         priority_classes={key: names for key, names in limits.items() if names is not None},
+        budgets=budgets_of([*(queue.meta for queue in cluster_queues), *(queue.meta for queue in local_queues)]),
     )
 
 

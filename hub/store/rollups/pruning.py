@@ -5,8 +5,10 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
+from hub.scheduling.budgets.ledger import earliest_period_start
 from hub.store.db.database import Transaction
 from hub.store.rollups import samples, waits
+from hub.store.schema.budget_tables import spending
 from hub.store.schema.report_tables import first_starts, pod_accesses, queue_samples, quota_samples
 from hub.store.schema.report_tables import waits as wait_periods
 from hub.store.schema.tables import (
@@ -52,6 +54,8 @@ def _thinning(now: datetime, counted: datetime | None) -> Iterator[_Rule]:
     for step, age in _THINNED_AFTER.items():
         yield from (_of_step(table, step, now - age) for table in (queue_samples, quota_samples))
     yield _of_step(wait_periods, waits.MINUTE, now - timedelta(days=1))
+    # With a week to spare, for a leader whose clock is behind.
+    yield spending, spending.c.day < earliest_period_start(now - timedelta(days=7)).date()
     if counted:
         yield first_starts, first_starts.c.at < counted - timedelta(days=2)
 

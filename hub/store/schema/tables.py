@@ -61,6 +61,7 @@ workloads = sa.Table(
     sa.Column("ended_at", Time),
     required("closed", sa.Boolean),
     sa.Column("verdict", Json),
+    sa.Column("lowered_from", sa.Integer),
     sa.Index("workloads_unsuccessful", "id", postgresql_where=sa.text("state IN ('failed', 'deleted')")),
     sa.Index("workloads_open_by_name", "namespace", "name", unique=True, postgresql_where=sa.text("NOT closed")),
     sa.Index("workloads_open_by_queue", "cluster_queue", postgresql_where=sa.text("NOT closed")),

@@ -1,0 +1,1 @@
+"""What queues spend, at which prices, and what their budgets make of that."""
