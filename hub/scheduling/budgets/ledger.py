@@ -179,7 +179,7 @@ class Ledger:
         """The same budget keeps its state within a period, so that a restart neither rewords nor repeats anything."""
         start, end = budget.period.around(now)
         days = (start.date() + timedelta(days=n) for n in range((end - start).days))
-        spent = sum((self._booked.get(Entry(queue, budget.measure, day), 0) for day in days), Fraction())
+        spent = sum((self._booked.get(Entry(queue, budget.measure, day), Fraction()) for day in days), Fraction())
         per_hour = Fraction()
         for run in self._runs[queue].values():
             spent += run.spent(budget.measure, self.prices, start, now)

@@ -72,10 +72,7 @@ def unsaved_rows(ledger: Ledger) -> dict[Write, Rows]:
     unsaved = ledger.unsaved
     return {
         _PRICES: [_price_row(price) for price in ledger.prices.unsaved.values()],
-        _BOOKINGS: [
-            {"day": day, "namespace": queue.namespace, "queue": queue.name, "measure": measure, "amount": _decimal(n)}
-            for (queue, measure, day), n in unsaved.bookings.items()
-        ],
+        _BOOKINGS: [_booking_row(entry, amount) for entry, amount in unsaved.bookings.items()],
         _COUNTS: [_count_row(count) for count in unsaved.counts.values() if count],
         _GONE: [_key_row(key) for key, count in unsaved.counts.items() if count is None],
     }
@@ -89,6 +86,11 @@ def _decimal(amount: Fraction) -> str:
 def _price_row(price: Price) -> Json:
     times = {"since": price.since, "until": price.until}
     return price.price_list._asdict() | times | {"resource": price.resource, "price": _decimal(price.amount)}
+
+
+def _booking_row(entry: Entry, amount: Fraction) -> Json:
+    queue = {"namespace": entry.queue.namespace, "queue": entry.queue.name}
+    return queue | {"day": entry.day.isoformat(), "measure": entry.measure, "amount": _decimal(amount)}
 
 
 def _key_row(key: BudgetKey) -> Json:
