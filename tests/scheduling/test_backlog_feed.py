@@ -124,9 +124,9 @@ def test_jobs_that_have_left_the_line_neither_open_the_gate_nor_pile_up():
     world.feed.arrange([front])
     world.put(job("later", 1, 0, 1))
     for workload in jobs[:10]:
-        assert not world.feed.is_stalled(front.group_key, front.submission_id)
+        assert not world.feed.stall(front.group_key, front.submission_id)
         world.put(replace(workload, phase=Waiting(State.SUSPENDED)), front.group_key)
-    assert world.feed.is_stalled(front.group_key, front.submission_id)
+    assert world.feed.stall(front.group_key, front.submission_id)
     assert world.cycle() == []
     assert "on its way from the backlog" in world.scheduler.reason_for(job("later", 1, 0, 1).key).message
 

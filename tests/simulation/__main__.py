@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 from tests.simulation.faults import KINDS
 from tests.simulation.postgres import Postgres
-from tests.simulation.run import simulate
+from tests.simulation.run import FEATURES, simulate
 from tests.simulation.safeguards import SAFEGUARDS
 
 
@@ -20,8 +20,7 @@ def _options():
     parser.add_argument("--jobs", type=int, default=16, help="In each seed.")
     parser.add_argument("--faults", type=int, default=8, help="In each seed.")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, metavar="KIND", help=f"Only these of {', '.join(KINDS)}.")
-    parser.add_argument("--pods", action="store_true", help="Pods and elastic Jobs in every seed, and no plans.")
-    parser.add_argument("--chains", action="store_true", help="Dependencies, holds and caps in every seed.")
+    parser.add_argument("--features", nargs="+", choices=FEATURES, help="These in every seed, and not one by turns.")
     parser.add_argument("--without", choices=SAFEGUARDS, help="Switch this safeguard off.")
     parser.add_argument("--processes", type=int, default=multiprocessing.cpu_count())
     parser.add_argument("--show", choices=("story", "digest"), help="Print this for every seed.")
@@ -35,9 +34,7 @@ def _share(options, seeds):
         if options.without:
             stack.enter_context(SAFEGUARDS[options.without].switched_off())
         for seed in seeds:
-            only = {"has_pods": True, "has_plans": False} if options.pods else {}
-            only |= {"has_chains": True} if options.chains else {}
-            outcome = simulate(postgres, seed, options.jobs, options.faults, options.kinds, **only)
+            outcome = simulate(postgres, seed, options.jobs, options.faults, options.kinds, features=options.features)
             totals.update(jobs=outcome.jobs, faults=outcome.faults, seconds=outcome.seconds)
             broken += [seed] if outcome.violations else []
             if options.show == "digest":

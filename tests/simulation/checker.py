@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from hub.api import keys
 from tests.simulation.api_server import condition, is_deleting, key_of, label
+from tests.simulation.budget_checker import BudgetChecker
 from tests.simulation.chain_checker import ChainChecker
 from tests.simulation.cluster import cpus_of, result_of
 from tests.simulation.network import Fate
@@ -25,7 +26,7 @@ _START_SECONDS = 5
 _RECOVERY_SECONDS = 35
 _PREEMPTIONS = ("InClusterQueue", "InCohortReclamation")
 _TRANSITIONS = f"""
-    SELECT t.id, t.state, t.reason, t.message, t.attempt_id::text, a.worker, a.assigned_at, a.ended_at,
+    SELECT t.id, t.at, t.state, t.reason, t.message, t.attempt_id::text, a.worker, a.assigned_at, a.ended_at,
         w.labels ->> '{TOKEN}' AS token
     FROM hub.transitions t JOIN hub.workloads w ON w.id = t.workload_id LEFT JOIN hub.attempts a ON a.id = t.attempt_id
     WHERE t.id > %s ORDER BY t.id"""
@@ -73,7 +74,7 @@ class Attempt:
 
 
 class Checker:
-    def __init__(self, world, tenants, plans=None, chains=None):
+    def __init__(self, world, tenants, plans=None, chains=None, budgets=None):
         self.violations = []
         self.offer_has_shrunk = False
         self.seen = Counter()
@@ -82,6 +83,7 @@ class Checker:
         self._tenants = tenants
         self._plans = plans and PlanChecker(world, tenants, plans, self.fail)
         self._chains = chains and ChainChecker(world, chains, self.fail)
+        self._budgets = budgets and BudgetChecker(world, tenants, budgets, self.fail)
         self._now = world.loop.time
         self._rows = world.database.postgres.rows
         self._cohort_cpus = len(TEAMS) * world.team_cpus
@@ -127,6 +129,8 @@ class Checker:
         self._pods.was_restored = True
         if self._chains:
             self._chains.was_restored = True
+        if self._budgets:
+            self._budgets.database_restored()
         waiting = {row.name for row in self._rows("SELECT name FROM hub.backlog")}
         for job in (job for job in self._tenants.jobs.values() if job.from_backlog):
             if job.name in waiting:
@@ -216,6 +220,8 @@ class Checker:
                 self._chains.transition(job, row)
         if self._chains:
             self._chains.committed()
+        if self._budgets:
+            self._budgets.committed()
         for attempt in [each for each in self._attempts_in_doubt() if self._has_ended(each)]:
             attempt.given_up_at = self._now()
             self._world.tell(process.name, f"has given up {attempt}")
@@ -258,6 +264,7 @@ class Checker:
             "WorkerDrained": self.offer_has_shrunk
             or (plans and plans.has_had_maintenance(worker.name, row.assigned_at)),
             "DeactivatedDueToMaximumExecutionTimeExceeded": plans and plans.is_out_of_time(job),
+            "BudgetSpent": self._budgets and self._budgets.stops(job, row.at),
             "WorkerLost": self._may_be_given_up(attempt),
             "RemoteJobDeleted": not is_there,
             "EvictedOnWorker": attempt.id in self._world.worker_queue.evicted,

@@ -32,6 +32,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         super().__init__()
         self.serials = itertools.count()
         self.turns = 0
+        self.epoch = EPOCH
         self._now = 0.0
         self._timers = []
         self.set_task_factory(lambda loop, coroutine, **options: _Task(coroutine, loop=loop, **options))
@@ -42,7 +43,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
     monotonic = time
 
     def now(self):
-        return EPOCH + timedelta(seconds=self._now)
+        return self.epoch + timedelta(seconds=self._now)
 
     def call_at(self, when, callback, *arguments, context=None):
         timer = asyncio.TimerHandle(when, callback, arguments, self, context)

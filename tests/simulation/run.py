@@ -18,6 +18,7 @@ import structlog
 
 from hub import clock, ids
 from hub.controllers.cycle import cycle
+from tests.simulation.budgets import Budgets, head_start
 from tests.simulation.chains import Chains
 from tests.simulation.checker import Checker
 from tests.simulation.faults import Faults, chosen_kinds
@@ -32,9 +33,7 @@ _JOBS_A_SECOND_PER_NODE = 0.4
 # The longest backoffs, of a worker's connection and of a failed placement, are about five minutes.
 _SETTLING_SECONDS = 900
 _MOST_TURNS_A_SECOND = 20_000
-_PLANS_EVERY = 4
-_PODS_AT = 2
-_CHAINS_AT = 1
+FEATURES = ("plans", "chains", "pods", "budgets")
 _BATCHES = (cycle._BATCH, cycle._BATCH, 3)
 
 
@@ -54,13 +53,10 @@ class Outcome:
         return "\n".join((f"Seed {self.seed}:", *self.story, *self.violations))
 
 
-def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None, has_plans=None, has_pods=None, has_chains=None):
-    has_plans = seed % _PLANS_EVERY == 0 if has_plans is None else has_plans
-    has_pods = seed % _PLANS_EVERY == _PODS_AT if has_pods is None else has_pods
-    has_chains = seed % _PLANS_EVERY == _CHAINS_AT if has_chains is None else has_chains
-    return _on_virtual_time(
-        seed, _Run.among_faults, postgres, jobs, faults, kinds, mix, has_plans, has_pods, has_chains
-    )
+def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None, features=None):
+    """Unless `features` says which it has, the seeds take turns with them."""
+    features = (FEATURES[seed % len(FEATURES)],) if features is None else features
+    return _on_virtual_time(seed, _Run.among_faults, postgres, jobs, faults, kinds, mix, features)
 
 
 def play(postgres, scenario, settings=()):
@@ -108,14 +104,18 @@ class _Run:
             await world.close()
         assert not errors, errors[0]
 
-    async def among_faults(self, postgres, jobs, count, kinds, mix, has_plans, has_pods, has_chains):
+    async def among_faults(self, postgres, jobs, count, kinds, mix, features):
+        has_plans, has_chains, has_pods, has_budgets = (each in features for each in FEATURES)
+        if has_budgets:
+            self._loop.epoch -= head_start(self._random)
         seconds = max(count, 4) * _SECONDS_PER_FAULT
         nodes = max(2, round(jobs / seconds / _JOBS_A_SECOND_PER_NODE))
         world = World(self._loop, self._random, postgres, self._story, nodes, has_plans=has_plans, has_pods=has_pods)
         tenants = Tenants(world, mix)
         plans = Plans(world) if has_plans else None
         chains = Chains(world, tenants) if has_chains else None
-        self._checker = checker = Checker(world, tenants, plans, chains)
+        budgets = Budgets(world) if has_budgets else None
+        self._checker = checker = Checker(world, tenants, plans, chains, budgets)
         faults, kinds = Faults(world, checker), list(kinds or chosen_kinds(self._random))
         for _ in range(self._random.choice((1, 2))):
             world.start_replica()
@@ -123,12 +123,12 @@ class _Run:
         work = [
             asyncio.create_task(each) for each in (tenants.work(jobs, seconds), faults.inject(kinds, count, seconds))
         ]
-        work += [asyncio.create_task(each.work(seconds)) for each in (plans, chains) if each]
+        work += [asyncio.create_task(each.work(seconds)) for each in (plans, chains, budgets) if each]
         while not checker.violations and (faults.lasting or not all(task.done() for task in work)):
             await self._a_second(world)
         if not checker.violations:
             await asyncio.gather(*work)
-            await self._settle(world, [each for each in (tenants, chains) if each])
+            await self._settle(world, [each for each in (tenants, chains, budgets) if each])
         violations = list(checker.violations)
         about = [str(job) for job in violations[0].jobs] if violations else None
         story = list(self._story.lines) if about is None else self._story.about(about)

@@ -6,8 +6,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from unittest import mock
 
+from hub import clock
 from hub.api import keys
 from hub.controllers.backlog.restores import Restores
+from hub.controllers.cycle import staging
+from hub.controllers.cycle.cycle import Cycle
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.dispatch.steps import job_creation, pod_dispatcher
 from hub.controllers.dispatch.worker_reconciler import WorkerReconciler
@@ -44,13 +47,10 @@ class Safeguard:
     faults: int = 8
     seeds: tuple[int, ...] = ()
     """Seeds that are known to need it, such as those that led to it. They are tried first."""
-    has_plans: bool = False
-    has_pods: bool = False
-    has_chains: bool = False
+    features: tuple[str, ...] = ()
 
     def run(self, postgres, seed):
-        parts = (self.has_plans, self.has_pods, self.has_chains)
-        return simulate(postgres, seed, self.jobs, self.faults, self.kinds, self.mix, *parts)
+        return simulate(postgres, seed, self.jobs, self.faults, self.kinds, self.mix, self.features)
 
     @contextmanager
     def switched_off(self):
@@ -202,12 +202,12 @@ def offers_are_limits():
     yield WorkerSnapshot, "beyond_offer", lambda *_: None
 
 
-@_safeguard("P5", "crash", "manager_watches", has_plans=True)
+@_safeguard("P5", "crash", "manager_watches", features=("plans",))
 def reservations_are_kept():
     yield resolution, "reservations_of", lambda *_: ((), {})
 
 
-@_safeguard("P5", "crash", "manager_watches", has_plans=True)
+@_safeguard("P5", "crash", "manager_watches", features=("plans",))
 def only_what_ends_before_maintenance():
     yield resolution, "maintenance_of", lambda *_: {}
 
@@ -227,7 +227,7 @@ _GROUPS = Mix(long_share=0.3, longest_seconds=15, burst=8, kinds=("Pod", "Group"
 _ELASTIC = Mix(long_share=0.5, longest_seconds=8, burst=16, kinds=("Elastic",))
 
 
-@_safeguard("P1 P2", "late_writes", mix=_GROUPS, has_pods=True)
+@_safeguard("P1 P2", "late_writes", mix=_GROUPS, features=("pods",))
 def a_pod_is_created_with_a_gate():
     def released(*arguments, remote_pod=pod_dispatcher.remote_pod, **options):
         return patched(remote_pod(*arguments, **options), pod_dispatcher.release_patch(()))
@@ -235,16 +235,33 @@ def a_pod_is_created_with_a_gate():
     yield pod_dispatcher, "remote_pod", released
 
 
-@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, has_pods=True, seeds=(6,))
+@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, features=("pods",), seeds=(6,))
 def shrinking_waits_for_the_pods():
     yield resizing, "_live_pods", lambda *_: {}
 
 
-@_safeguard("P5", "crash", "late_writes", mix=_ALL_LONG, jobs=8, has_chains=True, seeds=(5,))
+@_safeguard("P5", "crash", "late_writes", mix=_ALL_LONG, jobs=8, features=("chains",), seeds=(5,))
 def the_cycle_keeps_to_a_cap():
     yield SubmissionSlots, "obstacle", lambda *_: None
 
 
-@_safeguard("P5", "slow_database", jobs=4, has_chains=True)
+@_safeguard("P5", "slow_database", jobs=4, features=("chains",))
 def an_older_namesake_does_not_count_at_once():
     yield judgement, "_may_be_yet_to_come", lambda *_: False
+
+
+@_safeguard("P5", "worker_watches", mix=_BURSTS, features=("budgets",))
+def budgets_are_enforced_before_each_admission():
+    async def present(self):
+        self._budgets.ledger.outdated.clear()
+        return clock.now()
+
+    yield Cycle, "_enforce_budgets", present
+
+
+@_safeguard("P5", "crash", "database_restart", features=("budgets",))
+def spending_is_part_of_the_commit():
+    def without_bookings(ledger, _unsaved_rows=staging.unsaved_rows):
+        return {write: rows for write, rows in _unsaved_rows(ledger).items() if write.table != "spending"}
+
+    yield staging, "unsaved_rows", without_bookings

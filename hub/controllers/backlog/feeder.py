@@ -131,7 +131,7 @@ class Feeder(Controller):
             if touched:
                 self._group_cache.replace(touched, await feeding.waiting_groups(transaction, touched))
             caps = await caps_of(transaction, touched) if has_news else {}
-            await feeding.describe(transaction, self._group_cache.review(self._feed.is_stalled, self._slots))
+            await feeding.describe(transaction, self._group_cache.review(self._feed.stall, self._slots))
         if is_step:
             self._restores.stepped()
         self._feed.arrange(self._group_cache.ready)

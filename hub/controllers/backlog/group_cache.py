@@ -17,7 +17,6 @@ from hub.scheduling.cache.submission_slots import SubmissionSlots
 from hub.scheduling.config.priority_limits import objection_to
 from hub.scheduling.config.routing import route
 
-_STALLED = "Too many jobs like these are on the manager, and suspended, inadmissible or at another priority"
 _FIRST_PAUSE_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 30
 
@@ -62,7 +61,7 @@ class GroupCache:
     def submissions(self) -> set[str]:
         return {group.submission_id for group in self}
 
-    def review(self, is_stalled: Callable[[GroupKey, str], bool], slots: SubmissionSlots) -> list[JobGroup]:
+    def review(self, stall: Callable[[GroupKey, str], str], slots: SubmissionSlots) -> list[JobGroup]:
         """Works out which are ready. Returns those of which the database should now say something else."""
         way_of, values = cache(self._way), self._config_cache.priorities.values
         changed, self.ready = [], []
@@ -75,7 +74,7 @@ class GroupCache:
                 priority, obstacle = group_key.priority, obstacle or f"WorkloadPriorityClass {name} doesn't exist"
             if name and not obstacle:
                 obstacle = objection_to(self._config_cache.policy, group_key.entrance, [name]) or ""
-            obstacle = obstacle or _STALLED * is_stalled(group_key._replace(priority=priority), group.submission_id)
+            obstacle = obstacle or stall(group_key._replace(priority=priority), group.submission_id)
             message = obstacle or (pause.why if pause else "")
             if (queue, priority, message) != (group.cluster_queue, group_key.priority, group.message):
                 group_key = group_key._replace(priority=priority)
