@@ -8,7 +8,10 @@ from hub.api.resources import CLUSTER_QUEUES, LOCAL_QUEUES, MULTIKUEUE_CLUSTERS,
 from hub.controllers.state.config_cache import ConfigCache
 from hub.install.membership.findings import ROUTE
 from hub.server.reports.clusters import Clusters
-from hub.server.reports.fleet import calendar, job_trouble, own_queues, trouble
+from hub.server.reports.fleet import calendar, own_queues
+from hub.server.reports.fleet.trouble.entries import Visible
+from hub.server.reports.fleet.trouble.fleet import of_fleet
+from hub.server.reports.fleet.trouble.sources import SOURCES
 from hub.server.reports.fleet.worker_checks import WorkerChecks
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database, Transaction
@@ -51,11 +54,12 @@ class Status:
                 "teams": await counts.counts_by(transaction, scope, "namespace", "cluster_queue") if scope else None,
             }
             offers = await fleet.offers(transaction) if sees_offers else []
-            of_jobs = await job_trouble.of_jobs(transaction, scope, status["workloads"], now) if scope else []
+            visible = Visible(status, scope, config_cache, now)
+            stored = [entry for source in SOURCES for entry in await source(transaction, visible)]
         declared = list(config_cache.workers) if sees_workers else []
         status["reservations"] = calendar.reservations(config_cache.reservations, now) if sees_reservations else None
         status["maintenance"] = calendar.maintenance((each.meta for each in declared), now) if sees_workers else None
-        found = [*trouble.of_fleet(status, declared, errors or (), offers, now), *of_jobs]
+        found = [*of_fleet(status, declared, errors or (), offers, now), *stored]
         return status | {"trouble": sorted(found, key=lambda entry: entry["severity"])}
 
     async def workers(self, request: UserRequest) -> Json:

@@ -1,15 +1,14 @@
 """What deserves an operator's attention in the fleet."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from hub.api.declared import Declared
 from hub.api.model import Json, Model
 from hub.api.reservations import ReservationPhase
 from hub.install.finding import Finding
+from hub.server.reports.fleet.trouble.entries import NOTICE, entry, moment
 
-NOTICE = timedelta(days=7)
-"""How long before an expiry or a drain it is shown."""
 _WORKER_ALARMS = {"Braked": "error", "Leftovers": "warning"}
 """Conditions of a MultiKueueCluster."""
 _UNHONOURED = {ReservationPhase.AT_RISK: "At risk", ReservationPhase.REFUSED: "Refused"}
@@ -67,13 +66,3 @@ def _of_worker(worker: Json, now: datetime) -> Iterator[Json]:
         yield entry("warning", subject, f"Its credential expires at {moment(expires_at)}")
     if worker["closed"]:
         yield entry("warning", subject, f"It gets no new jobs, since {worker['closed']}")
-
-
-def moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
-
-
-def entry(severity: str, subject: str, message: str, job: Json | None = None) -> Json:
-    """`job` is a row with its namespace, name, kind and id."""
-    named = job and {"namespace": job["namespace"], "name": job["name"], "kind": job["jobKind"], "id": job["id"]}
-    return {"severity": severity, "subject": subject, "message": message, "job": named}

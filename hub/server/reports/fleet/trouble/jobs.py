@@ -6,10 +6,9 @@ from datetime import datetime
 from hub.api.model import Json
 from hub.lifecycle.model.causes import POD_TROUBLES, UNMET_DEPENDENCIES, Reason
 from hub.lifecycle.model.records import State
-from hub.server.reports.fleet.trouble import NOTICE, entry, moment
+from hub.server.reports.fleet.trouble.entries import NOTICE, Visible, entry, moment
 from hub.store.db.database import Transaction
 from hub.store.queries import troubled
-from hub.store.queries.rows import Scope
 
 _MOST_NAMED = 10
 _ONE_BY_ONE = (Reason.INTERNAL_ERROR, *POD_TROUBLES)
@@ -24,12 +23,14 @@ _STUCK = {
 }
 
 
-async def of_jobs(transaction: Transaction, scope: Scope, groups: Sequence[Json], now: datetime) -> list[Json]:
-    """`groups` are the counts by state and reason."""
+async def of_jobs(transaction: Transaction, visible: Visible) -> list[Json]:
+    scope, groups = visible.scope, visible.status["workloads"]
+    if scope is None:
+        return []
     return [
         *_one_by_one(await troubled.with_reason(transaction, scope, _ONE_BY_ONE, _MOST_NAMED), groups),
         *_to_mend(await troubled.to_mend(transaction, scope, _TO_MEND, _MOST_NAMED)),
-        *_drained(await troubled.facing_a_drain(transaction, scope), now),
+        *_drained(await troubled.facing_a_drain(transaction, scope), visible.now),
         *_by_reason(groups),
     ]
 

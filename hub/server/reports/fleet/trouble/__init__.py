@@ -1,0 +1,1 @@
+"""The entries of `status` that deserve someone's attention."""

@@ -1,0 +1,38 @@
+"""What an entry looks like, and what a source of entries is given."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from hub.api.model import Json
+from hub.controllers.state.config_cache import ConfigCache
+from hub.store.db.database import Transaction
+from hub.store.queries.rows import Scope
+
+NOTICE = timedelta(days=7)
+"""How long before an expiry or a drain it is shown."""
+
+
+@dataclass(frozen=True)
+class Visible:
+    """What the viewer may see. A source must name nothing else."""
+
+    status: Json
+    """The other parts of the report. One that the viewer may not list, such as `workers` or `queues`, is None."""
+    scope: Scope | None
+    """Of their jobs."""
+    config_cache: ConfigCache
+    now: datetime
+
+
+Source = Callable[[Transaction, Visible], Awaitable[Iterable[Json]]]
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def entry(severity: str, subject: str, message: str, job: Json | None = None) -> Json:
+    """`job` is a row with its namespace, name, kind and id."""
+    named = job and {"namespace": job["namespace"], "name": job["name"], "kind": job["jobKind"], "id": job["id"]}
+    return {"severity": severity, "subject": subject, "message": message, "job": named}

@@ -1,0 +1,8 @@
+"""The sources of trouble that ask Postgres. Each runs in the report's transaction, whenever anyone asks."""
+
+from hub.server.reports.fleet.trouble import jobs
+from hub.server.reports.fleet.trouble.entries import Source
+
+SOURCES: list[Source] = [
+    jobs.of_jobs,
+]
