@@ -9,12 +9,14 @@ from hub.api import resources
 from hub.api.declared import Declared
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.controllers.capacity.budgets import Budgets
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import Committed, ConfigChanged
 from hub.kube.informer import Informer
 from hub.kube.patches import replacing
 from hub.scheduling.cache.queue_usage import queues_of
 from hub.scheduling.quota.cohorts import CohortUsage, QuotaNode
+from hub.scheduling.reporting.budget_status import with_budgets
 from hub.scheduling.reporting.queue_status import (
     as_shown_locally,
     flavor_usage,
@@ -32,11 +34,13 @@ _COUNTS_SECONDS = 1
 class QueueStatus(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self._budgets = context.use(Budgets)
         self.queue = context.work_queue("queue status write", self._write, 4)
         self.cohorts = context.work_queue("cohort status write", self._write_cohort, 1)
         context.topics.committed.subscribe(self._committed)
         context.topics.config_changed.subscribe(self._config_changed)
         context.topics.backlog_counted.subscribe(self.queue.add)
+        context.topics.budgets_counted.subscribe(self.queue.add)
         # For each LocalQueue's recent usage, which decays without any change to a workload.
         context.periodic.every(
             self._config.admission_fair_sharing.usage_sampling_interval.total_seconds(), self.refresh
@@ -87,6 +91,8 @@ class QueueStatus(Controller):
         }
         if not key.namespace and queue:
             status["conditions"] = with_fleet_quota(status["conditions"], queue, seen.meta.generation, now)
+        budgets, counts = config_cache.policy.budgets.get(key), self._budgets.ledger.counts.get(key, ())
+        status["conditions"] = with_budgets(status["conditions"], budgets, counts, seen.meta.generation, now)
         await self._show(informer, seen, status, partial(self.queue.has_waited, key))
 
     async def _write_cohort(self, name: str) -> None:

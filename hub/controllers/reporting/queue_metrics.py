@@ -12,6 +12,8 @@ from prometheus_client.registry import Collector
 
 from hub import clock, metrics
 from hub.api.resources import MULTIKUEUE_CLUSTERS, Key
+from hub.controllers.capacity.budgets import Budgets
+from hub.controllers.reporting.budget_metrics import budget_families
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import Committed, ConfigChanged
 from hub.lifecycle.model.backlog import submission_of
@@ -27,6 +29,7 @@ from hub.scheduling.reporting.time_in_line import entry_of
 class QueueMetrics(Controller, Collector):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self._budgets = context.use(Budgets)
         self._with_resources = self._config.metrics.enable_cluster_queue_resources
         self._with_local_queues = self._config.feature_gates.local_queue_metrics
         self._counted = Policy({}, {})
@@ -172,7 +175,7 @@ class QueueMetrics(Controller, Collector):
             if full_name not in families:
                 families[full_name] = GaugeMetricFamily(full_name, gauges.HELP[name])
             families[full_name].add_sample(full_name, {**labels, **metrics.ROLE}, float(value))
-        return families.values()
+        return [*families.values(), *budget_families(self._budgets.ledger, clock.now())]
 
     def _samples(self) -> Iterator[Sample]:
         queues, usage_by_queue = self._config_cache.policy.cluster_queues, self._workload_cache.usage_by_queue
