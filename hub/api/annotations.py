@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from hub.api import budgets, keys, periods, quantity
+from hub.api import budgets, keys, periods, quantity, subscriptions
 from hub.api.core import Taint
 from hub.api.keys import HUB
 from hub.api.model import DNS_SUBDOMAIN, Model, Quantity
@@ -141,6 +141,9 @@ PRIORITY_CLASSES = Setting(keys.PRIORITY_CLASSES, _classes)
 PRICES = Setting(f"{HUB}/prices", budgets.parse_prices)
 BUDGET = Setting(keys.BUDGET, budgets.parse_budgets)
 ON_BUDGET_SPENT = Setting(keys.ON_BUDGET_SPENT, budgets.parse_action)
+NOTIFY = Setting(keys.NOTIFY, subscriptions.parse_receivers)
+NOTIFY_ON = Setting(keys.NOTIFY_ON, subscriptions.parse_events)
+NOTIFY_JOB_ON = Setting(keys.NOTIFY_ON, subscriptions.parse_events_of_a_job)
 NODE_SHAPES = Setting(f"{HUB}/node-shapes", _shapes)
 CORDONED = Setting(f"{HUB}/cordoned", _boolean)
 DRAIN_BY = Setting(f"{HUB}/drain-by", periods.moment)
@@ -151,13 +154,13 @@ DRAIN_TIMEOUT = Setting(f"{HUB}/drain-timeout", duration)
 OFFER_SHARE = Setting(f"{HUB}/offer-share", _percentage)
 
 ON_JOBS: tuple[Setting[Any], ...] = (CLUSTERS, PREFERRED_CLUSTERS, CLUSTER_SELECTOR, PREFERRED_CLUSTER_SELECTOR)
-_ON_QUEUES: tuple[Setting[Any], ...] = (PRIORITY_CLASSES, BUDGET, ON_BUDGET_SPENT)
+_ON_QUEUES: tuple[Setting[Any], ...] = (PRIORITY_CLASSES, BUDGET, ON_BUDGET_SPENT, NOTIFY, NOTIFY_ON)
 BY_KIND: dict[str, tuple[Setting[Any], ...]] = {
     "ClusterQueue": (FLEET_SHARE, QUEUEING, DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT, *_ON_QUEUES),
     "LocalQueue": _ON_QUEUES,
     "ResourceFlavor": (PRICES,),
     "MultiKueueConfig": (STRATEGY, PACK_NODES),
-    "MultiKueueCluster": (NODE_SHAPES, CORDONED, DRAIN_BY, MAINTENANCE, COPY_DEPENDENCIES),
+    "MultiKueueCluster": (NODE_SHAPES, CORDONED, DRAIN_BY, MAINTENANCE, COPY_DEPENDENCIES, NOTIFY),
     "ResourceOffer": (NODE_SHAPES, EXPIRES_AT, DRAIN_TIMEOUT),
     "ForeignCluster": (OFFER_SHARE,),
 }

@@ -249,6 +249,15 @@ class Budgets(Section):
     nearly_spent_percent: Annotated[int, Field(ge=1, le=100)] = 80
 
 
+class Notifications(Section):
+    worker_receivers: tuple[
+        Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")], ...
+    ] = ()
+    worker_down_after: _Span = timedelta(minutes=2)
+    timeout: _Span = timedelta(seconds=10)
+    give_up_after: _Span = timedelta(days=3)
+
+
 class FeatureGates(Section):
     queue_visibility: Annotated[bool, Field(alias="QueueVisibility")] = False
     disable_wait_for_pods_ready: Annotated[bool, Field(alias="DisableWaitForPodsReady")] = False
@@ -277,6 +286,7 @@ class Config(Section):
     history: History = History()
     backlog: Backlog = Backlog()
     budgets: Budgets = Budgets()
+    notifications: Notifications = Notifications()
     integrations: Integrations = Integrations()
     job_kinds: tuple[KindDescription, ...] = ()
     audit_interval: _Span = timedelta(minutes=5)

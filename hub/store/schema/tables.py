@@ -62,6 +62,8 @@ workloads = sa.Table(
     required("closed", sa.Boolean),
     sa.Column("verdict", Json),
     sa.Column("lowered_from", sa.Integer),
+    sa.Column("subscription", Json),
+    sa.Index("workloads_subscribed", "namespace", postgresql_where=sa.text("NOT closed AND subscription IS NOT NULL")),
     sa.Index("workloads_unsuccessful", "id", postgresql_where=sa.text("state IN ('failed', 'deleted')")),
     sa.Index("workloads_open_by_name", "namespace", "name", unique=True, postgresql_where=sa.text("NOT closed")),
     sa.Index("workloads_open_by_queue", "cluster_queue", postgresql_where=sa.text("NOT closed")),
@@ -140,6 +142,7 @@ attempts = sa.Table(
     required("requests", Json, server_default="[]"),
     sa.Column("unseen_since", Time),
     required("settled", sa.Boolean, server_default=sa.false()),
+    sa.Column("local_queue", sa.Text),
     sa.Index("attempts_unsettled", "ended_at", postgresql_where=sa.text("NOT settled")),
     sa.Index("attempts_live_by_workload", "workload_id", unique=True, postgresql_where=sa.text("ended_at IS NULL")),
 )
@@ -220,6 +223,7 @@ outages = sa.Table(
     required("since", Time),
     required("seconds", sa.Double),
     required("fate", sa.Text),
+    required("has_lasted", sa.Boolean, server_default=sa.false()),
 )
 
 orders = sa.Table(
