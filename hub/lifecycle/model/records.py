@@ -206,8 +206,6 @@ class Shrinkage:
 @dataclass(frozen=True, slots=True)
 class Resized:
     at: datetime
-    pod_seconds: float
-    """From the start of its attempt until then."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -231,10 +229,6 @@ class AssignedPodSet:
     """Until the other pods are gone, it is charged for all."""
     resized: Resized | None = None
     """The latest change of `count`."""
-
-    def pod_seconds(self, started_at: datetime, until: datetime) -> float:
-        latest = self.resized or Resized(started_at, 0)
-        return latest.pod_seconds + self.count * max(0, (until - latest.at).total_seconds())
 
     def at_full_size(self, pods: int, finished: int) -> "AssignedPodSet":
         """A job is admitted again without the pods that have finished. In its reservation they count, as reclaimed."""

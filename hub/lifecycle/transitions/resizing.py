@@ -225,7 +225,6 @@ def _one_pod(workload: Workload, assignment: AssignedPodSet) -> PodSet:
 def _at_size(workload: Workload, assignment: AssignedPodSet, count: int, now: datetime) -> AssignedPodSet:
     if count == assignment.count:
         return assignment
-    assert workload.live_attempt
     each = {"pods": UNIT} | dict(_one_pod(workload, assignment).charges)
     return replace(
         assignment,
@@ -233,7 +232,7 @@ def _at_size(workload: Workload, assignment: AssignedPodSet, count: int, now: da
         charges=tuple(replace(c, amount=each.get(c.resource, 0) * count) for c in assignment.charges),
         reclaimed=max(0, assignment.reclaimed - max(0, assignment.count - count)),
         added=assignment.added if count else (),
-        resized=Resized(now, assignment.pod_seconds(workload.live_attempt.started_at or now, now)),
+        resized=Resized(now),
     )
 
 

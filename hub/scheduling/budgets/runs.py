@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hub.api import quantity
 from hub.api.budgets import COST, BudgetPeriod, is_resource_name
 from hub.api.resources import Key
-from hub.lifecycle.model.usage import requests_of
+from hub.lifecycle.model.usage import requests_of, size_since
 from hub.lifecycle.model.workload import Workload
 from hub.scheduling.budgets.prices import PriceHistory
 
@@ -77,15 +77,15 @@ def hours(time: timedelta) -> Fraction:
 
 def latest_run(workload: Workload | None) -> Run | None:
     """Of its live attempt, if that has started."""
-    if not (workload and (attempt := workload.live_attempt) and attempt.started_at and workload.reservation):
+    if workload is None or (start := size_since(workload)) is None:
         return None
-    reservation = workload.reservation
+    attempt, reservation = workload.live_attempt, workload.reservation
+    assert attempt and reservation
     requests = tuple(
         Request(each["flavor"], each["resource"], quantity.exact_units(each["resource"], each["amount"]))
-        for each in requests_of(workload, attempt)
+        for each in requests_of(workload)
         if is_resource_name(each["resource"])  # A custom kind's template can have any, even one too long to store.
     )
-    start = max([attempt.started_at, *(each.resized.at for each in reservation.assignments if each.resized)])
     queues = (Key("", reservation.cluster_queue), Key(workload.key.namespace, workload.demand.local_queue))
     return Run(attempt.id, queues, attempt.worker, requests, start, attempt.unseen_since)
 

@@ -121,8 +121,9 @@ class _Statement:
             self.reservations[new.reservation.id] = _reservation_row(new, new.reservation, None)
         is_recharged = new.live_attempt and new.reservation != held_before
         if new.attempt and (is_recharged or new.attempt != (old.attempt if old else None)):
-            requests = requests_of(new if new.live_attempt else old or new, new.attempt)
-            row = {"workload_id": new.id, "requests": requests}
+            # Once it has ended, the record may show another size or queue.
+            ran = new if new.live_attempt else old or new
+            row = {"workload_id": new.id, "requests": requests_of(ran), "local_queue": ran.demand.local_queue}
             self.attempts[new.attempt.id] = row | {f.name: getattr(new.attempt, f.name) for f in fields(Attempt)}
 
     def rows(self) -> dict[Write, Rows]:

@@ -101,7 +101,7 @@ class Worker:
     async def settle(self, held, told=None):
         """Returns the job's size, and the sizes of its Workloads from the oldest on."""
         shrinkage = None if told is None else Shrinkage(told, 2)
-        assignment = AssignedPodSet("main", held, (), shrinkage=shrinkage, resized=Resized(NOW, 0))
+        assignment = AssignedPodSet("main", held, (), shrinkage=shrinkage, resized=Resized(NOW))
         admitted = moves.admit(values.record(), Reservation("r1", "cq", (assignment,), NOW, "check"), "w", "a1")
         workload = moves.release(admitted, replace(admitted.attempt, queued=True), NOW)
         manager_jobs = SimpleNamespace(job_of=lambda _: values.job())
