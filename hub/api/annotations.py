@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from hub.api import budgets, keys, periods, quantity, subscriptions
+from hub.api import budgets, keys, periods, prometheus, quantity, subscriptions
 from hub.api.core import Taint
 from hub.api.keys import HUB
 from hub.api.model import DNS_SUBDOMAIN, Model, Quantity
@@ -149,18 +149,22 @@ CORDONED = Setting(f"{HUB}/cordoned", _boolean)
 DRAIN_BY = Setting(f"{HUB}/drain-by", periods.moment)
 MAINTENANCE = Setting(f"{HUB}/maintenance", periods.parse)
 COPY_DEPENDENCIES = Setting(f"{HUB}/copy-dependencies", _boolean)
+PROMETHEUS = Setting(f"{HUB}/prometheus", prometheus.parse_address)
+PROMETHEUS_SELECTOR = Setting(f"{HUB}/prometheus-selector", prometheus.parse_selector)
+PROMETHEUS_SECRET = Setting(f"{HUB}/prometheus-secret", prometheus.parse_secret_name)
 EXPIRES_AT = Setting(f"{HUB}/expires-at", periods.moment)
 DRAIN_TIMEOUT = Setting(f"{HUB}/drain-timeout", duration)
 OFFER_SHARE = Setting(f"{HUB}/offer-share", _percentage)
 
 ON_JOBS: tuple[Setting[Any], ...] = (CLUSTERS, PREFERRED_CLUSTERS, CLUSTER_SELECTOR, PREFERRED_CLUSTER_SELECTOR)
 _ON_QUEUES: tuple[Setting[Any], ...] = (PRIORITY_CLASSES, BUDGET, ON_BUDGET_SPENT, NOTIFY, NOTIFY_ON)
+_FOR_GPU_USE: tuple[Setting[Any], ...] = (PROMETHEUS, PROMETHEUS_SELECTOR, PROMETHEUS_SECRET)
 BY_KIND: dict[str, tuple[Setting[Any], ...]] = {
     "ClusterQueue": (FLEET_SHARE, QUEUEING, DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT, *_ON_QUEUES),
     "LocalQueue": _ON_QUEUES,
     "ResourceFlavor": (PRICES,),
     "MultiKueueConfig": (STRATEGY, PACK_NODES),
-    "MultiKueueCluster": (NODE_SHAPES, CORDONED, DRAIN_BY, MAINTENANCE, COPY_DEPENDENCIES, NOTIFY),
+    "MultiKueueCluster": (NODE_SHAPES, CORDONED, DRAIN_BY, MAINTENANCE, COPY_DEPENDENCIES, *_FOR_GPU_USE, NOTIFY),
     "ResourceOffer": (NODE_SHAPES, EXPIRES_AT, DRAIN_TIMEOUT),
     "ForeignCluster": (OFFER_SHARE,),
 }

@@ -258,6 +258,18 @@ class Notifications(Section):
     give_up_after: _Span = timedelta(days=3)
 
 
+class GpuUse(Section):
+    interval: Annotated[Duration, Field(ge=timedelta(seconds=1), le=timedelta(minutes=5))] = timedelta(minutes=1)
+    timeout: Annotated[_Span, Field(le=timedelta(minutes=5))] = timedelta(seconds=20)
+    idle_percent: Annotated[float, Field(gt=0, le=100)] = 5
+    idle_after: Duration = timedelta(minutes=30)
+
+    @property
+    def longest_gap(self) -> timedelta:
+        """After a longer time without a sample, nothing is known of the present."""
+        return 3 * self.interval
+
+
 class FeatureGates(Section):
     queue_visibility: Annotated[bool, Field(alias="QueueVisibility")] = False
     disable_wait_for_pods_ready: Annotated[bool, Field(alias="DisableWaitForPodsReady")] = False
@@ -287,6 +299,7 @@ class Config(Section):
     backlog: Backlog = Backlog()
     budgets: Budgets = Budgets()
     notifications: Notifications = Notifications()
+    gpu_use: GpuUse = GpuUse()
     integrations: Integrations = Integrations()
     job_kinds: tuple[KindDescription, ...] = ()
     audit_interval: _Span = timedelta(minutes=5)

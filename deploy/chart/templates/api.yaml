@@ -480,7 +480,10 @@ webhooks:
       != oldObject.metadata.?annotations[?'federation.hub/on-worker-lost'] || object.metadata.?annotations[?'federation.hub/pack-nodes']
       != oldObject.metadata.?annotations[?'federation.hub/pack-nodes'] || object.metadata.?annotations[?'federation.hub/prices']
       != oldObject.metadata.?annotations[?'federation.hub/prices'] || object.metadata.?annotations[?'federation.hub/priority-classes']
-      != oldObject.metadata.?annotations[?'federation.hub/priority-classes'] || object.metadata.?annotations[?'federation.hub/queueing']
+      != oldObject.metadata.?annotations[?'federation.hub/priority-classes'] || object.metadata.?annotations[?'federation.hub/prometheus']
+      != oldObject.metadata.?annotations[?'federation.hub/prometheus'] || object.metadata.?annotations[?'federation.hub/prometheus-secret']
+      != oldObject.metadata.?annotations[?'federation.hub/prometheus-secret'] || object.metadata.?annotations[?'federation.hub/prometheus-selector']
+      != oldObject.metadata.?annotations[?'federation.hub/prometheus-selector'] || object.metadata.?annotations[?'federation.hub/queueing']
       != oldObject.metadata.?annotations[?'federation.hub/queueing'] || object.metadata.?annotations[?'federation.hub/strategy']
       != oldObject.metadata.?annotations[?'federation.hub/strategy'] || object.metadata.?annotations[?'kueue.x-k8s.io/admission-gated-by']
       != oldObject.metadata.?annotations[?'kueue.x-k8s.io/admission-gated-by'] || request.kind.kind == 'Workload' && request.?subResource.orValue('')

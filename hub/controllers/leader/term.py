@@ -15,6 +15,7 @@ from hub.controllers.capacity.offers import Offers
 from hub.controllers.cycle.cycle import Cycle
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.dispatch.worker_runner import WorkerRunner
+from hub.controllers.gpu_use.sampler import GpuSampler
 from hub.controllers.leader.orders import Orders
 from hub.controllers.manager.child_jobs import ChildJobs
 from hub.controllers.manager.deactivated_jobs import DeactivatedJobs
@@ -78,6 +79,7 @@ CONTROLLERS: tuple[type[Controller], ...] = (
     ManifestKeeper,
     ManagerExitCodes,
     Estimator,
+    GpuSampler,
 )
 
 

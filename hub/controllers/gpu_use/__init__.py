@@ -1,0 +1,1 @@
+"""Sampling the GPU use of jobs from their workers' Prometheus servers."""
