@@ -9,12 +9,15 @@ export function takeKey() {
   history.replaceState(null, "", "#/");
 }
 
+// All tabs share it, so it changes under an open one when another `hub ui` takes over the port.
+export const currentKey = () => localStorage.getItem("key") ?? "";
+
 export function queryOf(values) {
   return new URLSearchParams(Object.entries(values).filter(([, value]) => value)).toString();
 }
 
 async function call(path, options) {
-  const headers = { "X-Hub-Key": localStorage.getItem("key") ?? "", "Content-Type": "application/json" };
+  const headers = { "X-Hub-Key": currentKey(), "Content-Type": "application/json" };
   let response;
   try {
     response = await fetch(`/api/${path}`, { ...options, headers });

@@ -1,14 +1,14 @@
 // The frame, and the loop that keeps the open page current. When an update fails, the last one stays in view.
 
-import { report, settings, takeKey } from "./api.js";
+import { currentKey, report, settings, takeKey } from "./api.js";
 import { h, patch } from "./dom.js";
 import { moment } from "./figures.js";
 import { MENU, PAGES } from "./pages/index.js";
 import { confirmation, dropAction } from "./parts/actions.js";
 import { button, empty, notice, sentence } from "./parts/basics.js";
 import { assignColours } from "./parts/colours.js";
-import { queuesOf } from "./parts/queues.js";
-import { checked, choose, current, link, parsed } from "./route.js";
+import { queuesOf, resourcesOf } from "./parts/queues.js";
+import { carryOnly, checked, choose, current, link, parsed } from "./route.js";
 import { cameFrom, enter, restoreScroll } from "./visits.js";
 
 const PAUSE_MS = 2000;
@@ -28,12 +28,15 @@ async function readStatus({ namespace, home }) {
 }
 
 async function load({ page, chosen: asked }, withStatus) {
-  given ??= await settings();
+  // Another key is another `hub ui`, which may have another manager, user or namespace.
+  const key = currentKey();
+  if (given?.key !== key) [given, status] = [{ ...(await settings()), key }, null];
   if (withStatus || !status) status = await readStatus(given);
   if (!("localQueues" in status)) throw new Error("the hub is older than this page; use the `hub ui` of its release");
   const module = PAGES.get(page);
   if (!module) throw Object.assign(new Error("there is no such page"), { status: 404 });
   assignColours(queuesOf(status).map((queue) => queue.name));
+  carryOnly(resourcesOf(status));
   const { chosen, complaints } = checked(asked, module.checks?.(status));
   const data = await module.load(chosen, status);
   return { page, subject: subjectOf(asked), chosen, complaints, status, data, at: Date.now() };
@@ -79,7 +82,13 @@ function draw() {
 function body() {
   if (!shown) return failure && h("section.card", { role: "alert" }, empty(FAILURES[failure.status] ?? "The hub cannot be read", failure.message));
   const complaint = ({ name, message }) => notice("warning", message, button("Dismiss", () => choose({ [name]: null })));
-  return [shown.complaints.map(complaint), PAGES.get(shown.page).render(shown.data, shown.chosen, shown.status)];
+  try {
+    return [shown.complaints.map(complaint), PAGES.get(shown.page).render(shown.data, shown.chosen, shown.status)];
+  } catch (error) {
+    // Or the screen before would stay in view, and pass for live.
+    reportError(error);
+    return h("section.card", { role: "alert" }, empty("This screen cannot be drawn", "The hub's answer is not what the page expects. Use the `hub ui` of the hub's release."));
+  }
 }
 
 // Going back in the history, rather than to the address, brings the scroll position back too.
@@ -87,6 +96,7 @@ function wayBack(section) {
   const from = cameFrom() && parsed(cameFrom());
   if (!PAGES.has(from?.page)) return h("a.back", { href: link(section) }, `‹ ${PAGES.get(section).title()}`);
   const onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     history.back();
   };

@@ -74,7 +74,9 @@ function set(node, name, value) {
   if (name.startsWith("on")) node[name] = value;
   else if (name === "style") node.style.cssText = value || "";
   else if (name === "value") {
-    if (node.localName !== "input" || node !== document.activeElement) node.value = value ?? "";
+    const isBeingTyped = node.localName === "input" && node === document.activeElement;
+    // Even writing the same value would disturb a list of options that is open.
+    if (!isBeingTyped && node.value !== (value ?? "")) node.value = value ?? "";
   } else if (value === null || value === undefined || value === false) node.removeAttribute(name);
   else node.setAttribute(name, value);
 }

@@ -1,6 +1,7 @@
 // Times and amounts as people read them.
 
 const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const RESOURCE_NAMES = new Map([["nvidia.com/gpu", "GPU"], ["cpu", "CPU"], ["memory", "Memory"]]);
 
 export function duration(seconds) {
   if (seconds > 0 && seconds < 10) return `${+seconds.toFixed(1)}s`;
@@ -30,8 +31,8 @@ export function dayOf(date) {
 }
 
 export function number(value) {
-  if (value > 0 && value < 0.01) return value.toLocaleString(undefined, { maximumSignificantDigits: 1 });
-  return value.toLocaleString(undefined, { maximumFractionDigits: value >= 100 ? 0 : value >= 1 ? 1 : 2 });
+  if (value > 0 && value < 0.001) return value.toLocaleString(undefined, { maximumSignificantDigits: 1 });
+  return value.toLocaleString(undefined, value < 1 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: value >= 100 ? 0 : 1 });
 }
 
 export const countsBytes = (resource) => /^(memory$|ephemeral-storage$|hugepages-)/.test(resource);
@@ -54,9 +55,8 @@ export const shortened = (text, most) => (text.length > most ? `${text.slice(0, 
 
 const isDevice = (resource) => resource.includes("/");
 
-export function resourceName(resource) {
-  return { "nvidia.com/gpu": "GPU", cpu: "CPU", memory: "Memory" }[resource] ?? resource;
-}
+export const resourceName = (resource) => RESOURCE_NAMES.get(resource) ?? resource;
+export const hoursName = (resource) => (countsBytes(resource) ? `GiB-hours of ${resource}` : `${resourceName(resource)}-hours`);
 
 // Devices, then cpu and memory, then the rest.
 export function byInterest(resources) {

@@ -11,10 +11,14 @@ export function parsed(address) {
 
 export const current = () => parsed(location.hash);
 
+// Jobs can use a resource that has no quota, and so no chart on the other pages.
+let carried;
+export const carryOnly = (resources) => (carried = resources);
+
 // The resource and the range go along from page to page.
 export function link(page, chosen = {}) {
   const { resource, seconds } = current().chosen;
-  const query = queryOf({ resource, seconds, ...chosen });
+  const query = queryOf({ resource: (carried?.includes(resource) ?? true) && resource, seconds, ...chosen });
   return `#/${page}${query && "?"}${query}`;
 }
 

@@ -91,6 +91,8 @@ def test_U_21_U_25_dates_amounts_and_names_are_plain(page, url):
         "quantity('memory', '500M')": "0.47 GiB",
         "quantity('memory', '1Mi')": "0.001 GiB",
         "quantity('cpu', '500m')": "0.5",
+        "quantity('cpu', '15m')": "0.015",
+        "resourceName('constructor')": "constructor",
         "quantity('cpu', '2k')": "2,000",
         f"shortened('{LONG_NAME}-07', 20)": "resne…g-rate-seed-07",
     }

@@ -2,6 +2,7 @@ import { report } from "../api.js";
 import { h } from "../dom.js";
 import { amount, number, plural, resourceName, span, sum } from "../figures.js";
 import { badge, card, dotted, empty, footnote, heading, muted, notice, sentence, tile } from "../parts/basics.js";
+import { budgetMeters, budgetsOfLocalQueue } from "../parts/budgets.js";
 import { chartCard } from "../parts/chart.js";
 import { colourOf } from "../parts/colours.js";
 import { rangeChoice, resourceChoice } from "../parts/controls.js";
@@ -33,7 +34,7 @@ export function render({ resource, trends, latest }, chosen, status) {
     heading(status.workers || !status.namespace ? "Fleet" : status.namespace, trends && [resourceChoice(resourcesOf(status), resource), rangeChoice(chosen)]),
     h("div.tiles", {}, status.workers && fleetTiles(status, resource), status.workloads && jobTiles(status)),
     status.trouble.length > 0 && card("Needs attention", null, troubleList(status.trouble)),
-    (!status.queues || status.namespace) && h("div.cards", {}, status.localQueues?.map(ownQueue)),
+    (!status.queues || status.namespace) && h("div.cards", {}, status.localQueues?.map((queue) => ownQueue(queue, status))),
     trends && h("div.pair.uneven", {}, charts(trends, resource)),
     h("div.pair", {}, status.queues && queuesCard(status.queues, resource), status.workers && workersCard(status.workers, resource)),
     latest && card("Latest workloads", all, latest.items.length ? jobTable(latest.items) : nothing),
@@ -75,7 +76,7 @@ function troubleItem({ severity, subject, message, job }) {
   return h("li", { key: subject }, job ? h("a", { href: workloadLink(job) }, label) : label, h("span", {}, sentence(message)));
 }
 
-function ownQueue(queue) {
+function ownQueue(queue, status) {
   const others = queue.queuePending - queue.pending;
   const counts = dotted(`${number(queue.admitted)} admitted`, `${number(queue.pending)} pending`, others > 0 && `${number(others)} more from others`);
   const classes = queue.priorityClasses.map(({ name, value }) => `${name} (${value})`).join(", ");
@@ -84,6 +85,7 @@ function ownQueue(queue) {
     h("a", { href: link("queues", { queue: queue.clusterQueue }) }, counts),
     !queue.active && notice("error", sentence(queue.message)),
     quotaMeters(queue.usage, colourOf(queue.clusterQueue)),
+    budgetMeters(budgetsOfLocalQueue(queue, status)),
     footnote(`The quota is that of the ClusterQueue ${queue.clusterQueue}. `, classes ? `Priority classes: ${classes}.` : "It has no priority classes."),
   );
 }

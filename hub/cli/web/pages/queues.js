@@ -2,6 +2,7 @@ import { orRefusal, report } from "../api.js";
 import { h } from "../dom.js";
 import { amount, duration, number, plural, resourceName, span } from "../figures.js";
 import { badge, card, empty, footnote, heading, muted, notice, sentence, table } from "../parts/basics.js";
+import { budgetsOfClusterQueue, budgetTable } from "../parts/budgets.js";
 import { chartCard } from "../parts/chart.js";
 import { colour, colourOf } from "../parts/colours.js";
 import { rangeChoice, resourceChoice } from "../parts/controls.js";
@@ -37,7 +38,7 @@ export function render({ name, queue, resource, trends, line }, chosen, status) 
     heading("Queues", resourceChoice(resourcesOf(status), resource), trends && rangeChoice(chosen)),
     name && !queue && notice("warning", `There is no ClusterQueue “${name}” that you can see. It may have been deleted.`),
     h("section.card.short", { "aria-label": "Queues" }, queues.length ? queueTable(queues, queue, resource, trends) : none),
-    queue && details(queue, resource, trends, line),
+    queue && details(queue, resource, trends, line, budgetsOfClusterQueue(queue.name, status)),
     status.teams?.length > 1 && teamsCard(status.teams),
   ];
 }
@@ -69,11 +70,12 @@ function teamsCard(teams) {
   return card("Teams", muted("The longest wait first"), h("div.short", {}, table(columns, teams, (team) => `${team.namespace}/${team.clusterQueue}`)));
 }
 
-function details(queue, resource, trends, line) {
+function details(queue, resource, trends, line, budgets) {
   const quota = card("Quota", muted("Striped is borrowed"), quotaMeters(queue.usage, colourOf(queue.name)));
   return [
     h("h2.subject", {}, queue.name),
     !queue.active && notice("error", sentence(queue.message)),
+    budgets.length > 0 && card("Budgets", null, h("div.short", {}, budgetTable(budgets))),
     line && lineCard(queue, line),
     h("div.pair", {}, charts(colourOf(queue.name), resource, trends), quota),
   ];

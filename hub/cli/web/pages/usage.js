@@ -12,7 +12,7 @@ const DAY = 86400;
 const USUAL_DAYS = 30;
 const MOST_ROWS = 200;
 const PERIODS = [["7", "7 d"], ["", "30 d"], ["90", "90 d"], ["365", "1 y"]];
-const GROUPS = { namespace: "Namespace", user: "User", queue: "ClusterQueue", localqueue: "LocalQueue", flavor: "Flavor", worker: "Worker", kind: "Kind", label: "Label" };
+export const GROUPS = { namespace: "Namespace", user: "User", queue: "ClusterQueue", localqueue: "LocalQueue", flavor: "Flavor", worker: "Worker", kind: "Kind", label: "Label" };
 
 export const title = () => "Usage";
 export const checks = () => ({ days: valuesIn(PERIODS), by: Object.keys(GROUPS) });

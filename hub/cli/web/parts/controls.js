@@ -50,9 +50,9 @@ export const isLimit = upTo(MOST);
 export const limitOf = (chosen) => Number(chosen.limit ?? PAGE);
 
 // Says that a list is not all there is.
-export function showMore({ items, more }, chosen, advice) {
+export function showMore({ items, more }, chosen, advice, thereAre = "There are") {
   if (!more) return null;
   if (limitOf(chosen) >= MOST) return notice("quiet", `These are the first ${number(items.length)}. `, advice);
   const grow = () => choose({ limit: Math.min(MOST, 4 * limitOf(chosen)) });
-  return h("div.more", {}, `There are more than these ${number(items.length)}.`, button("Show more", grow));
+  return h("div.more", {}, `${thereAre} more than these ${number(items.length)}.`, button("Show more", grow));
 }

@@ -19,6 +19,7 @@ export const STATE_TABS = [["", "All"], ...Object.keys(STATES).map((name) => [na
 
 export const nameOf = (job) => job.jobName ?? job.name;
 export const requestsOf = ({ requests }) => byInterest(Object.keys(requests)).map((resource) => request(resource, requests[resource]));
+export const priorityOf = ({ priority, loweredFrom = null }) => [String(priority), loweredFrom !== null && h("small", {}, `lowered from ${loweredFrom} by a spent budget`)];
 export const drainDeadline = ({ drainBy }) => `${moment(drainBy)}, ${fromNow(drainBy)}`;
 
 function start({ estimatedStart, estimateBasis }) {
@@ -45,7 +46,7 @@ const COLUMNS = {
   Position: [(job) => number(job.position), "number"],
   Exit: [exit],
   Queue: [(job) => job.clusterQueue ?? job.localQueue, "wraps"],
-  Priority: [(job) => String(job.priority), "number"],
+  Priority: [priorityOf, "number"],
   Worker: [(job) => job.worker, "wraps"],
   Requests: [(job) => requestsOf(job)[0]],
   Submitted: [(job) => ago(job.submittedAt)],

@@ -2,10 +2,10 @@
 
 import { jobReport } from "../../api.js";
 import { h } from "../../dom.js";
-import { ago, duration, plural, span } from "../../figures.js";
+import { ago, duration, number, plural, span } from "../../figures.js";
 import { actionButtons, actionResult } from "../../parts/actions.js";
 import { badge, brief, button, dotted, facts, heading, notice, sentence, toneOf } from "../../parts/basics.js";
-import { drainDeadline, nameOf, requestsOf } from "../../parts/jobs.js";
+import { drainDeadline, nameOf, priorityOf, requestsOf } from "../../parts/jobs.js";
 import { choose, current, pin, submissionLink, upTo } from "../../route.js";
 import { loadLog, logCard } from "./log.js";
 import { offers } from "./offers.js";
@@ -55,13 +55,13 @@ export function render({ explanation, story, log, remarks, earlier }) {
     interruption && notice("warning", interruptionOf(interruption, true), interruption.count > 1 && ` It has had to stop ${interruption.count} times.`),
     warnings.map((warning) => notice("warning", sentence(warning))),
     h("dl.facts.card", {}, facts(known(explanation, earlier))),
-    explanation.notes.map((note) => notice("quiet", sentence(note))),
+    [...(explanation.advice ?? []), ...explanation.notes].map((note) => notice("quiet", sentence(note))),
     earlier && notice("busy", `The cards show attempt ${earlier.number}, on ${earlier.worker}.`, button("Show the latest", () => choose({ attempt: null, container: null }))),
     h("div.pair.uneven", {}, h("div.stack", {}, left), h("div.stack", {}, attemptsCard(story, attempt), timelineCard(story, earlier))),
   ];
 }
 
-function known({ workload, line }, earlier) {
+function known({ workload, line, gpuUse }, earlier) {
   const pods = workload.pods < workload.requestedPods ? `${workload.pods} of ${plural(workload.requestedPods, "pod")}` : plural(workload.pods, "pod");
   return [
     ["Kind", workload.jobKind ?? "Workload"],
@@ -70,9 +70,10 @@ function known({ workload, line }, earlier) {
     ["Queue", [workload.localQueue, workload.clusterQueue].filter(Boolean).join(" → ")],
     ["Position", line && `${line.position} of ${line.of}`],
     ["In line for", workload.waitingSince && span(workload.waitingSince)],
-    ["Priority", String(workload.priority)],
+    ["Priority", priorityOf(workload)],
     ["Worker", (earlier || workload).worker],
     ["Requests", dotted(pods, ...requestsOf(workload))],
+    ["GPU use", gpuUse && [`${number(gpuUse.meanUtilization)}% on average`, gpuUse.idleSince && h("small.alarm", {}, `idle for ${span(gpuUse.idleSince)}`)]],
     ["Time limit", workload.timeLimitSeconds && duration(workload.timeLimitSeconds)],
     ["Submitted", ago(workload.submittedAt)],
     ["By", workload.submitter],

@@ -1,0 +1,32 @@
+// Costs and hours from a report's rows, which are by resource. Money adds up across resources, and hours do not.
+
+import { h } from "../../dom.js";
+import { byInterest, hoursName, number, sum } from "../../figures.js";
+import { dotted, muted, notice, sentence } from "../../parts/basics.js";
+import { money } from "../../money.js";
+
+export const priced = (cost) => (cost === null ? muted("unpriced") : money(cost));
+export const hoursOf = (rows, resource, field = "hours") => sum(rows.filter((row) => row.resource === resource), (row) => row[field]);
+export const resourcesIn = (rows) => byInterest(rows.map((row) => row.resource));
+export const percent = (part, whole) => `${Math.round((100 * part) / (Number(whole) || 1))}%`;
+
+export function unpricedIn(rows) {
+  const unpriced = resourcesIn(rows.filter((row) => row.unpricedHours > 0));
+  return unpriced.map((resource) => h("span.whole", { key: resource }, `${number(hoursOf(rows, resource, "unpricedHours"))} ${hoursName(resource)}`));
+}
+
+export function unpricedNotice(rows, { cost }) {
+  const how = sentence("An admin sets prices with `kubectl annotate resourceflavor NAME federation.hub/prices=nvidia.com/gpu=2.5,cpu=0.03`. They count from then on.");
+  if (cost === null) return notice("quiet", h("strong", {}, "Nothing in this time had a price, so there are only hours. "), how);
+  const unpriced = unpricedIn(rows);
+  return unpriced.length > 0 && notice("quiet", h("strong", {}, "Some hours had no price, and are in no cost: "), dotted(...unpriced));
+}
+
+export function groupedBy(rows, keyOf) {
+  const groups = new Map();
+  for (const row of rows) {
+    if (!groups.has(keyOf(row))) groups.set(keyOf(row), []);
+    groups.get(keyOf(row)).push(row);
+  }
+  return groups;
+}
