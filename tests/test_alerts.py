@@ -20,13 +20,33 @@ STUCK = {"worker": "a", "namespace": "team", "pod": "train-0", "node": "gpu1"}
 STUCK_POD = 'stuck_pod{worker="a",namespace="team",pod="train-0",node="gpu1"}'
 REFUSED = 'refused_status_writes_total{kind="Job"}'
 
+QUEUE = {"kind": "LocalQueue", "namespace": "team", "queue": "gpu"}
+BUDGET = QUEUE | {"measure": "cost", "period": "month"}
+SPENT = BUDGET | {"action": "Hold"}
+
+
+def of_budget(name, labels=BUDGET, **more):
+    shown = ",".join(f'{label}="{value}"' for label, value in (labels | more).items())
+    return f"budget_{name}{{{shown}}}"
+
+
+def in_state(state, values="1+0x30", **more):
+    return {of_budget("state", SPENT, state=state, **more): values}
+
+
+def running_out(days_early, state="within", minutes=400):
+    runs_out = f"_x{401 - minutes} {(30 - days_early) * DAY}+0x{minutes}"
+    times = {"renews_timestamp_seconds": f"{30 * DAY}+0x400", "runs_out_timestamp_seconds": runs_out}
+    return {of_budget(name): values for name, values in times.items()} | in_state(state, "1+0x400")
+
 
 def latencies(slow_in_100):
     bucket = 'dispatch_latency_seconds_bucket{{le="{}"}}'.format
     return {bucket(10): f"0+{100 - slow_in_100}x30", bucket(30): "0+100x30", bucket("+Inf"): "0+100x30"}
 
 
-# An alert, the labels that it has after 30 minutes or None, and a value for each minute of each series.
+MINUTES = {"BudgetRunningOut": 400}
+# An alert, the labels that it has after 30 minutes or its MINUTES or None, and a value for each minute of each series.
 CASES = {
     "all stand by": ("NoLeader", {}, {'leader{instance="1"}': "0+0x30", 'leader{instance="2"}': "0+0x30"}),
     "all are gone": ("NoLeader", {}, {"leader": "1+0x10 stale"}),
@@ -57,6 +77,20 @@ CASES = {
     "released": ("BrakeEngaged", None, {"brake_engaged": "1+0x28 0 0"}),
     "R-11 a pod on a dead node": ("PodStuck", STUCK, {STUCK_POD: "_x20 1+0x10"}),
     "a pod that ended late": ("PodStuck", None, {STUCK_POD: "_x27 1 stale"}),
+    "a budget that ends a week early": ("BudgetRunningOut", BUDGET, running_out(7)),
+    "a budget that ends on its last day": ("BudgetRunningOut", None, running_out(0.5)),
+    "a burst of two hours": ("BudgetRunningOut", None, running_out(7, minutes=120)),
+    "a budget that has another alert": ("BudgetRunningOut", None, running_out(7, "nearly_spent")),
+    "nearly spent": ("BudgetNearlySpent", BUDGET, in_state("nearly_spent") | in_state("spent", "0+0x30")),
+    "more than nearly spent": ("BudgetNearlySpent", None, in_state("nearly_spent", "0+0x30") | in_state("spent")),
+    "spent across a takeover": (
+        "BudgetSpent",
+        SPENT,
+        in_state("spent", "1+0x28 stale", instance="1") | in_state("spent", "_x29 1 1", instance="2"),
+    ),
+    "a budget that has renewed": ("BudgetSpent", None, in_state("spent", "1+0x27 0 0 0") | in_state("within")),
+    "an unreadable budget": ("BudgetUnreadable", QUEUE, {of_budget("unreadable", QUEUE): "1+0x30"}),
+    "a mended budget": ("BudgetUnreadable", None, {of_budget("unreadable", QUEUE): "1+0x27 stale"}),
     "a fifth are slow": ("DispatchSlow", {}, latencies(20)),
     "a twentieth are slow": ("DispatchSlow", None, latencies(5)),
     "no jobs": ("DispatchSlow", None, dict.fromkeys(latencies(0), "5+0x30")),
@@ -90,7 +124,7 @@ def test_an_alert_fires_only_when_it_should(promtool, tmp_path, case):
     shown = ",".join(f'{name}="{value}"' for name, value in (labels or {}).items())
     expectation = {
         "expr": f"sum without (alertname, alertstate, severity) ({firing})",
-        "eval_time": "30m",
+        "eval_time": f"{MINUTES.get(alert, 30)}m",
         "exp_samples": [] if labels is None else [{"labels": f"{{{shown}}}", "value": 1}],
     }
     inputs = [{"series": f"federation_hub_{name}", "values": values} for name, values in series.items()]

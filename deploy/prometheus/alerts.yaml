@@ -99,3 +99,53 @@ groups:
           description: >-
             Find the slow worker in the view report.attempts, and check its API server and webhooks.
             If all are slow, check the manager's API server, Postgres and the leader's CPU.
+
+      - alert: FederationHubBudgetRunningOut
+        expr: >-
+          max by (kind, namespace, queue, measure, period)
+          (federation_hub_budget_renews_timestamp_seconds - federation_hub_budget_runs_out_timestamp_seconds) > 86400
+          and max by (kind, namespace, queue, measure, period) (federation_hub_budget_state{state="within"}) == 1
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The budget of {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.queue }}
+            for {{ $labels.measure }} will not last the {{ $labels.period }}
+          description: >-
+            At this pace it runs out more than a day before it renews. `hub status` says when, and `hub usage`
+            says who spends it. Have them slow down, or raise the queue's annotation federation.hub/budget.
+
+      - alert: FederationHubBudgetNearlySpent
+        expr: max by (kind, namespace, queue, measure, period) (federation_hub_budget_state{state="nearly_spent"}) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The budget of {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.queue }}
+            for {{ $labels.measure }} is nearly spent this {{ $labels.period }}
+          description: >-
+            `hub status` says when it runs out, and what happens to jobs then.
+            If they must go on, raise the queue's annotation federation.hub/budget.
+
+      - alert: FederationHubBudgetSpent
+        expr: max by (kind, namespace, queue, measure, period, action) (federation_hub_budget_state{state="spent"}) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The budget of {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.queue }}
+            for {{ $labels.measure }} is spent this {{ $labels.period }}
+          description: >-
+            Its action {{ $labels.action }} applies until it renews. `hub status` says when that is, and how many
+            jobs it holds back. To end it sooner, raise the queue's annotation federation.hub/budget.
+
+      - alert: FederationHubBudgetUnreadable
+        expr: max by (kind, namespace, queue) (federation_hub_budget_unreadable) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The budget of {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.queue }}
+            cannot be read
+          description: >-
+            The queue admits nothing. `hub status` names the mistake; mend or remove the annotation.

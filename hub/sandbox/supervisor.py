@@ -24,7 +24,7 @@ from hub.sandbox.hubs import Hub
 from hub.sandbox.kueue import Kueue
 from hub.sandbox.layout import MANAGER, LinkMode, Sandbox
 from hub.sandbox.links import Link
-from hub.sandbox.load import objects
+from hub.sandbox.load import budgets, objects
 from hub.sandbox.load.plan import TEAMS, Capacity
 from hub.sandbox.load.submitter import Load
 from hub.sandbox.postgres import start_postgres
@@ -145,6 +145,9 @@ class Supervisor:
         for worker in self._sandbox.workers:
             queued = worker in self._sandbox.queued_workers
             await _apply(self._clusters[worker], objects.worker_objects(queued=queued))
+        if flavor := await manager.get(resources.RESOURCE_FLAVORS, Key("", fleet_objects.NAME)):
+            priced = {"metadata": {"annotations": budgets.FLAVOR_PRICES}}
+            await manager.patch(resources.RESOURCE_FLAVORS, Meta.of(flavor), priced, if_unchanged=False)
         await _apply(manager, objects.manager_objects(capacity, namespace))
         # As an admin would, since the configuration may switch `offers.autoAccept` off.
         if offer := await manager.get(resources.RESOURCE_OFFERS, Key(namespace, objects.offer_name(capacity))):

@@ -94,6 +94,16 @@ def test_S_5_undeclared_resources_can_be_ignored_and_the_configurations_warnings
     assert "resource memory unavailable in ClusterQueue" in blocked.stdout
 
 
+def test_it_says_that_it_applies_no_budget(tmp_path):
+    load = {"workloads": [ONE | {"queue": "default/experiments"}]}
+    (tmp_path / "load.yaml").write_text(yaml.safe_dump(load))
+    files = ["-f", str(EXAMPLES / "budgets/queues.yaml"), "--load", str(tmp_path / "load.yaml")]
+    result = CliRunner().invoke(app, ["simulate", *files, "-o", "json"], catch_exceptions=False)
+    assert json.loads(result.stdout)["queues"][0]["finished"] == 1
+    for queue in ("ClusterQueue department", "LocalQueue default/experiments"):
+        assert f"warning: the budget of {queue} has no effect" in result.stderr
+
+
 GPU = "nvidia.com/gpu"
 AT = "2030-01-01T00:00:00Z"
 

@@ -2,16 +2,21 @@
 
 from collections import Counter, defaultdict
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hub.cli import completion
+from hub.cli.fleet import status_check
+from hub.cli.fleet.budget_table import print_budgets
 from hub.cli.fleet.queue_tables import print_own_queues, print_queues, print_teams
 from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Output
 from hub.cli.terminal import figures
 from hub.cli.terminal.output import Cell, Coloured, Report, note, print_data, print_table, shown
 from hub.errors import ClusterError
+
+if TYPE_CHECKING:
+    from hub.cli.reader import Reader
 
 _PHASE_COLOURS = {"Active": "green", "AtRisk": "yellow", "Refused": "red"}
 _KEPT_BACK = {
@@ -36,25 +41,40 @@ def status(
         ),
     ] = None,
     everywhere: AllNamespaces = False,
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check", help="Exit with 3 if there are warnings, 4 if there are errors, and 1 if it could not check."
+        ),
+    ] = False,
     output: Output = Format.TABLE,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Show your queues and their quota, workers, reservations and trouble on one screen."""
+    """Show your queues and their quota, budgets, workers, reservations and trouble on one screen."""
     from hub.cli.reader import Reader
 
-    reader = Reader(kubeconfig, context, namespace)
+    ask = partial(_report, Reader(kubeconfig, context, namespace), namespace, everywhere=everywhere)
+    report = status_check.complete_report(ask) if check else ask()
+    if not print_data(report, output):
+        _print_status(report, wide=output is Format.WIDE)
+    if check:
+        raise typer.Exit(status_check.exit_status(report))
+
+
+def _report(reader: "Reader", namespace: str | None, *, everywhere: bool) -> Report:
     try:
-        report = reader.report(
+        return reader.report(
             "status", everywhere=everywhere or not namespace, otherwise=not everywhere and reader.namespace
         )
     except ClusterError as error:
         if error.status != 403 or everywhere or namespace:
             raise
-        report = reader.report("status", everywhere=False)  # Their role may be bound in one namespace only.
-    if print_data(report, output):
-        return
-    _print_tables(report, wide=output is Format.WIDE)
+        return reader.report("status", everywhere=False)  # Their role may be bound in one namespace only.
+
+
+def _print_status(report: Report, *, wide: bool) -> None:
+    _print_tables(report, wide=wide)
     where = f"in {report['namespace']}" if report["namespace"] else "in all namespaces"
     if report["workloads"] is not None:
         typer.echo(shown(f"Workloads {where}: {_counts(report['workloads']) or 'none waits or runs'}."))
@@ -82,6 +102,7 @@ def _print_tables(report: Report, *, wide: bool) -> None:
         (report["queues"], partial(print_queues, wide=wide)),
         (None if report["namespace"] else teams, partial(print_teams, wide=wide)),
         (report.get("localQueues"), print_own_queues),
+        (report.get("budgets"), partial(print_budgets, wide=wide)),
         (report.get("reservations"), partial(_print_reservations, wide=wide)),
         (report.get("maintenance"), _print_maintenance),
     ):

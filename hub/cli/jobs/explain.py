@@ -27,6 +27,8 @@ def explain(
     print_heading(workload, report.get("interruption"))
     for warning in report.get("warnings", ()):
         field("Warning", warning)
+    for number, sentence in enumerate(report.get("advice", ())):
+        field("" if number else "Budget", sentence)
     if line:
         field("Position", f"{line['position']} of {line['of']} in ClusterQueue {workload['clusterQueue']}")
     _print_times(workload)
@@ -49,6 +51,8 @@ def _print_times(workload: Report) -> None:
     """A hub of an earlier release sends none of these."""
     if limit := workload.get("timeLimitSeconds"):
         field("May run", f"for {figures.duration(limit)}")
+    if workload["reason"] in ("BudgetSpent", "InvalidBudget"):
+        return  # Its message says what it waits for, and until when.
     if not (basis := workload.get("estimateBasis")) or workload["state"] == "suspended":
         return
     start, reserved, worker = workload["estimatedStart"], workload["reservedStart"], workload["reservedWorker"]

@@ -38,7 +38,7 @@ def print_heading(workload: Report, interruption: Report | None) -> None:
     if since := workload.get("waitingSince"):
         field("In line", f"for {figures.span(since)}")
     queues = " -> ".join(filter(None, (workload["localQueue"], workload["clusterQueue"])))
-    field("Queue", f"{queues or 'none'}, priority {workload['priority']}")
+    field("Queue", f"{queues or 'none'}, priority {figures.priority(workload)}")
     field("Requests", _requests(workload))
 
 

@@ -29,6 +29,11 @@ def jobs(count: int) -> str:
     return f"{count:,} job{'s' * (count != 1)}"
 
 
+def priority(job: dict[str, Any]) -> str:
+    own = job.get("loweredFrom")
+    return str(job["priority"]) + ("" if own is None else f" (lowered from {own} by a spent budget)")
+
+
 def span(start: str | None, end: str | None = None) -> str | None:
     """Without an `end`, until now."""
     if start is None:

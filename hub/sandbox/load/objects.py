@@ -1,16 +1,16 @@
 """The objects of `--load`: each team's namespace, queue and rights, a worker's offer, and the Jobs."""
 
 from hub.api import keys, resources
-from hub.api.meta import new_object
+from hub.api.meta import key_of, new_object
 from hub.api.model import Json
 from hub.sandbox.fleet_objects import NAME, Objects, named, rule
-from hub.sandbox.load.plan import GPU, PRIORITIES, TEAMS, Capacity, Submission, Team
+from hub.sandbox.load import budgets
+from hub.sandbox.load.plan import GPU, LOCAL_QUEUE, PRIORITIES, TEAMS, Capacity, Submission, Team
 
 MADE_UP = "made-up"
 """The label by which the load knows its own jobs."""
 _RBAC = resources.CLUSTER_ROLES.group
 _ROLE = "job-submitter"
-_QUEUE = "gpu"
 _KEPT_SECONDS = 300
 _PULL_SECONDS = 45
 
@@ -18,18 +18,17 @@ _PULL_SECONDS = 45
 def worker_objects(*, queued: bool) -> Objects:
     objects = [named(resources.NAMESPACES, team.name) for team in TEAMS]
     if queued:
-        objects += [named(resources.LOCAL_QUEUES, _QUEUE, team.name, spec={"clusterQueue": NAME}) for team in TEAMS]
+        objects += [named(resources.LOCAL_QUEUES, LOCAL_QUEUE, t.name, spec={"clusterQueue": NAME}) for t in TEAMS]
     return objects
 
 
 def manager_objects(capacity: Capacity, namespace: str) -> Objects:
     rights = rule(resources.JOBS, "get", "list", "watch", "create", "patch", "delete")
-    quotas = capacity.quotas()
     return [
         named(resources.CLUSTER_ROLES, _ROLE, rules=[rights]),
         *(named(resources.WORKLOAD_PRIORITY_CLASSES, name, value=value) for name, value in PRIORITIES.items()),
         *_offer_objects(capacity, namespace),
-        *(entry for team in TEAMS for entry in _team_objects(team, quotas[team.name])),
+        *(entry for team in TEAMS for entry in _team_objects(team, capacity)),
     ]
 
 
@@ -48,7 +47,8 @@ def offer_name(capacity: Capacity) -> str:
     return f"{capacity.lender}-spare-gpus"
 
 
-def _team_objects(team: Team, gpus: int) -> Objects:
+def _team_objects(team: Team, capacity: Capacity) -> Objects:
+    gpus = capacity.quotas()[team.name]
     quotas = [{"name": name, "nominalQuota": amount} for name, amount in _with_gpus(gpus).items()]
     queue = {
         "cohortName": "research",
@@ -63,11 +63,16 @@ def _team_objects(team: Team, gpus: int) -> Objects:
     }
     accounts = [{"apiGroup": _RBAC, "kind": "User", "name": habit.account} for habit in team.habits]
     role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": _ROLE}
+    queues = [
+        named(resources.CLUSTER_QUEUES, team.name, spec=queue),
+        named(resources.LOCAL_QUEUES, LOCAL_QUEUE, team.name, spec={"clusterQueue": team.name}),
+    ]
+    for _, manifest in queues:
+        manifest["metadata"]["annotations"] = budgets.annotations_of(key_of(manifest), capacity)
     return [
         named(resources.NAMESPACES, team.name),
         named(resources.ROLE_BINDINGS, _ROLE, team.name, roleRef=role, subjects=accounts),
-        named(resources.CLUSTER_QUEUES, team.name, spec=queue),
-        named(resources.LOCAL_QUEUES, _QUEUE, team.name, spec={"clusterQueue": team.name}),
+        *queues,
     ]
 
 
@@ -96,7 +101,7 @@ def job(submission: Submission) -> Json:
     if submission.lacks_image:
         spec["activeDeadlineSeconds"] = _PULL_SECONDS
     manifest = new_object(resources.JOBS, submission.name, submission.team, spec=spec)
-    queueing = {keys.QUEUE_NAME: _QUEUE, keys.PRIORITY_CLASS: habit.priority}
+    queueing = {keys.QUEUE_NAME: LOCAL_QUEUE, keys.PRIORITY_CLASS: habit.priority}
     manifest["metadata"]["labels"] = queueing | {"project": habit.project, MADE_UP: "true"}
     return manifest
 

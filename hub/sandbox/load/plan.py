@@ -9,6 +9,7 @@ from hub.sandbox.layout import Shape
 from hub.sandbox.simulated_nodes.nodes import CAPACITY
 
 GPU = "nvidia.com/gpu"
+LOCAL_QUEUE = "gpu"
 PRIORITIES = {"best-effort": 10, "standard": 100, "urgent": 1000}
 WAVE_SECONDS = 240
 

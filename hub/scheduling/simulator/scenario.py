@@ -123,6 +123,9 @@ def _fleet_quota(queue: ClusterQueue, workers: Mapping[str, SimulatedWorker]) ->
 def _warnings(policy: Policy, workers: Mapping[str, SimulatedWorker], unused_configs: Iterable[str]) -> Iterator[str]:
     for name, fault in policy.reservation_faults.items():
         yield f"Reservation {name} is refused: {fault.message}"
+    for queue in sorted(policy.budgets):
+        subject = f"LocalQueue {queue.namespace}/{queue.name}" if queue.namespace else f"ClusterQueue {queue.name}"
+        yield f"the budget of {subject} has no effect: the simulation runs as if no budget were ever spent"
     for name in sorted(unused_configs):
         yield f"MultiKueueConfig {name} has no effect: no AdmissionCheck among the manifests ties a queue to it"
     named = {name for queue in policy.cluster_queues.values() if queue.multikueue for name in queue.multikueue.workers}

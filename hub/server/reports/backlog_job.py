@@ -36,6 +36,7 @@ def as_workload(job: Json, kinds: JobKinds) -> Json:
         "message": message,
         "endedAt": job["changedAt"] if is_cancelled else None,
         "attempts": 0,
+        "loweredFrom": None,
         "pods": pods,
         "requestedPods": pods,
         "requests": {name: quantity.text(name, amount) for name, amount in sorted((+total).items())},

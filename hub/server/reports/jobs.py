@@ -7,6 +7,7 @@ from hub.api.model import Json
 from hub.api.resources import EVENTS, POD_LOGS, PODS
 from hub.controllers.leader.explainer import QUESTION
 from hub.lifecycle.model.records import MANAGER, WAITING, State
+from hub.lifecycle.status.budget_advice import advice
 from hub.server.reports import story
 from hub.server.reports.attempt_pods import AttemptPods, Sighting
 from hub.server.reports.lookup import Lookup
@@ -47,6 +48,7 @@ class JobReports:
         workload, attempt = await self._lookup.subject(request)
         report: Json = {"workload": _public(workload), "line": None, "quota": [], "workers": [], "notes": []}
         report |= {"attempt": None, "containers": [], "kept": False, "events": [], "exec": None, "hubExec": None}
+        report["advice"] = advice(workload)
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             stops = await workloads.interruptions(transaction, workload)
             report |= {"interruption": None, "warnings": await workloads.warnings(transaction, workload)}
@@ -120,7 +122,7 @@ class JobReports:
 
 
 def _public(workload: Json) -> Json:
-    return {name: value for name, value in workload.items() if name not in ("closed", "sourceUid", "lot")}
+    return {name: value for name, value in workload.items() if name not in ("closed", "sourceUid", "lot", "heldBy")}
 
 
 def _ways_to_a_shell(workload: Json, attempt: Json, seen: Sighting) -> Json:

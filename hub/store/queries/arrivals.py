@@ -37,7 +37,8 @@ async def page(transaction: Transaction, scope: Scope, after: Place, until: date
     )
     statement = f"""
         SELECT id::text, arrival, submitted_at, namespace, coalesce(job_name, name) AS name, local_queue, cluster_queue,
-               priority, pod_sets, wishes AS affinity, max_seconds, deadline_seconds, (
+               coalesce(lowered_from, priority) AS priority,
+               pod_sets, wishes AS affinity, max_seconds, deadline_seconds, (
                    SELECT greatest(0, extract(epoch FROM coalesce(r.released_at, w.ended_at) - r.admitted_at))::float8
                    FROM hub.reservations r WHERE r.workload_id = w.id AND r.admitted_at IS NOT NULL
                    AND w.ended_at IS NOT NULL ORDER BY r.admitted_at DESC LIMIT 1

@@ -5,6 +5,7 @@ from collections import Counter
 from hub.api import keys, quantity
 from hub.api.model import Json
 from hub.store.db.database import Transaction
+from hub.store.queries.budgets import IS_HELD
 from hub.store.queries.rows import Scope, rows
 
 _DRAIN = """
@@ -14,7 +15,7 @@ COLUMNS = f"""
     r.id::text, r.namespace, r.name, r.job_kind, r.job_name, r.state, r.reason, r.message, r.cluster AS worker,
     r.local_queue, r.cluster_queue, r.priority, r.submitter, r.submitted_at, r.started_at, r.ended_at, r.attempts,
     r.time_limit_seconds, r.reserved_start, r.reserved_worker, r.estimated_start, r.estimate_basis, r.estimate_message,
-    r.estimated_at, w.pod_sets, (SELECT waiting_since FROM report.time_in_line WHERE id = w.id),
+    r.estimated_at, w.lowered_from, w.pod_sets, (SELECT waiting_since FROM report.time_in_line WHERE id = w.id),
     (SELECT drain_by {_DRAIN}), (SELECT drain_message {_DRAIN}), (
         SELECT jsonb_object_agg(a.pod_set, a.count ORDER BY reserved_at)
         FROM hub.reservations, jsonb_to_recordset(assignments) AS a(pod_set text, count bigint)
@@ -44,7 +45,10 @@ async def named_in_backlog(transaction: Transaction, scope: Scope, name: str) ->
                l.priority, l.submitter, l.submitted_at, l.state, l.reason,
                CASE WHEN l.state = 'refused' THEN b.refusal ELSE l.message END AS message,
                CASE WHEN in_line THEN l.queued_at END AS waiting_since,
-               l.id AS lot, l.max_running, l.submission_id::text, l.changed_at, b.manifest
+               l.id AS lot, l.max_running, l.submission_id::text, l.changed_at, b.manifest, (
+                   SELECT reason FROM hub.workloads
+                   WHERE l.message != '' AND {IS_HELD} AND namespace = l.namespace AND message = l.message LIMIT 1
+               ) AS held_by
         FROM hub.submitted_lots l JOIN hub.backlog b ON b.lot_id = l.id
         WHERE {scope.condition} AND b.name = :name ORDER BY submitted_at DESC LIMIT {_MOST_NAMESAKES}"""
     return await rows(transaction, statement, **scope.parameters, name=name)

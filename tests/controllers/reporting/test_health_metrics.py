@@ -43,8 +43,11 @@ def test_the_leader_exports_all_that_the_alerts_name_and_a_workers_series_go_wit
     assert scrape(hub, worker="worker1").keys() == {"worker_up", "worker_watch_age_seconds", BROKEN}
 
     expressions = " ".join(rule["expr"] for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"])
-    assert set(re.findall(r"federation_hub_(\w+)", expressions)) - scrape(hub).keys() == {"stuck_pod"}
-    assert "# TYPE federation_hub_stuck_pod gauge" in hub.get("/metrics").text
+    # These have a series only while there is such a pod or budget. test_budgets_shown.py sees those of budgets.
+    of_budgets = ("state", "unreadable", "renews_timestamp_seconds", "runs_out_timestamp_seconds")
+    without_series = {"stuck_pod", *(f"budget_{each}" for each in of_budgets)}
+    assert set(re.findall(r"federation_hub_(\w+)", expressions)) - scrape(hub).keys() == without_series
+    assert without_series <= set(re.findall(r"# TYPE federation_hub_(\w+) gauge", hub.get("/metrics").text))
     assert scrape(hub)["leader"] == 1
     assert 0 < scrape(hub)["manager_watch_age_seconds"] < 135
     assert scrape(hub, kind="Cohort") == {"refused_status_writes_total": 0}

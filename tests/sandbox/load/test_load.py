@@ -3,13 +3,15 @@ from collections import Counter
 import pytest
 from typer.testing import CliRunner
 
+from hub.api.annotations import BUDGET, ON_BUDGET_SPENT, PRICES
+from hub.api.budgets import BudgetAction
 from hub.cli.sandbox import app
 from hub.errors import SandboxError
 from hub.jobs.key_warnings import key_warnings
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.sandbox.layout import Shape
-from hub.sandbox.load import objects
-from hub.sandbox.load.plan import WAVE_SECONDS, Capacity, demand, next_job
+from hub.sandbox.load import budgets, objects
+from hub.sandbox.load.plan import GPU, WAVE_SECONDS, Capacity, demand, next_job
 from hub.sandbox.simulated_nodes.scripts import Script, lacks_image
 
 DEFAULT = Capacity.of(Shape())
@@ -36,6 +38,17 @@ def test_quotas_and_jobs_suit_the_fleet(shape, expected):
     assert Capacity.of(shape) == expected
     assert sum(expected.quotas().values()) == expected.total
     assert max(job.pods * job.gpus for job in _jobs(expected)) == expected.largest_worker
+
+
+@pytest.mark.parametrize("shape", [Shape(), Shape(workers=1, nodes=1), Shape(workers=20, nodes=50)])
+def test_no_budget_can_hold_a_job_back(shape):
+    capacity = Capacity.of(shape)
+    declared = [each["metadata"].get("annotations", {}) for _, each in objects.manager_objects(capacity, "ns")]
+    found = [(budget, ON_BUDGET_SPENT.of(each)) for each in declared for budget in BUDGET.of(each) or ()]
+    assert len(found) == 4 and GPU in PRICES.of(budgets.FLAVOR_PRICES)
+    for budget, action in found:
+        is_out_of_reach = budget.measure == GPU and budget.amount > capacity.total * 24 * 31
+        assert is_out_of_reach or action in (BudgetAction.WARN, BudgetAction.LOWER_PRIORITY)
 
 
 def test_its_jobs_have_no_key_that_the_hub_warns_of():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hub.cli.changes.selection import Selector, Submission
-from hub.cli.jobs.listing.table import with_reruns_in_place
+from hub.cli.jobs.listing.table import name_of, with_reruns_in_place
 from hub.cli.jobs.listing.times import FORMS, moment_of
 from hub.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
 from hub.cli.terminal.output import Report, note
@@ -79,10 +79,21 @@ def jobs(
     elif not report["items"] and not watch:
         where = "" if everywhere else f" in the namespace {reader.namespace}"
         note(f"no job matches{where}" if any(query.values()) else f"there are no jobs{where}")
+    if output in (UsageFormat.TABLE, UsageFormat.WIDE) and not watch:
+        _note_hindrances(report["items"])
     if watch:
         from hub.cli.jobs.polling import Poller
 
         printer.watch(report, partial(Poller(reader).ask, fetch))
+
+
+def _note_hindrances(listed: list[Report]) -> None:
+    """Those that the column of reasons does not make plain."""
+    if held := next((job for job in listed if job["reason"] in ("BudgetSpent", "InvalidBudget")), None):
+        asking = f"hub explain {name_of(held)} -n {held['namespace']}"
+        note(f"jobs with the reason {held['reason']} wait for their queue's budget; `{asking}` says until when")
+    elif held := next((job for job in listed if (job["state"], job["reason"]) == ("inadmissible", "InBacklog")), None):
+        note(f"{name_of(held)} stays in the backlog: {held['message']}")
 
 
 def _fetch(reader: "Reader", everywhere: bool, query: Mapping[str, object], limit: int) -> Report:

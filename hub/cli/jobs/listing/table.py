@@ -48,7 +48,8 @@ class Table:
         cells += [("reason", _reason(job))]
         if self.wide:
             requests = ", ".join(f"{resource} {amount}" for resource, amount in job["requests"].items())
-            cells += [("kind", job["jobKind"]), ("submission", job["submission"]), ("priority", job["priority"])]
+            cells += [("kind", job["jobKind"]), ("submission", job["submission"])]
+            cells += [("priority", figures.priority(job))]
             cells += [("worker", job["worker"]), ("attempts", job["attempts"]), ("pods", job["pods"])]
             cells += [("requests", requests or None), ("message", job["message"])]
         return cells
@@ -86,4 +87,6 @@ def _reason(job: Report) -> str | None:
     if job["drainBy"]:
         return f"its worker is drained {figures.from_now(job['drainBy'])}"
     reason: str = job["exitReason"] or job["reason"]
+    if job.get("loweredFrom") is not None and job["state"] == "pending":
+        return f"{reason}, at a lower priority since a budget is spent"
     return None if reason in _SAY_NOTHING_MORE else reason

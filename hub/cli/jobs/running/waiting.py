@@ -46,6 +46,7 @@ class AwaitedJob:
         self._dead_end = _DeadEnd()
         self._is_over = False
         self._said: tuple[str, str] | None = None
+        self._advised: set[str] = set()
 
     def look(self) -> None:
         """Waits until the hub knows it."""
@@ -74,7 +75,7 @@ class AwaitedJob:
         if not self._is_over:
             self.look()
         while not self._is_over:
-            if self.job["state"] in _HOLDING_UP:
+            if self.job["state"] in _HOLDING_UP or self.job.get("advice"):
                 self._say_why_it_waits()
             self._poller.pause()
             self.look()
@@ -92,6 +93,15 @@ class AwaitedJob:
         if not job["deadEnd"] and job["state"] in _WAITING and (job["state"], job["reason"]) != self._said:
             self._said = job["state"], job["reason"]
             note(f"{self.name} is {job['state']} ({job['reason']}): {job['message']}")
+        if job["state"] in _WAITING:
+            _advise(job, self._advised)
+
+
+def _advise(job: Report, said: set[str]) -> None:
+    """Each sentence once. A hub of an earlier release sends none."""
+    for sentence in (each for each in job.get("advice", ()) if each not in said):
+        said.add(sentence)
+        note(sentence)
 
 
 def ending_of(job: Report) -> tuple[int, str]:
@@ -123,6 +133,7 @@ def until_submission_is_over(poller: Poller, name: str) -> int:
             if group["state"] in _HOLDING_UP and group["reason"] not in said:
                 said.add(group["reason"])
                 note(f"waiting for {_described(group)}")
+                _advise(group, said)
         poller.pause()
     for group in unfinished:
         note(f"not waiting for what cannot go on by itself: {_described(group)}")

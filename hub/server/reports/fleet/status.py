@@ -7,15 +7,17 @@ from hub.api.model import Json
 from hub.api.resources import CLUSTER_QUEUES, LOCAL_QUEUES, MULTIKUEUE_CLUSTERS, RESERVATIONS, RESOURCE_OFFERS
 from hub.controllers.state.config_cache import ConfigCache
 from hub.install.membership.findings import ROUTE
+from hub.lifecycle.model.records import State
 from hub.server.reports.clusters import Clusters
 from hub.server.reports.fleet import calendar, own_queues
+from hub.server.reports.fleet.budgets import BudgetScope
 from hub.server.reports.fleet.trouble.entries import Visible
 from hub.server.reports.fleet.trouble.fleet import of_fleet
 from hub.server.reports.fleet.trouble.sources import SOURCES
 from hub.server.reports.fleet.worker_checks import WorkerChecks
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database, Transaction
-from hub.store.queries import counts, fleet
+from hub.store.queries import budgets, counts, fleet
 from hub.store.queries.rows import Scope, attach
 
 
@@ -36,6 +38,7 @@ class Status:
             for each in (MULTIKUEUE_CLUSTERS, CLUSTER_QUEUES, RESOURCE_OFFERS, RESERVATIONS)
         ]
         sees_own = home and await viewer.may("list", LOCAL_QUEUES, home)
+        budget_scope = await BudgetScope.of(viewer, config_cache, request.namespace, home)
         # The errors name queues and namespaces.
         sees_routes = sees_workers and all([await viewer.may("list", each) for each in ROUTE])
         errors, now = await self._worker_checks.errors() if sees_routes else [], datetime.now(UTC)
@@ -50,11 +53,13 @@ class Status:
                 "capacity": None if workers is None else _capacity(workers),
                 "queues": await _queues(transaction) if sees_queues else None,
                 "localQueues": await own_queues.local_queues(transaction, config_cache, home) if sees_own else None,
+                "budgets": await budget_scope.budgets(transaction, config_cache.policy),
                 "workloads": await counts.open_counts(transaction, scope) if scope else None,
                 "teams": await counts.counts_by(transaction, scope, "namespace", "cluster_queue") if scope else None,
             }
             offers = await fleet.offers(transaction) if sees_offers else []
-            visible = Visible(status, scope, config_cache, now)
+            held = await budgets.held_back(transaction, scope) if scope and _any_inadmissible(status) else []
+            visible = Visible(status, scope, budget_scope, held, config_cache, now)
             stored = [entry for source in SOURCES for entry in await source(transaction, visible)]
         declared = list(config_cache.workers) if sees_workers else []
         status["reservations"] = calendar.reservations(config_cache.reservations, now) if sees_reservations else None
@@ -69,6 +74,10 @@ class Status:
             found = await fleet.workers(transaction)
             attach(found, "history", await fleet.connection_history(transaction), "cluster")
             return {"items": found, "offers": await fleet.offers(transaction) if sees_offers else None}
+
+
+def _any_inadmissible(status: Json) -> bool:
+    return any(group["state"] == State.INADMISSIBLE for group in status["workloads"])
 
 
 async def _queues(transaction: Transaction) -> list[Json]:

@@ -5,6 +5,7 @@ from aiohttp import web
 from hub.api.model import Json
 from hub.api.resources import PODS
 from hub.jobs.kinds.pod import POD
+from hub.lifecycle.status.budget_advice import advice
 from hub.lifecycle.status.dead_ends import is_dead_end
 from hub.server.reports.job_list.new_jobs import NewJobs
 from hub.server.reports.job_list.pages import NO_EXIT_CODE, unknown_submission
@@ -57,7 +58,8 @@ class Outcomes:
         if not found["known"]:
             raise unknown_submission(request)
         counts = found["counts"] if _is_over(found) else None
-        return {"unfinished": found["unfinished"], "counts": counts, "leading": is_led}
+        unfinished = [group | {"advice": advice(group)} for group in found["unfinished"]]
+        return {"unfinished": unfinished, "counts": counts, "leading": is_led}
 
     async def _outcome(self, request: UserRequest, workload: Json) -> Json:
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
@@ -67,6 +69,7 @@ class Outcomes:
         if result is None or not await request.viewer.may("list", PODS, request.namespace):
             job |= {"settled": True, **NO_EXIT_CODE}
         job |= {"state": "refused"} if job["reason"] == _REFUSED else {}
+        job["advice"] = advice(workload | job)
         return {"job": job | {"deadEnd": is_dead_end(job["state"], job["reason"])}, "leading": is_led}
 
 

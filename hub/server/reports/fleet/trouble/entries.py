@@ -1,11 +1,12 @@
 """What an entry looks like, and what a source of entries is given."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from hub.api.model import Json
 from hub.controllers.state.config_cache import ConfigCache
+from hub.server.reports.fleet.budgets import BudgetScope
 from hub.store.db.database import Transaction
 from hub.store.queries.rows import Scope
 
@@ -21,6 +22,9 @@ class Visible:
     """The other parts of the report. One that the viewer may not list, such as `workers` or `queues`, is None."""
     scope: Scope | None
     """Of their jobs."""
+    budget_scope: BudgetScope
+    held: Sequence[Json]
+    """The counts of their jobs that budgets hold back."""
     config_cache: ConfigCache
     now: datetime
 
@@ -30,6 +34,10 @@ Source = Callable[[Transaction, Visible], Awaitable[Iterable[Json]]]
 
 def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def workloads(count: int) -> str:
+    return f"{count} workload{'s' * (count != 1)}"
 
 
 def entry(severity: str, subject: str, message: str, job: Json | None = None) -> Json:

@@ -6,13 +6,15 @@ from datetime import datetime
 from hub.api.model import Json
 from hub.lifecycle.model.causes import POD_TROUBLES, UNMET_DEPENDENCIES, Reason
 from hub.lifecycle.model.records import State
-from hub.server.reports.fleet.trouble.entries import NOTICE, Visible, entry, moment
+from hub.server.reports.fleet.trouble.entries import NOTICE, Visible, entry, moment, workloads
 from hub.store.db.database import Transaction
 from hub.store.queries import troubled
 
 _MOST_NAMED = 10
 _ONE_BY_ONE = (Reason.INTERNAL_ERROR, *POD_TROUBLES)
 _TO_MEND = (Reason.PRIORITY_CLASS_NOT_FOUND, Reason.PRIORITY_CLASS_NOT_ALLOWED, *UNMET_DEPENDENCIES)
+_OF_BUDGETS = (Reason.BUDGET_SPENT, Reason.INVALID_BUDGET)
+_LISTED_ELSEWHERE = (*_ONE_BY_ONE, *_TO_MEND, *_OF_BUDGETS)
 _STUCK = {
     Reason.WORKER_UNREACHABLE: "On a worker that cannot be reached",
     Reason.STOP_REFUSED: "Cannot be stopped, as their worker refuses",
@@ -31,7 +33,7 @@ async def of_jobs(transaction: Transaction, visible: Visible) -> list[Json]:
         *_one_by_one(await troubled.with_reason(transaction, scope, _ONE_BY_ONE, _MOST_NAMED), groups),
         *_to_mend(await troubled.to_mend(transaction, scope, _TO_MEND, _MOST_NAMED)),
         *_drained(await troubled.facing_a_drain(transaction, scope), visible.now),
-        *_by_reason(groups),
+        *_by_reason(groups, held_in_backlog=sum(each["inBacklog"] for each in visible.held)),
     ]
 
 
@@ -54,18 +56,16 @@ def _to_mend(alike: Sequence[Json]) -> Iterator[Json]:
 def _drained(drains: Sequence[Json], now: datetime) -> Iterator[Json]:
     for drain in drains:
         if drain["drainBy"] < now + NOTICE:
-            yield entry("warning", _workloads(drain), f"Deadline {moment(drain['drainBy'])}. {drain['drainMessage']}")
+            message = f"Deadline {moment(drain['drainBy'])}. {drain['drainMessage']}"
+            yield entry("warning", workloads(drain["count"]), message)
 
 
-def _by_reason(groups: Sequence[Json]) -> Iterator[Json]:
+def _by_reason(groups: Sequence[Json], held_in_backlog: int) -> Iterator[Json]:
     for group in groups:
         reason = group["reason"]
         if reason in _STUCK:
-            yield entry("warning", _workloads(group), _STUCK[reason])
-        elif group["state"] == State.INADMISSIBLE and reason not in (Reason.BACKING_OFF, *_ONE_BY_ONE, *_TO_MEND):
+            yield entry("warning", workloads(group["count"]), _STUCK[reason])
+        elif group["state"] == State.INADMISSIBLE and reason not in (Reason.BACKING_OFF, *_LISTED_ELSEWHERE):
             why = "see `hub backlog list`" if reason == "InBacklog" else reason
-            yield entry("warning", _workloads(group), f"Cannot get in line: {why}")
-
-
-def _workloads(group: Json) -> str:
-    return f"{group['count']} workload{'s' * (group['count'] != 1)}"
+            if (count := group["count"] - (held_in_backlog if reason == "InBacklog" else 0)) > 0:
+                yield entry("warning", workloads(count), f"Cannot get in line: {why}")

@@ -1,8 +1,9 @@
 """The sources of trouble that ask Postgres. Each runs in the report's transaction, whenever anyone asks."""
 
-from hub.server.reports.fleet.trouble import jobs
+from hub.server.reports.fleet.trouble import budgets, jobs
 from hub.server.reports.fleet.trouble.entries import Source
 
 SOURCES: list[Source] = [
+    budgets.of_budgets,
     jobs.of_jobs,
 ]
