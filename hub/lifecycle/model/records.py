@@ -13,6 +13,7 @@ from pydantic import Field
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.api.subscriptions import Subscription
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.pods.pod_sets import PodSet
@@ -141,6 +142,8 @@ class Demand:
     """Only a growth has one."""
     lowered_from: int | None = None
     """Its own priority, while a spent budget gives it a lower one."""
+    subscription: Subscription | None = None
+    """The notifications that its job has chosen. The job may be gone by the time that the workload ends."""
 
     @property
     def own_priority(self) -> int:

@@ -51,7 +51,7 @@ from hub.lifecycle.transitions.evictions import deletion_of, manager_result, rea
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
 
 _CLOCKS_MAY_DIFFER = timedelta(seconds=30)
-_EDITABLE = ("priority", "lowered_from", "priority_class", "affinity", "deadline_seconds")
+_EDITABLE = ("priority", "lowered_from", "priority_class", "affinity", "deadline_seconds", "subscription")
 
 
 def step(workload: Workload, seen: Observation, now: datetime) -> Workload:

@@ -25,6 +25,8 @@ class Outage:
     seconds: float = 0
     """How long a running leader has failed to reach it."""
     state: OutageState = OutageState.OPEN
+    has_lasted: bool = False
+    """It is no blip, so the worker has been reported as down."""
 
     @property
     def is_written_off(self) -> bool:

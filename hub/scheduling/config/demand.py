@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from hub.api import keys
+from hub.api.subscriptions import Subscription
 from hub.errors import InvalidObjectError
 from hub.jobs import elastic, limits
 from hub.jobs.cluster_affinity import ClusterAffinity
@@ -58,6 +59,8 @@ def demand_of(
             problem = Cause(Reason.PRIORITY_CLASS_NOT_FOUND, f"{wanted.kind} {wanted.name} doesn't exist")
         else:
             demand = Demand(local_queue, (), value, wanted)
+    if owner and (subscription := Subscription.of(owner.meta.annotations)):
+        demand = replace(demand, subscription=subscription)
     seconds = (
         positive_integer(job.meta.labels.get(keys.MAX_EXECUTION_TIME)) if job else seen.max_seconds if seen else None
     )

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from hub import clock
 from hub.api.resources import Key
+from hub.api.subscriptions import Subscription
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.references import ObjectRef
@@ -60,6 +61,7 @@ _EVICTION: TypeAdapter[Eviction | None] = TypeAdapter(Eviction | None)
 _SEARCH: TypeAdapter[Search | None] = TypeAdapter(Search | None)
 _RESERVED_START: TypeAdapter[ReservedStart | None] = TypeAdapter(ReservedStart | None)
 _CLASS: TypeAdapter[PriorityClass | None] = TypeAdapter(PriorityClass | None)
+_SUBSCRIPTION: TypeAdapter[Subscription | None] = TypeAdapter(Subscription | None)
 _AFFINITY = TypeAdapter(ClusterAffinity)
 _TIMING = TypeAdapter(Timing)
 _ATTEMPT = TypeAdapter(Attempt)
@@ -75,6 +77,7 @@ _ENCODED: dict[str, TypeAdapter[Any]] = {
     "reserved_start": _RESERVED_START,
     "setbacks": _FAILED_PLACEMENTS,
     "verdict": VERDICT,
+    "subscription": _SUBSCRIPTION,
 }
 _PLAIN_COLUMNS = (
     "id",
@@ -208,6 +211,7 @@ def _workload_row(workload: Workload) -> Row:
         "local_queue": demand.local_queue,
         "priority": demand.priority,
         "lowered_from": demand.lowered_from,
+        "subscription": demand.subscription and _SUBSCRIPTION.dump_python(demand.subscription, mode="json"),
         "priority_class": _CLASS.dump_python(demand.priority_class),
         "pod_sets": _POD_SETS.dump_python(demand.pod_sets, mode="json"),
         "max_seconds": demand.max_seconds,
@@ -251,6 +255,7 @@ def _workload(row: sa.RowMapping, decoded: Callable[[str, str | None], Any]) -> 
             row["deadline_seconds"],
             row["queue_seconds"],
             lowered_from=row["lowered_from"],
+            subscription=value["subscription"],
         ),
         phase=_phase(row, attempt if attempt and not attempt.ended_at else None, value),
         cause=Cause(Reason(row["reason"]), row["message"]),
