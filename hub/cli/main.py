@@ -8,7 +8,7 @@ from typing import Annotated, cast
 import typer
 
 from hub.api.text import escaped
-from hub.cli import completion, migrate, sandbox, service, ui, usage
+from hub.cli import completion, migrate, sandbox, service, ui, usage, waste
 from hub.cli.arguments import in_typers_order
 from hub.cli.backlog import commands as backlog
 from hub.cli.backlog.submit import submit
@@ -47,7 +47,7 @@ app.command()(operations.gc)
 app.command("forget")(operations.forget_attempt)
 app.command()(completion.completion)
 app.command()(simulate)
-for report in (status.status, explain.explain, logs.logs, history.history, usage.usage, ui.ui):
+for report in (status.status, explain.explain, logs.logs, history.history, usage.usage, waste.waste, ui.ui):
     app.command(rich_help_panel="Seeing the fleet")(cast("Callable[..., None]", report))
 for change in (changes.cancel, changes.hold, changes.release, changes.prioritize, changes.limit):
     app.command(rich_help_panel="Changing jobs")(cast("Callable[..., None]", change))

@@ -7,12 +7,16 @@ from typing import Annotated
 
 import typer
 
-from hub.cli.options import DAY_HELP, AllNamespaces, Context, Format, Kubeconfig, Namespace, day_of
-from hub.cli.terminal.output import note, print_data, print_table
+from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace
+from hub.cli.period import FirstDay, LastDay, Month, days_of
+from hub.cli.terminal import money
+from hub.cli.terminal.output import Cell, Report, note, print_data, print_table
 from hub.cli.terminal.spreadsheet import write_csv
-from hub.errors import ConfigError
+from hub.errors import ClusterError, ConfigError
 
-_GROUPS = ("user", "namespace", "queue", "localqueue", "flavor", "worker", "kind", "day", "label:KEY")
+_GROUPS = ("user", "namespace", "queue", "localqueue", "flavor", "worker", "kind", "day", "month", "label:KEY")
+
+Resource = Annotated[str | None, typer.Option("--resource", metavar="NAME", help="Such as gpu or cpu. Default: all.")]
 
 
 class UsageFormat(StrEnum):
@@ -24,8 +28,9 @@ class UsageFormat(StrEnum):
 
 
 def usage(
-    first: Annotated[str | None, typer.Option("--from", metavar="DAY", help=f"{DAY_HELP} Default: 30 days.")] = None,
-    last: Annotated[str | None, typer.Option("--to", metavar="DAY", help="It counts too. Default: today.")] = None,
+    first: FirstDay = None,
+    last: LastDay = None,
+    month: Month = None,
     by: Annotated[
         list[str] | None,
         typer.Option(
@@ -36,37 +41,69 @@ def usage(
             autocompletion=lambda: _GROUPS,
         ),
     ] = None,
-    resource: Annotated[str | None, typer.Option(metavar="NAME", help="Such as gpu or cpu. Default: all.")] = None,
+    resource: Resource = None,
+    cost: Annotated[bool, typer.Option("--cost", help="Add what the hours cost, at the prices of their time.")] = False,
     namespace: Namespace = None,
     everywhere: AllNamespaces = False,
     output: Annotated[UsageFormat, typer.Option("--output", "-o")] = UsageFormat.TABLE,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Show resource-hours: what jobs requested, times how long they ran. Bytes count as GiB."""
+    """Show resource-hours: what jobs requested, times how long they ran, and what that cost. Bytes count as GiB."""
     from hub.cli.reader import Reader
 
     groups, label = _grouping(by or ["namespace"])
-    days = {"from": day_of("--from", first), "to": day_of("--to", last)}
+    asked = {"by": ",".join(groups), "label": label, "resource": resource, "cost": cost} | days_of(first, last, month)
     reader = Reader(kubeconfig, context, namespace)
-    report = reader.report("usage", everywhere=everywhere, by=",".join(groups), label=label, resource=resource, **days)
+    report = reader.report("usage", everywhere=everywhere, **asked)
+    if cost and "total" not in report:
+        raise ClusterError("the hub is older than this command, and knows no costs; upgrade it, or leave out --cost")
     if output is not UsageFormat.CSV and print_data(report, Format(output)):
         return
-    keys, items = [*groups, "resource"], report["items"]
-    names = [label if label and key == "label" else key for key in keys]
+    names = {key: label if label and key == "label" else key for key in (*groups, "resource")}
     if output is UsageFormat.CSV:
-        rows = [[*(item[key] for key in keys), round(item["hours"], 6), round(item["lostHours"], 6)] for item in items]
-        write_csv([[*names, "hours", "lost_hours"], *rows], sys.stdout)
-    elif items:
-        places = 6 if output is UsageFormat.WIDE else 2
-        rows = [
-            [*(item[k] for k in keys), *(f"{item[k]:.{places}f}" for k in ("hours", "lostHours"))] for item in items
-        ]
-        print_table([*names, "hours", "lost hours"], rows)
-    if not items:
-        where = "" if everywhere else f" in the namespace {reader.namespace}; -A shows all namespaces"
-        what = f"no {report['resource']}" if report.get("resource") else "nothing"
-        note(f"{what} was used from {report['from']} to {report['to']}{where}")
+        _print_csv(report, names)
+    elif report["items"]:
+        _print_table(report, names, wide=output is UsageFormat.WIDE)
+    if not report["items"]:
+        note_nothing_used(report, None if everywhere else reader.namespace)
+    elif cost:
+        money.note_unpriced(report["total"])
+
+
+def note_nothing_used(report: Report, namespace: str | None) -> None:
+    where = f" in the namespace {namespace}; -A shows all namespaces" if namespace else ""
+    what = f"no {report['resource']}" if report.get("resource") else "nothing"
+    note(f"{what} was used from {report['from']} to {report['to']}{where}")
+
+
+def _print_csv(report: Report, names: dict[str, str]) -> None:
+    """It has no row for the total, which a spreadsheet would add in again."""
+
+    def row(item: Report) -> list[object]:
+        cells = [*(item[key] for key in names), round(item["hours"], 6), round(item["lostHours"], 6)]
+        return [*cells, round(item["unpricedHours"], 6), item["cost"], item["lostCost"]] if "cost" in item else cells
+
+    costs = ["unpriced_hours", "cost", "lost_cost"] * ("total" in report)
+    write_csv([[*names.values(), "hours", "lost_hours", *costs], *map(row, report["items"])], sys.stdout)
+
+
+def _print_table(report: Report, names: dict[str, str], *, wide: bool) -> None:
+    hours, costs = {"hours": "hours", "lostHours": "lost hours"}, {}
+    if total := report.get("total"):
+        hours["unpricedHours"] = "unpriced hours"
+        costs = {"cost": "cost", "lostCost": "lost cost"}
+
+    def in_money(item: Report) -> list[Cell]:
+        return [money.shown(item[key], exact=wide) for key in costs]
+
+    rows = [
+        [*(item[key] for key in names), *(f"{item[key]:.{6 if wide else 2}f}" for key in hours), *in_money(item)]
+        for item in report["items"]
+    ]
+    if total:
+        rows.append(["TOTAL", *[""] * (len(names) + len(hours) - 1), *in_money(total)])
+    print_table([*names.values(), *hours.values(), *costs.values()], rows)
 
 
 def _grouping(options: list[str]) -> tuple[list[str], str | None]:

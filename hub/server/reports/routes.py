@@ -39,6 +39,7 @@ def routes(
     viewers = Viewers(authorizer, config_cache.kinds)
     pods, backlog = AttemptPods(clusters, database, config_cache.kinds), BacklogReports(database)
     status, queues = Status(config_cache, database, clusters), Queues(config_cache, database)
+    usage = Usage(config_cache, database)
     lookup = Lookup(database, config_cache.kinds, clusters.manager)
     jobs, logs = JobReports(database, lookup, pods), Logs(database, lookup, pods)
     outcomes = Outcomes(database, lookup, NewJobs(config_cache, clusters.manager))
@@ -67,7 +68,8 @@ def routes(
         "workers": status.workers,
         "workloads": JobList(database, config_cache.kinds).page,
         "outcome": outcomes.of_submission,
-        "usage": Usage(config_cache, database).usage,
+        "usage": usage.usage,
+        "waste": usage.waste,
         "arrivals": Arrivals(database).page,
         "submissions": backlog.submissions,
         "backlog": backlog.jobs,

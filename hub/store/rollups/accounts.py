@@ -1,4 +1,4 @@
-"""Resource-hours. An attempt is either unsettled, and reckoned when asked, or added once to the daily totals."""
+"""Resource-hours and costs. An attempt is either unsettled, and reckoned when asked, or added once to the totals."""
 
 from collections.abc import Sequence
 
@@ -8,26 +8,55 @@ from hub.store.db.database import Transaction
 
 BATCH = 2000
 
-_COARSE_KEYS = "day, resource, namespace, job_kind, cluster_queue"
-_KEYS = "day, resource, namespace, submitter, job_kind, local_queue, cluster_queue, worker, flavor"
+_COARSE_KEYS = "day, resource, namespace, job_kind, cluster_queue, priced"
+_KEYS = f"{_COARSE_KEYS}, submitter, local_queue, worker, flavor"
+_SUMS = ("hours", "lost_hours", "cost", "lost_cost")
+_WASTE_SUMS = (*_SUMS, "held_hours", "held_cost", "wasted_hours", "wasted_cost")
+_JOB_SUMS = {
+    "gpu_hours": "hours * is_gpu",
+    "cpu_hours": "hours * is_cpu",
+    "wasted_gpu_hours": "wasted_hours * is_gpu",
+    "wasted_cpu_hours": "wasted_hours * is_cpu",
+    "held_gpu_hours": "held_hours * is_gpu",
+    "cost": "cost",
+    "wasted_cost": "wasted_cost",
+    "held_cost": "held_cost",
+}
 
 
-def _adding(table: str, keys: str, source: str) -> str:
+def _added(name: str) -> str:
+    """A cost is null while nothing has had a price."""
+    return f"{name} = coalesce(total.{name} + excluded.{name}, total.{name}, excluded.{name})"
+
+
+def _adding(table: str, keys: str, source: str, sums: Sequence[str] = _SUMS) -> str:
     return f"""
-        INSERT INTO hub.{table} AS total (digest, {keys}, hours, lost_hours)
+        INSERT INTO hub.{table} AS total (digest, {keys}, {", ".join(sums)})
         SELECT encode(substr(sha256(convert_to(jsonb_build_array({keys})::text, 'UTF8')), 1, 16), 'hex')::uuid,
-               {keys}, sum(hours), sum(lost_hours)
+               {keys}, {", ".join(f"sum({name})" for name in sums)}
         FROM {source} GROUP BY {keys} ORDER BY day
-        ON CONFLICT (digest) DO UPDATE
-        SET hours = total.hours + excluded.hours, lost_hours = total.lost_hours + excluded.lost_hours"""
+        ON CONFLICT (digest) DO UPDATE SET {", ".join(map(_added, sums))}"""
 
+
+_ADDING_TO_JOBS = f"""
+    INSERT INTO hub.job_totals AS total (
+        workload_id, namespace, job_kind, submitter, cluster_queue, first_day, last_day, is_partly_unpriced,
+        {", ".join(_JOB_SUMS)}
+    )
+    SELECT workload_id, namespace, job_kind, submitter, (array_agg(cluster_queue ORDER BY day DESC))[1],
+           min(day), max(day), NOT bool_and(priced), {", ".join(f"sum({part})" for part in _JOB_SUMS.values())}
+    FROM usage GROUP BY workload_id, namespace, job_kind, submitter
+    ON CONFLICT (workload_id) DO UPDATE
+    SET cluster_queue = excluded.cluster_queue, first_day = least(total.first_day, excluded.first_day),
+        last_day = greatest(total.last_day, excluded.last_day),
+        is_partly_unpriced = total.is_partly_unpriced OR excluded.is_partly_unpriced,
+        {", ".join(map(_added, _JOB_SUMS))}"""
 
 _USAGE = """usage AS (
-    SELECT *, (
-        SELECT jsonb_object_agg(key, value) FROM jsonb_each(labels)
-        WHERE CAST(:labels AS text[]) IS NULL OR key = ANY(CAST(:labels AS text[]))
-    ) AS kept
-    FROM hub.unsettled_usage WHERE attempt_id = ANY(ARRAY(SELECT id FROM settled))
+    SELECT *, CASE WHEN CAST(:labels AS text[]) IS NULL THEN labels ELSE (
+        SELECT jsonb_object_agg(key, value) FROM jsonb_each(labels) WHERE key = ANY(CAST(:labels AS text[]))
+    ) END AS kept
+    FROM hub.unsettled_costs WHERE attempt_id = ANY(ARRAY(SELECT id FROM settled))
 )"""
 _LABELLED = "usage, jsonb_each_text(kept) AS each(label, value)"
 _FACETS = "usage, hub.facets(submitter, local_queue, flavor, worker, kept)"
@@ -37,18 +66,21 @@ _SETTLE = sa.text(f"""
     WITH settled AS (
         UPDATE hub.attempts SET settled = true WHERE id = ANY(ARRAY(
             SELECT id FROM hub.attempts WHERE NOT settled AND ended_at IS NOT NULL
-            ORDER BY ended_at LIMIT {BATCH} FOR NO KEY UPDATE SKIP LOCKED
+            ORDER BY ended_at LIMIT :batch FOR NO KEY UPDATE SKIP LOCKED
         )) RETURNING id
     ),
     {_USAGE},
     plain AS ({_adding("daily_usage", _KEYS, "usage")}),
     labelled AS ({_adding("daily_label_usage", f"{_KEYS}, label, value", _LABELLED)}),
-    faceted AS ({_adding("daily_facet_usage", f"{_COARSE_KEYS}, facet, value", _FACETS)})
+    faceted AS ({_adding("daily_facet_usage", f"{_COARSE_KEYS}, facet, value", _FACETS)}),
+    outcomes AS ({_adding("daily_outcomes", f"{_COARSE_KEYS}, submitter, outcome, readiness", "usage", _WASTE_SUMS)}),
+    jobs AS ({_ADDING_TO_JOBS})
     SELECT count(*) FROM settled
 """)
 
 
 async def settle(transaction: Transaction, labels: Sequence[str] | None) -> bool:
     """Totals are kept for those labels, by default all. Says whether more attempts may be waiting."""
-    settled: int = await transaction.scalar(_SETTLE, {"labels": None if labels is None else list(labels)})
+    asked = {"labels": None if labels is None else list(labels), "batch": BATCH}
+    settled: int = await transaction.scalar(_SETTLE, asked)
     return settled == BATCH

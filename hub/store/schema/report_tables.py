@@ -16,13 +16,15 @@ def _period() -> list[sa.Column[Any]]:
 
 
 def _account() -> list[sa.Column[Any]]:
-    """The digest is of the other columns but the hours, which together could be too long for an index."""
+    """The digest is of the columns that are not sums, which together could be too long for an index."""
     return [
         *_keys(digest=Id),
         required("day", sa.Date),
         *(required(name, sa.Double) for name in ("hours", "lost_hours")),
         *(required(name, sa.Text) for name in ("resource", "namespace", "local_queue", "cluster_queue", "worker")),
         *(sa.Column(name, sa.Text) for name in ("submitter", "job_kind", "flavor")),
+        sa.Column("priced", sa.Boolean),  # Null in the rows of a release that knew no prices.
+        *(sa.Column(name, sa.Numeric) for name in ("cost", "lost_cost")),
     ]
 
 

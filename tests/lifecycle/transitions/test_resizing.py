@@ -165,15 +165,13 @@ def test_a_growth_waits_out_an_obstacle_while_the_job_runs_on():
     assert workload.cause.message.endswith("It waits to grow by 1: its queue is stopped")
 
 
-def test_the_hours_of_a_resized_attempt_are_those_of_its_mean_size():
-    def after(hours):
-        return NOW + timedelta(hours=hours)
+def test_each_size_is_accounted_for_from_its_own_time():
+    def size(workload):
+        return usage.requests_of(workload)[0]["amount"], (usage.size_since(workload) - NOW) / timedelta(hours=1)
 
-    grown = granted(settle(running(2), 8, on_worker(2)), after(1))
-    assert usage.requests_of(grown, grown.attempt)[0]["amount"] == 8000
-    shrunk = settle(grown, 1, on_worker(1, shrunk_for=2), now=after(3))
-    ended = replace(shrunk.attempt, ended_at=after(5))
-    assert usage.requests_of(shrunk, ended) == [{"flavor": "plain", "resource": GPU, "amount": (2 + 16 + 2) * 1000 / 5}]
+    grown = granted(settle(first := running(2), 8, on_worker(2)), NOW + timedelta(hours=1))
+    shrunk = settle(grown, 1, on_worker(1, shrunk_for=2), now=NOW + timedelta(hours=3))
+    assert [size(first), size(grown), size(shrunk)] == [(2000, 0), (8000, 1), (1000, 3)]
 
 
 # In a worker's own queue.

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from hub.api.aggregated.streams import Action
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, Reservation, State
+from hub.lifecycle.model.records import AssignedPodSet, Charge, Eviction, Outcome, Reservation, State, Timing
 from hub.lifecycle.model.workload import WorkloadChange
 from hub.lifecycle.objects.containers import Container
 from hub.lifecycle.transitions import moves
@@ -30,21 +30,25 @@ HOUR = timedelta(hours=1)
 JANUARY_1, JANUARY_2, JANUARY_3 = (date(2026, 1, day) for day in (1, 2, 3))
 
 
-def ran(workload, worker, start, end=None, outcome=Outcome.SUCCEEDED, unseen=None):
+def ran(workload, worker, start, end=None, outcome=Outcome.SUCCEEDED, unseen=None, ready=None):
     """Its records through one attempt. Times are hours since January 1. Memory is not charged to quota."""
-    start, end, unseen = (None if hours is None else NOW + hours * HOUR for hours in (start, end, unseen))
+    start, end, unseen, ready = (None if n is None else NOW + n * HOUR for n in (start, end, unseen, ready))
     count = workload.demand.pod_sets[0].count
     assignment = AssignedPodSet("main", count, (Charge("a100", GPU, 1), Charge("default", "pods", count * 1000)))
     admitted = admit(workload, Reservation(str(uuid.uuid4()), "cq", (assignment,), start), worker, str(uuid.uuid4()))
-    running = release(admitted, replace(admitted.attempt, unseen_since=unseen), start)
-    if end is None:
-        return [admitted, running]
+    history = [admitted, release(admitted, replace(admitted.attempt, unseen_since=unseen), start)]
+    if ready:
+        history.append(replace(history[-1], timing=Timing(pods_ready=True, readiness_changed_at=ready)))
+    return history if end is None else history + ending(history[-1], end, outcome)
+
+
+def ending(running, end, outcome=Outcome.SUCCEEDED):
     cause = Cause(Reason("Because"), "")
-    if outcome is Outcome.SUCCEEDED:
-        ended = moves.end(running, State.SUCCEEDED, cause, end)
-        return [admitted, running, moves.close(ended, ended.phase)]
+    if outcome in (Outcome.SUCCEEDED, Outcome.FAILED, Outcome.DELETED):
+        ended = moves.end(running, State(outcome), cause, end)
+        return [moves.close(ended, ended.phase)]
     stopping = moves.evict(running, Eviction(outcome, cause), end)
-    return [admitted, running, moves.wait(moves.free_quota(stopping, stopping.eviction, end), State.PENDING, cause)]
+    return [stopping, moves.wait(moves.free_quota(stopping, stopping.eviction, end), State.PENDING, cause)]
 
 
 def submitted(name, gpus=2, count=1, **fields):
