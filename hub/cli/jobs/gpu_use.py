@@ -1,11 +1,9 @@
 """Printing idle jobs, and what one job has made of its GPUs."""
 
-from decimal import Decimal
-
 import typer
 
 from hub.cli.jobs.heading import field, section
-from hub.cli.terminal import figures
+from hub.cli.terminal import figures, money
 from hub.cli.terminal.output import Cell, Report, note
 
 _JOB = ("namespace", "job", "user", "worker", "gpus")
@@ -32,7 +30,7 @@ def print_gpu_use(use: Report | None) -> None:
     """Nothing for a job without samples."""
     if use is None:
         return
-    cost = f", which cost {_money(use['idleCost'])}" if use["idleCost"] else ""
+    cost = f", which cost {money.shown(use['idleCost'])}" if use["idleCost"] else ""
     memory = f", with up to {_memory(use['peakMemoryGib'])} on one GPU" if use["peakMemoryGib"] else ""
     idle = f"{use['idleGpuHours']:.2f} of {use['gpuHours']:.2f} sampled GPU-hours were idle{cost}"
     field("GPU use", f"{use['meanUtilization']:.0f}% on average{memory}. {idle}")
@@ -45,12 +43,8 @@ def _job(job: Report) -> list[Cell]:
 
 
 def _idle(job: Report) -> list[Cell]:
-    return [f"{job['idleGpuHours']:.2f}", job["idleCost"] and _money(job["idleCost"])]
+    return [f"{job['idleGpuHours']:.2f}", money.shown(job["idleCost"])]
 
 
 def _memory(gib: float | None) -> str | None:
     return None if gib is None else figures.amount("memory", gib)
-
-
-def _money(amount: str) -> str:
-    return f"{Decimal(amount):.2f}"

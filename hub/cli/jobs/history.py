@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from hub.cli.jobs.gpu_use import print_gpu_use
 from hub.cli.jobs.heading import print_heading, report_on, section, why_stopped
 from hub.cli.options import Context, Format, Job, Kubeconfig, Namespace, Output
 from hub.cli.terminal import figures
@@ -36,6 +37,7 @@ def _print_story(item: Report, *, wide: bool) -> None:
     attempts = item["attempts"]
     stops = [each["interruption"] for each in attempts if each.get("interruption")]
     print_heading(item["workload"], stops[-1] | {"count": len(stops)} if stops else None)
+    print_gpu_use(item.get("gpuUse"))
     steps = item["timeline" if "timeline" in item and not wide else "transitions"]
     section("Timeline", ("time (utc)", "state", "reason", "worker", "message"), map(_step_row, steps))
     columns = ["attempt", "worker", "started (utc)", "ran", "outcome", "exit codes"]

@@ -15,6 +15,7 @@ from hub.server.reports.arrivals import Arrivals
 from hub.server.reports.attempt_pods import AttemptPods
 from hub.server.reports.backlog import BacklogReports
 from hub.server.reports.clusters import Clusters
+from hub.server.reports.fleet.idle import Idle
 from hub.server.reports.fleet.queues import Queues
 from hub.server.reports.fleet.status import Status
 from hub.server.reports.fleet.usage import Usage
@@ -70,6 +71,7 @@ def routes(
         "outcome": outcomes.of_submission,
         "usage": usage.usage,
         "waste": usage.waste,
+        "idle": Idle(config_cache, database).idle,
         "arrivals": Arrivals(database).page,
         "submissions": backlog.submissions,
         "backlog": backlog.jobs,
