@@ -39,7 +39,7 @@ def waste(
 
     days, reader = days_of(first, last, month), Reader(kubeconfig, context, namespace)
     report = reader.report("waste", everywhere=everywhere, resource=resource, sort=sort, limit=limit, **days)
-    idle = reader.report("idle", everywhere=everywhere, **days)
+    idle = reader.report("idle", everywhere=everywhere, **{day: report[day] for day in days})
     if print_data(report | {"idle": idle}, output):
         return
     if report["outcomes"]:

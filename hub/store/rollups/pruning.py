@@ -9,6 +9,7 @@ from hub.scheduling.budgets.ledger import earliest_period_start
 from hub.store.db.database import Transaction
 from hub.store.rollups import samples, waits
 from hub.store.schema.budget_tables import spending
+from hub.store.schema.gpu_tables import gpu_samples
 from hub.store.schema.report_tables import first_starts, pod_accesses, queue_samples, quota_samples
 from hub.store.schema.report_tables import waits as wait_periods
 from hub.store.schema.tables import (
@@ -53,6 +54,7 @@ def _of_step(table: sa.Table, step: int, before: datetime) -> _Rule:
 def _thinning(now: datetime, counted: datetime | None) -> Iterator[_Rule]:
     for step, age in _THINNED_AFTER.items():
         yield from (_of_step(table, step, now - age) for table in (queue_samples, quota_samples))
+    yield _of_step(gpu_samples, samples.MEDIUM, now - _THINNED_AFTER[samples.MEDIUM])
     yield _of_step(wait_periods, waits.MINUTE, now - timedelta(days=1))
     # With a week to spare, for a leader whose clock is behind.
     yield spending, spending.c.day < earliest_period_start(now - timedelta(days=7)).date()
