@@ -30,7 +30,7 @@ def print_gpu_use(use: Report | None) -> None:
     """Nothing for a job without samples."""
     if use is None:
         return
-    cost = f", which cost {money.shown(use['idleCost'])}" if use["idleCost"] else ""
+    cost = f", which cost {money.shown(use['idleCost'], exact=False)}" if use["idleCost"] else ""
     memory = f", with up to {_memory(use['peakMemoryGib'])} on one GPU" if use["peakMemoryGib"] else ""
     idle = f"{use['idleGpuHours']:.2f} of {use['gpuHours']:.2f} sampled GPU-hours were idle{cost}"
     field("GPU use", f"{use['meanUtilization']:.0f}% on average{memory}. {idle}")
@@ -43,7 +43,7 @@ def _job(job: Report) -> list[Cell]:
 
 
 def _idle(job: Report) -> list[Cell]:
-    return [f"{job['idleGpuHours']:.2f}", money.shown(job["idleCost"])]
+    return [f"{job['idleGpuHours']:.2f}", money.shown(job["idleCost"], exact=False)]
 
 
 def _memory(gib: float | None) -> str | None:
