@@ -55,7 +55,7 @@ def holder_of(workload: Workload, report: PodReport | None, resources: GpuResour
 def price_of(holder: Holder, resources: GpuResources, prices: PriceHistory, now: datetime) -> Decimal | None:
     """The mean, if its GPUs are of several flavors. None if one of them has no price."""
     total, gpus = Fraction(), 0
-    for request in requests_of(holder.workload, holder.attempt):
+    for request in requests_of(holder.workload):
         if request["resource"] in resources:
             holding = prices.between(holder.attempt.worker, request["flavor"], request["resource"], now, now)
             if (price := next((price for price, _, _ in holding), None)) is None:

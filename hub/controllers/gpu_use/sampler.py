@@ -97,6 +97,9 @@ class GpuSampler(Controller):
             health = Health(SamplingReason.BAD_CONFIG, str(error))
         except SamplingError as error:
             health = Health(error.reason, str(error))
+        except Exception:
+            log.exception("sampling GPU use failed", worker=worker.name)
+            health = Health(SamplingReason.INTERNAL_ERROR, "The hub has failed at it, and its log has the cause")
         async with self._storing, self._database.aside(_STATEMENT_SECONDS) as transaction:
             await stored.add_samples(transaction, samples, self._settings)
             await stored.save_health(transaction, worker.name, address, health, clock.now(), self._settings)
@@ -131,7 +134,7 @@ class GpuSampler(Controller):
         return health_of(pods, readings, now - self._settings.longest_gap), samples
 
     async def _holders(self, worker: str) -> list[Holder]:
-        """None while the worker is not connected, since the hub does not know its pods then."""
+        """There are none while the worker is not connected, since the hub does not know its pods then."""
         if (session := self._connections.session(worker)) is None:
             return []
         if not session.access.sees(PODS):

@@ -21,6 +21,7 @@ class SamplingReason(StrEnum):
     PODS_HIDDEN = "PodsHidden"
     NO_METRICS = "NoMetrics"
     NO_POD_METRICS = "NoPodMetrics"
+    INTERNAL_ERROR = "InternalError"
 
 
 class SamplingError(HubError):
