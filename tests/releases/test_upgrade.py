@@ -8,8 +8,8 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from hub.api import resources
-from hub.api.resources import JOBS, PODS
+from hub.api import annotations, resources
+from hub.api.resources import JOBS, PODS, RESOURCE_FLAVORS
 from hub.sandbox import fleet_objects
 from hub.sandbox.control import free_ports
 from hub.sandbox.layout import Shape
@@ -142,6 +142,16 @@ def test_nothing_restarts_and_the_history_metrics_and_reports_read_the_same(rele
     def running_pod():
         return fleet.workers["worker1"].list(PODS, team.name, labelSelector="job-name=running")[0]["metadata"]["uid"]
 
+    def seconds_of_cpu(view):
+        """In the queue "free", all of whose jobs have ended: the priced ones, all, and their cost at 1 a second."""
+        sums = "sum(hours - unpriced_hours) * 3600 AS priced, sum(hours) * 3600 AS used, sum(cost) AS cost"
+        query = f"SELECT {sums} FROM report.{view} WHERE cluster_queue = %s AND resource = 'cpu'"
+        return fleet.sql(query, f"{team.name}-free")[0]
+
+    def seconds_run():
+        attempts = [team.rows("attempts", name, "id")[0] for name in started if name.startswith(("beside", "after"))]
+        return pytest.approx(sum((each["ended_at"] - each["started_at"]).total_seconds() for each in attempts))
+
     def replace(leader, tree):
         installation.apply(tree)
         (successor := installation.start(tree)).until("standing by")
@@ -175,6 +185,12 @@ def test_nothing_restarts_and_the_history_metrics_and_reports_read_the_same(rele
         assert len(columns) > 100 and columns <= report_columns(fleet)
         assert len(metrics) > 100
         assert metrics - new.metrics() == set()
+        priced = {"metadata": {"annotations": {annotations.PRICES.key: "cpu=3600"}}}
+        fleet.manager.patch(RESOURCE_FLAVORS, "sandbox", priced)
+        eventually(lambda: fleet.sql("SELECT 1 FROM report.prices"))
+        assert seconds_of_cpu("costs") == {"priced": 0, "used": seconds_run(), "cost": None}
+        (bill,) = json.loads(installation.hub(TODAY, "usage", "--cost", "-n", team.name, "-ojson"))["items"]
+        assert 0 < bill["unpricedHours"] < bill["hours"], "only the job that still runs has a cost"
 
         replace(new, release)
         assert without_new_fields(history(release), before) == before
@@ -182,6 +198,16 @@ def test_nothing_restarts_and_the_history_metrics_and_reports_read_the_same(rele
         waiting = ["waiting", *(f"sweep-{number}" for number in range(5))]
         team.completes(*waiting)
         assert team.started_pods() == sorted(started + waiting)
+        # What the release adds up on the new schema is unpriced, and not free.
+        last = team.rows("attempts", started[-1], "id")[0]
+        eventually(lambda: fleet.sql("SELECT 1 FROM hub.attempts WHERE id = %s AND settled", last["id"]))
+        for view in ("costs", "costs_by_outcome"):
+            found = seconds_of_cpu(view)
+            assert found["used"] == seconds_run()
+            assert float(found["cost"] or 0) == pytest.approx(found["priced"], abs=1e-6)
+        assert fleet.sql("SELECT DISTINCT cost FROM report.costs_by_outcome WHERE outcome = 'unknown'") == [
+            {"cost": None}
+        ]
 
 
 @pytest.mark.long
