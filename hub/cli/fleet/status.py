@@ -9,16 +9,16 @@ import typer
 from hub.cli import completion
 from hub.cli.fleet import status_check
 from hub.cli.fleet.budget_table import print_budgets
+from hub.cli.fleet.capacity_tables import print_maintenance, print_reservations, print_workers
 from hub.cli.fleet.queue_tables import print_own_queues, print_queues, print_teams
 from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Output
 from hub.cli.terminal import figures
-from hub.cli.terminal.output import Cell, Coloured, Report, note, print_data, print_table, shown
+from hub.cli.terminal.output import Report, note, print_data, print_table, shown
 from hub.errors import ClusterError
 
 if TYPE_CHECKING:
     from hub.cli.reader import Reader
 
-_PHASE_COLOURS = {"Active": "green", "AtRisk": "yellow", "Refused": "red"}
 _KEPT_BACK = {
     "OnHold": "on hold",
     "MaxRunning": "capped",
@@ -26,7 +26,6 @@ _KEPT_BACK = {
         ("AwaitingDependencies", "DependencyFailed", "DependencyNotFound", "DependencyCycle"), "waiting for other jobs"
     ),
 }
-_WINDOW = ("from (UTC)", "until")
 
 
 def status(
@@ -98,13 +97,13 @@ def _print_tables(report: Report, *, wide: bool) -> None:
     """A hub of an earlier release sends only the first two."""
     teams = [team for team in report.get("teams") or () if team["waitingSince"]]
     for rows, print_rows in (
-        (report["workers"], partial(_print_workers, wide=wide)),
+        (report["workers"], partial(print_workers, wide=wide)),
         (report["queues"], partial(print_queues, wide=wide)),
         (None if report["namespace"] else teams, partial(print_teams, wide=wide)),
         (report.get("localQueues"), print_own_queues),
         (report.get("budgets"), partial(print_budgets, wide=wide)),
-        (report.get("reservations"), partial(_print_reservations, wide=wide)),
-        (report.get("maintenance"), _print_maintenance),
+        (report.get("reservations"), partial(print_reservations, wide=wide)),
+        (report.get("maintenance"), print_maintenance),
     ):
         if rows:
             print_rows(rows)
@@ -130,47 +129,6 @@ def list_workers(output: Output = Format.TABLE, kubeconfig: Kubeconfig = None, c
     if print_data(report, output):
         return
     if report["items"]:
-        _print_workers(report["items"], wide=output is Format.WIDE)
+        print_workers(report["items"], wide=output is Format.WIDE)
     else:
         note("there are no workers; add one with `hub cluster add`")
-
-
-def _print_workers(workers: list[Report], *, wide: bool) -> None:
-    def row(worker: Report) -> list[Cell]:
-        state = Coloured(worker["reason"], "green" if worker["active"] else "red")
-        state = Coloured("Closed", "yellow") if worker["active"] and worker["closed"] else state
-        limits = [{"usable": _size(each)} | each for each in worker["resources"]]
-        cells = [worker["name"], state, worker["kind"], worker["nodes"], worker["jobs"]]
-        more = [figures.moment(worker["credentialExpiresAt"]), worker["closed"] or worker["message"]]
-        return [*cells, figures.shares(limits, "usable", wide=wide), *more * wide]
-
-    columns = ("worker", "state", "kind", "nodes", "jobs", "used/usable", *("credential expires", "message") * wide)
-    print_table(columns, map(row, workers))
-
-
-def _print_reservations(reservations: list[Report], *, wide: bool) -> None:
-    def row(reservation: Report) -> list[Cell]:
-        phase = reservation["phase"] and Coloured(reservation["phase"], _PHASE_COLOURS.get(reservation["phase"]))
-        amounts = ", ".join(f"{resource} {amount}" for resource, amount in reservation["resources"].items())
-        cells = [reservation["name"], phase, reservation["clusterQueue"], reservation["flavor"], amounts]
-        return [*cells, *_window(reservation), *[reservation["message"]] * wide]
-
-    columns = ("reservation", "state", "queue", "flavor", "resources", *_WINDOW, *["message"] * wide)
-    print_table(columns, map(row, reservations))
-
-
-def _print_maintenance(windows: list[Report]) -> None:
-    def row(window: Report) -> list[Cell]:
-        state = Coloured("InProgress", "yellow") if window["inProgress"] else "Scheduled"
-        return [window["worker"], state, *_window(window)]
-
-    print_table(("maintenance of", "state", *_WINDOW), map(row, windows))
-
-
-def _window(entry: Report) -> list[Cell]:
-    return [figures.moment(entry["start"]), figures.moment(entry["end"])]
-
-
-def _size(resource: Report) -> float | None:
-    """For a hub of an earlier release, which does not say what is usable."""
-    return min((resource[field] for field in ("allocatable", "offered") if resource[field] is not None), default=None)

@@ -2,6 +2,7 @@
 
 import typer
 
+from hub.cli.jobs.gpu_use import print_gpu_use
 from hub.cli.jobs.heading import field, print_heading, report_on, section, when
 from hub.cli.options import Context, Format, Job, Kubeconfig, Namespace, Output
 from hub.cli.terminal import figures
@@ -34,6 +35,7 @@ def explain(
     _print_times(workload)
     if attempt := report["attempt"]:
         field("Attempt", f"{attempt['number']}, on {attempt['worker']}")
+    print_gpu_use(report.get("gpuUse"))
     section("Quota", ("resource", "flavor", "requested", "free", "short"), map(_quota_row, report["quota"]))
     workers = ([w["name"], Coloured(w["message"], "green" if w["fits"] else None)] for w in report["workers"])
     section("Workers", ("worker", "verdict"), workers)

@@ -14,7 +14,7 @@ from hub.server.reports.lookup import Lookup
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.leader import orders
-from hub.store.queries import fleet, line, workloads
+from hub.store.queries import fleet, gpu_use, line, workloads
 
 _POLL_SECONDS = 0.04
 _LEADER_SECONDS = 3
@@ -37,7 +37,8 @@ class JobReports:
                 attempts = attempts if sees_pods else [attempt | {"exitCodes": None} for attempt in attempts]
                 steps = await workloads.transitions(transaction, workload)
                 stops = await workloads.interruptions(transaction, workload)
-                items.append(({"workload": _public(workload), "attempts": attempts, "transitions": steps}, stops))
+                item: Json = {"workload": _public(workload), "attempts": attempts, "transitions": steps}
+                items.append((item | {"gpuUse": await gpu_use.of_workload(transaction, workload)}, stops))
         for item, stops in items:
             by_attempt = {stop["attempt"]: await story.as_seen_by(request.viewer, stop) for stop in stops}
             item["attempts"] = [each | {"interruption": by_attempt.get(each["number"])} for each in item["attempts"]]
@@ -52,6 +53,7 @@ class JobReports:
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             stops = await workloads.interruptions(transaction, workload)
             report |= {"interruption": None, "warnings": await workloads.warnings(transaction, workload)}
+            report["gpuUse"] = await gpu_use.of_workload(transaction, workload)
         if stops:
             report["interruption"] = await story.as_seen_by(request.viewer, stops[-1]) | {"count": len(stops)}
         if workload["state"] in {*WAITING, State.RESERVED}:
