@@ -175,6 +175,28 @@ def test_after_a_restore_what_ended_since_the_backup_is_forgiven_and_what_runs_c
     play(virtual_postgres, scenario)
 
 
+def test_a_job_of_the_backup_that_has_left_no_trace_is_not_charged_until_the_restore(virtual_postgres):
+    async def scenario(world):
+        limit(world, 450, "Stop")
+        submit(world, "gone", 30)
+        submit(world, "running")
+        await asyncio.sleep(25)
+        await rows(world, "SELECT")
+        backup = world.database.postgres.dump()
+        await asyncio.sleep(15)
+        world.manager.api.delete("jobs", ("calm", "gone"))
+        await asyncio.sleep(260)
+        world.database.restart()
+        world.database.postgres.load(backup)
+        await asyncio.sleep(60)
+        assert await reasons(world) == {"gone": "Deleted", "running": "Started"}
+        query = "SELECT hours * 3600, lost_hours * 3600 FROM report.resource_hours WHERE lost_hours > 0"
+        ((seconds, lost_seconds),) = await rows(world, query)
+        assert 15 <= seconds <= 25 and lost_seconds > 275
+
+    play(virtual_postgres, scenario)
+
+
 def test_the_hours_of_a_release_without_budgets_count(virtual_postgres):
     async def scenario(world):
         submit(world, "settled", 10)

@@ -245,6 +245,11 @@ class Observer(Controller):
 
     def _remote(self, workload: Workload) -> Remote:
         remote, attempt = self._as_cached(workload), workload.live_attempt
+        if attempt and (last_seen_at := self._recovery.last_seen.get(attempt.id)):
+            if self._manager_jobs.job_of(workload) if attempt.is_local else remote.job:
+                del self._recovery.last_seen[attempt.id]
+            else:
+                remote = replace(remote, last_seen_at=last_seen_at)
         return replace(remote, is_forgotten=True) if attempt and attempt.id in self._reports.forgotten else remote
 
     def _as_cached(self, workload: Workload) -> Remote:

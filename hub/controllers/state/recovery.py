@@ -4,14 +4,17 @@ An attempt is on the manager's Workload before it is released, so the Workloads 
 """
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from hub.api.resources import Key
 from hub.controllers.state.manager_jobs import ManagerJobs
 from hub.controllers.state.workload_cache import WorkloadCache
+from hub.lifecycle.model.usage import size_since
 from hub.lifecycle.model.workload import WorkloadChange
 from hub.lifecycle.transitions.intake import attempt_shown
 from hub.store.db.database import Database
 from hub.store.leader.lease import Lease
+from hub.store.rollups.samples import last_sampled_at
 from hub.store.state import history
 
 
@@ -23,6 +26,8 @@ class Recovery:
         """Attempts that the database has as unreleased, although their release may be among its lost commits."""
         self.outdated: set[str] = set()
         """Reservations that may have ended in the lost commits, so that adopted work now has their quota."""
+        self.last_seen: dict[str, datetime] = {}
+        """By attempt, until this term has seen its job: when an earlier leader last knew that it ran."""
         self.abandoned: dict[str, dict[str, Key]] = {}
         """By worker and UID: jobs that are back after their deletion, and whose attempt there was not seen to stop."""
         self._manager_jobs = manager_jobs
@@ -34,6 +39,7 @@ class Recovery:
         await self._find_restored_jobs()
         await self._workload_cache.load(database)
         await self._compare()
+        await self._find_last_seen()
 
     def committed(self, changes: Iterable[WorkloadChange]) -> None:
         for change in changes if self.unknown_attempts else ():
@@ -47,6 +53,12 @@ class Recovery:
             await history.reopen_finished(transaction, jobs)
             for worker, job_uid in await history.abandoned_attempts(transaction, jobs):
                 self.abandoned.setdefault(worker, {})[job_uid] = jobs[job_uid].workload_key
+
+    async def _find_last_seen(self) -> None:
+        if running := [(each.attempt, since) for each in self._workload_cache if (since := size_since(each))]:
+            async with self._lease.transaction() as transaction:
+                watched = await last_sampled_at(transaction)
+            self.last_seen = {attempt.id: max(since, watched) for attempt, since in running if attempt and watched}
 
     async def _compare(self) -> None:
         for seen in self._manager_jobs.objects:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from enum import Enum, auto
 
 from hub.api import keys
@@ -71,6 +72,8 @@ class Remote:
     """Of an elastic job on the manager, by pod set."""
     successor: RemoteWorkload | None = None
     """The workload slice with which an elastic job is to grow."""
+    last_seen_at: datetime | None = None
+    """If only an earlier leader has seen its job."""
 
 
 @dataclass(frozen=True, slots=True)

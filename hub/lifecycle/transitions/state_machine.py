@@ -132,8 +132,10 @@ def _as_seen(workload: Workload, attempt: Attempt, remote: Remote, now: datetime
     if attempt.started_at is None and (unsuspended or (remote.in_doubt and remote.reach is Reachability.UNREACHABLE)):
         # It can no longer be abandoned as never started.
         attempt = replace(attempt, started_at=now)
-    if remote.reach is Reachability.UNREACHABLE and not attempt.unseen_since:
-        attempt = replace(attempt, unseen_since=now)
+    # Nobody knows when a job ended that has gone while no leader watched, or in commits that the database has lost.
+    has_gone_unseen = remote.reach is Reachability.CONNECTED and remote.last_seen_at
+    if (remote.reach is Reachability.UNREACHABLE or has_gone_unseen) and not attempt.unseen_since:
+        attempt = replace(attempt, unseen_since=remote.last_seen_at or now)
     elif remote.reach is Reachability.CONNECTED and remote.job and attempt.unseen_since:
         attempt = replace(attempt, unseen_since=None)
     timing = deadlines.with_reachability(

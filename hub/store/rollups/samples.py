@@ -16,12 +16,20 @@ from hub.store.schema.report_tables import offers, queue_samples, quota_samples,
 FINE, MEDIUM, COARSE = STEPS = (10, 300, 3600)
 
 
+async def last_sampled_at(transaction: Transaction) -> datetime | None:
+    """Within seconds, that is when there last was a leader. After a restore it is the time of the backup."""
+    latest = [sa.select(sa.func.max(queue_samples.c.at)).where(queue_samples.c.step_seconds == s) for s in STEPS]
+    at: datetime | None = await transaction.scalar(
+        sa.select(sa.func.greatest(*(each.scalar_subquery() for each in latest)))
+    )
+    return at
+
+
 async def sample_queues(
     transaction: Transaction, queues: Iterable[tuple[ClusterQueue, QueueUsage]], now: datetime
 ) -> None:
     """A sample has the longest step of which it is the first, so dropping the shorter steps thins them out."""
-    latest = [sa.select(sa.func.max(queue_samples.c.at)).where(queue_samples.c.step_seconds == s) for s in STEPS]
-    last = await transaction.scalar(sa.select(sa.func.greatest(*(each.scalar_subquery() for each in latest))))
+    last = await last_sampled_at(transaction)
     step = max((step for step in STEPS if last is None or last < start_of(step, now)), default=FINE)
     counts: list[Json] = []
     amounts: list[Json] = []
