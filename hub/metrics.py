@@ -91,6 +91,9 @@ LEADER = Gauge(f"{OWN_PREFIX}leader", "1 while this replica leads.")
 MANAGER_WATCH_AGE = Gauge(f"{OWN_PREFIX}manager_watch_age_seconds", "Since the stalest watch gave a sign of life.")
 MANAGER_BROKEN_WATCHES = Counter(f"{OWN_PREFIX}manager_broken_watches", "Watches that failed or fell silent.")
 REFUSED_STATUS_WRITES = Counter(f"{OWN_PREFIX}refused_status_writes", "Refused by the manager.", ("kind",))
+NOTIFICATION_TRIES = Counter(f"{OWN_PREFIX}notification_tries", "Requests to a receiver.", ("receiver", "result"))
+NOTIFICATIONS_PENDING = Gauge(f"{OWN_PREFIX}notifications_pending", "In the outbox.", ("receiver",))
+NOTIFICATION_DELAY = Gauge(f"{OWN_PREFIX}notification_delay_seconds", "The age of the oldest of those.", ("receiver",))
 DISPATCH_LATENCY = Histogram(
     f"{OWN_PREFIX}dispatch_latency_seconds",
     "From the choice of a worker until the job may start there.",

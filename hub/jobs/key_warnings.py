@@ -29,7 +29,7 @@ _OF_A_JOB = (keys.AFTER, keys.AFTER_ANY, keys.HOLD, keys.ON_WORKER_LOST, *(each.
 _KUEUES = (keys.MIN_PARALLELISM, keys.COMPLETIONS_EQUAL_PARALLELISM, keys.ADMISSION_GATED_BY, keys.POD_GROUP_COUNT)
 _PLACES = {
     **dict.fromkeys((keys.QUEUE_NAME, keys.PRIORITY_CLASS, keys.MAX_EXECUTION_TIME), _Place.LABEL),
-    **dict.fromkeys((*_OF_A_JOB, *_KUEUES), _Place.ANNOTATION),
+    **dict.fromkeys((*_OF_A_JOB, keys.NOTIFY, keys.NOTIFY_ON, *_KUEUES), _Place.ANNOTATION),
     **dict.fromkeys((f"{topology.PREFIX}{name}" for name in (*_TOPOLOGY, *_SLICES)), _Place.POD_ANNOTATION),
 }
 _ON_A_POD = {_Place.LABEL: _Place.POD_LABEL, _Place.ANNOTATION: _Place.POD_ANNOTATION}

@@ -81,6 +81,7 @@ def _values(kind: JobKind, job: Json) -> Problems:
     yield from admission_gates.names(job)
     yield from fields.on_worker_lost(job)
     yield from fields.settings(job, (*annotations.ON_JOBS, annotations.HOLD, AFTER, AFTER_ANY))
+    yield from fields.settings(job, (annotations.NOTIFY, annotations.NOTIFY_JOB_ON))
     requests: list[TopologyRequest | None] = []
     for role in _roles(kind, job):
         try:
@@ -124,6 +125,7 @@ def warnings(kind: JobKind, new: Json, old: Json | None) -> list[str]:
 
 def unused_keys(kind: JobKind, job: Json) -> Iterator[str]:
     yield from key_warnings(kind, job)
+    yield from unused.events_without_a_receiver(job)
     if label(job, _PRIORITY_BOOST) or annotation(job, _PRIORITY_BOOST):
         yield unused.warning(_PRIORITY_BOOST, "edit the Workload's spec.priority instead")
     if elastic.is_asked_for(job):

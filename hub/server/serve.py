@@ -18,6 +18,7 @@ from tenacity import retry, retry_if_exception, retry_if_exception_type, wait_fi
 from hub import metrics
 from hub.config import Config
 from hub.controllers.leader.election import lead
+from hub.controllers.notifications.posting import post
 from hub.controllers.reporting import health_metrics
 from hub.controllers.runtime.controller import Replica
 from hub.controllers.state.config_cache import ConfigCache
@@ -113,7 +114,8 @@ async def _serve(options: Options, stack: AsyncExitStack) -> None:
         await _open(config_cache, manager)
         tasks.create_task(_keep_running(config_cache.follow))
         if Role.LEADER in options.roles:
-            tasks.create_task(lead(Replica(options.config, manager, config_cache, database, connect_worker, jobs.vet)))
+            replica = Replica(options.config, manager, config_cache, database, connect_worker, jobs.vet, post)
+            tasks.create_task(lead(replica))
         else:
             tasks.create_task(_check_schema(database))
 

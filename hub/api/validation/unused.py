@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from hub.api import keys
 from hub.api.annotations import QUEUEING
 from hub.api.model import Json
 
@@ -50,7 +51,15 @@ def warning(path: str, why: str) -> str:
     return f"{path} is accepted but has no effect: {why}"
 
 
+def events_without_a_receiver(manifest: Json) -> Iterator[str]:
+    given = manifest["metadata"].get("annotations") or {}
+    if keys.NOTIFY_ON in given and keys.NOTIFY not in given:
+        yield warning(keys.NOTIFY_ON, f"it needs {keys.NOTIFY} beside it, which names the receivers")
+
+
 def warnings(manifest: Json) -> Iterator[str]:
+    if manifest["kind"] in ("ClusterQueue", "LocalQueue"):
+        yield from events_without_a_receiver(manifest)
     for unused in _UNUSED.get(manifest["kind"], ()):
         if any(value not in (None, [], {}, *unused.harmless) for value in _at(manifest, unused.path.split("."))):
             yield warning(unused.path, unused.why)

@@ -29,6 +29,9 @@ from hub.controllers.manager.queue_status import QueueStatus
 from hub.controllers.manager.reservation_status import ReservationStatus
 from hub.controllers.manager.worker_status import WorkerStatus
 from hub.controllers.manager.workload_writer import WorkloadWriter
+from hub.controllers.notifications.announcer import Announcer
+from hub.controllers.notifications.delivery import Delivery
+from hub.controllers.notifications.watcher import Watcher
 from hub.controllers.pods.manager_exit_codes import ManagerExitCodes
 from hub.controllers.pods.ungater import ManagerUngater
 from hub.controllers.reporting.estimator import Estimator
@@ -72,6 +75,10 @@ CONTROLLERS: tuple[type[Controller], ...] = (
     Offers,
     Lending,
     FleetQuotas,
+    # Notifications
+    Announcer,
+    Watcher,
+    Delivery,
     # Reporting
     QueueMetrics,
     HealthMetrics,

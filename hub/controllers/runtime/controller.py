@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from hub.api.model import Json
+from hub.api.receivers import Address, Answer
 from hub.config import Config
 from hub.controllers.runtime.periodic import Periodic
 from hub.controllers.runtime.topics import Committed, Topics
@@ -43,6 +44,8 @@ class Replica:
     connect_worker: Callable[[bytes], Cluster]
     """From a kubeconfig."""
     vet: Vetting
+    post: Callable[[Address, str, bytes], Awaitable[Answer]] = None  # type: ignore[assignment]
+    """Sends a notification's id and body to a receiver."""
 
 
 class Context:

@@ -3,14 +3,16 @@
 To reach the cycle, a controller posts to the dirty set instead.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from hub.api.meta import Meta
+from hub.api.receivers import Receiver
 from hub.api.resources import Key, Resource
 from hub.jobs.job import Job
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.lifecycle.status.notices import Notice
+from hub.lifecycle.workers.outage import Outage
 from hub.scheduling.budgets.count import BudgetCount
 from hub.store.db.batches import Rows, Write
 
@@ -57,6 +59,19 @@ class ConfigChanged(NamedTuple):
     meta: Meta
 
 
+class OutagesCommitting(NamedTuple):
+    """The outages are about to be stored. Like a subscriber to `Committing`, one to this only adds rows."""
+
+    old: Mapping[str, Outage]
+    new: Mapping[str, Outage]
+    rows: dict[Write, Rows]
+
+
+class ReceiverChanged(NamedTuple):
+    old: Receiver | None
+    new: Receiver | None
+
+
 class Topics:
     def __init__(self) -> None:
         self.committing = Topic[Committing]()
@@ -64,6 +79,8 @@ class Topics:
         self.budgets_counted = Topic[Key]()
         """A commit has stored new counts for the budgets of that queue, or that it has none any more."""
         self.config_changed = Topic[ConfigChanged]()
+        self.receiver_changed = Topic[ReceiverChanged]()
+        self.outages_committing = Topic[OutagesCommitting]()
         self.worker_changed = Topic[None]()
         """A worker's connection, outage or leftovers, or the brake."""
         self.worker_limits_changed = Topic[str]()

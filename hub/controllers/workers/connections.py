@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from hub.api.resources import MULTIKUEUE_CLUSTERS
 from hub.controllers.runtime.controller import Context, Controller
-from hub.controllers.runtime.topics import ConfigChanged
+from hub.controllers.runtime.topics import ConfigChanged, ReceiverChanged
 from hub.controllers.workers.connector import Serve, WorkerConnector
-from hub.controllers.workers.credentials import Credentials
+from hub.controllers.workers.credentials import Credentials, Secret
 from hub.controllers.workers.session import WorkerSession
 from hub.lifecycle.workers.connection import Connection
 from hub.store.state import workers as stored
@@ -18,11 +18,13 @@ class Connections(Controller):
         super().__init__(context)
         self._connectors: dict[str, WorkerConnector] = {}
         self._changed = asyncio.Event()
-        self._credentials = Credentials(self._manager, self._config, self._changed.set, context.replica.connect_worker)
+        self.credentials = Credentials(
+            self._manager, self._config, self._changed.set, context.replica.connect_worker, self._secret_changed
+        )
         self._context = context
         self.serve: Serve
         """What the leader does with a session for as long as it lasts. The controller that does it sets this."""
-        context.loops.append(self._credentials.secrets.follow_forever)
+        context.loops.append(self.credentials.secrets.follow_forever)
         context.topics.config_changed.subscribe(self._config_changed)
 
     def connector(self, worker: str) -> WorkerConnector | None:
@@ -44,7 +46,7 @@ class Connections(Controller):
 
     async def load(self) -> None:
         """To the cycle, a worker without a connector would be one that is not registered."""
-        await self._credentials.secrets.open()
+        await self.credentials.secrets.open()
         async with self._lease.transaction() as transaction:
             states = {state.worker: state for state in await stored.load_connections(transaction)}
         for name in sorted(states.keys() | self._declared()):
@@ -66,11 +68,16 @@ class Connections(Controller):
         if change.resource is MULTIKUEUE_CLUSTERS:
             self._changed.set()
 
+    def _secret_changed(self, old: Secret | None, new: Secret | None) -> None:
+        self._changed.set()
+        if any(change := ReceiverChanged(old.receiver if old else None, new.receiver if new else None)):
+            self._topics.receiver_changed.publish(change)
+
     def _declared(self) -> set[str]:
         return {worker.meta.name for worker in self._config_cache.workers}
 
     def _add(self, state: Connection) -> WorkerConnector:
-        connector = WorkerConnector(state, self._context, self._credentials, self.serve)
+        connector = WorkerConnector(state, self._context, self.credentials, self.serve)
         self._connectors[state.worker] = connector
         return connector
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from hub.api.declared import Declared
+from hub.api.model import Json
+from hub.api.receivers import Receiver, receiver_in
 from hub.api.resources import SECRETS, Key
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec
 from hub.config import Config
@@ -16,6 +18,17 @@ from hub.kube.informer import Informer
 from hub.lifecycle.workers.connection import fingerprint_of
 
 _KEY = "kubeconfig"
+
+
+class Secret(NamedTuple):
+    """What the leader reads of one in the hub's namespace."""
+
+    kubeconfig: bytes
+    receiver: Receiver | None
+
+
+def _secret_in(manifest: Json) -> Secret:
+    return Secret(kubeconfig_in(manifest), receiver_in(manifest))
 
 
 class ClientSource(Protocol):
@@ -38,16 +51,19 @@ class _Kubeconfig:
 
 class Credentials:
     def __init__(
-        self, manager: Cluster, config: Config, on_change: Callable[[], None], connect: Callable[[bytes], Cluster]
+        self,
+        manager: Cluster,
+        config: Config,
+        on_change: Callable[[], None],
+        connect: Callable[[bytes], Cluster],
+        on_secret: Callable[[Secret | None, Secret | None], None] = lambda old, new: None,
     ) -> None:
         self._connect = connect
         self._manager = manager
         self._namespace = config.namespace
         self._directory = config.multi_kueue.kubeconfig_directory
         self._profiles = Profiles(manager, config, on_change)
-        self.secrets = Informer(
-            manager, SECRETS, kubeconfig_in, lambda old, new: on_change(), namespace=config.namespace
-        )
+        self.secrets = Informer(manager, SECRETS, _secret_in, on_secret, namespace=config.namespace)
 
     async def read(self, worker: Declared[MultiKueueClusterSpec]) -> ClientSource:
         if worker.spec and (profile := worker.spec.cluster_source.cluster_profile_ref):
@@ -74,7 +90,8 @@ class Credentials:
         await self._profiles.release(worker)
 
     def _secret(self, name: str) -> bytes:
-        return self._checked(name, self.secrets.named(name))
+        secret = self.secrets.named(name)
+        return self._checked(name, secret.kubeconfig if secret else None)
 
     def _checked(self, name: str, kubeconfig: bytes | None) -> bytes:
         if kubeconfig is None:

@@ -12,9 +12,11 @@ import structlog
 
 from hub import clock
 from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import OutagesCommitting
 from hub.controllers.workers.connections import Connections
 from hub.lifecycle.transitions.observation import Reachability
 from hub.lifecycle.workers.outage import Outage, OutageState, is_mass_loss
+from hub.store.db.batches import write_all
 from hub.store.state import outages as stored
 
 log = structlog.get_logger()
@@ -30,6 +32,7 @@ class LostWorkerTimers(Controller):
         super().__init__(context)
         self._connections = context.use(Connections)
         self._timeout = self._config.multi_kueue.worker_lost_timeout.total_seconds()
+        self._longest_blip = self._config.notifications.worker_down_after.total_seconds()
         self._committed: dict[str, Outage] = {}
         self._running: dict[str, Outage] = {}
         self._looking: set[str] = set()
@@ -96,7 +99,9 @@ class LostWorkerTimers(Controller):
         fleet = in_use | {worker for worker, connector in connectors.items() if connector.state.kind}
         mass_loss = is_mass_loss(fleet, self._running.values())
         for worker, outage in self._running.items():
-            self._running[worker] = self._judged(outage, worker in in_use, mass_loss and worker in fleet)
+            judged = self._judged(outage, worker in in_use, mass_loss and worker in fleet)
+            has_lasted = judged.seconds >= self._longest_blip or judged.state is not OutageState.OPEN
+            self._running[worker] = replace(judged, has_lasted=True) if has_lasted else judged
 
     def _judged(self, outage: Outage, in_use: bool, mass_loss: bool) -> Outage:
         worker, connector = outage.worker, self._connections.connector(outage.worker)
@@ -126,6 +131,8 @@ class LostWorkerTimers(Controller):
             return
         async with self._lease.transaction() as transaction:
             await stored.replace_all(transaction, new.values())
+            self._topics.outages_committing.publish(committing := OutagesCommitting(old, new, {}))
+            await write_all(transaction, committing.rows)
         self._committed = new
         for worker in sorted(moved):
             if worker in new and new[worker].state is not OutageState.OPEN:

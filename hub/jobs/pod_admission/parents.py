@@ -23,7 +23,7 @@ EXCLUSIVE_TOPOLOGY = f"{_LWS}/exclusive-topology"
 _GROUP_INDEX, _LEADER_NAME = f"{_LWS}/group-index", f"{_LWS}/leader-name"
 
 _LABELS = (keys.QUEUE_NAME, keys.PRIORITY_CLASS)
-_SETTINGS = (keys.ON_WORKER_LOST, *(setting.key for setting in annotations.ON_JOBS))
+_SETTINGS = (keys.ON_WORKER_LOST, keys.NOTIFY, keys.NOTIFY_ON, *(setting.key for setting in annotations.ON_JOBS))
 
 
 @dataclass(frozen=True)

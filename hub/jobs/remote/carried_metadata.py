@@ -23,6 +23,8 @@ _DROPPED = {
     keys.AFTER,
     keys.AFTER_ANY,
     keys.HOLD,
+    keys.NOTIFY,
+    keys.NOTIFY_ON,
     keys.ATTEMPT,
     keys.BACKLOG_ID,
     keys.BEFORE_START,

@@ -11,5 +11,5 @@ from hub.store.leader.lease import Lease
 def context(request, database):
     """Of a term that has no clusters. Its parameter is the configuration."""
     config_cache = ConfigCache(None, config := Config.model_validate(getattr(request, "param", {})))
-    replica = Replica(config, None, config_cache, database, None, None)
+    replica = Replica(config, None, config_cache, database, None, None, None)
     return Context(replica, "origin", ManagerJobs(None, config_cache.kinds), Lease(database, "test"))

@@ -1,0 +1,1 @@
+"""The outbox of notifications, and what the leader remembers of receivers, waits and submissions."""
