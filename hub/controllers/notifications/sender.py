@@ -1,4 +1,4 @@
-"""Sends one receiver's notifications, one at a time. It holds no connection to Postgres while it waits for an answer."""
+"""Sends one receiver's notifications, one at a time. While it waits for an answer it holds no transaction."""
 
 import asyncio
 from datetime import timedelta

@@ -59,7 +59,7 @@ class Watcher(Controller):
             chosen[group] = self._receivers.of_a_job(self._subscriptions.get(group.id), entrance, group.cluster_queue)
             await pace.keep()
         in_backlog = [wait for group in groups for wait in _overdue(group, chosen[group], now)]
-        await self._tell_of_waits([*overdue, *(wait for wait in in_backlog if wait.key not in self._told)])
+        await self._tell_of_waits([*(wait for wait in in_backlog if wait.key not in self._told), *overdue])
         self._told = {wait.key for wait in in_backlog}
         await self._tell_of_ends(ended)
         for is_open in self._followed:
@@ -92,7 +92,7 @@ class Watcher(Controller):
 
     async def _tell_of_waits(self, found: Sequence[Wait]) -> None:
         # An admin's choice comes first, since of two rows with one id the first is stored.
-        by_key = {wait.key: wait for wait in sorted(reversed(found), key=lambda wait: not wait.key.by_admin)}
+        by_key = {wait.key: wait for wait in sorted(found, key=lambda wait: not wait.key.by_admin)}
         if by_key:
             async with self._lease.transaction() as transaction:
                 untold, rows = await waits.mark_as_told(transaction, by_key), []
