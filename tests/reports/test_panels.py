@@ -1,12 +1,14 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from benchmarks import panels
 from tests.support.gpu_fleet import GPU
 from tests.support.waiting import eventually
 
 
-def test_every_panel_has_something_to_show_after_a_real_run(story, sql):
+def test_every_panel_has_something_to_show_after_a_real_run(story, spending, sql):
     variables = {"queue": [story.namespace, "o'ther"], "resource": [GPU], "label": ["kueue.x-k8s.io/queue-name"]}
     variables |= {"namespace": [story.namespace], "job": ["oom"]}
 
@@ -22,6 +24,26 @@ def test_every_panel_has_something_to_show_after_a_real_run(story, sql):
     eventually(all_show)
     # Over months, only the first sample of each hour is read, and the story's queue may have none yet.
     assert set(empty(timedelta(days=90))) <= {"queues: $resource in use", "queues: Pending workloads"}
+
+
+def test_the_panels_of_costs_have_the_figures_of_the_run(spending, sql):
+    variables = {name: [GPU] for name in ("queue", "resource", "label", "namespace", "job")}
+    asked = dict(panels.queries(variables, timedelta(days=2), datetime.now(UTC)))
+
+    def rows(title, **wanted):
+        return [row for row in sql(asked[f"costs: {title}"]) if wanted.items() <= row.items()]
+
+    ours, cost = spending.namespace, pytest.approx(spending.cost("fine", "broken"))
+    assert float(sum(row["value"] for row in rows("Cost by day and queue", metric=ours))) == cost
+    assert float(sum(row["cost"] or 0 for row in rows("Cost by month and namespace", namespace=ours))) == cost
+    (broken,) = rows("Jobs that wasted most", namespace=ours, job_name="broken")
+    assert float(broken["wasted_cost"]) == pytest.approx(spending.cost("broken"))
+    assert [(row["state"], row["share"]) for row in rows("Budgets", queue=f"{ours}/queue")] == [("spent", 1)]
+    assert [row["job_name"] for row in rows("Idle GPUs", namespace=ours)] == ["notebook"]
+    # However it is split, it is the same money. Nothing with a price runs meanwhile.
+    (total,) = rows("Cost")
+    for title in ("Cost by resource", "Cost by worker", "By outcome"):
+        assert sum(row["cost"] or 0 for row in rows(title)) == total["cost"], title
 
 
 def test_panels_read_only_the_reports_and_time_series_have_the_columns_that_grafana_needs():

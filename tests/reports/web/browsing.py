@@ -36,6 +36,10 @@ def card(page, title):
     return page.get_by_role("region", name=title, exact=True)
 
 
+def tile(page, label):
+    return page.locator(".tile").filter(has_text=label)
+
+
 def row(page, name):
     return page.locator("tbody tr").filter(has=page.get_by_role("link", name=name, exact=True))
 

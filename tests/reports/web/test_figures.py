@@ -8,12 +8,8 @@ from playwright.sync_api import expect
 from hub.api import annotations, keys
 from hub.api.resources import JOBS, MULTIKUEUE_CLUSTERS
 from tests.reports.story import MARKUP
-from tests.reports.web.browsing import card, cell, go, row, visit
+from tests.reports.web.browsing import card, cell, go, row, tile, visit
 from tests.reports.web.lab import BACKLOG, LONG_NAME
-
-
-def tile(page, label):
-    return page.locator(".tile").filter(has_text=label)
 
 
 def test_U_1_U_2_U_12_a_drained_worker_is_not_usable_and_its_jobs_owners_see_the_deadline(lab, page, url):

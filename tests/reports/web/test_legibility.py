@@ -24,7 +24,7 @@ OUT_OF_VIEW = """() => {
 }"""
 
 
-def test_U_21_U_22_U_23_no_screen_cuts_its_text_off_or_keeps_it_in_a_tooltip(story, lab, page, url):
+def test_U_21_U_22_U_23_no_screen_cuts_its_text_off_or_keeps_it_in_a_tooltip(story, lab, spending, page, url):
     ours = {"namespace": lab.namespace}
     for screen, chosen, wanted in (
         ("overview", {}, "pending"),
@@ -37,6 +37,9 @@ def test_U_21_U_22_U_23_no_screen_cuts_its_text_off_or_keeps_it_in_a_tooltip(sto
         ("queues", {"queue": lab.gpu_queue}, f"{LONG_NAME}-00"),
         ("workers", {}, "Connected"),
         ("usage", {}, lab.namespace),
+        ("costs", spending.days | {"by": "user", "then": "worker"}, "ada"),
+        ("costs", spending.days | {"view": "waste"}, "notebook"),
+        ("costs", {"view": "budgets"}, "5,000,000,000.00"),
     ):
         visit(page, url, screen, **chosen)
         for width in (1280, 390, 320):

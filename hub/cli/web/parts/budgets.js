@@ -13,7 +13,7 @@ const FILLS = { spent: "var(--error)", nearly_spent: "var(--series-2)" };
 
 const keyOf = ({ namespace, queue, measure, period }) => [namespace, queue, measure, period].join(" ");
 const stateBadge = (budget) => badge(...STATES[budget.state]);
-const subjectOf = ({ measure, period }) => `${measure === "cost" ? "Cost" : hoursName(measure)} a ${period}`;
+const subjectOf = ({ measure, period }) => `${measure === "cost" ? "Cost" : hoursName(measure)} per ${period}`;
 
 // Its own, and those of the LocalQueues that lead to it.
 export const budgetsOfClusterQueue = (name, status) => (status.budgets ?? []).filter((budget) => budget.clusterQueue === name);

@@ -14,7 +14,7 @@ let cursor;
 export const chartCard = (title, aside, series, options) => card(title, aside, chart(title, series, options));
 
 // A series has a name, a colour, a Map from time to value, and a style: stacked, dashed, dots or bars.
-function chart(title, series, { until, step, format = number, inSeconds = false, inDays = false, nothing = "No samples yet" }) {
+function chart(title, series, { until, step, format = number, formatLevel = format, inSeconds = false, inDays = false, nothing = "No samples yet" }) {
   const times = [...new Set(series.flatMap((each) => [...each.values.keys()]))].sort((a, b) => a - b);
   if (!times.length) return h("div.chart.bare", {}, empty(nothing));
   const margin = series.some((each) => each.style === "bars") ? step / 2 : 0;
@@ -42,9 +42,9 @@ function chart(title, series, { until, step, format = number, inSeconds = false,
   return h(
     "div.chart",
     {},
-    h("div.levels", {}, levels.map((level) => h("span", {}, format(level)))),
+    h("div.levels", {}, levels.map((level) => h("span", {}, formatLevel(level)))),
     h("div.plot", reading, plot, cursor?.title === title && [h("div.rule", { style: `left: ${x(time)}%` }), tip]),
-    h("div.ticks", {}, ticks.map((each) => h("span", { style: `--at: ${x(each)}%` }, inDays ? utcDay(each) : tick(each, end - since)))),
+    h("div.ticks", {}, ticks.map((each) => h("span", { style: `--at: ${x(each)}%` }, inDays ? dayTick(each, end - since) : tick(each, end - since)))),
     h("div.legend", {}, series.map(key)),
   );
 }
@@ -131,6 +131,12 @@ function tick(time, seconds) {
   const date = new Date(time * 1000);
   const precision = { hourCycle: "h23", hour: "2-digit", minute: "2-digit", second: seconds < 600 ? "2-digit" : undefined };
   return seconds > 3 * 86400 ? dayOf(date) : date.toLocaleTimeString(undefined, precision);
+}
+
+// With both the day and the year, they would run into each other on a phone.
+function dayTick(time, seconds) {
+  const beside = seconds > 366 * 86400 ? { year: "numeric" } : { day: "numeric" };
+  return new Date(time * 1000).toLocaleDateString(undefined, { month: "short", ...beside, timeZone: "UTC" });
 }
 
 function utcDay(time) {

@@ -8,7 +8,7 @@ import { button, notice } from "./basics.js";
 const TYPING_MS = 200;
 const LONGEST_OPTION = 36;
 const PAGE = 50;
-const MOST = 1000;
+export const MOST = 1000;
 const RANGES = [["", "1 h"], ["21600", "6 h"], ["86400", "24 h"], ["604800", "7 d"], ["2592000", "30 d"]];
 
 let typing;
@@ -38,8 +38,8 @@ export function field(name, label, placeholder, chosen) {
 
 export const namespaceField = (chosen, status) => field("namespace", "Namespace", status.namespace ? `In ${status.namespace}` : "All namespaces", chosen);
 
-export function resourceChoice(resources, resource) {
-  const options = resources.map((name) => [name, resourceName(name)]);
+export function resourceChoice(resources, resource, nameOf = resourceName) {
+  const options = resources.map((name) => [name, nameOf(name)]);
   return options.length > 1 && select("Resource", resource, options, (name) => choose({ resource: name }));
 }
 
@@ -50,9 +50,9 @@ export const isLimit = upTo(MOST);
 export const limitOf = (chosen) => Number(chosen.limit ?? PAGE);
 
 // Says that a list is not all there is.
-export function showMore({ items, more }, chosen, advice, thereAre = "There are") {
+export function showMore({ items, more }, chosen, advice) {
   if (!more) return null;
   if (limitOf(chosen) >= MOST) return notice("quiet", `These are the first ${number(items.length)}. `, advice);
   const grow = () => choose({ limit: Math.min(MOST, 4 * limitOf(chosen)) });
-  return h("div.more", {}, `${thereAre} more than these ${number(items.length)}.`, button("Show more", grow));
+  return h("div.more", {}, `There are more than these ${number(items.length)}.`, button("Show more", grow));
 }

@@ -2,13 +2,18 @@
 
 import { h } from "../../dom.js";
 import { byInterest, hoursName, number, sum } from "../../figures.js";
-import { dotted, muted, notice, sentence } from "../../parts/basics.js";
 import { money } from "../../money.js";
+import { dotted, empty, muted, notice, sentence } from "../../parts/basics.js";
 
+export const nothingUsed = () => h("section.card", {}, empty("Nothing was used in this time", "Choose another period, or another namespace."));
 export const priced = (cost) => (cost === null ? muted("unpriced") : money(cost));
 export const hoursOf = (rows, resource, field = "hours") => sum(rows.filter((row) => row.resource === resource), (row) => row[field]);
 export const resourcesIn = (rows) => byInterest(rows.map((row) => row.resource));
-export const percent = (part, whole) => `${Math.round((100 * part) / (Number(whole) || 1))}%`;
+
+export function percent(part, whole) {
+  const share = (100 * part) / (Number(whole) || 1);
+  return share > 0 && share < 0.5 ? "< 1%" : `${Math.round(share)}%`;
+}
 
 export function unpricedIn(rows) {
   const unpriced = resourcesIn(rows.filter((row) => row.unpricedHours > 0));

@@ -11,7 +11,7 @@ import { field, select } from "../../parts/controls.js";
 import { meter } from "../../parts/meters.js";
 import { choose } from "../../route.js";
 import { GROUPS as USAGE_GROUPS } from "../usage.js";
-import { groupedBy, hoursOf, percent, priced, unpricedIn, unpricedNotice } from "./amounts.js";
+import { groupedBy, hoursOf, nothingUsed, percent, priced, unpricedIn, unpricedNotice } from "./amounts.js";
 import { periodName, today } from "./period.js";
 
 const DAY = 86400;
@@ -35,16 +35,17 @@ export async function load(asked, chosen, status) {
 }
 
 export function render({ rows, total, by, groups, command }, { period, resource, chosen }) {
-  if (!rows.length) return h("section.card", {}, empty("Nothing was used in this time", "Choose another period, or another namespace."));
+  if (!rows.length) return nothingUsed();
   const lost = hoursOf(rows, resource, "lostHours");
   const unpriced = hoursOf(rows, resource, "unpricedHours");
+  const itsCost = sumOfMoney(rows.filter((row) => row.resource === resource), "cost");
   const list = !groups ? empty("Type the key of a label") : groups.refusal ? notice("error", sentence(groups.refusal)) : shares(groups, by, resource, command);
   return [
     h(
-      "div.tiles",
+      "div.tiles.long",
       {},
-      tile("Cost", priced(total.cost), periodName(period)),
-      tile(hoursName(resource), number(hoursOf(rows, resource)), unpriced > 0 ? `${number(unpriced)} of them unpriced` : `They cost ${money(sumOfMoney(rows.filter((row) => row.resource === resource), "cost") ?? 0)}`),
+      tile("Cost", priced(total.cost), ["Of all resources", periodName(period)]),
+      tile(hoursName(resource), number(hoursOf(rows, resource)), [itsCost && `They cost ${money(itsCost)}`, unpriced > 0 && `${number(unpriced)} of them are unpriced`]),
       lost > 0 && tile("On lost workers", `${number(lost)} h`, `${hoursName(resource)} that are in no other figure`),
     ),
     unpricedNotice(rows, total),
@@ -60,10 +61,12 @@ function byDay(rows, total, period, resource) {
   const last = Math.max(...days.keys(), Math.min(seconds(period.to), seconds(today())));
   const first = Math.max(seconds(period.from), Math.min(...days.keys()) - MOST_EMPTY_DAYS * DAY);
   const isPriced = total.cost !== null;
-  const value = (ofDay = []) => (isPriced ? Number(sumOfMoney(ofDay, "cost")) : hoursOf(ofDay, resource));
+  const asNumber = (cost) => cost && Number(cost);
+  const value = (ofDay) => (!ofDay ? 0 : isPriced ? asNumber(sumOfMoney(ofDay, "cost")) : hoursOf(ofDay, resource));
+  const format = isPriced ? (cost) => (cost === null ? "unpriced" : money(cost)) : number;
   const times = Array.from({ length: (last - first) / DAY + 1 }, (_, index) => first + index * DAY);
   const series = { name: isPriced ? "cost" : hoursName(resource), colour: colour(0), style: "bars", values: new Map(times.map((time) => [time, value(days.get(time))])) };
-  return chartCard(`${isPriced ? "Cost" : hoursName(resource)} by day`, null, [series], { until: last, step: DAY, inDays: true, format: isPriced ? money : number });
+  return chartCard(`${isPriced ? "Cost" : hoursName(resource)} by day`, null, [series], { until: last, step: DAY, inDays: true, format, formatLevel: number });
 }
 
 function grouping(by, chosen) {

@@ -1,6 +1,7 @@
 // Three views of what is spent: the bill, the budgets, and the waste.
 
 import { h } from "../../dom.js";
+import { hoursName } from "../../figures.js";
 import { card, empty, footnote, heading, muted, notice, sentence } from "../../parts/basics.js";
 import { budgetTable } from "../../parts/budgets.js";
 import { namespaceField, resourceChoice, tabs, valuesIn } from "../../parts/controls.js";
@@ -32,7 +33,7 @@ export function render(loaded, chosen, status) {
   const resource = used.includes(chosen.resource) ? chosen.resource : used[0];
   return [
     top,
-    h("div.choices", {}, periodChoice(period), resourceChoice(used, resource), h("div.filters", {}, namespaceField(chosen, status))),
+    h("div.choices", {}, periodChoice(period), resourceChoice(used, resource, hoursName), h("div.filters", {}, namespaceField(chosen, status))),
     found.refusal ? notice("error", sentence(found.refusal)) : viewOf(chosen).render(found, { period, resource, chosen }),
   ];
 }
