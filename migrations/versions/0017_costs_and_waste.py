@@ -79,15 +79,24 @@ LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE ROWS 3 AS $$
     SELECT * FROM jsonb_to_recordset(requests) AS r(flavor text, resource text, amount numeric)
 $$;
 
--- Cuts a time at each midnight and each change of the price that counts. Both lists are in the order of time.
-CREATE FUNCTION hub.by_price(started timestamptz, ended timestamptz, offers hub.prices[], flavors hub.prices[])
-RETURNS TABLE (since timestamptz, until timestamptz, price numeric)
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE ROWS 1 AS $$
+-- One row for each part of a day that has prices throughout, or none. It has the time before `unseen`, the time after
+-- it, and the part of the former before `ready`. Each one's worth is its seconds times their prices.
+-- Both lists of prices are in the order of time.
+CREATE FUNCTION hub.by_priced_day(
+    started timestamptz, ready timestamptz, unseen timestamptz, ended timestamptz,
+    offers hub.prices[], flavors hub.prices[]
+) RETURNS TABLE (
+    day date, priced boolean, seen interval, lost interval, held interval,
+    seen_worth numeric, lost_worth numeric, held_worth numeric
+) LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE ROWS 1 AS $$
 DECLARE
     o integer := 1;
     f integer := 1;
+    since timestamptz := started;
+    midnight timestamptz := started;
+    until timestamptz;
+    price numeric;
 BEGIN
-    since := started;
     WHILE since < ended LOOP
         -- Past the end of a list, each field is null.
         WHILE offers[o].until <= since LOOP o := o + 1; END LOOP;
@@ -102,18 +111,40 @@ BEGIN
             price := NULL;
             until := least(offers[o].since, flavors[f].since);
         END IF;
-        until := least(until, ended, date_trunc('day', since, 'UTC') + interval '24 hours');
-        RETURN NEXT;
+
+        IF since = midnight OR priced <> (price IS NOT NULL) THEN
+            IF since > started THEN RETURN NEXT; END IF;
+            day := since AT TIME ZONE 'UTC';
+            midnight := (day + 1)::timestamp AT TIME ZONE 'UTC';
+            priced := price IS NOT NULL;
+            seen := '0'; lost := '0'; held := '0';
+            seen_worth := 0 * price; lost_worth := seen_worth; held_worth := seen_worth;
+        END IF;
+
+        until := least(until, ended, midnight);
+        IF since >= unseen THEN
+            lost := lost + (until - since);
+            lost_worth := lost_worth + price * extract(epoch FROM until - since)::numeric;
+        ELSE
+            until := least(until, unseen);
+            seen := seen + (until - since);
+            seen_worth := seen_worth + price * extract(epoch FROM until - since)::numeric;
+            IF since < ready THEN
+                held := held + (least(until, ready) - since);
+                held_worth := held_worth + price * extract(epoch FROM least(until, ready) - since)::numeric;
+            END IF;
+        END IF;
         since := until;
     END LOOP;
+    IF started < ended THEN RETURN NEXT; END IF;
 END
 $$;
 
 -- The only place where a cost is rounded. The inner round just asks the division for that many decimals.
-CREATE FUNCTION hub.cost_of(resource text, thousandths numeric, price numeric, span interval) RETURNS numeric
+CREATE FUNCTION hub.cost_of(resource text, thousandths numeric, worth numeric) RETURNS numeric
 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     SELECT trim_scale(round(
-        round(thousandths * price * extract(epoch FROM span)::numeric, 18)
+        round(thousandths * worth, 18)
         / (3600 * CASE WHEN resource IN ('memory', 'ephemeral-storage') OR starts_with(resource, 'hugepages-')
                        THEN 1073741824000 ELSE 1000 END),
         18
@@ -130,11 +161,11 @@ def _prices(source: str, name: str) -> str:
 
 
 def _hours(span: str) -> str:
-    return f"hub.in_units(r.resource, r.amount::float8) * (date_part('epoch', t.{span}) / 3600)"
+    return f"hub.in_units(r.resource, r.amount::float8) * (date_part('epoch', {span}) / 3600)"
 
 
 def _cost(span: str) -> str:
-    return f"hub.cost_of(r.resource, r.amount, p.price, t.{span})"
+    return f"hub.cost_of(r.resource, r.amount, {span}_worth)"
 
 
 UNSETTLED = f"""
@@ -171,9 +202,8 @@ SELECT d.day, hub.in_units(d.resource, d.amount) * d.hours AS hours,
 FROM hub.unsettled_sizes, hub.by_day(requests, since, unseen, until) d;
 
 CREATE VIEW hub.unsettled_costs AS
-SELECT (p.since AT TIME ZONE 'UTC')::date AS day, r.resource, namespace, submitter, job_kind, local_queue,
-       cluster_queue, worker, r.flavor, labels, attempt_id, workload_id, outcome, readiness,
-       p.price IS NOT NULL AS priced,
+SELECT d.day, r.resource, namespace, submitter, job_kind, local_queue,
+       cluster_queue, worker, r.flavor, labels, attempt_id, workload_id, outcome, readiness, d.priced,
        (right(r.resource, 4) = '/gpu')::integer AS is_gpu, (r.resource = 'cpu')::integer AS is_cpu,
        {_hours("seen")} AS hours, {_cost("seen")} AS cost,
        {_hours("lost")} AS lost_hours, {_cost("lost")} AS lost_cost,
@@ -181,18 +211,15 @@ SELECT (p.since AT TIME ZONE 'UTC')::date AS day, r.resource, namespace, submitt
        {_hours("wasted")} AS wasted_hours, {_cost("wasted")} AS wasted_cost
 FROM hub.unsettled_sizes s,
      hub.each_request(s.requests) r,
-     hub.by_price(s.since, s.until, {_prices("offer", "s.worker")}, {_prices("flavor", "r.flavor")}) p,
-     LATERAL (SELECT greatest(p.since, least(s.unseen, p.until)) AS seen_until) contact,
+     hub.by_priced_day(
+         s.since, CASE s.readiness WHEN 'unknown' THEN s.since ELSE coalesce(s.ready_at, s.until) END,
+         s.unseen, s.until, {_prices("offer", "s.worker")}, {_prices("flavor", "r.flavor")}
+     ) d,
+     LATERAL (SELECT s.outcome IN ('failed', 'preempted', 'evicted', 'lost', 'refused') AS is_in_vain) ending,
      LATERAL (
-         SELECT seen_until - p.since AS seen, p.until - seen_until AS lost,
-                CASE s.readiness WHEN 'unknown' THEN p.since
-                                 ELSE greatest(p.since, least(s.ready_at, seen_until)) END - p.since AS held
-     ) parts,
-     LATERAL (
-         SELECT seen, lost, held,
-                CASE WHEN s.outcome IN ('failed', 'preempted', 'evicted', 'lost', 'refused') THEN seen ELSE held END
-                    AS wasted
-     ) t;
+         SELECT CASE WHEN is_in_vain THEN seen ELSE held END AS wasted,
+                CASE WHEN is_in_vain THEN seen_worth ELSE held_worth END AS wasted_worth
+     ) waste;
 """
 
 SUMS = "hours, lost_hours, CASE WHEN priced THEN 0 ELSE hours END AS unpriced_hours, cost, lost_cost"

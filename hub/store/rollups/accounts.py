@@ -1,12 +1,15 @@
 """Resource-hours and costs. An attempt is either unsettled, and reckoned when asked, or added once to the totals."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 import sqlalchemy as sa
 
 from hub.store.db.database import Transaction
 
 BATCH = 2000
+# The work grows with the days that they ran, and the changes of price in those. So long attempts come in fewer.
+_MEAN_RUN = timedelta(days=1)
 
 _COARSE_KEYS = "day, resource, namespace, job_kind, cluster_queue, priced"
 _KEYS = f"{_COARSE_KEYS}, submitter, local_queue, worker, flavor"
@@ -63,10 +66,14 @@ _FACETS = "usage, hub.facets(submitter, local_queue, flavor, worker, kept)"
 
 # One statement, so that all its parts see the attempts as they were before.
 _SETTLE = sa.text(f"""
-    WITH settled AS (
+    WITH oldest AS (
+        SELECT id, greatest(ended_at - started_at, '0') AS ran FROM hub.attempts
+        WHERE NOT settled AND ended_at IS NOT NULL ORDER BY ended_at LIMIT :batch FOR NO KEY UPDATE SKIP LOCKED
+    ),
+    settled AS (
         UPDATE hub.attempts SET settled = true WHERE id = ANY(ARRAY(
-            SELECT id FROM hub.attempts WHERE NOT settled AND ended_at IS NOT NULL
-            ORDER BY ended_at LIMIT :batch FOR NO KEY UPDATE SKIP LOCKED
+            SELECT id FROM (SELECT id, sum(ran) OVER (ROWS UNBOUNDED PRECEDING) - ran AS before FROM oldest) added
+            WHERE before < :longest
         )) RETURNING id
     ),
     {_USAGE},
@@ -75,12 +82,11 @@ _SETTLE = sa.text(f"""
     faceted AS ({_adding("daily_facet_usage", f"{_COARSE_KEYS}, facet, value", _FACETS)}),
     outcomes AS ({_adding("daily_outcomes", f"{_COARSE_KEYS}, submitter, outcome, readiness", "usage", _WASTE_SUMS)}),
     jobs AS ({_ADDING_TO_JOBS})
-    SELECT count(*) FROM settled
+    SELECT count(*) = :batch OR count(*) > (SELECT count(*) FROM settled) FROM oldest
 """)
 
 
 async def settle(transaction: Transaction, labels: Sequence[str] | None) -> bool:
     """Totals are kept for those labels, by default all. Says whether more attempts may be waiting."""
-    asked = {"labels": None if labels is None else list(labels), "batch": BATCH}
-    settled: int = await transaction.scalar(_SETTLE, asked)
-    return settled == BATCH
+    asked = {"labels": None if labels is None else list(labels), "batch": BATCH, "longest": BATCH * _MEAN_RUN}
+    return bool(await transaction.scalar(_SETTLE, asked))

@@ -85,6 +85,16 @@ async def test_hourly_prices_each_count_for_their_hour_and_a_price_of_0_is_a_pri
         ]
 
 
+async def test_long_attempts_are_settled_a_few_at_a_time(database, monkeypatch):
+    monkeypatch.setattr(accounts, "BATCH", 4)
+    for number in range(3):
+        await store(database, long := submitted(f"long-{number}"), *ran(long, "w1", 0, 5 * 24))
+    for settled, has_more in ((1, True), (2, True), (3, False)):
+        async with database.aside(30) as transaction:
+            assert await accounts.settle(transaction, None) is has_more
+        assert await query(database, "SELECT count(*) FROM hub.attempts WHERE settled") == [(settled,)]
+
+
 def resized(running, count, hours):
     (assignment,) = running.reservation.assignments
     assignments = (replace(assignment, count=count, resized=Resized(at(hours))),)
