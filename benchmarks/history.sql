@@ -2,6 +2,9 @@
 -- 200 users in 40 namespaces and 20 queues run on 20 workers and 3 flavors. One job in ten was preempted once.
 -- With :jobs_only, nine jobs in ten are in one namespace, and what no list of jobs reads is left out.
 SELECT setseed(0.5);
+-- Checking each foreign key would take a good part of the time. Only a superuser may leave that out.
+SET session_replication_role = replica;
+SET temp_buffers = '1GB';
 
 CREATE TEMPORARY TABLE plan AS
 SELECT n, 'team-' || CASE WHEN :jobs_only AND u < 180 THEN 0 ELSE u % 40 END AS namespace,
@@ -74,6 +77,9 @@ FROM tries, LATERAL (
 INSERT INTO hub.preemptions (workload_id, at, cluster_queue, by_cluster_queue, worker, ran_seconds, reason, message)
 SELECT workload_id, ended, queue, queue, worker, extract(epoch FROM ended - started), 'InClusterQueue', 'Preempted'
 FROM tries WHERE outcome = 'preempted';
+
+\ir costs.sql
+\ir gpu_use.sql
 
 CREATE TEMPORARY TABLE moments AS
 SELECT DISTINCT ON (at, number) step, at, 'queue-' || number AS queue

@@ -18,15 +18,17 @@ from typing import Annotated, Any
 import psycopg
 import typer
 from playwright.sync_api import sync_playwright
+from psycopg.conninfo import make_conninfo
 from tenacity import Retrying, stop_after_delay
 
-from benchmarks import job_lists, panels
+from benchmarks import costs, job_lists, panels
 from hub.sandbox import control
 from hub.sandbox.layout import Sandbox, Shape
 from hub.store.db import database as store
 from hub.store.rollups import accounts, pruning, waits
 
 _ROUNDS = 5
+_SETTLED_AT_ONCE = 50_000
 _GPU = "nvidia.com/gpu"
 _OLD_JOB = "SELECT namespace, job_name FROM hub.workloads WHERE job_name = 'train-7'"
 _DISPATCH = """
@@ -74,6 +76,7 @@ def _size_postgres(sandbox: Sandbox) -> None:
     """The default of 128 MB is for a toy."""
     with psycopg.connect(sandbox.superuser_url, autocommit=True) as admin:
         admin.execute("ALTER SYSTEM SET shared_buffers = '2GB'")
+        admin.execute("ALTER SYSTEM SET max_wal_size = '8GB'")
     control.stop_process(sandbox, "postgres")
     control.start_process(sandbox, "postgres")
 
@@ -83,7 +86,8 @@ def _fill(sandbox: Sandbox, database: Database, count: int, jobs_only: bool) -> 
     control.stop_process(sandbox, "hub")
     psql = [str(sandbox.programs / "psql"), "-qX", "-v", "ON_ERROR_STOP=1", "-v", f"count={count}", "-o", "/dev/null"]
     psql += ["-v", f"jobs_only={jobs_only}"]
-    subprocess.run([*psql, "-f", Path(__file__).with_name("history.sql"), sandbox.database_url], check=True)
+    as_superuser = make_conninfo(sandbox.superuser_url, dbname=database.info.dbname)
+    subprocess.run([*psql, "-f", Path(__file__).with_name("history.sql"), as_superuser], check=True)
     if not jobs_only:
         database.execute("ANALYZE")
         began = time.monotonic()
@@ -98,13 +102,14 @@ def _fill(sandbox: Sandbox, database: Database, count: int, jobs_only: bool) -> 
 
 
 async def _add_up(database: store.Database) -> None:
-    """As the leader does it, but without its pauses."""
-    now = datetime.now(UTC)
+    """As the leader does it, but in larger batches and without its pauses."""
+    now, accounts.BATCH = datetime.now(UTC), _SETTLED_AT_ONCE
     thin_out = partial(pruning.prune, retention=timedelta(), now=now)
     for chore in (partial(accounts.settle, labels=None), partial(waits.count_waits, now=now), thin_out):
         has_more = True
         while has_more:
-            async with database.aside(60) as transaction:
+            async with database.aside(600) as transaction:
+                await transaction.exec_driver_sql("SET LOCAL work_mem = '512MB'")
                 has_more = await chore(transaction)
     await database.close()
 
@@ -115,9 +120,13 @@ def _panels(database: Database) -> Iterator[tuple[str, Callable[[], object]]]:
         *_one(database, "SELECT array_agg(name) FROM report.cluster_queues")[0]
     ]
     variables = {"queue": queues, "resource": [_GPU], "label": ["project"], "namespace": [namespace], "job": [job]}
-    for span in (timedelta(hours=3), timedelta(days=90)):
+    for span in (timedelta(hours=3), timedelta(days=31), timedelta(days=90)):
         for title, sql in panels.queries(variables, span, datetime.now(UTC)):
-            yield f"{title}, over {span}", partial(lambda sql: database.execute(sql).fetchall(), sql)
+            yield f"{title}, over {span}", partial(_fetch, database, sql)
+
+
+def _fetch(database: Database, sql: str) -> None:
+    database.execute(sql).fetchall()
 
 
 def _jobs(database: Database) -> Iterator[tuple[str, Callable[[], tuple[Any, ...]]]]:
@@ -167,7 +176,14 @@ def _commands(sandbox: Sandbox, database: Database) -> None:
         _time_all(f"commands on {what}", {f"hub {verb}": partial(run, verb, job, "-n", namespace) for verb in verbs})
 
 
-def _pages(sandbox: Sandbox, database: Database) -> None:
+def _usual_pages(database: Database) -> dict[str, str]:
+    paths = ["overview", "overview?seconds=2592000", "queues", "queues?seconds=2592000", "workers", "workloads"]
+    paths += [f"workloads?{query}" for query in ("show=failed", "search=train-7777", "search=no-such-job")]
+    of_jobs = {what: "workload?namespace={}&name={}".format(*find()) for what, find in _jobs(database)}
+    return {path: path for path in paths} | of_jobs
+
+
+def _pages(sandbox: Sandbox, what: str, paths: Mapping[str, str]) -> None:
     command = [sys.executable, "-m", "hub", "ui", "--no-browser", "--kubeconfig", str(sandbox.kubeconfig())]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui, sync_playwright() as playwright:
         try:
@@ -186,25 +202,35 @@ def _pages(sandbox: Sandbox, database: Database) -> None:
                 page.goto(f"{url.partition('#')[0]}#/nowhere")
                 page.wait_for_selector("section[role=alert]")
 
-            paths = ["overview", "overview?seconds=2592000", "queues", "queues?seconds=2592000", "workers", "workloads"]
-            paths += [f"workloads?{query}" for query in ("show=failed", "search=train-7777", "search=no-such-job")]
-            work = {path: partial(show, path) for path in paths}
-            for what, find in _jobs(database):
-                work[what] = partial(show, "workload?namespace={}&name={}".format(*find()))
-            _time_all("pages, by a link", work, leave)
-            _time_all("pages, in an empty tab", work, partial(page.goto, "about:blank"))
+            work = {name: partial(show, path) for name, path in paths.items()}
+            _time_all(f"{what}, by a link", work, leave)
+            _time_all(f"{what}, in an empty tab", work, partial(page.goto, "about:blank"))
         finally:
             ui.terminate()
 
 
-def _measure(sandbox: Sandbox, database: Database, count: int, jobs_only: bool) -> None:
+def _is_about_costs(panel: str) -> bool:
+    return panel.startswith(f"{costs.DASHBOARD}:")
+
+
+def _costs(sandbox: Sandbox, database: Database) -> None:
+    _time_all("panels of costs", {title: run for title, run in _panels(database) if _is_about_costs(title)})
+    _time_all("queries of GPU use", {sql: partial(_fetch, database, sql) for sql in costs.GPU_QUERIES})
+    _time_lines(sandbox, "commands on costs", costs.COMMANDS)
+    _pages(sandbox, "pages of costs", {path: path for path in costs.pages()})
+
+
+def _measure(sandbox: Sandbox, database: Database, count: int, jobs_only: bool, costs_only: bool) -> None:
     sizes = "SELECT count(*), pg_size_pretty(pg_database_size(current_database())) FROM hub.workloads"
     print("{} workloads, in {}.".format(*_one(database, sizes)), f"The median of {_ROUNDS} runs each:")
-    _job_lists(sandbox, database, count, jobs_only)
-    if not jobs_only:
-        _time_all("panels", dict(_panels(database)))
+    if not costs_only:
+        _job_lists(sandbox, database, count, jobs_only)
+    if not (jobs_only or costs_only):
+        _time_all("panels", {title: run for title, run in _panels(database) if not _is_about_costs(title)})
         _commands(sandbox, database)
-        _pages(sandbox, database)
+        _pages(sandbox, "pages", _usual_pages(database))
+    if not jobs_only:
+        _costs(sandbox, database)
 
 
 def _prune(sandbox: Sandbox, database: Database) -> None:
@@ -222,7 +248,10 @@ def main(
     jobs_only: Annotated[
         bool, typer.Option("--jobs-only", help="Only `hub jobs` and `hub wait`, with most jobs in one namespace.")
     ] = False,
+    costs_only: Annotated[bool, typer.Option("--costs-only", help="Only costs, budgets and waste.")] = False,
 ) -> None:
+    if jobs_only and costs_only:
+        raise typer.BadParameter("give either --jobs-only or --costs-only")
     with ExitStack() as stack:
         parent = keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         parent.mkdir(exist_ok=True)
@@ -240,8 +269,8 @@ def main(
         database = stack.enter_context(psycopg.connect(sandbox.database_url, autocommit=True, prepare_threshold=None))
         if is_new:
             _fill(sandbox, database, workloads, jobs_only)
-        _measure(sandbox, database, workloads, jobs_only)
-        if not (keep or jobs_only):
+        _measure(sandbox, database, workloads, jobs_only, costs_only)
+        if not (keep or jobs_only or costs_only):
             _prune(sandbox, database)
 
 
