@@ -81,12 +81,11 @@ JOIN hub.reservations r ON r.id = a.reservation_id
 WHERE u.listed_until > now() AND a.ended_at IS NULL;
 
 CREATE VIEW report.gpu_samples AS
-SELECT u.namespace, u.job_kind, w.job_name, a.number, u.worker AS cluster, s.step_seconds, s.at, s.gpu_hours,
-       s.idle_gpu_hours, 100 * s.busy_gpu_hours / s.gpu_hours AS utilization, s.memory_gib, s.attempt_id, u.workload_id
+SELECT w.namespace, w.job_kind, w.job_name, a.number, a.worker AS cluster, s.step_seconds, s.at, s.gpu_hours,
+       s.idle_gpu_hours, 100 * s.busy_gpu_hours / s.gpu_hours AS utilization, s.memory_gib, s.attempt_id, a.workload_id
 FROM hub.gpu_samples s
-LEFT JOIN hub.gpu_use u ON u.attempt_id = s.attempt_id
-LEFT JOIN hub.workloads w ON w.id = u.workload_id
-LEFT JOIN hub.attempts a ON a.id = s.attempt_id;
+LEFT JOIN hub.attempts a ON a.id = s.attempt_id
+LEFT JOIN hub.workloads w ON w.id = a.workload_id;
 
 CREATE VIEW report.gpu_sampling AS
 SELECT worker AS cluster, address, reason = 'Sampling' AS working, reason, message, since, checked_at,

@@ -24,9 +24,9 @@ _ADVICE: dict[int, str] = {
 }
 
 
-async def ask(access: Access, query: str, at: datetime, timeout: timedelta) -> bytes:
+async def ask(access: Access, query: str, at: datetime, time_limit: timedelta) -> bytes:
     """No error repeats one of aiohttp's, since those can quote the answer, or a proxy's password."""
-    seconds = timeout.total_seconds()
+    seconds = time_limit.total_seconds()
     try:
         async with asyncio.timeout(seconds):
             return await _get(access, {"query": query, "time": f"{at.timestamp():.3f}", "timeout": f"{seconds:.3f}"})

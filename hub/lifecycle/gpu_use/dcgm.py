@@ -5,7 +5,7 @@ and DCGM now and then reports a utilization in the millions, which would spoil a
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -23,7 +23,7 @@ _INTERVALS_ASKED_FOR = 2
 """A sample then finds a point even if Prometheus scrapes no more often than the hub samples."""
 
 
-class Labels(msgspec.Struct, frozen=True):
+class Labels(msgspec.Struct, frozen=True, gc=False):
     metric: str = msgspec.field(name="__name__", default="")
     namespace: str = ""
     pod: str = ""
@@ -57,9 +57,9 @@ class Device(NamedTuple):
     time_slice: str
 
 
-class Series(msgspec.Struct, frozen=True):
+class Series(msgspec.Struct, frozen=True, gc=False):
     metric: Labels
-    values: Sequence[tuple[float, str]] = ()
+    values: tuple[tuple[float, str], ...] = ()
 
 
 class _Matrix(msgspec.Struct, rename="camel"):
