@@ -18,6 +18,7 @@ BROKEN = 'worker_broken_watches_total{worker="a"}'
 EVERY_135_S = " ".join(str(minute * 60 // 135) for minute in range(31))
 STUCK = {"worker": "a", "namespace": "team", "pod": "train-0", "node": "gpu1"}
 STUCK_POD = 'stuck_pod{worker="a",namespace="team",pod="train-0",node="gpu1"}'
+DELAY = 'notification_delay_seconds{receiver="a"}'
 REFUSED = 'refused_status_writes_total{kind="Job"}'
 
 QUEUE = {"kind": "LocalQueue", "namespace": "team", "queue": "gpu"}
@@ -91,6 +92,8 @@ CASES = {
     "a budget that has renewed": ("BudgetSpent", None, in_state("spent", "1+0x27 0 0 0") | in_state("within")),
     "an unreadable budget": ("BudgetUnreadable", QUEUE, {of_budget("unreadable", QUEUE): "1+0x30"}),
     "a mended budget": ("BudgetUnreadable", None, {of_budget("unreadable", QUEUE): "1+0x27 stale"}),
+    "a receiver that is down": ("NotificationsLate", {"receiver": "a"}, {DELAY: "600+60x30"}),
+    "a receiver that is back": ("NotificationsLate", None, {DELAY: "600+60x28 0 0"}),
     "a fifth are slow": ("DispatchSlow", {}, latencies(20)),
     "a twentieth are slow": ("DispatchSlow", None, latencies(5)),
     "no jobs": ("DispatchSlow", None, dict.fromkeys(latencies(0), "5+0x30")),

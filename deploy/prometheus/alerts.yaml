@@ -149,3 +149,13 @@ groups:
             cannot be read
           description: >-
             The queue admits nothing. `hub status` names the mistake; mend or remove the annotation.
+
+      - alert: FederationHubNotificationsLate
+        expr: max by (receiver) (federation_hub_notification_delay_seconds) > 1800
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Notifications for {{ $labels.receiver }} have waited for more than 30 minutes
+          description: >-
+            `hub status` says what holds them up. Mend the receiver or its Secret before they expire,
+            after notifications.giveUpAfter.

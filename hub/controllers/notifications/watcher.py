@@ -95,10 +95,13 @@ class Watcher(Controller):
         by_key = {wait.key: wait for wait in sorted(found, key=lambda wait: not wait.key.by_admin)}
         if by_key:
             async with self._lease.transaction() as transaction:
-                untold, rows = await waits.mark_as_told(transaction, by_key), []
-                for key in (key for key in by_key if key in untold):
-                    recipient = Recipient(key.receiver, key.by_admin)
-                    rows.extend(self._receivers.rows(messages.waited_too_long(by_key[key]), [recipient]))
+                untold = await waits.mark_as_told(transaction, by_key)
+                news = ((messages.waited_too_long(wait), key) for key, wait in by_key.items() if key in untold)
+                rows = [
+                    row
+                    for message, key in news
+                    for row in self._receivers.rows(message, [Recipient(key.receiver, key.by_admin)])
+                ]
                 await write_all(transaction, {outbox.ADD: rows})
 
     async def _tell_of_ends(self, ended: Sequence[Ended]) -> None:

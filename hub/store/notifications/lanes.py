@@ -45,7 +45,7 @@ async def load(transaction: Transaction) -> list[Lane]:
     key = outbox.c["receiver", "namespace", "by_admin"]
     query = sa.select(*key, sa.func.count(), sa.func.count().filter(_MAY_BE_FOLDED), sa.func.min(outbox.c.at))
     query = query.where(IS_PENDING).group_by(*key).order_by(sa.func.min(outbox.c.number))
-    return [Lane(*row) for row in await transaction.execute(query)]
+    return [Lane._make(row) for row in await transaction.execute(query)]
 
 
 async def give_up(transaction: Transaction, lanes: Mapping[Lane, GivingUp], now: datetime) -> None:
