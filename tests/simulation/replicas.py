@@ -58,6 +58,9 @@ class HubProcess(Process):
         def connect_worker(kubeconfig):
             return world.network.client(Cluster, self, world.workers[kubeconfig.decode()])
 
+        def post(*request):
+            return world.receivers.post(self, *request)
+
         database, vet = SimulatedDatabase(world.database, self), JobWebhook(manager, config_cache).vet
         try:
             while not config_cache.opened.is_set():
@@ -67,7 +70,7 @@ class HubProcess(Process):
                     await asyncio.sleep(1)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(config_cache.follow())
-                await lead(Replica(world.config, manager, config_cache, database, connect_worker, vet))
+                await lead(Replica(world.config, manager, config_cache, database, connect_worker, vet, post))
         finally:
             self.is_alive = False
             await manager.close()

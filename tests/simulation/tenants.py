@@ -82,6 +82,7 @@ class Tenants:
         self.jobs = {}
         """By token."""
         self.released_backlog = lambda: None
+        self.on_new_job = lambda job, manifest: None
         self._world = world
         self._random = world.random
         self._manager = world.manager.api
@@ -162,6 +163,7 @@ class Tenants:
             job.time_limit = math.ceil(seconds) + random.choice((2, 5, 20))
             manifest["metadata"]["labels"][keys.MAX_EXECUTION_TIME] = str(job.time_limit)
         self.jobs[token] = job
+        self.on_new_job(job, manifest)
         return job, manifest
 
     def _submit(self, job, manifest):

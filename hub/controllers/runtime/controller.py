@@ -44,7 +44,7 @@ class Replica:
     connect_worker: Callable[[bytes], Cluster]
     """From a kubeconfig."""
     vet: Vetting
-    post: Callable[[Address, str, bytes], Awaitable[Answer]] = None  # type: ignore[assignment]
+    post: Callable[[Address, str, bytes], Awaitable[Answer]]
     """Sends a notification's id and body to a receiver."""
 
 
