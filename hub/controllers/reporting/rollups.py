@@ -1,7 +1,7 @@
 """Keeps the reports' tables: samples, daily totals, percentiles, the readers' role, and pruning.
 
-None of it decides anything, so it runs outside the lease's fence, where a long statement would hold up a
-takeover. Each chore is safe if a former leader does it too, and its failure costs only a warning.
+None of it decides anything, so all but sampling runs outside the lease's fence, where a long statement would hold up
+a takeover. Each chore is safe if a former leader does it too, and its failure costs only a warning.
 """
 
 import asyncio
@@ -80,7 +80,8 @@ class Rollups(Controller):
             (queue, workload_cache.usage_by_queue.of(Key("", name)))
             for name, queue in workload_cache.policy.cluster_queues.items()
         )
-        async with self._database.aside(_STATEMENT_SECONDS) as transaction:
+        # The next term takes the last sample for the end of this one, so none may land in a restored database.
+        async with self._lease.transaction() as transaction:
             await samples.sample_queues(transaction, queues, clock.now())
 
     async def _grant(self) -> None:
