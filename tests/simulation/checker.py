@@ -13,6 +13,7 @@ from tests.simulation.budget_checker import BudgetChecker
 from tests.simulation.chain_checker import ChainChecker
 from tests.simulation.cluster import cpus_of, result_of
 from tests.simulation.network import Fate
+from tests.simulation.notification_checker import NotificationChecker
 from tests.simulation.plan_checker import PlanChecker
 from tests.simulation.pod_checker import PodChecker, copies_on, note_on
 from tests.simulation.pod_owners import TOKEN, members_of
@@ -84,6 +85,7 @@ class Checker:
         self._plans = plans and PlanChecker(world, tenants, plans, self.fail)
         self._chains = chains and ChainChecker(world, chains, self.fail)
         self._budgets = budgets and BudgetChecker(world, tenants, budgets, self.fail)
+        self._notifications = world.receivers and NotificationChecker(world, world.receivers)
         self._now = world.loop.time
         self._rows = world.database.postgres.rows
         self._cohort_cpus = len(TEAMS) * world.team_cpus
@@ -118,12 +120,16 @@ class Checker:
         self._calm_jobs.clear()
 
     def backup(self, *, is_empty):
-        """The hub's timers for lost workers are in it."""
-        return Counter() if is_empty else Counter(self._unreached)
+        """The hub's timers for lost workers are in it, and the notifications that it owes."""
+        owed = self._notifications and self._notifications.backup(is_empty=is_empty)
+        return Counter() if is_empty else Counter(self._unreached), owed
 
     def database_restored(self, backup):
         """What only the backlog had is lost, and what has left it since is there again."""
-        self._unreached |= backup
+        unreached, owed = backup
+        self._unreached |= unreached
+        if self._notifications:
+            self._notifications.database_restored(owed)
         self._reached.clear()
         self._database_restored_at = self._now()
         self._pods.was_restored = True
@@ -162,6 +168,8 @@ class Checker:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             self._time_outages()
+            if self._notifications:
+                self._notifications.look()
             if self._plans:
                 self._plans.tick()
             while self._calm_jobs and self._calm_jobs[0].submitted_at + _START_SECONDS < self._now():
@@ -398,6 +406,8 @@ class Checker:
             yield Violation("P5", "quota is held although nothing runs")
         if self._rows("SELECT FROM hub.audits"):
             yield Violation("P5", "the audit had to repair the use of quota")
+        if self._notifications:
+            yield from (Violation("P1", what) for what in self._notifications.unfinished())
 
     def _says_why(self, job):
         query = f"SELECT reason FROM hub.workloads WHERE labels ->> '{TOKEN}' = %s AND NOT closed"

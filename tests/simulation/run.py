@@ -18,6 +18,8 @@ import structlog
 
 from hub import clock, ids
 from hub.controllers.cycle import cycle
+from hub.controllers.notifications import delivery
+from tests.simulation import notifications
 from tests.simulation.budgets import Budgets, head_start
 from tests.simulation.chains import Chains
 from tests.simulation.checker import Checker
@@ -110,11 +112,15 @@ class _Run:
             self._loop.epoch -= head_start(self._random)
         seconds = max(count, 4) * _SECONDS_PER_FAULT
         nodes = max(2, round(jobs / seconds / _JOBS_A_SECOND_PER_NODE))
-        world = World(self._loop, self._random, postgres, self._story, nodes, has_plans=has_plans, has_pods=has_pods)
+        settings = notifications.SETTINGS if has_budgets else ()
+        world = World(
+            self._loop, self._random, postgres, self._story, nodes, settings, has_plans=has_plans, has_pods=has_pods
+        )
         tenants = Tenants(world, mix)
         plans = Plans(world) if has_plans else None
         chains = Chains(world, tenants) if has_chains else None
         budgets = Budgets(world) if has_budgets else None
+        receivers = notifications.Receivers(world, tenants) if has_budgets else None
         self._checker = checker = Checker(world, tenants, plans, chains, budgets)
         faults, kinds = Faults(world, checker), list(kinds or chosen_kinds(self._random))
         for _ in range(self._random.choice((1, 2))):
@@ -123,12 +129,12 @@ class _Run:
         work = [
             asyncio.create_task(each) for each in (tenants.work(jobs, seconds), faults.inject(kinds, count, seconds))
         ]
-        work += [asyncio.create_task(each.work(seconds)) for each in (plans, chains, budgets) if each]
+        work += [asyncio.create_task(each.work(seconds)) for each in (plans, chains, budgets, receivers) if each]
         while not checker.violations and (faults.lasting or not all(task.done() for task in work)):
             await self._a_second(world)
         if not checker.violations:
             await asyncio.gather(*work)
-            await self._settle(world, [each for each in (tenants, chains, budgets) if each])
+            await self._settle(world, [each for each in (tenants, chains, budgets, receivers) if each])
         violations = list(checker.violations)
         about = [str(job) for job in violations[0].jobs] if violations else None
         story = list(self._story.lines) if about is None else self._story.about(about)
@@ -199,9 +205,11 @@ def _libraries_on_virtual_time():
         yield
 
 
+@contextmanager
 def _batches_of(size):
-    """With small ones, a few jobs take several commits, as thousands do in a real fleet."""
-    return mock.patch.object(cycle, "_BATCH", size)
+    """With small ones, a few jobs take several commits and make a digest, as thousands do in a real fleet."""
+    with mock.patch.object(cycle, "_BATCH", size), mock.patch.object(delivery, "_MOST_IN_A_LANE", min(size, 100)):
+        yield
 
 
 @contextmanager

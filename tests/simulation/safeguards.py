@@ -15,10 +15,12 @@ from hub.controllers.dispatch.garbage_collector import GarbageCollector
 from hub.controllers.dispatch.steps import job_creation, pod_dispatcher
 from hub.controllers.dispatch.worker_reconciler import WorkerReconciler
 from hub.controllers.manager.workload_writer import WorkloadWriter
+from hub.controllers.notifications import sender
+from hub.controllers.notifications.announcer import Announcer
 from hub.controllers.pods import log_keeper
 from hub.controllers.workers.abandoned_attempts import AbandonedAttempts
 from hub.controllers.workers.session import WorkerSession
-from hub.errors import ClusterError, DatabaseError
+from hub.errors import ClusterError, DatabaseError, HubError
 from hub.kube.client import Cluster
 from hub.kube.patches import patched
 from hub.lifecycle.dependencies import judgement
@@ -29,7 +31,9 @@ from hub.scheduling.cache.submission_slots import SubmissionSlots
 from hub.scheduling.config import resolution
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.quota.snapshot import Snapshot
+from hub.store.db.batches import write_all
 from hub.store.leader.lease import Lease
+from hub.store.schema.notification_tables import DeliveryState
 from tests.simulation.run import simulate
 from tests.simulation.tenants import Mix
 
@@ -265,3 +269,23 @@ def spending_is_part_of_the_commit():
         return {write: rows for write, rows in _unsaved_rows(ledger).items() if write.table != "spending"}
 
     yield staging, "unsaved_rows", without_bookings
+
+
+@_safeguard("P1", "worker_watches", jobs=6, faults=2, features=("budgets",))
+def a_notification_stays_until_it_is_taken():
+    yield sender, "_state_after", lambda answer: DeliveryState.DELIVERED
+
+
+@_safeguard("P1", "crash_at_a_point", features=("budgets",))
+def a_notification_is_part_of_the_commit():
+    def afterwards(self, committing, _committing=Announcer._committing):
+        async def add():
+            await asyncio.sleep(0.1)
+            with suppress(HubError):
+                async with self._lease.transaction() as transaction:
+                    await write_all(transaction, apart.rows)
+
+        _committing(self, apart := committing._replace(rows={}))
+        self.adding = asyncio.create_task(add())
+
+    yield Announcer, "_committing", afterwards

@@ -53,6 +53,8 @@ class World:
         self.workers = {name: self._worker(name) for name in ("plain", "lent", "queued", "calm")}
         self.shared_workers = [worker for worker in self.workers.values() if worker.name != "calm"]
         self.worker_queue = WorkerQueue(self.workers["queued"], self.worker_cpus, TEAMS)
+        self.receivers = None
+        """Of notifications, if it has any."""
         self.processes = []
         """All that there have been."""
         self._context = contextvars.copy_context()

@@ -43,7 +43,7 @@ def test_the_leader_exports_all_that_the_alerts_name_and_a_workers_series_go_wit
     assert scrape(hub, worker="worker1").keys() == {"worker_up", "worker_watch_age_seconds", BROKEN}
 
     expressions = " ".join(rule["expr"] for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"])
-    # These have a series only while there is such a pod, receiver or budget. test_budgets_shown.py sees those of budgets.
+    # These have a series only while there is such a pod, receiver or budget. The tests of those see them.
     of_budgets = ("state", "unreadable", "renews_timestamp_seconds", "runs_out_timestamp_seconds")
     without_series = {"stuck_pod", "notification_delay_seconds", *(f"budget_{each}" for each in of_budgets)}
     assert set(re.findall(r"federation_hub_(\w+)", expressions)) - scrape(hub).keys() == without_series
