@@ -190,7 +190,7 @@ def test_a_job_of_the_backup_that_has_left_no_trace_is_not_charged_until_the_res
         world.database.postgres.load(backup)
         await asyncio.sleep(60)
         assert await reasons(world) == {"gone": "Deleted", "running": "Started"}
-        query = "SELECT hours * 3600, lost_hours * 3600 FROM report.resource_hours WHERE lost_hours > 0"
+        query = "SELECT hours * 3600 AS s, lost_hours * 3600 FROM report.resource_hours WHERE lost_hours > 0"
         ((seconds, lost_seconds),) = await rows(world, query)
         assert 15 <= seconds <= 25 and lost_seconds > 275
 

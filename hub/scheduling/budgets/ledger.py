@@ -69,6 +69,7 @@ class Ledger:
         self.review_at: datetime | None = None
         self._nearly = nearly
         self._booked: dict[Entry, Fraction] = defaultdict(Fraction, booked or {})
+        self._booked_since: datetime | None = None
         self._runs: dict[Key, dict[str, Run]] = defaultdict(dict)
         self._due: dict[Key, datetime] = {}
         self._to_judge: set[Key] = set()
@@ -103,10 +104,7 @@ class Ledger:
                 self._add_to_counts(run, direction, now)
         if ended := ended_run(before, after, new):
             self._add_to_counts(ended, sign, now)
-            for day, measure, amount in ended.by_day(self.prices, earliest_period_start(now)):
-                for entry in (Entry(queue, measure, day) for queue in ended.queues):
-                    self._booked[entry] += sign * amount
-                    self.unsaved.bookings[entry] += sign * amount
+            self._book(ended, sign, earliest_period_start(now))
 
     def review(self, now: datetime) -> None:
         """Makes the state of every count true of that moment. With nothing to do it costs almost nothing."""
@@ -132,6 +130,15 @@ class Ledger:
                 self._runs[queue][run.attempt] = run
             else:
                 self._runs[queue].pop(run.attempt, None)
+
+    def _book(self, run: Run, sign: int, since: datetime) -> None:
+        if since != self._booked_since:
+            current = {entry: amount for entry, amount in self._booked.items() if entry.day >= since.date()}
+            self._booked, self._booked_since = defaultdict(Fraction, current), since
+        for day, measure, amount in run.by_day(self.prices, since):
+            for entry in (Entry(queue, measure, day) for queue in run.queues):
+                self._booked[entry] += sign * amount
+                self.unsaved.bookings[entry] += sign * amount
 
     def _add_to_counts(self, run: Run, sign: int, now: datetime) -> None:
         for queue in (queue for queue in run.queues if queue in self.counts):
