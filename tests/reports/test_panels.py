@@ -74,4 +74,6 @@ def test_the_views_agree_with_the_run(story, sql):
     assert ("oom", 137, "OOMKilled") in view("job_name, exit_code, reason", "exit_codes")
     assert view("cluster, state, offered, price", "offers", value=story.theirs.name) == [("elsewhere", "Live", 8, 2.5)]
     assert view("cluster, name", "garbage_collections", value=story.theirs.name) == [("worker1", "orphan")]
-    assert view("sum(allocatable) AS whole, sum(used)", "worker_capacity", "resource = %s", GPU) == [(16, 4)]
+    # This view is some seconds behind, and other jobs with GPUs may just have ended.
+    capacity = ("sum(allocatable) AS whole, sum(used)", "worker_capacity", "resource = %s", GPU)
+    eventually(lambda: view(*capacity) == [(16, 4)])
