@@ -15,11 +15,14 @@ COMMANDS = [
 ]
 
 _RECENT = "sampled_at > now() - interval '30 days'"
+_LAST_WEEK = "sampled_at > now() - interval '7 days'"
 GPU_QUERIES = [
     "SELECT * FROM report.idle_jobs",
     f"SELECT * FROM report.gpu_use WHERE {_RECENT} ORDER BY idle_gpu_hours DESC LIMIT 20",
     f"SELECT namespace, sum(idle_gpu_hours) FROM report.gpu_use WHERE {_RECENT} GROUP BY 1",
+    f"SELECT submitter, sum(idle_gpu_hours), sum(idle_cost) FROM report.gpu_use WHERE {_LAST_WEEK} GROUP BY 1",
 ]
+SAMPLES_OF_A_JOB = "SELECT * FROM report.gpu_samples WHERE namespace = '{}' AND job_name = '{}' AND step_seconds = 3600"
 
 
 def pages() -> list[str]:

@@ -215,7 +215,8 @@ def _is_about_costs(panel: str) -> bool:
 
 def _costs(sandbox: Sandbox, database: Database) -> None:
     _time_all("panels of costs", {title: run for title, run in _panels(database) if _is_about_costs(title)})
-    _time_all("queries of GPU use", {sql: partial(_fetch, database, sql) for sql in costs.GPU_QUERIES})
+    of_gpus = [*costs.GPU_QUERIES, costs.SAMPLES_OF_A_JOB.format(*_one(database, _OLD_JOB))]
+    _time_all("queries of GPU use", {sql: partial(_fetch, database, sql) for sql in of_gpus})
     _time_lines(sandbox, "commands on costs", costs.COMMANDS)
     _pages(sandbox, "pages of costs", {path: path for path in costs.pages()})
 

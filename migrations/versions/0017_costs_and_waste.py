@@ -11,7 +11,8 @@ usable_from = "0007"
 PRICED = "ADD COLUMN priced boolean, ADD COLUMN cost numeric, ADD COLUMN lost_cost numeric"
 
 TABLES = f"""
-ALTER TABLE hub.attempts ADD COLUMN local_queue text;
+-- Not local_queue, which would be ambiguous where an earlier release joins the workloads.
+ALTER TABLE hub.attempts ADD COLUMN charged_queue text;
 ALTER TABLE hub.daily_usage {PRICED};
 ALTER TABLE hub.daily_label_usage {PRICED};
 ALTER TABLE hub.daily_facet_usage {PRICED};
@@ -171,7 +172,7 @@ def _cost(span: str) -> str:
 UNSETTLED = f"""
 CREATE VIEW hub.unsettled_sizes AS
 SELECT a.id AS attempt_id, a.workload_id, w.namespace, w.submitter, w.job_kind,
-       coalesce(a.local_queue, w.local_queue) AS local_queue, r.cluster_queue, a.worker, w.labels, s.requests,
+       coalesce(a.charged_queue, w.local_queue) AS local_queue, r.cluster_queue, a.worker, w.labels, s.requests,
        s.since, least(s.until, coalesce(a.ended_at, now())) AS until, coalesce(a.unseen_since, 'infinity') AS unseen,
        coalesce(a.outcome, 'running') AS outcome, ready.ready_at,
        CASE WHEN ready.ready_at IS NOT NULL THEN 'ready'

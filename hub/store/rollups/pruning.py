@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from hub.scheduling.budgets.ledger import earliest_period_start
 from hub.store.db.database import Transaction
+from hub.store.notifications import pruning as notifications
 from hub.store.rollups import samples, waits
 from hub.store.schema.budget_tables import spending
 from hub.store.schema.gpu_tables import gpu_samples
@@ -40,6 +41,9 @@ async def prune(transaction: Transaction, retention: timedelta, now: datetime) -
     for table, old in rules:
         # Rows that the cycle has locked are left for later, so that neither waits long for the other.
         some = sa.select(_ROW).select_from(table).where(old).limit(BATCH).with_for_update(skip_locked=True)
+        if "step_seconds" in table.c:
+            # The coarser steps have many old rows. Expecting as many here, Postgres would scan the table for them.
+            some = some.order_by(table.c.at)
         deleted = await transaction.execute(
             sa.delete(table).where(sa.any_(sa.func.array(some.correlate(None).scalar_subquery())) == _ROW)
         )
@@ -60,6 +64,7 @@ def _thinning(now: datetime, counted: datetime | None) -> Iterator[_Rule]:
     yield spending, spending.c.day < earliest_period_start(now - timedelta(days=7)).date()
     if counted:
         yield first_starts, first_starts.c.at < counted - timedelta(days=2)
+    yield from notifications.rules(now)
 
 
 def _expired(before: datetime) -> Iterator[_Rule]:

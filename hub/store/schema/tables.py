@@ -142,7 +142,7 @@ attempts = sa.Table(
     required("requests", Json, server_default="[]"),
     sa.Column("unseen_since", Time),
     required("settled", sa.Boolean, server_default=sa.false()),
-    sa.Column("local_queue", sa.Text),
+    sa.Column("charged_queue", sa.Text),  # The LocalQueue. The job may be moved to another afterwards.
     sa.Index("attempts_unsettled", "ended_at", postgresql_where=sa.text("NOT settled")),
     sa.Index("attempts_live_by_workload", "workload_id", unique=True, postgresql_where=sa.text("ended_at IS NULL")),
 )

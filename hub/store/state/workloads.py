@@ -126,7 +126,7 @@ class _Statement:
         if new.attempt and (is_recharged or new.attempt != (old.attempt if old else None)):
             # Once it has ended, the record may show another size or queue.
             ran = new if new.live_attempt else old or new
-            row = {"workload_id": new.id, "requests": requests_of(ran), "local_queue": ran.demand.local_queue}
+            row = {"workload_id": new.id, "requests": requests_of(ran), "charged_queue": ran.demand.local_queue}
             self.attempts[new.attempt.id] = row | {f.name: getattr(new.attempt, f.name) for f in fields(Attempt)}
 
     def rows(self) -> dict[Write, Rows]:
