@@ -168,8 +168,8 @@ class Checker:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             self._time_outages()
-            if self._notifications:
-                self._notifications.look()
+            if self._notifications and (lost := next(self._notifications.lost(), None)):
+                self.fail("P1", f"{lost}, and nothing is pending for it")
             if self._plans:
                 self._plans.tick()
             while self._calm_jobs and self._calm_jobs[0].submitted_at + _START_SECONDS < self._now():

@@ -1,7 +1,8 @@
 """Checks that every committed event which someone chose reaches both receivers in the end. This counts under P1.
 
-It reads the events from the tables of workloads, budgets, outages and submissions, and never from the outbox.
-A restore takes away the events that were committed after its backup, unless the hub then commits them again.
+It reads the events from the tables of workloads, budgets, outages and submissions, and asks the outbox only
+whether a receiver can still expect anything. A restore takes away the events that were committed after its backup,
+unless the hub then commits them again.
 """
 
 from collections import Counter
@@ -66,18 +67,30 @@ class NotificationChecker:
             self._owed.update(self._of_jobs(), self._of_budgets())
             self._owed.update(list(self._of_workers()))
 
+    def lost(self):
+        """An event and its notification are committed together, so one that is not pending must have arrived."""
+        self.look()
+        if self._world.database.is_idle:
+            expecting = {row.receiver for row in self._rows("SELECT receiver FROM hub.outbox WHERE state = 'pending'")}
+            for name in (name for name in RECEIVERS if name not in expecting):
+                yield from self._unheard(name, self._owed)
+
     def unfinished(self):
         self.look()
+        events = {*self._owed, *self._at_rest()}
         for name in RECEIVERS:
-            bodies = self._receivers.received[name].values()
-            heard = {Event.in_body(body) for body in bodies if body["event"] != "digest"}
-            counted = Counter()
-            for digest in (body["digest"] for body in bodies if body["event"] == "digest"):
-                counted.update({(event, digest["namespace"]): count for event, count in digest["counts"].items()})
-            for event in sorted({*self._owed, *self._at_rest()} - heard):
-                counted[event[:2]] -= 1
-                if counted[event[:2]] < 0:
-                    yield f"the {name} receiver has not heard of {event}"
+            yield from self._unheard(name, events)
+
+    def _unheard(self, name, events):
+        bodies = self._receivers.received[name].values()
+        heard = {Event.in_body(body) for body in bodies if body["event"] != "digest"}
+        counted = Counter()
+        for digest in (body["digest"] for body in bodies if body["event"] == "digest"):
+            counted.update({(event, digest["namespace"]): count for event, count in digest["counts"].items()})
+        for event in sorted(events - heard):
+            counted[event[:2]] -= 1
+            if counted[event[:2]] < 0:
+                yield f"the {name} receiver has not heard of {event}"
 
     def _of_jobs(self):
         for job in self._rows(_JOBS):
