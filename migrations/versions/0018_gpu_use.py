@@ -31,7 +31,6 @@ CREATE TABLE hub.gpu_use (
 );
 CREATE INDEX gpu_use_by_workload ON hub.gpu_use (workload_id);
 CREATE INDEX gpu_use_by_time ON hub.gpu_use (sampled_at);
-CREATE INDEX gpu_use_by_idle_hours ON hub.gpu_use (idle_gpu_hours);
 CREATE INDEX gpu_use_listed ON hub.gpu_use (listed_until) WHERE listed_until IS NOT NULL;
 
 CREATE TABLE hub.gpu_samples (

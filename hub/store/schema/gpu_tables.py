@@ -31,7 +31,6 @@ gpu_use = sa.Table(
     *(sa.Column(name, Time) for name in ("idle_since", "listed_until")),
     sa.Index("gpu_use_by_workload", "workload_id"),
     sa.Index("gpu_use_by_time", "sampled_at"),
-    sa.Index("gpu_use_by_idle_hours", "idle_gpu_hours"),
     sa.Index("gpu_use_listed", "listed_until", postgresql_where=sa.text("listed_until IS NOT NULL")),
 )
 
