@@ -55,24 +55,30 @@ def _print_report(report: Report, sort: Order, *, wide: bool) -> None:
     if total["cost"] is not None:
         cost, wasted, held = (money.shown(total[key], exact=wide) for key in ("cost", "wastedCost", "heldCost"))
         summary += f": {wasted} of a cost of {cost} was wasted, {held} of it before pods were ready"
-    typer.echo(f"{summary}.\n")
-    sums = {"hours": "hours", "wastedHours": "wasted hours", "cost": "cost", "wastedCost": "wasted cost"}
-    sums |= {"lostHours": "lost hours", "lostCost": "lost cost"} | ({"unpricedHours": "unpriced hours"} if wide else {})
-    outcomes = [
-        [each["resource"], figures.state(each["outcome"]), *_figures(each, sums, wide=wide)]
-        for each in _by_resource(report["outcomes"])
-    ]
-    _print_part(["resource", "outcome", *sums.values()], outcomes)
-    sums = {"hours": "hours", "heldHours": "hours before ready", "heldCost": "their cost"}
-    readiness = [
-        [each["resource"], _READINESS[each["readiness"]], *_figures(each, sums, wide=wide)]
-        if each["readiness"] != "unknown"
-        else [each["resource"], _READINESS["unknown"], *_figures(each, ["hours"], wide=wide), None, None]
-        for each in _by_resource(report["readiness"])
-    ]
-    _print_part(["resource", "pods", *sums.values()], readiness)
+    typer.echo(f"{summary}.")
+    _print_outcomes(report["outcomes"], wide=wide)
+    _print_readiness(report["readiness"], wide=wide)
     _print_jobs(report["jobs"], sort, wide=wide)
     money.note_unpriced(total)
+
+
+def _print_outcomes(items: list[Report], *, wide: bool) -> None:
+    sums = {"hours": "hours", "wastedHours": "wasted hours", "cost": "cost", "wastedCost": "wasted cost"}
+    sums |= {"lostHours": "lost hours", "lostCost": "lost cost"} | ({"unpricedHours": "unpriced hours"} if wide else {})
+    rows = [
+        [each["resource"], figures.state(each["outcome"]), *_figures(each, sums, wide=wide)]
+        for each in _by_resource(items)
+    ]
+    _print_part(["resource", "outcome", *sums.values()], rows)
+
+
+def _print_readiness(items: list[Report], *, wide: bool) -> None:
+    def row(item: Report) -> list[Cell]:
+        hours, *held = _figures(item, ("hours", "heldHours", "heldCost"), wide=wide)
+        is_known = item["readiness"] != "unknown"
+        return [item["resource"], _READINESS[item["readiness"]], hours, *(cell if is_known else None for cell in held)]
+
+    _print_part(["resource", "pods", "hours", "hours before ready", "their cost"], [*map(row, _by_resource(items))])
 
 
 def _print_jobs(jobs: list[Report], sort: Order, *, wide: bool) -> None:
@@ -80,18 +86,14 @@ def _print_jobs(jobs: list[Report], sort: Order, *, wide: bool) -> None:
     if wide or not all(job["gpuHours"] for job in jobs):
         sums |= {"cpuHours": "cpu hours", "wastedCpuHours": "wasted"}
     sums |= {"cost": "cost", "wastedCost": "wasted"}
-    rows = [
-        [
-            job["jobName"],
-            job["namespace"],
-            job["submitter"],
-            figures.state(job["state"]),
-            *_figures(job, sums, wide=wide),
-        ]
-        for job in jobs
-    ]
+
+    def row(job: Report) -> list[Cell]:
+        names = [job["jobName"], job["namespace"], job["submitter"], figures.state(job["state"])]
+        remark = "(partly unpriced)" if job["isPartlyUnpriced"] and job["cost"] is not None else ""
+        return [*names, *_figures(job, sums, wide=wide), remark]
+
     title = "most wasteful jobs" if sort is Order.WASTED else "costliest jobs"
-    _print_part([title, "namespace", "user", "state", *sums.values()], rows)
+    _print_part([title, "namespace", "user", "state", *sums.values(), ""], [*map(row, jobs)])
 
 
 def _by_resource(items: list[Report]) -> list[Report]:
@@ -109,5 +111,5 @@ def _figures(item: Report, fields: Iterable[str], *, wide: bool) -> list[Cell]:
 
 def _print_part(columns: list[str], rows: list[list[Cell]]) -> None:
     if rows:
-        print_table(columns, rows)
         typer.echo()
+        print_table(columns, rows)
