@@ -7,9 +7,13 @@ from unittest import mock
 import aiohttp
 
 from hub.api import keys
+from hub.api.aggregated.backlog import Action
 from hub.api.receivers import Answer
+from hub.controllers.backlog.amendments import order_of
+from hub.controllers.backlog.changes.amendment import Amendment
 from hub.controllers.notifications import delivery
 from hub.lifecycle.model.backlog import GroupKey
+from hub.store.backlog.changing import Selection
 from tests.simulation.network import Fate, Trouble
 from tests.simulation.notifications import Receivers, choice
 from tests.simulation.run import play
@@ -211,3 +215,36 @@ def test_a_worker_is_down_and_up_once_across_a_restart_and_a_blip_is_neither(vir
         assert len(receivers.requests["steady"]) == 2
 
     play(virtual_postgres, scenario, {"notifications": {"workerReceivers": ["steady"], "workerDownAfter": "8s"}})
+
+
+def test_a_submission_ends_although_none_of_its_jobs_was_ever_created(virtual_postgres):
+    async def scenario(world):
+        receivers, tenants = Receivers(world), Tenants(world)
+        receivers.annotate("localqueues", ("calm", "queue"), choice("ended"))
+        jobs = [tenants.new_job("calm", from_backlog=True) for _ in range(2)]
+        await tenants.store("sweep", GroupKey("calm", "Job", "queue", None, 0, "alike", on_hold=True), jobs)
+        await asyncio.sleep(5)
+        assert heard(receivers) == []
+        cancel = Amendment(Action.CANCEL, Selection("calm", ["Job"], submission="sweep"))
+        await tenants.order(*order_of(cancel), "cancels it")
+        await asyncio.sleep(6)
+        restart(world)
+        await asyncio.sleep(10)
+        (body,) = receivers.received["steady"].values()
+        assert (body["event"], body["submission"]["cancelled"]) == ("submission.deleted", 2)
+        assert len(receivers.requests["steady"]) == 1
+
+    play(virtual_postgres, scenario)
+
+
+def test_the_outbox_is_not_read_until_someone_declares_or_chooses_a_receiver(virtual_postgres):
+    async def scenario(world):
+        with mock.patch.object(delivery.lanes, "load", wraps=delivery.lanes.load) as load:
+            submit(world, "plain", 1)
+            await asyncio.sleep(5)
+            assert not load.called
+            submit(world, "chooser", annotations=choice("ended"))
+            await asyncio.sleep(2)
+            assert load.called
+
+    play(virtual_postgres, scenario)

@@ -9,6 +9,7 @@ from functools import partial
 from hub import clock, metrics
 from hub.api.receivers import Receiver
 from hub.controllers.notifications import messages
+from hub.controllers.notifications.digests import digest
 from hub.controllers.notifications.receivers import Receivers, Recipient
 from hub.controllers.notifications.rounds import STATEMENT_SECONDS, contained, repeat
 from hub.controllers.notifications.sender import Sender
@@ -116,7 +117,7 @@ class Delivery(Controller):
     async def _fold(self, lane: Lane) -> None:
         async with self._sender.turn, self._lease.transaction() as transaction:
             if excess := await lanes.take_excess(transaction, lane, _MOST_IN_A_LANE):
-                rows = self._receivers.rows(messages.digest(excess), [Recipient(lane.receiver, lane.by_admin)])
+                rows = self._receivers.rows(digest(excess), [Recipient(lane.receiver, lane.by_admin)])
                 await write_all(transaction, {outbox.ADD: rows})
 
 

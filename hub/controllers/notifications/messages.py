@@ -1,7 +1,5 @@
 """What each notification says. The events' names and the fields of `details` are public."""
 
-from collections import Counter
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -14,12 +12,9 @@ from hub.lifecycle.model.causes import Cause
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.workers.outage import Outage
 from hub.scheduling.budgets.count import BudgetCount
-from hub.store.notifications.outbox import Notification
 from hub.store.notifications.submissions import Ended
 from hub.store.notifications.waits import Wait
 
-_DIGEST = "digest"
-_MOST_NAMED = 20
 _LONGEST_NAME = 256
 _STATES = ("succeeded", "failed", "deleted", "refused", "cancelled")
 _VERBS = {Choice.SUCCEEDED: "succeeded", Choice.FAILED: "failed", Choice.DELETED: "was deleted"}
@@ -104,7 +99,7 @@ def waited_too_long(wait: Wait) -> Message:
         "message": why,
         "waitingSince": timestamp(wait.waiting_since),
     }
-    text += f" since {_moment(wait.waiting_since)}: {why}"
+    text += f" since {moment(wait.waiting_since)}: {why}"
     occasion = f"{own_id} {wait.key.since.timestamp()}"
     return Message(f"{noun}.waiting", occasion, wait.name, text, {noun: subject}, namespace, wait.job_kind)
 
@@ -129,11 +124,11 @@ def budget_alert(count: BudgetCount) -> Message:
 
 
 def worker_down(outage: Outage, reason: str) -> Message:
-    return _of_worker("down", outage, reason, f"has been unreachable since {_moment(outage.since)}: {reason}")
+    return _of_worker("down", outage, reason, f"has been unreachable since {moment(outage.since)}: {reason}")
 
 
 def worker_up(outage: Outage, reason: str) -> Message:
-    return _of_worker("up", outage, reason, f"is back. It had been unreachable since {_moment(outage.since)}")
+    return _of_worker("up", outage, reason, f"is back. It had been unreachable since {moment(outage.since)}")
 
 
 def _of_worker(state: str, outage: Outage, reason: str, news: str) -> Message:
@@ -146,28 +141,6 @@ def test(receiver: str, version: str) -> Message:
     return Message("test", version, receiver, f"This is a test of the receiver {receiver}", {})
 
 
-def digest(folded: Sequence[Notification]) -> Message:
-    """Of one namespace, the oldest first. An earlier digest may be among them."""
-    parts = [each.details[_DIGEST] if each.event == _DIGEST else _as_digest(each) for each in folded]
-    counts, namespace = Counter[str](), folded[0].namespace
-    for part in parts:
-        counts.update(part["counts"])
-    since, until = min(part["since"] for part in parts), max(part["until"] for part in parts)
-    first = [entry for part in parts for entry in part["first"]][:_MOST_NAMED]
-    details = {"namespace": namespace, "since": since, "until": until, "counts": dict(counts), "first": first}
-    figures = ", ".join(f"{count:,} {event}" for event, count in sorted(counts.items()))
-    text = (
-        f"{counts.total():,} more events in {namespace} since {_moment(datetime.fromisoformat(since))}, "
-        f"too many to send one by one: {figures}. `hub jobs` lists the jobs"
-    )
-    return Message(_DIGEST, folded[-1].id, namespace, text, {_DIGEST: details}, namespace)
-
-
-def _as_digest(single: Notification) -> Json:
-    at, first = timestamp(single.at), [{"event": single.event, "name": single.subject}]
-    return {"since": at, "until": at, "counts": {single.event: 1}, "first": first}
-
-
 def _job(workload_id: str, kind: str | None, namespace: str, name: str, submitter: str | None) -> Json:
     return _submission(workload_id, namespace, name, submitter) | {"kind": kind or "Workload"}
 
@@ -176,5 +149,5 @@ def _submission(own_id: str, namespace: str, name: str, submitter: str | None) -
     return {"id": own_id, "namespace": namespace, "name": name, "submitter": one_line(submitter, _LONGEST_NAME) or None}
 
 
-def _moment(time: datetime) -> str:
+def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
