@@ -37,6 +37,7 @@ CREATE TABLE hub.budgets (
     action text NOT NULL,
     state text NOT NULL,
     message text NOT NULL,
+    alerted text NOT NULL,
     period_start timestamptz NOT NULL,
     renews_at timestamptz NOT NULL,
     counted_at timestamptz NOT NULL,

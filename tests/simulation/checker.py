@@ -404,6 +404,8 @@ class Checker:
                 yield Violation("P5", f"the record of {job} is still open, as {row.state}", (job,))
         if self._rows("SELECT FROM hub.reservations WHERE released_at IS NULL"):
             yield Violation("P5", "quota is held although nothing runs")
+        if self._rows("SELECT FROM hub.budgets WHERE alerted != state"):
+            yield Violation("P6", "nobody has been alerted to the state of a budget")
         if self._rows("SELECT FROM hub.audits"):
             yield Violation("P5", "the audit had to repair the use of quota")
         if self._notifications:

@@ -105,11 +105,11 @@ class NotificationChecker:
                 yield Event("job.waiting", wait.namespace, (wait.id, timestamp(wait.since)))
 
     def _of_budgets(self):
-        for row in self._rows("SELECT * FROM hub.budgets WHERE state != 'within'"):
+        for row in self._rows("SELECT * FROM hub.budgets WHERE alerted != 'within'"):
             subject = (row.queue, row.measure, float(row.amount), timestamp(row.renews_at))
             # It can fall back from spent, when hours turn out to be lost ones. That is no news.
             if Event("budget.spent", row.namespace, subject) not in self._owed:
-                yield Event(f"budget.{row.state}", row.namespace, subject)
+                yield Event(f"budget.{row.alerted}", row.namespace, subject)
 
     def _of_workers(self):
         longest_blip = self._world.config.notifications.worker_down_after.total_seconds()

@@ -197,6 +197,41 @@ def test_a_job_of_the_backup_that_has_left_no_trace_is_not_charged_until_the_res
     play(virtual_postgres, scenario)
 
 
+def test_after_a_restore_an_attempt_is_not_charged_beside_the_one_that_followed_it(virtual_postgres):
+    async def scenario(world):
+        limit(world, 3600)
+        submit(world, "train")
+        await asyncio.sleep(25)
+        await rows(world, "SELECT")
+        backup = world.database.postgres.dump()
+        for active in (False, True):
+            (key,) = world.manager.api.objects["workloads"]
+            world.manager.api.patch("workloads", key, {"spec": {"active": active}})
+            await asyncio.sleep(5)
+        await asyncio.sleep(200)
+        world.database.restart()
+        world.database.postgres.load(backup)
+        await asyncio.sleep(30)
+        assert await rows(world, "SELECT outcome FROM hub.attempts ORDER BY number") == [("lost",), (None,)]
+        assert 220 <= await seconds_spent(world) <= 265
+
+    play(virtual_postgres, scenario)
+
+
+def test_an_offer_that_comes_before_its_worker_has_its_price_from_the_start(virtual_postgres):
+    async def scenario(world):
+        api = world.manager.api
+        spec = api.get("multikueueclusters", ("", "lent"))["spec"]
+        api.delete("multikueueclusters", ("", "lent"))
+        api.patch("resourceoffers", OFFER, {"spec": {"prices": {"cpu": "3"}}})
+        await asyncio.sleep(10)
+        world.manager.add(resources.MULTIKUEUE_CLUSTERS, "lent", spec=spec)
+        await asyncio.sleep(0.2)
+        assert await rows(world, "SELECT cluster, price FROM report.prices") == [("lent", 3)]
+
+    play(virtual_postgres, scenario)
+
+
 def test_the_hours_of_a_release_without_budgets_count(virtual_postgres):
     async def scenario(world):
         submit(world, "settled", 10)

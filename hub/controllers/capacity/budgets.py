@@ -12,15 +12,12 @@ from hub import clock
 from hub.api import resources
 from hub.api.annotations import PRICES
 from hub.api.budgets import is_resource_name
-from hub.api.resources import Key
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged
 from hub.controllers.workers.connections import Connections
 from hub.errors import InvalidObjectError
-from hub.lifecycle.model.records import Demand
 from hub.lifecycle.transitions.observation import Reachability
-from hub.scheduling.budgets.enforcement import Enforcement, enforcement
 from hub.scheduling.budgets.ledger import Ledger
 from hub.scheduling.budgets.prices import PriceList, PriceSource
 from hub.scheduling.config.policy import Policy
@@ -34,7 +31,6 @@ class Budgets(Controller):
         self._connections = context.use(Connections)
         self._nearly = Fraction(self._config.budgets.nearly_spent_percent, 100)
         self._changed: set[PriceList] = set()
-        self._has_heard_from_workers = False
         self.ledger = Ledger(self._nearly)
         """It can be one commit ahead of Postgres."""
         context.topics.config_changed.subscribe(self._config_changed)
@@ -56,22 +52,14 @@ class Budgets(Controller):
 
     def awaits_workers(self) -> bool:
         """Since the term began. A worker that has not answered yet may show that its jobs ended long ago."""
-        in_use = () if self._has_heard_from_workers else self._workload_cache.workers_in_use()
+        in_use = () if self.ledger.is_confirmed else self._workload_cache.workers_in_use()
         return any(each.reach is Reachability.CONNECTING for each in map(self._connections.connector, in_use) if each)
-
-    def heard_from_workers(self) -> None:
-        """And what they showed is in the ledger. No job is stopped before, or the hub's downtime could stop it."""
-        if not self._has_heard_from_workers:
-            self._has_heard_from_workers = True
-            self.ledger.outdated.update(self.ledger.counts)
-
-    def enforcement(self, local_queue: Key, cluster_queue: str | None, demand: Demand | None) -> Enforcement:
-        found = enforcement(self.ledger, (local_queue, Key("", cluster_queue or "")), demand)
-        return found if self._has_heard_from_workers else found._replace(stop=None)
 
     def _config_changed(self, change: ConfigChanged) -> None:
         if change.resource is resources.RESOURCE_FLAVORS:
             self._changed.add(PriceList(PriceSource.FLAVOR, change.meta.name))
+        elif change.resource is resources.MULTIKUEUE_CLUSTERS:  # Its offers may have come before it.
+            self._limits_changed(change.meta.name)
 
     def _limits_changed(self, worker: str) -> None:
         self._changed.add(PriceList(PriceSource.OFFER, worker))

@@ -101,7 +101,7 @@ class Cycle(Controller):
             # Every arrival is in its queue before any is admitted, or a large batch could jump the order.
             last = await self._advance_in_batches(keys)
             if not awaited_workers:
-                self._budgets.heard_from_workers()
+                self._budgets.ledger.confirm()
             self._announce_arrivals(keys)
             await self._schedule(keys)
             await self._commit(last)
@@ -217,7 +217,7 @@ class Cycle(Controller):
 
     def _next(self, workload: Workload, seen: Observation, now: datetime) -> Workload:
         if workload.state not in WAITING and self._is_behind_manager(workload, seen):
-            return moves.supersede(workload, now)
+            return moves.supersede(workload, seen.remote.last_seen_at, now)
         if given_up := intake.without_outdated(workload, self._recovery.outdated, now):
             return given_up
         following = state_machine.step(workload, seen, now)

@@ -34,7 +34,7 @@ from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.transitions import pod_slots, prebuilt
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
 from hub.lifecycle.workers.outage import OutageState
-from hub.scheduling.budgets.enforcement import with_lower_priority
+from hub.scheduling.budgets.enforcement import enforcement, with_lower_priority
 from hub.scheduling.config.demand import demand_of, outgrown_by
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.config.priority_limits import forbidden_priority
@@ -149,8 +149,7 @@ class Observer(Controller):
         on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
         obstacle = obstacle or self._abandoned_attempts.obstacle(workload, on_lost)
         obstacle = obstacle or (pod_slots.obstacle(workload, pods, demand, rules) if pods else None)
-        charged_to = workload.reservation.cluster_queue if workload.reservation else routed.cluster_queue
-        budgets = self._budgets.enforcement(entrance, charged_to, demand)
+        budgets = enforcement(self._budgets.ledger, workload, demand, routed.cluster_queue)
         obstacle = obstacle or budgets.hold
         demand = with_lower_priority(demand) if budgets.lowers_priority else demand
         checks = checks_of(policy, workload, with_multikueue=False) or ()
@@ -246,7 +245,8 @@ class Observer(Controller):
     def _remote(self, workload: Workload) -> Remote:
         remote, attempt = self._as_cached(workload), workload.live_attempt
         if attempt and (last_seen_at := self._recovery.last_seen.get(attempt.id)):
-            if self._manager_jobs.job_of(workload) if attempt.is_local else remote.job:
+            job = self._manager_jobs.job_of(workload)
+            if (job and job.running_attempt in (None, attempt.id)) if attempt.is_local else remote.job:
                 del self._recovery.last_seen[attempt.id]
             else:
                 remote = replace(remote, last_seen_at=last_seen_at)

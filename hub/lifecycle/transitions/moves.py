@@ -151,9 +151,11 @@ def close(workload: Workload, phase: Ended) -> Workload:
     return replace(workload, phase=replace(phase, closed=True))
 
 
-def supersede(workload: Workload, now: datetime) -> Workload:
+def supersede(workload: Workload, last_seen_at: datetime | None, now: datetime) -> Workload:
     """Back in its queue from any phase, so that a later attempt can be adopted. What it holds ended long ago."""
     cause = Cause(Reason.SUPERSEDED, "The manager shows a later attempt than the database, which has lost commits")
+    if attempt := workload.live_attempt:
+        workload = with_attempt(workload, replace(attempt, unseen_since=attempt.unseen_since or last_seen_at))
     return replace(workload, phase=Waiting(), cause=cause, **_vacated(workload, Eviction(Outcome.LOST, cause), now))
 
 

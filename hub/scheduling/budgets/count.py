@@ -38,6 +38,8 @@ class BudgetCount:
     state: BudgetState = BudgetState.WITHIN
     message: str = ""
     """The figures as they were when it entered that state. It is empty within the budget."""
+    alerted: BudgetState = BudgetState.WITHIN
+    """The state that people have been told of."""
 
     @property
     def key(self) -> BudgetKey:

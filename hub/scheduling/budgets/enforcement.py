@@ -1,13 +1,14 @@
 """What the budgets of its two queues make of a workload."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 from hub.api.budgets import COST, BudgetAction
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import Cause, Reason
+from hub.lifecycle.model.phases import AdmittedWithoutJob
 from hub.lifecycle.model.records import Demand
+from hub.lifecycle.model.workload import Workload
 from hub.scheduling.budgets.count import BudgetCount, BudgetState
 from hub.scheduling.budgets.ledger import Ledger
 from hub.scheduling.config.demand import as_priority
@@ -23,22 +24,27 @@ class Enforcement(NamedTuple):
     lowers_priority: bool = False
 
 
-UNRESTRICTED = Enforcement()
+_UNRESTRICTED = Enforcement()
 
 
-def enforcement(ledger: Ledger, queues: Iterable[Key], demand: Demand | None) -> Enforcement:
-    """A budget in hours concerns only what requests its resource. Without a `demand`, every budget counts."""
-    declared = [queue for queue in queues if queue in ledger.declared]
-    if not declared:
-        return UNRESTRICTED
+def enforcement(ledger: Ledger, workload: Workload, demand: Demand, cluster_queue: str | None) -> Enforcement:
+    """`demand` is what it asks for now, and `cluster_queue` is where that leads."""
+    charged_to = workload.reservation.cluster_queue if workload.reservation else cluster_queue
+    queues = (Key(workload.key.namespace, demand.local_queue), Key("", charged_to or ""))
+    if not (declared := [queue for queue in queues if queue in ledger.declared]):
+        return _UNRESTRICTED
     counts = (count for queue in declared for count in ledger.counts.get(queue, ()))
     spent = [count for count in counts if count.state is BudgetState.SPENT and _concerns(count, demand)]
     fault = next(filter(None, (ledger.declared[queue].fault for queue in declared)), None)
-    return Enforcement(
-        Cause(Reason.INVALID_BUDGET, fault) if fault else _cause(spent, BudgetAction.HOLD, BudgetAction.STOP),
-        _cause(spent, BudgetAction.STOP),
-        any(count.action is BudgetAction.LOWER_PRIORITY for count in spent),
-    )
+    hold = Cause(Reason.INVALID_BUDGET, fault) if fault else _cause(spent, BudgetAction.HOLD, BudgetAction.STOP)
+    lowers_priority = any(count.action is BudgetAction.LOWER_PRIORITY for count in spent)
+    if workload.job_kind and isinstance(workload.phase, AdmittedWithoutJob):
+        # Its Workload was admitted before the job joined it, perhaps long before.
+        return Enforcement(hold, hold, lowers_priority)
+    if workload.reservation and not ledger.is_confirmed:
+        # Or the hub's downtime could have it stopped or preempted.
+        return Enforcement(hold, None, lowers_priority and workload.demand.lowered_from is not None)
+    return Enforcement(hold, _cause(spent, BudgetAction.STOP), lowers_priority)
 
 
 def lowered(priority: int) -> int:
@@ -49,9 +55,10 @@ def with_lower_priority(demand: Demand) -> Demand:
     return replace(demand, priority=lowered(demand.priority), lowered_from=demand.priority)
 
 
-def _concerns(count: BudgetCount, demand: Demand | None) -> bool:
+def _concerns(count: BudgetCount, demand: Demand) -> bool:
+    """A budget in hours concerns only what requests its resource."""
     measure = count.budget.measure
-    if measure == COST or demand is None:
+    if measure == COST:
         return True
     return any(resource == measure and amount for each in demand.pod_sets for resource, amount in each.requests)
 

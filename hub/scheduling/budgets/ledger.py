@@ -67,6 +67,8 @@ class Ledger:
         self.outdated: set[Key] = set()
         """The queues whose budgets now make something else of their workloads. The caller empties it."""
         self.review_at: datetime | None = None
+        self.is_confirmed = False
+        """Until then its counts may be too high, by jobs that ended while no leader watched."""
         self._nearly = nearly
         self._booked: dict[Entry, Fraction] = defaultdict(Fraction, booked or {})
         self._booked_since: datetime | None = None
@@ -90,6 +92,12 @@ class Ledger:
         if self.prices.declare(price_list, amounts, now):
             counts = (count for of_queue in self.counts.values() for count in of_queue)
             self._to_count.update(count.queue for count in counts if count.budget.measure == COST)
+
+    def confirm(self) -> None:
+        if not self.is_confirmed:
+            self.is_confirmed = True
+            self._to_judge.update(self.counts)
+            self.outdated.update(self.counts)
 
     def follow(self, change: WorkloadChange, sign: int = 1) -> None:
         """With the sign -1 it takes back the latest change of that workload."""
@@ -165,13 +173,8 @@ class Ledger:
         else:
             budgets = self.declared[queue].budgets if queue in self.declared else ()
             counted = [self._afresh(queue, budget, old, now) for budget in budgets]
-        new = [count.judged(self._nearly) for count in counted]
+        new = [self._with_alert(count.judged(self._nearly)) for count in counted]
         self.unsaved.counts |= dict.fromkeys(count.key for count in old) | {count.key: count for count in new}
-        self.unsaved.alerts += [
-            after
-            for before, after in zip(counted, new, strict=True)
-            if _SEVERITY.index(after.state) > _SEVERITY.index(before.state)
-        ]
         if _spent(old) != _spent(new):
             self.outdated.add(queue)
         if not new:
@@ -181,6 +184,13 @@ class Ledger:
         self.counts[queue] = new
         self._due[queue] = due = min(now + _REFRESH, *(count.changes_at(self._nearly) for count in new))
         self.review_at = min(due, self.review_at or due)
+
+    def _with_alert(self, count: BudgetCount) -> BudgetCount:
+        if not self.is_confirmed or count.state is count.alerted:
+            return count
+        if _SEVERITY.index(count.state) > _SEVERITY.index(count.alerted):
+            self.unsaved.alerts.append(count)
+        return replace(count, alerted=count.state)
 
     def _afresh(self, queue: Key, budget: Budget, old: list[BudgetCount], now: datetime) -> BudgetCount:
         """The same budget keeps its state within a period, so that a restart neither rewords nor repeats anything."""
@@ -193,7 +203,7 @@ class Ledger:
             per_hour += run.per_hour(budget.measure, self.prices, now)
         count = BudgetCount(queue, budget, self.declared[queue].action, now, spent, per_hour)
         same = next((each for each in old if (each.budget, each.period_start) == (budget, start)), None)
-        return replace(count, state=same.state, message=same.message) if same else count
+        return replace(count, state=same.state, message=same.message, alerted=same.alerted) if same else count
 
 
 def _runs_alike(old: Workload, new: Workload) -> bool:

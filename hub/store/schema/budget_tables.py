@@ -32,7 +32,7 @@ budgets = sa.Table(
     metadata,
     *_texts_as_key("namespace", "queue", "measure", "period"),
     *(required(name, sa.Numeric) for name in ("amount", "spent", "per_hour")),
-    *(required(name, sa.Text) for name in ("action", "state", "message")),
+    *(required(name, sa.Text) for name in ("action", "state", "message", "alerted")),
     *(required(name, Time) for name in ("period_start", "renews_at", "counted_at")),
     sa.Column("runs_out_at", Time),
 )

@@ -99,7 +99,7 @@ def _key_row(key: BudgetKey) -> Json:
 
 def _count_row(count: BudgetCount) -> Json:
     amounts = {"amount": count.budget.amount, "spent": count.spent, "per_hour": count.per_hour}
-    others = ("action", "state", "message", "period_start", "renews_at", "counted_at", "runs_out_at")
+    others = ("action", "state", "message", "alerted", "period_start", "renews_at", "counted_at", "runs_out_at")
     return (
         _key_row(count.key)
         | {name: _decimal(amount) for name, amount in amounts.items()}
@@ -117,4 +117,5 @@ def _count(row: sa.RowMapping) -> BudgetCount:
         Fraction(row["per_hour"]),
         BudgetState(row["state"]),
         row["message"],
+        BudgetState(row["alerted"]),
     )

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hub.api.budgets import BudgetAction, parse_budgets, parse_prices
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import QUEUED, Reason
-from hub.lifecycle.model.records import AssignedPodSet, Charge, Demand, Reservation, Resized, State
+from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation, Resized, State
 from hub.lifecycle.model.workload import WorkloadChange
 from hub.lifecycle.transitions import moves
 from hub.scheduling.budgets.count import BudgetState
@@ -29,6 +29,7 @@ FLAVOR, OFFER = PriceList(PriceSource.FLAVOR, "a100"), PriceList(PriceSource.OFF
 class Books:
     def __init__(self, budgets="", action="Hold"):
         self.ledger, self.now, self.records = Ledger(Fraction(4, 5)), START, {}
+        self.ledger.confirm()
         self.declare(budgets, action)
 
     def declare(self, budgets, action="Hold", queue=CLUSTER_QUEUE):
@@ -74,9 +75,10 @@ class Books:
     def spent(self, queue=CLUSTER_QUEUE):
         return [count.spent for count in self.counts(queue)]
 
-    def enforced(self, **requests):
+    def enforced(self, workload=None, **requests):
         self.ledger.review(self.now)
-        return enforcement(self.ledger, (LOCAL_QUEUE, CLUSTER_QUEUE), Demand("queue", (pods(**requests),)))
+        workload = workload or record("new", pods(**requests))
+        return enforcement(self.ledger, workload, workload.demand, "cq")
 
 
 def test_each_period_counts_its_own_hours_and_each_price_its_own_time():
@@ -167,6 +169,25 @@ def test_a_spent_budget_in_hours_acts_only_on_what_requests_its_resource(action,
     books = Books(f"{GPU}=0h/day", action)
     assert tuple(map(bool, books.enforced(gpu=1))) == expected
     assert not any(books.enforced(cpu=1, gpu=0))
+
+
+@pytest.mark.parametrize("action", ["Stop", "LowerPriority"])
+def test_until_it_is_confirmed_it_alerts_nobody_and_does_nothing_to_what_runs(action):
+    books = Books(f"{GPU}=1h/day", action)
+    running = books.start("train", 1).new
+    books.ledger.is_confirmed = False
+    books.wait(1)
+    assert any(books.enforced(gpu=1))
+    assert (books.enforced(running)[1:], books.ledger.unsaved.alerts) == ((None, False), [])
+    books.ledger.confirm()
+    assert any(books.enforced(running)[1:])
+    assert [count.state for count in books.ledger.unsaved.alerts] == ["spent"]
+
+
+def test_a_job_that_joins_an_admitted_workload_does_not_start_on_a_spent_budget():
+    books, reservation = Books("cost=0/day"), Reservation("id", "cq", (), START)
+    assert books.enforced(record(reservation=reservation, job_kind=None)).stop is None
+    assert books.enforced(record(reservation=reservation)).stop.reason == Reason.BUDGET_SPENT
 
 
 def test_a_job_is_told_of_the_budget_that_renews_last():
