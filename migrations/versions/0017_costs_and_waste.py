@@ -205,7 +205,8 @@ FROM hub.unsettled_sizes, hub.by_day(requests, since, unseen, until) d;
 CREATE VIEW hub.unsettled_costs AS
 SELECT d.day, r.resource, namespace, submitter, job_kind, local_queue,
        cluster_queue, worker, r.flavor, labels, attempt_id, workload_id, outcome, readiness, d.priced,
-       (right(r.resource, 4) = '/gpu')::integer AS is_gpu, (r.resource = 'cpu')::integer AS is_cpu,
+       (right(r.resource, 4) = '/gpu' OR strpos(r.resource, '/gpu.') > 0)::integer AS is_gpu,
+       (r.resource = 'cpu')::integer AS is_cpu,
        {_hours("seen")} AS hours, {_cost("seen")} AS cost,
        {_hours("lost")} AS lost_hours, {_cost("lost")} AS lost_cost,
        {_hours("held")} AS held_hours, {_cost("held")} AS held_cost,
@@ -332,7 +333,7 @@ COMMENTS = {
         "first_day": "The first day on which it ran, in UTC",
         "last_day": "The last such day",
         "is_partly_unpriced": "Some or all of its hours had no price, and so are not in cost",
-        "gpu_hours": "Its hours of the resources whose names end in /gpu",
+        "gpu_hours": "Its hours of the resources named …/gpu, or …/gpu.… as claimed GPUs are",
         "cpu_hours": "Its hours of cpu, in cores",
         "cost": "Of all its resources; null if none had a price",
         "wasted_gpu_hours": "The part of gpu_hours that was wasted, as in report.costs_by_outcome",

@@ -158,14 +158,15 @@ def test_a_submission_is_told_of_as_a_whole_also_while_all_of_it_is_in_the_backl
 def test_a_job_keeps_its_latest_choice_when_it_goes_while_no_hub_runs_and_a_time_limit_is_a_failure(virtual_postgres):
     async def scenario(world):
         receivers = Receivers(world)
-        submit(world, "late", annotations=choice("failed"), labels={keys.MAX_EXECUTION_TIME: "2"})
+        submit(world, "late", annotations=choice("ended"), labels={keys.MAX_EXECUTION_TIME: "2"})
         submit(world, "fine", 1, annotations=choice("failed"))
         submit(world, "gone")
         await asyncio.sleep(4)
         receivers.annotate("jobs", ("calm", "gone"), choice("deleted"))
         await asyncio.sleep(6)
         world.leader.kill()
-        world.manager.api.delete("jobs", ("calm", "gone"))
+        for name in ("gone", "late"):
+            world.manager.api.delete("jobs", ("calm", name))
         world.start_replica()
         await asyncio.sleep(12)
         assert heard(receivers) == [("job.failed", "late"), ("job.deleted", "gone")]

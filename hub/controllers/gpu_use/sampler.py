@@ -18,7 +18,7 @@ from hub.api.resources import MULTIKUEUE_CLUSTERS, PODS, SECRETS, Key
 from hub.controllers.capacity.budgets import Budgets
 from hub.controllers.gpu_use import prometheus
 from hub.controllers.gpu_use.access import Access
-from hub.controllers.gpu_use.holders import GpuResources, Holder, holder_of, price_of
+from hub.controllers.gpu_use.holders import Holder, holder_of, price_of
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged
 from hub.controllers.workers.connections import Connections
@@ -40,7 +40,6 @@ class GpuSampler(Controller):
         self._connections = context.use(Connections)
         self._budgets = context.use(Budgets)
         self._settings = self._config.gpu_use
-        self._resources = GpuResources(self._config.resources.device_quotas)
         self._sampled: set[str] = set()
         self._has_newcomer = asyncio.Event()
         self._storing = asyncio.Lock()
@@ -128,7 +127,7 @@ class GpuSampler(Controller):
             raise SamplingError(SamplingReason.BAD_ANSWER, problem) from None
         for holder in holders:
             await pace.keep()
-            price = price_of(holder, self._resources, self._budgets.ledger.prices, now)
+            price = price_of(holder, self._budgets.ledger.prices, now)
             if sample := sample_of(holder.pods, readings.by_pod, now, holder.started_at, price):
                 samples.append(stored.AttemptSample(holder.workload, holder.attempt, sample))
         return health_of(pods, readings, now - self._settings.longest_gap), samples
@@ -143,6 +142,6 @@ class GpuSampler(Controller):
         holders, pace = [], Pace()
         for workload in self._workload_cache.live_on(worker):
             await pace.keep()
-            if holder := holder_of(workload, session.pod_report(workload), self._resources):
+            if holder := holder_of(workload, session.pod_report(workload)):
                 holders.append(holder)
         return holders

@@ -92,7 +92,9 @@ def followers_of(submission_id: str, namespace: str, recipients: list[Recipient]
 def _ending_in(change: WorkloadChange) -> Ending | None:
     old, new, at = change
     if new.ended_at:
-        return None if old and old.ended_at else Ending(Choice(new.state), new.cause, new.ended_at)
+        # Cleaning up a job that ran out of time is no second end.
+        was_over = old and (old.ended_at or (_deactivation_of(old) and new.state is State.DELETED))
+        return None if was_over else Ending(Choice(new.state), new.cause, new.ended_at)
     # One that the hub has deactivated, as for running out of time, has no result, and yet its run is over.
     deactivation = _deactivation_of(new)
     if deactivation and not (old and _deactivation_of(old)):

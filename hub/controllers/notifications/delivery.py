@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 
-from hub import clock, metrics
+from hub import clock, ids, metrics
 from hub.api.receivers import Receiver
 from hub.controllers.notifications import messages
 from hub.controllers.notifications.digests import digest
@@ -117,7 +117,7 @@ class Delivery(Controller):
     async def _fold(self, lane: Lane) -> None:
         async with self._sender.turn, self._lease.transaction() as transaction:
             if excess := await lanes.take_excess(transaction, lane, _MOST_IN_A_LANE):
-                rows = self._receivers.rows(digest(excess), [Recipient(lane.receiver, lane.by_admin)])
+                rows = self._receivers.rows(digest(excess, ids.new_id()), [Recipient(lane.receiver, lane.by_admin)])
                 await write_all(transaction, {outbox.ADD: rows})
 
 

@@ -13,7 +13,7 @@ _DIGEST = "digest"
 _MOST_NAMED = 20
 
 
-def digest(folded: Sequence[Notification]) -> Message:
+def digest(folded: Sequence[Notification], occasion: str) -> Message:
     """Of one namespace, the oldest first. An earlier digest may be among them."""
     parts = [each.details[_DIGEST] if each.event == _DIGEST else _as_digest(each) for each in folded]
     counts, namespace = Counter[str](), folded[0].namespace
@@ -27,7 +27,7 @@ def digest(folded: Sequence[Notification]) -> Message:
         f"{counts.total():,} more events in {namespace} since {moment(datetime.fromisoformat(since))}, "
         f"too many to send one by one: {figures}. `hub jobs` lists the jobs"
     )
-    return Message(_DIGEST, folded[-1].id, namespace, text, {_DIGEST: details}, namespace)
+    return Message(_DIGEST, occasion, namespace, text, {_DIGEST: details}, namespace)
 
 
 def _as_digest(single: Notification) -> Json:

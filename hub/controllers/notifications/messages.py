@@ -12,6 +12,7 @@ from hub.lifecycle.model.causes import Cause
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.workers.outage import Outage
 from hub.scheduling.budgets.count import BudgetCount
+from hub.store.notifications.outbox import FIRST_FAILURE
 from hub.store.notifications.submissions import Ended
 from hub.store.notifications.waits import Wait
 
@@ -62,7 +63,7 @@ def first_failure(workload: Workload, failure: Message, submission: str) -> Mess
     own_id, namespace = submission_of(workload.id), workload.key.namespace
     details = failure.details | {"submission": _submission(own_id, namespace, submission, workload.submitter)}
     text = f"Submission {namespace}/{submission} has its first failure. {failure.text}"
-    return Message("submission.failing", own_id, submission, text, details, namespace, workload.job_kind)
+    return Message(FIRST_FAILURE, own_id, submission, text, details, namespace, workload.job_kind)
 
 
 def outcome_of(ended: Ended) -> Choice:

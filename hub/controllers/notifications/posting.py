@@ -21,6 +21,7 @@ from hub.api import keys
 from hub.api.meta import timestamp
 from hub.api.receivers import Address, Answer, Format
 from hub.kube.http.proxies import proxy_for
+from hub.kube.http.tls import as_lenient_as_kubectl
 from hub.store.notifications.outbox import Notification
 
 _FAILURES: tuple[tuple[type[Exception], str], ...] = (
@@ -36,6 +37,7 @@ _FAILURES: tuple[tuple[type[Exception], str], ...] = (
     (aiohttp.ClientConnectionError, "It closed the connection without an answer"),
     (aiohttp.ClientResponseError, "Its answer is not HTTP, or has too large a header"),
     (ssl.SSLError, "ca.crt in its Secret has no certificate in PEM"),
+    (TypeError, "ca.crt in its Secret must have only ASCII around its certificates"),
     (ValueError, "The url, headers and ca.crt in its Secret do not make a valid request"),
 )
 
@@ -74,7 +76,7 @@ async def post(address: Address, notification_id: str, body: bytes) -> Answer:
 
 @lru_cache(maxsize=64)
 def _trusting(authority: str) -> ssl.SSLContext:
-    return ssl.create_default_context(cadata=authority)
+    return as_lenient_as_kubectl(ssl.create_default_context(cadata=authority))
 
 
 def _summary(status: int) -> str:

@@ -88,9 +88,9 @@ class Receivers(Controller):
         ]
 
     def _id(self, message: Message, name: str, by_admin: bool) -> str:
-        """One that will be refused must not take the id of one that an admin's choice adds later."""
+        """One that may yet be refused must not take the id of one that an admin's choice adds later."""
         receiver = self.named(name)
-        is_barred = bool(receiver and not by_admin and not receiver.allows(message.namespace))
+        is_barred = not (by_admin or (receiver and not receiver.problem and receiver.allows(message.namespace)))
         return str(uuid.uuid5(_IDS, f"{name} {is_barred} {message.namespace} {message.event} {message.occasion}"))
 
 

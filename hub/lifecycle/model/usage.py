@@ -1,9 +1,12 @@
 """What an attempt is accounted for. That is what its pods request, whatever the quota is charged."""
 
 from collections import Counter
+from collections.abc import Mapping
 from datetime import datetime
 
 from hub.api.model import Json
+from hub.jobs.pods.claims import class_of
+from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.workload import Workload
 
 
@@ -13,10 +16,18 @@ def requests_of(workload: Workload) -> list[Json]:
     pod_sets = {pod_set.name: pod_set for pod_set in workload.demand.pod_sets}
     for assignment in workload.reservation.assignments if workload.reservation else ():
         flavors = {charge.resource: charge.flavor for charge in assignment.charges}
-        requests = pod_sets[assignment.pod_set].requests if assignment.pod_set in pod_sets else ()
-        for resource, amount in (*requests, *assignment.added):
-            total[flavors.get(resource), resource] += amount * assignment.count
+        pod_set = pod_sets.get(assignment.pod_set)
+        for resource, amount in (*(pod_set.requests if pod_set else ()), *assignment.added):
+            flavor = _flavor_of_claims(pod_set, flavors) if pod_set and class_of(resource) else None
+            total[flavors.get(resource, flavor), resource] += amount * assignment.count
     return [{"flavor": flavor, "resource": resource, "amount": n} for (flavor, resource), n in total.items() if n]
+
+
+def _flavor_of_claims(pod_set: PodSet, flavors: Mapping[str, str]) -> str | None:
+    """Claimed devices are charged under another name, so their quota is what is charged beyond the requests."""
+    requests = dict(pod_set.requests)
+    found = {flavors.get(resource) for resource, amount in pod_set.charges if amount > requests.get(resource, 0)}
+    return found.pop() if len(found) == 1 else None
 
 
 def size_since(workload: Workload) -> datetime | None:

@@ -30,6 +30,7 @@ class AttemptPod:
     containers: tuple[Container, ...]
     stall: Stall | None
     failure: Failure | None
+    has_claims: bool
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
@@ -50,6 +51,7 @@ class AttemptPod:
             containers=tuple(containers_of(manifest)),
             stall=stall_of(manifest),
             failure=failure_of(manifest),
+            has_claims=bool(spec.get("resourceClaims")),
         )
 
     @property

@@ -94,10 +94,10 @@ def ended_run(before: Run | None, after: Run | None, workload: Workload) -> Run 
     """`before` as it has ended, if the workload's new record, whose latest run is `after`, ends it."""
     if before is None:
         return None
-    if after and after.attempt == before.attempt:
-        # A job can be found larger once its worker is back, and then the outage counts after all.
-        return replace(before, end=after.end).until(after.start) if after.start > before.start else None
-    attempt = workload.attempt
-    if not (attempt and attempt.id == before.attempt and attempt.ended_at):
+    if (attempt := workload.attempt) is None or attempt.id != before.attempt:
         return None
-    return replace(before, end=attempt.unseen_since).until(attempt.ended_at)
+    # The start of one that was only thought to have started moves to its release, which is no resize.
+    resized_at = after.start if after and after.start not in (before.start, attempt.started_at) else None
+    # A job can be found larger once its worker is back, and then the outage counts after all.
+    end = attempt.ended_at or resized_at
+    return replace(before, end=attempt.unseen_since).until(end) if end else None

@@ -8,12 +8,13 @@ import sqlalchemy as sa
 
 from hub.store.db.batches import Write, write_all
 from hub.store.db.database import Transaction
-from hub.store.notifications.outbox import COLUMNS, IS_PENDING, Notification
+from hub.store.notifications.outbox import COLUMNS, FIRST_FAILURE, IS_PENDING, Notification
 from hub.store.schema.notification_tables import DeliveryState, outbox
 
 _AT_ONCE = 5000
-# One that has been tried may have arrived, and so must keep its id.
-_MAY_BE_FOLDED = (outbox.c.tries == 0) & (outbox.c.namespace != "") & ~outbox.c.event.startswith("budget.")
+# One that has been tried may have arrived, and so must keep its id. A first failure's row keeps out later failures.
+_IS_KEPT_APART = outbox.c.event.startswith("budget.") | (outbox.c.event == FIRST_FAILURE)
+_MAY_BE_FOLDED = (outbox.c.tries == 0) & (outbox.c.namespace != "") & ~_IS_KEPT_APART
 _GIVE_UP = Write(
     "lanes",
     """

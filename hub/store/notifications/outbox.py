@@ -11,6 +11,7 @@ from hub.store.db.batches import Write
 from hub.store.db.database import Transaction
 from hub.store.schema.notification_tables import DeliveryState, outbox, receivers
 
+FIRST_FAILURE = "submission.failing"
 _TRIES_IN_A_ROW = 5
 
 

@@ -1,40 +1,42 @@
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
 import pytest
 
 from hub.api import keys
-from hub.controllers.gpu_use.holders import GpuResources, holder_of, price_of
+from hub.controllers.gpu_use.holders import holder_of, price_of
 from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.scheduling.budgets.prices import PriceHistory, PriceList, PriceSource
 from tests.store.rollups.test_accounts import ran, submitted
 from tests.support import manifests
-from tests.support.values import GPU, NOW
+from tests.support.values import GPU, NOW, pods
 
-RESOURCES = GpuResources({"gpu.nvidia.com": "example.com/claimed-gpu", "nic.example.com": "example.com/nic"})
+CLAIMED = "deviceclass.resource.kubernetes.io/gpu.nvidia.com"
 
 
-def pod(name, requests, node="node"):
+def pod(name, requests, node="node", **spec):
     metadata = {"name": name, "namespace": "ns", "labels": {keys.ATTEMPT: "attempt"}}
-    manifest = manifests.pod_template(requests=requests, nodeName=node) | {"metadata": metadata}
+    manifest = manifests.pod_template(requests=requests, nodeName=node, **spec) | {"metadata": metadata}
     return AttemptPod.of(manifests.as_stored(manifest))
 
 
 def test_a_pod_must_have_readings_for_its_gpus_of_any_sort_once_it_has_a_node():
     admitted, running = ran(submitted("train"), "w1", 0)
+    running = replace(running, demand=replace(running.demand, pod_sets=(pods(**{CLAIMED: 4}), pods(gpu=1))))
     report = PodReport(
         NOW,
         live=(
             pod("whole", {GPU: 8, "example.com/nic": 4}),
             pod("mig", {"nvidia.com/mig-1g.10gb": 2}),
-            pod("claimed", {"example.com/claimed-gpu": 1}),
+            pod("claimed", {"cpu": 1}, resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "gpu"}]),
             pod("launcher", {"cpu": 1}),
             pod("pending", {GPU: 8}, node=""),
         ),
     )
-    gpus = {key.name: each.gpus for key, each in holder_of(running, report, RESOURCES).pods.items()}
-    assert gpus == {"whole": 8, "mig": 2, "claimed": 1, "launcher": 0}
-    assert holder_of(admitted, report, RESOURCES) is None
+    gpus = {key.name: each.gpus for key, each in holder_of(running, report).pods.items()}
+    assert gpus == {"whole": 8, "mig": 2, "claimed": 4, "launcher": 0}
+    assert holder_of(admitted, report) is None
 
 
 @pytest.mark.parametrize(("worker", "flavor", "price"), [("w1", "a100", 0), ("w2", "a100", "2.5"), ("w2", "t4", None)])
@@ -42,5 +44,5 @@ def test_the_price_of_a_gpu_is_the_offers_or_else_the_flavors(worker, flavor, pr
     prices = PriceHistory()
     prices.declare(PriceList(PriceSource.OFFER, "w1"), {GPU: Fraction(0)}, NOW)
     prices.declare(PriceList(PriceSource.FLAVOR, flavor), {GPU: Fraction(5, 2)}, NOW)
-    holder = holder_of(ran(submitted("train"), worker, 0)[-1], PodReport(NOW), RESOURCES)
-    assert price_of(holder, RESOURCES, prices, NOW) == (price and Decimal(price))
+    holder = holder_of(ran(submitted("train"), worker, 0)[-1], PodReport(NOW))
+    assert price_of(holder, prices, NOW) == (price and Decimal(price))

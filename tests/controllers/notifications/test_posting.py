@@ -62,13 +62,14 @@ async def test_a_certificate_must_come_from_the_secrets_authority(tmp_path, monk
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "pem")
     with Receiver(tls=tls) as receiver:
-        trusted = (authority.certificate.decode(), other.certificate.decode(), None, "no certificate")
+        trusted = (authority.certificate.decode(), other.certificate.decode(), None, "no certificate", "# Büro")
         answers = [await post(Address(receiver.url, authority=each), "id", b"{}") for each in trusted]
     assert [answer.summary.partition(";")[0] for answer in answers] == [
         "It answered 200 OK",
         "Its certificate is not trusted",
         "Its certificate is not trusted",
         "ca.crt in its Secret has no certificate in PEM",
+        "ca.crt in its Secret must have only ASCII around its certificates",
     ]
     assert len(receiver.requests) == 1
 

@@ -129,6 +129,14 @@ def test_each_size_of_an_elastic_job_counts_for_its_own_time():
     assert books.spent() == [1 + 8, 3 + 8]
 
 
+def test_an_attempt_that_was_thought_to_have_started_counts_only_from_its_release():
+    books = Books(f"{GPU}=9h/day")
+    doubtful = books.start("train", 1).new
+    books.wait(1)
+    books.change(moves.release(doubtful, doubtful.live_attempt, books.now))
+    assert books.spent() == [0]
+
+
 def test_it_asks_to_be_reviewed_when_it_is_nearly_spent_when_it_is_spent_and_when_it_renews():
     books = Books(f"{GPU}=5h/day")
     books.start("train", 4)

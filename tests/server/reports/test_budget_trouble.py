@@ -9,7 +9,7 @@ from hub.api import keys
 from hub.config import Config
 from hub.scheduling.config.policy import Check
 from hub.server.reports.fleet.budgets import BudgetScope
-from hub.server.reports.fleet.trouble.budget_mistakes import has_a_price, may_be_requested
+from hub.server.reports.fleet.trouble.budget_mistakes import charged_as, has_a_price, may_be_requested
 from hub.server.reports.fleet.trouble.budgets import of_budgets
 from hub.server.reports.fleet.trouble.entries import Visible
 from hub.store.queries.rows import Scope
@@ -31,7 +31,7 @@ MIG = "nvidia.com/mig-1g.5gb"
     ],
 )
 def test_only_prices_of_the_queues_own_flavors_workers_and_resources_count(price, counts):
-    assert has_a_price(QUEUE, {price}) is counts
+    assert has_a_price(QUEUE, {price}, Config()) is counts
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,14 @@ def test_only_prices_of_the_queues_own_flavors_workers_and_resources_count(price
 def test_a_resource_that_needs_no_quota_is_not_taken_for_a_typo(rules):
     assert may_be_requested(MIG, QUEUE, Config.model_validate({"resources": rules}))
     assert not may_be_requested(MIG, QUEUE, Config())
+
+
+def test_claimed_devices_go_by_their_class_and_not_by_their_quota():
+    mapping = {"name": "cpu", "deviceClassNames": ["gpu.nvidia.com"]}
+    config = Config.model_validate({"resources": {"deviceClassMappings": [mapping]}})
+    claimed = "deviceclass.resource.kubernetes.io/gpu.nvidia.com"
+    assert (charged_as("cpu", config), charged_as("cpu", Config())) == ({claimed}, set())
+    assert may_be_requested(claimed, QUEUE, config) and has_a_price(QUEUE, {("f", None, claimed)}, config)
 
 
 class NoQueues:
