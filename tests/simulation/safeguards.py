@@ -79,7 +79,7 @@ async def _nothing(*_):
     pass
 
 
-@_safeguard("P1 P2 P3 P5", "freeze_at_a_point", "freeze", seeds=(3,))
+@_safeguard("P1 P2 P3 P5", "freeze_at_a_point", "freeze", seeds=(11,))
 def fence():
     yield Lease, "transaction", lambda self: self._database.transaction()
 
@@ -154,7 +154,7 @@ def adoption():
     yield intake, "is_ahead", lambda *_: False
 
 
-@_safeguard("P6", "database_restore", "flaky_manager", seeds=(0,))
+@_safeguard("P6", "database_restore", "flaky_manager", seeds=(5,))
 def workload_without_a_record_is_finished():
     async def unchanged(self, seen):
         return seen
@@ -162,22 +162,22 @@ def workload_without_a_record_is_finished():
     yield WorkloadWriter, "_catch_up", unchanged
 
 
-@_safeguard("P7", "database_restore", seeds=(21,))
+@_safeguard("P7", "database_restore", seeds=(9,))
 def log_without_an_attempt_is_dropped():
     yield log_keeper, "RowRefusedError", DatabaseError
 
 
-@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage", seeds=(3,))
+@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage", seeds=(1,))
 def attempt_on_the_manager_first():
     yield state_machine, "_may_start", lambda attempt, seen: seen.remote.job is not None or not seen.remote.can_release
 
 
-@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10), seeds=(5,))
+@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10), seeds=(11,))
 def restored_backlog_is_held():
     yield Restores, "check", _nothing
 
 
-@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(0,))
+@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(4,))
 def restored_job_waits_for_its_old_copy():
     yield AbandonedAttempts, "obstacle", lambda *_: None
 
@@ -216,7 +216,7 @@ def only_what_ends_before_maintenance():
     yield resolution, "maintenance_of", lambda *_: {}
 
 
-@_safeguard("P7", "late_writes", "worker_outage", seeds=(4,))
+@_safeguard("P7", "late_writes", "worker_outage", seeds=(1,))
 def a_queue_of_calls_for_each_worker():
     turns = {}
 
@@ -239,12 +239,12 @@ def a_pod_is_created_with_a_gate():
     yield pod_dispatcher, "remote_pod", released
 
 
-@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, features=("pods",), seeds=(6,))
+@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, features=("pods",), seeds=(3,))
 def shrinking_waits_for_the_pods():
     yield resizing, "_live_pods", lambda *_: {}
 
 
-@_safeguard("P5", "crash", "late_writes", mix=_ALL_LONG, jobs=8, features=("chains",), seeds=(5,))
+@_safeguard("P5", "crash", "late_writes", mix=_ALL_LONG, jobs=8, features=("chains",), seeds=(11,))
 def the_cycle_keeps_to_a_cap():
     yield SubmissionSlots, "obstacle", lambda *_: None
 

@@ -56,7 +56,7 @@ def test_claimed_devices_go_by_their_class_and_not_by_their_quota():
 
 
 class NoQueues:
-    policy, cluster_queues, local_queues, flavors = POLICY, (), (), ()
+    policy, config, cluster_queues, local_queues, flavors = POLICY, Config(), (), (), ()
 
 
 async def test_P7_one_teams_budgets_do_not_hide_anothers_and_namesakes_keep_their_own_jobs():
