@@ -2,11 +2,13 @@
 
 import shutil
 import subprocess
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
+from hub.api.budgets import BudgetPeriod
 from hub.cli import main
 from hub.sandbox.layout import Shape
 from hub.store.db.database import Database
@@ -185,3 +187,12 @@ def ada(plain_fleet, team, command, tmp_path):
     with BatchUser(plain_fleet, team, tmp_path, command) as user:
         yield user
         user.empty_backlog()
+
+
+@pytest.fixture
+def renewal():
+    """When monthly budgets renew. A test that must not see that is skipped just before."""
+    now = datetime.now(UTC)
+    if (end := BudgetPeriod.MONTH.around(now)[1]) < now + timedelta(minutes=10):
+        pytest.skip("every budget is about to renew")
+    return end

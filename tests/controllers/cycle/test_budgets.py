@@ -18,7 +18,7 @@ def set_budget(manager, team, budget, action=None, resource=LOCAL_QUEUES):
     manager.patch(resource, name, {"metadata": {"annotations": changes}}, namespace)
 
 
-def test_a_spent_budget_holds_new_jobs_across_a_restart_and_then_stops_one(team, manager, hub):
+def test_a_spent_budget_holds_new_jobs_across_a_restart_and_then_stops_one(team, manager, hub, renewal):
     team.queue()
     set_budget(manager, team, SMALL, resource=CLUSTER_QUEUES)
     team.run("spender", requests={GPU: 1}, pod={"terminationGracePeriodSeconds": 0})
@@ -28,7 +28,7 @@ def test_a_spent_budget_holds_new_jobs_across_a_restart_and_then_stops_one(team,
     team.submit("without-gpus")
     team.completes("without-gpus")
     message = eventually(lambda: team.waiting_message("held"))
-    assert "is spent: 0.0005" in message and f"of 0.00055 hours of {GPU}" in message and "It renews on 20" in message
+    assert "is spent: 0.0005" in message and f"of 0.00055 hours of {GPU}" in message and f"It renews on {renewal:%Y-%m-%d}" in message
     assert (team.row("held")["reason"], team.row("spender")["state"]) == ("BudgetSpent", "running")
 
     set_budget(manager, team, SMALL, "Stop", CLUSTER_QUEUES)

@@ -7,7 +7,6 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from hub.api import keys
-from hub.api.budgets import BudgetPeriod
 from hub.api.resources import CLUSTER_QUEUES, CLUSTER_ROLES, JOBS, LOCAL_QUEUES, RESOURCE_FLAVORS, ROLE_BINDINGS
 from hub.api.resources import WORKLOAD_PRIORITY_CLASSES as CLASSES
 from tests.support import manifests
@@ -22,12 +21,7 @@ STATES = ("state within", "state nearly_spent", "state spent")
 IN_BACKLOG = "SELECT 1 FROM hub.submitted_lots WHERE namespace = %s AND jobs > 0"
 
 
-@pytest.fixture(autouse=True)
-def renewal():
-    now = datetime.now(UTC)
-    if (end := BudgetPeriod.MONTH.around(now)[1]) < now + timedelta(minutes=10):
-        pytest.skip("every budget is about to renew")
-    return end
+pytestmark = pytest.mark.usefixtures("renewal")
 
 
 @pytest.fixture
