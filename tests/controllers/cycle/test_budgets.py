@@ -28,7 +28,8 @@ def test_a_spent_budget_holds_new_jobs_across_a_restart_and_then_stops_one(team,
     team.submit("without-gpus")
     team.completes("without-gpus")
     message = eventually(lambda: team.waiting_message("held"))
-    assert "is spent: 0.0005" in message and f"of 0.00055 hours of {GPU}" in message and f"It renews on {renewal:%Y-%m-%d}" in message
+    assert "is spent: 0.0005" in message and f"of 0.00055 hours of {GPU}" in message
+    assert f"It renews on {renewal:%Y-%m-%d}" in message
     assert (team.row("held")["reason"], team.row("spender")["state"]) == ("BudgetSpent", "running")
 
     set_budget(manager, team, SMALL, "Stop", CLUSTER_QUEUES)
