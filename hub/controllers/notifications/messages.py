@@ -68,10 +68,11 @@ def first_failure(workload: Workload, failure: Message, submission: str) -> Mess
 
 def outcome_of(ended: Ended) -> Choice:
     """A job of which nothing is known counts as failed, as it does for dependencies."""
-    is_incomplete = sum(ended.counts.values()) < ended.jobs and not ended.was_cancelled
-    if ended.counts.get("failed") or ended.counts.get("refused") or is_incomplete:
+    is_incomplete = sum(ended.counts.values()) < ended.jobs
+    if ended.counts.get("failed") or ended.counts.get("refused") or (is_incomplete and not ended.was_cancelled):
         return Choice.FAILED
-    return Choice.DELETED if ended.counts.get("deleted") or ended.was_cancelled else Choice.SUCCEEDED
+    # A job whose cancellation came too late has run all the same.
+    return Choice.SUCCEEDED if ended.counts.get("succeeded", 0) >= ended.jobs else Choice.DELETED
 
 
 def submission_ended(ended: Ended) -> Message:
