@@ -87,3 +87,8 @@ def new_object(resource: Resource, name: str, namespace: str = "", **fields: obj
 
 def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def readable_time(time: datetime) -> str:
+    """For messages, to the minute."""
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -123,3 +123,7 @@ STATEFUL_SETS = Resource("apps", "v1", "StatefulSet", "statefulsets", namespaced
 LEADER_WORKER_SETS = Resource("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet", "leaderworkersets", namespaced=True)
 LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases", namespaced=True)
 POD_LOGS = Resource("", "v1", "Pod", "pods/log", namespaced=True)
+
+
+def kind_of_queue(queue: Key) -> str:
+    return LOCAL_QUEUES.kind if queue.namespace else CLUSTER_QUEUES.kind

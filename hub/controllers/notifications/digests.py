@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
-from hub.api.meta import timestamp
+from hub.api.meta import readable_time, timestamp
 from hub.api.model import Json
-from hub.controllers.notifications.messages import Message, moment
+from hub.controllers.notifications.messages import Message
 from hub.store.notifications.outbox import Notification
 
 _DIGEST = "digest"
@@ -24,7 +24,7 @@ def digest(folded: Sequence[Notification], occasion: str) -> Message:
     details = {"namespace": namespace, "since": since, "until": until, "counts": dict(counts), "first": first}
     figures = ", ".join(f"{count:,} {event}" for event, count in sorted(counts.items()))
     text = (
-        f"{counts.total():,} more events in {namespace} since {moment(datetime.fromisoformat(since))}, "
+        f"{counts.total():,} more events in {namespace} since {readable_time(datetime.fromisoformat(since))}, "
         f"too many to send one by one: {figures}. `hub jobs` lists the jobs"
     )
     return Message(_DIGEST, occasion, namespace, text, {_DIGEST: details}, namespace)

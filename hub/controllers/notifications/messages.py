@@ -1,10 +1,11 @@
 """What each notification says. The events' names and the fields of `details` are public."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
-from hub.api.meta import timestamp
+from hub.api.meta import readable_time, timestamp
 from hub.api.model import Json
+from hub.api.resources import kind_of_queue
 from hub.api.subscriptions import Choice
 from hub.api.text import one_line
 from hub.lifecycle.model.backlog import submission_of
@@ -101,7 +102,7 @@ def waited_too_long(wait: Wait) -> Message:
         "message": why,
         "waitingSince": timestamp(wait.waiting_since),
     }
-    text += f" since {moment(wait.waiting_since)}: {why}"
+    text += f" since {readable_time(wait.waiting_since)}: {why}"
     occasion = f"{own_id} {wait.key.since.timestamp()}"
     return Message(f"{noun}.waiting", occasion, wait.name, text, {noun: subject}, namespace, wait.job_kind)
 
@@ -109,7 +110,7 @@ def waited_too_long(wait: Wait) -> Message:
 def budget_alert(count: BudgetCount) -> Message:
     queue, budget = count.queue, count.budget
     details = {
-        "kind": "LocalQueue" if queue.namespace else "ClusterQueue",
+        "kind": kind_of_queue(queue),
         "namespace": queue.namespace or None,
         "queue": queue.name,
         "measure": budget.measure,
@@ -126,11 +127,11 @@ def budget_alert(count: BudgetCount) -> Message:
 
 
 def worker_down(outage: Outage, reason: str) -> Message:
-    return _of_worker("down", outage, reason, f"has been unreachable since {moment(outage.since)}: {reason}")
+    return _of_worker("down", outage, reason, f"has been unreachable since {readable_time(outage.since)}: {reason}")
 
 
 def worker_up(outage: Outage, reason: str) -> Message:
-    return _of_worker("up", outage, reason, f"is back. It had been unreachable since {moment(outage.since)}")
+    return _of_worker("up", outage, reason, f"is back. It had been unreachable since {readable_time(outage.since)}")
 
 
 def _of_worker(state: str, outage: Outage, reason: str, news: str) -> Message:
@@ -149,7 +150,3 @@ def _job(workload_id: str, kind: str | None, namespace: str, name: str, submitte
 
 def _submission(own_id: str, namespace: str, name: str, submitter: str | None) -> Json:
     return {"id": own_id, "namespace": namespace, "name": name, "submitter": one_line(submitter, _LONGEST_NAME) or None}
-
-
-def moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

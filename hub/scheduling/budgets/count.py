@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 from fractions import Fraction
 from typing import NamedTuple
 
 from hub.api.budgets import COST, Budget, BudgetAction, BudgetPeriod
-from hub.api.resources import Key
+from hub.api.meta import readable_time
+from hub.api.resources import Key, kind_of_queue
 from hub.scheduling.budgets.runs import hours
 
 
@@ -86,12 +87,12 @@ class BudgetCount:
     def _told(self, state: BudgetState) -> str:
         if state is BudgetState.WITHIN:
             return ""
-        budget, kind = self.budget, "LocalQueue" if self.queue.namespace else "ClusterQueue"
+        budget, kind = self.budget, kind_of_queue(self.queue)
         figures = f"{_figure(self.spent)} of {_figure(budget.amount)}"
         used = f"a cost of {figures}" if budget.measure == COST else f"{figures} hours of {budget.measure}"
         return (
             f"The budget of {kind} {self.queue.name} for this {budget.period} is {state.replace('_', ' ')}: {used} "
-            f"by {self.counted_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC. "
+            f"by {readable_time(self.counted_at)}. "
             f"It renews on {self.renews_at:%Y-%m-%d} at 00:00 UTC"
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hub.api.annotations import BUDGET, ON_BUDGET_SPENT
 from hub.api.budgets import BudgetAction
 from hub.api.meta import Meta
-from hub.api.resources import Key
+from hub.api.resources import Key, kind_of_queue
 from hub.errors import InvalidObjectError
 from hub.scheduling.config.policy import QueueBudgets
 
@@ -19,5 +19,5 @@ def _budgets(queue: Meta) -> QueueBudgets:
         action = ON_BUDGET_SPENT.of(queue.annotations) or BudgetAction.HOLD
         return QueueBudgets(BUDGET.of(queue.annotations) or (), action)
     except InvalidObjectError as error:
-        kind = "LocalQueue" if queue.namespace else "ClusterQueue"
+        kind = kind_of_queue(queue.key)
         return QueueBudgets(fault=f"The budget of {kind} {queue.name} cannot be read: {error}")

@@ -33,3 +33,11 @@ def serial() -> sa.Column[int]:
 
 def workload_id() -> sa.Column[str]:
     return required("workload_id", Id, sa.ForeignKey("workloads.id", ondelete="CASCADE"), index=True)
+
+
+def attempt_key() -> sa.Column[str]:
+    return sa.Column("attempt_id", AnyText, sa.ForeignKey("attempts.id", ondelete="CASCADE"), primary_key=True)
+
+
+def key_columns(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, type_, primary_key=True) for name, type_ in types.items()]

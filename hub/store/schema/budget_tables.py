@@ -2,17 +2,12 @@
 
 import sqlalchemy as sa
 
-from hub.store.db.columns import Time, metadata, required
-
-
-def _texts_as_key(*names: str) -> list[sa.Column[str]]:
-    return [sa.Column(name, sa.Text, primary_key=True) for name in names]
-
+from hub.store.db.columns import Time, key_columns, metadata, required
 
 prices = sa.Table(
     "prices",
     metadata,
-    *_texts_as_key("source", "name", "resource"),
+    *key_columns(source=sa.Text, name=sa.Text, resource=sa.Text),
     sa.Column("since", Time, primary_key=True),
     sa.Column("until", Time),
     required("price", sa.Numeric),
@@ -23,14 +18,14 @@ spending = sa.Table(
     "spending",
     metadata,
     sa.Column("day", sa.Date, primary_key=True),
-    *_texts_as_key("namespace", "queue", "measure"),
+    *key_columns(namespace=sa.Text, queue=sa.Text, measure=sa.Text),
     required("amount", sa.Numeric),
 )
 
 budgets = sa.Table(
     "budgets",
     metadata,
-    *_texts_as_key("namespace", "queue", "measure", "period"),
+    *key_columns(namespace=sa.Text, queue=sa.Text, measure=sa.Text, period=sa.Text),
     *(required(name, sa.Numeric) for name in ("amount", "spent", "per_hour")),
     *(required(name, sa.Text) for name in ("action", "state", "message", "alerted")),
     *(required(name, Time) for name in ("period_start", "renews_at", "counted_at")),

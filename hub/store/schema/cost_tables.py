@@ -2,25 +2,20 @@
 
 import sqlalchemy as sa
 
-from hub.store.db.columns import AnyText, Id, Json, Time, metadata, required
-
-
-def _attempt_id() -> sa.Column[str]:
-    return sa.Column("attempt_id", AnyText, sa.ForeignKey("attempts.id", ondelete="CASCADE"), primary_key=True)
-
+from hub.store.db.columns import Id, Json, Time, attempt_key, metadata, required
 
 # What an elastic job requested before each resize. The attempt's own row has its latest size.
 earlier_sizes = sa.Table(
     "earlier_sizes",
     metadata,
-    _attempt_id(),
+    attempt_key(),
     sa.Column("until", Time, primary_key=True),
     required("since", Time),
     required("requests", Json),
 )
 
 # The time is null if the attempt ended before its pods were ready. Without a row, that is not known.
-readiness = sa.Table("readiness", metadata, _attempt_id(), sa.Column("ready_at", Time))
+readiness = sa.Table("readiness", metadata, attempt_key(), sa.Column("ready_at", Time))
 
 daily_outcomes = sa.Table(
     "daily_outcomes",

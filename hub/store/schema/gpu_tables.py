@@ -2,11 +2,7 @@
 
 import sqlalchemy as sa
 
-from hub.store.db.columns import AnyText, Id, Time, metadata, required
-
-
-def _attempt() -> sa.Column[str]:
-    return sa.Column("attempt_id", AnyText, sa.ForeignKey("attempts.id", ondelete="CASCADE"), primary_key=True)
+from hub.store.db.columns import AnyText, Id, Time, attempt_key, metadata, required
 
 
 def _hours() -> list[sa.Column[float]]:
@@ -17,7 +13,7 @@ def _hours() -> list[sa.Column[float]]:
 gpu_use = sa.Table(
     "gpu_use",
     metadata,
-    _attempt(),
+    attempt_key(),
     required("workload_id", Id),
     *(required(name, sa.Text) for name in ("namespace", "worker")),
     sa.Column("job_kind", sa.Text),
@@ -37,7 +33,7 @@ gpu_use = sa.Table(
 gpu_samples = sa.Table(
     "gpu_samples",
     metadata,
-    _attempt(),
+    attempt_key(),
     sa.Column("step_seconds", sa.Integer, primary_key=True),
     sa.Column("at", Time, primary_key=True),
     *_hours(),

@@ -4,21 +4,28 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from hub.store.db.columns import AnyText, Id, Json, Time, metadata, required, serial, workload_id
-
-
-def _keys(**types: Any) -> list[sa.Column[Any]]:
-    return [sa.Column(name, type_, primary_key=True) for name, type_ in types.items()]
+from hub.store.db.columns import (
+    AnyText,
+    Id,
+    Json,
+    Time,
+    attempt_key,
+    key_columns,
+    metadata,
+    required,
+    serial,
+    workload_id,
+)
 
 
 def _period() -> list[sa.Column[Any]]:
-    return _keys(step_seconds=sa.Integer, at=Time, cluster_queue=sa.Text)
+    return key_columns(step_seconds=sa.Integer, at=Time, cluster_queue=sa.Text)
 
 
 def _account() -> list[sa.Column[Any]]:
     """The digest is of the columns that are not sums, which together could be too long for an index."""
     return [
-        *_keys(digest=Id),
+        *key_columns(digest=Id),
         required("day", sa.Date),
         *(required(name, sa.Double) for name in ("hours", "lost_hours")),
         *(required(name, sa.Text) for name in ("resource", "namespace", "local_queue", "cluster_queue", "worker")),
@@ -57,7 +64,7 @@ daily_facet_usage = sa.Table(
 first_starts = sa.Table(
     "first_starts",
     metadata,
-    *_keys(workload_id=Id),
+    *key_columns(workload_id=Id),
     required("at", Time, index=True),
     required("cluster_queue", sa.Text),
     required("seconds", sa.Double),
@@ -79,7 +86,7 @@ quota_samples = sa.Table(
     "quota_samples",
     metadata,
     *_period(),
-    *_keys(resource=sa.Text, flavor=sa.Text),
+    *key_columns(resource=sa.Text, flavor=sa.Text),
     required("used", sa.Double),
     required("nominal", sa.Double),
 )
@@ -109,13 +116,13 @@ line_entries = sa.Table(
 
 # The leader keeps rows only for workloads that have not ended, so there is no foreign key.
 job_warnings = sa.Table(
-    "job_warnings", metadata, *_keys(workload_id=Id), required("of_keys", Json), sa.Column("never_fits", AnyText)
+    "job_warnings", metadata, *key_columns(workload_id=Id), required("of_keys", Json), sa.Column("never_fits", AnyText)
 )
 
 worker_facts = sa.Table(
     "worker_facts",
     metadata,
-    *_keys(name=sa.Text),
+    *key_columns(name=sa.Text),
     sa.Column("nodes", sa.Integer),
     required("jobs", sa.Integer),
     required("resources", Json),
@@ -129,7 +136,7 @@ worker_facts = sa.Table(
 offers = sa.Table(
     "offers",
     metadata,
-    *_keys(namespace=sa.Text, name=sa.Text),
+    *key_columns(namespace=sa.Text, name=sa.Text),
     sa.Column("worker", sa.Text),
     required("state", AnyText),
     sa.Column("expires_at", Time),
@@ -139,8 +146,8 @@ offers = sa.Table(
 containers = sa.Table(
     "containers",
     metadata,
-    sa.Column("attempt_id", AnyText, sa.ForeignKey("attempts.id", ondelete="CASCADE"), primary_key=True),
-    *_keys(pod=sa.Text, name=sa.Text),
+    attempt_key(),
+    *key_columns(pod=sa.Text, name=sa.Text),
     sa.Column("node", sa.Text),
     sa.Column("exit_code", sa.Integer),
     required("reason", sa.Text),
@@ -154,14 +161,14 @@ containers = sa.Table(
 missed_deadlines = sa.Table(
     "missed_deadlines",
     metadata,
-    sa.Column("attempt_id", AnyText, sa.ForeignKey("attempts.id", ondelete="CASCADE"), primary_key=True),
+    attempt_key(),
 )
 
 # Each forecast deletes the rows that it has no use for, so there is no foreign key, and no lock on the cycle's rows.
 start_estimates = sa.Table(
     "start_estimates",
     metadata,
-    *_keys(workload_id=Id),
+    *key_columns(workload_id=Id),
     required("cluster_queue", sa.Text),
     required("attempts", sa.Integer),
     sa.Column("start", Time),
@@ -170,7 +177,9 @@ start_estimates = sa.Table(
     required("estimated_at", Time),
 )
 
-truncated_queues = sa.Table("truncated_queues", metadata, *_keys(cluster_queue=sa.Text), required("estimated_at", Time))
+truncated_queues = sa.Table(
+    "truncated_queues", metadata, *key_columns(cluster_queue=sa.Text), required("estimated_at", Time)
+)
 
 # It has no foreign key, since who entered a pod must be known for its own time, whatever becomes of the workload.
 pod_accesses = sa.Table(

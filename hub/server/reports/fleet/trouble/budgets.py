@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from hub.api.budgets import BudgetAction
+from hub.api.meta import readable_time
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.scheduling.budgets.count import BudgetState
 from hub.scheduling.reporting.budget_status import EFFECTS, UNREADABLE_EFFECT
 from hub.server.reports.fleet.budgets import queue_of
 from hub.server.reports.fleet.trouble import budget_mistakes
-from hub.server.reports.fleet.trouble.entries import Visible, entry, moment, workloads
+from hub.server.reports.fleet.trouble.entries import Visible, entry, workloads
 from hub.store.db.database import Transaction
 
 _MOST_OF_A_NAMESPACE = 10
@@ -66,6 +67,6 @@ def _running_out(visible: Visible, held: _Held) -> Iterator[tuple[Key, str, str]
         if budget["state"] == BudgetState.SPENT:
             yield queue, "warning", f"{told}. Until then, {effect}{held.taken(queue, told)}"
         elif budget["state"] == BudgetState.NEARLY_SPENT and (end := budget["runsOutAt"]):
-            yield queue, "warning", f"{told}. At this pace it runs out at {moment(end)}, and then {effect}"
+            yield queue, "warning", f"{told}. At this pace it runs out at {readable_time(end)}, and then {effect}"
         elif budget["state"] == BudgetState.NEARLY_SPENT:
             yield queue, "warning", f"{told}. At this pace it lasts until then"

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from hub.api.model import Json
 from hub.controllers.state.config_cache import ConfigCache
@@ -30,10 +30,6 @@ class Visible:
 
 
 Source = Callable[[Transaction, Visible], Awaitable[Iterable[Json]]]
-
-
-def moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def workloads(count: int) -> str:

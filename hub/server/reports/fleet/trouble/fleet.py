@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from hub.api.declared import Declared
+from hub.api.meta import readable_time
 from hub.api.model import Json, Model
 from hub.api.reservations import ReservationPhase
 from hub.install.finding import Finding
-from hub.server.reports.fleet.trouble.entries import NOTICE, entry, moment
+from hub.server.reports.fleet.trouble.entries import NOTICE, entry
 
 _WORKER_ALARMS = {"Braked": "error", "Leftovers": "warning"}
 """Conditions of a MultiKueueCluster."""
@@ -61,8 +62,8 @@ def _of_worker(worker: Json, now: datetime) -> Iterator[Json]:
     if worker["restrictions"]:
         yield entry("error", subject, f"The hub's account lacks rights there. {worker['restrictions']}")
     if expires_at and expires_at <= now:
-        yield entry("error", subject, f"Its credential expired at {moment(expires_at)}")
+        yield entry("error", subject, f"Its credential expired at {readable_time(expires_at)}")
     elif expires_at and expires_at < now + NOTICE:
-        yield entry("warning", subject, f"Its credential expires at {moment(expires_at)}")
+        yield entry("warning", subject, f"Its credential expires at {readable_time(expires_at)}")
     if worker["closed"]:
         yield entry("warning", subject, f"It gets no new jobs, since {worker['closed']}")

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from hub.api.meta import readable_time
 from hub.api.model import Json
 from hub.lifecycle.model.causes import POD_TROUBLES, UNMET_DEPENDENCIES, Reason
 from hub.lifecycle.model.records import State
-from hub.server.reports.fleet.trouble.entries import NOTICE, Visible, entry, moment, workloads
+from hub.server.reports.fleet.trouble.entries import NOTICE, Visible, entry, workloads
 from hub.store.db.database import Transaction
 from hub.store.queries import troubled
 
@@ -56,7 +57,7 @@ def _to_mend(alike: Sequence[Json]) -> Iterator[Json]:
 def _drained(drains: Sequence[Json], now: datetime) -> Iterator[Json]:
     for drain in drains:
         if drain["drainBy"] < now + NOTICE:
-            message = f"Deadline {moment(drain['drainBy'])}. {drain['drainMessage']}"
+            message = f"Deadline {readable_time(drain['drainBy'])}. {drain['drainMessage']}"
             yield entry("warning", workloads(drain["count"]), message)
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 
 from hub.api import keys
-from hub.api.meta import Meta
+from hub.api.meta import Meta, readable_time
 from hub.api.model import Json
 from hub.api.subscriptions import Subscription
-from hub.server.reports.fleet.trouble.entries import Visible, entry, moment
+from hub.server.reports.fleet.trouble.entries import Visible, entry
 from hub.store.db.database import Transaction
 from hub.store.queries import notifications
 
@@ -70,5 +70,6 @@ def _undelivered(alike: Json) -> Json:
     count, of = alike["count"], f" of {alike['namespace']}" if alike["namespace"] else ""
     fate = "not been delivered yet" if alike["state"] == "pending" else "been given up"
     these = "1 notification" if count == 1 else f"{count:,} notifications"
-    message = f"{these}{of} since {moment(alike['since'])} {'has' if count == 1 else 'have'} {fate}. {alike['error']}"
+    since = readable_time(alike["since"])
+    message = f"{these}{of} since {since} {'has' if count == 1 else 'have'} {fate}. {alike['error']}"
     return entry("warning", f"receiver {alike['receiver']}", message)
