@@ -81,25 +81,25 @@ bench-scale: .venv/installed
 	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 bench-scheduler: .venv/installed
-	$(BIN)/python -m benchmarks.scheduler
+	$(BIN)/python -m benchmarks.decisions.scheduler
 
 bench-backfill: .venv/installed
-	$(BIN)/python -m benchmarks.backfill $(TRACES) $(ARGS)
+	$(BIN)/python -m benchmarks.decisions.backfill $(TRACES) $(ARGS)
 
 bench-estimates: .venv/installed
-	$(BIN)/python -m benchmarks.estimates $(TRACES) $(ARGS)
+	$(BIN)/python -m benchmarks.decisions.estimates $(TRACES) $(ARGS)
 
 bench-takeover: .venv/installed
 	$(BIN)/python -m benchmarks.takeover $(ARGS)
 
 bench-placement: .venv/installed
-	$(BIN)/python -m benchmarks.placement
+	$(BIN)/python -m benchmarks.decisions.placement
 
 bench-reports: .venv/dev-installed
-	$(BIN)/python -m benchmarks.reports $(ARGS)
+	$(BIN)/python -m benchmarks.history.reports $(ARGS)
 
 bench-sizes: .venv/installed
-	$(BIN)/python -m benchmarks.sizes
+	$(BIN)/python -m benchmarks.decisions.sizes
 
 generate: .venv/installed
 	$(BIN)/python -m hub.install.generated deploy

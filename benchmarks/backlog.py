@@ -9,9 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks import footprint
-from benchmarks.bench import Bench, job
-from benchmarks.write_count import once_quiet
+from benchmarks.harness import footprint
+from benchmarks.harness.bench import Bench, job
+from benchmarks.harness.write_count import once_quiet
 from hub.api.model import Json
 
 SHORT = 1000

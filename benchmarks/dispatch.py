@@ -18,9 +18,9 @@ from typing import Annotated
 import psutil
 import typer
 
-from benchmarks import footprint
-from benchmarks.bench import PLAIN, Bench, Latency, on
-from benchmarks.write_count import once_quiet
+from benchmarks.harness import footprint
+from benchmarks.harness.bench import PLAIN, Bench, Latency, on
+from benchmarks.harness.write_count import once_quiet
 from hub.errors import HubError
 from hub.sandbox import control, kueue_manifests
 from hub.sandbox.layout import Shape

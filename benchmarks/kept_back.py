@@ -5,11 +5,11 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks import footprint
 from benchmarks.backlog import SHORT, dispatch_rate, run_hub
-from benchmarks.bench import Bench, job
-from benchmarks.stand_in import ENDLESS
-from benchmarks.write_count import once_quiet
+from benchmarks.harness import footprint
+from benchmarks.harness.bench import Bench, job
+from benchmarks.harness.stand_in import ENDLESS
+from benchmarks.harness.write_count import once_quiet
 from hub.api import keys
 from hub.api.meta import Meta
 from hub.api.resources import JOBS, WORKLOADS

@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import footprint
 from benchmarks.backlog import measure_backlog
-from benchmarks.bench import PLAIN, Bench, on
+from benchmarks.harness import footprint
+from benchmarks.harness.bench import PLAIN, Bench, on
+from benchmarks.harness.write_count import once_quiet
 from benchmarks.kept_back import measure_kept_back
-from benchmarks.write_count import once_quiet
 from hub.api import conditions, resources
 from hub.api.meta import Meta, new_object
 from hub.api.resources import Key

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.bench import PLAIN, Bench, on
+from benchmarks.harness.bench import PLAIN, Bench, on
 from hub.sandbox import control
 
 _SIGNALS = {"SIGTERM": signal.SIGTERM, "SIGKILL": signal.SIGKILL, "SIGSTOP": signal.SIGSTOP}

@@ -17,8 +17,8 @@ from typing import Annotated, NamedTuple
 import typer
 import yaml
 
-from benchmarks.bench import Bench, job, on
-from benchmarks.write_count import once_quiet
+from benchmarks.harness.bench import Bench, job, on
+from benchmarks.harness.write_count import once_quiet
 from hub.api import conditions, keys
 from hub.api.meta import Meta, new_object
 from hub.api.model import Json

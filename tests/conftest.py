@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
-from hub.api.budgets import BudgetPeriod
+from hub.api.extensions.budgets import BudgetPeriod
 from hub.cli import main
 from hub.sandbox.layout import Shape
 from hub.store.db.database import Database

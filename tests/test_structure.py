@@ -47,7 +47,7 @@ def test_no_decision_reads_a_message():
         "server/serve.py",
         # These only notice that a text which they show or log has changed.
         "controllers/workers/cluster_profiles.py",
-        "controllers/workers/pod_tracker.py",
+        "controllers/workers/caches/pod_tracker.py",
         "sandbox/simulated_nodes/nodes.py",
     }
 

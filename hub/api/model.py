@@ -1,6 +1,6 @@
 """The base of every typed kind, and the markers that carry Kubernetes' schema extensions.
 
-A model is the single source of a kind's shape: the hub parses with it, and `hub.api.schema`
+A model is the single source of a kind's shape: the hub parses with it, and `hub.api.crds.schema`
 turns it into the schema that the API server enforces.
 """
 

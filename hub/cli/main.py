@@ -8,7 +8,8 @@ from typing import Annotated, cast
 import typer
 
 from hub.api.text import escaped
-from hub.cli import completion, migrate, sandbox, service, ui, usage, waste
+from hub.cli import completion, migrate, sandbox, service, ui
+from hub.cli.accounting import usage, waste
 from hub.cli.arguments import in_typers_order
 from hub.cli.backlog import commands as backlog
 from hub.cli.backlog.submit import submit

@@ -47,7 +47,7 @@ def install(
 ) -> None:
     """Put the CRDs, webhooks and certificate on the manager. Safe to repeat."""
     from hub import config
-    from hub.api.kinds import ALL_KINDS, OFFER_KINDS
+    from hub.api.crds.kinds import ALL_KINDS, OFFER_KINDS
     from hub.install import apply
     from hub.install.endpoint import Endpoint
     from hub.jobs.registry import JobKinds

@@ -6,7 +6,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 
 from hub.api import keys, resources
 from hub.api.aggregated import backlog, reports
-from hub.api.kinds import ALL_KINDS, OFFER_KINDS, ServedKind, crd
+from hub.api.crds.kinds import ALL_KINDS, OFFER_KINDS, ServedKind, crd
 from hub.api.meta import Meta, key_of, new_object
 from hub.api.model import Json
 from hub.api.resources import Key, Resource

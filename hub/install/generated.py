@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from hub.api import keys, resources
-from hub.api.kinds import KINDS, OFFER_KINDS, OWN_KINDS
+from hub.api.crds.kinds import KINDS, OFFER_KINDS, OWN_KINDS
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Resource

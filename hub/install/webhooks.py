@@ -5,8 +5,8 @@ from functools import partial
 
 from hub.api import keys, resources
 from hub.api.aggregated import backlog, operations, reports
-from hub.api.annotations import BY_KIND
-from hub.api.kinds import ALL_KINDS, ServedKind, crd
+from hub.api.crds.kinds import ALL_KINDS, ServedKind, crd
+from hub.api.extensions.annotations import BY_KIND
 from hub.api.meta import new_object
 from hub.api.model import Json
 from hub.api.resources import Resource

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from hub.api import annotations
+from hub.api.extensions import annotations
 from hub.api.selectors import Selector, selects
 
 

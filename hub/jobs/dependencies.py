@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, Self
 
 from hub.api import keys
-from hub.api.annotations import Setting
+from hub.api.extensions.annotations import Setting
 from hub.api.model import DNS_SUBDOMAIN
 
 SUBMISSION = "submission"

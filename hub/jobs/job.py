@@ -11,8 +11,8 @@ from typing import Self
 import orjson
 
 from hub.api import keys
-from hub.api.annotations import HOLD, Hold
 from hub.api.encoding import encode
+from hub.api.extensions.annotations import HOLD, Hold
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import Key, Resource

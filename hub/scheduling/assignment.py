@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 
-from hub.api.annotations import Strategy
+from hub.api.extensions.annotations import Strategy
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import MANAGER

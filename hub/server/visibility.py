@@ -10,7 +10,7 @@ from hub.install.webhooks import VISIBILITY_GROUP, VISIBILITY_VERSIONS
 from hub.jobs.registry import JobKinds
 from hub.server.aggregated import Authorizer, discovery, failure, json_response, unavailable_on_failure
 from hub.store.db.database import Database
-from hub.store.queries.pending import Pending, pending_workloads
+from hub.store.queries.queues.pending import Pending, pending_workloads
 
 _DEFAULT_LIMIT = 1000
 _LARGEST_LIMIT = 100000

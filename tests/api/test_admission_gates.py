@@ -3,7 +3,7 @@ import pytest
 from hub.api import keys
 from hub.api.resources import WORKLOADS
 from hub.api.validation import review
-from hub.jobs import validation
+from hub.jobs.admission import validation
 from hub.jobs.kinds.batch import BATCH_JOB
 from tests.support import manifests
 

@@ -6,7 +6,7 @@ import yaml
 
 from hub import config
 from hub.api import resources
-from hub.api.kinds import KINDS
+from hub.api.crds.kinds import KINDS
 from tests.support import kueue, manifests
 
 KUEUES = {

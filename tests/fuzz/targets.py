@@ -15,9 +15,9 @@ import orjson
 import yaml
 
 from hub.api import keys, quantity, selectors
-from hub.api.conversion import CONVERTERS, convert
-from hub.api.kinds import KINDS
-from hub.api.schema import structural_schema
+from hub.api.crds.conversion import CONVERTERS, convert
+from hub.api.crds.kinds import KINDS
+from hub.api.crds.schema import structural_schema
 from hub.cli.backlog import manifests as submitted
 from hub.config import duration
 from hub.errors import ConfigError, InvalidObjectError, KubeconfigError

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hub.api import keys, resources
-from hub.api.kinds import ALL_KINDS
+from hub.api.crds.kinds import ALL_KINDS
 from hub.api.resources import CRDS, JOBS, NAMESPACES, PODS, SECRETS, WORKLOADS
 from hub.install.endpoint import NAME
 from hub.install.serving_certificate import SECRET_NAME

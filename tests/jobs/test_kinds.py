@@ -9,7 +9,7 @@ import yaml
 from hub import config
 from hub.api import keys
 from hub.errors import ConfigError, InvalidObjectError
-from hub.jobs import validation
+from hub.jobs.admission import validation
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
 from hub.jobs.paths import find, put

@@ -1,7 +1,7 @@
 import pytest
 
 from hub.errors import InvalidObjectError
-from hub.jobs import validation
+from hub.jobs.admission import validation
 from hub.jobs.job import Job
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.kinds.kubeflow import PYTORCH_JOB

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from hub.api.crds.topology import as_domains
 from hub.api.resources import CLUSTER_QUEUES, NODES, PODS, RESOURCE_FLAVORS, TOPOLOGIES
-from hub.api.topology import as_domains
 from hub.jobs.paths import find, put
 from hub.jobs.pods.constraints import HOSTNAME
 from hub.jobs.pods.topology import GATE, POD_SET_LABEL, PREFIX

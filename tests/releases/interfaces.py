@@ -8,7 +8,7 @@ import typer
 import yaml
 
 import hub
-from hub.api.kinds import ALL_KINDS, crd
+from hub.api.crds.kinds import ALL_KINDS, crd
 from hub.cli.main import app
 from hub.config import Config
 

@@ -8,7 +8,8 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from hub.api import annotations, resources
+from hub.api import resources
+from hub.api.extensions import annotations
 from hub.api.resources import JOBS, PODS, RESOURCE_FLAVORS
 from hub.sandbox import fleet_objects
 from hub.sandbox.control import free_ports

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from benchmarks import panels
+from benchmarks.history import panels
 from tests.support.gpu_fleet import GPU
 from tests.support.waiting import eventually
 

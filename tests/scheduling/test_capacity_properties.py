@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from hub.api import keys
-from hub.api.annotations import NodeShape, Strategy
+from hub.api.extensions.annotations import NodeShape, Strategy
 from hub.config import AdmissionFairSharing
 from hub.jobs.pods.constraints import Taint
 from hub.lifecycle.offers.worker_limits import WorkerLimits

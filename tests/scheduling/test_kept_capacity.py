@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from hub.api import keys
-from hub.api.annotations import NodeShape
+from hub.api.extensions.annotations import NodeShape
 from hub.config import AdmissionFairSharing
 from hub.jobs.pods.constraints import repels_itself
 from hub.lifecycle.model.records import State

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from hub.api import annotations
 from hub.api.declared import declared
+from hub.api.extensions import annotations
+from hub.api.extensions.reservations import ReservationSpec
 from hub.api.meta import Meta, timestamp
-from hub.api.reservations import ReservationSpec
 from hub.api.v1beta2.flavors import ResourceFlavorSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec
 from hub.config import Config

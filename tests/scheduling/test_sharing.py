@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from hub.api.annotations import Strategy
+from hub.api.extensions.annotations import Strategy
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.constraints import HOSTNAME, PodSetInfo, Taint
 from hub.jobs.pods.pod_sets import PodSetSpec, measure

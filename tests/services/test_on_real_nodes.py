@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from hub.api import keys
-from hub.api.annotations import COPY_DEPENDENCIES
+from hub.api.extensions.annotations import COPY_DEPENDENCIES
 from hub.api.resources import DEPLOYMENTS, MULTIKUEUE_CLUSTERS, PODS, ROLE_BINDINGS, SERVICES, STATEFUL_SETS
 from hub.install.worker_role import copier_role, copy_reader_role
 from hub.sandbox.layout import Shape

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from fractions import Fraction
 
-from hub.api import annotations, keys
+from hub.api import keys
+from hub.api.extensions import annotations
 from tests.simulation.api_server import RefusedError
 from tests.simulation.world import OFFER, TEAMS
 

@@ -8,7 +8,7 @@ import base64
 import json
 
 from hub.api import keys, resources
-from hub.api.receivers import Answer
+from hub.api.extensions.receivers import Answer
 from tests.simulation.world import HOME, TEAMS
 
 RECEIVERS = ("flaky", "steady")

@@ -4,7 +4,8 @@ import asyncio
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from hub.api import annotations, resources
+from hub.api import resources
+from hub.api.extensions import annotations
 from hub.api.meta import timestamp
 from tests.simulation.world import TEAMS
 

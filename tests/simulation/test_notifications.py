@@ -8,7 +8,7 @@ import aiohttp
 
 from hub.api import keys
 from hub.api.aggregated.backlog import Action
-from hub.api.receivers import Answer
+from hub.api.extensions.receivers import Answer
 from hub.controllers.backlog.amendments import order_of
 from hub.controllers.backlog.changes.amendment import Amendment
 from hub.controllers.notifications import delivery

@@ -3,7 +3,8 @@
 import asyncio
 from datetime import timedelta
 
-from hub.api import annotations, keys, resources
+from hub.api import keys, resources
+from hub.api.extensions import annotations
 from hub.api.meta import timestamp
 from tests.simulation.api_server import condition
 from tests.simulation.network import Fate, Trouble

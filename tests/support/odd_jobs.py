@@ -3,7 +3,8 @@
 import json
 import random
 
-from hub.api import annotations, keys
+from hub.api import keys
+from hub.api.extensions import annotations
 from hub.api.resources import JOBS
 from hub.jobs.pods import topology
 from tests.support import manifests, samples

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, get_args
 
 from hub.api import keys, quantity
-from hub.api.annotations import Setting
+from hub.api.extensions.annotations import Setting
 from hub.api.model import DNS_SUBDOMAIN, QUALIFIED_NAME, Json
 from hub.config import OnWorkerLost
 from hub.errors import InvalidObjectError

@@ -2,7 +2,8 @@
 
 from fractions import Fraction
 
-from hub.api import annotations, keys
+from hub.api import keys
+from hub.api.extensions import annotations
 from hub.api.model import Json
 from hub.api.validation import fields
 from hub.api.validation.fields import Problem, Problems, each

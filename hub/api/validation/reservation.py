@@ -1,6 +1,6 @@
 """Rules for Reservations that need no other object."""
 
-from hub.api import periods
+from hub.api.extensions import periods
 from hub.api.model import Json
 from hub.api.validation import fields
 from hub.api.validation.fields import Problem, Problems

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from hub.api.annotations import BY_KIND
-from hub.api.conversion import STORED, convert
+from hub.api.crds.conversion import STORED, convert
+from hub.api.extensions.annotations import BY_KIND
 from hub.api.model import Json
 from hub.api.validation import fields, offer, quota, reservation, unused, workload
 from hub.api.validation.fields import Problem, Problems

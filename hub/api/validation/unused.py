@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hub.api import keys
-from hub.api.annotations import QUEUEING
+from hub.api.extensions.annotations import QUEUEING
 from hub.api.model import Json
 
 

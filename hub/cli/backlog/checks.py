@@ -7,7 +7,7 @@ from hub.cli.backlog.manifests import Manifest, as_json
 from hub.cli.user_writes import AS_THE_USER
 from hub.errors import ClusterError, ConflictError, InvalidObjectError, RefusalKind
 from hub.kube.client import Cluster
-from hub.kube.schemas import Schema
+from hub.kube.jobs.schemas import Schema
 
 # The hub refuses one above 1 MiB. This is only so that a part can be sent.
 _LARGEST = 2 * 2**20

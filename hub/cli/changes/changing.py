@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 from hub.api import keys
 from hub.api.aggregated.backlog import JOB_CHANGES, PAST_THE_BACKLOG, Action, Why
-from hub.api.annotations import Hold
+from hub.api.extensions.annotations import Hold
 from hub.api.model import Json
 from hub.cli.backlog.asking import ask
 from hub.cli.changes import on_manager

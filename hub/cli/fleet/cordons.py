@@ -16,7 +16,7 @@ from hub.cli.terminal.output import note
 from hub.errors import ClusterError, ConfigError, InvalidObjectError
 
 if TYPE_CHECKING:
-    from hub.api.periods import Period
+    from hub.api.extensions.periods import Period
     from hub.kube.client import Cluster
 
 Annotations = Mapping[str, str]
@@ -25,7 +25,7 @@ Changes = dict[str, str | None]
 
 def cordon(name: str, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Send a worker no new work. What runs there goes on."""
-    from hub.api.annotations import CORDONED
+    from hub.api.extensions.annotations import CORDONED
 
     _annotate(kubeconfig, context, name, lambda _: {CORDONED.key: "true"})
     typer.echo(f"Worker {name} is cordoned.")
@@ -33,7 +33,7 @@ def cordon(name: str, kubeconfig: Kubeconfig = None, context: Context = None) ->
 
 def uncordon(name: str, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Send a worker work again: call off its drain, and end a maintenance window that has begun."""
-    from hub.api.annotations import CORDONED, DRAIN_BY
+    from hub.api.extensions.annotations import CORDONED, DRAIN_BY
 
     now = datetime.now(UTC)
 
@@ -87,7 +87,7 @@ def drain(
 
 
 def _drain(kubeconfig: str | None, context: str | None, name: str, deadline: datetime, *, wait: bool) -> None:
-    from hub.api.annotations import CORDONED, DRAIN_BY
+    from hub.api.extensions.annotations import CORDONED, DRAIN_BY
     from hub.api.meta import timestamp
 
     def has_begun(given: Annotations) -> bool:
@@ -102,7 +102,7 @@ def _drain(kubeconfig: str | None, context: str | None, name: str, deadline: dat
 
 
 def _plan_maintenance(kubeconfig: str | None, context: str | None, name: str, window: "Period", *, wait: bool) -> None:
-    from hub.api.annotations import CORDONED, DRAIN_BY
+    from hub.api.extensions.annotations import CORDONED, DRAIN_BY
 
     def has_begun(given: Annotations) -> bool:
         now = datetime.now(UTC)
@@ -139,7 +139,7 @@ def _call_off(kubeconfig: str | None, context: str | None, name: str, moment: da
 
 def _windows(name: str, given: Annotations, now: datetime) -> list["Period"]:
     """Those that have not ended."""
-    from hub.api.annotations import MAINTENANCE
+    from hub.api.extensions.annotations import MAINTENANCE
 
     try:
         return [window for window in MAINTENANCE.of(given) or () if now < window.end]
@@ -148,8 +148,8 @@ def _windows(name: str, given: Annotations, now: datetime) -> list["Period"]:
 
 
 def _with_windows(windows: list["Period"]) -> Changes:
-    from hub.api import periods
-    from hub.api.annotations import MAINTENANCE
+    from hub.api.extensions import periods
+    from hub.api.extensions.annotations import MAINTENANCE
 
     if len(set(windows)) > periods.MOST_PERIODS:
         raise ConfigError(f"a worker may have at most {periods.MOST_PERIODS} maintenance windows")
@@ -180,7 +180,7 @@ def _annotate(
     kubeconfig: str | None, context: str | None, name: str, change: Callable[[Annotations], Changes]
 ) -> Annotations:
     """Returns the annotations as they were."""
-    from hub.api.annotations import MAINTENANCE
+    from hub.api.extensions.annotations import MAINTENANCE
     from hub.api.meta import Meta
     from hub.install.membership.changes import replanned
 

@@ -15,7 +15,7 @@ from hub.cli.terminal.output import print_data, warn
 from hub.errors import ClusterError, ConfigError, ConflictError, NotFoundError
 
 if TYPE_CHECKING:
-    from hub.api.periods import Period
+    from hub.api.extensions.periods import Period
     from hub.kube.client import Cluster
 
 _VERDICT_SECONDS = 40
@@ -102,8 +102,8 @@ async def _quotas(manager: "Cluster", queue: str) -> Quotas:
 
 
 def _manifest(name: str, queue: str, flavor: str, amounts: dict[str, str], window: "Period") -> dict[str, Any]:
+    from hub.api.extensions.periods import length_text
     from hub.api.meta import new_object, timestamp
-    from hub.api.periods import length_text
     from hub.api.validation.fields import subdomain
     from hub.api.validation.reservation import reservation
 
@@ -150,6 +150,6 @@ async def _create(manager: "Cluster", manifest: dict[str, Any]) -> dict[str, Any
 
 def _message(status: dict[str, Any]) -> str:
     from hub.api import conditions
-    from hub.api.reservations import CONDITION
+    from hub.api.extensions.reservations import CONDITION
 
     return one_line((conditions.find(status.get("conditions", ()), CONDITION) or {}).get("message"))

@@ -8,14 +8,14 @@ from hub.cli.terminal.output import note
 from hub.errors import ConfigError
 
 if TYPE_CHECKING:
-    from hub.api.periods import Period
+    from hub.api.extensions.periods import Period
 
 FORMS = "2027-01-31T18:00:00Z, '2027-01-31 18:00' or 18:00 in local time, now, or +2h"
 _JUST_NOW = timedelta(minutes=1)
 
 
 def window_of(at: str, length: str, now: datetime) -> "Period":
-    from hub.api import periods
+    from hub.api.extensions import periods
     from hub.api.meta import timestamp
 
     start = moment_of(at, now)
@@ -30,7 +30,7 @@ def window_of(at: str, length: str, now: datetime) -> "Period":
 
 def moment_of(text: str, now: datetime) -> datetime:
     """In UTC and in whole seconds. Of a time without a zone, it says how that was taken."""
-    from hub.api import periods
+    from hub.api.extensions import periods
 
     try:
         moment = _parsed(" ".join(text.split()), now)

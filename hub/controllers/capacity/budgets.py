@@ -10,8 +10,8 @@ from fractions import Fraction
 
 from hub import clock
 from hub.api import resources
-from hub.api.annotations import PRICES
-from hub.api.budgets import is_resource_name
+from hub.api.extensions.annotations import PRICES
+from hub.api.extensions.budgets import is_resource_name
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged

@@ -3,7 +3,8 @@
 from fractions import Fraction
 
 from hub import clock
-from hub.api import annotations, keys, quantity
+from hub.api import keys, quantity
+from hub.api.extensions import annotations
 from hub.api.meta import new_object, owned_by, timestamp
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, Key
 from hub.controllers.capacity.worker_limits import FleetLimits

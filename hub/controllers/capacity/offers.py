@@ -4,7 +4,8 @@ from collections import Counter
 from datetime import datetime
 
 from hub import clock
-from hub.api import annotations, quantity
+from hub.api import quantity
+from hub.api.extensions import annotations
 from hub.api.meta import owned_by, timestamp
 from hub.api.model import Json
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES, Key, Resource

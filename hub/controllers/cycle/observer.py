@@ -31,8 +31,9 @@ from hub.lifecycle.model.records import Demand, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.slices import Slices
 from hub.lifecycle.objects.workload_object import WorkloadObject
-from hub.lifecycle.transitions import pod_slots, prebuilt
+from hub.lifecycle.transitions import prebuilt
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
+from hub.lifecycle.transitions.pods import pod_slots
 from hub.lifecycle.workers.outage import OutageState
 from hub.scheduling.budgets.enforcement import enforcement, with_lower_priority
 from hub.scheduling.config.demand import demand_of, outgrown_by

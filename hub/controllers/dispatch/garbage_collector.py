@@ -18,8 +18,8 @@ from hub.api.meta import Meta
 from hub.api.resources import WORKLOADS, Key, Resource
 from hub.controllers.dispatch.deletion_brake import DeletionBrake, Suspect
 from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.workers.caches.pod_tracker import key_of
 from hub.controllers.workers.connections import Connections
-from hub.controllers.workers.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
 from hub.jobs.job import Job

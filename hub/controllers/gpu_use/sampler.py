@@ -12,7 +12,7 @@ from datetime import datetime
 import structlog
 
 from hub import clock
-from hub.api.annotations import PROMETHEUS, PROMETHEUS_SECRET, PROMETHEUS_SELECTOR
+from hub.api.extensions.annotations import PROMETHEUS, PROMETHEUS_SECRET, PROMETHEUS_SELECTOR
 from hub.api.meta import Meta
 from hub.api.resources import MULTIKUEUE_CLUSTERS, PODS, SECRETS, Key
 from hub.controllers.capacity.budgets import Budgets

@@ -8,7 +8,7 @@ from hub.controllers.manager.events import Events
 from hub.controllers.runtime.controller import Context, Controller
 from hub.jobs.ancestry import reason_to_suspend
 from hub.jobs.job import Job
-from hub.kube.ancestors import queued_ancestors
+from hub.kube.jobs.ancestors import queued_ancestors
 from hub.lifecycle.status.notices import Notice
 
 _RECHECK_SECONDS = 1

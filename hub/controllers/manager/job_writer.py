@@ -21,7 +21,7 @@ from hub.jobs.kind import Result
 from hub.jobs.kinds.pod import POD
 from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.start import start
-from hub.kube.field_ownership import disown
+from hub.kube.jobs.field_ownership import disown
 from hub.kube.patches import replacing
 from hub.lifecycle.model.records import WAITING, Attempt, State
 from hub.lifecycle.model.workload import Workload

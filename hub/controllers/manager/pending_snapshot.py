@@ -5,12 +5,12 @@ The stored version has no such status field, so the list lives in an annotation,
 
 from hub import clock
 from hub.api import keys
-from hub.api.conversion import decoded_snapshot
+from hub.api.crds.conversion import decoded_snapshot
 from hub.api.encoding import encode
 from hub.api.meta import timestamp
 from hub.api.resources import CLUSTER_QUEUES
 from hub.controllers.runtime.controller import Context, Controller
-from hub.store.queries.pending import pending_workloads
+from hub.store.queries.queues.pending import pending_workloads
 
 
 class PendingSnapshots(Controller):

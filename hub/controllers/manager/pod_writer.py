@@ -30,8 +30,8 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import ENDED, FINISHED, Attempt, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.status.notices import Notice
-from hub.lifecycle.transitions import pod_slots
 from hub.lifecycle.transitions.observation import Rejection
+from hub.lifecycle.transitions.pods import pod_slots
 from hub.turns import in_batches
 
 # What does not change a Pod's phase or readiness is gathered for this long.

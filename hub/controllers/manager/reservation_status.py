@@ -5,7 +5,7 @@ from functools import partial
 
 from hub import clock
 from hub.api.declared import Declared
-from hub.api.reservations import ReservationPhase, ReservationSpec
+from hub.api.extensions.reservations import ReservationPhase, ReservationSpec
 from hub.api.resources import RESERVATIONS
 from hub.controllers.capacity.fleet_quotas import FleetQuotas
 from hub.controllers.cycle.worker_snapshots import WorkerSnapshots

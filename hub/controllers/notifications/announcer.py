@@ -7,8 +7,8 @@ import structlog
 
 from hub import clock
 from hub.api import keys
+from hub.api.extensions.subscriptions import ENDINGS, Choice
 from hub.api.resources import Key
-from hub.api.subscriptions import ENDINGS, Choice
 from hub.controllers.notifications import messages
 from hub.controllers.notifications.messages import Ending
 from hub.controllers.notifications.receivers import Receivers, Recipient

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 
 from hub import clock, ids, metrics
-from hub.api.receivers import Receiver
+from hub.api.extensions.receivers import Receiver
 from hub.controllers.notifications import messages
 from hub.controllers.notifications.digests import digest
 from hub.controllers.notifications.receivers import Receivers, Recipient

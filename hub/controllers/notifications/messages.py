@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from hub.api.extensions.subscriptions import Choice
 from hub.api.meta import readable_time, timestamp
 from hub.api.model import Json
 from hub.api.resources import kind_of_queue
-from hub.api.subscriptions import Choice
 from hub.api.text import one_line
 from hub.lifecycle.model.backlog import submission_of
 from hub.lifecycle.model.causes import Cause

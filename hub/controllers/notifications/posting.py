@@ -18,8 +18,8 @@ from yarl import URL
 
 from hub import clock
 from hub.api import keys
+from hub.api.extensions.receivers import Address, Answer, Format
 from hub.api.meta import timestamp
-from hub.api.receivers import Address, Answer, Format
 from hub.kube.http.proxies import proxy_for
 from hub.kube.http.tls import as_lenient_as_kubectl
 from hub.store.notifications.outbox import Notification

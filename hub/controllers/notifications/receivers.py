@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from hub import clock
 from hub.api import keys
+from hub.api.extensions.receivers import Receiver
+from hub.api.extensions.subscriptions import Events, Subscription
 from hub.api.meta import Meta
-from hub.api.receivers import Receiver
 from hub.api.resources import Key
-from hub.api.subscriptions import Events, Subscription
 from hub.controllers.notifications.messages import Message
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged

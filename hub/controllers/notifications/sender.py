@@ -6,7 +6,7 @@ from datetime import timedelta
 import structlog
 
 from hub import clock, metrics
-from hub.api.receivers import Address, Answer, Receiver
+from hub.api.extensions.receivers import Address, Answer, Receiver
 from hub.controllers.notifications.posting import body_of
 from hub.controllers.notifications.receivers import Receivers
 from hub.controllers.runtime.controller import Context, Controller

@@ -9,9 +9,9 @@ from datetime import datetime, timedelta
 import orjson
 
 from hub import clock
+from hub.api.extensions.subscriptions import Subscription
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.api.subscriptions import Subscription
 from hub.controllers.notifications import messages
 from hub.controllers.notifications.announcer import followers_of
 from hub.controllers.notifications.receivers import Receivers, Recipient

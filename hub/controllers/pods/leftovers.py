@@ -8,10 +8,10 @@ from hub.api.conditions import Verdict
 from hub.api.resources import PODS
 from hub.api.text import one_line
 from hub.controllers.state.workload_cache import WorkloadCache
-from hub.controllers.workers.pod_tracker import key_of
+from hub.controllers.workers.caches.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
-from hub.lifecycle.transitions import stopping_pods
+from hub.lifecycle.transitions.pods import stopping_pods
 
 log = structlog.get_logger()
 

@@ -15,7 +15,7 @@ from hub.api.resources import POD_LOGS
 from hub.config import KeptLogs
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
-from hub.kube.logs import Tail
+from hub.kube.jobs.logs import Tail
 from hub.lifecycle.objects.attempt_pods import AttemptPod
 from hub.lifecycle.objects.containers import MOST_LOGS, Container
 from hub.store.rollups.containers import Kept

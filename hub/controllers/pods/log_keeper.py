@@ -16,12 +16,12 @@ from hub.config import KeptLogs
 from hub.controllers.pods.log_follower import LogFollower
 from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.state.workload_cache import WorkloadCache
-from hub.controllers.workers.pod_tracker import key_of
+from hub.controllers.workers.caches.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError, DatabaseError, RowRefusedError
 from hub.jobs.job import Job
-from hub.kube.logs import Tail
-from hub.kube.pods import Pods
+from hub.kube.jobs.logs import Tail
+from hub.kube.jobs.pods import Pods
 from hub.lifecycle.objects.attempt_pods import AttemptPod
 from hub.lifecycle.objects.containers import MOST_LOGS, Container
 from hub.lifecycle.transitions.kueue_adoption import attempt_id

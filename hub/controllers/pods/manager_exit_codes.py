@@ -13,7 +13,7 @@ from hub.api.resources import PODS, Key
 from hub.controllers.runtime.controller import Context, Controller
 from hub.errors import DatabaseError, RowRefusedError
 from hub.jobs.kinds.pod import POD
-from hub.kube.pods import Pods, started_members
+from hub.kube.jobs.pods import Pods, started_members
 from hub.lifecycle.model.records import MANAGER, State
 from hub.lifecycle.model.workload import WorkloadChange
 from hub.lifecycle.objects.pod_faults import missed_its_deadline

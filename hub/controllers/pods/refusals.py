@@ -12,13 +12,13 @@ import structlog
 
 from hub import clock
 from hub.controllers.state.workload_cache import WorkloadCache
-from hub.controllers.workers.pod_tracker import key_of
+from hub.controllers.workers.caches.pod_tracker import key_of
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
 from hub.jobs.job import Job
-from hub.kube.pods import Descent, Refusal, refusals_in
+from hub.kube.jobs.pods import Descent, Refusal, refusals_in
 from hub.lifecycle.model.records import State
-from hub.lifecycle.transitions.starting_pods import expected_pods
+from hub.lifecycle.transitions.pods.starting_pods import expected_pods
 
 log = structlog.get_logger()
 

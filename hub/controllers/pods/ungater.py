@@ -13,8 +13,8 @@ from hub.api.resources import PODS, Key
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import Committed
 from hub.controllers.runtime.work_queue import WorkQueue
+from hub.controllers.workers.caches.nodes import WorkerNodes
 from hub.controllers.workers.manager_nodes import ManagerNodes
-from hub.controllers.workers.nodes import WorkerNodes
 from hub.kube.client import Cluster
 from hub.lifecycle.model.phases import AdmittedWithoutJob, Running
 from hub.lifecycle.model.records import MANAGER

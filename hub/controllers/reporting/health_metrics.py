@@ -17,7 +17,7 @@ from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
 from hub.kube.informer import watch_age
 from hub.lifecycle.model.causes import Reason
-from hub.lifecycle.transitions.stopping_pods import stuck_pods
+from hub.lifecycle.transitions.pods.stopping_pods import stuck_pods
 
 _WITH_STATUS = (
     resources.WORKLOADS,

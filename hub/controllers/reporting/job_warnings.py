@@ -11,8 +11,8 @@ import structlog
 from hub.api.resources import Key
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import Committed
+from hub.jobs.admission.key_warnings import key_warnings
 from hub.jobs.job import Job
-from hub.jobs.key_warnings import key_warnings
 from hub.jobs.pods.pod_sets import PodSet
 from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import WAITING

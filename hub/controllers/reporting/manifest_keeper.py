@@ -13,7 +13,7 @@ import structlog
 from hub import clock
 from hub.controllers.runtime.controller import Context, Controller
 from hub.errors import DatabaseError, RowRefusedError
-from hub.jobs.rerun import can_run_again
+from hub.jobs.resubmission.rerun import can_run_again
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.store.backlog import manifests
 

@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
+from hub.api.extensions.receivers import Address, Answer
 from hub.api.model import Json
-from hub.api.receivers import Address, Answer
 from hub.config import Config
 from hub.controllers.runtime.periodic import Periodic
 from hub.controllers.runtime.topics import Committed, Topics

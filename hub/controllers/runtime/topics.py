@@ -6,8 +6,8 @@ To reach the cycle, a controller posts to the dirty set instead.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from hub.api.extensions.receivers import Receiver
 from hub.api.meta import Meta
-from hub.api.receivers import Receiver
 from hub.api.resources import Key, Resource
 from hub.jobs.job import Job
 from hub.lifecycle.model.workload import Workload, WorkloadChange

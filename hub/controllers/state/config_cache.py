@@ -11,12 +11,12 @@ from typing import Any, Protocol, Self, TypeVar
 
 from hub import clock
 from hub.api import keys, resources
-from hub.api.annotations import MAINTENANCE
+from hub.api.crds.kinds import OFFER_KINDS
 from hub.api.declared import declared
-from hub.api.kinds import OFFER_KINDS
+from hub.api.extensions.annotations import MAINTENANCE
+from hub.api.extensions.reservations import ReservationSpec
 from hub.api.meta import Meta
 from hub.api.model import Json
-from hub.api.reservations import ReservationSpec
 from hub.api.resources import Key, Resource
 from hub.api.selectors import Requirement, Selector, selector_of, selects
 from hub.api.v1beta2.checks import AdmissionCheckSpec, ProvisioningRequestConfigSpec

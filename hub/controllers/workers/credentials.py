@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from hub.api.declared import Declared
+from hub.api.extensions.receivers import Receiver, receiver_in
 from hub.api.model import Json
-from hub.api.receivers import Receiver, receiver_in
 from hub.api.resources import SECRETS, Key
 from hub.api.v1beta2.multikueue import MultiKueueClusterSpec
 from hub.config import Config

@@ -8,7 +8,7 @@ import structlog
 from hub.api.resources import RESOURCE_CLAIMS
 from hub.api.text import one_line
 from hub.controllers.runtime.controller import Context, Controller
-from hub.controllers.workers.nodes import WorkerNodes
+from hub.controllers.workers.caches.nodes import WorkerNodes
 from hub.errors import ClusterError
 from hub.kube.informer import Informer
 from hub.lifecycle.model.records import MANAGER

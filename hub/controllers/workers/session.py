@@ -29,9 +29,9 @@ from hub.api.resources import (
 from hub.api.text import one_line
 from hub.controllers.state.dirty_set import DirtySet
 from hub.controllers.workers.access import Access
-from hub.controllers.workers.nodes import WorkerNodes
-from hub.controllers.workers.pod_tracker import AttemptKey, PodTracker, key_of
-from hub.controllers.workers.remote_jobs import RemoteJobs
+from hub.controllers.workers.caches.nodes import WorkerNodes
+from hub.controllers.workers.caches.pod_tracker import AttemptKey, PodTracker, key_of
+from hub.controllers.workers.caches.remote_jobs import RemoteJobs
 from hub.errors import ClusterError, ForbiddenError
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
@@ -46,7 +46,8 @@ from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.objects.slices import Slices
-from hub.lifecycle.transitions import kueue_adoption, stopping_pods
+from hub.lifecycle.transitions import kueue_adoption
+from hub.lifecycle.transitions.pods import stopping_pods
 from hub.lifecycle.workers.connection import WorkerKind
 from hub.scheduling.nodes.free_capacity import Gating
 from hub.scheduling.placement.worker_queues import QueueView, RemoteQueue, WorkerQueues

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from hub.api.kinds import ServedKind
+from hub.api.crds.kinds import ServedKind
+from hub.api.crds.schema import unknown_fields
 from hub.api.model import Json
 from hub.api.resources import PODS, WORKLOADS
-from hub.api.schema import unknown_fields
 from hub.api.validation import review
 from hub.install.finding import Finding, Level
 from hub.jobs.paths import find

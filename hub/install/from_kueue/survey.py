@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-from hub.api.kinds import KINDS
+from hub.api.crds.kinds import KINDS
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import API_SERVICES, CRDS, MULTIKUEUE_CLUSTERS, SECRETS, WORKLOADS, Key

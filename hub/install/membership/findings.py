@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from hub.api.annotations import CORDONED, DRAIN_BY
+from hub.api.extensions.annotations import CORDONED, DRAIN_BY
 from hub.api.keys import ADDED_BY
 from hub.api.meta import key_of, timestamp
 from hub.api.model import Json

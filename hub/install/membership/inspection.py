@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from datetime import UTC, datetime
 
 from hub.api.aggregated import operations
-from hub.api.annotations import COPY_DEPENDENCIES
+from hub.api.extensions.annotations import COPY_DEPENDENCIES
 from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import LOCAL_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, NAMESPACES, SECRETS, SERVICES, Key

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from hub.api.annotations import CORDONED
+from hub.api.extensions.annotations import CORDONED
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import ADMISSION_CHECKS, CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, SECRETS

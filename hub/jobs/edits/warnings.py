@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from hub.api import annotations, keys
+from hub.api import keys
+from hub.api.extensions import annotations
 from hub.api.model import Json
 from hub.errors import InvalidObjectError
 from hub.jobs import elastic

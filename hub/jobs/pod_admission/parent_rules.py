@@ -7,7 +7,7 @@ from hub.api.model import Json
 from hub.api.resources import DEPLOYMENTS, LEADER_WORKER_SETS, STATEFUL_SETS
 from hub.api.validation import unused
 from hub.api.validation.fields import Problem, Problems
-from hub.jobs import validation
+from hub.jobs.admission import validation
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label
 from hub.jobs.paths import find

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import orjson
 
-from hub.api import annotations, keys
+from hub.api import keys
+from hub.api.extensions import annotations
 from hub.api.model import Json
 from hub.api.resources import LEADER_WORKER_SETS, STATEFUL_SETS, Resource
 from hub.errors import InvalidObjectError

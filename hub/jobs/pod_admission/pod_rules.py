@@ -7,7 +7,7 @@ from hub.api import keys
 from hub.api.model import DNS_LABEL, Json
 from hub.api.validation import fields
 from hub.api.validation.fields import Problem, Problems
-from hub.jobs import validation
+from hub.jobs.admission import validation
 from hub.jobs.kind import Role
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label, positive_integer

@@ -9,7 +9,7 @@ import orjson
 from pydantic import BaseModel, PositiveInt, TypeAdapter, ValidationError
 
 from hub.api import keys
-from hub.api.annotations import Hold
+from hub.api.extensions.annotations import Hold
 from hub.api.meta import Meta, timestamp
 from hub.api.model import Json
 from hub.api.resources import Key

@@ -11,9 +11,9 @@ from typing import Annotated
 from pydantic import Field
 
 from hub.api import keys
+from hub.api.extensions.subscriptions import Subscription
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.api.subscriptions import Subscription
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.pods.pod_sets import PodSet

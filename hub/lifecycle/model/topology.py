@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
-from hub.api import topology
+from hub.api.crds import topology
 from hub.api.model import Json
 from hub.jobs.pods.constraints import HOSTNAME
 

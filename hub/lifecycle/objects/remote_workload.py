@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from hub.api import conditions, keys
 from hub.api.conditions import Verdict
-from hub.api.conversion import STORED, convert
+from hub.api.crds.conversion import STORED, convert
 from hub.api.meta import Meta, new_object
 from hub.api.model import Json
 from hub.api.preemption_messages import says_preempting

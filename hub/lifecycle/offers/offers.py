@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import Self
 
-from hub.api import annotations
+from hub.api.extensions import annotations
 from hub.api.meta import Meta, new_object, other_owners, owned_by
 from hub.api.model import Json
 from hub.api.resources import RESOURCE_OFFERS, VIRTUAL_NODES, Key

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from fractions import Fraction
 
-from hub.api import annotations, periods, quantity
-from hub.api.annotations import NodeShape
+from hub.api import quantity
+from hub.api.extensions import annotations, periods
+from hub.api.extensions.annotations import NodeShape
+from hub.api.extensions.periods import Period
 from hub.api.meta import Meta, timestamp
-from hub.api.periods import Period
 from hub.api.quantity import Amounts
 from hub.errors import InvalidObjectError
 from hub.lifecycle.offers.offers import LiqoObject, Offer

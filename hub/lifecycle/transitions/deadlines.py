@@ -8,8 +8,8 @@ from hub.config import WaitForPodsReady
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import WAITING, Demand, Eviction, Outcome, State, Timing
 from hub.lifecycle.model.workload import Workload
-from hub.lifecycle.transitions import foreign_owner, starting_pods, stopping_pods
 from hub.lifecycle.transitions.observation import Observation, Reachability
+from hub.lifecycle.transitions.pods import foreign_owner, starting_pods, stopping_pods
 
 OUT_OF_TIME = Cause(Reason.OUT_OF_TIME, "It exceeded its maximum execution time")
 _OUT_OF_TRIES = Cause(Reason.OUT_OF_TRIES, "Its pods were not ready in time, too many times")

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
-from hub.api.annotations import Hold
+from hub.api.extensions.annotations import Hold
 from hub.jobs import elastic
 from hub.jobs.kind import Result
 from hub.jobs.kinds.pod import POD

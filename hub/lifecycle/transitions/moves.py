@@ -34,7 +34,8 @@ from hub.lifecycle.model.records import (
     State,
 )
 from hub.lifecycle.model.workload import Workload
-from hub.lifecycle.transitions import admission_checks, deadlines, starting_pods
+from hub.lifecycle.transitions import admission_checks, deadlines
+from hub.lifecycle.transitions.pods import starting_pods
 
 
 def _move(workload: Workload, phase: Phase, cause: Cause, **changes: Any) -> Workload:

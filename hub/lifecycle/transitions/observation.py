@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import Enum, auto
 
 from hub.api import keys
-from hub.api.annotations import Hold
+from hub.api.extensions.annotations import Hold
 from hub.api.text import one_line
 from hub.config import MultiKueue, OnWorkerLost, WaitForPodsReady
 from hub.jobs.job import Job

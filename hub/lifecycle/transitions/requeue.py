@@ -8,9 +8,10 @@ from hub.lifecycle.model.causes import QUEUED, Cause, Reason
 from hub.lifecycle.model.phases import Requeuing, Stopping
 from hub.lifecycle.model.records import MANAGER, Attempt, Eviction, Outcome, PlacementFailure, State, Timing
 from hub.lifecycle.model.workload import Workload
-from hub.lifecycle.transitions import foreign_owner, moves, placement_failures, stopping_pods
+from hub.lifecycle.transitions import moves, placement_failures
 from hub.lifecycle.transitions.evictions import DEACTIVATED, DELETED, deletion_of, suspension_of
 from hub.lifecycle.transitions.observation import Observation, Reachability, Step
+from hub.lifecycle.transitions.pods import foreign_owner, stopping_pods
 
 
 def while_stopping(workload: Workload, phase: Stopping, seen: Observation, now: datetime) -> Workload:

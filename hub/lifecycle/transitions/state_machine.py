@@ -38,17 +38,10 @@ from hub.lifecycle.model.records import (
 )
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.pod_faults import headline
-from hub.lifecycle.transitions import (
-    admission_checks,
-    deadlines,
-    moves,
-    placement_failures,
-    requeue,
-    resizing,
-    starting_pods,
-)
+from hub.lifecycle.transitions import admission_checks, deadlines, moves, placement_failures, requeue, resizing
 from hub.lifecycle.transitions.evictions import deletion_of, manager_result, reason_to_stop
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote
+from hub.lifecycle.transitions.pods import starting_pods
 
 _CLOCKS_MAY_DIFFER = timedelta(seconds=30)
 _EDITABLE = ("priority", "lowered_from", "priority_class", "affinity", "deadline_seconds", "subscription")

@@ -1,8 +1,8 @@
 """The prices and budgets of `--load`. None of them can hold a job back, since the load would then stand still."""
 
 from hub.api import keys
-from hub.api.annotations import PRICES
-from hub.api.budgets import COST, BudgetAction
+from hub.api.extensions.annotations import PRICES
+from hub.api.extensions.budgets import COST, BudgetAction
 from hub.api.resources import Key
 from hub.sandbox.load.plan import GPU, LOCAL_QUEUE, Capacity
 

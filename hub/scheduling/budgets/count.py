@@ -7,7 +7,7 @@ from enum import StrEnum
 from fractions import Fraction
 from typing import NamedTuple
 
-from hub.api.budgets import COST, Budget, BudgetAction, BudgetPeriod
+from hub.api.extensions.budgets import COST, Budget, BudgetAction, BudgetPeriod
 from hub.api.meta import readable_time
 from hub.api.resources import Key, kind_of_queue
 from hub.scheduling.budgets.runs import hours

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from hub.api.budgets import COST, BudgetAction
+from hub.api.extensions.budgets import COST, BudgetAction
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.phases import AdmittedWithoutJob

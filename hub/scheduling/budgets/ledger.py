@@ -13,7 +13,7 @@ from datetime import date, datetime, timedelta
 from fractions import Fraction
 from typing import NamedTuple
 
-from hub.api.budgets import COST, Budget, BudgetPeriod
+from hub.api.extensions.budgets import COST, Budget, BudgetPeriod
 from hub.api.resources import Key
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.scheduling.budgets.count import BudgetCount, BudgetKey, BudgetState

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from hub.api import quantity
-from hub.api.budgets import COST, BudgetPeriod, is_resource_name
+from hub.api.extensions.budgets import COST, BudgetPeriod, is_resource_name
 from hub.api.resources import Key
 from hub.lifecycle.model.usage import requests_of, size_since
 from hub.lifecycle.model.workload import Workload

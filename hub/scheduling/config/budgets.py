@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from hub.api.annotations import BUDGET, ON_BUDGET_SPENT
-from hub.api.budgets import BudgetAction
+from hub.api.extensions.annotations import BUDGET, ON_BUDGET_SPENT
+from hub.api.extensions.budgets import BudgetAction
 from hub.api.meta import Meta
 from hub.api.resources import Key, kind_of_queue
 from hub.errors import InvalidObjectError

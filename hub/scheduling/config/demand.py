@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from hub.api import keys
-from hub.api.subscriptions import Subscription
+from hub.api.extensions.subscriptions import Subscription
 from hub.errors import InvalidObjectError
 from hub.jobs import elastic, limits
 from hub.jobs.cluster_affinity import ClusterAffinity

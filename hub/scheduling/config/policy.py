@@ -7,9 +7,9 @@ from fractions import Fraction
 from functools import cached_property
 
 from hub.api import keys, quantity
-from hub.api.annotations import Strategy
-from hub.api.budgets import Budget, BudgetAction
 from hub.api.conditions import Verdict
+from hub.api.extensions.annotations import Strategy
+from hub.api.extensions.budgets import Budget, BudgetAction
 from hub.api.resources import Key
 from hub.api.selectors import Selector
 from hub.api.v1beta2.queues import LocalQueueSpec, StopPolicy

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from hub.api import annotations, periods, quantity
+from hub.api import quantity
 from hub.api.conditions import Verdict
 from hub.api.declared import Declared
+from hub.api.extensions import annotations, periods
+from hub.api.extensions.reservations import GRANTED, ReservationSpec
 from hub.api.meta import Meta
-from hub.api.reservations import GRANTED, ReservationSpec
 from hub.api.validation import reservation as validation
 from hub.errors import InvalidObjectError
 from hub.scheduling.config.policy import AdvanceReservation, ClusterQueue, Window

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from fractions import Fraction
 
-from hub.api import annotations, conditions, keys
+from hub.api import conditions, keys
 from hub.api.conditions import Verdict
 from hub.api.declared import Declared
+from hub.api.extensions import annotations
+from hub.api.extensions.reservations import ReservationSpec
 from hub.api.meta import Meta
-from hub.api.reservations import ReservationSpec
 from hub.api.resources import MULTIKUEUE_CONFIGS
 from hub.api.selectors import selector_of
 from hub.api.v1beta2.checks import AdmissionCheckSpec

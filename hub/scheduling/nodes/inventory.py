@@ -14,7 +14,7 @@ from typing import Self
 from cachetools import FIFOCache, LRUCache
 
 from hub.api import conditions, quantity
-from hub.api.annotations import NodeShape
+from hub.api.extensions.annotations import NodeShape
 from hub.api.model import Json
 from hub.api.quantity import UNIT, Amounts
 from hub.jobs.pods.constraints import NODE_NAME, Constraints, PodSetInfo, Taint, hard_taints

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from hub.api.annotations import Strategy
+from hub.api.extensions.annotations import Strategy
 from hub.api.resources import Key
 from hub.jobs.pods.constraints import HOSTNAME
 from hub.jobs.pods.pod_sets import PodSet

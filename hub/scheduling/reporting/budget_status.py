@@ -5,8 +5,8 @@ from datetime import datetime
 from decimal import Decimal
 
 from hub.api import conditions
-from hub.api.budgets import COST, Budget, BudgetAction
 from hub.api.conditions import Verdict
+from hub.api.extensions.budgets import COST, Budget, BudgetAction
 from hub.api.model import Json
 from hub.lifecycle.model.causes import Reason
 from hub.scheduling.budgets.count import BudgetCount, BudgetState

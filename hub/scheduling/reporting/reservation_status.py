@@ -7,10 +7,10 @@ from typing import NamedTuple
 from hub.api import conditions
 from hub.api.conditions import Verdict
 from hub.api.declared import Declared
+from hub.api.extensions.periods import Period
+from hub.api.extensions.reservations import CONDITION, ReservationPhase, ReservationSpec
 from hub.api.meta import timestamp
 from hub.api.model import Json
-from hub.api.periods import Period
-from hub.api.reservations import CONDITION, ReservationPhase, ReservationSpec
 from hub.scheduling.config.policy import AdvanceReservation, Policy
 
 

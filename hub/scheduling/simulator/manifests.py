@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import orjson
 
 from hub.api import keys, resources
-from hub.api.conversion import STORED, convert
+from hub.api.crds.conversion import STORED, convert
 from hub.api.declared import Declared, declared
 from hub.api.meta import Meta
 from hub.api.model import Json, Model

@@ -7,7 +7,7 @@ from typing import Any
 
 from hub.api import keys, resources
 from hub.api.declared import Declared
-from hub.api.reservations import ReservationSpec
+from hub.api.extensions.reservations import ReservationSpec
 from hub.api.v1beta2.checks import AdmissionCheckSpec, CheckParameters
 from hub.api.v1beta2.flavors import ResourceFlavorSpec, TopologySpec
 from hub.api.v1beta2.multikueue import MultiKueueConfigSpec

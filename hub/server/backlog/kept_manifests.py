@@ -7,7 +7,7 @@ from hub.api import keys
 from hub.api.model import Json, Model
 from hub.jobs.paths import descend
 from hub.jobs.registry import JobKinds
-from hub.jobs.rerun import for_rerun
+from hub.jobs.resubmission.rerun import for_rerun
 from hub.pacing import Pace
 from hub.server.aggregated import failure
 from hub.server.backlog.part import Item, JobId, Part, RejectionError

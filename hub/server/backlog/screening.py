@@ -8,20 +8,21 @@ from functools import lru_cache
 import orjson
 
 from hub.api import keys
-from hub.api.annotations import Hold
+from hub.api.extensions.annotations import Hold
 from hub.api.model import Json
 from hub.api.validation import fields
 from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
-from hub.jobs import saved, validation
+from hub.jobs.admission import validation
+from hub.jobs.admission.defaults import DEFAULT_QUEUE
 from hub.jobs.cluster_affinity import ClusterAffinity
-from hub.jobs.defaults import DEFAULT_QUEUE
 from hub.jobs.dependencies import Dependencies
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.kinds.pod import POD
 from hub.jobs.registry import why_not_queued
+from hub.jobs.resubmission import saved
 from hub.lifecycle.model.backlog import GroupKey
 from hub.scheduling.config.demand import demand_of
 from hub.server.backlog.outlines import outline_of

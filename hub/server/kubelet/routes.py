@@ -16,7 +16,7 @@ from hub.api.aggregated.streams import Action
 from hub.api.resources import Key
 from hub.errors import ClusterError, NotFoundError
 from hub.kube.client import Cluster
-from hub.kube.logs import open_log
+from hub.kube.jobs.logs import open_log
 from hub.kube.reviews import is_allowed
 from hub.server.aggregated import unavailable_on_failure
 from hub.server.kubelet.kept_logs import kept_log

@@ -15,7 +15,7 @@ from hub.jobs.job import prebuilt_name
 from hub.jobs.kinds.pod import POD
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
-from hub.kube.pods import Pods, started_members
+from hub.kube.jobs.pods import Pods, started_members
 from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.objects.containers import Container
 from hub.lifecycle.transitions.kueue_adoption import attempt_id

@@ -14,7 +14,9 @@ from hub.server.reports.lookup import Lookup
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.leader import orders
-from hub.store.queries import fleet, gpu_use, line, workloads
+from hub.store.queries import fleet, workloads
+from hub.store.queries.accounting import gpu_use
+from hub.store.queries.queues import line
 
 _POLL_SECONDS = 0.04
 _LEADER_SECONDS = 3

@@ -10,7 +10,7 @@ from hub.api.resources import PODS, Key
 from hub.jobs.kinds.pod import POD
 from hub.jobs.registry import JobKinds, means_a_workload
 from hub.kube.client import Cluster
-from hub.kube.pods import queued_pod
+from hub.kube.jobs.pods import queued_pod
 from hub.server.aggregated import failure
 from hub.server.reports.backlog_job import as_workload
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest

@@ -11,7 +11,7 @@ from hub.jobs.kind import JobKind
 from hub.jobs.kinds.pod import POD
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
-from hub.kube.pods import Descent, labelled, queued_pod, started_members, untrusted
+from hub.kube.jobs.pods import Descent, labelled, queued_pod, started_members, untrusted
 from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.transitions.kueue_adoption import attempt_id
 

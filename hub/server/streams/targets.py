@@ -10,7 +10,7 @@ from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import PODS
 from hub.api.text import one_line
-from hub.kube.pods import untrusted
+from hub.kube.jobs.pods import untrusted
 from hub.lifecycle.objects.containers import Container, containers_of
 from hub.server.aggregated import failure
 from hub.server.streams.own_pods import Candidates

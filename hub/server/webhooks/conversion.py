@@ -6,7 +6,7 @@ import msgspec
 import orjson
 from aiohttp import web
 
-from hub.api.conversion import convert
+from hub.api.crds.conversion import convert
 from hub.api.encoding import decode, shallow
 from hub.pacing import Pace
 from hub.server.limits import LARGEST_CONVERSION, LARGEST_REVIEW, body_of

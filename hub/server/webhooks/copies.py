@@ -3,10 +3,10 @@
 from hub.api import keys
 from hub.api.resources import WORKLOADS, Key
 from hub.api.validation.fields import Problem, subdomain
-from hub.jobs import saved
 from hub.jobs.job import prebuilt_name
 from hub.jobs.manifest import label
 from hub.jobs.paths import find
+from hub.jobs.resubmission import saved
 from hub.kube.client import Cluster
 from hub.server.webhooks.admission import Review
 

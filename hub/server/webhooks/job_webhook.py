@@ -9,19 +9,21 @@ from hub.api.resources import WORKLOADS, Key
 from hub.api.validation.fields import Problem, subdomain
 from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import InvalidObjectError
-from hub.jobs import ancestry, defaults, saved, validation
-from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs import ancestry
+from hub.jobs.admission import defaults, validation
+from hub.jobs.admission.defaults import DEFAULT_QUEUE
+from hub.jobs.admission.key_warnings import key_warnings
 from hub.jobs.edits import reapply
 from hub.jobs.edits.warnings import edit_warnings
 from hub.jobs.job import Job
-from hub.jobs.key_warnings import key_warnings
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label
 from hub.jobs.registry import why_not_queued
+from hub.jobs.resubmission import saved
 from hub.jobs.start import take_back
-from hub.kube.ancestors import queued_ancestors
 from hub.kube.client import Cluster
+from hub.kube.jobs.ancestors import queued_ancestors
 from hub.server.webhooks import copies
 from hub.server.webhooks.admission import Review
 from hub.server.webhooks.crd_fields import CrdFields

@@ -4,7 +4,7 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.validation import review as rules
 from hub.api.validation.fields import Problems, each
-from hub.kube.pod_template import type_problems
+from hub.kube.jobs.pod_template import type_problems
 from hub.server.webhooks.admission import Review
 
 

@@ -4,15 +4,15 @@ from hub.api import keys
 from hub.api.meta import controller_of
 from hub.api.resources import STATEFUL_SETS, Key
 from hub.controllers.state.config_cache import ConfigCache
-from hub.jobs import defaults
+from hub.jobs.admission import defaults
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import label
 from hub.jobs.paths import find
 from hub.jobs.pod_admission import parent_rules
 from hub.jobs.pod_admission.parents import Parent
 from hub.jobs.registry import why_not_queued
-from hub.kube.ancestors import queued_ancestors
 from hub.kube.client import Cluster
+from hub.kube.jobs.ancestors import queued_ancestors
 from hub.server.webhooks.admission import Review
 from hub.server.webhooks.entrances import Entrances, missing_queue, no_effect
 from hub.server.webhooks.prospects import Prospects, priority_problems

@@ -9,7 +9,7 @@ from hub.api.resources import PODS, SERVICES, STATEFUL_SETS, Key
 from hub.api.validation import fields
 from hub.api.validation.fields import Problem
 from hub.controllers.state.config_cache import ConfigCache
-from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.admission.defaults import DEFAULT_QUEUE
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label
 from hub.jobs.paths import find
@@ -17,8 +17,8 @@ from hub.jobs.pod_admission import gating, pod_rules
 from hub.jobs.pod_admission.parents import Parent
 from hub.jobs.pod_groups import subdomain
 from hub.jobs.pod_groups.member import gates_of
-from hub.kube.ancestors import pod_parent, queued_ancestors
 from hub.kube.client import Cluster
+from hub.kube.jobs.ancestors import pod_parent, queued_ancestors
 from hub.server.webhooks import copies
 from hub.server.webhooks.admission import Review
 from hub.server.webhooks.entrances import Entrances, missing_queue, no_effect

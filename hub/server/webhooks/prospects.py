@@ -5,13 +5,14 @@ from contextlib import suppress
 
 import structlog
 
-from hub.api import annotations, keys
+from hub.api import keys
+from hub.api.extensions import annotations
 from hub.api.model import Json
 from hub.api.resources import CLUSTER_QUEUES, PRIORITY_CLASSES, WORKLOAD_PRIORITY_CLASSES, Key, Resource
 from hub.api.validation.fields import Problem, Problems, subdomain
 from hub.controllers.state.config_cache import ConfigCache
 from hub.errors import ClusterError
-from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.admission.defaults import DEFAULT_QUEUE
 from hub.jobs.job import Job
 from hub.jobs.kind import JobKind
 from hub.jobs.manifest import label

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from hub.api.extensions.receivers import Receiver
 from hub.api.model import Json
-from hub.api.receivers import Receiver
 from hub.store.db.batches import Write
 from hub.store.db.database import Transaction
 from hub.store.schema.notification_tables import DeliveryState, outbox, receivers

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from hub.api.receivers import Receiver
+from hub.api.extensions.receivers import Receiver
 from hub.store.db.batches import Write, write_all
 from hub.store.db.database import Transaction
 from hub.store.schema.notification_tables import receivers

@@ -5,7 +5,7 @@ from collections import Counter
 from hub.api import keys, quantity
 from hub.api.model import Json
 from hub.store.db.database import Transaction
-from hub.store.queries.budgets import IS_HELD
+from hub.store.queries.accounting.budgets import IS_HELD
 from hub.store.queries.rows import Scope, rows
 
 _DRAIN = """

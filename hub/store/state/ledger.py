@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import sqlalchemy as sa
 
-from hub.api.budgets import Budget, BudgetAction, BudgetPeriod
+from hub.api.extensions.budgets import Budget, BudgetAction, BudgetPeriod
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.lifecycle.model.workload import Workload

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 
 from hub import clock
+from hub.api.extensions.subscriptions import Subscription
 from hub.api.resources import Key
-from hub.api.subscriptions import Subscription
 from hub.jobs.cluster_affinity import ClusterAffinity
 from hub.jobs.pods.pod_sets import PodSet
 from hub.jobs.pods.references import ObjectRef

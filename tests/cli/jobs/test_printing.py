@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import pytest
 
+from hub.cli.accounting.usage import UsageFormat
 from hub.cli.jobs.listing import printing
 from hub.cli.jobs.listing.table import with_reruns_in_place
-from hub.cli.usage import UsageFormat
 
 
 def listed(**states):

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 
 from hub.api import keys, resources
+from hub.api.crds.topology import as_domains
 from hub.api.resources import JOBS, MULTIKUEUE_CONFIGS, NODES, PODS, WORKLOADS
-from hub.api.topology import as_domains
 from hub.jobs.pods.constraints import HOSTNAME
 from hub.jobs.pods.topology import GATE, PREFIX
 from tests.support import manifests

@@ -2,7 +2,8 @@
 
 import pytest
 
-from hub.api import annotations, keys
+from hub.api import keys
+from hub.api.extensions import annotations
 from hub.api.resources import CLUSTER_QUEUES, LOCAL_QUEUES, RESOURCE_FLAVORS
 from tests.support.kube import condition, refusal
 from tests.support.values import GPU

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from hub.api import keys, resources
-from hub.api.kinds import KINDS, crd
+from hub.api.crds.kinds import KINDS, crd
 from hub.api.resources import JOBS, PODS, WORKLOADS
 from hub.sandbox import control
 from hub.sandbox.layout import LinkMode

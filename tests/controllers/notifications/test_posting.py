@@ -5,7 +5,7 @@ from email.utils import format_datetime
 
 import pytest
 
-from hub.api.receivers import Address, Answer, Format
+from hub.api.extensions.receivers import Address, Answer, Format
 from hub.controllers.notifications.posting import body_of, post
 from hub.install.certificates import issue, new_authority
 from hub.store.notifications.outbox import Notification

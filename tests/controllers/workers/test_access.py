@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from hub.api import keys, resources
-from hub.api.kinds import KINDS, crd
+from hub.api.crds.kinds import KINDS, crd
 from hub.api.resources import CLUSTER_ROLES, CRDS, JOBS, MULTIKUEUE_CLUSTERS, WORKLOADS
 from hub.install.worker_role import worker_role
 from tests.support.kube import condition, is_true, now

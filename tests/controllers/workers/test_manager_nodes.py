@@ -1,6 +1,6 @@
 from unittest.mock import MagicMock
 
-from hub.controllers.workers.nodes import WorkerNodes
+from hub.controllers.workers.caches.nodes import WorkerNodes
 from hub.lifecycle.model.records import MANAGER, AssignedPodSet, Reservation
 from hub.lifecycle.transitions.moves import admit
 from hub.scheduling.nodes.free_capacity import Gating

@@ -8,7 +8,7 @@ import pytest
 from hub.api import keys
 from hub.api.resources import Key
 from hub.controllers.state.dirty_set import DirtySet
-from hub.controllers.workers.nodes import WorkerNodes
+from hub.controllers.workers.caches.nodes import WorkerNodes
 from hub.jobs.pods.claims import ClaimTemplate
 from hub.lifecycle.model.records import AssignedPodSet, Reservation
 from hub.lifecycle.transitions.moves import admit, release

@@ -1,4 +1,4 @@
-from hub.api.kinds import KINDS
+from hub.api.crds.kinds import KINDS
 from hub.install.from_kueue import findings
 
 CLUSTER_QUEUE = next(kind for kind in KINDS if kind.resource.kind == "ClusterQueue")

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
-from hub.api import annotations, keys
+from hub.api import keys
+from hub.api.extensions import annotations
 from hub.api.resources import JOBS, MULTIKUEUE_CLUSTERS
 from tests.reports.story import MARKUP
 from tests.reports.web.browsing import card, cell, go, row, tile, visit

@@ -4,7 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
-from hub.api import annotations, keys
+from hub.api import keys
+from hub.api.extensions import annotations
 from hub.api.resources import CLUSTER_QUEUES
 from tests.reports.story import HOSTILE_USER, MARKUP, SECRET, SPELT_OUT
 from tests.reports.web.browsing import card, cell, go, open_workload, served, visit

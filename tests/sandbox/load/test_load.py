@@ -3,11 +3,11 @@ from collections import Counter
 import pytest
 from typer.testing import CliRunner
 
-from hub.api.annotations import BUDGET, ON_BUDGET_SPENT, PRICES
-from hub.api.budgets import BudgetAction
+from hub.api.extensions.annotations import BUDGET, ON_BUDGET_SPENT, PRICES
+from hub.api.extensions.budgets import BudgetAction
 from hub.cli.sandbox import app
 from hub.errors import SandboxError
-from hub.jobs.key_warnings import key_warnings
+from hub.jobs.admission.key_warnings import key_warnings
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.sandbox.layout import Shape
 from hub.sandbox.load import budgets, objects

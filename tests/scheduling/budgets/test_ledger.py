@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hub.api.budgets import BudgetAction, parse_budgets, parse_prices
+from hub.api.extensions.budgets import BudgetAction, parse_budgets, parse_prices
 from hub.api.resources import Key
 from hub.lifecycle.model.causes import QUEUED, Reason
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation, Resized, State

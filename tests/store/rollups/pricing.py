@@ -4,9 +4,9 @@ from datetime import date, timedelta
 
 import sqlalchemy as sa
 
-from hub.store.queries import money
+from hub.store.queries.accounting import money
+from hub.store.queries.accounting.usage import usage
 from hub.store.queries.rows import Scope
-from hub.store.queries.usage import usage
 from hub.store.rollups import accounts, pruning, waits
 from hub.store.schema.budget_tables import prices
 from tests.store.rollups.test_accounts import HOUR, query, until_done

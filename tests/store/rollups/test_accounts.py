@@ -18,9 +18,9 @@ from hub.lifecycle.transitions.moves import admit, release
 from hub.lifecycle.workers.connection import Connection
 from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.config.policy import ClusterQueue, Quota
+from hub.store.queries.accounting.usage import usage
+from hub.store.queries.queues.trends import wait_summary
 from hub.store.queries.rows import Scope
-from hub.store.queries.trends import wait_summary
-from hub.store.queries.usage import usage
 from hub.store.rollups import accounts, containers, pruning, samples, waits
 from hub.store.state import pod_accesses, workers, workloads
 from hub.store.state.pod_accesses import PodAccess

@@ -8,7 +8,7 @@ import pytest
 
 from hub.lifecycle.model.records import Outcome, Resized
 from hub.lifecycle.transitions import moves
-from hub.store.queries import money
+from hub.store.queries.accounting import money
 from hub.store.rollups import accounts
 from tests.store.rollups.pricing import END, at, bill, each_stage, set_prices
 from tests.store.rollups.test_accounts import ending, query, ran, store, submitted, until_done

@@ -10,7 +10,7 @@ from hub.lifecycle.gpu_use.dcgm import Reading
 from hub.lifecycle.gpu_use.health import Health, SamplingReason
 from hub.lifecycle.gpu_use.totals import Sample
 from hub.lifecycle.model.records import Outcome
-from hub.store.queries import gpu_use as queries
+from hub.store.queries.accounting import gpu_use as queries
 from hub.store.queries.rows import Scope
 from hub.store.rollups import accounts, pruning, waits
 from hub.store.rollups.gpu_use import AttemptSample, add_samples, save_health

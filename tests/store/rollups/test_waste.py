@@ -8,7 +8,7 @@ import pytest
 
 from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Outcome, Timing
-from hub.store.queries import waste
+from hub.store.queries.accounting import waste
 from hub.store.queries.rows import Scope
 from hub.store.rollups import accounts
 from tests.store.rollups.pricing import DAYS, EVERYTHING, at, each_stage, set_prices

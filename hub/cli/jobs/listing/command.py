@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hub.cli.accounting.usage import UsageFormat
 from hub.cli.changes.selection import Selector, Submission
 from hub.cli.jobs.listing.table import name_of, with_reruns_in_place
 from hub.cli.jobs.listing.times import FORMS, moment_of
 from hub.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
 from hub.cli.terminal.output import Report, note
-from hub.cli.usage import UsageFormat
 from hub.errors import ConfigError
 
 if TYPE_CHECKING:

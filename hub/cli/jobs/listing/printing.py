@@ -10,11 +10,11 @@ from typing import NoReturn
 
 import typer
 
+from hub.cli.accounting.usage import UsageFormat
 from hub.cli.jobs.listing.table import Table, parameters_in
 from hub.cli.options import Format
 from hub.cli.terminal.output import Coloured, Report, print_data, print_table, shown
 from hub.cli.terminal.spreadsheet import write_csv
-from hub.cli.usage import UsageFormat
 
 _WATCH_SECONDS = 1
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"

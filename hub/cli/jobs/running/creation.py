@@ -14,13 +14,13 @@ from hub.cli.remote import with_manager
 from hub.cli.terminal.output import warn
 from hub.cli.user_writes import AS_THE_USER, create_job
 from hub.errors import ClusterError, ConfigError, ConflictError, NotFoundError
-from hub.jobs.defaults import DEFAULT_QUEUE
+from hub.jobs.admission.defaults import DEFAULT_QUEUE
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.pod import POD
 from hub.jobs.manifest import annotation, label
 from hub.jobs.paths import descend, drop
 from hub.jobs.registry import DEFAULT_KINDS, POD_PARENTS, why_not_queued
-from hub.jobs.saved import drop_generated_selector
+from hub.jobs.resubmission.saved import drop_generated_selector
 from hub.kube.client import Cluster
 
 _REHEARSAL = AS_THE_USER | {"fieldValidation": "Strict", "dryRun": "All"}

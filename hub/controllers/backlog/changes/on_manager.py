@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from hub.api import keys
 from hub.api.aggregated.backlog import Action, Why
-from hub.api.annotations import Hold
+from hub.api.extensions.annotations import Hold
 from hub.api.model import Json
 from hub.api.selectors import selects
 from hub.controllers.backlog.changes.amendment import Amendment, Tally

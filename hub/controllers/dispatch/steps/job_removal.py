@@ -8,7 +8,7 @@ from hub.controllers.pods.log_keeper import LogKeeper
 from hub.controllers.runtime.rejections import RejectionReporter
 from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.state.manager_jobs import ManagerJobs
-from hub.controllers.workers.pod_tracker import AttemptKey
+from hub.controllers.workers.caches.pod_tracker import AttemptKey
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import ClusterError
 from hub.jobs.job import Job

@@ -33,7 +33,7 @@ from hub.lifecycle.model.phases import Running
 from hub.lifecycle.model.records import Attempt
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.status.notices import Notice
-from hub.lifecycle.transitions import pod_slots
+from hub.lifecycle.transitions.pods import pod_slots
 from hub.scheduling.config.demand import needs_of
 from hub.turns import in_batches
 

@@ -6,7 +6,7 @@ A copy without a job runs nothing, so creating or deleting one too late does no 
 from functools import partial
 
 from hub import clock
-from hub.api.conversion import convert
+from hub.api.crds.conversion import convert
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key
 from hub.controllers.dispatch.reference_copier import ReferenceCopier

@@ -1,7 +1,7 @@
 """Keeps the workload slices of a running elastic job on one Kueue worker, one write at a time."""
 
 from hub.api import keys
-from hub.api.conversion import STORED, convert
+from hub.api.crds.conversion import STORED, convert
 from hub.api.model import Json
 from hub.controllers.workers.session import WorkerSession
 from hub.jobs.elastic import Sizes

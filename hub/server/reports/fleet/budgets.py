@@ -11,7 +11,7 @@ from hub.scheduling.config.policy import Policy
 from hub.server.reports.fleet.own_queues import open_to
 from hub.server.viewer import Viewer
 from hub.store.db.database import Transaction
-from hub.store.queries import budgets
+from hub.store.queries.accounting import budgets
 
 
 @dataclass(frozen=True)

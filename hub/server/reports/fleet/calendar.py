@@ -5,9 +5,9 @@ from datetime import datetime
 
 from hub.api import conditions
 from hub.api.declared import Declared
+from hub.api.extensions.reservations import CONDITION, ReservationSpec
 from hub.api.meta import Meta
 from hub.api.model import Json
-from hub.api.reservations import CONDITION, ReservationSpec
 from hub.scheduling.config.reservations import maintenance_of
 
 

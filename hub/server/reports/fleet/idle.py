@@ -1,12 +1,12 @@
 """The report `idle`: jobs that hold GPUs and do not use them."""
 
-from hub.api.annotations import PROMETHEUS
+from hub.api.extensions.annotations import PROMETHEUS
 from hub.api.model import Json
 from hub.controllers.state.config_cache import ConfigCache
 from hub.server.reports.fleet.usage import days_of
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
-from hub.store.queries import gpu_use
+from hub.store.queries.accounting import gpu_use
 
 _MOST_IDLE = 200
 _MOST_LEAST_USED = 10

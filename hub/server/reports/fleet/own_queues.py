@@ -12,7 +12,8 @@ from hub.scheduling.config.routing import is_open_to
 from hub.scheduling.reporting.queue_status import local_queue_verdict
 from hub.server.user_request import UserRequest
 from hub.store.db.database import Transaction
-from hub.store.queries import counts, fleet
+from hub.store.queries import fleet
+from hub.store.queries.queues import counts
 from hub.store.queries.rows import Scope
 
 _NO_JOBS = {"pending": 0, "admitted": 0, "waitingSince": None}

@@ -12,7 +12,7 @@ from hub.server.reports.fleet import resource_names
 from hub.server.reports.fleet.own_queues import visible_queues
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
-from hub.store.queries import line, trends
+from hub.store.queries.queues import line, trends
 
 _MOST_IN_LINE = 100
 _USUAL_IN_LINE = 10

@@ -17,7 +17,9 @@ from hub.server.reports.fleet.trouble.sources import SOURCES
 from hub.server.reports.fleet.worker_checks import WorkerChecks
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database, Transaction
-from hub.store.queries import budgets, counts, fleet
+from hub.store.queries import fleet
+from hub.store.queries.accounting import budgets
+from hub.store.queries.queues import counts
 from hub.store.queries.rows import Scope, attach
 
 

@@ -11,7 +11,7 @@ from hub.server.reports.fleet import resource_names
 from hub.server.reports.fleet.own_queues import visible_queues
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
-from hub.store.queries import money, usage, waste
+from hub.store.queries.accounting import money, usage, waste
 from hub.store.queries.rows import Scope
 
 _MOST_USAGE_ROWS = 100_000

@@ -12,8 +12,8 @@ from hub.api.resources import Key
 from hub.controllers.state.config_cache import ConfigCache
 from hub.jobs.kind import JobKind
 from hub.jobs.kinds.pod import POD
-from hub.kube.ancestors import queued_ancestors
 from hub.kube.client import Cluster
+from hub.kube.jobs.ancestors import queued_ancestors
 from hub.server.aggregated import failure
 from hub.server.user_request import UserRequest
 from hub.store.queries.rows import Scope

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from hub.api.annotations import NodeShape
+from hub.api.extensions.annotations import NodeShape
 from hub.jobs.pods.constraints import HOSTNAME, Taint
 from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.offers.worker_limits import WorkerLimits

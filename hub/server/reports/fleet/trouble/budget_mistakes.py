@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from hub.api.annotations import BUDGET, ON_BUDGET_SPENT, PRICES
-from hub.api.budgets import COST
+from hub.api.extensions.annotations import BUDGET, ON_BUDGET_SPENT, PRICES
+from hub.api.extensions.budgets import COST
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.config import Config
@@ -13,7 +13,7 @@ from hub.scheduling.config.policy import ClusterQueue
 from hub.server.reports.fleet.budgets import queue_of
 from hub.server.reports.fleet.trouble.entries import Visible, entry
 from hub.store.db.database import Transaction
-from hub.store.queries import budgets
+from hub.store.queries.accounting import budgets
 
 
 async def of_queues(transaction: Transaction, visible: Visible) -> list[tuple[Key, str]]:

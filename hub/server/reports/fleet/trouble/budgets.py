@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from hub.api.budgets import BudgetAction
+from hub.api.extensions.budgets import BudgetAction
 from hub.api.meta import readable_time
 from hub.api.model import Json
 from hub.api.resources import Key

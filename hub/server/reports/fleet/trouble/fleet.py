@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from hub.api.declared import Declared
+from hub.api.extensions.reservations import ReservationPhase
 from hub.api.meta import readable_time
 from hub.api.model import Json, Model
-from hub.api.reservations import ReservationPhase
 from hub.install.finding import Finding
 from hub.server.reports.fleet.trouble.entries import NOTICE, entry
 

@@ -1,10 +1,10 @@
 """Workers whose GPU use cannot be sampled."""
 
-from hub.api.annotations import PROMETHEUS, PROMETHEUS_SECRET, PROMETHEUS_SELECTOR
+from hub.api.extensions.annotations import PROMETHEUS, PROMETHEUS_SECRET, PROMETHEUS_SELECTOR
 from hub.api.model import Json
 from hub.server.reports.fleet.trouble.entries import Visible, entry
 from hub.store.db.database import Transaction
-from hub.store.queries import gpu_use
+from hub.store.queries.accounting import gpu_use
 
 
 async def of_gpu_sampling(transaction: Transaction, visible: Visible) -> list[Json]:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 
 from hub.api import keys
+from hub.api.extensions.subscriptions import Subscription
 from hub.api.meta import Meta, readable_time
 from hub.api.model import Json
-from hub.api.subscriptions import Subscription
 from hub.server.reports.fleet.trouble.entries import Visible, entry
 from hub.store.db.database import Transaction
 from hub.store.queries import notifications

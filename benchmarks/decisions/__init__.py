@@ -1,0 +1,1 @@
+"""Benchmarks of the pure code, without a cluster or a database."""

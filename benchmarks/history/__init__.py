@@ -1,0 +1,1 @@
+"""The speed of reports over a long history."""

@@ -1,0 +1,1 @@
+"""The CRDs: the kinds that the hub serves, their schemas, and conversion between their versions."""

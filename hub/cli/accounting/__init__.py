@@ -1,0 +1,1 @@
+"""`hub usage` and `hub waste`."""

@@ -1,0 +1,1 @@
+"""What a session watches on its worker: jobs, pods, nodes and devices."""

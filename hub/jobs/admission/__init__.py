@@ -1,0 +1,1 @@
+"""What the webhooks change in a job, refuse, and warn of."""

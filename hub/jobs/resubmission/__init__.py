@@ -1,0 +1,1 @@
+"""From a job that a cluster has had to a manifest for a new one."""

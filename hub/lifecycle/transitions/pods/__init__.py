@@ -1,0 +1,1 @@
+"""What an attempt's pods mean for its workload, as they start, run and stop."""

@@ -1,0 +1,1 @@
+"""What waits in the queues, now and over time."""
