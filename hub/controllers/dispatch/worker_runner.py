@@ -15,7 +15,6 @@ from hub.controllers.pods.rounds import make_rounds
 from hub.controllers.pods.ungater import Ungater
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.rejections import RejectionReporter
-from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.topics import Committed
 from hub.controllers.virtual_nodes.stand_ins import StandIns
 from hub.controllers.workers.connections import Connections
@@ -29,7 +28,7 @@ class WorkerRunner(Controller):
         super().__init__(context)
         self._context = context
         self._collector = context.use(GarbageCollector)
-        for used_by_reconcilers in (ReferenceCopier, FleetLimits, Rush):
+        for used_by_reconcilers in (ReferenceCopier, FleetLimits):
             context.use(used_by_reconcilers)
         self._stand_ins = context.use(StandIns) if self._config.virtual_nodes.enable else None
         self._rejections = RejectionReporter(context)
