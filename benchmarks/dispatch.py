@@ -1,12 +1,11 @@
 """How fast one-pod Jobs get from the manager to three workers and back: with the hub, a bare forwarder, and Kueue.
 
-Each gets a fresh sandbox and the same work. First single Jobs, for the time from submit to start; then
-a burst, for Jobs per second from submit to Complete on the manager. The hub has its default settings.
+Each gets a fresh sandbox and the same work. First single Jobs, for the time from submit to start. Then many, for
+the sustained rate: until every Workload is closed and every remote Job is gone. The hub has its default settings.
 """
 
 import asyncio
 import sys
-import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -37,7 +36,7 @@ class Contender(StrEnum):
 @dataclass(frozen=True)
 class Work:
     singles: int
-    burst: int
+    jobs: int
     submitters: int
 
 
@@ -45,27 +44,26 @@ class Work:
 class Figures:
     latency: Latency
     rate: float
+    cpu_milliseconds: float
 
 
 async def _measure(bench: Bench, work: Work) -> Figures:
-    sandbox, count = bench.sandbox, work.burst
+    sandbox, count = bench.sandbox, work.jobs
     async with _manager_process(bench) as process:
         latency = await bench.latency("single", work.singles)
         print(f"  Submit to start, {work.singles} single Jobs: {latency}", flush=True)
         before, _ = await once_quiet(sandbox)
-        cpu_before, own_before = footprint.cpu_by_part(sandbox, process), footprint.cpu_seconds(process)
-        began = time.monotonic()
-        accepted = await bench.run_all((f"burst-{number}" for number in range(count)), work.submitters)
-        rate, cpu = accepted / (time.monotonic() - began), footprint.cpu_by_part(sandbox, process) - cpu_before
-        after, quiet_at = await once_quiet(sandbox)
-        own, memory = footprint.cpu_seconds(process) - own_before, footprint.mebibytes(process)
-    print(f"  Burst of {count} Jobs from {work.submitters} submitters: {rate:.2f} Jobs/s, {count - accepted} refused")
-    print(f"  Until all is cleaned up as well: {accepted / (quiet_at - began):.2f} Jobs/s")
-    print(f"  Its CPU per Job, with cleaning up: {1000 * own / count:.1f} ms. Its memory: {memory:.0f} MiB")
+        cpu_before = footprint.cpu_by_part(sandbox, process)
+        rate = await bench.sustain("many", count, work.submitters)
+        cpu = footprint.cpu_by_part(sandbox, process) - cpu_before
+        after, _ = await once_quiet(sandbox)
+        memory = footprint.mebibytes(process)
+    print(f"  {count} Jobs from {work.submitters} submitters, until all is cleaned up: {rate:.2f} Jobs/s")
+    print(f"  Its memory: {memory:.0f} MiB")
     print(f"  Calls to conversion webhooks per Job: {(after.conversions - before.conversions) / count:.1f}")
-    _print_per_job("API writes per Job, with cleaning up", after.writes - before.writes, 1 / count)
-    _print_per_job("CPU per Job until the last is Complete, in ms", cpu, 1 / count)
-    return Figures(latency, rate)
+    _print_per_job("API writes per Job", after.writes - before.writes, 1 / count)
+    _print_per_job("CPU per Job, in ms", cpu, 1 / count)
+    return Figures(latency, rate, cpu[footprint.CONTENDER] / count)
 
 
 @asynccontextmanager
@@ -112,12 +110,13 @@ def _compare(figures: dict[Contender, Figures]) -> None:
         for other in filter(figures.__contains__, (Contender.FORWARDER, Contender.KUEUE_LIFTED, Contender.KUEUE)):
             rate = figures[ours].rate / figures[other].rate
             latency = figures[ours].latency.median / figures[other].latency.median
-            print(f"{ours} against {other}: {rate:.2f} times the Jobs/s, {latency:.3f} times the median latency")
+            cpu = figures[ours].cpu_milliseconds / figures[other].cpu_milliseconds
+            print(f"{ours} against {other}, times: {rate:.2f} the Jobs/s, {latency:.3f} the latency, {cpu:.3f} the CPU")
 
 
 def main(
     singles: Annotated[int, typer.Option(min=2)] = 50,
-    burst: Annotated[int, typer.Option(min=1)] = 1000,
+    jobs: Annotated[int, typer.Option("--jobs", "--burst", min=1)] = 1000,
     submitters: Annotated[int, typer.Option(min=1)] = 16,
     kueue: Annotated[str | None, typer.Option(metavar="BINARY", help="A stock Kueue controller.")] = None,
     kueue_lifted: Annotated[
@@ -126,7 +125,7 @@ def main(
     kueue_manifests: Annotated[Path | None, typer.Option(metavar="FILE", help="That release's manifests.")] = None,
     only: Annotated[list[Contender] | None, typer.Option(help="Can be repeated.")] = None,
 ) -> None:
-    shapes, work, figures = _shapes(kueue, kueue_lifted, kueue_manifests), Work(singles, burst, submitters), {}
+    shapes, work, figures = _shapes(kueue, kueue_lifted, kueue_manifests), Work(singles, jobs, submitters), {}
     if missing := [contender for contender in only or () if contender not in shapes]:
         raise typer.BadParameter(f"{missing[0]} needs Kueue's binaries and manifests; see --help")
     print(f"A manager, 3 workers, Postgres and the submitters, all on {footprint.machine()}")

@@ -13,11 +13,11 @@ from typing import NamedTuple, TypeVar
 import psutil
 import uvloop
 
-from benchmarks.harness.stand_in import end_jobs_at_once
+from benchmarks.harness.stand_in import StandIn
 from hub.api import conditions, keys
 from hub.api.meta import new_object
 from hub.api.model import Json
-from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, NAMESPACES
+from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, NAMESPACES, WORKLOADS, Resource
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
 from hub.kube.credentials.own_kubeconfig import connect_trusted
@@ -55,7 +55,8 @@ class Bench:
         self.sandbox = sandbox
         self.manager = manager = clusters[MANAGER]
         self._clusters = clusters
-        self.started: dict[str, float] = {}
+        self.stand_in = StandIn()
+        self.started = self.stand_in.started
         self.completed_at: dict[str, float] = {}
         self.jobs: Informer[Json] = Informer(manager, JOBS, dict, self._changed, namespace="default")
         self._completed: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
@@ -112,6 +113,20 @@ class Bench:
             await self.completed(name)
         return len(accepted)
 
+    async def sustain(self, prefix: str, count: int, submitters: int = 16) -> float:
+        """Jobs a second, from the first submit until every Workload is closed and every remote Job is gone."""
+        began = time.monotonic()
+        accepted = await self.submit_all((f"{prefix}-{number}" for number in range(count)), submitters)
+        for name in accepted:
+            await self.completed(name)
+            await self.stand_in.deleted[name].wait()
+        # The Workloads are watched only now, since a watch costs their API server time for each change.
+        ends = [time.monotonic(), await _until_none(self.manager, WORKLOADS, _is_open)]
+        for worker in self.sandbox.workers:
+            if await self._clusters[worker].serves(WORKLOADS):
+                ends.append(await _until_none(self._clusters[worker], WORKLOADS, lambda copy: True))
+        return len(accepted) / (max(ends) - began)
+
     async def latency(self, prefix: str, count: int) -> Latency:
         """From submit to start, of Jobs that come one at a time."""
         times = []
@@ -128,6 +143,23 @@ class Bench:
         if new and conditions.is_true(new["status"].get("conditions", ()), "Complete"):
             self.completed_at.setdefault(new["metadata"]["name"], time.monotonic())
             self._completed[new["metadata"]["name"]].set()
+
+
+def _is_open(workload: Json) -> bool:
+    is_finished = conditions.is_true(workload.get("status", {}).get("conditions", ()), "Finished")
+    return not is_finished or keys.IN_USE in workload["metadata"].get("finalizers", ())
+
+
+async def _until_none(cluster: Cluster, resource: Resource, remains: Callable[[Json], bool]) -> float:
+    """When the last that `remains` was seen to go, or 0 if none was left."""
+    objects = Informer(cluster, resource, remains, index=lambda it_remains: [it_remains], namespace="default")
+    await objects.open()
+    following, seen_at = asyncio.create_task(objects.follow_forever()), 0.0
+    while objects.count(True):
+        await asyncio.sleep(0.01)
+        seen_at = time.monotonic()
+    following.cancel()
+    return seen_at
 
 
 def on(shape: Shape, measure: Callable[[Bench], Awaitable[T]], keep: Path | None = None) -> T:
@@ -160,7 +192,7 @@ async def _measure(sandbox: Sandbox, measure: Callable[[Bench], Awaitable[T]]) -
         async with asyncio.TaskGroup() as tasks:
             background = [
                 tasks.create_task(bench.jobs.follow_forever()),
-                *(tasks.create_task(end_jobs_at_once(clusters[w], bench.started.__setitem__)) for w in stood_in),
+                *(tasks.create_task(bench.stand_in.run_on(clusters[worker])) for worker in stood_in),
             ]
             result = await measure(bench)
             for task in background:

@@ -13,6 +13,8 @@ import psutil
 from hub.sandbox import control
 from hub.sandbox.layout import Sandbox
 
+CONTENDER = "the contender"
+
 
 def machine() -> str:
     listing = Path("/proc/cpuinfo")
@@ -37,7 +39,7 @@ def cpu_by_part(sandbox: Sandbox, contender: psutil.Process) -> Counter[str]:
     """Milliseconds so far. The same program on all workers counts as one part."""
     seconds = [
         ("submitters and stand-in", sum(psutil.Process().cpu_times()[:2])),
-        ("the contender", cpu_seconds(contender)),
+        (CONTENDER, cpu_seconds(contender)),
     ]
     for name, running in control.status(sandbox).processes.items():
         if running and running != contender.pid:
