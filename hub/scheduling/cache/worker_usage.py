@@ -1,7 +1,7 @@
 """What the hub has on each worker, kept current one record at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from hub.api.quantity import UNIT
@@ -70,18 +70,22 @@ class WorkerUsage:
         self.requests: dict[str, dict[Key, Counter[str]]] = defaultdict(dict)
         self.starting: dict[str, dict[Key, Workload]] = defaultdict(dict)
         """Those that may have pods still to come."""
+        self.on_change: Callable[[str], None] = lambda worker: None
+        """Hears of each worker on which a record has changed."""
 
     def replace(self, old: Workload | None, new: Workload | None) -> None:
         for worker in _workers(old):
             assert old
             self.usage[worker].subtract(self.requests[worker].pop(old.key))
             self.starting[worker].pop(old.key, None)
+            self.on_change(worker)
         for worker in _workers(new):
             assert new
             self.requests[worker][new.key] = amounts = requested(pods_of(new))
             self.usage[worker].update(amounts)
             if not new.timing.pods_ready and new.state is not State.STOPPING:
                 self.starting[worker][new.key] = new
+            self.on_change(worker)
 
 
 def _workers(workload: Workload | None) -> Iterator[str]:
