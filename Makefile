@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-long test-kueue test-differential test-operators test-training test-kubernetes test-package chaos simulate-faults tenants fuzz unit worlds lint format bench bench-writes bench-scale bench-scheduler bench-backfill bench-estimates bench-takeover bench-placement bench-reports bench-sizes generate pin
+.PHONY: demo test test-long test-kueue test-differential test-operators test-training test-kubernetes test-package chaos simulate-faults tenants fuzz unit worlds lint format bench bench-writes bench-scale bench-fleet bench-scheduler bench-backfill bench-estimates bench-takeover bench-placement bench-reports bench-sizes generate pin
 
 demo: .venv/installed
 	@$(BIN)/hub sandbox demo
@@ -79,6 +79,9 @@ bench-writes: .venv/installed
 
 bench-scale: .venv/installed
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-fleet: .venv/installed
+	$(BIN)/python -m benchmarks.fleet $(ARGS)
 
 bench-scheduler: .venv/installed
 	$(BIN)/python -m benchmarks.decisions.scheduler

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import resource
 import signal
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import AsyncExitStack, suppress
@@ -77,12 +78,20 @@ async def serve(options: Options) -> None:
     # for cycles as often as Python does by default.
     gc.freeze()
     gc.set_threshold(100_000, 10, 20)
+    _allow_many_sockets()
     asyncio.get_running_loop().set_exception_handler(_report)
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, task.cancel)
     with suppress(asyncio.CancelledError):
         async with AsyncExitStack() as stack:
             await _serve(options, stack)
+
+
+def _allow_many_sockets() -> None:
+    """Each worker takes several, and the usual soft limit of open files is 1,024."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS refuses a soft limit that is unlimited.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
 
 def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

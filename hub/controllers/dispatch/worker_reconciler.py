@@ -12,9 +12,9 @@ from hub.controllers.dispatch.steps.job_resizer import JobResizer
 from hub.controllers.dispatch.steps.pod_dispatcher import PodDispatcher
 from hub.controllers.dispatch.steps.remote_workloads import RemoteWorkloadReconciler
 from hub.controllers.pods.log_keeper import LogKeeper
+from hub.controllers.runtime.call_budget import CallBudget, Priority
 from hub.controllers.runtime.controller import Context
 from hub.controllers.runtime.rejections import RejectionReporter
-from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.workers.session import WorkerSession
 from hub.jobs.job import Job
@@ -23,8 +23,8 @@ from hub.lifecycle.model.phases import Admitted, Running
 from hub.lifecycle.model.records import Attempt, State
 from hub.lifecycle.model.workload import Workload
 
-_CALLS_AT_ONCE = 8
-_SPARE_CALLS = 4
+_PLACES = 8
+_SPARE_PLACES = 4
 
 
 class WorkerReconciler:
@@ -35,11 +35,12 @@ class WorkerReconciler:
     ) -> None:
         self._manager_jobs = context.manager_jobs
         self._workload_cache = context.workload_cache
-        self._rush = context.use(Rush)
         self._session = session
         self._rejections = rejections
-        name, on_fault = f"call to {session.name}", context.dirty_set.fault
-        self.queue = WorkQueue(name, self._act, context.lease, _CALLS_AT_ONCE, spare=_SPARE_CALLS, on_fault=on_fault)
+        budget = CallBudget(context.lease, _PLACES, spare=_SPARE_PLACES)
+        self.queue = WorkQueue(
+            f"call to {session.name}", self._act, budget, priority_of=self._priority, on_fault=context.dirty_set.fault
+        )
         self._creator = JobCreator(context, session, rejections, self.queue)
         self._releaser = JobReleaser(context, session, rejections)
         self._edits = EditForwarder(session, context.manager_jobs, context.topics.notice)
@@ -58,17 +59,17 @@ class WorkerReconciler:
 
     async def _act(self, key: Key) -> None:
         workload = self._workload_cache.get(key)
-        if workload and self._is_only_tidying(workload) and self._rush.holds_back(self.queue, key):
-            return
         is_here = workload and workload.attempt and workload.attempt.worker == self._session.name
         if workload and workload.attempt and is_here and not self._session.blind_to(workload.job_kind):
             await self._act_on_job(workload, workload.attempt)
         if self._session.queued:
             await self._remote_workloads.act(key, self._workload_cache.get(key))
 
-    def _is_only_tidying(self, workload: Workload) -> bool:
+    def _priority(self, key: Key) -> Priority:
         """Somebody may be waiting for the logs of a failure, or for the name of a job that they have deleted."""
-        return workload.state is State.SUCCEEDED and self._manager_jobs.job_of(workload) is not None
+        workload = self._workload_cache.get(key)
+        is_clean_up = workload is None or (workload.state is State.SUCCEEDED and self._manager_jobs.job_of(workload))
+        return Priority.CLEAN_UP if is_clean_up else Priority.URGENT
 
     async def _act_on_job(self, workload: Workload, attempt: Attempt) -> None:
         if not isinstance(workload.phase, Admitted | Running):

@@ -11,8 +11,10 @@ from hub.api import keys
 from hub.api.meta import Meta, new_object, timestamp
 from hub.api.model import Json
 from hub.api.resources import EVENTS, WORKLOADS, Key, Resource
+from hub.controllers.manager.budget import ManagerBudget
+from hub.controllers.runtime.call_budget import Priority
 from hub.controllers.runtime.controller import Context, Controller
-from hub.controllers.runtime.rush import LONGEST_DELAY_SECONDS, Rush
+from hub.controllers.runtime.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.lifecycle.model.records import WAITING
 from hub.lifecycle.model.workload import Workload, WorkloadChange
@@ -27,19 +29,17 @@ _MOST_UNSENT = 4
 class Events(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._rush = context.use(Rush)
         self._kinds = self._config_cache.kinds
         self._lasting: dict[Key, asyncio.TimerHandle] = {}
         self._unsent: dict[Key, deque[Json]] = {}
         self._told_waits: dict[Key, set[str]] = {}
-        self.queue = context.work_queue("Event write", self._write, 2)
+        self.queue = WorkQueue("Event write", self._write, context.use(ManagerBudget).calls)
         context.on_each_change(self._announce)
         context.topics.notice.subscribe(lambda told: self._send(*told, clock.now()))
 
     def tell(self, resource: Resource, subject: Meta, notice: Notice) -> None:
-        self._enqueue(
-            subject.key, _event(resource, subject.key, subject.uid, notice, timestamp(clock.now())), urgent=True
-        )
+        event = _event(resource, subject.key, subject.uid, notice, timestamp(clock.now()))
+        self._enqueue(subject.key, event, Priority.CLEAN_UP)
 
     def _announce(self, change: WorkloadChange) -> None:
         key = change.new.key
@@ -53,18 +53,10 @@ class Events(Controller):
             self.tell(WORKLOADS, seen.meta, on_workload)
         notice = notice_of(change.new)
         if notice and notice.must_last_seconds:
-            self._await_lasting(change, notice, 0)
+            loop = asyncio.get_running_loop()
+            self._lasting[key] = loop.call_later(notice.must_last_seconds, self._post, change, notice)
         elif notice:
             self._post(change, notice)
-
-    def _await_lasting(self, change: WorkloadChange, notice: Notice, lasted: float) -> None:
-        """In a rush every step takes longer, so more of them would seem to last."""
-        if lasted and (notice.warning or not self._rush.is_on or lasted >= LONGEST_DELAY_SECONDS):
-            self._post(change, notice)
-        else:
-            seconds, loop = notice.must_last_seconds, asyncio.get_running_loop()
-            timer = loop.call_later(seconds, self._await_lasting, change, notice, lasted + seconds)
-            self._lasting[change.new.key] = timer
 
     def _post(self, change: WorkloadChange, notice: Notice) -> None:
         key = change.new.key
@@ -84,11 +76,11 @@ class Events(Controller):
         if job := self._manager_jobs.job_of(workload):
             subject, uid = job.objects[0].key, job.objects[0].uid  # The oldest Pod stands for its group.
         event = _event(kind.resource if kind else WORKLOADS, subject, uid, notice, timestamp(at))
-        self._enqueue(workload.key, event, urgent=workload.state not in WAITING)
+        self._enqueue(workload.key, event, Priority.ROUTINE if workload.state in WAITING else Priority.CLEAN_UP)
 
-    def _enqueue(self, key: Key, event: Json, *, urgent: bool) -> None:
+    def _enqueue(self, key: Key, event: Json, priority: Priority) -> None:
         self._unsent.setdefault(key, deque(maxlen=_MOST_UNSENT)).append(event)
-        self.queue.add(key, urgent=urgent)
+        self.queue.add(key, priority)
 
     async def _write(self, key: Key) -> None:
         for event in self._unsent.pop(key, ()):

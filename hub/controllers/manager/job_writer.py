@@ -7,11 +7,12 @@ from hub import clock
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import Key
+from hub.controllers.manager.budget import ManagerBudget
 from hub.controllers.manager.pod_writer import PodWriter
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.rejections import RejectionReporter
-from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.topics import Committed
+from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.workers.connections import Connections
 from hub.errors import ClusterError
 from hub.jobs import elastic
@@ -36,16 +37,17 @@ class JobWriter(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._connections = context.use(Connections)
-        self._rush = context.use(Rush)
         self._rejections = RejectionReporter(context)
-        self.queue = context.work_queue("job write", self._write, 16, spare=4, on_fault=self._dirty_set.fault)
+        budget = context.use(ManagerBudget)
+        self.queue = WorkQueue(
+            "job write", self._write, budget.calls, priority_of=budget.priority_of, on_fault=self._dirty_set.fault
+        )
         self._pods = PodWriter(context, self._rejections, self.queue)
         context.topics.committed.subscribe(self._committed)
 
     def _committed(self, committed: Committed) -> None:
         for key in committed.keys:
-            workload = self._workload_cache.get(key)
-            self.queue.add(key, urgent=workload is not None and not workload.is_only_waiting)
+            self.queue.add(key)
 
     async def _write(self, key: Key) -> None:
         async with self._manager_jobs.writing(self, key):
@@ -100,7 +102,7 @@ class JobWriter(Controller):
             return
         session = self._connections.session(attempt.worker)
         remote = session.job_of(workload) if session else None
-        if remote and not job.suspended and not self._rush.holds_back(self.queue, workload.key):
+        if remote and not job.suspended:
             status = job.kind.outcomes.progress(job.manifest(), remote.status())
             if status != job.status() and self.queue.has_waited(workload.key, _PROGRESS_SECONDS):
                 await self._write_status(job, status)

@@ -13,6 +13,7 @@ from hub.api import conditions, keys, resources
 from hub.api.meta import Meta, key_of, owned_by
 from hub.api.model import Json
 from hub.api.resources import POD_TEMPLATES, PROVISIONING_REQUESTS, WORKLOADS, Key, Resource
+from hub.controllers.runtime.call_budget import CallBudget
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.work_queue import WorkQueue
 from hub.errors import ClusterError, ConflictError
@@ -41,7 +42,7 @@ class Provisioning(Controller):
         self._deleted: set[str] = set()
         """UIDs of requests that were deleted, until the watch says so too."""
         self._in_use = asyncio.Event()
-        self._queue = WorkQueue("provisioning", self._reconcile, self._lease, 4)
+        self._queue = WorkQueue("provisioning", self._reconcile, CallBudget(self._lease, 4))
         context.topics.config_changed.subscribe(lambda change: self._declared(change.resource, change.meta.name))
         context.topics.workload_object_changed.subscribe(self._workload_changed)
 

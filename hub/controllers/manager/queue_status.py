@@ -10,6 +10,7 @@ from hub.api.declared import Declared
 from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.capacity.budgets import Budgets
+from hub.controllers.runtime.call_budget import Priority
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import Committed, ConfigChanged
 from hub.kube.informer import Informer
@@ -52,9 +53,9 @@ class QueueStatus(Controller):
 
     def refresh(self) -> None:
         for declared in (*self._config_cache.cluster_queues, *self._config_cache.local_queues):
-            self.queue.add(declared.meta.key, urgent=False)
+            self.queue.add(declared.meta.key, Priority.ROUTINE)
         for cohort in self._config_cache.cohorts:
-            self.cohorts.add(cohort.meta.name, urgent=False)
+            self.cohorts.add(cohort.meta.name, Priority.ROUTINE)
 
     def _committed(self, committed: Committed) -> None:
         if committed.has_new_policy:

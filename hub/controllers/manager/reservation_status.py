@@ -9,6 +9,7 @@ from hub.api.extensions.reservations import ReservationPhase, ReservationSpec
 from hub.api.resources import RESERVATIONS
 from hub.controllers.capacity.fleet_quotas import FleetQuotas
 from hub.controllers.cycle.worker_snapshots import WorkerSnapshots
+from hub.controllers.runtime.call_budget import Priority
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged
 from hub.controllers.workers.connections import Connections
@@ -37,7 +38,7 @@ class ReservationStatus(Controller):
 
     async def load(self) -> None:
         for reservation in self._config_cache.reservations:
-            self._queue.add(reservation.meta.name, urgent=False)
+            self._queue.add(reservation.meta.name, Priority.ROUTINE)
 
     def _config_changed(self, change: ConfigChanged) -> None:
         if change.resource is RESERVATIONS:

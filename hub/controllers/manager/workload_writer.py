@@ -7,10 +7,12 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key
 from hub.controllers.cycle.observer import Observer
+from hub.controllers.manager.budget import ManagerBudget
+from hub.controllers.runtime.call_budget import Priority
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.rejections import RejectionReporter
-from hub.controllers.runtime.rush import Rush
 from hub.controllers.runtime.topics import Committed
+from hub.controllers.runtime.work_queue import WorkQueue
 from hub.errors import ClusterError
 from hub.jobs.job import Job
 from hub.jobs.limits import LARGEST_JOB
@@ -37,24 +39,35 @@ class WorkloadWriter(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._observer = context.use(Observer)
-        self._rush = context.use(Rush)
+        self._budget = context.use(ManagerBudget)
         self._rejections = RejectionReporter(context)
         self._arrivals: dict[Key, Workload] = {}
         """First records that are not committed yet."""
-        self.queue = context.work_queue("Workload write", self._write, 16, spare=4, on_fault=self._dirty_set.fault)
+        self.queue = WorkQueue(
+            "Workload write", self._write, self._budget.calls, priority_of=self._priority, on_fault=self._dirty_set.fault
+        )
         self.rewording = context.work_queue("Workload write", self._reword, 1)
         context.topics.workload_arrived.subscribe(self._arrived)
         context.topics.committed.subscribe(self._committed)
 
     def _arrived(self, workload: Workload) -> None:
         self._arrivals[workload.key] = workload
-        self.queue.add(workload.key)
+        self.queue.add(workload.key, Priority.URGENT)
 
     def _committed(self, committed: Committed) -> None:
         self._arrivals.clear()
         for key in committed.keys:
-            workload = self._workload_cache.get(key)
-            self.queue.add(key, urgent=workload is not None and not workload.is_only_waiting)
+            self.queue.add(key)
+
+    def _priority(self, key: Key) -> Priority:
+        workload = self._workload_cache.get(key)
+        is_clean_up = workload and self._only_repeats_the_job(workload)
+        return Priority.CLEAN_UP if is_clean_up else self._budget.priority_of(key)
+
+    def _only_repeats_the_job(self, workload: Workload) -> bool:
+        """The job shows the result. Whoever made a prebuilt Workload, such as a manager, reads it there instead."""
+        job = self._manager_jobs.job_of(workload) if workload.state is State.SUCCEEDED else None
+        return job is not None and not job.prebuilt_key
 
     async def _write(self, key: Key) -> None:
         async with self._manager_jobs.writing(self, key):
@@ -111,7 +124,7 @@ class WorkloadWriter(Controller):
                 await self._manager.delete(WORKLOADS, seen.meta)
         elif not (workload.job_kind or seen.meta.controller) and (claimant := self._observer.claimant(workload.key)):
             self._wrote(await self._manager.patch(WORKLOADS, seen.meta, workload_spec.handed_to(claimant, seen)))
-        elif not (_only_repeats(job, workload) and self._rush.holds_back(self.queue, workload.key)):
+        else:
             follows_job = job and not job.prebuilt_key and workload.state not in ENDED
             if job and follows_job and (changes := self._spec_changes(workload.demand, job, seen)):
                 seen = self._wrote(await self._manager.patch(WORKLOADS, seen.meta, changes))
@@ -222,11 +235,6 @@ class WorkloadWriter(Controller):
 
     def _wrote(self, manifest: Json) -> WorkloadObject:
         return self._manager_jobs.objects.wrote(manifest) or WorkloadObject.of(manifest, self._config_cache.kinds)
-
-
-def _only_repeats(job: Job | None, workload: Workload) -> bool:
-    """The job shows the result. Whoever made a prebuilt Workload, such as a manager, reads it there instead."""
-    return workload.state is State.SUCCEEDED and job is not None and not job.prebuilt_key
 
 
 def _is_waiting(workload: Workload, seen: WorkloadObject) -> bool:

@@ -14,6 +14,7 @@ import structlog
 from hub.api.resources import POD_LOGS, PODS, Key
 from hub.config import KeptLogs
 from hub.controllers.pods.log_follower import LogFollower
+from hub.controllers.runtime.call_budget import CallBudget, Priority
 from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.state.workload_cache import WorkloadCache
 from hub.controllers.workers.caches.pod_tracker import key_of
@@ -67,7 +68,8 @@ class LogKeeper:
         self._readers = asyncio.Semaphore(_LOGS_AT_ONCE)
         self._deadlines: dict[str, float] = {}
         self._waiting: dict[str, tuple[Job, Callable[[], None]]] = {}
-        self._queue: WorkQueue[str] = WorkQueue(f"keeping logs from {session.name}", self._keep, lease, _JOBS_AT_ONCE)
+        # Not in the worker's budget, since a dead node can keep a call for a log waiting for many seconds.
+        self._queue = WorkQueue[str](f"keeping logs from {session.name}", self._keep, CallBudget(lease, _JOBS_AT_ONCE))
 
     async def run(self) -> None:
         self._session.pods.listener = self._pod_changed
@@ -86,7 +88,7 @@ class LogKeeper:
             self._deadlines[attempt] = loop.time() + (_SECONDS_IF_FINISHED if job.result else _SECONDS_IF_STOPPED)
             loop.call_later(_REMEMBER_SECONDS, self._deadlines.pop, attempt, None)
             self._waiting[attempt] = (job, done)
-            self._queue.add(attempt, urgent=job.result is None)
+            self._queue.add(attempt, Priority.CLEAN_UP if job.result else Priority.URGENT)
         return max(0, self._deadlines.get(attempt, 0) - loop.time()) if attempt in self._waiting else 0
 
     def seconds_for_readers(self, job: Job) -> float:

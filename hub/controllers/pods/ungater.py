@@ -10,6 +10,7 @@ from functools import partial
 from hub import clock
 from hub.api import keys
 from hub.api.resources import PODS, Key
+from hub.controllers.runtime.call_budget import CallBudget
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import Committed
 from hub.controllers.runtime.work_queue import WorkQueue
@@ -39,9 +40,8 @@ class Ungater:
         self._name = name
         self._cluster = cluster
         self._nodes = nodes
-        self.queue = WorkQueue[Key](
-            "ungating", self._ungate, context.lease, _WORKLOADS_AT_ONCE, spare=1, on_fault=context.dirty_set.fault
-        )
+        budget = CallBudget(context.lease, _WORKLOADS_AT_ONCE, spare=1)
+        self.queue = WorkQueue[Key]("ungating", self._ungate, budget, on_fault=context.dirty_set.fault)
         nodes.on_pod_without_node = self.queue.add
         for pod in nodes.pods:
             if pod.in_topology and pod.node is None:

@@ -11,6 +11,7 @@ from typing import TypeVar, cast
 from hub.api.extensions.receivers import Address, Answer
 from hub.api.model import Json
 from hub.config import Config
+from hub.controllers.runtime.call_budget import CallBudget
 from hub.controllers.runtime.periodic import Periodic
 from hub.controllers.runtime.topics import Committed, Topics
 from hub.controllers.runtime.work_queue import WorkQueue
@@ -81,8 +82,8 @@ class Context:
         spare: int = 0,
         on_fault: Callable[[K, Exception], None] | None = None,
     ) -> WorkQueue[K]:
-        """It runs for as long as the term."""
-        queue = WorkQueue(name, handle, self.lease, concurrency, spare=spare, on_fault=on_fault)
+        """It has a budget of its own, and runs for as long as the term."""
+        queue = WorkQueue(name, handle, CallBudget(self.lease, concurrency, spare=spare), on_fault=on_fault)
         self.loops.append(queue.run)
         return queue
 

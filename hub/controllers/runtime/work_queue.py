@@ -1,21 +1,17 @@
-"""Runs an idempotent handler for each key that needs attention.
+"""Runs an idempotent handler for each key that needs attention, within a budget of calls.
 
 A key is handled by one task at a time, however often it is added. A failure affects that key
 alone, and is retried with backoff. Only losing the database or the lease stops the queue.
-Keys that have a namespace take turns by namespace.
 """
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, NamedTuple, TypeVar
 
 import structlog
 
-from hub.api.resources import Key
+from hub.controllers.runtime.call_budget import CallBudget, Priority
 from hub.errors import ClusterError, ConflictError, DatabaseError, LeaseLostError, NotFoundError
-from hub.store.leader.lease import Lease
-from hub.turns import FairQueue
 
 log = structlog.get_logger()
 
@@ -36,51 +32,50 @@ class WorkQueue(Generic[K]):
         self,
         name: str,
         handle: Callable[[K], Awaitable[None]],
-        lease: Lease,
-        concurrency: int,
+        budget: CallBudget,
         *,
-        spare: int = 0,
+        priority_of: Callable[[K], Priority] = lambda key: Priority.URGENT,
         on_fault: Callable[[K, Exception], None] | None = None,
     ) -> None:
-        """`spare` more tasks serve others while one namespace has `concurrency`. `on_fault` hears of the unexpected."""
-        self._spare = spare
-        self._on_fault = on_fault
-        self._busy = Counter[str]()
+        """`on_fault` hears of the unexpected."""
+        self._budget = budget
         self._name = name
         self._handle = handle
-        self._lease = lease
-        self._concurrency = concurrency
-        self._urgent = FairQueue[K]()
-        self._routine = FairQueue[K]()
-        self._idle: list[asyncio.Future[None]] = []
-        self._routine_turn = asyncio.Lock()
-        self._added_while_busy: dict[K, bool] = {}
+        self._priority_of = priority_of
+        self._on_fault = on_fault
+        self._lanes = [budget.lane(priority, self._take_turn) for priority in Priority]
+        self._waiting: dict[K, Priority] = {}
+        self._under_way: dict[K, Priority | None] = {}
+        """With the priority at which each was added again during its turn, if it was."""
         self._retry_seconds: dict[K, float] = {}
         self._timers: dict[K, _Timer] = {}
         self._put_off_since: dict[K, float] = {}
         self._put_off: set[K] = set()
+        budget.on_end.callback(self._cancel_timers)
 
-    def add(self, key: K, *, urgent: bool = True) -> None:
-        """Urgent keys go first, so that a long backlog does not delay a job that can start."""
-        tenant = key.namespace if isinstance(key, Key) else ""
-        if key in self._added_while_busy:
-            self._added_while_busy[key] = True
+    def add(self, key: K, priority: Priority | None = None) -> None:
+        """A key that is waiting already keeps the higher of its two priorities."""
+        priority = self._priority_of(key) if priority is None else priority
+        earlier = self._under_way.get(key, self._waiting.get(key))
+        if earlier is not None and earlier <= priority:
             return
-        if urgent:
-            self._routine.discard(tenant, key)
-            self._urgent.add(tenant, key)
-        elif not self._urgent.holds(tenant, key):
-            self._routine.add(tenant, key)
-        self._wake_one()
+        if key in self._under_way:
+            self._under_way[key] = priority
+            return
+        if earlier is not None:
+            self._lanes[earlier].discard(key)
+        self._waiting[key] = priority
+        self._lanes[priority].add(key)
+        self._budget.wake()
 
-    def add_after(self, key: K, seconds: float) -> None:
+    def add_after(self, key: K, seconds: float, priority: Priority = Priority.ROUTINE) -> None:
         loop = asyncio.get_running_loop()
         due = loop.time() + seconds
         if timer := self._timers.get(key):
             if timer.due <= due:
                 return
             timer.handle.cancel()
-        self._timers[key] = _Timer(due, loop.call_later(seconds, self._due, key))
+        self._timers[key] = _Timer(due, loop.call_later(seconds, self._due, key, priority))
 
     def has_waited(self, key: K, seconds: float) -> bool:
         """For a write that can wait, and that a later one may make needless.
@@ -95,58 +90,26 @@ class WorkQueue(Generic[K]):
         return remaining <= 0
 
     async def run(self) -> None:
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for _ in range(self._concurrency + self._spare):
-                    tasks.create_task(self._work())
-        finally:
-            for timer in self._timers.values():
-                timer.handle.cancel()
+        """Only for a budget of its own. One that is shared is run by its owner."""
+        await self._budget.run()
 
-    def _due(self, key: K) -> None:
+    def _cancel_timers(self) -> None:
+        for timer in self._timers.values():
+            timer.handle.cancel()
+
+    def _due(self, key: K, priority: Priority) -> None:
         del self._timers[key]
-        self.add(key, urgent=False)
+        self.add(key, priority)
 
-    async def _work(self) -> None:
-        while True:
-            if self._routine and not self._urgent:
-                # One starts in each turn of the event loop, so that thousands with nothing to do delay no other task.
-                async with self._routine_turn:
-                    await asyncio.sleep(0)
-            await self._lease.confirmed()
-            if first := self._urgent.pop(self._has_room):
-                await self._take_turn(*first, urgent=True)
-            elif first := self._routine.pop(self._has_room):
-                await self._take_turn(*first, urgent=False)
-            else:
-                self._idle.append(woken := asyncio.get_running_loop().create_future())
-                await woken
-
-    async def _take_turn(self, tenant: str, key: K, *, urgent: bool) -> None:
-        self._added_while_busy[key] = False
-        self._busy[tenant] += 1
+    async def _take_turn(self, key: K) -> None:
+        del self._waiting[key]
+        self._under_way[key] = None
         await self._attempt(key)
-        self._finished(tenant)
         if key not in self._put_off:
             self._put_off_since.pop(key, None)
         self._put_off.discard(key)
-        if self._added_while_busy.pop(key):
-            self.add(key, urgent=urgent)
-        await asyncio.sleep(0)
-
-    def _has_room(self, tenant: str) -> bool:
-        return self._busy[tenant] < self._concurrency
-
-    def _finished(self, tenant: str) -> None:
-        self._busy[tenant] -= 1
-        if not self._busy[tenant]:
-            del self._busy[tenant]
-        if self._urgent or self._routine:
-            self._wake_one()
-
-    def _wake_one(self) -> None:
-        if self._idle and not (woken := self._idle.pop()).cancelled():
-            woken.set_result(None)
+        if (priority := self._under_way.pop(key)) is not None:
+            self.add(key, priority)
 
     async def _attempt(self, key: K) -> None:
         try:

@@ -14,6 +14,7 @@ from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import PODS, Key
 from hub.api.text import one_line
+from hub.controllers.runtime.call_budget import Priority
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.virtual_nodes.node import is_virtual, node_name
 from hub.controllers.virtual_nodes.nodes import VirtualNodes
@@ -110,13 +111,13 @@ class StandIns(Controller):
 
     def _look_at(self, indexed_by: str | tuple[str]) -> None:
         for pod in self._shown.lookup(indexed_by):
-            self._queue.add(pod.meta.key, urgent=False)
+            self._queue.add(pod.meta.key, Priority.ROUTINE)
 
     def _stand_in_changed(self, old: PodOutline | None, new: PodOutline | None) -> None:
         if new and new.meta.deleting and (old is None or old.grace_seconds != new.grace_seconds):
             self._deleted[new.meta.key] = new
         if pod := new or old:
-            self._queue.add(pod.meta.key, urgent=old is not None)
+            self._queue.add(pod.meta.key, Priority.URGENT if old else Priority.ROUTINE)
 
     def _remote_changed(self, worker: str, old: PodOutline | None, new: PodOutline | None) -> None:
         if old and (new is None or new.meta.uid != old.meta.uid):

@@ -1,0 +1,145 @@
+"""The calls that the leader may have under way to one cluster, and who gets the next of them.
+
+Each cluster has a budget of its own, so a slow one delays no other. Work waits in lanes, one for each work queue and
+priority. A free place goes to the lane that holds the fewest places for its weight. So starts go first, and while
+they keep the budget full, every other lane still has its share. Within a lane, namespaces take turns.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import ExitStack
+from enum import IntEnum
+from typing import Any, Generic, TypeVar
+
+from hub.api.resources import Key
+from hub.pacing import Pace
+from hub.store.leader.lease import Lease
+from hub.turns import FairQueue
+
+K = TypeVar("K", bound=Hashable)
+
+_WEIGHT_OF_STARTS = 4
+FAR_BEHIND = 200
+"""Clean-up that has this many keys waiting weighs as much as starts, so that endless starts cannot pile it up."""
+
+
+class Priority(IntEnum):
+    URGENT = 0
+    """A start, a stop or a result waits for it."""
+    CLEAN_UP = 1
+    ROUTINE = 2
+    """Nothing waits for it, and a later write may make it needless."""
+
+
+def _tenant(key: Hashable) -> str:
+    return key.namespace if isinstance(key, Key) else ""
+
+
+class Lane(Generic[K]):
+    def __init__(self, priority: Priority, take_turn: Callable[[K], Awaitable[None]]) -> None:
+        self.priority = priority
+        self.take_turn = take_turn
+        self.places_held = 0
+        self._waiting = FairQueue[K]()
+        self._length = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __contains__(self, key: K) -> bool:
+        return self._waiting.holds(_tenant(key), key)
+
+    def add(self, key: K) -> None:
+        self._length += key not in self
+        self._waiting.add(_tenant(key), key)
+
+    def discard(self, key: K) -> None:
+        self._length -= key in self
+        self._waiting.discard(_tenant(key), key)
+
+    def pop(self, has_room: Callable[[str], bool]) -> K | None:
+        if (first := self._waiting.pop(has_room)) is None:
+            return None
+        self._length -= 1
+        return first[1]
+
+    def rank(self) -> tuple[float, Priority]:
+        """The lowest goes next."""
+        is_far_behind = self.priority is Priority.CLEAN_UP and self._length >= FAR_BEHIND
+        weight = _WEIGHT_OF_STARTS if self.priority is Priority.URGENT or is_far_behind else 1
+        return self.places_held / weight, self.priority
+
+
+class CallBudget:
+    """A turn holds one place for all of its calls. It has tasks only while there is work."""
+
+    def __init__(self, lease: Lease, places: int, *, spare: int = 0) -> None:
+        """`spare` more places serve others while one namespace, or work that is not urgent, holds `places`."""
+        self.on_end = ExitStack()
+        self._lease = lease
+        self._places = places
+        self._spare = spare
+        self._lanes: list[Lane[Any]] = []
+        self._held_by_tenant = Counter[str]()
+        self._held_without_urgency = 0
+        self._task_group: asyncio.TaskGroup | None = None
+        self._tasks = 0
+        self._tasks_between_turns = 0
+
+    def lane(self, priority: Priority, take_turn: Callable[[K], Awaitable[None]]) -> Lane[K]:
+        self._lanes.append(lane := Lane(priority, take_turn))
+        return lane
+
+    async def run(self) -> None:
+        """An error in a turn ends it."""
+        async with asyncio.TaskGroup() as self._task_group:
+            try:
+                self.wake()
+                await asyncio.Future()
+            finally:
+                self._task_group = None
+                self.on_end.close()
+
+    def wake(self) -> None:
+        """Sees to it that a task will look at the lanes, if there is a place for one."""
+        if self._task_group and not self._tasks_between_turns and self._tasks < self._places + self._spare:
+            self._task_group.create_task(self._work())
+            self._tasks += 1
+            self._tasks_between_turns += 1
+
+    async def _work(self) -> None:
+        pace = Pace()
+        while True:
+            await self._lease.confirmed()
+            if (turn := self._next()) is None:
+                break
+            lane, key = turn
+            self._count(lane, key, 1)
+            if any(self._lanes):
+                self.wake()
+            await lane.take_turn(key)
+            self._count(lane, key, -1)
+            # After a restart, thousands of routine keys have nothing to do. They must delay no other task.
+            await (asyncio.sleep(0) if lane.priority is Priority.ROUTINE else pace.keep())
+        self._tasks -= 1
+        self._tasks_between_turns -= 1
+
+    def _next(self) -> tuple[Lane[Any], Hashable] | None:
+        only_urgent = self._held_without_urgency >= self._places
+        for lane in sorted(filter(None, self._lanes), key=Lane.rank):
+            if (lane.priority is Priority.URGENT or not only_urgent) and (key := lane.pop(self._has_room)) is not None:
+                return lane, key
+        return None
+
+    def _has_room(self, tenant: str) -> bool:
+        return self._held_by_tenant[tenant] < self._places
+
+    def _count(self, lane: Lane[Any], key: Hashable, places: int) -> None:
+        tenant = _tenant(key)
+        lane.places_held += places
+        self._held_without_urgency += places * (lane.priority is not Priority.URGENT)
+        self._tasks_between_turns -= places
+        self._held_by_tenant[tenant] += places
+        if not self._held_by_tenant[tenant]:
+            del self._held_by_tenant[tenant]
