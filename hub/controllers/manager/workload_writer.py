@@ -43,9 +43,8 @@ class WorkloadWriter(Controller):
         self._rejections = RejectionReporter(context)
         self._arrivals: dict[Key, Workload] = {}
         """First records that are not committed yet."""
-        self.queue = WorkQueue(
-            "Workload write", self._write, self._budget.calls, priority_of=self._priority, on_fault=self._dirty_set.fault
-        )
+        calls, on_fault = self._budget.calls, self._dirty_set.fault
+        self.queue = WorkQueue("Workload write", self._write, calls, priority_of=self._priority, on_fault=on_fault)
         self.rewording = context.work_queue("Workload write", self._reword, 1)
         context.topics.workload_arrived.subscribe(self._arrived)
         context.topics.committed.subscribe(self._committed)
