@@ -65,12 +65,19 @@ def parse_selector(text: str) -> Selector:
     for term in _TERMS.findall(text) or [""]:
         if not (match := _TERM.fullmatch(term.strip())):
             raise ValueError(f"{text[:100]!r} is not a label selector, such as region=eu,tier in (a,b),!spot")
-        key, sign, word = match["key"] or match["absent"], match["sign"], match["word"]
-        values = tuple(map(str.strip, match["values"].split(","))) if word else (match["value"],) if sign else ()
-        negated = sign == "!=" or word == "notin"
-        operator = ("NotIn" if negated else "In") if values else "DoesNotExist" if match["absent"] else "Exists"
-        requirements.append(Requirement(key, operator, values))
+        requirements.append(_requirement(match))
     return tuple(requirements)
+
+
+def _requirement(term: re.Match[str]) -> Requirement:
+    if term["absent"]:
+        return Requirement(term["absent"], "DoesNotExist")
+    if term["sign"]:
+        return Requirement(term["key"], "NotIn" if term["sign"] == "!=" else "In", (term["value"],))
+    if term["word"]:
+        values = tuple(value.strip() for value in term["values"].split(","))
+        return Requirement(term["key"], "NotIn" if term["word"] == "notin" else "In", values)
+    return Requirement(term["key"], "Exists")
 
 
 def selects(selector: Selector, labels: Mapping[str, str]) -> bool:

@@ -7,11 +7,13 @@ from typing import NamedTuple, Self
 
 from hub.api import keys
 from hub.api.extensions.annotations import Setting
-from hub.api.model import DNS_SUBDOMAIN
+from hub.api.extensions.syntax import (
+    between_commas,
+    is_dns_subdomain,
+)
 
 SUBMISSION = "submission"
 MOST_NAMES = 100
-_LONGEST_NAME = 253
 
 
 class Target(NamedTuple):
@@ -25,7 +27,7 @@ class Target(NamedTuple):
     def parse(cls, text: str) -> Self:
         kind, slash, name = text.rpartition("/")
         is_kind = not slash or re.fullmatch(r"[A-Za-z][-A-Za-z0-9.]{0,252}", kind)
-        if not (is_kind and len(name) <= _LONGEST_NAME and re.fullmatch(DNS_SUBDOMAIN, name)):
+        if not (is_kind and is_dns_subdomain(name)):
             raise ValueError(f"{text[:100]!r} must be NAME, KIND/NAME or submission/NAME, with commas between several")
         return cls(kind.lower(), name)
 
@@ -35,7 +37,7 @@ class Target(NamedTuple):
 
 def _targets(text: str) -> tuple[Target, ...]:
     """An empty value names nothing, as a template's does for the first step of a chain."""
-    names = dict.fromkeys(filter(None, map(str.strip, text.split(","))))
+    names = dict.fromkeys(between_commas(text))
     if len(names) > MOST_NAMES:
         raise ValueError(f"may have at most {MOST_NAMES} names; to wait for more jobs, name their submission")
     return tuple(map(Target.parse, names))

@@ -6,7 +6,6 @@ client certificates and credential programs, and leaves every other kubeconfig t
 
 import http.client
 import os
-import ssl
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -20,7 +19,7 @@ from hub.errors import ClusterError, ConfigError
 from hub.kube.credentials.user_config import UserConfig, content_of, impersonation
 from hub.kube.credentials.user_program import run_program
 from hub.kube.http.answers import refusal_in
-from hub.kube.http.tls import as_lenient_as_kubectl
+from hub.kube.http.tls import trusting
 
 _CLUSTER_KEYS = {"server", "certificate-authority", "certificate-authority-data", "extensions"}
 _USER_KEYS = {"token", "tokenFile", "exec", "extensions", "as", "as-uid", "as-groups", "as-user-extra"}
@@ -34,7 +33,7 @@ class LightClient:
         self._url = urlsplit(self.server)
         self._address = (self._url.hostname or "", self._url.port or 443)
         authority = content_of(cluster, "certificate-authority").decode()
-        self._tls = as_lenient_as_kubectl(ssl.create_default_context(cadata=authority or None))
+        self._tls = trusting(authority or None)
         made = run_program(config) if user.get("exec") else {}
         certificate = made.get("clientCertificateData", "").encode() or content_of(user, "client-certificate")
         if certificate:
@@ -43,9 +42,9 @@ class LightClient:
                 file.write(certificate + b"\n" + key)
                 file.flush()
                 self._tls.load_cert_chain(file.name, password="")
-        token = (
-            made.get("token") or user.get("token") or (user.get("tokenFile") and Path(user["tokenFile"]).read_text())
-        )
+        token = made.get("token") or user.get("token")
+        if not token and user.get("tokenFile"):
+            token = Path(user["tokenFile"]).read_text()
         self._headers = [("User-Agent", FIELD_MANAGER), ("Accept", "application/json, */*"), *impersonation(user)]
         self._headers += [("Authorization", f"Bearer {token.strip()}")] if token else []
 

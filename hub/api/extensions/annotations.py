@@ -13,14 +13,25 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from hub.api import keys, quantity
 from hub.api.core import Taint
 from hub.api.extensions import budgets, periods, prometheus, subscriptions
+from hub.api.extensions.syntax import (
+    between_commas,
+    is_dns_subdomain,
+)
 from hub.api.keys import HUB
-from hub.api.model import DNS_SUBDOMAIN, Model, Quantity
+from hub.api.model import Model, Quantity
 from hub.api.selectors import parse_selector
 from hub.config import duration
 from hub.errors import InvalidObjectError
 
 T = TypeVar("T")
 _LONGEST_TIME_LIMIT = 3650 * 86400
+
+
+class InvalidSettingError(InvalidObjectError):
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(f"{path}: {problem}")
+        self.path = path
+        self.problem = problem
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class Setting(Generic[T]):
         try:
             return self.parse(annotations[self.key]) if self.key in annotations else None
         except (ValueError, OverflowError, InvalidObjectError) as error:
-            raise InvalidObjectError(f"metadata.annotations[{self.key}]: {error}") from None
+            raise InvalidSettingError(f"metadata.annotations[{self.key}]", str(error)) from None
 
 
 class Strategy(StrEnum):
@@ -113,16 +124,16 @@ def _percentage(text: str) -> Fraction:
 
 
 def _names(text: str) -> tuple[str, ...]:
-    names = tuple(filter(None, map(str.strip, text.split(","))))
-    if not names or not all(len(name) <= 253 and re.fullmatch(DNS_SUBDOMAIN, name) for name in names):
+    names = tuple(between_commas(text))
+    if not names or not all(map(is_dns_subdomain, names)):
         raise ValueError(f"{text[:100]!r} must be a comma-separated list of MultiKueueClusters' names")
     return names
 
 
 def _classes(text: str) -> frozenset[str]:
     """An empty list allows none."""
-    names = frozenset(filter(None, map(str.strip, text.split(","))))
-    if len(names) > 100 or not all(len(name) <= 253 and re.fullmatch(DNS_SUBDOMAIN, name) for name in names):
+    names = frozenset(between_commas(text))
+    if len(names) > 100 or not all(map(is_dns_subdomain, names)):
         raise ValueError(f"{text[:100]!r} must be a comma-separated list of at most 100 priority classes' names")
     return names
 

@@ -8,6 +8,9 @@ from enum import StrEnum
 from fractions import Fraction
 
 from hub.api import quantity
+from hub.api.extensions.syntax import (
+    between_commas_or_lines,
+)
 
 COST = "cost"
 """The measure of a budget in money. Any other measure is a resource, counted in hours."""
@@ -93,10 +96,9 @@ def parse_action(text: str) -> BudgetAction:
 
 
 def _entries(text: str, example: str, most: int) -> Iterator[tuple[str, str]]:
-    """Commas and line ends both separate them, so that a YAML block can have one on each line."""
     if split_number := re.search(r"=\s*([0-9]+,[0-9]+)", text):
         raise ValueError(f"{split_number[1][:100]!r} has a comma, which separates entries; write 5000 or 2.5")
-    entries = list(filter(None, map(str.strip, re.split("[,\n]", text))))
+    entries = between_commas_or_lines(text)
     if len(entries) > most:
         raise ValueError(f"it has {len(entries)} entries, and may have {most}")
     for entry in entries:

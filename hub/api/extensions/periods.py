@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from hub.api.extensions.syntax import (
+    between_commas_or_lines,
+)
 from hub.api.meta import timestamp
 from hub.config import duration
 
@@ -51,7 +54,7 @@ def length_text(length: timedelta) -> str:
 
 def parse(text: str) -> tuple[Period, ...]:
     """Entries of the form START/DURATION or START/END, between commas or on lines of their own."""
-    entries = [entry.strip() for entry in re.split("[,\n]", text) if entry.strip()]
+    entries = between_commas_or_lines(text)
     if len(entries) > MOST_PERIODS:
         raise ValueError(f"it has {len(entries)} windows, and may have at most {MOST_PERIODS}")
     return tuple(sorted(set(map(_period, entries))))

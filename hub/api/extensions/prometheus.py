@@ -4,7 +4,11 @@ import json
 import re
 from urllib.parse import urlsplit
 
-from hub.api.model import DNS_SUBDOMAIN
+from hub.api.extensions.syntax import (
+    is_ascii_word,
+    is_dns_subdomain,
+    is_http_url,
+)
 
 _LONGEST = 1000
 _MATCHER = re.compile(
@@ -17,15 +21,11 @@ def parse_address(text: str) -> str:
     """Without a slash at its end. No error repeats it, since a wrong one may hold a password."""
     address = text.strip().rstrip("/")
     advice = "must be an http or https URL, such as https://prometheus.example.com:9090"
-    if len(address) > _LONGEST or not re.fullmatch("[!-~]+", address):
+    if len(address) > _LONGEST or not is_ascii_word(address):
         raise ValueError(f"{advice}, of at most {_LONGEST} ASCII characters and without spaces")
-    try:
-        url = urlsplit(address)
-        is_url = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        is_url = False
-    if not is_url:
+    if not is_http_url(address):
         raise ValueError(advice)
+    url = urlsplit(address)
     if "@" in url.netloc:
         raise ValueError("must not hold credentials. Keep them in a Secret, named by federation.hub/prometheus-secret")
     if "?" in address or "#" in address:
@@ -54,6 +54,6 @@ def parse_selector(text: str) -> tuple[str, ...]:
 
 def parse_secret_name(text: str) -> str:
     name = text.strip()
-    if len(name) > 253 or not re.fullmatch(DNS_SUBDOMAIN, name):
+    if not is_dns_subdomain(name):
         raise ValueError("must be the name of a Secret in the hub's namespace")
     return name

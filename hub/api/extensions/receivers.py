@@ -3,15 +3,18 @@
 Its address and headers are credentials. They are in no repr, and no error here repeats a value.
 """
 
-import base64
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from hub.api import keys
+from hub.api.extensions.secrets import texts_in
+from hub.api.extensions.syntax import (
+    is_ascii_word,
+    is_http_url,
+)
 from hub.api.model import Json
 from hub.api.text import is_dns_label
 
@@ -67,24 +70,22 @@ def receiver_in(secret: Json) -> Receiver | None:
     name, version = metadata["name"], metadata["resourceVersion"]
     test = (metadata.get("annotations") or {}).get(keys.TEST)
     try:
-        values = {key: _text(key, value) for key, value in (secret.get("data") or {}).items()}
+        values = _values(secret)
         return Receiver(name, version, _address(values), None, _namespaces(values.get("namespaces")), test)
     except ValueError as error:
         return Receiver(name, version, None, f"Its Secret cannot be used: {error}", test=test)
 
 
-def _text(key: str, encoded: str) -> str:
+def _values(secret: Json) -> dict[str, str]:
     # A misspelt "namespaces" would otherwise open the receiver to all.
-    if key not in _KEYS:
-        raise ValueError(f"it has the key {key}, and may have {', '.join(_KEYS)}")
-    try:
-        return base64.b64decode(encoded).decode("utf-8-sig").strip()
-    except ValueError:
-        raise ValueError(f"{key} is not text in UTF-8") from None
+    if unknown := [key for key in secret.get("data") or () if key not in _KEYS]:
+        raise ValueError(f"it has the key {unknown[0]}, and may have {', '.join(_KEYS)}")
+    return texts_in(secret, _KEYS)
 
 
 def _address(values: Mapping[str, str]) -> Address:
-    if not _is_url(url := values.get("url", "")):
+    url = values.get("url", "")
+    if not (is_http_url(url) and is_ascii_word(url)):
         raise ValueError("it needs a url that begins with https:// or http://, in ASCII and without spaces")
     if (form := values.get("format", Format.JSON).lower()) not in tuple(Format):
         raise ValueError(f"format must be {' or '.join(Format)}")
@@ -92,15 +93,6 @@ def _address(values: Mapping[str, str]) -> Address:
     if not all(lines):
         raise ValueError("headers must have one on each line, in ASCII, as in Authorization: Bearer TOKEN")
     return Address(url, Format(form), tuple((line[1], line[2]) for line in lines if line), values.get("ca.crt"))
-
-
-def _is_url(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        has_server = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return has_server and re.fullmatch("[!-~]+", text) is not None
 
 
 def _namespaces(text: str | None) -> tuple[str, ...] | None:

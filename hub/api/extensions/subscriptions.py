@@ -1,7 +1,6 @@
 """Which receivers a job, a queue or a worker has chosen for its notifications, and for which events."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,7 +8,10 @@ from enum import StrEnum
 from functools import lru_cache
 
 from hub.api import keys
-from hub.api.model import DNS_SUBDOMAIN
+from hub.api.extensions.syntax import (
+    between_commas_or_lines,
+    is_dns_subdomain,
+)
 from hub.config import duration
 
 MOST_RECEIVERS = 5
@@ -50,12 +52,14 @@ class Subscription:
     @staticmethod
     def of(annotations: Mapping[str, str]) -> "Subscription | None":
         """It never raises. If events that cannot be read have slipped past the webhook, the default ones apply."""
-        receivers = annotations.get(keys.NOTIFY)
-        return _subscription(receivers[: _LONGEST_TEXT + 1], annotations.get(keys.NOTIFY_ON)) if receivers else None
+        if not (receivers := annotations.get(keys.NOTIFY)):
+            return None
+        # The cache keeps its arguments, so it gets no more of them than shows that they are too long.
+        return _subscription(receivers[: _LONGEST_TEXT + 1], annotations.get(keys.NOTIFY_ON, "")[: _LONGEST_TEXT + 1])
 
 
 @lru_cache(maxsize=256)
-def _subscription(receivers: str, chosen: str | None) -> Subscription | None:
+def _subscription(receivers: str, chosen: str) -> Subscription | None:
     events = Events()
     with suppress(ValueError):
         events = parse_events(chosen) if chosen else events
@@ -67,7 +71,7 @@ def _subscription(receivers: str, chosen: str | None) -> Subscription | None:
 def parse_receivers(text: str) -> tuple[str, ...]:
     """No error repeats the text, since someone may have written an address here."""
     names = tuple(dict.fromkeys(_words(text)))
-    if not names or not all(len(name) <= 253 and re.fullmatch(DNS_SUBDOMAIN, name) for name in names):
+    if not names or not all(map(is_dns_subdomain, names)):
         raise ValueError("must be a comma-separated list of receivers' names, such as team-chat; admins set addresses")
     if len(names) > MOST_RECEIVERS:
         raise ValueError(f"it names {len(names)} receivers, and may name {MOST_RECEIVERS}")
@@ -105,8 +109,7 @@ def _seconds(wait: timedelta) -> int:
     return wait // timedelta(seconds=1)
 
 
-def _words(text: str) -> Iterator[str]:
-    """Commas and line ends both separate them, so that a YAML block can have one on each line."""
+def _words(text: str) -> list[str]:
     if len(text) > _LONGEST_TEXT:
         raise ValueError(f"it may have {_LONGEST_TEXT} characters")
-    return filter(None, map(str.strip, re.split("[,\n]", text)))
+    return between_commas_or_lines(text)

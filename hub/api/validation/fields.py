@@ -6,12 +6,14 @@ from fractions import Fraction
 from typing import Any, NamedTuple, get_args
 
 from hub.api import keys, quantity
-from hub.api.extensions.annotations import Setting
-from hub.api.model import DNS_SUBDOMAIN, QUALIFIED_NAME, Json
+from hub.api.extensions.annotations import InvalidSettingError, Setting
+from hub.api.extensions.syntax import (
+    is_dns_subdomain,
+)
+from hub.api.model import QUALIFIED_NAME, Json
 from hub.config import OnWorkerLost
 from hub.errors import InvalidObjectError
 
-_SUBDOMAIN = re.compile(DNS_SUBDOMAIN)
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 _LARGEST_ANNOTATIONS = 256 * 1024
 
@@ -33,7 +35,7 @@ def each(parent: Json, field: str, path: str) -> Iterator[tuple[Json, str]]:
 
 
 def subdomain(name: str, path: str) -> Problems:
-    if len(name) > 253 or not _SUBDOMAIN.fullmatch(name):
+    if not is_dns_subdomain(name):
         yield Problem(path, f"{name!r} must be a DNS subdomain: lower-case letters, digits, '-' and '.'")
 
 
@@ -116,5 +118,5 @@ def settings(manifest: Json, allowed: Iterable[Setting[Any]]) -> Problems:
     for setting in allowed:
         try:
             setting.of(manifest["metadata"].get("annotations") or {})
-        except InvalidObjectError as error:
-            yield Problem(*str(error).split(": ", 1))
+        except InvalidSettingError as error:
+            yield Problem(error.path, error.problem)

@@ -1,13 +1,16 @@
 """How to call a worker's Prometheus, from the Secret that its MultiKueueCluster names."""
 
 import base64
-import re
 import ssl
 from dataclasses import dataclass, field
 from typing import Self
 
+from hub.api.extensions.secrets import texts_in
+from hub.api.extensions.syntax import (
+    is_ascii_word,
+)
 from hub.api.model import Json
-from hub.kube.http.tls import as_lenient_as_kubectl
+from hub.kube.http.tls import trusting
 from hub.lifecycle.gpu_use.health import SamplingError, SamplingReason
 
 _KEYS = ("address", "token", "username", "password", "tenant", "ca.crt")
@@ -23,9 +26,11 @@ class Access:
     @classmethod
     def of(cls, address: str, secret: Json) -> Self:
         """The Secret must name the address too, or whoever may edit a worker could have any token sent anywhere."""
-        name, data = secret["metadata"]["name"], secret.get("data") or {}
+        name = secret["metadata"]["name"]
         try:
-            values = {key: _text(key, value) for key, value in data.items() if key in _KEYS}
+            values = texts_in(secret, _KEYS)
+            if empty := [key for key, value in values.items() if not value]:
+                raise ValueError(f'its key "{empty[0]}" is empty')
             if values.get("address", "").rstrip("/") != address:
                 raise ValueError(f'its key "address" must be {address}, to allow its use there')
             if len(values) == 1:
@@ -35,22 +40,11 @@ class Access:
             raise SamplingError(SamplingReason.BAD_CONFIG, f'Secret "{name}" cannot be used: {error}') from None
 
 
-def _text(key: str, encoded: str) -> str:
-    """A value that was made from a file usually ends with a line break."""
-    try:
-        text = base64.b64decode(encoded).decode("utf-8-sig").strip()
-    except UnicodeDecodeError:
-        raise ValueError(f'its key "{key}" is not UTF-8') from None
-    if not text:
-        raise ValueError(f'its key "{key}" is empty')
-    return text
-
-
 def _headers(values: dict[str, str]) -> dict[str, str]:
     if ("username" in values) != ("password" in values) or {"token", "username"} <= values.keys():
         raise ValueError('it must have either "token", or both "username" and "password"')
     for key in ("token", "tenant"):
-        if key in values and not re.fullmatch("[!-~]+", values[key]):
+        if key in values and not is_ascii_word(values[key]):
             raise ValueError(f'its key "{key}" must be one word of ASCII characters')
     headers = {"X-Scope-OrgID": values["tenant"]} if "tenant" in values else {}
     if "token" in values:
@@ -63,6 +57,6 @@ def _headers(values: dict[str, str]) -> dict[str, str]:
 
 def _trusting(authorities: str) -> ssl.SSLContext:
     try:
-        return as_lenient_as_kubectl(ssl.create_default_context(cadata=authorities))
+        return trusting(authorities)
     except (ssl.SSLError, TypeError, ValueError):
         raise ValueError('its key "ca.crt" must be certificates in PEM, with only ASCII around them') from None

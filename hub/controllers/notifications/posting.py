@@ -21,7 +21,7 @@ from hub.api import keys
 from hub.api.extensions.receivers import Address, Answer, Format
 from hub.api.meta import timestamp
 from hub.kube.http.proxies import proxy_for
-from hub.kube.http.tls import as_lenient_as_kubectl
+from hub.kube.http.tls import trusting
 from hub.store.notifications.outbox import Notification
 
 _FAILURES: tuple[tuple[type[Exception], str], ...] = (
@@ -40,6 +40,8 @@ _FAILURES: tuple[tuple[type[Exception], str], ...] = (
     (TypeError, "ca.crt in its Secret must have only ASCII around its certificates"),
     (ValueError, "The url, headers and ca.crt in its Secret do not make a valid request"),
 )
+
+_trusting = lru_cache(maxsize=64)(trusting)
 
 
 def body_of(notification: Notification, form: Format) -> bytes:
@@ -72,11 +74,6 @@ async def post(address: Address, notification_id: str, body: bytes) -> Answer:
     except Exception as error:
         known = (words for kind, words in _FAILURES if isinstance(error, kind))
         return Answer(None, next(known, f"The request to it failed with {type(error).__name__}"))
-
-
-@lru_cache(maxsize=64)
-def _trusting(authority: str) -> ssl.SSLContext:
-    return as_lenient_as_kubectl(ssl.create_default_context(cadata=authority))
 
 
 def _summary(status: int) -> str:
