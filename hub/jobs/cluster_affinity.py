@@ -35,6 +35,5 @@ class ClusterAffinity:
         """Lower is better: the named ones in their order, then those that the selector matches."""
         if worker in self.preferred_names:
             return self.preferred_names.index(worker)
-        return len(self.preferred_names) + bool(
-            self.preferred_selector and not selects(self.preferred_selector, labels)
-        )
+        is_selected = selects(self.preferred_selector, labels)
+        return len(self.preferred_names) + (0 if is_selected else 1)

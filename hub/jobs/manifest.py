@@ -1,6 +1,7 @@
 """Reading a manifest that is still on its way into a cluster, and so may lack any field."""
 
 import re
+from collections.abc import Iterable
 
 from hub.api.model import Json
 
@@ -15,6 +16,11 @@ def label(manifest: Json, key: str) -> str | None:
 def annotation(manifest: Json, key: str) -> str | None:
     value: str | None = (manifest["metadata"].get("annotations") or {}).get(key)
     return value
+
+
+def only(entry: Json, fields: Iterable[str]) -> Json:
+    """Those of the fields that it has."""
+    return {field: entry[field] for field in fields if field in entry}
 
 
 def positive_integer(text: str | None) -> int | None:

@@ -6,8 +6,9 @@ of any name, and must not be able to stop the hub with it.
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
+from hub import clock
 from hub.api import keys
 from hub.api.meta import key_of
 from hub.api.model import Json
@@ -53,7 +54,7 @@ async def feature_gates(manager: Cluster, namespace: str) -> dict[str, bool]:
 
 async def sign_of_life(manager: Cluster, namespace: str) -> str | None:
     deployments = await _deployments(manager, namespace)
-    return next(_signs(deployments, await _visible(manager, LEASES, namespace, ""), datetime.now(UTC)), None)
+    return next(_signs(deployments, await _visible(manager, LEASES, namespace, ""), clock.now()), None)
 
 
 def _signs(deployments: list[Json], leases: list[Json], now: datetime) -> Iterator[str]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from prometheus_client.core import GaugeMetricFamily
 
 from hub import metrics
-from hub.api.resources import CLUSTER_QUEUES, LOCAL_QUEUES, Key
+from hub.api.resources import Key, kind_of_queue
 from hub.scheduling.budgets.count import BudgetCount, BudgetState
 from hub.scheduling.budgets.ledger import Ledger
 
@@ -51,5 +51,4 @@ def _of_budget(count: BudgetCount) -> Iterator[_Sample]:
 
 
 def _labels(queue: Key) -> dict[str, str]:
-    kind = LOCAL_QUEUES.kind if queue.namespace else CLUSTER_QUEUES.kind
-    return {"kind": kind, "namespace": queue.namespace, "queue": queue.name}
+    return {"kind": kind_of_queue(queue), "namespace": queue.namespace, "queue": queue.name}

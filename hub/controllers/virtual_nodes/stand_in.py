@@ -16,6 +16,7 @@ from hub.api.model import Json
 from hub.api.resources import PODS
 from hub.controllers.virtual_nodes.node import node_name
 from hub.jobs.job import Job
+from hub.jobs.manifest import only
 from hub.jobs.paths import find
 
 _PARTS = ("initContainers", "containers")
@@ -31,15 +32,11 @@ _RESTRICTED_POD = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefa
 _RESTRICTED_CONTAINER = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
 
-def _only(entry: Json, fields: tuple[str, ...]) -> Json:
-    return {field: entry[field] for field in fields if field in entry}
-
-
 def _outline(spec: Json) -> Json:
     def container(whole: Json) -> Json:
-        return _only(whole, _OF_A_CONTAINER) | {"ports": [_only(port, _OF_A_PORT) for port in whole.get("ports") or ()]}
+        return only(whole, _OF_A_CONTAINER) | {"ports": [only(port, _OF_A_PORT) for port in whole.get("ports") or ()]}
 
-    return _only(spec, _OF_A_POD) | {part: [container(each) for each in spec.get(part) or ()] for part in _PARTS}
+    return only(spec, _OF_A_POD) | {part: [container(each) for each in spec.get(part) or ()] for part in _PARTS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +93,7 @@ def stand_in(remote: PodOutline, job: Job, worker: str, *, with_requests: bool =
         given = container.get("resources", {}) if with_requests else {}
         nothing = {} if with_requests else dict.fromkeys(_CHARGED, "0")
         container["resources"] = {
-            side: nothing | _only(given.get(side, {}), _CHARGED) for side in ("requests", "limits")
+            side: nothing | only(given.get(side, {}), _CHARGED) for side in ("requests", "limits")
         }
         container["securityContext"] = _RESTRICTED_CONTAINER
     spec |= {
@@ -110,7 +107,7 @@ def stand_in(remote: PodOutline, job: Job, worker: str, *, with_requests: bool =
     pod = new_object(PODS, remote.meta.name, remote.meta.namespace, spec=spec)
     pod["metadata"] |= {
         "labels": _labels(remote, job) | {keys.STAND_IN: "true"},
-        "annotations": _only(dict(remote.meta.annotations), _ANNOTATIONS) | notes,
+        "annotations": only(dict(remote.meta.annotations), _ANNOTATIONS) | notes,
         "ownerReferences": [owned_by(job.kind.resource, job.meta)],
     }
     return pod
@@ -123,5 +120,5 @@ def _labels(remote: PodOutline, job: Job) -> Json:
     """
     labels = {key: value for key, value in remote.meta.labels.items() if key.partition("/")[0] not in _QUEUEING}
     for role in job.kind.roles(job.manifest()):
-        labels |= _only(find(role.template, "metadata.labels", {}), (*job.kind.local_pod_labels, *_OF_A_JOB))
+        labels |= only(find(role.template, "metadata.labels", {}), (*job.kind.local_pod_labels, *_OF_A_JOB))
     return labels

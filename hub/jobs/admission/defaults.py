@@ -1,5 +1,7 @@
 """What the webhook changes in a job. Each function edits the manifest in place."""
 
+from collections.abc import Iterable
+
 from hub.api import keys
 from hub.api.model import Json
 from hub.jobs.kind import JobKind
@@ -41,15 +43,20 @@ def had_a_queue(old: Json | None) -> bool:
 
 def restore_notes(manifest: Json, old: Json | None) -> None:
     """Undoes whatever a write would do to the hub's notes. No webhook guards them while a job has no queue."""
-    guarded = old if had_a_queue(old) else {}
-    notes = [("annotations", key) for key in _KEPT]
+    guarded = old if old and had_a_queue(old) else {}
+    restore_keys(manifest, guarded, "metadata.annotations", _KEPT)
     # A manager's copy of its job says from which of that manager's submissions it is.
-    notes += [] if label(manifest, keys.ORIGIN) else [("labels", keys.SUBMISSION)]
-    for part, key in notes:
-        if (value := find(guarded, f"metadata.{part}", {}).get(key)) is not None:
-            descend(manifest, f"metadata.{part}")[key] = value
+    if not label(manifest, keys.ORIGIN):
+        restore_keys(manifest, guarded, "metadata.labels", [keys.SUBMISSION])
+
+
+def restore_keys(manifest: Json, old: Json, path: str, guarded_keys: Iterable[str]) -> None:
+    """Gives those labels or annotations their old values, and drops those that had none."""
+    for key in guarded_keys:
+        if (value := find(old, path, {}).get(key)) is not None:
+            descend(manifest, path)[key] = value
         else:
-            find(manifest, f"metadata.{part}", {}).pop(key, None)
+            find(manifest, path, {}).pop(key, None)
 
 
 def stamp(manifest: Json, user: str) -> None:

@@ -143,5 +143,7 @@ def _unused(kind: JobKind, job: Json) -> Iterator[str]:
             yield unused.warning(setting.key, "the job's queue has no workers")
     try:
         kind.roles(job)
-    except InvalidObjectError as error:
-        yield from [f"{error}; the job waits until it does"] if isinstance(error, MissingRuntimeError) else []
+    except MissingRuntimeError as error:
+        yield f"{error}; the job waits until it does"
+    except InvalidObjectError:
+        pass  # `problems` reports that.

@@ -2,6 +2,7 @@
 
 from hub.api import keys
 from hub.api.model import Json
+from hub.jobs.admission.defaults import restore_keys
 from hub.jobs.manifest import annotation, label
 from hub.jobs.paths import descend, find
 from hub.jobs.pod_groups.member import gates_of, role_hash
@@ -81,13 +82,9 @@ def leave_alone(pod: Json) -> None:
 
 def restore_notes(pod: Json, old: Json) -> None:
     """Undoes whatever a write would do to the hub's marks on a queued Pod."""
-    notes = [("labels", keys.MANAGED), *(("annotations", key) for key in _NOTES)]
-    notes += [] if label(old, keys.ORIGIN) else [("labels", keys.SUBMISSION)]
-    for part, key in notes:
-        if (value := find(old, f"metadata.{part}", {}).get(key)) is not None:
-            descend(pod, f"metadata.{part}")[key] = value
-        else:
-            find(pod, f"metadata.{part}", {}).pop(key, None)
+    labels = [keys.MANAGED] if label(old, keys.ORIGIN) else [keys.MANAGED, keys.SUBMISSION]
+    restore_keys(pod, old, "metadata.labels", labels)
+    restore_keys(pod, old, "metadata.annotations", _NOTES)
     # That of a deleted Pod may be removed, which is the way out while its worker or the hub is gone.
     is_held = keys.MANAGED in find(old, "metadata.finalizers", ()) and not find(old, "metadata.deletionTimestamp")
     if is_held and keys.MANAGED not in (finalizers := find(pod, "metadata.finalizers", [])):

@@ -86,16 +86,12 @@ def scaling_problems(stateful_set: Parent, replicas: int) -> Problems:
 
 
 def warnings(new: Parent, old: Parent | None, *, for_workers: bool) -> Iterator[str]:
-    yield from validation.warnings(
-        POD, parent_as_job(new, for_workers), parent_as_job(old, for_workers) if old else None
-    )
+    before = parent_as_job(old, for_workers) if old else None
+    yield from validation.warnings(POD, parent_as_job(new, for_workers), before)
     known = set(_cautions(old, for_workers)) if old else set()
     yield from (each for each in _cautions(new, for_workers) if each not in known)
-    if (
-        old
-        and new.resource is STATEFUL_SETS
-        and label(new.manifest, keys.QUEUE_NAME) != label(old.manifest, keys.QUEUE_NAME)
-    ):
+    has_another_queue = old and label(new.manifest, keys.QUEUE_NAME) != label(old.manifest, keys.QUEUE_NAME)
+    if has_another_queue and new.resource is STATEFUL_SETS:
         yield "Pods that exist already keep their queue until they are replaced; delete those that are waiting"
 
 

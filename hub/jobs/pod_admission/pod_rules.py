@@ -73,10 +73,10 @@ def _changes(new: Json, old: Json) -> Problems:
     if group_of(new) != group_of(old):
         yield Problem(_at(old if group_of(old) else new, keys.POD_GROUP_NAME), fixed)
     yield from (Problem(_at(new, key), fixed) for key in _FIXED if annotation(new, key) != annotation(old, key))
-    yield from (Problem(_at(new, key), fixed) for key in (keys.ORIGIN,) if label(new, key) != label(old, key))
-    if group_of(new) and annotation(old, keys.RETRIABLE_IN_GROUP) == "false" != annotation(
-        new, keys.RETRIABLE_IN_GROUP
-    ):
+    if label(new, keys.ORIGIN) != label(old, keys.ORIGIN):
+        yield Problem(_at(new, keys.ORIGIN), fixed)
+    was_final, is_final = (annotation(pod, keys.RETRIABLE_IN_GROUP) == "false" for pod in (old, new))
+    if group_of(new) and was_final and not is_final:
         yield Problem(_at(old, keys.RETRIABLE_IN_GROUP), "cannot be taken back once it is false")
     for name in gating.GATES:
         if name in gates_of(old) and name not in gates_of(new):

@@ -6,6 +6,7 @@ from hub.api import conditions
 from hub.api.conditions import Verdict
 from hub.api.model import Json
 from hub.api.text import one_line
+from hub.jobs.manifest import only
 
 _CONTAINERS = {"initContainerStatuses": "initContainers", "containerStatuses": "containers"}
 _OF_A_CONTAINER = ("name", "state", "lastState", "ready", "restartCount", "image", "imageID", "containerID", "started")
@@ -26,12 +27,12 @@ def mirrored_status(pod: Json, remote: Json) -> Json:
     status |= {field: one_line(remote[field]) for field in ("reason", "message") if remote.get(field)}
     for field, part in _CONTAINERS.items():
         names = {container["name"] for container in pod["spec"].get(part) or ()}
-        if listed := [_only(each, _OF_A_CONTAINER) for each in remote.get(field) or () if each["name"] in names]:
+        if listed := [only(each, _OF_A_CONTAINER) for each in remote.get(field) or () if each["name"] in names]:
             status[field] = listed
     # An autoscaler of the manager would add a node for a pod that is shown as unschedulable.
     theirs = [each for each in remote.get("conditions") or () if each["type"] != _SCHEDULED or each["status"] == "True"]
     by_type = {each["type"]: each for each in own.get("conditions") or ()}
-    by_type |= {each["type"]: {"lastProbeTime": None} | _only(each, _OF_A_CONDITION) for each in theirs}
+    by_type |= {each["type"]: {"lastProbeTime": None} | only(each, _OF_A_CONDITION) for each in theirs}
     return status | ({"conditions": list(by_type.values())} if by_type else {})
 
 
@@ -52,12 +53,8 @@ def ended_status(pod: Json, phase: str, reason: str, message: str, now: datetime
 
 
 def ending_of(status: Json) -> Json:
-    return _only(status, ("phase", "reason", "message", "startTime", *_CONTAINERS))
+    return only(status, ("phase", "reason", "message", "startTime", *_CONTAINERS))
 
 
 def _kept(own: Json) -> Json:
-    return _only(own, ("phase", *_OF_THE_MANAGER))
-
-
-def _only(entry: Json, fields: tuple[str, ...]) -> Json:
-    return {field: entry[field] for field in fields if field in entry}
+    return only(own, ("phase", *_OF_THE_MANAGER))

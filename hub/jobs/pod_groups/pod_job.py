@@ -13,12 +13,11 @@ from hub.api.extensions.annotations import Hold
 from hub.api.meta import Meta, timestamp
 from hub.api.model import Json
 from hub.api.resources import Key
-from hub.api.text import one_line
 from hub.jobs.job import Job
 from hub.jobs.kinds.pod import POD
-from hub.jobs.paths import find
 from hub.jobs.pod_groups.member import Member
 from hub.jobs.pod_groups.mirror import ending_of
+from hub.jobs.pod_groups.result import result_status
 from hub.jobs.start import Grants, conflict
 
 
@@ -119,7 +118,7 @@ def on_the_manager(members: Sequence[Member], uid: str) -> PodJob:
         "active": sum(member.is_active for member in members),
         "ready": 0 < size <= sum(member.is_ready or member.has_succeeded for member in kept),
         "succeeded": Counter(member.role for member in kept if member.has_succeeded),
-        **({} if is_serving else _ending(members, size)),
+        **({} if is_serving else result_status(members, size)),
     }
     spec |= _described(lead, kept if lead.group else members, size)
     return _job({"metadata": metadata, "spec": spec, "status": status}, members, excess)
@@ -212,44 +211,3 @@ def _problems(lead: Member, waiting: Sequence[Member]) -> Iterator[str]:
             yield f"only one of {both} was made when their queue had workers; create them again"
         if member.shape != peer.shape:
             yield f"Pods {peer.meta.name} and {member.meta.name} have one role, but other requests or node selectors"
-
-
-def _ending(members: Sequence[Member], size: int) -> Json:
-    """A failed Pod of a group can be replaced, until one of the group says that it cannot."""
-    succeeded = sum(member.has_succeeded for member in members)
-    # A Pod that fails while it is being deleted has only been stopped.
-    failures = [member for member in members if member.phase == "Failed" and not member.meta.deleting]
-    is_group = members[0].group is not None
-    tally = f"Pods succeeded: {succeeded}/{size}." if is_group else ""
-    if 0 < size <= succeeded:
-        return {"phase": "Succeeded", "message": tally, "endTime": _end_time(members)}
-    is_final = not is_group or any(member.says(keys.RETRIABLE_IN_GROUP, "false") for member in members)
-    # Those that are back in the queue would wait for ever for the replacement of one that is not to be retried.
-    is_short = succeeded + sum(member.is_runnable for member in members) < size
-    is_hopeless = is_short and any(each.says(keys.RETRIABLE_IN_GROUP, "false") for each in failures)
-    may_go_on = (each.is_active or (each.is_runnable and not is_hopeless) for each in members)
-    if not (failures and is_final) or any(may_go_on):
-        return {}
-    return {"phase": "Failed", "message": f"{tally} {_failure(failures[0])}".lstrip(), "endTime": _end_time(members)}
-
-
-def _terminated(member: Member) -> Iterator[tuple[str, Json]]:
-    status = member.status()
-    for each in (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())):
-        if ended := find(each, "state.terminated"):
-            yield each["name"], ended
-
-
-def _end_time(members: Sequence[Member]) -> str | None:
-    return max((ended.get("finishedAt") or "" for member in members for _, ended in _terminated(member)), default=None)
-
-
-def _failure(member: Member) -> str:
-    status = member.status()
-    if status.get("reason") and status.get("message"):  # As when its node has evicted it, or its time is up.
-        return one_line(f"Pod {member.meta.name} failed: {status['message']}")
-    for container, ended in _terminated(member):
-        if code := ended.get("exitCode"):
-            why = f" ({ended['reason']})" if ended.get("reason") not in (None, "Error") else ""
-            return one_line(f"Container {container} of pod {member.meta.name} exited with {code}{why}")
-    return f"Pod {member.meta.name} failed"

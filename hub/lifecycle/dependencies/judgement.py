@@ -19,14 +19,14 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.verdict import Failure, Verdict
 
 
-class _Gravity(IntEnum):
+class _Severity(IntEnum):
     WAITS = 0
     NOT_FOUND = 1
     FAILED = 2
 
 
 class _Obstacle(NamedTuple):
-    gravity: _Gravity
+    severity: _Severity
     words: str
     """What follows "It waits for"."""
     origin: str = ""
@@ -42,9 +42,9 @@ class _Upstream(NamedTuple):
 
 _FORGOTTEN = "did not succeed"
 _CAUSES = {
-    _Gravity.WAITS: (Reason.AWAITING_DEPENDENCIES, ""),
-    _Gravity.NOT_FOUND: (Reason.DEPENDENCY_NOT_FOUND, ". Submit that, or cancel this job"),
-    _Gravity.FAILED: (Reason.DEPENDENCY_FAILED, ". Run that again with `hub rerun`, or cancel this job"),
+    _Severity.WAITS: (Reason.AWAITING_DEPENDENCIES, ""),
+    _Severity.NOT_FOUND: (Reason.DEPENDENCY_NOT_FOUND, ". Submit that, or cancel this job"),
+    _Severity.FAILED: (Reason.DEPENDENCY_FAILED, ". Run that again with `hub rerun`, or cancel this job"),
 }
 
 
@@ -75,8 +75,8 @@ def judge(
 
 def _upstream(standing: Standing | None, obstacles: Mapping[str, _Obstacle | None]) -> _Upstream:
     theirs = [obstacles.get(each) for each in (standing.unfinished if standing else ())]
-    worst = max(filter(None, theirs), key=lambda each: each.gravity, default=None)
-    return _Upstream(worst, bool(theirs) and all(each and each.gravity is _Gravity.FAILED for each in theirs))
+    worst = max(filter(None, theirs), key=lambda each: each.severity, default=None)
+    return _Upstream(worst, bool(theirs) and all(each and each.severity is _Severity.FAILED for each in theirs))
 
 
 def _judged(
@@ -93,7 +93,7 @@ def _judged(
         standing, earlier = standings[target], remembered.get(str(target))
         if is_new and _may_be_yet_to_come(dependent, standing, upstreams[target]):
             words = f"{target}. For {GRACE.seconds} s, that may be a job that is yet to come"
-            obstacles.append(_Obstacle(_Gravity.WAITS, words))
+            obstacles.append(_Obstacle(_Severity.WAITS, words))
             continue
         if earlier and _is_forgotten(earlier, standing):
             standing = Standing(standing.kind if standing else target.kind, target.name, earlier.at, (), _FORGOTTEN)
@@ -103,7 +103,7 @@ def _judged(
         obstacles.append(_obstacle(target, standing, upstreams[target], must_succeed=target in dependencies.after))
     if not (found := list(filter(None, obstacles))):
         return None, Verdict(dependent.verdict.dependencies, met_at=now)
-    worst = max(found, key=lambda each: each.gravity)
+    worst = max(found, key=lambda each: each.severity)
     return worst, Verdict(dependent.verdict.dependencies, _cause(worst, len(found) - 1), tuple(failures))
 
 
@@ -120,22 +120,22 @@ def _obstacle(
 ) -> _Obstacle | None:
     if standing is None:
         words = f"{target}, and the namespace has no such job or submission"
-        return _Obstacle(_Gravity.NOT_FOUND, words, f"there is no {target}")
+        return _Obstacle(_Severity.NOT_FOUND, words, f"there is no {target}")
     if must_succeed and standing.failure:
-        return _Obstacle(_Gravity.FAILED, f"{standing}, which {standing.failure}", f"{standing} {standing.failure}")
+        return _Obstacle(_Severity.FAILED, f"{standing}, which {standing.failure}", f"{standing} {standing.failure}")
     if standing.unfinished and (must_succeed or not upstream.all_failed):
         return _unfinished(standing, upstream.worst, must_succeed=must_succeed)
     return None
 
 
 def _unfinished(standing: Standing, theirs: _Obstacle | None, *, must_succeed: bool) -> _Obstacle:
-    passed_on = (_Gravity.NOT_FOUND, _Gravity.FAILED) if must_succeed else (_Gravity.NOT_FOUND,)
-    if theirs and theirs.gravity in passed_on:
-        return _Obstacle(theirs.gravity, f"{standing}, which cannot start since {theirs.origin}", theirs.origin)
-    return _Obstacle(_Gravity.WAITS, f"{standing} to {'succeed' if must_succeed else 'end'}")
+    passed_on = (_Severity.NOT_FOUND, _Severity.FAILED) if must_succeed else (_Severity.NOT_FOUND,)
+    if theirs and theirs.severity in passed_on:
+        return _Obstacle(theirs.severity, f"{standing}, which cannot start since {theirs.origin}", theirs.origin)
+    return _Obstacle(_Severity.WAITS, f"{standing} to {'succeed' if must_succeed else 'end'}")
 
 
 def _cause(obstacle: _Obstacle, others: int) -> Cause:
-    reason, advice = _CAUSES[obstacle.gravity]
+    reason, advice = _CAUSES[obstacle.severity]
     more = f" ({others} more of its dependencies {'is' if others == 1 else 'are'} not met either)" if others else ""
     return Cause(reason, f"It waits for {obstacle.words}{more}{advice}")
