@@ -39,6 +39,7 @@ class Group(NamedTuple):
     job_kind: str
     local_queue: str
     state: str
+    """A `GroupState`."""
     on_hold: bool
     jobs: int
 
@@ -71,8 +72,11 @@ async def groups_of(transaction: Transaction, chosen: Selection, submission_id: 
 async def named(transaction: Transaction, chosen: Selection, names: Collection[str], selector: Selector) -> list[Named]:
     query = _groups(chosen).add_columns(*backlog.c["number", "name"], _LABELS if selector else sa.null())
     query = query.join(backlog, backlog.c.lot_id == groups.c.id).where(backlog.c.name.in_(names))
-    found = ((Named(Group._make(row[:-3]), row.number, row[-2]), row[-1]) for row in await transaction.execute(query))
-    return [each for each, labels in found if selects(selector, labels or {})]
+    return [
+        Named(Group(*group), number, name)
+        for *group, number, name, labels in await transaction.execute(query)
+        if selects(selector, labels or {})
+    ]
 
 
 async def step(

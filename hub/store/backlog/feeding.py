@@ -88,12 +88,9 @@ async def expectations(
     found = {}
     for submission, number, name, state, at, verdict, *rest in await transaction.execute(_ROWS, _wanted(ids)):
         job, group_key = job_id(submission, number), GroupKey(*rest)
-        found[job] = (
-            CreateExpectation(
-                job, group_key.job_kind, Key(group_key.namespace, name), at, group_key, _verdict(verdict)
-            ),
-            GroupState(state),
-        )
+        key = Key(group_key.namespace, name)
+        expectation = CreateExpectation(job, group_key.job_kind, key, at, group_key, _verdict(verdict))
+        found[job] = (expectation, GroupState(state))
     return found
 
 

@@ -44,10 +44,10 @@ async def take_next(
     is_allowed = sa.true() if receiver.namespaces is None else own.by_admin | own.namespace.in_(receiver.namespaces)
     is_backing_off = sa.exists().where(receivers.c.name == receiver.name, receivers.c.next_try_at > now)
     # A tenant's text may be what the receiver fails on. But "down" must never come after "up".
-    setbacks = sa.case((own.namespace != "", own.tries // _TRIES_IN_A_ROW), else_=0)
+    rounds_failed = sa.case((own.namespace != "", own.tries // _TRIES_IN_A_ROW), else_=0)
     turn = [] if after is None else [own.namespace <= after]
     first = sa.select(own.id).where(own.receiver == receiver.name, IS_PENDING, is_allowed, ~is_backing_off)
-    first = first.order_by(*turn, own.namespace, setbacks, own.number).limit(1)
+    first = first.order_by(*turn, own.namespace, rounds_failed, own.number).limit(1)
     take = sa.update(outbox).where(own.id == first.correlate(None).scalar_subquery()).values(tries=own.tries + 1)
     row = (await transaction.execute(take.returning(*COLUMNS))).first()
     return Notification(*row) if row else None

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 
 from hub.api.model import Json
 from hub.store.db.database import Transaction
-from hub.store.queries.rows import Scope, rows
+from hub.store.queries.rows import Scope, only_if, rows
 from hub.store.schema.job_ids import job_id_of, submission_of
 
-_JOB = f"""
+JOB_COLUMNS = """
     l.namespace, l.job_kind, b.name AS job_name, l.submission, b.number, l.local_queue, l.cluster_queue, l.priority,
     l.submitter, l.submitted_at, l.state, l.reason, l.max_running,
-    CASE WHEN l.state = 'refused' THEN b.refusal ELSE l.message END AS message,
-    {job_id_of("l.submission_id", "b.number")}::text AS id"""
+    CASE WHEN l.state = 'refused' THEN b.refusal ELSE l.message END AS message"""
+"""Of a job in the backlog, from hub.submitted_lots as l and hub.backlog as b."""
+_ID = job_id_of("l.submission_id", "b.number")
 _BY_TURN = "l.state = 'suspended', priority DESC, queued_at, number"
 
 
 async def submissions(transaction: Transaction, scope: Scope, name: str, limit: int) -> list[Json]:
     """The newest first."""
     statement = f"""
-        SELECT * FROM report.submissions WHERE {scope.condition} {"AND submission = :name" * bool(name)}
+        SELECT * FROM report.submissions WHERE {scope.condition} {only_if(name, "AND submission = :name")}
         ORDER BY submitted_at DESC, namespace, job_kind LIMIT :limit"""
     return await rows(transaction, statement, **scope.parameters, name=name, limit=limit)
 
@@ -28,10 +29,10 @@ async def jobs(
 ) -> list[Json]:
     """By their turn, which suspended ones do not have yet. Only the front of each group is read."""
     statement = f"""
-        SELECT {_JOB} FROM hub.submitted_lots l,
+        SELECT {JOB_COLUMNS}, {_ID}::text AS id FROM hub.submitted_lots l,
         LATERAL (SELECT * FROM hub.backlog WHERE lot_id = l.id ORDER BY number LIMIT :limit) b
         WHERE {scope.condition} AND jobs > 0 AND state = ANY(CAST(:states AS text[]))
-        {"AND submission = :submission" * bool(submission)} ORDER BY {_BY_TURN} LIMIT :limit"""
+        {only_if(submission, "AND submission = :submission")} ORDER BY {_BY_TURN} LIMIT :limit"""
     return await rows(transaction, statement, **scope.parameters, submission=submission, states=states, limit=limit)
 
 
@@ -42,7 +43,7 @@ async def kinds_in(transaction: Transaction, scope: Scope, submission: str, job:
         WHERE namespace = :namespace AND job_name = :job AND NOT closed))"""
     statement = f"""
         SELECT DISTINCT job_kind FROM hub.submitted_lots l WHERE {scope.condition}
-        {"AND submission = :submission" * bool(submission)}
-        {holds_it * bool(job)}"""
+        {only_if(submission, "AND submission = :submission")}
+        {only_if(job, holds_it)}"""
     found = await rows(transaction, statement, **scope.parameters, submission=submission, job=job)
     return [row["jobKind"] for row in found]

@@ -8,7 +8,7 @@ import orjson
 from hub.api.model import Json
 from hub.api.selectors import Selector
 from hub.store.db.database import Transaction
-from hub.store.queries.rows import Scope, rows
+from hub.store.queries.rows import Scope, only_if, rows
 from hub.store.schema import job_ids
 from hub.store.schema.backlog_labels import ADDED_LABELS, labels_of
 from hub.store.schema.deactivation import RUN_ENDED_AT, RUN_STATE
@@ -55,10 +55,10 @@ async def workloads(transaction: Transaction, wanted: Wanted, after: str) -> lis
     page = f"""
         SELECT id, job_kind, job_name, {RUN_STATE} AS state, {RUN_ENDED_AT} AS ended_at, labels FROM hub.workloads w
         WHERE {wanted.scope.condition} AND id > :after AND job_kind IS NOT NULL
-        {"AND job_name = ANY(CAST(:names AS text[]))" * bool(wanted.names)}
-        {"AND labels @> CAST(:labels AS jsonb)" * bool(wanted.labels())}
-        {"AND (state = 'failed' OR ended_at IS NULL)" * wanted.skips_successes}
-        {f"AND {job_ids.of_submission('id', 's.id')}" * bool(wanted.submission)}
+        {only_if(wanted.names, "AND job_name = ANY(CAST(:names AS text[]))")}
+        {only_if(wanted.labels(), "AND labels @> CAST(:labels AS jsonb)")}
+        {only_if(wanted.skips_successes, "AND (state = 'failed' OR ended_at IS NULL)")}
+        {only_if(wanted.submission, f"AND {job_ids.of_submission('id', 's.id')}")}
         AND NOT EXISTS (SELECT FROM hub.reruns WHERE workload_id = w.id OFFSET 0) ORDER BY id LIMIT :page"""
     if wanted.submission:
         page = f"""
@@ -91,8 +91,8 @@ async def in_backlog(
             FROM (SELECT * FROM {_groups(wanted)} AND id >= :group ORDER BY id) l, LATERAL (
                 SELECT * FROM hub.backlog
                 WHERE lot_id = l.id AND number > CASE WHEN l.id = :group THEN :number ELSE -1 END
-                {"AND name = ANY(CAST(:names AS text[]))" * bool(wanted.names)}
-                {"AND strpos(manifest, :mention) > 0" * bool(mention)} ORDER BY number LIMIT :page
+                {only_if(wanted.names, "AND name = ANY(CAST(:names AS text[]))")}
+                {only_if(mention, "AND strpos(manifest, :mention) > 0")} ORDER BY number LIMIT :page
             ) b ORDER BY l.id, b.number LIMIT :page
         ) {_NAMESAKES} ORDER BY group_id, number"""
     place = {"group": after[0], "number": after[1], "page": most}
@@ -113,4 +113,4 @@ async def has_submission(transaction: Transaction, wanted: Wanted) -> bool:
 def _groups(wanted: Wanted) -> str:
     return f"""
         hub.submitted_lots WHERE {wanted.scope.condition} AND jobs > 0 AND state = ANY(CAST(:states AS text[]))
-        {"AND submission = :submission" * bool(wanted.submission)}"""
+        {only_if(wanted.submission, "AND submission = :submission")}"""

@@ -33,6 +33,11 @@ async def rows(transaction: Transaction, statement: str, **parameters: object) -
     return [dict(zip(names, row, strict=True)) for row in result]
 
 
+def only_if(is_wanted: object, sql: str) -> str:
+    """A part of a statement that is left out unless the question needs it."""
+    return sql if is_wanted else ""
+
+
 def attach(parents: list[Json], field: str, children: list[Json], by: str) -> None:
     """Gives each parent the children that name it."""
     lists = {parent["name"]: parent.setdefault(field, []) for parent in parents}

@@ -6,6 +6,7 @@ from hub.api import keys, quantity
 from hub.api.model import Json
 from hub.store.db.database import Transaction
 from hub.store.queries.accounting.budgets import IS_HELD
+from hub.store.queries.backlog import JOB_COLUMNS
 from hub.store.queries.rows import Scope, rows
 
 _DRAIN = """
@@ -41,11 +42,8 @@ async def named(transaction: Transaction, scope: Scope, name: str, workload_id: 
 
 async def named_in_backlog(transaction: Transaction, scope: Scope, name: str) -> list[Json]:
     statement = f"""
-        SELECT l.namespace, l.job_kind, b.name AS job_name, l.submission, b.number, l.local_queue, l.cluster_queue,
-               l.priority, l.submitter, l.submitted_at, l.state, l.reason,
-               CASE WHEN l.state = 'refused' THEN b.refusal ELSE l.message END AS message,
-               CASE WHEN in_line THEN l.queued_at END AS waiting_since,
-               l.id AS lot, l.max_running, l.submission_id::text, l.changed_at, b.manifest, (
+        SELECT {JOB_COLUMNS}, CASE WHEN in_line THEN l.queued_at END AS waiting_since,
+               l.id AS lot, l.submission_id::text, l.changed_at, b.manifest, (
                    SELECT reason FROM hub.workloads
                    WHERE l.message != '' AND {IS_HELD} AND namespace = l.namespace AND message = l.message LIMIT 1
                ) AS held_by

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ from hub.lifecycle.model.records import Attempt
 from hub.lifecycle.model.workload import Workload
 from hub.store.db.database import Transaction
 from hub.store.db.upsert import upsert
+from hub.store.rollups.waits import start_of
 from hub.store.schema.gpu_tables import gpu_samples, gpu_sampling, gpu_use
 
 STEPS = (300, 3600)
@@ -55,8 +56,7 @@ async def _add(transaction: Transaction, samples: Sequence[AttemptSample], setti
         values = {name: getattr(totals, name) for name in _TOTALS}
         all_totals.append({"attempt_id": attempt.id, "worker": attempt.worker, **owner, **values})
         for step in STEPS:
-            at = datetime.fromtimestamp(sample.at.timestamp() // step * step, UTC)
-            period = {"attempt_id": attempt.id, "step_seconds": step, "at": at}
+            period = {"attempt_id": attempt.id, "step_seconds": step, "at": start_of(step, sample.at)}
             periods.append({**period, **hours._asdict(), "memory_gib": sample.memory_gib})
     if all_totals:
         await transaction.execute(upsert(gpu_use), all_totals)

@@ -5,7 +5,7 @@ from datetime import date
 
 from hub.api.model import Json
 from hub.store.db.database import Transaction
-from hub.store.queries.rows import Scope, rows
+from hub.store.queries.rows import Scope, only_if, rows
 
 GROUPS = {
     "day": "day",
@@ -34,12 +34,12 @@ async def usage(
     with_costs: bool = False,
 ) -> list[Json]:
     """Both days count. With a `label`, the group of that name is its value, or None for jobs that lack it."""
-    chosen = f"{scope.condition} AND day BETWEEN :first AND :last" + " AND resource = :resource" * bool(resource)
+    chosen = f"{scope.condition} AND day BETWEEN :first AND :last" + only_if(resource, " AND resource = :resource")
     columns = {f'"{group}"': GROUPS[group] for group in groups if group != LABEL} | {"resource": "resource"}
     # Unpriced hours are added up apart, so that taking one sum from another cannot make them cost 0.
     columns |= {"is_unpriced": "cost IS NULL"} if with_costs else {}
     keys, names = ", ".join(f"{column} AS {name}" for name, column in columns.items()), ", ".join(columns)
-    measures = ["hours", "lost_hours", *["cost", "lost_cost"] * with_costs]
+    measures = ["hours", "lost_hours", "cost", "lost_cost"] if with_costs else ["hours", "lost_hours"]
     sums = ", ".join(f"sum({name}) AS {name}" for name in measures)
     plain, by_label = _sources("report.costs" if with_costs else "report.resource_hours", groups)
     totals = f"SELECT {keys}, {sums} FROM {plain} WHERE {chosen} GROUP BY {names}"
@@ -53,10 +53,10 @@ async def usage(
             SELECT * FROM labelled UNION ALL
             SELECT NULL, {names}, {", ".join(f"abs(sum({name}))" for name in measures)} FROM (
                 {totals} UNION ALL SELECT {names}, {", ".join(f"-{name}" for name in measures)} FROM labelled
-            ) parts GROUP BY {names} HAVING {is_left} {"OR sum(cost + lost_cost) > 0" * with_costs}"""
+            ) parts GROUP BY {names} HAVING {is_left} {only_if(with_costs, "OR sum(cost + lost_cost) > 0")}"""
     order = ", ".join([*(f'"{group}"' for group in groups), "resource"])
     shown = order.replace('"month"', "to_char(month, 'YYYY-MM') AS month")
-    sums += ", sum(CASE WHEN is_unpriced THEN hours ELSE 0 END) AS unpriced_hours" * with_costs
+    sums += only_if(with_costs, ", sum(CASE WHEN is_unpriced THEN hours ELSE 0 END) AS unpriced_hours")
     statement = f"SELECT {shown}, {sums} FROM ({totals}) totals GROUP BY {order} ORDER BY {order} LIMIT :limit"
     asked = {"first": days[0], "last": days[1], "label": label, "resource": resource, "limit": limit}
     return await rows(transaction, statement, **scope.parameters, **asked)

@@ -4,7 +4,7 @@ from datetime import date
 
 from hub.api.model import Json
 from hub.store.db.database import Transaction
-from hub.store.queries.rows import Scope, rows
+from hub.store.queries.rows import Scope, only_if, rows
 
 # Hours decide among jobs that have no price.
 ORDERS = {
@@ -25,7 +25,7 @@ async def by_outcome_and_by_readiness(
     statement = f"""
         SELECT outcome, readiness, resource, {sums} FROM (
             SELECT outcome, readiness, resource, {sums} FROM report.costs_by_outcome
-            WHERE {scope.condition} AND day BETWEEN :first AND :last {"AND resource = :resource" * bool(resource)}
+            WHERE {scope.condition} AND day BETWEEN :first AND :last {only_if(resource, "AND resource = :resource")}
             GROUP BY outcome, readiness, resource
         ) parts
         GROUP BY GROUPING SETS ((outcome, resource), (readiness, resource)) ORDER BY outcome, readiness, resource"""

@@ -115,7 +115,7 @@ class Conditions:
             yield f"{negation}({self._has_label(columns.labels, term)})"
 
     def _has_label(self, labels: str, term: Requirement) -> str:
+        if not term.values:
+            return f"{labels} ? {self.bound(term.key)}"
         pairs = (self.bound(json.dumps({term.key: value})) for value in term.values)
-        return " OR ".join(f"{labels} @> CAST({pair} AS jsonb)" for pair in pairs) or (
-            f"{labels} ? {self.bound(term.key)}"
-        )
+        return " OR ".join(f"{labels} @> CAST({pair} AS jsonb)" for pair in pairs)

@@ -4,6 +4,7 @@ from hub.api.model import Json
 from hub.lifecycle.model.backlog import number_of, submission_of
 from hub.store.db.database import Transaction
 from hub.store.queries.arrivals import Place
+from hub.store.queries.backlog import JOB_COLUMNS
 from hub.store.queries.rows import rows
 from hub.store.queries.workloads import COLUMNS, SOURCE, with_requests
 from hub.store.schema import job_ids
@@ -30,10 +31,8 @@ async def in_backlog(transaction: Transaction, found: list[Json]) -> list[tuple[
     """`manifest` is null for those that come after too many bytes of manifests, and so belong on a later page."""
     places = _places(found)
     statement = f"""
-        SELECT found.id::text, l.namespace, l.job_kind, b.name AS job_name, l.submission, b.number, l.local_queue,
-               l.cluster_queue, l.priority, l.submitter, l.submitted_at, l.state, l.reason, l.submission_id::text,
-               l.changed_at, CASE WHEN l.state = 'refused' THEN b.refusal ELSE l.message END AS message,
-               l.max_running, CASE WHEN in_line THEN l.queued_at END AS waiting_since, true AS in_backlog,
+        SELECT found.id::text, {JOB_COLUMNS}, l.submission_id::text, l.changed_at,
+               CASE WHEN in_line THEN l.queued_at END AS waiting_since, true AS in_backlog,
                (SELECT parameters FROM hub.parameters WHERE id = found.id) AS parameters,
                CASE WHEN sum(octet_length(b.manifest)) OVER (ORDER BY found.turn) - octet_length(b.manifest)
                    < {_MOST_BYTES_OF_MANIFESTS} THEN b.manifest END AS manifest
