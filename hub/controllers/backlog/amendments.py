@@ -4,9 +4,9 @@ import orjson
 
 from hub.api.aggregated.backlog import FIRST_ACTIONS, PAST_THE_BACKLOG, Action
 from hub.api.model import Json
-from hub.controllers.backlog.changes.amendment import Amendment, Tally
+from hub.controllers.backlog.changes.amendment import Amendment, AmendmentResult
 from hub.controllers.backlog.changes.in_backlog import BacklogChanger, SearchError
-from hub.controllers.backlog.changes.naming import meant
+from hub.controllers.backlog.changes.naming import resolve_names
 from hub.controllers.backlog.changes.on_manager import ManagerSearch
 from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.runtime.controller import Context, Controller
@@ -23,9 +23,10 @@ ORDERS = (AMENDMENT, _NEWER_AMENDMENT)
 def order_of(amendment: Amendment) -> tuple[str, str]:
     """Its name and its subject. What the previous release can carry out keeps the form that it knows."""
     action, chosen, priority_class, priority, *rest = amendment
-    first_form = Amendment(amendment.action, Selection(*amendment.chosen[:4]), *amendment[2:4])
-    if action in FIRST_ACTIONS and amendment == first_form:
-        return AMENDMENT, orjson.dumps([action, chosen[:4], priority_class, priority]).decode()
+    older_fields = (chosen.namespace, chosen.kinds, chosen.submission, chosen.job)
+    older_form = Amendment(action, Selection(*older_fields), priority_class, priority)
+    if action in FIRST_ACTIONS and amendment == older_form:
+        return AMENDMENT, orjson.dumps([action, older_fields, priority_class, priority]).decode()
     return _NEWER_AMENDMENT, orjson.dumps([action, list(chosen), priority_class, priority, *rest]).decode()
 
 
@@ -51,31 +52,31 @@ class Amendments(Controller):
         return {"jobs": changed.jobs}
 
     async def _amend(self, amendment: Amendment) -> Json:
-        tally = Tally()
+        result = AmendmentResult()
         if amendment.action is Action.LIMIT:
             await self._backlog.set_cap(amendment)
-            return tally.answer([])
+            return result.answer([])
         names = amendment.names
         if amendment.start == PAST_THE_BACKLOG:
             pass
         elif names:
-            names = await self._change_named(amendment, tally)
+            names = await self._change_named(amendment, result)
         elif not amendment.chosen.selector:
-            await self._backlog.change_groups(amendment, tally)
-        elif left_off := await self._backlog.change_selected(amendment, tally):
-            return tally.answer([]) | {"continue": left_off}
+            await self._backlog.change_groups(amendment, result)
+        elif left_off := await self._backlog.change_selected(amendment, result):
+            return result.answer([]) | {"continue": left_off}
         if amendment.action is Action.RETRY:
-            return tally.answer([])
+            return result.answer([])
         # The manager comes last, so that a job which was being created meanwhile is found there.
         jobs = await self._on_manager.chosen(amendment)
         if amendment.names:
-            jobs = meant(amendment, names, self._manager_jobs.kinds, jobs, (), Tally()).jobs
-        return tally.answer(await self._on_manager.to_change(amendment, jobs, tally))
+            jobs = resolve_names(amendment, names, self._manager_jobs.kinds, jobs, (), AmendmentResult()).jobs
+        return result.answer(await self._on_manager.to_change(amendment, jobs, result))
 
-    async def _change_named(self, amendment: Amendment, tally: Tally) -> tuple[str, ...]:
+    async def _change_named(self, amendment: Amendment, result: AmendmentResult) -> tuple[str, ...]:
         """Gives those of the names that mean something."""
         rows = await self._backlog.named(amendment)
         jobs = await self._on_manager.chosen(amendment)
-        found = meant(amendment, amendment.names, self._manager_jobs.kinds, jobs, rows, tally)
-        await self._backlog.change_named(amendment, found.rows, tally)
+        found = resolve_names(amendment, amendment.names, self._manager_jobs.kinds, jobs, rows, result)
+        await self._backlog.change_named(amendment, found.rows, result)
         return tuple(found.names)

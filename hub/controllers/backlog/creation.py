@@ -32,6 +32,18 @@ class CreationResult(NamedTuple):
     """What held up jobs that may yet be created."""
 
 
+class _Refusal(NamedTuple):
+    """The manager will not have the job."""
+
+    why: str
+
+
+class _Hindrance(NamedTuple):
+    """It may pass."""
+
+    why: str
+
+
 class Creation:
     def __init__(
         self, manager: Cluster, manager_jobs: ManagerJobs, expectations: CreateExpectations, vet: Vetting
@@ -59,9 +71,10 @@ class Creation:
                 self._expectations.revoke(row.id)
             return CreationResult({}, hindrance)
         results = await asyncio.gather(*(self._create(kind, group, row) for row in rows))
-        refusals = {row.id: result for row, result in zip(rows, results, strict=True) if isinstance(result, str)}
-        errors = ((row, error) for row, error in zip(rows, results, strict=True) if isinstance(error, ClusterError))
-        return CreationResult(refusals, next((_hindrance(row.name, error) for row, error in errors), ""))
+        by_job = dict(zip((row.id for row in rows), results, strict=True))
+        refusals = {job_id: result.why for job_id, result in by_job.items() if isinstance(result, _Refusal)}
+        hindrances = (result.why for result in results if isinstance(result, _Hindrance))
+        return CreationResult(refusals, next(hindrances, ""))
 
     async def _lack_of_right(self, kind: JobKind, group: JobGroup) -> str | None:
         resource, namespace = kind.resource, group.group_key.namespace
@@ -73,30 +86,30 @@ class Creation:
             return _hindrance("its jobs", error)
         return f'User "{group.caller["user"]}" may no longer create {resource.plural} in {namespace}'
 
-    async def _create(self, kind: JobKind, group: JobGroup, row: Row) -> str | ClusterError | None:
-        """Gives a refusal as text, and as an error what may pass."""
+    async def _create(self, kind: JobKind, group: JobGroup, row: Row) -> _Refusal | _Hindrance | None:
+        if row.id not in self._expectations:
+            return None  # Its group has been changed meanwhile.
+        failure: _Refusal | _Hindrance | None
         try:
-            result: str | ClusterError | None = (
-                await self._send(kind, group, row) if row.id in self._expectations else None
-            )
+            failure = await self._send(kind, group, row)
         except ClusterError as error:
-            passes = not error.is_rejection or error.kind is RefusalKind.QUOTA_EXCEEDED
-            result = error if passes else str(error)
+            may_pass = not error.is_rejection or error.kind is RefusalKind.QUOTA_EXCEEDED
+            failure = _Hindrance(_hindrance(row.name, error)) if may_pass else _Refusal(str(error))
         except Exception as error:
             log.info("cannot create a job of the backlog", job=row.name, error=repr(error))
-            result = f"it is not a valid {kind.resource.kind}"
-        if result is not None:
+            failure = _Refusal(f"it is not a valid {kind.resource.kind}")
+        if failure:
             self._expectations.revoke(row.id)
-        return result
+        return failure
 
-    async def _send(self, kind: JobKind, group: JobGroup, row: Row) -> str | None:
+    async def _send(self, kind: JobKind, group: JobGroup, row: Row) -> _Refusal | None:
         manifest = orjson.loads(row.manifest)
         labels = descend(manifest, "metadata.labels")
         if group.group_key.priority_class:
             labels[keys.PRIORITY_CLASS] = group.group_key.priority_class
         descend(manifest, "metadata.annotations").pop(keys.HOLD, None)  # Its group has been released since.
         if rejection := await self._vet(kind, manifest, group.caller["user"]):
-            return rejection
+            return _Refusal(rejection)
         labels[keys.SUBMISSION] = group.submission
         descend(manifest, "metadata.annotations")[keys.BACKLOG_ID] = row.id
         try:
@@ -106,7 +119,7 @@ class Creation:
             if (found := await self._manager.get(kind.resource, key_of(manifest))) is None:
                 raise
             if annotation(found, keys.BACKLOG_ID) != row.id:
-                return str(error)
+                return _Refusal(str(error))
             created = found
         self._expectations.created(row.id, created["metadata"]["uid"])
         self._manager_jobs.jobs[kind.name].wrote(created)

@@ -7,6 +7,7 @@ run. So a job that says it is from the backlog, and has no expectation, waits un
 
 from collections import Counter
 from collections.abc import Callable, Container
+from typing import NamedTuple
 
 from hub import clock
 from hub.jobs.job import Job
@@ -14,6 +15,11 @@ from hub.lifecycle.model.backlog import CreateExpectation, GroupKey, is_job_id, 
 from hub.lifecycle.model.workload import Workload
 
 _SECONDS_TO_BE_SEEN = 10
+
+
+class _SeenJob(NamedTuple):
+    uid: str
+    first_seen_at: float
 
 
 class CreateExpectations:
@@ -24,8 +30,8 @@ class CreateExpectations:
         self.spent: set[str] = set()
         """Their rows can be dropped."""
         self._open: dict[str, CreateExpectation] = {}
-        self._bearers: dict[str, tuple[str, float]] = {}
-        """The UID of each expectation's job, and when that was first seen."""
+        self._seen_jobs: dict[str, _SeenJob] = {}
+        """By expectation: the job that has met it."""
         self._cleared: set[str] = set()
 
     def __contains__(self, job_id: str) -> bool:
@@ -36,7 +42,7 @@ class CreateExpectations:
 
     def revoke(self, job_id: str) -> None:
         """Unless the job has been seen. If it comes all the same, it is in doubt."""
-        if job_id not in self._bearers:
+        if job_id not in self._seen_jobs:
             self._open.pop(job_id, None)
 
     def revoke_all(self, submissions: Container[str]) -> None:
@@ -45,7 +51,7 @@ class CreateExpectations:
 
     def created(self, job_id: str, uid: str) -> None:
         if job_id in self._open:
-            self._bearers.setdefault(job_id, (uid, clock.monotonic()))
+            self._seen_jobs.setdefault(job_id, _SeenJob(uid, clock.monotonic()))
 
     def clear(self, job: Job) -> None:
         """It is an ordinary job, whatever it says."""
@@ -56,8 +62,8 @@ class CreateExpectations:
         expectation = self._open.get(job.backlog_id or "")
         if expectation is None or (expectation.job_kind, expectation.key) != (job.kind.name, job.meta.key):
             return None
-        bearer, _ = self._bearers.setdefault(expectation.id, (job.meta.uid, clock.monotonic()))
-        return expectation if bearer == job.meta.uid else None
+        seen = self._seen_jobs.setdefault(expectation.id, _SeenJob(job.meta.uid, clock.monotonic()))
+        return expectation if seen.uid == job.meta.uid else None
 
     def is_unexpected(self, job: Job) -> bool:
         """If so, the feeder finds out what it is, and the cycle then hears of it again."""
@@ -77,7 +83,7 @@ class CreateExpectations:
     def due(self, awaits_the_cycle: Callable[[CreateExpectation, str], bool]) -> set[str]:
         """Also those whose job was created and will not become a workload, as when it was deleted at once."""
         overdue = clock.monotonic() - _SECONDS_TO_BE_SEEN
-        late = ((self._open[job_id], uid) for job_id, (uid, since) in self._bearers.items() if since < overdue)
+        late = ((self._open[job_id], uid) for job_id, (uid, since) in self._seen_jobs.items() if since < overdue)
         return self.spent | {expectation.id for expectation, uid in late if not awaits_the_cycle(expectation, uid)}
 
     def close(self, job_ids: set[str]) -> None:
@@ -85,14 +91,14 @@ class CreateExpectations:
         self.spent -= job_ids
         for job_id in job_ids:
             self._open.pop(job_id, None)
-            self._bearers.pop(job_id, None)
+            self._seen_jobs.pop(job_id, None)
 
     def awaits_jobs(self) -> bool:
-        return any(job_id not in self._bearers for job_id in self._open)
+        return any(job_id not in self._seen_jobs for job_id in self._open)
 
     def landed(self) -> set[str]:
         """Their jobs are on the manager, and their rows are still in the backlog."""
-        return set(self._bearers)
+        return set(self._seen_jobs)
 
     def under_way(self) -> Counter[GroupKey]:
         return Counter(expectation.group_key for expectation in self._open.values())

@@ -85,16 +85,16 @@ class Feeder(Controller):
                             tasks.create_task(self._finish(group, len(rows), self._creation.begin(group, rows)))
 
     def _committed(self, committed: Committed) -> None:
-        concerns_us, caps = False, dict[Cap, None]()
+        moves_a_stream, caps = False, dict[Cap, None]()
         for old, new, at in committed.changes:
             expectation = self.expectations.redeem(new) if old is None else None
             is_of_a_stream = self._feed.follow(new, at, expectation.group_key if expectation else None)
-            concerns_us |= is_of_a_stream and (old is None or (old.state, old.demand) != (new.state, new.demand))
+            moves_a_stream |= is_of_a_stream and (old is None or (old.state, old.demand) != (new.state, new.demand))
             if self._slots.caps and (cap := self._slots.caps.get(submission_of(new.id))):
                 caps[cap] = None
         for key in (key for cap in caps for key in self._slots.next_in_line(cap)):
             self._dirty_set.workload_changed(key)
-        if concerns_us or any(self._slots.room(cap) > 0 for cap in caps):
+        if moves_a_stream or any(self._slots.room(cap) > 0 for cap in caps):
             self._report(self._reported.counts)
             self._woken.set()
 
@@ -107,9 +107,9 @@ class Feeder(Controller):
             while self.expectations.awaits_jobs() and clock.monotonic() < deadline:  # noqa: ASYNC110 - rare and short.
                 await asyncio.sleep(0.05)
             await self._settle()
-            async with self._writing(is_step=True, amends=True) as writing:
-                yield writing
-                self.expectations.revoke_all(writing[1])
+            async with self._writing(is_step=True, amends=True) as (transaction, touched):
+                yield transaction, touched
+                self.expectations.revoke_all(touched)
         self._woken.set()
 
     def dependent_groups(self) -> list[JobGroup]:

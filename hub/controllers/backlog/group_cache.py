@@ -45,7 +45,8 @@ class GroupCache:
         """A group that is refused again and again goes on at intervals, so that other work can pass it."""
         earlier = self._pauses.pop(group.id, None)
         if all_refused:
-            self._pauses[group.id] = _Pause("", _FIRST_PAUSE_SECONDS, clock.monotonic() + bool(earlier))
+            rest = _FIRST_PAUSE_SECONDS if earlier else 0
+            self._pauses[group.id] = _Pause("", _FIRST_PAUSE_SECONDS, clock.monotonic() + rest)
         elif hindrance:
             seconds = min(2 * earlier.seconds, _LONGEST_PAUSE_SECONDS) if earlier else _FIRST_PAUSE_SECONDS
             self._pauses[group.id] = _Pause(hindrance, seconds, clock.monotonic() + seconds)
@@ -63,18 +64,13 @@ class GroupCache:
 
     def review(self, stall: Callable[[GroupKey, str], str], slots: SubmissionSlots) -> list[JobGroup]:
         """Works out which are ready. Returns those of which the database should now say something else."""
-        way_of, values = cache(self._way), self._config_cache.priorities.values
+        route_of = cache(self._route)
         changed, self.ready = [], []
         for group in list(self._groups.values()):
             group_key, pause = group.group_key, self._pauses.get(group.id)
-            queue, obstacle = way_of(group_key.entrance, group_key.job_kind)
-            name = group_key.priority_class
-            priority = values.get(PriorityClass("WorkloadPriorityClass", name)) if name else group_key.priority
-            if priority is None:
-                priority, obstacle = group_key.priority, obstacle or f"WorkloadPriorityClass {name} doesn't exist"
-            if name and not obstacle:
-                obstacle = objection_to(self._config_cache.policy, group_key.entrance, [name]) or ""
-            obstacle = obstacle or stall(group_key._replace(priority=priority), group.submission_id)
+            queue, obstacle = route_of(group_key.entrance, group_key.job_kind)
+            priority, objection = self._priority(group_key)
+            obstacle = obstacle or objection or stall(group_key._replace(priority=priority), group.submission_id)
             message = obstacle or (pause.why if pause else "")
             if (queue, priority, message) != (group.cluster_queue, group_key.priority, group.message):
                 group_key = group_key._replace(priority=priority)
@@ -94,11 +90,23 @@ class GroupCache:
             counts[Key("", group.cluster_queue or "")] += group.jobs
         return counts
 
-    def _way(self, entrance: Key, job_kind: str) -> tuple[str | None, str]:
-        config_cache = self._config_cache
-        way = route(config_cache.policy, entrance, config_cache.namespace_labels(entrance.namespace), None)
+    def _priority(self, group_key: GroupKey) -> tuple[int, str]:
+        """As its class has it now, and why that class cannot be used, if so."""
+        if not (name := group_key.priority_class):
+            return group_key.priority, ""
+        priority = self._config_cache.priorities.values.get(PriorityClass("WorkloadPriorityClass", name))
+        if priority is None:
+            return group_key.priority, f"WorkloadPriorityClass {name} doesn't exist"
+        return priority, objection_to(self._config_cache.policy, group_key.entrance, [name]) or ""
+
+    def _route(self, local_queue: Key, job_kind: str) -> tuple[str | None, str]:
+        """Its ClusterQueue, and what is in the way, if anything."""
+        config_cache, namespace = self._config_cache, local_queue.namespace
+        routed = route(config_cache.policy, local_queue, config_cache.namespace_labels(namespace), None)
         if blindness := self._manager_jobs.blind_to(job_kind):
-            return way.cluster_queue, f"The hub cannot queue a {job_kind}: {blindness}"
-        if not config_cache.manages(entrance.namespace):
-            return way.cluster_queue, f"The hub does not manage namespace {entrance.namespace}"
-        return way.cluster_queue, way.obstacle.message if way.obstacle and way.obstacle.reason != Reason.NO_JOB else ""
+            return routed.cluster_queue, f"The hub cannot queue a {job_kind}: {blindness}"
+        if not config_cache.manages(namespace):
+            return routed.cluster_queue, f"The hub does not manage namespace {namespace}"
+        if routed.obstacle and routed.obstacle.reason != Reason.NO_JOB:
+            return routed.cluster_queue, routed.obstacle.message
+        return routed.cluster_queue, ""

@@ -33,7 +33,8 @@ class UnexpectedJobs:
             expectation, state = rows.get(job_id, (None, None))
             if expectation and (expectation.job_kind, expectation.key) != (job.kind.name, job.meta.key):
                 expectation = state = None
-            is_known = job.result or self._workload_cache.get(job.workload_key) or uids.get(job_id) == job.meta.uid
+            needs_no_record = job.result or self._workload_cache.get(job.workload_key)
+            is_known = needs_no_record or uids.get(job_id) == job.meta.uid
             if not is_known and (job_id in uids or state is GroupState.CANCELLED):
                 self._strays[job.meta.uid] = self._expectations.doubtful.pop(job.meta.uid, job)
                 self._deletions.add(job.meta.uid)
@@ -46,7 +47,7 @@ class UnexpectedJobs:
                 self._expectations.issue(expectation)
                 if not self._expectations.of(job):
                     continue  # An earlier copy has the expectation. This one is asked about again once that is settled.
-            elif not (job.result or self._workload_cache.get(job.workload_key)):
+            elif not needs_no_record:
                 self._expectations.clear(job)
             self._expectations.doubtful.pop(job.meta.uid, None)
             self._dirty_set.workload_changed(job.workload_key)

@@ -56,8 +56,9 @@ class DependencyResolver(Controller):
         context.topics.backlog_changed.subscribe(self._backlog_changed)
 
     async def load(self) -> None:
+        now = clock.now()
         for workload in self._workload_cache:
-            self._changed(WorkloadChange(None, workload, clock.now()))
+            self._changed(WorkloadChange(None, workload, now))
         self._backlog_changed(None)
 
     def verdict_on(self, workload: Workload, job: Job | None) -> Verdict | None:
@@ -78,7 +79,7 @@ class DependencyResolver(Controller):
         namespace, verdict = new.key.namespace, new.verdict
         if verdict is None and namespace not in self._passes:
             return
-        was = self._waiting[namespace].pop(new.id, None)
+        was = self._waiting.get(namespace, {}).pop(new.id, None)
         if verdict and verdict.dependencies and not verdict.is_met and new.state in WAITING:
             self._waiting[namespace][new.id] = new
             if was is None or was.verdict is None or was.verdict.dependencies != verdict.dependencies:
@@ -142,7 +143,7 @@ class DependencyResolver(Controller):
         return None if await targets.missed_any(names_to_confirm(changed, standings)) else changed
 
     def _dependents(self, namespace: str) -> Iterator[Dependent]:
-        for workload in self._waiting[namespace].values():
+        for workload in self._waiting.get(namespace, {}).values():
             verdict = self._uncommitted.get(workload.id) or workload.verdict
             if verdict and not verdict.is_met:
                 yield Dependent(workload.id, workload.submitted_at, verdict)
@@ -154,7 +155,7 @@ class DependencyResolver(Controller):
     async def _hand_over(self, namespace: str, verdicts: Mapping[Dependent, Verdict]) -> None:
         of_groups = {}
         for dependent, verdict in verdicts.items():
-            workload = self._waiting[namespace].get(dependent.id)
+            workload = self._waiting.get(namespace, {}).get(dependent.id)
             if dependent.id.isdecimal():  # A group has a number, and a workload a UUID.
                 of_groups[int(dependent.id)] = verdict
             elif workload and workload.verdict and workload.verdict.dependencies == verdict.dependencies:

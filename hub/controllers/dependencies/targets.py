@@ -38,8 +38,10 @@ class Targets:
 
     async def missed_any(self, names: Collection[str]) -> bool:
         """Whether the manager has a job of such a name that its watch had not brought, which can lag for any time."""
+        if not names:
+            return False
         in_use = [jobs for jobs in self._manager_jobs.jobs.values() if not jobs.resource.is_custom or any(jobs)]
-        for jobs in in_use if names else ():
+        for jobs in in_use:
             if not await self._uids_on_the_manager(jobs.resource, names) <= self._cached_uids:
                 return True
         return False

@@ -18,7 +18,7 @@ from hub.api.resources import MULTIKUEUE_CLUSTERS, PODS, SECRETS, Key
 from hub.controllers.capacity.budgets import Budgets
 from hub.controllers.gpu_use import prometheus
 from hub.controllers.gpu_use.access import Access
-from hub.controllers.gpu_use.holders import Holder, holder_of, price_of
+from hub.controllers.gpu_use.attempts import RunningAttempt, price_of, running_attempt_of
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged
 from hub.controllers.workers.connections import Connections
@@ -41,24 +41,25 @@ class GpuSampler(Controller):
         self._budgets = context.use(Budgets)
         self._settings = self._config.gpu_use
         self._sampled: set[str] = set()
-        self._has_newcomer = asyncio.Event()
+        self._newcomers: asyncio.Queue[str] = asyncio.Queue()
+        """Workers that may have got an address."""
         self._storing = asyncio.Lock()
         """However many workers there are, they take one connection."""
         context.topics.config_changed.subscribe(self._config_changed)
 
     async def run(self) -> None:
+        for name in sorted(worker.meta.name for worker in self._config_cache.workers):
+            self._newcomers.put_nowait(name)
         async with asyncio.TaskGroup() as tasks:
             while True:
-                for name in sorted(worker.meta.name for worker in self._config_cache.workers):
-                    if name not in self._sampled and self._declared(name):
-                        self._sampled.add(name)
-                        tasks.create_task(self._follow(name))
-                await self._has_newcomer.wait()
-                self._has_newcomer.clear()
+                name = await self._newcomers.get()
+                if name not in self._sampled and self._declared(name):
+                    self._sampled.add(name)
+                    tasks.create_task(self._follow(name))
 
     def _config_changed(self, change: ConfigChanged) -> None:
         if change.resource is MULTIKUEUE_CLUSTERS and PROMETHEUS.key in change.meta.annotations:
-            self._has_newcomer.set()
+            self._newcomers.put_nowait(change.meta.name)
 
     def _declared(self, name: str) -> Meta | None:
         worker = self._config_cache.workers.named(name)
@@ -82,7 +83,7 @@ class GpuSampler(Controller):
             async with self._storing, self._database.aside(_STATEMENT_SECONDS) as transaction:
                 await stored.forget_worker(transaction, name)
         self._sampled.remove(name)
-        self._has_newcomer.set()  # It may have got an address again meanwhile.
+        self._newcomers.put_nowait(name)  # It may have got an address again meanwhile.
 
     async def _sample(self, worker: Meta) -> Health:
         now, address, samples = clock.now(), None, list[stored.AttemptSample]()
@@ -117,31 +118,31 @@ class GpuSampler(Controller):
         return Access.of(address, secret)
 
     async def _read(self, worker: str, answer: bytes, now: datetime) -> tuple[Health, list[stored.AttemptSample]]:
-        holders, samples, pace = await self._holders(worker), [], Pace()
-        pods = {key: pod for holder in holders for key, pod in holder.pods.items()}
+        attempts, samples, pace = await self._running_attempts(worker), [], Pace()
+        pods = {key: pod for running in attempts for key, pod in running.pods.items()}
         try:
             # In a thread, so that the lease and the webhooks get their turn during a large answer.
             readings = await asyncio.to_thread(dcgm.read, answer, pods, now, self._settings.interval)
         except ValueError:
             problem = "What answers is not the query API of a Prometheus. Check federation.hub/prometheus"
             raise SamplingError(SamplingReason.BAD_ANSWER, problem) from None
-        for holder in holders:
+        for running in attempts:
             await pace.keep()
-            price = price_of(holder, self._budgets.ledger.prices, now)
-            if sample := sample_of(holder.pods, readings.by_pod, now, holder.started_at, price):
-                samples.append(stored.AttemptSample(holder.workload, holder.attempt, sample))
+            price = price_of(running, self._budgets.ledger.prices, now)
+            if sample := sample_of(running.pods, readings.by_pod, now, running.started_at, price):
+                samples.append(stored.AttemptSample(running.workload, running.attempt, sample))
         return health_of(pods, readings, now - self._settings.longest_gap), samples
 
-    async def _holders(self, worker: str) -> list[Holder]:
+    async def _running_attempts(self, worker: str) -> list[RunningAttempt]:
         """There are none while the worker is not connected, since the hub does not know its pods then."""
         if (session := self._connections.session(worker)) is None:
             return []
         if not session.access.sees(PODS):
             problem = "The hub may not list and watch pods there, so it cannot tell which job has which GPU"
             raise SamplingError(SamplingReason.PODS_HIDDEN, problem)
-        holders, pace = [], Pace()
+        attempts, pace = [], Pace()
         for workload in self._workload_cache.live_on(worker):
             await pace.keep()
-            if holder := holder_of(workload, session.pod_report(workload)):
-                holders.append(holder)
-        return holders
+            if running := running_attempt_of(workload, session.pod_report(workload)):
+                attempts.append(running)
+        return attempts

@@ -64,14 +64,15 @@ class Delivery(Controller):
             pending = await lanes.load(transaction)
             backoffs = await stored.load_backoffs(transaction) if pending else {}
         now = clock.now()
-        for name in sorted({lane.receiver for lane in pending} & receivers.keys() - self._busy):
+        idle = receivers.keys() - self._busy
+        for name in sorted(idle.intersection(lane.receiver for lane in pending)):
             due = backoffs.get(name, Backoff()).next_try_at
             if due is None or due <= now:
                 self._busy.add(name)
                 tasks.create_task(self._send(receivers[name]))
-        if hopeless := dict(self._hopeless(pending, receivers, backoffs, now)):
+        if given_up := dict(self._to_give_up(pending, receivers, backoffs, now)):
             async with self._sender.turn, self._lease.transaction() as transaction:
-                await lanes.give_up(transaction, hopeless, now)
+                await lanes.give_up(transaction, given_up, now)
         for lane in (lane for lane in pending if lane.foldable > _MOST_IN_A_LANE + 1):
             await self._fold(lane)
         _show_in_metrics(receivers, pending)
@@ -88,7 +89,8 @@ class Delivery(Controller):
             async with self._sender.turn, self._lease.transaction() as transaction:
                 await stored.replace_all(transaction, receivers.values(), clock.now())
                 for each in tests:
-                    rows = self._receivers.rows(messages.test(each.name, each.version), [Recipient(each.name, True)])
+                    message = messages.test(each.name, each.version)
+                    rows = self._receivers.rows(message, [Recipient(each.name, by_admin=True)])
                     await write_all(transaction, {outbox.ADD: rows})
             for name in (self._shown or {}).keys() - receivers.keys():
                 metrics.NOTIFICATION_TRIES.remove_by_labels({"receiver": name})
@@ -96,14 +98,15 @@ class Delivery(Controller):
             del self._to_test[: len(tests)]
         return receivers
 
-    def _hopeless(
+    def _to_give_up(
         self, pending: Sequence[Lane], receivers: Mapping[str, Receiver], backoffs: Mapping[str, Backoff], now: datetime
     ) -> Iterator[tuple[Lane, GivingUp]]:
         missing: dict[str, set[str]] = defaultdict(set)
         too_old = now - self._config.notifications.give_up_after
         for lane in pending:
             receiver = receivers.get(lane.receiver)
-            error = receiver.problem or backoffs.get(lane.receiver, Backoff()).error if receiver else _MISSING
+            last_error = backoffs.get(lane.receiver, Backoff()).error
+            error = (receiver.problem or last_error) if receiver else _MISSING
             if not (receiver or lane.by_admin):
                 missing[lane.namespace].add(lane.receiver)
                 if len(missing[lane.namespace]) > _MOST_MISSING_RECEIVERS:
@@ -125,7 +128,8 @@ def _show_in_metrics(receivers: Mapping[str, Receiver], pending: Sequence[Lane])
     """Receivers that do not exist have no series, since users make up their names."""
     by_receiver: dict[str, list[Lane]] = {name: [] for name in receivers}
     for lane in pending:
-        by_receiver.get(lane.receiver, []).append(lane)
+        if lane.receiver in by_receiver:
+            by_receiver[lane.receiver].append(lane)
     metrics.NOTIFICATIONS_PENDING.clear()
     metrics.NOTIFICATION_DELAY.clear()
     for name, own in by_receiver.items():

@@ -3,14 +3,14 @@
 It reads beside the cycle. What it finds is added to the outbox in the fenced transaction that marks it as told.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 import orjson
 
 from hub import clock
 from hub.api.extensions.subscriptions import Subscription
-from hub.api.model import Json
 from hub.api.resources import Key
 from hub.controllers.notifications import messages
 from hub.controllers.notifications.announcer import followers_of
@@ -23,7 +23,7 @@ from hub.store.db.batches import write_all
 from hub.store.db.database import Transaction
 from hub.store.notifications import outbox, submissions, waits
 from hub.store.notifications.submissions import Ended, Follower, Group
-from hub.store.notifications.waits import Wait, WaitKey
+from hub.store.notifications.waits import QueueLimit, Wait, WaitKey
 
 _SECONDS = 2
 _FORGET_SECONDS = 600
@@ -46,17 +46,17 @@ class Watcher(Controller):
         await repeat(_SECONDS, self._look)
 
     async def _look(self) -> bool:
-        now, queues = clock.now(), list(self._limits_by_queue())
+        now, limits = clock.now(), list(self._queue_limits())
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
-            overdue = await waits.overdue(transaction, queues, now)
+            overdue = await waits.overdue(transaction, limits, now)
             ended = await submissions.ended(transaction)
             groups = await submissions.groups(transaction)
             lacks_manifests = await self._read_subscriptions(transaction, groups)
             await self._forget(transaction)
         chosen, pace = {}, Pace()
         for group in groups:
-            entrance = Key(group.namespace, group.local_queue)
-            chosen[group] = self._receivers.of_a_job(self._subscriptions.get(group.id), entrance, group.cluster_queue)
+            local_queue, own = Key(group.namespace, group.local_queue), self._subscriptions.get(group.id)
+            chosen[group] = self._receivers.of_a_job(own, local_queue, group.cluster_queue)
             await pace.keep()
         in_backlog = [wait for group in groups for wait in _overdue(group, chosen[group], now)]
         await self._tell_of_waits([*(wait for wait in in_backlog if wait.key not in self._told), *overdue])
@@ -66,12 +66,11 @@ class Watcher(Controller):
             await self._follow({group: chosen[group] for group in groups if group.is_open is is_open}, is_open)
         return lacks_manifests or len(overdue) == waits.AT_ONCE or len(ended) == submissions.AT_ONCE
 
-    def _limits_by_queue(self) -> Iterator[Json]:
+    def _queue_limits(self) -> Iterator[QueueLimit]:
         for key, queue in self._config_cache.policy.local_queues.items():
             for each in self._receivers.of_a_job(None, key, queue.cluster_queue):
                 if seconds := each.events.waiting_seconds:
-                    whom = {"receiver": each.receiver, "by_admin": each.by_admin}
-                    yield {"namespace": key.namespace, "local_queue": key.name, "seconds": seconds, **whom}
+                    yield QueueLimit(key.namespace, key.name, seconds, each.receiver, each.by_admin)
 
     async def _read_subscriptions(self, transaction: Transaction, groups: Sequence[Group]) -> bool:
         """Says whether more are unread."""
@@ -96,12 +95,11 @@ class Watcher(Controller):
         if by_key:
             async with self._lease.transaction() as transaction:
                 untold = await waits.mark_as_told(transaction, by_key)
-                news = ((messages.waited_too_long(wait), key) for key, wait in by_key.items() if key in untold)
-                rows = [
-                    row
-                    for message, key in news
-                    for row in self._receivers.rows(message, [Recipient(key.receiver, key.by_admin)])
-                ]
+                rows: list[Mapping[str, Any]] = []
+                for key, wait in by_key.items():
+                    if key in untold:
+                        recipient = Recipient(key.receiver, key.by_admin)
+                        rows += self._receivers.rows(messages.waited_too_long(wait), [recipient])
                 await write_all(transaction, {outbox.ADD: rows})
 
     async def _tell_of_ends(self, ended: Sequence[Ended]) -> None:
@@ -131,5 +129,15 @@ def _overdue(group: Group, recipients: Sequence[Recipient], now: datetime) -> It
         seconds, since = each.events.waiting_seconds, group.waiting_since
         if seconds and since and since + timedelta(seconds=seconds) <= now:
             key = WaitKey(group.submission_id, group.namespace, each.receiver, each.by_admin, group.submitted_at)
-            where = (group.local_queue, group.cluster_queue, "InBacklog", group.message or "They are in the backlog")
-            yield Wait(key, since, group.submission, True, group.job_kind, group.submitter, *where)
+            yield Wait(
+                key,
+                waiting_since=since,
+                name=group.submission,
+                is_submission=True,
+                job_kind=group.job_kind,
+                submitter=group.submitter,
+                local_queue=group.local_queue,
+                cluster_queue=group.cluster_queue,
+                reason="InBacklog",
+                message=group.message or "They are in the backlog",
+            )

@@ -9,15 +9,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-import structlog
-
 from hub.api import keys
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import PODS, Key
 from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.opening import open_when_possible
 from hub.controllers.runtime.topics import Committed
-from hub.errors import ClusterError
 from hub.jobs import elastic
 from hub.jobs.pod_groups.member import gates_of
 from hub.jobs.pods.gates import gates_without
@@ -27,10 +25,6 @@ from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.transitions.resizing import told_sizes
 from hub.turns import in_batches
-
-log = structlog.get_logger()
-
-_RETRY_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,14 +60,8 @@ class ElasticGates(Controller):
 
     async def run(self) -> None:
         await self._is_needed.wait()
-        while not self._is_listed:
-            try:
-                await self._pods.open()
-            except ClusterError as error:
-                log.warning("cannot read the pods of elastic jobs on the manager", error=str(error))
-                await asyncio.sleep(_RETRY_SECONDS)
-            else:
-                self._is_listed = True
+        await open_when_possible(self._pods, "cannot read the pods of elastic jobs on the manager")
+        self._is_listed = True
         for workload in self._workload_cache.live_on(MANAGER):
             self._dirty_set.workload_changed(workload.key)
         await self._pods.follow_forever()

@@ -46,7 +46,8 @@ class Surcharges(Controller):
         for worker, seen in sorted(self._seen.get(namespace, {}).items()):
             rules = self._config_cache.request_rules(namespace)
             there = tuple(surcharges.enlarged(pod_set, seen.expected(pod_set), rules) for pod_set in pod_sets)
-            found += [Surcharge(worker, there)] if there != pod_sets else []
+            if there != pod_sets:
+                found.append(Surcharge(worker, there))
         return tuple(found)
 
     def learn(self, workload: Workload, worker: str, added: Mapping[str, Added]) -> None:
@@ -64,4 +65,6 @@ class Surcharges(Controller):
 
     def _forget(self, namespace: str, worker: str) -> None:
         del self._seen[namespace][worker]
+        if not self._seen[namespace]:
+            del self._seen[namespace]
         self._dirty_set.namespace_changed(namespace)

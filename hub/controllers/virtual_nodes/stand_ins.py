@@ -8,14 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-import structlog
-
 from hub.api import keys
 from hub.api.model import Json
 from hub.api.resources import PODS, Key
 from hub.api.text import one_line
 from hub.controllers.runtime.call_budget import Priority
 from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.opening import open_when_possible
 from hub.controllers.virtual_nodes.node import is_virtual, node_name
 from hub.controllers.virtual_nodes.nodes import VirtualNodes
 from hub.controllers.virtual_nodes.pod_watch import PodWatch
@@ -31,9 +30,6 @@ from hub.kube.patches import replacing
 from hub.lifecycle.model.workload import Workload, WorkloadChange
 from hub.lifecycle.status.notices import Notice
 
-log = structlog.get_logger()
-
-_RETRY_SECONDS = 5
 _FIRST_LIST_SECONDS = 5
 # What does not change a pod's phase or readiness is gathered for this long.
 _PROGRESS_SECONDS = 1
@@ -75,13 +71,8 @@ class StandIns(Controller):
 
     async def run(self) -> None:
         await self._nodes.is_guarded.wait()
-        while not self._is_listed.is_set():
-            try:
-                await self._shown.open()
-                self._is_listed.set()
-            except ClusterError as error:
-                log.warning("cannot list the stand-in pods", error=str(error))
-                await asyncio.sleep(_RETRY_SECONDS)
+        await open_when_possible(self._shown, "cannot list the stand-in pods")
+        self._is_listed.set()
         await self._shown.follow_forever()
 
     async def begin(self, session: WorkerSession, tasks: asyncio.TaskGroup) -> None:

@@ -1,13 +1,12 @@
 """Finding the workloads that have been in line for too long, and remembering who was told of which wait."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from hub.api import keys
-from hub.store.db.batches import Rows
 from hub.store.db.columns import Json
 from hub.store.db.database import Transaction
 from hub.store.schema.job_ids import number_of, submission_of
@@ -22,6 +21,16 @@ class WaitKey(NamedTuple):
     receiver: str
     by_admin: bool
     since: datetime
+
+
+class QueueLimit(NamedTuple):
+    """A receiver is to hear of each job of that LocalQueue that has waited for so long."""
+
+    namespace: str
+    local_queue: str
+    seconds: int
+    receiver: str
+    by_admin: bool
 
 
 class Wait(NamedTuple):
@@ -75,8 +84,9 @@ _FORGET = sa.text("""
     AND NOT EXISTS (SELECT FROM hub.submissions WHERE id = t.id)""")
 
 
-async def overdue(transaction: Transaction, queues: Rows, now: datetime) -> list[Wait]:
-    """Those not told of yet, with namespaces taking turns. `queues` has what is chosen for each LocalQueue's jobs."""
+async def overdue(transaction: Transaction, limits: Iterable[QueueLimit], now: datetime) -> list[Wait]:
+    """Those not told of yet, with namespaces taking turns."""
+    queues = [limit._asdict() for limit in limits]
     found, size = await transaction.execute(_OVERDUE, {"queues": queues, "now": now}), len(WaitKey._fields)
     return [Wait(WaitKey(*row[:size]), *row[size:]) for row in found]
 

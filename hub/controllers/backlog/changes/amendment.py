@@ -1,6 +1,6 @@
 """What a user asks of their jobs, and the record of what came of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from hub.api.aggregated.backlog import Action, Why
@@ -32,15 +32,25 @@ class Amendment(NamedTuple):
 
 
 @dataclass
-class Tally:
+class Remark:
+    """On all the jobs of which there is the same to say."""
+
+    why: Why
+    detail: str
+    jobs: int = 0
+    names: list[str] = field(default_factory=list)
+
+
+@dataclass
+class AmendmentResult:
     jobs: int = 0
     """How many were changed in the backlog."""
-    remarks: dict[tuple[Why, str], Json] = field(default_factory=dict)
+    remarks: dict[tuple[Why, str], Remark] = field(default_factory=dict)
 
     def remark(self, why: Why, jobs: int = 1, names: tuple[str, ...] = (), detail: str = "") -> None:
-        entry = self.remarks.setdefault((why, detail), {"why": why.value, "detail": detail, "jobs": 0, "names": []})
-        entry["jobs"] += jobs
-        entry["names"] = [*entry["names"], *names][:_MOST_NAMES_SHOWN]
+        remark = self.remarks.setdefault((why, detail), Remark(why, detail))
+        remark.jobs += jobs
+        remark.names = [*remark.names, *names][:_MOST_NAMES_SHOWN]
 
     def answer(self, on_manager: list[Json]) -> Json:
-        return {"jobs": self.jobs, "created": on_manager, "remarks": list(self.remarks.values())}
+        return {"jobs": self.jobs, "created": on_manager, "remarks": list(map(asdict, self.remarks.values()))}

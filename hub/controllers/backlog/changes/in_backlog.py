@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager
 from hub import clock
 from hub.api.aggregated.backlog import Action, Why
 from hub.api.resources import Key
-from hub.controllers.backlog.changes.amendment import Amendment, Tally
+from hub.controllers.backlog.changes.amendment import Amendment, AmendmentResult
 from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.runtime.controller import Context
 from hub.errors import DatabaseError, HubError
@@ -38,10 +38,10 @@ class BacklogChanger:
         self._searching = asyncio.Lock()
         """All users' searches take turns on one connection, and leave the others to the cycle."""
 
-    async def change_groups(self, amendment: Amendment, tally: Tally) -> None:
-        async with self._changing(tally) as (transaction, touched):
+    async def change_groups(self, amendment: Amendment, result: AmendmentResult) -> None:
+        async with self._changing(result) as (transaction, touched):
             found = await choosing.groups_of(transaction, amendment.chosen)
-            changed = [group for group in found if self._applies(amendment, group, group.jobs, (), tally)]
+            changed = [group for group in found if self._applies(amendment, group, group.jobs, (), result)]
             await changing.change_groups(transaction, [group.id for group in changed], _values(amendment))
             touched.update(group.submission_id for group in changed)
 
@@ -50,14 +50,14 @@ class BacklogChanger:
         async with self._search() as transaction:
             return await choosing.named(transaction, amendment.chosen, names, amendment.selector)
 
-    async def change_named(self, amendment: Amendment, found: Iterable[Named], tally: Tally) -> None:
+    async def change_named(self, amendment: Amendment, found: Iterable[Named], result: AmendmentResult) -> None:
         by_submission: dict[str, dict[int, str]] = defaultdict(dict)
         for each in found:
             by_submission[each.group.submission_id][each.number] = each.name
         if by_submission:
-            await self._change_jobs(amendment, by_submission, tally)
+            await self._change_jobs(amendment, by_submission, result)
 
-    async def change_selected(self, amendment: Amendment, tally: Tally) -> str | None:
+    async def change_selected(self, amendment: Amendment, result: AmendmentResult) -> str | None:
         """For some seconds. Gives the id of the job at which the next order is to go on, unless it is done."""
         deadline, selector = clock.monotonic() + _SECONDS_PER_ORDER, amendment.selector
         async with self._search() as transaction:
@@ -71,7 +71,7 @@ class BacklogChanger:
                 if step is None:
                     break
                 if step.numbers:
-                    await self._change_jobs(amendment, {submission: dict.fromkeys(step.numbers, "")}, tally)
+                    await self._change_jobs(amendment, {submission: dict.fromkeys(step.numbers, "")}, result)
                 start = step.end
                 if clock.monotonic() > deadline:
                     return job_id(submission, start)
@@ -81,25 +81,27 @@ class BacklogChanger:
         async with self._feeder.changing() as (transaction, touched):
             touched.update(await changing.set_cap(transaction, amendment.chosen, amendment.max_running))
 
-    async def _change_jobs(self, amendment: Amendment, names: Mapping[str, Mapping[int, str]], tally: Tally) -> None:
+    async def _change_jobs(
+        self, amendment: Amendment, names: Mapping[str, Mapping[int, str]], result: AmendmentResult
+    ) -> None:
         """`names` is by submission and number. A name may be left empty."""
-        async with self._changing(tally) as (transaction, touched):
+        async with self._changing(result) as (transaction, touched):
             for submission, by_number in names.items():
                 for group, numbers in await choosing.by_group(transaction, amendment.chosen, submission, by_number):
                     known = tuple(filter(None, map(by_number.get, numbers)))
-                    if self._applies(amendment, group, len(numbers), known, tally):
+                    if self._applies(amendment, group, len(numbers), known, result):
                         await changing.move_all(transaction, group.id, numbers, _values(amendment))
                         touched.add(submission)
 
     @asynccontextmanager
-    async def _changing(self, tally: Tally) -> AsyncIterator[tuple[Transaction, set[str]]]:
+    async def _changing(self, result: AmendmentResult) -> AsyncIterator[tuple[Transaction, set[str]]]:
         """A job that has just been created still has its row. It counts as one on the manager."""
         async with self._feeder.changing() as (transaction, touched):
             landed = self._feeder.expectations.landed()
             before = await feeding.expectations(transaction, landed) if landed else {}
             yield transaction, touched
             after = await feeding.expectations(transaction, landed) if landed else {}
-            tally.jobs -= sum(before[job] != after.get(job) for job in before)
+            result.jobs -= sum(before[job] != after.get(job) for job in before)
 
     @asynccontextmanager
     async def _search(self) -> AsyncIterator[Transaction]:
@@ -109,18 +111,21 @@ class BacklogChanger:
         except DatabaseError:
             raise SearchError("the search of the backlog broke off; it is safe to repeat the command") from None
 
-    def _applies(self, amendment: Amendment, group: Group, jobs: int, names: tuple[str, ...], tally: Tally) -> bool:
-        """Whether those jobs of the group are to be changed. The tally is told either way."""
+    def _applies(
+        self, amendment: Amendment, group: Group, jobs: int, names: tuple[str, ...], result: AmendmentResult
+    ) -> bool:
+        """Whether those jobs of the group are to be changed. The result hears of them either way."""
         action = amendment.action
         if action is Action.RELEASE and group.state != GroupState.WAITING:
-            tally.remark(Why.RESTORED if group.state == GroupState.HELD else Why.REFUSED, jobs, names)
-        if why := self._why_not(amendment, group):
-            if why[0] is not Why.NOT_ON_HOLD or group.state == GroupState.WAITING:
-                tally.remark(why[0], jobs, names, why[1])
+            result.remark(Why.RESTORED if group.state == GroupState.HELD else Why.REFUSED, jobs, names)
+        if refusal := self._why_not(amendment, group):
+            why, detail = refusal
+            if why is not Why.NOT_ON_HOLD or group.state == GroupState.WAITING:
+                result.remark(why, jobs, names, detail)
             return False
         if action is Action.RETRY and group.state != GroupState.REFUSED:
             return False
-        tally.jobs += jobs
+        result.jobs += jobs
         return True
 
     def _why_not(self, amendment: Amendment, group: Group) -> tuple[Why, str] | None:
@@ -132,8 +137,8 @@ class BacklogChanger:
             case Action.RELEASE if not group.on_hold:
                 return Why.NOT_ON_HOLD, ""
             case Action.PRIORITIZE:
-                entrance = Key(amendment.chosen.namespace, group.local_queue)
-                objection = objection_to(self._config_cache.policy, entrance, [amendment.priority_class])
+                local_queue = Key(amendment.chosen.namespace, group.local_queue)
+                objection = objection_to(self._config_cache.policy, local_queue, [amendment.priority_class])
                 return (Why.CLASS_NOT_ALLOWED, objection) if objection else None
         return None
 

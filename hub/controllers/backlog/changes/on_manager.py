@@ -8,7 +8,7 @@ from hub.api.aggregated.backlog import Action, Why
 from hub.api.extensions.annotations import Hold
 from hub.api.model import Json
 from hub.api.selectors import selects
-from hub.controllers.backlog.changes.amendment import Amendment, Tally
+from hub.controllers.backlog.changes.amendment import Amendment, AmendmentResult
 from hub.controllers.runtime.controller import Context
 from hub.jobs.job import Job
 from hub.lifecycle.model.records import State
@@ -34,15 +34,15 @@ class ManagerSearch:
                 found.append(job)
         return [job for job in found if not job.meta.deleting and chosen.workload_id in ("", *self._ids_of(job))]
 
-    async def to_change(self, amendment: Amendment, jobs: Iterable[Job], tally: Tally) -> list[Json]:
+    async def to_change(self, amendment: Amendment, jobs: Iterable[Job], result: AmendmentResult) -> list[Json]:
         """One entry for each object, since a group of Pods has several."""
         entries: list[Json] = []
         pace = Pace()
         for job in jobs:
             await pace.keep()
             if why := self._why_not(amendment, job):
-                tally.remark(why, names=(job.meta.name,))
-            elif amendment.action is not Action.RELEASE or self._is_to_be_released(job, tally):
+                result.remark(why, names=(job.meta.name,))
+            elif amendment.action is not Action.RELEASE or self._is_to_be_released(job, result):
                 facts = {
                     "resource": asdict(job.kind.resource),
                     "job": job.meta.name,
@@ -60,12 +60,12 @@ class ManagerSearch:
             return Why.OF_A_SERVICE
         return Why.STARTED if amendment.action is Action.PRIORITIZE and self._has_started(job) else None
 
-    def _is_to_be_released(self, job: Job, tally: Tally) -> bool:
+    def _is_to_be_released(self, job: Job, result: AmendmentResult) -> bool:
         seen, is_held = self._manager_jobs.objects.get(job.workload_key), job.hold is not Hold.NONE
         if seen and not seen.active:
-            tally.remark(Why.DEACTIVATED, names=(job.meta.name,))
+            result.remark(Why.DEACTIVATED, names=(job.meta.name,))
         elif not (is_held or job.suspended_by_user):
-            tally.remark(Why.NOT_ON_HOLD, names=(job.meta.name,))
+            result.remark(Why.NOT_ON_HOLD, names=(job.meta.name,))
         return is_held or job.suspended_by_user
 
     def _has_started(self, job: Job) -> bool:

@@ -2,8 +2,8 @@ import json
 
 from hub.api.aggregated.backlog import Action, Why
 from hub.controllers.backlog.amendments import order_of
-from hub.controllers.backlog.changes.amendment import Amendment, Tally
-from hub.controllers.backlog.changes.naming import meant
+from hub.controllers.backlog.changes.amendment import Amendment, AmendmentResult
+from hub.controllers.backlog.changes.naming import resolve_names
 from hub.jobs.job import Job
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.registry import DEFAULT_KINDS
@@ -25,8 +25,8 @@ def test_a_name_that_jobs_of_two_kinds_have_means_neither():
     row = Named(Group(1, new_submission_id(), "JobSet", "queue", "waiting", False, 1), 0, "train")
 
     def found_by(name):
-        tally, amendment = Tally(), Amendment(Action.CANCEL, Selection("ns", ["Job", "JobSet"], jobs=[name]))
-        return meant(amendment, [name], DEFAULT_KINDS, [job], [row], tally)[1:], list(tally.remarks)
+        result, amendment = AmendmentResult(), Amendment(Action.CANCEL, Selection("ns", ["Job", "JobSet"], jobs=[name]))
+        return resolve_names(amendment, [name], DEFAULT_KINDS, [job], [row], result)[1:], list(result.remarks)
 
     assert found_by("train") == (([], []), [(Why.AMBIGUOUS, "Job/train or JobSet/train")])
     assert found_by("JobSets.jobset.x-k8s.io/train") == (([], [row]), [])

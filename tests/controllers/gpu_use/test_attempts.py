@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 
 from hub.api import keys
-from hub.controllers.gpu_use.holders import holder_of, price_of
+from hub.controllers.gpu_use.attempts import price_of, running_attempt_of
 from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.scheduling.budgets.prices import PriceHistory, PriceList, PriceSource
 from tests.store.rollups.test_accounts import ran, submitted
@@ -34,9 +34,9 @@ def test_a_pod_must_have_readings_for_its_gpus_of_any_sort_once_it_has_a_node():
             pod("pending", {GPU: 8}, node=""),
         ),
     )
-    gpus = {key.name: each.gpus for key, each in holder_of(running, report).pods.items()}
+    gpus = {key.name: each.gpus for key, each in running_attempt_of(running, report).pods.items()}
     assert gpus == {"whole": 8, "mig": 2, "claimed": 4, "launcher": 0}
-    assert holder_of(admitted, report) is None
+    assert running_attempt_of(admitted, report) is None
 
 
 @pytest.mark.parametrize(("worker", "flavor", "price"), [("w1", "a100", 0), ("w2", "a100", "2.5"), ("w2", "t4", None)])
@@ -44,5 +44,5 @@ def test_the_price_of_a_gpu_is_the_offers_or_else_the_flavors(worker, flavor, pr
     prices = PriceHistory()
     prices.declare(PriceList(PriceSource.OFFER, "w1"), {GPU: Fraction(0)}, NOW)
     prices.declare(PriceList(PriceSource.FLAVOR, flavor), {GPU: Fraction(5, 2)}, NOW)
-    holder = holder_of(ran(submitted("train"), worker, 0)[-1], PodReport(NOW))
-    assert price_of(holder, prices, NOW) == (price and Decimal(price))
+    running = running_attempt_of(ran(submitted("train"), worker, 0)[-1], PodReport(NOW))
+    assert price_of(running, prices, NOW) == (price and Decimal(price))

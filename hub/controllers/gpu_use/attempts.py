@@ -18,14 +18,14 @@ from hub.scheduling.budgets.prices import PriceHistory
 _CLAIMED = (resource_of("gpu.nvidia.com"), resource_of("mig.nvidia.com"))
 
 
-class Holder(NamedTuple):
+class RunningAttempt(NamedTuple):
     workload: Workload
     attempt: Attempt
     started_at: datetime
     pods: dict[Key, Pod]
 
 
-def holder_of(workload: Workload, report: PodReport | None) -> Holder | None:
+def running_attempt_of(workload: Workload, report: PodReport | None) -> RunningAttempt | None:
     """A pod does not say how many GPUs its claims give it, so it is taken to have the fewest that any pod claims."""
     attempt = workload.live_attempt
     if attempt is None or attempt.started_at is None or report is None:
@@ -36,20 +36,20 @@ def holder_of(workload: Workload, report: PodReport | None) -> Holder | None:
         pod.meta.key: Pod(
             uid=pod.meta.uid,
             since=pod.scheduled_at or pod.meta.created_at,
-            gpus=_gpus(pod.requests) + claimed * pod.has_claims,
+            gpus=_gpus(pod.requests) + (claimed if pod.has_claims else 0),
         )
         for pod in report.live
         if pod.node
     }
-    return Holder(workload, attempt, attempt.started_at, pods)
+    return RunningAttempt(workload, attempt, attempt.started_at, pods)
 
 
-def price_of(holder: Holder, prices: PriceHistory, now: datetime) -> Decimal | None:
+def price_of(running: RunningAttempt, prices: PriceHistory, now: datetime) -> Decimal | None:
     """The mean, if its GPUs are of several flavors. None if one of them has no price."""
     total, gpus = Fraction(), 0
-    for request in requests_of(holder.workload):
+    for request in requests_of(running.workload):
         if _is_gpu(request["resource"]):
-            holding = prices.between(holder.attempt.worker, request["flavor"], request["resource"], now, now)
+            holding = prices.between(running.attempt.worker, request["flavor"], request["resource"], now, now)
             if (price := next((price for price, _, _ in holding), None)) is None:
                 return None
             total += price * request["amount"]
