@@ -5,7 +5,6 @@ A stand-in goes with its remote pod, except that a finished job keeps those that
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 from hub.api import keys
@@ -17,7 +16,7 @@ from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.opening import open_when_possible
 from hub.controllers.virtual_nodes.node import is_virtual, node_name
 from hub.controllers.virtual_nodes.nodes import VirtualNodes
-from hub.controllers.virtual_nodes.pod_watch import PodWatch
+from hub.controllers.virtual_nodes.observed_pods import ObservedPod, ObservedPods
 from hub.controllers.virtual_nodes.removal import withdraw
 from hub.controllers.virtual_nodes.stand_in import PodOutline, stand_in
 from hub.controllers.workers.session import WorkerSession
@@ -27,25 +26,12 @@ from hub.jobs.kinds.pod import POD
 from hub.jobs.pod_groups.mirror import mirrored_status
 from hub.kube.informer import Informer
 from hub.kube.patches import replacing
-from hub.lifecycle.model.workload import Workload, WorkloadChange
+from hub.lifecycle.model.workload import WorkloadChange
 from hub.lifecycle.status.notices import Notice
 
 _FIRST_LIST_SECONDS = 5
 # What does not change a pod's phase or readiness is gathered for this long.
 _PROGRESS_SECONDS = 1
-
-
-@dataclass
-class _Sighting:
-    """The latest state of a remote pod. It outlasts the pod until it is shown, since a short job is soon removed."""
-
-    pod: PodOutline
-    job: Job
-    worker: str
-    watch: PodWatch
-    is_gone: bool
-    is_dismissed: bool
-    """It was stopped by a deletion, or its stand-in was deleted after its end. It gets no other."""
 
 
 class StandIns(Controller):
@@ -61,8 +47,7 @@ class StandIns(Controller):
             labels=keys.STAND_IN,
         )
         self._is_listed = asyncio.Event()
-        self._watches: dict[str, PodWatch] = {}
-        self._sightings: dict[Key, _Sighting] = {}
+        self._observed = ObservedPods(context, self._remote_changed)
         self._deleted: dict[Key, PodOutline] = {}
         """Stand-ins that someone has deleted, until that is passed on. One that is deleted by force is gone by then."""
         self._warned: set[tuple[str, str]] = set()
@@ -84,19 +69,12 @@ class StandIns(Controller):
                 await asyncio.wait_for(has_listed.wait(), _FIRST_LIST_SECONDS)
 
     async def _serve(self, session: WorkerSession, has_listed: asyncio.Event) -> None:
-        worker = session.name
-
         def listed() -> None:
             has_listed.set()
-            self._look_at((node_name(worker),))
+            self._look_at((node_name(session.name),))
 
         await self._is_listed.wait()
-        self._watches[worker] = watch = PodWatch(session, partial(self._remote_changed, worker))
-        try:
-            await watch.run(listed)
-        finally:
-            del self._watches[worker]
-            self._sightings = {key: s for key, s in self._sightings.items() if s.watch is not watch or s.is_gone}
+        await self._observed.watch(session, listed)
 
     # What is heard.
 
@@ -110,11 +88,9 @@ class StandIns(Controller):
         if pod := new or old:
             self._queue.add(pod.meta.key, Priority.URGENT if old else Priority.ROUTINE)
 
-    def _remote_changed(self, worker: str, old: PodOutline | None, new: PodOutline | None) -> None:
-        if old and (new is None or new.meta.uid != old.meta.uid):
-            self._sight(worker, old, is_gone=True)
-        if new:
-            self._sight(worker, new, is_gone=False)
+    def _remote_changed(self, key: Key, is_of_a_job: bool) -> None:
+        if is_of_a_job or self._shown.get(key):
+            self._queue.add(key)
 
     def _workload_changed(self, change: WorkloadChange) -> None:
         old, new = change.old, change.new
@@ -124,29 +100,9 @@ class StandIns(Controller):
             self._look_at(attempt.id)
             for key in (key for key, pod in self._deleted.items() if pod.attempt == attempt.id):
                 self._queue.add(key)
-            watch = self._watches.get(attempt.worker)
-            for pod in watch.pods.lookup(attempt.id) if watch else ():
-                self._sight(attempt.worker, pod, is_gone=False)
+            self._observed.observe_again(attempt)
         if old and old.live_attempt and not new.live_attempt:
             self._warned = {each for each in self._warned if each[0] != old.live_attempt.id}
-
-    def _sight(self, worker: str, pod: PodOutline, *, is_gone: bool) -> None:
-        key, workload = pod.meta.key, self._workload_of(pod)
-        earlier = seen if (seen := self._sightings.get(key)) and seen.pod.meta.uid == pod.meta.uid else None
-        is_placed = workload and workload.attempt and workload.attempt.worker == worker
-        job = self._manager_jobs.job_of(workload) if workload and is_placed else None
-        if job := job or (earlier.job if earlier else None):
-            is_dismissed = (pod.meta.deleting and not pod.has_ended) or bool(earlier and earlier.is_dismissed)
-            self._sightings[key] = _Sighting(pod, job, worker, self._watches[worker], is_gone, is_dismissed)
-        if job or self._shown.get(key):
-            self._queue.add(key)
-
-    def _workload_of(self, pod: PodOutline) -> Workload | None:
-        """The open one of whose latest attempt it is. Anyone can put an attempt's label on a pod of their own."""
-        workload = self._workload_cache.by_attempt(pod.attempt)
-        if workload is None or workload.key.namespace != pod.meta.namespace or workload.job_kind == POD.name:
-            return None
-        return workload if workload.attempt and workload.attempt.id == pod.attempt else None
 
     def _owner(self, key: Key, kind: str, uid: str) -> Job | None:
         """The manager's job as it is now, unless it is being deleted."""
@@ -159,18 +115,11 @@ class StandIns(Controller):
             return None
         return self._owner(Key(shown.meta.namespace, owner.name), kind.name, owner.uid)
 
-    def _is_out_of_sight(self, shown: PodOutline) -> bool:
-        """Its remote pod may well be there, on a worker that is not watched now."""
-        workload = self._workload_of(shown)
-        attempt = workload.live_attempt if workload else None
-        watch = self._watches.get(attempt.worker) if attempt else None
-        return bool(attempt and not (watch and watch.is_current))
-
     # What is done.
 
     async def _follow(self, key: Key) -> None:
         await self._pass_deletion_on(key)
-        shown, seen = self._shown.get(key), self._sightings.get(key)
+        shown, seen = self._shown.get(key), self._observed.get(key)
         if shown and not is_virtual(shown.node):
             return  # Someone has put the label on a pod of their own.
         if shown and shown.grace_seconds == 0:
@@ -187,18 +136,18 @@ class StandIns(Controller):
                 await withdraw(self._manager, shown.meta)
         elif shown and own and not shown.meta.deleting and own.pod.grace_seconds and not own.pod.has_ended:
             await self._manager.delete(PODS, shown.meta, grace_seconds=own.pod.grace_seconds)
-        if seen and seen.is_gone and (own or shown is None) and self._sightings.get(key) is seen:
-            del self._sightings[key]
+        if seen and seen.is_gone and (own or shown is None):
+            self._observed.forget(seen)
 
-    def _is_worth_showing(self, seen: _Sighting) -> bool:
+    def _is_worth_showing(self, seen: ObservedPod) -> bool:
         pod, job = seen.pod, self._owner(seen.job.meta.key, seen.job.kind.name, seen.job.meta.uid)
         if job is None or seen.is_dismissed:
             return False
         if seen.is_gone or seen.watch.grace_seconds(pod) is not None:
             return bool(job.result and pod.has_ended)
-        return self._workload_of(pod) is not None
+        return self._observed.workload_of(pod) is not None
 
-    def _stays(self, shown: PodOutline, own: _Sighting | None, *, is_replaced: bool) -> bool:
+    def _stays(self, shown: PodOutline, own: ObservedPod | None, *, is_replaced: bool) -> bool:
         if shown.meta.controller is None or keys.REMOTE_UID not in shown.meta.annotations:
             return False  # Something might adopt it, or its withdrawal was cut short.
         job = self._owner_of(shown)
@@ -211,13 +160,13 @@ class StandIns(Controller):
             return False
         if shown.has_ended and (job is None or job.result):
             return not shown.meta.deleting  # From here on it is the garbage collector's.
-        return job is not None and self._is_out_of_sight(shown)
+        return job is not None and self._observed.is_out_of_sight(shown)
 
     async def _pass_deletion_on(self, key: Key) -> None:
         if (deleted := self._deleted.get(key)) is None:
             return
-        seen = self._sightings.get(key)
-        if seen is None and not deleted.has_ended and self._is_out_of_sight(deleted):
+        seen = self._observed.get(key)
+        if seen is None and not deleted.has_ended and self._observed.is_out_of_sight(deleted):
             return
         if seen and deleted.stands_for(seen.pod) and not deleted.is_disrupted:
             # The manager clears ended pods away by itself, and an operator might run one again that went missing.
@@ -228,7 +177,7 @@ class StandIns(Controller):
         if self._deleted.get(key) is deleted:
             del self._deleted[key]
 
-    async def _delete_remote(self, seen: _Sighting, grace_seconds: int) -> None:
+    async def _delete_remote(self, seen: ObservedPod, grace_seconds: int) -> None:
         # Not from the cache, which may lag. The garbage collector deletes the stand-ins of a job that has gone,
         # and whether that job's work stops is for the cycle and its brake to decide.
         job = await self._manager.metadata(seen.job.kind.resource, seen.job.meta.key)
@@ -241,7 +190,7 @@ class StandIns(Controller):
                 raise
             self._warn(seen, "PodNotDeleted", f"Worker {seen.worker} did not delete pod {seen.pod.meta.name}: {error}")
 
-    async def _create(self, seen: _Sighting) -> PodOutline | None:
+    async def _create(self, seen: ObservedPod) -> PodOutline | None:
         manifest = partial(stand_in, seen.pod, seen.job, seen.worker)
         try:
             try:
@@ -255,7 +204,7 @@ class StandIns(Controller):
                 return None
             raise
 
-    async def _mirror(self, shown: PodOutline, seen: _Sighting) -> PodOutline:
+    async def _mirror(self, shown: PodOutline, seen: ObservedPod) -> PodOutline:
         pod, remote = shown.manifest(), seen.pod
         changes = replacing(pod["status"], mirrored_status(pod, remote.manifest()["status"]))
         is_news = seen.is_gone or (remote.phase, remote.is_ready) != (shown.phase, shown.is_ready)
@@ -266,9 +215,9 @@ class StandIns(Controller):
     def _wrote(self, manifest: Json) -> PodOutline:
         return self._shown.wrote(manifest) or PodOutline.of(manifest)
 
-    def _warn(self, seen: _Sighting, reason: str, message: str) -> None:
+    def _warn(self, seen: ObservedPod, reason: str, message: str) -> None:
         """Once in an attempt."""
-        workload, said = self._workload_of(seen.pod), (seen.pod.attempt, reason)
+        workload, said = self._observed.workload_of(seen.pod), (seen.pod.attempt, reason)
         if workload and workload.live_attempt and said not in self._warned:
             self._warned.add(said)
             self._topics.notice.publish((workload, Notice(True, reason, one_line(message))))
