@@ -26,7 +26,7 @@ from hub.jobs.pod_groups.pod_job import PodJob
 from hub.jobs.pods.request_rules import RequestRules
 from hub.lifecycle.model.backlog import CreateExpectation
 from hub.lifecycle.model.causes import Cause, Reason
-from hub.lifecycle.model.phases import Running, Stopping
+from hub.lifecycle.model.phases import Ended, Running, Stopping
 from hub.lifecycle.model.records import Demand, State
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.objects.slices import Slices
@@ -36,7 +36,8 @@ from hub.lifecycle.transitions.observation import Observation, Reachability, Rem
 from hub.lifecycle.transitions.pods import pod_slots
 from hub.lifecycle.workers.outage import OutageState
 from hub.scheduling.budgets.enforcement import enforcement, with_lower_priority
-from hub.scheduling.config.demand import demand_of, outgrown_by
+from hub.scheduling.config.demand import outgrown_by
+from hub.scheduling.config.demand_cache import DemandCache
 from hub.scheduling.config.policy import Policy
 from hub.scheduling.config.priority_limits import forbidden_priority
 from hub.scheduling.config.routing import checks_of, drain_of, on_worker_lost, route, withdrawal_of
@@ -68,6 +69,7 @@ class Observer(Controller):
         self._expectations = context.use(Feeder).expectations
         self._dependencies = context.use(DependencyResolver)
         self._recovery = context.recovery
+        self._demands = DemandCache()
 
     def newcomer(self, key: Key) -> Job | WorkloadObject | None:
         """What needs a record under this key, given that there is none."""
@@ -119,7 +121,9 @@ class Observer(Controller):
 
     def observe(self, workload: Workload, policy: Policy) -> Observation:
         job, seen = self._manager_jobs.job_of(workload), self._manager_jobs.object_of(workload)
-        source = job if workload.job_kind else seen
+        source, has_ended = job if workload.job_kind else seen, isinstance(workload.phase, Ended)
+        if has_ended:
+            self._demands.forget(workload.key)
         if (fault := (job and job.fault) or (seen and seen.fault)) and source and not source.meta.deleting:
             raise InvalidObjectError(f"its manifest cannot be read ({fault})")
         # Without its label a job is free to run on the manager, unless it was handed to the hub for good.
@@ -130,13 +134,16 @@ class Observer(Controller):
             remote, held = self._remote(workload), self._held(workload)
             on_lost = on_worker_lost(policy, workload, job, limits.on_worker_lost)
             return Observation(job, seen, None, remote=remote, held=held, on_lost=on_lost, limits=limits)
+        if has_ended:  # No queue has a say in it any more.
+            return Observation(job, seen, workload.demand, remote=self._remote(workload))
         namespace = workload.key.namespace
         rules = self._config_cache.request_rules(namespace)
         pods = job if isinstance(job, PodJob) else None
         # The Pods of a group that has started fail and are replaced, so they no longer say how large it is.
         has_started = pods and (pods.running_attempt or isinstance(workload.phase, Running | Stopping))
         as_admitted = bool(has_started and seen and seen.has_admission)
-        demand, problem = demand_of(job, seen, self._config_cache.priorities, rules, as_admitted=as_admitted)
+        priorities = self._config_cache.priorities
+        demand, problem = self._demands.demand_of(job, seen, priorities, rules, as_admitted=as_admitted)
         entrance = Key(namespace, demand.local_queue)
         routed = route(policy, entrance, self._config_cache.namespace_labels(namespace), job)
         queue = policy.cluster_queues.get(routed.cluster_queue or "")
@@ -145,7 +152,7 @@ class Observer(Controller):
         obstacle = self._name_taken(workload) or disregard or problem or routed.obstacle or too_long
         obstacle = obstacle or self._outgrown(job, demand, rules) or self._insecure(workload, job)
         if not (obstacle or workload.live_attempt):
-            obstacle = forbidden_priority(policy, entrance, job, demand, self._config_cache.priorities)
+            obstacle = forbidden_priority(policy, entrance, job, demand, priorities)
         config = self._config_cache.config
         on_lost = on_worker_lost(policy, workload, job, config.multi_kueue.on_worker_lost)
         obstacle = obstacle or self._abandoned_attempts.obstacle(workload, on_lost)

@@ -20,6 +20,7 @@ from hub.api.model import Json
 from hub.api.resources import WORKLOADS, Key, Resource
 from hub.config import Config
 from hub.controllers.state.config_cache import ConfigCache
+from hub.controllers.state.job_index import JobIndex
 from hub.controllers.state.queued_pods import QueuedPods
 from hub.errors import ConflictError, RewoundError, StaleCacheError
 from hub.jobs.ancestry import lets_children_run
@@ -50,10 +51,6 @@ def _or_only_metadata(parse: Callable[[Json], T]) -> Callable[[Json], T]:
     return read
 
 
-def _job_index(job: Job) -> list[Hashable]:
-    return [job.workload_key, job.meta.controller.uid] if job.meta.controller else [job.workload_key]
-
-
 def _as_an_ancestor(job: Job) -> Hashable:
     """All that matters of it to its descendants."""
     return job.meta.uid, job.meta.controller, keys.QUEUE_NAME in job.meta.labels, lets_children_run(job)
@@ -78,14 +75,10 @@ class ManagerJobs:
         self._on_child: Callable[[Job], None] = lambda job: None
         parse = _or_only_metadata(partial(WorkloadObject.of, kinds=kinds))
         self.objects = Informer(manager, WORKLOADS, parse, self._object_changed, index=by_check, may_rewind=False)
+        self._index = JobIndex()
         self.jobs = {
             kind.name: Informer(
-                manager,
-                kind.resource,
-                _or_only_metadata(partial(Job.of, kind)),
-                self._job_changed,
-                index=_job_index,
-                may_rewind=False,
+                manager, kind.resource, _or_only_metadata(partial(Job.of, kind)), self._job_changed, may_rewind=False
             )
             for kind in kinds
             if kind is not POD
@@ -130,7 +123,7 @@ class ManagerJobs:
         for seen in self.objects:
             self._object_changed(None, seen)
         for job in (job for jobs in self.jobs.values() for job in jobs):
-            self._job_changed(None, job)
+            self._report(None, job)
         for key in self.pods.workload_keys():
             self._on_change(key)
 
@@ -168,7 +161,7 @@ class ManagerJobs:
         return jobs[0] if jobs else None
 
     def _jobs(self, key: Key) -> list[Job]:
-        return [*(job for informer in self.jobs.values() for job in informer.lookup(key)), *self.pods.jobs(key)]
+        return [*self._index.of_workload(key), *self.pods.jobs(key)]
 
     def is_queued(self, job: Job, config_cache: ConfigCache) -> bool:
         """Whether it is to have a workload of its own."""
@@ -204,20 +197,27 @@ class ManagerJobs:
         return parent if owner and parent and parent.meta.uid == owner.uid else None
 
     def children(self, job: Job) -> list[Job]:
-        return [child for jobs in self.jobs.values() for child in jobs.lookup(job.meta.uid)]
+        return list(self._index.owned_by(job))
 
     def job_of(self, workload: Workload) -> Job | None:
-        return next((job for job in self._jobs(workload.key) if job.meta.uid == workload.source_uid), None)
+        for job in self._jobs(workload.key):
+            if job.meta.uid == workload.source_uid:
+                return job
+        return None
 
     def object_of(self, workload: Workload) -> WorkloadObject | None:
         seen = self.objects.get(workload.key)
         return seen if seen and seen.source_uid == workload.source_uid else None
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        self._index.replace(old, new)
         if old and (new is None or new.meta.uid != old.meta.uid):
             self.results_erased.discard(old.meta.uid)
         elif old and new and old.result and not new.result:
             self._result_erased(new)
+        self._report(old, new)
+
+    def _report(self, old: Job | None, new: Job | None) -> None:
         for job in filter(None, (old, new)):
             self._on_change(job.workload_key)
             if parent := self._parent(job):

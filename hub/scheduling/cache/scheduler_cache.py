@@ -31,6 +31,14 @@ from hub.scheduling.cache.worker_usage import WorkerUsage, cluster_of
 MOST_PREEMPTIONS = 3
 """Priority within a queue and shares between queues can chase each other for ever. So a workload that
 was preempted this often, with no workload of its cohort tree ending meanwhile, preempts no more until one does."""
+_CANNOT_BE_STOPPED = (
+    Reason.WORKER_UNREACHABLE,
+    Reason.STOP_REFUSED,
+    Reason.POD_STUCK,
+    Reason.HELD_BY_BRAKE,
+    Reason.KIND_UNREADABLE,
+    Reason.INTERNAL_ERROR,
+)
 
 
 @dataclass
@@ -177,13 +185,5 @@ def _admitted_workload(workload: Workload | None) -> AdmittedWorkload | None:
         reservation.held(),
         cluster_of(workload),
         stopping_since=workload.eviction.at if workload.eviction and workload.state is State.STOPPING else None,
-        reachable=workload.cause.reason
-        not in (
-            Reason.WORKER_UNREACHABLE,
-            Reason.STOP_REFUSED,
-            Reason.POD_STUCK,
-            Reason.HELD_BY_BRAKE,
-            Reason.KIND_UNREADABLE,
-            Reason.INTERNAL_ERROR,
-        ),
+        reachable=workload.cause.reason not in _CANNOT_BE_STOPPED,
     )

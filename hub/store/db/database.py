@@ -1,16 +1,15 @@
 """The connection pool. Driver errors leave the store only as `DatabaseError`, without credentials."""
 
 import asyncio
-import json
 import os
 import re
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from datetime import datetime
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from pydantic_core import to_json
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError, StatementError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
@@ -38,7 +37,7 @@ _LIMITS = text(
 )
 # Hanging up does not end a wait for a lock, so the server has to. A lease's holder keeps its row for 3 s at most.
 # As an option of the connection, it would be refused by PgBouncer.
-_LOCK_LIMIT = "SET LOCAL lock_timeout = '5s'"
+_BEGIN = "BEGIN; SET LOCAL lock_timeout = '5s'"
 _LOCK_HOLDERS = text("""
     SELECT format('process %s of role %s', a.pid, a.usename)
         || coalesce(' (' || nullif(a.application_name, '') || ')', '')
@@ -53,8 +52,8 @@ _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 
 def _to_json(value: object) -> str:
-    """jsonb cannot hold NUL. The standard library is used since it writes integers of any size."""
-    dumped = json.dumps(value, default=datetime.isoformat)
+    """jsonb cannot hold NUL. Unlike orjson, pydantic writes integers of any size."""
+    dumped = to_json(value).decode()
     return _ESCAPED_NUL.sub(r"\1\\ufffd", dumped) if "\\u0000" in dumped else dumped
 
 
@@ -113,8 +112,9 @@ class Database:
         self.address = f"{options.get('host', 'localhost')}:{options.get('port', 5432)}"
         self._engine = create_async_engine(
             "postgresql+psycopg://",
-            # Prepared statements do not survive a pooler in transaction mode.
-            connect_args={**_DEFAULTS, **options, "prepare_threshold": None},
+            # Prepared statements do not survive a pooler in transaction mode. Without autocommit, the driver would
+            # spend a round trip on a BEGIN of its own. It still commits and rolls back what `_BEGIN` has begun.
+            connect_args={**_DEFAULTS, **options, "prepare_threshold": None, "autocommit": True},
             json_serializer=_to_json,
             hide_parameters=True,
             pool_pre_ping=checks_connections,
@@ -127,7 +127,6 @@ class Database:
         """A server that has not let it end within `seconds` is hung up on, as a frozen one would never answer."""
         try:
             async with self._transaction(seconds) as transaction:
-                await transaction.exec_driver_sql(_LOCK_LIMIT)
                 yield transaction
         except LockedError:
             async with self._transaction(_TRANSACTION_SECONDS) as transaction:
@@ -142,6 +141,7 @@ class Database:
                 assert driver
                 with _hanging_up(driver.fileno(), seconds):
                     async with connection.begin():
+                        await connection.exec_driver_sql(_BEGIN)
                         yield connection
         except Exception as error:
             if cancellation := _cancellation_behind(error):

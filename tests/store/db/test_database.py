@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 import sqlalchemy as sa
 
 
@@ -18,3 +19,16 @@ async def test_a_transaction_that_is_cancelled_at_any_moment_ends_as_cancelled(d
         task.cancel()
         await asyncio.wait([task])
         assert task.cancelled(), repr(task.exception())
+
+
+async def test_a_transaction_has_a_limit_on_locks_and_an_error_takes_it_back(database):
+    async def write_and_fail():
+        async with database.transaction() as transaction:
+            await transaction.execute(sa.text("INSERT INTO hub.settings VALUES ('half', 'done')"))
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        await write_and_fail()
+    async with database.transaction() as transaction:
+        assert await transaction.scalar(sa.text("SHOW lock_timeout")) == "5s"
+        assert await transaction.scalar(sa.text("SELECT count(*) FROM hub.settings WHERE name = 'half'")) == 0
