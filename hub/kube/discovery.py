@@ -5,6 +5,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from urllib.parse import quote
 
+from hub.api.model import Json
 from hub.api.resources import Resource
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
@@ -27,10 +28,20 @@ class Presence(Enum):
     ABSENT = auto()
 
 
+async def api_groups(cluster: Cluster) -> list[Json]:
+    return (await cluster.call("GET", "/apis")).get("groups") or []
+
+
 async def presences(cluster: Cluster, resources: Collection[Resource]) -> dict[Resource, Presence]:
-    """With one call, and one more for each version of a group that the cluster has."""
+    return await presences_in(await api_groups(cluster), cluster, resources) if resources else {}
+
+
+async def presences_in(
+    groups: list[Json], cluster: Cluster, resources: Collection[Resource]
+) -> dict[Resource, Presence]:
+    """With one call for each version of their groups that the cluster has."""
     found = dict.fromkeys(resources, Presence.ABSENT)
-    for group in (await cluster.call("GET", "/apis")).get("groups") or () if resources else ():
+    for group in groups:
         wanted = [resource for resource in resources if resource.group == group["name"]]
         for version in (entry["version"] for entry in group["versions"][:_MOST_VERSIONS] if wanted):
             plurals = await cluster.plurals(replace(wanted[0], version=quote(version, "")))

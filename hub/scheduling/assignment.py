@@ -17,7 +17,8 @@ from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.cache.pending_queue import Bucket, EquivalenceClass, SortKey
 from hub.scheduling.config.policy import ClusterQueue
 from hub.scheduling.placement import refusals
-from hub.scheduling.placement.worker_filter import ON_MANAGER, Placement, Rank, WorkerFilter
+from hub.scheduling.placement.ranking import Rank
+from hub.scheduling.placement.worker_filter import ON_MANAGER, Placement, WorkerFilter
 from hub.scheduling.placement.worker_queues import AdmitLikelihood
 from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.quota import surcharges

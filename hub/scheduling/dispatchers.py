@@ -52,7 +52,8 @@ class Dispatch:
         if queue is None or queue.multikueue is None:
             cause = Cause(Reason.PLACEMENT_FAILED, "Its ClusterQueue no longer has a MultiKueue check")
             return moves.evict(workload, Eviction(Outcome.REFUSED, cause), self.now)
-        workers = [w for w in queue.multikueue.workers if self.policy.nominates or w in requested]
+        listed = queue.multikueue.workers
+        workers = listed if self.policy.nominates else [worker for worker in listed if worker in requested]
         worker_filter = self._worker_filter(workload, queue, workers)
         revised = self._without_failures(workload, worker_filter, workers)
         if revised.failed_placements != workload.failed_placements:
@@ -131,8 +132,8 @@ class Dispatch:
         queued, waited = worker_filter.queued(), max(timedelta(), self.now - search.since)
         if self.policy.dispatcher == keys.INCREMENTAL:
             rounds, able = 1 + waited // INCREMENT_AFTER, [*worker_filter.plain(), *queued]
-            in_order = sorted(able, key=lambda placement: workers.index(placement.worker))
-            allowed = {placement.worker for placement in in_order[: rounds * self.policy.step_size]}
+            names = {placement.worker for placement in able}
+            allowed = set([worker for worker in workers if worker in names][: rounds * self.policy.step_size])
             allowed |= {nomination.worker for nomination in search.nominations}
             pool = [placement for placement in able if placement.worker in allowed]
             plain = next((placement for placement in pool if not placement.queued), None)

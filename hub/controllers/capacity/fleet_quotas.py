@@ -19,18 +19,18 @@ class FleetQuotas(Controller):
         self._connections = context.use(Connections)
         self._fleet_limits = context.use(FleetLimits)
         self._on_nodes: dict[tuple[str, str], tuple[object, Counter[Slot]]] = {}
-        self._began = clock.monotonic()
         self._seen_at: dict[str, float] = {}
+        """When each worker of such a queue was last connected, or else when it began to count."""
         context.periodic.every(_REFRESH_SECONDS, self.refresh)
 
     async def load(self) -> None:
         self.refresh()
 
     def refresh(self) -> None:
-        self._seen_at |= {
-            connector.state.worker: clock.monotonic() for connector in self._connections if connector.session
-        }
         following = [q for q in self._config_cache.policy.cluster_queues.values() if q.fleet_share and q.multikueue]
+        now, session = clock.monotonic(), self._connections.session
+        workers = {worker for queue in following for worker in queue.workers}
+        self._seen_at = {worker: now if session(worker) else self._seen_at.get(worker, now) for worker in workers}
         quotas = {queue.name: self._quota(queue) for queue in following}
         self._on_nodes = {key: entry for key, entry in self._on_nodes.items() if key[0] in quotas}
         if self._config_cache.follow_fleet(quotas):
@@ -58,7 +58,7 @@ class FleetQuotas(Controller):
     def _may_return(self, worker: str) -> bool:
         lost_after = self._config_cache.config.multi_kueue.worker_lost_timeout.total_seconds()
         is_away = self._config_cache.workers.named(worker) is not None and self._connections.session(worker) is None
-        return is_away and clock.monotonic() < self._seen_at.get(worker, self._began) + lost_after
+        return is_away and clock.monotonic() < self._seen_at[worker] + lost_after
 
     def _usable(self, queue: ClusterQueue, worker: str) -> Counter[Slot] | None:
         session, limits = self._connections.session(worker), self._fleet_limits.of(worker)

@@ -12,6 +12,7 @@ from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES, 
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged
+from hub.controllers.workers.credentials import secret_of
 from hub.errors import ClusterError
 from hub.kube.patches import replacing, without_finalizer
 from hub.lifecycle.offers import offers
@@ -158,5 +159,4 @@ class Offers(Controller):
 
     def _secret_of(self, worker: str) -> str | None:
         declared = self._config_cache.workers.named(worker)
-        source = declared.spec.cluster_source.kube_config if declared and declared.spec else None
-        return source.location if source and source.location_type == "Secret" else None
+        return secret_of(declared) if declared else None

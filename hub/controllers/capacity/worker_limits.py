@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from hub import clock
 from hub.api import resources
-from hub.api.resources import Key
+from hub.api.resources import Key, Resource
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged
 from hub.lifecycle.model.causes import Cause, Reason
@@ -25,12 +25,6 @@ from hub.lifecycle.offers.worker_limits import WorkerLimits, as_of, own_limits, 
 from hub.scheduling.cache.pending_queue import sort_key_of
 from hub.store.leader import settings
 
-SOURCES = (
-    resources.MULTIKUEUE_CLUSTERS,
-    resources.FOREIGN_CLUSTERS,
-    resources.RESOURCE_OFFERS,
-    resources.VIRTUAL_NODES,
-)
 _TICK_SECONDS = 0.5
 _SETTING = "beyond offers"
 _STORED = TypeAdapter(dict[str, tuple[Reduction, ...]])
@@ -41,7 +35,10 @@ class FleetLimits(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._by_worker: dict[str, WorkerLimits] = {}
-        self._next_expiry: datetime | None = None
+        self._expiries: dict[str, datetime] = {}
+        """When each worker's limits next change by themselves."""
+        self._cluster_ids: dict[tuple[Resource, Key], str] = {}
+        """What each ForeignCluster, offer and VirtualNode last named, since a change concerns that cluster too."""
         self._reductions: dict[str, tuple[Reduction, ...]] = {}
         self._usage: dict[str, Counter[str]] = {}
         self._evictions: dict[str, Cause] = {}
@@ -61,13 +58,33 @@ class FleetLimits(Controller):
         return min(filter(None, (limits.drain_by, *(each.at + limits.grace for each in reductions))), default=None)
 
     def _config_changed(self, change: ConfigChanged) -> None:
-        if change.resource in SOURCES:
-            self._resolve(clock.now())
+        resource, meta = change
+        workers = {meta.name} if resource in (resources.MULTIKUEUE_CLUSTERS, resources.FOREIGN_CLUSTERS) else set()
+        before = self._cluster_ids.pop((resource, meta.key), None)
+        if (after := self._cluster_id_of(resource, meta.key)) is not None:
+            self._cluster_ids[resource, meta.key] = after
+        for cluster_id in {before, after} - {None}:
+            workers.update(cluster.meta.name for cluster in self._config_cache.foreign_clusters.lookup(cluster_id))
+        for worker in sorted(workers):
+            self._resolve(worker, clock.now())
+
+    def _cluster_id_of(self, resource: Resource, key: Key) -> str | None:
+        cache = self._config_cache
+        if resource is resources.FOREIGN_CLUSTERS and (cluster := cache.foreign_clusters.get(key)):
+            return cluster.id
+        if resource is resources.RESOURCE_OFFERS and (offer := cache.offers.get(key)):
+            return offer.cluster_id
+        if resource is resources.VIRTUAL_NODES and (node := cache.virtual_nodes.get(key)):
+            return node.cluster_id
+        return None
 
     async def load(self) -> None:
         async with self._lease.transaction() as transaction:
             self._reductions = _STORED.validate_json(await settings.read(transaction, _SETTING) or "{}")
-        self._resolve(clock.now())
+        cache = self._config_cache
+        for informer in (cache.workers, cache.foreign_clusters, cache.offers, cache.virtual_nodes):
+            for each in informer:
+                self._config_changed(ConfigChanged(informer.resource, each.meta))
 
     async def run(self) -> NoReturn:
         while True:
@@ -75,8 +92,8 @@ class FleetLimits(Controller):
             now = clock.now()
             if self._config_cache.drop_ended(now):
                 self._dirty_set.wake()
-            if self._next_expiry and self._next_expiry <= now:
-                self._resolve(now)
+            for worker in sorted(worker for worker, expiry in self._expiries.items() if expiry <= now):
+                self._resolve(worker, now)
             watched = [
                 worker for worker, limits in self._by_worker.items() if limits.offered is not None or limits.closed
             ]
@@ -85,37 +102,39 @@ class FleetLimits(Controller):
             for worker in watched:
                 if (deadline := self.deadline(worker)) and deadline <= now:
                     self._evict(worker, now)
-                if (usage := +self._workload_cache.scheduler_cache.worker_usage.usage[worker]) != self._usage.get(
-                    worker
-                ):
+                usage = +self._workload_cache.scheduler_cache.worker_usage.usage[worker]
+                if usage != self._usage.get(worker):
                     self._usage[worker] = usage
                     self._topics.worker_limits_changed.publish(worker)
 
-    def _resolve(self, now: datetime) -> None:
-        config_cache, old = self._config_cache, self._by_worker
-        limits = {worker.meta.name: as_of(own_limits(worker.meta), now) for worker in config_cache.workers}
-        expiries: list[datetime | None] = [
-            edge for each in limits.values() for window in each.maintenance[:1] for edge in window if now < edge
-        ]
-        for cluster in config_cache.foreign_clusters:
-            name, lender = cluster.meta.name, offers.oldest(config_cache.foreign_clusters.lookup(cluster.id))
-            live = [
-                offer for offer in config_cache.offers.lookup(cluster.id) if lender is cluster and offer.is_live(now)
-            ]
+    def _resolve(self, worker: str, now: datetime) -> None:
+        limits, expiry = self._declared(worker, now)
+        self._expiries.pop(worker, None)
+        if expiry:
+            self._expiries[worker] = expiry
+        if limits == self._by_worker.get(worker):
+            return  # The old ones stay, and with them what is cached for their node shapes.
+        if limits:
+            self._by_worker[worker] = limits
+        else:
+            del self._by_worker[worker]
+        self._evictions = {}
+        self._dirty_set.capacity_changed()
+        self._topics.worker_limits_changed.publish(worker)
+
+    def _declared(self, worker: str, now: datetime) -> tuple[WorkerLimits | None, datetime | None]:
+        """Its limits, and until when they hold."""
+        cache, declared = self._config_cache, self._config_cache.workers.named(worker)
+        limits = as_of(own_limits(declared.meta), now) if declared else None
+        expiries = [edge for window in (limits or _UNRESTRICTED).maintenance[:1] for edge in window if now < edge]
+        if cluster := cache.foreign_clusters.named(worker):
+            is_lender = offers.oldest(cache.foreign_clusters.lookup(cluster.id)) is cluster
+            live = [offer for offer in cache.offers.lookup(cluster.id) if is_lender and offer.is_live(now)]
             keys = {offer.meta.key for offer in live}
-            ending = [node for node in config_cache.virtual_nodes.lookup(cluster.id) if node.offer not in keys]
-            limits[name] = with_offers(
-                limits.get(name, _UNRESTRICTED), live, ending, config_cache.config.offers.drain_timeout
-            )
-            expiries += [offer.expires_at for offer in live]
-        self._by_worker, self._next_expiry = limits, min(filter(None, expiries), default=None)
-        for worker in sorted(limits.keys() | old.keys()):
-            if limits.get(worker) != old.get(worker):
-                self._evictions = {}
-                self._dirty_set.capacity_changed()
-                self._topics.worker_limits_changed.publish(worker)
-            elif worker in old:
-                limits[worker] = old[worker]  # What is cached for its node shapes stays good.
+            ending = [node for node in cache.virtual_nodes.lookup(cluster.id) if node.offer not in keys]
+            limits = with_offers(limits or _UNRESTRICTED, live, ending, cache.config.offers.drain_timeout)
+            expiries += [offer.expires_at for offer in live if offer.expires_at]
+        return limits, min(expiries, default=None)
 
     async def _time(self, workers: list[str], now: datetime) -> None:
         old, usage = self._reductions, self._workload_cache.scheduler_cache.worker_usage.usage
@@ -125,7 +144,7 @@ class FleetLimits(Controller):
         async with self._lease.transaction() as transaction:
             await settings.write(transaction, _SETTING, _STORED.dump_json(new).decode())
         self._reductions = new
-        for worker in sorted(old.keys() | new.keys()):
+        for worker in sorted(w for w in old.keys() | new.keys() if old.get(w) != new.get(w)):
             self._topics.worker_limits_changed.publish(worker)
 
     def _running_on(self, worker: str) -> dict[tuple[Key, str], Mapping[str, int]]:

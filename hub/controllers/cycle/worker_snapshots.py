@@ -1,7 +1,7 @@
 """The fleet as one pass of the scheduler sees it, and the lookups that the pass asks for."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Sequence
 from functools import cache, partial
 
 from hub import clock
@@ -18,19 +18,9 @@ from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.model.workload import Workload
 from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.nodes.free_capacity import FreeCapacity, UnknownCapacity
+from hub.scheduling.placement.ranking import Rankings
 from hub.scheduling.placement.worker_queues import WorkerQueues
-from hub.scheduling.placement.worker_snapshot import CONNECTING, Unusable, WorkerSnapshot
-
-
-class FleetSnapshot:
-    """Each worker's snapshot is taken when the pass first asks for it."""
-
-    def __init__(self, take: Callable[[str], WorkerSnapshot | Unusable]) -> None:
-        self._take = take
-        self.taken: dict[str, WorkerSnapshot | Unusable] = {}
-
-    def __call__(self, worker: str) -> WorkerSnapshot | Unusable:
-        return self.taken.get(worker) or self.taken.setdefault(worker, self._take(worker))
+from hub.scheduling.placement.worker_snapshot import CONNECTING, FleetSnapshot, Unusable, WorkerSnapshot
 
 
 class WorkerSnapshots(Controller):
@@ -43,11 +33,15 @@ class WorkerSnapshots(Controller):
         self._reference_checker = context.use(ReferenceChecker)
         self._runtime_classes = context.use(RuntimeClasses)
         self._worker_usage = context.workload_cache.scheduler_cache.worker_usage
+        self._rankings = Rankings()
+        self._worker_usage.on_change = self._rankings.worker_changed
+        for topic in (context.topics.worker_changed, context.topics.worker_limits_changed, context.topics.room_changed):
+            topic.subscribe(self._rankings.worker_changed)
 
     def fleet(self) -> FleetSnapshot:
         """A cluster with several names has one capacity, in which the work of all of them counts."""
         capacities: dict[str | None, tuple[FreeCapacity | WorkerQueues, WorkerSession]] = {}
-        names, now = cache(self._names_by_identity), clock.monotonic()
+        now = clock.monotonic()
         books_nodes = cache(lambda: self._config_cache.policy.books_nodes)
 
         def take(worker: str) -> WorkerSnapshot | Unusable:
@@ -58,9 +52,9 @@ class WorkerSnapshots(Controller):
             session, identity, limits = connector.session, connector.state.identity, self._fleet_limits.of(worker)
             if session is None or not session.accepting:
                 return CONNECTING if connector.state.active else Unusable(f"not connected ({connector.state.reason})")
+            names = self._connections.names_of(worker)
             if identity not in capacities:
-                aliases = names()[identity] or [worker]
-                capacities[identity] = (self._capacity(session, aliases, limits, one_by_one=books_nodes()), session)
+                capacities[identity] = (self._capacity(session, names, limits, one_by_one=books_nodes()), session)
             capacity, seen_through = capacities[identity]
             return WorkerSnapshot(
                 capacity,
@@ -71,9 +65,11 @@ class WorkerSnapshots(Controller):
                 is_slow=worker in self._reference_checker.slow,
                 runtime_class_problem=partial(self._runtime_classes.problem, seen_through),
                 nodes_seen_through=seen_through.name,
+                is_steady=len(names) == 1 and not session.queued,
+                on_change=partial(self._rankings.worker_changed, worker),
             )
 
-        return FleetSnapshot(take)
+        return FleetSnapshot(take, self._rankings)
 
     def start_lookups(self, fleet: FleetSnapshot) -> None:
         """After the pass. They only read from workers, so they need not wait for its commit."""
@@ -94,14 +90,8 @@ class WorkerSnapshots(Controller):
         workload = self._staging.latest(key)
         return workload is None or self._reference_checker.has_found_all(worker, workload, now)
 
-    def _names_by_identity(self) -> dict[str | None, list[str]]:
-        names = defaultdict(list)
-        for connector in self._connections:
-            names[connector.state.identity].append(connector.state.worker)
-        return names
-
     def _capacity(
-        self, session: WorkerSession, names: list[str], limits: WorkerLimits, *, one_by_one: bool
+        self, session: WorkerSession, names: Sequence[str], limits: WorkerLimits, *, one_by_one: bool
     ) -> FreeCapacity | WorkerQueues:
         sent, latest = self._worker_usage, self._staging.latest
         if session.queued:

@@ -57,10 +57,15 @@ class DeletionBrake(Controller):
             return True
         if identity not in self._waiting or not self._waiting[identity].remains():
             self._waiting[identity] = suspect
+            if self.engaged:
+                self._topics.worker_changed.publish(suspect.worker)
         return False
 
     def held(self) -> list[Suspect]:
         return [suspect for suspect in self._waiting.values() if suspect.remains()] if self.engaged else []
+
+    def holds_on(self, worker: str) -> bool:
+        return self.engaged and any(each.worker == worker and each.remains() for each in self._waiting.values())
 
     async def release(self) -> None:
         if self.engaged:
@@ -74,7 +79,8 @@ class DeletionBrake(Controller):
     async def run(self) -> NoReturn:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            self._waiting = {key: suspect for key, suspect in self._waiting.items() if suspect.remains()}
+            for key in [key for key, suspect in self._waiting.items() if not suspect.remains()]:
+                self._topics.worker_changed.publish(self._waiting.pop(key).worker)
             self._cleared = {key: suspect for key, suspect in self._cleared.items() if suspect.remains()}
             await self._review(clock.monotonic())
 
@@ -89,7 +95,7 @@ class DeletionBrake(Controller):
         elif self._waiting and len(self._waiting) + len(self._recent) > self._most:
             await self._set(engaged=True)
             log.warning("brake engaged: too many running jobs have lost their owner", jobs=len(self._waiting))
-        else:
+        elif self._waiting:
             connecting = any(connector.reach is Reachability.CONNECTING for connector in self._connections)
             wait = _CONNECTING_SECONDS if connecting else _GATHER_SECONDS
             ripe = [key for key, suspect in self._waiting.items() if suspect.since + wait <= now]
@@ -105,4 +111,4 @@ class DeletionBrake(Controller):
         self.engaged = engaged
         async with self._lease.transaction() as transaction:
             await settings.write(transaction, _SETTING, "engaged" if engaged else "released")
-        self._topics.worker_changed.publish(None)
+        self._topics.brake_changed.publish(None)

@@ -7,7 +7,7 @@ sent round again: what was found for it counts from the end of the search.
 """
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
@@ -186,6 +186,8 @@ class ReferenceChecker(Controller):
                 # Unknown is not gone. If the worker is that ill, sending the job will say so.
                 log.warning("cannot look for what a job names", worker=worker, error=one_line(str(error)))
         del self._under_way[worker][question]
+        if not self._under_way[worker]:
+            del self._under_way[worker]
         self._asked.discard(question)
         is_news = problem != answer.problem or not problem
         answer.at, answer.known, answer.problem = clock.monotonic(), session is not None, problem
@@ -221,6 +223,8 @@ class ReferenceChecker(Controller):
             now = clock.monotonic()
             slow = {w for w, asked in self._under_way.items() if now > next(iter(asked.values()), now) + _SLOW_SECONDS}
             if slow != self.slow:
+                for worker in sorted(slow ^ self.slow):
+                    self._topics.room_changed.publish(worker)
                 self.slow = slow
                 self._dirty_set.capacity_changed()
             self._searches = {
@@ -228,14 +232,12 @@ class ReferenceChecker(Controller):
                 for subject, search in self._searches.items()
                 if self._still_waits(subject[1]) and (search.unanswered or now < search.ended_at + _BELIEVED_SECONDS)
             }
-            due = [
-                (q, a) for q, a in self._answers.items() if a.at + _LOOK_AGAIN_SECONDS < now and q not in self._asked
-            ]
-            polls = dict.fromkeys(self._under_way, _POLLS_PER_TICK)
+            due = [(q, a) for q, a in self._answers.items() if _due_at(q, a) < now and q not in self._asked]
+            polls = Counter[str]()
             for question, answer in sorted(due, key=lambda entry: entry[1].at):
                 if answer.problem and any(map(self._still_waits, answer.askers)):
-                    if polls[question.worker] and question.worker not in slow:
-                        polls[question.worker] -= 1
+                    if polls[question.worker] < _POLLS_PER_TICK and question.worker not in slow:
+                        polls[question.worker] += 1
                         answer.askers = set(filter(self._still_waits, answer.askers))
                         self._ask(question)
                 elif now > answer.at + _kept_seconds(question, answer):
@@ -250,6 +252,11 @@ class ReferenceChecker(Controller):
 def _listed(problems: list[str]) -> str:
     more = [f"and {len(problems) - _MOST_NAMED} more"] if len(problems) > _MOST_NAMED else []
     return "; ".join(problems[:_MOST_NAMED] + more)
+
+
+def _due_at(question: _Question, answer: _Answer) -> float:
+    """To be asked again, or forgotten."""
+    return answer.at + (_LOOK_AGAIN_SECONDS if answer.problem else _kept_seconds(question, answer))
 
 
 def _kept_seconds(question: _Question, answer: _Answer) -> int:

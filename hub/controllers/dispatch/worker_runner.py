@@ -1,6 +1,7 @@
 """What the leader does on a worker for as long as a session lasts: clear away what is stale, then dispatch."""
 
 import asyncio
+from functools import partial
 
 import structlog
 
@@ -34,6 +35,8 @@ class WorkerRunner(Controller):
         self._rejections = RejectionReporter(context)
         self._reconcilers: dict[str, WorkerReconciler] = {}
         self._ungaters: dict[str, Ungater] = {}
+        self._copies: dict[Key, set[str]] = {}
+        """By workload, the workers that have a copy of it."""
         self._log_writers = asyncio.Semaphore(WRITERS)
         self._has_committed = asyncio.Event()
         context.use(Connections).serve = self._serve
@@ -51,6 +54,10 @@ class WorkerRunner(Controller):
         )
         self._reconcilers[session.name] = reconciler = WorkerReconciler(self._context, session, self._rejections, logs)
         self._ungaters[session.name] = ungater = Ungater(self._context, session.name, session.cluster, session.nodes)
+        session.nodes.on_change = partial(self._topics.room_changed.publish, session.name)
+        session.on_remote_workload = partial(self._note_copy, session)
+        for remote_workload in session.workloads:
+            self._note_copy(session, remote_workload.original_key)
         try:
             async with asyncio.TaskGroup() as tasks:
                 if self._stand_ins:
@@ -67,9 +74,22 @@ class WorkerRunner(Controller):
                 session.accepting = True
                 log.info("worker is ready for work", worker=session.name)
                 self._dirty_set.worker_changed(session.name)
-                self._topics.worker_changed.publish(None)
+                self._topics.worker_changed.publish(session.name)
         finally:
             del self._reconcilers[session.name], self._ungaters[session.name]
+            session.on_remote_workload = lambda key: None
+            for remote_workload in session.workloads:
+                self._forget_copy(session.name, remote_workload.original_key)
+
+    def _note_copy(self, session: WorkerSession, key: Key) -> None:
+        if session.workloads.count(key):
+            self._copies.setdefault(key, set()).add(session.name)
+        else:
+            self._forget_copy(session.name, key)
+
+    def _forget_copy(self, worker: str, key: Key) -> None:
+        if others := self._copies.pop(key, set()) - {worker}:
+            self._copies[key] = others
 
     async def _next_commit(self) -> None:
         """The cycle may be giving up attempts on a worker at the very moment at which that returns."""
@@ -91,7 +111,7 @@ class WorkerRunner(Controller):
     def _act_on(self, key: Key) -> None:
         """On each worker that has, or should have, something of that workload."""
         workload = self._workload_cache.get(key)
-        involved = {sent.worker for sent in workload.sendings} if workload else ()
-        for worker, reconciler in self._reconcilers.items():
-            if worker in involved or reconciler.has_remote_workload(key):
+        involved = {sent.worker for sent in workload.sendings} if workload else set()
+        for worker in sorted(involved.union(self._copies.get(key, ()))):
+            if reconciler := self._reconcilers.get(worker):
                 reconciler.queue.add(key)

@@ -1,7 +1,8 @@
 """Shows the connections on each MultiKueueCluster, and on the hub's own AdmissionChecks whether they can be used."""
 
+import asyncio
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from hub import clock
 from hub.api import conditions, keys
@@ -29,6 +30,8 @@ from hub.lifecycle.offers.worker_limits import closed_message
 from hub.lifecycle.workers.connection import ConnectionReason, as_shown
 from hub.lifecycle.workers.outage import OutageState
 
+_GATHER_SECONDS_PER_WORKER = 0.002
+_NAMES_SHOWN = 8
 _ACTIVE = Verdict(True, "Active", "The admission check is active")
 _LOST = {
     OutageState.LOST: Verdict(True, "TimedOut", "Its jobs were given up, except those whose policy is Wait"),
@@ -48,21 +51,42 @@ class WorkerStatus(Controller):
         self._lost_workers = context.use(LostWorkerTimers)
         self._brake = context.use(DeletionBrake)
         self._fleet_limits = context.use(FleetLimits)
+        self._checks_are_due = asyncio.Event()
         self.queue = context.work_queue("status write", self._write, 2)
         context.topics.config_changed.subscribe(self._config_changed)
-        context.topics.worker_changed.subscribe(lambda _: self.refresh())
+        context.topics.worker_changed.subscribe(self._worker_changed)
+        context.topics.brake_changed.subscribe(lambda _: self._refresh_workers())
         context.topics.worker_limits_changed.subscribe(lambda worker: self.queue.add((MULTIKUEUE_CLUSTERS, worker)))
 
     async def load(self) -> None:
-        self.refresh()
+        self._refresh_workers()
+        self._refresh_checks()
 
     def _config_changed(self, change: ConfigChanged) -> None:
-        if change.resource in (MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, ADMISSION_CHECKS, PROVISIONING_REQUEST_CONFIGS):
-            self.refresh()
+        if change.resource is MULTIKUEUE_CLUSTERS:
+            self._worker_changed(change.meta.name)
+        elif change.resource is ADMISSION_CHECKS:
+            self.queue.add((ADMISSION_CHECKS, change.meta.name))
+        elif change.resource in (MULTIKUEUE_CONFIGS, PROVISIONING_REQUEST_CONFIGS):
+            self._refresh_checks()
 
-    def refresh(self) -> None:
+    def _worker_changed(self, worker: str) -> None:
+        self.queue.add((MULTIKUEUE_CLUSTERS, worker))
+        self._checks_are_due.set()
+
+    async def run(self) -> NoReturn:
+        """A check's message covers all its workers, and each new one makes a new policy. So changes are gathered."""
+        while True:
+            await self._checks_are_due.wait()
+            self._checks_are_due.clear()
+            self._refresh_checks()
+            await asyncio.sleep(len(self._connections) * _GATHER_SECONDS_PER_WORKER)
+
+    def _refresh_workers(self) -> None:
         for worker in self._config_cache.workers:
             self.queue.add((MULTIKUEUE_CLUSTERS, worker.meta.name))
+
+    def _refresh_checks(self) -> None:
         for check in self._config_cache.checks:
             self.queue.add((ADMISSION_CHECKS, check.meta.name))
 
@@ -116,25 +140,24 @@ class WorkerStatus(Controller):
             informer.wrote(await self._manager.patch(informer.resource, seen.meta, {"status": status}, "status"))
 
     def _duplicate(self, worker: str) -> Verdict | None:
-        aliases = self._connections.aliases(worker)
-        message = f"The same cluster is also registered as {', '.join(aliases[:8])}; its capacity counts once"
+        aliases = [name for name in self._connections.names_of(worker)[: _NAMES_SHOWN + 1] if name != worker]
+        message = (
+            f"The same cluster is also registered as {', '.join(aliases[:_NAMES_SHOWN])}; its capacity counts once"
+        )
         return Verdict(True, "SameCluster", message) if aliases else None
 
     def _braked(self, worker: str) -> Verdict | None:
         advice = "See `hub gc --dry-run`, and `hub brake release`"
-        if worker in self._lost_workers.held():
+        if (outage := self._lost_workers.of(worker)) and outage.state is OutageState.HELD:
             return Verdict(True, "MassLoss", f"Most of the fleet is unreachable, so it is not given up. {advice}")
-        if any(suspect.worker == worker for suspect in self._brake.held()):
+        if self._brake.holds_on(worker):
             return Verdict(
                 True, "BulkDeletion", f"Too many running jobs have lost their owner to delete them. {advice}"
             )
         return None
 
     def _closed(self, worker: str) -> Verdict | None:
-        limits, jobs = (
-            self._fleet_limits.of(worker),
-            self._jobs_on(worker),
-        )
+        limits, jobs = self._fleet_limits.of(worker), self._jobs_on(worker)
         if not limits.closed:
             return None
         reason = ("Draining" if jobs else "Drained") if limits.drain_by else "NoNewWork"

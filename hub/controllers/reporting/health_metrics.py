@@ -46,6 +46,7 @@ class HealthMetrics(Controller, Collector):
         self._lost_workers = context.use(LostWorkerTimers)
         self._brake = context.use(DeletionBrake)
         context.topics.worker_changed.subscribe(lambda _: self._show_brake())
+        context.topics.brake_changed.subscribe(lambda _: self._show_brake())
 
     async def run(self) -> None:
         REGISTRY.register(self)

@@ -81,10 +81,14 @@ class Topics:
         self.config_changed = Topic[ConfigChanged]()
         self.receiver_changed = Topic[ReceiverChanged]()
         self.outages_committing = Topic[OutagesCommitting]()
-        self.worker_changed = Topic[None]()
-        """A worker's connection, outage or leftovers, or the brake."""
+        self.worker_changed = Topic[str]()
+        """That worker's connection, other names, outage or leftovers, or what the brake holds there."""
+        self.brake_changed = Topic[None]()
+        """The brake on deletions has engaged, or is released."""
         self.worker_limits_changed = Topic[str]()
         """What the hub may use of that worker, or its use of a worker that has limits."""
+        self.room_changed = Topic[str]()
+        """That worker's nodes, pods or devices, or whether it answers promptly."""
         self.workload_object_changed = Topic[Key]()
         self.child_job_changed = Topic[Job]()
         """A job on the manager that belongs to another job, or one of its ancestors."""

@@ -47,7 +47,7 @@ class VirtualNodes(Controller):
         """By the name of its Node."""
         self._beaten: set[str] = set()
         """The UIDs of the Nodes whose Lease has been renewed in this period."""
-        context.topics.worker_changed.subscribe(lambda _: self._look_at_all())
+        context.topics.worker_changed.subscribe(self._look_at)
         context.periodic.every(_HEARTBEAT_SECONDS, self._beat)
 
     async def run(self) -> None:
@@ -125,6 +125,14 @@ class VirtualNodes(Controller):
             self._workers = {node_name(each.state.worker): each.state.worker for each in self._connections}
             for name in sorted(self._workers.keys() | {node.meta.name for node in self._nodes}):
                 self._queue.add(name)
+
+    def _look_at(self, worker: str) -> None:
+        if not self.is_guarded.is_set():
+            return
+        name = node_name(worker)
+        if self._connections.connector(worker):
+            self._workers[name] = worker
+        self._queue.add(name)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if self.is_guarded.is_set() and (node := new or old):

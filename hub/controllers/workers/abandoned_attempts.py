@@ -31,9 +31,8 @@ class AbandonedAttempts(Controller):
                 return Cause(Reason.EARLIER_ATTEMPT_MAY_RUN, message)
         return None
 
-    def _worker_changed(self, _: None) -> None:
-        for worker, jobs in list(self._by_worker.items()):
-            for key in jobs.values():
-                self._dirty_set.workload_changed(key)
-            if (session := self._connections.session(worker)) and session.accepting:
-                del self._by_worker[worker]
+    def _worker_changed(self, worker: str) -> None:
+        for key in self._by_worker.get(worker, {}).values():
+            self._dirty_set.workload_changed(key)
+        if (session := self._connections.session(worker)) and session.accepting:
+            self._by_worker.pop(worker, None)

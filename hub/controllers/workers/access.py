@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -30,7 +30,8 @@ from hub.jobs.kind import JobKind
 from hub.jobs.pods import references
 from hub.jobs.registry import JobKinds
 from hub.kube.client import Cluster
-from hub.kube.discovery import Presence, confirmed_presences, presences, served
+from hub.kube.discovery import Presence, api_groups, confirmed_presences, presences_in, served
+from hub.kube.reviews import own_rules
 from hub.lifecycle.workers.connection import WorkerKind
 
 
@@ -144,19 +145,25 @@ class Access:
         maps_devices: bool,
     ) -> Self:
         """Takes every right that was held `earlier` to be held still."""
-        workloads = await served(cluster, WORKLOADS, "v1beta1")
-        kind = forced_kind or (WorkerKind.QUEUED if workloads else WorkerKind.PLAIN)
         custom = [each.resource for each in kinds if each.resource.is_custom]
-        found = await (presences if earlier else confirmed_presences)(cluster, custom)
+        if earlier:
+            groups = await api_groups(cluster)
+            may_queue = bool(earlier.workloads) or any(group["name"] == WORKLOADS.group for group in groups)
+            found = await presences_in(groups, cluster, custom)
+        else:
+            may_queue, found = True, await confirmed_presences(cluster, custom)
+        workloads = await served(cluster, WORKLOADS, "v1beta1") if may_queue else None
+        kind = forced_kind or (WorkerKind.QUEUED if workloads else WorkerKind.PLAIN)
         present = (each for each in kinds if found.get(each.resource, Presence.SERVED) is Presence.SERVED)
         has_devices = maps_devices and await cluster.serves(RESOURCE_CLAIMS)
         doubted = earlier.missing if earlier else rights_for(present, devices=has_devices)
         asked = [right for right in doubted if workloads or right.on_plain]
-        answers: list[bool] = []
-        for start in range(0, len(asked), _REVIEWS_AT_ONCE):
-            batch = asked[start : start + _REVIEWS_AT_ONCE]
-            answers += await asyncio.gather(*(_is_allowed(cluster, right) for right in batch))
-        missing = tuple(right for right, allowed in zip(asked, answers, strict=True) if not allowed)
+        if not earlier:
+            rules = await own_rules(cluster)
+            asked = [
+                right for right in asked if not any(r.allows(right.verb, right.resource, right.name) for r in rules)
+            ]
+        missing = await _refused(cluster, asked)
         return cls(kind, workloads, found, missing, has_devices)
 
     def lacks(self, job_kind: Resource) -> str | None:
@@ -187,6 +194,14 @@ class Access:
 
 def _listing(verbs_by_resource: dict[str, list[str]]) -> str:
     return " and ".join(f"{', '.join(verbs)} on {plural}" for plural, verbs in verbs_by_resource.items())
+
+
+async def _refused(cluster: Cluster, rights: Sequence[Right]) -> tuple[Right, ...]:
+    answers: list[bool] = []
+    for start in range(0, len(rights), _REVIEWS_AT_ONCE):
+        batch = rights[start : start + _REVIEWS_AT_ONCE]
+        answers += await asyncio.gather(*(_is_allowed(cluster, right) for right in batch))
+    return tuple(right for right, allowed in zip(rights, answers, strict=True) if not allowed)
 
 
 async def may_create(cluster: Cluster, resource: Resource, namespace: str) -> bool:

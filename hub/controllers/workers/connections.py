@@ -1,13 +1,18 @@
 """One connector for each MultiKueueCluster. Each has a task of its own, so one that hangs delays no other."""
 
 import asyncio
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NoReturn
 
 from hub.api.resources import MULTIKUEUE_CLUSTERS
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged, ReceiverChanged
 from hub.controllers.workers.connector import Serve, WorkerConnector
-from hub.controllers.workers.credentials import Credentials, Secret
+from hub.controllers.workers.credentials import Credentials, Secret, secret_of
+from hub.controllers.workers.pacer import Pacer
+from hub.controllers.workers.roster import Roster
 from hub.controllers.workers.session import WorkerSession
 from hub.lifecycle.workers.connection import Connection
 from hub.store.state import workers as stored
@@ -17,9 +22,18 @@ class Connections(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._connectors: dict[str, WorkerConnector] = {}
-        self._changed = asyncio.Event()
+        self._roster = Roster(context.lease, context.topics.worker_changed)
+        self._pacer = Pacer()
+        self._newcomers: asyncio.Queue[str] = asyncio.Queue()
+        """Names that may need a connector."""
+        self._readers: dict[str | None, set[str]] = defaultdict(set)
+        """By the name of a Secret, or by None for other sources: the workers that have named it in this term."""
         self.credentials = Credentials(
-            self._manager, self._config, self._changed.set, context.replica.connect_worker, self._secret_changed
+            self._manager,
+            self._config,
+            partial(self._poke_readers, None),
+            context.replica.connect_worker,
+            self._secret_changed,
         )
         self._context = context
         self.serve: Serve
@@ -34,12 +48,17 @@ class Connections(Controller):
         connector = self._connectors.get(worker)
         return connector.session if connector else None
 
-    def aliases(self, worker: str) -> list[str]:
-        """The other names under which its cluster is registered."""
-        identity = connector.state.identity if (connector := self._connectors.get(worker)) else None
-        return sorted(
-            n for n, other in self._connectors.items() if identity and other.state.identity == identity and n != worker
-        )
+    def names_of(self, worker: str) -> Sequence[str]:
+        """All under which its cluster is registered, sorted."""
+        connector = self._connectors.get(worker)
+        return self._roster.names.get(connector.state.identity if connector else None) or [worker]
+
+    @property
+    def without_session(self) -> set[str]:
+        return self._roster.without_session
+
+    def __len__(self) -> int:
+        return len(self._connectors)
 
     def __iter__(self) -> Iterator[WorkerConnector]:
         return iter(list(self._connectors.values()))
@@ -49,42 +68,56 @@ class Connections(Controller):
         await self.credentials.secrets.open()
         async with self._lease.transaction() as transaction:
             states = {state.worker: state for state in await stored.load_connections(transaction)}
-        for name in sorted(states.keys() | self._declared()):
+        for name in sorted(states.keys() | {worker.meta.name for worker in self._config_cache.workers}):
             self._add(states.get(name, Connection(name)))
 
-    async def run(self) -> None:
+    async def run(self) -> NoReturn:
+        in_use = self._workload_cache.workers_in_use()
         async with asyncio.TaskGroup() as tasks:
-            for connector in self:
+            # They connect in this order. Those that were failing may take long to fail again.
+            for connector in sorted(self, key=lambda each: (each.state.worker not in in_use, not each.state.active)):
                 tasks.create_task(self._keep(connector))
             while True:
-                await self._changed.wait()
-                self._changed.clear()
-                for connector in self:
-                    connector.poked.set()
-                for name in sorted(self._declared() - self._connectors.keys()):
+                name = await self._newcomers.get()
+                if name not in self._connectors and self._config_cache.workers.named(name):
                     tasks.create_task(self._keep(self._add(Connection(name))))
 
     def _config_changed(self, change: ConfigChanged) -> None:
-        if change.resource is MULTIKUEUE_CLUSTERS:
-            self._changed.set()
+        if change.resource is not MULTIKUEUE_CLUSTERS:
+            return
+        if connector := self._connectors.get(change.meta.name):
+            self._note_source(change.meta.name)
+            connector.poked.set()
+        else:
+            self._newcomers.put_nowait(change.meta.name)
 
     def _secret_changed(self, old: Secret | None, new: Secret | None) -> None:
-        self._changed.set()
+        if secret := new or old:
+            self._poke_readers(secret.name)
         if any(change := ReceiverChanged(old.receiver if old else None, new.receiver if new else None)):
             self._topics.receiver_changed.publish(change)
 
-    def _declared(self) -> set[str]:
-        return {worker.meta.name for worker in self._config_cache.workers}
+    def _note_source(self, worker: str) -> None:
+        if declared := self._config_cache.workers.named(worker):
+            self._readers[secret_of(declared)].add(worker)
+
+    def _poke_readers(self, secret: str | None) -> None:
+        for worker in sorted(self._readers.get(secret, ())):
+            if connector := self._connectors.get(worker):
+                connector.poked.set()
 
     def _add(self, state: Connection) -> WorkerConnector:
-        connector = WorkerConnector(state, self._context, self.credentials, self.serve)
+        connector = WorkerConnector(state, self._context, self.credentials, self._roster, self._pacer, self.serve)
         self._connectors[state.worker] = connector
+        self._note_source(state.worker)
+        self._roster.follow(None, state)
         return connector
 
     async def _keep(self, connector: WorkerConnector) -> None:
         await connector.run()
-        del self._connectors[connector.state.worker]
-        self._dirty_set.worker_changed(connector.state.worker)
-        self._topics.worker_changed.publish(None)
+        del self._connectors[name := connector.state.worker]
+        self._roster.follow(connector.state, None)
+        self._dirty_set.worker_changed(name)
+        self._topics.worker_changed.publish(name)
         # A cluster of the same name may have been created while this connector was closing.
-        self._changed.set()
+        self._newcomers.put_nowait(name)

@@ -13,7 +13,9 @@ import structlog
 from hub import clock
 from hub.api import keys
 from hub.controllers.runtime.controller import Context
-from hub.controllers.workers.credentials import ClientSource, Credentials
+from hub.controllers.workers.credentials import ClientSource, Credentials, secret_of
+from hub.controllers.workers.pacer import Pacer
+from hub.controllers.workers.roster import Roster
 from hub.controllers.workers.session import WorkerSession
 from hub.errors import (
     ClusterError,
@@ -28,7 +30,6 @@ from hub.kube.credentials.expiry import ExpiringCluster
 from hub.lifecycle.transitions.kueue_adoption import Leftover
 from hub.lifecycle.transitions.observation import Reachability
 from hub.lifecycle.workers.connection import Connection, ConnectionReason, WorkerKind
-from hub.store.state import workers as stored
 
 log = structlog.get_logger()
 
@@ -42,7 +43,9 @@ Serve = Callable[[WorkerSession], Awaitable[None]]
 
 
 class WorkerConnector:
-    def __init__(self, state: Connection, context: Context, credentials: Credentials, serve: Serve) -> None:
+    def __init__(
+        self, state: Connection, context: Context, credentials: Credentials, roster: Roster, pacer: Pacer, serve: Serve
+    ) -> None:
         self.state = state
         self.session: WorkerSession | None = None
         self.poked = asyncio.Event()
@@ -53,6 +56,8 @@ class WorkerConnector:
         self._context = context
         self._config_cache = context.replica.config_cache
         self._credentials = credentials
+        self._roster = roster
+        self._pacer = pacer
         self._work_with = serve
         self._forced_kind: WorkerKind | None = None
         self._serving: asyncio.Task[None] | None = None
@@ -88,18 +93,22 @@ class WorkerConnector:
                 urged = self.is_urged
                 await self._reconcile(urged)
                 self.is_urged &= not urged
-                due = self.state.next_attempt_at
-                seconds = (due - clock.now()).total_seconds() if due else _POLL_SECONDS
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(seconds, _POLL_SECONDS)):
+                    async with asyncio.timeout(self._seconds_until_due()):
                         await self.poked.wait()
         finally:
             try:
                 await self._disconnect()
             finally:
                 await self._credentials.release(self.state.worker)
-        async with self._context.lease.transaction() as transaction:
-            await stored.remove_connection(transaction, self.state.worker, clock.now())
+        await self._roster.remove(self.state.worker)
+
+    def _seconds_until_due(self) -> float | None:
+        """None if nothing can change without a poke."""
+        if due := self.state.next_attempt_at:
+            return min((due - clock.now()).total_seconds(), _POLL_SECONDS)
+        declared = self._config_cache.workers.named(self.state.worker)
+        return None if self.session and declared and secret_of(declared) else _POLL_SECONDS
 
     async def _reconcile(self, urged: bool) -> None:
         declared = self._config_cache.workers.named(self.state.worker)
@@ -125,7 +134,8 @@ class WorkerConnector:
         await self._disconnect()
         if urged or self.state.is_due(fingerprint, clock.now()):
             self._forced_kind = forced_kind
-            await self._connect(self._source)
+            async with self._pacer.turn():
+                await self._connect(self._source)
         elif is_new:
             await self._learn_expiry(source)
 
@@ -165,10 +175,12 @@ class WorkerConnector:
         self._on_probation = False
         await self._commit(self.state.connected(fingerprint, session.kind, session.identity or _UNKNOWN + fingerprint))
         self.session = session
+        self._roster.without_session.discard(name)
         self._connected_at = asyncio.get_running_loop().time()
         self._serving = asyncio.create_task(self._serve(session))
         self._serving.add_done_callback(lambda _: self.poked.set())
-        self._context.dirty_set.worker_changed(self.state.worker)
+        context.dirty_set.worker_changed(name)
+        context.topics.worker_changed.publish(name)
 
     def _adopts(self, worker: str, leftover: Leftover) -> str | None:
         """What was once adopted from Kueue stays so, also after the setting is taken out."""
@@ -197,10 +209,16 @@ class WorkerConnector:
             self.broken_sessions += 1
             log.warning("worker session broke", worker=session.name, error=_describe(errors))
         finally:
-            self.session, self._last_heard_at = None, session.heard_at
+            self._last_heard_at = session.heard_at
+            self._drop_session()
+
+    def _drop_session(self) -> None:
+        self.session = None
+        self._roster.without_session.add(self.state.worker)
 
     async def _disconnect(self) -> None:
-        serving, self._serving, self.session = self._serving, None, None
+        self._drop_session()
+        serving, self._serving = self._serving, None
         cluster, self._cluster = self._cluster, None
         try:
             if serving:
@@ -213,13 +231,13 @@ class WorkerConnector:
     async def _commit(self, state: Connection) -> None:
         if state == self.state:
             return
-        async with self._context.lease.transaction() as transaction:
-            await stored.save_connection(transaction, state, clock.now())
-        self.state = state
+        await self._roster.save(state)
+        old, self.state = self.state, state
+        self._roster.follow(old, state)
         report = log.info if state.active else log.warning
         report("worker connection", worker=state.worker, reason=state.reason.value, message=state.message)
         self._context.dirty_set.worker_changed(state.worker)
-        self._context.topics.worker_changed.publish(None)
+        self._context.topics.worker_changed.publish(state.worker)
 
 
 def _kind_named(annotation: str | None) -> WorkerKind | None:

@@ -23,12 +23,19 @@ _KEY = "kubeconfig"
 class Secret(NamedTuple):
     """What the leader reads of one in the hub's namespace."""
 
+    name: str
     kubeconfig: bytes
     receiver: Receiver | None
 
 
 def _secret_in(manifest: Json) -> Secret:
-    return Secret(kubeconfig_in(manifest), receiver_in(manifest))
+    return Secret(manifest["metadata"]["name"], kubeconfig_in(manifest), receiver_in(manifest))
+
+
+def secret_of(worker: Declared[MultiKueueClusterSpec]) -> str | None:
+    """The name of the Secret with its kubeconfig, if it has one."""
+    source = worker.spec.cluster_source.kube_config if worker.spec else None
+    return source.location if source and source.location_type == "Secret" else None
 
 
 class ClientSource(Protocol):
@@ -54,7 +61,7 @@ class Credentials:
         self,
         manager: Cluster,
         config: Config,
-        on_change: Callable[[], None],
+        on_profile: Callable[[], None],
         connect: Callable[[bytes], Cluster],
         on_secret: Callable[[Secret | None, Secret | None], None] = lambda old, new: None,
     ) -> None:
@@ -62,7 +69,7 @@ class Credentials:
         self._manager = manager
         self._namespace = config.namespace
         self._directory = config.multi_kueue.kubeconfig_directory
-        self._profiles = Profiles(manager, config, on_change)
+        self._profiles = Profiles(manager, config, on_profile)
         self.secrets = Informer(manager, SECRETS, _secret_in, on_secret, namespace=config.namespace)
 
     async def read(self, worker: Declared[MultiKueueClusterSpec]) -> ClientSource:
@@ -79,11 +86,10 @@ class Credentials:
 
     async def read_unwatched(self, worker: Declared[MultiKueueClusterSpec]) -> ClientSource:
         """For a replica that does not follow `secrets`."""
-        source = worker.spec.cluster_source.kube_config if worker.spec else None
-        if source is None or source.location_type == "Path":
+        if (name := secret_of(worker)) is None:
             return await self.read(worker)
-        secret = await self._manager.get(SECRETS, Key(self._namespace, source.location))
-        return _Kubeconfig(self._checked(source.location, kubeconfig_in(secret) if secret else None), self._connect)
+        secret = await self._manager.get(SECRETS, Key(self._namespace, name))
+        return _Kubeconfig(self._checked(name, kubeconfig_in(secret) if secret else None), self._connect)
 
     async def release(self, worker: str) -> None:
         """Ends whatever `read` started for the worker."""

@@ -34,6 +34,7 @@ class LostWorkerTimers(Controller):
         self._timeout = self._config.multi_kueue.worker_lost_timeout.total_seconds()
         self._longest_blip = self._config.notifications.worker_down_after.total_seconds()
         self._committed: dict[str, Outage] = {}
+        self._held: list[str] = []
         self._running: dict[str, Outage] = {}
         self._looking: set[str] = set()
         self._released: set[str] = set()
@@ -45,7 +46,7 @@ class LostWorkerTimers(Controller):
         return replace(outage, state=OutageState.OPEN) if outage and worker in self._inherited else outage
 
     def held(self) -> list[str]:
-        return sorted(worker for worker, outage in self._committed.items() if outage.state is OutageState.HELD)
+        return self._held
 
     def forget(self, worker: str) -> None:
         outage = self._running.get(worker) or Outage(worker, clock.now())
@@ -58,7 +59,7 @@ class LostWorkerTimers(Controller):
 
     async def load(self) -> None:
         async with self._lease.transaction() as transaction:
-            self._committed = {outage.worker: outage for outage in await stored.load(transaction)}
+            self._take_as_committed({outage.worker: outage for outage in await stored.load(transaction)})
         self._running = dict(self._committed)
         self._inherited = {worker for worker, outage in self._committed.items() if outage.is_written_off}
 
@@ -80,12 +81,12 @@ class LostWorkerTimers(Controller):
             elif not connector or (connector.reach is Reachability.UNREACHABLE and not connector.is_urged):
                 self._inherited.discard(worker)
                 self._dirty_set.worker_changed(worker)
+                self._topics.worker_changed.publish(worker)
 
     def _advance(self, seconds: float) -> None:
-        connectors = {connector.state.worker: connector for connector in self._connections}
         in_use = self._workload_cache.workers_in_use()
-        for worker in sorted(connectors.keys() | in_use | self._running.keys()):
-            connector, outage = connectors.get(worker), self._running.get(worker)
+        for worker in sorted(self._connections.without_session | in_use | self._running.keys()):
+            connector, outage = self._connections.connector(worker), self._running.get(worker)
             reach = connector.reach if connector else Reachability.UNREACHABLE
             if reach is Reachability.CONNECTED or not (connector or worker in in_use):
                 self._running.pop(worker, None)
@@ -95,8 +96,12 @@ class LostWorkerTimers(Controller):
                 self._running[worker] = replace(outage, seconds=outage.seconds + seconds)
         self._looking &= self._running.keys()
         self._released &= self._running.keys()
+        if self._running:
+            self._judge_all(in_use)
+
+    def _judge_all(self, in_use: set[str]) -> None:
         # One that has never connected is a mistake in its set-up, and no sign of anything.
-        fleet = in_use | {worker for worker, connector in connectors.items() if connector.state.kind}
+        fleet = in_use | {connector.state.worker for connector in self._connections if connector.state.kind}
         mass_loss = is_mass_loss(fleet, self._running.values())
         for worker, outage in self._running.items():
             judged = self._judged(outage, worker in in_use, mass_loss and worker in fleet)
@@ -108,9 +113,8 @@ class LostWorkerTimers(Controller):
         if outage.state is OutageState.HELD and worker in self._released:
             return replace(outage, state=OutageState.OPEN)
         if outage.state is OutageState.HELD and not mass_loss:
-            return replace(
-                outage, state=OutageState.OPEN, seconds=0
-            )  # The fleet is coming back, and this one may follow.
+            # The fleet is coming back, and this one may follow.
+            return replace(outage, state=OutageState.OPEN, seconds=0)
         if outage.state is not OutageState.OPEN or outage.seconds < self._timeout:
             return outage
         if mass_loss and worker not in self._released:
@@ -133,13 +137,16 @@ class LostWorkerTimers(Controller):
             await stored.replace_all(transaction, new.values())
             self._topics.outages_committing.publish(committing := OutagesCommitting(old, new, {}))
             await write_all(transaction, committing.rows)
-        self._committed = new
+        self._take_as_committed(new)
         for worker in sorted(moved):
             if worker in new and new[worker].state is not OutageState.OPEN:
                 log.warning(_REPORTS[new[worker].state], worker=worker)
             self._dirty_set.worker_changed(worker)
-        if moved:
-            self._topics.worker_changed.publish(None)
+            self._topics.worker_changed.publish(worker)
+
+    def _take_as_committed(self, outages: dict[str, Outage]) -> None:
+        self._committed = outages
+        self._held = sorted(worker for worker, outage in outages.items() if outage.state is OutageState.HELD)
 
 
 _REPORTS = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import structlog
 
-from hub.api.resources import RESOURCE_CLAIMS
+from hub.api.resources import RESOURCE_CLAIMS, Key
 from hub.api.text import one_line
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.caches.nodes import WorkerNodes
@@ -18,6 +18,7 @@ from hub.scheduling.placement.worker_snapshot import Unusable
 log = structlog.get_logger()
 
 _RETRY_SECONDS = 5
+_PRUNE_SECONDS = 60
 
 
 class ManagerNodes(Controller):
@@ -37,6 +38,7 @@ class ManagerNodes(Controller):
         self.unusable: Unusable | None = Unusable("the hub is reading its nodes", is_undecided=True)
         self._is_needed = asyncio.Event()
         context.topics.committed.subscribe(lambda committed: self._look(has_new_policy=committed.has_new_policy))
+        context.periodic.every(_PRUNE_SECONDS, self._prune)
 
     async def run(self) -> None:
         self._look(has_new_policy=True)
@@ -49,6 +51,9 @@ class ManagerNodes(Controller):
         async with asyncio.TaskGroup() as tasks:
             for informer in informers:
                 tasks.create_task(informer.follow_forever())
+
+    def _prune(self) -> None:
+        self.nodes.prune(lambda owner: isinstance(owner, Key) and self._workload_cache.get(owner))
 
     def _look(self, *, has_new_policy: bool) -> None:
         """Workloads keep their domains after their queue has lost its Topology."""

@@ -85,6 +85,8 @@ class WorkerSession:
         self.starting: set[str] = set()
         """Attempts whose job is being created in a form that starts it."""
         self.identity: str | None = None
+        self.on_remote_workload: Callable[[Key], None] = lambda workload: None
+        """Hears of each workload whose copy has come, changed or gone."""
         self._dirty_set = dirty_set
         self._origin = origin
         self._forced_kind: WorkerKind | None = None
@@ -362,6 +364,7 @@ class WorkerSession:
         if old and (new is None or new.meta.uid != old.meta.uid):
             self._deleted.discard(old.meta.uid)
         for remote_workload in filter(None, (old, new)):
+            self.on_remote_workload(remote_workload.original_key)
             self._dirty_set.workload_changed(remote_workload.original_key)
 
     def _changed(self, old: object, new: object) -> None:

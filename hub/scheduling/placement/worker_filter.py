@@ -1,9 +1,8 @@
 """Which workers could take a job, best first."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
 
 from hub.api.extensions.annotations import Strategy
 from hub.api.resources import Key
@@ -16,35 +15,20 @@ from hub.scheduling.cache.pending_queue import Bucket
 from hub.scheduling.cache.worker_usage import requested
 from hub.scheduling.config.policy import Check, ClusterQueue
 from hub.scheduling.nodes.clearance import Clearance
-from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating, as_placed
+from hub.scheduling.nodes.free_capacity import FreeCapacity, as_placed
 from hub.scheduling.nodes.misfit import Distance, Misfit, misfit
 from hub.scheduling.nodes.node_plan import with_node_plan
 from hub.scheduling.nodes.plans import Placed
 from hub.scheduling.nodes.topology.fit import Tightness, request_of
+from hub.scheduling.placement.ranking import Rank, Ranking
+from hub.scheduling.placement.screening import Screening
 from hub.scheduling.placement.worker_queues import AdmitLikelihood, WorkerQueues
-from hub.scheduling.placement.worker_snapshot import Fleet, Unusable, WorkerSnapshot
+from hub.scheduling.placement.worker_snapshot import Fleet, FleetSnapshot, Unusable, WorkerSnapshot
 
 ON_MANAGER = Check("", "", True, "", (MANAGER,))
 """Stands in for the MultiKueue check of a queue that places pods in a Topology of the manager."""
 _PACKED = TopologyRequest(topology_levels=(HOSTNAME,), is_implied=True)
-
-
-class Rank(NamedTuple):
-    """Lower is better, in the order of the fields."""
-
-    likelihood: AdmitLikelihood
-    last_resort: bool
-    preference: int
-    widening: int
-    """By how many levels of the topology the pods would be further apart than they prefer."""
-    is_new_to_it: bool
-    """A job that runs again may find its images and its checkpoints where it ran before."""
-    cost: float
-    """The place in the list, or the price, if the strategy goes by one of them."""
-    scales_up: bool
-    slack: int
-    """How many more such pods their topology domain could take."""
-    load: float
+_UNRANKED = Tightness()
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,48 +64,29 @@ class WorkerFilter:
         if self.check.packs_nodes:
             self._pod_sets = [_packed(pod_set) for pod_set in self._pod_sets]
         self._wanted = requested(self._pod_sets)
-        self._binding = [each for each in self._pod_sets if each.count and request_of(each).is_binding]
+        binding = [each for each in self._pod_sets if each.count and request_of(each).is_binding]
         with_level = (each for each in self._pod_sets if each.count and request_of(each).level)
-        self._largest_with_level = max(with_level, key=lambda each: (each in self._binding, each.count), default=None)
-        self._runtime_classes = [pod_set.runtime_class for pod_set in pod_sets if pod_set.runtime_class]
-        self._why_not = dict(bucket.equivalence_class.skipped)
-        self._rooms: dict[str, tuple[WorkerSnapshot, FreeCapacity]] = {}
-        self._queues: dict[str, tuple[WorkerSnapshot, WorkerQueues]] = {}
-        self._is_incomplete = False
-        for worker in workers:
-            if worker in self._why_not:
-                continue
-            if isinstance(worker_snapshot := fleet(worker), Unusable):
-                self._leave_out(worker, worker_snapshot)
-            elif rejection := self._rejection(worker, worker_snapshot):
-                self._why_not[worker] = rejection
-            elif self._runtime_classes and (unusable := self._lacks_runtime_class(worker_snapshot)):
-                self._leave_out(worker, unusable)
-            elif isinstance(worker_snapshot.capacity, FreeCapacity):
-                self._rooms[worker] = (worker_snapshot, worker_snapshot.capacity)
-            else:
-                self._queues[worker] = (worker_snapshot, worker_snapshot.capacity)
+        self._largest_with_level = max(with_level, key=lambda each: (each in binding, each.count), default=None)
+        runtime_classes = [pod_set.runtime_class for pod_set in pod_sets if pod_set.runtime_class]
+        self._screening = Screening(fleet, key, bucket.equivalence_class, binding, runtime_classes)
+        self._queues = self._screening.queues
+        self._remembered: tuple[FleetSnapshot, Ranking] | None = None
+        if isinstance(fleet, FleetSnapshot) and not (binding or self._largest_with_level or runtime_classes):
+            self._remembered = (fleet, fleet.rankings.of(self._likeness(), workers))
+            self._bring_up_to_date(*self._remembered)
+        else:
+            self._screening.screen(workers)
 
     def plain(self, gone: Sequence[AdmittedWorkload] = (), only: str | None = None) -> Iterator[Placement]:
         """Those with room, each once. The pods of `gone` are left out of account."""
-        ranked, freed = [], _keys_by_worker(gone)
-        ranked_by = self._largest_with_level if only is None else None
-        for worker in self._rooms if only is None else self._rooms.keys() & {only}:
-            worker_snapshot, room = self._rooms[worker]
+        found, freed = set[str](), _keys_by_worker(gone)
+        for rank, worker in self._in_order(freed, only):
+            if worker in found or (screened := self._screening.room_of(worker)) is None:
+                continue
+            worker_snapshot, room = screened
+            if worker_snapshot.beyond_offer(self._wanted, freed.get(worker, ())):
+                continue
             vacated = room.without(freed.get(worker, ()))
-            tightness = vacated.tightness(ranked_by) if ranked_by else Tightness()
-            if tightness is None:
-                continue
-            likelihood = AdmitLikelihood.ADMITS if room.is_seen else AdmitLikelihood.QUEUES
-            rank = self._rank(worker, worker_snapshot, likelihood, room.load(self._wanted), tightness)
-            ranked.append((rank, worker, vacated))
-            if room.scalable_nodes:
-                ranked.append((rank._replace(scales_up=True), worker, vacated))
-        found = set()
-        for rank, worker, vacated in sorted(ranked, key=lambda entry: entry[0]):
-            worker_snapshot, room = self._rooms[worker]
-            if worker in found or worker_snapshot.beyond_offer(self._wanted, freed.get(worker, ())):
-                continue
             placed: Sequence[Placed] | None = vacated.fit(self._pod_sets, scaling=rank.scales_up)
             if placed is None and (earlier := worker_snapshot.earlier_plans.get(self._key)):
                 placed = earlier if vacated.still_fits(self._pod_sets, earlier) else None
@@ -136,7 +101,7 @@ class WorkerFilter:
         for worker, (worker_snapshot, queues) in self._queues.items():
             if not worker_snapshot.beyond_offer(self._wanted, [self._key, *freed.get(worker, ())]):
                 likelihood, load, may_preempt = queues.prospect(*asked, self._queue.flavor_names)
-                rank = self._rank(worker, worker_snapshot, likelihood, load, Tightness())
+                rank = self._rank(worker, worker_snapshot, likelihood, load, _UNRANKED)
                 take = partial(self._take_quota, worker_snapshot, queues)
                 confirms = partial(worker_snapshot.confirms, self._key)
                 found.append(Placement(worker, rank, take, confirms, True, may_preempt))
@@ -144,7 +109,8 @@ class WorkerFilter:
 
     def is_incomplete(self) -> bool:
         """A worker that may have room is left out, because the hub is still finding out."""
-        return self._is_incomplete
+        self._screening.screen(self.workers)
+        return self._screening.has_undecided
 
     def all_are_behind(self) -> bool:
         return all(queues.is_behind for _, queues in self._queues.values())
@@ -154,10 +120,8 @@ class WorkerFilter:
 
     def kept(self, worker: str) -> WorkerSnapshot | None:
         """The plain worker that holds room for the job, if the job may still go there."""
-        worker_snapshot = self._rooms[worker][0] if worker in self._rooms else None
-        return (
-            worker_snapshot if worker_snapshot and not worker_snapshot.beyond_offer(self._wanted, [self._key]) else None
-        )
+        screened = self._room_of(worker)
+        return screened[0] if screened and not screened[0].beyond_offer(self._wanted, [self._key]) else None
 
     def best(self, gone: Sequence[AdmittedWorkload] = ()) -> Placement | None:
         firsts = (next(self.plain(gone), None), *self.queued(gone)[:1])
@@ -165,9 +129,10 @@ class WorkerFilter:
 
     def why_not(self, worker: str) -> Misfit | None:
         """Given that no plain worker has room."""
-        if worker in self._why_not:
-            return Misfit(Distance.RULED_OUT, self._why_not[worker])
-        worker_snapshot, capacity = self._rooms.get(worker) or self._queues[worker]
+        screened = self._room_of(worker)
+        if worker in self._screening.why_not:
+            return Misfit(Distance.RULED_OUT, self._screening.why_not[worker])
+        worker_snapshot, capacity = screened or self._queues[worker]
         found = misfit(capacity, self._pod_sets) if isinstance(capacity, FreeCapacity) else None
         is_only_full = found is None or found.distance is Distance.FULL
         beyond_offer = is_only_full and worker_snapshot.beyond_offer(self._wanted, [self._key])
@@ -176,14 +141,16 @@ class WorkerFilter:
     # What a search for victims asks.
 
     def eligible(self) -> Iterable[str]:
-        return (*self._rooms, *self._queues)
+        return (*filter(self._screening.room_of, self.workers), *self._queues)
 
     def has_room(self, gone: Sequence[AdmittedWorkload], worker: str | None = None) -> bool:
         has_nodes = any(self.plain(gone, worker))
         return has_nodes or any(worker in (None, placement.worker) for placement in self.queued(gone))
 
     def nodes_for(self, gone: Sequence[AdmittedWorkload], worker: str) -> set[str]:
-        room = self._rooms[worker][1].without(_keys_by_worker(gone).get(worker, ()))
+        screened = self._room_of(worker)
+        assert screened
+        room = screened[1].without(_keys_by_worker(gone).get(worker, ()))
         return {node for each in room.fit(self._pod_sets) or () for node, _ in (*each.nodes, *each.padding)}
 
     def shortfall(self, worker: str) -> int:
@@ -195,42 +162,60 @@ class WorkerFilter:
         return Clearance(room, self._pod_sets, _keys_by_worker(gone).get(worker, ())) if room else None
 
     def _seen_room(self, worker: str) -> FreeCapacity | None:
-        room = self._rooms[worker][1] if worker in self._rooms else None
-        return room if room and room.is_seen and self._wanted else None
+        screened = self._room_of(worker)
+        return screened[1] if screened and screened[1].is_seen and self._wanted else None
 
-    def _rejection(self, worker: str, worker_snapshot: WorkerSnapshot) -> str | None:
-        equivalence_class, capacity = self._bucket.equivalence_class, worker_snapshot.capacity
-        if (
-            rejection := equivalence_class.affinity.rejection(worker, worker_snapshot.limits.labels)
-            or worker_snapshot.limits.closed
-        ):
-            return rejection
-        if isinstance(capacity, FreeCapacity):
-            return self._cannot_give_topology(capacity) if self._binding else None
-        if equivalence_class.long_name and not capacity.takes_long_names:
-            return "its queue takes no Workload whose name is longer than 63 characters"
-        if any(capacity is queues for _, queues in self._queues.values()):
-            return "it is another name for a worker that is listed earlier"
-        return None
+    def _room_of(self, worker: str) -> tuple[WorkerSnapshot, FreeCapacity] | None:
+        return self._screening.room_of(worker) if worker in self._places else None
 
-    def _cannot_give_topology(self, room: FreeCapacity) -> str | None:
-        if not all(request_of(pod_set).topology_levels for pod_set in self._binding):
-            return "a required topology needs a flavor with a topologyName, or a queue on the worker"
-        if room.gating is Gating.NEVER:
-            return "a required topology needs the rights to watch nodes and pods there, and to patch pods"
-        return None
+    # The order.
 
-    def _leave_out(self, worker: str, unusable: Unusable) -> None:
-        self._why_not[worker] = unusable.why
-        self._is_incomplete |= unusable.is_undecided
+    @cached_property
+    def _places(self) -> Mapping[str, int]:
+        return self._remembered[1].places if self._remembered else _places_in(self.workers)
 
-    def _lacks_runtime_class(self, worker: WorkerSnapshot) -> Unusable | None:
-        if not (isinstance(worker.capacity, FreeCapacity) and worker.capacity.is_seen):
-            return None
-        unusable = next(filter(None, [worker.lacks_runtime_class(name) for name in self._runtime_classes]), None)
-        if unusable and not unusable.is_undecided:
-            worker.confirms(self._key)  # So that whatever else is missing there is named with it.
-        return unusable
+    @cached_property
+    def _places_in_check(self) -> Mapping[str, int]:
+        return self._places if self.workers is self.check.workers else _places_in(self.check.workers)
+
+    def _in_order(self, freed: Mapping[str | None, Sequence[Key]], only: str | None) -> Iterable[tuple[Rank, str]]:
+        if only is not None:
+            return [(rank, only) for rank in self._ranks(only)]
+        if self._remembered:
+            return self._bring_up_to_date(*self._remembered)
+        ranked: list[tuple[Rank, str]] = []
+        for worker, (_, room) in self._screening.rooms.items():
+            ranked_by = self._largest_with_level
+            tightness = room.without(freed.get(worker, ())).tightness(ranked_by) if ranked_by else _UNRANKED
+            if tightness is not None:
+                ranked += [(rank, worker) for rank in self._ranks(worker, tightness)]
+        return sorted(ranked, key=lambda entry: entry[0])
+
+    def _likeness(self) -> Hashable:
+        """All of the job and its queue that the order depends on. A tenant can make an affinity too large to keep."""
+        job, check = self._bucket.equivalence_class, self.check
+        amounts = self._wanted.items() if check.strategy is Strategy.CHEAPEST else self._wanted.keys()
+        listed = check.workers if check.strategy is Strategy.LIST_ORDER else ()
+        wishes = (hash(job.affinity), frozenset(dict(job.skipped)), job.last_resorts, job.ran_on)
+        return check.name, check.strategy, listed, len(self.workers), frozenset(amounts), wishes
+
+    def _bring_up_to_date(self, fleet: FleetSnapshot, ranking: Ranking) -> Ranking:
+        """Queued workers are never steady, so this also screens all of those."""
+        for worker in fleet.rankings.outdated_in(ranking, fleet.began):
+            worker_snapshot = fleet(worker)
+            is_steady = isinstance(worker_snapshot, Unusable) or worker_snapshot.is_steady
+            ranking.put(worker, self._ranks(worker), is_steady=is_steady)
+        ranking.as_of = fleet.began
+        return ranking
+
+    def _ranks(self, worker: str, tightness: Tightness = _UNRANKED) -> list[Rank]:
+        """Of a plain worker: on the nodes that it has, and on those that it could add."""
+        if (screened := self._room_of(worker)) is None:
+            return []
+        worker_snapshot, room = screened
+        likelihood = AdmitLikelihood.ADMITS if room.is_seen else AdmitLikelihood.QUEUES
+        rank = self._rank(worker, worker_snapshot, likelihood, room.load(self._wanted), tightness)
+        return [rank, rank._replace(scales_up=True)] if room.scalable_nodes else [rank]
 
     def _rank(
         self,
@@ -243,7 +228,7 @@ class WorkerFilter:
         equivalence_class, strategy = self._bucket.equivalence_class, self.check.strategy
         cost: float = 0
         if strategy is Strategy.LIST_ORDER:
-            cost = self.check.workers.index(worker)
+            cost = self._places_in_check[worker]
         elif strategy is Strategy.CHEAPEST:
             cost = worker_snapshot.limits.price(self._wanted)
         last_resort = worker_snapshot.is_slow or worker in equivalence_class.last_resorts
@@ -278,6 +263,10 @@ def _packed(pod_set: PodSet) -> PodSet:
     """As if it were placed in a Topology of hosts alone, and could go anywhere."""
     request = request_of(pod_set)
     return pod_set if request.topology_levels or request.is_binding else replace(pod_set, topology=_PACKED)
+
+
+def _places_in(workers: Sequence[str]) -> dict[str, int]:
+    return {worker: place for place, worker in enumerate(workers)}
 
 
 def _keys_by_worker(admitted: Sequence[AdmittedWorkload]) -> dict[str | None, list[Key]]:

@@ -11,6 +11,7 @@ from hub.api.resources import Key
 from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.plans import Placed
+from hub.scheduling.placement.ranking import Rankings
 from hub.scheduling.placement.worker_queues import WorkerQueues
 
 
@@ -59,10 +60,15 @@ class WorkerSnapshot:
     """Those of them that wait for their victims to stop."""
     earlier_plans: dict[Key, Sequence[Placed]] = field(default_factory=dict)
     """Where the pods of those were to go, by the last pass."""
+    is_steady: bool = False
+    """Whatever could change its rank is announced to the `Rankings`."""
+    on_change: Callable[[], None] = lambda: None
+    """Hears when the pass takes something there, or gives it back."""
 
     def take(self, key: Key, wanted: Amounts) -> None:
         self.usage.update(wanted)
         self.taken[key] = wanted
+        self.on_change()
 
     def claim(self, key: Key) -> Claim:
         """Marks what was taken for it as awaited by a preemptor."""
@@ -85,6 +91,7 @@ class WorkerSnapshot:
     def give_back(self, key: Key) -> None:
         self.usage.subtract(self.taken.pop(key))
         self.preemptors.discard(key)
+        self.on_change()
         if isinstance(self.capacity, FreeCapacity):
             self.capacity.give_back(key)
 
@@ -114,3 +121,16 @@ class WorkerSnapshot:
 
 Fleet = Callable[[str], WorkerSnapshot | Unusable]
 """The same snapshot throughout a pass, or why the worker cannot be used."""
+
+
+class FleetSnapshot:
+    """A `Fleet` that takes each worker's snapshot when the pass first asks for it, and remembers how workers rank."""
+
+    def __init__(self, take: Callable[[str], WorkerSnapshot | Unusable], rankings: Rankings) -> None:
+        self._take = take
+        self.taken: dict[str, WorkerSnapshot | Unusable] = {}
+        self.rankings = rankings
+        self.began = rankings.changes
+
+    def __call__(self, worker: str) -> WorkerSnapshot | Unusable:
+        return self.taken.get(worker) or self.taken.setdefault(worker, self._take(worker))

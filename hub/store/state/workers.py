@@ -1,5 +1,6 @@
 """Connection state, its history, and what garbage collection removed from each worker."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -28,21 +29,25 @@ async def load_connections(transaction: Transaction) -> list[Connection]:
     ]
 
 
-async def save_connection(transaction: Transaction, connection: Connection, now: datetime) -> None:
-    state = {
-        "reason": connection.reason.value,
-        "message": connection.message,
-        "failed_attempts": connection.failed_attempts,
-    }
-    current = {
-        "name": connection.worker,
-        "kind": connection.kind and connection.kind.value,
-        "fingerprint": connection.fingerprint,
-        "next_attempt_at": connection.next_attempt_at,
-        "identity": connection.identity,
-    }
-    await transaction.execute(upsert(workers), state | current)
-    await transaction.execute(sa.insert(connection_changes), state | {"worker": connection.worker, "at": now})
+async def save_connections(transaction: Transaction, connections: Sequence[Connection], now: datetime) -> None:
+    current, changes = [], []
+    for connection in connections:
+        state = {
+            "reason": connection.reason.value,
+            "message": connection.message,
+            "failed_attempts": connection.failed_attempts,
+        }
+        details = {
+            "name": connection.worker,
+            "kind": connection.kind and connection.kind.value,
+            "fingerprint": connection.fingerprint,
+            "next_attempt_at": connection.next_attempt_at,
+            "identity": connection.identity,
+        }
+        current.append(state | details)
+        changes.append(state | {"worker": connection.worker, "at": now})
+    await transaction.execute(upsert(workers), current)
+    await transaction.execute(sa.insert(connection_changes), changes)
 
 
 async def remove_connection(transaction: Transaction, worker: str, now: datetime) -> None:

@@ -263,7 +263,7 @@ async def test_the_logs_of_an_attempt_share_its_room_with_failures_and_then_the_
 async def test_pruning_leaves_a_worker_its_latest_change_of_connection(database):
     async with database.transaction() as transaction:
         for worker, message in (("stays", "old"), ("stays", "latest"), ("gone", "old")):
-            await workers.save_connection(transaction, Connection(worker, message=message), NOW)
+            await workers.save_connections(transaction, [Connection(worker, message=message)], NOW)
         await workers.remove_connection(transaction, "gone", NOW)
     await until_done(database, waits.count_waits, NOW + 10 * HOUR)
     await until_done(database, pruning.prune, HOUR, NOW + 10 * HOUR)

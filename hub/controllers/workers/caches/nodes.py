@@ -59,6 +59,8 @@ class WorkerNodes:
         self.gating = Gating.NEVER
         self.on_pod_without_node: Callable[[Key], None] = lambda workload: None
         """Hears of the workloads whose pods are placed in a topology."""
+        self.on_change: Callable[[], None] = lambda: None
+        """Hears of all that can change what `room` gives."""
         self.stranded: dict[Key, tuple[datetime, Stranded]] = {}
         """Those that have lost a place, and since when. The ungater tells the cycle so."""
         self._thinned: dict[str | Key, None] = {}
@@ -126,6 +128,10 @@ class WorkerNodes:
         if short and not one_by_one:
             room.hold(self._to_come(short.values()))
         return room
+
+    def prune(self, has_record: Callable[[Owner], object]) -> None:
+        """`room` does this too, but nobody may ask for the room of a cluster on which others run their pods."""
+        self._thinned = dict.fromkeys(filter(has_record, self._thinned))
 
     def _is_between_pods(self, workload: Workload, owner: str | Key) -> bool:
         is_here = isinstance(owner, Key) == (self.gating is Gating.ALWAYS) == (cluster_of(workload) == MANAGER)
@@ -217,6 +223,7 @@ class WorkerNodes:
 
     def _recount(self, names: Iterable[str]) -> None:
         """Gives the inventory these nodes as they are now, with their devices."""
+        self.on_change()
         for name in sorted(names):
             old, new = self.inventory.nodes.get(name), self.nodes.named(name)
             if new and (devices := self.ledger.allocatable(name)):
@@ -226,12 +233,14 @@ class WorkerNodes:
                 self._dirty_set.capacity_changed()
 
     def _claim_changed(self, owner: Key | None) -> None:
+        self.on_change()
         if self._counts_room:
             self._dirty_set.capacity_changed()
         if owner:
             self._on_claim_changed(owner)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self.on_change()
         before, after = (
             (pod.node, pod.requests, pod.priority, pod.claimant) if pod and pod.node else None for pod in (old, new)
         )
