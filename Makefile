@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-long test-kueue test-differential test-operators test-training test-kubernetes test-package chaos simulate-faults tenants fuzz unit worlds lint format bench bench-writes bench-scale bench-fleet bench-scheduler bench-backfill bench-estimates bench-takeover bench-placement bench-reports bench-sizes generate pin
+.PHONY: demo test test-long test-kueue test-differential test-operators test-training test-kubernetes test-package chaos simulate-faults tenants fuzz unit worlds lint format bench bench-slow-worker bench-steady bench-writes bench-scale bench-fleet bench-scheduler bench-backfill bench-estimates bench-takeover bench-placement bench-reports bench-sizes generate pin
 
 demo: .venv/installed
 	@$(BIN)/hub sandbox demo
@@ -73,6 +73,12 @@ format: .venv/dev-installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.dispatch $(ARGS)
+
+bench-slow-worker: .venv/installed
+	$(BIN)/python -m benchmarks.slow_worker $(ARGS)
+
+bench-steady: .venv/installed
+	$(BIN)/python -m benchmarks.steady $(ARGS)
 
 bench-writes: .venv/installed
 	$(BIN)/python -m benchmarks.writes $(ARGS)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import psutil
 import uvloop
@@ -22,6 +22,7 @@ from hub.errors import ClusterError
 from hub.kube.client import Cluster
 from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.kube.informer import Informer
+from hub.kube.patches import patched
 from hub.sandbox import control, fleet_objects
 from hub.sandbox.layout import MANAGER, STATE_FILE, Sandbox, Shape
 
@@ -38,8 +39,14 @@ class Latency(NamedTuple):
     median: float
     p90: float
 
+    @classmethod
+    def between(cls, began: Mapping[str, float], ended: Mapping[str, float]) -> Self:
+        """For each Job in `began`."""
+        times = [1000 * (ended[name] - moment) for name, moment in began.items()]
+        return cls(statistics.median(times), statistics.quantiles(times, n=10)[-1])
+
     def __str__(self) -> str:
-        return f"median {self.median:.0f} ms, 90th percentile {self.p90:.0f} ms"
+        return f"median {self.median:.1f} ms, 90th percentile {self.p90:.1f} ms"
 
 
 def job(name: str, namespace: str = "default") -> Json:
@@ -55,6 +62,8 @@ class Bench:
         self.sandbox = sandbox
         self.manager = manager = clusters[MANAGER]
         self._clusters = clusters
+        self.additions: dict[str, Json] = {}
+        """By namespace: a merge patch for each Job that is submitted there."""
         self.stand_in = StandIn()
         self.started = self.stand_in.started
         self.completed_at: dict[str, float] = {}
@@ -83,7 +92,7 @@ class Bench:
 
     async def submit(self, name: str, namespace: str = "default") -> None:
         """As a user: without retries, and without the field manager that lets the hub skip its webhooks."""
-        manifest, shape = job(name, namespace), self.sandbox.shape
+        manifest, shape = patched(job(name, namespace), self.additions.get(namespace, {})), self.sandbox.shape
         if not (shape.hub or shape.manager_kueue):
             manifest["spec"]["managedBy"] = keys.MULTIKUEUE  # No webhook would.
         await self.manager.call_once("POST", JOBS.path(namespace), manifest)
@@ -129,15 +138,18 @@ class Bench:
 
     async def latency(self, prefix: str, count: int) -> Latency:
         """From submit to start, of Jobs that come one at a time."""
-        times = []
+        submitted = await self.one_at_a_time(prefix, count)
+        return Latency.between(submitted, self.started)
+
+    async def one_at_a_time(self, prefix: str, count: int) -> dict[str, float]:
+        """When each was submitted, but for a few more that warm up."""
+        submitted = {}
         for number in range(_WARM_UP_JOBS + count):
-            name, submitted = f"{prefix}-{number}", time.monotonic()
+            submitted[name := f"{prefix}-{number}"] = time.monotonic()
             await self.submit(name)
             await self.completed(name)
-            times.append(1000 * (self.started[name] - submitted))
             await asyncio.sleep(0.1)
-        measured = times[_WARM_UP_JOBS:]
-        return Latency(statistics.median(measured), statistics.quantiles(measured, n=10)[-1])
+        return dict(list(submitted.items())[_WARM_UP_JOBS:])
 
     def _changed(self, old: Json | None, new: Json | None) -> None:
         if new and conditions.is_true(new["status"].get("conditions", ()), "Complete"):

@@ -19,7 +19,7 @@ from hub.controllers.runtime.work_queue import WorkQueue
 from hub.controllers.workers.session import WorkerSession
 from hub.jobs.job import Job
 from hub.jobs.kinds.pod import POD
-from hub.lifecycle.model.phases import Admitted, Running
+from hub.lifecycle.model.phases import Admitted, Running, Searching
 from hub.lifecycle.model.records import Attempt, State
 from hub.lifecycle.model.workload import Workload
 
@@ -68,8 +68,9 @@ class WorkerReconciler:
     def _priority(self, key: Key) -> Priority:
         """Somebody may be waiting for the logs of a failure, or for the name of a job that they have deleted."""
         workload = self._workload_cache.get(key)
-        is_clean_up = workload is None or (workload.state is State.SUCCEEDED and self._manager_jobs.job_of(workload))
-        return Priority.CLEAN_UP if is_clean_up else Priority.URGENT
+        if workload is None or (workload.state is State.SUCCEEDED and self._manager_jobs.job_of(workload)):
+            return Priority.CLEAN_UP
+        return Priority.DISPATCH if isinstance(workload.phase, Searching | Admitted) else Priority.URGENT
 
     async def _act_on_job(self, workload: Workload, attempt: Attempt) -> None:
         if not isinstance(workload.phase, Admitted | Running):

@@ -27,9 +27,15 @@ FAR_BEHIND = 200
 class Priority(IntEnum):
     URGENT = 0
     """A start, a stop or a result waits for it."""
-    CLEAN_UP = 1
-    ROUTINE = 2
+    DISPATCH = 1
+    """The first step of a start. It is as urgent, but in a lane of its own, so that no release waits behind a flood."""
+    CLEAN_UP = 2
+    ROUTINE = 3
     """Nothing waits for it, and a later write may make it needless."""
+
+    @property
+    def can_wait(self) -> bool:
+        return self >= Priority.CLEAN_UP
 
 
 def _tenant(key: Hashable) -> str:
@@ -67,7 +73,7 @@ class Lane(Generic[K]):
     def rank(self) -> tuple[float, Priority]:
         """The lowest goes next."""
         is_far_behind = self.priority is Priority.CLEAN_UP and self._length >= FAR_BEHIND
-        weight = _WEIGHT_OF_STARTS if self.priority is Priority.URGENT or is_far_behind else 1
+        weight = 1 if self.priority.can_wait and not is_far_behind else _WEIGHT_OF_STARTS
         return self.places_held / weight, self.priority
 
 
@@ -75,14 +81,14 @@ class CallBudget:
     """A turn holds one place for all of its calls. It has tasks only while there is work."""
 
     def __init__(self, lease: Lease, places: int, *, spare: int = 0) -> None:
-        """`spare` more places serve others while one namespace, or work that is not urgent, holds `places`."""
+        """`spare` more places serve others while one namespace, or work that can wait, holds `places`."""
         self.on_end = ExitStack()
         self._lease = lease
         self._places = places
         self._spare = spare
         self._lanes: list[Lane[Any]] = []
         self._held_by_tenant = Counter[str]()
-        self._held_without_urgency = 0
+        self._held_by_what_can_wait = 0
         self._task_group: asyncio.TaskGroup | None = None
         self._tasks = 0
         self._tasks_between_turns = 0
@@ -126,9 +132,11 @@ class CallBudget:
         self._tasks_between_turns -= 1
 
     def _next(self) -> tuple[Lane[Any], Hashable] | None:
-        only_urgent = self._held_without_urgency >= self._places
+        only_spare_places_are_left = self._held_by_what_can_wait >= self._places
         for lane in sorted(filter(None, self._lanes), key=Lane.rank):
-            if (lane.priority is Priority.URGENT or not only_urgent) and (key := lane.pop(self._has_room)) is not None:
+            if lane.priority.can_wait and only_spare_places_are_left:
+                continue
+            if (key := lane.pop(self._has_room)) is not None:
                 return lane, key
         return None
 
@@ -138,7 +146,7 @@ class CallBudget:
     def _count(self, lane: Lane[Any], key: Hashable, places: int) -> None:
         tenant = _tenant(key)
         lane.places_held += places
-        self._held_without_urgency += places * (lane.priority is not Priority.URGENT)
+        self._held_by_what_can_wait += places if lane.priority.can_wait else 0
         self._tasks_between_turns -= places
         self._held_by_tenant[tenant] += places
         if not self._held_by_tenant[tenant]:

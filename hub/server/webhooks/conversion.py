@@ -38,12 +38,19 @@ async def conversion(request: web.Request) -> web.StreamResponse:
     result = {"uid": asked.uid, "result": {"status": "Success"}, "convertedObjects": []}
     empty = orjson.dumps({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": result})
     before, bracket, after = empty.rpartition(b"]")
+    converted[:0] = before
+    converted += bracket + after
+    return await _answer(request, converted)
+
+
+async def _answer(request: web.Request, body: bytearray) -> web.StreamResponse:
+    """A long one goes in slices, so that TLS needs no second copy of it. Nearly all hold one object."""
+    if len(body) <= _SLICE:
+        return web.Response(body=body, content_type="application/json")
     response = web.StreamResponse(headers={"Content-Type": "application/json"})
     await response.prepare(request)
-    await response.write(before)
-    for first in range(0, len(converted), _SLICE):
-        await response.write(converted[first : first + _SLICE])
-    await response.write(bracket + after)
+    for first in range(0, len(body), _SLICE):
+        await response.write(body[first : first + _SLICE])
     return response
 
 
