@@ -24,6 +24,7 @@ log = structlog.get_logger()
 
 _LONGEST_MESSAGE = 1024
 _MOST_UNSENT = 4
+_LONGEST_DELAY_SECONDS = 60
 
 
 class Events(Controller):
@@ -33,7 +34,8 @@ class Events(Controller):
         self._lasting: dict[Key, asyncio.TimerHandle] = {}
         self._unsent: dict[Key, deque[Json]] = {}
         self._told_waits: dict[Key, set[str]] = {}
-        self.queue = WorkQueue("Event write", self._write, context.use(ManagerBudget).calls)
+        self._budget = context.use(ManagerBudget).calls
+        self.queue = WorkQueue("Event write", self._write, self._budget)
         context.on_each_change(self._announce)
         context.topics.notice.subscribe(lambda told: self._send(*told, clock.now()))
 
@@ -53,10 +55,19 @@ class Events(Controller):
             self.tell(WORKLOADS, seen.meta, on_workload)
         notice = notice_of(change.new)
         if notice and notice.must_last_seconds:
-            loop = asyncio.get_running_loop()
-            self._lasting[key] = loop.call_later(notice.must_last_seconds, self._post, change, notice)
+            self._await_lasting(change, notice, 0)
         elif notice:
             self._post(change, notice)
+
+    def _await_lasting(self, change: WorkloadChange, notice: Notice, lasted: float) -> None:
+        """While the manager is overloaded every step takes longer, and an Event for each would add to the load."""
+        is_put_off = not notice.warning and self._budget.is_exhausted and lasted < _LONGEST_DELAY_SECONDS
+        if lasted and not is_put_off:
+            self._post(change, notice)
+        else:
+            seconds, loop = notice.must_last_seconds, asyncio.get_running_loop()
+            timer = loop.call_later(seconds, self._await_lasting, change, notice, lasted + seconds)
+            self._lasting[change.new.key] = timer
 
     def _post(self, change: WorkloadChange, notice: Notice) -> None:
         key = change.new.key

@@ -10,10 +10,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import ExitStack
 from enum import IntEnum
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from hub.api.resources import Key
-from hub.pacing import Pace
 from hub.store.leader.lease import Lease
 from hub.turns import FairQueue
 
@@ -78,7 +77,7 @@ class Lane(Generic[K]):
 
 
 class CallBudget:
-    """A turn holds one place for all of its calls. It has tasks only while there is work."""
+    """A turn holds one place for all of its calls. Its tasks are made when they are first needed."""
 
     def __init__(self, lease: Lease, places: int, *, spare: int = 0) -> None:
         """`spare` more places serve others while one namespace, or work that can wait, holds `places`."""
@@ -91,7 +90,13 @@ class CallBudget:
         self._held_by_what_can_wait = 0
         self._task_group: asyncio.TaskGroup | None = None
         self._tasks = 0
-        self._tasks_between_turns = 0
+        self._idle: list[asyncio.Future[None]] = []
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Starts are waiting for places."""
+        is_wanted = any(lane for lane in self._lanes if not lane.priority.can_wait)
+        return is_wanted and self._held_by_tenant.total() >= self._places
 
     def lane(self, priority: Priority, take_turn: Callable[[K], Awaitable[None]]) -> Lane[K]:
         self._lanes.append(lane := Lane(priority, take_turn))
@@ -101,35 +106,36 @@ class CallBudget:
         """An error in a turn ends it."""
         async with asyncio.TaskGroup() as self._task_group:
             try:
-                self.wake()
+                for _ in range(min(self._places + self._spare, sum(map(len, self._lanes)))):
+                    self.wake()
                 await asyncio.Future()
             finally:
                 self._task_group = None
                 self.on_end.close()
 
     def wake(self) -> None:
-        """Sees to it that a task will look at the lanes, if there is a place for one."""
-        if self._task_group and not self._tasks_between_turns and self._tasks < self._places + self._spare:
+        """Has one more task look at the lanes, if there is a place for it."""
+        if self._task_group is None:
+            return
+        if self._idle:
+            if not (woken := self._idle.pop()).cancelled():
+                woken.set_result(None)
+        elif self._tasks < self._places + self._spare:
             self._task_group.create_task(self._work())
             self._tasks += 1
-            self._tasks_between_turns += 1
 
-    async def _work(self) -> None:
-        pace = Pace()
+    async def _work(self) -> NoReturn:
         while True:
             await self._lease.confirmed()
-            if (turn := self._next()) is None:
-                break
-            lane, key = turn
-            self._count(lane, key, 1)
-            if any(self._lanes):
-                self.wake()
-            await lane.take_turn(key)
-            self._count(lane, key, -1)
-            # After a restart, thousands of routine keys have nothing to do. They must delay no other task.
-            await (asyncio.sleep(0) if lane.priority is Priority.ROUTINE else pace.keep())
-        self._tasks -= 1
-        self._tasks_between_turns -= 1
+            if turn := self._next():
+                lane, key = turn
+                self._count(lane, key, 1)
+                await lane.take_turn(key)
+                self._count(lane, key, -1)
+                await asyncio.sleep(0)  # Most turns have no call to make, and so would let no other task run.
+            else:
+                self._idle.append(woken := asyncio.get_running_loop().create_future())
+                await woken
 
     def _next(self) -> tuple[Lane[Any], Hashable] | None:
         only_spare_places_are_left = self._held_by_what_can_wait >= self._places
@@ -147,7 +153,6 @@ class CallBudget:
         tenant = _tenant(key)
         lane.places_held += places
         self._held_by_what_can_wait += places if lane.priority.can_wait else 0
-        self._tasks_between_turns -= places
         self._held_by_tenant[tenant] += places
         if not self._held_by_tenant[tenant]:
             del self._held_by_tenant[tenant]

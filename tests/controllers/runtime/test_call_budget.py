@@ -77,6 +77,22 @@ async def test_clean_up_has_a_sure_share_among_endless_starts_and_half_once_it_i
     assert cluster.places() == {Priority.URGENT: 10 - share, Priority.CLEAN_UP: share}
 
 
+async def test_a_budget_is_exhausted_only_while_starts_wait_for_places(cluster):
+    await cluster.add(Priority.CLEAN_UP, 100)
+    assert not cluster.budget.is_exhausted
+    await cluster.add(Priority.DISPATCH, 1)
+    assert cluster.budget.is_exhausted
+    await cluster.answer(1)
+    assert not cluster.budget.is_exhausted
+
+
+async def test_a_release_does_not_wait_behind_a_flood_of_creates(cluster):
+    await cluster.add(Priority.DISPATCH, 1000)
+    await cluster.add(Priority.URGENT, 1)
+    await cluster.answer(1)
+    assert cluster.begun[10] == Key("team", "URGENT 0")
+
+
 async def test_work_queues_that_share_a_budget_share_its_places_evenly(cluster):
     other_queue = WorkQueue("other", cluster._call, cluster.budget)
     await cluster.add(Priority.URGENT, 1000, "first")
@@ -102,12 +118,13 @@ async def test_a_key_waits_once_at_its_highest_priority_and_gets_another_turn_if
     assert (len(cluster.begun), cluster.under_way) == (101, {})
 
 
-async def test_a_budget_without_work_has_no_tasks(cluster):
+async def test_a_budget_has_no_more_tasks_than_it_has_needed(cluster):
     await cluster.settle()
-    idle = asyncio.all_tasks()
-    await cluster.add(Priority.URGENT, 5)
-    await cluster.answer(5)
-    assert (len(cluster.begun), asyncio.all_tasks()) == (5, idle)
+    before = asyncio.all_tasks()
+    for _ in range(3):
+        await cluster.add(Priority.URGENT, 2)
+        await cluster.answer(2)
+    assert (len(cluster.begun), len(asyncio.all_tasks() - before)) == (6, 2)
 
 
 def test_a_key_can_be_put_off_twice_by_less_than_the_loops_resolution():
