@@ -32,7 +32,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("spec", "expected"), CASES.values(), ids=CASES)
-def test_pod_requests(spec, expected):
+def test_a_pod_requests_what_kubernetes_adds_up_for_it(spec, expected):
     assert pod_requests(spec) == {"cpu": expected}
 
 

@@ -75,7 +75,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("result", "expected"), CASES.values(), ids=CASES)
-def test_a_reading_is(result, expected):
+def test_each_gpu_with_sound_points_gets_one_reading(result, expected):
     found = readings(*result)
     assert (found and [each.utilization for each in found]) == expected
 

@@ -46,7 +46,7 @@ STAGES = {
 
 
 @pytest.mark.parametrize("case", STAGES)
-def test_the_teardown_stage(case):
+def test_an_offer_that_has_ended_drains_until_its_node_is_deleted(case):
     given, its_node, expected = STAGES[case]
     assert stage(given, its_node, NOW) is expected
 

@@ -38,14 +38,14 @@ GROWING = [(1, []), (2, ["name2"]), (3, ["name2", "name3"])]
 
 
 @pytest.mark.parametrize(("count", "expected"), GROWING, ids=["PROV_1", "PROV_2", "PROV_3"])
-def test_requests_by_owner(count, expected):
+def test_a_request_is_found_by_each_of_its_owners(count, expected):
     requests = [request("name"), request("name2", "wl"), request("name3", "wl_2", "wl")]
     informer = Informer(None, PROVISIONING_REQUESTS, Request.of, index=by_owner)
     assert found(informer, requests[:count], Key("default", "wl")) == expected
 
 
 @pytest.mark.parametrize(("count", "expected"), GROWING, ids=["PROV_4", "PROV_5", "PROV_6"])
-def test_workloads_by_check(count, expected):
+def test_a_workload_is_found_by_each_of_its_checks(count, expected):
     workloads = [workload("name"), workload("name2", "check"), workload("name3", "check2", "check")]
     assert found(ManagerJobs(None, DEFAULT_KINDS).objects, workloads[:count], "check") == expected
 
@@ -65,5 +65,5 @@ BY_CONFIG = {
 
 
 @pytest.mark.parametrize(("checks", "config", "expected"), BY_CONFIG.values(), ids=BY_CONFIG)
-def test_checks_by_config(checks, config, expected):
+def test_only_provisioning_checks_are_found_by_their_config(checks, config, expected):
     assert found(ConfigCache(None, Config()).checks, checks, config) == expected

@@ -144,7 +144,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("start", "seen", "expected"), CASES.values(), ids=CASES)
-def test_transition(start, seen, expected):
+def test_what_is_observed_settles_the_state_the_quota_and_the_outcome(start, seen, expected):
     result = settle(start, **seen)
     assert (result.state, result.reservation is not None, result.attempt.outcome) == expected
 

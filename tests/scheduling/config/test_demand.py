@@ -30,7 +30,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("job", "seen", "priority"), CASES.values(), ids=CASES)
-def test_priority(job, seen, priority):
+def test_a_demand_has_the_priority_of_the_source_that_counts(job, seen, priority):
     demand, problem = demand_of(job, seen, PRIORITIES, RequestRules())
     assert (demand.priority, problem) == (priority, None)
 

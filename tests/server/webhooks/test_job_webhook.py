@@ -128,7 +128,7 @@ def _metadata(labels=(), annotations=()):
     return {"labels": dict(labels), "annotations": dict(annotations)}
 
 
-def test_refused_on_create(team, manager):
+def test_a_new_job_with_a_bad_value_is_refused_by_its_field(team, manager):
     equal = {keys.COMPLETIONS_EQUAL_PARALLELISM: "true"}
     for labels, annotations, spec, path in [
         ({keys.QUEUE_NAME: "Not_A_Name"}, {}, {}, f"metadata.labels[{keys.QUEUE_NAME}]"),
@@ -147,7 +147,7 @@ def test_refused_on_create(team, manager):
             manager.create(JOBS, job)
 
 
-def test_refused_while_running(team, manager):
+def test_what_a_job_was_admitted_with_cannot_change_while_it_runs(team, manager):
     team.queue()
     job = manifests.job("train", team.name, "sleep infinity", parallelism=2, completions=2, completionMode="Indexed")
     job["metadata"]["annotations"] = {keys.MIN_PARALLELISM: "1"}

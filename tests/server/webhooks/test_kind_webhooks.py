@@ -100,7 +100,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize(("resource", "cases"), REFUSED.items(), ids=[resource.kind for resource in REFUSED])
-def test_refused_on_create(team, resource, cases):
+def test_a_new_object_with_a_bad_spec_is_refused_by_its_field(team, resource, cases):
     for spec, code, path in cases:
         with refusal(code, path):
             team.make(resource, spec=spec)
@@ -113,7 +113,7 @@ def test_a_priority_class_needs_a_value_and_a_short_description(team):
         team.make(r.WORKLOAD_PRIORITY_CLASSES, value=1, description="x" * 2049)
 
 
-def test_immutable_fields(team, manager):
+def test_a_change_to_an_immutable_field_is_refused(team, manager):
     tied = {"topologyName": "t", "nodeLabels": {"a": "b"}}
     for resource, spec, change in [
         (r.LOCAL_QUEUES, {"clusterQueue": "a"}, {"clusterQueue": "b"}),

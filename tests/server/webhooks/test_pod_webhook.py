@@ -46,7 +46,7 @@ def test_a_saved_manifest_is_queued_afresh_with_its_own_scheduler(team, manager)
     assert (gates(again), again["spec"]["schedulerName"]) == ([keys.ADMISSION_GATE, topology.GATE], "mine")
 
 
-def test_refused_on_create(team, manager):
+def test_a_new_pod_that_cannot_be_queued_is_refused_by_its_field(team, manager):
     group, count = {keys.POD_GROUP_NAME: "group"}, {keys.POD_GROUP_COUNT: "2"}
     for options, text in [
         ({"queue": "Not_A_Name"}, f"metadata.labels[{keys.QUEUE_NAME}]"),

@@ -84,7 +84,7 @@ BETA_CREATES = {
 
 
 @pytest.mark.parametrize(("spec", "code", "path"), BETA_CREATES.values(), ids=BETA_CREATES)
-def test_v1beta1_refuses(beta, spec, code, path):
+def test_a_v1beta1_workload_with_a_bad_spec_is_refused_by_its_field(beta, spec, code, path):
     with refusal(code, path):
         beta.create(**spec)
 
