@@ -17,7 +17,8 @@ from hub.api.meta import key_of
 from hub.api.model import Json
 from hub.api.resources import Key, Resource
 from hub.errors import ClusterError, RewoundError, TooLargeError, WatchCutError
-from hub.kube.client import Cluster, pause_after, pause_for
+from hub.kube.client import Cluster
+from hub.kube.http.retries import pause_after, pause_for
 from hub.pacing import Pace
 
 log = structlog.get_logger()

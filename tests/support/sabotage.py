@@ -17,6 +17,7 @@ from hub.errors import DatabaseError
 from hub.jobs.job import Job
 from hub.jobs.pods.pod_sets import PodSet, PodSetSpec
 from hub.kube import client
+from hub.kube.http import connection
 from hub.kube.informer import Informer
 from hub.lifecycle.transitions import state_machine
 from hub.lifecycle.workers.outage import Outage
@@ -42,7 +43,8 @@ def die_after_a_delete():
 
 
 def shorten_deadlines():
-    client.WATCH_SECONDS, client.CALL_SECONDS = 1, 3
+    client.WATCH_SECONDS = 1
+    client.CALL_SECONDS = connection.CALL_SECONDS = 3
 
 
 def stall_the_first_watch_on_jobs():

@@ -16,9 +16,10 @@ import structlog
 from kubernetes.aio.client.configuration import Configuration
 
 from hub.errors import ClusterError, CredentialError, KubeconfigError
-from hub.kube.client import CALL_SECONDS, WATCH_SECONDS, Cluster
+from hub.kube.client import WATCH_SECONDS, Cluster
 from hub.kube.credentials.credential_program import Credential, CredentialProgram
 from hub.kube.credentials.kubeconfig import presenting
+from hub.kube.http.connection import CALL_SECONDS
 from hub.kube.http.transport import HttpTransport, Transport
 from hub.lifecycle.workers.backoff import delay_after
 

@@ -11,7 +11,8 @@ import structlog
 from hub.api import conditions
 from hub.api.model import Json
 from hub.api.resources import JOBS
-from hub.kube.client import CALL_SECONDS, Cluster
+from hub.kube.client import Cluster
+from hub.kube.http.connection import CALL_SECONDS
 from hub.kube.informer import Informer
 from hub.sandbox.layout import MANAGER, Sandbox
 from hub.sandbox.load import objects, plan
