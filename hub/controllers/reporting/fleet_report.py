@@ -8,6 +8,7 @@ from hub.api import quantity
 from hub.api.model import Json
 from hub.controllers.capacity.worker_limits import FleetLimits
 from hub.controllers.runtime.controller import Context, Controller
+from hub.controllers.runtime.topics import Committed
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.connector import WorkerConnector
 from hub.errors import InvalidObjectError
@@ -24,9 +25,25 @@ class FleetReport(Controller):
         self._connections = context.use(Connections)
         self._fleet_limits = context.use(FleetLimits)
         self._sent = context.workload_cache.scheduler_cache.worker_usage
+        self._rows: dict[str, Json] = {}
+        """By worker. That of a connected one stands until something changes there."""
+        for topic in (context.topics.worker_changed, context.topics.worker_limits_changed, context.topics.room_changed):
+            topic.subscribe(self._outdate)
+        context.topics.committed.subscribe(self._committed)
 
     def workers(self) -> list[Json]:
-        return [self._worker(connector) for connector in self._connections]
+        for connector in self._connections:
+            if connector.session is None or connector.state.worker not in self._rows:
+                self._rows[connector.state.worker] = self._worker(connector)
+        return [self._rows[connector.state.worker] for connector in self._connections]
+
+    def _outdate(self, worker: str) -> None:
+        self._rows.pop(worker, None)
+
+    def _committed(self, committed: Committed) -> None:
+        for old, new, _ in committed.changes:
+            for sent in (*new.sendings, *(old.sendings if old else ())):
+                self._outdate(sent.worker)
 
     def offers(self, now: datetime) -> list[Json]:
         return [self._offer(offer, now) for offer in self._config_cache.offers]

@@ -6,10 +6,11 @@ gone takes a worker's access away; any other failure leaves what was last seen i
 
 import asyncio
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NamedTuple, NoReturn, Self
 
 import structlog
 
+from hub.api.model import Json
 from hub.config import Config
 from hub.errors import ClusterError, NotFoundError, ProfileError, ProfilesDisabledError
 from hub.kube.client import Cluster
@@ -22,26 +23,37 @@ _RETRY_SECONDS = 2
 _NO_CRD = f"the manager does not serve {CLUSTER_PROFILES.api_version}; install the ClusterProfile CRD"
 
 
+class _Profile(NamedTuple):
+    name: str
+    entries: Entries
+
+    @classmethod
+    def of(cls, manifest: Json) -> Self:
+        return cls(manifest["metadata"]["name"], entries_of(manifest))
+
+
 class _Watch:
-    def __init__(self, manager: Cluster, namespace: str, on_change: Callable[[], None]) -> None:
+    def __init__(self, manager: Cluster, namespace: str, on_change: Callable[[str], None]) -> None:
         self._manager = manager
         self._namespace = namespace
         self._on_change = on_change
-        self._cache: Informer[Entries] | None = None
+        self._cache: Informer[_Profile] | None = None
+        self._asked_for: set[str] = set()
         self._problem = ""
         self._tried = asyncio.Event()
         self._task = asyncio.create_task(self._follow())
         self._task.add_done_callback(lambda _: self._tried.set())
 
     async def entries(self, name: str) -> Entries:
+        self._asked_for.add(name)
         await self._tried.wait()
         if self._task.done():
             self._task.result()
         if self._cache is None:
             raise ProfileError(f'cannot read ClusterProfile "{name}": {self._problem}')
-        if (entries := self._cache.named(name)) is None:
+        if (profile := self._cache.named(name)) is None:
             raise ProfileError(f'ClusterProfile "{name}" not found in namespace {self._namespace}')
-        return entries
+        return profile.entries
 
     async def stop(self) -> None:
         self._task.cancel()
@@ -49,7 +61,7 @@ class _Watch:
 
     async def _follow(self) -> NoReturn:
         while True:
-            informer = Informer(self._manager, CLUSTER_PROFILES, entries_of, self._changed, namespace=self._namespace)
+            informer = Informer(self._manager, CLUSTER_PROFILES, _Profile.of, self._changed, namespace=self._namespace)
             try:
                 await informer.open()
                 self._found(informer, "")
@@ -62,19 +74,21 @@ class _Watch:
                 self._found(self._cache, str(error))
             await asyncio.sleep(_RETRY_SECONDS)
 
-    def _found(self, cache: Informer[Entries] | None, problem: str) -> None:
+    def _found(self, cache: Informer[_Profile] | None, problem: str) -> None:
         if (cache, problem) != (self._cache, self._problem):
             self._cache, self._problem = cache, problem
-            self._on_change()
+            for name in sorted(self._asked_for):
+                self._on_change(name)
         self._tried.set()
 
-    def _changed(self, old: Entries | None, new: Entries | None) -> None:
-        if old != new:
-            self._on_change()
+    def _changed(self, old: _Profile | None, new: _Profile | None) -> None:
+        if old != new and (profile := new or old):
+            self._on_change(profile.name)
 
 
 class Profiles:
-    def __init__(self, manager: Cluster, config: Config, on_change: Callable[[], None]) -> None:
+    def __init__(self, manager: Cluster, config: Config, on_change: Callable[[str], None]) -> None:
+        """`on_change` hears the name of each profile that has changed."""
         self._manager = manager
         self._config = config
         self._on_change = on_change

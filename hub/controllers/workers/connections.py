@@ -3,14 +3,13 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import NoReturn
 
 from hub.api.resources import MULTIKUEUE_CLUSTERS
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.runtime.topics import ConfigChanged, ReceiverChanged
 from hub.controllers.workers.connector import Serve, WorkerConnector
-from hub.controllers.workers.credentials import Credentials, Secret, secret_of
+from hub.controllers.workers.credentials import Credentials, Secret, profile_of, secret_of
 from hub.controllers.workers.pacer import Pacer
 from hub.controllers.workers.roster import Roster
 from hub.controllers.workers.session import WorkerSession
@@ -26,14 +25,10 @@ class Connections(Controller):
         self._pacer = Pacer()
         self._newcomers: asyncio.Queue[str] = asyncio.Queue()
         """Names that may need a connector."""
-        self._readers: dict[str | None, set[str]] = defaultdict(set)
-        """By the name of a Secret, or by None for other sources: the workers that have named it in this term."""
+        self._readers: dict[str, set[str]] = defaultdict(set)
+        """By the name of a Secret or a ClusterProfile: the workers that have named it in this term."""
         self.credentials = Credentials(
-            self._manager,
-            self._config,
-            partial(self._poke_readers, None),
-            context.replica.connect_worker,
-            self._secret_changed,
+            self._manager, self._config, self._poke_readers, context.replica.connect_worker, self._secret_changed
         )
         self._context = context
         self.serve: Serve
@@ -98,11 +93,12 @@ class Connections(Controller):
             self._topics.receiver_changed.publish(change)
 
     def _note_source(self, worker: str) -> None:
-        if declared := self._config_cache.workers.named(worker):
-            self._readers[secret_of(declared)].add(worker)
+        declared = self._config_cache.workers.named(worker)
+        if declared and (source := secret_of(declared) or profile_of(declared)):
+            self._readers[source].add(worker)
 
-    def _poke_readers(self, secret: str | None) -> None:
-        for worker in sorted(self._readers.get(secret, ())):
+    def _poke_readers(self, source: str) -> None:
+        for worker in sorted(self._readers.get(source, ())):
             if connector := self._connectors.get(worker):
                 connector.poked.set()
 

@@ -38,6 +38,11 @@ def secret_of(worker: Declared[MultiKueueClusterSpec]) -> str | None:
     return source.location if source and source.location_type == "Secret" else None
 
 
+def profile_of(worker: Declared[MultiKueueClusterSpec]) -> str | None:
+    profile = worker.spec.cluster_source.cluster_profile_ref if worker.spec else None
+    return profile.name if profile else None
+
+
 class ClientSource(Protocol):
     @property
     def fingerprint(self) -> str:
@@ -61,7 +66,7 @@ class Credentials:
         self,
         manager: Cluster,
         config: Config,
-        on_profile: Callable[[], None],
+        on_profile: Callable[[str], None],
         connect: Callable[[bytes], Cluster],
         on_secret: Callable[[Secret | None, Secret | None], None] = lambda old, new: None,
     ) -> None:
@@ -73,8 +78,8 @@ class Credentials:
         self.secrets = Informer(manager, SECRETS, _secret_in, on_secret, namespace=config.namespace)
 
     async def read(self, worker: Declared[MultiKueueClusterSpec]) -> ClientSource:
-        if worker.spec and (profile := worker.spec.cluster_source.cluster_profile_ref):
-            return await self._profiles.access(worker.meta.name, profile.name)
+        if profile := profile_of(worker):
+            return await self._profiles.access(worker.meta.name, profile)
         await self.release(worker.meta.name)
         if worker.spec is None:
             raise MissingKubeconfigError(worker.problem)

@@ -15,7 +15,7 @@ class Clusters:
     def __init__(self, manager: Cluster, config_cache: ConfigCache) -> None:
         self.manager = manager
         self._config_cache = config_cache
-        self._credentials = Credentials(manager, config_cache.config, lambda: None, connect_worker)
+        self._credentials = Credentials(manager, config_cache.config, lambda profile: None, connect_worker)
         self._accesses: dict[str, ClientSource] = {}
 
     @asynccontextmanager

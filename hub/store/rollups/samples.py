@@ -1,7 +1,8 @@
 """The queues over time, and the workers and offers as they are now."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from datetime import datetime
+from operator import itemgetter
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
@@ -9,7 +10,9 @@ from sqlalchemy.dialects.postgresql import insert
 from hub.api.model import Json
 from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.config.policy import ClusterQueue
+from hub.store.db.batches import Rows
 from hub.store.db.database import Transaction
+from hub.store.db.upsert import upsert
 from hub.store.rollups.waits import start_of
 from hub.store.schema.report_tables import offers, queue_samples, quota_samples, worker_facts
 
@@ -46,9 +49,14 @@ async def sample_queues(
 
 
 async def replace_fleet(
-    transaction: Transaction, workers: Sequence[Mapping[str, object]], made: Sequence[Mapping[str, object]]
+    transaction: Transaction, workers: Rows, made: Rows, earlier: tuple[Rows, Rows] | None = None
 ) -> None:
-    for table, rows in ((worker_facts, workers), (offers, made)):
-        await transaction.execute(sa.delete(table))
-        if rows:
-            await transaction.execute(sa.insert(table), rows)
+    """Given the `earlier` workers and offers as they are stored, it writes only what differs."""
+    for table, rows, stored in zip((worker_facts, offers), (workers, made), earlier or (None, None), strict=True):
+        key_of = itemgetter(*table.primary_key.columns.keys())
+        before = {key_of(row): row for row in stored or ()}
+        if stored is None or before.keys() - map(key_of, rows):
+            await transaction.execute(sa.delete(table))
+            before = {}
+        if changed := [row for row in rows if before.get(key_of(row)) != row]:
+            await transaction.execute(upsert(table), changed)
