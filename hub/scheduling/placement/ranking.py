@@ -78,9 +78,9 @@ class Rankings:
         self._last_changes.move_to_end(worker)
 
     def of(self, likeness: Hashable, workers: Sequence[str]) -> Ranking:
-        ranking = self._by_likeness.get(likeness)
+        ranking = self._by_likeness.get(key := (likeness, len(workers)))
         if ranking is None or (ranking.workers is not workers and ranking.workers != workers):
-            ranking = self._by_likeness[likeness] = Ranking(workers)
+            ranking = self._by_likeness[key] = Ranking(workers)
         return ranking
 
     def outdated_in(self, ranking: Ranking, pass_began: int) -> Sequence[str]:

@@ -1,10 +1,9 @@
 """Which workers could take a job, best first."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
-from hub.api.extensions.annotations import Strategy
 from hub.api.resources import Key
 from hub.jobs.pods.constraints import HOSTNAME
 from hub.jobs.pods.pod_sets import PodSet
@@ -19,16 +18,16 @@ from hub.scheduling.nodes.free_capacity import FreeCapacity, as_placed
 from hub.scheduling.nodes.misfit import Distance, Misfit, misfit
 from hub.scheduling.nodes.node_plan import with_node_plan
 from hub.scheduling.nodes.plans import Placed
-from hub.scheduling.nodes.topology.fit import Tightness, request_of
+from hub.scheduling.nodes.topology.fit import request_of
+from hub.scheduling.placement.ranker import Ranker
 from hub.scheduling.placement.ranking import Rank, Ranking
 from hub.scheduling.placement.screening import Screening
-from hub.scheduling.placement.worker_queues import AdmitLikelihood, WorkerQueues
-from hub.scheduling.placement.worker_snapshot import Fleet, FleetSnapshot, Unusable, WorkerSnapshot
+from hub.scheduling.placement.worker_queues import WorkerQueues
+from hub.scheduling.placement.worker_snapshot import Fleet, FleetSnapshot, WorkerSnapshot
 
 ON_MANAGER = Check("", "", True, "", (MANAGER,))
 """Stands in for the MultiKueue check of a queue that places pods in a Topology of the manager."""
 _PACKED = TopologyRequest(topology_levels=(HOSTNAME,), is_implied=True)
-_UNRANKED = Tightness()
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,12 +69,16 @@ class WorkerFilter:
         runtime_classes = [pod_set.runtime_class for pod_set in pod_sets if pod_set.runtime_class]
         self._screening = Screening(fleet, key, bucket.equivalence_class, binding, runtime_classes)
         self._queues = self._screening.queues
-        self._remembered: tuple[FleetSnapshot, Ranking] | None = None
+        self._ranker = Ranker(self.check, bucket.equivalence_class, self._wanted, self._screening)
+        self._remembered: tuple[Ranking, FleetSnapshot] | None = None
         if isinstance(fleet, FleetSnapshot) and not (binding or self._largest_with_level or runtime_classes):
-            self._remembered = (fleet, fleet.rankings.of(self._likeness(), workers))
-            self._bring_up_to_date(*self._remembered)
+            ranking = fleet.rankings.of(self._ranker.likeness(), workers)
+            self._ranker.brought_up_to_date(ranking, fleet)
+            self._remembered = (ranking, fleet)
+            self._listed: Container[str] = ranking.places
         else:
             self._screening.screen(workers)
+            self._listed = set(workers)
 
     def plain(self, gone: Sequence[AdmittedWorkload] = (), only: str | None = None) -> Iterator[Placement]:
         """Those with room, each once. The pods of `gone` are left out of account."""
@@ -101,7 +104,7 @@ class WorkerFilter:
         for worker, (worker_snapshot, queues) in self._queues.items():
             if not worker_snapshot.beyond_offer(self._wanted, [self._key, *freed.get(worker, ())]):
                 likelihood, load, may_preempt = queues.prospect(*asked, self._queue.flavor_names)
-                rank = self._rank(worker, worker_snapshot, likelihood, load, _UNRANKED)
+                rank = self._ranker.rank(worker, worker_snapshot, likelihood, load)
                 take = partial(self._take_quota, worker_snapshot, queues)
                 confirms = partial(worker_snapshot.confirms, self._key)
                 found.append(Placement(worker, rank, take, confirms, True, may_preempt))
@@ -166,84 +169,14 @@ class WorkerFilter:
         return screened[1] if screened and screened[1].is_seen and self._wanted else None
 
     def _room_of(self, worker: str) -> tuple[WorkerSnapshot, FreeCapacity] | None:
-        return self._screening.room_of(worker) if worker in self._places else None
-
-    # The order.
-
-    @cached_property
-    def _places(self) -> Mapping[str, int]:
-        return self._remembered[1].places if self._remembered else _places_in(self.workers)
-
-    @cached_property
-    def _places_in_check(self) -> Mapping[str, int]:
-        return self._places if self.workers is self.check.workers else _places_in(self.check.workers)
+        return self._screening.room_of(worker) if worker in self._listed else None
 
     def _in_order(self, freed: Mapping[str | None, Sequence[Key]], only: str | None) -> Iterable[tuple[Rank, str]]:
         if only is not None:
-            return [(rank, only) for rank in self._ranks(only)]
+            return [(rank, only) for rank in self._ranker.plain_ranks(only)] if self._room_of(only) else []
         if self._remembered:
-            return self._bring_up_to_date(*self._remembered)
-        ranked: list[tuple[Rank, str]] = []
-        for worker, (_, room) in self._screening.rooms.items():
-            ranked_by = self._largest_with_level
-            tightness = room.without(freed.get(worker, ())).tightness(ranked_by) if ranked_by else _UNRANKED
-            if tightness is not None:
-                ranked += [(rank, worker) for rank in self._ranks(worker, tightness)]
-        return sorted(ranked, key=lambda entry: entry[0])
-
-    def _likeness(self) -> Hashable:
-        """All of the job and its queue that the order depends on. A tenant can make an affinity too large to keep."""
-        job, check = self._bucket.equivalence_class, self.check
-        amounts = self._wanted.items() if check.strategy is Strategy.CHEAPEST else self._wanted.keys()
-        listed = check.workers if check.strategy is Strategy.LIST_ORDER else ()
-        wishes = (hash(job.affinity), frozenset(dict(job.skipped)), job.last_resorts, job.ran_on)
-        return check.name, check.strategy, listed, len(self.workers), frozenset(amounts), wishes
-
-    def _bring_up_to_date(self, fleet: FleetSnapshot, ranking: Ranking) -> Ranking:
-        """Queued workers are never steady, so this also screens all of those."""
-        for worker in fleet.rankings.outdated_in(ranking, fleet.began):
-            worker_snapshot = fleet(worker)
-            is_steady = isinstance(worker_snapshot, Unusable) or worker_snapshot.is_steady
-            ranking.put(worker, self._ranks(worker), is_steady=is_steady)
-        ranking.as_of = fleet.began
-        return ranking
-
-    def _ranks(self, worker: str, tightness: Tightness = _UNRANKED) -> list[Rank]:
-        """Of a plain worker: on the nodes that it has, and on those that it could add."""
-        if (screened := self._room_of(worker)) is None:
-            return []
-        worker_snapshot, room = screened
-        likelihood = AdmitLikelihood.ADMITS if room.is_seen else AdmitLikelihood.QUEUES
-        rank = self._rank(worker, worker_snapshot, likelihood, room.load(self._wanted), tightness)
-        return [rank, rank._replace(scales_up=True)] if room.scalable_nodes else [rank]
-
-    def _rank(
-        self,
-        worker: str,
-        worker_snapshot: WorkerSnapshot,
-        likelihood: AdmitLikelihood,
-        load: float,
-        tightness: Tightness,
-    ) -> Rank:
-        equivalence_class, strategy = self._bucket.equivalence_class, self.check.strategy
-        cost: float = 0
-        if strategy is Strategy.LIST_ORDER:
-            cost = self._places_in_check[worker]
-        elif strategy is Strategy.CHEAPEST:
-            cost = worker_snapshot.limits.price(self._wanted)
-        last_resort = worker_snapshot.is_slow or worker in equivalence_class.last_resorts
-        preference = equivalence_class.affinity.preference(worker, worker_snapshot.limits.labels)
-        return Rank(
-            likelihood,
-            last_resort,
-            preference,
-            tightness.widening,
-            worker != equivalence_class.ran_on,
-            cost,
-            False,
-            tightness.slack,
-            -load if strategy is Strategy.PACK else load,
-        )
+            return self._ranker.brought_up_to_date(*self._remembered)
+        return self._ranker.afresh(self._largest_with_level, freed)
 
     def _take_room(
         self, worker_snapshot: WorkerSnapshot, room: FreeCapacity, placed: Sequence[Placed]
@@ -263,10 +196,6 @@ def _packed(pod_set: PodSet) -> PodSet:
     """As if it were placed in a Topology of hosts alone, and could go anywhere."""
     request = request_of(pod_set)
     return pod_set if request.topology_levels or request.is_binding else replace(pod_set, topology=_PACKED)
-
-
-def _places_in(workers: Sequence[str]) -> dict[str, int]:
-    return {worker: place for place, worker in enumerate(workers)}
 
 
 def _keys_by_worker(admitted: Sequence[AdmittedWorkload]) -> dict[str | None, list[Key]]:
