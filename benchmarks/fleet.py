@@ -5,7 +5,9 @@ identity and their kubeconfigs differ, so to the hub they are separate clusters,
 caches. They are in the queue's list and have room for every Job. But someone else's pods fill most of their nodes, so
 they rank behind the three and get no Job, which every one of them would see.
 
-That leaves out a network's delay, nodes and pods that change on the further workers, and Jobs that go to them.
+The shared server runs on the same cores, and the hub asks it every 30 s for the two rights that it lacks there.
+That counts against the hub. The set-up leaves out a network's delay, nodes and pods that change on the further workers,
+and Jobs that go to them.
 """
 
 import asyncio
@@ -135,8 +137,11 @@ async def _measure(bench: Bench, workers: int, jobs: int, idle_seconds: int) -> 
     await _list_workers(bench.manager, [*further, *working])
     await _until_all_are_active(bench.manager)
     print(f"  Registered and Active after {time.monotonic() - began:.0f} s", flush=True)
-    share = await footprint.share_of_a_core(bench.hub(), idle_seconds)
-    print(f"  Idle for {idle_seconds} s: {share:.1%} of a core")
+    server = psutil.Process(control.status(bench.sandbox).processes[f"{shared}-apiserver"])
+    own, theirs = await asyncio.gather(
+        *(footprint.share_of_a_core(each, idle_seconds) for each in (bench.hub(), server))
+    )
+    print(f"  Idle for {idle_seconds} s: {own:.1%} of a core. The shared API server takes {theirs:.1%}")
     memory, files = footprint.mebibytes(bench.hub()) - memory, bench.hub().num_fds()
     print(f"  For each further worker: {memory / len(further):.2f} MiB. Open files in all: {files}", flush=True)
     print(f"  That is {await _rate(bench, 'many', jobs) / with_few:.0%} of the rate with {len(working)}", flush=True)

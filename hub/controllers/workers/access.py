@@ -52,7 +52,7 @@ def _always(verbs: str, resource: Resource, cost: str) -> list[Right]:
     return _rights(verbs, resource, cost, cost)
 
 
-# Each takes a connection of its own.
+# Each takes a connection of its own, and so a handshake. That is worth it only while somebody waits.
 _REVIEWS_AT_ONCE = 4
 _WORKLOAD_STATUS = replace(WORKLOADS, plural="workloads/status")
 _BLIND = "jobs are sent without a check for room"
@@ -163,7 +163,7 @@ class Access:
             asked = [
                 right for right in asked if not any(r.allows(right.verb, right.resource, right.name) for r in rules)
             ]
-        missing = await _refused(cluster, asked)
+        missing = await _refused(cluster, asked, 1 if earlier else _REVIEWS_AT_ONCE)
         return cls(kind, workloads, found, missing, has_devices)
 
     def lacks(self, job_kind: Resource) -> str | None:
@@ -196,10 +196,10 @@ def _listing(verbs_by_resource: dict[str, list[str]]) -> str:
     return " and ".join(f"{', '.join(verbs)} on {plural}" for plural, verbs in verbs_by_resource.items())
 
 
-async def _refused(cluster: Cluster, rights: Sequence[Right]) -> tuple[Right, ...]:
+async def _refused(cluster: Cluster, rights: Sequence[Right], at_once: int) -> tuple[Right, ...]:
     answers: list[bool] = []
-    for start in range(0, len(rights), _REVIEWS_AT_ONCE):
-        batch = rights[start : start + _REVIEWS_AT_ONCE]
+    for start in range(0, len(rights), at_once):
+        batch = rights[start : start + at_once]
         answers += await asyncio.gather(*(_is_allowed(cluster, right) for right in batch))
     return tuple(right for right, allowed in zip(rights, answers, strict=True) if not allowed)
 

@@ -9,7 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, NoReturn
+from itertools import cycle
+from typing import Any
 
 from hub import clock
 from hub.api import keys, quantity
@@ -53,7 +54,8 @@ from hub.scheduling.nodes.free_capacity import Gating
 from hub.scheduling.placement.worker_queues import QueueView, RemoteQueue, WorkerQueues
 
 _PROBE_SECONDS = 10
-_REVIEW_SECONDS = 30
+_PROBES_BETWEEN_REVIEWS = 2
+_PAUSE_AFTER_DOUBT_SECONDS = 1
 _PROOF_SECONDS = 1
 
 Adopts = Callable[[str, kueue_adoption.Leftover], str | None]
@@ -185,8 +187,7 @@ class WorkerSession:
     async def follow(self) -> None:
         """Raises when a watch breaks, or the worker stops answering or changes."""
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._probe())
-            tasks.create_task(self._review())
+            tasks.create_task(self._check_on_worker())
             for informer in self._watched:
                 tasks.create_task(informer.follow())
 
@@ -316,27 +317,29 @@ class WorkerSession:
         names = {self._entrances.get(key) for key in entrances}
         return [queue for queue in self._queues if queue.name in names and queue.active]
 
-    async def _probe(self) -> NoReturn:
-        """A frozen worker keeps its watches open and silent."""
-        while True:
-            await asyncio.sleep(_PROBE_SECONDS)
-            with _unless_throttled():
-                await self.cluster.call("GET", "/version")
-
-    async def _review(self) -> NoReturn:
-        while True:
+    async def _check_on_worker(self) -> None:
+        """A frozen worker keeps its watches open and silent. A review shows that as well as a probe does."""
+        for is_review_due in cycle([False] * _PROBES_BETWEEN_REVIEWS + [True]):
             with suppress(TimeoutError):
-                async with asyncio.timeout(_REVIEW_SECONDS):
+                async with asyncio.timeout(_PROBE_SECONDS):
                     await self._doubted.wait()
-            earlier = None if self._doubted.is_set() else self.access
-            self._doubted.clear()
-            with _unless_throttled():
-                if await self._read_access(earlier) != self.access:
-                    raise ClusterError("the worker's APIs or the hub's rights there have changed")
-            for resource in self._unreadable:
-                if await is_listable(self.cluster, resource):
-                    raise ClusterError(f"the worker's {resource.plural} can be read again")
-            await asyncio.sleep(1)
+            if self._doubted.is_set():
+                self._doubted.clear()
+                await self._review(None)
+                await asyncio.sleep(_PAUSE_AFTER_DOUBT_SECONDS)
+            elif is_review_due:
+                await self._review(self.access)
+            else:
+                with _unless_throttled():
+                    await self.cluster.call("GET", "/version")
+
+    async def _review(self, earlier: Access | None) -> None:
+        with _unless_throttled():
+            if await self._read_access(earlier) != self.access:
+                raise ClusterError("the worker's APIs or the hub's rights there have changed")
+        for resource in self._unreadable:
+            if await is_listable(self.cluster, resource):
+                raise ClusterError(f"the worker's {resource.plural} can be read again")
 
     def _read_job(self, kind: JobKind, manifest: Json) -> Job:
         return Job.of(kind, self._as_stamped(manifest, is_job=True))

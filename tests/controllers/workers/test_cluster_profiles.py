@@ -171,7 +171,7 @@ def test_a_program_that_hangs_and_then_fails_affects_only_its_worker(register, s
 async def test_profiles_are_watched_only_while_a_worker_names_one(sandbox):
     manager = await connect_trusted(str(sandbox.kubeconfig()))
     idle = asyncio.all_tasks()
-    profiles = Profiles(manager, Config(), lambda: None)
+    profiles = Profiles(manager, Config(), lambda profile: None)
     assert asyncio.all_tasks() == idle
     for worker in ("a", "b"):
         with pytest.raises(ProfileError):
@@ -186,5 +186,5 @@ async def test_profiles_are_watched_only_while_a_worker_names_one(sandbox):
 async def test_the_gate_set_to_false_gives_kueues_reason():
     config = Config.model_validate({"featureGates": {"MultiKueueClusterProfile": False}})
     with pytest.raises(ProfilesDisabledError) as error:
-        await Profiles(None, config, lambda: None).access("east", "east")
+        await Profiles(None, config, lambda profile: None).access("east", "east")
     assert Connection("east").not_loaded(None, error.value).reason == "MultiKueueClusterProfileFeatureDisabled"
