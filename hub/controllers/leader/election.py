@@ -54,8 +54,11 @@ async def lead(replica: Replica) -> NoReturn:
             tasks.create_task(_require_contact(manager))
             last_seen = {} if acquired else await standby.stand_by(lease, database, checkpoint)
             tasks.create_task(_renew(lease))
+            context = Context(replica, origin, manager_jobs, lease)
+            # Meanwhile the API server encodes its lists, which takes longer.
+            await context.workload_cache.load(database)
             await standby.catch_up(manager_jobs, last_seen)
-            await Term(Context(replica, origin, manager_jobs, lease)).run()
+            await Term(context).run()
 
     try:
         while True:

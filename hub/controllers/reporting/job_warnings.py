@@ -86,10 +86,10 @@ class JobWarnings(Controller):
     def _mistaken_keys(self, workload: Workload) -> tuple[str, ...]:
         if (job := self._manager_jobs.job_of(workload)) is None or job.fault:
             return ()
-        digest, found = self._of_keys.get(workload.key, (None, ()))
-        if digest != _digest(job):
+        known, found = self._of_keys.get(workload.key, (None, ()))
+        if known != (digest := _digest(job)):
             found = tuple(key_warnings(job.kind, job.manifest())[:_MOST_FOR_A_JOB])
-            self._of_keys[workload.key] = (_digest(job), found)
+            self._of_keys[workload.key] = (digest, found)
         return found
 
     def _note(self, key: Key, workload_id: str, warnings: Warnings) -> None:

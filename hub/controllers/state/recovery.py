@@ -35,9 +35,8 @@ class Recovery:
         self._lease = lease
 
     async def load(self, database: Database) -> None:
-        """Loads the workload cache, and compares it with the manager."""
-        await self._find_restored_jobs()
-        await self._workload_cache.load(database)
+        """Compares the workload cache, which is loaded by now, with the manager."""
+        await self._find_restored_jobs(database)
         await self._compare()
         await self._find_last_seen()
 
@@ -46,13 +45,15 @@ class Recovery:
             if change.new.attempt:
                 self.unknown_attempts.discard(change.new.attempt.id)
 
-    async def _find_restored_jobs(self) -> None:
+    async def _find_restored_jobs(self, database: Database) -> None:
         """A restored manager shows jobs as unfinished whose result, or whose deletion, is history."""
         jobs = {job.meta.uid: job for job in self._manager_jobs.all_jobs() if job.result is None}
         async with self._lease.transaction() as transaction:
-            await history.reopen_finished(transaction, jobs)
+            reopened = await history.reopen_finished(transaction, jobs)
             for worker, job_uid in await history.abandoned_attempts(transaction, jobs):
                 self.abandoned.setdefault(worker, {})[job_uid] = jobs[job_uid].workload_key
+        if reopened:
+            await self._workload_cache.load_records(database, reopened)
 
     async def _find_last_seen(self) -> None:
         if running := [(each.attempt, since) for each in self._workload_cache if (since := size_since(each))]:

@@ -28,7 +28,11 @@ class WorkloadCache:
     async def load(self, database: Database) -> None:
         async with database.transaction() as transaction:
             self.scheduler_cache.recent_use.by_queue = await load_recent_use(transaction)
-        async for workload in workloads.load_open(database):
+        await self.load_records(database)
+
+    async def load_records(self, database: Database, ids: Collection[str] | None = None) -> None:
+        """All, or those that have been opened again since."""
+        async for workload in workloads.load_open(database, ids):
             self.put(workload)
             self.scheduler_cache.replace(None, workload)
 

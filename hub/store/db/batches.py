@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from hub.store.db.columns import Json
 from hub.store.db.database import Transaction
+from hub.store.db.prepared import prepared
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -40,7 +41,8 @@ class Write(NamedTuple):
 def _statement(writes: tuple[Write, ...]) -> sa.TextClause:
     """Foreign keys are checked at its end, so the order of the tables does not matter."""
     parts = ", ".join(f"new_{write.table} AS ({write.sql})" for write in writes)
-    return sa.text(f"WITH {parts} SELECT 1").bindparams(*(sa.bindparam(write.table, type_=Json) for write in writes))
+    parameters = (sa.bindparam(write.table, type_=Json) for write in writes)
+    return prepared(sa.text(f"WITH {parts} SELECT 1").bindparams(*parameters))
 
 
 async def write_all(transaction: Transaction, batches: Mapping[Write, Rows]) -> None:

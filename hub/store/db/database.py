@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError, StatementError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from hub.errors import ConfigError, DatabaseError, LockedError, RowRefusedError
+from hub.store.db.prepared import prepare_where_possible
 
 Transaction = AsyncConnection
 
@@ -112,8 +113,8 @@ class Database:
         self.address = f"{options.get('host', 'localhost')}:{options.get('port', 5432)}"
         self._engine = create_async_engine(
             "postgresql+psycopg://",
-            # Prepared statements do not survive a pooler in transaction mode. Without autocommit, the driver would
-            # spend a round trip on a BEGIN of its own. It still commits and rolls back what `_BEGIN` has begun.
+            # Without autocommit, the driver would spend a round trip on a BEGIN of its own. It still commits and
+            # rolls back what `_BEGIN` has begun.
             connect_args={**_DEFAULTS, **options, "prepare_threshold": None, "autocommit": True},
             json_serializer=_to_json,
             hide_parameters=True,
@@ -121,6 +122,7 @@ class Database:
             pool_size=5,
             max_overflow=5,
         )
+        prepare_where_possible(self._engine.sync_engine)
 
     @asynccontextmanager
     async def transaction(self, seconds: float | None = _TRANSACTION_SECONDS) -> AsyncIterator[Transaction]:

@@ -18,6 +18,7 @@ from sqlalchemy.dialects.postgresql import insert
 from hub import clock, ids
 from hub.errors import LeaseLostError
 from hub.store.db.database import Database, Transaction
+from hub.store.db.prepared import prepared
 from hub.store.schema.tables import lease
 
 DURATION = timedelta(seconds=4)
@@ -32,7 +33,7 @@ _IS_OURS = (
     & (sa.bindparam("held_on") == _SERVER)
 )
 # FOR KEY SHARE blocks a change of token, but neither a renewal nor another fenced transaction.
-_FENCE = sa.select(_IDLE_LIMIT).where(_IS_OURS).with_for_update(read=True, key_share=True)
+_FENCE = prepared(sa.select(_IDLE_LIMIT).where(_IS_OURS).with_for_update(read=True, key_share=True))
 _IS_TAKEN = sa.select(
     sa.exists().where(lease.c.expires_at >= sa.func.clock_timestamp(), lease.c.token != sa.bindparam("held_token"))
 )

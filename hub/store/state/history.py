@@ -21,14 +21,14 @@ async def known_attempts(transaction: Transaction, ids: Collection[str]) -> set[
     return set(await transaction.scalars(sa.select(attempts.c.id).where(attempts.c.id == _any_of(storable))))
 
 
-async def reopen_finished(transaction: Transaction, job_uids: Collection[str]) -> None:
-    """Makes the hub write their stored results again, instead of running them again."""
+async def reopen_finished(transaction: Transaction, job_uids: Collection[str]) -> list[str]:
+    """Makes the hub write their stored results again, instead of running them again. Gives the workloads' ids."""
     other = workloads.alias()
     namesake = (other.c.namespace == workloads.c.namespace) & (other.c.name == workloads.c.name)
     has_successor = sa.exists().where(namesake, ~other.c.closed | (other.c.ended_at > workloads.c.ended_at))
     finished = workloads.c.closed & workloads.c.final_status.is_not(None)
     statement = sa.update(workloads).where(workloads.c.source_uid == _any_of(job_uids), finished, ~has_successor)
-    await transaction.execute(statement.values(closed=False))
+    return list(await transaction.scalars(statement.values(closed=False).returning(workloads.c.id)))
 
 
 async def abandoned_attempts(transaction: Transaction, job_uids: Collection[str]) -> list[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """Saving and loading workload records, with their reservations, attempts and history."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import lru_cache
@@ -155,8 +155,8 @@ async def save(
     await write_all(transaction, {**statement.rows(), **(beside or {})})
 
 
-async def load_open(database: Database) -> AsyncIterator[Workload]:
-    """Every workload that is not closed. Call it as leader, when nobody else writes."""
+async def load_open(database: Database, ids: Collection[str] | None = None) -> AsyncIterator[Workload]:
+    """Every workload that is not closed, or only those with `ids`. Call it as leader, when nobody else writes."""
     attempt = (
         sa.select(sa.func.to_jsonb(attempts.table_valued()))
         .where(attempts.c.workload_id == workloads.c.id)
@@ -173,6 +173,8 @@ async def load_open(database: Database) -> AsyncIterator[Workload]:
         .order_by(workloads.c.namespace, workloads.c.name)
         .limit(_PAGE_SIZE)
     )
+    if ids is not None:
+        query = query.where(workloads.c.id == sa.any_(sa.literal(list(ids), sa.ARRAY(workloads.c.id.type))))
     # Most waiting workloads have the same values, and so can share them.
     after, decoded, pace = Key("", ""), lru_cache(maxsize=1024)(_decoded), Pace()
     while True:
