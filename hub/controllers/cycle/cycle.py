@@ -74,6 +74,7 @@ class Cycle(Controller):
             self._announce_arrivals(keys)
             await self._schedule(keys)
             await self._commit(last)
+            self._workload_cache.reviewed.set()
             self._set_next_cycle()
 
     def _config_changed(self, change: ConfigChanged) -> None:

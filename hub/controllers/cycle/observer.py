@@ -1,6 +1,5 @@
 """Reads the caches into the values that the pure functions decide on."""
 
-from dataclasses import replace
 from functools import partial
 
 from hub.api import keys
@@ -8,17 +7,15 @@ from hub.api.resources import Key
 from hub.controllers.backlog.feeder import Feeder
 from hub.controllers.capacity.budgets import Budgets
 from hub.controllers.capacity.worker_limits import FleetLimits
-from hub.controllers.cycle.reports import AttemptReports
+from hub.controllers.cycle.attempt_observer import AttemptObserver
 from hub.controllers.dependencies.resolver import DependencyResolver
 from hub.controllers.dispatch.deletion_brake import DeletionBrake, Suspect
 from hub.controllers.dispatch.reference_checker import ReferenceChecker
-from hub.controllers.pods.elastic_gates import ElasticGates
 from hub.controllers.pods.surcharges import Surcharges
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.workers.abandoned_attempts import AbandonedAttempts
 from hub.controllers.workers.connections import Connections
 from hub.controllers.workers.lost_worker_timers import LostWorkerTimers
-from hub.controllers.workers.session import WorkerSession
 from hub.errors import InvalidObjectError
 from hub.jobs.job import Job
 from hub.jobs.kind import Activity
@@ -29,7 +26,6 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.phases import Ended, Running, Stopping
 from hub.lifecycle.model.records import Demand, State
 from hub.lifecycle.model.workload import Workload
-from hub.lifecycle.objects.slices import Slices
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.transitions import prebuilt
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
@@ -64,11 +60,9 @@ class Observer(Controller):
         self._budgets = context.use(Budgets)
         self._reference_checker = context.use(ReferenceChecker)
         self._surcharges = context.use(Surcharges)
-        self._elastic_gates = context.use(ElasticGates)
-        self._reports = context.use(AttemptReports)
+        self._attempts = context.use(AttemptObserver)
         self._expectations = context.use(Feeder).expectations
         self._dependencies = context.use(DependencyResolver)
-        self._recovery = context.recovery
         self._demands = DemandCache()
 
     def newcomer(self, key: Key) -> Job | WorkloadObject | None:
@@ -131,11 +125,11 @@ class Observer(Controller):
         is_prebuilt = bool(job and job.prebuilt_key)
         if source is None or source.meta.deleting or withdrawn or (is_prebuilt and (not seen or seen.meta.deleting)):
             limits = self._config_cache.config.multi_kueue
-            remote, held = self._remote(workload), self._held(workload)
+            remote, held = self._attempts.remote_of(workload), self._held(workload)
             on_lost = on_worker_lost(policy, workload, job, limits.on_worker_lost)
             return Observation(job, seen, None, remote=remote, held=held, on_lost=on_lost, limits=limits)
         if has_ended:  # No queue has a say in it any more.
-            return Observation(job, seen, workload.demand, remote=self._remote(workload))
+            return Observation(job, seen, workload.demand, remote=self._attempts.remote_of(workload))
         namespace = workload.key.namespace
         rules = self._config_cache.request_rules(namespace)
         pods = job if isinstance(job, PodJob) else None
@@ -173,7 +167,7 @@ class Observer(Controller):
         )
         surcharges = () if attempt else self._surcharges.expected(namespace, demand.pod_sets)
         routed = Route(routed.cluster_queue, obstacle, drain, checks, lacks, surcharges, withdrawal)
-        remote = self._remote(workload)
+        remote = self._attempts.remote_of(workload)
         activity = _activity(workload, source, remote)
         out_of_sync = None
         if job and seen and is_prebuilt and not problem:
@@ -243,64 +237,6 @@ class Observer(Controller):
         session = self._connections.session(workload.attempt.worker) if workload.attempt else None
         blocker = session.name_blocker(workload) if session and workload.job_kind else None
         return [(session.name, blocker)] if session and blocker else []
-
-    def _is_being_created(self, workload: Workload, session: WorkerSession) -> bool:
-        """In a form that starts it. The reconciler may begin that call until it is committed that the attempt stops."""
-        committed = self._workload_cache.get(workload.key) if workload.state is State.STOPPING else None
-        is_under_way = workload.attempt is not None and workload.attempt.id in session.starting
-        return is_under_way or (committed is not None and committed.may_be_created)
-
-    def _remote(self, workload: Workload) -> Remote:
-        remote, attempt = self._as_cached(workload), workload.live_attempt
-        if attempt and (last_seen_at := self._recovery.last_seen.get(attempt.id)):
-            job = self._manager_jobs.job_of(workload)
-            if (job and job.running_attempt in (None, attempt.id)) if attempt.is_local else remote.job:
-                del self._recovery.last_seen[attempt.id]
-            else:
-                remote = replace(remote, last_seen_at=last_seen_at)
-        return replace(remote, is_forgotten=True) if attempt and attempt.id in self._reports.forgotten else remote
-
-    def _as_cached(self, workload: Workload) -> Remote:
-        attempt = workload.attempt
-        if workload.state is State.RESERVED and workload.reservation:
-            return Remote(refusal=self._reports.rejections.get(workload.reservation.id))
-        if attempt and attempt.is_local:
-            job = self._manager_jobs.job_of(workload)
-            # A job that is not suspended may make a pod at any moment.
-            pods = job.activity().pods + (not job.suspended) if job and workload.live_attempt else 0
-            refusal, ungated = self._reports.rejections.get(attempt.id), self._elastic_gates.ungated(workload)
-            return Remote(Reachability.CONNECTED, None, pods, refusal, ungated_pods=ungated)
-        if attempt is None:
-            return Remote()
-        connector = self._connections.connector(attempt.worker)
-        if connector is None or (session := connector.session) is None:
-            return Remote(
-                connector.reach if connector else Reachability.UNREACHABLE,
-                outage=self._lost_workers.of(attempt.worker),
-                why_unreachable=connector.state.reason if connector else "there is no such MultiKueueCluster",
-                in_doubt=attempt.id in self._recovery.in_doubt,
-            )
-        if blindness := session.blind_to(workload.job_kind):
-            return Remote(
-                Reachability.UNREACHABLE, why_unreachable=blindness, in_doubt=attempt.id in self._recovery.in_doubt
-            )
-        job, report = session.job_of(workload), session.pod_report(workload)
-        pods = session.pods_that_can_run(workload, report) + self._is_being_created(workload, session)
-        # Jobs that an operator has made for it can make pods until they are gone too.
-        pods += job is None and session.may_run(attempt.id)
-        refusal = self._reports.rejections.get(attempt.id)
-        slices = session.slices_of(workload) if session.queued else Slices()
-        return Remote(
-            connector.reach,
-            job,
-            pods,
-            refusal,
-            session.queued and attempt.queued,
-            slices.current if job else slices.any_left,
-            session.can_release(workload),
-            report,
-            successor=slices.successor,
-        )
 
 
 def _activity(workload: Workload, source: Job | WorkloadObject, remote: Remote) -> Activity | None:

@@ -55,6 +55,7 @@ class Estimator(Controller):
         context.topics.committed.subscribe(lambda _: self._outdate())
 
     async def run(self) -> None:
+        await self._workload_cache.reviewed.wait()
         while True:
             for_postgres = min(_REST_FOR_EACH_SECOND * self._database_seconds, _LONGEST_REST_FOR_POSTGRES)
             rest = _REST_FOR_EACH_SECOND * self._computing_seconds + for_postgres

@@ -49,6 +49,8 @@ class JobWarnings(Controller):
         self._has_new_policy |= committed.has_new_policy
 
     async def review_jobs(self) -> None:
+        if not self._workload_cache.reviewed.is_set():
+            return
         due = self._due | {each.key: None for each in (self._workload_cache if self._has_new_policy else ())}
         self._due, self._has_new_policy, pace = {}, False, Pace()
         misfit = lru_cache(_MOST_SHAPES)(partial(never_fits, self._config_cache.policy, self._config_cache.forest))

@@ -1,5 +1,6 @@
 """The open workloads as they are committed: a cache of Postgres with one writer, the cycle."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
@@ -24,6 +25,8 @@ class WorkloadCache:
         self.scheduler_cache = scheduler_cache
         """Its totals can be one commit ahead of the records, so nothing is started or stopped by them alone."""
         self.usage_by_queue = scheduler_cache.usage_by_queue
+        self.reviewed = asyncio.Event()
+        """The term's first cycle has looked at every record. No job starts before, so long reports wait for it."""
 
     async def load(self, database: Database) -> None:
         async with database.transaction() as transaction:

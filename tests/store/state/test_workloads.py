@@ -23,6 +23,7 @@ from hub.lifecycle.model.workload import WorkloadChange
 from hub.lifecycle.transitions import moves
 from hub.lifecycle.transitions.moves import admit
 from hub.store.state import workloads
+from hub.store.state.history import reopen_finished
 from tests.support.values import NOW, pods, record
 
 HUGE = 10**40 + 1
@@ -140,3 +141,15 @@ async def test_a_running_job_whose_reservation_was_deleted_by_hand_does_not_queu
     await query(database, "UPDATE hub.reservations SET released_at = now()")
     (loaded,) = [workload async for workload in workloads.load_open(database)]
     assert (loaded.state, loaded.live_attempt.worker) == (State.RUNNING, "w1")
+
+
+async def test_a_finished_workload_that_is_reopened_is_loaded_by_itself(database):
+    waiting, finished = new("waiting"), new("finished", source_uid="restored")
+    ended = replace(finished, phase=Ended(State.SUCCEEDED, NOW, final_status={"succeeded": 1}))
+    await save(database, waiting)
+    await save(database, finished, moves.close(ended, ended.phase))
+    async with database.transaction() as transaction:
+        reopened = await reopen_finished(transaction, [waiting.source_uid, "restored"])
+    assert [(each.id, each.phase) async for each in workloads.load_open(database, reopened)] == [
+        (ended.id, ended.phase)
+    ]
