@@ -54,6 +54,7 @@ async def serving_logs(sandbox: Sandbox, worker: str, kubelet: Kubelet) -> Async
     tls.verify_mode = ssl.CERT_REQUIRED
     app = web.Application()
     app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", answer)
+    app.router.add_route("*", "/{stream:exec|attach|portForward}/{pod:.+}", _refuse_stream)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
     try:
@@ -61,6 +62,11 @@ async def serving_logs(sandbox: Sandbox, worker: str, kubelet: Kubelet) -> Async
         yield
     finally:
         await runner.cleanup()
+
+
+async def _refuse_stream(request: web.Request) -> web.StreamResponse:
+    """In place of a 404, which would leave a user to wonder what is missing."""
+    raise web.HTTPBadRequest(text="a simulated pod has no process to reach; start the sandbox with --real-nodes")
 
 
 async def _answer(request: web.Request, kubelet: Kubelet) -> web.StreamResponse:

@@ -58,3 +58,9 @@ def test_a_pod_can_run_out_of_memory_or_lack_its_image(team, sandbox):
     worker.delete(PODS, "typo", team.name)
     eventually(lambda: not worker.get(PODS, "typo", team.name), seconds=20)
     assert team.started_pods() == ["greedy"]
+
+
+def test_a_stream_into_a_simulated_pod_is_refused_with_the_cause(team, kubectl):
+    _start(team, "train", "sleep 600")
+    said = kubectl("--context=worker1", f"--namespace={team.name}", "exec", "train", "--", "ls", status=1)
+    assert "a simulated pod has no process to reach; start the sandbox with --real-nodes" in said
