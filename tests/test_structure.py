@@ -48,7 +48,6 @@ def test_no_decision_reads_a_message():
         # These only notice that a text which they show or log has changed.
         "controllers/workers/cluster_profiles.py",
         "controllers/workers/caches/pod_tracker.py",
-        "sandbox/simulated_nodes/nodes.py",
     }
 
 

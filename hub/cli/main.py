@@ -8,15 +8,17 @@ from typing import Annotated, cast
 import typer
 
 from hub.api.text import escaped
-from hub.cli import completion, migrate, sandbox, service, ui
+from hub.cli import migrate, sandbox, service, suggestions, ui
 from hub.cli.accounting import usage, waste
 from hub.cli.arguments import in_typers_order
 from hub.cli.backlog import commands as backlog
 from hub.cli.backlog.submit import submit
 from hub.cli.changes import commands as changes
-from hub.cli.fleet import cordons, offers, operations, reservations, status
-from hub.cli.jobs import explain, history, logs
+from hub.cli.fleet import offers, operations, reservations, status
+from hub.cli.fleet.cluster import commands as cluster
+from hub.cli.jobs import explain, history
 from hub.cli.jobs.listing.command import jobs
+from hub.cli.jobs.logs.command import logs
 from hub.cli.jobs.running.run import RunCommand, run
 from hub.cli.jobs.running.wait import wait
 from hub.cli.rerun.command import rerun
@@ -31,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(sandbox.app, name="sandbox")
-app.add_typer(operations.cluster, name="cluster")
+app.add_typer(cluster.app, name="cluster")
 app.add_typer(operations.brake, name="brake")
 app.add_typer(offers.app, name="offer")
 app.add_typer(backlog.app, name="backlog")
@@ -46,17 +48,14 @@ app.command()(rerun)
 app.command()(reservations.reserve)
 app.command()(operations.gc)
 app.command("forget")(operations.forget_attempt)
-app.command()(completion.completion)
+app.command()(suggestions.completion)
 app.command()(simulate)
-for report in (status.status, explain.explain, logs.logs, history.history, usage.usage, waste.waste, ui.ui):
+for report in (status.status, explain.explain, logs, history.history, usage.usage, waste.waste, ui.ui):
     app.command(rich_help_panel="Seeing the fleet")(cast("Callable[..., None]", report))
 for change in (changes.cancel, changes.hold, changes.release, changes.prioritize, changes.limit):
     app.command(rich_help_panel="Changing jobs")(cast("Callable[..., None]", change))
 for name, stream in (("exec", streams.exec_command), ("cp", streams.copy), ("port-forward", streams.port_forward)):
     app.command(name, rich_help_panel="Inside a job")(cast("Callable[..., None]", stream))
-operations.cluster.command("list")(status.list_workers)
-for command in (cordons.cordon, cordons.uncordon, cordons.drain):
-    operations.cluster.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hub.cli.options import ConfigFile, Context, Format, Kubeconfig, Output
+from hub.cli.options import ConfigFile, Context, Kubeconfig, Output
 from hub.cli.remote import with_manager
+from hub.cli.terminal.formats import Format
 from hub.cli.terminal.output import print_data, print_finding, print_table, shown
 
 if TYPE_CHECKING:
@@ -29,12 +30,12 @@ def check(
     context: Context = None,
 ) -> None:
     """Say what carries over from Kueue and what does not. Exits with 1 if something stands in the way."""
-    from hub.install.from_kueue.configuration import Continued
+    from hub.install.from_kueue.configuration import TakeoverConfig
     from hub.install.from_kueue.survey import require_v1beta2, survey
 
     async def work(manager: "Cluster") -> "Survey":
         await require_v1beta2(manager)
-        return await survey(manager, await Continued.of(manager, kueue_config))
+        return await survey(manager, await TakeoverConfig.of(manager, kueue_config))
 
     found = with_manager(kubeconfig, context, work)
     data = {
@@ -66,9 +67,9 @@ def _print(found: "Survey", named: int | None) -> None:
 @app.command()
 def config(kueue_config: KueueConfig = None, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Print the configuration with which the hub takes over: Kueue's, without the keys that have no effect."""
-    from hub.install.from_kueue.configuration import Continued
+    from hub.install.from_kueue.configuration import TakeoverConfig
 
-    print_data(with_manager(kubeconfig, context, lambda m: Continued.of(m, kueue_config)).document, Format.YAML)
+    print_data(with_manager(kubeconfig, context, lambda m: TakeoverConfig.of(m, kueue_config)).document, Format.YAML)
 
 
 @app.command()

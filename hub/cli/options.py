@@ -2,22 +2,14 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hub.cli import completion
+from hub.cli import suggestions
+from hub.cli.terminal.formats import Format
 from hub.errors import ConfigError
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    WIDE = "wide"
-    JSON = "json"
-    YAML = "yaml"
-
 
 Kubeconfig = Annotated[
     str | None,
@@ -28,17 +20,17 @@ Kubeconfig = Annotated[
 Context = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="The manager's context. Default: the current one.", autocompletion=completion.contexts
+        metavar="NAME", help="The manager's context. Default: the current one.", autocompletion=suggestions.contexts
     ),
 ]
 Namespace = Annotated[
     str | None,
     typer.Option(
-        "--namespace", "-n", metavar="NAME", help="Default: the context's.", autocompletion=completion.namespaces
+        "--namespace", "-n", metavar="NAME", help="Default: the context's.", autocompletion=suggestions.namespaces
     ),
 ]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A")]
-Job = Annotated[str, typer.Argument(metavar="JOB", help="NAME or KIND/NAME.", autocompletion=completion.jobs)]
+Job = Annotated[str, typer.Argument(metavar="JOB", help="NAME or KIND/NAME.", autocompletion=suggestions.jobs)]
 Output = Annotated[Format, typer.Option("--output", "-o")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The configuration file.")]
 DAY_HELP = "A day in UTC, such as 2026-01-31, or 7d for seven days ago."

@@ -153,7 +153,10 @@ def _describe(sandbox: Sandbox) -> None:
     lines = [
         f"The sandbox has a manager and these workers: {workers}.",
         _REAL_NODES.format(hint("load-image", sandbox.directory)) if sandbox.shape.real_nodes else _SIMULATED_NODES,
-        *["Made-up teams keep submitting jobs to it."] * sandbox.shape.load,
+    ]
+    if sandbox.shape.load:
+        lines.append("Made-up teams keep submitting jobs to it.")
+    lines += [
         "",
         f"  export PATH={shlex.quote(str(sandbox.tools))}:$PATH",
         f"  export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig()))}",
@@ -162,7 +165,8 @@ def _describe(sandbox: Sandbox) -> None:
     ]
     if sandbox.shape.hub:
         lines += ["  kubectl get multikueueclusters,localqueues"]
-        lines += ["  kubectl get nodes,pods -o wide"] * sandbox.shape.virtual_nodes
+        if sandbox.shape.virtual_nodes:
+            lines += ["  kubectl get nodes,pods -o wide"]
         # The examples ask for more CPUs than a real node, which has the host's, is likely to have.
         if sandbox.workers and not sandbox.shape.real_nodes:
             lines += [f"  kubectl apply -f {shlex.quote(str(shipped('examples')))}"]

@@ -37,7 +37,17 @@ class Identity:
 
 def new_authority(name: str, lifetime: timedelta, same_key_as: Identity | None = None) -> Identity:
     key = same_key_as.private_key() if same_key_as else ec.generate_private_key(ec.SECP256R1())
-    usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=True,
+        crl_sign=True,
+        encipher_only=False,
+        decipher_only=False,
+    )
     certificate = (
         _builder(name, key, lifetime)
         .issuer_name(_subject(name))

@@ -92,8 +92,6 @@ def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
         "--requestheader-extra-headers-prefix=X-Remote-Extra-",
         f"--proxy-client-cert-file={pki / 'proxy.crt'}",
         f"--proxy-client-key-file={pki / 'proxy.key'}",
-        # The manager is as kubeadm makes it: it takes a kubelet's own certificate, and so the hub's.
-        *[f"--kubelet-certificate-authority={pki / 'ca.crt'}"] * (name != MANAGER),
         f"--kubelet-client-certificate={pki / 'kubelet-client.crt'}",
         f"--kubelet-client-key={pki / 'kubelet-client.key'}",
         # This etcd is too old for it: every watch without a resourceVersion would fail.
@@ -101,6 +99,9 @@ def api_server(sandbox: Sandbox, name: str, client: Cluster) -> Program:
         f"--service-account-max-token-expiration={sandbox.shape.longest_token_hours}h",
         *_node_flags(sandbox, name),
     ]
+    # The manager is as kubeadm makes it: it takes a kubelet's own certificate, and so the hub's.
+    if name != MANAGER:
+        flags.append(f"--kubelet-certificate-authority={pki / 'ca.crt'}")
     return Program(f"{name}-apiserver", [sandbox.programs / "kube-apiserver", *flags], is_ready, environment=_GO)
 
 
@@ -126,21 +127,20 @@ def controllers(sandbox: Sandbox, name: str) -> list[Program]:
     runs_jobs = name == MANAGER or sandbox.shape.run_jobs
     has_real_nodes = bool(sandbox.shape.real_node_names(name))
     has_nodes = has_real_nodes or (name == MANAGER and sandbox.shape.virtual_nodes)
-    enabled = ",".join(
-        [
-            *_CONTROLLERS,
-            *["job-controller"] * runs_jobs,
-            *_CONTROLLERS_OF_SERVICES * (name == MANAGER or has_real_nodes),
-            *_CONTROLLERS_OF_NODES * has_nodes,
-        ]
-    )
+    enabled = [*_CONTROLLERS, "serviceaccount-token-controller"]
+    if runs_jobs:
+        enabled.append("job-controller")
+    if name == MANAGER or has_real_nodes:
+        enabled += _CONTROLLERS_OF_SERVICES
+    if has_nodes:
+        enabled += _CONTROLLERS_OF_NODES
     manager = [
         str(sandbox.programs / "kube-controller-manager"),
         *shared,
-        f"--controllers={enabled},serviceaccount-token-controller",
+        f"--controllers={','.join(enabled)}",
+        f"--service-account-private-key-file={sandbox.authority.parent / 'accounts.key'}",
+        f"--root-ca-file={sandbox.authority}",
     ]
-    manager.append(f"--service-account-private-key-file={sandbox.authority.parent / 'accounts.key'}")
-    manager.append(f"--root-ca-file={sandbox.authority}")
     programs = [Program(f"{name}-controller-manager", manager, environment=_GO)]
     if runs_jobs and (name != MANAGER or has_nodes):
         scheduler = [str(sandbox.programs / "kube-scheduler"), *shared]

@@ -30,7 +30,7 @@ class Kueue:
         self.namespace = kueue_manifests.NAMESPACE
         self._binary = binary
         self._is_manager = name == MANAGER
-        on_a_worker = ["pod", *_OF_RAY * sandbox.shape.kueue_queues_ray]
+        on_a_worker = ["pod", *_OF_RAY] if sandbox.shape.kueue_queues_ray else ["pod"]
         self._frameworks = ["batch/job"] if self._is_manager else ["batch/job", *on_a_worker]
         self._documents = kueue_manifests.read(Path(sandbox.shape.kueue_manifests))
         self._tuning = kueue_manifests.tuning(Path(sandbox.shape.kueue_manifests))

@@ -11,21 +11,20 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from hub.api import conditions, resources
-from hub.api.meta import Meta
+from hub.api import resources
 from hub.api.resources import Key
-from hub.errors import HubError, SandboxError, first_of
+from hub.errors import HubError, first_of
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.kube.client import Cluster
 from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.sandbox import control_plane, fleet_objects
+from hub.sandbox.applying import create_all, until_ready
 from hub.sandbox.credentials import write_credentials
 from hub.sandbox.hubs import Hub
 from hub.sandbox.kueue import Kueue
 from hub.sandbox.layout import MANAGER, LinkMode, Sandbox
 from hub.sandbox.links import Link
-from hub.sandbox.load import budgets, objects
-from hub.sandbox.load.plan import TEAMS, Capacity
+from hub.sandbox.load.preparation import prepare_load
 from hub.sandbox.load.submitter import Load
 from hub.sandbox.postgres import start_postgres
 from hub.sandbox.processes import Processes
@@ -33,8 +32,6 @@ from hub.sandbox.real_nodes.cluster import RealNodes
 from hub.sandbox.simulated_nodes.log_server import serving_logs
 from hub.sandbox.simulated_nodes.nodes import Kubelet, register_node
 from hub.sandbox.user_roles import user_roles
-
-_SETTLE_SECONDS = 90
 
 
 class Supervisor:
@@ -88,16 +85,16 @@ class Supervisor:
                 tasks.create_task(self._start_cluster(name, queues.get(name), postgres))
         if queue := queues.get(MANAGER):
             if isinstance(queue, Hub):
-                await _apply(self._clusters[MANAGER], user_roles(queue.kinds))
+                await create_all(self._clusters[MANAGER], user_roles(queue.kinds))
             await self._register_workers(queue.namespace)
             if sandbox.shape.load:
-                await self._prepare_load(queue.namespace)
+                await prepare_load(sandbox, self._clusters, queue.namespace)
 
     def _queues(self) -> dict[str, Hub | Kueue]:
         sandbox, shape = self._sandbox, self._sandbox.shape
-        with_hub = [*[MANAGER] * shape.hub, *shape.hub_worker_names]
+        with_hub = [MANAGER, *shape.hub_worker_names] if shape.hub else shape.hub_worker_names
         hubs = {name: Hub(sandbox, name, self._clusters[name]) for name in with_hub}
-        with_kueue = [*[MANAGER] * bool(shape.manager_kueue), *shape.kueue_worker_names]
+        with_kueue = [MANAGER, *shape.kueue_worker_names] if shape.manager_kueue else shape.kueue_worker_names
         return hubs | {name: Kueue(sandbox, name, self._clusters[name]) for name in with_kueue}
 
     async def _start_cluster(self, name: str, queue: Hub | Kueue | None, postgres: asyncio.Task[None]) -> None:
@@ -115,48 +112,30 @@ class Supervisor:
         if name in self._real_nodes:
             await self._real_nodes[name].start()
         if name == MANAGER:
-            await _apply(cluster, fleet_objects.kubelet_client_objects())
+            await create_all(cluster, fleet_objects.kubelet_client_objects())
         else:
             await self._equip_worker(name)
         # Pods are refused until the controller manager has made this account.
-        await _until(cluster, resources.SERVICE_ACCOUNTS, Key("default", "default"))
+        await until_ready(cluster, resources.SERVICE_ACCOUNTS, Key("default", "default"))
 
     async def _equip_worker(self, name: str) -> None:
         cluster, nodes = self._clusters[name], self._sandbox.shape.nodes
         queued = name in self._sandbox.queued_workers
-        await _apply(cluster, fleet_objects.account_objects(self._kinds, self._sandbox.shape, queued=queued))
+        await create_all(cluster, fleet_objects.account_objects(self._kinds, self._sandbox.shape, queued=queued))
         for number in () if name in self._real_nodes else range(1, nodes + 1):
             await register_node(cluster, f"{name}-node{number}", self._sandbox.kubelet_port(name))
         if queued:
-            await _apply(cluster, fleet_objects.queue_objects(nodes))
-            await _until(cluster, resources.LOCAL_QUEUES, Key("default", fleet_objects.NAME), "Active")
+            await create_all(cluster, fleet_objects.queue_objects(nodes))
+            await until_ready(cluster, resources.LOCAL_QUEUES, Key("default", fleet_objects.NAME), "Active")
         await self._links[name].set(LinkMode.OPEN)
 
     async def _register_workers(self, namespace: str) -> None:
         manager = self._clusters[MANAGER]
         system = await manager.metadata(resources.NAMESPACES, resources.KUBE_SYSTEM)
         assert system
-        await _apply(manager, fleet_objects.manager_objects(self._sandbox, namespace, added_by=system.uid))
+        await create_all(manager, fleet_objects.manager_objects(self._sandbox, namespace, added_by=system.uid))
         for worker in self._sandbox.workers:
-            await _until(manager, resources.MULTIKUEUE_CLUSTERS, Key("", worker), "Active")
-
-    async def _prepare_load(self, namespace: str) -> None:
-        manager, capacity = self._clusters[MANAGER], Capacity.of(self._sandbox.shape)
-        for worker in self._sandbox.workers:
-            queued = worker in self._sandbox.queued_workers
-            await _apply(self._clusters[worker], objects.worker_objects(queued=queued))
-        if flavor := await manager.get(resources.RESOURCE_FLAVORS, Key("", fleet_objects.NAME)):
-            priced = {"metadata": {"annotations": budgets.FLAVOR_PRICES}}
-            await manager.patch(resources.RESOURCE_FLAVORS, Meta.of(flavor), priced, if_unchanged=False)
-        await _apply(manager, objects.manager_objects(capacity, namespace))
-        # As an admin would, since the configuration may switch `offers.autoAccept` off.
-        if offer := await manager.get(resources.RESOURCE_OFFERS, Key(namespace, objects.offer_name(capacity))):
-            accepted = {"status": {"phase": "Accepted"}}
-            await manager.patch(resources.RESOURCE_OFFERS, Meta.of(offer), accepted, "status", if_unchanged=False)
-        for team in TEAMS:
-            await _until(manager, resources.CLUSTER_QUEUES, Key("", team.name), "Active")
-            for worker in self._sandbox.workers:
-                await _until(self._clusters[worker], resources.SERVICE_ACCOUNTS, Key(team.name, "default"))
+            await until_ready(manager, resources.MULTIKUEUE_CLUSTERS, Key("", worker), "Active")
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
@@ -172,20 +151,6 @@ class Supervisor:
             await writer.drain()
         finally:
             writer.close()
-
-
-async def _apply(cluster: Cluster, objects: fleet_objects.Objects) -> None:
-    for resource, manifest in objects:
-        await cluster.create(resource, manifest)
-
-
-async def _until(cluster: Cluster, resource: resources.Resource, key: Key, condition: str | None = None) -> None:
-    for _ in range(_SETTLE_SECONDS * 10):
-        found = await cluster.get(resource, key)
-        if found and (not condition or conditions.is_true(found.get("status", {}).get("conditions", ()), condition)):
-            return
-        await asyncio.sleep(0.1)
-    raise SandboxError(f"{resource.kind} {key} was not ready after {_SETTLE_SECONDS} seconds")
 
 
 async def _outlived(owner: psutil.Process) -> None:

@@ -83,11 +83,10 @@ class Authorizer:
 def _caller(request: web.Request, proxy: FrontProxy) -> Json:
     """Anyone can send these headers. TLS has checked that a client certificate is from the proxy's authority."""
     certificate = request.get_extra_info("peercert")
-    names = (
-        {value for part in certificate["subject"] for key, value in part if key == "commonName"} if certificate else ()
-    )
+    subject = (certificate or {}).get("subject", ())
+    names = {value for part in subject for key, value in part if key == "commonName"}
     user = next(filter(None, map(request.headers.get, proxy.user_headers)), None)
-    if not certificate or not user or (proxy.names and not set(names) & set(proxy.names)):
+    if not certificate or not user or (proxy.names and names.isdisjoint(proxy.names)):
         raise failure(web.HTTPUnauthorized, "this API can be reached only through the manager's API server")
     extra: dict[str, list[str]] = {}
     for header, value in request.headers.items():

@@ -63,22 +63,23 @@ class Viewer:
         """The workloads that they may list: all, or those of the kinds of job that they may."""
         if await self.may("list", WORKLOADS, namespace):
             return Scope(namespace or None)
-        kinds = list(self._viewers.kinds)
-        allowed = await asyncio.gather(*(self.may("list", kind.resource, namespace) for kind in kinds))
-        names = tuple(kind.name for kind, is_allowed in zip(kinds, allowed, strict=True) if is_allowed)
+        names = await self._kinds_allowed("list", namespace)
         return Scope(namespace or None, names) if names else None
 
     async def scope_by_name(self, namespace: str, name: str) -> Scope | None:
         """For one who may list nothing: the kinds of job of which they may get the one with that name."""
-        kinds = list(self._viewers.kinds)
-        allowed = await asyncio.gather(*(self.may("get", kind.resource, namespace, name) for kind in kinds))
-        names = tuple(kind.name for kind, is_allowed in zip(kinds, allowed, strict=True) if is_allowed)
+        names = await self._kinds_allowed("get", namespace, name)
         return Scope(namespace, names) if names else None
 
     async def required_scope(self, namespace: str) -> Scope:
         if scope := await self.scope(namespace):
             return scope
         raise failure(web.HTTPForbidden, f'User "{self.name}" cannot list jobs or workloads{_where(namespace)}')
+
+    async def _kinds_allowed(self, verb: str, namespace: str, name: str = "") -> tuple[str, ...]:
+        kinds = list(self._viewers.kinds)
+        allowed = await asyncio.gather(*(self.may(verb, kind.resource, namespace, name) for kind in kinds))
+        return tuple(kind.name for kind, is_allowed in zip(kinds, allowed, strict=True) if is_allowed)
 
 
 def _where(namespace: str) -> str:

@@ -32,10 +32,8 @@ class Visibility:
         ]
 
     async def _summary(self, request: web.Request) -> web.Response:
-        version, queue = (
-            request.match_info["version"],
-            Key(request.match_info.get("namespace", ""), request.match_info["name"]),
-        )
+        version = request.match_info["version"]
+        queue = Key(request.match_info.get("namespace", ""), request.match_info["name"])
         resource = "localqueues" if queue.namespace else "clusterqueues"
         asked = {"verb": "get", "group": VISIBILITY_GROUP, "version": version, "resource": resource}
         with unavailable_on_failure(request):

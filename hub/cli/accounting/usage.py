@@ -2,29 +2,22 @@
 
 import re
 import sys
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from hub.cli.accounting.period import FirstDay, LastDay, Month, days_of
-from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace
+from hub.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
 from hub.cli.terminal import money
+from hub.cli.terminal.formats import Format, RowFormat
 from hub.cli.terminal.output import Cell, Report, note, print_data, print_table
 from hub.cli.terminal.spreadsheet import write_csv
 from hub.errors import ClusterError, ConfigError
 
 _GROUPS = ("user", "namespace", "queue", "localqueue", "flavor", "worker", "kind", "day", "month", "label:KEY")
+_LABEL = re.compile("label[:=](?P<key>.+)")
 
 Resource = Annotated[str | None, typer.Option("--resource", metavar="NAME", help="Such as gpu or cpu. Default: all.")]
-
-
-class UsageFormat(StrEnum):
-    TABLE = "table"
-    WIDE = "wide"
-    JSON = "json"
-    YAML = "yaml"
-    CSV = "csv"
 
 
 def usage(
@@ -45,7 +38,7 @@ def usage(
     cost: Annotated[bool, typer.Option("--cost", help="Add what the hours cost, at the prices of their time.")] = False,
     namespace: Namespace = None,
     everywhere: AllNamespaces = False,
-    output: Annotated[UsageFormat, typer.Option("--output", "-o")] = UsageFormat.TABLE,
+    output: Annotated[RowFormat, typer.Option("--output", "-o")] = RowFormat.TABLE,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -58,13 +51,13 @@ def usage(
     report = reader.report("usage", everywhere=everywhere, **asked)
     if cost and "total" not in report:
         raise ClusterError("the hub is older than this command, and knows no costs; upgrade it, or leave out --cost")
-    if output is not UsageFormat.CSV and print_data(report, Format(output)):
+    if output is not RowFormat.CSV and print_data(report, Format(output)):
         return
     names = {key: label if label and key == "label" else key for key in (*groups, "resource")}
-    if output is UsageFormat.CSV:
+    if output is RowFormat.CSV:
         _print_csv(report, names)
     elif report["items"]:
-        _print_table(report, names, wide=output is UsageFormat.WIDE)
+        _print_table(report, names, wide=output is RowFormat.WIDE)
     if not report["items"]:
         note_nothing_used(report, None if everywhere else reader.namespace)
     elif cost:
@@ -84,7 +77,7 @@ def _print_csv(report: Report, names: dict[str, str]) -> None:
         cells = [*(item[key] for key in names), round(item["hours"], 6), round(item["lostHours"], 6)]
         return [*cells, round(item["unpricedHours"], 6), item["cost"], item["lostCost"]] if "cost" in item else cells
 
-    costs = ["unpriced_hours", "cost", "lost_cost"] * ("total" in report)
+    costs = ["unpriced_hours", "cost", "lost_cost"] if "total" in report else []
     write_csv([[*names.values(), "hours", "lost_hours", *costs], *map(row, report["items"])], sys.stdout)
 
 
@@ -108,8 +101,8 @@ def _print_table(report: Report, names: dict[str, str], *, wide: bool) -> None:
 
 def _grouping(options: list[str]) -> tuple[list[str], str | None]:
     words = list(dict.fromkeys(word.strip() for option in options for word in option.split(",") if word.strip()))
-    labels = [word[6:] for word in words if re.match("label[:=].", word)]
-    if unknown := [word for word in words if word not in _GROUPS and not re.match("label[:=].", word)]:
+    labels = [found["key"] for word in words if (found := _LABEL.match(word))]
+    if unknown := [word for word in words if word not in _GROUPS and not _LABEL.match(word)]:
         raise ConfigError(f"--by cannot be {unknown[0]!r}; choose from {', '.join(_GROUPS)}")
     if len(labels) > 1:
         raise ConfigError("--by takes one label at a time")

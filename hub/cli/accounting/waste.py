@@ -9,8 +9,9 @@ import typer
 from hub.cli.accounting.period import FirstDay, LastDay, Month, days_of
 from hub.cli.accounting.usage import Resource, note_nothing_used
 from hub.cli.jobs.gpu_use import print_idle
-from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, Output
+from hub.cli.options import AllNamespaces, Context, Kubeconfig, Namespace, Output
 from hub.cli.terminal import figures, money
+from hub.cli.terminal.formats import Format
 from hub.cli.terminal.output import Cell, Report, print_data, print_table
 
 _READINESS = {"ready": "became ready", "not_ready": "never or not yet ready", "unknown": "unknown"}

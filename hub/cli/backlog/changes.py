@@ -22,10 +22,10 @@ class BacklogChange:
         spec = {"action": self.action, "job": self.job, "submission": self.submission}
         status = await ask(manager, CHANGES, self.namespace, spec | {"priorityClass": self.priority_class})
         edit = on_manager.deletion if self.action is Action.CANCEL else on_manager.relabelling(self.priority_class)
-        changed = await on_manager.change(manager, self.namespace, status["created"], edit)
+        changed = await on_manager.change(manager, self.namespace, on_manager.targets_in(status), edit)
         for remark in status.get("remarks", ()):
             if remark["why"] == Why.CLASS_NOT_ALLOWED:
                 note(f"some jobs were not changed, since {remark['detail']}")
         for refusal in (remark for remark in changed.remarks if remark.is_error):
             note(refusal.text)
-        return status["jobs"], len(changed.entries)
+        return status["jobs"], len(changed.targets)

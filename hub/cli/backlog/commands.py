@@ -7,9 +7,11 @@ import typer
 
 from hub.api.aggregated import operations
 from hub.api.aggregated.backlog import Action
+from hub.cli.changes.outcome import backlog_summary
 from hub.cli.fleet.operations import order
-from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, Output
+from hub.cli.options import AllNamespaces, Context, Kubeconfig, Namespace, Output
 from hub.cli.terminal import figures
+from hub.cli.terminal.formats import Format
 from hub.cli.terminal.output import note, print_data, print_table
 from hub.errors import ConfigError
 
@@ -55,14 +57,15 @@ def list_submissions(
         for name in (*_COUNTS, "total", "reruns", "maxRunning")
         if name in _USUAL or output is Format.WIDE or any(each.get(name) for each in items)
     ]
-    fields = [*["namespace"] * everywhere, "submission", "jobKind", "submitter"]
+    place = ["namespace"] if everywhere else []
+    fields = [*place, "submission", "jobKind", "submitter"]
     rows = (
         [*map(each.get, (*fields, *counts)), figures.span(each["submittedAt"]), each["message"] or None]
         for each in items
     )
     if items:
         titles = ["cap" if name == "maxRunning" else name for name in counts]
-        print_table([*fields[:-2], "kind", "submitter", *titles, "age", "message"], rows)
+        print_table([*place, "submission", "kind", "submitter", *titles, "age", "message"], rows)
     _footnote(report, "submission", None if everywhere else reader.namespace)
 
 
@@ -84,13 +87,14 @@ def jobs(
     report = reader.report("backlog", everywhere=everywhere, submission=submission, state=state, limit=limit)
     if print_data(report, output):
         return
-    fields = [*["namespace"] * everywhere, "jobName", "submission", "localQueue", "priority"]
+    place = ["namespace"] if everywhere else []
+    fields = [*place, "jobName", "submission", "localQueue", "priority"]
     rows = (
         [*(each[name] for name in fields), figures.state(each["state"]), each["message"] or None]
         for each in report["items"]
     )
     if report["items"]:
-        print_table([*fields[:-4], "name", "submission", "queue", "priority", "state", "message"], rows)
+        print_table([*place, "name", "submission", "queue", "priority", "state", "message"], rows)
     _footnote(report, "such job", None if everywhere else reader.namespace)
 
 
@@ -103,7 +107,7 @@ def cancel(
     context: Context = None,
 ) -> None:
     """Cancel a job or a submission. Those of its jobs that are on the manager and have not finished are deleted."""
-    _change("Cancelled", Action.CANCEL, job, submission, "", namespace, kubeconfig, context)
+    _change(Action.CANCEL, job, submission, "", namespace, kubeconfig, context)
 
 
 @app.command()
@@ -116,7 +120,7 @@ def prioritize(
     context: Context = None,
 ) -> None:
     """Give a job or a submission another priority class, also those of its jobs that wait on the manager."""
-    _change("Reprioritized", Action.PRIORITIZE, job, submission, priority_class, namespace, kubeconfig, context)
+    _change(Action.PRIORITIZE, job, submission, priority_class, namespace, kubeconfig, context)
 
 
 @app.command()
@@ -128,7 +132,7 @@ def retry(
     context: Context = None,
 ) -> None:
     """Put jobs that the manager refused back in their places."""
-    _change("Put back", Action.RETRY, job, submission, "", namespace, kubeconfig, context)
+    _change(Action.RETRY, job, submission, "", namespace, kubeconfig, context)
 
 
 @app.command()
@@ -139,7 +143,6 @@ def release(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
 
 
 def _change(
-    done: str,
     action: Action,
     job: str | None,
     submission: str | None,
@@ -158,9 +161,7 @@ def _change(
         action, Reader(kubeconfig, context, namespace).namespace, job or "", submission or "", priority_class
     )
     in_backlog, on_manager = patiently(lambda: with_manager(kubeconfig, context, change.make))
-    typer.echo(
-        f"{done} {figures.jobs(in_backlog)} in the backlog{f' and {on_manager:,} on the manager' * bool(on_manager)}."
-    )
+    typer.echo(backlog_summary(action, in_backlog, on_manager))
 
 
 def _footnote(report: dict[str, object], what: str, namespace: str | None) -> None:

@@ -112,7 +112,8 @@ def _unpacked(document: Any, place: str, progress: float) -> Iterator[Manifest]:
     is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document
     items = document["items"] or [] if is_list else document
     if not isinstance(items, list):
-        yield from [Manifest(_object(document, ""), place, progress)] if document is not None else ()
+        if document is not None:
+            yield Manifest(_object(document, ""), place, progress)
         return
     for number, item in enumerate(items, 1):
         yield Manifest(_object(item, f"item {number}: "), f"{place}, item {number}", progress * number / len(items))

@@ -6,7 +6,7 @@ last of two equal keys win.
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -104,8 +104,15 @@ class YamlReader:
             if self._aliased > _MOST_ALIASED or self._aliased_characters > _MOST_ALIASED_CHARACTERS:
                 limits = f"{_MOST_ALIASED:,} values and {_MOST_ALIASED_CHARACTERS // 2**20} MiB of text"
                 raise _at(event, f"its aliases make it too large; they may stand for {limits}")
-            waiting += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+            waiting += values_in(value)
         return self._anchors[event.anchor]
+
+
+def values_in(node: Any) -> Iterable[Any]:
+    """Those of a mapping or a list. A scalar has none."""
+    if isinstance(node, dict):
+        return node.values()
+    return node if isinstance(node, list) else ()
 
 
 def _at(event: Any, message: str) -> InvalidObjectError:

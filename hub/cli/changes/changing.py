@@ -11,6 +11,7 @@ from hub.api.extensions.annotations import Hold
 from hub.api.model import Json
 from hub.cli.backlog.asking import ask
 from hub.cli.changes import on_manager
+from hub.cli.changes.on_manager import Target, targets_in
 from hub.cli.changes.outcome import Outcome, Remark, listing, remark_on
 from hub.cli.changes.selection import Selection
 from hub.kube.client import Cluster
@@ -19,36 +20,35 @@ _MOST_LOOKS = 5
 
 
 async def cancel(manager: Cluster, namespace: str, selection: Selection) -> Outcome:
-    outcome, entries = await _in_backlog(manager, namespace, Action.CANCEL, selection)
-    return _with(outcome, await on_manager.change(manager, namespace, entries, on_manager.deletion))
+    outcome, targets = await _in_backlog(manager, namespace, Action.CANCEL, selection)
+    return _with(outcome, await on_manager.change(manager, namespace, targets, on_manager.deletion))
 
 
 async def prioritize(manager: Cluster, namespace: str, selection: Selection, priority_class: str) -> Outcome:
-    outcome, entries = await _in_backlog(manager, namespace, Action.PRIORITIZE, selection, priorityClass=priority_class)
-    return _with(outcome, await on_manager.change(manager, namespace, entries, on_manager.relabelling(priority_class)))
+    outcome, targets = await _in_backlog(manager, namespace, Action.PRIORITIZE, selection, priorityClass=priority_class)
+    return _with(outcome, await on_manager.change(manager, namespace, targets, on_manager.relabelling(priority_class)))
 
 
 async def hold(manager: Cluster, namespace: str, selection: Selection, *, stop: bool = False) -> Outcome:
     """A job that has started runs on unless `stop` is set, and will not start again."""
 
-    def wanted(entry: Json) -> Hold:
-        return Hold.STOP if stop or entry["hold"] == Hold.STOP else Hold.KEEP_WAITING
+    def wanted(target: Target) -> Hold:
+        return Hold.STOP if stop or target.hold == Hold.STOP else Hold.KEEP_WAITING
 
-    def annotating(entry: Json) -> Json:
-        return {"metadata": {"annotations": {keys.HOLD: wanted(entry)}}}
+    def annotating(target: Target) -> Json:
+        return {"metadata": {"annotations": {keys.HOLD: wanted(target)}}}
 
-    outcome, entries = await _in_backlog(manager, namespace, Action.HOLD, selection)
+    outcome, targets = await _in_backlog(manager, namespace, Action.HOLD, selection)
     # Also those that seem to be on hold, since the hub may not have seen a release yet.
-    changed, remarks = await on_manager.change(manager, namespace, entries, annotating)
+    changed, remarks = await on_manager.change(manager, namespace, targets, annotating)
     outcome.remarks += remarks
     started = await _started_of(manager, namespace, selection, changed) if changed and not stop else set()
     running, as_before = [], []
-    for entry in changed:
-        job = on_manager.job_of(entry)
-        if job in started and wanted(entry) is not Hold.STOP:
-            running.append(job[1])
-        elif entry["hold"] == wanted(entry):
-            as_before.append(job[1])
+    for target in changed:
+        if target.job in started and wanted(target) is not Hold.STOP:
+            running.append(target.job_name)
+        elif target.hold == wanted(target):
+            as_before.append(target.job_name)
         else:
             outcome.on_manager += 1
     if as_before:
@@ -63,11 +63,11 @@ async def hold(manager: Cluster, namespace: str, selection: Selection, *, stop: 
 async def release(manager: Cluster, namespace: str, selection: Selection) -> Outcome:
     """It also undoes a user's own suspension of a running job."""
 
-    def freeing(entry: Json) -> Json:
-        return {**entry["resume"], "metadata": {"annotations": {keys.HOLD: None}}}
+    def freeing(target: Target) -> Json:
+        return {**target.resume, "metadata": {"annotations": {keys.HOLD: None}}}
 
-    outcome, entries = await _in_backlog(manager, namespace, Action.RELEASE, selection)
-    return _with(outcome, await on_manager.change(manager, namespace, entries, freeing))
+    outcome, targets = await _in_backlog(manager, namespace, Action.RELEASE, selection)
+    return _with(outcome, await on_manager.change(manager, namespace, targets, freeing))
 
 
 async def limit(manager: Cluster, namespace: str, submission: str, max_running: int | None) -> None:
@@ -77,7 +77,7 @@ async def limit(manager: Cluster, namespace: str, submission: str, max_running: 
 
 async def _in_backlog(
     manager: Cluster, namespace: str, action: Action, selection: Selection, **more: str
-) -> tuple[Outcome, list[Json]]:
+) -> tuple[Outcome, list[Target]]:
     """The hub goes through a large backlog in several answers. The last names the jobs on the manager."""
     outcome, spec = Outcome(action), _spec(action, selection) | more
     counts, names = Counter[tuple[Why, str]](), defaultdict[tuple[Why, str], list[str]](list)
@@ -96,17 +96,19 @@ async def _in_backlog(
         outcome.remarks.append(remark_on(why, listed, detail, action, namespace, is_narrowed=is_narrowed))
     if not (outcome.in_backlog or counts or status["created"]):
         outcome.remarks.append(Remark(f'no job in the namespace "{namespace}" matches, of those that have not ended'))
-    return outcome, status["created"]
+    return outcome, targets_in(status)
 
 
-async def _started_of(manager: Cluster, namespace: str, selection: Selection, held: list[Json]) -> set[tuple[str, str]]:
+async def _started_of(
+    manager: Cluster, namespace: str, selection: Selection, held: list[Target]
+) -> set[tuple[str, str]]:
     """A job may start just before its hold arrives, so only an answer that shows the holds can tell."""
-    uids, spec = {entry["uid"] for entry in held}, _spec(Action.HOLD, selection) | {"continue": PAST_THE_BACKLOG}
+    uids, spec = {target.uid for target in held}, _spec(Action.HOLD, selection) | {"continue": PAST_THE_BACKLOG}
     for _ in range(_MOST_LOOKS):
-        seen = [each for each in (await ask(manager, JOB_CHANGES, namespace, spec))["created"] if each["uid"] in uids]
-        if all(entry["hold"] != Hold.NONE for entry in seen):
+        seen = [each for each in targets_in(await ask(manager, JOB_CHANGES, namespace, spec)) if each.uid in uids]
+        if all(target.hold != Hold.NONE for target in seen):
             break
-    return {on_manager.job_of(entry) for entry in seen if entry["started"]}
+    return {target.job for target in seen if target.has_started}
 
 
 def _spec(action: Action, selection: Selection) -> Json:
@@ -115,6 +117,6 @@ def _spec(action: Action, selection: Selection) -> Json:
 
 
 def _with(outcome: Outcome, changed: on_manager.Changed) -> Outcome:
-    outcome.on_manager = len(changed.entries)
+    outcome.on_manager = len(changed.targets)
     outcome.remarks += changed.remarks
     return outcome

@@ -11,7 +11,7 @@ from hub.cli.changes.outcome import Outcome
 from hub.cli.changes.selection import Jobs, Selection, Selector, Submission
 from hub.cli.options import Context, Kubeconfig, Namespace
 from hub.cli.terminal import figures
-from hub.cli.terminal.output import note, shown
+from hub.cli.terminal.output import note, print_error
 from hub.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def limit(
 
     name = Selection.of(None, None, submission).submission
     if most.lower() != "none" and not re.fullmatch(r"[1-9][0-9]{0,8}", most):
-        advice = "; `hub hold` keeps all of its jobs waiting" * (most == "0")
+        advice = "; `hub hold` keeps all of its jobs waiting" if most == "0" else ""
         raise ConfigError(f"the cap must be from 1 to 999999999, or none, not {most[:100]!r}{advice}")
     cap = None if most.lower() == "none" else int(most)
     _as_the_user(partial(changing.limit, submission=name, max_running=cap), namespace, kubeconfig, context)
@@ -121,7 +121,7 @@ def _tell(outcome: Outcome) -> None:
     typer.echo(outcome.summary)
     for remark in outcome.remarks:
         if remark.is_error:
-            typer.echo(f"error: {shown(remark.text)}", err=True)
+            print_error(remark.text)
         else:
             note(remark.text)
     if outcome.failed:

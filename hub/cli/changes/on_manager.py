@@ -3,7 +3,8 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 from hub.api import keys
 from hub.api.model import Json
@@ -16,47 +17,74 @@ from hub.kube.client import Cluster
 _CALLS_AT_ONCE = 8
 _MOST_REFUSALS_SHOWN = 10
 
-Edit = Callable[[Json], Json | None]
-"""From an entry of the hub's answer to a merge patch, or to None for a deletion."""
+
+@dataclass(frozen=True)
+class Target:
+    """An object that the hub has named for the user to change. Each Pod of a group is one."""
+
+    resource: Resource
+    name: str
+    uid: str
+    job_name: str
+    has_started: bool
+    hold: str | None
+    resume: Json
+    """The patch that undoes its owner's suspension."""
+
+    @classmethod
+    def of(cls, entry: Json) -> Self:
+        """An older hub names only the object."""
+        return cls(
+            resource=Resource(**entry["resource"]),
+            name=entry["name"],
+            uid=entry["uid"],
+            job_name=entry.get("job") or entry["name"],
+            has_started=entry.get("started", False),
+            hold=entry.get("hold"),
+            resume=entry.get("resume", {}),
+        )
+
+    @property
+    def job(self) -> tuple[str, str]:
+        return self.resource.kind, self.job_name
+
+
+Edit = Callable[[Target], Json | None]
+"""Gives a merge patch, or None for a deletion."""
 
 
 class Changed(NamedTuple):
-    entries: list[Json]
+    targets: list[Target]
     """One for each job that was changed."""
     remarks: list[Remark]
 
 
-def deletion(entry: Json) -> None:
+def deletion(target: Target) -> None:
     return None
 
 
 def relabelling(priority_class: str) -> Edit:
-    return lambda entry: {"metadata": {"labels": {keys.PRIORITY_CLASS: priority_class}}}
+    return lambda target: {"metadata": {"labels": {keys.PRIORITY_CLASS: priority_class}}}
 
 
-def job_of(entry: Json) -> tuple[str, str]:
-    """Each Pod of a group has an entry. An older hub names only the object."""
-    return entry["resource"]["kind"], entry.get("job") or entry["name"]
-
-
-async def change(manager: Cluster, namespace: str, entries: Iterable[Json], edit: Edit) -> Changed:
+async def change(manager: Cluster, namespace: str, targets: Iterable[Target], edit: Edit) -> Changed:
     """Those that have not started go first, or they would start in the place of those that are stopped."""
-    changed: dict[tuple[str, str], Json] = {}
+    changed: dict[tuple[str, str], Target] = {}
     refused: dict[str, dict[str, None]] = defaultdict(dict)
     gone: dict[str, None] = {}
-    remaining = iter(sorted(entries, key=lambda entry: entry.get("started", False)))
+    remaining = iter(sorted(targets, key=lambda target: target.has_started))
 
     async def work() -> None:
-        for entry in remaining:
+        for target in remaining:
             try:
-                await _change_one(manager, namespace, entry, edit(entry))
-                changed[job_of(entry)] = entry
+                await _change_one(manager, namespace, target, edit(target))
+                changed[target.job] = target
             except (NotFoundError, ConflictError):
-                gone[job_of(entry)[1]] = None
+                gone[target.job_name] = None
             except ClusterError as error:
                 if not error.refused:
                     raise ClusterError(f"{error}. Some jobs may have been changed; repeat the command") from None
-                refused[str(error).replace(f'"{entry["name"]}" ', "")][job_of(entry)[1]] = None
+                refused[str(error).replace(f'"{target.name}" ', "")][target.job_name] = None
 
     workers = [asyncio.create_task(work()) for _ in range(_CALLS_AT_ONCE)]
     try:
@@ -72,10 +100,14 @@ async def change(manager: Cluster, namespace: str, entries: Iterable[Json], edit
     return Changed(list(changed.values()), remarks)
 
 
-async def _change_one(manager: Cluster, namespace: str, entry: Json, patch: Json | None) -> None:
-    path, guard = Resource(**entry["resource"]).path(namespace, entry["name"]), {"uid": entry["uid"]}
+async def _change_one(manager: Cluster, namespace: str, target: Target, patch: Json | None) -> None:
+    path, guard = target.resource.path(namespace, target.name), {"uid": target.uid}
     if patch is None:
         await manager.call("DELETE", path, {"propagationPolicy": "Background", "preconditions": guard})
     else:
         guarded = patch | {"metadata": patch["metadata"] | guard}
         await manager.call("PATCH", path, guarded, query=AS_THE_USER, content_type="application/merge-patch+json")
+
+
+def targets_in(status: Json) -> list[Target]:
+    return [Target.of(entry) for entry in status["created"]]

@@ -58,11 +58,14 @@ class Outcome:
 
     @property
     def summary(self) -> str:
-        done = _DONE[self.action]
         if self.in_backlog:
-            others = f" and {self.on_manager:,} on the manager" * bool(self.on_manager)
-            return f"{done} {figures.jobs(self.in_backlog)} in the backlog{others}."
-        return f"{done} {figures.jobs(self.on_manager)}." if self.on_manager else "No job was changed."
+            return backlog_summary(self.action, self.in_backlog, self.on_manager)
+        return f"{_DONE[self.action]} {figures.jobs(self.on_manager)}." if self.on_manager else "No job was changed."
+
+
+def backlog_summary(action: Action, in_backlog: int, on_manager: int) -> str:
+    others = f" and {on_manager:,} on the manager" if on_manager else ""
+    return f"{_DONE[action]} {figures.jobs(in_backlog)} in the backlog{others}."
 
 
 def listing(names: Sequence[str], jobs: int) -> str:

@@ -7,13 +7,13 @@ from typing import Annotated, Self
 import typer
 
 from hub.api.aggregated.backlog import JOB_NAME, MOST_NAMES
-from hub.cli import completion
+from hub.cli import suggestions
 from hub.errors import ConfigError
 
 _NAME = r"[a-z0-9][-a-z0-9.]{0,252}"
 
 Jobs = Annotated[
-    list[str] | None, typer.Argument(metavar="[JOB]...", help="NAME or KIND/NAME.", autocompletion=completion.jobs)
+    list[str] | None, typer.Argument(metavar="[JOB]...", help="NAME or KIND/NAME.", autocompletion=suggestions.jobs)
 ]
 Selector = Annotated[
     str | None, typer.Option("--selector", "-l", metavar="SELECTOR", help="The jobs with these labels, as for kubectl.")

@@ -5,10 +5,12 @@ import math
 import typer
 
 from hub.api import quantity
+from hub.api.wording import budget_figure
 from hub.cli.terminal import figures
 from hub.cli.terminal.output import Cell, Coloured, Report, print_table
 
 _MOST_BUDGETS = 20
+_COLUMNS = ("budget of", "for", "spent/budget", "state", "when spent", "runs out", "renews")
 _COLOURS = {"within": "green", "nearly_spent": "yellow", "spent": "red"}
 
 
@@ -18,32 +20,34 @@ def print_budgets(budgets: list[Report], *, wide: bool) -> None:
     if len(budgets) > _MOST_BUDGETS and not wide:
         listed = sorted(budgets, key=_part_spent, reverse=True)[:_MOST_BUDGETS]
     names = figures.short_names(each["measure"] for each in budgets)
-    columns = ("budget of", "for", "spent/budget", "state", "when spent", "runs out", "renews", *["per hour"] * wide)
+    columns = (*_COLUMNS, "per hour") if wide else _COLUMNS
     print_table(columns, (_row(each, names[each["measure"]], wide=wide) for each in listed))
     if len(listed) < len(budgets):
         typer.echo(f"and {len(budgets) - len(listed)} more, with a smaller part spent; see them with -o wide")
 
 
 def _row(budget: Report, short_name: str, *, wide: bool) -> list[Cell]:
-    measure, state, end = budget["measure"], budget["state"], budget["runsOutAt"]
+    measure, state = budget["measure"], budget["state"]
     queue = "/".join(filter(None, (budget["namespace"], budget["queue"])))
-    unit = "" if measure == "cost" else " GiB-hours" if quantity.counts_bytes(measure) else " hours"
     when = figures.moment if wide else figures.from_now
-    return [
+    without_an_end = None if state == "spent" else "lasts"
+    cells: list[Cell] = [
         f"{budget['kind']} {queue}",
-        f"{measure if wide else short_name}{unit} a {budget['period']}",
-        f"{_figure(budget['spent'])}/{_figure(budget['budget'])}",
+        f"{measure if wide else short_name}{_unit_of(measure)} a {budget['period']}",
+        f"{budget_figure(budget['spent'])}/{budget_figure(budget['budget'])}",
         Coloured(state.replace("_", " "), _COLOURS.get(state)),
         budget["action"],
-        when(end) if end else None if state == "spent" else "lasts",
+        when(budget["runsOutAt"]) if budget["runsOutAt"] else without_an_end,
         when(budget["renewsAt"]),
-        *[_figure(budget["perHour"])] * wide,
     ]
+    return [*cells, budget_figure(budget["perHour"])] if wide else cells
+
+
+def _unit_of(measure: str) -> str:
+    if measure == "cost":
+        return ""
+    return " GiB-hours" if quantity.counts_bytes(measure) else " hours"
 
 
 def _part_spent(budget: Report) -> float:
     return float(budget["spent"] / budget["budget"]) if budget["budget"] else math.inf
-
-
-def _figure(amount: float) -> str:
-    return f"{amount:,.{2 if amount >= 1 else 4}f}".rstrip("0").removesuffix(".")

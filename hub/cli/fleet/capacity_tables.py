@@ -14,10 +14,10 @@ def print_workers(workers: list[Report], *, wide: bool) -> None:
         limits = [{"usable": _size(each)} | each for each in worker["resources"]]
         cells = [worker["name"], state, worker["kind"], worker["nodes"], worker["jobs"]]
         more = [figures.moment(worker["credentialExpiresAt"]), worker["closed"] or worker["message"]]
-        return [*cells, figures.shares(limits, "usable", wide=wide), *more * wide]
+        return [*cells, figures.shares(limits, "usable", wide=wide), *(more if wide else ())]
 
-    columns = ("worker", "state", "kind", "nodes", "jobs", "used/usable", *("credential expires", "message") * wide)
-    print_table(columns, map(row, workers))
+    columns = ("worker", "state", "kind", "nodes", "jobs", "used/usable")
+    print_table((*columns, "credential expires", "message") if wide else columns, map(row, workers))
 
 
 def print_reservations(reservations: list[Report], *, wide: bool) -> None:
@@ -25,10 +25,11 @@ def print_reservations(reservations: list[Report], *, wide: bool) -> None:
         phase = reservation["phase"] and Coloured(reservation["phase"], _PHASE_COLOURS.get(reservation["phase"]))
         amounts = ", ".join(f"{resource} {amount}" for resource, amount in reservation["resources"].items())
         cells = [reservation["name"], phase, reservation["clusterQueue"], reservation["flavor"], amounts]
-        return [*cells, *_window(reservation), *[reservation["message"]] * wide]
+        cells += _window(reservation)
+        return [*cells, reservation["message"]] if wide else cells
 
-    columns = ("reservation", "state", "queue", "flavor", "resources", *_WINDOW, *["message"] * wide)
-    print_table(columns, map(row, reservations))
+    columns = ("reservation", "state", "queue", "flavor", "resources", *_WINDOW)
+    print_table((*columns, "message") if wide else columns, map(row, reservations))
 
 
 def print_maintenance(windows: list[Report]) -> None:

@@ -8,9 +8,10 @@ import typer
 from hub.api import keys
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES
 from hub.api.text import one_line
-from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Output
+from hub.cli.options import AllNamespaces, Context, Kubeconfig, Output
 from hub.cli.remote import with_manager
-from hub.cli.terminal.output import print_data, print_table
+from hub.cli.terminal.formats import Format
+from hub.cli.terminal.output import note, print_data, print_table
 from hub.errors import ClusterError
 
 if TYPE_CHECKING:
@@ -53,8 +54,10 @@ def list_(
             notes.append(f"{offer.meta.key}: {rounding}")
     if rows:
         print_table(("namespace", "name", "worker", "state", "offered", "in use", "prices"), sorted(rows))
-    for note in notes if rows else ["there are no offers"]:
-        typer.echo(f"note: {one_line(note)}", err=True)
+    else:
+        note("there are no offers")
+    for text in notes:
+        note(text)
 
 
 @app.command()
@@ -85,9 +88,8 @@ def _decide(kubeconfig: str | None, context: str | None, namespace: str, name: s
 
     offer = with_manager(kubeconfig, context, patch)
     state = offer.state(datetime.now(UTC))
-    typer.echo(
-        f"Offer {offer.meta.key} is {phase.lower()}{'' if state in ('Live', phase) else f', but {state.lower()}'}."
-    )
+    caveat = "" if state in ("Live", phase) else f", but {state.lower()}"
+    typer.echo(f"Offer {offer.meta.key} is {phase.lower()}{caveat}.")
 
 
 def _amounts(quantities: dict[str, object] | None) -> str:

@@ -1,4 +1,4 @@
-"""`hub cluster`, `hub forget`, `hub gc` and `hub brake`. They reach the hub through the manager, as the user."""
+"""Orders to the leader: `hub cluster forget`, `hub forget`, `hub gc` and `hub brake`. They are given as the user."""
 
 from typing import Annotated, Any
 
@@ -7,44 +7,25 @@ import typer
 from hub.api.aggregated import operations
 from hub.api.resources import Resource
 from hub.api.text import one_line
-from hub.cli import completion
-from hub.cli.fleet import membership
-from hub.cli.options import ConfigFile, Context, Kubeconfig, Namespace
+from hub.cli import suggestions
+from hub.cli.options import Context, Kubeconfig, Namespace
 from hub.cli.remote import with_manager
 from hub.cli.terminal.output import print_table, warn
 
-cluster = typer.Typer(help="Workers.", no_args_is_help=True)
 brake = typer.Typer(help="The brake on bulk deletion and mass eviction.", no_args_is_help=True)
-for command in (membership.add, membership.check, membership.remove):
-    cluster.command()(command)
-
 _ANSWER_SECONDS = 55
 _COLUMNS = ("worker", "kind", "namespace", "name", "action")
 
 
-@cluster.command()
-def forget(name: str, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+def forget_worker(name: str, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Give up an unreachable worker for good. Its jobs run elsewhere, whatever their policy."""
     left = order(kubeconfig, context, operations.FORGET_WORKER, worker=name)["left"]
     typer.echo(f"Worker {one_line(name)} is given up, and holds no more quota.")
     _table("These may be left there, and are deleted if it ever connects again:", left, _COLUMNS[1:-1])
 
 
-@cluster.command()
-def role(
-    allow_exec: Annotated[bool, typer.Option("--allow-exec", help="Also exec, attach and port-forward.")] = False,
-    config_file: ConfigFile = None,
-) -> None:
-    """Print the ClusterRole that the hub's account needs on a worker, for the configured kinds of job."""
-    from hub import config
-    from hub.install.worker_role import dumped, worker_role
-    from hub.jobs.registry import JobKinds
-
-    typer.echo(dumped(worker_role(JobKinds(config.load(config_file)[0]), allows_exec=allow_exec)), nl=False)
-
-
 def forget_attempt(
-    job: Annotated[str, typer.Argument(metavar="JOB", help="Its name.", autocompletion=completion.jobs)],
+    job: Annotated[str, typer.Argument(metavar="JOB", help="Its name.", autocompletion=suggestions.jobs)],
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,

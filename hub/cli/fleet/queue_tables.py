@@ -16,12 +16,14 @@ def print_queues(queues: list[Report], *, wide: bool) -> None:
     def lines(queue: Report) -> Iterator[list[Cell]]:
         flavors = sorted({entry["flavor"] for entry in queue["usage"]})
         first, *others = [_use_of(queue, flavor, named=len(flavors) > 1, wide=wide) for flavor in flavors] or [None]
-        more = [figures.span(queue.get("waitingSince")), queue["message"]] * wide
+        more = [figures.span(queue.get("waitingSince")), queue["message"]] if wide else []
         yield [queue["name"], _state(queue), queue["cohort"], queue["pending"], queue["admitted"], first, *more]
         for use in others:
             yield [*[""] * 5, use, *[""] * len(more)]
 
-    columns = ("queue", "state", "cohort", "pending", "admitted", "used/quota", *("longest wait", "message") * wide)
+    columns = ["queue", "state", "cohort", "pending", "admitted", "used/quota"]
+    if wide:
+        columns += ["longest wait", "message"]
     print_table(columns, (line for queue in queues for line in lines(queue)))
 
 
@@ -65,13 +67,19 @@ def _own_row(queue: Report) -> list[Cell]:
 def _quota_rows(queue: str, usage: list[Report]) -> Iterator[list[Cell]]:
     names = figures.short_names(entry["resource"] for entry in usage)
     for entry in sorted(usage, key=lambda each: (each["flavor"], figures.devices_first(each["resource"]))):
-        resource, limit = entry["resource"], entry["borrowingLimit"]
+        resource = entry["resource"]
         used, quota, borrowed, own = (
             figures.amount(resource, entry[field]) for field in ("used", "nominalQuota", "borrowed", "own")
         )
-        may_borrow = "any" if limit is None else figures.amount(resource, limit) if limit else None
+        may_borrow = _borrowing_limit(resource, entry["borrowingLimit"])
         shares = [f"{used}/{quota}", borrowed if entry["borrowed"] else None, may_borrow, own]
         yield [queue, entry["flavor"], names[resource], *shares]
+
+
+def _borrowing_limit(resource: str, limit: float | None) -> str | None:
+    if limit is None:
+        return "any"
+    return figures.amount(resource, limit) if limit else None
 
 
 def _state(queue: Report) -> Coloured:

@@ -9,8 +9,9 @@ import typer
 from hub.api.resources import CLUSTER_QUEUES, RESERVATIONS, Key
 from hub.api.text import one_line
 from hub.cli.fleet import times
-from hub.cli.options import Context, Format, Kubeconfig
+from hub.cli.options import Context, Kubeconfig
 from hub.cli.remote import with_manager
+from hub.cli.terminal.formats import Format
 from hub.cli.terminal.output import print_data, warn
 from hub.errors import ClusterError, ConfigError, ConflictError, NotFoundError
 

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hub.cli import completion
+from hub.cli import suggestions
 from hub.cli.fleet import status_check
 from hub.cli.fleet.budget_table import print_budgets
 from hub.cli.fleet.capacity_tables import print_maintenance, print_reservations, print_workers
 from hub.cli.fleet.queue_tables import print_own_queues, print_queues, print_teams
-from hub.cli.options import AllNamespaces, Context, Format, Kubeconfig, Output
+from hub.cli.options import AllNamespaces, Context, Kubeconfig, Output
 from hub.cli.terminal import figures
+from hub.cli.terminal.formats import Format
 from hub.cli.terminal.output import Report, note, print_data, print_table, shown
 from hub.errors import ClusterError
 
@@ -36,7 +37,7 @@ def status(
             "-n",
             metavar="NAME",
             help="Whose workloads to count. Default: all if you may, else the context's.",
-            autocompletion=completion.namespaces,
+            autocompletion=suggestions.namespaces,
         ),
     ] = None,
     everywhere: AllNamespaces = False,

@@ -4,8 +4,9 @@ import typer
 
 from hub.cli.jobs.gpu_use import print_gpu_use
 from hub.cli.jobs.heading import field, print_heading, report_on, section, when
-from hub.cli.options import Context, Format, Job, Kubeconfig, Namespace, Output
+from hub.cli.options import Context, Job, Kubeconfig, Namespace, Output
 from hub.cli.terminal import figures
+from hub.cli.terminal.formats import Format
 from hub.cli.terminal.output import Cell, Coloured, Report, note, print_data, shown
 
 _FEW_CONTAINERS = 20

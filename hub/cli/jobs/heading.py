@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from hub.api import quantity
+from hub.api.wording import counted
 from hub.cli.terminal import figures
 from hub.cli.terminal.output import Cell, Report, note, print_table, shown
 
@@ -61,7 +62,7 @@ def _requests(workload: Report) -> str:
     requests = ", ".join(f"{resource} {quantity.readable(resource, amount)}" for resource, amount in amounts)
     pods, asked = workload["pods"], workload.get("requestedPods", 0)
     fewer = f" (it asked for {asked})" if pods < asked else ""
-    return f"{requests or 'nothing'}, in {pods} pod{'s' * (pods != 1)}{fewer}"
+    return f"{requests or 'nothing'}, in {counted(pods, 'pod')}{fewer}"
 
 
 def when(time: str) -> str:

@@ -6,8 +6,9 @@ import typer
 
 from hub.cli.jobs.gpu_use import print_gpu_use
 from hub.cli.jobs.heading import print_heading, report_on, section, why_stopped
-from hub.cli.options import Context, Format, Job, Kubeconfig, Namespace, Output
+from hub.cli.options import Context, Job, Kubeconfig, Namespace, Output
 from hub.cli.terminal import figures
+from hub.cli.terminal.formats import Format
 from hub.cli.terminal.output import Cell, Report, note, print_data
 
 
@@ -41,7 +42,10 @@ def _print_story(item: Report, *, wide: bool) -> None:
     steps = item["timeline" if "timeline" in item and not wide else "transitions"]
     section("Timeline", ("time (utc)", "state", "reason", "worker", "message"), map(_step_row, steps))
     columns = ["attempt", "worker", "started (utc)", "ran", "outcome", "exit codes"]
-    columns += ["id", "message"] if wide else ["why it stopped"] * bool(stops)
+    if wide:
+        columns += ["id", "message"]
+    elif stops:
+        columns.append("why it stopped")
     section("Attempts", columns, (_attempt_row(attempt, wide=wide)[: len(columns)] for attempt in attempts))
 
 

@@ -6,7 +6,7 @@ import typer
 
 from hub.cli.changes.selection import Jobs, Selection, Selector, Submission
 from hub.cli.options import Context, Kubeconfig, Namespace
-from hub.cli.terminal.output import note, shown, warn
+from hub.cli.terminal.output import note, print_error, warn
 
 
 def rerun(
@@ -31,7 +31,7 @@ def rerun(
         warn(warning)
     for skipped in result.skipped:
         if skipped.is_error:
-            typer.echo(f"error: {shown(skipped.text)}", err=True)
+            print_error(skipped.text)
         else:
             note(skipped.text)
     typer.echo(result.summary)

@@ -56,7 +56,7 @@ async def ended_jobs(
         found.update(page["found"])
         spec["after"] = page["next"]
     if unknown := [job for job in selection.jobs if job.lower() not in found]:
-        narrowed = " that matches the rest of the selection" * bool(selection.selector or selection.submission)
+        narrowed = " that matches the rest of the selection" if selection.selector or selection.submission else ""
         result.skip(f"the hub knows no such job in the namespace {namespace}{narrowed}", unknown)
     latest = {(job.resource, job.name): job for job in sorted(jobs, key=lambda job: job.ended_at)}
     for name, kinds in Counter(name for _, name in latest).items():

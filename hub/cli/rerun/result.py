@@ -21,7 +21,8 @@ class Skipped:
     @property
     def text(self) -> str:
         more = self.jobs - len(self.names)
-        return f"skipped {', '.join(self.names)}{f' and {more:,} more' * bool(more)}: {self.why}"
+        others = f" and {more:,} more" if more else ""
+        return f"skipped {', '.join(self.names)}{others}: {self.why}"
 
 
 @dataclass

@@ -54,7 +54,8 @@ def experiments_of(sources: Sources) -> list[Experiment]:
     documents = _documents(sources.manifests)
     sides = {sources.manifests[0].stem: (documents, settings)}
     if changed := [*sources.compared_manifests, *filter(None, [sources.compared_config])]:
-        name = changed[0].stem + " (compared)" * (changed[0].stem in sides)
+        stem = changed[0].stem
+        name = f"{stem} (compared)" if stem in sides else stem
         compared_settings = _config(sources.compared_config) if sources.compared_config else settings
         sides[name] = (documents + _documents(sources.compared_manifests), compared_settings)
     load = _load(sources.load)

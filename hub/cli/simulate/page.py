@@ -64,7 +64,7 @@ class _Page:
         yield self._plots("Wait, by time of submission", list(map(self._waits, results)), Axis.of_seconds, span)
         yield self._plots("Workloads that wait", [self._stack(self._timeline.waiting(r.stories)) for r in results])
         for resource in shown:
-            title = f"Use of {resource}" + ", in GiB" * quantity.counts_bytes(resource)
+            title = f"Use of {resource}, in GiB" if quantity.counts_bytes(resource) else f"Use of {resource}"
             yield self._plots(title, [self._use(result, resource) for result in results])
         if shown:
             yield [_by_size(result, shown[0]) for result in results]
@@ -85,8 +85,9 @@ class _Page:
         nominal = sum(quota.nominal for quotas in holders for slot, quota in quotas.items() if slot[1] == resource)
         stack = self._stack(self._timeline.use(result.stories, resource), unit)
         # A quota that is meant never to bind would flatten the rest.
-        is_near = 0 < nominal / unit <= 4 * highest_of(stack)
-        return stack + [Series("nominal quota", "var(--muted)", "dashed", [nominal / unit] * _STEPS)] * is_near
+        if 0 < nominal / unit <= 4 * highest_of(stack):
+            stack.append(Series("nominal quota", "var(--muted)", "dashed", [nominal / unit] * _STEPS))
+        return stack
 
     def _stack(self, by_queue: Mapping[str, Sequence[float]], unit: int = 1) -> list[Series]:
         return [
@@ -141,12 +142,12 @@ def _by_size(result: Result, resource: str) -> Element:
         return sum(each.count * dict(each.charges).get(resource, 0) for each in stream.demand.pod_sets) / unit
 
     sizes = [size_of(stream) for stream in result.experiment.streams]
-    groups = len(set(sizes)) > _MOST_SIZES
+    is_grouped = len(set(sizes)) > _MOST_SIZES
     by_size = defaultdict[float, Figures](Figures)
     for story in result.stories:
         size = sizes[story.entry]
-        by_size[2 ** math.ceil(math.log2(size)) if groups and size else size].add(story)
-    names = (resource + ", up to" * groups, "Finished", "Mean wait", "p95", "Longest")
+        by_size[2 ** math.ceil(math.log2(size)) if is_grouped and size else size].add(story)
+    names = (f"{resource}, up to" if is_grouped else resource, "Finished", "Mean wait", "p95", "Longest")
     rows = [_element("tr", *(_element("th", text=name) for name in names))]
     for size, figures in sorted(by_size.items()):
         waits = map(span, (figures.mean_wait, figures.wait(0.95), figures.wait(1)))

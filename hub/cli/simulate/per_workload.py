@@ -39,7 +39,8 @@ def _row(story: Story, policy: str) -> tuple[object, ...]:
     times = (
         story.submitted,
         runs[0].start if runs else None,
-        *((runs[-1].end, story.wait) if has_ended else [None] * 2),
+        runs[-1].end if has_ended else None,
+        story.wait if has_ended else None,
     )
     return (
         story.entry,

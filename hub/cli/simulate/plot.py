@@ -43,9 +43,8 @@ class Axis:
     @classmethod
     def of_seconds(cls, highest: float, gaps: int = 4) -> "Axis":
         wanted = (highest or 1) / gaps
-        gap = next((each for each in _ROUND_SECONDS if each >= wanted), None) or _DAY * _round_gap(
-            max(1, wanted / _DAY)
-        )
+        whole_days = _DAY * _round_gap(max(1, wanted / _DAY))
+        gap = next((each for each in _ROUND_SECONDS if each >= wanted), whole_days)
         size, unit = next(((n, u) for n, u in ((_DAY, "d"), (3600, "h"), (60, "m")) if gap >= n), (1, "s"))
         return cls(_up_to(highest, gap), gap, lambda value: f"{value / size:.10g}{unit}" if value else "0")
 

@@ -31,17 +31,18 @@ def print_json(results: Sequence[Result]) -> None:
 
 def print_table(results: Sequence[Result]) -> None:
     compares = len(results) > 1
-    table = Table("QUEUE", *["POLICY"] * compares, *_COLUMNS, box=None, pad_edge=False)
+    subject_columns = ["QUEUE", "POLICY"] if compares else ["QUEUE"]
+    table = Table(*subject_columns, *_COLUMNS, box=None, pad_edge=False)
     for name in sorted({name for result in results for name in result.by_queue}):
         for result in (result for result in results if name in result.by_queue):
-            subject = [one_line(name), *[one_line(result.name)] * compares]
+            subject = [one_line(name), one_line(result.name)] if compares else [one_line(name)]
             table.add_row(*map(Text, (*subject, *_cells(_row(result, name)))))
     console = Console(highlight=False, markup=False, emoji=False, width=None if Console().is_terminal else 200)
     console.print(table)
     for result in results:
         console.print(f"\nUnder {shown(result.name)}:" if compares else "")
         for line in _remarks(result):
-            console.print("  " * compares + shown(line))
+            console.print(f"  {shown(line)}" if compares else shown(line))
 
 
 def _row(result: Result, name: str) -> Json:

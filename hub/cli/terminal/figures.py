@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
+from hub.api.wording import counted
 from hub.cli.terminal.output import Coloured
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
@@ -26,7 +27,7 @@ def verb(state: str) -> str:
 
 
 def jobs(count: int) -> str:
-    return f"{count:,} job{'s' * (count != 1)}"
+    return counted(count, "job")
 
 
 def priority(job: dict[str, Any]) -> str:
@@ -44,7 +45,9 @@ def span(start: str | None, end: str | None = None) -> str | None:
 
 def from_now(time: str) -> str:
     seconds = int((datetime.fromisoformat(time) - datetime.now(UTC)).total_seconds())
-    return f"in {duration(seconds)}" if seconds > 0 else f"due for {duration(-seconds)}" if seconds else "now"
+    if seconds == 0:
+        return "now"
+    return f"in {duration(seconds)}" if seconds > 0 else f"due for {duration(-seconds)}"
 
 
 def duration(seconds: int) -> str:
@@ -67,7 +70,7 @@ def amount(resource: str, value: float) -> str:
     """Reports give bytes as GiB."""
     in_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
     number = f"{value:.0f}" if value >= 100 else f"{value:.2f}".rstrip("0").removesuffix(".")
-    return number + "Gi" * in_bytes
+    return f"{number}Gi" if in_bytes else number
 
 
 def devices_first(resource: str) -> tuple[bool, str]:

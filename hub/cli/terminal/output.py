@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import typer
 
 from hub.api.text import one_line
-from hub.cli.options import Format
+from hub.cli.terminal.formats import Format
 
 if TYPE_CHECKING:
     from hub.install.finding import Finding
@@ -66,8 +66,15 @@ def warn(text: str) -> None:
     typer.echo(f"warning: {shown(text)}", err=True)
 
 
+def print_error(text: str) -> None:
+    """For one after which the command goes on."""
+    typer.echo(f"error: {shown(text)}", err=True)
+
+
 def _text(cell: Cell) -> str:
-    return one_line(cell.text if isinstance(cell, Coloured) else "-" if cell is None else str(cell), _LONGEST_LINE)
+    if cell is None:
+        return "-"
+    return one_line(cell.text if isinstance(cell, Coloured) else str(cell), _LONGEST_LINE)
 
 
 def _width(cell: Cell) -> int:

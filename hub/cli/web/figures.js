@@ -19,6 +19,15 @@ export const fromNow = (time) => (new Date(time) - Date.now() >= 1000 ? `in ${sp
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sum = (items, value) => items.reduce((total, item) => total + (value(item) ?? 0), 0);
 
+export function groupedBy(rows, keyOf) {
+  const groups = new Map();
+  for (const row of rows) {
+    if (!groups.has(keyOf(row))) groups.set(keyOf(row), []);
+    groups.get(keyOf(row)).push(row);
+  }
+  return groups;
+}
+
 export function moment(time) {
   const date = new Date(time);
   const day = date.toDateString() === new Date().toDateString() ? "" : `${dayOf(date)} `;

@@ -15,7 +15,7 @@ from hub.lifecycle.transitions.kueue_adoption import origin_to_keep
 
 
 @dataclass(frozen=True)
-class Continued:
+class TakeoverConfig:
     source: str
     document: Json
     settings: config.Config

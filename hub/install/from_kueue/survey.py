@@ -12,7 +12,7 @@ from hub.controllers.dispatch.kueue_adoption import unfinished
 from hub.errors import ClusterError, ForbiddenError, KubeconfigError
 from hub.install.finding import Finding, Level
 from hub.install.from_kueue import findings
-from hub.install.from_kueue.configuration import Continued
+from hub.install.from_kueue.configuration import TakeoverConfig
 from hub.install.membership.reading import holds, secret_of
 from hub.install.webhooks import VISIBILITY_GROUP, VISIBILITY_VERSIONS
 from hub.jobs.registry import JobKinds
@@ -46,11 +46,11 @@ async def require_v1beta2(manager: Cluster) -> None:
         )
 
 
-async def survey(manager: Cluster, continued: Continued) -> Survey:
-    settings = continued.settings
+async def survey(manager: Cluster, takeover: TakeoverConfig) -> Survey:
+    settings = takeover.settings
     found = Survey(str(settings.multi_kueue.origin), await kueue.sign_of_life(manager, settings.namespace))
-    for warning in continued.warnings:
-        found.findings[Finding(Level.WARNING, warning, "`hub migrate config` leaves it out")].append(continued.source)
+    for warning in takeover.warnings:
+        found.findings[Finding(Level.WARNING, warning, "`hub migrate config` leaves it out")].append(takeover.source)
     async for subject, finding in _of_objects(manager, settings.namespace, found.objects):
         found.findings[finding].append(subject)
     for each in await unfinished(manager, JobKinds(settings)):

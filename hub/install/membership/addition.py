@@ -104,7 +104,8 @@ class Addition:
                 f"the worker has put no token in Secret {self._token_key} within {_TOKEN_SECONDS} s, "
                 "so it may run no token controller; repeat the command with --expires-in"
             )
-        if self.renews != (is_capped := bool(self.lifetime and lifetime_of(token) < self.lifetime - _ROUNDING)):
+        is_capped = bool(self.lifetime and lifetime_of(token) < self.lifetime - _ROUNDING)
+        if self.renews != is_capped:
             self.renews = is_capped
             await self._make_account()
         await self._register(token)

@@ -5,7 +5,7 @@ Each holds only for the object as it was read. If someone else has written meanw
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeVar
@@ -65,7 +65,7 @@ class Side:
     async def rehearse(self, changes: Iterable[PlannedWrite], *, in_sequence: bool = False) -> None:
         """`in_sequence` if one may need a namespace or a role that an earlier one makes."""
         for change in changes:
-            with suppress(*[NotFoundError] * in_sequence):
+            with suppress(NotFoundError) if in_sequence else nullcontext():
                 await self._send(change, dry_run=True)
 
     async def make(self, changes: Iterable[PlannedWrite]) -> None:

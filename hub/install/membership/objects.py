@@ -60,7 +60,9 @@ class Member:
         """On the worker."""
         account, rbac = self.account, resources.CLUSTER_ROLES.group
         renewal = {"apiGroups": [""], "resources": [TOKENS], "resourceNames": [account], "verbs": ["create"]}
-        rules = worker_role(kinds, allows_exec=allows_exec)["rules"] + [renewal] * renews
+        rules = worker_role(kinds, allows_exec=allows_exec)["rules"]
+        if renews:
+            rules.append(renewal)
         objects = [
             (resources.NAMESPACES, new_object(resources.NAMESPACES, self.namespace)),
             self._object(resources.SERVICE_ACCOUNTS, account, automountServiceAccountToken=False),

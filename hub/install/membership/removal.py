@@ -9,6 +9,7 @@ from hub.api.extensions.annotations import CORDONED
 from hub.api.meta import Meta
 from hub.api.model import Json
 from hub.api.resources import ADMISSION_CHECKS, CLUSTER_QUEUES, MULTIKUEUE_CLUSTERS, MULTIKUEUE_CONFIGS, SECRETS
+from hub.api.wording import counted
 from hub.errors import ClusterError, ConfigError, NotFoundError
 from hub.install.membership import plan
 from hub.install.membership.changes import PlannedWrite, Side, Verb, polled, replanned, require_hub
@@ -115,7 +116,7 @@ async def _idle(manager: Cluster, worker: Meta) -> AsyncIterator[None]:
             await cordon("true")
         if jobs := await count() or await polled(count, bool, _SETTLING_SECONDS):
             raise ClusterError(
-                f"worker {worker.name} has {jobs} live job{'s' * (jobs > 1)}. "
+                f"worker {worker.name} has {counted(jobs, 'live job')}. "
                 f"Run `hub cluster drain {worker.name} --wait`, or `hub cluster forget {worker.name}` "
                 "if it is gone for good. --force removes it all the same"
             )

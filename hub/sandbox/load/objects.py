@@ -5,7 +5,7 @@ from hub.api.meta import key_of, new_object
 from hub.api.model import Json
 from hub.sandbox.fleet_objects import NAME, Objects, named, rule
 from hub.sandbox.load import budgets
-from hub.sandbox.load.plan import GPU, LOCAL_QUEUE, PRIORITIES, TEAMS, Capacity, Submission, Team
+from hub.sandbox.load.plan import GPU, LOCAL_QUEUE, PRIORITIES, TEAMS, Capacity, PlannedJob, Team
 
 MADE_UP = "made-up"
 """The label by which the load knows its own jobs."""
@@ -61,7 +61,7 @@ def _team_objects(team: Team, capacity: Capacity) -> Objects:
         },
         "admissionChecksStrategy": {"admissionChecks": [{"name": NAME}]},
     }
-    accounts = [{"apiGroup": _RBAC, "kind": "User", "name": habit.account} for habit in team.habits]
+    accounts = [{"apiGroup": _RBAC, "kind": "User", "name": job_type.account} for job_type in team.job_types]
     role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": _ROLE}
     queues = [
         named(resources.CLUSTER_QUEUES, team.name, spec=queue),
@@ -81,37 +81,37 @@ def _with_gpus(gpus: int) -> dict[str, str]:
     return {GPU: str(gpus), "cpu": str(6 * gpus), "memory": f"{48 * gpus}Gi"}
 
 
-def job(submission: Submission) -> Json:
-    habit = submission.habit
-    tag = "missing" if submission.lacks_image else "v2.4"
+def job(planned: PlannedJob) -> Json:
+    job_type = planned.job_type
+    tag = "missing" if planned.lacks_image else "v2.4"
     container = {
         "name": "main",
-        "image": f"registry.example.com/{submission.team}/{habit.project}:{tag}",
-        "command": ["sh", "-c", _command(submission)],
-        "resources": {"limits": _with_gpus(submission.gpus)},
+        "image": f"registry.example.com/{planned.team}/{job_type.project}:{tag}",
+        "command": ["sh", "-c", _command(planned)],
+        "resources": {"limits": _with_gpus(planned.gpus)},
     }
     spec = {
-        "parallelism": submission.pods,
-        "completions": submission.pods,
+        "parallelism": planned.pods,
+        "completions": planned.pods,
         "completionMode": "Indexed",
         "backoffLimit": 0,
         "ttlSecondsAfterFinished": _KEPT_SECONDS,
         "template": {"spec": {"restartPolicy": "Never", "containers": [container]}},
     }
-    if submission.lacks_image:
+    if planned.lacks_image:
         spec["activeDeadlineSeconds"] = _PULL_SECONDS
-    manifest = new_object(resources.JOBS, submission.name, submission.team, spec=spec)
-    queueing = {keys.QUEUE_NAME: LOCAL_QUEUE, keys.PRIORITY_CLASS: habit.priority}
-    manifest["metadata"]["labels"] = queueing | {"project": habit.project, MADE_UP: "true"}
+    manifest = new_object(resources.JOBS, planned.name, planned.team, spec=spec)
+    queueing = {keys.QUEUE_NAME: LOCAL_QUEUE, keys.PRIORITY_CLASS: job_type.priority}
+    manifest["metadata"]["labels"] = queueing | {"project": job_type.project, MADE_UP: "true"}
     return manifest
 
 
-def _command(submission: Submission) -> str:
-    last_words = {0: f"echo 'Saved /checkpoints/{submission.name}'", 1: "echo 'RuntimeError: the loss is NaN'"}
+def _command(planned: PlannedJob) -> str:
+    last_words = {0: f"echo 'Saved /checkpoints/{planned.name}'", 1: "echo 'RuntimeError: the loss is NaN'"}
     steps = [
-        f"echo 'Loading /datasets/{submission.habit.project}, world size {submission.pods * submission.gpus}'",
-        f"sleep {submission.seconds}",
-        last_words.get(submission.status),
-        f"exit {submission.status}",
+        f"echo 'Loading /datasets/{planned.job_type.project}, world size {planned.pods * planned.gpus}'",
+        f"sleep {planned.seconds}",
+        last_words.get(planned.status),
+        f"exit {planned.status}",
     ]
     return "; ".join(filter(None, steps))

@@ -18,7 +18,7 @@ _LENT = 0.75
 
 
 @dataclass(frozen=True)
-class Habit:
+class JobType:
     """A sort of job that one account keeps submitting."""
 
     name: str
@@ -35,7 +35,7 @@ class Habit:
 class Team:
     name: str
     share: float
-    habits: tuple[Habit, ...]
+    job_types: tuple[JobType, ...]
 
 
 _SMALL = ((1, 1), (1, 1), (1, 2))
@@ -47,34 +47,34 @@ TEAMS = (
         "nlp",
         0.35,
         (
-            Habit("llm-pretrain", "nlp-training", "chat-model", "standard", 2, _LARGE, (90, 180)),
-            Habit("lora-sweep", "nlp-sweeps", "chat-model", "best-effort", 5, _SMALL, (30, 90)),
-            Habit("reranker-eval", "nlp-release", "search", "urgent", 2, _SMALL, (15, 35)),
+            JobType("llm-pretrain", "nlp-training", "chat-model", "standard", 2, _LARGE, (90, 180)),
+            JobType("lora-sweep", "nlp-sweeps", "chat-model", "best-effort", 5, _SMALL, (30, 90)),
+            JobType("reranker-eval", "nlp-release", "search", "urgent", 2, _SMALL, (15, 35)),
         ),
     ),
     Team(
         "vision",
         0.3,
         (
-            Habit("vit-finetune", "vision-training", "image-tagging", "standard", 3, _MEDIUM, (45, 120)),
-            Habit("detector-regression", "vision-ci", "detection", "urgent", 3, _SMALL, (15, 30)),
-            Habit("embed-backfill", "vision-batch", "search", "best-effort", 2, _MEDIUM, (40, 100)),
+            JobType("vit-finetune", "vision-training", "image-tagging", "standard", 3, _MEDIUM, (45, 120)),
+            JobType("detector-regression", "vision-ci", "detection", "urgent", 3, _SMALL, (15, 30)),
+            JobType("embed-backfill", "vision-batch", "search", "best-effort", 2, _MEDIUM, (40, 100)),
         ),
     ),
     Team(
         "speech",
         0.2,
         (
-            Habit("asr-train", "speech-training", "transcription", "standard", 2, _MEDIUM, (45, 120)),
-            Habit("tts-distill", "speech-research", "voices", "best-effort", 3, _SMALL, (25, 70)),
+            JobType("asr-train", "speech-training", "transcription", "standard", 2, _MEDIUM, (45, 120)),
+            JobType("tts-distill", "speech-research", "voices", "best-effort", 3, _SMALL, (25, 70)),
         ),
     ),
     Team(
         "robotics",
         0.15,
         (
-            Habit("grasp-policy", "robotics-training", "manipulation", "standard", 3, _SMALL, (30, 80)),
-            Habit("sim-rollouts", "robotics-sim", "navigation", "best-effort", 2, ((2, 1), (3, 1), (4, 1)), (20, 50)),
+            JobType("grasp-policy", "robotics-training", "manipulation", "standard", 3, _SMALL, (30, 80)),
+            JobType("sim-rollouts", "robotics-sim", "navigation", "best-effort", 2, ((2, 1), (3, 1), (4, 1)), (20, 50)),
         ),
     ),
 )
@@ -105,10 +105,10 @@ class Capacity:
 
 
 @dataclass(frozen=True)
-class Submission:
+class PlannedJob:
     name: str
     team: str
-    habit: Habit
+    job_type: JobType
     pods: int
     gpus: int
     seconds: int
@@ -122,16 +122,16 @@ def demand(capacity: Capacity, seconds: float) -> float:
     return capacity.total * (_LEAST_DEMAND + (_MOST_DEMAND - _LEAST_DEMAND) * swell)
 
 
-def next_job(seed: int, number: int, capacity: Capacity) -> Submission:
+def next_job(seed: int, number: int, capacity: Capacity) -> PlannedJob:
     rng = random.Random(f"{seed}/{number}")
-    choices = [(team, habit) for team in TEAMS for habit in team.habits]
-    [(team, habit)] = rng.choices(choices, [habit.weight for _, habit in choices])
+    choices = [(team, job_type) for team in TEAMS for job_type in team.job_types]
+    [(team, job_type)] = rng.choices(choices, [job_type.weight for _, job_type in choices])
     # A job runs on one worker. One that fits on none would stand in the line for good.
-    sizes = [(pods, gpus) for pods, gpus in habit.sizes if pods * gpus <= capacity.largest_worker]
+    sizes = [(pods, gpus) for pods, gpus in job_type.sizes if pods * gpus <= capacity.largest_worker]
     pods, gpus = rng.choice(sizes or [(1, capacity.largest_worker)])
     [status] = rng.choices([0, 1, 137], [90, 6, 4])
-    least, most = habit.seconds
+    least, most = job_type.seconds
     seconds = least if status else rng.randint(least, most)
-    return Submission(
-        f"{habit.name}-{number + 1000}", team.name, habit, pods, gpus, seconds, status, rng.random() < 0.025
+    return PlannedJob(
+        f"{job_type.name}-{number + 1000}", team.name, job_type, pods, gpus, seconds, status, rng.random() < 0.025
     )

@@ -16,7 +16,7 @@ from hub.kube.http.connection import CALL_SECONDS
 from hub.kube.informer import Informer
 from hub.sandbox.layout import MANAGER, Sandbox
 from hub.sandbox.load import objects, plan
-from hub.sandbox.load.plan import GPU, Capacity, Submission
+from hub.sandbox.load.plan import GPU, Capacity, PlannedJob
 
 log = structlog.get_logger()
 
@@ -50,15 +50,15 @@ class Load:
                 await asyncio.sleep(_PAUSE_SECONDS)
 
 
-async def _submit(session: aiohttp.ClientSession, submission: Submission) -> None:
-    path, account = JOBS.path(submission.team), {"Impersonate-User": submission.habit.account}
+async def _submit(session: aiohttp.ClientSession, planned: PlannedJob) -> None:
+    path, account = JOBS.path(planned.team), {"Impersonate-User": planned.job_type.account}
     try:
-        async with session.post(path, json=objects.job(submission), headers=account) as answer:
+        async with session.post(path, json=objects.job(planned), headers=account) as answer:
             said = await answer.text()
         if not answer.ok:
-            log.warning("a job of the load was refused", job=submission.name, error=said)
+            log.warning("a job of the load was refused", job=planned.name, error=said)
     except (aiohttp.ClientError, OSError) as error:
-        log.warning("cannot submit a job of the load", job=submission.name, error=str(error) or "no answer in time")
+        log.warning("cannot submit a job of the load", job=planned.name, error=str(error) or "no answer in time")
 
 
 def _gpus_wanted(job: Json) -> int:

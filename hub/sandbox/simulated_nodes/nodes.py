@@ -21,6 +21,9 @@ from hub.sandbox.simulated_nodes.scripts import KILLED, Script, lacks_image, out
 
 CAPACITY = {"cpu": "32", "memory": "256Gi", "nvidia.com/gpu": "4", "ephemeral-storage": "1Ti", "pods": "250"}
 SIMULATED = "federation.hub/simulated"
+_REFUSALS = (404, 409, 422)
+# A namespace that is ending forbids new Events.
+_EVENT_REFUSALS = (403, *_REFUSALS)
 
 
 async def register_node(cluster: Cluster, name: str, kubelet_port: int) -> None:
@@ -131,7 +134,9 @@ class Kubelet:
 
     async def _fail_to_pull(self, meta: Meta, pod: Json, life: Life, started: str) -> None:
         await self._report(meta, pod_status.pulling(pod, started))
-        await _until_answered(lambda: self._cluster.create(EVENTS, pod_status.pull_event(pod, started)))
+        await _until_answered(
+            lambda: self._cluster.create(EVENTS, pod_status.pull_event(pod, started)), _EVENT_REFUSALS
+        )
         await life.deleted.wait()
         await self._report(meta, pod_status.killed(pod, started, "ContainerStatusUnknown"))
 
@@ -144,13 +149,13 @@ def _note(record: Path, pod: Meta, entry: Json) -> None:
         print(json.dumps(entry | {"uid": pod.uid, "time": time.time()}), file=file)
 
 
-async def _until_answered(call: Callable[[], Awaitable[object]]) -> None:
-    """Like a real kubelet, this outlasts a restart of the API server. A namespace that is ending takes no Event."""
+async def _until_answered(call: Callable[[], Awaitable[object]], refusals: tuple[int, ...] = _REFUSALS) -> None:
+    """Like a real kubelet, this outlasts a restart of the API server."""
     while True:
         try:
             await call()
         except ClusterError as error:
-            if error.status not in (404, 409, 422) and "being terminated" not in str(error):
+            if error.status not in refusals:
                 await asyncio.sleep(0.5)
                 continue
         return

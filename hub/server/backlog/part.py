@@ -35,7 +35,8 @@ class Part(Model):
     def _is_consistent(self) -> Self:
         if self.parameters and len(self.parameters) != len(self.items):
             raise ValueError("there must be one row of parameters for each item")
-        if (self.items or self.max_running) if self.rerun_of else self.replaces:
+        is_of_a_submission = bool(self.items or self.max_running)
+        if (self.rerun_of and is_of_a_submission) or (self.replaces and not self.rerun_of):
             raise ValueError("a rerun has rerunOf and replaces, and a submission has items and maxRunning")
         return self
 

@@ -68,10 +68,7 @@ class Parts:
         items = await self._kept_manifests.items_of(viewer, part) if part.replaces else _items_in(part)
         for number, (manifest, parameters, replaces) in enumerate(items, part.first):
             try:
-                if parameters and (
-                    len(parameters) > _LARGEST_ROW or ("u0000" in parameters and _NUL.search(parameters))
-                ):
-                    raise InvalidObjectError("its parameters are too long, or hold a NUL character")
+                _check_parameters(parameters or "")
                 if not isinstance(manifest, dict):
                     raise InvalidObjectError("it is not a Kubernetes object")
                 kind, metadata = screening.kind_of(manifest), manifest.get("metadata")
@@ -120,6 +117,11 @@ class Parts:
             if found and found.phase == Phase.RECEIVING:
                 await receiving.abandon(transaction, found)
                 await sweep(transaction, None)
+
+
+def _check_parameters(row: str) -> None:
+    if len(row) > _LARGEST_ROW or ("u0000" in row and _NUL.search(row)):
+        raise InvalidObjectError("its parameters are too long, or hold a NUL character")
 
 
 def _items_in(part: Part) -> list[Item]:

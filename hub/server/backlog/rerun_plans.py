@@ -9,13 +9,13 @@ from pydantic import Field
 
 from hub.api.aggregated.backlog import Skip
 from hub.api.model import Json, Model, Name
-from hub.api.selectors import parse_selector, selects
+from hub.api.selectors import selects
 from hub.jobs.registry import JobKinds
 from hub.lifecycle.model.backlog import GroupState
 from hub.lifecycle.model.records import State
 from hub.server.aggregated import failure
 from hub.server.backlog.part import ID, JobId
-from hub.server.user_request import STATEMENT_SECONDS, UserRequest
+from hub.server.user_request import STATEMENT_SECONDS, UserRequest, selector_in
 from hub.store.db.database import Database, Transaction
 from hub.store.queries import reruns
 
@@ -43,10 +43,7 @@ class RerunPlans:
     async def page(self, request: UserRequest, asked: PlanRequest) -> Json:
         if not (asked.jobs or asked.selector or asked.submission):
             raise failure(web.HTTPBadRequest, "name a job, a selector or a submission")
-        try:
-            selector = parse_selector(asked.selector) if asked.selector else ()
-        except ValueError as error:
-            raise failure(web.HTTPBadRequest, str(error)) from None
+        selector = selector_in(asked.selector)
         names = [job.rpartition("/")[2] for job in asked.jobs]
         scope = await request.viewer.required_scope(request.namespace)
         wanted = reruns.Wanted(scope, asked.submission, names, selector, skips_successes=asked.failed and not names)

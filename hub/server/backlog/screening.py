@@ -90,9 +90,8 @@ class Screening:
         if problem:
             raise InvalidObjectError(problem.message)
         named = demand.priority_class
-        shape = hashlib.sha256(repr((demand.pod_sets, ClusterAffinity.of(job.meta.annotations))).encode()).hexdigest()[
-            :16
-        ]
+        needs = (demand.pod_sets, ClusterAffinity.of(job.meta.annotations))
+        shape = hashlib.sha256(repr(needs).encode()).hexdigest()[:16]
         adjustable = named.name if named and named.kind == "WorkloadPriorityClass" else None
         queue = demand.local_queue or DEFAULT_QUEUE
         dependencies, on_hold = Dependencies.of(job.meta.annotations).text, job.hold is not Hold.NONE

@@ -1,7 +1,7 @@
 """The report that `hub simulate --history` replays, a page at a time."""
 
 import uuid
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime, time
 
 from aiohttp import web
 
@@ -13,7 +13,6 @@ from hub.store.queries import arrivals
 from hub.store.queries.arrivals import Place
 
 _PAGE = 1000
-_USUAL_DAYS = 30
 
 
 class Arrivals:
@@ -23,10 +22,7 @@ class Arrivals:
     async def page(self, request: UserRequest) -> Json:
         """The oldest first. `continue` asks for the next page, and the last one is empty."""
         scope = await request.viewer.required_scope(request.namespace)
-        last = request.day("to") or datetime.now(UTC).date()
-        first = request.day("from") or date.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1))
-        if first > last:
-            raise failure(web.HTTPBadRequest, f"the first day, {first}, is after the last, {last}")
+        first, last = request.days()
         after = place_in(request.text("continue")) or Place.before(datetime.combine(first, time.min, UTC))
         until, limit = datetime.combine(last, time.max, UTC), request.number("limit", 1, _PAGE) or _PAGE
         async with self._database.aside(STATEMENT_SECONDS) as transaction:

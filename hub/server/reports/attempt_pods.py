@@ -29,7 +29,7 @@ _PODS_WITH_EVENTS = 6
 
 
 @dataclass
-class Sighting:
+class SeenPods:
     containers: list[Container] = field(default_factory=list)
     pods: Pods | None = None
     """None if the containers are those that were kept."""
@@ -48,9 +48,9 @@ class AttemptPods:
         self._kinds = kinds
 
     @asynccontextmanager
-    async def sighting(self, workload: Json, attempt: Json, *, with_events: bool = False) -> AsyncIterator[Sighting]:
+    async def seen(self, workload: Json, attempt: Json, *, with_events: bool = False) -> AsyncIterator[SeenPods]:
         """Its `pods` can be asked for logs until the end of the block."""
-        seen, worker = Sighting(), attempt["worker"]
+        seen, worker = SeenPods(), attempt["worker"]
         # Of a job on the manager only exit codes are kept, so its pods come first.
         if attempt["endedAt"] and worker != MANAGER:
             seen.containers = await self.kept(attempt)
@@ -75,7 +75,7 @@ class AttemptPods:
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             return await containers.load(transaction, attempt["id"])
 
-    async def _look(self, seen: Sighting, cluster: Cluster, workload: Json, attempt: Json, with_events: bool) -> None:
+    async def _look(self, seen: SeenPods, cluster: Cluster, workload: Json, attempt: Json, with_events: bool) -> None:
         job, uid = Key(workload["namespace"], workload["jobName"]), workload["sourceUid"]
         kind = self._kinds.get(workload["jobKind"])
         if workload["jobKind"] == POD.name and attempt["worker"] == MANAGER:
@@ -87,9 +87,8 @@ class AttemptPods:
             pods = await Pods.by_owner(cluster, job, uid, self._kinds)
         elif kind and attempt["id"] == attempt_id(attempt["worker"], Key(job.namespace, workload["name"])):
             remote = await cluster.metadata(kind.resource, job)
-            uid = (
-                remote.uid if remote and prebuilt_name(remote.labels, remote.annotations) == workload["name"] else None
-            )
+            is_its_own = remote and prebuilt_name(remote.labels, remote.annotations) == workload["name"]
+            uid = remote.uid if remote and is_its_own else None
             pods = await Pods.by_owner(cluster, job, uid, self._kinds) if uid else Pods(cluster, job.namespace, ())
         else:
             pods = await Pods.by_label(cluster, job.namespace, attempt["id"])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
+from enum import StrEnum
 
 import orjson
 
@@ -17,6 +18,15 @@ from hub.scheduling.estimates.estimate import Basis, Estimate
 
 _ESTIMATE = Estimate(Basis.IN_BACKLOG)
 _PRIVATE = ("manifest", "submissionId", "changedAt", "maxRunning")
+
+
+class BacklogReason(StrEnum):
+    """Why a job is in the backlog, in the place of a workload's reason."""
+
+    WAITING = "InBacklog"
+    HELD = "HeldInBacklog"
+    REFUSED = "RefusedInBacklog"
+    CANCELLED = "CancelledInBacklog"
 
 
 def as_workload(job: Json, kinds: JobKinds) -> Json:
@@ -58,11 +68,11 @@ def _standing(job: Json) -> tuple[State, str, str]:
     if job["state"] == State.SUSPENDED:
         return State.SUSPENDED, job["reason"], job["message"]
     if job["state"] == GroupState.CANCELLED:
-        return State.DELETED, "CancelledInBacklog", job["message"] or "It was cancelled in the backlog"
+        return State.DELETED, BacklogReason.CANCELLED, job["message"] or "It was cancelled in the backlog"
     if job["state"] != GroupState.WAITING:
-        return State.INADMISSIBLE, f"{job['state'].capitalize()}InBacklog", job["message"]
+        return State.INADMISSIBLE, BacklogReason[GroupState(job["state"]).name], job["message"]
     if job["message"]:
-        return State.INADMISSIBLE, "InBacklog", job["message"]
+        return State.INADMISSIBLE, BacklogReason.WAITING, job["message"]
     if capped := wait_for_cap(job):
         return State.PENDING, capped["reason"], capped["message"]
-    return State.PENDING, "InBacklog", "It is in the backlog, and is created on the manager as its turn nears"
+    return State.PENDING, BacklogReason.WAITING, "It is in the backlog, and is created on the manager as its turn nears"

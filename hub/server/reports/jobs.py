@@ -9,7 +9,7 @@ from hub.controllers.leader.explainer import QUESTION
 from hub.lifecycle.model.records import MANAGER, WAITING, State
 from hub.lifecycle.status.budget_advice import advice
 from hub.server.reports import story
-from hub.server.reports.attempt_pods import AttemptPods, Sighting
+from hub.server.reports.attempt_pods import AttemptPods, SeenPods
 from hub.server.reports.lookup import Lookup
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
@@ -68,8 +68,8 @@ class JobReports:
         workload, attempt = await self._lookup.subject(request)
         report = {"workload": _public(workload), "attempt": attempt}
         if attempt is None:
-            return report | Sighting().to_json()
-        async with self._pods.sighting(workload, attempt) as seen:
+            return report | SeenPods().to_json()
+        async with self._pods.seen(workload, attempt) as seen:
             seen.containers = [each for each in seen.containers if workload.get("member") in (None, each.pod)]
             return report | seen.to_json()
 
@@ -114,7 +114,7 @@ class JobReports:
         notes = [f"You may not list {r.plural} in this namespace, so none are shown" for r in sees if not sees[r]]
         if not sees[PODS]:
             return {"attempt": attempt, "notes": notes[:1]}
-        async with self._pods.sighting(workload, attempt, with_events=sees[EVENTS]) as seen:
+        async with self._pods.seen(workload, attempt, with_events=sees[EVENTS]) as seen:
             report = seen.to_json()
         notes += filter(None, [report.pop("problem")])
         return report | {
@@ -129,7 +129,7 @@ def _public(workload: Json) -> Json:
     return {name: value for name, value in workload.items() if name not in ("closed", "sourceUid", "lot", "heldBy")}
 
 
-def _ways_to_a_shell(workload: Json, attempt: Json, seen: Sighting) -> Json:
+def _ways_to_a_shell(workload: Json, attempt: Json, seen: SeenPods) -> Json:
     running = [container for container in seen.containers if seen.pods and container.reason == "Running"]
     chosen = min(running, key=lambda each: (each.pod != workload.get("member"), each.is_init), default=None)
     if chosen is None or chosen.pod[:1] == "-":

@@ -46,7 +46,7 @@ class Logs:
         options |= {} if lines is None else {"tailLines": str(lines)}
         if seconds := request.number("seconds", 1, 10**10):
             options["sinceSeconds"] = str(seconds)
-        async with self._pods.sighting(workload, attempt) as seen:
+        async with self._pods.seen(workload, attempt) as seen:
             if seen.problem and not seen.containers:
                 raise failure(web.HTTPBadGateway, seen.problem)
             # Only a container of this attempt, whatever else the hub's account could read there.

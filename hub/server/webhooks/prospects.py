@@ -50,9 +50,8 @@ def priority_problems(cache: ConfigCache, kind: JobKind, namespace: str, new: Js
 def hindrances(cache: ConfigCache, namespace: str, demand: Demand, job: Job) -> Iterator[str]:
     """From the caches alone, and nothing that other jobs could change by ending."""
     entrance = Key(namespace, demand.local_queue or DEFAULT_QUEUE)
-    obstacle = route(
-        cache.policy, entrance, cache.namespace_labels(namespace), job if job.managed_by else None
-    ).obstacle
+    managed_job = job if job.managed_by else None
+    obstacle = route(cache.policy, entrance, cache.namespace_labels(namespace), managed_job).obstacle
     if obstacle and obstacle.reason not in _NOT_TOLD:
         yield _waits(obstacle.message)
     if (queue := cache.policy.behind(entrance)) is None:

@@ -58,7 +58,7 @@ def test_budgets_have_their_units_and_times(capsys):
     renewal = "2099-02-01 00:00:00"
     assert [", ".join(row) for row in rows(capsys.readouterr().out)[1:]] == [
         f"ClusterQueue q, nvidia.com/gpu hours a month, 4,100.26/5,000, nearly spent, Hold, 2099-01-20 12:00:00, {renewal}, 8",  # noqa: E501
-        f"LocalQueue team/q, memory GiB-hours a day, 0.0012/100, within, Hold, lasts, {renewal}, 0",
+        f"LocalQueue team/q, memory GiB-hours a day, 0.00123/100, within, Hold, lasts, {renewal}, 0",
     ]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hub.cli.jobs.logs import Lines
+from hub.cli.jobs.logs.lines import Lines
 
 LOG = "é\x1b[1m\r\n10%\r20%\rlast".encode() + b"\xff"
 

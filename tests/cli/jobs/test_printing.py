@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import pytest
 
-from hub.cli.accounting.usage import UsageFormat
 from hub.cli.jobs.listing import printing
 from hub.cli.jobs.listing.table import with_reruns_in_place
+from hub.cli.terminal.formats import RowFormat
 
 
 def listed(**states):
@@ -29,14 +29,14 @@ def watched(monkeypatch, capsys):
     return watch
 
 
-@pytest.mark.parametrize(("output", "separator"), [(UsageFormat.TABLE, None), (UsageFormat.CSV, ",")])
+@pytest.mark.parametrize(("output", "separator"), [(RowFormat.TABLE, None), (RowFormat.CSV, ",")])
 def test_a_pipe_gets_one_heading_and_a_line_for_each_change(watched, output, separator):
     lines = [" ".join(line.lower().split(separator)[:2]) for line in watched(output).splitlines()]
     assert lines == ["name state", "a pending", "b pending", "a running", "a succeeded"]
 
 
 def test_a_terminal_gets_the_whole_table_again(watched):
-    _, empty, *_, last = watched(UsageFormat.TABLE, on_terminal=True).split("\x1b[H\x1b[2J")
+    _, empty, *_, last = watched(RowFormat.TABLE, on_terminal=True).split("\x1b[H\x1b[2J")
     assert empty == "No job matches yet.\n"
     assert [line.split()[:2] for line in last.splitlines()] == [["NAME", "STATE"], ["b", "pending"], ["a", "succeeded"]]
 

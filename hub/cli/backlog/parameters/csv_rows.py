@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 
+from hub.api.wording import counted
 from hub.cli.backlog.parameters.table import Table
 from hub.errors import ConfigError
 
@@ -83,7 +84,7 @@ def _quoted(value: str) -> str:
 def _check_width(cells: list[str], names: list[str], width: int, line: int, header_line: int) -> None:
     """Empty columns may follow. The first may lack a name, since pandas and R put the row's number there."""
     if len(cells) < width or any(cells[len(names) :]):
-        values = f"{len(cells)} value{'s' * (len(cells) != 1)}"
+        values = counted(len(cells), "value")
         raise ConfigError(
             f"line {line} has {values}, and the header on line {header_line} has {width}. "
             "The header must be the first row, and a value that holds the separator needs quotes"

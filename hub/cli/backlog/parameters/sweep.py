@@ -13,6 +13,7 @@ import orjson
 
 from hub.cli.backlog.manifests import Manifest, as_json, numbered_template
 from hub.cli.backlog.parameters.table import INDEX, Table
+from hub.cli.backlog.yaml_reader import values_in
 from hub.errors import ConfigError
 
 # With a decimal comma, or with its thousands set apart.
@@ -67,7 +68,7 @@ class Sweep:
         for key in value if isinstance(value, dict) else ():
             if set(self._marker.findall(_escaped(key))) - {b"", INDEX.encode()}:
                 raise ConfigError(f"{self._place}: the key {key!r} names a column. Parameters can go only into values")
-        for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        for inner in values_in(value):
             self._refuse_columns_in_keys(inner)
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hub.cli.accounting.usage import UsageFormat
 from hub.cli.changes.selection import Selector, Submission
 from hub.cli.jobs.listing.table import name_of, with_reruns_in_place
 from hub.cli.jobs.listing.times import FORMS, moment_of
 from hub.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
+from hub.cli.terminal.formats import RowFormat
 from hub.cli.terminal.output import Report, note
 from hub.errors import ConfigError
 
@@ -52,7 +52,7 @@ def jobs(
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on showing what changes.")] = False,
     namespace: Namespace = None,
     everywhere: AllNamespaces = False,
-    output: Annotated[UsageFormat, typer.Option("--output", "-o")] = UsageFormat.TABLE,
+    output: Annotated[RowFormat, typer.Option("--output", "-o")] = RowFormat.TABLE,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -66,8 +66,7 @@ def jobs(
     query = named | {"search": " ".join(words or ()), "state": _states(state or [])} | _period(since, until)
     query["anyQueue"] = query.pop("queue")  # To the report, `queue` is only a ClusterQueue.
     if limit is None:
-        is_for_people = output in (UsageFormat.TABLE, UsageFormat.WIDE)
-        limit = _USUAL_ROWS if is_for_people or not submission else _PAGE if watch else 0
+        limit = _default_limit(output, of_submission=bool(submission), watch=watch)
     reader, printer = Reader(kubeconfig, context, namespace), Printer(output, everywhere, bool(submission))
     fetch = partial(_fetch, everywhere=everywhere, query=query, limit=limit)
     report = fetch(reader)
@@ -79,12 +78,19 @@ def jobs(
     elif not report["items"] and not watch:
         where = "" if everywhere else f" in the namespace {reader.namespace}"
         note(f"no job matches{where}" if any(query.values()) else f"there are no jobs{where}")
-    if output in (UsageFormat.TABLE, UsageFormat.WIDE) and not watch:
+    if output.is_for_people and not watch:
         _note_hindrances(report["items"])
     if watch:
         from hub.cli.jobs.polling import Poller
 
         printer.watch(report, partial(Poller(reader).ask, fetch))
+
+
+def _default_limit(output: RowFormat, *, of_submission: bool, watch: bool) -> int:
+    """A submission's results are whole as data, unless they are asked for again each second."""
+    if output.is_for_people or not of_submission:
+        return _USUAL_ROWS
+    return _PAGE if watch else 0
 
 
 def _note_hindrances(listed: list[Report]) -> None:

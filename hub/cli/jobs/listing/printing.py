@@ -10,9 +10,8 @@ from typing import NoReturn
 
 import typer
 
-from hub.cli.accounting.usage import UsageFormat
 from hub.cli.jobs.listing.table import Table, parameters_in
-from hub.cli.options import Format
+from hub.cli.terminal.formats import Format, RowFormat
 from hub.cli.terminal.output import Coloured, Report, print_data, print_table, shown
 from hub.cli.terminal.spreadsheet import write_csv
 
@@ -23,13 +22,13 @@ _NEWS = ("state", "reason", "exitCode", "attempts")
 
 @dataclass(frozen=True)
 class Printer:
-    output: UsageFormat
+    output: RowFormat
     everywhere: bool
     of_submission: bool
 
     def print(self, report: Report) -> None:
         jobs, table = report["items"], self._table(report["items"])
-        if self.output is UsageFormat.CSV:
+        if self.output is RowFormat.CSV:
             write_csv([table.csv_headings(), *map(table.csv_row, jobs)], sys.stdout)
         elif not print_data(report, Format(self.output)) and jobs:
             rows = [table.cells(job) for job in jobs]
@@ -37,7 +36,7 @@ class Printer:
 
     def watch(self, report: Report, fetch: Callable[[], Report]) -> NoReturn:
         """A table on a terminal is drawn again. Anything else gets a line for each job that is new or has changed."""
-        is_screen = sys.stdout.isatty() and self.output in (UsageFormat.TABLE, UsageFormat.WIDE)
+        is_screen = sys.stdout.isatty() and self.output.is_for_people
         show = self._redraw if is_screen else _Changes(self.output, self._table).print
         while True:
             show(report)
@@ -54,11 +53,11 @@ class Printer:
 
     def _table(self, jobs: list[Report]) -> Table:
         parameters = parameters_in(jobs) if self.of_submission else ()
-        return Table(parameters, self.everywhere, self.output is UsageFormat.WIDE, self.of_submission)
+        return Table(parameters, self.everywhere, self.output is RowFormat.WIDE, self.of_submission)
 
 
 class _Changes:
-    def __init__(self, output: UsageFormat, table_for: Callable[[list[Report]], Table]) -> None:
+    def __init__(self, output: RowFormat, table_for: Callable[[list[Report]], Table]) -> None:
         self._output = output
         self._table_for = table_for
         self._table: Table | None = None
@@ -73,16 +72,18 @@ class _Changes:
             return
         is_first, table = self._table is None, self._table or self._table_for(jobs)
         self._table = table
-        if self._output is UsageFormat.CSV:
-            write_csv([*[table.csv_headings()] * is_first, *map(table.csv_row, jobs)], sys.stdout)
-        elif self._output is UsageFormat.JSON:
+        if self._output is RowFormat.CSV:
+            if is_first:
+                write_csv([table.csv_headings()], sys.stdout)
+            write_csv(map(table.csv_row, jobs), sys.stdout)
+        elif self._output is RowFormat.JSON:
             typer.echo("\n".join(map(json.dumps, jobs)))
-        elif self._output is UsageFormat.YAML:
+        elif self._output is RowFormat.YAML:
             print_data(jobs, Format.YAML)
         else:
             headings = [shown(heading).upper() for heading, _ in table.cells(jobs[0])]
             rows = ([shown(c.text if isinstance(c, Coloured) else c) for _, c in table.cells(job)] for job in jobs)
-            self._print_lines([*[headings] * is_first, *rows])
+            self._print_lines([headings, *rows] if is_first else list(rows))
 
     def _print_lines(self, rows: list[list[str]]) -> None:
         """Columns only ever widen, since the lines above cannot be changed."""

@@ -58,9 +58,8 @@ def job_of(flags: PodFlags) -> Json:
     image = flags.image.partition("@")[0].rpartition("/")[2].partition(":")[0]
     stem = re.sub("[^a-z0-9]+", "-", image.lower())[:40].strip("-")
     metadata = {"generateName": f"{stem or 'job'}-"}
-    return {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "metadata": metadata} | {
-        "spec": spec | {"template": {"spec": pod}}
-    }
+    spec["template"] = {"spec": pod}
+    return {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "metadata": metadata, "spec": spec}
 
 
 def seconds_of(time: str) -> int:

@@ -95,8 +95,8 @@ def run(
 
 def _attend(reader: "Reader", created: dict[str, Any], *, raw: bool) -> int:
     from hub.api import keys
-    from hub.cli.jobs.following import follow_logs
-    from hub.cli.jobs.logs import Wanted
+    from hub.cli.jobs.logs.following import follow_logs
+    from hub.cli.jobs.logs.selection import LogSelection
     from hub.cli.jobs.polling import Poller
     from hub.cli.jobs.running.waiting import AwaitedJob
     from hub.errors import ClusterError, first_of
@@ -108,7 +108,7 @@ def _attend(reader: "Reader", created: dict[str, Any], *, raw: bool) -> int:
         job = AwaitedJob(Poller(reader), name, metadata["uid"])
         for attempt in job.attempts():
             try:
-                follow_logs(Wanted(reader, name, None, None, attempt, {"follow": True}, raw), job.job["id"])
+                follow_logs(LogSelection(reader, name, None, None, attempt, {"follow": True}, raw), job.job["id"])
             except* ClusterError as errors:
                 note(f"the log is not shown: {first_of(errors)}")
         return job.until_over()

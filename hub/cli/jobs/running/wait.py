@@ -30,7 +30,7 @@ def wait(
     from hub.cli.reader import Reader
 
     if bool(jobs) == (submission is not None):
-        raise ConfigError("name jobs, or give --submission" + ", but not both" * bool(jobs))
+        raise ConfigError("name jobs, or give --submission" + (", but not both" if jobs else ""))
     selection = Selection.of(jobs, None, submission)
     seconds = None if timeout is None else duration_of("--timeout", timeout).total_seconds()
     poller = Poller(Reader(kubeconfig, context, namespace), seconds)

@@ -33,7 +33,7 @@ export function render({ submission, jobs }, chosen) {
     ["By", submission.submitter],
   ];
   return [
-    heading([submission.submission, submissionBadge(submission)], actionButtons(offers(submission))),
+    heading([submission.submission, submissionBadge(submission)], actionButtons(actionsFor(submission))),
     actionResult(),
     submission.message && notice("quiet", sentence(submission.message)),
     h("section.card.summary", { "aria-label": "Progress" }, h("dl.facts", {}, facts(known)), progress(submission)),
@@ -49,29 +49,29 @@ function results(jobs) {
   return jobTable(jobs, ["Name", "State", "Exit", ...parameters, "Worker", "Ran", "Why"]);
 }
 
-function offers(each) {
+function actionsFor(each) {
   const { namespace, submission } = each;
   const named = `${submission} in ${namespace}`;
   const target = { namespace, submission };
   const open = unended(each);
   return [
     open > 0 && {
-      action: "hold", label: "Hold", verb: "Hold them", target,
+      name: "hold", label: "Hold", verb: "Hold them", target,
       question: `Hold the jobs of ${named}?`,
       consequence: `None of its ${plural(open, "unfinished job")} starts until you release them. Those that have started run on.`,
     },
     open > 0 && {
-      action: "release", label: "Release", verb: "Release them", target,
+      name: "release", label: "Release", verb: "Release them", target,
       question: `Release the jobs of ${named}?`,
       consequence: `Those of its ${plural(open, "unfinished job")} that are on hold get back in line, in their old places.`,
     },
     each.failed > 0 && {
-      action: "rerun", label: "Rerun failed", verb: "Rerun them", target,
+      name: "rerun", label: "Rerun failed", verb: "Rerun them", target,
       question: `Rerun the failed jobs of ${named}?`,
       consequence: `Each job that has failed, ${number(each.failed)} so far, is queued again with the same name and parameters.`,
     },
     open > 0 && {
-      action: "cancel", label: "Cancel", verb: "Cancel them", target,
+      name: "cancel", label: "Cancel", verb: "Cancel them", target,
       question: `Cancel the jobs of ${named}?`,
       consequence: `This cancels its ${plural(open, "unfinished job")}, and stops those that run. Finished ones keep their results.`,
     },

@@ -7,7 +7,7 @@ import { button, notice, sentence } from "./basics.js";
 
 const DONE = { cancel: "Cancelled", hold: "Held", release: "Released", rerun: "Queued again:" };
 
-// The offer is kept as it was when its button was pressed, so later updates cannot change what is confirmed.
+// The action is kept as it was when its button was pressed, so later updates cannot change what is confirmed.
 let asked, outcome;
 let performed = 0;
 
@@ -15,50 +15,50 @@ export function dropAction() {
   asked = outcome = null;
 }
 
-// An offer has an action, a label for its button, a question, the consequence, a target, and perhaps a link for afterwards.
-export function actionButtons(offers) {
-  const ask = (offer) => {
+// An action has a name, a label for its button, a question, the consequence, a target, and perhaps a link for afterwards.
+export function actionButtons(actions) {
+  const ask = (action) => {
     if (outcome?.isUnderWay) return;
-    asked = offer;
+    asked = action;
     redraw();
   };
-  return offers.filter(Boolean).map((offer) => button(offer.label, () => ask(offer), { class: offer.action === "cancel" && "danger", "aria-haspopup": "dialog" }));
+  return actions.filter(Boolean).map((action) => button(action.label, () => ask(action), { class: action.name === "cancel" && "danger", "aria-haspopup": "dialog" }));
 }
 
 export function confirmation() {
   if (!asked) return null;
-  const offer = asked;
+  const action = asked;
   const close = (event) => event.target.closest("dialog").close();
   const confirm = (event) => {
     // The second click of a double click is no decision, wherever the first one landed.
     if (event.detail > 1) return;
     close(event);
-    perform(offer);
+    perform(action);
   };
   const onclose = () => {
-    if (asked === offer) asked = null;
+    if (asked === action) asked = null;
     redraw();
   };
   return h(
     "dialog",
-    { key: offer.question, role: "alertdialog", "aria-labelledby": "question", "aria-describedby": "consequence", onclose, after: (node, isNew) => isNew && node.showModal() },
-    h("h2", { id: "question" }, offer.question),
-    h("p", { id: "consequence" }, offer.consequence),
+    { key: action.question, role: "alertdialog", "aria-labelledby": "question", "aria-describedby": "consequence", onclose, after: (node, isNew) => isNew && node.showModal() },
+    h("h2", { id: "question" }, action.question),
+    h("p", { id: "consequence" }, action.consequence),
     h(
       "div.controls",
       {},
       button("Go back", close, { autofocus: "" }),
-      button(offer.verb, confirm, { class: offer.action === "cancel" ? "primary danger" : "primary" }),
+      button(action.verb, confirm, { class: action.name === "cancel" ? "primary danger" : "primary" }),
     ),
   );
 }
 
-async function perform(offer) {
-  const own = (outcome = { offer, number: ++performed, isUnderWay: true });
+async function perform(action) {
+  const own = (outcome = { action, number: ++performed, isUnderWay: true });
   asked = null;
   redraw();
   try {
-    own.result = await act(offer.action, offer.target);
+    own.result = await act(action.name, action.target);
   } catch (error) {
     own.error = error;
   }
@@ -72,13 +72,13 @@ export function actionResult() {
   return h("div.result", { role: "status" }, outcome && h("div", { key: outcome.number, tabindex: -1, after: (node, isNew) => isNew && node.focus() }, told(outcome)));
 }
 
-function told({ offer, isUnderWay, result, error }) {
+function told({ action, isUnderWay, result, error }) {
   if (isUnderWay) return notice("quiet", "Working on it…");
   if (error) {
     const isRefusal = error.status < 500;
     return notice("error", h("strong", {}, isRefusal ? "That was refused. " : "That did not finish, and may be done in part. "), sentence(error.message));
   }
-  const summary = result.jobs ? `${DONE[offer.action]} ${plural(result.jobs, "job")}.` : "Nothing was changed.";
+  const summary = result.jobs ? `${DONE[action.name]} ${plural(result.jobs, "job")}.` : "Nothing was changed.";
   const tone = result.problems.length ? "error" : result.jobs ? "good" : "warning";
-  return notice(tone, h("strong", {}, summary), result.jobs > 0 && offer.next && [" ", offer.next], [...result.problems, ...result.notes].map((each) => h("p", {}, sentence(each))));
+  return notice(tone, h("strong", {}, summary), result.jobs > 0 && action.next && [" ", action.next], [...result.problems, ...result.notes].map((each) => h("p", {}, sentence(each))));
 }

@@ -1,7 +1,7 @@
 // How far a submission has come.
 
 import { h } from "../dom.js";
-import { number, sum } from "../figures.js";
+import { groupedBy, number, sum } from "../figures.js";
 import { badge } from "./basics.js";
 
 // Each part is a word, a tone, and the report's counts that it stands for. Together they make up the total.
@@ -22,9 +22,7 @@ export const unended = (each) => each.waiting + each.suspended + each.held + eac
 
 // The report has a row for each kind of job in a submission.
 export function merged(rows) {
-  const groups = new Map();
-  for (const row of rows) groups.set(keyOf(row), [...(groups.get(keyOf(row)) ?? []), row]);
-  return [...groups.values()].map((group) => ({
+  return [...groupedBy(rows, keyOf).values()].map((group) => ({
     ...group[0],
     ...Object.fromEntries(COUNTS.map((count) => [count, sum(group, (row) => row[count])])),
     jobKind: [...new Set(group.map((row) => row.jobKind))].join(", "),

@@ -45,8 +45,10 @@ class BudgetScope:
 
 
 def _charged(queue: Key, policy: Policy) -> str | None:
-    entrance = policy.local_queues.get(queue)
-    return (entrance.cluster_queue if entrance else None) if queue.namespace else queue.name
+    if not queue.namespace:
+        return queue.name
+    local_queue = policy.local_queues.get(queue)
+    return local_queue.cluster_queue if local_queue else None
 
 
 def queue_of(budget: Json) -> Key:

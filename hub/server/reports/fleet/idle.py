@@ -3,7 +3,6 @@
 from hub.api.extensions.annotations import PROMETHEUS
 from hub.api.model import Json
 from hub.controllers.state.config_cache import ConfigCache
-from hub.server.reports.fleet.usage import days_of
 from hub.server.user_request import STATEMENT_SECONDS, UserRequest
 from hub.store.db.database import Database
 from hub.store.queries.accounting import gpu_use
@@ -19,7 +18,7 @@ class Idle:
 
     async def idle(self, request: UserRequest) -> Json:
         """The days choose only the attempts in `leastUsed`. `items` are the jobs that are idle now."""
-        scope, days = await request.viewer.required_scope(request.namespace), days_of(request)
+        scope, days = await request.viewer.required_scope(request.namespace), request.days()
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             items, count = await gpu_use.idle_jobs(transaction, scope, _MOST_IDLE)
             least_used = await gpu_use.least_used(transaction, scope, days, _MOST_LEAST_USED)

@@ -1,7 +1,5 @@
 """The reports `usage` and `waste`: resource-hours, what they cost, and what came of them."""
 
-from datetime import UTC, date, datetime
-
 from aiohttp import web
 
 from hub.api.model import Json
@@ -15,18 +13,8 @@ from hub.store.queries.accounting import money, usage, waste
 from hub.store.queries.rows import Scope
 
 _MOST_USAGE_ROWS = 100_000
-_USUAL_DAYS = 30
 _MOST_NAMED = 20
 _USUAL_JOBS, _MOST_JOBS = 10, 1000
-
-
-def days_of(request: UserRequest) -> tuple[date, date]:
-    """The first and the last, which both count."""
-    last = request.day("to") or datetime.now(UTC).date()
-    first = request.day("from") or last.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1))
-    if first > last:
-        raise failure(web.HTTPBadRequest, f"the first day, {first}, is after the last, {last}")
-    return first, last
 
 
 class Usage:
@@ -41,7 +29,7 @@ class Usage:
             raise failure(web.HTTPBadRequest, "to group by a label, give its key")
         if label and (kept := self._config_cache.config.history.usage_labels) is not None and label not in kept:
             raise failure(web.HTTPBadRequest, f"no totals are kept for the label {label}; see history.usageLabels")
-        days, resource, limit = days_of(request), await self._resource(request, scope), _MOST_USAGE_ROWS + 1
+        days, resource, limit = request.days(), await self._resource(request, scope), _MOST_USAGE_ROWS + 1
         async with self._database.aside(STATEMENT_SECONDS) as transaction:
             found = await usage.usage(
                 transaction, scope, days, groups, label=label, resource=resource, limit=limit, with_costs=with_costs
@@ -54,7 +42,7 @@ class Usage:
         return answer
 
     async def waste(self, request: UserRequest) -> Json:
-        scope, days = await request.viewer.required_scope(request.namespace), days_of(request)
+        scope, days = await request.viewer.required_scope(request.namespace), request.days()
         order = next(iter(request.choices("sort", waste.ORDERS)), "wasted")
         limit = _USUAL_JOBS if (asked := request.number("limit", 0, _MOST_JOBS)) is None else asked
         resource = await self._resource(request, scope)

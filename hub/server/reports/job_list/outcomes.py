@@ -7,6 +7,7 @@ from hub.api.resources import PODS
 from hub.jobs.kinds.pod import POD
 from hub.lifecycle.status.budget_advice import advice
 from hub.lifecycle.status.dead_ends import is_dead_end
+from hub.server.reports.backlog_job import BacklogReason
 from hub.server.reports.job_list.new_jobs import NewJobs
 from hub.server.reports.job_list.pages import NO_EXIT_CODE, unknown_submission
 from hub.server.reports.lookup import Lookup
@@ -16,8 +17,7 @@ from hub.store.queries import fleet
 from hub.store.queries.job_list import outcomes
 
 _SHOWN = ("id", "name", "jobKind", "jobName", "state", "reason", "message", "worker", "attempts", "startedAt")
-_REFUSED = "RefusedInBacklog"
-_HINDERED = ("inadmissible", "InBacklog")
+_HINDERED = ("inadmissible", BacklogReason.WAITING)
 
 
 class Outcomes:
@@ -39,10 +39,14 @@ class Outcomes:
                 raise
             return {"job": None}
         # A refused job never ends, and would hide all later ones of its name.
-        latest = max(known, key=lambda each: each["submittedAt"]) if known[0]["reason"] == _REFUSED else known[0]
+        latest = (
+            max(known, key=lambda each: each["submittedAt"])
+            if known[0]["reason"] == BacklogReason.REFUSED
+            else known[0]
+        )
         meant = next((each for each in known if uid and each["sourceUid"] == uid), latest)
         is_certain = request.text("id") or (uid and meant["sourceUid"] == uid) or meant["jobKind"] == POD.name
-        is_uncreated = meant["sourceUid"] is None and not meant["endedAt"] and meant["reason"] != _REFUSED
+        is_uncreated = meant["sourceUid"] is None and not meant["endedAt"] and meant["reason"] != BacklogReason.REFUSED
         if not (is_certain or (is_uncreated and not uid)) and await self._new_jobs.has_one(request, scope, known):
             return {"job": None}
         return await self._outcome(request, meant)
@@ -68,7 +72,8 @@ class Outcomes:
         job: Json = {name: workload[name] for name in _SHOWN} | (result or {"deactivated": False})
         if result is None or not await request.viewer.may("list", PODS, request.namespace):
             job |= {"settled": True, **NO_EXIT_CODE}
-        job |= {"state": "refused"} if job["reason"] == _REFUSED else {}
+        if job["reason"] == BacklogReason.REFUSED:
+            job["state"] = "refused"
         job["advice"] = advice(workload | job)
         return {"job": job | {"deadEnd": is_dead_end(job["state"], job["reason"])}, "leading": is_led}
 

@@ -6,14 +6,13 @@ from aiohttp import web
 
 from hub.api.model import Json
 from hub.api.resources import PODS
-from hub.api.selectors import Selector, parse_selector
 from hub.jobs.registry import JobKinds
 from hub.lifecycle.model.records import State
 from hub.pacing import Pace
 from hub.server.aggregated import failure
 from hub.server.reports.arrivals import place_in, token_of
 from hub.server.reports.backlog_job import as_workload
-from hub.server.user_request import STATEMENT_SECONDS, UserRequest
+from hub.server.user_request import STATEMENT_SECONDS, UserRequest, selector_in
 from hub.store.db.database import Database
 from hub.store.queries.job_list import pages
 from hub.store.queries.job_list.filters import REFUSED, JobFilter
@@ -81,19 +80,12 @@ async def _filter(request: UserRequest) -> JobFilter:
         states=tuple(request.choices("state", [*State, REFUSED])),
         cluster_queue=request.text("queue"),
         any_queue=request.text("anyQueue"),
-        selector=_selector(request.text("selector")),
+        selector=selector_in(request.text("selector")),
         submitter=request.text("user"),
         since=_time(request, "since"),
         until=_time(request, "until"),
         only_backlog=request.flag("backlog"),
     )
-
-
-def _selector(text: str) -> Selector:
-    try:
-        return parse_selector(text) if text else ()
-    except ValueError as error:
-        raise failure(web.HTTPBadRequest, str(error)) from None
 
 
 def _time(request: UserRequest, name: str) -> datetime | None:

@@ -26,12 +26,3 @@ export function unpricedNotice(rows, { cost }) {
   const unpriced = unpricedIn(rows);
   return unpriced.length > 0 && notice("quiet", h("strong", {}, "Some hours had no price, and are in no cost: "), dotted(...unpriced));
 }
-
-export function groupedBy(rows, keyOf) {
-  const groups = new Map();
-  for (const row of rows) {
-    if (!groups.has(keyOf(row))) groups.set(keyOf(row), []);
-    groups.get(keyOf(row)).push(row);
-  }
-  return groups;
-}

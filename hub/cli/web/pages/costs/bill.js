@@ -2,7 +2,7 @@
 
 import { orRefusal, report } from "../../api.js";
 import { h } from "../../dom.js";
-import { hoursName, number, resourceName } from "../../figures.js";
+import { groupedBy, hoursName, number, resourceName } from "../../figures.js";
 import { money, sumOfMoney } from "../../money.js";
 import { card, dotted, empty, footnote, muted, notice, sentence, table, tile } from "../../parts/basics.js";
 import { chartCard } from "../../parts/chart.js";
@@ -11,7 +11,7 @@ import { field, select } from "../../parts/controls.js";
 import { meter } from "../../parts/meters.js";
 import { choose } from "../../route.js";
 import { GROUPS as USAGE_GROUPS } from "../usage.js";
-import { groupedBy, hoursOf, nothingUsed, percent, priced, unpricedIn, unpricedNotice } from "./amounts.js";
+import { hoursOf, nothingUsed, percent, priced, unpricedIn, unpricedNotice } from "./amounts.js";
 import { periodName, today } from "./period.js";
 
 const DAY = 86400;

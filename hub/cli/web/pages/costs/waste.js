@@ -2,13 +2,13 @@
 
 import { orRefusal, report } from "../../api.js";
 import { h } from "../../dom.js";
-import { hoursName, number } from "../../figures.js";
+import { groupedBy, hoursName, number } from "../../figures.js";
 import { money, sumOfMoney } from "../../money.js";
 import { badge, card, empty, footnote, muted, table, tile } from "../../parts/basics.js";
 import { isLimit, MOST, showMore, tabs, valuesIn } from "../../parts/controls.js";
 import { jobTable } from "../../parts/jobs.js";
 import { meter } from "../../parts/meters.js";
-import { groupedBy, hoursOf, nothingUsed, percent, priced, unpricedNotice } from "./amounts.js";
+import { hoursOf, nothingUsed, percent, priced, unpricedNotice } from "./amounts.js";
 import { idleCard, leastUsedCard } from "./idle.js";
 import { periodName } from "./period.js";
 

@@ -7,8 +7,8 @@ import { actionButtons, actionResult } from "../../parts/actions.js";
 import { badge, brief, button, dotted, facts, heading, notice, sentence, toneOf } from "../../parts/basics.js";
 import { drainDeadline, nameOf, priorityOf, requestsOf } from "../../parts/jobs.js";
 import { choose, current, pin, submissionLink, upTo } from "../../route.js";
+import { actionsFor } from "./actions.js";
 import { loadLog, logCard } from "./log.js";
-import { offers } from "./offers.js";
 import { eventsCard, podsCard } from "./pods.js";
 import { attemptsCard, interruptionOf, timelineCard } from "./story.js";
 import { startCard, waitingCards } from "./waiting.js";
@@ -47,7 +47,7 @@ export function render({ explanation, story, log, remarks, earlier }) {
   const attempt = earlier || log.attempt || explanation.attempt;
   const left = [!earlier && [startCard(workload), waitingCards(explanation)], podsCard(explanation, log), logCard(log, story.attempts), eventsCard(explanation, attempt)];
   return [
-    heading([nameOf(workload), badge(workload.state)], actionButtons(offers(workload))),
+    heading([nameOf(workload), badge(workload.state)], actionButtons(actionsFor(workload))),
     actionResult(),
     remarks.map((remark) => notice("warning", remark)),
     !warnings.some((warning) => warning.includes(workload.message)) && notice(toneOf(workload.state), sentence(brief(workload.message))),

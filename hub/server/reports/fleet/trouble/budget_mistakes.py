@@ -8,6 +8,7 @@ from hub.api.model import Json
 from hub.api.resources import Key
 from hub.config import Config
 from hub.errors import InvalidObjectError
+from hub.install.finding import Level
 from hub.jobs.pods.claims import class_of, resource_of
 from hub.scheduling.config.policy import ClusterQueue
 from hub.server.reports.fleet.budgets import queue_of
@@ -46,7 +47,7 @@ def of_flavors(visible: Visible) -> Iterator[Json]:
             PRICES.of(flavor.meta.annotations)
         except InvalidObjectError as error:
             message = f"Its prices cannot be read, so those that it had before still count: {error}"
-            yield entry("warning", f"flavor {flavor.meta.name}", message)
+            yield entry(Level.WARNING, f"flavor {flavor.meta.name}", message)
 
 
 def _without_a_budget(visible: Visible) -> Iterator[tuple[Key, str]]:

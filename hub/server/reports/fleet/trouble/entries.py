@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from hub.api.model import Json
+from hub.api.wording import counted
 from hub.controllers.state.config_cache import ConfigCache
+from hub.install.finding import Level
 from hub.server.reports.fleet.budgets import BudgetScope
 from hub.store.db.database import Transaction
 from hub.store.queries.rows import Scope
@@ -33,10 +35,10 @@ Source = Callable[[Transaction, Visible], Awaitable[Iterable[Json]]]
 
 
 def workloads(count: int) -> str:
-    return f"{count} workload{'s' * (count != 1)}"
+    return counted(count, "workload")
 
 
-def entry(severity: str, subject: str, message: str, job: Json | None = None) -> Json:
+def entry(severity: Level, subject: str, message: str, job: Json | None = None) -> Json:
     """`job` is a row with its namespace, name, kind and id."""
     named = job and {"namespace": job["namespace"], "name": job["name"], "kind": job["jobKind"], "id": job["id"]}
     return {"severity": severity, "subject": subject, "message": message, "job": named}

@@ -2,6 +2,7 @@
 
 from hub.api.extensions.annotations import PROMETHEUS, PROMETHEUS_SECRET, PROMETHEUS_SELECTOR
 from hub.api.model import Json
+from hub.install.finding import Level
 from hub.server.reports.fleet.trouble.entries import Visible, entry
 from hub.store.db.database import Transaction
 from hub.store.queries.accounting import gpu_use
@@ -20,6 +21,6 @@ async def of_gpu_sampling(transaction: Transaction, visible: Visible) -> list[Js
     failing = await gpu_use.failing_workers(transaction) if addressed else []
     problems |= {row["worker"]: row["message"] for row in failing if row["worker"] in addressed}
     return [
-        entry("warning", f"worker {name}", f"Its GPU use is not sampled. {problem}")
+        entry(Level.WARNING, f"worker {name}", f"Its GPU use is not sampled. {problem}")
         for name, problem in sorted(problems.items())
     ]

@@ -5,8 +5,10 @@ from datetime import datetime
 
 from hub.api.meta import readable_time
 from hub.api.model import Json
+from hub.install.finding import Level
 from hub.lifecycle.model.causes import POD_TROUBLES, UNMET_DEPENDENCIES, Reason
 from hub.lifecycle.model.records import State
+from hub.server.reports.backlog_job import BacklogReason
 from hub.server.reports.fleet.trouble.entries import NOTICE, Visible, entry, workloads
 from hub.store.db.database import Transaction
 from hub.store.queries import troubled
@@ -21,8 +23,8 @@ _STUCK = {
     Reason.STOP_REFUSED: "Cannot be stopped, as their worker refuses",
     Reason.HELD_BY_BRAKE: "Held by the brake; see `hub gc --dry-run`",
     Reason.KIND_UNREADABLE: "Of a kind that the hub cannot read on the manager",
-    "HeldInBacklog": "In a backlog that was restored; see `hub backlog list`, then `hub backlog release`",
-    "RefusedInBacklog": "In the backlog, and refused by the manager; see `hub backlog jobs --state refused`",
+    BacklogReason.HELD: "In a backlog that was restored; see `hub backlog list`, then `hub backlog release`",
+    BacklogReason.REFUSED: "In the backlog, and refused by the manager; see `hub backlog jobs --state refused`",
 }
 
 
@@ -40,33 +42,33 @@ async def of_jobs(transaction: Transaction, visible: Visible) -> list[Json]:
 
 def _one_by_one(jobs: Sequence[Json], groups: Sequence[Json]) -> Iterator[Json]:
     for job in jobs:
-        severity = "error" if job["reason"] in (Reason.POD_STUCK, Reason.INTERNAL_ERROR) else "warning"
+        severity = Level.ERROR if job["reason"] in (Reason.POD_STUCK, Reason.INTERNAL_ERROR) else Level.WARNING
         yield entry(severity, f"job {job['namespace']}/{job['name']}", job["message"], job)
     if (more := sum(group["count"] for group in groups if group["reason"] in _ONE_BY_ONE) - len(jobs)) > 0:
-        yield entry("warning", f"{more} more", "They have such trouble too; see `hub jobs`")
+        yield entry(Level.WARNING, f"{more} more", "They have such trouble too; see `hub jobs`")
 
 
 def _to_mend(alike: Sequence[Json]) -> Iterator[Json]:
     for first in alike:
         others = f" and {first['count'] - 1:,} more" if first["count"] > 1 else ""
-        yield entry("warning", f"job {first['namespace']}/{first['name']}{others}", first["message"], first)
+        yield entry(Level.WARNING, f"job {first['namespace']}/{first['name']}{others}", first["message"], first)
     if alike and (more := alike[0]["of"] - len(alike)):
-        yield entry("warning", f"{more} more", "Such mistakes are listed once these are mended")
+        yield entry(Level.WARNING, f"{more} more", "Such mistakes are listed once these are mended")
 
 
 def _drained(drains: Sequence[Json], now: datetime) -> Iterator[Json]:
     for drain in drains:
         if drain["drainBy"] < now + NOTICE:
             message = f"Deadline {readable_time(drain['drainBy'])}. {drain['drainMessage']}"
-            yield entry("warning", workloads(drain["count"]), message)
+            yield entry(Level.WARNING, workloads(drain["count"]), message)
 
 
 def _by_reason(groups: Sequence[Json], held_in_backlog: int) -> Iterator[Json]:
     for group in groups:
         reason = group["reason"]
         if reason in _STUCK:
-            yield entry("warning", workloads(group["count"]), _STUCK[reason])
+            yield entry(Level.WARNING, workloads(group["count"]), _STUCK[reason])
         elif group["state"] == State.INADMISSIBLE and reason not in (Reason.BACKING_OFF, *_LISTED_ELSEWHERE):
-            why = "see `hub backlog list`" if reason == "InBacklog" else reason
-            if (count := group["count"] - (held_in_backlog if reason == "InBacklog" else 0)) > 0:
-                yield entry("warning", workloads(count), f"Cannot get in line: {why}")
+            why = "see `hub backlog list`" if reason == BacklogReason.WAITING else reason
+            if (count := group["count"] - (held_in_backlog if reason == BacklogReason.WAITING else 0)) > 0:
+                yield entry(Level.WARNING, workloads(count), f"Cannot get in line: {why}")

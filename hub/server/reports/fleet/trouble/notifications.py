@@ -10,6 +10,8 @@ from hub.api import keys
 from hub.api.extensions.subscriptions import Subscription
 from hub.api.meta import Meta, readable_time
 from hub.api.model import Json
+from hub.api.wording import counted
+from hub.install.finding import Level
 from hub.server.reports.fleet.trouble.entries import Visible, entry
 from hub.store.db.database import Transaction
 from hub.store.queries import notifications
@@ -23,16 +25,16 @@ async def of_notifications(transaction: Transaction, visible: Visible) -> list[J
     is_admin, scope, now = visible.status["workers"] is not None, visible.scope, visible.now
     receivers = {each["name"]: each for each in await notifications.receivers(transaction)}
     found = [
-        entry("warning", f"receiver {name}", each["problem"])
+        entry(Level.WARNING, f"receiver {name}", each["problem"])
         for name, each in receivers.items()
         if is_admin and each["problem"]
     ]
     for subject, namespace, names in _choices(visible):
-        found += [entry("warning", subject, why) for name in names if (why := _in_vain(name, namespace, receivers))]
+        found += [entry(Level.WARNING, subject, why) for name in names if (why := _in_vain(name, namespace, receivers))]
     for job in await notifications.chosen_in_vain(transaction, scope, _MOST_NAMED) if scope else ():
         others = f" and {job['count'] - 1:,} more" if job["count"] > 1 else ""
         if why := _in_vain(job["receiver"], job["namespace"], receivers):
-            found.append(entry("warning", f"job {job['namespace']}/{job['name']}{others}", why, job))
+            found.append(entry(Level.WARNING, f"job {job['namespace']}/{job['name']}{others}", why, job))
     undelivered = await notifications.undelivered(
         transaction, scope, of_admins=is_admin, overdue=now - _OVERDUE, recent=now - _RECENT, limit=_MOST_NAMED
     )
@@ -69,7 +71,7 @@ def _in_vain(name: str, namespace: str, receivers: Mapping[str, Json]) -> str | 
 def _undelivered(alike: Json) -> Json:
     count, of = alike["count"], f" of {alike['namespace']}" if alike["namespace"] else ""
     fate = "not been delivered yet" if alike["state"] == "pending" else "been given up"
-    these = "1 notification" if count == 1 else f"{count:,} notifications"
+    these = counted(count, "notification")
     since = readable_time(alike["since"])
     message = f"{these}{of} since {since} {'has' if count == 1 else 'have'} {fate}. {alike['error']}"
-    return entry("warning", f"receiver {alike['receiver']}", message)
+    return entry(Level.WARNING, f"receiver {alike['receiver']}", message)

@@ -7,7 +7,7 @@ import time
 import typer
 
 from hub.api.text import escaped
-from hub.cli.jobs.logs import Wanted, name_of, none_matches, why_no_log
+from hub.cli.jobs.logs.selection import LogSelection, name_of, none_matches, why_no_log
 from hub.cli.jobs.polling import is_outage
 from hub.cli.reader import explained, relay
 from hub.cli.remote import with_manager
@@ -20,14 +20,14 @@ _POLL_SECONDS = 1
 _MOST_AT_ONCE = 20
 
 
-def follow_logs(wanted: Wanted, workload: str | None = None) -> bool:
+def follow_logs(selection: LogSelection, workload: str | None = None) -> bool:
     """Says whether every log was read to its end. `workload` is the job's id, if that is known."""
-    return with_manager(wanted.reader.kubeconfig, wanted.reader.context, _Follower(wanted, workload).run)
+    return with_manager(selection.reader.kubeconfig, selection.reader.context, _Follower(selection, workload).run)
 
 
 class _Follower:
-    def __init__(self, wanted: Wanted, workload: str | None) -> None:
-        self._wanted = wanted
+    def __init__(self, selection: LogSelection, workload: str | None) -> None:
+        self._selection = selection
         self._workload = workload
         self._streams: list[asyncio.Task[bool]] = []
         self._restarts: dict[tuple[str, str, str], int] = {}
@@ -36,12 +36,12 @@ class _Follower:
         self._has_ended = False
 
     async def run(self, manager: Cluster) -> bool:
-        wanted = self._wanted
+        selection = self._selection
         report = await self._look(manager, self._workload)
         async with asyncio.TaskGroup() as tasks:
             while True:
                 has_all = self._begin(manager, report, tasks)
-                self._has_ended = bool((report["attempt"] if wanted.attempt else report["workload"])["endedAt"])
+                self._has_ended = bool((report["attempt"] if selection.attempt else report["workload"])["endedAt"])
                 if self._has_ended and has_all:
                     break
                 await asyncio.sleep(_POLL_SECONDS)
@@ -52,19 +52,19 @@ class _Follower:
                         raise
                     self._say(f"waiting, since {error}")
         if not self._streams:
-            wanted.check(report)
+            selection.check(report)
         return bool(self._streams) and all(stream.result() for stream in self._streams)
 
     async def _look(self, manager: Cluster, workload: str | None) -> Report:
-        wanted = self._wanted
-        path, query = wanted.reader.job_request(wanted.job, "containers", id=workload, attempt=wanted.attempt)
+        selection = self._selection
+        path, query = selection.reader.job_request(selection.job, "containers", id=workload, attempt=selection.attempt)
         with explained():
             return await manager.call("GET", path, query=query)
 
     def _begin(self, manager: Cluster, report: Report, tasks: asyncio.TaskGroup) -> bool:
         """False if some have to wait their turn."""
         workload, attempt = report["workload"], report["attempt"]
-        if not workload["endedAt"] and (attempt is None or attempt["endedAt"]) and not self._wanted.attempt:
+        if not workload["endedAt"] and (attempt is None or attempt["endedAt"]) and not self._selection.attempt:
             self._say(f"waiting, since the job is {workload['state']} ({workload['reason']})")
         elif attempt and attempt["number"] > 1:
             self._say(f"attempt {attempt['number']}, on {attempt['worker']}")
@@ -72,9 +72,9 @@ class _Follower:
             self._say(workload["message"])
         if report["problem"]:
             self._say(report["problem"])
-        if report["containers"] and not self._wanted.among(report) and not workload["endedAt"]:
+        if report["containers"] and not self._selection.among(report) and not workload["endedAt"]:
             self._say(f"waiting, since {none_matches(report)}")
-        return all(self._open(manager, report, container, tasks) for container in self._wanted.among(report))
+        return all(self._open(manager, report, container, tasks) for container in self._selection.among(report))
 
     def _open(self, manager: Cluster, report: Report, container: Report, tasks: asyncio.TaskGroup) -> bool:
         key, restarts = (report["attempt"]["id"], container["pod"], container["name"]), container["restarts"]
@@ -99,7 +99,7 @@ class _Follower:
 
     async def _copy(self, manager: Cluster, report: Report, container: Report) -> bool:
         """A log that breaks off, as when the hub is upgraded, is taken up from about its last line."""
-        lines, heard_at = self._wanted.lines(report, container), 0.0
+        lines, heard_at = self._selection.lines(report, container), 0.0
 
         def write(chunk: bytes) -> None:
             nonlocal heard_at
@@ -110,7 +110,7 @@ class _Follower:
             is_last_try = self._has_ended
             rest = {"tail": None, "seconds": math.ceil(time.time() - heard_at) + 1} if heard_at else {}
             try:
-                await relay(manager, *self._wanted.request(report, container, **rest), write)
+                await relay(manager, *self._selection.request(report, container, **rest), write)
                 return True
             except ClusterError as error:
                 if is_last_try or not is_outage(error):

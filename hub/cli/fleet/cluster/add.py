@@ -1,32 +1,23 @@
-"""`hub cluster add | check | remove`. They work with the user's own rights, on the manager and on the worker."""
+"""`hub cluster add`. It works with the user's own rights, on the manager and on the worker."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
 from datetime import timedelta
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hub.cli import completion
-from hub.cli.options import ConfigFile, Context, Format, Kubeconfig, Output, duration_of
-from hub.cli.remote import connected, with_manager
-from hub.cli.terminal.output import Coloured, note, print_data, print_finding, shown, warn
+from hub.cli.fleet.cluster.sides import WorkerContext, WorkerKubeconfig, manager_side, worker_side
+from hub.cli.options import ConfigFile, Context, Kubeconfig, duration_of
+from hub.cli.remote import with_manager
+from hub.cli.terminal.formats import Format
+from hub.cli.terminal.output import note, print_data, shown, warn
 from hub.errors import ClusterError, ConfigError
 
 if TYPE_CHECKING:
     from hub.api.model import Json
     from hub.install.membership.addition import Addition
-    from hub.install.membership.changes import PlannedWrite, Side
     from hub.kube.client import Cluster
 
-WorkerContext = Annotated[
-    str | None,
-    typer.Option("--context", metavar="NAME", help="The worker's admin context.", autocompletion=completion.contexts),
-]
-WorkerKubeconfig = Annotated[
-    str | None, typer.Option(metavar="FILE", help="The worker's admin kubeconfig. Default: the manager's.")
-]
 
 _SHORTEST_TOKEN = timedelta(minutes=10)
 
@@ -79,7 +70,6 @@ def add(
     """Make an account for the hub on a worker, and connect it. Safe to repeat."""
     from hub import config
     from hub.install.membership.addition import Addition, Request
-    from hub.install.membership.changes import Side
     from hub.install.membership.objects import require_name
 
     require_name(name)
@@ -96,17 +86,19 @@ def add(
     patience = duration_of("--timeout", timeout)
 
     async def work(manager: "Cluster") -> None:
-        async with _worker(worker_kubeconfig or kubeconfig, context) as worker:
-            addition = await Addition.checked(request, Side("manager", manager, _report), worker)
+        async with worker_side(worker_kubeconfig or kubeconfig, context) as worker:
+            addition = await Addition.checked(request, manager_side(manager), worker)
             await (_print_parts(addition, part, Format(output)) if output else _add(addition, patience, rotate))
 
     with_manager(kubeconfig, manager_context, work)
 
 
 def _lifetime(expires_in: str | None) -> timedelta | None:
-    if expires_in in (None, "never"):
-        return timedelta() if expires_in else None
-    if (lifetime := duration_of("--expires-in", str(expires_in))) < _SHORTEST_TOKEN:
+    if expires_in is None:
+        return None
+    if expires_in == "never":
+        return timedelta()
+    if (lifetime := duration_of("--expires-in", expires_in)) < _SHORTEST_TOKEN:
         raise ConfigError("--expires-in must be at least 10m, the least that Kubernetes grants")
     return lifetime
 
@@ -123,7 +115,7 @@ async def _add(addition: "Addition", patience: timedelta, rotate: bool) -> None:
         typer.echo("All earlier tokens are revoked. The worker may remember them for 10 more seconds.")
     renewal = "the hub renews it" if addition.renews else "repeat this command to renew it"
     ending = f"expires at {timestamp(expires_at)}; {renewal}" if expires_at else "does not expire"
-    way = " through its proxy," * ("proxy-url" in addition.entry)
+    way = " through its proxy," if "proxy-url" in addition.entry else ""
     typer.echo(shown(f"The hub calls {addition.entry['server']}{way} with a token that {ending}."))
     if addition.renews:
         why = "the worker grants shorter tokens than you asked for, so its account may now renew its own"
@@ -160,74 +152,3 @@ async def _print_parts(addition: "Addition", part: Part | None, output: Format) 
     print_data(parts[part] if part else parts, output)
     if part is not Part.WORKER:
         note("the manager also needs the Secret, which `--part secret` prints once the worker's part is applied")
-
-
-def check(
-    name: Annotated[str | None, typer.Argument(help="Default: all workers.")] = None,
-    output: Output = Format.TABLE,
-    config_file: ConfigFile = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-) -> None:
-    """Name whatever keeps jobs from a worker, and what to do. Exits with 1 if there is an error."""
-    from hub import config
-    from hub.install.finding import Level
-    from hub.install.membership.inspection import inspect
-
-    settings = config.load(config_file)[0]
-    found = with_manager(kubeconfig, context, lambda manager: inspect(manager, settings, name))
-    ok = {worker: all(each.level is not Level.ERROR for each in listed) for worker, listed in found.items()}
-    data = [
-        {"name": worker, "ok": ok[worker], "findings": [each.to_json() for each in found[worker]]} for worker in found
-    ]
-    if not print_data({"workers": data}, output):
-        for worker, listed in found.items():
-            for each in listed:
-                print_finding(worker, each)
-            if not listed:
-                typer.echo(f"{shown(worker)}: {shown(Coloured('ok', 'green'))}")
-    if not found:
-        note("there are no workers; add one with `hub cluster add`")
-    if not (found and all(ok.values())):
-        raise typer.Exit(1)
-
-
-def remove(
-    name: str,
-    context: WorkerContext = None,
-    worker_kubeconfig: WorkerKubeconfig = None,
-    force: Annotated[bool, typer.Option("--force", help="Even if it has jobs, which then count as lost.")] = False,
-    config_file: ConfigFile = None,
-    kubeconfig: Kubeconfig = None,
-    manager_context: Context = None,
-) -> None:
-    """Take a worker that has no jobs out of the fleet. With --context, also delete its account there."""
-    from hub import config
-    from hub.install.membership import removal
-    from hub.install.membership.changes import Side
-
-    if not name:
-        raise ConfigError("name the worker to remove")
-    namespace = config.load(config_file)[0].namespace
-
-    async def work(manager: "Cluster") -> list[str]:
-        is_named = context or worker_kubeconfig
-        async with _worker(worker_kubeconfig or kubeconfig, context) if is_named else nullcontext() as worker:
-            return await removal.remove(name, namespace, Side("manager", manager, _report), worker, force=force)
-
-    notes = with_manager(kubeconfig, manager_context, work)
-    typer.echo(f"Worker {shown(name)} is removed.")
-    for text in notes:
-        note(text)
-
-
-@asynccontextmanager
-async def _worker(kubeconfig: str | None, context: str | None) -> AsyncIterator["Side"]:
-    from hub.install.membership.changes import Side
-
-    async with connected(kubeconfig, context) as cluster:
-        yield Side("worker", cluster, _report)
-
-
-def _report(role: str, change: "PlannedWrite") -> None:
-    typer.echo(shown(f"{role}: {change} {change.verb}"))
