@@ -37,6 +37,9 @@ class CreateExpectations:
     def __contains__(self, job_id: str) -> bool:
         return job_id in self._open
 
+    def get(self, job_id: str) -> CreateExpectation | None:
+        return self._open.get(job_id)
+
     def issue(self, expectation: CreateExpectation) -> None:
         self._open[expectation.id] = expectation
 
@@ -52,6 +55,11 @@ class CreateExpectations:
     def created(self, job_id: str, uid: str) -> None:
         if job_id in self._open:
             self._seen_jobs.setdefault(job_id, _SeenJob(uid, clock.monotonic()))
+
+    def job_is_gone(self, job_id: str) -> None:
+        """It was deleted before it became a workload."""
+        self.spent.add(job_id)
+        self.on_news()
 
     def clear(self, job: Job) -> None:
         """It is an ordinary job, whatever it says."""
@@ -80,11 +88,11 @@ class CreateExpectations:
             self.spent.add(workload.id)
         return self._open.get(workload.id)
 
-    def due(self, awaits_the_cycle: Callable[[CreateExpectation, str], bool]) -> set[str]:
+    def due(self, may_still_come: Callable[[CreateExpectation, str], bool]) -> set[str]:
         """Also those whose job was created and will not become a workload, as when it was deleted at once."""
         overdue = clock.monotonic() - _SECONDS_TO_BE_SEEN
         late = ((self._open[job_id], uid) for job_id, (uid, since) in self._seen_jobs.items() if since < overdue)
-        return self.spent | {expectation.id for expectation, uid in late if not awaits_the_cycle(expectation, uid)}
+        return self.spent | {expectation.id for expectation, uid in late if not may_still_come(expectation, uid)}
 
     def close(self, job_ids: set[str]) -> None:
         """Their rows are gone."""

@@ -10,6 +10,7 @@ from hub.api.resources import Key
 from hub.controllers.backlog.creation import Creation, CreationResult
 from hub.controllers.backlog.expectations import CreateExpectations
 from hub.controllers.backlog.group_cache import GroupCache
+from hub.controllers.backlog.late_jobs import LateJobs
 from hub.controllers.backlog.restores import Restores
 from hub.controllers.backlog.unexpected_jobs import UnexpectedJobs
 from hub.controllers.runtime.controller import Context, Controller
@@ -17,7 +18,6 @@ from hub.controllers.runtime.topics import Committed
 from hub.controllers.state.dirty_set import BacklogState
 from hub.lifecycle.model.backlog import (
     Cap,
-    CreateExpectation,
     GroupState,
     JobGroup,
     is_job_id,
@@ -45,6 +45,7 @@ class Feeder(Controller):
         self._feed = Feed(self._config.backlog.window)
         self._creation = Creation(self._manager, self._manager_jobs, expectations, context.replica.vet)
         self._unexpected_jobs = UnexpectedJobs(context, expectations)
+        self._late_jobs = LateJobs(context, expectations)
         self._pending = context.workload_cache.scheduler_cache.pending
         self._slots = context.workload_cache.scheduler_cache.slots
         self._reported = BacklogState({}, Counter())
@@ -153,21 +154,12 @@ class Feeder(Controller):
 
     async def _settle(self) -> None:
         """Drops the rows of jobs that have been created, and takes in what is new."""
-        created = self.expectations.due(self._awaits_the_cycle)
+        created = self.expectations.due(self._late_jobs.may_still_come)
         async with self._writing(is_step=bool(created)) as (transaction, touched):
             if created:
                 await feeding.drop(transaction, created)
                 touched.update(map(submission_of, created))
         self.expectations.close(created)
-
-    def _awaits_the_cycle(self, expectation: CreateExpectation, uid: str) -> bool:
-        """However slow that is. Without its expectation, the job would be outside its submission and its cap."""
-        jobs = self._manager_jobs.jobs.get(expectation.job_kind)
-        job = jobs.get(expectation.key) if jobs else None
-        if job is None or job.meta.uid != uid or job.meta.deleting or job.result:
-            return False
-        is_recorded = self._workload_cache.get(job.workload_key) is not None
-        return not is_recorded and job.backlog_id == expectation.id and self._config_cache.manages(job.meta.namespace)
 
     def _report(self, counts: Counter[Key]) -> None:
         if (state := BacklogState(self._feed.gates(without=self._troubled()), counts)) != self._reported:
