@@ -4,7 +4,6 @@ Nothing is put on the manager until the guard is there. With the feature off, it
 """
 
 import asyncio
-from contextlib import suppress
 from typing import NoReturn
 
 import structlog
@@ -13,13 +12,13 @@ from hub import clock
 from hub.api import keys
 from hub.api.meta import key_of
 from hub.api.model import Json
-from hub.api.resources import ADMISSION_POLICIES, LEASES, NODES, PODS, SERVICES, Key
+from hub.api.resources import LEASES, NODES, PODS, SERVICES, Key
 from hub.controllers.runtime.controller import Context, Controller
 from hub.controllers.virtual_nodes import removal
-from hub.controllers.virtual_nodes.guard import GUARD, policies
+from hub.controllers.virtual_nodes.guard import policies
 from hub.controllers.virtual_nodes.node import TAINT, KubeletAddress, Node, heartbeat, is_virtual, new_node, node_name
 from hub.controllers.workers.connections import Connections
-from hub.errors import ClusterError, ConfigError, ConflictError, ForbiddenError, NotFoundError
+from hub.errors import ClusterError, ConfigError, ConflictError, ForbiddenError
 from hub.jobs.pod_groups.member import Member
 from hub.kube.informer import Informer
 
@@ -52,7 +51,7 @@ class VirtualNodes(Controller):
 
     async def run(self) -> None:
         if not self._settings.enable:
-            await self._clear_away()
+            await removal.clear_away(self._manager, self._lease.confirmed)
             return
         while not await self._review(is_first=True):  # noqa: ASYNC110 - nothing says when an admin has mended it.
             await asyncio.sleep(_RETRY_SECONDS)
@@ -107,11 +106,8 @@ class VirtualNodes(Controller):
             if is_first:
                 await self._nodes.open()
         except (ClusterError, ConfigError) as error:
-            hint = (
-                {"hint": "the chart's virtualNodes.enable grants the rights"}
-                if isinstance(error, ForbiddenError)
-                else {}
-            )
+            is_forbidden = isinstance(error, ForbiddenError)
+            hint = {"hint": "the chart's virtualNodes.enable grants the rights"} if is_forbidden else {}
             log.warning("cannot show workers as Nodes", error=str(error), **hint)
             return False
         return True
@@ -158,29 +154,3 @@ class VirtualNodes(Controller):
 
     def _wrote(self, manifest: Json) -> Node:
         return self._nodes.wrote(manifest) or Node.of(manifest)
-
-    async def _clear_away(self) -> None:
-        """Where there is nothing, this costs two reads in a term."""
-        while True:
-            try:
-                if not await self._has_leftovers():
-                    return
-                await self._lease.confirmed()
-                async for step in removal.remove_nodes(self._manager):
-                    log.info(f"virtual nodes are off: {step}")
-                if await removal.remove_guard(self._manager):
-                    return
-            except ClusterError as error:
-                if error.refused:
-                    hint = "upgrade the chart once with virtualNodes.keepRights"
-                    log.warning("cannot remove the virtual nodes", error=str(error), hint=hint)
-                    return
-            await asyncio.sleep(_REVIEW_SECONDS)
-
-    async def _has_leftovers(self) -> bool:
-        with suppress(ForbiddenError):
-            if await self._manager.metadata(ADMISSION_POLICIES, Key("", GUARD)):
-                return True
-        with suppress(ForbiddenError, NotFoundError):
-            return bool(await removal.virtual_nodes_of(self._manager))
-        return False

@@ -1,19 +1,25 @@
 """Taking stand-ins and virtual Nodes off the manager, without touching anything that runs on a worker."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+
+import structlog
 
 from hub.api import keys
 from hub.api.meta import Meta, key_of
 from hub.api.model import Json
-from hub.api.resources import NODES, PODS
-from hub.controllers.virtual_nodes.guard import policies
+from hub.api.resources import ADMISSION_POLICIES, NODES, PODS, Key
+from hub.controllers.virtual_nodes.guard import GUARD, policies
 from hub.controllers.virtual_nodes.node import is_virtual
-from hub.errors import ConflictError, NotFoundError
+from hub.errors import ClusterError, ConflictError, ForbiddenError, NotFoundError
 from hub.kube.client import Cluster
 from hub.turns import in_batches
 
+log = structlog.get_logger()
+
+_RETRY_SECONDS = 30
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -52,6 +58,34 @@ async def remove_guard(manager: Cluster) -> bool:
         if found := await manager.metadata(resource, key_of(manifest)):
             await manager.delete(resource, found)
     return True
+
+
+async def clear_away(manager: Cluster, confirm_lease: Callable[[], Awaitable[None]]) -> None:
+    """With the feature off. Where there is nothing, this costs two reads in a term."""
+    while True:
+        try:
+            if not await _has_leftovers(manager):
+                return
+            await confirm_lease()
+            async for step in remove_nodes(manager):
+                log.info(f"virtual nodes are off: {step}")
+            if await remove_guard(manager):
+                return
+        except ClusterError as error:
+            if error.refused:
+                hint = "upgrade the chart once with virtualNodes.keepRights"
+                log.warning("cannot remove the virtual nodes", error=str(error), hint=hint)
+                return
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _has_leftovers(manager: Cluster) -> bool:
+    with suppress(ForbiddenError):
+        if await manager.metadata(ADMISSION_POLICIES, Key("", GUARD)):
+            return True
+    with suppress(ForbiddenError, NotFoundError):
+        return bool(await virtual_nodes_of(manager))
+    return False
 
 
 async def _on_virtual_nodes(manager: Cluster, selectors: dict[str, str]) -> AsyncIterator[Json]:

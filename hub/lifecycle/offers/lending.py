@@ -15,12 +15,19 @@ def share_of(free: Amounts, share: Fraction) -> tuple[dict[str, int], list[str]]
         return dict.fromkeys(free, 0), []
     amounts, raised = {}, []
     for resource, amount in free.items():
-        step = 1 if resource == "cpu" else _MEGABYTE if quantity.counts_bytes(resource) else UNIT
+        step = _step_of(resource)
         amounts[resource] = math.floor(amount * share / step) * step
         if "/" in resource and amount >= UNIT and not amounts[resource]:
             amounts[resource] = UNIT
             raised.append(resource)
     return amounts, sorted(raised)
+
+
+def _step_of(resource: str) -> int:
+    """A millicore, a megabyte or a whole device."""
+    if resource == "cpu":
+        return 1
+    return _MEGABYTE if quantity.counts_bytes(resource) else UNIT
 
 
 def has_moved(old: Amounts, new: Amounts, threshold: Fraction) -> bool:

@@ -63,7 +63,9 @@ def own_limits(worker: Meta) -> WorkerLimits:
     given = worker.annotations
     try:
         drain_by = annotations.DRAIN_BY.of(given)
-        closed = "it is being drained" if drain_by else "it is cordoned" if annotations.CORDONED.of(given) else ""
+        closed = "it is being drained" if drain_by else ""
+        if not closed and annotations.CORDONED.of(given):
+            closed = "it is cordoned"
         shapes, copies = annotations.NODE_SHAPES.of(given) or (), bool(annotations.COPY_DEPENDENCIES.of(given))
         windows = periods.merged(annotations.MAINTENANCE.of(given) or ())
     except InvalidObjectError as error:
@@ -121,5 +123,9 @@ def with_offers(
 
 def closed_message(why: str, jobs: int, deadline: datetime | None) -> str:
     """Of a worker's condition `Closed`. Released commands read it, so it cannot be reworded."""
-    rest = f"; {jobs} are left" + (f", to be requeued at {timestamp(deadline)}" if deadline else "") if jobs else ""
-    return f"It gets no new jobs, since {why}{rest}"
+    message = f"It gets no new jobs, since {why}"
+    if jobs:
+        message += f"; {jobs} are left"
+    if jobs and deadline:
+        message += f", to be requeued at {timestamp(deadline)}"
+    return message
