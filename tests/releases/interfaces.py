@@ -8,9 +8,13 @@ import typer
 import yaml
 
 import hub
-from hub.api.crds.kinds import ALL_KINDS, crd
 from hub.cli.main import app
 from hub.config import Config
+
+try:
+    from hub.api.crds.kinds import ALL_KINDS, crd
+except ModuleNotFoundError:  # The first release has them here.
+    from hub.api.kinds import ALL_KINDS, crd
 
 
 def commands(command, path):
