@@ -5,33 +5,33 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from statistics import median
-
-import requests
 
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, PODS, WORKLOADS
-from hub.sandbox.layout import MANAGER
 from tests.faults import checker
+from tests.faults.checker import Way
 from tests.faults.injection import LOST_AFTER, Injector
 from tests.faults.job_record import JobRecord
-from tests.support import manifests
-from tests.support.kube import Kube, RefusedError, is_true
+from tests.faults.submitter import PATIENCE_SECONDS, Submitter, plan
+from tests.support.kube import RefusedError, is_true
 from tests.support.waiting import eventually
 
 QUOTAS = {"steady": 24, "contested": 8}
 _MOST_UNFINISHED = 100
 _FAULTS_AT_ONCE = 2
-_SETTLE_SECONDS = 400
+_RESULTS = {"succeeded": "Complete", "failed": "Failed", "deleted": "Deleted"}
 
 
 class Chaos:
     def __init__(self, fleet, team, directory, seed, sabotage=None):
         self.history = checker.History(QUOTAS, LOST_AFTER)
         self.injector = Injector(fleet, directory, self.history.outages, sabotage)
+        self.submitter = Submitter(fleet, team.name, directory, self.history)
         self._fleet, self._team, self._rng = fleet, team, random.Random(seed)
         self._ended = 0
+        self._waits = Counter()
         self._jobs = JobRecord(fleet.sandbox, team.name)
         self._saved = directory / "history.pickle"
 
@@ -43,61 +43,43 @@ class Chaos:
             for worker in self._fleet.sandbox.queued_workers:
                 team.queue({"cpu": cpu}, name=name, on=self._fleet.workers[worker])
         team.make(resources.WORKLOAD_PRIORITY_CLASSES, value=100)
-        self._jobs.start()
-        self.injector.start()
+        with ExitStack() as stack:
+            for part in (self._jobs, self.injector):
+                stack.callback(part.stop)
+                part.start()
+            stack.enter_context(self.submitter)
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_):
-        self._jobs.stop()
-        self.injector.stop()
+        self._stack.close()
 
     def run(self, jobs, faults):
         """Each fault begins once its share of the jobs has been submitted."""
         planned = self.injector.plan(faults, self._rng)
-        with ThreadPoolExecutor(_FAULTS_AT_ONCE) as pool, Kube(self._fleet.sandbox, MANAGER) as manager:
+        with ThreadPoolExecutor(_FAULTS_AT_ONCE) as pool:
             begun = []
-            for number in range(jobs):
-                while len(begun) < faults and number >= (len(begun) + 0.5) * jobs / (faults + 1):
-                    eventually(lambda: sum(not each.done() for each in begun) < _FAULTS_AT_ONCE, _SETTLE_SECONDS)
+            for together in plan(jobs, self._rng):
+                number = len(self.history.submitted)
+                while len(begun) < faults and number + len(together) > (len(begun) + 0.5) * jobs / (faults + 1):
+                    with self._spent_on("earlier faults"):
+                        eventually(lambda: sum(not each.done() for each in begun) < _FAULTS_AT_ONCE, PATIENCE_SECONDS)
                     begun.append(pool.submit(planned[len(begun)]))
-                self._wait_for_room(number)
-                self.submit(manager, f"job{number}", *self._next_job())
+                with self._spent_on("earlier jobs"):
+                    self._wait_for_room(number)
+                with self._spent_on(f"submitting {together[0].job.way}"):
+                    self.submitter.submit(together)
             for each in begun:
                 each.result()
 
-    def _next_job(self):
-        rng = self._rng
-        contested = rng.random() < 0.15
-        urgent = contested and rng.random() < 0.3
-        job = checker.Submission(
-            queue="contested" if contested else "steady",
-            cpu=rng.choice([1, 1, 2]),
-            exit=int(rng.random() < 0.05),
-            policy=rng.choice(["Requeue", "Requeue", "Requeue", "Wait"]),
-            preemptible=contested and not urgent,
-            at=time.time(),
-        )
-        return job, rng.choices([0, 1, 3, 15], [50, 35, 13, 2])[0], urgent
-
-    def submit(self, manager, name, job, seconds, urgent=False):
-        labels = {keys.PRIORITY_CLASS: self._team.name} if urgent else {}
-        command, cpu = f"sleep {seconds}; exit {job.exit}", {"cpu": job.cpu}
-        manifest = manifests.job(name, self._team.name, command, queue=job.queue, requests=cpu, labels=labels)
-        manifest["metadata"]["annotations"] = {keys.ON_WORKER_LOST: job.policy}
-        self.history.submitted[name] = job
-
-        def accepted():
-            try:
-                return manager.create(JOBS, manifest)
-            except RefusedError as error:
-                return error.code == 409
-            except requests.RequestException:
-                return False
-
-        eventually(accepted, _SETTLE_SECONDS)
+    @contextmanager
+    def _spent_on(self, what):
+        began = time.monotonic()
+        yield
+        self._waits[what] += time.monotonic() - began
 
     def _wait_for_room(self, submitted):
-        deadline = time.monotonic() + _SETTLE_SECONDS
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while submitted - self._ended >= _MOST_UNFINISHED:
             assert time.monotonic() < deadline, f"no progress with {submitted - self._ended} jobs unfinished"
             time.sleep(1)
@@ -109,24 +91,32 @@ class Chaos:
 
     def settle(self):
         """Waits until all is over, or for longer than any backoff. Then it gathers what the checker needs."""
-        history, deadline = self.history, time.monotonic() + _SETTLE_SECONDS
+        history, deadline = self.history, time.monotonic() + PATIENCE_SECONDS
         while True:
             self._count_ended()
             late = time.monotonic() > deadline
             if late or self._ended == len(history.submitted):
-                history.results, history.leftovers = self._results(), self._leftovers()
-                if late or (all(history.results.values()) and not history.leftovers):
+                self._read_results()
+                history.leftovers = self._leftovers()
+                if late or (all(map(history.results.get, history.submitted)) and not history.leftovers):
                     break
             time.sleep(1)
         history.runs = checker.read_runs(self._fleet.sandbox, self._team.name, self._jobs.lifetimes)
         self._saved.write_bytes(pickle.dumps(history))  # For a closer look at a run that fails.
         return history
 
-    def _results(self):
-        return {
-            job["metadata"]["name"]: next((type_ for type_ in ("Complete", "Failed") if is_true(job, type_)), None)
-            for job in self._fleet.manager.list(JOBS, self._team.name)
-        }
+    def _read_results(self):
+        """Those of Pods come from their owner."""
+        history, namespace = self.history, self._team.name
+        for job in self._fleet.manager.list(JOBS, namespace):
+            if history.submitted[name := job["metadata"]["name"]].way is Way.JOB:
+                history.results[name] = next((type_ for type_ in ("Complete", "Failed") if is_true(job, type_)), None)
+        states = "SELECT job_name, array_agg(state) AS states FROM report.workloads WHERE namespace = %s GROUP BY 1"
+        for row in self._fleet.sql(states, namespace):
+            if (job := history.submitted.get(row["job_name"])) and job.way is Way.BACKLOG:
+                # A job that was created twice has two results, which the checker takes for a wrong one.
+                results = [_RESULTS.get(state) for state in row["states"]]
+                history.results[row["job_name"]] = " and ".join(results) if all(results) else None
 
     def _leftovers(self):
         fleet, namespace, left = self._fleet, self._team.name, []
@@ -134,6 +124,11 @@ class Chaos:
             for kind in (JOBS, PODS, WORKLOADS):
                 with suppress(RefusedError):  # A plain worker has no Workloads.
                     left += [f"{kind.kind} {x['metadata']['name']} on {name}" for x in worker.list(kind, namespace)]
+        left += [f"Pod {pod['metadata']['name']} on the manager" for pod in fleet.manager.list(PODS, namespace)]
+        expired = fleet.manager.list(JOBS, namespace, labelSelector=keys.SUBMISSION)
+        left += [f"Job {job['metadata']['name']} of the backlog on the manager" for job in expired]
+        waiting = fleet.sql("SELECT job_name FROM report.backlog WHERE namespace = %s", namespace)
+        left += [f"{row['job_name']} in the backlog" for row in waiting]
         for workload in fleet.manager.list(WORKLOADS, namespace):
             if workload["metadata"].get("finalizers") or not is_true(workload, "Finished"):
                 left.append(f"open Workload {workload['metadata']['name']}")
@@ -147,6 +142,9 @@ class Chaos:
         lines = [
             f"{len(history.submitted)} jobs and {injector.done.total()} faults in {seconds:.0f} s",
             *(f"  {count:4} {fault}" for fault, count in sorted(injector.done.items())),
+            f"seconds of waiting for: { {what: round(seconds) for what, seconds in self._waits.most_common()} }",
+            f"by way: {dict(Counter(str(job.way) for job in history.submitted.values()))}",
+            f"Pods that were evicted and replaced: {len(history.deleted)}",
             f"pods by worker: {dict(Counter(run.worker for run in history.runs))}",
             f"ran more than once: {len(repeated) - moved} preemptible jobs, and {moved} others",
             *(

@@ -1,12 +1,14 @@
 """Judges a chaos run by what the workers recorded, what was submitted, and which faults there were.
 
-It asks neither the hub nor its database, and shares no code with it.
+It shares no code with the hub. Only the results of jobs from the backlog are the hub's word, since those Jobs leave
+the manager. Each Pod of a group counts as a job.
 """
 
 import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from enum import StrEnum
 from itertools import combinations, combinations_with_replacement
 from typing import NamedTuple
 
@@ -16,13 +18,22 @@ KILLED = 137
 _STALE_SECONDS = 60
 
 
+class Way(StrEnum):
+    JOB = "Jobs"
+    BACKLOG = "Jobs from the backlog"
+    POD = "lone Pods"
+    GROUP = "Pods in groups"
+
+
 class Submission(NamedTuple):
     queue: str
     cpu: int
     exit: int
     policy: str
     preemptible: bool
-    at: float
+    at: float = 0
+    way: Way = Way.JOB
+    group: str | None = None
 
 
 class Run(NamedTuple):
@@ -52,12 +63,14 @@ class History:
     outages: list[Outage] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     results: dict[str, str | None] = field(default_factory=dict)
-    """What each Job on the manager says in the end."""
+    """What each job's owner is told in the end."""
+    deleted: dict[str, float] = field(default_factory=dict)
+    """When each Pod that its owner had to replace was first missed."""
     leftovers: list[str] = field(default_factory=list)
 
 
 def read_runs(sandbox, namespace, lifetimes=None):
-    """`lifetimes` has, by attempt, when the Job was created and gone. One that came and went unseen gets its pod's."""
+    """`lifetimes` has, by job and attempt, when its copy was created and gone. One that went unseen gets its pod's."""
 
     def entries(path):
         return map(json.loads, path.read_text().split("\n")[:-1] if path.exists() else ())
@@ -67,9 +80,9 @@ def read_runs(sandbox, namespace, lifetimes=None):
         ends = {entry["uid"]: (entry["time"], entry["exit"]) for entry in entries(sandbox.pod_endings(worker))}
         for pod in entries(sandbox.pod_record(worker)):
             if pod["namespace"] == namespace:
-                job, attempt = pod["labels"]["job-name"], pod["labels"][ATTEMPT]
+                job, attempt = pod["labels"].get("job-name", pod["pod"]), pod["labels"][ATTEMPT]
                 start, (end, status) = pod["time"], ends.get(pod["uid"], (math.inf, None))
-                lifetime = (lifetimes or {}).get(attempt, (start, end))
+                lifetime = (lifetimes or {}).get((job, attempt), (start, end))
                 runs.append(Run(job, attempt, worker, start, end, status, *lifetime))
     return sorted(runs, key=lambda run: run.start)
 
@@ -95,7 +108,9 @@ def given_up_at(history, run):
 def violations(history):
     return [
         *_lost(history),
+        *_deleted_pods(history),
         *_double_runs(history),
+        *_split_groups(history),
         *_overruns(history),
         *_early_work(history),
         *(f"left over: {x}" for x in history.leftovers),
@@ -117,6 +132,28 @@ def _lost(history):
             yield f"lost: {name} should be {expected}, and is {history.results.get(name)}"
         elif not any(run.exit == job.exit for run in runs[name]):
             yield f"lost: {name} is {expected}, but no pod of it ran to its end"
+
+
+def _deleted_pods(history):
+    """The hub deletes a Pod only to evict it. Of one that had started, `_double_runs` asks more."""
+    for name, missed_at in history.deleted.items():
+        job = history.submitted[name]
+        had_outage = any(job.at <= outage.end and outage.start <= missed_at for outage in history.outages)
+        if not (job.preemptible or (job.policy == "Requeue" and had_outage)):
+            yield f"lost: Pod {name} was deleted, though nothing could evict it"
+
+
+def _split_groups(history):
+    """A group starts again only once all Pods of its last attempt have stopped, or are given up."""
+    groups = defaultdict(list)
+    for run in history.runs:
+        if group := history.submitted[run.job].group:
+            groups[group].append(run)
+    for group, runs in groups.items():
+        for first, second in combinations(runs, 2):
+            is_excused = given_up_at(history, first) <= second.start or given_up_at(history, second) <= first.start
+            if first.attempt != second.attempt and second.start < first.end and not is_excused:
+                yield f"double run: {group} had {first.job} on {first.worker} and {second.job} on {second.worker}"
 
 
 def _double_runs(history):

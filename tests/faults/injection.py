@@ -16,8 +16,12 @@ from tests.support.hub_process import HubProcess
 from tests.support.waiting import eventually
 
 LOST_AFTER = 8
-_CONFIG = {"multiKueue": {"workerLostTimeout": f"{LOST_AFTER}s", "gcInterval": "5s"}, "auditInterval": "10s"}
-_NO_DATABASE = "postgresql:///hub?host=/nonexistent"
+QUEUING_PODS = {"integrations": {"frameworks": ["batch/job", "pod"]}}
+_CONFIG = QUEUING_PODS | {
+    "multiKueue": {"workerLostTimeout": f"{LOST_AFTER}s", "gcInterval": "5s"},
+    "auditInterval": "10s",
+    "backlog": {"window": 5, "keepFinished": "1s"},
+}
 _PATIENCE_SECONDS = 120
 
 
@@ -37,8 +41,11 @@ class Injector:
             self.replicas.append(HubProcess(self._sandbox, directory / name, replica=True))
 
     def start(self):
-        # In a cluster a Service would send webhook calls to whichever replica is up. Here a third one takes them.
-        self._fleet.hub.start(database_url=_NO_DATABASE, until="not leading")
+        self._fleet.hub.stop()  # Or it would hold the lease while the replicas start.
+        for replica in self.replicas:
+            replica.start(_CONFIG, until=None, sabotage=self._sabotage)
+        # In a cluster a Service would send webhooks and uploads to whichever replica is up. Here a third takes them.
+        self._fleet.hub.start(_CONFIG, role="api", until="serving")
         for replica in self.replicas:
             self._restart(replica)
         eventually(lambda: len(self._leader().logged("ready for work")) == len(self._sandbox.workers))

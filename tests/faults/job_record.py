@@ -1,4 +1,4 @@
-"""When each Job came and went on the workers, as their own API servers tell it."""
+"""When each Job and each queued Pod came and went on the workers, as their own API servers tell it."""
 
 import asyncio
 import math
@@ -7,7 +7,7 @@ import time
 from contextlib import AsyncExitStack, suppress
 
 from hub.api.meta import Meta
-from hub.api.resources import JOBS
+from hub.api.resources import JOBS, PODS
 from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.kube.informer import Informer
 from tests.faults.checker import ATTEMPT
@@ -35,12 +35,15 @@ class JobRecord:
                 for worker in self._sandbox.workers:
                     cluster = await connect_trusted(str(self._sandbox.kubeconfig(worker)))
                     stack.push_async_callback(cluster.close)
-                    jobs = Informer(cluster, JOBS, Meta.of, self._changed, namespace=self._namespace)
-                    await jobs.open()
-                    tasks.create_task(jobs.follow_forever())
+                    for kind, labels in ((JOBS, ""), (PODS, "!job-name")):
+                        copies = Informer(
+                            cluster, kind, Meta.of, self._changed, namespace=self._namespace, labels=labels
+                        )
+                        await copies.open()
+                        tasks.create_task(copies.follow_forever())
         await asyncio.sleep(0.25)  # aiohttp closes TLS connections in the background.
 
     def _changed(self, old, new):
         for job, gone in ((old, time.time()), (new, math.inf)):
             if job:
-                self.lifetimes[job.labels[ATTEMPT]] = (job.created_at.timestamp(), gone)
+                self.lifetimes[job.name, job.labels[ATTEMPT]] = (job.created_at.timestamp(), gone)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.faults.checker import KILLED, History, Outage, Run, Submission, violations
+from tests.faults.checker import KILLED, History, Outage, Run, Submission, Way, violations
 
 
 def run(job, attempt, worker, start, end):
@@ -40,4 +40,27 @@ CASES = {
 def test_what_the_checker_forbids(job, runs, outages, expected):
     submitted = {"a": job} | {run.job: JOB._replace(cpu=1) for run in runs if run.job != "a"}
     history = History({"queue": 3}, 10, submitted, outages, runs, dict.fromkeys(submitted, "Complete"))
+    assert [violation.partition(":")[0] for violation in violations(history)] == expected
+
+
+POD, MEMBER = JOB._replace(way=Way.POD), JOB._replace(cpu=1, way=Way.GROUP, group="group")
+BESIDE, APART = run("b", "1", "w1", 2, 30), run("b", "2", "w2", 20, 40)
+
+POD_CASES = {
+    "deleted in calm": (POD, [FIRST], [], {"a": 0.5}, ["lost"]),
+    "deleted before the outage": (POD, [FIRST], LONG, {"a": 0.5}, ["lost"]),
+    "deleted after an outage": (POD, [FIRST, LATER], LONG, {"a": 30}, []),
+    "deleted under Wait": (POD._replace(policy="Wait"), [LATER], LONG, {"a": 30}, ["lost"]),
+    "deleted by a preemption": (POD._replace(preemptible=True), [LATER], [], {"a": 30}, []),
+    "a group together": (MEMBER, [FIRST, BESIDE], [], {}, []),
+    "a group in two places": (MEMBER, [FIRST, APART], [], {}, ["double run"]),
+    "the same after a long outage": (MEMBER, [FIRST, APART], LONG, {}, []),
+    "the rest of a group afterwards": (MEMBER, [FIRST, run("b", "2", "w2", 35, 40)], [], {}, []),
+}
+
+
+@pytest.mark.parametrize(("pod", "runs", "outages", "deleted", "expected"), POD_CASES.values(), ids=POD_CASES)
+def test_what_the_checker_forbids_of_pods(pod, runs, outages, deleted, expected):
+    submitted = {run.job: pod for run in runs}
+    history = History({"queue": 3}, 10, submitted, outages, runs, dict.fromkeys(submitted, "Complete"), deleted)
     assert [violation.partition(":")[0] for violation in violations(history)] == expected
