@@ -52,7 +52,7 @@ FAIR_SHARING = {
 
 
 @pytest.mark.parametrize(("objects", "workloads", "victims"), FAIR_SHARING.values(), ids=FAIR_SHARING)
-def test_fair_preemption(objects, workloads, victims):
+def test_fair_sharing_picks_the_victims_that_kueue_does(objects, workloads, victims):
     assert decide(setting(objects, workloads, fairSharing=FINAL_ONLY)[1]) == ([], victims)
 
 

@@ -83,7 +83,7 @@ def usage_of(workloads):
 
 
 @pytest.mark.parametrize("first", range(5))
-def test_random_worlds(first):
+def test_the_invariants_hold_in_random_worlds(first):
     seen = Counter()
     for seed in SEEDS[first::5]:
         try:

@@ -179,7 +179,7 @@ QUOTA = {
 
 
 @pytest.mark.parametrize(("objects", "workloads", "admitted"), QUOTA.values(), ids=QUOTA)
-def test_admission(objects, workloads, admitted):
+def test_what_fits_the_quota_is_admitted(objects, workloads, admitted):
     assert decide(setting(objects, workloads)[1]) == (admitted, {})
 
 
@@ -324,7 +324,7 @@ PREEMPTION = {
 
 
 @pytest.mark.parametrize(("objects", "workloads", "victims"), PREEMPTION.values(), ids=PREEMPTION)
-def test_preemption(objects, workloads, victims):
+def test_only_the_victims_that_the_policy_allows_are_preempted(objects, workloads, victims):
     assert decide(setting(objects, workloads)[1]) == ([], victims)
 
 
@@ -388,7 +388,7 @@ FAIR_SHARING = {
 
 
 @pytest.mark.parametrize(("objects", "workloads", "sharing", "expected"), FAIR_SHARING.values(), ids=FAIR_SHARING)
-def test_fair_sharing(objects, workloads, sharing, expected):
+def test_the_queue_with_the_lower_share_is_admitted_or_preempts(objects, workloads, sharing, expected):
     assert decide(setting(objects, workloads, fairSharing=sharing)[1]) == expected
 
 

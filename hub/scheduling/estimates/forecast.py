@@ -6,6 +6,7 @@ or on its queue's workers.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -27,6 +28,7 @@ from hub.scheduling.estimates.run_times import History, RunTime
 from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.quota.cohorts import QuotaNode
 from hub.scheduling.scheduler import Scheduler
+from hub.scheduling.simulator.progress import LivelockError
 from hub.scheduling.simulator.simulation import Simulation
 
 _HORIZON = timedelta(days=365)
@@ -72,6 +74,10 @@ class Forecast:
 
     def run(self) -> Iterator[None]:
         yield from self._rule_out()
+        with suppress(LivelockError):  # The estimates up to that moment stand, and the others count as not reached.
+            yield from self._run_forward()
+
+    def _run_forward(self) -> Iterator[None]:
         is_beyond_horizon = False
         for change in self._simulation.steps() if self._open else ():
             if is_beyond_horizon := self._simulation.now > self._present.now + _HORIZON:

@@ -13,6 +13,8 @@ from hub.scheduling.config.policy import Window
 from hub.scheduling.nodes.plans import Plan
 from hub.scheduling.quota.cohorts import Charges
 
+TIME_TO_STOP = timedelta(seconds=30)
+"""What a victim is taken to need. It is Kubernetes' default grace period."""
 _STEP = timedelta(seconds=30)
 
 

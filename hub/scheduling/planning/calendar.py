@@ -3,26 +3,24 @@
 A workload is first judged as if nothing were booked. Only one that would fit is judged again, for its whole run.
 """
 
-from collections.abc import Iterable, Sequence
+import copy
+from collections.abc import Container, Iterable, Sequence
 from datetime import datetime
 
 from hub.api.resources import Key
-from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import ReservedStart
 from hub.scheduling.assignment import Assignment, NoFit, assign
 from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.cache.pending_queue import EquivalenceClass, SortKey
 from hub.scheduling.config.policy import ClusterQueue, Window
 from hub.scheduling.placement.worker_snapshot import Fleet
-from hub.scheduling.planning.bookings import Booking, in_steps, run_from, shown
+from hub.scheduling.planning.bookings import TIME_TO_STOP, Booking, in_steps, run_from, shown
 from hub.scheduling.planning.endings import Endings
+from hub.scheduling.planning.obstacles import kept_for_others
 from hub.scheduling.planning.outlook import Outlook
 from hub.scheduling.planning.reserved_capacity import ReservedCapacity
 from hub.scheduling.quota.preemption.victims import below_shared
 from hub.scheduling.quota.snapshot import Snapshot
-
-_OBSTACLES_NAMED = 3
-_KEPT = "What is free now is needed later, and it has no time limit that ends before then"
 
 
 class Calendar:
@@ -32,7 +30,6 @@ class Calendar:
         self._taken_up: dict[Key, tuple[ReservedStart, Booking]] = {}
         self.lapsed: list[Key] = []
         """Those that have a reserved start in a queue that no longer backfills."""
-        self.reservations: list[ReservedCapacity] = []
         policy, scheduler_cache = snapshot.policy, snapshot.scheduler_cache
         for key, start in scheduler_cache.reserved_starts.items():
             (equivalence_class, _), job = scheduler_cache.spots[key]
@@ -40,12 +37,25 @@ class Calendar:
                 self.reserve(equivalence_class, job, start)
             else:
                 self.lapsed.append(key)
-        for reservation in policy.reservations:
-            if snapshot.now < reservation.window.end:
-                older = [each.booking for each in self.reservations]
-                self.reservations.append(
-                    ReservedCapacity(reservation, snapshot, fleet, self.endings, older, self._booked_starts)
-                )
+        self.reservations = self._reserved_capacity()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.starts or self.reservations or self.snapshot.policy.maintenance)
+
+    def sparing(self, queues: Container[str]) -> "Calendar":
+        """For judging one workload, which takes no victim from those ClusterQueues."""
+        calendar = copy.copy(self)
+        calendar.snapshot = self.snapshot.sparing(queues)
+        return calendar
+
+    def for_preemptor(self, claimed: Sequence[Booking], victims: Sequence[AdmittedWorkload] = ()) -> "Calendar":
+        """For judging one workload once those are evicted. Reservations avoid the room that it has claimed."""
+        calendar = copy.copy(self)
+        calendar.snapshot = self.snapshot.after_evicting(victims)
+        calendar.endings = self.endings.after_evicting(victims) if victims else self.endings
+        calendar.reservations = calendar._reserved_capacity(claimed)
+        return calendar
 
     # What the pass decides.
 
@@ -58,8 +68,13 @@ class Calendar:
     def withdraw(self, key: Key) -> None:
         """Undoes `start`."""
         self.endings.withdraw(key)
+        self._choose_nodes_again()
         if key in self._taken_up:
             self.starts[key] = self._taken_up.pop(key)
+
+    def evict(self, workload: AdmittedWorkload) -> None:
+        self.endings.evict(workload)
+        self._choose_nodes_again()
 
     def start(self, workload: AdmittedWorkload, *, awaits_victims: bool = False) -> None:
         job, now = workload.sort_key, self.snapshot.now
@@ -68,7 +83,7 @@ class Calendar:
         end = self.run_of(job).end
         if awaits_victims:
             following = self.next_booking(self.snapshot.policy.cluster_queues[workload.cluster_queue], job)
-            end = min(filter(None, (following, run_from(in_steps(job.queued_at, now), job).end)))
+            end = min(filter(None, (following, run_from(in_steps(job.queued_at, now + TIME_TO_STOP), job).end)))
         self.endings.start(workload, end, awaits_victims=awaits_victims)
         for each in self.reservations:
             if each.booking.cluster_queue == workload.cluster_queue:
@@ -78,7 +93,7 @@ class Calendar:
 
     def judge(self, equivalence_class: EquivalenceClass, job: SortKey) -> Assignment | NoFit:
         verdict = assign(self.snapshot, self.fleet, equivalence_class, job)
-        if isinstance(verdict, NoFit) or not (self.starts or self.reservations or self.snapshot.policy.maintenance):
+        if isinstance(verdict, NoFit) or self.is_empty:
             return verdict
         queue, run = self.snapshot.policy.cluster_queues[equivalence_class.cluster_queue], self.run_of(job)
         bookings, closures = self._binding(queue, job, verdict), self.closures(queue, run)
@@ -92,7 +107,7 @@ class Calendar:
             within = self._judge_beside(bookings, equivalence_class, job)
         if isinstance(within, Assignment):
             return within
-        return self._kept_for_others(within, bookings, closures)
+        return kept_for_others(within, bookings, closures, self.snapshot.now)
 
     def fleets_for(self, queue: ClusterQueue, job: SortKey) -> list[Fleet]:
         """The workers for the length of its run: without what is booked there, if anything is, and then with it."""
@@ -144,6 +159,20 @@ class Calendar:
             if window.overlaps(run)
         ]
 
+    def _reserved_capacity(self, claimed: Sequence[Booking] = ()) -> list[ReservedCapacity]:
+        snapshot, found = self.snapshot, list[ReservedCapacity]()
+        for each in snapshot.policy.reservations:
+            if snapshot.now < each.window.end:
+                older = [other.booking for other in found]
+                found.append(
+                    ReservedCapacity(each, snapshot, self.fleet, self.endings, older, self._booked_starts, claimed)
+                )
+        return found
+
+    def _choose_nodes_again(self) -> None:
+        for each in self.reservations:
+            each.kept.cache_clear()
+
     def _booked_starts(self) -> list[Booking]:
         return [booking for _, booking in self.starts.values()]
 
@@ -185,23 +214,3 @@ class Calendar:
                 branches = below_shared(ours, theirs)[-1], below_shared(theirs, ours)[-1]
                 return then.dominant_share(branches[0]) < then.dominant_share(branches[1])
         return job.key not in self.starts and job.negated_priority < booking.job.negated_priority
-
-    def _kept_for_others(
-        self, no_fit: NoFit, bookings: Sequence[Booking], closures: Sequence[tuple[Window, str]]
-    ) -> NoFit:
-        obstacles = sorted(
-            [*((each.window, each.what) for each in bookings), *closures], key=lambda each: each[0].start
-        )
-        if not obstacles:
-            return no_fit
-        listed = list(dict.fromkeys(what for _, what in obstacles))
-        more = f"; and {len(listed) - _OBSTACLES_NAMED} more" if len(listed) > _OBSTACLES_NAMED else ""
-        message = f"{_KEPT}: {'; '.join(listed[:_OBSTACLES_NAMED])}{more}"
-        # A reserved start ends by a decision, which wakes the scheduler. These end by the clock.
-        windows = [*(each.window for each in bookings if each.job is None), *(window for window, _ in closures)]
-        return NoFit(
-            Cause(Reason.KEPT_FOR_OTHERS, message),
-            for_room=True,
-            until=min(filter(None, (no_fit.until, *(window.end for window in windows))), default=None),
-            unless_ends_by=max((each.start for each, _ in obstacles if each.start > self.snapshot.now), default=None),
-        )

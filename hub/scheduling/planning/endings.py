@@ -1,7 +1,7 @@
 """When the workloads that hold quota end at the latest, as one pass of the scheduler knows it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -57,6 +57,13 @@ class Endings:
     def evict(self, workload: AdmittedWorkload) -> None:
         self._decided[workload.key] = (self._snapshot.now, workload)
         self._by_moment.clear()
+
+    def after_evicting(self, victims: Iterable[AdmittedWorkload]) -> "Endings":
+        endings = Endings(self._snapshot)
+        endings._decided, endings._preemptors = dict(self._decided), self._preemptors
+        for victim in victims:
+            endings.evict(victim)
+        return endings
 
     def by(self, moment: datetime) -> Departed:
         if (ended := self._by_moment.get(moment)) is None:

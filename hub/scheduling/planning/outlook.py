@@ -4,7 +4,7 @@ Use only grows where a booking begins. So a job fits if it fits at its own start
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, fields
 from datetime import datetime
 
@@ -24,6 +24,15 @@ from hub.scheduling.quota.snapshot import LaterUsage, Snapshot
 @dataclass(slots=True)
 class _BookedWorker(WorkerSnapshot):
     original: WorkerSnapshot | None = None
+    later: Sequence[tuple[Set[Key], WorkerSnapshot]] = ()
+    """At each later moment: those that have ended by then, and the use of its offer."""
+
+    def beyond_offer(self, wanted: Amounts, gone: Iterable[Key]) -> str | None:
+        """To evict one that would have gone by then anyway frees nothing then."""
+        evicted = set(gone)
+        at_start = WorkerSnapshot.beyond_offer(self, wanted, evicted)
+        later = (then.beyond_offer(wanted, evicted - ended) for ended, then in self.later)
+        return at_start or next(filter(None, later), None)
 
     def take(self, key: Key, wanted: Amounts) -> None:
         assert self.original
@@ -109,19 +118,17 @@ def _nodes_of(kept: Sequence[Kept]) -> Plan:
     return nodes
 
 
-def _book_offer(worker: WorkerSnapshot, gone: Sequence[Key], moments: Sequence[tuple[set[Key], list[Kept]]]) -> None:
-    """To be on the safe side, evicting one that a booking counts on frees none of the offer."""
-    parts, at_start = {**worker.taken, **worker.requests}, Counter(worker.usage)
+def _book_offer(worker: _BookedWorker, gone: Sequence[Key], moments: Sequence[tuple[set[Key], list[Kept]]]) -> None:
+    parts = {**worker.taken, **worker.requests}
+    worker.usage, worker.taken = Counter(worker.usage), {}
     for key in gone:
-        at_start.subtract(parts.get(key, {}))
-    most, counted_on = Counter(at_start), set(gone)
+        worker.usage.subtract(parts.pop(key, {}))
+    worker.requests, later = parts, []
     for ended, kept in moments:
-        usage = Counter(at_start)
+        usage = Counter(worker.usage)
         for key in ended:
             usage.subtract(parts.get(key, {}))
         for each in kept:
             usage.update(each.total)
-        most |= usage
-        counted_on |= ended
-    worker.usage, worker.taken = most, {}
-    worker.requests = {key: amounts for key, amounts in parts.items() if key not in counted_on}
+        later.append((ended, WorkerSnapshot(worker.capacity, worker.limits, usage, parts)))
+    worker.later = later

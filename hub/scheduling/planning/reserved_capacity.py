@@ -37,8 +37,13 @@ class ReservedCapacity:
         endings: Endings,
         older: Sequence[Booking],
         starts: Callable[[], Sequence[Booking]],
+        claimed: Sequence[Booking] = (),
     ) -> None:
-        """It leaves the nodes of `older` Reservations alone, and those of reserved `starts` if it can."""
+        """It leaves the nodes of `older` Reservations alone.
+
+        If it can, it also leaves those that a preemptor has `claimed`, and then those of reserved `starts`.
+        """
+        self._claimed = claimed
         self.reservation = reservation
         self._snapshot, self._fleet, self._endings, self._older, self._starts = snapshot, fleet, endings, older, starts
         self._queue = snapshot.policy.cluster_queues[reservation.cluster_queue]
@@ -107,25 +112,34 @@ class ReservedCapacity:
         if not (missing := self.missing()):
             return {}
         starts = [each for each in self._starts() if each.window.overlaps(self._window)]
-        kept = self._emptiest(missing, [*self._older, *starts])
-        is_short = _less(missing, [each.total for each in kept.values()])
-        return self._emptiest(missing, self._older) if starts and is_short else kept
+        claimed = [each for each in self._claimed if each.window.overlaps(self._window)]
+        for avoided in filter(None, (starts and [*claimed, *starts], claimed)):
+            kept = self._emptiest(missing, [*self._older, *avoided])
+            if not _less(missing, [each.total for each in kept.values()]):
+                return kept
+        return self._emptiest(missing, self._older)
 
     def _emptiest(self, missing: Amounts, beside: Sequence[Booking]) -> dict[str, Kept]:
-        """On one worker if it can, and on as few nodes as it can, since it is likely to be for one large job."""
+        """On one worker if it can, and on as few nodes as it can, since it is likely to be for one large job.
+
+        A worker whose offer is too small for what it would keep there comes last.
+        """
         outlook = Outlook(self._snapshot, self._fleet, self._endings, self._window, beside, starts_now=False)
-        reclaimable, rooms, alone = list(self.reclaimable()), {}, {}
+        reclaimable, lead, rooms, ranks = list(self.reclaimable()), _lead(missing), {}, {}
         for name in self._queue.workers:
             worker = outlook(name)
             if isinstance(worker, WorkerSnapshot) and isinstance(worker.capacity, FreeCapacity):
                 if worker.limits.cordoned or not worker.capacity.is_seen:
                     continue
-                room = rooms[name] = worker.capacity.without([each.key for each in reclaimable if each.worker == name])
-                alone[name] = self._on_one_worker(room, missing)
-                if not _less(missing, [alone[name].total]) and _are_empty(room, alone[name].nodes, _lead(missing)):
-                    return {name: alone[name]}
+                gone = [each.key for each in reclaimable if each.worker == name]
+                room = rooms[name] = worker.capacity.without(gone)
+                alone = self._on_one_worker(room, missing)
+                is_beyond_offer = bool(worker.beyond_offer(alone.total, gone))
+                if not (is_beyond_offer or _less(missing, [alone.total])) and _are_empty(room, alone.nodes, lead):
+                    return {name: alone}
+                ranks[name] = (is_beyond_offer, -alone.total.get(lead, 0), len(alone.nodes))
         kept: dict[str, Kept] = {}
-        for name in sorted(alone, key=lambda each: (-alone[each].total.get(_lead(missing), 0), len(alone[each].nodes))):
+        for name in sorted(ranks, key=ranks.__getitem__):
             if left := _less(missing, [each.total for each in kept.values()]):
                 kept[name] = self._on_one_worker(rooms[name], left)
         return kept

@@ -4,6 +4,7 @@ The first is the one that Kueue would choose. The others matter when no worker h
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 from hub.api import quantity
@@ -18,7 +19,15 @@ from hub.scheduling.quota.snapshot import Snapshot
 
 # Pod sets that compete for the same flavors can make the search exponential.
 _MOST_STEPS = 2000
-_FIT, _RECLAIM, _PREEMPT, _WAIT = range(4)
+
+
+class _Mode(IntEnum):
+    """How a workload would get a flavor's quota, best first."""
+
+    FIT = 0
+    RECLAIM = 1
+    PREEMPT = 2
+    WAIT = 3
 
 
 class Choice(NamedTuple):
@@ -115,13 +124,15 @@ class FlavorSearch:
             choice = Choice(
                 (*so_far.assignments[:-1], extended), {**so_far.charges, **needed}, so_far.short or bool(cause)
             )
-            mode, level = (_FIT, 0) if len(flavors) == 1 else self._mode(needed, short=bool(cause))
-            if mode != _WAIT and (rules.stop_to_borrow or not level) and (rules.stop_to_preempt or mode == _FIT):
+            mode, level = (_Mode.FIT, 0) if len(flavors) == 1 else self._mode(needed, short=bool(cause))
+            stops_at_mode = mode is _Mode.FIT or (rules.stop_to_preempt and mode is not _Mode.WAIT)
+            if stops_at_mode and (rules.stop_to_borrow or not level):
                 if len(causes) == len(flavors):
                     self._missed(pod_set, causes)
                 yield choice
             else:
-                passed.append(((mode == _WAIT, level, mode) if rules.prefer_preemption else (mode, level), choice))
+                rank = (mode is _Mode.WAIT, level, mode) if rules.prefer_preemption else (mode, level)
+                passed.append((rank, choice))
         if len(causes) == len(flavors):
             self._missed(pod_set, causes)
         yield from (choice for _, choice in sorted(passed, key=lambda entry: entry[0]))
@@ -146,13 +157,12 @@ class FlavorSearch:
         misfit = pod_set.topology.misfit(flavor.levels)
         return misfit and f"the Topology of flavor {flavor.name} {misfit}"
 
-    def _mode(self, needed: Mapping[Slot, int], *, short: bool) -> tuple[int, int]:
+    def _mode(self, needed: Mapping[Slot, int], *, short: bool) -> tuple[_Mode, int]:
         plan = self._preemptor.find(needed) if short and self._queue.preemption.enabled else None
         if plan is None:
-            return _WAIT if short else _FIT, self._cohort_usage.borrowing_level(self._node, needed)
-        return _PREEMPT if any(
-            victim.reason == Reason.IN_CLUSTER_QUEUE for victim in plan.victims
-        ) else _RECLAIM, plan.level
+            return _Mode.WAIT if short else _Mode.FIT, self._cohort_usage.borrowing_level(self._node, needed)
+        preempts_own = any(victim.reason == Reason.IN_CLUSTER_QUEUE for victim in plan.victims)
+        return _Mode.PREEMPT if preempts_own else _Mode.RECLAIM, plan.level
 
     def _shortfall(self, needed: Mapping[Slot, int]) -> tuple[str, bool]:
         """What is short, and whether no preemption could help."""

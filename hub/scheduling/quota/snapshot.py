@@ -61,7 +61,23 @@ class Snapshot:
         self.cohort_usage = CohortUsage.of(scheduler_cache.usage_by_queue, *self.leaving)
         self.held = self.cohort_usage
         """The usage without what is only set aside, which must not make a queue look like a borrower."""
+        self.spared: Container[str] = ()
+        """The ClusterQueues from which no victim is taken."""
         self._later: Sequence[LaterUsage] = ()
+
+    def sparing(self, queues: Container[str]) -> "Snapshot":
+        snapshot = copy.copy(self)
+        snapshot.spared = queues
+        return snapshot
+
+    def after_evicting(self, victims: Iterable[AdmittedWorkload]) -> "Snapshot":
+        """For judging one workload while those stop."""
+        snapshot = copy.copy(self)
+        snapshot.leaving = dict(self.leaving)
+        for victim in victims:
+            root = self.forest.queues[victim.cluster_queue].root
+            snapshot.leaving[root] = snapshot.leaving[root] | {victim.key: victim}
+        return snapshot
 
     def over_time(self, later: Sequence[LaterUsage], at_start: CohortUsage | None = None) -> "Snapshot":
         """For judging one workload, which must fit at those later moments too. It may start later than now."""

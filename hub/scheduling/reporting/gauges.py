@@ -114,14 +114,10 @@ def tree_samples(forest: Forest, usage_by_queue: UsageByQueue, *, with_shares: b
         if node.is_queue:
             continue
         below = [usage_by_queue.of(Key("", queue.name)) for queue in node.queues]
-        yield Sample(
-            scope, "subtree_admitted_active_workloads", labels, sum(queue_usage.admitted for queue_usage in below)
-        )
+        yield Sample(scope, "subtree_admitted_active_workloads", labels, sum(each.admitted for each in below))
         for (flavor, resource), quota in node.quota.items():
-            slot, used = (
-                labels | {"flavor": flavor, "resource": resource},
-                sum(t.usage[flavor, resource] for t in below),
-            )
+            slot = labels | {"flavor": flavor, "resource": resource}
+            used = sum(each.usage[flavor, resource] for each in below)
             yield Sample(scope, "subtree_quota", slot, quota / UNIT)
             yield Sample(scope, "subtree_resource_reservations", slot, used / UNIT)
 

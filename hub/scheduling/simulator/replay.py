@@ -14,8 +14,9 @@ from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.config.policy import Policy, Slot
 from hub.scheduling.config.time_limits import under_limits_of
+from hub.scheduling.simulator.events import Arrival
 from hub.scheduling.simulator.fleet import SimulatedFleet
-from hub.scheduling.simulator.simulation import Arrival, Simulation
+from hub.scheduling.simulator.simulation import Simulation
 
 START = datetime(2000, 1, 1, tzinfo=UTC)
 _READY = Timing(pods_ready=True)

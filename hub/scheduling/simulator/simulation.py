@@ -3,13 +3,11 @@
 It can begin from any state, and reports each change to a workload. Whoever runs it makes figures of those.
 """
 
-import heapq
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import count
-from typing import NamedTuple
 
 from hub.api import keys
 from hub.api.resources import Key
@@ -26,20 +24,14 @@ from hub.scheduling.decisions import records_after, to_apply
 from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.placement.worker_snapshot import Fleet
 from hub.scheduling.scheduler import Scheduler
+from hub.scheduling.simulator.events import Arrival, Arrives, Events
 from hub.scheduling.simulator.fleet import SimulatedFleet
+from hub.scheduling.simulator.progress import Progress
 
 _SUCCEEDED = Cause(Reason.SUCCEEDED, "The job succeeded")
 _DRAINED = Eviction(Outcome.EVICTED, Cause(Reason.WORKER_DRAINED, "Its worker's maintenance has begun"))
 _MOST_IDLE_WAKES = 100
 _SECOND = timedelta(seconds=1)
-
-Arrival = tuple[Workload, timedelta | None]
-"""A workload and its runtime."""
-
-
-class _Arrives(NamedTuple):
-    arrival: Arrival
-    following: Iterator[Arrival]
 
 
 class Simulation:
@@ -62,15 +54,14 @@ class Simulation:
         self._time_to_stop = time_to_stop
         self._numbers = count()
         self._runtimes: dict[Key, timedelta | None] = {}
-        self._events: list[tuple[datetime, int, Key | _Arrives]] = []
-        self._awaited: dict[Key, int] = {}
-        """The number of each workload's next event. Its earlier ones are void."""
+        self._events = Events()
         self._unplaced: dict[Key, None] = {}
         """Those that have quota, and are not admitted."""
         self._boundaries = deque(_boundaries(policy, now))
         self._longest_protection = max((q.min_run_time for q in policy.cluster_queues.values()), default=timedelta())
         self._moved_at = now
         self._idle_wakes = 0
+        self._progress = Progress(now)
 
     def add(self, workload: Workload, runtime: timedelta | None) -> None:
         """One that is there already, in any phase before its end, or one that arrives at its `submitted_at`.
@@ -91,8 +82,7 @@ class Simulation:
 
     def expect(self, arrivals: Iterator[Arrival]) -> None:
         """Pending workloads in the order of their `submitted_at`. Each is taken only once the last has arrived."""
-        if arrival := next(arrivals, None):
-            heapq.heappush(self._events, (arrival[0].submitted_at, next(self._numbers), _Arrives(arrival, arrivals)))
+        self._events.expect(arrivals)
 
     def run(self) -> Iterator[WorkloadChange]:
         """Arrivals, decisions, stops and ends, until nothing more can happen. The caller may pause at any one."""
@@ -100,19 +90,15 @@ class Simulation:
 
     def steps(self) -> Iterator[WorkloadChange | None]:
         """The same, with None after each of the scheduler's verdicts, so that it can be paused inside the leader."""
-        if self._events and not self.workloads:
-            self.now = max(self.now, self._events[0][0])  # Usage is sampled from the first arrival on.
+        if not self.workloads and (first := self._events.next_at()):
+            self.now = max(self.now, first)  # Usage is sampled from the first arrival on.
         while True:
-            while self._events and self._events[0][0] <= self.now:
-                _, number, subject = heapq.heappop(self._events)
-                if isinstance(subject, _Arrives):
-                    yield self._arrive(subject)
-                elif self._awaited.get(subject) == number:
-                    yield self._vacate(self.workloads[subject])
+            for event in self._events.take_due(self.now):
+                yield self._arrive(event) if isinstance(event, Arrives) else self._vacate(self.workloads[event])
             while self._boundaries and self._boundaries[0][0] <= self.now:
                 yield from self._drain(self._boundaries.popleft()[1])
             # Those that are drained may stop at once, and must do so before the scheduler looks.
-            if not (self._events and self._events[0][0] <= self.now):
+            if not self._events.is_due(self.now):
                 yield from self._schedule()
                 while self.scheduler_cache.changes:
                     yield from self._schedule()
@@ -121,15 +107,13 @@ class Simulation:
             self.now = following
 
     def _next_time(self) -> datetime | None:
-        events = self._events
-        while events and not isinstance(events[0][2], _Arrives) and self._awaited.get(events[0][2]) != events[0][1]:
-            heapq.heappop(events)
-        if not (events or self.workloads):
+        next_event = self._events.next_at()
+        if not (next_event or self.workloads):
             return None
-        times = [events[0][0]] if events else []
+        times = [next_event] if next_event else []
         if self._boundaries:
             times.append(self._boundaries[0][0])
-        if (wakes_at := self.scheduler.wakes_at) and (events or self._is_worth_waking(wakes_at)):
+        if (wakes_at := self.scheduler.wakes_at) and (next_event or self._is_worth_waking(wakes_at)):
             times.append(wakes_at if wakes_at > self.now else self.now + _SECOND)
         return max(self.now, min(times)) if times else None
 
@@ -142,6 +126,7 @@ class Simulation:
         return self._idle_wakes <= _MOST_IDLE_WAKES
 
     def _schedule(self) -> Iterator[WorkloadChange | None]:
+        self._progress.begin_pass(self.now)
         yield None
         if self._unplaced:
             yield from self._dispatch()
@@ -181,7 +166,7 @@ class Simulation:
         self.scheduler_cache.changes.room = True
         return [self._put(moves.evict(workload, _DRAINED, self.now)) for workload in running]
 
-    def _arrive(self, event: _Arrives) -> WorkloadChange:
+    def _arrive(self, event: Arrives) -> WorkloadChange:
         workload, self._runtimes[event.arrival[0].key] = event.arrival
         self.expect(event.following)
         return self._put(workload)
@@ -207,9 +192,10 @@ class Simulation:
     def _put(self, workload: Workload) -> WorkloadChange:
         key, phase = workload.key, workload.phase
         old = self.workloads.get(key)
+        self._progress.note(workload)
         if old is None or old.state is not phase.state:
             self._moved_at, self._idle_wakes = self.now, 0
-        self._awaited.pop(key, None)
+        self._events.cancel(key)
         self._unplaced.pop(key, None)
         if workload.ended_at:
             self.scheduler_cache.replace(self.workloads.pop(key, None), None)
@@ -223,19 +209,15 @@ class Simulation:
         if isinstance(phase, Reserved | Searching):
             self._unplaced[key] = None
         elif isinstance(phase, Stopping):
-            self._await(key, (phase.eviction.at or self.now) + self._time_to_stop)
+            self._events.set(key, (phase.eviction.at or self.now) + self._time_to_stop)
         elif admitted_at and (length := self._length(workload)) is not None:
-            self._await(key, admitted_at + length)
+            self._events.set(key, admitted_at + length)
         return WorkloadChange(old, workload, self.now)
 
     def _length(self, workload: Workload) -> timedelta | None:
         """Of its present admission."""
         runtime, limit = self._runtimes[workload.key], workload.time_limit
         return timedelta(seconds=limit) if limit and (runtime is None or limit < runtime.total_seconds()) else runtime
-
-    def _await(self, key: Key, at: datetime) -> None:
-        self._awaited[key] = number = next(self._numbers)
-        heapq.heappush(self._events, (at, number, key))
 
     def _new_id(self) -> str:
         return str(next(self._numbers))

@@ -329,7 +329,8 @@ def test_a_start_behind_a_preemptor_is_not_rewritten_in_every_cycle():
     fleet.cycle()
     fleet.submit("urgent", pods(gpu=8), queue="other", priority=1, deadline_seconds=7200)
     assert comes_to_rest(fleet)
-    assert at(2) < fleet.records["large"].reserved_start.at < at(2.01)
+    # After the time for its victim to stop, and one step at most.
+    assert timedelta(seconds=30) < fleet.records["large"].reserved_start.at - at(2) <= timedelta(seconds=60)
 
 
 def test_a_preemptors_claim_stays_on_one_node_so_that_starts_can_be_planned_around_it():

@@ -29,6 +29,7 @@ class Candidates:
             node: rule
             for node in self._node.root.queues
             if (rule := queue.preemption.within_queue if node is self._node else queue.preemption.reclaim) != "Never"
+            and node.name not in snapshot.spared
             and (node is self._node or any(snapshot.held.borrows(node, slot) for slot in contested))
         }
         self.queues = [node for node in self._rules if any(self.with_quota(node))]

@@ -16,6 +16,7 @@ from hub.api.resources import Key
 from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.nodes.clearance import Clearance
 from hub.scheduling.quota.preemption.candidates import Candidates
+from hub.scheduling.quota.preemption.domain import Domain
 from hub.scheduling.quota.preemption.victims import Method, PreemptionPlan, Victim, Victims
 
 MOST_FOR_EVERY_SET = 12
@@ -102,9 +103,9 @@ class RoomSearch:
         for domain in domains:
             inside = {node: occupants[node] for node in clearance.nodes_in(domain) if node in occupants}
             self._looked_at += sum(map(len, inside.values()))
-            yield self._in_domain(worker, _Domain(clearance, domain, inside, there))
+            yield self._in_domain(worker, Domain(clearance, domain, inside, there))
 
-    def _in_domain(self, worker: str, domain: "_Domain") -> PreemptionPlan | None:
+    def _in_domain(self, worker: str, domain: Domain) -> PreemptionPlan | None:
         """A queue can lose only what it borrows, so if the least harm asks too much of it, the least loss may not."""
 
         def clear(method: Method, cost: _Cost) -> bool:
@@ -157,7 +158,7 @@ class RoomSearch:
             for victim in (each for each in elsewhere if each.admitted_workload.key not in victims.taken):
                 victims.take(victim)
 
-    def _open_places(self, method: Method, domain: "_Domain", cost: _Cost) -> bool:
+    def _open_places(self, method: Method, domain: Domain, cost: _Cost) -> bool:
         """A node's next step is worked out anew when its turn comes, since a victim can be on several nodes."""
         taken = self._victims.taken
         steps = [(cost(step), step, node) for node in domain.occupants if (step := domain.step(node, taken))]
@@ -238,31 +239,6 @@ class RoomSearch:
                 return True
             self._victims.put_back(candidate.key)
         return not can_grow and self._victims.frees_quota(method) and self._has_room(None)
-
-
-class _Domain(NamedTuple):
-    clearance: Clearance
-    number: int
-    occupants: dict[str, list[Key]]
-    """By node, in the order of eviction."""
-    on_worker: dict[Key, AdmittedWorkload]
-
-    @property
-    def lacking(self) -> int:
-        return self.clearance.lacking_in(self.number)
-
-    def step(self, node: str, taken: dict[Key, Victim]) -> list[AdmittedWorkload]:
-        """Who has to leave so that the node takes one more pod."""
-        keys = self.clearance.for_one_more_pod(node, [key for key in self.occupants[node] if key not in taken])
-        return [self.on_worker[key] for key in keys]
-
-    def loss(self, step: Sequence[AdmittedWorkload]) -> tuple[float, float]:
-        return sum(self.clearance.size_of(each.key) for each in step), len(step)
-
-    def candidates(self) -> Iterator[AdmittedWorkload]:
-        """Its own first, and then the worker's others."""
-        inside = {key for keys in self.occupants.values() for key in keys}
-        yield from sorted(self.on_worker.values(), key=lambda each: each.key not in inside)
 
 
 def _harm_of(plan: PreemptionPlan) -> _Harm:
