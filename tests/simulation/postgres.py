@@ -57,6 +57,7 @@ class Postgres:
         self.driver.prepare_threshold, self.driver.prepared_max = 0, None
         named = "SELECT 'hub.' || tablename FROM pg_tables WHERE schemaname = 'hub' ORDER BY 1"
         self._tables = [name for (name,) in self.driver.execute(named)]
+        self._put_off = ""
         self.empty = self.dump()
 
     @classmethod
@@ -85,8 +86,13 @@ class Postgres:
         await database.close()
 
     def run(self, statements):
+        statements, self._put_off = self._put_off + statements, ""
         result = self.driver.pgconn.exec_(statements.encode())
         assert result.status != psycopg.pq.ExecStatus.FATAL_ERROR, result.error_message
+
+    def commit(self):
+        """Sent at once, it would be a fifth of all round trips. No other connection could tell that it waits."""
+        self._put_off = "COMMIT; "
 
     def rows(self, query, *parameters):
         with self.driver.cursor(row_factory=psycopg.rows.namedtuple_row) as cursor:
@@ -113,6 +119,7 @@ class Service:
     """The server as one seed's replicas see it: up or down, slow or not, and with one transaction at a time."""
 
     def __init__(self, postgres, loop, random):
+        postgres.run("ROLLBACK")  # A seed that hung may have left a transaction open.
         postgres.load(postgres.empty, afresh=True)
         self.postgres = postgres
         self.is_down = False
@@ -136,7 +143,7 @@ class Service:
     def abort(self, process=None):
         """The open transaction, if it is that process's."""
         if self._open and process in (None, self._open.process):
-            self._end("ROLLBACK")
+            self._roll_back()
 
     @property
     def is_idle(self):
@@ -160,7 +167,8 @@ class Service:
             process.passes("before", point)
             await self._round_trip()
             self.require_open(transaction)
-            self._end("COMMIT")
+            self.postgres.commit()
+            self._end()
         except sa.exc.SQLAlchemyError as error:
             if _is_refusal(error) and not transaction.has_transitions:
                 raise RowRefusedError(f"Postgres refuses a value: {error.orig.diag.message_primary}") from error
@@ -169,7 +177,7 @@ class Service:
         finally:
             idle_limit.cancel()
             if self._open is transaction:
-                self._end("ROLLBACK")
+                self._roll_back()
         if transaction.has_transitions:
             self.on_commit(process)
         process.passes("after", point)
@@ -181,8 +189,11 @@ class Service:
         if self._open is not transaction:
             raise DatabaseError("cannot use the database: the server has ended the transaction")
 
-    def _end(self, statement):
-        self.postgres.run(statement)
+    def _roll_back(self):
+        self.postgres.run("ROLLBACK")
+        self._end()
+
+    def _end(self):
         self._open, waiting, self._waiting = None, self._waiting, []
         for turn in waiting:
             if not turn.done():

@@ -28,6 +28,7 @@ from tests.simulation.loop import PROCESS, VirtualLoop
 from tests.simulation.plans import Plans
 from tests.simulation.story import Story
 from tests.simulation.tenants import Tenants
+from tests.simulation.watchdog import Hang, interrupted_after
 from tests.simulation.world import World
 
 _SECONDS_PER_FAULT = 2.5
@@ -35,6 +36,9 @@ _JOBS_A_SECOND_PER_NODE = 0.4
 # The longest backoffs, of a worker's connection and of a failed placement, are about five minutes.
 _SETTLING_SECONDS = 900
 _MOST_TURNS_A_SECOND = 20_000
+# A seed of the default size needs two or three.
+_CPU_SECONDS = 60
+_CPU_SECONDS_PER_JOB_OR_FAULT = 1
 FEATURES = ("plans", "chains", "pods", "budgets")
 _BATCHES = (cycle._BATCH, cycle._BATCH, 3)
 
@@ -58,21 +62,29 @@ class Outcome:
 def simulate(postgres, seed, jobs=16, faults=8, kinds=None, mix=None, features=None):
     """Unless `features` says which it has, the seeds take turns with them."""
     features = (FEATURES[seed % len(FEATURES)],) if features is None else features
-    return _on_virtual_time(seed, _Run.among_faults, postgres, jobs, faults, kinds, mix, features)
+    patience = _CPU_SECONDS + _CPU_SECONDS_PER_JOB_OR_FAULT * (jobs + faults)
+    try:
+        return _on_virtual_time(seed, patience, _Run.among_faults, postgres, jobs, faults, kinds, mix, features)
+    except Hang as hang:
+        return Outcome(seed, jobs, faults, 0, [f"P7: {hang}"], [], "", Counter())
 
 
 def play(postgres, scenario, settings=()):
     """Awaits `scenario(world)`, with one replica and no faults."""
-    return _on_virtual_time(0, _Run.as_scripted, postgres, scenario, settings)
+    try:
+        return _on_virtual_time(0, _CPU_SECONDS, _Run.as_scripted, postgres, scenario, settings)
+    except Hang as hang:
+        raise AssertionError(str(hang)) from None
 
 
-def _on_virtual_time(seed, main, *arguments):
+def _on_virtual_time(seed, patience, main, *arguments):
     loop = VirtualLoop()
     story = Story(loop)
     with _libraries_on_virtual_time(), _without_garbage_collection(), _batches_of(_BATCHES[seed % len(_BATCHES)]):
         try:
             run = _Run(loop, seed, story)
-            return contextvars.copy_context().run(run.to_its_end, main, *arguments)
+            with interrupted_after(patience, run.hangs):
+                return contextvars.copy_context().run(run.to_its_end, main, *arguments)
         finally:
             loop.close()
 
@@ -83,6 +95,12 @@ class _Run:
         self._seed = seed
         self._story = story
         self._random = Random(seed)
+        self._checker = None
+
+    def hangs(self, hang):
+        """The hub may swallow the interruption, and the seed must fail all the same."""
+        if self._checker:
+            self._checker.fail("P7", str(hang))
 
     def to_its_end(self, main, *arguments):
         clock.SOURCE.set(self._loop)

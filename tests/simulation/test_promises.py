@@ -1,13 +1,16 @@
 """The real leader under seeded faults. `make simulate-faults` runs more seeds, and replays one."""
 
 import os
+import signal
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from hub.scheduling.scheduler import Scheduler
 from tests.simulation.run import simulate
 from tests.simulation.safeguards import SAFEGUARDS
 
@@ -43,7 +46,22 @@ def test_a_seed_replays_exactly_in_another_process_whatever_ran_before(virtual_p
     seeds = range(1, 7)
     command = [sys.executable, "-m", "tests.simulation", f"--seeds={len(seeds)}", "--show=digest", "--processes=1"]
     environment = os.environ | {"PYTHONHASHSEED": "1"}
-    there = subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True)
-    here = {seed: simulate(virtual_postgres, seed).digest for seed in reversed(seeds)}
-    assert there.stdout.splitlines() == [f"{seed} {here[seed]}" for seed in seeds], there.stderr
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], env=environment, **pipes) as other:
+        here = {seed: simulate(virtual_postgres, seed).digest for seed in reversed(seeds)}
+        there, errors = other.communicate()
+    assert there.splitlines() == [f"{seed} {here[seed]}" for seed in seeds], errors
     assert len(set(here.values())) == len(seeds)
+
+
+def test_a_seed_that_hangs_fails_with_its_number_and_the_place_and_the_next_one_runs(virtual_postgres):
+    def spin(*_):
+        signal.setitimer(signal.ITIMER_PROF, 0.01, 5)  # The seed's time is up at once.
+        while True:
+            pass
+
+    with mock.patch.object(Scheduler, "_open", spin):
+        outcome = simulate(virtual_postgres, 7, jobs=2, faults=0)
+    assert str(outcome).startswith("Seed 7:")
+    assert outcome.violations[0].startswith("P7: it hangs") and "in spin" in outcome.violations[0]
+    assert not simulate(virtual_postgres, 7, jobs=2, faults=0).violations
