@@ -25,7 +25,7 @@ def test_P7_a_flood_of_starts_on_a_slow_worker_delays_no_other_workers_status_or
         await asyncio.sleep(5)
         world.network.troubles.append(Trouble(slow, (Fate.SLOW,), only_writes=True))
         for number in range(60):
-            submit(world, f"flood-{number}", slow.name, cpu="10m")
+            submit(world, f"flood-{number}", slow.name, cpu="0")
         await asyncio.sleep(1)
         submit(world, "quick", "calm", cpu="1")
 
