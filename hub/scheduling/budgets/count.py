@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hub.api.extensions.budgets import COST, Budget, BudgetAction, BudgetPeriod
 from hub.api.meta import readable_time
 from hub.api.resources import Key, kind_of_queue
+from hub.api.wording import budget_figure
 from hub.scheduling.budgets.runs import hours
 
 
@@ -88,14 +89,10 @@ class BudgetCount:
         if state is BudgetState.WITHIN:
             return ""
         budget, kind = self.budget, kind_of_queue(self.queue)
-        figures = f"{_figure(self.spent)} of {_figure(budget.amount)}"
+        figures = f"{budget_figure(float(self.spent))} of {budget_figure(float(budget.amount))}"
         used = f"a cost of {figures}" if budget.measure == COST else f"{figures} hours of {budget.measure}"
         return (
             f"The budget of {kind} {self.queue.name} for this {budget.period} is {state.replace('_', ' ')}: {used} "
             f"by {readable_time(self.counted_at)}. "
             f"It renews on {self.renews_at:%Y-%m-%d} at 00:00 UTC"
         )
-
-
-def _figure(amount: Fraction) -> str:
-    return f"{float(amount):,.{2 if amount >= 1 else 6}f}".rstrip("0").removesuffix(".")
