@@ -18,6 +18,7 @@ from hub.controllers.reporting.job_warnings import JobWarnings
 from hub.controllers.runtime.controller import Context, Controller
 from hub.errors import ConfigError, HubError
 from hub.store.backlog.sweeping import sweep
+from hub.store.db.batches import Rows
 from hub.store.rollups import accounts, pruning, reader_role, samples, waits
 
 log = structlog.get_logger()
@@ -37,7 +38,7 @@ class Rollups(Controller):
         self._job_warnings = context.use(JobWarnings)
         self._drain_notices = context.use(DrainNotices)
         self._history = self._config.history
-        self._shown: object = None
+        self._shown: tuple[Rows, Rows] | None = None
         self._is_granted = False
         self._warned_at: dict[str, float] = {}
 
@@ -70,8 +71,9 @@ class Rollups(Controller):
     async def _show_fleet(self) -> None:
         current = (self._fleet_report.workers(), self._fleet_report.offers(clock.now()))
         if current != self._shown:
+            earlier, self._shown = self._shown, None  # After an error, nobody knows what is stored.
             async with self._database.aside(_STATEMENT_SECONDS) as transaction:
-                await samples.replace_fleet(transaction, *current)
+                await samples.replace_fleet(transaction, *current, earlier)
             self._shown = current
 
     async def _sample(self) -> None:
