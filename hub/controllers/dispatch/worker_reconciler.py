@@ -49,9 +49,6 @@ class WorkerReconciler:
         self._pods = PodDispatcher(context, session, rejections, self.queue)
         self._remote_workloads = RemoteWorkloadReconciler(context, session, rejections)
 
-    def has_remote_workload(self, key: Key) -> bool:
-        return self._session.workloads.count(key) > 0
-
     def forget(self, key: Key) -> None:
         """Its attempt on this worker has ended."""
         for step in (self._creator, self._releaser, self._edits, self._resizer, self._pods):
