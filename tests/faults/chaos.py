@@ -14,7 +14,7 @@ from tests.faults import checker
 from tests.faults.checker import Way
 from tests.faults.injection import LOST_AFTER, Injector
 from tests.faults.job_record import JobRecord
-from tests.faults.submitter import PATIENCE_SECONDS, Submitter, plan
+from tests.faults.submitter import PATIENCE_SECONDS, Planned, Submitter, plan
 from tests.support.kube import RefusedError, is_true
 from tests.support.waiting import eventually
 
@@ -57,9 +57,10 @@ class Chaos:
     def run(self, jobs, faults):
         """Each fault begins once its share of the jobs has been submitted."""
         planned = self.injector.plan(faults, self._rng)
+        self._preempt_a_group()
         with ThreadPoolExecutor(_FAULTS_AT_ONCE) as pool:
             begun = []
-            for together in plan(jobs, self._rng):
+            for together in plan(jobs - len(self.history.submitted), self._rng):
                 number = len(self.history.submitted)
                 while len(begun) < faults and number + len(together) > (len(begun) + 0.5) * jobs / (faults + 1):
                     with self._spent_on("earlier faults"):
@@ -71,6 +72,14 @@ class Chaos:
                     self.submitter.submit(together)
             for each in begun:
                 each.result()
+
+    def _preempt_a_group(self):
+        """By chance alone, a short run would seldom evict a Pod. The first faults then meet its replacements."""
+        member = checker.Submission("contested", 2, 0, "Requeue", True, way=Way.GROUP, group="first-group")
+        self.submitter.submit([Planned(name, member, 8) for name in ("member0", "member1")])
+        eventually(lambda: checker.read_runs(self._fleet.sandbox, self._team.name))
+        rival = checker.Submission("contested", QUOTAS["contested"], 0, "Requeue", False)
+        self.submitter.submit([Planned("rival", rival, 0, is_urgent=True)])
 
     @contextmanager
     def _spent_on(self, what):

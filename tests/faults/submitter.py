@@ -19,6 +19,9 @@ PATIENCE_SECONDS = 400
 # How often each comes in a round, and how many jobs or Pods it then has.
 _ROUND = {Way.JOB: (22, [1]), Way.BACKLOG: (1, range(8, 17)), Way.POD: (6, [1]), Way.GROUP: (2, [2, 3])}
 
+# Nearly all of its queue's quota, so that it preempts whatever runs there.
+_URGENT_CPUS = 7
+
 
 class Planned(NamedTuple):
     name: str
@@ -41,28 +44,31 @@ def plan(count, rng):
 
 
 def _job(name, way, rng):
-    contested = rng.random() < 0.15
-    urgent = contested and rng.random() < 0.3
+    is_pod = way in (Way.POD, Way.GROUP)
+    contested = rng.random() < (0.4 if is_pod else 0.15)
+    urgent = contested and rng.random() < (0.1 if is_pod else 0.4)
     job = Submission(
         queue="contested" if contested else "steady",
-        cpu=rng.choice([1, 1, 2]),
+        cpu=_URGENT_CPUS if urgent and way is not Way.GROUP else rng.choice([1, 1, 2]),
         exit=int(rng.random() < 0.05),
         policy=rng.choice(["Requeue", "Requeue", "Requeue", "Wait"]),
         preemptible=contested and not urgent,
         way=way,
     )
-    return Planned(name, job, _seconds(rng), urgent)
+    return Planned(name, job, _seconds(job, rng), urgent)
 
 
 def _group(names, rng):
     """None of its Pods fails, since the group would wait for a replacement that does not."""
     first = _job(names[0], Way.GROUP, rng)
     job = first.job._replace(exit=0, group=f"group-of-{first.name}")
-    return [Planned(name, job, _seconds(rng), first.is_urgent) for name in names]
+    return [Planned(name, job, _seconds(job, rng), first.is_urgent) for name in names]
 
 
-def _seconds(rng):
-    return rng.choices([0, 1, 3, 15], [50, 35, 13, 2])[0]
+def _seconds(job, rng):
+    """One that may be preempted stays for long enough."""
+    seconds = rng.choices([0, 1, 3, 15], [50, 35, 13, 2])[0]
+    return max(seconds, 3) if job.preemptible else seconds
 
 
 class Submitter:
