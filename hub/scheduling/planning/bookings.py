@@ -59,6 +59,14 @@ class Booking:
         )
 
 
+class OwnClaim(NamedTuple):
+    """The room of the preemptor that is being judged."""
+
+    booking: Booking
+    is_settled: bool
+    """Its victims are evicted, so the room is its own just as if it had been admitted."""
+
+
 def run_from(start: datetime, job: SortKey) -> Window:
     return Window(start, start + timedelta(seconds=job.time_limit))
 

@@ -14,7 +14,7 @@ from hub.scheduling.cache.admitted import AdmittedWorkload
 from hub.scheduling.cache.pending_queue import EquivalenceClass, SortKey
 from hub.scheduling.config.policy import ClusterQueue, Window
 from hub.scheduling.placement.worker_snapshot import Fleet
-from hub.scheduling.planning.bookings import TIME_TO_STOP, Booking, in_steps, run_from, shown
+from hub.scheduling.planning.bookings import TIME_TO_STOP, Booking, OwnClaim, in_steps, run_from, shown
 from hub.scheduling.planning.endings import Endings
 from hub.scheduling.planning.obstacles import kept_for_others
 from hub.scheduling.planning.outlook import Outlook
@@ -49,12 +49,12 @@ class Calendar:
         calendar.snapshot = self.snapshot.sparing(queues)
         return calendar
 
-    def for_preemptor(self, claimed: Sequence[Booking], victims: Sequence[AdmittedWorkload] = ()) -> "Calendar":
+    def for_preemptor(self, claim: OwnClaim | None, victims: Sequence[AdmittedWorkload] = ()) -> "Calendar":
         """For judging one workload once those are evicted. Reservations avoid the room that it has claimed."""
         calendar = copy.copy(self)
         calendar.snapshot = self.snapshot.after_evicting(victims)
         calendar.endings = self.endings.after_evicting(victims) if victims else self.endings
-        calendar.reservations = calendar._reserved_capacity(claimed)
+        calendar.reservations = calendar._reserved_capacity(claim)
         return calendar
 
     # What the pass decides.
@@ -159,13 +159,13 @@ class Calendar:
             if window.overlaps(run)
         ]
 
-    def _reserved_capacity(self, claimed: Sequence[Booking] = ()) -> list[ReservedCapacity]:
+    def _reserved_capacity(self, claim: OwnClaim | None = None) -> list[ReservedCapacity]:
         snapshot, found = self.snapshot, list[ReservedCapacity]()
         for each in snapshot.policy.reservations:
             if snapshot.now < each.window.end:
                 older = [other.booking for other in found]
                 found.append(
-                    ReservedCapacity(each, snapshot, self.fleet, self.endings, older, self._booked_starts, claimed)
+                    ReservedCapacity(each, snapshot, self.fleet, self.endings, older, self._booked_starts, claim)
                 )
         return found
 

@@ -13,7 +13,7 @@ from hub.scheduling.cache.worker_usage import requested
 from hub.scheduling.nodes.free_capacity import as_placed
 from hub.scheduling.nodes.plans import plan_of
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
-from hub.scheduling.planning.bookings import TIME_TO_STOP, Booking, Kept
+from hub.scheduling.planning.bookings import TIME_TO_STOP, Booking, Kept, OwnClaim
 from hub.scheduling.planning.calendar import Calendar
 from hub.scheduling.planning.obstacles import kept_for_others
 
@@ -26,7 +26,8 @@ def around_own_claim(calendar: Calendar, equivalence_class: EquivalenceClass, jo
         worker = calendar.fleet(name)
         if isinstance(worker, WorkerSnapshot) and job.key in worker.preemptors:
             room = Kept(plan_of(worker.earlier_plans.get(job.key, ())), worker.taken[job.key])
-            return calendar.for_preemptor([_claim(calendar, equivalence_class, job, name, room)])
+            booking = _booking(calendar, equivalence_class, job, name, room)
+            return calendar.for_preemptor(OwnClaim(booking, is_settled=True))
     return calendar
 
 
@@ -57,12 +58,12 @@ def _lasting_verdict(calendar: Calendar, equivalence_class: EquivalenceClass, jo
         if isinstance(verdict, NoFit) or not verdict.victims:
             return verdict
         victims = [victim.admitted_workload for victim in verdict.victims]
-        claimed = []
+        claim = None
         if placement := verdict.placement:
             wanted = requested(as_placed(equivalence_class.pod_sets, verdict.choice.assignments))
             room = Kept(plan_of(placement.placed), wanted)
-            claimed = [_claim(calendar, equivalence_class, job, placement.worker, room)]
-        next_pass = calendar.for_preemptor(claimed, victims).sparing(calendar.snapshot.policy.cluster_queues)
+            claim = OwnClaim(_booking(calendar, equivalence_class, job, placement.worker, room), is_settled=False)
+        next_pass = calendar.for_preemptor(claim, victims).sparing(calendar.snapshot.policy.cluster_queues)
         afterwards = next_pass.judge(replace(equivalence_class, preempting=True), job)
         if isinstance(afterwards, Assignment):
             return replace(afterwards, victims=verdict.victims, level=verdict.level)
@@ -71,6 +72,6 @@ def _lasting_verdict(calendar: Calendar, equivalence_class: EquivalenceClass, jo
         spared |= of_no_use
 
 
-def _claim(calendar: Calendar, equivalence_class: EquivalenceClass, job: SortKey, worker: str, room: Kept) -> Booking:
+def _booking(calendar: Calendar, equivalence_class: EquivalenceClass, job: SortKey, worker: str, room: Kept) -> Booking:
     queue, what = equivalence_class.cluster_queue, "a preemptor waits for its victims"
     return Booking(calendar.run_of(job), queue, {}, (worker,), lambda: {worker: room}, what, job)

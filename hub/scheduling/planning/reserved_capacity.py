@@ -18,7 +18,7 @@ from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Node
 from hub.scheduling.nodes.plans import Plan
 from hub.scheduling.placement.worker_snapshot import Fleet, WorkerSnapshot
-from hub.scheduling.planning.bookings import Booking, Kept, shown
+from hub.scheduling.planning.bookings import Booking, Kept, OwnClaim, shown
 from hub.scheduling.planning.endings import Endings
 from hub.scheduling.planning.outlook import Outlook
 from hub.scheduling.quota.snapshot import Snapshot
@@ -37,13 +37,13 @@ class ReservedCapacity:
         endings: Endings,
         older: Sequence[Booking],
         starts: Callable[[], Sequence[Booking]],
-        claimed: Sequence[Booking] = (),
+        claim: OwnClaim | None = None,
     ) -> None:
         """It leaves the nodes of `older` Reservations alone.
 
-        If it can, it also leaves those that a preemptor has `claimed`, and then those of reserved `starts`.
+        If it can, it also leaves those of a preemptor's `claim`, and then those of reserved `starts`.
         """
-        self._claimed = claimed
+        self._claim = claim
         self.reservation = reservation
         self._snapshot, self._fleet, self._endings, self._older, self._starts = snapshot, fleet, endings, older, starts
         self._queue = snapshot.policy.cluster_queues[reservation.cluster_queue]
@@ -112,12 +112,20 @@ class ReservedCapacity:
         if not (missing := self.missing()):
             return {}
         starts = [each for each in self._starts() if each.window.overlaps(self._window)]
-        claimed = [each for each in self._claimed if each.window.overlaps(self._window)]
+        claim = self._claim if self._claim and self._claim.booking.window.overlaps(self._window) else None
+        if claim and claim.is_settled:
+            return self._beside_settled(missing, claim.booking)
+        claimed = [claim.booking] if claim else []
         for avoided in filter(None, (starts and [*claimed, *starts], claimed)):
             kept = self._emptiest(missing, [*self._older, *avoided])
             if not _less(missing, [each.total for each in kept.values()]):
                 return kept
         return self._emptiest(missing, self._older)
+
+    def _beside_settled(self, missing: Amounts, claim: Booking) -> dict[str, Kept]:
+        """The preemptor has its part of the worker's offer too."""
+        kept = self._emptiest(missing, [*self._older, claim])
+        return {name: Kept(each.nodes, {}) if name in claim.workers else each for name, each in kept.items()}
 
     def _emptiest(self, missing: Amounts, beside: Sequence[Booking]) -> dict[str, Kept]:
         """On one worker if it can, and on as few nodes as it can, since it is likely to be for one large job.

@@ -15,6 +15,14 @@ from tests.scheduling.small_fleet import hosts, queue
 
 WORLDS = int(os.environ.get("HUB_TEST_WORLDS", "60")) // 3
 SECOND = 1 / 3600
+SECOND_PREEMPTOR = (27, 116, 182)
+"""In these worlds a later decision takes what the first preemptor has left for a Reservation."""
+
+
+def without_foresight():
+    return mock.patch.multiple(
+        scheduling_pass, judge_with_foresight=Calendar.judge, around_own_claim=lambda calendar, *_: calendar
+    )
 
 
 def reclaiming(nodes, reserved, **options):
@@ -119,7 +127,7 @@ def ends_of_preemptions(table):
 
 def test_on_seeded_fleets_no_preemptor_is_refused_for_what_is_booked():
     started = 0
-    for seed in range(WORLDS):
+    for seed in (*range(WORLDS), *SECOND_PREEMPTOR):
         ends = ends_of_preemptions(world(seed))
         assert not ends[Reason.KEPT_FOR_OTHERS], f"seed {seed}"
         started += ends[Reason.STARTED]
@@ -127,5 +135,5 @@ def test_on_seeded_fleets_no_preemptor_is_refused_for_what_is_booked():
 
 
 def test_the_judge_notices_a_scheduler_without_foresight():
-    with mock.patch.object(scheduling_pass, "judge_with_foresight", Calendar.judge):
+    with without_foresight():
         assert ends_of_preemptions(world(2))[Reason.KEPT_FOR_OTHERS]

@@ -5,10 +5,9 @@ from unittest import mock
 
 import pytest
 
-from hub.scheduling import scheduling_pass
-from hub.scheduling.planning.calendar import Calendar
 from hub.scheduling.simulator import progress
 from tests.scheduling.estimates.test_forecast import Fleet
+from tests.scheduling.planning.test_foresight import without_foresight
 from tests.scheduling.planning.timetable import Timetable, reservation
 from tests.scheduling.small_fleet import hosts, queue
 
@@ -18,10 +17,7 @@ RESERVED = (reservation("owner", 4, 0, 7),)
 
 @pytest.fixture(autouse=True)
 def preempting_in_vain():
-    with (
-        mock.patch.object(scheduling_pass, "judge_with_foresight", Calendar.judge),
-        mock.patch.object(progress, "_MOST_PASSES_IN_VAIN", 20),
-    ):
+    with without_foresight(), mock.patch.object(progress, "_MOST_PASSES_IN_VAIN", 20):
         yield
 
 
