@@ -34,10 +34,12 @@ async def _pending(bench: Bench, count: int, trees: dict[str, Path], restarts: i
     if await bench.manager.get(resources.NAMESPACES, Key("", _CROWDED)) is None:
         print(f"  Submit to start, with none pending: {await bench.latency(f'{prefix}-alone', _SINGLES)}", flush=True)
         await bench.add_queue(_CROWDED, nodes=0)
+        before, _ = await once_quiet(bench.sandbox)
         began = time.monotonic()
         accepted = await bench.submit_all((f"pending-{number}" for number in range(count)), 16, _CROWDED)
         print(f"  Submitted {len(accepted)} Jobs to a queue without quota in {time.monotonic() - began:.0f} s")
-        (writes, _, _), quiet_at = await once_quiet(bench.sandbox)
+        after, quiet_at = await once_quiet(bench.sandbox)
+        writes = after.writes - before.writes
         print(f"  Quiet after {quiet_at - began:.0f} s and {writes.total() / count:.1f} writes a Job", flush=True)
     await once_quiet(bench.sandbox)
     print(f"  Submit to start in another queue: {await bench.latency(f'{prefix}-beside', _SINGLES)}", flush=True)

@@ -1,6 +1,6 @@
 """The manager's jobs of all kinds, by their workload and by their owner.
 
-Each kind's informer could keep these. But the cycle and the actors ask some forty times for each job, and would
+Each kind's informer could keep these. But the cycle and the actors ask at every step of a job, and would
 have to ask every kind each time.
 """
 

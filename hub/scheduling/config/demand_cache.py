@@ -1,7 +1,7 @@
 """Each workload's latest demand.
 
-The simple way is to call `demand_of` whenever the cycle looks at a workload. It looks a dozen times at each job,
-mostly for a new status, and that call was half the cost of a look.
+The simple way is to call `demand_of` whenever the cycle looks at a workload. It looks at each job many times,
+mostly for a new status, and that call was nearly half the cost of a look.
 """
 
 from hub.api import keys
