@@ -39,9 +39,9 @@ async def own_rules(cluster: Cluster) -> list[Rule]:
     try:
         review = await cluster.call("POST", _OWN_RULES_REVIEWS.path(), {"spec": {"namespace": _NO_NAMESPACE}})
     except ClusterError as error:
-        if not error.refused:
+        if not error.status or error.is_throttling:
             raise
-        return []
+        return []  # A proxy may not know this call. The access reviews will meet any real trouble.
     status = review.get("status") or {}
     return [] if status.get("incomplete") else [Rule.of(rule) for rule in status.get("resourceRules") or ()]
 

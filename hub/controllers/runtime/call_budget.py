@@ -86,8 +86,9 @@ class CallBudget:
         self._places = places
         self._spare = spare
         self._lanes: list[Lane[Any]] = []
-        self._held_by_tenant = Counter[str]()
-        self._held_by_what_can_wait = 0
+        self._held = Counter[str]()
+        """Places, by namespace."""
+        self._held_by_what_can_wait = Counter[str]()
         self._task_group: asyncio.TaskGroup | None = None
         self._tasks = 0
         self._idle: list[asyncio.Future[None]] = []
@@ -96,7 +97,7 @@ class CallBudget:
     def is_exhausted(self) -> bool:
         """Starts are waiting for places."""
         is_wanted = any(lane for lane in self._lanes if not lane.priority.can_wait)
-        return is_wanted and self._held_by_tenant.total() >= self._places
+        return is_wanted and self._held.total() >= self._places
 
     def lane(self, priority: Priority, take_turn: Callable[[K], Awaitable[None]]) -> Lane[K]:
         self._lanes.append(lane := Lane(priority, take_turn))
@@ -125,34 +126,44 @@ class CallBudget:
             self._tasks += 1
 
     async def _work(self) -> NoReturn:
-        while True:
-            await self._lease.confirmed()
-            if turn := self._next():
-                lane, key = turn
-                self._count(lane, key, 1)
-                await lane.take_turn(key)
-                self._count(lane, key, -1)
-                await asyncio.sleep(0)  # Most turns have no call to make, and so would let no other task run.
-            else:
-                self._idle.append(woken := asyncio.get_running_loop().create_future())
-                await woken
+        try:
+            while True:
+                await self._lease.confirmed()
+                if turn := self._next():
+                    await self._take(*turn)
+                else:
+                    self._idle.append(woken := asyncio.get_running_loop().create_future())
+                    await woken
+        finally:
+            self._task_group = None  # It is ending, and would refuse another task.
+
+    async def _take(self, lane: Lane[K], key: K) -> None:
+        self._count(lane, key, 1)
+        await lane.take_turn(key)
+        self._count(lane, key, -1)
+        if self._idle and any(self._lanes):
+            self.wake()  # The end of one turn can lift two limits.
+        await asyncio.sleep(0)  # Most turns have no call to make, and so would let no other task run.
 
     def _next(self) -> tuple[Lane[Any], Hashable] | None:
-        only_spare_places_are_left = self._held_by_what_can_wait >= self._places
         for lane in sorted(filter(None, self._lanes), key=Lane.rank):
-            if lane.priority.can_wait and only_spare_places_are_left:
-                continue
-            if (key := lane.pop(self._has_room)) is not None:
+            key = lane.pop(self._has_room_for_what_can_wait if lane.priority.can_wait else self._has_room)
+            if key is not None:
                 return lane, key
         return None
 
     def _has_room(self, tenant: str) -> bool:
-        return self._held_by_tenant[tenant] < self._places
+        return self._held[tenant] < self._places
+
+    def _has_room_for_what_can_wait(self, tenant: str) -> bool:
+        """For work that can wait. It leaves places for the starts of its own namespace, and for those of others."""
+        held = self._held_by_what_can_wait
+        return self._has_room(tenant) and held[tenant] < self._places - self._spare and held.total() < self._places
 
     def _count(self, lane: Lane[Any], key: Hashable, places: int) -> None:
         tenant = _tenant(key)
         lane.places_held += places
-        self._held_by_what_can_wait += places if lane.priority.can_wait else 0
-        self._held_by_tenant[tenant] += places
-        if not self._held_by_tenant[tenant]:
-            del self._held_by_tenant[tenant]
+        for held in (self._held, self._held_by_what_can_wait) if lane.priority.can_wait else (self._held,):
+            held[tenant] += places
+            if not held[tenant]:
+                del held[tenant]

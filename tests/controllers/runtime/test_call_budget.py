@@ -7,6 +7,7 @@ import uvloop
 from hub.api.resources import Key
 from hub.controllers.runtime.call_budget import FAR_BEHIND, CallBudget, Priority
 from hub.controllers.runtime.work_queue import WorkQueue
+from hub.errors import LeaseLostError
 
 
 class HeldLease:
@@ -55,11 +56,12 @@ async def cluster():
     await asyncio.wait([running])
 
 
-async def test_a_start_goes_ahead_of_all_the_clean_up_that_waits(cluster):
+async def test_a_namespaces_clean_up_leaves_places_for_its_starts_which_go_ahead_of_the_rest(cluster):
     await cluster.add(Priority.CLEAN_UP, 100)
-    await cluster.add(Priority.URGENT, 1)
+    await cluster.add(Priority.URGENT, 3)
+    assert cluster.places() == {Priority.CLEAN_UP: 8, Priority.URGENT: 2}
     await cluster.answer(1)
-    assert cluster.begun[10] == Key("team", "URGENT 0")
+    assert cluster.begun[10] == Key("team", "URGENT 2")
 
 
 async def test_clean_up_and_routine_work_leave_places_at_which_a_start_begins_at_once(cluster):
@@ -80,7 +82,7 @@ async def test_clean_up_has_a_sure_share_among_endless_starts_and_half_once_it_i
 async def test_a_budget_is_exhausted_only_while_starts_wait_for_places(cluster):
     await cluster.add(Priority.CLEAN_UP, 100)
     assert not cluster.budget.is_exhausted
-    await cluster.add(Priority.DISPATCH, 1)
+    await cluster.add(Priority.DISPATCH, 3)
     assert cluster.budget.is_exhausted
     await cluster.answer(1)
     assert not cluster.budget.is_exhausted
@@ -114,8 +116,32 @@ async def test_a_key_waits_once_at_its_highest_priority_and_gets_another_turn_if
         for priority in (Priority.URGENT, Priority.ROUTINE):
             cluster.queue.add(key, priority)
     await cluster.answer(101)
-    assert cluster.begun[10:12] == [late, busy]
+    assert cluster.begun[8:10] == [late, busy]
     assert (len(cluster.begun), cluster.under_way) == (101, {})
+
+
+async def test_the_end_of_one_turn_starts_all_that_it_has_made_room_for(cluster):
+    await cluster.add(Priority.ROUTINE, 8)
+    await cluster.add(Priority.CLEAN_UP, 3, "other")
+    await cluster.add(Priority.URGENT, 3)
+    await cluster.answer(2)
+    assert cluster.places() == {Priority.ROUTINE: 6, Priority.CLEAN_UP: 3, Priority.URGENT: 3}
+
+
+async def test_a_key_can_still_be_added_while_a_lost_lease_ends_the_budget():
+    async def fail(key):
+        raise LeaseLostError("lost")
+
+    queue = WorkQueue("test", fail, CallBudget(HeldLease(), 10))
+    running = asyncio.create_task(queue.run())
+    await asyncio.sleep(0)
+    queue.add("first")
+    await asyncio.sleep(0)
+    for number in range(5):
+        await asyncio.sleep(0)
+        queue.add(number)
+    with pytest.RaisesGroup(LeaseLostError):
+        await running
 
 
 async def test_a_budget_has_no_more_tasks_than_it_has_needed(cluster):
