@@ -278,6 +278,10 @@ class Checker:
             "EvictedOnWorker": attempt.id in self._world.worker_queue.evicted,
             "PlacementFailed": attempt.started_at is None,
             "Superseded": self._database_restored_at and attempt.started_at is None,
+            # The lost commits ran it to its end in a later attempt.
+            "FinishedOnManager": self._database_restored_at
+            and attempt.started_at is None
+            and job.attempts[-1] is not attempt,
         }
         return causes.get(row.reason)
 
