@@ -94,7 +94,7 @@ def suspended_create():
     yield job_creation, "remote_job", running
 
 
-@_safeguard("P1 P2 P3", "late_writes", "slow_database", mix=_BURSTS, seeds=(5,))
+@_safeguard("P1 P2 P3", "late_writes", "slow_database", mix=_BURSTS, seeds=(3,))
 def held_on_a_queued_worker():
     def named(manifest, attempt):
         manifest["metadata"]["labels"][keys.PREBUILT_WORKLOAD] = manifest["metadata"]["annotations"][
@@ -104,7 +104,7 @@ def held_on_a_queued_worker():
     yield job_creation, "hold", named
 
 
-@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(13,))
+@_safeguard("P4", "late_writes", "smaller_offer", "evicted_by_worker", mix=_LONG, seeds=(2,))
 def uid_precondition():
     yield (
         Cluster,
@@ -139,12 +139,12 @@ def unknown_is_not_gone():
     yield Outage, "gives_up", lambda self, policy: policy == "Requeue"
 
 
-@_safeguard("P2 P3", "worker_outage", seeds=(6,))
+@_safeguard("P2 P3", "worker_outage", seeds=(5,))
 def policy_wait():
     yield Outage, "gives_up", lambda self, policy: self.is_written_off
 
 
-@_safeguard("P2", "worker_outage", mix=_LONG, seeds=(7,))
+@_safeguard("P2", "worker_outage", mix=_LONG, seeds=(8,))
 def stale_jobs_go_first():
     yield GarbageCollector, "remove_stale", _nothing
 
@@ -162,22 +162,22 @@ def workload_without_a_record_is_finished():
     yield WorkloadWriter, "_catch_up", unchanged
 
 
-@_safeguard("P7", "database_restore", seeds=(9,))
+@_safeguard("P7", "database_restore", seeds=(62,))
 def log_without_an_attempt_is_dropped():
     yield log_keeper, "RowRefusedError", DatabaseError
 
 
-@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage", seeds=(1,))
+@_safeguard("P1 P2 P3", "database_restore", "flaky_manager", "manager_outage", seeds=(9,))
 def attempt_on_the_manager_first():
     yield state_machine, "_may_start", lambda attempt, seen: seen.remote.job is not None or not seen.remote.can_release
 
 
-@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10), seeds=(11,))
+@_safeguard("P1", "database_restore", mix=Mix(backlog_share=0.8, burst=10), seeds=(7,))
 def restored_backlog_is_held():
     yield Restores, "check", _nothing
 
 
-@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(4,))
+@_safeguard("P2", "manager_restore", "worker_outage", mix=_OFTEN_DELETED, seeds=(5,))
 def restored_job_waits_for_its_old_copy():
     yield AbandonedAttempts, "obstacle", lambda *_: None
 
@@ -216,7 +216,7 @@ def only_what_ends_before_maintenance():
     yield resolution, "maintenance_of", lambda *_: {}
 
 
-@_safeguard("P7", "late_writes", "worker_outage", seeds=(1,))
+@_safeguard("P7", "late_writes", "worker_outage", seeds=(0,))
 def a_queue_of_calls_for_each_worker():
     turns = {}
 
@@ -239,12 +239,12 @@ def a_pod_is_created_with_a_gate():
     yield pod_dispatcher, "remote_pod", released
 
 
-@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, features=("pods",), seeds=(3,))
+@_safeguard("P5", "late_writes", "worker_watches", mix=_ELASTIC, features=("pods",), seeds=(2,))
 def shrinking_waits_for_the_pods():
     yield resizing, "_live_pods", lambda *_: {}
 
 
-@_safeguard("P5", "crash", "late_writes", mix=_ALL_LONG, jobs=8, features=("chains",), seeds=(11,))
+@_safeguard("P5", "crash", "late_writes", mix=_ALL_LONG, jobs=8, features=("chains",), seeds=(1,))
 def the_cycle_keeps_to_a_cap():
     yield SubmissionSlots, "obstacle", lambda *_: None
 
