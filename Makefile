@@ -9,7 +9,7 @@ demo: .venv/installed
 
 test: .venv/dev-installed
 	$(BIN)/python -m compileall -q hub tests
-	GOGC=400 $(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not long' $(ARGS)
+	GOGC=400 $(BIN)/pytest --numprocesses 3 --dist loadgroup -m 'not long' $(ARGS)
 
 test-long:
 	$(MAKE) test ARGS="-m long --ignore tests/test_package.py --ignore tests/real_nodes/test_training.py $(ARGS)"

@@ -1,8 +1,9 @@
-"""One sandbox and one hub serve most tests. Whatever a test stops or breaks is restored after it."""
+"""One sandbox and one hub serve most tests of a process. Whatever a test stops or breaks is restored after it."""
 
 import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -20,6 +21,10 @@ from tests.support.postgres import new_database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+_TESTS = Path(__file__).parent
+_INTERFACES = ("cli", "reports", "server", "store")
+"""Folders whose tests get a plain fleet apart from the controllers' tests."""
 
 
 def pytest_addoption(parser):
@@ -45,7 +50,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Of two processes, one takes the tests that share the plain fleet, so that only one such fleet is started."""
+    """Each of three processes takes one group, so that few fleets are started. Most tests wait more than they work."""
     for item in items:
         uses = set(item.fixturenames)
         if "virtual_postgres" in uses:  # Whichever process is free takes these.
@@ -53,7 +58,11 @@ def pytest_collection_modifyitems(items):
             continue
         if uses & {"plain_fleet", "postgres", "fleet", "real_fleet", "deployed", "tools"}:
             item.add_marker("sandbox")
-        item.add_marker(pytest.mark.xdist_group("plain" if uses & {"plain_fleet", "postgres"} else "other"))
+        if not uses & {"plain_fleet", "postgres"}:
+            group = "other"
+        else:
+            group = "interfaces" if item.path.relative_to(_TESTS).parts[0] in _INTERFACES else "plain"
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")
