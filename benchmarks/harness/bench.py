@@ -130,10 +130,10 @@ class Bench:
             await self.completed(name)
             await self.stand_in.deleted[name].wait()
         # The Workloads are watched only now, since a watch costs their API server time for each change.
-        ends = [time.monotonic(), await _until_none(self.manager, WORKLOADS, _is_open)]
-        for worker in self.sandbox.workers:
-            if await self._clusters[worker].serves(WORKLOADS):
-                ends.append(await _until_none(self._clusters[worker], WORKLOADS, lambda copy: True))
+        ends = [time.monotonic()]
+        for name, cluster in self._clusters.items():
+            if await cluster.serves(WORKLOADS):
+                ends.append(await _until_none(cluster, WORKLOADS, _is_open if name == MANAGER else lambda copy: True))
         return len(accepted) / (max(ends) - began)
 
     async def latency(self, prefix: str, count: int) -> Latency:
