@@ -31,7 +31,7 @@ _LOCAL = "local"
 _RUN = ["sh", "-c", "sleep 3"]
 _GROUP_SIZE = 4
 _AT_ONCE = 8
-"""Too few for the hub to put any write off, as it does in a burst."""
+"""Too few for any write to wait for a place in a budget, where a later one could make it needless."""
 _POLL_SECONDS = 0.5
 # These are written at most once a second for all jobs together, so their share would measure the machine's speed.
 _BY_TIME = ("clusterqueues/status", "localqueues/status")
