@@ -42,6 +42,8 @@ def _tenant(key: Hashable) -> str:
 
 
 class Lane(Generic[K]):
+    """Its work queue knows which keys wait here, and adds each only once."""
+
     def __init__(self, priority: Priority, take_turn: Callable[[K], Awaitable[None]]) -> None:
         self.priority = priority
         self.take_turn = take_turn
@@ -52,15 +54,12 @@ class Lane(Generic[K]):
     def __len__(self) -> int:
         return self._length
 
-    def __contains__(self, key: K) -> bool:
-        return self._waiting.holds(_tenant(key), key)
-
     def add(self, key: K) -> None:
-        self._length += key not in self
+        self._length += 1
         self._waiting.add(_tenant(key), key)
 
-    def discard(self, key: K) -> None:
-        self._length -= key in self
+    def remove(self, key: K) -> None:
+        self._length -= 1
         self._waiting.discard(_tenant(key), key)
 
     def pop(self, has_room: Callable[[str], bool]) -> K | None:

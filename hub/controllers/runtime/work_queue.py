@@ -63,7 +63,7 @@ class WorkQueue(Generic[K]):
             self._under_way[key] = priority
             return
         if earlier is not None:
-            self._lanes[earlier].discard(key)
+            self._lanes[earlier].remove(key)
         self._waiting[key] = priority
         self._lanes[priority].add(key)
         self._budget.wake()
