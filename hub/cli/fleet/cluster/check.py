@@ -1,6 +1,6 @@
 """`hub cluster check`. It reads with the user's own rights."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,9 +8,6 @@ from hub.cli.options import ConfigFile, Context, Kubeconfig, Output
 from hub.cli.remote import with_manager
 from hub.cli.terminal.formats import Format
 from hub.cli.terminal.output import Coloured, note, print_data, print_finding, shown
-
-if TYPE_CHECKING:
-    pass
 
 
 def check(

@@ -1,7 +1,7 @@
 """`hub cluster cordon | uncordon | drain`."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,9 +11,6 @@ from hub.cli.fleet.cluster.maintenance import call_off, plan_maintenance, window
 from hub.cli.options import Context, Kubeconfig, duration_of
 from hub.cli.terminal.output import note
 from hub.errors import ClusterError, ConfigError
-
-if TYPE_CHECKING:
-    pass
 
 
 def cordon(name: str, kubeconfig: Kubeconfig = None, context: Context = None) -> None:

@@ -1,6 +1,6 @@
 """The options of `hub logs`, and printing what there is now."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,9 +8,6 @@ from hub.cli.jobs.logs.selection import LogSelection, name_of, why_no_log
 from hub.cli.options import Context, Job, Kubeconfig, Namespace, duration_of
 from hub.cli.terminal.output import Report, note, print_error
 from hub.errors import ClusterError
-
-if TYPE_CHECKING:
-    pass
 
 
 def logs(

@@ -2,12 +2,8 @@
 
 import codecs
 import sys
-from typing import TYPE_CHECKING
 
 from hub.api.text import escaped
-
-if TYPE_CHECKING:
-    pass
 
 _LONGEST_LINE = 2**20
 
