@@ -156,6 +156,7 @@ class Chaos:
             f"Pods that were evicted and replaced: {len(history.deleted)}",
             f"pods by worker: {dict(Counter(run.worker for run in history.runs))}",
             f"ran more than once: {len(repeated) - moved} preemptible jobs, and {moved} others",
+            f"pods that a worker's Job controller made twice: {len(checker.repeats(history))}",
             *(
                 f"takeover after {kind}: median {median(times):.1f} s, longest {max(times):.1f} s, of {len(times)}"
                 for kind, times in sorted(injector.takeovers.items())

@@ -47,12 +47,16 @@ class Run(NamedTuple):
     """When its Job was made on the worker, rounded down to a second."""
     gone: float
     """When that Job was seen to be gone."""
+    job_uid: str | None = None
+    """Of that Job. A queued Pod has none."""
 
 
 class Outage(NamedTuple):
     worker: str
     start: float
     end: float
+    is_restart: bool = False
+    """Of its API server, which the worker's own controllers notice too. Otherwise only the hub's link broke."""
 
 
 @dataclass
@@ -83,7 +87,8 @@ def read_runs(sandbox, namespace, lifetimes=None):
                 job, attempt = pod["labels"].get("job-name", pod["pod"]), pod["labels"][ATTEMPT]
                 start, (end, status) = pod["time"], ends.get(pod["uid"], (math.inf, None))
                 lifetime = (lifetimes or {}).get((job, attempt), (start, end))
-                runs.append(Run(job, attempt, worker, start, end, status, *lifetime))
+                job_uid = pod["labels"].get("batch.kubernetes.io/controller-uid")
+                runs.append(Run(job, attempt, worker, start, end, status, *lifetime, job_uid))
     return sorted(runs, key=lambda run: run.start)
 
 
@@ -103,6 +108,24 @@ def given_up_at(history, run):
         if due <= last.end and not any(reached):
             times.append(due)
     return min(times)
+
+
+def repeats(history):
+    """The second pods that workers made on their own.
+
+    If an API server dies after storing a pod and before answering, the Job controller may make another.
+    """
+    return [
+        second
+        for runs in by_job(history).values()
+        for first, second in combinations(runs, 2)
+        if first.job_uid and first.job_uid == second.job_uid and _had_restart(history, second)
+    ]
+
+
+def _had_restart(history, run):
+    restarts = (outage for outage in history.outages if outage.is_restart and outage.worker == run.worker)
+    return any(run.created <= restart.end and restart.start <= run.start for restart in restarts)
 
 
 def violations(history):
@@ -157,10 +180,12 @@ def _split_groups(history):
 
 
 def _double_runs(history):
+    by_workers = repeats(history)
     for name, runs in by_job(history).items():
         for first, second in combinations(runs, 2):
             if first.attempt == second.attempt:
-                yield f"double run: one attempt of {name} had two pods on {first.worker}"
+                if second not in by_workers or first.job_uid != second.job_uid:
+                    yield f"double run: one attempt of {name} had two pods on {first.worker}"
                 continue
             if given_up_at(history, first) <= second.start or given_up_at(history, second) <= first.start:
                 continue
@@ -189,10 +214,10 @@ def _early_work(history):
 
 
 def _overruns(history):
-    steps = defaultdict(list)
+    steps, by_workers = defaultdict(list), repeats(history)
     for run in history.runs:
         job, end = history.submitted[run.job], min(run.end, given_up_at(history, run))
-        if run.start < end:
+        if run.start < end and run not in by_workers:
             steps[job.queue] += [(run.start, job.cpu), (end, -job.cpu)]
     for queue, changes in steps.items():
         used = peak = 0

@@ -132,7 +132,7 @@ class Injector:
             began = time.time()
             self._disturbances += 1
             control.start_process(self._sandbox, f"{cluster}-apiserver")
-            self._outages.append(Outage(cluster, began, time.time()))
+            self._outages.append(Outage(cluster, began, time.time(), is_restart=True))
             self.done[f"restart of {'the manager' if cluster == MANAGER else 'a worker'}'s API server"] += 1
 
     def _restart(self, replica):

@@ -11,6 +11,8 @@ JOB = Submission("queue", 2, 0, "Requeue", False, 0)
 FIRST, AT_ONCE, LATER = run("a", "1", "w1", 1, 30), run("a", "2", "w2", 20, 40), run("a", "2", "w2", 35, 40)
 LONG, SHORT, BLIPS = [Outage("w1", 2, 25)], [Outage("w1", 2, 8)], [Outage("w1", 2, 4), Outage("w1", 11, 13)]
 BOTH = ["double run", "quota overrun"]
+OWNED, REPEAT = FIRST._replace(job_uid="x"), FIRST._replace(job_uid="x", start=6)
+RESTART = Outage("w1", 0.5, 5, is_restart=True)
 PREEMPTIBLE = JOB._replace(preemptible=True)
 
 CASES = {
@@ -26,6 +28,13 @@ CASES = {
     "after two with contact between": (JOB, [FIRST, AT_ONCE, run("b", "3", "w1", 7, 8)], BLIPS, BOTH),
     "under Wait": (JOB._replace(policy="Wait"), [FIRST, AT_ONCE], LONG, BOTH),
     "one attempt twice": (JOB, [FIRST, LATER._replace(attempt="1")], [], ["double run"]),
+    "two pods of one Job around a restart": (JOB, [OWNED, REPEAT], [RESTART], []),
+    "the same around a cut link": (JOB, [OWNED, REPEAT], [RESTART._replace(is_restart=False)], BOTH),
+    "the same around a restart elsewhere": (JOB, [OWNED, REPEAT], [RESTART._replace(worker="w2")], BOTH),
+    "the same before a restart": (JOB, [OWNED, REPEAT], [RESTART._replace(start=7, end=9)], BOTH),
+    "the same after an earlier restart": (JOB, [OWNED, REPEAT], [RESTART._replace(start=-9, end=-1)], BOTH),
+    "two Jobs of one attempt around a restart": (JOB, [OWNED, REPEAT._replace(job_uid="y")], [RESTART], BOTH),
+    "two queued Pods around a restart": (JOB, [FIRST, FIRST._replace(start=6)], [RESTART], BOTH),
     "an outage before it was sent": (JOB, [FIRST, LATER], [Outage("w1", -20, -1)], ["double run"]),
     "an outage after it was gone": (JOB, [FIRST, run("a", "2", "w2", 60, 70)], [Outage("w1", 32, 50)], ["double run"]),
     "again": (JOB, [FIRST, LATER], [], ["double run"]),
