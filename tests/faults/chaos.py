@@ -132,8 +132,8 @@ class Chaos:
         for name, worker in fleet.workers.items():
             for kind in (JOBS, PODS, WORKLOADS):
                 with suppress(RefusedError):  # A plain worker has no Workloads.
-                    left += [f"{kind.kind} {x['metadata']['name']} on {name}" for x in worker.list(kind, namespace)]
-        left += [f"Pod {pod['metadata']['name']} on the manager" for pod in fleet.manager.list(PODS, namespace)]
+                    left += [f"{kind.kind} {_described(x)} on {name}" for x in worker.list(kind, namespace)]
+        left += [f"Pod {_described(pod)} on the manager" for pod in fleet.manager.list(PODS, namespace)]
         expired = fleet.manager.list(JOBS, namespace, labelSelector=keys.SUBMISSION)
         left += [f"Job {job['metadata']['name']} of the backlog on the manager" for job in expired]
         waiting = fleet.sql("SELECT job_name FROM report.backlog WHERE namespace = %s", namespace)
@@ -164,3 +164,10 @@ class Chaos:
             f"violations: {len(checker.violations(history))}",
         ]
         return "\n".join(lines)
+
+
+def _described(leftover):
+    """The sandbox is gone by the time that someone reads this."""
+    metadata = leftover["metadata"]
+    deleted, finalizers = metadata.get("deletionTimestamp"), metadata.get("finalizers")
+    return f"{metadata['name']} (deleted: {deleted}, finalizers: {finalizers})"

@@ -54,8 +54,17 @@ class PodOwner:
                 self._history.deleted.setdefault(name, time.time())
                 manager.create(PODS, members[name])
         for name, pod in pods.items():
-            if name in self._history.results and "deletionTimestamp" not in pod["metadata"]:
+            is_due = name in self._history.results and "deletionTimestamp" not in pod["metadata"]
+            if is_due or _is_half_deleted(pod):
                 manager.delete(PODS, name, self._namespace)
+
+
+def _is_half_deleted(pod):
+    """An API server marks a Pod and removes it in two writes, and may die in between.
+
+    A cluster's pod garbage collector then removes it, but a sandbox's manager without nodes runs none.
+    """
+    return "deletionTimestamp" in pod["metadata"] and not pod["metadata"].get("finalizers")
 
 
 def _result_of(pod):
