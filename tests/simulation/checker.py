@@ -60,8 +60,11 @@ class Attempt:
     """The CPUs of its running pods, by name."""
     started_at: float | None = None
     is_released: bool = False
+    has_result: bool = False
     may_be_deleted: bool = False
     """Its result, or the decision to stop it, has been committed."""
+    was_deleted_by_someone: bool = False
+    """On its worker, and not by the hub."""
     given_up_at: float | None = None
     is_unfenced: bool = False
     """Its create started it, as under a narrow role, and came too late. P2 states that limit."""
@@ -118,6 +121,10 @@ class Checker:
     def hub_is_troubled(self, seconds):
         self._calm_from = max(self._calm_from, self._now() + seconds + _RECOVERY_SECONDS)
         self._calm_jobs.clear()
+
+    def someone_deletes(self, copy):
+        if attempt := self._attempts.get(label(copy, keys.ATTEMPT)):
+            attempt.was_deleted_by_someone = True
 
     def backup(self, *, is_empty):
         """The hub's timers for lost workers are in it, and the notifications that it owes."""
@@ -257,6 +264,7 @@ class Checker:
         if row.state == "stopping" and not attempt.may_be_deleted and not self._has_cause_to_stop(attempt, row):
             self.fail("P3", f"{attempt} is stopped as {row.reason}, for which nothing gave cause", attempt.job)
         attempt.is_released |= row.state == "running"
+        attempt.has_result |= row.state in ("succeeded", "failed")
         attempt.may_be_deleted |= row.state in ("stopping", "succeeded", "failed")
 
     def _has_cause_to_stop(self, attempt, row):
@@ -362,7 +370,7 @@ class Checker:
         if attempt.is_written_off:
             return
         self._pods.copy_started(attempt, pod)
-        if job.stored_result:
+        if job.stored_result and not self._result_is_nowhere(job):
             self.fail("P1", f"{attempt} runs after the job's result was stored", job)
         counted = [each for each in self._running if not each.is_written_off]
         if other := next((each for each in counted if each.job is job and each is not attempt), None):
@@ -374,6 +382,14 @@ class Checker:
             used := sum(sum(each.running.values()) for each in counted if each.worker == "lent")
         ) > self._world.offered_cpus:
             self.fail("P5", f"pods use {used} CPUs, which is more than is offered", *(each.job for each in counted))
+
+    def _result_is_nowhere(self, job):
+        """A restore took it before the manager showed it, and someone deleted the worker's copy."""
+        if not self._database_restored_at or job.shown_result:
+            return False
+        query = f"SELECT FROM hub.workloads WHERE labels ->> '{TOKEN}' = %s AND state IN ('succeeded', 'failed')"
+        is_deleted = any(attempt.has_result and attempt.was_deleted_by_someone for attempt in job.attempts)
+        return is_deleted and not self._rows(query, job.token)
 
     # Once the faults are over
 

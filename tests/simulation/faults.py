@@ -253,6 +253,7 @@ class Faults:
         if not jobs:
             return False
         worker, job = self._random.choice(jobs)
+        self._checker.someone_deletes(job)
         worker.api.delete(f"{job['kind'].lower()}s", key_of(job), self._random.choice(("Foreground", "Background")))
         return self._begin(f"someone deletes {'/'.join(key_of(job))} on {worker.name}", reaches_all=False)
 

@@ -3,11 +3,15 @@
 import asyncio
 from unittest import mock
 
+import pytest
+
 from hub.api import keys, resources
 from hub.controllers.cycle import cycle
 from hub.controllers.dispatch.garbage_collector import GarbageCollector
+from tests.simulation.checker import Checker
 from tests.simulation.network import Fate, Trouble
 from tests.simulation.run import play
+from tests.simulation.tenants import Tenants
 from tests.support import manifests
 
 
@@ -81,5 +85,37 @@ def test_a_job_that_is_adopted_while_stale_ones_are_looked_for_is_not_taken_for_
             await asyncio.sleep(40)
         assert [copy["metadata"]["uid"] for copy in copies.values()] == before
         assert [row.state for row in world.database.postgres.rows("SELECT state FROM hub.workloads")] == ["running"] * 2
+
+    play(virtual_postgres, scenario)
+
+
+@pytest.mark.parametrize(("by_someone_else", "broken"), [(True, []), (False, ["P1"])])
+def test_a_job_whose_result_is_gone_everywhere_runs_again_which_only_anothers_deletion_excuses(
+    virtual_postgres, by_someone_else, broken
+):
+    async def scenario(world):
+        checker = Checker(world, tenants := Tenants(world))
+        worker, database = world.workers["calm"].api, world.database
+        await asyncio.sleep(5)
+        job, manifest = tenants.new_job("calm", seconds=5, pods=1, cpus=1)
+        tenants.create(job, manifest)
+        await asyncio.sleep(2)
+        dump, backup = database.postgres.dump(), checker.backup(is_empty=False)
+
+        world.network.troubles.append(Trouble(world.manager, (Fate.FAILED,), only_writes=True))
+        await asyncio.sleep(6)
+        assert job.stored_result and not job.shown_result
+        database.restart()
+        database.postgres.load(dump)
+        checker.database_restored(backup)
+        if by_someone_else:
+            checker.someone_deletes(worker.get("jobs", ("calm", job.name)))
+        worker.delete("jobs", ("calm", job.name), "Background")
+
+        await asyncio.sleep(10)
+        world.network.troubles.clear()
+        await asyncio.sleep(60)
+        assert len(job.attempts) == 2 and job.shown_result
+        assert [violation.promise for violation in checker.violations] == broken
 
     play(virtual_postgres, scenario)
