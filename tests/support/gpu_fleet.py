@@ -89,9 +89,11 @@ class Admin:
         self._team.make(FOREIGN_CLUSTERS, name, metadata=metadata, spec={"clusterIdentity": identity})
 
     def offer(self, lender, gpus, name=None, spec=(), **annotations):
+        """Returns when the hub has accepted it. Until then, a job would pass the lender over."""
         metadata = {"labels": REPLICATED, "annotations": ours(**annotations)}
         spec = {"clusterId": f"{lender}-id", "resourceQuota": {"hard": {GPU: gpus}}, **dict(spec)}
         self._team.make(RESOURCE_OFFERS, name or lender, metadata=metadata, spec=spec)
+        eventually(lambda: self.virtual_node(name or lender))
 
     def change_offer(self, name, changes, subresource=""):
         self._manager.patch(RESOURCE_OFFERS, name, changes, self._team.name, subresource)

@@ -47,7 +47,6 @@ def test_the_config_chooses_the_strategy(fleet, team, admin, strategy, expected)
     for worker, gpus, price in (("worker1", 4, "3"), ("worker2", 2, "2.5")) if strategy == "Cheapest" else ():
         admin.lender(worker)
         admin.offer(worker, gpus, spec={"prices": {GPU: price}})
-        eventually(lambda worker=worker: admin.virtual_node(worker))
     if gpus := {"Spread": 1, "Pack": 4}.get(strategy):
         admin.someone_elses_pod("worker2", "theirs", gpus)
     admin.until_seen()
