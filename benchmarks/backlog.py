@@ -44,6 +44,13 @@ async def _submitting(bench: Bench, folder: Path) -> None:
         file.write_text(separator.join(text.replace("NUMBER", str(number)) for number in range(_DISTINCT)))
         rate = _DISTINCT / await run_hub(bench, "submit", "-f", file, "--name", form)
         print(f"  Submitting {_DISTINCT} distinct manifests from a .{form} file: {rate:.0f} a second", flush=True)
+    rows = folder / "seeds.csv"
+    rows.write_text("\n".join(["seed", *map(str, range(_DISTINCT))]))
+    for form, value, seed in (("count", _DISTINCT, "$(INDEX)"), ("params", rows, "$(seed)")):
+        file = folder / f"{form}.json"
+        file.write_text(json.dumps(_manifest(form, _CLOSED, seed)))
+        rate = _DISTINCT / await run_hub(bench, "submit", "-f", file, f"--{form}", value, "--name", form)
+        print(f"  Submitting {_DISTINCT} jobs by --{form}: {rate:.0f} a second", flush=True)
 
 
 async def dispatch_rate(bench: Bench, folder: Path, name: str, count: int) -> float:
