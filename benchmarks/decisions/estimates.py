@@ -4,6 +4,7 @@ A trace is replayed twice. The first replay gives the real starts. The second st
 the jobs that have to wait arrives, and makes the forecast that the leader would make then.
 """
 
+import gc
 import random
 import statistics
 import time
@@ -152,4 +153,5 @@ def main(
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000, 10, 20)  # As in `hub serve`.
     typer.run(main)
