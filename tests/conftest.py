@@ -14,10 +14,10 @@ from hub.cli import main
 from hub.sandbox.layout import Shape
 from hub.store.db.database import Database
 from hub.store.migrate import migrate
-from tests.support import queued_pods
-from tests.support.batch_user import BatchUser
-from tests.support.fleet import Fleet
-from tests.support.postgres import new_database
+from tests.support.actors.batch_user import BatchUser
+from tests.support.fleets import queued_pods
+from tests.support.fleets.fleet import Fleet
+from tests.support.servers.postgres import new_database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

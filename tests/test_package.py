@@ -12,7 +12,7 @@ import zipfile
 import psycopg
 import pytest
 
-from tests.support.chart import ROOT, tool
+from tests.support.fleets.chart import ROOT, tool
 
 VARIABLES = {
     "HUB_DATABASE_PASSWORD": "p@ss/word",

@@ -9,8 +9,8 @@ from hub.api import quantity
 from hub.api.resources import Resource
 from hub.api.validation.fields import value_of
 from hub.errors import InvalidObjectError
-from tests.support.kube import RefusedError
-from tests.support.manifests import pod_template
+from tests.support.actors.kube import RefusedError
+from tests.support.objects.manifests import pod_template
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import yaml
 from hub import config
 from hub.api import resources
 from hub.api.crds.kinds import KINDS
-from tests.support import kueue, manifests
+from tests.support.actors import kueue
+from tests.support.objects import manifests
 
 KUEUES = {
     "apiVersion": "config.kueue.x-k8s.io/v1beta2",

@@ -12,7 +12,7 @@ from hub.api import keys, resources
 from hub.api.meta import new_object
 from hub.cli.main import app
 from hub.errors import ConfigError
-from tests.support.queues import FLAVORS, cq, lq
+from tests.support.objects.queues import FLAVORS, cq, lq
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 QUEUES = [*FLAVORS, cq("a", 2, within="LowerPriority"), lq("mine", "a")]

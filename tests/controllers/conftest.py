@@ -1,8 +1,8 @@
 import pytest
 
 from hub.api.resources import MULTIKUEUE_CLUSTERS
-from tests.support.kube import is_true
-from tests.support.proxy import Proxy
+from tests.support.actors.kube import is_true
+from tests.support.servers.proxy import Proxy
 from tests.support.waiting import eventually
 
 

@@ -19,7 +19,7 @@ from hub.scheduling.scheduler import Scheduler
 from hub.scheduling.simulator.scenario import policy_of
 from tests.differential.sides import Observed
 from tests.differential.worlds import FLAVORS
-from tests.support.values import phase, record
+from tests.support.objects.values import phase, record
 
 _START = datetime(2000, 1, 1, tzinfo=UTC)
 

@@ -7,8 +7,8 @@ import yaml
 from hub.sandbox import control
 from hub.sandbox.layout import Shape
 from tests.differential.sides import HubSide, Side
-from tests.support import chart
-from tests.support.fleet import Fleet
+from tests.support.fleets import chart
+from tests.support.fleets.fleet import Fleet
 
 # No pod ever becomes ready here, and both would evict for that after half an hour.
 _GATES = {"DisableWaitForPodsReady": True}

@@ -13,8 +13,8 @@ from hub.api import resources
 from hub.api.meta import new_object
 from hub.api.resources import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, WORKLOADS
 from tests.differential.worlds import FLAVORS, NAMESPACE, Arrival, PodSet, name_of
-from tests.support import manifests
-from tests.support.kube import condition, is_true, now
+from tests.support.actors.kube import condition, is_true, now
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 _ENDED = "example.com/ended"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from hub.api import resources
 from hub.api.meta import new_object
-from tests.support import manifests
-from tests.support.queues import quota
+from tests.support.objects import manifests
+from tests.support.objects.queues import quota
 
 NAMESPACE = "worlds"
 GPU = "example.com/gpu"

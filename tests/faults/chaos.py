@@ -15,7 +15,7 @@ from tests.faults.checker import Way
 from tests.faults.injection import LOST_AFTER, Injector
 from tests.faults.job_record import JobRecord
 from tests.faults.submitter import PATIENCE_SECONDS, Planned, Submitter, plan
-from tests.support.kube import RefusedError, is_true
+from tests.support.actors.kube import RefusedError, is_true
 from tests.support.waiting import eventually
 
 QUOTAS = {"steady": 24, "contested": 8}

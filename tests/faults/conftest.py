@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.hub_process import HubProcess
+from tests.support.fleets.hub_process import HubProcess
 
 
 @pytest.fixture

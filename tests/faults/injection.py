@@ -11,8 +11,8 @@ from functools import partial
 from hub.sandbox import control
 from hub.sandbox.layout import MANAGER, LinkMode
 from tests.faults.checker import Outage
-from tests.support import sabotage
-from tests.support.hub_process import HubProcess
+from tests.support.fleets import sabotage
+from tests.support.fleets.hub_process import HubProcess
 from tests.support.waiting import eventually
 
 LOST_AFTER = 8

@@ -12,7 +12,7 @@ import requests
 
 from hub.api.resources import PODS
 from hub.sandbox.layout import MANAGER
-from tests.support.kube import Kube, RefusedError
+from tests.support.actors.kube import Kube, RefusedError
 
 _RESULTS = {"Succeeded": "Complete", "Failed": "Failed"}
 _POLL_SECONDS = 0.5

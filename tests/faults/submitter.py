@@ -11,8 +11,9 @@ from hub.api.resources import JOBS, PODS
 from hub.sandbox.layout import MANAGER
 from tests.faults.checker import Submission, Way
 from tests.faults.pod_owner import PodOwner
-from tests.support import manifests, queued_pods
-from tests.support.kube import Kube, RefusedError
+from tests.support.actors.kube import Kube, RefusedError
+from tests.support.fleets import queued_pods
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 PATIENCE_SECONDS = 400

@@ -8,8 +8,8 @@ from tests.faults import checker
 from tests.faults.chaos import Chaos
 from tests.faults.injection import QUEUING_PODS
 from tests.faults.submitter import Planned
-from tests.support import queued_pods, sabotage
-from tests.support.fleet import Fleet
+from tests.support.fleets import queued_pods, sabotage
+from tests.support.fleets.fleet import Fleet
 from tests.support.waiting import eventually
 
 SHORT_RUN = "140,14,1"

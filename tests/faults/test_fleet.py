@@ -2,8 +2,8 @@
 
 from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS
-from tests.support import manifests
-from tests.support.kube import is_true
+from tests.support.actors.kube import is_true
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from hub.api.resources import JOBS
 from hub.sandbox import control
-from tests.support import postgres, sabotage
+from tests.support.fleets import sabotage
+from tests.support.servers import postgres
 from tests.support.waiting import eventually
 
 

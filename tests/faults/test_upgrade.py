@@ -6,8 +6,8 @@ from functools import partial
 import psycopg
 
 from hub.shipped import shipped
-from tests.support import sabotage
-from tests.support.postgres import new_database
+from tests.support.fleets import sabotage
+from tests.support.servers.postgres import new_database
 from tests.support.waiting import eventually
 
 NEXT = """

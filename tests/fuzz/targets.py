@@ -22,7 +22,7 @@ from hub.cli.backlog import manifests as submitted
 from hub.config import duration
 from hub.errors import ConfigError, InvalidObjectError, KubeconfigError
 from hub.kube.credentials.kubeconfig import connect_worker, current_entries
-from tests.support import manifests
+from tests.support.objects import manifests
 
 SECRET = "hunter2"
 

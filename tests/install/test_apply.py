@@ -1,8 +1,8 @@
 from hub.api import resources
 from hub.install.endpoint import NAME, Endpoint
 from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
-from tests.support import kueue
-from tests.support.hub_process import run_hub
+from tests.support.actors import kueue
+from tests.support.fleets.hub_process import run_hub
 
 
 def test_installing_again_changes_nothing(sandbox, manager):

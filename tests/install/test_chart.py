@@ -11,8 +11,9 @@ from hub.install.apply import api_objects
 from hub.install.endpoint import NAME, Endpoint
 from hub.install.worker_role import copy_reader_role
 from hub.jobs.registry import JobKinds
-from tests.support import queued_pods, samples
-from tests.support.chart import CHART, ROOT, helm, objects_in, rendered
+from tests.support.fleets import queued_pods
+from tests.support.fleets.chart import CHART, ROOT, helm, objects_in, rendered
+from tests.support.objects import samples
 
 EVERYTHING = {
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},

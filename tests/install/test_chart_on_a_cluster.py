@@ -10,10 +10,13 @@ from hub.api.resources import CRDS, JOBS, NAMESPACES, PODS, SECRETS, WORKLOADS
 from hub.install.endpoint import NAME
 from hub.install.serving_certificate import SECRET_NAME
 from hub.sandbox.layout import Shape
-from tests.support import chart, kueue, manifests, postgres
-from tests.support.chart import CHART, HOME
-from tests.support.fleet import Fleet
-from tests.support.kube import is_true
+from tests.support.actors import kueue
+from tests.support.actors.kube import is_true
+from tests.support.fleets import chart
+from tests.support.fleets.chart import CHART, HOME
+from tests.support.fleets.fleet import Fleet
+from tests.support.objects import manifests
+from tests.support.servers import postgres
 from tests.support.waiting import eventually
 
 

@@ -1,5 +1,5 @@
 from hub.install import generated
-from tests.support.chart import ROOT
+from tests.support.fleets.chart import ROOT
 
 
 def test_the_generated_files_are_current():

@@ -9,8 +9,9 @@ from hub.api import keys, resources
 from hub.install.endpoint import NAME
 from hub.kube.credentials.kubeconfig import current_entries, kubeconfig_in
 from hub.sandbox.layout import Shape
-from tests.support import chart, crds, manifests, sabotage
-from tests.support.fleet import Fleet
+from tests.support.fleets import chart, sabotage
+from tests.support.fleets.fleet import Fleet
+from tests.support.objects import crds, manifests
 from tests.support.waiting import eventually
 
 WITHOUT_OFFERS = {"offers": {"enable": False}}

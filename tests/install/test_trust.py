@@ -7,7 +7,7 @@ from hub.api.meta import key_of
 from hub.install.endpoint import Endpoint
 from hub.install.trust import Trust
 from hub.install.webhooks import calls_to_the_hub
-from tests.support.manifests import as_stored
+from tests.support.objects.manifests import as_stored
 
 
 class Manager:

@@ -7,7 +7,7 @@ from hub.install.membership.changes import PlannedWrite, Verb
 from hub.install.membership.plan import require_same_kinds
 from hub.install.worker_role import worker_role
 from hub.jobs.registry import JobKinds
-from tests.support import queued_pods
+from tests.support.fleets import queued_pods
 
 WITH_PODS = JobKinds(config.parse(queued_pods.CONFIG, "the test")[0])
 

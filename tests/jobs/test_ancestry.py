@@ -5,7 +5,7 @@ from hub.jobs.ancestry import reason_to_suspend
 from hub.jobs.job import Job
 from hub.jobs.paths import put
 from hub.jobs.registry import DEFAULT_KINDS
-from tests.support import manifests, samples, values
+from tests.support.objects import manifests, samples, values
 
 DELETING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
 

@@ -6,8 +6,8 @@ from hub.api import keys
 from hub.api.resources import JOBS
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.kube.patches import replacing
-from tests.support.kube import RefusedError, is_true
-from tests.support.values import NOW, job_conditions
+from tests.support.actors.kube import RefusedError, is_true
+from tests.support.objects.values import NOW, job_conditions
 
 EARLY, LATE = "2025-01-01T10:00:00Z", "2025-01-01T12:00:00Z"
 

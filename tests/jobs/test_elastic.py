@@ -10,8 +10,8 @@ from hub.jobs.kinds.ray import RAY_CLUSTER, RAY_JOB
 from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.remote.remote_job import remote_job
 from hub.jobs.start import start
-from tests.support import manifests, values
-from tests.support.values import job_conditions
+from tests.support.objects import manifests, values
+from tests.support.objects.values import job_conditions
 
 ELASTIC = {"annotations": {keys.ELASTIC_JOB: "true"}}
 

@@ -25,9 +25,9 @@ from hub.lifecycle.objects.remote_workload import workload_copy
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.transitions.prebuilt import out_of_sync
 from hub.scheduling.config.demand import Priorities, demand_of
-from tests.support import manifests, samples
-from tests.support.samples import GPU, pod, replicated
-from tests.support.values import NOW, workload_object
+from tests.support.objects import manifests, samples
+from tests.support.objects.samples import GPU, pod, replicated
+from tests.support.objects.values import NOW, workload_object
 
 EVERY = pytest.mark.parametrize("sample", [*samples.BUILT_IN, samples.SWEEP], ids=lambda sample: sample.name)
 CONFIG, _ = config.load(samples.SWEEP_CONFIG)

@@ -7,7 +7,7 @@ from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.kinds.kubeflow import PYTORCH_JOB
 from hub.jobs.pods.request_rules import RequestRules
 from hub.scheduling.config.demand import Priorities, demand_of
-from tests.support import manifests, samples
+from tests.support.objects import manifests, samples
 
 
 def sidecars(count):

@@ -7,7 +7,7 @@ from hub.jobs.job import Job
 from hub.jobs.kinds.ray_service import RAY_SERVICE
 from hub.jobs.remote.remote_job import awaits_resumption, release_patch, remote_job, resumption_patch
 from hub.kube.patches import patched
-from tests.support import manifests
+from tests.support.objects import manifests
 
 
 def service(image="ray:1", replicas=2, **spec):

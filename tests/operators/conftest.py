@@ -9,10 +9,10 @@ from hub.api.resources import NODES, RESOURCE_FLAVORS, TRAINING_RUNTIMES
 from hub.sandbox.layout import Shape
 from tests.operators import controllers, init_image, jobs
 from tests.operators.dashboard import serving
-from tests.support import manifests
-from tests.support.fleet import Fleet
-from tests.support.kube import RefusedError
-from tests.support.samples import GPU
+from tests.support.actors.kube import RefusedError
+from tests.support.fleets.fleet import Fleet
+from tests.support.objects import manifests
+from tests.support.objects.samples import GPU
 from tests.support.waiting import eventually
 
 _CONTROLLERS = (controllers.JOB_SET, controllers.TRAINING_OPERATOR, controllers.TRAINER, controllers.KUBERAY)

@@ -16,8 +16,8 @@ from hub.api import resources
 from hub.sandbox.layout import MANAGER
 from tests.operators import init_image
 from tests.operators.enclosure import LOOPBACK, WEBHOOK_PORT, enclosed
-from tests.support.kube import RefusedError, is_true
-from tests.support.services import template
+from tests.support.actors.kube import RefusedError, is_true
+from tests.support.objects.services import template
 from tests.support.waiting import eventually
 
 _WEBHOOKS = {each.kind: each for each in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)}

@@ -10,9 +10,9 @@ from hub.api import keys, quantity, resources
 from hub.api.resources import JOBS, PODS, TRAINING_RUNTIMES, WORKLOADS
 from hub.jobs.paths import find
 from hub.jobs.pods.requests import pod_requests, rounded
-from tests.support import manifests, samples
-from tests.support.kube import is_true
-from tests.support.samples import GPU, Sample, replicated
+from tests.support.actors.kube import is_true
+from tests.support.objects import manifests, samples
+from tests.support.objects.samples import GPU, Sample, replicated
 from tests.support.waiting import eventually
 
 FOREVER = "sleep 3600"

@@ -3,8 +3,8 @@
 from hub.api.resources import PODS, SERVICES, Resource
 from hub.jobs.kinds.ray import RAY_CLUSTER
 from hub.jobs.kinds.ray_service import RAY_SERVICE
-from tests.support.kube import is_true
-from tests.support.services import play_the_kubelet
+from tests.support.actors.kube import is_true
+from tests.support.objects.services import play_the_kubelet
 from tests.support.waiting import eventually
 
 _ENDPOINT_SLICES = Resource("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices", namespaced=True)

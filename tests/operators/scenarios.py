@@ -6,7 +6,7 @@ from itertools import takewhile
 from hub.api import keys
 from hub.api.resources import PODS, WORKLOAD_PRIORITY_CLASSES
 from tests.operators.jobs import JOB_SET, POOL, charged, requested
-from tests.support.samples import GPU
+from tests.support.objects.samples import GPU
 from tests.support.waiting import eventually
 
 

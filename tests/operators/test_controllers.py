@@ -10,9 +10,9 @@ from hub.api.resources import CLUSTER_QUEUES, RESOURCE_FLAVORS, TRAINING_RUNTIME
 from hub.jobs.paths import find
 from tests.operators import jobs, scenarios
 from tests.operators.jobs import EVERY, JOB_SET, POOL, PYTORCH_JOB, RAY_JOB, TRAIN_JOB, charged, of, requested
-from tests.support import manifests
-from tests.support.kube import is_true
-from tests.support.samples import replicated
+from tests.support.actors.kube import is_true
+from tests.support.objects import manifests
+from tests.support.objects.samples import replicated
 from tests.support.waiting import eventually
 
 _NODE = "template.spec.replicatedJobs[0].template.spec.template.spec.containers[0]"

@@ -5,9 +5,9 @@ import pytest
 from hub.api.resources import LEADER_WORKER_SETS
 from hub.sandbox.layout import Shape
 from tests.operators import controllers
-from tests.support import queued_pods
-from tests.support.fleet import Fleet
-from tests.support.services import Service, template
+from tests.support.fleets import queued_pods
+from tests.support.fleets.fleet import Fleet
+from tests.support.objects.services import Service, template
 from tests.support.waiting import eventually
 
 

@@ -9,10 +9,11 @@ from hub.api.resources import PODS
 from hub.jobs.kinds.ray import RAY_CLUSTER
 from hub.sandbox.layout import Shape
 from tests.operators import controllers
-from tests.support import manifests, virtual_nodes
-from tests.support.fleet import Fleet
-from tests.support.kube import is_true
-from tests.support.virtual_nodes import name, node_of, uid
+from tests.support.actors.kube import is_true
+from tests.support.fleets import virtual_nodes
+from tests.support.fleets.fleet import Fleet
+from tests.support.fleets.virtual_nodes import name, node_of, uid
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

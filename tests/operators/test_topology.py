@@ -11,8 +11,8 @@ from hub.jobs.pods.constraints import HOSTNAME
 from hub.jobs.pods.topology import GATE, POD_SET_LABEL, PREFIX
 from tests.operators import scenarios
 from tests.operators.jobs import EVERY, FOREVER, JOB_SET, PYTORCH_JOB, RAY_JOB, TRAIN_JOB, of, requested
-from tests.support import manifests
-from tests.support.samples import GPU
+from tests.support.objects import manifests
+from tests.support.objects.samples import GPU
 from tests.support.waiting import eventually
 
 RACK = "example.com/rack"

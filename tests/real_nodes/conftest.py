@@ -2,8 +2,8 @@ import pytest
 
 from hub.sandbox.real_nodes.namespaces import check_kernel
 from hub.sandbox.real_nodes.tools import KernelError, Tools
-from tests.support.deployed import deployed_hub
-from tests.support.fleet import Fleet
+from tests.support.fleets.deployed import deployed_hub
+from tests.support.fleets.fleet import Fleet
 
 
 @pytest.fixture(scope="session")

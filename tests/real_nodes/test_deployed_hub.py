@@ -9,10 +9,10 @@ import pytest
 
 from hub.api.resources import JOBS, LEASES, PODS
 from hub.sandbox.layout import MANAGER
-from tests.support import manifests
-from tests.support.chart import HOME
-from tests.support.kube import Kube, RefusedError, is_true
-from tests.support.virtual_nodes import node_of, running_stand_in
+from tests.support.actors.kube import Kube, RefusedError, is_true
+from tests.support.fleets.chart import HOME
+from tests.support.fleets.virtual_nodes import node_of, running_stand_in
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 SMALL = {"cpu": "10m"}

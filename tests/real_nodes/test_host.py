@@ -11,8 +11,8 @@ import pytest
 
 from hub.sandbox import control
 from hub.sandbox.real_nodes.namespaces import new_namespaces
-from tests.support import manifests
-from tests.support.hub_process import run_hub
+from tests.support.fleets.hub_process import run_hub
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 NODE_PROGRAMS = {"containerd", "kubelet", "kube-proxy", "coredns"}

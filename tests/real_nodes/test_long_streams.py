@@ -8,10 +8,10 @@ import yaml
 from hub.api import keys
 from hub.api.resources import DEPLOYMENTS, PODS
 from hub.sandbox.layout import Shape
-from tests.support.fleet import Fleet
-from tests.support.kube import is_true
-from tests.support.site import HUB, opened_site, page_at
-from tests.support.tunnels import Relay
+from tests.support.actors.kube import is_true
+from tests.support.actors.site import HUB, opened_site, page_at
+from tests.support.fleets.fleet import Fleet
+from tests.support.servers.tunnels import Relay
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.long, pytest.mark.sandbox]

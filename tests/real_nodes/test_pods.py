@@ -8,8 +8,8 @@ from hub.api.resources import PODS, SERVICES
 from hub.errors import SandboxError
 from hub.sandbox import control
 from hub.sandbox.real_nodes import images
-from tests.support import manifests
-from tests.support.kube import is_true
+from tests.support.actors.kube import is_true
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from hub.sandbox import programs
-from tests.support.hub_process import run_hub
+from tests.support.fleets.hub_process import run_hub
 
 UP = ("sandbox", "up", "--real-nodes")
 

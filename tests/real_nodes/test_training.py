@@ -9,10 +9,11 @@ from hub.api import keys, resources
 from hub.api.resources import CONFIG_MAPS, JOBS, PODS, SERVICES
 from hub.install.worker_role import copier_role, copy_reader_role
 from hub.sandbox import control
-from tests.support import images, manifests
-from tests.support.chart import USER
-from tests.support.gpu_fleet import grant
-from tests.support.kube import is_true
+from tests.support.actors.kube import is_true
+from tests.support.fleets import images
+from tests.support.fleets.chart import USER
+from tests.support.fleets.gpu_fleet import grant
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.long

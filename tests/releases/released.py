@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.chart import ROOT
+from tests.support.fleets.chart import ROOT
 
 RELEASES = ["17e5cc4"]
 

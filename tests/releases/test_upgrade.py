@@ -15,11 +15,12 @@ from hub.sandbox import fleet_objects
 from hub.sandbox.control import free_ports
 from hub.sandbox.layout import Shape
 from tests.releases.released import TODAY
-from tests.support import chart, manifests
-from tests.support.fleet import Fleet
-from tests.support.hub_process import account_kubeconfig
-from tests.support.kube import is_true
-from tests.support.tunnels import Relay
+from tests.support.actors.kube import is_true
+from tests.support.fleets import chart
+from tests.support.fleets.fleet import Fleet
+from tests.support.fleets.hub_process import account_kubeconfig
+from tests.support.objects import manifests
+from tests.support.servers.tunnels import Relay
 from tests.support.waiting import eventually
 
 CONFIG = {"backlog": {"window": 1}, "metrics": {"enableClusterQueueResources": True}}

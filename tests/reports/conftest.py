@@ -2,7 +2,7 @@ import pytest
 
 from tests.reports.spending import Spending
 from tests.reports.story import Story
-from tests.support.batch_user import BatchUser
+from tests.support.actors.batch_user import BatchUser
 
 
 @pytest.fixture(scope="package")

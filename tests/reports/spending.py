@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from hub.api import resources
-from tests.support import manifests
-from tests.support.gpu_fleet import GPU, ours
+from tests.support.fleets.gpu_fleet import GPU, ours
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 _IDLE = """

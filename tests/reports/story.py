@@ -4,8 +4,8 @@ import yaml
 
 from hub.api import keys, resources
 from hub.api.resources import EVENTS, JOBS, PODS, Resource
-from tests.support import manifests
-from tests.support.gpu_fleet import GPU, Admin
+from tests.support.fleets.gpu_fleet import GPU, Admin
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"

@@ -14,8 +14,8 @@ import yaml
 
 from hub.api.resources import JOBS
 from tests.reports.story import ESCAPES, HOSTILE_USER, MARKUP, SPELT_OUT
-from tests.support.gpu_fleet import GPU
-from tests.support.reading import rows
+from tests.support.actors.reading import rows
+from tests.support.fleets.gpu_fleet import GPU
 from tests.support.waiting import eventually
 
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")

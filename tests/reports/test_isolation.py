@@ -8,7 +8,7 @@ import pytest
 from hub.api.aggregated.reports import JOB_REPORTS, REPORTS
 from hub.api.resources import JOBS
 from tests.reports.story import SECRET
-from tests.support.kube import refusal
+from tests.support.actors.kube import refusal
 from tests.support.waiting import eventually
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from benchmarks.history import panels
-from tests.support.gpu_fleet import GPU
+from tests.support.fleets.gpu_fleet import GPU
 from tests.support.waiting import eventually
 
 

@@ -10,8 +10,8 @@ from hub.api import resources
 from hub.api.aggregated.reports import REPORTS
 from hub.api.meta import new_object
 from tests.reports.story import SECRET
-from tests.support.kube import refusal
-from tests.support.manifests import resource_group
+from tests.support.actors.kube import refusal
+from tests.support.objects.manifests import resource_group
 
 
 def test_P8_the_history_is_replayed_as_far_as_the_user_may_see_it(story, command, manager, tmp_path):

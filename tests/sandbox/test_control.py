@@ -10,8 +10,8 @@ from hub.jobs.registry import DEFAULT_KINDS
 from hub.sandbox import control
 from hub.sandbox.layout import default_directory, hint
 from hub.sandbox.user_roles import user_roles
-from tests.support import chart
-from tests.support.hub_process import run_hub
+from tests.support.fleets import chart
+from tests.support.fleets.hub_process import run_hub
 from tests.support.waiting import eventually
 
 

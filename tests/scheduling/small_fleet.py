@@ -26,7 +26,7 @@ from hub.scheduling.quota.cohorts import Forest
 from hub.scheduling.quota.snapshot import Snapshot
 from hub.scheduling.reporting import diagnosis
 from hub.scheduling.scheduler import Scheduler
-from tests.support.values import GPU, NOW, node, pods, record
+from tests.support.objects.values import GPU, NOW, node, pods, record
 
 LEVELS = ("block", "rack", HOSTNAME)
 PLAIN, RACKED = Flavor("plain"), Flavor("racked", levels=LEVELS)

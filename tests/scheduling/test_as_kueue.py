@@ -6,9 +6,9 @@ import pytest
 
 from hub.lifecycle.model.records import AssignedPodSet, Charge, State
 from tests.scheduling.test_scheduler import FAIR, FINAL_ONLY, IN_QUEUE, RECLAIM, STRICT, decide, runs, setting, waits
-from tests.support.manifests import resource_group
-from tests.support.queues import cohort, cq
-from tests.support.values import GPU, phase
+from tests.support.objects.manifests import resource_group
+from tests.support.objects.queues import cohort, cq
+from tests.support.objects.values import GPU, phase
 
 
 def with_gpus(name, cpu, gpus):

@@ -17,8 +17,8 @@ from hub.scheduling.backlog_feed import MOST_STREAMS, Feed
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.decisions import Admission, records_after
 from hub.scheduling.scheduler import Scheduler
-from tests.support.queues import cq, policy
-from tests.support.values import NOW, pods, record
+from tests.support.objects.queues import cq, policy
+from tests.support.objects.values import NOW, pods, record
 
 LATER = NOW + timedelta(minutes=1)
 

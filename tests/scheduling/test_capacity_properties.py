@@ -22,7 +22,7 @@ from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from hub.scheduling.scheduler import Scheduler
-from tests.support.values import GPU, NOW, node, pods, record
+from tests.support.objects.values import GPU, NOW, node, pods, record
 
 WORLDS = int(os.environ.get("HUB_TEST_WORLDS", "300"))
 MODELS = ("t4", "a100")

@@ -17,8 +17,8 @@ from hub.scheduling.dispatchers import Dispatch
 from hub.scheduling.nodes.free_capacity import FreeCapacity, UnknownCapacity
 from hub.scheduling.placement.worker_queues import QueueView, RemoteQueue, WorkerQueues
 from hub.scheduling.placement.worker_snapshot import Unusable, WorkerSnapshot
-from tests.support import manifests
-from tests.support.values import NOW, node, record, room
+from tests.support.objects import manifests
+from tests.support.objects.values import NOW, node, record, room
 
 SLOT = ("default", "cpu")
 ASSIGNMENTS = (AssignedPodSet("main", 1, (Charge(*SLOT, 1000),)),)

@@ -19,7 +19,7 @@ from hub.scheduling.nodes.free_capacity import FreeCapacity
 from hub.scheduling.nodes.inventory import Inventory
 from hub.scheduling.placement.worker_snapshot import CONNECTING, Unusable, WorkerSnapshot
 from hub.scheduling.scheduler import Scheduler
-from tests.support.values import GPU, NOW, node, pods, record, room
+from tests.support.objects.values import GPU, NOW, node, pods, record, room
 
 
 class World:

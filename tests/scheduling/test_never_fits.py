@@ -4,7 +4,7 @@ from hub.api.quantity import UNIT
 from hub.jobs.pods.pod_sets import PodSet
 from hub.scheduling.quota.cohorts import Forest
 from hub.scheduling.quota.never_fits import never_fits
-from tests.support.queues import cq, policy, quota
+from tests.support.objects.queues import cq, policy, quota
 
 
 def pods(count, fewest=None, name="main", resource="cpu"):

@@ -13,8 +13,8 @@ from hub.lifecycle.model.records import Demand, State
 from hub.scheduling.decisions import Admission, Preemption, to_apply
 from hub.scheduling.simulator.replay import Replay, Stream
 from tests.scheduling.reference import plain_cycle, within_limits
-from tests.support.queues import cohort, cq, policy, quota
-from tests.support.values import pods
+from tests.support.objects.queues import cohort, cq, policy, quota
+from tests.support.objects.values import pods
 
 SEEDS = range(int(os.environ.get("HUB_TEST_WORLDS", "150")))
 SLOTS = [("f", "cpu"), ("g", "cpu")]

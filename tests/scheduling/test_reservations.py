@@ -15,8 +15,8 @@ from hub.scheduling.config.policy import Window
 from hub.scheduling.config.reservations import MOST_RESERVATIONS
 from hub.scheduling.config.resolution import Declarations, resolve
 from hub.scheduling.reservations import within_quota
-from tests.support.manifests import as_stored
-from tests.support.queues import FLAVORS, cq, quota
+from tests.support.objects.manifests import as_stored
+from tests.support.objects.queues import FLAVORS, cq, quota
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 QUEUES = [

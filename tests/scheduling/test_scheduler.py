@@ -13,8 +13,8 @@ from hub.scheduling.decisions import Admission, Preemption, to_apply
 from hub.scheduling.planning import calendar
 from hub.scheduling.reporting.explanations import Explanations
 from hub.scheduling.scheduler import Scheduler
-from tests.support.queues import cohort, cq, lq, policy, quota
-from tests.support.values import NOW, pods, record
+from tests.support.objects.queues import cohort, cq, lq, policy, quota
+from tests.support.objects.values import NOW, pods, record
 
 IN_QUEUE, RECLAIM = "InClusterQueue", "InCohortReclamation"
 WHILE_BORROWING, FAIR = "InCohortReclaimWhileBorrowing", "InCohortFairSharing"

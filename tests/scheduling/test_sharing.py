@@ -16,8 +16,8 @@ from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.config.policy import Check, Fungibility, Quota
 from hub.scheduling.nodes.free_capacity import FreeCapacity, Gating
 from tests.scheduling.small_fleet import RACKED, SmallFleet, flavor, gang, hosts, queue
-from tests.support import manifests
-from tests.support.values import GPU, pods
+from tests.support.objects import manifests
+from tests.support.objects.values import GPU, pods
 
 
 def spread_borrower(nodes, *flavors, fair=False, lent=4):

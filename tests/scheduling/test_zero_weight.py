@@ -7,7 +7,7 @@ import pytest
 from hub.scheduling.quota.cohorts import CohortUsage, Forest
 from hub.scheduling.reporting.queue_status import share_status
 from tests.scheduling.test_scheduler import FAIR, RECLAIM, decide, runs, setting, waits
-from tests.support.queues import cohort, cq
+from tests.support.objects.queues import cohort, cq
 
 
 def many(queue, count):

@@ -10,7 +10,7 @@ import pytest
 from hub.api.resources import API_SERVICES
 from hub.cli import reader
 from hub.install import webhooks
-from tests.support.kube import is_true, refusal
+from tests.support.actors.kube import is_true, refusal
 from tests.support.waiting import eventually
 
 

@@ -9,7 +9,7 @@ from hub.install.certificates import issue, new_authority
 from hub.install.endpoint import NAME
 from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
 from hub.install.webhooks import VISIBILITY_GROUP
-from tests.support import manifests
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 SHORT = timedelta(seconds=6)

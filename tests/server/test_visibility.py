@@ -9,8 +9,8 @@ from hub.install.certificates import Identity, issue
 from hub.install.serving_certificate import SECRET_NAME, ServingCertificate
 from hub.install.webhooks import VISIBILITY_GROUP
 from hub.sandbox import control
-from tests.support import manifests
-from tests.support.kube import is_true, refusal
+from tests.support.actors.kube import is_true, refusal
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 ROOT = f"/apis/{VISIBILITY_GROUP}/v1beta2"

@@ -12,9 +12,10 @@ from hub.api.resources import (
     STATEFUL_SETS,
     WORKLOAD_PRIORITY_CLASSES,
 )
-from tests.support import manifests, queued_pods
-from tests.support.kube import RefusedError, refusal
-from tests.support.services import Service, most_at_once, template
+from tests.support.actors.kube import RefusedError, refusal
+from tests.support.fleets import queued_pods
+from tests.support.objects import manifests
+from tests.support.objects.services import Service, most_at_once, template
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("queuing_pods")

@@ -9,10 +9,10 @@ from hub.api.extensions.annotations import COPY_DEPENDENCIES
 from hub.api.resources import DEPLOYMENTS, MULTIKUEUE_CLUSTERS, PODS, ROLE_BINDINGS, SERVICES, STATEFUL_SETS
 from hub.install.worker_role import copier_role, copy_reader_role
 from hub.sandbox.layout import Shape
-from tests.support import queued_pods
-from tests.support.fleet import Fleet
-from tests.support.gpu_fleet import grant
-from tests.support.services import Service, template
+from tests.support.fleets import queued_pods
+from tests.support.fleets.fleet import Fleet
+from tests.support.fleets.gpu_fleet import grant
+from tests.support.objects.services import Service, template
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.long

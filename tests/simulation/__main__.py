@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 from tests.simulation.faults import KINDS
-from tests.simulation.postgres import Postgres
+from tests.simulation.infrastructure.postgres import Postgres
 from tests.simulation.run import FEATURES, simulate
 from tests.simulation.safeguards import SAFEGUARDS
 

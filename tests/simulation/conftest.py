@@ -1,6 +1,6 @@
 import pytest
 
-from tests.simulation.postgres import Postgres
+from tests.simulation.infrastructure.postgres import Postgres
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,9 @@ from functools import partial
 import aiohttp
 
 from hub.api import keys
-from tests.simulation.api_server import condition, is_deleting, key_of, label
-from tests.simulation.network import Fate, Trouble
-from tests.simulation.pod_checker import copies_on
+from tests.simulation.checkers.pod_checker import copies_on
+from tests.simulation.infrastructure.api_server import condition, is_deleting, key_of, label
+from tests.simulation.infrastructure.network import Fate, Trouble
 from tests.simulation.world import LOST_SECONDS, ORIGIN
 
 POINTS = [

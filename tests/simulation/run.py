@@ -19,15 +19,15 @@ import structlog
 from hub import clock, ids
 from hub.controllers.cycle import cycle
 from hub.controllers.notifications import delivery
-from tests.simulation import notifications
-from tests.simulation.budgets import Budgets, head_start
-from tests.simulation.chains import Chains
-from tests.simulation.checker import Checker
+from tests.simulation.actors import notifications
+from tests.simulation.actors.budgets import Budgets, head_start
+from tests.simulation.actors.chains import Chains
+from tests.simulation.actors.plans import Plans
+from tests.simulation.actors.tenants import Tenants
+from tests.simulation.checkers.checker import Checker
 from tests.simulation.faults import Faults, chosen_kinds
-from tests.simulation.loop import PROCESS, VirtualLoop
-from tests.simulation.plans import Plans
+from tests.simulation.infrastructure.loop import PROCESS, VirtualLoop
 from tests.simulation.story import Story
-from tests.simulation.tenants import Tenants
 from tests.simulation.watchdog import Hang, interrupted_after
 from tests.simulation.world import World
 

@@ -34,8 +34,8 @@ from hub.scheduling.quota.snapshot import Snapshot
 from hub.store.db.batches import write_all
 from hub.store.leader.lease import Lease
 from hub.store.schema.notification_tables import DeliveryState
+from tests.simulation.actors.tenants import Mix
 from tests.simulation.run import simulate
-from tests.simulation.tenants import Mix
 
 
 @dataclass(frozen=True)

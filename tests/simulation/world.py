@@ -11,12 +11,12 @@ import contextvars
 from hub.api import keys, resources
 from hub.config import Config
 from hub.lifecycle.offers.offers import ORIGIN_ID, REPLICATED
-from tests.simulation.cluster import BUILT_IN, EVERYTHING, MemoryCluster
-from tests.simulation.network import Network
-from tests.simulation.postgres import Service
-from tests.simulation.replicas import HubProcess
-from tests.simulation.worker_queue import WorkerQueue
-from tests.support.manifests import resource_group
+from tests.simulation.infrastructure.cluster import BUILT_IN, EVERYTHING, MemoryCluster
+from tests.simulation.infrastructure.network import Network
+from tests.simulation.infrastructure.postgres import Service
+from tests.simulation.infrastructure.replicas import HubProcess
+from tests.simulation.infrastructure.worker_queue import WorkerQueue
+from tests.support.objects.manifests import resource_group
 
 ORIGIN = "simulation"
 HOME = "kueue-system"

@@ -12,8 +12,8 @@ from hub.api.crds import topology
 from hub.api.crds.conversion import STORED, convert
 from hub.api.crds.kinds import KINDS
 from hub.api.crds.schema import structural_schema
-from tests.support import manifests
-from tests.support.generated import objects_of, pruned
+from tests.support.objects import manifests
+from tests.support.objects.generated import objects_of, pruned
 
 schema_of = cache(structural_schema)
 

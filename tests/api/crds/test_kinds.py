@@ -5,7 +5,7 @@ import pytest
 from hub.api import resources
 from hub.api.crds.kinds import ALL_KINDS
 from hub.api.crds.schema import structural_schema
-from tests.support import manifests
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

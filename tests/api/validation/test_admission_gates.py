@@ -5,7 +5,7 @@ from hub.api.resources import WORKLOADS
 from hub.api.validation import review
 from hub.jobs.admission import validation
 from hub.jobs.kinds.batch import BATCH_JOB
-from tests.support import manifests
+from tests.support.objects import manifests
 
 A, B = "example.com/a", "example.com/b"
 CREATED = object()

@@ -10,7 +10,7 @@ from hub.cli.backlog.files import File, read_files
 from hub.cli.backlog.manifests import manifests_in, repeated
 from hub.cli.backlog.yaml_reader import YamlReader
 from hub.errors import ConfigError, InvalidObjectError
-from tests.support.manifests import job
+from tests.support.objects.manifests import job
 
 A, B = job("a"), job("b")
 BOTH = yaml.safe_dump_all([A, B])

@@ -11,7 +11,7 @@ from hub.cli.backlog.parameters import reading
 from hub.cli.backlog.parameters.reading import read_parameter_file, table_in
 from hub.cli.backlog.parameters.sweep import Sweep
 from hub.errors import ConfigError
-from tests.support.manifests import job
+from tests.support.objects.manifests import job
 
 CLEAN = 'lr,note\n1e-3,"a, b"\n0.10,"größe ""x""\nnext"\n'
 ROWS = [["1e-3", "a, b"], ["0.10", 'größe "x"\nnext']]

@@ -11,8 +11,8 @@ from hub.api.resources import JOBS, WORKLOADS
 from hub.cli.changes import changing
 from hub.cli.changes.selection import Selection
 from hub.cli.remote import connected
-from tests.support.batch_user import BatchUser
-from tests.support.kube import refusal
+from tests.support.actors.batch_user import BatchUser
+from tests.support.actors.kube import refusal
 from tests.support.waiting import eventually
 
 

@@ -26,9 +26,9 @@ from hub.install.membership import changes, plan
 from hub.install.membership.objects import ACCOUNT
 from hub.install.worker_role import exec_rule
 from hub.kube.credentials.kubeconfig import current_entries
-from tests.support.kube import is_true
-from tests.support.proxy import Proxy
-from tests.support.tunnels import Relay, reverse_tunnel
+from tests.support.actors.kube import is_true
+from tests.support.servers.proxy import Proxy
+from tests.support.servers.tunnels import Relay, reverse_tunnel
 from tests.support.waiting import eventually
 
 HOME = "kueue-system"

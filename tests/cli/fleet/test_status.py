@@ -7,7 +7,7 @@ from hub.cli.fleet import status_check
 from hub.cli.fleet.budget_table import print_budgets
 from hub.cli.main import app
 from hub.errors import HubError
-from tests.support.reading import rows
+from tests.support.actors.reading import rows
 
 RENEWAL = "2099-02-01T00:00:00Z"
 

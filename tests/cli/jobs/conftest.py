@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tests.support import forked
+from tests.support.fleets import forked
 from tests.support.waiting import eventually
 
 

@@ -5,7 +5,7 @@ import pytest
 from hub.api import keys
 from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES
 from hub.server.reports.job_list.outcomes import _is_over
-from tests.support import manifests
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -5,7 +5,7 @@ import yaml
 
 from hub.api import resources
 from hub.api.resources import JOBS
-from tests.support import manifests
+from tests.support.objects import manifests
 
 COUNTS = (
     *("waiting", "suspended", "held", "refused", "cancelled"),

@@ -11,7 +11,7 @@ from hub.cli.remote import with_manager
 from hub.cli.rerun import rerunning
 from hub.errors import ClusterError
 from hub.kube.client import Cluster
-from tests.support.kube import refusal
+from tests.support.actors.kube import refusal
 from tests.support.waiting import eventually
 
 

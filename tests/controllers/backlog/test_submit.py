@@ -11,7 +11,7 @@ from hub.cli.backlog import part_sender, upload
 from hub.errors import ClusterError
 from hub.jobs.paths import put
 from hub.kube.client import Cluster
-from tests.support.kube import refusal
+from tests.support.actors.kube import refusal
 from tests.support.waiting import eventually
 
 POD = "spec.template.spec"

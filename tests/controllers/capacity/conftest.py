@@ -3,9 +3,9 @@
 import pytest
 
 from hub.sandbox.layout import Shape
-from tests.support import crds, samples
-from tests.support.fleet import Fleet
-from tests.support.gpu_fleet import Admin
+from tests.support.fleets.fleet import Fleet
+from tests.support.fleets.gpu_fleet import Admin
+from tests.support.objects import crds, samples
 
 
 @pytest.fixture(scope="package")

@@ -8,9 +8,9 @@ import pytest
 from hub.api import keys
 from hub.api.resources import CLUSTER_QUEUES, JOBS
 from hub.jobs.pods.constraints import HOSTNAME
-from tests.support.gpu_fleet import ours
-from tests.support.hub_process import HubProcess
-from tests.support.kube import refusal
+from tests.support.actors.kube import refusal
+from tests.support.fleets.gpu_fleet import ours
+from tests.support.fleets.hub_process import HubProcess
 from tests.support.waiting import eventually
 
 SHORT = timedelta(seconds=4)

@@ -8,9 +8,9 @@ from itertools import pairwise
 import pytest
 
 from hub.api.resources import RESOURCE_FLAVORS
-from tests.support import manifests
-from tests.support.batch_user import BatchUser
-from tests.support.gpu_fleet import FOREVER, ours
+from tests.support.actors.batch_user import BatchUser
+from tests.support.fleets.gpu_fleet import FOREVER, ours
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -6,9 +6,9 @@ from hub.api import resources
 from hub.api.resources import JOBS, MULTIKUEUE_CONFIGS, SERVICE_ACCOUNTS
 from hub.sandbox import control
 from hub.sandbox.layout import LinkMode
-from tests.support import manifests
-from tests.support.gpu_fleet import GPU, ours
-from tests.support.kube import refusal
+from tests.support.actors.kube import refusal
+from tests.support.fleets.gpu_fleet import GPU, ours
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -7,9 +7,9 @@ import pytest
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_ROLES, CONFIG_MAPS, JOBS, NAMESPACES, SECRETS
 from hub.install.worker_role import copier_role, copy_reader_role, worker_role
-from tests.support import manifests
-from tests.support.gpu_fleet import GPU, grant
-from tests.support.kube import is_true
+from tests.support.actors.kube import is_true
+from tests.support.fleets.gpu_fleet import GPU, grant
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 COPY = {"labels": {keys.COPY: "true"}}

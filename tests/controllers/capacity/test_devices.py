@@ -11,10 +11,11 @@ from hub.api.resources import (
     RESOURCE_SLICES,
 )
 from hub.install.worker_role import copier_role, copy_reader_role, worker_role
-from tests.support import devices, manifests, released_roles
-from tests.support.devices import DRIVER, QUOTA, claiming, exactly, template
-from tests.support.gpu_fleet import FOREVER, grant
-from tests.support.kube import condition
+from tests.support.actors.kube import condition
+from tests.support.fleets import released_roles
+from tests.support.fleets.gpu_fleet import FOREVER, grant
+from tests.support.objects import devices, manifests
+from tests.support.objects.devices import DRIVER, QUOTA, claiming, exactly, template
 from tests.support.waiting import eventually
 
 CONFIG = devices.mappings("gpu")

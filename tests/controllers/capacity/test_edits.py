@@ -7,10 +7,10 @@ import pytest
 from hub.api import keys
 from hub.api.resources import EVENTS, JOBS, Resource
 from hub.jobs.paths import find
-from tests.support import manifests, samples
-from tests.support.gpu_fleet import FOREVER, GPU, ours
-from tests.support.kube import RefusedError, condition
-from tests.support.operator import Operator
+from tests.support.actors.kube import RefusedError, condition
+from tests.support.actors.operator import Operator
+from tests.support.fleets.gpu_fleet import FOREVER, GPU, ours
+from tests.support.objects import manifests, samples
 from tests.support.waiting import eventually
 
 POLICIES, BINDINGS = (

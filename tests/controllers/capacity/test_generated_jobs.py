@@ -4,9 +4,9 @@ from collections import Counter
 
 from hub.api.resources import TRAINING_RUNTIMES, WORKLOADS
 from hub.kube.patches import replacing
-from tests.support import samples
-from tests.support.kube import RefusedError
-from tests.support.odd_jobs import OddJobs
+from tests.support.actors.kube import RefusedError
+from tests.support.objects import samples
+from tests.support.objects.odd_jobs import OddJobs
 from tests.support.waiting import eventually
 
 WAVE = 60

@@ -4,10 +4,11 @@ import pytest
 
 from hub.api.resources import PODS, SECRETS, TRAINING_RUNTIMES
 from tests.controllers.capacity.test_kinds import queue  # noqa: F401
-from tests.support import chart, queued_pods, released_roles, samples
-from tests.support.gpu_fleet import FOREVER, GPU
-from tests.support.operator import Operator
-from tests.support.prometheus import Exporter, Prometheus, serving
+from tests.support.actors.operator import Operator
+from tests.support.fleets import chart, queued_pods, released_roles
+from tests.support.fleets.gpu_fleet import FOREVER, GPU
+from tests.support.objects import samples
+from tests.support.servers.prometheus import Exporter, Prometheus, serving
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.long

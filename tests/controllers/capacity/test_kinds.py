@@ -9,12 +9,13 @@ import yaml
 from hub.api import keys, quantity
 from hub.api.resources import JOBS, LIMIT_RANGES, PODS, RESOURCE_FLAVORS, TRAINING_RUNTIMES, WORKLOADS, Resource
 from hub.jobs.paths import find
-from tests.support import chart, crds, manifests, samples
-from tests.support.gpu_fleet import grant
-from tests.support.hub_process import run_hub
-from tests.support.kube import condition, is_true, refusal
-from tests.support.operator import Operator
-from tests.support.samples import GPU
+from tests.support.actors.kube import condition, is_true, refusal
+from tests.support.actors.operator import Operator
+from tests.support.fleets import chart
+from tests.support.fleets.gpu_fleet import grant
+from tests.support.fleets.hub_process import run_hub
+from tests.support.objects import crds, manifests, samples
+from tests.support.objects.samples import GPU
 from tests.support.waiting import eventually
 
 CRON_JOBS = Resource("batch", "v1", "CronJob", "cronjobs", namespaced=True)

@@ -6,10 +6,11 @@ from dataclasses import replace
 from hub.api import keys
 from hub.api.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS
 from hub.sandbox.control import free_ports
-from tests.support import chart, crds
-from tests.support.kube import RefusedError, refusal
-from tests.support.operator import Operator
-from tests.support.samples import JAX_JOB, PADDLE_JOB, TF_JOB, XGBOOST_JOB
+from tests.support.actors.kube import RefusedError, refusal
+from tests.support.actors.operator import Operator
+from tests.support.fleets import chart
+from tests.support.objects import crds
+from tests.support.objects.samples import JAX_JOB, PADDLE_JOB, TF_JOB, XGBOOST_JOB
 from tests.support.waiting import eventually
 
 

@@ -5,8 +5,8 @@ import pytest
 from hub.api import quantity
 from hub.api.resources import FOREIGN_CLUSTERS, RESOURCE_OFFERS, VIRTUAL_NODES
 from hub.jobs.paths import find
-from tests.support.gpu_fleet import CLUSTER_ID, GPU, REPLICATED, in_seconds, ours
-from tests.support.kube import condition, refusal
+from tests.support.actors.kube import condition, refusal
+from tests.support.fleets.gpu_fleet import CLUSTER_ID, GPU, REPLICATED, in_seconds, ours
 from tests.support.waiting import eventually
 
 MANUAL = {"offers": {"autoAccept": False}}

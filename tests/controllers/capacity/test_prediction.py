@@ -4,8 +4,9 @@ import pytest
 
 from hub.api import quantity, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, LIMIT_RANGES, PODS, RESOURCE_FLAVORS, RUNTIME_CLASSES
-from tests.support import manifests, released_roles
-from tests.support.gpu_fleet import FOREVER, GPU
+from tests.support.fleets import released_roles
+from tests.support.fleets.gpu_fleet import FOREVER, GPU
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 GPU_TAINT = {"key": GPU, "value": "present", "effect": "NoSchedule"}

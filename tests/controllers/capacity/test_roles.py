@@ -6,9 +6,10 @@ import pytest
 
 from hub.api import resources
 from hub.api.resources import JOBS, PODS
-from tests.support import manifests, released_roles
-from tests.support.gpu_fleet import FOREVER
-from tests.support.kube import condition
+from tests.support.actors.kube import condition
+from tests.support.fleets import released_roles
+from tests.support.fleets.gpu_fleet import FOREVER
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 IMPATIENT = {"multiKueue": {"workerLostTimeout": "2s"}}

@@ -4,9 +4,9 @@ import json
 
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, MULTIKUEUE_CONFIGS, NODES, PODS
-from tests.support import manifests
-from tests.support.gpu_fleet import GPU, ours
-from tests.support.kube import condition
+from tests.support.actors.kube import condition
+from tests.support.fleets.gpu_fleet import GPU, ours
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 NEVER, NOT_NOW = "its nodes cannot hold these pods even when empty", "no room at the moment"

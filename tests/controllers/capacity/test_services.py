@@ -5,9 +5,10 @@ import pytest
 from hub.api import keys, resources
 from hub.api.resources import CONFIG_MAPS, SERVICES
 from hub.install.worker_role import copier_role, copy_reader_role
-from tests.support import released_roles, samples
-from tests.support.gpu_fleet import grant
-from tests.support.hub_process import run_hub
+from tests.support.fleets import released_roles
+from tests.support.fleets.gpu_fleet import grant
+from tests.support.fleets.hub_process import run_hub
+from tests.support.objects import samples
 from tests.support.waiting import eventually
 
 COPY = {"labels": {keys.COPY: "true"}}

@@ -11,9 +11,9 @@ from hub.api.crds.topology import as_domains
 from hub.api.resources import JOBS, MULTIKUEUE_CONFIGS, NODES, PODS, WORKLOADS
 from hub.jobs.pods.constraints import HOSTNAME
 from hub.jobs.pods.topology import GATE, PREFIX
-from tests.support import manifests
-from tests.support.gpu_fleet import FOREVER, GPU, ours
-from tests.support.kube import condition, is_true
+from tests.support.actors.kube import condition, is_true
+from tests.support.fleets.gpu_fleet import FOREVER, GPU, ours
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 RACK, INDEX = "example.com/rack", "batch.kubernetes.io/job-completion-index"

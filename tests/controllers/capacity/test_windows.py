@@ -7,9 +7,9 @@ import yaml
 
 from hub.api import keys
 from hub.api.resources import CLUSTER_ROLES, MULTIKUEUE_CLUSTERS, RESERVATIONS
-from tests.support import chart
-from tests.support.gpu_fleet import GPU, in_seconds, ours
-from tests.support.kube import condition, refusal
+from tests.support.actors.kube import condition, refusal
+from tests.support.fleets import chart
+from tests.support.fleets.gpu_fleet import GPU, in_seconds, ours
 from tests.support.waiting import eventually
 
 

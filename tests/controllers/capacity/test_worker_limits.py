@@ -8,7 +8,7 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Reservation, State
 from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.lifecycle.transitions import moves
-from tests.support.values import NOW, record
+from tests.support.objects.values import NOW, record
 
 
 def running(name):

@@ -5,8 +5,8 @@ import pytest
 from hub.api import keys
 from hub.api.extensions import annotations
 from hub.api.resources import CLUSTER_QUEUES, LOCAL_QUEUES, RESOURCE_FLAVORS
-from tests.support.kube import condition, refusal
-from tests.support.values import GPU
+from tests.support.actors.kube import condition, refusal
+from tests.support.objects.values import GPU
 from tests.support.waiting import eventually
 
 # Two seconds of one GPU.

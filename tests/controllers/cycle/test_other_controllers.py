@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, WORKLOADS
-from tests.support import manifests
-from tests.support.kube import condition, is_true, now, refusal
+from tests.support.actors.kube import condition, is_true, now, refusal
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from hub.api.resources import Key
 from hub.controllers.cycle.policy_change import PolicyChange
-from tests.support import values
-from tests.support.queues import cohort, cq, lq, policy
+from tests.support.objects import values
+from tests.support.objects.queues import cohort, cq, lq, policy
 
 BEFORE = {
     "a": cq("a", 4),

@@ -2,8 +2,8 @@
 
 from hub.api import keys
 from hub.api.resources import JOBS, WORKLOADS
-from tests.support import manifests
-from tests.support.kube import condition, is_true, now
+from tests.support.actors.kube import condition, is_true, now
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 NAMES_IT = {keys.PREBUILT_WORKLOAD: "ready-made"}

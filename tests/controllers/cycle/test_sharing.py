@@ -4,7 +4,7 @@ import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, PODS
-from tests.support.kube import condition
+from tests.support.actors.kube import condition
 from tests.support.waiting import eventually
 
 GPU = "nvidia.com/gpu"

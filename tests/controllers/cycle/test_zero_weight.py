@@ -1,7 +1,7 @@
 """Two borrowers of fair-sharing weight 0, on a real API server."""
 
 from hub.api.resources import CLUSTER_QUEUES, COHORTS
-from tests.support.kube import condition
+from tests.support.actors.kube import condition
 from tests.support.waiting import eventually
 
 WEIGHTLESS = {"fairSharing": {"weight": 0}}

@@ -4,7 +4,7 @@ import pytest
 
 from hub.api import keys
 from hub.api.resources import CLUSTER_QUEUES, JOBS
-from tests.support.kube import RefusedError
+from tests.support.actors.kube import RefusedError
 from tests.support.waiting import eventually
 
 

@@ -11,8 +11,9 @@ from hub.api.crds.kinds import KINDS, crd
 from hub.api.resources import JOBS, PODS, WORKLOADS
 from hub.sandbox import control
 from hub.sandbox.layout import LinkMode
-from tests.support import manifests, sabotage
-from tests.support.kube import is_true
+from tests.support.actors.kube import is_true
+from tests.support.fleets import sabotage
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 OURS = {keys.ORIGIN: "multikueue"}

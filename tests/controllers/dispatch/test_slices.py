@@ -20,8 +20,8 @@ from hub.lifecycle.model.records import AssignedPodSet, Reservation, Resized, Sh
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.objects.slices import Slices, as_first_slice, job_marks
 from hub.lifecycle.transitions import moves
-from tests.support import manifests, values
-from tests.support.values import NOW
+from tests.support.objects import manifests, values
+from tests.support.objects.values import NOW
 
 ONE_HOST = {"topologyRequest": {"required": "kubernetes.io/hostname"}}
 

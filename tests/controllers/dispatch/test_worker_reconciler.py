@@ -4,8 +4,8 @@ from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS, WORKLOADS
 from hub.sandbox import control
 from hub.sandbox.layout import LinkMode
-from tests.support import manifests
-from tests.support.kube import condition, is_true
+from tests.support.actors.kube import condition, is_true
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 HOLD = "example.com/hold"

@@ -10,8 +10,8 @@ import pytest
 from hub.controllers.gpu_use.access import Access
 from hub.controllers.gpu_use.prometheus import LARGEST_ANSWER, ask
 from hub.lifecycle.gpu_use.health import SamplingError
-from tests.support.prometheus import serving
-from tests.support.values import NOW
+from tests.support.objects.values import NOW
+from tests.support.servers.prometheus import serving
 
 TOKEN = "token-5d41402a"
 ADDRESS = "https://prometheus.example.com"

@@ -9,8 +9,8 @@ from hub.controllers.gpu_use.attempts import price_of, running_attempt_of
 from hub.lifecycle.objects.attempt_pods import AttemptPod, PodReport
 from hub.scheduling.budgets.prices import PriceHistory, PriceList, PriceSource
 from tests.store.rollups.test_accounts import ran, submitted
-from tests.support import manifests
-from tests.support.values import GPU, NOW, pods
+from tests.support.objects import manifests
+from tests.support.objects.values import GPU, NOW, pods
 
 CLAIMED = "deviceclass.resource.kubernetes.io/gpu.nvidia.com"
 

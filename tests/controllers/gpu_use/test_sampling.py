@@ -13,11 +13,12 @@ from types import SimpleNamespace
 import pytest
 
 from hub.api.resources import JOBS, MULTIKUEUE_CLUSTERS, PODS, RESOURCE_FLAVORS, SECRETS
-from tests.support import chart, manifests
-from tests.support.batch_user import BatchUser
-from tests.support.gpu_fleet import FOREVER, GPU, ours
-from tests.support.kube import RefusedError
-from tests.support.prometheus import PASSWORD, Exporter, Prometheus, serving
+from tests.support.actors.batch_user import BatchUser
+from tests.support.actors.kube import RefusedError
+from tests.support.fleets import chart
+from tests.support.fleets.gpu_fleet import FOREVER, GPU, ours
+from tests.support.objects import manifests
+from tests.support.servers.prometheus import PASSWORD, Exporter, Prometheus, serving
 from tests.support.waiting import eventually
 
 PLAIN, QUEUED, SPARE = "worker1", "hub1", "hub2"

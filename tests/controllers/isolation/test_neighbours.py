@@ -6,8 +6,8 @@ import psycopg
 
 from hub.api.resources import JOBS
 from hub.sandbox.layout import MANAGER
-from tests.support.hub_process import HubProcess, account_kubeconfig
-from tests.support.tunnels import Relay
+from tests.support.fleets.hub_process import HubProcess, account_kubeconfig
+from tests.support.servers.tunnels import Relay
 from tests.support.waiting import eventually
 
 

@@ -4,9 +4,10 @@ import pytest
 
 from hub.api import keys
 from hub.api.resources import EVENTS, JOBS, WORKLOADS
-from tests.support import manifests, sabotage
-from tests.support.kube import RefusedError
-from tests.support.kueue import PAST_THE_WEBHOOKS
+from tests.support.actors.kube import RefusedError
+from tests.support.actors.kueue import PAST_THE_WEBHOOKS
+from tests.support.fleets import sabotage
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 STAGES = {

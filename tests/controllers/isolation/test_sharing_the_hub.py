@@ -16,8 +16,9 @@ from hub.api.resources import JOBS, WORKLOADS
 from hub.sandbox.layout import MANAGER
 from hub.server.backlog.changes import CHANGES_PER_USER
 from hub.server.reports.logs import LOGS_PER_USER
-from tests.support import manifests, sabotage
-from tests.support.kube import Kube, RefusedError
+from tests.support.actors.kube import Kube, RefusedError
+from tests.support.fleets import sabotage
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -5,8 +5,8 @@ import signal
 
 from hub.api.resources import JOBS, PODS
 from hub.sandbox import control
-from tests.support import sabotage
-from tests.support.kube import is_true
+from tests.support.actors.kube import is_true
+from tests.support.fleets import sabotage
 from tests.support.waiting import eventually
 
 

@@ -1,7 +1,7 @@
 """A hub beside Kueue."""
 
 from hub.api import resources
-from tests.support import kueue
+from tests.support.actors import kueue
 from tests.support.waiting import eventually
 
 HOME = "kueue-system"

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from hub.api.resources import CLUSTER_QUEUES, WORKLOADS
-from tests.support import manifests
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

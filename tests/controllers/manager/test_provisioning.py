@@ -2,9 +2,9 @@ import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import ADMISSION_CHECKS, POD_TEMPLATES, PROVISIONING_REQUEST_CONFIGS
-from tests.support import manifests
-from tests.support.autoscaler import Autoscaler
-from tests.support.kube import check_of, condition, is_true
+from tests.support.actors.autoscaler import Autoscaler
+from tests.support.actors.kube import check_of, condition, is_true
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -7,9 +7,9 @@ from hub.kube.patches import replacing
 from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.config.policy import READY, TERMINATING
 from hub.scheduling.reporting.queue_status import refreshed
-from tests.support import manifests
-from tests.support.kube import condition
-from tests.support.values import NOW
+from tests.support.actors.kube import condition
+from tests.support.objects import manifests
+from tests.support.objects.values import NOW
 from tests.support.waiting import eventually
 
 NO_FLAVORS = Verdict(False, "FlavorNotFound", "Can't admit new workloads; some flavors are not found")

@@ -2,7 +2,7 @@ import pytest
 
 from hub.controllers.notifications.messages import outcome_of
 from hub.store.notifications.submissions import Ended
-from tests.support.values import NOW
+from tests.support.objects.values import NOW
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
-"""A real hub, and receivers on loopback. tests/simulation/test_notifications.py has what takes longer."""
+"""A real hub, and receivers on loopback. tests/simulation/scenarios/test_notifications.py has what takes longer."""
 
 import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import JOBS
-from tests.support.kube import refusal
-from tests.support.receiver import Receiver
+from tests.support.actors.kube import refusal
+from tests.support.servers.receiver import Receiver
 from tests.support.waiting import eventually
 
 _HOME = "kueue-system"

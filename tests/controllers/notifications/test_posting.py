@@ -9,7 +9,7 @@ from hub.api.extensions.receivers import Address, Answer, Format
 from hub.controllers.notifications.posting import body_of, post
 from hub.install.certificates import issue, new_authority
 from hub.store.notifications.outbox import Notification
-from tests.support.receiver import Receiver
+from tests.support.servers.receiver import Receiver
 
 
 async def test_the_address_and_headers_arrive_as_written_and_an_endless_body_is_not_read():

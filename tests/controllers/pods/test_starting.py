@@ -4,7 +4,7 @@ import pytest
 
 from hub.api import resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, LIMIT_RANGES, PODS
-from tests.support import manifests
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 PREFERRED = "federation.hub/preferred-clusters"

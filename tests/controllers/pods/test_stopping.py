@@ -4,7 +4,7 @@ import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS
-from tests.support import manifests
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 KEEP = {"metadata": {"finalizers": ["example.com/keep"]}}

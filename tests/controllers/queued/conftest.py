@@ -5,9 +5,9 @@ import pytest
 from psycopg.rows import dict_row
 
 from hub.sandbox.layout import Shape
-from tests.support.fleet import Fleet
-from tests.support.pod_user import PodUser
-from tests.support.team import Team
+from tests.support.actors.pod_user import PodUser
+from tests.support.actors.team import Team
+from tests.support.fleets.fleet import Fleet
 
 
 @pytest.fixture(scope="package", params=["hub", pytest.param("kueue", marks=pytest.mark.kueue)])

@@ -4,11 +4,11 @@ import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, PODS, WORKLOADS
-from tests.support import manifests
-from tests.support.kube import condition, is_true
-from tests.support.services import most_at_once
+from tests.support.actors.kube import condition, is_true
+from tests.support.fleets.worker_rights import granted
+from tests.support.objects import manifests
+from tests.support.objects.services import most_at_once
 from tests.support.waiting import eventually
-from tests.support.worker_rights import granted
 
 ELASTIC = {keys.ELASTIC_JOB: "true"}
 everywhere = pytest.mark.parametrize("user", ["manager", "plain", "first"], indirect=True)

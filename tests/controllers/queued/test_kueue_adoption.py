@@ -2,10 +2,11 @@
 
 from hub.api import keys
 from hub.api.resources import JOBS, PODS, WORKLOADS
-from tests.support import kueue, manifests
-from tests.support.gpu_fleet import grant
-from tests.support.kube import check_of, is_true
-from tests.support.postgres import new_database
+from tests.support.actors import kueue
+from tests.support.actors.kube import check_of, is_true
+from tests.support.fleets.gpu_fleet import grant
+from tests.support.objects import manifests
+from tests.support.servers.postgres import new_database
 from tests.support.waiting import eventually
 
 ADOPTING = {"adoptFromKueue": True, "multiKueue": {"origin": None}}

@@ -5,10 +5,10 @@ import pytest
 from hub.api import keys, resources
 from hub.api.resources import CONFIG_MAPS, PODS
 from hub.install.worker_role import copier_role, copy_reader_role
-from tests.support import queued_pods
-from tests.support.gpu_fleet import Admin, grant
-from tests.support.kube import condition
-from tests.support.postgres import new_database
+from tests.support.actors.kube import condition
+from tests.support.fleets import queued_pods
+from tests.support.fleets.gpu_fleet import Admin, grant
+from tests.support.servers.postgres import new_database
 from tests.support.waiting import eventually
 
 everywhere = pytest.mark.parametrize("user", ["manager", "plain", "first", "second"], indirect=True)

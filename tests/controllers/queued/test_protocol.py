@@ -6,9 +6,9 @@ from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, MULTIKUEUE_CLUSTERS, PODS, WORKLOADS
 from hub.sandbox import control
 from hub.sandbox.credentials import HUB_USER
-from tests.support import manifests
-from tests.support.autoscaler import Autoscaler
-from tests.support.kube import check_of, condition, is_true
+from tests.support.actors.autoscaler import Autoscaler
+from tests.support.actors.kube import check_of, condition, is_true
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from hub.api import keys
 from hub.api.resources import JOBS, LOCAL_QUEUES
-from tests.support import manifests
-from tests.support.gpu_fleet import GPU
+from tests.support.fleets.gpu_fleet import GPU
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 HOUR = timedelta(hours=1)

@@ -13,7 +13,7 @@ from hub.api import resources
 from hub.api.meta import Meta
 from hub.errors import ClusterError
 from hub.kube.credentials.own_kubeconfig import connect_trusted
-from tests.support.hub_process import HubProcess
+from tests.support.fleets.hub_process import HubProcess
 from tests.support.waiting import eventually
 
 BROKEN = "worker_broken_watches_total"

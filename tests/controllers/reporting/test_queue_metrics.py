@@ -9,7 +9,7 @@ from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, WORKLOADS
 from hub.scheduling.cache.queue_usage import QueueUsage
 from hub.scheduling.config.policy import ClusterQueue, Quota
 from hub.scheduling.reporting.gauges import resource_samples
-from tests.support import manifests
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 THREE = ("nominal_quota", "borrowing_limit", "resource_reservation")

@@ -4,7 +4,7 @@ from hub.controllers.leader.term import Term
 from hub.controllers.runtime.controller import Controller
 from hub.controllers.runtime.topics import Committed
 from hub.lifecycle.model.workload import WorkloadChange
-from tests.support.values import NOW, record
+from tests.support.objects.values import NOW, record
 
 
 @pytest.mark.parametrize("context", [{"virtualNodes": {"enable": True}}], indirect=True)

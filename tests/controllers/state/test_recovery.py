@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from hub.api.resources import JOBS, MULTIKUEUE_CONFIGS, PODS, WORKLOADS
-from tests.support import postgres
+from tests.support.servers import postgres
 from tests.support.waiting import eventually
 
 

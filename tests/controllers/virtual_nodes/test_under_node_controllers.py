@@ -5,10 +5,11 @@ import pytest
 from hub.api import resources
 from hub.api.resources import NODES, PODS
 from hub.sandbox.layout import MANAGER, Shape
-from tests.support import manifests, queued_pods, virtual_nodes
-from tests.support.fleet import Fleet
-from tests.support.kube import condition, is_true
-from tests.support.virtual_nodes import is_untouched, name, node_of, running_stand_in, uid
+from tests.support.actors.kube import condition, is_true
+from tests.support.fleets import queued_pods, virtual_nodes
+from tests.support.fleets.fleet import Fleet
+from tests.support.fleets.virtual_nodes import is_untouched, name, node_of, running_stand_in, uid
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.long

@@ -9,9 +9,10 @@ from hub.api import keys, resources
 from hub.api.resources import EVENTS, JOBS, LEASES, NODES, PODS, SECRETS
 from hub.install.certificates import Identity, issue
 from hub.sandbox.layout import LOOPBACK
-from tests.support import manifests, queued_pods, virtual_nodes
-from tests.support.kube import condition, is_true, refusal
-from tests.support.virtual_nodes import is_untouched, name, node_of, running_stand_in, stand_ins, uid
+from tests.support.actors.kube import condition, is_true, refusal
+from tests.support.fleets import queued_pods, virtual_nodes
+from tests.support.fleets.virtual_nodes import is_untouched, name, node_of, running_stand_in, stand_ins, uid
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -7,7 +7,7 @@ from hub.api import keys, resources
 from hub.api.crds.kinds import KINDS, crd
 from hub.api.resources import CLUSTER_ROLES, CRDS, JOBS, MULTIKUEUE_CLUSTERS, WORKLOADS
 from hub.install.worker_role import worker_role
-from tests.support.kube import condition, is_true, now
+from tests.support.actors.kube import condition, is_true, now
 from tests.support.waiting import eventually
 
 BETA = replace(WORKLOADS, version="v1beta1")

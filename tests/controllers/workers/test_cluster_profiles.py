@@ -14,9 +14,9 @@ from hub.errors import ProfileError, ProfilesDisabledError
 from hub.kube.credentials.cluster_profile import CLUSTER_PROFILES
 from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.lifecycle.workers.connection import Connection
-from tests.support.kube import condition, is_true
-from tests.support.login import V1, LoginScript, printing
-from tests.support.team import Team
+from tests.support.actors.kube import condition, is_true
+from tests.support.actors.team import Team
+from tests.support.servers.login import V1, LoginScript, printing
 from tests.support.waiting import eventually
 
 NAMESPACE = "kueue-system"

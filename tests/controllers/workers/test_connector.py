@@ -14,7 +14,7 @@ from hub.api import resources
 from hub.api.resources import MULTIKUEUE_CLUSTERS, SECRETS
 from hub.sandbox import control
 from hub.sandbox.layout import LinkMode
-from tests.support.kube import condition
+from tests.support.actors.kube import condition
 from tests.support.waiting import eventually
 
 CONNECTED = ("True", "Active", "Connected")

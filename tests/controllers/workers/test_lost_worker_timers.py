@@ -5,7 +5,7 @@ import pytest
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, MULTIKUEUE_CLUSTERS, PODS
 from hub.sandbox import control
-from tests.support.kube import is_true, refusal
+from tests.support.actors.kube import is_true, refusal
 from tests.support.waiting import eventually
 
 WAIT = {keys.ON_WORKER_LOST: "Wait"}

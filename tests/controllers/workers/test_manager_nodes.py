@@ -4,7 +4,7 @@ from hub.controllers.workers.caches.nodes import WorkerNodes
 from hub.lifecycle.model.records import MANAGER, AssignedPodSet, Reservation
 from hub.lifecycle.transitions.moves import admit
 from hub.scheduling.nodes.free_capacity import Gating
-from tests.support import manifests, values
+from tests.support.objects import manifests, values
 
 
 def test_a_job_that_was_started_outside_any_topology_frees_its_nodes():

@@ -13,8 +13,8 @@ from hub.jobs.pods.claims import ClaimTemplate
 from hub.lifecycle.model.records import AssignedPodSet, Reservation
 from hub.lifecycle.transitions.moves import admit, release
 from hub.scheduling.placement import fleet_quota
-from tests.support import devices, manifests, queues, values
-from tests.support.devices import CLASS_PREFIX, DRIVER, QUOTA, exactly, of_model, selectors, slice_spec
+from tests.support.objects import devices, manifests, queues, values
+from tests.support.objects.devices import CLASS_PREFIX, DRIVER, QUOTA, exactly, of_model, selectors, slice_spec
 
 GPU, H100 = f"{CLASS_PREFIX}gpu", f"{CLASS_PREFIX}h100"
 

@@ -1,7 +1,7 @@
 import asyncio
 
 from hub.controllers.workers.pacer import AT_ONCE, LONGEST_TURN_SECONDS, Pacer
-from tests.simulation.loop import VirtualLoop
+from tests.simulation.infrastructure.loop import VirtualLoop
 
 
 def starts_of_turns(count, seconds_each):

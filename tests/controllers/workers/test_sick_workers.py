@@ -5,8 +5,8 @@ import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import JOBS, MULTIKUEUE_CLUSTERS, PODS, WORKLOADS
-from tests.support import sabotage
-from tests.support.kube import condition, is_true
+from tests.support.actors.kube import condition, is_true
+from tests.support.fleets import sabotage
 from tests.support.waiting import eventually
 
 

@@ -10,9 +10,9 @@ from hub.api import keys
 from hub.api.resources import JOBS, PODS, WORKLOADS
 from hub.sandbox import control, kueue_manifests
 from hub.sandbox.layout import Shape
-from tests.support import chart
-from tests.support.fleet import Fleet
-from tests.support.kube import is_true
+from tests.support.actors.kube import is_true
+from tests.support.fleets import chart
+from tests.support.fleets.fleet import Fleet
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.kueue

@@ -1,5 +1,5 @@
 from hub.api.resources import PODS, WORKLOADS
-from tests.support import manifests
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -7,7 +7,7 @@ from hub.errors import ConfigError
 from hub.install.membership import plan, removal
 from hub.install.membership.objects import Member
 from hub.jobs.registry import DEFAULT_KINDS
-from tests.support.manifests import as_stored
+from tests.support.objects.manifests import as_stored
 
 MEMBER = Member("east", "kueue-system", "11111111-manager")
 OTHER_MANAGERS = replace(MEMBER, manager="22222222-manager")

@@ -4,7 +4,7 @@ from hub.api import keys
 from hub.jobs.admission.key_warnings import key_warnings
 from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.paths import descend
-from tests.support import manifests
+from tests.support.objects import manifests
 
 LABEL, ANNOTATION = "metadata.labels", "metadata.annotations"
 POD_LABEL, POD_ANNOTATION = f"spec.template.{LABEL}", f"spec.template.{ANNOTATION}"

@@ -1,7 +1,7 @@
 from hub.api import keys
 from hub.jobs.edits.warnings import edit_warnings
 from hub.jobs.kinds.batch import BATCH_JOB
-from tests.support import manifests
+from tests.support.objects import manifests
 
 
 def running(pods, command="exit 0", elastic="true"):

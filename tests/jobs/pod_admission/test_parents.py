@@ -8,7 +8,7 @@ from hub.api import keys
 from hub.api.resources import LEADER_WORKER_SETS
 from hub.jobs.pod_admission import parent_rules
 from hub.jobs.pod_admission.parents import EXCLUSIVE_TOPOLOGY, SET_NAME, Parent
-from tests.support.services import template
+from tests.support.objects.services import template
 
 GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
 

@@ -6,8 +6,8 @@ from hub.jobs.pods.claims import ClaimTemplate, ClaimTemplates, excess
 from hub.jobs.pods.pod_sets import PodSetSpec, measure
 from hub.jobs.pods.references import ObjectRef, references_of
 from hub.jobs.pods.request_rules import RequestRules
-from tests.support import manifests
-from tests.support.devices import CLASS_PREFIX, QUOTA, claiming, exactly, selectors, template
+from tests.support.objects import manifests
+from tests.support.objects.devices import CLASS_PREFIX, QUOTA, claiming, exactly, selectors, template
 
 MAPPINGS = [
     {"name": QUOTA, "deviceClassNames": ["gpu", "h100"]},

@@ -8,8 +8,8 @@ import pytest
 from hub.api.resources import JOBS, NAMESPACES, PODS, SERVICE_ACCOUNTS
 from hub.jobs.pods.pod_security import ENFORCE, Standard
 from hub.kube.patches import patched
-from tests.support import manifests
-from tests.support.kube import RefusedError
+from tests.support.actors.kube import RefusedError
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 CONFINED = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}

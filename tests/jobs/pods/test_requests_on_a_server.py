@@ -6,7 +6,7 @@ from collections import Counter
 from hub.api import quantity, resources
 from hub.api.resources import LIMIT_RANGES, PODS, RUNTIME_CLASSES
 from hub.jobs.pods.request_rules import RequestRules
-from tests.support.kube import RefusedError
+from tests.support.actors.kube import RefusedError
 from tests.support.waiting import eventually
 
 GPU = "nvidia.com/gpu"

@@ -1,7 +1,7 @@
 import pytest
 
 from hub.jobs.remote.dropped_fields import dropped_fields
-from tests.support import values
+from tests.support.objects import values
 
 POLICY = {"rules": [{"succeededIndexes": "0"}]}
 SIDECAR = {"name": "proxy", "image": "proxy"}

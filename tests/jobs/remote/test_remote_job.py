@@ -8,7 +8,7 @@ from hub.jobs.pods.constraints import PodSetInfo, Toleration
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.jobs.remote.carried_metadata import carried
 from hub.jobs.remote.remote_job import difference, remote_job
-from tests.support import manifests, samples, values
+from tests.support.objects import manifests, samples, values
 
 
 def test_the_workload_has_the_name_that_kueue_would_give():

@@ -12,7 +12,7 @@ from hub.jobs.pods.constraints import PodSetInfo
 from hub.jobs.registry import JobKinds
 from hub.jobs.resubmission.rerun import for_rerun
 from hub.jobs.start import start
-from tests.support import manifests, samples
+from tests.support.objects import manifests, samples
 
 KINDS = JobKinds(config.load(samples.SWEEP_CONFIG)[0], lambda resource, key: {"spec": deepcopy(samples.RUNTIME)})
 

@@ -5,7 +5,7 @@ from structlog.testing import capture_logs
 
 from hub.errors import ClusterError, ProfileEntryError, ProfileError
 from hub.kube.credentials.cluster_profile import ProfileAccess, entries_of
-from tests.support.login import LoginScript, printing
+from tests.support.servers.login import LoginScript, printing
 
 SERVER = "https://127.0.0.1:1"
 

@@ -9,7 +9,7 @@ from hub.errors import CredentialError
 from hub.install.certificates import issue, new_authority
 from hub.kube.credentials import credential_program
 from hub.kube.credentials.credential_program import CredentialProgram
-from tests.support.login import V1, LoginScript, after, printing, printing_identity
+from tests.support.servers.login import V1, LoginScript, after, printing, printing_identity
 from tests.support.waiting import eventually
 
 SECRET = "s3cr3t-t0k3n"

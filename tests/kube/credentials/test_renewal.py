@@ -13,7 +13,7 @@ from hub.install.certificates import Identity, issue
 from hub.kube.credentials import renewal
 from hub.kube.credentials.cluster_profile import ProfileAccess, entries_of
 from hub.sandbox.credentials import HUB_USER
-from tests.support.login import LoginScript, after, printing, printing_identity
+from tests.support.servers.login import LoginScript, after, printing, printing_identity
 from tests.support.waiting import eventually
 
 

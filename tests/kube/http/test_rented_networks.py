@@ -19,8 +19,8 @@ from hub.kube.credentials.kubeconfig import connect_worker
 from hub.kube.credentials.own_kubeconfig import connect_trusted
 from hub.kube.credentials.user_config import user_config
 from hub.kube.light_client import LightClient
-from tests.support import login
-from tests.support.tunnels import Relay
+from tests.support.servers import login
+from tests.support.servers.tunnels import Relay
 
 HOUR = timedelta(hours=1)
 

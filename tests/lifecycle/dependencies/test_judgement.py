@@ -10,7 +10,7 @@ from hub.lifecycle.dependencies.dependent import GRACE, MOST_NAMES_IN_A_PASS, De
 from hub.lifecycle.dependencies.judgement import judge
 from hub.lifecycle.dependencies.standing import Standing, meant_by
 from hub.lifecycle.model.verdict import Verdict
-from tests.support.values import NOW
+from tests.support.objects.values import NOW
 
 EARLIER, SOON, LATER = NOW - timedelta(days=1), NOW + GRACE / 2, NOW + timedelta(hours=1)
 WAITS, FAILED, NOT_FOUND, CYCLE = "AwaitingDependencies", "DependencyFailed", "DependencyNotFound", "DependencyCycle"

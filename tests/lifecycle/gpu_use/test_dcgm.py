@@ -6,7 +6,7 @@ import pytest
 from hub.api.resources import Key
 from hub.lifecycle.gpu_use.dcgm import ENGINE_ACTIVE, MEMORY_USED, UTILIZATION, Pod, Reading, Readings, query, read
 from hub.lifecycle.gpu_use.health import health_of
-from tests.support.values import NOW
+from tests.support.objects.values import NOW
 
 MINUTE = timedelta(minutes=1)
 KEY = Key("vision", "train-0")

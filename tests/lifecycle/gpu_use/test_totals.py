@@ -7,7 +7,7 @@ from hub.api.resources import Key
 from hub.config import GpuUse
 from hub.lifecycle.gpu_use.dcgm import Pod, Reading
 from hub.lifecycle.gpu_use.totals import added, sample_of
-from tests.support.values import NOW
+from tests.support.objects.values import NOW
 
 MINUTE = timedelta(minutes=1)
 SETTINGS = GpuUse(idleAfter="2m")

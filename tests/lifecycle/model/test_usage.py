@@ -5,7 +5,7 @@ import pytest
 from hub.jobs.pods.claims import resource_of
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation
 from hub.lifecycle.model.usage import requests_of
-from tests.support.values import NOW, pods, record
+from tests.support.objects.values import NOW, pods, record
 
 CLAIMED = resource_of("gpu.nvidia.com")
 

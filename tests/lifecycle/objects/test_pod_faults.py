@@ -1,8 +1,8 @@
 import pytest
 
 from hub.lifecycle.objects.pod_faults import failure_of, headline, root_cause, stall_of
-from tests.support import values
-from tests.support.pods import ended, pod
+from tests.support.objects import values
+from tests.support.objects.pods import ended, pod
 
 
 def failed(name, code, finished, **fields):

@@ -4,7 +4,7 @@ from hub.api.preemption_messages import AWAITS_VICTIMS
 from hub.api.resources import WORKLOADS
 from hub.lifecycle.objects.remote_workload import RemoteWorkload
 from hub.lifecycle.offers.worker_limits import closed_message
-from tests.support import manifests
+from tests.support.objects import manifests
 
 
 @pytest.mark.parametrize(

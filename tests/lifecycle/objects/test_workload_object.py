@@ -1,6 +1,6 @@
 from hub.api import keys
 from hub.lifecycle.status.workload_spec import handed_to, workload_manifest
-from tests.support import values
+from tests.support.objects import values
 
 
 def test_the_label_job_uid_names_a_job_only_on_a_workload_that_has_lost_its_owner():

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from hub.lifecycle.offers import excess
 from hub.lifecycle.offers.worker_limits import WorkerLimits
-from tests.support.values import GPU, NOW
+from tests.support.objects.values import GPU, NOW
 
 LATER = NOW + timedelta(minutes=59)
 USAGE = {GPU: 8}

@@ -7,9 +7,9 @@ from hub.api import quantity
 from hub.lifecycle.offers import lending
 from hub.lifecycle.offers.offers import ForeignCluster, Offer, Stage, VirtualNode, node_name, stage
 from hub.lifecycle.offers.worker_limits import WorkerLimits, with_offers
-from tests.support import manifests
-from tests.support.gpu_fleet import REPLICATED, ours
-from tests.support.values import GPU, NOW
+from tests.support.fleets.gpu_fleet import REPLICATED, ours
+from tests.support.objects import manifests
+from tests.support.objects.values import GPU, NOW
 
 PAST = "2025-12-31T00:00:00Z"
 HOUR = timedelta(hours=1)

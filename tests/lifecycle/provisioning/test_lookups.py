@@ -11,7 +11,7 @@ from hub.jobs.registry import DEFAULT_KINDS
 from hub.kube.informer import Informer
 from hub.lifecycle.provisioning.lookups import by_owner
 from hub.lifecycle.provisioning.requests import Request
-from tests.support import manifests
+from tests.support.objects import manifests
 
 
 def found(informer, objects, key):

@@ -2,7 +2,7 @@ import pytest
 
 from hub.api.v1beta2.checks import ProvisioningRequestConfigSpec
 from hub.lifecycle.provisioning.requests import DesiredRequest, Request
-from tests.support import manifests, values
+from tests.support.objects import manifests, values
 
 GPU = {"nvidia.com/gpu": 1}
 POD_SETS = [

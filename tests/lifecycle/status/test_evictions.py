@@ -10,9 +10,9 @@ from hub.lifecycle.model.workload import WorkloadChange
 from hub.lifecycle.status.check_entries import reset
 from hub.lifecycle.status.notices import workload_notice_of
 from hub.lifecycle.transitions import moves
-from tests.support import values
-from tests.support.shown_workload import ShownWorkload
-from tests.support.values import NOW
+from tests.support.objects import values
+from tests.support.objects.shown_workload import ShownWorkload
+from tests.support.objects.values import NOW
 
 
 @pytest.mark.parametrize(("state", "retries"), [("Retry", 3), ("Rejected", 2), ("Ready", None)])

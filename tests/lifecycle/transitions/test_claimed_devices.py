@@ -9,8 +9,8 @@ from hub.lifecycle.model.records import MANAGER, AssignedPodSet, Reservation
 from hub.lifecycle.transitions.evictions import reason_to_stop
 from hub.lifecycle.transitions.moves import admit, release
 from hub.lifecycle.transitions.observation import Observation, Remote, Route
-from tests.support import values
-from tests.support.devices import CLASS_PREFIX
+from tests.support.objects import values
+from tests.support.objects.devices import CLASS_PREFIX
 
 REFUSED = None
 

@@ -11,8 +11,8 @@ from hub.lifecycle.transitions.deadlines import wakes_at
 from hub.lifecycle.transitions.moves import admit, release
 from hub.lifecycle.transitions.observation import Observation, Reachability, Remote, Route
 from hub.lifecycle.transitions.state_machine import step
-from tests.support import values
-from tests.support.values import NOW
+from tests.support.objects import values
+from tests.support.objects.values import NOW
 
 READY, UNREADY = Activity(ready=True), Activity()
 

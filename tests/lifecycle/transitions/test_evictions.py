@@ -7,7 +7,7 @@ from hub.lifecycle.model.records import AssignedPodSet, Reservation
 from hub.lifecycle.transitions.evictions import reason_to_stop
 from hub.lifecycle.transitions.moves import reserve
 from hub.lifecycle.transitions.observation import Observation, Route
-from tests.support import values
+from tests.support.objects import values
 
 
 @pytest.mark.parametrize("is_edited", [False, True])

@@ -12,10 +12,10 @@ from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
 from hub.scheduling.decisions import Admission, records_after
 from hub.scheduling.scheduler import Scheduler
-from tests.support import values
-from tests.support.queues import cq, policy
-from tests.support.shown_workload import ShownWorkload
-from tests.support.values import NOW
+from tests.support.objects import values
+from tests.support.objects.queues import cq, policy
+from tests.support.objects.shown_workload import ShownWorkload
+from tests.support.objects.values import NOW
 
 PREEMPTED = Eviction(Outcome.PREEMPTED, Cause(Reason.IN_CLUSTER_QUEUE, ""), by="cq")
 

@@ -12,7 +12,7 @@ from hub.lifecycle.model.records import MANAGER
 from hub.lifecycle.objects.workload_object import WorkloadObject
 from hub.lifecycle.transitions import intake
 from hub.lifecycle.transitions.kueue_adoption import Leftover, Unfinished, attempt_id, job_stamp
-from tests.support import manifests
+from tests.support.objects import manifests
 
 ADMITTED = {"admission": {"clusterQueue": "q"}}
 STAMPED = {"admissionChecks": [{"name": "c", "podSetUpdates": [{"labels": {keys.ATTEMPT: "a"}}]}]}

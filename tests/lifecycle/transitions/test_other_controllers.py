@@ -16,8 +16,8 @@ from hub.lifecycle.transitions import moves
 from hub.lifecycle.transitions.deadlines import wakes_at
 from hub.scheduling.config.policy import TERMINATING, ClusterQueue, Policy
 from hub.scheduling.config.routing import route, withdrawal_of
-from tests.support import values
-from tests.support.shown_workload import ShownWorkload
+from tests.support.objects import values
+from tests.support.objects.shown_workload import ShownWorkload
 
 OWNER = {"apiVersion": "example.com/v1", "kind": "Pipeline", "name": "p", "uid": "uid-p"}
 PREEMPTED = Eviction(Outcome.PREEMPTED, Cause(Reason.IN_CLUSTER_QUEUE, "preempted"), by="cq")

@@ -19,8 +19,8 @@ from hub.lifecycle.transitions.observation import Observation, Reachability, Rem
 from hub.lifecycle.transitions.state_machine import step
 from hub.scheduling.decisions import records_after, to_apply
 from tests.scheduling.small_fleet import SmallFleet, hosts, queue
-from tests.support import manifests, values
-from tests.support.values import GPU, NOW, pods
+from tests.support.objects import manifests, values
+from tests.support.objects.values import GPU, NOW, pods
 
 GATED = {"schedulingGates": [{"name": elastic.GATE}]}
 POD = AttemptPod.of(

@@ -11,8 +11,8 @@ from hub.lifecycle.transitions.moves import admit, evict, release
 from hub.lifecycle.transitions.observation import Observation, Reachability, Rejection, Remote, Route
 from hub.lifecycle.transitions.state_machine import step
 from hub.lifecycle.workers.outage import Outage, OutageState
-from tests.support import values
-from tests.support.values import NOW, job_conditions
+from tests.support.objects import values
+from tests.support.objects.values import NOW, job_conditions
 
 PENDING = values.record()
 ADMITTED = admit(PENDING, Reservation("r1", "cq", (), NOW, "check"), "w1", "a1")

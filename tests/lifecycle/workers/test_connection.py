@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 from hub.lifecycle.workers.connection import Connection, ConnectionReason, WorkerKind
-from tests.support.values import NOW
+from tests.support.objects.values import NOW
 
 
 def test_the_wait_doubles_from_5_seconds_to_320():

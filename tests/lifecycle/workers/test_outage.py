@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from hub.lifecycle.workers.outage import Outage, OutageState, is_mass_loss
-from tests.support.values import NOW
+from tests.support.objects.values import NOW
 
 
 @pytest.mark.parametrize(

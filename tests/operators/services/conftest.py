@@ -6,8 +6,8 @@ import pytest
 
 from hub.sandbox.layout import Shape
 from tests.operators import controllers
-from tests.support import queued_pods
-from tests.support.fleet import Fleet
+from tests.support.fleets import queued_pods
+from tests.support.fleets.fleet import Fleet
 from tests.support.waiting import eventually
 
 

@@ -9,10 +9,10 @@ import yaml
 from hub.api import keys
 from hub.api.resources import JOBS, PODS, WORKLOADS
 from hub.jobs.kinds.ray import RAY_CLUSTER
-from tests.support import manifests
-from tests.support.services import play_the_kubelet
+from tests.support.fleets.worker_rights import granted
+from tests.support.objects import manifests
+from tests.support.objects.services import play_the_kubelet
 from tests.support.waiting import eventually
-from tests.support.worker_rights import granted
 
 RAY = RAY_CLUSTER.resource
 

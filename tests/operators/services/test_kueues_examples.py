@@ -8,8 +8,8 @@ import yaml
 from hub.api.resources import PODS
 from hub.jobs.registry import OPT_IN
 from tests.operators.ray_service import RayService
-from tests.support.kube import is_true
-from tests.support.services import Service, play_the_kubelet
+from tests.support.actors.kube import is_true
+from tests.support.objects.services import Service, play_the_kubelet
 from tests.support.waiting import eventually
 
 

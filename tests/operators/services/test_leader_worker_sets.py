@@ -2,8 +2,8 @@ import pytest
 
 from hub.api import keys
 from hub.api.resources import LEADER_WORKER_SETS, PODS, SERVICES, WORKLOADS
-from tests.support.kube import refusal
-from tests.support.services import Service, template
+from tests.support.actors.kube import refusal
+from tests.support.objects.services import Service, template
 from tests.support.waiting import eventually
 
 REPLICA = {"leader": 1, "worker": 2}

@@ -7,8 +7,8 @@ from hub.api.resources import PODS, WORKLOADS
 from hub.jobs.kinds.ray_service import RAY_SERVICE
 from tests.operators.jobs import charged, requested
 from tests.operators.ray_service import RayService
-from tests.support import manifests
-from tests.support.kube import is_true, refusal
+from tests.support.actors.kube import is_true, refusal
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from hub.api.resources import DEPLOYMENTS, PODS, STATEFUL_SETS
-from tests.support.services import Service
+from tests.support.objects.services import Service
 from tests.support.waiting import eventually
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.site import opened_site
+from tests.support.actors.site import opened_site
 
 
 @pytest.fixture(scope="package")

@@ -19,8 +19,8 @@ from hub.api.resources import PODS
 from hub.cli.remote import connected
 from hub.errors import ForbiddenError
 from hub.install.worker_role import exec_rule
-from tests.support import manifests
-from tests.support.site import HUB, SMALL, page_at
+from tests.support.actors.site import HUB, SMALL, page_at
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from hub.api.resources import PODS
-from tests.support.site import SMALL, page_at
-from tests.support.virtual_nodes import running_stand_in
+from tests.support.actors.site import SMALL, page_at
+from tests.support.fleets.virtual_nodes import running_stand_in
 from tests.support.waiting import eventually
 
 _PYTHON_CLIENT = r"""

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
-from tests.support import forked
+from tests.support.fleets import forked
 from tests.support.waiting import eventually
 
 expect.set_options(timeout=45_000)

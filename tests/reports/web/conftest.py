@@ -5,7 +5,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.reports.web.browsing import served
 from tests.reports.web.lab import Lab
-from tests.support.batch_user import BatchUser
+from tests.support.actors.batch_user import BatchUser
 
 
 @pytest.fixture(scope="package")

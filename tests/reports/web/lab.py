@@ -4,8 +4,8 @@ import yaml
 
 from hub.api import keys, resources
 from tests.reports.story import MARKUP
-from tests.support import manifests
-from tests.support.gpu_fleet import GPU
+from tests.support.fleets.gpu_fleet import GPU
+from tests.support.objects import manifests
 
 LONG_NAME = "resnet-imagenet-augmentation-ablation-learning-rate-seed"
 BACKLOG = 300

@@ -5,7 +5,7 @@ import requests
 
 from hub.api.resources import EVENTS, PODS
 from hub.sandbox.simulated_nodes.logs import NOTICE
-from tests.support.kube import refusal
+from tests.support.actors.kube import refusal
 from tests.support.waiting import eventually
 
 

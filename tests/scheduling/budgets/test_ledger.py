@@ -19,7 +19,7 @@ from hub.scheduling.budgets.enforcement import enforcement
 from hub.scheduling.budgets.ledger import Ledger
 from hub.scheduling.budgets.prices import PriceList, PriceSource
 from hub.scheduling.config.policy import QueueBudgets
-from tests.support.values import GPU, pods, record
+from tests.support.objects.values import GPU, pods, record
 
 START = datetime(2026, 1, 31, 22, tzinfo=UTC)
 CLUSTER_QUEUE, LOCAL_QUEUE = Key("", "cq"), Key("ns", "queue")

@@ -3,7 +3,7 @@ from hub.config import AdmissionFairSharing
 from hub.lifecycle.model.records import AssignedPodSet, Charge, Reservation
 from hub.lifecycle.transitions.moves import admit
 from hub.scheduling.cache.scheduler_cache import SchedulerCache
-from tests.support.values import NOW, record
+from tests.support.objects.values import NOW, record
 
 
 def test_a_recount_reports_and_frees_what_no_record_holds():

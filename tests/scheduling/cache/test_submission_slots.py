@@ -6,7 +6,7 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.phases import Waiting
 from hub.lifecycle.model.records import State
 from hub.scheduling.cache.submission_slots import SubmissionSlots
-from tests.support.values import record
+from tests.support.objects.values import record
 
 FIRST, RERUN, OTHER = (job_id(digit * 8 + "-0000-4000-8000-0000", 0) for digit in "123")
 

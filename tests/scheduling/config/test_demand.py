@@ -4,7 +4,7 @@ from hub.api import keys
 from hub.jobs.pods.request_rules import RequestRules
 from hub.lifecycle.model.records import PriorityClass
 from hub.scheduling.config.demand import Priorities, demand_of
-from tests.support import values
+from tests.support.objects import values
 
 HIGH = PriorityClass("WorkloadPriorityClass", "high")
 OF_PODS, DEFAULT = PriorityClass("PriorityClass", "pods"), PriorityClass("PriorityClass", "default")

@@ -8,7 +8,7 @@ from hub.jobs.pods.request_rules import RequestRules
 from hub.scheduling.config import demand_cache
 from hub.scheduling.config.demand import Priorities, demand_of
 from tests.scheduling.config.test_demand import HIGH, LABELLED, PRIORITIES, edited
-from tests.support import values
+from tests.support.objects import values
 
 BEFORE = {"job": LABELLED, "seen": edited(3, "100"), "priorities": PRIORITIES, "rules": RequestRules()}
 ANOTHER_POD = values.job(labels=LABELLED.meta.labels, pod={"nodeSelector": {"zone": "a"}})

@@ -7,8 +7,8 @@ from hub.jobs.kinds.batch import BATCH_JOB
 from hub.lifecycle.model.records import Demand, PriorityClass
 from hub.scheduling.config.demand import Priorities
 from hub.scheduling.config.priority_limits import allowed_classes, forbidden_priority, nameable_classes
-from tests.support import manifests
-from tests.support.queues import cq, lq, policy
+from tests.support.objects import manifests
+from tests.support.objects.queues import cq, lq, policy
 
 ENTRANCE = Key("ns", "queue")
 LOW, HIGH = (PriorityClass("WorkloadPriorityClass", name) for name in ("low", "high"))

@@ -7,7 +7,7 @@ from hub.api.v1beta2.flavors import ResourceFlavorSpec
 from hub.api.v1beta2.queues import ClusterQueueSpec
 from hub.config import Config
 from hub.scheduling.config.resolution import Declarations, resolve
-from tests.support import manifests
+from tests.support.objects import manifests
 
 ACTIVE = {"conditions": [{"type": "Active", "status": "True"}]}
 

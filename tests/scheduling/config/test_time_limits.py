@@ -9,7 +9,7 @@ from hub.lifecycle.model.causes import Reason
 from hub.lifecycle.model.records import Timing
 from hub.scheduling.config.demand import Priorities, demand_of
 from hub.scheduling.config.time_limits import under_limits_of
-from tests.support import queues, values
+from tests.support.objects import queues, values
 
 BACKFILL, DEFAULT, MOST = {"queueing": "Backfill"}, {"default-time-limit": "1h"}, {"max-time-limit": "2h"}
 

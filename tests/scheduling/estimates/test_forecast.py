@@ -20,7 +20,7 @@ from hub.scheduling.estimates.run_times import History, likeness_of
 from hub.scheduling.placement.worker_queues import QueueView, WorkerQueues
 from hub.scheduling.placement.worker_snapshot import WorkerSnapshot
 from tests.scheduling.small_fleet import SmallFleet, hosts, queue
-from tests.support.values import GPU, NOW, pods, record
+from tests.support.objects.values import GPU, NOW, pods, record
 
 HOUR = timedelta(hours=1)
 

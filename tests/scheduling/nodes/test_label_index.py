@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hub.api.selectors import Requirement
 from hub.jobs.pods.constraints import Constraints, Taint, Toleration
 from hub.scheduling.nodes.label_index import LabelIndex
-from tests.support.values import node
+from tests.support.objects.values import node
 
 
 def tuples(elements):

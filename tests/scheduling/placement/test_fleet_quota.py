@@ -5,7 +5,7 @@ from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.config.policy import ClusterQueue, Flavor, Group, Quota
 from hub.scheduling.placement import fleet_quota
 from hub.scheduling.placement.worker_queues import RemoteQueue
-from tests.support.values import GPU, node
+from tests.support.objects.values import GPU, node
 
 H100, OTHER = ("h100", GPU), ("other", GPU)
 FLAVORS = (Flavor("h100", pod_set_info=PodSetInfo((("gpu", "h100"),))), Flavor("other"))

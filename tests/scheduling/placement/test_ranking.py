@@ -17,7 +17,7 @@ from hub.scheduling.config.policy import Check, ClusterQueue
 from hub.scheduling.placement.ranking import Rankings
 from hub.scheduling.placement.worker_filter import WorkerFilter
 from hub.scheduling.placement.worker_snapshot import CONNECTING, FleetSnapshot, WorkerSnapshot
-from tests.support.values import GPU, node, pods, record, room
+from tests.support.objects.values import GPU, node, pods, record, room
 
 WORKERS = tuple(f"w{number}" for number in range(12))
 WISHES = [

@@ -12,7 +12,7 @@ from hub.scheduling.config.policy import Check, ClusterQueue, Flavor, Group, Pol
 from hub.scheduling.decisions import Admission
 from hub.scheduling.placement.worker_snapshot import Unusable, WorkerSnapshot
 from hub.scheduling.scheduler import Scheduler
-from tests.support.values import GPU, NOW, node, pods, record, room
+from tests.support.objects.values import GPU, NOW, node, pods, record, room
 
 DEFAULT = Flavor("default")
 A100 = Flavor("a100", pod_set_info=PodSetInfo((("gpu", "a100"),)))

@@ -14,7 +14,7 @@ from hub.scheduling.planning.backfill_order import MOST_RESERVED_STARTS
 from hub.scheduling.reporting.explanations import Explanations
 from tests.scheduling.planning.timetable import Timetable, at, hours_of
 from tests.scheduling.small_fleet import RACKED, SmallFleet, gang, hosts, queue
-from tests.support.values import GPU, NOW, pods
+from tests.support.objects.values import GPU, NOW, pods
 
 AUDIT = Check("audit", "example.com/audit", True, "", ())
 

@@ -17,7 +17,7 @@ from hub.scheduling.config.policy import Cohort, Quota
 from hub.scheduling.planning.calendar import Calendar
 from tests.scheduling.planning.timetable import Timetable, hours_of, window
 from tests.scheduling.small_fleet import PLAIN, RACKED, flavor, gang, hosts, queue
-from tests.support.values import GPU, pods
+from tests.support.objects.values import GPU, pods
 
 WORLDS = int(os.environ.get("HUB_TEST_WORLDS", "60"))
 _HOSTS = ("a1x", "a1y", "a2x", "a2y", "b1x")

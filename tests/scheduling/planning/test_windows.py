@@ -10,7 +10,7 @@ from hub.scheduling.quota.cohorts import Forest
 from hub.scheduling.quota.snapshot import Snapshot
 from tests.scheduling.planning.timetable import Timetable, reservation, window
 from tests.scheduling.small_fleet import SmallFleet, hosts, queue
-from tests.support.values import NOW, node, pods
+from tests.support.objects.values import NOW, node, pods
 
 
 def apart(*queues):

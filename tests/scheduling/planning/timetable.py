@@ -14,7 +14,7 @@ from hub.scheduling.config.policy import AdvanceReservation, Check, Cohort, Poli
 from hub.scheduling.nodes.inventory import Inventory
 from hub.scheduling.simulator.fleet import SimulatedFleet, SimulatedWorker
 from hub.scheduling.simulator.simulation import Simulation
-from tests.support.values import GPU, NOW, pods, record
+from tests.support.objects.values import GPU, NOW, pods, record
 
 AS_RUNTIME = object()
 

@@ -10,8 +10,8 @@ from hub.lifecycle.transitions import moves
 from hub.scheduling.cache.queue_usage import UsageByQueue
 from hub.scheduling.config.policy import READY, ClusterQueue
 from hub.scheduling.reporting.gauges import cluster_queue_samples, local_queue_samples
-from tests.support import values
-from tests.support.values import NOW
+from tests.support.objects import values
+from tests.support.objects.values import NOW
 
 RESERVATION = Reservation("r", "cq", (), NOW, "multikueue")
 WAITING = [

@@ -12,7 +12,7 @@ from hub.scheduling.config.policy import Check, Window
 from hub.scheduling.simulator.fleet import SimulatedFleet, SimulatedWorker
 from hub.scheduling.simulator.simulation import Simulation
 from tests.scheduling.small_fleet import SmallFleet, hosts, queue
-from tests.support.values import GPU, NOW, pods, record
+from tests.support.objects.values import GPU, NOW, pods, record
 
 MINUTE = timedelta(minutes=1)
 

@@ -5,7 +5,7 @@ import pytest
 from hub.api import keys
 from hub.jobs.paths import find
 from hub.server.backlog.outlines import outline_of
-from tests.support.manifests import job
+from tests.support.objects.manifests import job
 
 CONTAINER = "spec.template.spec.containers[0]"
 TOPOLOGY = f"{keys.KUEUE}/podset-required-topology"

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.gpu_fleet import Admin
+from tests.support.fleets.gpu_fleet import Admin
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from hub.server.reports.fleet.trouble.budget_mistakes import charged_as, has_a_p
 from hub.server.reports.fleet.trouble.budgets import of_budgets
 from hub.server.reports.fleet.trouble.entries import Visible
 from hub.store.queries.rows import Scope
-from tests.support.queues import cq, policy
+from tests.support.objects.queues import cq, policy
 
 POLICY = policy([cq("a", 2)])
 QUEUE = replace(POLICY.cluster_queues["a"], checks=(Check("fleet", keys.MULTIKUEUE, True, "", ("near",)),))

@@ -9,11 +9,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from hub.api import keys
 from hub.api.resources import CLUSTER_QUEUES, CLUSTER_ROLES, JOBS, LOCAL_QUEUES, RESOURCE_FLAVORS, ROLE_BINDINGS
 from hub.api.resources import WORKLOAD_PRIORITY_CLASSES as CLASSES
-from tests.support import manifests
-from tests.support.gpu_fleet import GPU, ours
-from tests.support.kube import condition
-from tests.support.kueue import PAST_THE_WEBHOOKS
-from tests.support.reading import report, rows
+from tests.support.actors.kube import condition
+from tests.support.actors.kueue import PAST_THE_WEBHOOKS
+from tests.support.actors.reading import report, rows
+from tests.support.fleets.gpu_fleet import GPU, ours
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 SPENT = "cpu=0h/month"

@@ -6,8 +6,8 @@ from hub.api import keys, resources
 from hub.api.aggregated.reports import JOB_REPORTS
 from hub.server.reports.story import folded
 from tests.controllers.reporting.test_queue_metrics import value
-from tests.support.gpu_fleet import ours
-from tests.support.reading import report, rows
+from tests.support.actors.reading import report, rows
+from tests.support.fleets.gpu_fleet import ours
 from tests.support.waiting import eventually
 
 

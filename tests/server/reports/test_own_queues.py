@@ -1,9 +1,9 @@
 """What a batch user sees of their queues, and of the line in them."""
 
 from hub.api import keys, resources
-from tests.support import manifests
-from tests.support.kube import refusal
-from tests.support.reading import report, rows
+from tests.support.actors.kube import refusal
+from tests.support.actors.reading import report, rows
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

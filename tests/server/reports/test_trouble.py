@@ -3,9 +3,9 @@
 import json
 
 from hub.api import keys, resources
-from tests.support import manifests
-from tests.support.gpu_fleet import GPU, in_seconds, ours
-from tests.support.reading import report, rows
+from tests.support.actors.reading import report, rows
+from tests.support.fleets.gpu_fleet import GPU, in_seconds, ours
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 

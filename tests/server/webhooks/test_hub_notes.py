@@ -10,7 +10,7 @@ import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import JOBS
-from tests.support import manifests
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 TOLERATION = {"key": "reserved", "operator": "Exists"}

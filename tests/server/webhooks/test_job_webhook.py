@@ -2,8 +2,8 @@ import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import JOBS
-from tests.support import manifests
-from tests.support.kube import RefusedError, refusal
+from tests.support.actors.kube import RefusedError, refusal
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 FORGED = {"annotations": {keys.SUBMITTER: "the-boss"}}

@@ -4,9 +4,9 @@ import pytest
 
 from hub.api import keys
 from hub.api import resources as r
-from tests.support import manifests
-from tests.support.kube import refusal
-from tests.support.manifests import resource_group
+from tests.support.actors.kube import refusal
+from tests.support.objects import manifests
+from tests.support.objects.manifests import resource_group
 
 QUOTA = "spec.resourceGroups[0].flavors[0].resources[0]"
 

@@ -5,9 +5,9 @@ import pytest
 from hub.api import keys, resources
 from hub.api.resources import JOBS, PODS, ROLE_BINDINGS
 from hub.jobs.pods import topology
-from tests.support import manifests
-from tests.support.kube import RefusedError, refusal
-from tests.support.queued_pods import pod
+from tests.support.actors.kube import RefusedError, refusal
+from tests.support.fleets.queued_pods import pod
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("queuing_pods")

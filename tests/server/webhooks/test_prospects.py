@@ -6,7 +6,7 @@ import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import CLUSTER_QUEUES, JOBS, LOCAL_QUEUES, WORKLOAD_PRIORITY_CLASSES
-from tests.support.kube import refusal
+from tests.support.actors.kube import refusal
 from tests.support.waiting import eventually
 
 

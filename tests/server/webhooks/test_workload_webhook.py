@@ -6,8 +6,8 @@ import pytest
 
 from hub.api import keys, resources
 from hub.api.resources import WORKLOADS
-from tests.support import manifests
-from tests.support.kube import refusal
+from tests.support.actors.kube import refusal
+from tests.support.objects import manifests
 from tests.support.waiting import eventually
 
 BETA = replace(WORKLOADS, version="v1beta1")

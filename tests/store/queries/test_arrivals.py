@@ -4,7 +4,7 @@ from hub.store.queries import arrivals
 from hub.store.queries.arrivals import Place
 from hub.store.queries.rows import Scope
 from tests.store.state.test_workloads import new, save
-from tests.support.values import NOW
+from tests.support.objects.values import NOW
 
 
 async def test_a_page_of_large_workloads_is_short_and_none_of_one_second_is_skipped(database, monkeypatch):

@@ -16,7 +16,7 @@ from hub.store.queries.rows import Scope
 from hub.store.rollups import containers
 from hub.store.rollups.containers import Kept
 from tests.store.rollups.test_accounts import ran, store, submitted
-from tests.support.values import NOW
+from tests.support.objects.values import NOW
 
 
 def pod(name, code, second, reason="Error", *, deleted=None, sidecar=None):

@@ -10,7 +10,7 @@ from hub.store.queries.rows import Scope
 from hub.store.rollups import accounts, pruning, waits
 from hub.store.schema.budget_tables import prices
 from tests.store.rollups.test_accounts import HOUR, query, until_done
-from tests.support.values import GPU, NOW
+from tests.support.objects.values import GPU, NOW
 
 END = 31 * 24
 DAYS = (date(2026, 1, 1), date(2026, 2, 28))

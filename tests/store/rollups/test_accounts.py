@@ -24,7 +24,7 @@ from hub.store.queries.rows import Scope
 from hub.store.rollups import accounts, containers, pruning, samples, waits
 from hub.store.state import pod_accesses, workers, workloads
 from hub.store.state.pod_accesses import PodAccess
-from tests.support.values import GPU, NOW, pods, record
+from tests.support.objects.values import GPU, NOW, pods, record
 
 HOUR = timedelta(hours=1)
 JANUARY_1, JANUARY_2, JANUARY_3 = (date(2026, 1, day) for day in (1, 2, 3))

@@ -12,7 +12,7 @@ from hub.store.queries.accounting import money
 from hub.store.rollups import accounts
 from tests.store.rollups.pricing import END, at, bill, each_stage, set_prices
 from tests.store.rollups.test_accounts import ending, query, ran, store, submitted, until_done
-from tests.support.values import GPU
+from tests.support.objects.values import GPU
 
 
 async def test_costs_across_a_change_of_price_a_months_end_a_preemption_and_an_outage_survive_pruning(database):

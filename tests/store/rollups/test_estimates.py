@@ -16,7 +16,7 @@ from hub.scheduling.estimates.estimate import Basis, Estimate
 from hub.scheduling.estimates.run_times import likeness_of, submitter_of
 from hub.store.rollups import estimates
 from hub.store.state import workloads
-from tests.support.values import NOW, pods, record
+from tests.support.objects.values import NOW, pods, record
 
 HOUR = timedelta(hours=1)
 IN_AN_HOUR = Estimate(Basis.TIME_LIMITS, NOW + HOUR)

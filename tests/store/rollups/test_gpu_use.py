@@ -15,7 +15,7 @@ from hub.store.queries.rows import Scope
 from hub.store.rollups import accounts, pruning, waits
 from hub.store.rollups.gpu_use import AttemptSample, add_samples, save_health
 from tests.store.rollups.test_accounts import JANUARY_1, JANUARY_2, query, ran, store, submitted, until_done
-from tests.support.values import NOW
+from tests.support.objects.values import NOW
 
 MINUTE = timedelta(minutes=1)
 SETTINGS = GpuUse(idleAfter="0s")

@@ -13,7 +13,7 @@ from hub.store.queries.rows import Scope
 from hub.store.rollups import accounts
 from tests.store.rollups.pricing import DAYS, EVERYTHING, at, each_stage, set_prices
 from tests.store.rollups.test_accounts import ending, query, ran, store, submitted, until_done
-from tests.support.values import GPU
+from tests.support.objects.values import GPU
 
 
 @pytest.fixture(autouse=True)

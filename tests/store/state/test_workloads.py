@@ -24,7 +24,7 @@ from hub.lifecycle.transitions import moves
 from hub.lifecycle.transitions.moves import admit
 from hub.store.state import workloads
 from hub.store.state.history import reopen_finished
-from tests.support.values import NOW, pods, record
+from tests.support.objects.values import NOW, pods, record
 
 HUGE = 10**40 + 1
 

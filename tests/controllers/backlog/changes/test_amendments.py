@@ -9,7 +9,7 @@ from hub.jobs.kinds.batch import BATCH_JOB
 from hub.jobs.registry import DEFAULT_KINDS
 from hub.lifecycle.model.backlog import new_submission_id
 from hub.store.backlog.choosing import Group, Named, Selection
-from tests.support import manifests
+from tests.support.objects import manifests
 
 
 def test_an_older_leader_gets_only_orders_that_it_reads_in_full():

@@ -8,8 +8,8 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Reservation, State
 from hub.lifecycle.transitions import moves
 from hub.scheduling.nodes.free_capacity import LINGERING
-from tests.support import manifests, values
-from tests.support.values import NOW
+from tests.support.objects import manifests, values
+from tests.support.objects.values import NOW
 
 
 def test_pods_linger_from_their_attempts_end_for_a_quarter_of_an_hour_and_another_hubs_never_do():

@@ -20,8 +20,9 @@ from hub.lifecycle.transitions.observation import Observation, Reachability, Rem
 from hub.lifecycle.transitions.pods import pod_slots
 from hub.lifecycle.transitions.state_machine import step
 from hub.scheduling.config.demand import Priorities, demand_of
-from tests.support import manifests, queued_pods, values
-from tests.support.values import NOW
+from tests.support.fleets import queued_pods
+from tests.support.objects import manifests, values
+from tests.support.objects.values import NOW
 
 RULES = RequestRules()
 GROUP = Key("ns", "group")

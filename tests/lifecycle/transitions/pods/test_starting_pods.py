@@ -1,4 +1,4 @@
-from tests.support.pods import Run, ended, pod, stamp
+from tests.support.objects.pods import Run, ended, pod, stamp
 
 RUNNING = ("running", "Started")
 MINUTE = 60

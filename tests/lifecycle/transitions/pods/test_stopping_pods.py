@@ -4,7 +4,7 @@ from hub.lifecycle.model.causes import Cause, Reason
 from hub.lifecycle.model.records import Eviction, Outcome
 from hub.lifecycle.transitions.moves import evict
 from hub.lifecycle.transitions.pods.stopping_pods import FOREGROUND
-from tests.support.pods import Run, at, pod, stamp
+from tests.support.objects.pods import Run, at, pod, stamp
 
 STOPPED = 100
 STOPPING, STUCK = ("stopping", "InClusterQueue"), ("stopping", "PodStuck")

@@ -11,7 +11,7 @@ from hub.lifecycle.offers.worker_limits import WorkerLimits
 from hub.scheduling.config.policy import Flavor, Group, Quota
 from hub.scheduling.nodes.free_capacity import Gating
 from tests.scheduling.small_fleet import PLAIN, RACKED, SmallFleet, gang, hosts, queue
-from tests.support.values import GPU, node, pods
+from tests.support.objects.values import GPU, node, pods
 
 RACKS = {"a1x": 4, "a1y": 4, "a1z": 4, "a2x": 4, "a2y": 2, "b1x": 4, "b2x": 1}
 

@@ -16,8 +16,8 @@ from hub.scheduling.cache.worker_usage import pods_of
 from hub.scheduling.nodes.topology.replacement import GRACE, after_node_failure
 from hub.scheduling.nodes.topology.ungating import Stranded, ungating
 from tests.scheduling.small_fleet import PLAIN, RACKED, SmallFleet, gang, hosts, queue
-from tests.support import manifests
-from tests.support.values import GPU, NOW, pods, record, workload_object
+from tests.support.objects import manifests
+from tests.support.objects.values import GPU, NOW, pods, record, workload_object
 
 
 def pod(name, rank=None, *, on=None, bound=True, labels=(), **metadata):
