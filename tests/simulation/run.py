@@ -78,15 +78,19 @@ def play(postgres, scenario, settings=()):
 
 
 def _on_virtual_time(seed, patience, main, *arguments):
-    loop = VirtualLoop()
-    story = Story(loop)
     with _libraries_on_virtual_time(), _without_garbage_collection(), _batches_of(_BATCHES[seed % len(_BATCHES)]):
-        try:
-            run = _Run(loop, seed, story)
-            with interrupted_after(patience, run.hangs):
-                return contextvars.copy_context().run(run.to_its_end, main, *arguments)
-        finally:
-            loop.close()
+        return _on_a_new_loop(seed, patience, main, *arguments)
+
+
+def _on_a_new_loop(seed, patience, main, *arguments):
+    """Once this returns, nothing refers to the seed's world, so the collection that follows frees it."""
+    loop = VirtualLoop()
+    try:
+        run = _Run(loop, seed, Story(loop))
+        with interrupted_after(patience, run.hangs):
+            return contextvars.copy_context().run(run.to_its_end, main, *arguments)
+    finally:
+        loop.close()
 
 
 class _Run:
